@@ -1,0 +1,15 @@
+cmake_minimum_required(VERSION 3.20)
+project(weft VERSION 0.1.0 LANGUAGES C ASM
+        DESCRIPTION "Tasks, garbage collection, cfunctions and CUDA for language hosts")
+
+include(cmake/options.cmake)
+include(cmake/library.cmake)
+
+# The layers, lowest first. Each may include only those before it.
+add_subdirectory(atomics)
+add_subdirectory(base)
+
+if(WEFT_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

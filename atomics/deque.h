@@ -1,0 +1,56 @@
+/* A bounded work-stealing deque (Chase and Lev, "Dynamic Circular Work-Stealing Deque"). One owner
+ * pushes and pops at the bottom; anyone steals from the top. All zero is empty.
+ *
+ * It uses seq_cst accesses where the paper's C11 form has fences, which ThreadSanitizer ignores.
+ * Slots are relaxed: the store to bottom publishes them, and a stale read loses the race for top.
+ */
+#pragma once
+#include "atomics/cpu.h"
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+enum { WEFT__DEQUE_SLOTS = 1024 };
+
+typedef struct weft__deque {
+    alignas(WEFT__CACHE_LINE) _Atomic int64_t top;
+    alignas(WEFT__CACHE_LINE) _Atomic int64_t bottom;
+    alignas(WEFT__CACHE_LINE) void *_Atomic slots[WEFT__DEQUE_SLOTS];
+} weft__deque;
+
+static inline void *_Atomic *weft__deque_slot(weft__deque *deque, int64_t index) {
+    return &deque->slots[(uint64_t)index % WEFT__DEQUE_SLOTS];
+}
+
+static inline bool weft__deque_empty(weft__deque *deque) { return deque->top >= deque->bottom; }
+
+/* False if the deque is full. */
+static inline bool weft__deque_push(weft__deque *deque, void *item) {
+    int64_t bottom = deque->bottom;
+    if (bottom - deque->top >= WEFT__DEQUE_SLOTS) return false;
+    atomic_store_explicit(weft__deque_slot(deque, bottom), item, memory_order_relaxed);
+    deque->bottom = bottom + 1;
+    return true;
+}
+
+/* The newest item, or NULL. */
+static inline void *weft__deque_pop(weft__deque *deque) {
+    if (weft__deque_empty(deque)) return NULL;
+    int64_t bottom = deque->bottom - 1;
+    deque->bottom = bottom;
+    int64_t top = deque->top;
+    void *item = atomic_load_explicit(weft__deque_slot(deque, bottom), memory_order_relaxed);
+    if (top < bottom) return item;
+    if (top > bottom || !atomic_compare_exchange_strong(&deque->top, &top, top + 1)) item = NULL;
+    deque->bottom = bottom + 1;
+    return item;
+}
+
+/* The oldest item, or NULL if there is none or another thread took it first. */
+static inline void *weft__deque_steal(weft__deque *deque) {
+    int64_t top = deque->top;
+    if (top >= deque->bottom) return NULL;
+    void *item = atomic_load_explicit(weft__deque_slot(deque, top), memory_order_relaxed);
+    return atomic_compare_exchange_strong(&deque->top, &top, top + 1) ? item : NULL;
+}

@@ -1,0 +1,24 @@
+/* A lock that blocks its thread (Drepper, "Futexes Are Tricky", mutex 3). All zero is unlocked. */
+#pragma once
+#include "atomics/futex.h"
+
+typedef struct weft__futex_lock {
+    _Atomic uint32_t state;
+} weft__futex_lock;
+
+enum { WEFT__LOCK_FREE, WEFT__LOCK_HELD, WEFT__LOCK_CONTENDED };
+
+static inline bool weft__futex_lock_try(weft__futex_lock *lock) {
+    uint32_t expected = WEFT__LOCK_FREE;
+    return atomic_compare_exchange_strong(&lock->state, &expected, WEFT__LOCK_HELD);
+}
+
+static inline void weft__futex_lock_wait(weft__futex_lock *lock) {
+    while (atomic_exchange(&lock->state, WEFT__LOCK_CONTENDED) != WEFT__LOCK_FREE)
+        weft__futex_wait(&lock->state, WEFT__LOCK_CONTENDED, UINT64_MAX);
+}
+
+static inline void weft__futex_lock_release(weft__futex_lock *lock) {
+    if (atomic_exchange(&lock->state, WEFT__LOCK_FREE) == WEFT__LOCK_CONTENDED)
+        weft__futex_wake(&lock->state, 1);
+}

@@ -1,0 +1,7 @@
+/* Atomic accesses that order nothing and so pair with nothing. They are for counters, for hints
+ * that are checked again, and for words that a lock or a stop of the world already orders. */
+#pragma once
+#include <stdatomic.h>
+
+#define weft__peek(address) atomic_load_explicit(address, memory_order_relaxed)
+#define weft__poke(address, value) atomic_store_explicit(address, value, memory_order_relaxed)

@@ -1,0 +1,15 @@
+/* The runtime's general lock. It blocks the thread, so its holder must not suspend its task, and it
+ * may be held around malloc and system calls. Waiting for it never delays a collection, but its
+ * holder may be stopped, so a pause takes none. All zero is unlocked. */
+#pragma once
+#include "atomics/futex_lock.h"
+
+typedef struct weft__lock {
+    weft__futex_lock futex;
+} weft__lock;
+
+void weft__lock_acquire(weft__lock *lock);
+void weft__lock_release(weft__lock *lock);
+
+/* The layer that stops the world says here how a thread blocks without delaying a stop. */
+void weft__lock_block_with(void (*run)(void (*block)(void *arg), void *arg));

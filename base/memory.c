@@ -1,0 +1,62 @@
+/* The runtime's allocator. jemalloc is bound weakly, since its initial-exec thread-locals are too
+ * large for a library that may be loaded by dlopen. Whether it is there never changes. */
+#include "base/memory.h"
+#include "base/part.h"
+#include "base/sanitizer.h"
+#include <jemalloc/jemalloc.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <weft/error.h>
+
+#pragma weak mallocx
+#pragma weak dallocx
+#pragma weak mallctl
+
+static int arena_flags;
+
+static bool has_jemalloc(void) { return !WEFT__SANITIZED && mallocx && dallocx && mallctl; }
+
+/* Without an arena of its own, Weft shares the host's. */
+static void make_arena(void) {
+    unsigned arena;
+    size_t size = sizeof arena;
+    if (mallctl("arenas.create", &arena, &size, NULL, 0) == 0) arena_flags = MALLOCX_ARENA(arena);
+}
+
+void *weft__alloc_quietly(size_t size) {
+    if (size == 0) size = 1;
+    if (size > PTRDIFF_MAX) return NULL;
+    if (!has_jemalloc()) return calloc(1, size);
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_arena);
+    /* The thread's cache would hand out the host's blocks, and give the host Weft's. */
+    return mallocx(size, arena_flags | MALLOCX_TCACHE_NONE | MALLOCX_ZERO);
+}
+
+void *weft__alloc(size_t size) {
+    void *memory = weft__alloc_quietly(size);
+    if (!memory) weft_fail(WEFT_ENOMEM, "out of memory for a record of %zu bytes", size);
+    return memory;
+}
+
+char *weft__copy_text(const char *text) {
+    size_t size = strlen(text) + 1;
+    char *copy = weft__alloc(size);
+    return copy ? memcpy(copy, text, size) : NULL;
+}
+
+void weft__free(void *memory) {
+    if (memory && has_jemalloc())
+        dallocx(memory, MALLOCX_TCACHE_NONE);
+    else
+        free(memory);
+}
+
+static int64_t count_jemalloc(void) { return has_jemalloc(); }
+
+WEFT__REGISTER static void register_part(void) {
+    static const weft__counter counters[] = {{"memory.jemalloc", .read = count_jemalloc}, {0}};
+    static weft__part part = {"memory", .counters = counters};
+    weft__part_register(&part);
+}

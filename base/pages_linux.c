@@ -1,0 +1,57 @@
+/* Address space on Linux. */
+#include "base/pages.h"
+#include "base/sanitizer.h"
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { GUARD_INSTALL = 102 }; /* MADV_GUARD_INSTALL, which older headers lack */
+
+size_t weft__page_size(void) { return (size_t)getpagesize(); }
+
+size_t weft__physical_memory(void) { return (size_t)sysconf(_SC_PHYS_PAGES) * weft__page_size(); }
+
+static void *map(size_t size, int protection) {
+    void *begin = mmap(NULL, size, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return begin == MAP_FAILED ? NULL : begin;
+}
+
+void *weft__pages_map(size_t size) { return map(size, PROT_READ | PROT_WRITE); }
+
+void *weft__pages_map_records(size_t size) {
+    void *begin = weft__pages_map(size);
+    if (WEFT__ASAN && begin) __lsan_register_root_region(begin, size);
+    return begin;
+}
+
+void *weft__pages_map_stacks(size_t size) {
+    void *begin = weft__pages_map(size);
+    if (begin) madvise(begin, size, MADV_NOHUGEPAGE);
+    return begin;
+}
+
+void *weft__pages_reserve(size_t size) {
+    void *begin = map(size, PROT_NONE);
+    if (WEFT__ASAN && begin) __lsan_register_root_region(begin, size);
+    return begin;
+}
+
+bool weft__pages_commit(void *begin, size_t size) {
+    return mprotect(begin, size, PROT_READ | PROT_WRITE) == 0;
+}
+
+void *weft__pages_resize(void *begin, size_t size, size_t new_size) {
+    void *moved = mremap(begin, size, new_size, MREMAP_MAYMOVE);
+    return moved == MAP_FAILED ? NULL : moved;
+}
+
+bool weft__pages_guard(void *begin, size_t size) {
+    return madvise(begin, size, GUARD_INSTALL) == 0 || mprotect(begin, size, PROT_NONE) == 0;
+}
+
+bool weft__pages_discard(void *begin, size_t size) {
+    return madvise(begin, size, MADV_DONTNEED) == 0;
+}
+
+bool weft__pages_are_mapped(void *begin, size_t size) { return msync(begin, size, MS_ASYNC) == 0; }
+
+void weft__pages_unmap(void *begin, size_t size) { munmap(begin, size); }

@@ -1,0 +1,106 @@
+/* The life cycle: starting parts as they are needed, and stopping them all. */
+#include "base/part.h"
+#include "base/lock.h"
+#include "base/log.h"
+#include <weft/error.h>
+#include <weft/runtime.h>
+
+static weft__part *registered; /* complete before main */
+
+static weft__lock lock; /* over the rest */
+static weft__part *last_started;
+static unsigned users;
+
+const char *weft_version(void) { return WEFT_VERSION; }
+
+void weft__part_register(weft__part *part) {
+    part->next = registered;
+    registered = part;
+}
+
+weft__part *weft__parts(void) { return registered; }
+void weft__parts_lock(void) { weft__lock_acquire(&lock); }
+void weft__parts_unlock(void) { weft__lock_release(&lock); }
+
+/* The environment is read for all parts at once, so that a bad variable shows at the first call. */
+static int load_settings(void) {
+    int error = 0;
+    for (weft__part *part = registered; part && !error; part = part->next)
+        if (!part->started) error = weft__settings_load(part->settings);
+    return error;
+}
+
+static int start(weft__part *part) {
+    if (part->started) return 0;
+    int error = load_settings();
+    if (!error && part->start) error = part->start();
+    if (error) return error;
+    if (!part->permanent) {
+        part->started_before = last_started;
+        last_started = part;
+    }
+    part->running = part->started = true;
+    weft__log(WEFT__LOG_DEBUG, "started %s", part->name);
+    return 0;
+}
+
+int weft__part_start_slow(weft__part *part) {
+    weft__parts_lock();
+    int error = start(part);
+    weft__parts_unlock();
+    return error;
+}
+
+int weft_init(void) {
+    weft__parts_lock();
+    int error = load_settings();
+    for (weft__part *part = registered; part && !error; part = part->next)
+        if (part->eager) error = start(part);
+    if (!error) users++;
+    weft__parts_unlock();
+    return error;
+}
+
+static void set_running(bool running) {
+    for (weft__part *part = last_started; part; part = part->started_before)
+        part->running = running;
+}
+
+static int stop_all(void) {
+    set_running(false);
+    for (weft__part *part = last_started; part; part = part->started_before) {
+        int error = part->busy ? part->busy() : 0;
+        if (error) {
+            set_running(true);
+            return error;
+        }
+    }
+    for (; last_started; last_started = last_started->started_before) {
+        if (last_started->stop) last_started->stop();
+        last_started->started = false;
+    }
+    users = 0;
+    return 0;
+}
+
+/* With the lock held: true if that was not the last user. */
+static bool leave_to_others(void) {
+    if (users <= 1) return false;
+    users--;
+    return true;
+}
+
+int weft_shutdown(void) {
+    weft__parts_lock();
+    bool nested = leave_to_others();
+    weft__parts_unlock();
+    if (nested) return 0;
+
+    for (weft__part *part = registered; part; part = part->next)
+        if (part->running && part->drain) part->drain();
+
+    weft__parts_lock();
+    int error = leave_to_others() ? 0 : stop_all();
+    weft__parts_unlock();
+    return error;
+}

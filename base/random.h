@@ -1,0 +1,13 @@
+/* A small random generator (Steele, Lea and Flood, SplitMix64). */
+#pragma once
+#include <stdint.h>
+
+static inline uint64_t weft__mix(uint64_t bits) {
+    bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
+    bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
+    return bits ^ (bits >> 31);
+}
+
+static inline uint64_t weft__random(uint64_t *state) {
+    return weft__mix(*state += 0x9e3779b97f4a7c15);
+}

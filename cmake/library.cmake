@@ -1,0 +1,41 @@
+# libweft, shared (weft::weft) and static (weft::static), from one set of objects.
+# Each layer adds its sources to weft_objects.
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(WEFT_DEPS REQUIRED IMPORTED_TARGET hwloc>=2 libuv>=1.40)
+
+add_library(weft_objects OBJECT)
+set_target_properties(weft_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_include_directories(weft_objects PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_compile_definitions(weft_objects PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
+# Initial-exec thread-locals can be read in a signal handler. They must stay few, or dlopen fails.
+target_compile_options(weft_objects PRIVATE -ftls-model=initial-exec -fno-semantic-interposition)
+target_link_libraries(weft_objects PRIVATE PkgConfig::WEFT_DEPS)
+
+add_library(weft_shared SHARED $<TARGET_OBJECTS:weft_objects>)
+add_library(weft_static STATIC $<TARGET_OBJECTS:weft_objects>)
+foreach(library weft_shared weft_static)
+  set_target_properties(${library} PROPERTIES OUTPUT_NAME weft)
+  target_include_directories(${library} INTERFACE
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_link_libraries(${library} PUBLIC Threads::Threads
+                                   PRIVATE PkgConfig::WEFT_DEPS ${CMAKE_DL_LIBS} m)
+endforeach()
+set_target_properties(weft_shared PROPERTIES
+  EXPORT_NAME weft VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+set_target_properties(weft_static PROPERTIES EXPORT_NAME static)
+# nodelete: a host's signal handler may chain to Weft's after dlclose.
+# now: lazy binding would enter the loader in a pause or on a nearly full stack.
+target_link_options(weft_shared PRIVATE LINKER:-z,nodelete LINKER:-z,now LINKER:-Bsymbolic-functions)
+add_library(weft::weft ALIAS weft_shared)
+add_library(weft::static ALIAS weft_static)
+
+# Linking this makes jemalloc the program's malloc, and gives Weft an arena in it. The sanitizers
+# bring an allocator of their own.
+add_library(weft_jemalloc INTERFACE)
+set_target_properties(weft_jemalloc PROPERTIES EXPORT_NAME jemalloc)
+add_library(weft::jemalloc ALIAS weft_jemalloc)
+if(NOT WEFT_SANITIZE)
+  target_link_libraries(weft_jemalloc INTERFACE
+                        "-Wl,--push-state,--no-as-needed,-ljemalloc,--pop-state")
+endif()

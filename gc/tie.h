@@ -1,0 +1,21 @@
+/* Ties a resource of the runtime to a collected object, apart from the host's own finalizer. */
+#pragma once
+#include <stdatomic.h>
+
+/* It lives outside the collected heap and outside all roots, until it is released. */
+typedef struct weft__tie {
+    /* Cleared in the pause that finds the object gone for good, that is, after its finalizer has
+     * run and before its address can be used again. */
+    void *_Atomic object;
+    void (*release)(struct weft__tie *tie);
+    struct weft__tie *next;
+} weft__tie;
+
+/* release runs once, some time after object is cleared: on the finalizer task, which
+ * weft_gc_wait_finalizers waits for, or in weft__ties_release. It may wait. The caller has entered.
+ * WEFT_EINVAL if object is not the start of a collected object. Takes no weft__lock. */
+int weft__tie_add(weft__tie *tie, void *object, void (*release)(weft__tie *tie));
+
+/* Releases the ties that are due, on the calling task, and returns when all of them have been.
+ * A release function must not call it. */
+void weft__ties_release(void);

@@ -1,0 +1,10 @@
+/* All of Weft's public API. Every function is safe from any task and any thread. */
+#pragma once
+#include <weft/chan.h>
+#include <weft/error.h>
+#include <weft/gc.h>
+#include <weft/gpu.h>
+#include <weft/loop.h>
+#include <weft/runtime.h>
+#include <weft/sync.h>
+#include <weft/task.h>

@@ -1,0 +1,96 @@
+/* The GPU. Each task has a stream of its own, which follows it between threads. Calls queue work on
+ * it and return; those that wait suspend only the task. Arrays remember who read and wrote them, so
+ * tasks share them with no events. */
+#pragma once
+#include <weft/api.h>
+
+/* Opens the device on first use. Never crashes or prints; weft_last_error() says why not. */
+WEFT_API bool weft_gpu_available(void);
+
+typedef struct weft_gpu_info {
+    size_t size; /* set by the caller to sizeof(weft_gpu_info) */
+    char name[128];
+    size_t memory;
+    size_t block_shared_memory; /* the most that one block may ask for */
+    int multiprocessors;
+    int capability; /* 90 for 9.0 */
+} weft_gpu_info;
+WEFT_API int weft_gpu_describe(weft_gpu_info *info);
+
+/* Waits for all that this task has queued. */
+WEFT_API int weft_gpu_sync(void);
+
+/* ---- Arrays: collected objects that own device memory. Sizes and offsets are in bytes. ---- */
+
+typedef struct weft_gpu_array weft_gpu_array;
+WEFT_API int weft_gpu_array_new(weft_gpu_array **array, size_t size); /* not zeroed; may collect */
+/* A part of an array, which it keeps alive. */
+WEFT_API int weft_gpu_array_view(weft_gpu_array **view, weft_gpu_array *array, size_t offset,
+                                 size_t size);
+WEFT_API size_t weft_gpu_array_size(const weft_gpu_array *array);
+/* Gives the memory back early, after the work already queued on it. Later use is an error. */
+WEFT_API int weft_gpu_array_free(weft_gpu_array *array);
+
+/* source may be reused as soon as this returns. */
+WEFT_API int weft_gpu_upload(weft_gpu_array *array, const void *source, size_t size);
+/* Waits until the data has arrived. */
+WEFT_API int weft_gpu_download(void *destination, weft_gpu_array *array, size_t size);
+/* Sets every element to the value, which is 1, 2 or 4 bytes long. */
+WEFT_API int weft_gpu_fill(weft_gpu_array *array, const void *value, size_t value_size);
+
+/* ---- Kernels. ---- */
+
+typedef struct weft_gpu_kernel weft_gpu_kernel; /* interned; never freed by the caller */
+/* The extern "C" kernel of that name in CUDA C text. Each text is compiled once. */
+WEFT_API int weft_gpu_kernel_get(const weft_gpu_kernel **kernel, const char *source,
+                                 const char *name);
+
+/* The block size that fills the device best. shared_memory, if any, gives the dynamic shared memory
+ * that a block size needs; it is called on this thread, before the call returns. */
+WEFT_API int weft_gpu_occupancy(unsigned *block_size, const weft_gpu_kernel *kernel,
+                                size_t (*shared_memory)(int block_size));
+
+typedef struct weft_gpu_shape {
+    unsigned grid[3], block[3]; /* 0 counts as 1 */
+    size_t shared_memory;
+} weft_gpu_shape;
+
+/* One of the three is set. An array is passed as its device address. */
+typedef struct weft_gpu_arg {
+    weft_gpu_array *read;
+    weft_gpu_array *write; /* it may be read too */
+    const void *value;     /* points at a value of the parameter's type */
+} weft_gpu_arg;
+
+WEFT_API int weft_gpu_launch(const weft_gpu_kernel *kernel, const weft_gpu_shape *shape,
+                             const weft_gpu_arg *args, size_t count);
+
+/* ---- cuBLAS. ---- */
+
+/* A row-major float matrix, or a batch of them. Distances are in elements. */
+typedef struct weft_gpu_matrix {
+    weft_gpu_array *array;
+    size_t offset;       /* of its first element */
+    size_t row_stride;   /* between rows as they are stored */
+    size_t batch_stride; /* between the matrices of a batch; 0 shares one input among all */
+    bool transposed;     /* inputs only: use the transpose of what is stored */
+} weft_gpu_matrix;
+
+/* c (m x n) = alpha * a (m x k) * b (k x n) + beta * c */
+typedef struct weft_gpu_product {
+    size_t size; /* sizeof(weft_gpu_product) */
+    weft_gpu_matrix a, b, c;
+    int m, n, k;
+    int batch; /* 0 counts as 1 */
+    float alpha, beta;
+    bool tf32; /* allows the tensor cores to round the inputs */
+} weft_gpu_product;
+WEFT_API int weft_gpu_gemm(const weft_gpu_product *product);
+
+/* ---- Graphs. ---- */
+
+typedef struct weft_gpu_graph weft_gpu_graph; /* collected; keeps its arrays alive */
+/* Records the launches, fills and products that record makes on this task, without running them.
+ * A nonzero result from record is returned, and makes no graph. */
+WEFT_API int weft_gpu_graph_new(weft_gpu_graph **graph, int (*record)(void *arg), void *arg);
+WEFT_API int weft_gpu_graph_launch(weft_gpu_graph *graph);

@@ -1,0 +1,54 @@
+/* Tasks. A call that waits may return on another thread. So a function that waits must not use
+ * errno or thread-locals, nor hold a pthread lock, unless it is pinned. A pinned task has its
+ * thread to itself; while it waits, another thread gets the core. A plain thread acts as a pinned
+ * task. No longjmp or exception may leave a task, a loop body or a blocking region. */
+#pragma once
+#include <weft/api.h>
+
+typedef struct weft_task weft_task;
+
+/* Starts fn(arg) on a stack of its own, or fails if there is none to be had. With task == NULL it
+ * is detached. arg, and then the result, are roots for as long as Weft holds them. */
+WEFT_API int weft_spawn(weft_task **task, void *(*fn)(void *arg), void *arg);
+
+typedef struct weft_task_options {
+    size_t size;      /* sizeof(weft_task_options); a field left zero takes its default */
+    const char *name; /* for dumps and reports; its first 31 bytes are copied */
+} weft_task_options;
+WEFT_API int weft_spawn_with(weft_task **task, void *(*fn)(void *arg), void *arg,
+                             const weft_task_options *options);
+
+/* Waits for the task to end. Releases the handle if it returns 0. result may be NULL. */
+WEFT_API int weft_wait(weft_task *task, void **result);
+WEFT_API int weft_wait_until(weft_task *task, void **result, uint64_t deadline);
+
+/* Releases the handle and lets the task run on. */
+WEFT_API void weft_detach(weft_task *task);
+
+/* Lets other tasks run first. */
+WEFT_API void weft_yield(void);
+
+WEFT_API int weft_sleep(uint64_t nanoseconds);
+WEFT_API int weft_sleep_until(uint64_t deadline);
+
+/* Keeps the calling task on its thread. Nests. */
+WEFT_API int weft_pin(void);
+WEFT_API void weft_unpin(void);
+
+/* Runs a call that may block or take long, and returns on the same thread with errno intact.
+ * Collections do not interrupt it, and if it lasts another thread gets the core. fn may use the
+ * data of objects that the caller holds, but not move collected pointers. A Weft call or managed
+ * cfunction inside leaves the region for as long as it runs. */
+WEFT_API int weft_blocking(void (*fn)(void *arg), void *arg);
+
+/* Task-local storage. A key is known by its address, and must outlive the tasks that use it. Values
+ * start as NULL and are roots. destroy, if any, is given each other value on its task as that ends
+ * or its plain thread detaches, and may wait. */
+typedef struct weft_local {
+    void (*destroy)(void *value);
+} weft_local;
+WEFT_API void *weft_local_get(const weft_local *key);
+WEFT_API int weft_local_set(const weft_local *key, void *value);
+
+/* Writes a line for every task and what it waits for. Takes no lock, so it works in a hang. */
+WEFT_API int weft_dump_tasks(int descriptor);

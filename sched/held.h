@@ -1,0 +1,13 @@
+/* Memory outside stacks where the runtime holds values for the host. Every word in it is a root. */
+#pragma once
+#include "base/list.h"
+
+typedef struct weft__held {
+    weft__link link;
+    void *begin;
+    size_t size;
+} weft__held;
+
+/* Callable from any thread, also under a weft__lock. The record must last until it is removed. */
+void weft__held_add(weft__held *held, void *begin, size_t size);
+void weft__held_remove(weft__held *held);
