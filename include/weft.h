@@ -1,5 +1,6 @@
 /* All of Weft's public API. Every function is safe from any task and any thread. */
 #pragma once
+#include <weft/cfunction.h>
 #include <weft/chan.h>
 #include <weft/error.h>
 #include <weft/gc.h>
