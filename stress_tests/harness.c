@@ -1,0 +1,141 @@
+/* Running one scenario. A child process does the rounds, so that whatever ends it (a check, the
+ * watchdog, a signal or a sanitizer), the parent is there to report it. */
+#include "harness.h"
+#include <err.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { WATCH_MICROSECONDS = 50000, DUMP_SECONDS = 10 };
+
+/* Shared with the parent, which reads it once the child has ended. */
+static struct outcome {
+    _Atomic uint64_t round; /* the latest to have begun, counting from 1 */
+    stress_verdict verdict;
+    char why[1000];
+} * outcome;
+
+static const stress_options *options;
+
+/* When the main thread last got on. It is relaxed, and pairs with nothing. */
+static _Atomic uint64_t progress;
+
+static double seconds_since(uint64_t time) { return (double)(weft_now() - time) * 1e-9; }
+
+/* Returns only to the first caller. */
+static void claim_outcome(void) {
+    static atomic_flag claimed = ATOMIC_FLAG_INIT;
+    if (atomic_flag_test_and_set(&claimed))
+        for (;;) pause();
+}
+
+int stress_threads(void) { return options->threads; }
+
+void stress_skip(const char *why_format, ...) {
+    claim_outcome();
+    va_list args;
+    va_start(args, why_format);
+    vsnprintf(outcome->why, sizeof outcome->why, why_format, args);
+    va_end(args);
+    outcome->verdict = STRESS_SKIPPED;
+    _exit(0);
+}
+
+void stress_fail(const char *file, int line, const char *format, ...) {
+    claim_outcome();
+    int used = snprintf(outcome->why, sizeof outcome->why, "%.200s:%d: ", basename(file), line);
+    va_list args;
+    va_start(args, format);
+    vsnprintf(outcome->why + used, sizeof outcome->why - used, format, args);
+    va_end(args);
+    _exit(1);
+}
+
+/* A plain thread that never attaches, so that no fault of the runtime can stop it. */
+static void *watch(void *unused) {
+    (void)unused;
+    while (seconds_since(atomic_load_explicit(&progress, memory_order_relaxed)) < options->watchdog)
+        usleep(WATCH_MICROSECONDS);
+    alarm(DUMP_SECONDS);
+    claim_outcome();
+    snprintf(outcome->why, sizeof outcome->why, "it hung for %g s, with the tasks shown above",
+             options->watchdog);
+    weft_dump_tasks(STDERR_FILENO);
+    _exit(1);
+}
+
+static void note_progress(void) {
+    atomic_store_explicit(&progress, weft_now(), memory_order_relaxed);
+}
+
+static bool is_done(uint64_t start) {
+    return outcome->round == options->rounds ||
+           (options->seconds > 0 && seconds_since(start) >= options->seconds);
+}
+
+static _Noreturn void run_rounds(const stress_scenario *scenario) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    note_progress();
+    pthread_t watchdog;
+    int error = pthread_create(&watchdog, NULL, watch, NULL);
+    stress_check(!error, "cannot start the watchdog: %s", strerror(error));
+    pthread_detach(watchdog);
+
+    if (scenario->prepare) scenario->prepare();
+    uint64_t start = weft_now(), seeds = options->seed;
+    do {
+        note_progress();
+        outcome->round++;
+        scenario->round(stress_random(&seeds));
+    } while (!is_done(start));
+    note_progress();
+    if (scenario->finish) scenario->finish();
+    outcome->verdict = STRESS_PASSED;
+    exit(0); /* the sanitizers have their last word in exit's handlers */
+}
+
+static void report_failure(const char *name, int status) {
+    if (outcome->round)
+        printf("%s: FAILED in round %" PRIu64 ": ", name, outcome->round);
+    else
+        printf("%s: FAILED before the first round: ", name);
+    if (*outcome->why && outcome->verdict == STRESS_FAILED)
+        puts(outcome->why);
+    else if (WIFSIGNALED(status))
+        printf("it crashed with signal %d (%s)\n", WTERMSIG(status), strsignal(WTERMSIG(status)));
+    else
+        printf("it exited with status %d\n", WEXITSTATUS(status));
+}
+
+stress_verdict stress_run(const stress_scenario *scenario, const stress_options *chosen) {
+    options = chosen;
+    outcome =
+        mmap(NULL, sizeof *outcome, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (outcome == MAP_FAILED) err(1, "mmap");
+    uint64_t start = weft_now();
+    fflush(stdout);
+    pid_t child = fork();
+    if (child == 0) run_rounds(scenario);
+    int status;
+    if (child < 0 || waitpid(child, &status, 0) < 0) err(1, "cannot run %s", scenario->name);
+
+    stress_verdict verdict = status == 0 ? outcome->verdict : STRESS_FAILED;
+    if (verdict == STRESS_FAILED)
+        report_failure(scenario->name, status);
+    else if (verdict == STRESS_SKIPPED)
+        printf("%s: cannot run here: %s\n", scenario->name, outcome->why);
+    else
+        printf("%s: passed %" PRIu64 " round%s in %.1f s\n", scenario->name, outcome->round,
+               outcome->round == 1 ? "" : "s", seconds_since(start));
+    munmap(outcome, sizeof *outcome);
+    return verdict;
+}

@@ -1,0 +1,53 @@
+/* What a scenario of weft-stress is written against. Each scenario is one file, named for it, and
+ * one line of CMakeLists.txt. It gets a process of its own, in which Weft has not yet started. */
+#pragma once
+#include <weft.h>
+
+/* The functions run on the main thread. */
+typedef struct stress_scenario {
+    const char *name;
+    const char *summary;   /* one line, for --list */
+    void (*prepare)(void); /* optional: once, before the first round */
+    /* Called until the time is up. A round should be short, since one that is not looks like a
+     * hang. Its seed depends only on --seed and the round's number. */
+    void (*round)(uint64_t seed);
+    void (*finish)(void); /* optional: once, after the last round */
+    struct stress_scenario *next;
+} stress_scenario;
+
+/* Ends a scenario's file: STRESS_SCENARIO(.name = "fork", .summary = "...", .round = run) */
+#define STRESS_SCENARIO(...)                                                                       \
+    __attribute__((constructor)) static void register_scenario(void) {                             \
+        static stress_scenario scenario = {__VA_ARGS__};                                           \
+        stress_register(&scenario);                                                                \
+    }
+void stress_register(stress_scenario *scenario);
+
+/* ---- The rest works from any task and any thread. ---- */
+
+/* The "threads" setting of this run. */
+int stress_threads(void);
+
+/* Both end the process. If several callers get here at once, the first is reported. */
+_Noreturn void stress_skip(const char *why_format, ...) __attribute__((format(printf, 1, 2)));
+_Noreturn void stress_fail(const char *file, int line, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* Fails with the formatted message unless the condition holds. */
+#define stress_check(condition, ...)                                                               \
+    ((condition) ? (void)0 : stress_fail(__FILE__, __LINE__, __VA_ARGS__))
+
+/* Fails, showing the cause, unless a Weft call gives 0. */
+#define stress_ok(call) stress_check((call) == 0, "%s: %s", #call, weft_last_error())
+
+/* The next number of the stream whose state is given (Wang Yi, wyrand). Any number will do as a
+ * state, so a task gets a stream of its own from one draw, or from the seed plus its index. */
+static inline uint64_t stress_random(uint64_t *state) {
+    *state += 0xa0761d6478bd642f;
+    __uint128_t product = (__uint128_t)*state * (*state ^ 0xe7037ed1a0b428db);
+    return (uint64_t)(product >> 64) ^ (uint64_t)product;
+}
+
+static inline uint64_t stress_below(uint64_t *state, uint64_t bound) {
+    return stress_random(state) % bound;
+}
