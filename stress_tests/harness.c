@@ -24,7 +24,7 @@ static struct outcome {
     char why[1000];
 } * outcome;
 
-static const stress_options *options;
+static const stress_options *chosen;
 
 /* When the main thread last got on. It is relaxed, and pairs with nothing. */
 static _Atomic uint64_t progress;
@@ -38,7 +38,7 @@ static void claim_outcome(void) {
         for (;;) pause();
 }
 
-int stress_threads(void) { return options->threads; }
+int stress_threads(void) { return chosen->threads; }
 
 void stress_skip(const char *why_format, ...) {
     claim_outcome();
@@ -63,12 +63,12 @@ void stress_fail(const char *file, int line, const char *format, ...) {
 /* A plain thread that never attaches, so that no fault of the runtime can stop it. */
 static void *watch(void *unused) {
     (void)unused;
-    while (seconds_since(atomic_load_explicit(&progress, memory_order_relaxed)) < options->watchdog)
+    while (seconds_since(atomic_load_explicit(&progress, memory_order_relaxed)) < chosen->watchdog)
         usleep(WATCH_MICROSECONDS);
     alarm(DUMP_SECONDS);
     claim_outcome();
     snprintf(outcome->why, sizeof outcome->why, "it hung for %g s, with the tasks shown above",
-             options->watchdog);
+             chosen->watchdog);
     weft_dump_tasks(STDERR_FILENO);
     _exit(1);
 }
@@ -78,8 +78,8 @@ static void note_progress(void) {
 }
 
 static bool is_done(uint64_t start) {
-    return outcome->round == options->rounds ||
-           (options->seconds > 0 && seconds_since(start) >= options->seconds);
+    return outcome->round == chosen->rounds ||
+           (chosen->seconds > 0 && seconds_since(start) >= chosen->seconds);
 }
 
 static _Noreturn void run_rounds(const stress_scenario *scenario) {
@@ -91,7 +91,7 @@ static _Noreturn void run_rounds(const stress_scenario *scenario) {
     pthread_detach(watchdog);
 
     if (scenario->prepare) scenario->prepare();
-    uint64_t start = weft_now(), seeds = options->seed;
+    uint64_t start = weft_now(), seeds = chosen->seed;
     do {
         note_progress();
         outcome->round++;
@@ -116,8 +116,8 @@ static void report_failure(const char *name, int status) {
         printf("it exited with status %d\n", WEXITSTATUS(status));
 }
 
-stress_verdict stress_run(const stress_scenario *scenario, const stress_options *chosen) {
-    options = chosen;
+stress_verdict stress_run(const stress_scenario *scenario, const stress_options *options) {
+    chosen = options;
     outcome =
         mmap(NULL, sizeof *outcome, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (outcome == MAP_FAILED) err(1, "mmap");
