@@ -4,6 +4,7 @@ project(weft VERSION 0.1.0 LANGUAGES C ASM
 
 include(cmake/options.cmake)
 include(cmake/library.cmake)
+include(cmake/install.cmake)
 
 # The layers, lowest first. Each may include only those before it.
 add_subdirectory(atomics)
