@@ -9,6 +9,7 @@ include(cmake/install.cmake)
 # The layers, lowest first. Each may include only those before it.
 add_subdirectory(atomics)
 add_subdirectory(base)
+add_subdirectory(sched)
 
 if(WEFT_BUILD_TESTS)
   enable_testing()

@@ -9,6 +9,7 @@ typedef struct weft__lock {
 } weft__lock;
 
 void weft__lock_acquire(weft__lock *lock);
+static inline bool weft__lock_try(weft__lock *lock) { return weft__futex_lock_try(&lock->futex); }
 void weft__lock_release(weft__lock *lock);
 
 /* The layer that stops the world says here how a thread blocks without delaying a stop. */

@@ -6,6 +6,7 @@
 
 size_t weft__page_size(void);
 size_t weft__physical_memory(void);
+size_t weft__address_space(void); /* what the process may map in all */
 
 /* Zeroed memory that costs nothing until touched, or NULL. */
 void *weft__pages_map(size_t size);

@@ -2,6 +2,7 @@
 #include "base/pages.h"
 #include "base/sanitizer.h"
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 enum { GUARD_INSTALL = 102 }; /* MADV_GUARD_INSTALL, which older headers lack */
@@ -9,6 +10,12 @@ enum { GUARD_INSTALL = 102 }; /* MADV_GUARD_INSTALL, which older headers lack */
 size_t weft__page_size(void) { return (size_t)getpagesize(); }
 
 size_t weft__physical_memory(void) { return (size_t)sysconf(_SC_PHYS_PAGES) * weft__page_size(); }
+
+size_t weft__address_space(void) {
+    struct rlimit limit;
+    getrlimit(RLIMIT_AS, &limit);
+    return limit.rlim_cur;
+}
 
 static void *map(size_t size, int protection) {
     void *begin = mmap(NULL, size, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);

@@ -33,6 +33,7 @@ static int load_settings(void) {
 static int start(weft__part *part) {
     if (part->started) return 0;
     int error = load_settings();
+    if (!error && part->needs) error = start(part->needs);
     if (!error && part->start) error = part->start();
     if (error) return error;
     if (!part->permanent) {

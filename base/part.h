@@ -22,6 +22,8 @@ typedef struct weft__part {
     bool eager;                     /* weft_init starts it */
     bool permanent;                 /* once started, it outlasts shutdowns */
 
+    struct weft__part *needs; /* a permanent part, which starts first */
+
     int (*start)(void);
     void (*drain)(void); /* before a shutdown: lets background work end; may wait */
     int (*busy)(void);   /* an error here refuses the shutdown */

@@ -1,4 +1,4 @@
-/* What the sanitizers must be told about stacks and scanning. Without one, all of it is empty. */
+/* What the sanitizers must be told about stacks and scanning. */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>
@@ -21,10 +21,19 @@
 
 #define WEFT__SANITIZED (WEFT__TSAN || WEFT__ASAN)
 
-/* Their functions are declared always, and called only under `if (WEFT__TSAN)` and the like. */
-#include <sanitizer/asan_interface.h>
-#include <sanitizer/lsan_interface.h>
-#include <sanitizer/tsan_interface.h>
+/* Their interface, which is called only under `if (WEFT__TSAN)` and the like. Its own headers are
+ * not installed with every compiler. */
+/* NOLINTBEGIN(bugprone-reserved-identifier) */
+void *__tsan_get_current_fiber(void);
+void *__tsan_create_fiber(unsigned flags);
+void __tsan_destroy_fiber(void *fiber);
+void __tsan_switch_to_fiber(void *fiber, unsigned flags);
+void __sanitizer_start_switch_fiber(void **fake_stack, const void *bottom, size_t size);
+void __sanitizer_finish_switch_fiber(void *fake_stack, const void **bottom, size_t *size);
+void *__asan_get_current_fake_stack(void);
+void *__asan_addr_is_in_fake_stack(void *fake_stack, void *address, void **begin, void **end);
+void __lsan_register_root_region(const void *begin, size_t size);
+/* NOLINTEND(bugprone-reserved-identifier) */
 
 /* For conservative scanning, which reads dead slots and words that another thread may write. */
 #define WEFT__UNSANITIZED __attribute__((no_sanitize("address", "thread")))

@@ -2,7 +2,7 @@
 # Each layer adds its sources to weft_objects.
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(WEFT_DEPS REQUIRED IMPORTED_TARGET hwloc>=2 libuv>=1.40)
+pkg_check_modules(WEFT_DEPS REQUIRED IMPORTED_TARGET hwloc>=2.5 libuv>=1.40)
 
 add_library(weft_objects OBJECT)
 set_target_properties(weft_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)

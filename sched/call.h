@@ -17,3 +17,7 @@ void weft__leave_pinned(weft_task *self, bool attached_here);
  * signal it. Unlike weft_blocking it keeps the core. fn must not call Weft, except to take a
  * weft__lock, allocate a record, fail or log. Works on unattached threads, and nests. */
 void weft__run_safe(void (*fn)(void *arg), void *arg);
+
+/* Says that the calling task, which is detached, is about to return and will not wait again, so a
+ * shutdown need not refuse because of it. */
+void weft__task_retire(weft_task *self);

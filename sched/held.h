@@ -11,3 +11,6 @@ typedef struct weft__held {
 /* Callable from any thread, also under a weft__lock. The record must last until it is removed. */
 void weft__held_add(weft__held *held, void *begin, size_t size);
 void weft__held_remove(weft__held *held);
+
+/* In a pause. */
+void weft__held_visit(void (*visit)(const void *begin, const void *end, void *arg), void *arg);

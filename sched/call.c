@@ -1,0 +1,117 @@
+/* Entering and leaving the runtime, pins, and blocking regions. All of it is the task's own. */
+#include "sched/call.h"
+#include "sched/core.h"
+#include "sched/job.h"
+#include "sched/monitor.h"
+#include "sched/world.h"
+#include <errno.h>
+#include <weft/error.h>
+#include <weft/runtime.h>
+
+typedef struct weft__region {
+    void (*fn)(void *arg);
+    void *arg;
+    weft__saved saved; /* as the region began: the frames of fn are never scanned */
+    unsigned calls;    /* Weft calls under way inside it; it is in force while there are none */
+} weft__region;
+
+/* A region in force counts as a critical section, which a safe thread is never asked to end. */
+static void region_begin(weft_task *self) {
+    weft__thread *thread = self->thread;
+    weft__jobs_offer(self);
+    if (thread->has_core) weft__monitor_block_begin(thread);
+    thread->saved = self->region->saved;
+    weft__world_go_safe(thread);
+    weft__world_flush_signal(thread);
+}
+
+static void region_end(weft_task *self) {
+    weft__thread *thread = self->thread;
+    if (thread->has_core && !weft__monitor_block_end(thread)) {
+        weft__core_resume(thread, true);
+        weft__core_await(thread, WEFT_FOREVER);
+    }
+    weft__world_go_on(thread);
+}
+
+weft_task *weft__enter(int *error) {
+    weft__thread *thread = weft__thread_self();
+    if (weft__unlikely(!thread)) {
+        if ((*error = weft_thread_attach())) return NULL;
+        thread = weft__thread_self();
+    }
+    weft_task *self = thread->task;
+    if (weft__unlikely(self->region) && self->region->calls++ == 0) {
+        region_end(self);
+        weft__critical_end(thread);
+    }
+    if (weft__world_wants(thread)) weft__safepoint(thread);
+    return self;
+}
+
+void weft__leave(weft_task *self) {
+    if (weft__unlikely(self->region) && --self->region->calls == 0) {
+        weft__critical_begin(self->thread);
+        region_begin(self);
+    }
+}
+
+weft_task *weft__enter_pinned(bool *attached_here) {
+    int error, saved_errno = errno;
+    *attached_here = !weft__thread_self();
+    weft_task *self = weft__enter(&error);
+    if (self) self->pins++;
+    errno = saved_errno;
+    return self;
+}
+
+void weft__leave_pinned(weft_task *self, bool attached_here) {
+    int saved_errno = errno;
+    self->pins--;
+    weft__leave(self);
+    if (attached_here) weft__thread_leave(self->thread);
+    errno = saved_errno;
+}
+
+int weft_pin(void) {
+    int error = weft_thread_attach();
+    if (!error) weft__thread_self()->task->pins++;
+    return error;
+}
+
+void weft_unpin(void) {
+    weft__thread *thread = weft__thread_self();
+    if (!thread) return;
+    weft_task *self = thread->task;
+    /* An unmatched call must not undo the pins that the runtime relies on. */
+    if (self->pins > (unsigned)(self == thread->own) + (self->region != NULL)) self->pins--;
+}
+
+static void run_region(weft__thread *thread, void *arg) {
+    weft_task *self = thread->task;
+    weft__region *region = arg, *outer = self->region;
+    region->saved = thread->saved;
+    self->region = region;
+    int saved_errno = errno;
+    region_begin(self);
+    errno = saved_errno;
+    region->fn(region->arg);
+    saved_errno = errno;
+    region_end(self);
+    self->region = outer;
+    errno = saved_errno;
+}
+
+int weft_blocking(void (*fn)(void *arg), void *arg) {
+    if (!fn) return weft_fail(WEFT_EINVAL, "weft_blocking needs a function");
+    /* Nothing stops an unattached thread, and it has no core to give. */
+    if (!weft__thread_self()) {
+        fn(arg);
+        return 0;
+    }
+    bool attached_here;
+    weft_task *self = weft__enter_pinned(&attached_here);
+    weft__world_save(self->thread, run_region, &(weft__region){fn, arg});
+    weft__leave_pinned(self, attached_here);
+    return 0;
+}

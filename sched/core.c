@@ -1,0 +1,203 @@
+/* Handing out cores, and the sleep of threads that have none. The invariants are in core.h. */
+#include "sched/core.h"
+#include "base/checked.h"
+#include "sched/call.h"
+#include "sched/monitor.h"
+#include "sched/queue.h"
+#include "sched/service.h"
+#include "sched/topology.h"
+#include "sched/world.h"
+#include <weft/runtime.h>
+
+/* The bits of a thread's bell. */
+enum { RUNG = 1, HELP = 2, CLOSE = 4, ASLEEP = 8 };
+
+static struct {
+    alignas(WEFT__CACHE_LINE) _Atomic int count;
+    _Atomic int taken;
+    _Atomic int queued; /* the length of queue */
+    alignas(WEFT__CACHE_LINE) _Atomic int searching;
+    alignas(WEFT__CACHE_LINE) weft__spin lock; /* over the rest */
+    weft__list idle;                           /* workers; the latest to rest is woken first */
+    weft__list queue;                          /* threads of pinned tasks that want a core */
+    bool closed;
+    _Atomic unsigned turn;
+} cores;
+
+int weft__cores(void) { return weft__peek(&cores.count); }
+bool weft__cores_free(void) { return cores.taken < cores.count; }
+bool weft__core_wanted(void) { return cores.queued > 0 || cores.taken > cores.count; }
+
+static weft__thread *thread_of(weft__link *link) {
+    return link ? weft__container(link, weft__thread, resting) : NULL;
+}
+
+static void ring(weft__thread *thread, uint32_t bit) {
+    weft__chaos();
+    if (atomic_fetch_or(&thread->bell, bit) & ASLEEP) weft__futex_wake(&thread->bell, 1);
+}
+
+static bool lacks_searcher(void) { return cores.searching == 0 && weft__cores_free(); }
+
+static void wake_worker(void) {
+    weft__spin_lock(&cores.lock);
+    bool needed = lacks_searcher();
+    weft__thread *worker = needed ? thread_of(cores.idle.last) : NULL;
+    if (worker) {
+        weft__list_remove(&cores.idle, &worker->resting);
+        cores.searching++;
+        cores.taken++;
+    }
+    weft__spin_unlock(&cores.lock);
+    if (worker)
+        ring(worker, RUNG);
+    else if (needed)
+        weft__service_ask(WEFT__CHORE_ADD_WORKER);
+}
+
+void weft__cores_notify(void) {
+    weft__chaos();
+    if (lacks_searcher()) wake_worker();
+}
+
+static void serve_queue(void) {
+    while (cores.queued > 0 && weft__cores_free()) {
+        weft__spin_lock(&cores.lock);
+        weft__thread *thread = weft__cores_free() ? thread_of(weft__list_take(&cores.queue)) : NULL;
+        if (thread) {
+            cores.queued--;
+            cores.taken++;
+        }
+        weft__spin_unlock(&cores.lock);
+        if (thread) ring(thread, RUNG);
+    }
+}
+
+/* Step 2. A task that is to run next on a busy worker is left to the monitor. */
+static void look_for_work(void) {
+    weft__chaos();
+    if (!lacks_searcher()) return;
+    if (weft__queues_hold_work())
+        wake_worker();
+    else if (weft__queues_hold_woken())
+        weft__monitor_arm();
+}
+
+/* Pinned tasks and the rest take turns, so that neither kind starves. */
+static void share_free_cores(void) {
+    if (cores.queued > 0 && cores.turn++ % 2) look_for_work();
+    serve_queue();
+    look_for_work();
+}
+
+void weft__cores_set(int count) {
+    cores.count = count;
+    share_free_cores();
+}
+
+void weft__core_seize(weft__thread *thread) {
+    thread->has_core = true;
+    cores.taken++;
+}
+
+void weft__core_reclaim(void) {
+    cores.taken--;
+    share_free_cores();
+}
+
+void weft__core_release(weft__thread *thread) {
+    thread->has_core = false;
+    weft__core_reclaim();
+}
+
+void weft__core_resume(weft__thread *thread, bool needs_core) {
+    if (!needs_core) {
+        ring(thread, RUNG);
+        return;
+    }
+    weft__spin_lock(&cores.lock);
+    weft__list_append(&cores.queue, &thread->resting);
+    cores.queued++;
+    weft__spin_unlock(&cores.lock);
+    weft__chaos();
+    serve_queue();
+}
+
+typedef struct sleeper {
+    weft__thread *thread;
+    uint64_t deadline;
+    uint32_t heard;
+} sleeper;
+
+static void sleep_on_bell(void *arg) {
+    sleeper *self = arg;
+    _Atomic uint32_t *bell = &self->thread->bell;
+    bool in_time = true;
+    while (!self->heard && in_time) {
+        if (atomic_fetch_or(bell, ASLEEP) == 0)
+            in_time = weft__futex_wait(bell, ASLEEP, self->deadline);
+        uint32_t bits = atomic_exchange(bell, 0);
+        if (bits & HELP) weft__world_help();
+        self->heard = bits & (RUNG | CLOSE);
+    }
+}
+
+static uint32_t hear(weft__thread *thread, uint64_t deadline) {
+    sleeper self = {thread, deadline, 0};
+    weft__run_safe(sleep_on_bell, &self);
+    return self.heard;
+}
+
+bool weft__core_await(weft__thread *thread, uint64_t deadline) { return hear(thread, deadline); }
+
+void weft__core_search_begin(void) { cores.searching++; }
+
+void weft__core_search_end(void) {
+    cores.searching--;
+    look_for_work();
+}
+
+bool weft__core_rest(weft__thread *worker) {
+    /* It is listed first, so that its own last look at the queues can wake it. */
+    weft__spin_lock(&cores.lock);
+    bool closed = cores.closed;
+    if (!closed) weft__list_append(&cores.idle, &worker->resting);
+    weft__spin_unlock(&cores.lock);
+    weft__chaos();
+    if (worker->has_core) {
+        cores.searching--;
+        weft__core_release(worker);
+    } else {
+        look_for_work();
+    }
+    worker->has_core = !closed && hear(worker, WEFT_FOREVER) == RUNG;
+    return worker->has_core;
+}
+
+bool weft__cores_lack_worker(void) {
+    weft__spin_lock(&cores.lock);
+    bool none_idle = !cores.idle.first;
+    weft__spin_unlock(&cores.lock);
+    return none_idle && lacks_searcher() && weft__queues_hold_work();
+}
+
+void weft__cores_close(bool closed) {
+    weft__spin_lock(&cores.lock);
+    cores.closed = closed;
+    for (weft__thread *worker; closed && (worker = thread_of(weft__list_take(&cores.idle)));)
+        ring(worker, CLOSE);
+    weft__spin_unlock(&cores.lock);
+}
+
+/* More helpers than processors would only wait for each other. */
+int weft__cores_for_help(void) {
+    int count = weft__cores(), processors = weft__topology_processors();
+    return count < processors ? count : processors;
+}
+
+void weft__cores_call_idle(int count) {
+    weft__spin_lock(&cores.lock);
+    for (weft__link *link = cores.idle.last; link && count-- > 0; link = link->previous)
+        ring(thread_of(link), HELP);
+    weft__spin_unlock(&cores.lock);
+}

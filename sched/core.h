@@ -1,0 +1,61 @@
+/* Cores: the right to run Weft's work, of which there are "threads". They are counted, not owned,
+ * since every thread has a deque of its own.
+ *
+ * A worker has a core while it runs or searches. A plain thread has one inside a loop: it takes it
+ * without waiting, and a worker gives way. A pinned task that wakes queues for one.
+ *
+ * No wake-up is lost, because all of this is seq_cst and:
+ *  1. whoever queues work then reads the counts, and wakes a worker if a core is free and nobody
+ *     is searching;
+ *  2. whoever frees a core or stops searching changes the counts, then looks at every queue and
+ *     acts as in 1.
+ *
+ * All functions that take a thread run on it. Attached callers are in a critical section. */
+#pragma once
+#include "sched/thread.h"
+
+void weft__cores_set(int count);
+int weft__cores(void);
+bool weft__cores_free(void);
+
+/* Step 1. */
+void weft__cores_notify(void);
+
+/* Takes a core even if none is free. */
+void weft__core_seize(weft__thread *thread);
+void weft__core_release(weft__thread *thread);
+
+/* Frees the core of a thread that has blocked. */
+void weft__core_reclaim(void);
+
+/* Rings the bell of a waiting thread, once a core has been found for it if it had one. */
+void weft__core_resume(weft__thread *thread, bool needs_core);
+
+/* Sleeps, safe, until the thread's bell is rung. False if the deadline came first. */
+bool weft__core_await(weft__thread *thread, uint64_t deadline);
+
+/* ---- For workers. ---- */
+
+/* Whether another thread should have the caller's core. */
+bool weft__core_wanted(void);
+
+void weft__core_search_begin(void);
+void weft__core_search_end(void);
+
+/* Ends the search and gives the core up, if the worker has one, and sleeps. True when it is woken
+ * to search with a core, and false when it is to end. */
+bool weft__core_rest(weft__thread *worker);
+
+/* Whether there is work and a free core, but no idle worker to take them. */
+bool weft__cores_lack_worker(void);
+
+/* While set, workers end instead of resting. */
+void weft__cores_close(bool closed);
+
+/* ---- For pauses. ---- */
+
+/* How many threads can usefully share a pause's work. */
+int weft__cores_for_help(void);
+
+/* Has up to count resting workers call weft__world_help. */
+void weft__cores_call_idle(int count);

@@ -1,0 +1,104 @@
+/* Parking on an address. A bucket lists one queue for each address, so that a crowd on one address
+ * does not slow its neighbours. A queue is kept in its first waiter, and passed on as that leaves.
+ */
+#include "sched/park.h"
+#include "base/checked.h"
+#include "sched/call.h"
+#include "sched/suspend.h"
+#include "sched/world.h"
+#include <weft/error.h>
+#include <weft/runtime.h>
+#include <weft/sync.h>
+
+enum { BUCKET_BITS = 10 };
+
+typedef struct parked {
+    weft__waiter waiter;
+    const void *address;
+    weft__list queue;     /* of the first only: all waiters on the address, itself included */
+    struct parked *other; /* of the first only: the first on the bucket's next address */
+} parked;
+
+typedef struct bucket {
+    alignas(WEFT__CACHE_LINE) weft__spin lock;
+    parked *first;
+} bucket;
+
+static bucket buckets[1 << BUCKET_BITS];
+
+static bucket *bucket_of(const void *address) {
+    return &buckets[(uintptr_t)address * 0x9e3779b97f4a7c15 >> (64 - BUCKET_BITS)];
+}
+
+/* The pointer to the address's first waiter, or the NULL that ends the bucket. */
+static parked **find(const void *address) {
+    parked **first = &bucket_of(address)->first;
+    while (*first && (*first)->address != address) first = &(*first)->other;
+    return first;
+}
+
+/* After waiters have left the queue: moves it to whichever is first now. */
+static void settle(parked **first) {
+    parked *old = *first, *heir = (parked *)old->queue.first;
+    if (heir && heir != old) {
+        heir->queue = old->queue;
+        heir->other = old->other;
+    }
+    *first = heir ? heir : old->other;
+}
+
+static void withdraw(weft__waiter *waiter, void *address) {
+    parked **first = find(address);
+    weft__list_remove(&(*first)->queue, &waiter->link);
+    settle(first);
+}
+
+bool weft__park(weft_task *self, const _Atomic uint32_t *address, uint32_t expected,
+                const char *what, uint64_t deadline) {
+    void *key = (void *)address;
+    parked own = {{.task = self}, key};
+    weft__spin *lock = &bucket_of(key)->lock;
+    weft__critical_lock(self->thread, lock);
+    bool waits = *address == expected;
+    if (waits) {
+        parked **first = find(key);
+        if (!*first) *first = &own;
+        weft__list_append(&(*first)->queue, &own.waiter.link);
+    }
+    weft__critical_unlock(self->thread, lock);
+    weft__chaos();
+    return !waits || weft__waiter_wait(&own.waiter, what, key, lock, withdraw, deadline);
+}
+
+int weft_park_until(const uint32_t *address, uint32_t expected, uint64_t deadline) {
+    if (!address) return weft_fail(WEFT_EINVAL, "there is no address to park on");
+    int error = 0;
+    weft_task *self = weft__enter(&error);
+    if (!self) return error;
+    if (!weft__park(self, (const _Atomic uint32_t *)address, expected, "address", deadline))
+        error = weft_fail(WEFT_ETIMEDOUT, "nobody unparked the address by the deadline");
+    weft__leave(self);
+    return error;
+}
+
+int weft_park(const uint32_t *address, uint32_t expected) {
+    return weft_park_until(address, expected, WEFT_FOREVER);
+}
+
+size_t weft_unpark(const uint32_t *address, size_t count) {
+    weft__thread *thread = weft__thread_self();
+    weft__spin *lock = &bucket_of(address)->lock;
+    weft__list claimed = {0};
+    size_t woken = 0;
+    weft__critical_lock(thread, lock);
+    parked **first = find(address);
+    if (*first) {
+        weft__list *queue = &(*first)->queue;
+        for (; woken < count && queue->first; woken++)
+            weft__waiter_claim(weft__waiter_of(queue->first), queue, &claimed);
+        settle(first);
+    }
+    weft__critical_unlock(thread, lock);
+    weft__waiters_release(&claimed);
+    return woken;
+}

@@ -1,0 +1,138 @@
+/* The run queues, and the order in which a worker takes from them. */
+#include "sched/queue.h"
+#include "atomics/relaxed.h"
+#include "base/checked.h"
+#include "base/random.h"
+#include "sched/core.h"
+#include "sched/monitor.h"
+#include "sched/topology.h"
+
+enum {
+    WOKEN_IN_A_ROW = 3,
+    SHARED_EVERY = 61,      /* turns, so that timers and yielders are served */
+    OLDEST_EVERY = 1000000, /* ticks, so that nothing starves at the top of a deque */
+    WOKEN_DELAY = 5000,     /* ticks before a woken task may be stolen */
+};
+
+static struct {
+    alignas(WEFT__CACHE_LINE) atomic_bool filled;
+    alignas(WEFT__CACHE_LINE) weft__spin lock;
+    weft__work *first, *last;
+} shared;
+
+static void push_shared(weft__work *work) {
+    work->next = NULL;
+    weft__spin_lock(&shared.lock);
+    if (shared.first) {
+        shared.last->next = work;
+    } else {
+        shared.first = work;
+        shared.filled = true;
+    }
+    shared.last = work;
+    weft__spin_unlock(&shared.lock);
+}
+
+static weft__work *take_shared(void) {
+    if (!shared.filled) return NULL;
+    weft__spin_lock(&shared.lock);
+    weft__work *work = shared.first;
+    if (work && !(shared.first = work->next)) shared.filled = false;
+    weft__spin_unlock(&shared.lock);
+    return work;
+}
+
+void weft__queue_push(weft__thread *thread, weft__work *work) {
+    if (!thread || !weft__deque_push(&thread->deque, work)) push_shared(work);
+    weft__cores_notify();
+}
+
+void weft__queue_push_woken(weft__thread *worker, weft_task *task) {
+    weft__poke(&worker->woken_at, weft__cpu_ticks());
+    weft_task *displaced = atomic_exchange(&worker->woken, task);
+    if (displaced) weft__queue_push(worker, &displaced->work);
+    if (weft__cores_free()) weft__monitor_arm();
+}
+
+static weft_task *take_woken(weft__thread *thread) {
+    return weft__peek(&thread->woken) ? atomic_exchange(&thread->woken, NULL) : NULL;
+}
+
+void weft__queue_flush_woken(weft__thread *worker) {
+    weft_task *task = take_woken(worker);
+    if (task) weft__queue_push(worker, &task->work);
+}
+
+weft_task *weft__queue_steal_woken(weft__thread *victim) {
+    if (!victim->woken) return NULL;
+    int64_t waited = (int64_t)(weft__cpu_ticks() - weft__peek(&victim->woken_at));
+    return waited > WOKEN_DELAY || waited < -WOKEN_DELAY ? take_woken(victim) : NULL;
+}
+
+/* The list is walked as a ring, from the thread after the thief, which spreads thieves out. */
+static weft__thread *after(const weft__thread *thread) {
+    return thread->next ? thread->next : weft__threads();
+}
+
+weft__work *weft__queue_steal(weft__thread *thief) {
+    int here = weft__topology_place();
+    if (weft__peek(&thief->place) != here) weft__poke(&thief->place, here);
+    for (int reach = weft__topology_nearest(); reach <= WEFT__FARTHEST; reach++) {
+        for (weft__thread *victim = after(thief); victim != thief; victim = after(victim)) {
+            if (weft__topology_distance(here, weft__peek(&victim->place)) > reach) continue;
+            weft__chaos();
+            weft__work *work = weft__deque_steal(&victim->deque);
+            if (work) return work;
+            weft_task *task = weft__queue_steal_woken(victim);
+            if (task) return &task->work;
+        }
+    }
+    return NULL;
+}
+
+/* The oldest work of a deque picked at random from those that have any, the worker's own included.
+ */
+static weft__work *take_oldest(weft__thread *worker) {
+    uint64_t now = weft__cpu_ticks();
+    if (now - worker->fair_at < OLDEST_EVERY) return NULL;
+    worker->fair_at = now;
+    weft__thread *picked = worker;
+    uint64_t candidates = 0;
+    for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
+        if (!weft__deque_empty(&thread->deque) && weft__random(&worker->random) % ++candidates == 0)
+            picked = thread;
+    return weft__deque_steal(&picked->deque);
+}
+
+static weft__work *take_unwoken(weft__thread *worker) {
+    weft__work *work = weft__deque_pop(&worker->deque);
+    return work ? work : take_shared();
+}
+
+weft__work *weft__queue_take(weft__thread *worker) {
+    weft__work *work = NULL;
+    if (weft__unlikely(++worker->turns == SHARED_EVERY)) {
+        worker->turns = 0;
+        if ((work = take_oldest(worker)) || (work = take_shared())) return work;
+    }
+    if (weft__peek(&worker->woken) && ++worker->woken_streak > WOKEN_IN_A_ROW) {
+        worker->woken_streak = 0;
+        if ((work = take_unwoken(worker))) return work;
+    }
+    weft_task *woken = take_woken(worker);
+    if (woken) return &woken->work;
+    worker->woken_streak = 0;
+    return take_unwoken(worker);
+}
+
+bool weft__queues_hold_work(void) {
+    for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
+        if (!weft__deque_empty(&thread->deque)) return true;
+    return shared.filled;
+}
+
+bool weft__queues_hold_woken(void) {
+    for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
+        if (thread->woken) return true;
+    return false;
+}

@@ -1,0 +1,26 @@
+/* Where runnable work waits: each thread's deque, each worker's slot for the task that it woke
+ * last, and one shared first-in first-out queue. A thread argument is the caller's own. Attached
+ * callers are in a critical section. Whatever adds work also finds someone to run it. */
+#pragma once
+#include "sched/thread.h"
+
+/* On the caller's deque, or the shared queue if thread is NULL or the deque is full. */
+void weft__queue_push(weft__thread *thread, weft__work *work);
+
+/* The task runs next on this worker, unless that takes so long that another steals it. */
+void weft__queue_push_woken(weft__thread *worker, weft_task *task);
+
+/* Moves the task that was to run next to the deque, as the worker is about to stop. */
+void weft__queue_flush_woken(weft__thread *worker);
+
+/* The next work from the worker's own queues or the shared one, or NULL. */
+weft__work *weft__queue_take(weft__thread *worker);
+
+/* One pass over the other threads, nearest first. */
+weft__work *weft__queue_steal(weft__thread *thief);
+
+/* The victim's woken task, if it has waited too long. */
+weft_task *weft__queue_steal_woken(weft__thread *victim);
+
+bool weft__queues_hold_work(void); /* woken tasks aside */
+bool weft__queues_hold_woken(void);

@@ -1,0 +1,76 @@
+/* Finding the scheduler's roots. A slab of task records is one share of the work. */
+#include "sched/scan.h"
+#include "base/pages.h"
+#include "base/sanitizer.h"
+#include "sched/held.h"
+#include "sched/table.h"
+#include "sched/thread.h"
+
+static weft__slab *_Atomic next_slab;
+static atomic_bool held_taken;
+
+/* AddressSanitizer keeps locals in frames of its own, which the real stack points to. */
+WEFT__UNSANITIZED static void visit_frames(const char *begin, const char *end, void *fake_stack,
+                                           weft__visitor *visit, void *arg) {
+    visit(begin, end, arg);
+    if (!WEFT__ASAN || !fake_stack) return;
+    for (void *const *word = (void *const *)((uintptr_t)begin & -sizeof *word);
+         (const char *)word < end; word++) {
+        void *low, *high;
+        if (__asan_addr_is_in_fake_stack(fake_stack, *word, &low, &high)) visit(low, high, arg);
+    }
+}
+
+/* Where a thread left its own stack for another is not known, so all that it has used counts. */
+static const char *lowest_used(const weft__stack *stack) {
+    size_t page = weft__page_size();
+    char *low = (char *)((uintptr_t)stack->high & -page);
+    while (low - page >= stack->low && weft__pages_are_mapped(low - page, page)) low -= page;
+    return low;
+}
+
+static void visit_running(const weft_task *task, weft__visitor *visit, void *arg) {
+    const weft__saved *saved = &task->thread->saved;
+    const char *low = saved->stack_pointer;
+    if (!weft__stack_contains(task->stack, low)) low = lowest_used(task->stack);
+    visit_frames(low, task->stack->high, saved->fake_stack, visit, arg);
+    visit_frames(saved->signal_frame, saved->signal_frame_end, saved->fake_stack, visit, arg);
+}
+
+static void visit_task(const weft_task *task, weft__visitor *visit, void *arg) {
+    weft__task_kind kind = task->kind;
+    if (kind == WEFT__TASK_FREE || kind == WEFT__TASK_WORKER) return;
+    visit(&task->value, &task->value + 1, arg);
+    if (task->locals) {
+        const void *begin, *end;
+        weft__locals_bounds(task->locals, &begin, &end);
+        visit(begin, end, arg);
+    }
+    if (task->thread)
+        visit_running(task, visit, arg);
+    else if (task->stack && !task->fn)
+        visit_frames(task->stack->pointer, task->stack->high, task->stack->fiber, visit, arg);
+}
+
+void weft__scan_begin(void) {
+    next_slab = weft__slabs();
+    held_taken = false;
+}
+
+bool weft__scan_some(weft__visitor *visit, void *arg) {
+    weft__slab *slab = next_slab;
+    while (slab && !atomic_compare_exchange_weak(&next_slab, &slab, slab->next)) {
+    }
+    if (slab) {
+        for (int index = 0; index < WEFT__SLAB_TASKS; index++)
+            visit_task(&slab->tasks[index], visit, arg);
+        return true;
+    }
+    if (held_taken || atomic_exchange(&held_taken, true)) return false;
+    weft__held_visit(visit, arg);
+    return true;
+}
+
+bool weft__scan_sees_caller(void) {
+    return weft__stack_contains(weft__thread_self()->task->stack, weft__cpu_stack_pointer());
+}

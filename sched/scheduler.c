@@ -1,0 +1,93 @@
+/* Starting and stopping the scheduler. */
+#include "sched/scheduler.h"
+#include "sched/core.h"
+#include "sched/service.h"
+#include "sched/table.h"
+#include "sched/topology.h"
+#include "sched/worker.h"
+#include "sched/world.h"
+#include <weft/error.h>
+
+enum { MOST_THREADS = 1024, LARGEST_STACK = WEFT__STACK_SMALLEST << (WEFT__STACK_RANKS - 1) };
+
+static void apply_threads(void);
+
+static const weft__setting_word automatic[] = {{"auto", 0}, {0}};
+static weft__setting threads = {"threads",    WEFT__SETTING_COUNT,     1, MOST_THREADS, automatic,
+                                .live = true, .changed = apply_threads};
+weft__setting weft__stack_size = {"stack_size",  WEFT__SETTING_SIZE, WEFT__STACK_SMALLEST,
+                                  LARGEST_STACK, .live = true,       .value = 256 << 10};
+weft__setting weft__job_stack_size = {"job_stack_size", WEFT__SETTING_SIZE, WEFT__STACK_SMALLEST,
+                                      LARGEST_STACK,    .live = true,       .value = 8 << 20};
+
+static int64_t count_threads(void) {
+    if (threads.value) return (int64_t)threads.value;
+    weft__topology_load();
+    int processors = weft__topology_processors();
+    return processors < MOST_THREADS ? processors : MOST_THREADS;
+}
+
+static int64_t count_workers(void) { return weft__workers_count(); }
+
+static int64_t count_tasks(void) {
+    int64_t count = 0;
+    for (const weft__slab *slab = weft__slabs(); slab; slab = slab->next)
+        for (int index = 0; index < WEFT__SLAB_TASKS; index++)
+            count += slab->tasks[index].kind == WEFT__TASK_SPAWNED;
+    return count;
+}
+
+static void set_cores(int count) {
+    weft__thread *thread = weft__critical_begin_any();
+    weft__cores_set(count);
+    weft__critical_end_any(thread);
+}
+
+static void apply_threads(void) { set_cores((int)count_threads()); }
+
+/* With no cores, nobody is woken and the service is asked for nothing more. */
+static void stop(void) {
+    set_cores(0);
+    weft__service_end();
+    weft__workers_stop();
+    weft__service_close();
+    for (bool more = true; more;) {
+        weft__thread *thread = weft__critical_begin_any();
+        more = weft__stacks_trim();
+        weft__critical_end_any(thread);
+    }
+}
+
+static int start(void) {
+    weft__topology_load();
+    int error = weft__workers_start((int)count_threads());
+    if (!error) error = weft__service_start();
+    if (error)
+        weft__workers_stop();
+    else
+        apply_threads();
+    return error;
+}
+
+static int busy(void) {
+    int64_t tasks = count_tasks();
+    if (tasks > 0)
+        return weft_fail(WEFT_EBUSY, "cannot shut down: %lld task%s not finished", (long long)tasks,
+                         tasks == 1 ? " has" : "s have");
+    for (const weft__slab *slab = weft__slabs(); slab; slab = slab->next)
+        for (int index = 0; index < WEFT__SLAB_TASKS; index++)
+            if (slab->tasks[index].loops > 0)
+                return weft_fail(WEFT_EBUSY, "cannot shut down: a loop has not finished");
+    return 0;
+}
+
+static weft__setting *const settings[] = {&threads, &weft__stack_size, &weft__job_stack_size, NULL};
+static const weft__counter counters[] = {{"sched.threads", .read = count_threads},
+                                         {"sched.workers", .read = count_workers},
+                                         {"sched.tasks", .read = count_tasks},
+                                         {0}};
+weft__part weft__scheduler = {
+    "scheduler",    settings,     counters,    .eager = true, .needs = &weft__threads_part,
+    .start = start, .busy = busy, .stop = stop};
+
+WEFT__REGISTER static void register_part(void) { weft__part_register(&weft__scheduler); }

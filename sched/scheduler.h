@@ -1,0 +1,8 @@
+/* The scheduler as a part of the runtime, and its settings. */
+#pragma once
+#include "base/part.h"
+
+/* Starting it makes its threads. Waiting, between plain threads, needs none. */
+extern weft__part weft__scheduler;
+
+extern weft__setting weft__stack_size, weft__job_stack_size;

@@ -1,0 +1,131 @@
+/* The pools of stacks. Address space is kept for good; memory goes back when the pools are trimmed.
+ */
+#include "sched/stack.h"
+#include "base/list.h"
+#include "base/pages.h"
+#include "base/sanitizer.h"
+#include "sched/service.h"
+#include <pthread.h>
+
+void weft__switch(void **from, void *to);
+void *weft__switch_prepare(void *high, void (*entry)(void));
+
+enum { BATCH_BYTES = 8 << 20, LARGEST_BATCH = 32, TRIM_AT_ONCE = 256, RECORD_BLOCK = 64 << 10 };
+
+static weft__pool warm[WEFT__STACK_RANKS], cold[WEFT__STACK_RANKS];
+
+static int rank_of(size_t size) {
+    return size <= WEFT__STACK_SMALLEST ? 0
+                                        : 64 - __builtin_clzl((size - 1) / WEFT__STACK_SMALLEST);
+}
+
+static size_t size_of(int rank) { return (size_t)WEFT__STACK_SMALLEST << rank; }
+
+static size_t batch_of(int rank) {
+    size_t batch = (BATCH_BYTES / WEFT__STACK_SMALLEST) >> rank;
+    return batch < 1 ? 1 : batch > LARGEST_BATCH ? LARGEST_BATCH : batch;
+}
+
+static weft__stack *stack_of(weft__spare *spare) {
+    return spare ? weft__container(spare, weft__stack, spare) : NULL;
+}
+
+/* Records lie apart from their stacks, so that a reserved stack costs no page. */
+static weft__stack *new_record(void) {
+    static weft__spin lock;
+    static weft__stack *block;
+    static size_t left;
+    weft__spin_lock(&lock);
+    if (left == 0 && (block = weft__pages_map(RECORD_BLOCK))) left = RECORD_BLOCK / sizeof *block;
+    weft__stack *record = left > 0 ? &block[--left] : NULL;
+    weft__spin_unlock(&lock);
+    return record;
+}
+
+static void map_stacks(weft__pile *pile, int rank, size_t count) {
+    size_t stride = WEFT__STACK_GUARD + size_of(rank);
+    char *next = weft__pages_map_stacks(count * stride);
+    if (!next) return;
+    for (; count > 0; count--, next += stride) {
+        weft__stack *stack = weft__pages_guard(next, WEFT__STACK_GUARD) ? new_record() : NULL;
+        if (!stack) break;
+        stack->low = next + WEFT__STACK_GUARD;
+        stack->high = next + stride;
+        weft__pile_push(pile, &stack->spare);
+    }
+    if (count > 0) weft__pages_unmap(next, count * stride);
+}
+
+weft__stack *weft__stack_reserve(weft__stack_cache *cache, size_t size) {
+    int rank = rank_of(size);
+    /* Cold ones first, so that the warm ones are there for whichever tasks run next. */
+    weft__spare *spare = weft__pile_pop(&cache->cold[rank]);
+    if (!spare) spare = weft__pool_take(&warm[rank], &cache->warm[rank], batch_of(rank));
+    if (!spare) spare = weft__pool_take(&cold[rank], &cache->cold[rank], batch_of(rank));
+    if (spare) return stack_of(spare);
+    map_stacks(&cache->cold[rank], rank, batch_of(rank));
+    if (!cache->cold[rank].first) map_stacks(&cache->cold[rank], rank, 1);
+    return stack_of(weft__pile_pop(&cache->cold[rank]));
+}
+
+weft__stack *weft__stack_warm(weft__stack_cache *cache, weft__stack *stack, void (*entry)(void)) {
+    if (stack->pointer) return stack;
+    weft__spare *other = weft__pile_pop(&cache->warm[rank_of(stack->high - stack->low)]);
+    if (other) {
+        weft__stack_release(cache, stack);
+        return stack_of(other);
+    }
+    stack->pointer = weft__switch_prepare(stack->high, entry);
+    if (WEFT__TSAN) stack->fiber = __tsan_create_fiber(0);
+    return stack;
+}
+
+void weft__stack_release(weft__stack_cache *cache, weft__stack *stack) {
+    int rank = rank_of(stack->high - stack->low);
+    if (!stack->pointer)
+        weft__pool_give(&cold[rank], &cache->cold[rank], &stack->spare, batch_of(rank));
+    else if (weft__pool_give(&warm[rank], &cache->warm[rank], &stack->spare, batch_of(rank)))
+        weft__service_ask(WEFT__CHORE_TRIM);
+}
+
+bool weft__stacks_trim(void) {
+    /* A sanitizer's record of a stack can only be ended from that stack. */
+    if (WEFT__SANITIZED) return false;
+    bool more = false;
+    for (int rank = 0; rank < WEFT__STACK_RANKS; rank++) {
+        weft__pile taken = {0};
+        weft__pool_move(&warm[rank], &warm[rank].pile, &taken, TRIM_AT_ONCE);
+        more |= taken.count == TRIM_AT_ONCE;
+        for (weft__stack *stack = stack_of(taken.first); stack;
+             stack = stack_of(stack->spare.next)) {
+            weft__pages_discard(stack->low, size_of(rank));
+            stack->pointer = NULL;
+        }
+        weft__pool_move(&cold[rank], &taken, &cold[rank].pile, TRIM_AT_ONCE);
+    }
+    return more;
+}
+
+void weft__stack_switch(weft__stack *from, weft__stack *to) {
+    void *pointer = to->pointer;
+    if (WEFT__ASAN) __sanitizer_start_switch_fiber(&from->fiber, to->low, to->high - to->low);
+    if (WEFT__TSAN) __tsan_switch_to_fiber(to->fiber, 0);
+    weft__switch(&from->pointer, pointer);
+    if (WEFT__ASAN) __sanitizer_finish_switch_fiber(from->fiber, NULL, NULL);
+}
+
+void weft__stack_entered(void) {
+    if (WEFT__ASAN) __sanitizer_finish_switch_fiber(NULL, NULL, NULL);
+}
+
+bool weft__stack_adopt(weft__stack *own) {
+    pthread_attr_t attributes;
+    if (pthread_getattr_np(pthread_self(), &attributes) != 0) return false;
+    void *low;
+    size_t size;
+    pthread_attr_getstack(&attributes, &low, &size);
+    pthread_attr_destroy(&attributes);
+    *own = (weft__stack){.low = low, .high = (char *)low + size};
+    if (WEFT__TSAN) own->fiber = __tsan_get_current_fiber();
+    return true;
+}

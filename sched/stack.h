@@ -1,0 +1,41 @@
+/* Stacks, and switching between them. A pooled stack is cold until it first runs, and then warm:
+ * it keeps its pages and its outermost frame, which runs one task after another. */
+#pragma once
+#include "sched/pool.h"
+
+enum {
+    WEFT__STACK_SMALLEST = 64 << 10, /* pooled sizes are this times a power of two */
+    WEFT__STACK_RANKS = 15,
+    WEFT__STACK_GUARD = 32 << 10,
+};
+
+typedef struct weft__stack {
+    weft__spare spare;
+    char *low, *high;
+    void *pointer; /* where it was switched away from; NULL while it is cold */
+    void *fiber;   /* ThreadSanitizer's fiber, or AddressSanitizer's fake stack */
+} weft__stack;
+
+typedef struct weft__stack_cache {
+    weft__pile warm[WEFT__STACK_RANKS], cold[WEFT__STACK_RANKS];
+} weft__stack_cache;
+
+/* These four run in a critical section. Reserving gives NULL if the system has no more. */
+weft__stack *weft__stack_reserve(weft__stack_cache *cache, size_t size);
+/* Trades a reserved stack for a warm one if it can, and else makes it start at entry. */
+weft__stack *weft__stack_warm(weft__stack_cache *cache, weft__stack *stack, void (*entry)(void));
+void weft__stack_release(weft__stack_cache *cache, weft__stack *stack);
+void weft__stack_switch(weft__stack *from, weft__stack *to);
+
+/* An entry function calls this first. */
+void weft__stack_entered(void);
+
+/* Describes the calling thread's own stack. False if it cannot be found. */
+bool weft__stack_adopt(weft__stack *own);
+
+/* Gives the memory of some pooled warm stacks back. True if there are more. */
+bool weft__stacks_trim(void);
+
+static inline bool weft__stack_contains(const weft__stack *stack, const char *address) {
+    return address >= stack->low && address <= stack->high;
+}

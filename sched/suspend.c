@@ -1,0 +1,157 @@
+/* Suspending and waking. A task's `rest` is AWAKE while it runs, becomes SUSPENDED only once its
+ * stack has been left, and is set to WOKEN by wakers. Whoever ends SUSPENDED makes it run again. */
+#include "sched/suspend.h"
+#include "base/checked.h"
+#include "sched/call.h"
+#include "sched/core.h"
+#include "sched/job.h"
+#include "sched/queue.h"
+#include "sched/timer.h"
+#include "sched/world.h"
+#include <weft/runtime.h>
+
+/* A pinned task is suspended by blocking its thread, which may or may not need a core to go on. */
+enum { AWAKE, WOKEN, SUSPENDED, BLOCKED, BLOCKED_WITH_CORE };
+
+static bool begin_rest(weft_task *task, uint32_t how) {
+    uint32_t awake = AWAKE;
+    weft__chaos();
+    return atomic_compare_exchange_strong(&task->rest, &awake, how);
+}
+
+bool weft__suspend_commit(weft_task *task) { return begin_rest(task, SUSPENDED); }
+
+void weft__wake(weft_task *task) {
+    weft__thread *thread = weft__critical_begin_any();
+    weft__chaos();
+    uint32_t was = atomic_exchange(&task->rest, WOKEN);
+    if (was == SUSPENDED) {
+        /* Only a worker that is free to switch will get to the task soon. */
+        if (thread && thread->is_worker && (thread->task == thread->own || !thread->task->pins))
+            weft__queue_push_woken(thread, task);
+        else
+            weft__queue_push(thread, &task->work);
+    } else if (was >= BLOCKED) {
+        weft__core_resume(task->thread, was == BLOCKED_WITH_CORE);
+    }
+    weft__critical_end_any(thread);
+}
+
+static void block_thread(weft_task *self, uint64_t deadline) {
+    weft__thread *thread = self->thread;
+    bool had_core = thread->has_core;
+    if (!begin_rest(self, had_core ? BLOCKED_WITH_CORE : BLOCKED)) return;
+    if (had_core) {
+        weft__queue_flush_woken(thread);
+        weft__core_release(thread);
+    }
+    if (!weft__core_await(thread, deadline)) {
+        weft__wake(self);
+        weft__core_await(thread, WEFT_FOREVER);
+    }
+    thread->has_core = had_core;
+}
+
+static void switch_out(weft_task *self, int why) {
+    weft__thread *worker = self->thread;
+    worker->left = why;
+    weft__stack_switch(self->stack, &worker->stack);
+}
+
+static void suspend_task(weft_task *self, uint64_t deadline) {
+    weft__timer timer;
+    if (deadline != WEFT_FOREVER) weft__timer_add(&timer, self, deadline);
+    switch_out(self, WEFT__LEFT_SUSPENDED);
+    if (deadline != WEFT_FOREVER) weft__timer_remove(&timer);
+}
+
+bool weft__suspend(weft_task *self, const char *what, const void *object, uint64_t deadline) {
+    if (deadline != WEFT_FOREVER && weft_now() >= deadline) return false;
+    weft__check(weft__peek(&self->thread->critical) == 0);
+    weft__poke(&self->waits_on, object);
+    weft__poke(&self->waits_for, what);
+    weft__critical_begin(self->thread);
+    weft__jobs_offer(self);
+    if (self->pins)
+        block_thread(self, deadline);
+    else
+        suspend_task(self, deadline);
+    /* An exchange, to see what the latest waker did before its wake-up is forgotten. */
+    atomic_exchange(&self->rest, AWAKE);
+    weft__critical_end(self->thread);
+    weft__poke(&self->waits_for, NULL);
+    return true;
+}
+
+void weft__waiters_release(weft__list *claimed) {
+    for (weft__link *link = claimed->first; link;) {
+        weft__waiter *waiter = weft__waiter_of(link);
+        weft_task *task = waiter->task;
+        link = link->next;
+        /* Release pairs with the load in weft__waiter_wait; weft__wake orders the wake-up. */
+        atomic_store_explicit(&waiter->released, true, memory_order_release);
+        weft__wake(task);
+    }
+}
+
+bool weft__waiter_wait(weft__waiter *waiter, const char *what, void *queue, weft__spin *lock,
+                       void (*withdraw)(weft__waiter *waiter, void *queue), uint64_t deadline) {
+    weft_task *self = waiter->task;
+    while (!waiter->released) {
+        if (weft__suspend(self, what, queue, deadline)) continue;
+        weft__critical_lock(self->thread, lock);
+        bool claimed = waiter->claimed;
+        if (!claimed) withdraw(waiter, queue);
+        weft__critical_unlock(self->thread, lock);
+        if (!claimed) return false;
+        deadline = WEFT_FOREVER;
+    }
+    return true;
+}
+
+/* A pinned task gives its core to whoever wants it, and queues for one again. */
+static void yield_thread(weft__thread *thread) {
+    weft__queue_flush_woken(thread);
+    if (!thread->has_core || weft__cores_free() ||
+        !(weft__core_wanted() || weft__queues_hold_work())) {
+        weft__futex_yield();
+        return;
+    }
+    weft__core_release(thread);
+    weft__core_resume(thread, true);
+    weft__core_await(thread, WEFT_FOREVER);
+    thread->has_core = true;
+}
+
+void weft_yield(void) {
+    int error;
+    weft_task *self = weft__thread_self() ? weft__enter(&error) : NULL;
+    if (!self) {
+        weft__futex_yield();
+        return;
+    }
+    weft__critical_begin(self->thread);
+    weft__jobs_offer(self);
+    if (self->pins)
+        yield_thread(self->thread);
+    else
+        switch_out(self, WEFT__LEFT_YIELDED);
+    weft__critical_end(self->thread);
+    weft__leave(self);
+}
+
+int weft_sleep_until(uint64_t deadline) {
+    int error;
+    weft_task *self = weft__enter(&error);
+    if (!self) return error;
+    while (weft__suspend(self, "the end of a sleep", NULL, deadline)) {
+    }
+    weft__leave(self);
+    return 0;
+}
+
+int weft_sleep(uint64_t nanoseconds) {
+    uint64_t deadline;
+    if (__builtin_add_overflow(weft_now(), nanoseconds, &deadline)) deadline = WEFT_FOREVER;
+    return weft_sleep_until(deadline);
+}

@@ -1,0 +1,43 @@
+/* The one way to wait, for tasks and plain threads alike. A wake-up that comes first is kept, and
+ * one may be left over from an earlier wait, so every waiter tests its own condition in a loop. */
+#pragma once
+#include "sched/task.h"
+
+/* Waits for weft__wake. False if the deadline has passed. what and object are for dumps. */
+bool weft__suspend(weft_task *self, const char *what, const void *object, uint64_t deadline);
+
+/* From any thread, with no spin lock held. The task may be one that has ended. */
+void weft__wake(weft_task *task);
+
+/* For the worker, once it has left the task's stack. False if the task was woken meanwhile. */
+bool weft__suspend_commit(weft_task *task);
+
+/* ---- A place in the queue of a channel or an address. It lives on the waiter's stack. ----
+ *
+ * A waker claims it under the queue's lock, and releases it only after unlocking: the waiter may
+ * free the queue as soon as it is released. */
+typedef struct weft__waiter {
+    weft__link link;
+    weft_task *task;
+    bool claimed; /* under the queue's lock */
+    atomic_bool released;
+} weft__waiter;
+
+static inline weft__waiter *weft__waiter_of(weft__link *link) {
+    return weft__container(link, weft__waiter, link);
+}
+
+/* Moves a waiter from a queue to the waker's own list. */
+static inline void weft__waiter_claim(weft__waiter *waiter, weft__list *queue,
+                                      weft__list *claimed) {
+    weft__list_remove(queue, &waiter->link);
+    weft__list_append(claimed, &waiter->link);
+    waiter->claimed = true;
+}
+
+void weft__waiters_release(weft__list *claimed);
+
+/* True once the waiter is released. At the deadline it calls withdraw(waiter, queue) under the
+ * lock and is false, unless the waiter has been claimed. */
+bool weft__waiter_wait(weft__waiter *waiter, const char *what, void *queue, weft__spin *lock,
+                       void (*withdraw)(weft__waiter *waiter, void *queue), uint64_t deadline);

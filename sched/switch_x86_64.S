@@ -1,0 +1,92 @@
+/* Switching stacks on x86-64. From its saved pointer upwards, a resting stack holds: the two
+ * floating-point control words, r15, r14, r13, r12, rbx, rbp, and where to go on.
+ * The file claims no shadow-stack support, so the linker turns that off for the process. */
+    .text
+
+.macro function name
+    .globl \name
+    .hidden \name
+    .type \name, @function
+    .p2align 4
+\name:
+.endm
+
+.macro save register
+    push \register
+    .cfi_adjust_cfa_offset 8
+    .cfi_rel_offset \register, 0
+.endm
+
+.macro load register
+    pop \register
+    .cfi_adjust_cfa_offset -8
+    .cfi_restore \register
+.endm
+
+/* void weft__switch(void **from, void *to) */
+function weft__switch
+    .cfi_startproc
+    save %rbp
+    save %rbx
+    save %r12
+    save %r13
+    save %r14
+    save %r15
+    push $0
+    .cfi_adjust_cfa_offset 8
+    stmxcsr (%rsp)
+    fnstcw 4(%rsp)
+    mov (%rsp), %eax
+    movzwl 4(%rsp), %edx
+    mov %rsp, (%rdi)
+    mov %rsi, %rsp
+    /* Loading a control word is slow, and only its mode bits matter. */
+    xor (%rsp), %eax
+    test $0xffc0, %eax
+    jz 1f
+    ldmxcsr (%rsp)
+1:  cmp 4(%rsp), %dx
+    je 2f
+    fldcw 4(%rsp)
+2:  add $8, %rsp
+    .cfi_adjust_cfa_offset -8
+    load %r15
+    load %r14
+    load %r13
+    load %r12
+    load %rbx
+    load %rbp
+    ret
+    .cfi_endproc
+    .size weft__switch, . - weft__switch
+
+/* void *weft__switch_prepare(void *high, void (*entry)(void)): the pointer of a new resting stack */
+function weft__switch_prepare
+    .cfi_startproc
+    lea -80(%rdi), %rax
+    xorps %xmm0, %xmm0
+    movups %xmm0, (%rax)
+    movups %xmm0, 16(%rax)
+    movups %xmm0, 32(%rax)
+    movups %xmm0, 48(%rax)
+    stmxcsr (%rax)
+    fnstcw 4(%rax)
+    mov %rsi, 40(%rax)
+    lea .Lfirst_instruction(%rip), %rdx
+    mov %rdx, 56(%rax)
+    ret
+    .cfi_endproc
+    .size weft__switch_prepare, . - weft__switch_prepare
+
+/* The outermost frame, where unwinders stop. They look one byte before a return address. */
+function weft__switch_start
+    .cfi_startproc
+    .cfi_undefined %rip
+    nop
+.Lfirst_instruction:
+    call *%rbx
+    ud2
+    .cfi_endproc
+    .size weft__switch_start, . - weft__switch_start
+
+    .section .note.GNU-stack, "", @progbits

@@ -1,0 +1,43 @@
+/* The table of task records. */
+#include "sched/table.h"
+#include "atomics/relaxed.h"
+#include "base/pages.h"
+
+enum { BATCH = 64 };
+
+static weft__slab *_Atomic slabs;
+static weft__pool pool;
+
+weft__slab *weft__slabs(void) { return slabs; }
+
+static void add_slab(weft__pile *cache) {
+    weft__slab *slab = weft__pages_map_records(sizeof *slab);
+    if (!slab) return;
+    for (int index = WEFT__SLAB_TASKS - 1; index >= 0; index--) {
+        slab->tasks[index].offer.is_offer = true;
+        weft__pile_push(cache, &slab->tasks[index].spare);
+    }
+    weft__slab *first = slabs;
+    do slab->next = first;
+    while (!atomic_compare_exchange_weak(&slabs, &first, slab));
+}
+
+weft_task *weft__table_take(weft__pile *cache) {
+    weft__spare *spare = weft__pool_take(&pool, cache, BATCH);
+    if (weft__unlikely(!spare)) {
+        add_slab(cache);
+        spare = weft__pile_pop(cache);
+    }
+    return spare ? weft__container(spare, weft_task, spare) : NULL;
+}
+
+void weft__table_give(weft__pile *cache, weft_task *task) {
+    weft__poke(&task->kind, WEFT__TASK_FREE);
+    if (cache) {
+        weft__pool_give(&pool, cache, &task->spare, BATCH);
+    } else {
+        weft__pile one = {0};
+        weft__pile_push(&one, &task->spare);
+        weft__pool_move(&pool, &one, &pool.pile, 1);
+    }
+}

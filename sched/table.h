@@ -1,0 +1,16 @@
+/* All task records, in slabs that are only ever added to. Anyone may walk them. */
+#pragma once
+#include "sched/task.h"
+
+enum { WEFT__SLAB_TASKS = 255 };
+
+typedef struct weft__slab {
+    struct weft__slab *next;
+    weft_task tasks[WEFT__SLAB_TASKS];
+} weft__slab;
+
+weft__slab *weft__slabs(void);
+
+/* In a critical section. Taking gives NULL when out of memory. Giving takes a NULL cache too. */
+weft_task *weft__table_take(weft__pile *cache);
+void weft__table_give(weft__pile *cache, weft_task *task);

@@ -1,0 +1,139 @@
+/* Attaching and detaching threads. */
+#include "sched/thread.h"
+#include "base/crash.h"
+#include "base/pages.h"
+#include "base/part.h"
+#include "sched/call.h"
+#include "sched/signal.h"
+#include "sched/table.h"
+#include "sched/world.h"
+#include <unistd.h>
+#include <weft/error.h>
+#include <weft/runtime.h>
+
+static weft__thread *_Atomic threads;
+static _Thread_local weft__thread *current;
+static pthread_key_t exit_key;
+
+weft__thread *weft__threads(void) { return threads; }
+
+/* Out of line and opaque, or a caller might reuse the answer after it has changed thread. */
+__attribute__((noinline)) weft__thread *weft__thread_self(void) {
+    __asm__ volatile("");
+    return current;
+}
+
+static void publish(void *record) {
+    weft__thread *thread = record;
+    thread->next = threads;
+    threads = thread;
+}
+
+static weft__thread *claim_record(void) {
+    for (weft__thread *thread = threads; thread; thread = thread->next)
+        if (!thread->in_use && !atomic_exchange(&thread->in_use, true)) return thread;
+    weft__thread *thread = weft__pages_map_records(sizeof *thread);
+    if (!thread) return NULL;
+    thread->in_use = true;
+    thread->random = (uintptr_t)thread;
+    weft__world_between_stops(publish, thread);
+    return thread;
+}
+
+/* Ends the critical section that the caller is in. */
+static void release_record(weft__thread *thread) {
+    weft__world_depart(thread);
+    current = NULL;
+    weft__signal_detach(thread);
+    thread->in_use = false;
+}
+
+__attribute__((noinline)) int weft__thread_join(weft__task_kind kind) {
+    weft__thread *thread = claim_record();
+    if (!thread) return weft_fail(WEFT_ENOMEM, "out of memory for a thread's record");
+    if (!weft__stack_adopt(&thread->stack) || pthread_setspecific(exit_key, thread) != 0 ||
+        !weft__signal_attach(thread)) {
+        thread->in_use = false;
+        return weft_fail(WEFT_ENOMEM, "out of memory or descriptors for attaching a thread");
+    }
+    thread->handle = pthread_self();
+    thread->id = gettid();
+    thread->is_worker = kind == WEFT__TASK_WORKER;
+    weft__world_arrive(thread);
+    current = thread;
+
+    weft_task *own = weft__table_take(&thread->task_cache);
+    if (!own) {
+        release_record(thread);
+        return weft_fail(WEFT_ENOMEM, "out of memory for a thread's task");
+    }
+    own->fn = NULL;
+    own->value = NULL;
+    own->name[0] = '\0';
+    own->pins = 1;
+    own->stack = &thread->stack;
+    own->thread = thread;
+    own->kind = kind;
+    thread->task = thread->own = own;
+    weft__critical_end(thread);
+    return 0;
+}
+
+__attribute__((noinline)) void weft__thread_leave(weft__thread *thread) {
+    weft_task *own = thread->own;
+    weft__locals_destroy(own);
+    weft__critical_begin(thread);
+    own->thread = NULL;
+    own->stack = NULL;
+    thread->task = thread->own = NULL;
+    weft__table_give(&thread->task_cache, own);
+    release_record(thread);
+}
+
+static void leave_at_exit(void *unused) {
+    (void)unused;
+    if (current) weft__thread_leave(current);
+}
+
+int weft_thread_attach(void) {
+    if (weft__thread_self()) return 0;
+    int error = weft__part_start(&weft__threads_part);
+    return error ? error : weft__thread_join(WEFT__TASK_THREAD);
+}
+
+int weft_thread_detach(void) {
+    weft__thread *thread = weft__thread_self();
+    if (!thread) return 0;
+    weft_task *task = thread->task;
+    if (thread->is_worker) return weft_fail(WEFT_EBUSY, "a task cannot detach its thread");
+    if (task->loops > 0 || task->pins > 1)
+        return weft_fail(WEFT_EBUSY,
+                         "the thread is in a loop, a blocking region or a pinned section");
+    weft__thread_leave(thread);
+    return 0;
+}
+
+static void claim_overflow(const char *address) {
+    weft__thread *thread = current;
+    if (!thread || thread->task == thread->own) return;
+    const weft_task *task = thread->task;
+    const char *low = task->stack->low;
+    if (address >= low || address < low - WEFT__STACK_GUARD) return;
+    bool is_job = task->kind == WEFT__TASK_JOB;
+    weft__crash("stack overflow in task \"%s\" (%p), which has %td KiB; raise the %s setting",
+                task->name, (const void *)task, (task->stack->high - low) >> 10,
+                is_job ? "job_stack_size" : "stack_size");
+}
+
+static int start(void) {
+    if (pthread_key_create(&exit_key, leave_at_exit) != 0)
+        return weft_fail(WEFT_ENOMEM, "the process has no thread-specific key left");
+    weft__signal_install();
+    weft__crash_watch_faults(claim_overflow);
+    return 0;
+}
+
+static weft__setting *const settings[] = {&weft__stop_signal, NULL};
+weft__part weft__threads_part = {"runtime", settings, .permanent = true, .start = start};
+
+WEFT__REGISTER static void register_part(void) { weft__part_register(&weft__threads_part); }

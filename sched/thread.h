@@ -1,0 +1,69 @@
+/* A thread that Weft knows: a worker, or a plain thread that has attached. Records are reused but
+ * never freed, so anyone may walk the list, and work left in a departed thread's deque still runs.
+ */
+#pragma once
+#include "atomics/deque.h"
+#include "base/part.h"
+#include "sched/task.h"
+#include <pthread.h>
+#include <signal.h>
+
+/* Where a thread that is not running has left its values. */
+typedef struct weft__saved {
+    char *stack_pointer;
+    char *signal_frame, *signal_frame_end; /* its registers, if they are on the alternate stack */
+    void *fake_stack;                      /* AddressSanitizer's */
+} weft__saved;
+
+/* Unless it is atomic, a field belongs to the thread itself. */
+struct weft__thread {
+    weft__deque deque; /* queue.c */
+
+    /* What thieves and the monitor read. */
+    alignas(WEFT__CACHE_LINE) weft__thread *next;
+    atomic_bool in_use;
+    _Atomic int place;                                  /* topology.c: where it last ran */
+    alignas(WEFT__CACHE_LINE) weft_task *_Atomic woken; /* queue.c: the task that runs next */
+    _Atomic uint64_t woken_at;
+    _Atomic uint64_t blocked_at; /* monitor.c: nonzero while it blocks and still has its core */
+
+    /* world.c */
+    alignas(WEFT__CACHE_LINE) _Atomic uint32_t state;
+    _Atomic uint32_t signal;
+    _Atomic unsigned critical;
+    _Atomic pthread_t handle;
+    _Atomic pid_t id;
+    weft__saved saved;
+
+    weft_task *task; /* what it is running */
+    weft_task *own;  /* the task of its own stack */
+    bool is_worker;
+    void *heap; /* for the layer above; it stays with the record */
+    weft__stack stack;
+    weft__pile task_cache;
+    weft__stack_cache stack_cache;
+    char *signal_stack;
+    stack_t host_signal_stack;
+
+    /* core.c */
+    bool has_core;
+    _Atomic uint32_t bell;
+    weft__link resting; /* under the cores' lock */
+
+    /* worker.c */
+    enum { WEFT__LEFT_SUSPENDED, WEFT__LEFT_YIELDED, WEFT__LEFT_FINISHED } left;
+    unsigned turns, woken_streak;
+    uint64_t fair_at, random;
+};
+
+/* Installs the signal handlers. It starts before any thread attaches. */
+extern weft__part weft__threads_part;
+
+weft__thread *weft__threads(void);
+
+/* The calling thread, or NULL if it is not attached. Ask again after anything that may wait. */
+weft__thread *weft__thread_self(void);
+
+/* Attaches the calling thread, which is not yet attached, as a plain thread or as a worker. */
+int weft__thread_join(weft__task_kind kind);
+void weft__thread_leave(weft__thread *thread);
