@@ -13,5 +13,6 @@ add_subdirectory(sched)
 
 if(WEFT_BUILD_TESTS)
   enable_testing()
+  add_subdirectory(stress_tests)
   add_subdirectory(tests)
 endif()
