@@ -10,6 +10,7 @@ include(cmake/install.cmake)
 add_subdirectory(atomics)
 add_subdirectory(base)
 add_subdirectory(sched)
+add_subdirectory(gc)
 
 if(WEFT_BUILD_TESTS)
   enable_testing()

@@ -9,5 +9,10 @@
 bool weft__futex_wait(_Atomic uint32_t *word, uint32_t expected, uint64_t deadline);
 void weft__futex_wake(_Atomic uint32_t *word, int count);
 
+static inline void weft__futex_sleep(uint64_t deadline) {
+    _Atomic uint32_t never = 0;
+    weft__futex_wait(&never, 0, deadline);
+}
+
 /* Offers the processor to another thread. */
 void weft__futex_yield(void);

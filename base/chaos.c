@@ -21,8 +21,7 @@ __attribute__((noinline)) void weft__chaos_delay(void) {
     }
     uint64_t draw = weft__random(&stream), length = draw >> 32;
     if (draw % 1024 == 0) {
-        _Atomic uint32_t never = 0;
-        weft__futex_wait(&never, 0, weft_now() + length % 200000);
+        weft__futex_sleep(weft_now() + length % 200000);
     } else if (draw % 128 == 1) {
         weft__futex_yield();
     } else if (draw % 16 == 2) {

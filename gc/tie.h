@@ -1,6 +1,7 @@
 /* Ties a resource of the runtime to a collected object, apart from the host's own finalizer. */
 #pragma once
 #include <stdatomic.h>
+#include <stdbool.h>
 
 /* It lives outside the collected heap and outside all roots, until it is released. */
 typedef struct weft__tie {
@@ -19,3 +20,6 @@ int weft__tie_add(weft__tie *tie, void *object, void (*release)(weft__tie *tie))
 /* Releases the ties that are due, on the calling task, and returns when all of them have been.
  * A release function must not call it. */
 void weft__ties_release(void);
+
+/* For the collector, once all marking is over. True if any tie became due. */
+bool weft__ties_find_dead(void);

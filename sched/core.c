@@ -26,7 +26,8 @@ static struct {
 
 int weft__cores(void) { return weft__peek(&cores.count); }
 bool weft__cores_free(void) { return cores.taken < cores.count; }
-bool weft__core_wanted(void) { return cores.queued > 0 || cores.taken > cores.count; }
+bool weft__cores_overdrawn(void) { return cores.taken > cores.count; }
+bool weft__core_wanted(void) { return cores.queued > 0 || weft__cores_overdrawn(); }
 
 static weft__thread *thread_of(weft__link *link) {
     return link ? weft__container(link, weft__thread, resting) : NULL;

@@ -39,6 +39,9 @@ bool weft__core_await(weft__thread *thread, uint64_t deadline);
 /* Whether another thread should have the caller's core. */
 bool weft__core_wanted(void);
 
+/* Whether more are taken than there are, since a caller seized one. */
+bool weft__cores_overdrawn(void);
+
 void weft__core_search_begin(void);
 void weft__core_search_end(void);
 

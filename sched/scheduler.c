@@ -69,6 +69,10 @@ static int start(void) {
     return error;
 }
 
+void weft__scheduler_start_helpers(void) {
+    if (!weft__scheduler.running && count_threads() > 1) weft__part_start(&weft__scheduler);
+}
+
 static int busy(void) {
     int64_t tasks = count_tasks();
     if (tasks > 0)

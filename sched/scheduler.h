@@ -6,3 +6,6 @@
 extern weft__part weft__scheduler;
 
 extern weft__setting weft__stack_size, weft__job_stack_size;
+
+/* Starts it if that would give a pause more threads. A failure only means that there are none. */
+void weft__scheduler_start_helpers(void);

@@ -58,6 +58,11 @@ static weft__work *find_work(weft__thread *worker) {
 
 /* Returns the work that is to run in the task's place, if that is already known. */
 static weft__work *run(weft__thread *worker, weft_task *task) {
+    /* It may be part of the very loop whose caller has taken this worker's core. */
+    if (weft__unlikely(weft__cores_overdrawn())) {
+        weft__queue_push(worker, &task->work);
+        return NULL;
+    }
     weft__task_run(worker, task);
     weft__chaos();
     switch (worker->left) {

@@ -179,7 +179,7 @@ static weft__thread *await_answers(void) {
             signal_at = now + SIGNAL_AGAIN;
         }
         if (now - start > SLEEP_AFTER)
-            weft__futex_wait(&late->state, WEFT__ASKED, now + NAP);
+            weft__futex_sleep(now + NAP);
         else
             weft__spin_pause(&round);
     }

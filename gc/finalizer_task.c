@@ -1,0 +1,80 @@
+/* Each collection that finds work for the task begins a round. Waiters wait for a round's end. */
+#include "gc/finalizer_task.h"
+#include "base/lock.h"
+#include "gc/finalize.h"
+#include "gc/tie.h"
+#include "sched/call.h"
+#include "sched/thread.h"
+#include <weft/error.h>
+#include <weft/gc.h>
+#include <weft/runtime.h>
+#include <weft/sync.h>
+
+static _Atomic uint32_t rounds_begun, rounds_ended;
+static _Atomic uint32_t progress; /* parked on; changes when a round ends or the task goes */
+static weft__lock lock;           /* over deciding to start or end the task */
+static atomic_bool active;
+static weft_task *_Atomic running;
+
+void weft__finalizer_task_note(void) { rounds_begun++; }
+
+static void announce(void) {
+    progress++;
+    weft_unpark((const uint32_t *)&progress, SIZE_MAX);
+}
+
+static bool end_if_done(weft_task *self) {
+    weft__lock_acquire(&lock);
+    bool done = rounds_ended == rounds_begun;
+    if (done) {
+        weft__task_retire(self);
+        active = false;
+    }
+    weft__lock_release(&lock);
+    return done;
+}
+
+static void *run_rounds(void *unused) {
+    weft_task *self = weft__thread_self()->task;
+    for (bool done = false; !done; announce()) {
+        uint32_t round = rounds_begun;
+        running = self;
+        weft__ties_release();
+        weft__finalizers_run();
+        weft__locals_destroy(self);
+        running = NULL;
+        rounds_ended = round;
+        done = end_if_done(self);
+    }
+    return unused;
+}
+
+int weft__finalizer_task_start(void) {
+    if (rounds_ended == rounds_begun) return 0;
+    weft__lock_acquire(&lock);
+    int error = 0;
+    if (!active && rounds_ended != rounds_begun) {
+        weft_task_options options = {sizeof options, .name = "finalizers"};
+        error = weft_spawn_with(NULL, run_rounds, NULL, &options);
+        active = !error;
+    }
+    weft__lock_release(&lock);
+    return error;
+}
+
+int weft_gc_wait_finalizers(void) {
+    const weft__thread *thread = weft__thread_self();
+    if (thread && thread->task == running)
+        return weft_fail(WEFT_EBUSY, "a finalizer cannot wait for finalizers");
+    uint32_t round = rounds_begun;
+    int error = weft__finalizer_task_start();
+    for (uint32_t seen = progress; !error && (int32_t)(round - rounds_ended) > 0; seen = progress)
+        error = weft_park((const uint32_t *)&progress, seen);
+    return error;
+}
+
+void weft__finalizer_task_drain(void) {
+    uint64_t deadline = weft_now() + 1000000000;
+    for (uint32_t seen = progress; active; seen = progress)
+        if (weft_park_until((const uint32_t *)&progress, seen, deadline) != 0) return;
+}

@@ -1,0 +1,6 @@
+/* Large objects: runs of whole pages. */
+#pragma once
+#include "gc/space.h"
+
+/* NULL at the heap's limit. The caller has entered. */
+void *weft__large_alloc(size_t size, weft__object_kind kind);

@@ -1,0 +1,47 @@
+/* Added roots, in a table by the address at which they begin. */
+#include "gc/roots.h"
+#include "base/lock.h"
+#include "base/map.h"
+#include "base/memory.h"
+#include "gc/mark.h"
+#include <weft/error.h>
+#include <weft/gc.h>
+
+typedef struct root {
+    weft__map_entry entry;
+    size_t size;
+} root;
+
+static weft__lock lock;
+static weft__map roots;
+
+void weft__roots_lock(void) { weft__lock_acquire(&lock); }
+void weft__roots_unlock(void) { weft__lock_release(&lock); }
+
+void weft__roots_mark(void) {
+    for (weft__link *link = roots.all.first; link; link = link->next) {
+        const root *range = (const root *)link;
+        weft__mark_range(range->entry.key, (const char *)range->entry.key + range->size);
+    }
+}
+
+int weft_gc_add_roots(void *begin, size_t size) {
+    if (!begin || size > UINTPTR_MAX - (uintptr_t)begin)
+        return weft_fail(WEFT_EINVAL, "%zu bytes at %p are not a range of memory", size, begin);
+    weft__roots_lock();
+    root *range = (root *)weft__map_find(&roots, begin);
+    if (!range) range = (root *)weft__map_add(&roots, begin, sizeof *range);
+    if (range) range->size = size;
+    weft__roots_unlock();
+    return range ? 0 : WEFT_ENOMEM;
+}
+
+int weft_gc_remove_roots(void *begin) {
+    weft__roots_lock();
+    weft__map_entry *entry = weft__map_find(&roots, begin);
+    if (entry) weft__map_remove(&roots, entry);
+    weft__roots_unlock();
+    if (!entry) return weft_fail(WEFT_EINVAL, "no added range of roots begins at %p", begin);
+    weft__free(entry);
+    return 0;
+}

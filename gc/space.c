@@ -1,0 +1,161 @@
+/* Handing out runs of pages, lowest first, so that the top of the heap empties. */
+#include "gc/space.h"
+#include "base/pages.h"
+#include "sched/world.h"
+#include <weft/error.h>
+
+enum { COMMIT_PAGES = 128, TRIM_PAGES = 1024, SMALLEST_SPACE = COMMIT_PAGES * WEFT__PAGE };
+
+weft__space_layout weft__space = {.mark = WEFT__SLOT_MARK_A};
+static size_t capacity; /* in pages, as are the rest */
+
+static weft__spin lock; /* over these, and over the records of free pages */
+static uint64_t *taken; /* a bit for each page */
+static size_t lowest_free, committed;
+static _Atomic size_t used, dirty_free;
+
+static size_t side_size(size_t pages) {
+    return pages * (WEFT__PAGE_SLOTS + sizeof(weft__page)) + pages / 8;
+}
+
+static bool reserve(size_t pages) {
+    char *base = weft__pages_reserve(pages * WEFT__PAGE);
+    uint8_t *side = base ? weft__pages_map(side_size(pages)) : NULL;
+    if (!side) {
+        if (base) weft__pages_unmap(base, pages * WEFT__PAGE);
+        return false;
+    }
+    weft__space.base = base;
+    weft__space.states = side;
+    weft__space.pages = (weft__page *)(side + pages * WEFT__PAGE_SLOTS);
+    taken = (uint64_t *)(weft__space.pages + pages);
+    capacity = pages;
+    taken[0] = 1; /* page 0 stays free, or pointers to the base would keep an object alive */
+    return true;
+}
+
+int weft__space_reserve(size_t size) {
+    if (size > weft__address_space() / 2) size = weft__address_space() / 2;
+    for (; size >= SMALLEST_SPACE; size /= 2)
+        if (reserve(size / SMALLEST_SPACE * COMMIT_PAGES)) return 0;
+    return weft_fail(WEFT_ENOMEM, "no address space is left for the collected heap");
+}
+
+size_t weft__space_size(void) { return capacity * WEFT__PAGE; }
+size_t weft__space_used(void) { return used * WEFT__PAGE; }
+size_t weft__space_resident(void) { return (used + dirty_free) * WEFT__PAGE; }
+
+static bool is_taken(size_t index) { return taken[index / 64] >> (index % 64) & 1; }
+bool weft__space_is_taken(const weft__page *page) { return is_taken(page - weft__space.pages); }
+
+static void flip(size_t first, size_t count) {
+    for (size_t index = first; index < first + count; index++)
+        taken[index / 64] ^= UINT64_C(1) << (index % 64);
+}
+
+/* The first page in [from, end) that is or is not taken, or else end. */
+static size_t next_page(size_t from, size_t end, bool wanted) {
+    for (; from < end; from += 64 - from % 64) {
+        uint64_t bits = (wanted ? taken[from / 64] : ~taken[from / 64]) >> (from % 64);
+        if (!bits) continue;
+        from += __builtin_ctzll(bits);
+        break;
+    }
+    return from < end ? from : end;
+}
+
+/* 0 if there is no such run. */
+static size_t find_run(size_t count) {
+    size_t first = lowest_free = next_page(lowest_free, capacity, false);
+    while (count <= capacity - first) {
+        size_t end = next_page(first, first + count, true);
+        if (end == first + count) return first;
+        first = next_page(end, capacity, false);
+    }
+    return 0;
+}
+
+static bool commit(size_t end) {
+    if (end > committed) {
+        size_t rounded = (end + COMMIT_PAGES - 1) / COMMIT_PAGES * COMMIT_PAGES;
+        char *begin = weft__space.base + committed * WEFT__PAGE;
+        if (!weft__pages_commit(begin, (rounded - committed) * WEFT__PAGE)) return false;
+        committed = rounded;
+    }
+    if (end > weft__peek(&weft__space.extent)) weft__poke(&weft__space.extent, end);
+    return true;
+}
+
+static void add(_Atomic size_t *counter, size_t count) {
+    weft__poke(counter, weft__peek(counter) + count);
+}
+
+weft__page *weft__space_take(size_t count, size_t limit) {
+    weft__page *page = NULL;
+    weft__spin_lock(&lock);
+    size_t first = used + count <= limit / WEFT__PAGE ? find_run(count) : 0;
+    if (first && commit(first + count)) {
+        page = &weft__space.pages[first];
+        flip(first, count);
+        add(&used, count);
+        for (size_t index = 0; index < count; index++) add(&dirty_free, -(size_t)page[index].dirty);
+    }
+    weft__spin_unlock(&lock);
+    return page;
+}
+
+static void untake(size_t first, size_t count) {
+    flip(first, count);
+    if (first < lowest_free) lowest_free = first;
+}
+
+void weft__space_give(weft__page *first, size_t count) {
+    weft__spin_lock(&lock);
+    for (size_t index = 0; index < count; index++) first[index] = (weft__page){.dirty = true};
+    untake(first - weft__space.pages, count);
+    add(&used, -count);
+    add(&dirty_free, count);
+    weft__spin_unlock(&lock);
+}
+
+static bool can_discard(size_t index) { return !is_taken(index) && weft__space.pages[index].dirty; }
+
+/* States are rewritten when a page is next used, so they can go too, where they fill system pages.
+ */
+static bool discard(size_t first, size_t end) {
+    size_t page = weft__page_size();
+    size_t low = (first * WEFT__PAGE_SLOTS + page - 1) & -page,
+           high = end * WEFT__PAGE_SLOTS & -page;
+    if (low < high) weft__pages_discard(weft__space.states + low, high - low);
+    return weft__pages_discard(weft__space.base + first * WEFT__PAGE, (end - first) * WEFT__PAGE);
+}
+
+/* Each run counts as taken while the system call is made, so that the lock is not held. */
+void weft__space_trim(size_t keep) {
+    weft__thread *thread = weft__thread_self();
+    size_t first = weft__space.extent;
+    while (first > 0 && dirty_free * WEFT__PAGE > keep) {
+        weft__critical_lock(thread, &lock);
+        while (first > 0 && !can_discard(first - 1)) first--;
+        size_t end = first;
+        while (end - first < TRIM_PAGES && first > 0 && can_discard(first - 1)) first--;
+        flip(first, end - first);
+        weft__critical_unlock(thread, &lock);
+
+        bool discarded = first < end && discard(first, end);
+
+        weft__critical_lock(thread, &lock);
+        for (size_t index = first; discarded && index < end; index++)
+            weft__space.pages[index].dirty = false;
+        if (discarded) add(&dirty_free, first - end);
+        untake(first, end - first);
+        weft__critical_unlock(thread, &lock);
+    }
+}
+
+int weft__space_check_object(const void *object) {
+    weft__slot slot = weft__slot_at(&weft__space, (uintptr_t)object);
+    if (slot.page && slot.begin == object) return 0;
+    return weft_fail(WEFT_EINVAL, "%p is not %s collected object", object,
+                     slot.page ? "the start of a" : "a");
+}

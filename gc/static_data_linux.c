@@ -1,0 +1,73 @@
+/* Static data in ELF objects. glibc holds a recursive lock during dl_iterate_phdr, and takes the
+ * same one to list a new object and to unmap an old one. So a pause that runs inside the callback
+ * can walk the list again, and what it finds stays mapped. */
+#include "gc/mark.h"
+#include "gc/static_data.h"
+#include <link.h>
+#include <string.h>
+
+enum { NONE, LINKED, ALL };
+
+static const weft__setting_word choices[] = {{"linked", LINKED}, {"all", ALL}, {"none", NONE}, {0}};
+weft__setting weft__static_roots = {"static_roots", WEFT__SETTING_CHOICE, .words = choices,
+                                    .live = true, .value = LINKED};
+
+typedef struct call {
+    void (*fn)(void *arg);
+    void *arg;
+} call;
+
+static int call_once(struct dl_phdr_info *object, size_t size, void *arg) {
+    (void)object, (void)size;
+    const call *held = arg;
+    held->fn(held->arg);
+    return 1;
+}
+
+void weft__static_data_hold(void (*fn)(void *arg), void *arg) {
+    dl_iterate_phdr(call_once, &(call){fn, arg});
+}
+
+static bool needs_weft(const struct dl_phdr_info *object, const ElfW(Dyn) * dynamic) {
+    uintptr_t strings = 0;
+    for (const ElfW(Dyn) *entry = dynamic; entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == DT_STRTAB) strings = entry->d_un.d_ptr;
+    /* The loader adds the base to this address only where the section is writable. */
+    if (strings < object->dlpi_addr) strings += object->dlpi_addr;
+    for (const ElfW(Dyn) *entry = dynamic; entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == DT_NEEDED &&
+            strstr((const char *)strings + entry->d_un.d_val, "libweft.so"))
+            return true;
+    return false;
+}
+
+/* Either against the shared library, or with the static one inside it. */
+static bool links_weft(const struct dl_phdr_info *object) {
+    for (int index = 0; index < object->dlpi_phnum; index++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[index];
+        uintptr_t begin = object->dlpi_addr + segment->p_vaddr;
+        if (segment->p_type == PT_LOAD && (uintptr_t)choices - begin < segment->p_memsz)
+            return true;
+        if (segment->p_type == PT_DYNAMIC && needs_weft(object, (const ElfW(Dyn) *)begin))
+            return true;
+    }
+    return false;
+}
+
+static int mark_object(struct dl_phdr_info *object, size_t size, void *arg) {
+    (void)size;
+    bool *is_executable = arg; /* it comes first */
+    bool wanted = *is_executable || weft__static_roots.value == ALL || links_weft(object);
+    *is_executable = false;
+    for (int index = 0; wanted && index < object->dlpi_phnum; index++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[index];
+        const char *begin = (const char *)(object->dlpi_addr + segment->p_vaddr);
+        if (segment->p_type == PT_LOAD && (segment->p_flags & PF_W))
+            weft__mark_range(begin, begin + segment->p_memsz);
+    }
+    return 0;
+}
+
+void weft__static_data_mark(void) {
+    if (weft__static_roots.value != NONE) dl_iterate_phdr(mark_object, &(bool){true});
+}

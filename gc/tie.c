@@ -1,0 +1,48 @@
+/* Ties. The list of living ones is added to in critical sections, and read only in pauses. */
+#include "gc/tie.h"
+#include "gc/mark.h"
+#include "gc/space.h"
+#include "sched/world.h"
+#include <weft/sync.h>
+
+static weft__tie *_Atomic living, *_Atomic due;
+static weft_mutex releasing;
+
+int weft__tie_add(weft__tie *tie, void *object, void (*release)(weft__tie *tie)) {
+    int error = weft__space_check_object(object);
+    if (error) return error;
+    weft__thread *thread = weft__thread_self();
+    weft__critical_begin(thread);
+    tie->object = object;
+    tie->release = release;
+    tie->next = atomic_exchange(&living, tie);
+    weft__critical_end(thread);
+    return 0;
+}
+
+bool weft__ties_find_dead(void) {
+    weft__tie *kept = living, *dead = due, *before = dead;
+    for (weft__tie **at = &kept; *at;) {
+        weft__tie *tie = *at;
+        if (!weft__is_unmarked(weft__peek(&tie->object))) {
+            at = &tie->next;
+            continue;
+        }
+        *at = tie->next;
+        tie->object = NULL;
+        tie->next = dead;
+        dead = tie;
+    }
+    living = kept;
+    due = dead;
+    return dead != before;
+}
+
+void weft__ties_release(void) {
+    weft_mutex_lock(&releasing);
+    for (weft__tie *tie = atomic_exchange(&due, NULL), *next; tie; tie = next) {
+        next = tie->next;
+        tie->release(tie);
+    }
+    weft_mutex_unlock(&releasing);
+}

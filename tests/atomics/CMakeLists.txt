@@ -1,0 +1,1 @@
+weft_test(deque deque.c INTERNAL)

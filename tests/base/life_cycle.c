@@ -1,0 +1,207 @@
+/* Starting and stopping the runtime, and faults. Each case has a fresh process. */
+#include "base/sanitizer.h"
+#include "tests/support.h"
+#include <dirent.h>
+#include <pthread.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+static int64_t counter(const char *name) {
+    int64_t value = -1;
+    weft_stat(name, &value);
+    return value;
+}
+
+static int count_entries(const char *path) {
+    DIR *folder = opendir(path);
+    int count = 0;
+    for (const struct dirent *entry; (entry = readdir(folder));) count += entry->d_name[0] != '.';
+    closedir(folder);
+    return count;
+}
+
+static void *receive(void *chan) {
+    void *value = NULL;
+    weft_chan_recv(chan, &value);
+    return value;
+}
+
+static void *echo(void *arg) { return arg; }
+
+static int environment(void) {
+    setenv("WEFT_THREADS", "many", 1);
+    require(weft_init() == WEFT_EINVAL && strstr(weft_last_error(), "WEFT_THREADS is \"many\""));
+    require(weft_spawn(NULL, echo, NULL) == WEFT_EINVAL);
+    setenv("WEFT_THREADS", " 3 ", 1);
+    require(counter("sched.threads") == 3);
+    require(weft_configure("threads", "5") == 0 && weft_init() == 0);
+    require(counter("sched.threads") == 5 && counter("sched.workers") == 5);
+    require(weft_configure("stop_signal", "off") == WEFT_EBUSY);
+    return 0;
+}
+
+static int affinity(void) {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    unsetenv("WEFT_THREADS");
+    require(sched_setaffinity(0, sizeof one, &one) == 0);
+    require(counter("sched.threads") == 1);
+    return 0;
+}
+
+static int nesting(void) {
+    require(weft_gc_alloc(16) && count_entries("/proc/self/task") <= 1 + WEFT__TSAN);
+    require(weft_init() == 0 && weft_init() == 0);
+    weft_chan *chan;
+    weft_task *task;
+    require(weft_chan_new(&chan, 0) == 0 && weft_spawn(&task, receive, chan) == 0);
+    require(weft_shutdown() == 0 && counter("sched.workers") > 0);
+    require(weft_shutdown() == WEFT_EBUSY && strstr(weft_last_error(), "1 task has not finished"));
+    require(weft_chan_send(chan, chan) == 0 && weft_wait(task, NULL) == 0);
+    require(weft_shutdown() == 0 && counter("sched.workers") == 0);
+    weft_chan_free(chan);
+    return 0;
+}
+
+static int shut_down_in_body(int64_t begin, int64_t end, void *arg) {
+    (void)begin, (void)end, (void)arg;
+    return weft_shutdown();
+}
+
+static void count_call(void *object, void *calls) {
+    (void)object;
+    ++*(atomic_int *)calls;
+}
+
+static int restarts(void) {
+    static atomic_int finalized;
+    long *kept = weft_gc_alloc(sizeof *kept);
+    *kept = 42;
+    int descriptors = 0;
+    for (int round = 0; round < 30; round++) {
+        require(weft_for(0, 1, shut_down_in_body, NULL) == WEFT_EBUSY);
+        weft_task *task;
+        void *result;
+        require(weft_spawn(&task, echo, kept) == 0 && weft_wait(task, &result) == 0 &&
+                result == kept);
+        for (int index = 0; index < 10; index++)
+            require(weft_gc_finalize(weft_gc_alloc(16), count_call, &finalized) == 0);
+        weft_gc_collect();
+        require(weft_shutdown() == 0 && counter("sched.workers") == 0);
+        if (round == 0) descriptors = count_entries("/proc/self/fd");
+    }
+    require(*kept == 42 && finalized > 200 && count_entries("/proc/self/fd") == descriptors);
+    return 0;
+}
+
+static void *spawn_often(void *failures) {
+    for (intptr_t round = 1; round < 3000; round++) {
+        weft_task *task;
+        void *result = NULL;
+        if (weft_spawn(&task, echo, as_pointer(round)) || weft_wait(task, &result) ||
+            result != as_pointer(round))
+            ++*(atomic_int *)failures;
+    }
+    return NULL;
+}
+
+static int shutdown_beside_spawns(void) {
+    atomic_int failures = 0;
+    pthread_t other;
+    pthread_create(&other, NULL, spawn_often, &failures);
+    while (pthread_tryjoin_np(other, NULL) != 0) {
+        int error = weft_shutdown();
+        require(error == 0 || error == WEFT_EBUSY);
+    }
+    require(failures == 0);
+    return 0;
+}
+
+static void *sleep_long(void *unused) {
+    weft_sleep(3600000 * MILLISECOND);
+    return unused;
+}
+
+static int idling(void) {
+    require(weft_spawn(NULL, sleep_long, NULL) == 0 && weft_sleep(100 * MILLISECOND) == 0);
+    struct rusage before, after;
+    getrusage(RUSAGE_SELF, &before);
+    weft_sleep(300 * MILLISECOND);
+    getrusage(RUSAGE_SELF, &after);
+    require(after.ru_nvcsw - before.ru_nvcsw < 30);
+    return 0;
+}
+
+static volatile bool bottomless = true;
+
+static void *recurse(void *above) {
+    void *volatile frame[64] = {above};
+    if (bottomless) frame[1] = recurse(frame[0]);
+    return frame[1];
+}
+
+static int overflow(void) {
+    weft_task *task;
+    weft_task_options options = {sizeof options, .name = "deep\none"};
+    require(weft_spawn_with(&task, recurse, NULL, &options) == 0);
+    return weft_wait(task, NULL);
+}
+
+static char *host_page;
+
+static void unprotect(int number, siginfo_t *info, void *context) {
+    (void)number, (void)context;
+    if (info->si_addr == host_page) mprotect(host_page, 1, PROT_READ | PROT_WRITE);
+}
+
+static void *touch(void *page) {
+    *(volatile char *)page = 1;
+    return page;
+}
+
+static int fault(void) {
+    host_page = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    weft_task *task;
+    require(weft_spawn(&task, touch, host_page) == 0 && weft_wait(task, NULL) == 0);
+    require(*host_page == 1);
+    return 0;
+}
+
+static int handled_fault(void) {
+    sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = unprotect, .sa_flags = SA_SIGINFO},
+              NULL);
+    return fault();
+}
+
+static void passes(void **state) { assert_passes_apart((int (*)(void)) * state); }
+
+static void an_overflow_names_the_task_and_the_setting(void **state) {
+    (void)state;
+    outcome result = run_apart(overflow);
+    assert_true(WIFSIGNALED(result.status));
+    assert_non_null(strstr(result.errors, "stack overflow in task \"deep one\""));
+    assert_non_null(strstr(result.errors, "raise the stack_size setting"));
+}
+
+static void an_unhandled_fault_kills_as_usual(void **state) {
+    (void)state;
+    outcome result = run_apart(fault);
+    assert_true(WIFSIGNALED(result.status) && WTERMSIG(result.status) == SIGSEGV);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        {"the environment is read, and a call wins", passes, .initial_state = environment},
+        {"threads follows the affinity mask", passes, .initial_state = affinity},
+        {"init and shutdown nest", passes, .initial_state = nesting},
+        {"restarts keep objects and leak no descriptor", passes, .initial_state = restarts},
+        {"a shutdown never strands a spawn", passes, .initial_state = shutdown_beside_spawns},
+        {"an idle runtime does not wake", passes, .initial_state = idling},
+        {"the host's handler gets its faults", passes, .initial_state = handled_fault},
+        cmocka_unit_test(an_overflow_names_the_task_and_the_setting),
+        cmocka_unit_test(an_unhandled_fault_kills_as_usual),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

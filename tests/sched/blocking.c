@@ -1,0 +1,134 @@
+/* Pinned tasks and blocking regions. */
+#include "tests/support.h"
+#include <errno.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+
+enum { TASKS = 20 };
+
+static void run_tasks(void *(*fn)(void *), void *arg) {
+    weft_task *tasks[TASKS];
+    for (int index = 0; index < TASKS; index++) assert_ok(weft_spawn(&tasks[index], fn, arg));
+    for (int index = 0; index < TASKS; index++) {
+        void *right;
+        assert_ok(weft_wait(tasks[index], &right));
+        assert_true(right);
+    }
+}
+
+static _Thread_local void *owner;
+
+static void *wait_while_pinned(void *arrived) {
+    bool right = weft_pin() == 0 && weft_pin() == 0;
+    long thread = syscall(SYS_gettid);
+    owner = &thread;
+    weft_unpin();
+    ++*(atomic_int *)arrived;
+    for (int round = 0; *(atomic_int *)arrived < TASKS || round < 20; round++) {
+        if (round % 2)
+            weft_sleep(10000);
+        else
+            weft_yield();
+        right &= syscall(SYS_gettid) == thread && owner == &thread;
+    }
+    owner = NULL;
+    weft_unpin();
+    return as_pointer(right && weft_thread_detach() == WEFT_EBUSY);
+}
+
+static void a_pinned_task_has_its_thread_to_itself(void **state) {
+    (void)state;
+    run_tasks(wait_while_pinned, &(atomic_int){0});
+}
+
+static pthread_barrier_t barrier;
+static atomic_int running, too_many;
+
+static void meet_and_set_errno(void *unused) {
+    (void)unused;
+    pthread_barrier_wait(&barrier);
+    errno = EDOM;
+}
+
+static void *block_until_all_do(void *threads) {
+    long thread = syscall(SYS_gettid);
+    bool right = weft_blocking(meet_and_set_errno, NULL) == 0 && errno == EDOM;
+    too_many += ++running > (intptr_t)threads;
+    usleep(300);
+    running--;
+    return as_pointer(right && syscall(SYS_gettid) == thread);
+}
+
+static void a_blocked_task_gives_up_its_core_and_waits_for_one(void **state) {
+    (void)state;
+    pthread_barrier_init(&barrier, NULL, TASKS);
+    run_tasks(block_until_all_do, as_pointer(stat_of("sched.threads")));
+    pthread_barrier_destroy(&barrier);
+    assert_int_equal(too_many, 0);
+}
+
+static void *twice(void *number) { return as_pointer(2 * (intptr_t)number); }
+
+static void nap(void *interrupted) { *(int *)interrupted += usleep(100) != 0; }
+
+static void call_weft(void *right) {
+    weft_task *task;
+    void *result = NULL;
+    int interrupted = 0;
+    nap(&interrupted);
+    if (weft_spawn(&task, twice, as_pointer(21)) == 0) weft_wait(task, &result);
+    weft_gc_collect();
+    weft_blocking(nap, &interrupted);
+    nap(&interrupted);
+    *(bool *)right = result == as_pointer(42) && interrupted == 0;
+}
+
+static void *call_weft_in_region(void *unused) {
+    (void)unused;
+    bool right = true;
+    for (int round = 0; round < 5 && right; round++) weft_blocking(call_weft, &right);
+    return as_pointer(right);
+}
+
+static void a_region_may_call_weft_and_is_never_interrupted(void **state) {
+    (void)state;
+    run_tasks(call_weft_in_region, NULL);
+    assert_true(call_weft_in_region(NULL));
+}
+
+static void *wait_and_flag(void *chan) {
+    void *flag;
+    if (weft_chan_recv(chan, &flag) == 0) *(atomic_bool *)flag = true;
+    return NULL;
+}
+
+static void *wake_and_keep_busy(void *chan) {
+    atomic_bool flag = false;
+    weft_sleep(2 * MILLISECOND);
+    weft_chan_send(chan, &flag);
+    while (!flag) sched_yield();
+    return NULL;
+}
+
+static void a_woken_task_leaves_a_waker_that_stays_busy(void **state) {
+    (void)state;
+    if (stat_of("sched.threads") == 1) return; /* there is nowhere for it to go */
+    weft_chan *chan;
+    weft_task *woken, *waker;
+    assert_ok(weft_chan_new(&chan, 1));
+    assert_ok(weft_spawn(&woken, wait_and_flag, chan));
+    assert_ok(weft_spawn(&waker, wake_and_keep_busy, chan));
+    assert_ok(weft_wait_until(woken, NULL, weft_now() + 30000 * MILLISECOND));
+    assert_ok(weft_wait(waker, NULL));
+    weft_chan_free(chan);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_pinned_task_has_its_thread_to_itself),
+        cmocka_unit_test(a_blocked_task_gives_up_its_core_and_waits_for_one),
+        cmocka_unit_test(a_region_may_call_weft_and_is_never_interrupted),
+        cmocka_unit_test(a_woken_task_leaves_a_waker_that_stays_busy),
+    };
+    return run_at_each_thread_count(tests);
+}

@@ -1,0 +1,207 @@
+/* Spawning, waiting, sleeping, yielding and task-locals. */
+#include "tests/support.h"
+#include <fenv.h>
+
+static void *twice(void *number) { return as_pointer(2 * (intptr_t)number); }
+
+static void *count_leaves(void *depth) {
+    if (!depth) return as_pointer(1);
+    weft_task *children[4];
+    intptr_t sum = 0;
+    for (int index = 0; index < 4; index++)
+        if (weft_spawn(&children[index], count_leaves, (char *)depth - 1)) return NULL;
+    for (int index = 0; index < 4; index++) {
+        void *part = NULL;
+        weft_wait(children[index], &part);
+        sum += (intptr_t)part;
+    }
+    return as_pointer(sum);
+}
+
+static void *run_task(void *(*fn)(void *), void *arg) {
+    weft_task *task;
+    void *result;
+    assert_ok(weft_spawn(&task, fn, arg));
+    assert_ok(weft_wait(task, &result));
+    return result;
+}
+
+static void a_tree_of_tasks_adds_up(void **state) {
+    (void)state;
+    assert_ptr_equal(run_task(count_leaves, as_pointer(6)), as_pointer(4096));
+    assert_int_equal(stat_of("sched.tasks"), 0);
+}
+
+static void more_tasks_than_a_deque_holds_all_run(void **state) {
+    (void)state;
+    static weft_task *tasks[5000];
+    for (intptr_t index = 0; index < 5000; index++)
+        assert_ok(weft_spawn(&tasks[index], twice, as_pointer(index)));
+    for (intptr_t index = 0; index < 5000; index++) {
+        void *result;
+        assert_ok(weft_wait(tasks[index], &result));
+        assert_ptr_equal(result, as_pointer(2 * index));
+    }
+}
+
+static void *relay(void *chan) {
+    void *value = NULL;
+    weft_chan_recv(chan, &value);
+    return value;
+}
+
+static void *send_one(void *chan) { return as_pointer(weft_chan_send(chan, as_pointer(1))); }
+
+static void a_timed_out_wait_keeps_the_handle(void **state) {
+    (void)state;
+    weft_chan *chan;
+    weft_task *task;
+    void *result;
+    assert_ok(weft_chan_new(&chan, 0));
+    assert_ok(weft_spawn(&task, relay, chan));
+    assert_fails(weft_wait_until(task, &result, weft_now() + MILLISECOND), WEFT_ETIMEDOUT,
+                 "deadline");
+    assert_ok(weft_spawn(NULL, send_one, chan));
+    assert_ok(weft_wait(task, &result));
+    assert_ptr_equal(result, as_pointer(1));
+
+    assert_ok(weft_spawn(&task, send_one, chan));
+    weft_detach(task);
+    assert_ok(weft_chan_recv(chan, NULL));
+    while (stat_of("sched.tasks") > 0) weft_yield();
+    weft_chan_free(chan);
+}
+
+static void misuse_is_an_error(void **state) {
+    (void)state;
+    assert_fails(weft_spawn(NULL, NULL, NULL), WEFT_EINVAL, "function");
+    assert_fails(weft_wait(NULL, NULL), WEFT_EINVAL, "no task");
+    weft_task_options unsized = {0};
+    assert_fails(weft_spawn_with(NULL, twice, NULL, &unsized), WEFT_EINVAL,
+                 "sizeof(weft_task_options)");
+    struct {
+        weft_task_options known;
+        long newer;
+    } later = {{sizeof later}, 1};
+    assert_fails(weft_spawn_with(NULL, twice, NULL, &later.known), WEFT_ENOTSUP, "lacks");
+    later.newer = 0;
+    weft_task *task;
+    assert_ok(weft_spawn_with(&task, twice, NULL, &later.known));
+    assert_ok(weft_wait(task, NULL));
+    assert_fails(weft_wait(task, NULL), WEFT_EINVAL, "released");
+}
+
+static void *wakes_in_time(void *length) {
+    uint64_t deadline = weft_now() + (uintptr_t)length;
+    return as_pointer(weft_sleep_until(deadline) == 0 && weft_now() >= deadline);
+}
+
+static void no_sleeper_wakes_early_or_never(void **state) {
+    (void)state;
+    weft_task *tasks[300];
+    for (intptr_t index = 0; index < 300; index++)
+        assert_ok(weft_spawn(&tasks[index], wakes_in_time, as_pointer(index * 7919 % 300 * 50000)));
+    for (int index = 0; index < 300; index++) {
+        void *in_time;
+        assert_ok(weft_wait(tasks[index], &in_time));
+        assert_true(in_time);
+    }
+}
+
+static void *yield_until_all_arrive(void *arrived) {
+    ++*(atomic_int *)arrived;
+    while (*(atomic_int *)arrived < 20) weft_yield();
+    return NULL;
+}
+
+static void yielding_lets_every_other_task_run(void **state) {
+    (void)state;
+    atomic_int arrived = 0;
+    weft_task *tasks[20];
+    for (int index = 0; index < 20; index++)
+        assert_ok(weft_spawn(&tasks[index], yield_until_all_arrive, &arrived));
+    for (int index = 0; index < 20; index++) assert_ok(weft_wait(tasks[index], NULL));
+    assert_int_equal(arrived, 20);
+}
+
+static atomic_long destroyed;
+
+static void destroy(void *value) {
+    weft_sleep(1000);
+    destroyed += (intptr_t)value;
+}
+
+static const weft_local keys[5] = {{destroy}, {destroy}, {destroy}, {destroy}, {destroy}};
+
+static void *keep_own_state(void *number) {
+    bool right = !weft_local_get(&keys[0]) && !*weft_last_error();
+    int rounding = (intptr_t)number % 2 ? FE_UPWARD : FE_DOWNWARD;
+    fesetround(rounding);
+    for (int key = 0; key < 5; key++) right &= weft_local_set(&keys[key], number) == 0;
+    weft_fail(WEFT_EIO, "%ld", (long)number);
+    for (int round = 0; round < 10; round++) weft_sleep(10000);
+    for (int key = 0; key < 5; key++) right &= weft_local_get(&keys[key]) == number;
+    return as_pointer(right && strtol(weft_last_error(), NULL, 10) == (long)number &&
+                      fegetround() == rounding);
+}
+
+static void *read_rounding(void *unused) {
+    (void)unused;
+    return as_pointer(fegetround());
+}
+
+static void locals_errors_and_rounding_follow_the_task(void **state) {
+    (void)state;
+    destroyed = 0;
+    weft_task *tasks[40];
+    for (intptr_t index = 0; index < 40; index++)
+        assert_ok(weft_spawn(&tasks[index], keep_own_state, as_pointer(index + 1)));
+    for (int index = 0; index < 40; index++) {
+        void *right;
+        assert_ok(weft_wait(tasks[index], &right));
+        assert_true(right);
+    }
+    assert_int_equal(destroyed, 5 * 40 * 41 / 2);
+    assert_ptr_equal(run_task(read_rounding, NULL), as_pointer(FE_TONEAREST));
+}
+
+static void a_dump_says_what_each_task_waits_for(void **state) {
+    (void)state;
+    weft_chan *chan;
+    weft_task *task;
+    assert_ok(weft_chan_new(&chan, 0));
+    assert_ok(
+        weft_spawn_with(&task, relay, chan,
+                        &(weft_task_options){sizeof(weft_task_options), .name = "100%s reader"}));
+    char wanted[100], text[1000] = "";
+    snprintf(wanted, sizeof wanted, "\"100%%s reader\": waiting for a sender on channel %p\n",
+             (void *)chan);
+    int ends[2];
+    assert_int_equal(pipe(ends), 0);
+    while (!strstr(text, "reader\": waiting")) {
+        assert_ok(weft_dump_tasks(ends[1]));
+        ssize_t length = read(ends[0], text, sizeof text - 1);
+        assert_true(length > 0);
+        text[length] = '\0';
+    }
+    assert_non_null(strstr(text, wanted));
+    close(ends[0]);
+    close(ends[1]);
+    weft_chan_close(chan);
+    assert_ok(weft_wait(task, NULL));
+    weft_chan_free(chan);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_tree_of_tasks_adds_up),
+        cmocka_unit_test(more_tasks_than_a_deque_holds_all_run),
+        cmocka_unit_test(a_timed_out_wait_keeps_the_handle),
+        cmocka_unit_test(misuse_is_an_error),
+        cmocka_unit_test(no_sleeper_wakes_early_or_never),
+        cmocka_unit_test(yielding_lets_every_other_task_run),
+        cmocka_unit_test(locals_errors_and_rounding_follow_the_task),
+        cmocka_unit_test(a_dump_says_what_each_task_waits_for),
+    };
+    return run_at_each_thread_count(tests);
+}
