@@ -1,0 +1,62 @@
+/* Executable memory on Linux. No mapping ever gains the right to execute, so it also works where
+ * the kernel forbids that (PR_SET_MDWE). */
+#include "base/code.h"
+#include "base/memory.h"
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <weft/error.h>
+
+static int refuse(const char *step) {
+    bool forbidden = errno == EACCES || errno == EPERM || errno == ENOSYS;
+    return weft_fail(forbidden ? WEFT_ENOTSUP : WEFT_ENOMEM, "cannot %s executable code: %s", step,
+                     strerror(errno));
+}
+
+/* A host may close every descriptor, as a daemon does, and open a file of its own in that place. */
+static bool is_open(const weft__code *code) {
+    struct stat file;
+    return code->inode && fstat(code->descriptor, &file) == 0 && file.st_dev == code->device &&
+           file.st_ino == code->inode;
+}
+
+static int make_file(weft__code *code, const char *contents) {
+    int descriptor = memfd_create("weft-code", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (descriptor < 0) return refuse("make a file for");
+    struct stat file;
+    errno = ENOSPC; /* what a short write means */
+    if (write(descriptor, contents, code->size) != (ssize_t)code->size ||
+        fcntl(descriptor, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) ||
+        fstat(descriptor, &file)) {
+        int error = refuse("write and seal");
+        close(descriptor);
+        return error;
+    }
+    code->descriptor = descriptor;
+    code->device = file.st_dev;
+    code->inode = file.st_ino;
+    return 0;
+}
+
+static int open_file(weft__code *code) {
+    char *contents = weft__alloc(code->size);
+    if (!contents) return WEFT_ENOMEM;
+    for (size_t at = 0; at < code->size; at += code->pattern_size)
+        memcpy(contents + at, code->pattern, code->pattern_size);
+    int error = make_file(code, contents);
+    weft__free(contents);
+    return error;
+}
+
+int weft__code_map(weft__code *code, void *begin) {
+    int error = is_open(code) ? 0 : open_file(code);
+    if (error) return error;
+    /* Private, because before Linux 6.7 a sealed file has no shared mappings, even to read. */
+    if (mmap(begin, code->size, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED, code->descriptor,
+             0) == MAP_FAILED)
+        return refuse("map");
+    return 0;
+}
