@@ -11,6 +11,7 @@ add_subdirectory(atomics)
 add_subdirectory(base)
 add_subdirectory(sched)
 add_subdirectory(gc)
+add_subdirectory(trampolines)
 
 if(WEFT_BUILD_TESTS)
   enable_testing()

@@ -15,3 +15,4 @@ function(stress_scenario name)
 endfunction()
 
 # In the order in which they are listed and run, with threaded-training first.
+stress_scenario(trampoline-allocator)

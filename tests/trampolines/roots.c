@@ -1,0 +1,131 @@
+/* cfunctions and the collector. A stale word on a stack may keep any one object alive, so these
+ * make many, and expect all of them to live or nearly all to die. */
+#include "helpers.h"
+
+enum { COUNT = 1000, STRAGGLERS = 50 };
+
+typedef int64_t reader(void);
+
+static weft_fn codes[COUNT];
+static weft_gc_weak *weaks[COUNT];
+
+static int64_t read_value(const int64_t *closure) { return *closure; }
+static int64_t read_negated(const int64_t *closure) { return -*closure; }
+
+static int64_t *new_closure(int64_t value) {
+    int64_t *closure = weft_gc_alloc_data(sizeof *closure);
+    *closure = value;
+    return closure;
+}
+
+static weft_fn tie(const char *text, int64_t (*target)(const int64_t *), void *closure,
+                   unsigned flags) {
+    weft_fn code = NULL;
+    assert_ok(weft_cfunction_tie(&code, signature_of(text), (weft_fn)target, closure, flags));
+    return code;
+}
+
+/* Twice, since an object with a finalizer is gone for good only in the collection after it ran. */
+static void collect(void) {
+    for (int i = 0; i < 2; i++) {
+        weft_gc_collect();
+        assert_ok(weft_gc_wait_finalizers());
+    }
+}
+
+static int survivors(void) {
+    collect();
+    int count = 0;
+    for (int i = 0; i < COUNT; i++) count += weft_gc_weak_get(weaks[i]) != NULL;
+    return count;
+}
+
+static void a_context_is_a_root_until_it_is_freed(void **state) {
+    (void)state;
+    for (int i = 0; i < COUNT; i++) {
+        int64_t *closure = new_closure(i);
+        weaks[i] = weft_gc_weak_new(closure);
+        codes[i] = cfunction_of("i64()", (weft_fn)read_value, closure, i % 2 * WEFT_CFUNCTION_RAW);
+    }
+    assert_int_equal(survivors(), COUNT);
+    for (int i = 0; i < COUNT; i++) assert_int_equal(((reader *)codes[i])(), i);
+    for (int i = 0; i < COUNT; i++) assert_ok(weft_cfunction_free(codes[i]));
+    assert_in_range(survivors(), 0, STRAGGLERS);
+}
+
+static void the_same_request_gives_the_same_pointer(void **state) {
+    (void)state;
+    int64_t *closure = new_closure(5);
+    weft_fn code = tie("i64()", read_value, closure, 0);
+    collect();
+    assert_ptr_equal(tie("i64()", read_value, closure, 0), code);
+    assert_ptr_not_equal(tie("u64()", read_value, closure, 0), code);
+    assert_ptr_not_equal(tie("i64()", read_value, closure, WEFT_CFUNCTION_RAW), code);
+    assert_ptr_not_equal(tie("i64()", read_value, new_closure(5), 0), code);
+    assert_int_equal(((reader *)tie("i64()", read_negated, closure, 0))(), -5);
+    assert_fails(weft_cfunction_free(code), WEFT_EINVAL, "is tied");
+    assert_int_equal(((reader *)code)(), 5);
+    weft_gc_keep_alive(closure);
+}
+
+static void only_a_collected_object_can_be_tied(void **state) {
+    const weft_signature *signature = signature_of("i64()");
+    void *others[] = {NULL, state, (char *)new_closure(1) + 1};
+    weft_fn code = NULL;
+    for (int i = 0; i < 3; i++)
+        assert_fails(weft_cfunction_tie(&code, signature, (weft_fn)read_value, others[i], 0),
+                     WEFT_EINVAL, "object");
+    assert_null(code);
+}
+
+/* Later passes put new objects at the addresses of dead ones whose slots are not yet freed. */
+static void a_tied_cfunction_goes_with_its_object(void **state) {
+    (void)state;
+    static int64_t *kept[COUNT];
+    int64_t live = counter("cfunction.live");
+    for (int pass = 0; pass < 20; pass++) {
+        for (int i = 0; i < COUNT; i++) {
+            kept[i] = new_closure(pass * COUNT + i);
+            weaks[i] = weft_gc_weak_new(kept[i]);
+            codes[i] = tie("i64()", read_value, kept[i], 0);
+        }
+        weft_gc_collect();
+        for (int i = 0; i < COUNT; i++) {
+            assert_ptr_equal(tie("i64()", read_value, kept[i], 0), codes[i]);
+            assert_int_equal(((reader *)codes[i])(), pass * COUNT + i);
+        }
+    }
+    memset(kept, 0, sizeof kept);
+    assert_in_range(survivors(), 0, STRAGGLERS);
+    assert_in_range(counter("cfunction.live"), 0, live + STRAGGLERS);
+}
+
+static _Atomic int calls_from_finalizers;
+
+static void call_own_cfunction(void *closure, void *code) {
+    calls_from_finalizers += ((reader *)code)() == *(int64_t *)closure;
+}
+
+static void a_finalizer_can_still_call_it(void **state) {
+    (void)state;
+    int64_t live = counter("cfunction.live");
+    for (int i = 0; i < COUNT; i++) {
+        int64_t *closure = new_closure(i);
+        weft_fn code = tie("i64()", read_value, closure, 0);
+        assert_ok(weft_gc_finalize(closure, call_own_cfunction, (void *)code));
+    }
+    collect();
+    assert_in_range(calls_from_finalizers, COUNT - STRAGGLERS, COUNT);
+    assert_in_range(counter("cfunction.live"), 0, live + STRAGGLERS);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_context_is_a_root_until_it_is_freed),
+        cmocka_unit_test(the_same_request_gives_the_same_pointer),
+        cmocka_unit_test(only_a_collected_object_can_be_tied),
+        cmocka_unit_test(a_tied_cfunction_goes_with_its_object),
+        cmocka_unit_test(a_finalizer_can_still_call_it),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

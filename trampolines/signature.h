@@ -1,0 +1,17 @@
+/* A parsed signature. It never changes and is never freed, so any thread may read it. */
+#pragma once
+#include "trampolines/abi.h"
+#include "trampolines/hash.h"
+
+typedef struct weft__type {
+    const char *name;
+    bool is_float;
+} weft__type;
+
+struct weft_signature {
+    weft__hash_entry entry;
+    weft__layout layout;
+    const weft__type *result;
+    size_t count;
+    const weft__type *arguments[];
+};
