@@ -5,6 +5,7 @@ project(weft VERSION 0.1.0 LANGUAGES C ASM
 include(cmake/options.cmake)
 include(cmake/library.cmake)
 include(cmake/install.cmake)
+include(cmake/stand_in.cmake)
 
 # The layers, lowest first. Each may include only those before it.
 add_subdirectory(atomics)
@@ -12,6 +13,7 @@ add_subdirectory(base)
 add_subdirectory(sched)
 add_subdirectory(gc)
 add_subdirectory(trampolines)
+add_subdirectory(cuda_ctx)
 
 if(WEFT_BUILD_TESTS)
   enable_testing()

@@ -1,6 +1,7 @@
 /* The GPU. Each task has a stream of its own, which follows it between threads. Calls queue work on
  * it and return; those that wait suspend only the task. Arrays remember who read and wrote them, so
- * tasks share them with no events. */
+ * tasks share them with no events. After a shutdown, older arrays, kernels and graphs give
+ * WEFT_ECLOSED. */
 #pragma once
 #include <weft/api.h>
 
@@ -24,11 +25,12 @@ WEFT_API int weft_gpu_sync(void);
 
 typedef struct weft_gpu_array weft_gpu_array;
 WEFT_API int weft_gpu_array_new(weft_gpu_array **array, size_t size); /* not zeroed; may collect */
-/* A part of an array, which it keeps alive. */
+/* A part of an array, which it keeps alive. Work on separate parts is not ordered. */
 WEFT_API int weft_gpu_array_view(weft_gpu_array **view, weft_gpu_array *array, size_t offset,
                                  size_t size);
 WEFT_API size_t weft_gpu_array_size(const weft_gpu_array *array);
-/* Gives the memory back early, after the work already queued on it. Later use is an error. */
+/* Gives the memory back early, after the work already queued on it. Later use is an error, also
+ * through a view or a graph. A view cannot be freed, and NULL is ignored. */
 WEFT_API int weft_gpu_array_free(weft_gpu_array *array);
 
 /* source may be reused as soon as this returns. */
@@ -62,6 +64,7 @@ typedef struct weft_gpu_arg {
     const void *value;     /* points at a value of the parameter's type */
 } weft_gpu_arg;
 
+enum { WEFT_GPU_MAX_ARGS = 64 };
 WEFT_API int weft_gpu_launch(const weft_gpu_kernel *kernel, const weft_gpu_shape *shape,
                              const weft_gpu_arg *args, size_t count);
 
@@ -71,7 +74,7 @@ WEFT_API int weft_gpu_launch(const weft_gpu_kernel *kernel, const weft_gpu_shape
 typedef struct weft_gpu_matrix {
     weft_gpu_array *array;
     size_t offset;       /* of its first element */
-    size_t row_stride;   /* between rows as they are stored */
+    size_t row_stride;   /* between rows as they are stored; 0 if they have no gaps */
     size_t batch_stride; /* between the matrices of a batch; 0 shares one input among all */
     bool transposed;     /* inputs only: use the transpose of what is stored */
 } weft_gpu_matrix;
@@ -91,6 +94,7 @@ WEFT_API int weft_gpu_gemm(const weft_gpu_product *product);
 
 typedef struct weft_gpu_graph weft_gpu_graph; /* collected; keeps its arrays alive */
 /* Records the launches, fills and products that record makes on this task, without running them.
- * A nonzero result from record is returned, and makes no graph. */
+ * A nonzero result from record is returned, and makes no graph. Copies, waits and other
+ * graphs cannot be recorded. */
 WEFT_API int weft_gpu_graph_new(weft_gpu_graph **graph, int (*record)(void *arg), void *arg);
 WEFT_API int weft_gpu_graph_launch(weft_gpu_graph *graph);

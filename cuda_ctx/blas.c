@@ -1,0 +1,142 @@
+/* Matrix products through cuBLAS, which is loaded at the first one. Each stream has a handle.
+ *
+ * cuBLAS gets its workspace from Weft, always of one size: it then allocates nothing inside a
+ * graph, and picks the same algorithm, with the same rounding, on every stream. */
+#include "cuda_ctx/queue.h"
+#include <limits.h>
+#include <weft/error.h>
+
+enum { WORKSPACE_SIZE = 4 << 20 };
+enum { A, B, C, WORKSPACE };
+
+typedef struct multiplication {
+    const weft_gpu_product *product;
+    int batch;
+    weft__access accesses[WORKSPACE + 1];
+    int row_strides[C + 1];
+    weft__cu_blas blas;
+    weft__cu_address workspace;
+} multiplication;
+
+static int check_blas(weft__cu_result result, const char *doing) {
+    if (!result) return 0;
+    return weft_fail(result == WEFT__CU_BLAS_ALLOC_FAILED ? WEFT_ENOMEM : WEFT_EGPU,
+                     "%s: %s (cuBLAS error %u)", doing, weft__cu.cublasGetStatusString(result),
+                     result);
+}
+
+static int create_handle(void *stream) {
+    weft__cu_blas blas;
+    int error = check_blas(weft__cu.cublasCreate_v2(&blas), "starting cuBLAS");
+    if (!error) ((weft__stream *)stream)->blas = blas;
+    return error;
+}
+
+static int attempt_handle(void *stream) { return weft__device_run_blocking(create_handle, stream); }
+
+static int equip(weft__queue *queue, multiplication *job) {
+    weft__stream *stream = queue->stream;
+    weft__recording *recording = queue->recording;
+    int error = weft__cu_require(WEFT__CU_BLAS);
+    if (!error && !stream->blas) error = weft__memory_retry(attempt_handle, stream);
+    if (error) return error;
+    job->blas = stream->blas;
+    if (!recording) {
+        if (!stream->workspace)
+            error = weft__memory_new_private(&stream->workspace, WORKSPACE_SIZE, stream);
+        job->workspace = stream->workspace;
+        return error;
+    }
+    if (!recording->workspace) error = weft_gpu_array_new(&recording->workspace, WORKSPACE_SIZE);
+    if (error) return error;
+    job->accesses[WORKSPACE] = weft__array_access(recording->workspace, 0, WORKSPACE_SIZE, true);
+    job->workspace = weft__access_address(&job->accesses[WORKSPACE]);
+    return 0;
+}
+
+/* Checks that a matrix of the given shape, as the product sees it, lies inside its array. */
+static int take_matrix(multiplication *job, int which, const weft_gpu_matrix *matrix, int rows,
+                       int columns) {
+    char name = "abc"[which];
+    weft_gpu_array *array = matrix->array;
+    if (!array) return weft_fail(WEFT_EINVAL, "matrix %c has no array", name);
+    if (array->offset % sizeof(float))
+        return weft_fail(WEFT_EINVAL, "matrix %c is in a view that is not aligned for floats",
+                         name);
+    size_t height = (size_t)(matrix->transposed ? columns : rows);
+    size_t width = (size_t)(matrix->transposed ? rows : columns);
+    size_t stride = matrix->row_stride ? matrix->row_stride : width;
+    if (stride < width || stride > INT_MAX)
+        return weft_fail(WEFT_EINVAL, "matrix %c has rows of %zu, but a row_stride of %zu", name,
+                         width, stride);
+    size_t count, room = array->size / sizeof(float);
+    if (__builtin_mul_overflow((size_t)job->batch - 1, matrix->batch_stride, &count) ||
+        __builtin_add_overflow(count, (height - 1) * stride + width, &count) ||
+        matrix->offset > room || count > room - matrix->offset)
+        return weft_fail(WEFT_EINVAL, "matrix %c reaches past the %zu floats of its array", name,
+                         room);
+    job->row_strides[which] = (int)stride;
+    job->accesses[which] = weft__array_access(array, matrix->offset * sizeof(float),
+                                              count * sizeof(float), which == C);
+    return 0;
+}
+
+static int take_product(multiplication *job, const weft_gpu_product *product) {
+    if (!product || product->size != sizeof *product)
+        return weft_fail(WEFT_EINVAL, "weft_gpu_gemm needs a weft_gpu_product with its size set");
+    int m = product->m, n = product->n, k = product->k;
+    if (m < 1 || n < 1 || k < 1 || product->batch < 0)
+        return weft_fail(WEFT_EINVAL, "a product cannot have m %d, n %d, k %d and a batch of %d", m,
+                         n, k, product->batch);
+    if (product->c.transposed) return weft_fail(WEFT_EINVAL, "matrix c cannot be transposed");
+    if (product->batch > 1 && !product->c.batch_stride)
+        return weft_fail(WEFT_EINVAL, "matrix c needs a batch_stride in a batch");
+    job->product = product;
+    job->batch = product->batch ? product->batch : 1;
+    int error = take_matrix(job, A, &product->a, m, k);
+    if (!error) error = take_matrix(job, B, &product->b, k, n);
+    return error ? error : take_matrix(job, C, &product->c, m, n);
+}
+
+/* cuBLAS is column-major, and so sees each matrix transposed: it is asked for c' = b' a'. */
+static weft__cu_result multiply(const multiplication *job) {
+    const weft_gpu_product *product = job->product;
+    const void *a = (void *)weft__access_address(&job->accesses[A]);
+    const void *b = (void *)weft__access_address(&job->accesses[B]);
+    void *c = (void *)weft__access_address(&job->accesses[C]);
+    const int *strides = job->row_strides;
+    unsigned type = WEFT__CU_BLAS_FLOAT;
+    unsigned compute = product->tf32 ? WEFT__CU_BLAS_COMPUTE_TF32 : WEFT__CU_BLAS_COMPUTE_FLOAT;
+    if (job->batch == 1)
+        return weft__cu.cublasGemmEx(job->blas, product->b.transposed, product->a.transposed,
+                                     product->n, product->m, product->k, &product->alpha, b, type,
+                                     strides[B], a, type, strides[A], &product->beta, c, type,
+                                     strides[C], compute, WEFT__CU_BLAS_ANY_ALGORITHM);
+    return weft__cu.cublasGemmStridedBatchedEx(
+        job->blas, product->b.transposed, product->a.transposed, product->n, product->m, product->k,
+        &product->alpha, b, type, strides[B], (long long)product->b.batch_stride, a, type,
+        strides[A], (long long)product->a.batch_stride, &product->beta, c, type, strides[C],
+        (long long)product->c.batch_stride, job->batch, compute, WEFT__CU_BLAS_ANY_ALGORITHM);
+}
+
+/* Setting the stream resets the workspace, so it comes first. */
+static int issue_product(weft__cu_stream stream, void *arg) {
+    const multiplication *job = arg;
+    weft__cu_result result = weft__cu.cublasSetStream_v2(job->blas, stream);
+    if (!result)
+        result = weft__cu.cublasSetWorkspace_v2(job->blas, (void *)job->workspace, WORKSPACE_SIZE);
+    return check_blas(result ? result : multiply(job), "multiplying matrices");
+}
+
+int weft_gpu_gemm(const weft_gpu_product *product) {
+    int error;
+    weft__queue *queue = weft__queue_enter(&error);
+    if (!queue) return error;
+    multiplication job;
+    size_t count = queue->recording ? WORKSPACE + 1 : C + 1;
+    error = take_product(&job, product);
+    if (!error) error = equip(queue, &job);
+    if (!error)
+        error = weft__queue_submit(queue, &(weft__work){job.accesses, count, issue_product, &job});
+    return weft__queue_leave(queue, error);
+}

@@ -1,0 +1,127 @@
+/* Graphs. Capture is relaxed, and on a stream that nothing else uses: so the task may change thread
+ * while it records, and no other task's allocation, free or wait can break the capture. */
+#include "base/memory.h"
+#include "cuda_ctx/queue.h"
+#include <weft/error.h>
+#include <weft/gc.h>
+
+/* A graph's part outside the collected heap. */
+typedef struct executable {
+    weft__resource resource;
+    weft__tie tie;
+    weft__lock lock; /* the driver lets one thread at a time use the handle */
+    weft__cu_executable handle;
+} executable;
+
+struct weft_gpu_graph {
+    executable *executable;
+    const weft__access *accesses;
+    size_t count;
+};
+
+/* A launch that is under way finishes first. */
+static void destroy(weft__resource *resource) {
+    weft__cu.cuGraphExecDestroy(weft__container(resource, executable, resource)->handle);
+}
+
+static int destroy_early(void *resource) {
+    weft__resource_remove(resource);
+    destroy(resource);
+    return 0;
+}
+
+static void release(weft__tie *tie) {
+    executable *dead = weft__container(tie, executable, tie);
+    if (dead->handle && weft__device_hold_generation(dead->resource.generation)) {
+        weft__device_run(destroy_early, &dead->resource);
+        weft__device_drop();
+    }
+    weft__free(dead);
+}
+
+typedef struct capture {
+    weft__stream *stream;
+    executable *executable; /* NULL abandons the capture */
+} capture;
+
+static int begin_capture(void *arg) {
+    weft__cu_stream *recorder = &((capture *)arg)->stream->recorder;
+    weft__cu_result result =
+        *recorder ? 0 : weft__cu.cuStreamCreate(recorder, WEFT__CU_STREAM_NON_BLOCKING);
+    if (!result) result = weft__cu.cuStreamBeginCapture(*recorder, WEFT__CU_CAPTURE_RELAXED);
+    return weft__cu_check(result, "starting a graph");
+}
+
+static int end_capture(void *arg) {
+    executable *made = ((capture *)arg)->executable;
+    weft__cu_graph graph = NULL;
+    weft__cu_executable handle = NULL;
+    weft__cu_result result =
+        weft__cu.cuStreamEndCapture(((capture *)arg)->stream->recorder, &graph);
+    if (made && !result) result = weft__cu.cuGraphInstantiateWithFlags(&handle, graph, 0);
+    if (graph) weft__cu.cuGraphDestroy(graph);
+    if (!made) return 0;
+    if (result) return weft__cu_check(result, "making a graph");
+    made->handle = handle;
+    weft__resource_add(&made->resource, destroy);
+    return 0;
+}
+
+static int record_graph(weft__queue *queue, weft_gpu_graph *graph, int (*record)(void *),
+                        void *arg) {
+    capture taking = {queue->stream};
+    int error = weft__device_run(begin_capture, &taking);
+    if (error) return error;
+    weft__recording recording = {0};
+    queue->recording = &recording;
+    error = record(arg);
+    queue->recording = NULL;
+    graph->accesses = recording.accesses;
+    graph->count = recording.count;
+    if (!error) taking.executable = graph->executable;
+    int ending = weft__device_run_blocking(end_capture, &taking);
+    return error ? error : ending;
+}
+
+static int make_graph(weft__queue *queue, weft_gpu_graph **made, int (*record)(void *), void *arg) {
+    weft_gpu_graph *graph = weft_gc_alloc(sizeof *graph);
+    if (!graph || !(graph->executable = weft__alloc(sizeof(executable)))) return WEFT_ENOMEM;
+    int error = weft__tie_add(&graph->executable->tie, graph, release);
+    if (error) weft__free(graph->executable);
+    if (!error) error = record_graph(queue, graph, record, arg);
+    if (!error) *made = graph;
+    return error;
+}
+
+int weft_gpu_graph_new(weft_gpu_graph **graph, int (*record)(void *arg), void *arg) {
+    if (!graph || !record)
+        return weft_fail(WEFT_EINVAL, "weft_gpu_graph_new needs a place and a function");
+    int error;
+    weft__queue *queue = weft__queue_enter(&error);
+    if (!queue) return error;
+    error = weft__queue_refuse_recording(queue, "another graph");
+    if (!error) error = weft__cu_require(WEFT__CU_GRAPHS);
+    return weft__queue_leave(queue, error ? error : make_graph(queue, graph, record, arg));
+}
+
+static int issue_graph(weft__cu_stream stream, void *arg) {
+    executable *launched = arg;
+    weft__lock_acquire(&launched->lock);
+    weft__cu_result result = weft__cu.cuGraphLaunch(launched->handle, stream);
+    weft__lock_release(&launched->lock);
+    return weft__cu_check(result, "launching a graph");
+}
+
+int weft_gpu_graph_launch(weft_gpu_graph *graph) {
+    if (!graph) return weft_fail(WEFT_EINVAL, "weft_gpu_graph_launch needs a graph");
+    int error;
+    weft__queue *queue = weft__queue_enter(&error);
+    if (!queue) return error;
+    error = weft__queue_refuse_recording(queue, "another graph");
+    if (!error) error = weft__device_check(graph->executable->resource.generation, "the graph");
+    if (!error)
+        error = weft__queue_submit(
+            queue, &(weft__work){graph->accesses, graph->count, issue_graph, graph->executable});
+    weft_gc_keep_alive(graph);
+    return weft__queue_leave(queue, error);
+}

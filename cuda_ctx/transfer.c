@@ -1,0 +1,125 @@
+/* Uploads, downloads and fills.
+ *
+ * The driver may block a thread that copies to or from pageable memory until the stream is idle. So
+ * a small copy goes through the stream's pinned staging, and a large one first waits as a task. */
+#include "cuda_ctx/queue.h"
+#include <string.h>
+#include <weft/error.h>
+
+enum { STAGING_ALIGNMENT = 64 };
+
+typedef struct transfer {
+    weft__access access; /* a write is an upload */
+    void *host;
+    size_t size;
+} transfer;
+
+static int issue_copy(weft__cu_stream stream, void *arg) {
+    const transfer *copy = arg;
+    weft__cu_address address = weft__access_address(&copy->access);
+    if (copy->access.span.write)
+        return weft__cu_check(weft__cu.cuMemcpyHtoDAsync(address, copy->host, copy->size, stream),
+                              "copying to the GPU");
+    return weft__cu_check(weft__cu.cuMemcpyDtoHAsync(copy->host, address, copy->size, stream),
+                          "copying from the GPU");
+}
+
+/* The host's memory may be pinned after all, and then the copy has only been queued. */
+static int issue_whole_copy(weft__cu_stream stream, void *copy) {
+    int error = issue_copy(stream, copy);
+    return error ? error : weft__cu_check(weft__cu.cuStreamSynchronize(stream), "copying");
+}
+
+static int copy_directly(weft__queue *queue, transfer copy) {
+    weft__stream *stream = queue->stream;
+    int error = weft__queue_submit(queue, &(weft__work){&copy.access, 1});
+    if (!error) error = weft__stream_wait(stream);
+    if (!error)
+        error = weft__queue_submit(
+            queue, &(weft__work){&copy.access, 1, issue_whole_copy, &copy, .blocks = true});
+    if (!error) *stream->finished = stream->issued; /* it is idle, so the GPU is not writing this */
+    return error;
+}
+
+static int copy_staged(weft__queue *queue, transfer copy) {
+    weft__stream *stream = queue->stream;
+    int error = stream->staged + copy.size > WEFT__STAGING_SIZE ? weft__stream_wait(stream) : 0;
+    if (error) return error;
+    transfer staged = {copy.access, stream->staging + stream->staged, copy.size};
+    stream->staged += (copy.size + STAGING_ALIGNMENT - 1) / STAGING_ALIGNMENT * STAGING_ALIGNMENT;
+
+    if (copy.access.span.write) memcpy(staged.host, copy.host, copy.size);
+    error = weft__queue_submit(queue, &(weft__work){&staged.access, 1, issue_copy, &staged});
+    if (error || copy.access.span.write) return error;
+    error = weft__stream_wait(stream);
+    if (!error) memcpy(copy.host, staged.host, copy.size);
+    return error;
+}
+
+static int copy_array(weft_gpu_array *array, void *host, size_t size, bool upload) {
+    const char *what = upload ? "an upload" : "a download";
+    if (!array || (size && !host))
+        return weft_fail(WEFT_EINVAL, "%s needs an array and host memory", what);
+    if (size > array->size)
+        return weft_fail(WEFT_EINVAL, "%s of %zu bytes does not fit an array of %zu", what, size,
+                         array->size);
+    int error;
+    weft__queue *queue = weft__queue_enter(&error);
+    if (!queue) return error;
+    transfer copy = {weft__array_access(array, 0, size, upload), host, size};
+    error = weft__queue_refuse_recording(queue, what);
+    if (!error) error = weft__memory_check(array->memory);
+    if (!error && size)
+        error = queue->stream->staging && size <= WEFT__STAGING_SIZE ? copy_staged(queue, copy)
+                                                                     : copy_directly(queue, copy);
+    return weft__queue_leave(queue, error);
+}
+
+int weft_gpu_upload(weft_gpu_array *array, const void *source, size_t size) {
+    return copy_array(array, (void *)source, size, true);
+}
+
+int weft_gpu_download(void *destination, weft_gpu_array *array, size_t size) {
+    return copy_array(array, destination, size, false);
+}
+
+typedef struct filling {
+    weft__access access;
+    size_t value_size;
+    union {
+        uint8_t one;
+        uint16_t two;
+        uint32_t four;
+    } value;
+} filling;
+
+static int issue_fill(weft__cu_stream stream, void *arg) {
+    const filling *fill = arg;
+    weft__cu_address address = weft__access_address(&fill->access);
+    size_t count = fill->access.array->size / fill->value_size;
+    if (!count) return 0;
+    weft__cu_result result;
+    switch (fill->value_size) {
+    case 1: result = weft__cu.cuMemsetD8Async(address, fill->value.one, count, stream); break;
+    case 2: result = weft__cu.cuMemsetD16Async(address, fill->value.two, count, stream); break;
+    default: result = weft__cu.cuMemsetD32Async(address, fill->value.four, count, stream);
+    }
+    return weft__cu_check(result, "filling an array");
+}
+
+int weft_gpu_fill(weft_gpu_array *array, const void *value, size_t value_size) {
+    if (!array || !value) return weft_fail(WEFT_EINVAL, "a fill needs an array and a value");
+    if (value_size != 1 && value_size != 2 && value_size != 4)
+        return weft_fail(WEFT_EINVAL, "a fill takes a value of 1, 2 or 4 bytes, not %zu",
+                         value_size);
+    if (array->size % value_size || array->offset % value_size)
+        return weft_fail(WEFT_EINVAL, "%zu bytes at offset %zu are not whole values of %zu bytes",
+                         array->size, array->offset, value_size);
+    int error;
+    weft__queue *queue = weft__queue_enter(&error);
+    if (!queue) return error;
+    filling fill = {weft__array_access(array, 0, array->size, true), value_size};
+    memcpy(&fill.value, value, value_size);
+    error = weft__queue_submit(queue, &(weft__work){&fill.access, 1, issue_fill, &fill});
+    return weft__queue_leave(queue, error);
+}
