@@ -1,0 +1,136 @@
+/* Arrays: copies, fills, views, and their memory. */
+#include "tests/cuda_ctx/gpu_test.h"
+
+static void copies_of_every_size_round_trip(void **state) {
+    (void)state;
+    static const size_t sizes[] = {0, 1, 63, 4096, 100000, 128 << 10, (128 << 10) + 1, 3 << 20};
+    for (size_t each = 0; each < COUNT(sizes); each++) {
+        size_t size = sizes[each];
+        unsigned char *bytes = weft_gc_alloc_data(size + 1);
+        weft_gpu_array *array;
+        assert_ok(weft_gpu_array_new(&array, size));
+        assert_int_equal(weft_gpu_array_size(array), size);
+        for (size_t i = 0; i < size; i++) bytes[i] = (unsigned char)(i % 251 + each);
+        assert_ok(weft_gpu_upload(array, bytes, size));
+        memset(bytes, 0, size + 1);
+        assert_ok(weft_gpu_download(bytes, array, size));
+        for (size_t i = 0; i < size; i++) assert_true(bytes[i] == (unsigned char)(i % 251 + each));
+        assert_int_equal(bytes[size], 0);
+    }
+}
+
+static void a_source_can_be_reused_at_once(void **state) {
+    (void)state;
+    enum { ARRAYS = 40, LENGTH = 2000 }; /* together, several times the staging */
+    weft_gpu_array *arrays[ARRAYS];
+    float source[LENGTH];
+    assert_ok(hold_up());
+    for (int each = 0; each < ARRAYS; each++) {
+        for (int i = 0; i < LENGTH; i++) source[i] = (float)each;
+        assert_ok(weft_gpu_array_new(&arrays[each], sizeof source));
+        assert_ok(weft_gpu_upload(arrays[each], source, sizeof source));
+    }
+    for (int each = 0; each < ARRAYS; each++) assert_ok(check_floats(arrays[each], (float)each));
+}
+
+static void fills_stay_inside_views(void **state) {
+    (void)state;
+    weft_gpu_array *array, *view, *inner;
+    char text[13] = "";
+    assert_ok(weft_gpu_array_new(&array, 12));
+    assert_ok(weft_gpu_fill(array, "wxyz", 4));
+    assert_ok(weft_gpu_array_view(&view, array, 2, 6));
+    assert_ok(weft_gpu_fill(view, "ab", 2));
+    assert_ok(weft_gpu_array_view(&inner, view, 1, 2));
+    assert_ok(weft_gpu_fill(inner, "-", 1));
+    assert_ok(weft_gpu_download(text, array, 12));
+    assert_string_equal(text, "wxa--babwxyz");
+}
+
+static __attribute__((noinline)) weft_gpu_array *only_a_view(void) {
+    weft_gpu_array *view = NULL;
+    assert_ok(weft_gpu_array_view(&view, floats(64, 7), 16, 16));
+    return view;
+}
+
+static void a_view_keeps_its_array(void **state) {
+    (void)state;
+    weft_gpu_array *views[20];
+    for (size_t i = 0; i < COUNT(views); i++) views[i] = only_a_view();
+    weft_gc_collect();
+    assert_ok(weft_gc_wait_finalizers());
+    for (size_t i = 0; i < COUNT(views); i++) assert_ok(check_floats(views[i], 7));
+}
+
+static void misuse_is_named(void **state) {
+    (void)state;
+    weft_gpu_array *array = floats(4, 0), *view;
+    char bytes[32] = "";
+    assert_fails(weft_gpu_upload(array, bytes, 17), WEFT_EINVAL, "17 bytes");
+    assert_fails(weft_gpu_download(NULL, array, 1), WEFT_EINVAL, "host memory");
+    assert_fails(weft_gpu_fill(array, bytes, 8), WEFT_EINVAL, "1, 2 or 4");
+    assert_fails(weft_gpu_array_view(&view, array, 8, SIZE_MAX), WEFT_EINVAL, "does not fit");
+    assert_fails(weft_gpu_array_new(&view, SIZE_MAX), WEFT_ENOMEM, "more than the GPU");
+    assert_fails(weft_gpu_describe(&(weft_gpu_info){0}), WEFT_EINVAL, "size");
+    assert_ok(weft_gpu_array_view(&view, array, 1, 4));
+    assert_fails(weft_gpu_fill(view, bytes, 4), WEFT_EINVAL, "whole values");
+    assert_fails(weft_gpu_array_free(view), WEFT_EINVAL, "view");
+
+    assert_ok(weft_gpu_array_free(array));
+    assert_fails(weft_gpu_array_free(array), WEFT_EINVAL, "freed");
+    assert_fails(weft_gpu_fill(view, bytes, 1), WEFT_EINVAL, "freed");
+    assert_fails(add(floats(4, 0), array), WEFT_EINVAL, "freed");
+    assert_ok(weft_gpu_sync());
+}
+
+static void dead_arrays_are_freed(void **state) {
+    (void)state;
+    int64_t before = counter("gpu.bytes");
+    for (int i = 0; i < 1000; i++) floats(256, 0);
+    weft_gc_collect();
+    assert_ok(weft_gc_wait_finalizers());
+    assert_in_range(counter("gpu.bytes"), 0, before + 100 * 1024);
+}
+
+static int allocate_and_forget(int64_t begin, int64_t end, void *size) {
+    int error = 0;
+    weft_gpu_array *array;
+    for (int64_t i = begin; i < end && !error; i++)
+        error = weft_gpu_array_new(&array, *(size_t *)size);
+    return error;
+}
+
+static void ten_times_the_memory_can_be_allocated(void **state) {
+    (void)state;
+    size_t size = device_info().memory / 128;
+    assert_ok(weft_for(0, 10 * 128, allocate_and_forget, &size));
+}
+
+static void a_full_device_gives_an_error_and_recovers(void **state) {
+    (void)state;
+    weft_gpu_array *held[9] = {0};
+    size_t size = device_info().memory / 8, count = 0;
+    int error = 0;
+    while (count < COUNT(held) && !(error = weft_gpu_array_new(&held[count], size))) count++;
+    assert_fails(error, WEFT_ENOMEM, "no room");
+    assert_true(count > 0);
+
+    assert_ok(hold_up()); /* so the free is still queued when its memory is wanted */
+    assert_ok(weft_gpu_array_free(held[0]));
+    assert_ok(weft_gpu_array_new(&held[0], size));
+    for (size_t i = 0; i < count; i++) assert_ok(weft_gpu_array_free(held[i]));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(copies_of_every_size_round_trip),
+        cmocka_unit_test(a_source_can_be_reused_at_once),
+        cmocka_unit_test(fills_stay_inside_views),
+        cmocka_unit_test(a_view_keeps_its_array),
+        cmocka_unit_test(misuse_is_named),
+        cmocka_unit_test(dead_arrays_are_freed),
+        cmocka_unit_test(ten_times_the_memory_can_be_allocated),
+        cmocka_unit_test(a_full_device_gives_an_error_and_recovers),
+    };
+    return run_gpu_tests(tests);
+}

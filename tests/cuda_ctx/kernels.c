@@ -1,0 +1,143 @@
+/* Compiling, the disk cache, occupancy and launches. */
+#include "tests/cuda_ctx/gpu_test.h"
+#include <glob.h>
+#include <unistd.h>
+
+static const char source[] =
+    "extern \"C\" __global__ void total(float *sums, int offset) {\n"
+    "    extern __shared__ float parts[];\n"
+    "    float sum = threadIdx.x;\n"
+    "    for (int by = 16; by; by /= 2) sum += __shfl_down_sync(~0u, sum, by);\n"
+    "    if (threadIdx.x % 32 == 0) parts[offset + threadIdx.x / 32] = sum;\n"
+    "    __syncthreads();\n"
+    "    if (threadIdx.x) return;\n"
+    "    for (int warp = 1; warp < blockDim.x / 32; warp++) sum += parts[offset + warp];\n"
+    "    sums[blockIdx.y * gridDim.x + blockIdx.x] = sum;\n"
+    "}\n";
+
+static const weft_gpu_kernel *total(void) {
+    const weft_gpu_kernel *kernel = NULL;
+    assert_ok(weft_gpu_kernel_get(&kernel, source, "total"));
+    return kernel;
+}
+
+static void a_block_may_have_all_the_shared_memory(void **state) {
+    (void)state;
+    weft_gpu_array *sums = floats(6, 0);
+    weft_gpu_shape shape = {{3, 2}, {128}, device_info().block_shared_memory};
+    int offset = (int)(shape.shared_memory / sizeof(float)) - 4;
+    assert_ok(
+        weft_gpu_launch(total(), &shape, (weft_gpu_arg[]){{.write = sums}, {.value = &offset}}, 2));
+    assert_ok(check_floats(sums, 127 * 64));
+}
+
+static void bad_launches_are_named(void **state) {
+    (void)state;
+    weft_gpu_array *sums = floats(1, 0);
+    weft_gpu_arg array = {.write = sums}, value = {.value = &(int){0}}, args[] = {array, value};
+    weft_gpu_shape shape = {.block = {32}, .shared_memory = 4};
+    const weft_gpu_kernel *kernel = total();
+    assert_fails(weft_gpu_launch(kernel, &shape, args, 1), WEFT_EINVAL, "takes 2 arguments");
+    assert_fails(weft_gpu_launch(kernel, &shape, args, 1000), WEFT_EINVAL, "at most 64");
+    assert_fails(weft_gpu_launch(kernel, &shape, (weft_gpu_arg[]){array, array}, 2), WEFT_EINVAL,
+                 "no pointer");
+    assert_fails(weft_gpu_launch(kernel, &shape, (weft_gpu_arg[]){{0}, value}, 2), WEFT_EINVAL,
+                 "argument 0");
+    assert_fails(weft_gpu_launch(kernel, &(weft_gpu_shape){.block = {64, 64}}, args, 2),
+                 WEFT_EINVAL, "not 4096");
+    assert_fails(weft_gpu_launch(kernel, &(weft_gpu_shape){.grid = {1, 70000}}, args, 2),
+                 WEFT_EINVAL, "1x70000x1");
+    assert_fails(weft_gpu_launch(kernel, &(weft_gpu_shape){.shared_memory = 1 << 30}, args, 2),
+                 WEFT_EINVAL, "shared memory");
+    assert_ok(weft_gpu_launch(kernel, &shape, args, 2));
+    assert_ok(check_floats(sums, 31 * 16));
+}
+
+static void bad_texts_are_named(void **state) {
+    (void)state;
+    const weft_gpu_kernel *kernel;
+    assert_fails(weft_gpu_kernel_get(&kernel, source, "absent"), WEFT_EINVAL, "named absent");
+    assert_fails(weft_gpu_kernel_get(&kernel, "__global__ void f() { no_such_name++; }", "f"),
+                 WEFT_EINVAL, "no_such_name");
+}
+
+static size_t bytes_for_each_thread;
+
+/* It also shows that the callback may call Weft. */
+static size_t shared_memory_for(int block_size) {
+    weft_gc_collect();
+    return bytes_for_each_thread * (size_t)block_size;
+}
+
+static void occupancy_asks_the_callback(void **state) {
+    (void)state;
+    unsigned size;
+    assert_ok(weft_gpu_occupancy(&size, total(), NULL));
+    assert_in_range(size, 128, 1024);
+    bytes_for_each_thread = device_info().block_shared_memory / 100;
+    assert_ok(weft_gpu_occupancy(&size, total(), shared_memory_for));
+    assert_in_range(size, 1, 100);
+    bytes_for_each_thread = 1 << 20;
+    assert_fails(weft_gpu_occupancy(&size, total(), shared_memory_for), WEFT_EINVAL, "no block");
+}
+
+static int get_total(int64_t begin, int64_t end, void *kernels) {
+    int error = 0;
+    for (int64_t i = begin; i < end && !error; i++) {
+        char copy[sizeof source];
+        memcpy(copy, source, sizeof source);
+        error = weft_gpu_kernel_get((const weft_gpu_kernel **)kernels + i, copy, "total");
+    }
+    return error;
+}
+
+/* Starts afresh, has many tasks ask for the kernel, and returns how often it was compiled. */
+static int64_t compilations_after_restart(void **state) {
+    const weft_gpu_kernel *kernels[16];
+    assert_ok(weft_shutdown());
+    int64_t before = counter("gpu.compilations");
+    assert_ok(weft_for(0, COUNT(kernels), get_total, kernels));
+    for (size_t i = 0; i < COUNT(kernels); i++) assert_ptr_equal(kernels[i], total());
+    a_block_may_have_all_the_shared_memory(state);
+    return counter("gpu.compilations") - before;
+}
+
+static void a_text_is_compiled_once_and_a_damaged_entry_again(void **state) {
+    char folder[] = "/tmp/weft-cache-XXXXXX", pattern[64];
+    assert_non_null(mkdtemp(folder));
+    assert_ok(weft_shutdown());
+    setenv("XDG_CACHE_HOME", folder, 1);
+    assert_int_equal(compilations_after_restart(state), 1);
+    assert_int_equal(compilations_after_restart(state), 0);
+
+    glob_t found;
+    snprintf(pattern, sizeof pattern, "%s/weft/kernels/*", folder);
+    assert_int_equal(glob(pattern, 0, NULL, &found), 0);
+    assert_int_equal(found.gl_pathc, 1);
+    char *entry = found.gl_pathv[0];
+    FILE *file = fopen(entry, "r+e");
+    fseek(file, 200, SEEK_SET);
+    fputs("damage", file);
+    fclose(file);
+    assert_int_equal(compilations_after_restart(state), 1);
+    assert_int_equal(truncate(entry, 10), 0);
+    assert_int_equal(compilations_after_restart(state), 1);
+    assert_int_equal(compilations_after_restart(state), 0);
+    assert_ok(weft_configure("kernel_cache", "off"));
+    assert_int_equal(compilations_after_restart(state), 1);
+
+    for (; strlen(entry) >= strlen(folder); *strrchr(entry, '/') = '\0')
+        assert_int_equal(remove(entry), 0);
+    globfree(&found);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_block_may_have_all_the_shared_memory),
+        cmocka_unit_test(bad_launches_are_named),
+        cmocka_unit_test(bad_texts_are_named),
+        cmocka_unit_test(occupancy_asks_the_callback),
+        cmocka_unit_test(a_text_is_compiled_once_and_a_damaged_entry_again),
+    };
+    return run_gpu_tests(tests);
+}

@@ -1,0 +1,149 @@
+/* The GPU among the rest: waits, a host's contexts, shutdown, fork and faults. */
+#include "tests/cuda_ctx/gpu_test.h"
+#include <dlfcn.h>
+#include <stdatomic.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* An entry point of the driver, as a host would find it. */
+static void *driver(const char *name) {
+    void *address = dlsym(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), name);
+    assert_non_null(address);
+    return address;
+}
+
+static void a_host_keeps_its_own_context(void **state) {
+    (void)state;
+    int (*create)(void **, unsigned, int) = driver("cuCtxCreate_v2");
+    int (*current)(void **) = driver("cuCtxGetCurrent");
+    int (*destroy)(void *) = driver("cuCtxDestroy_v2");
+    weft_gpu_array *sum = floats(8, 1);
+    void *own, *after;
+    assert_int_equal(create(&own, 0, 0), 0);
+    assert_ok(add(sum, floats(8, 2)));
+    assert_ok(check_floats(sum, 3));
+    assert_int_equal(current(&after), 0);
+    assert_ptr_equal(after, own);
+    assert_int_equal(destroy(own), 0);
+    assert_ok(check_floats(sum, 3));
+}
+
+static int record_shutdown(void *array) {
+    if (weft_shutdown() != WEFT_EBUSY) return weft_fail(WEFT_EGPU, "a shutdown went ahead");
+    return add(array, array);
+}
+
+static void a_shutdown_releases_the_gpu_and_outdates_handles(void **state) {
+    (void)state;
+    static const char source[] = "extern \"C\" __global__ void nothing() {}";
+    const weft_gpu_kernel *kernel;
+    weft_gpu_array *array = floats(8, 1);
+    weft_gpu_graph *graph;
+    assert_ok(weft_gpu_kernel_get(&kernel, source, "nothing"));
+    assert_ok(weft_gpu_graph_new(&graph, record_shutdown, array));
+    assert_ok(hold_up());
+    assert_ok(weft_gpu_graph_launch(graph));
+    assert_ok(weft_shutdown());
+
+    int (*context_state)(int, unsigned *, int *) = driver("cuDevicePrimaryCtxGetState");
+    int active;
+    assert_int_equal(context_state(0, &(unsigned){0}, &active), 0);
+    assert_false(active);
+    assert_int_equal(counter("gpu.bytes"), 0);
+
+    assert_fails(check_floats(array, 2), WEFT_ECLOSED, "array was made before a shutdown");
+    assert_fails(weft_gpu_array_free(array), WEFT_ECLOSED, "array");
+    assert_fails(weft_gpu_graph_launch(graph), WEFT_ECLOSED, "graph");
+    assert_fails(weft_gpu_launch(kernel, &(weft_gpu_shape){0}, NULL, 0), WEFT_ECLOSED, "kernel");
+    assert_ok(launch_named(source, "nothing", (weft_gpu_shape){0}, NULL, 0));
+    assert_ok(check_floats(floats(8, 4), 4));
+}
+
+static atomic_int waiting, most_waiting;
+
+static int wait_long(void *array) {
+    int error = hold_up();
+    if (!error) error = add(array, array);
+    int now = ++waiting;
+    if (now > most_waiting) most_waiting = now;
+    if (!error) error = weft_gpu_sync();
+    waiting--;
+    return error;
+}
+
+static void one_thread_serves_many_waiting_tasks(void **state) {
+    (void)state;
+    assert_ok(weft_shutdown());
+    assert_ok(weft_configure("threads", "1"));
+    errand errands[8];
+    for (size_t i = 0; i < COUNT(errands); i++) errands[i] = (errand){wait_long, floats(8, 1)};
+    assert_ok(wait_long(floats(8, 1))); /* so that none of them waits for the compiler */
+    for (size_t i = 0; i < COUNT(errands); i++) assert_ok(start_errand(&errands[i]));
+    for (size_t i = 0; i < COUNT(errands); i++) assert_ok(finish_errand(&errands[i]));
+    assert_true(most_waiting > 1);
+    assert_ok(weft_shutdown());
+    assert_ok(weft_configure("threads", "4"));
+}
+
+static int raise_flag(void *flag) { return weft_gpu_fill(flag, &(float){1}, sizeof(float)); }
+
+/* The kernel looks past its view, and ends only when the other one has been written. */
+static void separate_views_do_not_wait_for_each_other(void **state) {
+    (void)state;
+    if (!on_stand_in()) skip(); /* a GPU does not promise to run two streams at once */
+    static const char source[] = "extern \"C\" __global__ void watch(volatile float *own) {\n"
+                                 "    while (own[1] == 0) __nanosleep(100000);\n"
+                                 "    own[0] = own[1];\n"
+                                 "}\n";
+    weft_gpu_array *array = floats(2, 0), *own, *flag;
+    assert_ok(weft_gpu_array_view(&own, array, 0, sizeof(float)));
+    assert_ok(weft_gpu_array_view(&flag, array, sizeof(float), sizeof(float)));
+    assert_ok(weft_gpu_sync());
+    assert_ok(launch_named(source, "watch", (weft_gpu_shape){0}, &(weft_gpu_arg){.write = own}, 1));
+    assert_ok(elsewhere(raise_flag, flag));
+    assert_ok(check_floats(array, 1));
+}
+
+static void a_forked_child_is_refused(void **state) {
+    (void)state;
+    weft_gpu_array *array = floats(8, 1);
+    pid_t child = fork();
+    if (child == 0)
+        _exit(raise_flag(array) != WEFT_ENOGPU || !strstr(weft_last_error(), "forked child"));
+    int status;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+    assert_ok(check_floats(array, 1));
+}
+
+static int read_back(void *array) { return check_floats(array, 1); }
+
+/* The GPU may be of no more use to this process, so this comes last. */
+static void a_fault_wakes_every_waiter(void **state) {
+    (void)state;
+    const weft_gpu_kernel *kernel;
+    weft_gpu_array *array = floats(8, 1);
+    assert_ok(weft_gpu_kernel_get(
+        &kernel, "extern \"C\" __global__ void fault(float *) { __trap(); }", "fault"));
+    for (int i = 0; i < 3; i++) assert_ok(hold_up());
+    assert_ok(weft_gpu_launch(kernel, &(weft_gpu_shape){0}, &(weft_gpu_arg){.write = array}, 1));
+    errand readers[] = {{read_back, array}, {read_back, array}, {read_back, array}};
+    for (size_t i = 0; i < COUNT(readers); i++) assert_ok(start_errand(&readers[i]));
+    assert_fails(weft_gpu_sync(), WEFT_EGPU, "CUDA error");
+    for (size_t i = 0; i < COUNT(readers); i++)
+        assert_fails(finish_errand(&readers[i]), WEFT_EGPU, "CUDA error");
+    weft_gc_collect();
+    assert_ok(weft_gc_wait_finalizers());
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_host_keeps_its_own_context),
+        cmocka_unit_test(a_shutdown_releases_the_gpu_and_outdates_handles),
+        cmocka_unit_test(one_thread_serves_many_waiting_tasks),
+        cmocka_unit_test(separate_views_do_not_wait_for_each_other),
+        cmocka_unit_test(a_forked_child_is_refused),
+        cmocka_unit_test(a_fault_wakes_every_waiter),
+    };
+    return run_gpu_tests(tests);
+}

@@ -1,0 +1,114 @@
+/* Matrix products, against a plain loop. The entries are small whole numbers, so sums are exact. */
+#include "base/random.h"
+#include "tests/cuda_ctx/gpu_test.h"
+#include <dlfcn.h>
+
+enum { ROOM = 8192 };
+
+typedef struct operand {
+    float values[ROOM];
+    weft_gpu_matrix *matrix;
+} operand;
+
+static uint64_t seed = 1;
+static size_t below(size_t bound) { return weft__random(&seed) % bound; }
+
+static void invent(operand *made, weft_gpu_matrix *matrix, int rows, int columns, bool input) {
+    made->matrix = matrix;
+    matrix->transposed = input && below(2);
+    matrix->offset = below(9);
+    matrix->row_stride = (matrix->transposed ? rows : columns) + below(3);
+    matrix->batch_stride = (matrix->transposed ? columns : rows) * matrix->row_stride + below(3);
+    if (input && !below(3)) matrix->batch_stride = 0;
+    for (int i = 0; i < ROOM; i++) made->values[i] = (float)below(9) - 4;
+    assert_ok(weft_gpu_array_new(&matrix->array, sizeof made->values));
+    assert_ok(weft_gpu_upload(matrix->array, made->values, sizeof made->values));
+}
+
+static float *at(operand *of, int each, int row, int column) {
+    const weft_gpu_matrix *matrix = of->matrix;
+    return of->values + matrix->offset + each * matrix->batch_stride +
+           (matrix->transposed ? column * matrix->row_stride + row
+                               : row * matrix->row_stride + column);
+}
+
+static void multiply(const weft_gpu_product *product, operand *a, operand *b, operand *c) {
+    for (int each = 0; each < product->batch || each == 0; each++) {
+        for (int i = 0; i < product->m * product->n; i++) {
+            int row = i / product->n, column = i % product->n;
+            float sum = 0, *result = at(c, each, row, column);
+            for (int k = 0; k < product->k; k++)
+                sum += *at(a, each, row, k) * *at(b, each, k, column);
+            *result = product->alpha * sum + product->beta * *result;
+        }
+    }
+}
+
+static bool cublas_is_loaded(void) {
+    return dlopen("libcublas.so.13", RTLD_NOW | RTLD_NOLOAD) ||
+           dlopen("libcublas.so.12", RTLD_NOW | RTLD_NOLOAD);
+}
+
+static void cublas_loads_at_the_first_product(void **state) {
+    (void)state;
+    weft_gpu_array *ones = floats(6, 1), *result = floats(4, 0);
+    assert_ok(add(result, ones));
+    assert_false(cublas_is_loaded());
+    assert_ok(weft_gpu_gemm(&(weft_gpu_product){
+        sizeof(weft_gpu_product), {ones}, {ones}, {result}, 2, 2, 3, .alpha = 1, .beta = 1}));
+    assert_ok(check_floats(result, 4));
+    assert_true(cublas_is_loaded());
+}
+
+static void random_products_agree_with_a_loop(void **state) {
+    (void)state;
+    static operand a, b, c;
+    static float result[ROOM];
+    for (int round = 0; round < 60; round++) {
+        weft_gpu_product product = {sizeof product};
+        int *const sizes[] = {&product.m, &product.n, &product.k};
+        for (size_t i = 0; i < COUNT(sizes); i++) *sizes[i] = 1 + (int)below(40);
+        product.batch = (int)below(4);
+        product.alpha = 1 + (float)below(2);
+        product.beta = (float)below(3);
+        product.tf32 = below(2);
+        invent(&a, &product.a, product.m, product.k, true);
+        invent(&b, &product.b, product.k, product.n, true);
+        invent(&c, &product.c, product.m, product.n, false);
+        assert_ok(weft_gpu_gemm(&product));
+        assert_ok(weft_gpu_download(result, product.c.array, sizeof result));
+        multiply(&product, &a, &b, &c);
+        for (int i = 0; i < ROOM; i++) assert_true(result[i] == c.values[i]);
+    }
+}
+
+static void bad_products_are_named(void **state) {
+    (void)state;
+    weft_gpu_array *four = floats(4, 1);
+    const weft_gpu_product good = {sizeof good, {four}, {four}, {floats(4, 0)}, 2, 2, 2};
+    weft_gpu_product bad[] = {good, good, good, good, good, good, good, good};
+    static const char *const causes[] = {
+        "size",           "m 0",        "a reaches past", "b has rows of 2",
+        "b has no array", "transposed", "batch_stride",   "c reaches past"};
+    bad[0].size = 0;
+    bad[1].m = 0;
+    bad[2].a.offset = 1;
+    bad[3].b.row_stride = 1;
+    bad[4].b.array = NULL;
+    bad[5].c.transposed = true;
+    bad[6].batch = 2;
+    bad[7].batch = 3;
+    bad[7].c.batch_stride = SIZE_MAX / 2 + 1;
+    for (size_t i = 0; i < COUNT(bad); i++)
+        assert_fails(weft_gpu_gemm(&bad[i]), WEFT_EINVAL, causes[i]);
+    assert_ok(weft_gpu_gemm(&good));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(cublas_loads_at_the_first_product),
+        cmocka_unit_test(random_products_agree_with_a_loop),
+        cmocka_unit_test(bad_products_are_named),
+    };
+    return run_gpu_tests(tests);
+}

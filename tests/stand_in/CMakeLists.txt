@@ -1,0 +1,24 @@
+# libcuda, cuBLAS and NVRTC for a machine with no GPU. See stand_in.h.
+find_program(STAND_IN_COMPILER NAMES g++ c++ REQUIRED)
+
+function(stand_in_library name version)
+  add_library(stand_in_${name} SHARED ${ARGN})
+  set_target_properties(stand_in_${name} PROPERTIES OUTPUT_NAME ${name} SOVERSION ${version}
+    LIBRARY_OUTPUT_DIRECTORY ${WEFT_STAND_IN_DIR} C_VISIBILITY_PRESET default)
+  target_include_directories(stand_in_${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_compile_options(stand_in_${name} PRIVATE -Wno-missing-prototypes)
+  target_link_libraries(stand_in_${name} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+endfunction()
+
+stand_in_library(cuda 1 context.c engine.c memory.c module.c stream.c)
+stand_in_library(cublas 13 cublas.c)
+target_link_libraries(stand_in_cublas PRIVATE stand_in_cuda)
+target_compile_options(stand_in_cublas PRIVATE -O3)
+
+# The version follows the prelude, so that no kernel cached for an older one is used.
+stand_in_library(nvrtc 13 nvrtc.c)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS prelude.hpp kernel.h)
+file(MD5 ${CMAKE_CURRENT_SOURCE_DIR}/prelude.hpp prelude_hash)
+string(SUBSTRING ${prelude_hash} 0 7 prelude_hash)
+target_compile_definitions(stand_in_nvrtc PRIVATE COMPILER="${STAND_IN_COMPILER}"
+  PRELUDE="${CMAKE_CURRENT_SOURCE_DIR}/prelude.hpp" PRELUDE_HASH=0x${prelude_hash})

@@ -1,0 +1,122 @@
+/* The stand-in's cuBLAS: column-major float products. A captured one must have been given a
+ * workspace, and two that run at once in one workspace fault. */
+#include "tests/stand_in/stand_in.h"
+#include <stdatomic.h>
+
+enum { BLAS_NOT_INITIALIZED = 1, BLAS_INVALID_VALUE = 7, BLAS_EXECUTION_FAILED = 13 };
+
+struct cublasContext {
+    weft__cu_stream stream;
+    void *workspace;
+};
+
+typedef struct matrix {
+    float *data;
+    size_t row_step, column_step, batch_step;
+} matrix;
+
+typedef struct product {
+    matrix a, b, c;
+    size_t m, n, k, batch;
+    float alpha, beta;
+    _Atomic(void *) *workspace;
+} product;
+
+result cublasCreate_v2(weft__cu_blas *blas) {
+    if (stand_in_check()) return BLAS_NOT_INITIALIZED;
+    *blas = stand_in_new(sizeof **blas);
+    return 0;
+}
+
+result cublasDestroy_v2(weft__cu_blas blas) {
+    stand_in_delete(blas);
+    return 0;
+}
+
+result cublasSetStream_v2(weft__cu_blas blas, weft__cu_stream stream) {
+    *blas = (struct cublasContext){stream, NULL};
+    return 0;
+}
+
+result cublasSetWorkspace_v2(weft__cu_blas blas, void *workspace, size_t size) {
+    blas->workspace = workspace;
+    return (uintptr_t)workspace % 256 || size < 16384 ? BLAS_INVALID_VALUE : 0;
+}
+
+const char *cublasGetStatusString(result status) {
+    return status == BLAS_INVALID_VALUE ? "invalid value" : "refused by the stand-in cuBLAS";
+}
+
+static bool is_valid(const matrix *x, size_t rows, size_t columns, size_t batch) {
+    size_t last =
+        (rows - 1) * x->row_step + (columns - 1) * x->column_step + (batch - 1) * x->batch_step;
+    return stand_in_valid(x->data, (last + 1) * sizeof(float));
+}
+
+/* The extents have been checked, and a sanitizer would make this too slow to train with. */
+__attribute__((no_sanitize("address", "thread", "undefined"))) static void
+multiply_column(const product *work, const float *a, const float *b, float *restrict c) {
+    for (size_t i = 0; i < work->m; i++) c[i] = work->beta != 0 ? work->beta * c[i] : 0;
+    for (size_t inner = 0; inner < work->k; inner++) {
+        float factor = work->alpha * b[inner * work->b.row_step];
+        const float *column = a + inner * work->a.column_step;
+        for (size_t i = 0, step = work->a.row_step; i < work->m; i++)
+            c[i] += factor * column[i * step];
+    }
+}
+
+static result run_product(void *data) {
+    const product *work = data;
+    if (!is_valid(&work->a, work->m, work->k, work->batch) ||
+        !is_valid(&work->b, work->k, work->n, work->batch) ||
+        !is_valid(&work->c, work->m, work->n, work->batch) ||
+        (work->workspace && !stand_in_valid(work->workspace, sizeof(void *))))
+        return ILLEGAL_ADDRESS;
+    if (work->workspace) *work->workspace = data;
+    for (size_t each = 0; each < work->batch; each++)
+        for (size_t j = 0; j < work->n; j++)
+            multiply_column(work, work->a.data + each * work->a.batch_step,
+                            work->b.data + each * work->b.batch_step + j * work->b.column_step,
+                            work->c.data + each * work->c.batch_step + j * work->c.column_step);
+    return work->workspace && *work->workspace != data ? LAUNCH_FAILED : 0;
+}
+
+static matrix matrix_of(const void *data, bool transposed, size_t leading, long long stride) {
+    return (matrix){(float *)data, transposed ? leading : 1, transposed ? 1 : leading,
+                    (size_t)stride};
+}
+
+result cublasGemmStridedBatchedEx(weft__cu_blas blas, unsigned transpose_a, unsigned transpose_b,
+                                  int m, int n, int k, const void *alpha, const void *a,
+                                  unsigned a_type, int a_leading, long long a_stride, const void *b,
+                                  unsigned b_type, int b_leading, long long b_stride,
+                                  const void *beta, void *c, unsigned c_type, int c_leading,
+                                  long long c_stride, int batch, unsigned compute, int algorithm) {
+    if (m < 1 || n < 1 || k < 1 || batch < 1 || a_leading < (transpose_a ? k : m) ||
+        b_leading < (transpose_b ? n : k) || c_leading < m || a_type || b_type || c_type ||
+        (compute != WEFT__CU_BLAS_COMPUTE_FLOAT && compute != WEFT__CU_BLAS_COMPUTE_TF32) ||
+        algorithm != WEFT__CU_BLAS_ANY_ALGORITHM)
+        return BLAS_INVALID_VALUE;
+    product work = {matrix_of(a, transpose_a, a_leading, a_stride),
+                    matrix_of(b, transpose_b, b_leading, b_stride),
+                    matrix_of(c, false, c_leading, c_stride),
+                    .m = m,
+                    .n = n,
+                    .k = k,
+                    .batch = batch,
+                    .alpha = *(const float *)alpha,
+                    .beta = *(const float *)beta,
+                    .workspace = blas->workspace};
+    result error = (blas->workspace ? stand_in_submit : stand_in_submit_now)(
+        blas->stream, (operation){run_product, &work, sizeof work});
+    return error ? BLAS_EXECUTION_FAILED : 0;
+}
+
+result cublasGemmEx(weft__cu_blas blas, unsigned transpose_a, unsigned transpose_b, int m, int n,
+                    int k, const void *alpha, const void *a, unsigned a_type, int a_leading,
+                    const void *b, unsigned b_type, int b_leading, const void *beta, void *c,
+                    unsigned c_type, int c_leading, unsigned compute, int algorithm) {
+    return cublasGemmStridedBatchedEx(blas, transpose_a, transpose_b, m, n, k, alpha, a, a_type,
+                                      a_leading, 0, b, b_type, b_leading, 0, beta, c, c_type,
+                                      c_leading, 0, 1, compute, algorithm);
+}

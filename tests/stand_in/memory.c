@@ -1,0 +1,196 @@
+/* The stand-in's memory. A device address is a host address. */
+#include "tests/stand_in/stand_in.h"
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { ALIGNMENT = 256, POISONED = 1 << 20 };
+
+typedef struct block {
+    char *begin;
+    size_t size;
+    bool valid;
+} block;
+
+struct CUmemPoolHandle_st {
+    char unused;
+};
+
+static void *device_blocks, *pinned_blocks; /* trees, by address */
+static size_t used;
+
+/* A block has its end too, since a kernel may be given an empty range there. */
+static int compare_blocks(const void *left, const void *right) {
+    const block *a = left, *b = right;
+    if ((uintptr_t)a->begin + a->size < (uintptr_t)b->begin) return -1;
+    return (uintptr_t)b->begin + b->size < (uintptr_t)a->begin;
+}
+
+static block *find_block(void **tree, const void *begin, size_t size) {
+    block **found = tfind(&(block){(char *)begin}, tree, compare_blocks);
+    if (!found) return NULL;
+    return size <= (size_t)((*found)->begin + (*found)->size - (char *)begin) ? *found : NULL;
+}
+
+static block *add_block(void **tree, size_t size) {
+    block *made = stand_in_new(sizeof *made);
+    made->size = size;
+    if (posix_memalign((void **)&made->begin, ALIGNMENT, size + 1)) abort();
+    memset(made->begin, 0xff, size < POISONED ? size : POISONED);
+    pthread_mutex_lock(&stand_in_lock);
+    if (!tsearch(made, tree, compare_blocks)) abort();
+    pthread_mutex_unlock(&stand_in_lock);
+    return made;
+}
+
+static result remove_block(void **tree, void *begin) {
+    pthread_mutex_lock(&stand_in_lock);
+    block *found = find_block(tree, begin, 0);
+    bool right = found && found->begin == begin && (found->valid || tree == &pinned_blocks);
+    if (right) tdelete(found, tree, compare_blocks);
+    if (right && tree == &device_blocks) used -= found->size;
+    pthread_mutex_unlock(&stand_in_lock);
+    if (!right) return ILLEGAL_ADDRESS;
+    free(found->begin);
+    stand_in_delete(found);
+    return 0;
+}
+
+bool stand_in_valid(const void *begin, size_t size) {
+    pthread_mutex_lock(&stand_in_lock);
+    const block *found = find_block(&device_blocks, begin, size);
+    bool valid = found && found->valid;
+    pthread_mutex_unlock(&stand_in_lock);
+    return valid;
+}
+
+/* ---- Pools. Memory counts from the call that allocates it until its free has run. ---- */
+
+result cuMemPoolCreate(weft__cu_pool *pool, const weft__cu_pool_properties *properties) {
+    if (stand_in_check()) return INVALID_CONTEXT;
+    if (properties->allocation_type != WEFT__CU_ALLOCATION_PINNED ||
+        properties->location_type != WEFT__CU_LOCATION_DEVICE)
+        return INVALID_VALUE;
+    *pool = stand_in_new(sizeof **pool);
+    return 0;
+}
+
+result cuMemPoolDestroy(weft__cu_pool pool) {
+    stand_in_delete(pool);
+    return stand_in_check();
+}
+
+result cuMemPoolSetAttribute(weft__cu_pool pool, unsigned attribute, void *value) {
+    return pool && value && attribute == WEFT__CU_POOL_RELEASE_THRESHOLD ? 0 : INVALID_VALUE;
+}
+
+result cuMemPoolTrimTo(weft__cu_pool pool, size_t keep) {
+    (void)keep;
+    return pool ? stand_in_check() : INVALID_VALUE;
+}
+
+static result validate(void *data) {
+    pthread_mutex_lock(&stand_in_lock);
+    (*(block **)data)->valid = true;
+    pthread_mutex_unlock(&stand_in_lock);
+    return 0;
+}
+
+result cuMemAllocFromPoolAsync(weft__cu_address *address, size_t size, weft__cu_pool pool,
+                               weft__cu_stream stream) {
+    if (!pool || !size) return INVALID_VALUE;
+    pthread_mutex_lock(&stand_in_lock);
+    bool fits = size <= stand_in_memory_size() - used;
+    if (fits) used += size;
+    pthread_mutex_unlock(&stand_in_lock);
+    if (!fits) return OUT_OF_MEMORY;
+    block *made = add_block(&device_blocks, size);
+    *address = (uintptr_t)made->begin;
+    return stand_in_submit_now(stream, (operation){validate, &made, sizeof made});
+}
+
+static result free_block(void *data) { return remove_block(&device_blocks, *(void **)data); }
+
+result cuMemFreeAsync(weft__cu_address address, weft__cu_stream stream) {
+    return stand_in_submit_now(stream, (operation){free_block, &address, sizeof address});
+}
+
+result cuMemHostAlloc(void **memory, size_t size, unsigned flags) {
+    (void)flags;
+    if (stand_in_check()) return INVALID_CONTEXT;
+    *memory = add_block(&pinned_blocks, size)->begin;
+    return 0;
+}
+
+result cuMemFreeHost(void *memory) {
+    return stand_in_check() ? INVALID_CONTEXT : remove_block(&pinned_blocks, memory);
+}
+
+/* ---- Copies and fills. ---- */
+
+typedef struct copy {
+    void *to;
+    const void *from, *device;
+    size_t size;
+} copy;
+
+static result run_copy(void *data) {
+    const copy *work = data;
+    if (!stand_in_valid(work->device, work->size)) return ILLEGAL_ADDRESS;
+    memcpy(work->to, work->from, work->size);
+    return 0;
+}
+
+/* A copy of pinned memory happens later. Any other blocks the thread. */
+static result submit_copy(weft__cu_stream stream, copy work, const void *host) {
+    pthread_mutex_lock(&stand_in_lock);
+    bool pinned = find_block(&pinned_blocks, host, work.size);
+    pthread_mutex_unlock(&stand_in_lock);
+    result error = stand_in_submit_now(stream, (operation){run_copy, &work, sizeof work});
+    return error || pinned ? error : cuStreamSynchronize(stream);
+}
+
+result cuMemcpyHtoDAsync(weft__cu_address to, const void *from, size_t size,
+                         weft__cu_stream stream) {
+    return submit_copy(stream, (copy){(void *)to, from, (void *)to, size}, from);
+}
+
+result cuMemcpyDtoHAsync(void *to, weft__cu_address from, size_t size, weft__cu_stream stream) {
+    return submit_copy(stream, (copy){to, (void *)from, (void *)from, size}, to);
+}
+
+typedef struct fill {
+    char *to;
+    size_t count, size;
+    char value[4];
+} fill;
+
+static result run_fill(void *data) {
+    const fill *work = data;
+    size_t total = work->count * work->size;
+    if (!stand_in_valid(work->to, total)) return ILLEGAL_ADDRESS;
+    memcpy(work->to, work->value, work->size);
+    for (size_t done = work->size; done < total; done *= 2)
+        memcpy(work->to + done, work->to, done < total - done ? done : total - done);
+    return 0;
+}
+
+static result submit_fill(weft__cu_address to, const void *value, size_t size, size_t count,
+                          weft__cu_stream stream) {
+    if (to % size || !count) return INVALID_VALUE;
+    fill work = {(char *)to, count, size};
+    memcpy(work.value, value, size);
+    return stand_in_submit(stream, (operation){run_fill, &work, sizeof work});
+}
+
+result cuMemsetD8Async(weft__cu_address to, uint8_t value, size_t count, weft__cu_stream stream) {
+    return submit_fill(to, &value, sizeof value, count, stream);
+}
+
+result cuMemsetD16Async(weft__cu_address to, uint16_t value, size_t count, weft__cu_stream stream) {
+    return submit_fill(to, &value, sizeof value, count, stream);
+}
+
+result cuMemsetD32Async(weft__cu_address to, uint32_t value, size_t count, weft__cu_stream stream) {
+    return submit_fill(to, &value, sizeof value, count, stream);
+}

@@ -1,0 +1,147 @@
+/* The stand-in's modules and launches. An image is a shared library made by its NVRTC. */
+#include "tests/stand_in/kernel.h"
+#include "tests/stand_in/stand_in.h"
+#include <dlfcn.h>
+#include <link.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { WARP = 32, DEFAULT_SHARED_MEMORY = 48 << 10, PARAMETER_BYTES = 4096, PARAMETER_ALIGN = 16 };
+
+struct CUmod_st {
+    int file; /* kept open, or the loader would take the next module of this name for this one */
+    void *library;
+    bool running;
+    weft__list functions;
+};
+
+struct CUfunc_st {
+    weft__link link;
+    weft__cu_module module;
+    const kernel_entry *entry;
+    size_t most_shared_memory;
+};
+
+result cuModuleLoadData(weft__cu_module *module, const void *image) {
+    if (stand_in_check()) return INVALID_CONTEXT;
+    const ElfW(Ehdr) *header = image;
+    if (memcmp(image, ELFMAG, SELFMAG) != 0) return INVALID_IMAGE;
+    size_t size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
+    int file = memfd_create("stand-in module", MFD_CLOEXEC);
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", file);
+    void *library = write(file, image, size) == (ssize_t)size ? dlopen(path, RTLD_NOW) : NULL;
+    if (!library) {
+        close(file);
+        return INVALID_IMAGE;
+    }
+    *module = stand_in_new(sizeof **module);
+    **module = (struct CUmod_st){file, library};
+    return 0;
+}
+
+result cuModuleUnload(weft__cu_module module) {
+    for (weft__link *link; (link = weft__list_take(&module->functions));)
+        stand_in_delete(weft__container(link, struct CUfunc_st, link));
+    dlclose(module->library);
+    close(module->file);
+    stand_in_delete(module);
+    return stand_in_check();
+}
+
+result cuModuleGetFunction(weft__cu_function *function, weft__cu_module module, const char *name) {
+    if (stand_in_check()) return INVALID_CONTEXT;
+    char symbol[256];
+    snprintf(symbol, sizeof symbol, "stand_in_kernel_%s", name);
+    const kernel_entry *entry = dlsym(module->library, symbol);
+    if (!entry) return NOT_FOUND;
+    *function = stand_in_new(sizeof **function);
+    **function = (struct CUfunc_st){{0}, module, entry, DEFAULT_SHARED_MEMORY};
+    weft__list_append(&module->functions, &(*function)->link);
+    return 0;
+}
+
+result cuFuncGetAttribute(int *value, unsigned attribute, weft__cu_function function) {
+    if (!function || attribute > WEFT__CU_FUNCTION_STATIC_SHARED) return INVALID_VALUE;
+    *value = attribute == WEFT__CU_FUNCTION_MAX_THREADS ? BLOCK_THREADS : 0;
+    return stand_in_check();
+}
+
+result cuFuncSetAttribute(weft__cu_function function, unsigned attribute, int value) {
+    if (attribute != WEFT__CU_FUNCTION_MAX_DYNAMIC_SHARED || value > BLOCK_SHARED_MEMORY)
+        return INVALID_VALUE;
+    function->most_shared_memory = (size_t)value;
+    return stand_in_check();
+}
+
+static size_t offset_of_parameter(const kernel_entry *entry, size_t index) {
+    size_t offset = 0;
+    for (size_t i = 0; i < index; i++)
+        offset += (entry->parameters[i].size + PARAMETER_ALIGN - 1) & -(size_t)PARAMETER_ALIGN;
+    return offset;
+}
+
+result cuFuncGetParamInfo(weft__cu_function function, size_t index, size_t *offset, size_t *size) {
+    if (index >= function->entry->count) return INVALID_VALUE;
+    *offset = offset_of_parameter(function->entry, index);
+    *size = function->entry->parameters[index].size;
+    return stand_in_check();
+}
+
+/* Like the real one, it asks about sizes from the largest down. */
+result cuOccupancyMaxPotentialBlockSize(int *grid, int *block, weft__cu_function function,
+                                        size_t (*shared_memory_for)(int), size_t shared_memory,
+                                        int limit) {
+    if (stand_in_check()) return INVALID_CONTEXT;
+    *grid = 1;
+    for (*block = limit ? limit : BLOCK_THREADS; *block > 0; *block -= WARP)
+        if ((shared_memory_for ? shared_memory_for(*block) : shared_memory) <=
+            function->most_shared_memory)
+            break;
+    return 0;
+}
+
+typedef struct launch {
+    const kernel_entry *entry;
+    unsigned grid[3], block[3];
+    _Alignas(PARAMETER_ALIGN) char parameters[PARAMETER_BYTES];
+} launch;
+
+static bool pointers_are_valid(const kernel_entry *entry, void **parameters) {
+    for (size_t i = 0; i < entry->count; i++) {
+        const void *pointer = entry->parameters[i].pointer ? *(void **)parameters[i] : NULL;
+        if (pointer && !stand_in_valid(pointer, 0)) return false;
+    }
+    return true;
+}
+
+static result run_launch(void *data) {
+    launch *work = data;
+    void *parameters[KERNEL_PARAMETERS];
+    for (size_t i = 0; i < work->entry->count; i++)
+        parameters[i] = work->parameters + offset_of_parameter(work->entry, i);
+    if (!pointers_are_valid(work->entry, parameters)) return ILLEGAL_ADDRESS;
+    if (!work->entry->run(work->grid, work->block, parameters)) return LAUNCH_FAILED;
+    return pointers_are_valid(work->entry, parameters) ? 0 : ILLEGAL_ADDRESS;
+}
+
+result cuLaunchKernel(weft__cu_function function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                      unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_memory,
+                      weft__cu_stream stream, void **parameters, void **extra) {
+    const kernel_entry *entry = function->entry;
+    uint64_t threads = (uint64_t)block_x * block_y * block_z;
+    size_t size = offset_of_parameter(entry, entry->count);
+    if (extra || !threads || threads > BLOCK_THREADS || block_z > 64 || !grid_x || !grid_y ||
+        !grid_z || grid_x > INT32_MAX || grid_y > UINT16_MAX || grid_z > UINT16_MAX ||
+        shared_memory > function->most_shared_memory || size > PARAMETER_BYTES)
+        return INVALID_VALUE;
+    launch work = {entry, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}};
+    for (size_t i = 0; i < entry->count; i++)
+        memcpy(work.parameters + offset_of_parameter(entry, i), parameters[i],
+               entry->parameters[i].size);
+    return stand_in_submit(stream,
+                           (operation){run_launch, &work, offsetof(launch, parameters) + size,
+                                       &function->module->running});
+}

@@ -1,0 +1,101 @@
+/* A stand-in for the CUDA driver. Work runs later, on threads of its own, in any order that streams
+ * and events allow, and kernels really run. It is at least as strict as the real driver:
+ *
+ * - a call needs the primary context current on its thread;
+ * - memory is valid only between its allocation and its free, in stream order, and starts as NaN;
+ * - a fault is sticky, and no host callback runs after one;
+ * - what is forbidden during a capture fails, and breaks the capture;
+ * - releasing the context with anything left in it aborts.
+ *
+ * STAND_IN_MEGABYTES sets the device's memory, STAND_IN_INIT_RESULT what cuInit returns, and
+ * STAND_IN_MISSING an entry point to withhold. One lock covers all its state. */
+#pragma once
+#include "base/list.h"
+#include "cuda_ctx/driver.h"
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef weft__cu_result result;
+
+enum {
+    INVALID_VALUE = 1,
+    OUT_OF_MEMORY = 2,
+    NOT_INITIALIZED = 3,
+    INVALID_IMAGE = 200,
+    INVALID_CONTEXT = 201,
+    ILLEGAL_STATE = 401,
+    NOT_FOUND = 500,
+    NOT_READY = 600,
+    ILLEGAL_ADDRESS = 700,
+    LAUNCH_FAILED = 719,
+    CAPTURE_UNSUPPORTED = 900,
+    CAPTURE_INVALIDATED = 901,
+    CAPTURE_WRONG_THREAD = 908,
+};
+
+/* ---- context.c ---- */
+
+extern pthread_mutex_t stand_in_lock;
+extern result stand_in_fault;
+
+/* Whether a call may go ahead on this thread. */
+result stand_in_check(void);
+
+/* Zeroed memory for something that must be destroyed before the context is released. */
+void *stand_in_new(size_t size);
+void stand_in_delete(void *object);
+
+size_t stand_in_memory_size(void);
+
+/* ---- engine.c ---- */
+
+/* One piece of work. It is copied whole, so its data must not point into itself. */
+typedef struct operation {
+    result (*run)(void *data); /* without the lock */
+    void *data;
+    size_t size;
+    bool *exclusive;       /* if any, a flag that it holds while it runs */
+    weft__cu_stream after; /* if any, it waits until that stream has completed */
+    uint64_t after_count;  /* this many */
+} operation;
+
+struct CUstream_st {
+    weft__link link; /* among those with work */
+    weft__list queue;
+    uint64_t queued, completed;
+    bool running;
+
+    struct CUgraph_st *capture;
+    bool broken, relaxed;
+    pthread_t capturer;
+};
+
+struct CUgraph_st {
+    weft__list operations;
+};
+
+/* The lock is held for these. */
+void stand_in_append(weft__cu_stream stream, operation work);
+void stand_in_replay(weft__cu_stream stream, const struct CUgraph_st *graph);
+void stand_in_await(weft__cu_stream stream);
+
+void stand_in_copy_graph(struct CUgraph_st *to, const struct CUgraph_st *from);
+void stand_in_clear_graph(struct CUgraph_st *graph);
+void stand_in_start_engines(void);
+void stand_in_stop_engines(void);
+
+/* ---- stream.c ---- */
+
+/* Queues or captures the work. */
+result stand_in_submit(weft__cu_stream stream, operation work);
+
+/* The same for work that cannot be captured. */
+result stand_in_submit_now(weft__cu_stream stream, operation work);
+
+result cuStreamSynchronize(weft__cu_stream stream);
+
+/* ---- memory.c ---- */
+
+/* Whether the range lies in device memory that is valid at this moment. */
+bool stand_in_valid(const void *begin, size_t size);

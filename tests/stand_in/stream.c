@@ -1,0 +1,187 @@
+/* The stand-in's streams, events and graphs. */
+#include "tests/stand_in/stand_in.h"
+#include <stdatomic.h>
+
+struct CUevent_st {
+    weft__cu_stream stream;
+    uint64_t count;
+};
+
+struct CUgraphExec_st {
+    struct CUgraph_st graph;
+    struct CUevent_st last_launch; /* launches of one graph do not overlap */
+};
+
+/* Takes the lock, and says whether the stream may be used. The default stream never may. */
+static result begin(weft__cu_stream stream, bool capturable) {
+    pthread_mutex_lock(&stand_in_lock);
+    if (stand_in_check()) return INVALID_CONTEXT;
+    if (!stream) return INVALID_VALUE;
+    if (stand_in_fault) return stand_in_fault;
+    if (!stream->capture) return 0;
+    if (stream->broken) return CAPTURE_INVALIDATED;
+    stream->broken = !capturable;
+    return capturable ? 0 : CAPTURE_UNSUPPORTED;
+}
+
+static result end(result outcome) {
+    pthread_mutex_unlock(&stand_in_lock);
+    return outcome;
+}
+
+static result submit(weft__cu_stream stream, operation work, bool capturable) {
+    result error = begin(stream, capturable);
+    if (!error) stand_in_append(stream, work);
+    return end(error);
+}
+
+result stand_in_submit(weft__cu_stream stream, operation work) {
+    return submit(stream, work, true);
+}
+
+result stand_in_submit_now(weft__cu_stream stream, operation work) {
+    return submit(stream, work, false);
+}
+
+result cuStreamCreate(weft__cu_stream *stream, unsigned flags) {
+    if (stand_in_check()) return INVALID_CONTEXT;
+    if (flags != WEFT__CU_STREAM_NON_BLOCKING) return INVALID_VALUE;
+    *stream = stand_in_new(sizeof **stream);
+    return 0;
+}
+
+result cuStreamSynchronize(weft__cu_stream stream) {
+    result error = begin(stream, false);
+    if (error && error != stand_in_fault) return end(error);
+    stand_in_await(stream);
+    return end(stand_in_fault);
+}
+
+result cuStreamDestroy(weft__cu_stream stream) {
+    result error = cuStreamSynchronize(stream);
+    if (error != INVALID_CONTEXT) stand_in_delete(stream);
+    return error;
+}
+
+result cuStreamQuery(weft__cu_stream stream) {
+    result error = begin(stream, false);
+    return end(error ? error : stream->completed < stream->queued ? NOT_READY : 0);
+}
+
+typedef struct word {
+    _Atomic uint64_t *address;
+    uint64_t value;
+} word;
+
+static result write_word(void *data) {
+    *((word *)data)->address = ((word *)data)->value;
+    return 0;
+}
+
+result cuStreamWriteValue64(weft__cu_stream stream, weft__cu_address address, uint64_t value,
+                            unsigned flags) {
+    if (flags || address % sizeof value) return INVALID_VALUE;
+    word data = {(void *)address, value};
+    return stand_in_submit(stream, (operation){write_word, &data, sizeof data});
+}
+
+typedef struct callback {
+    void (*fn)(void *);
+    void *arg;
+} callback;
+
+static result call_host(void *data) {
+    ((callback *)data)->fn(((callback *)data)->arg);
+    return 0;
+}
+
+result cuLaunchHostFunc(weft__cu_stream stream, void (*fn)(void *), void *arg) {
+    return stand_in_submit(stream, (operation){call_host, &(callback){fn, arg}, sizeof(callback)});
+}
+
+/* ---- Events. They would join other streams to a capture, which counts as breaking it. ---- */
+
+result cuEventCreate(weft__cu_event *event, unsigned flags) {
+    (void)flags;
+    if (stand_in_check()) return INVALID_CONTEXT;
+    *event = stand_in_new(sizeof **event);
+    return 0;
+}
+
+result cuEventDestroy(weft__cu_event event) {
+    stand_in_delete(event);
+    return stand_in_check();
+}
+
+result cuEventRecord(weft__cu_event event, weft__cu_stream stream) {
+    result error = begin(stream, false);
+    if (!error) *event = (struct CUevent_st){stream, stream->queued};
+    return end(error);
+}
+
+static void follow(weft__cu_stream stream, const struct CUevent_st *event) {
+    stand_in_append(stream, (operation){.after = event->stream, .after_count = event->count});
+}
+
+result cuStreamWaitEvent(weft__cu_stream stream, weft__cu_event event, unsigned flags) {
+    (void)flags;
+    result error = begin(stream, false);
+    if (!error) follow(stream, event);
+    return end(error);
+}
+
+/* ---- Graphs. ---- */
+
+result cuStreamBeginCapture(weft__cu_stream stream, unsigned mode) {
+    result error = begin(stream, false);
+    if (error) return end(error);
+    stream->capture = stand_in_new(sizeof *stream->capture);
+    stream->broken = false;
+    stream->relaxed = mode == WEFT__CU_CAPTURE_RELAXED;
+    stream->capturer = pthread_self();
+    return end(0);
+}
+
+result cuGraphDestroy(weft__cu_graph graph) {
+    stand_in_clear_graph(graph);
+    stand_in_delete(graph);
+    return stand_in_check();
+}
+
+result cuStreamEndCapture(weft__cu_stream stream, weft__cu_graph *graph) {
+    result error = begin(stream, true);
+    *graph = NULL;
+    if (!stream || !stream->capture) return end(ILLEGAL_STATE);
+    if (!stream->relaxed && !pthread_equal(stream->capturer, pthread_self()))
+        error = CAPTURE_WRONG_THREAD;
+    if (error)
+        cuGraphDestroy(stream->capture);
+    else
+        *graph = stream->capture;
+    stream->capture = NULL;
+    return end(error);
+}
+
+result cuGraphInstantiateWithFlags(weft__cu_executable *executable, weft__cu_graph graph,
+                                   unsigned long long flags) {
+    if (stand_in_check()) return INVALID_CONTEXT;
+    if (flags || !graph) return INVALID_VALUE;
+    *executable = stand_in_new(sizeof **executable);
+    stand_in_copy_graph(&(*executable)->graph, graph);
+    return 0;
+}
+
+result cuGraphLaunch(weft__cu_executable executable, weft__cu_stream stream) {
+    result error = begin(stream, false);
+    if (error) return end(error);
+    follow(stream, &executable->last_launch);
+    stand_in_replay(stream, &executable->graph);
+    executable->last_launch = (struct CUevent_st){stream, stream->queued};
+    return end(0);
+}
+
+result cuGraphExecDestroy(weft__cu_executable executable) {
+    stand_in_clear_graph(&executable->graph);
+    stand_in_delete(executable);
+    return stand_in_check();
+}
