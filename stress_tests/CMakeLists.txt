@@ -15,4 +15,6 @@ function(stress_scenario name)
 endfunction()
 
 # In the order in which they are listed and run, with threaded-training first.
+stress_scenario(threaded-training)
+weft_on_stand_in(stress.threaded-training)
 stress_scenario(trampoline-allocator)
