@@ -26,10 +26,17 @@ static bool grow(weft__map *map) {
     return true;
 }
 
-weft__map_entry *weft__map_find(const weft__map *map, const void *key) {
-    weft__map_entry *entry = map->buckets ? *bucket_of(map, key) : NULL;
+static weft__map_entry *first_with(weft__map_entry *entry, const void *key) {
     while (entry && entry->key != key) entry = entry->chained;
     return entry;
+}
+
+weft__map_entry *weft__map_find(const weft__map *map, const void *key) {
+    return map->buckets ? first_with(*bucket_of(map, key), key) : NULL;
+}
+
+weft__map_entry *weft__map_find_next(const weft__map_entry *entry) {
+    return first_with(entry->chained, entry->key);
 }
 
 weft__map_entry *weft__map_add(weft__map *map, void *key, size_t size) {

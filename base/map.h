@@ -16,9 +16,11 @@ typedef struct weft__map {
     size_t count, bucket_count;
 } weft__map;
 
+/* A record with that key, and then each other one that has it. NULL when there are no more. */
 weft__map_entry *weft__map_find(const weft__map *map, const void *key);
+weft__map_entry *weft__map_find_next(const weft__map_entry *entry);
 
-/* A new zeroed record of that size for a key that has none, or NULL with weft_last_error set. */
+/* A new zeroed record of that size, or NULL with weft_last_error set. */
 weft__map_entry *weft__map_add(weft__map *map, void *key, size_t size);
 
 /* The record is then the caller's to give to weft__free. */
