@@ -3,9 +3,7 @@
  *     signature = type "(" [ "void" | type { "," type } ] ")"
  */
 #include "trampolines/signature.h"
-#include "base/list.h"
 #include "base/lock.h"
-#include "base/memory.h"
 #include "base/random.h"
 #include <string.h>
 #include <weft/error.h>
@@ -26,7 +24,7 @@ typedef struct parse_state {
 } parse_state;
 
 static weft__lock lock; /* over interned */
-static weft__hash_table interned;
+static weft__map interned;
 
 static int refuse(const parse_state *parser, const char *problem) {
     if (!*parser->at)
@@ -103,21 +101,21 @@ static const weft_signature *intern(const parse_state *parsed) {
     for (size_t i = 0; i < parsed->count; i++)
         hash = weft__mix(hash ^ (uintptr_t)parsed->arguments[i]);
 
-    for (weft__hash_entry *entry = weft__hash_chain(&interned, hash); entry; entry = entry->next) {
-        const weft_signature *known = weft__container(entry, weft_signature, entry);
+    void *key = (void *)hash;
+    for (weft__map_entry *at = weft__map_find(&interned, key); at; at = weft__map_find_next(at)) {
+        const weft_signature *known = (const weft_signature *)at;
         if (known->result == parsed->result && known->count == parsed->count &&
             memcmp(known->arguments, parsed->arguments, size) == 0)
             return known;
     }
 
-    if (!weft__hash_reserve(&interned)) return NULL;
-    weft_signature *signature = weft__alloc(sizeof *signature + size);
+    weft_signature *signature =
+        (weft_signature *)weft__map_add(&interned, key, sizeof *signature + size);
     if (!signature) return NULL;
     signature->result = parsed->result;
     signature->count = parsed->count;
     memcpy(signature->arguments, parsed->arguments, size);
     signature->layout = weft__abi_lay_out(signature);
-    weft__hash_add(&interned, &signature->entry, hash);
     return signature;
 }
 

@@ -1,7 +1,7 @@
 /* A parsed signature. It never changes and is never freed, so any thread may read it. */
 #pragma once
+#include "base/map.h"
 #include "trampolines/abi.h"
-#include "trampolines/hash.h"
 
 typedef struct weft__type {
     const char *name;
@@ -9,7 +9,7 @@ typedef struct weft__type {
 } weft__type;
 
 struct weft_signature {
-    weft__hash_entry entry;
+    weft__map_entry entry; /* keyed by a hash of the types */
     weft__layout layout;
     const weft__type *result;
     size_t count;

@@ -3,18 +3,17 @@
 #include "base/checked.h"
 #include "base/list.h"
 #include "base/lock.h"
+#include "base/map.h"
 #include "base/memory.h"
-#include "base/random.h"
 #include "gc/tie.h"
 #include "sched/call.h"
 #include "trampolines/cfunction.h"
-#include "trampolines/hash.h"
 #include <weft/error.h>
 #include <weft/gc.h>
 
 typedef struct tied {
+    weft__map_entry entry; /* keyed by the object's address */
     weft__tie tie;
-    weft__hash_entry entry;
     weft__slot *slot;
 } tied;
 
@@ -23,20 +22,20 @@ typedef struct request {
     weft_fn target;
     void *object;
     unsigned flags; /* a slot's */
-    uint64_t hash;
 } request;
 
 /* A closure may be far smaller than its cfunction, which should not pile up unnoticed. */
 enum { OUTSIDE_BYTES = sizeof(tied) + sizeof(weft__slot) };
 
 static weft__lock lock; /* over the table, and the slots that it leads to */
-static weft__hash_table table;
+static weft__map table;
 
 /* A dying cfunction never matches, not even a new object at the same address: the pause that found
  * its object dead cleared the tie. One that does match cannot die, since the caller holds it. */
 static weft__slot *find(const request *wanted) {
-    for (weft__hash_entry *at = weft__hash_chain(&table, wanted->hash); at; at = at->next) {
-        const tied *known = weft__container(at, tied, entry);
+    weft__map_entry *at = weft__map_find(&table, wanted->object);
+    for (; at; at = weft__map_find_next(at)) {
+        const tied *known = (const tied *)at;
         if (known->tie.object == wanted->object && known->slot->target == wanted->target &&
             known->slot->state == ((uintptr_t)wanted->signature | wanted->flags))
             return known->slot;
@@ -48,7 +47,7 @@ static void release(weft__tie *tie) {
     tied *dead = weft__container(tie, tied, tie);
     weft__chaos();
     weft__lock_acquire(&lock);
-    weft__hash_remove(&table, &dead->entry);
+    weft__map_remove(&table, &dead->entry);
     weft__lock_release(&lock);
     dead->slot->state = 0;
     weft__slot_give(dead->slot);
@@ -57,7 +56,7 @@ static void release(weft__tie *tie) {
 }
 
 static weft__slot *add(const request *wanted, int *error) {
-    tied *record = weft__hash_reserve(&table) ? weft__alloc(sizeof *record) : NULL;
+    tied *record = (tied *)weft__map_add(&table, wanted->object, sizeof *record);
     if (!record) {
         *error = WEFT_ENOMEM;
         return NULL;
@@ -66,12 +65,12 @@ static weft__slot *add(const request *wanted, int *error) {
     if (record->slot) *error = weft__tie_add(&record->tie, wanted->object, release);
     if (*error) {
         if (record->slot) weft__slot_give(record->slot);
+        weft__map_remove(&table, &record->entry);
         weft__free(record);
         return NULL;
     }
     weft__cfunction_fill(record->slot, wanted->signature, wanted->target, &record->tie,
                          wanted->flags);
-    weft__hash_add(&table, &record->entry, wanted->hash);
     weft_gc_count_outside(OUTSIDE_BYTES);
     return record->slot;
 }
@@ -84,8 +83,7 @@ int weft_cfunction_tie(weft_fn *code, const weft_signature *signature, weft_fn t
     weft_task *self = weft__enter(&error);
     if (!self) return error;
 
-    uint64_t hash = weft__mix(weft__mix((uintptr_t)object) ^ (uintptr_t)target);
-    request wanted = {signature, target, object, flags | WEFT__SLOT_TIED, hash};
+    request wanted = {signature, target, object, flags | WEFT__SLOT_TIED};
     weft__lock_acquire(&lock);
     weft__slot *slot = find(&wanted);
     if (!slot) slot = add(&wanted, &error);

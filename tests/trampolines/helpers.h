@@ -1,6 +1,6 @@
 /* What the tests of cfunctions share. Like assertions, these belong on the test's own thread. */
 #pragma once
-#include "tests/test.h"
+#include "tests/support.h"
 
 static inline const weft_signature *signature_of(const char *text) {
     const weft_signature *signature = NULL;
@@ -13,10 +13,4 @@ static inline weft_fn cfunction_of(const char *text, weft_fn target, void *conte
     weft_fn code = NULL;
     assert_ok(weft_cfunction_new(&code, signature_of(text), target, context, flags));
     return code;
-}
-
-static inline int64_t counter(const char *name) {
-    int64_t value = 0;
-    assert_ok(weft_stat(name, &value));
-    return value;
 }

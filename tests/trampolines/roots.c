@@ -82,7 +82,7 @@ static void only_a_collected_object_can_be_tied(void **state) {
 static void a_tied_cfunction_goes_with_its_object(void **state) {
     (void)state;
     static int64_t *kept[COUNT];
-    int64_t live = counter("cfunction.live");
+    int64_t live = stat_of("cfunction.live");
     for (int pass = 0; pass < 20; pass++) {
         for (int i = 0; i < COUNT; i++) {
             kept[i] = new_closure(pass * COUNT + i);
@@ -97,7 +97,7 @@ static void a_tied_cfunction_goes_with_its_object(void **state) {
     }
     memset(kept, 0, sizeof kept);
     assert_in_range(survivors(), 0, STRAGGLERS);
-    assert_in_range(counter("cfunction.live"), 0, live + STRAGGLERS);
+    assert_in_range(stat_of("cfunction.live"), 0, live + STRAGGLERS);
 }
 
 static _Atomic int calls_from_finalizers;
@@ -108,7 +108,7 @@ static void call_own_cfunction(void *closure, void *code) {
 
 static void a_finalizer_can_still_call_it(void **state) {
     (void)state;
-    int64_t live = counter("cfunction.live");
+    int64_t live = stat_of("cfunction.live");
     for (int i = 0; i < COUNT; i++) {
         int64_t *closure = new_closure(i);
         weft_fn code = tie("i64()", read_value, closure, 0);
@@ -116,11 +116,26 @@ static void a_finalizer_can_still_call_it(void **state) {
     }
     collect();
     assert_in_range(calls_from_finalizers, COUNT - STRAGGLERS, COUNT);
-    assert_in_range(counter("cfunction.live"), 0, live + STRAGGLERS);
+    assert_in_range(stat_of("cfunction.live"), 0, live + STRAGGLERS);
+}
+
+static int call_after_death(void) {
+    for (int i = 0; i < COUNT; i++) codes[i] = tie("i64()", read_value, new_closure(i), 0);
+    weft_gc_collect();
+    for (int i = 0; i < COUNT; i++) ((reader *)codes[i])();
+    return 0;
+}
+
+static void a_call_after_the_object_has_died_is_reported(void **state) {
+    (void)state;
+    outcome child = run_apart(call_after_death);
+    assert_true(WIFSIGNALED(child.status) && WTERMSIG(child.status) == SIGABRT);
+    assert_non_null(strstr(child.errors, "weft: call through a freed cfunction"));
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_call_after_the_object_has_died_is_reported), /* first: it forks */
         cmocka_unit_test(a_context_is_a_root_until_it_is_freed),
         cmocka_unit_test(the_same_request_gives_the_same_pointer),
         cmocka_unit_test(only_a_collected_object_can_be_tied),

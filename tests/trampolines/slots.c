@@ -3,15 +3,10 @@
 #include "helpers.h"
 #include <fcntl.h>
 #include <pthread.h>
-#include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-enum { SKIPPED = 77, SET_MDWE = 65 }; /* PR_SET_MDWE, which older headers lack */
+enum { SET_MDWE = 65, GET_MDWE = 66 }; /* PR_SET_MDWE and PR_GET_MDWE, which older headers lack */
 
 typedef int64_t adder(int64_t);
 
@@ -32,39 +27,13 @@ static weft_fn new_adder(intptr_t amount) {
 /* Uses more slots than there are, so that a block must be added. Gives Weft's error, or 1 for a
  * wrong sum. */
 static int outgrow(void) {
-    for (int64_t i = counter("cfunction.slots"); i >= 0; i--) {
+    for (int64_t i = stat_of("cfunction.slots"); i >= 0; i--) {
         weft_fn code;
         int error = try_adder(&code, i);
         if (error) return error;
         if (((adder *)code)(1) != i + 1) return 1;
     }
     return 0;
-}
-
-/* Gives the wait status of a child that exits with body's result, and what it wrote as errors. */
-static int in_child(int (*body)(void), char errors[static 1000]) {
-    FILE *file = tmpfile();
-    fflush(NULL);
-    pid_t child = fork();
-    if (child == 0) {
-        dup2(fileno(file), STDERR_FILENO);
-        setrlimit(RLIMIT_CORE, &(struct rlimit){0});
-        signal(SIGSEGV, SIG_DFL); /* cmocka's handler would run the remaining tests */
-        _exit(body());
-    }
-    int status = 0;
-    assert_int_equal(waitpid(child, &status, 0), child);
-    rewind(file);
-    errors[fread(errors, 1, 999, file)] = 0;
-    fclose(file);
-    return status;
-}
-
-static void assert_passes_in_child(int (*body)(void)) {
-    char errors[1000];
-    int status = in_child(body, errors);
-    if (WIFEXITED(status) && WEXITSTATUS(status) == SKIPPED) skip();
-    if (status) fail_msg("the child's status is %#x: %s", status, errors);
 }
 
 static void bad_arguments_are_refused(void **state) {
@@ -99,12 +68,12 @@ static int call_after_free(void) {
 
 static void a_call_through_a_freed_slot_is_reported(void **state) {
     (void)state;
-    char errors[1000], target[64];
-    int status = in_child(call_after_free, errors);
-    assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT);
-    assert_non_null(strstr(errors, "weft: call through a freed cfunction"));
+    outcome child = run_apart(call_after_free);
+    assert_true(WIFSIGNALED(child.status) && WTERMSIG(child.status) == SIGABRT);
+    assert_non_null(strstr(child.errors, "weft: call through a freed cfunction"));
+    char target[64];
     snprintf(target, sizeof target, "whose target was %p", (void *)add);
-    assert_non_null(strstr(errors, target));
+    assert_non_null(strstr(child.errors, target));
 }
 
 static weft_fn inherited;
@@ -117,7 +86,7 @@ static int replace_inherited(void) {
 static void a_forked_child_has_slots_of_its_own(void **state) {
     (void)state;
     inherited = new_adder(7);
-    assert_passes_in_child(replace_inherited);
+    assert_passes_apart(replace_inherited);
     assert_int_equal(((adder *)inherited)(1), 8);
     assert_ok(weft_cfunction_free(inherited));
 }
@@ -130,7 +99,7 @@ static int grow_after_reusing_descriptors(void) {
 
 static void the_host_may_close_every_descriptor(void **state) {
     (void)state;
-    assert_passes_in_child(grow_after_reusing_descriptors);
+    assert_passes_apart(grow_after_reusing_descriptors);
 }
 
 static int grow_without_descriptors(void) {
@@ -145,14 +114,15 @@ static int grow_without_descriptors(void) {
 
 static void running_out_is_an_error_that_passes(void **state) {
     (void)state;
-    assert_passes_in_child(grow_without_descriptors);
+    assert_passes_apart(grow_without_descriptors);
 }
 
-static int grow_under_mdwe(void) { return prctl(SET_MDWE, 1L, 0L, 0L, 0L) ? SKIPPED : outgrow(); }
+static int grow_under_mdwe(void) { return prctl(SET_MDWE, 1L, 0L, 0L, 0L) || outgrow(); }
 
 static void it_works_where_memory_cannot_be_made_executable(void **state) {
     (void)state;
-    assert_passes_in_child(grow_under_mdwe);
+    if (prctl(GET_MDWE, 0L, 0L, 0L, 0L) < 0) skip(); /* before Linux 6.3 */
+    assert_passes_apart(grow_under_mdwe);
 }
 
 static void *use_one(void *unused) {
@@ -162,7 +132,7 @@ static void *use_one(void *unused) {
 
 static void a_thread_returns_its_slots_as_it_exits(void **state) {
     (void)state;
-    int64_t slots = counter("cfunction.slots");
+    int64_t slots = stat_of("cfunction.slots");
     for (int i = 0; i < 200; i++) {
         pthread_t thread;
         void *failed = NULL;
@@ -170,22 +140,22 @@ static void a_thread_returns_its_slots_as_it_exits(void **state) {
         pthread_join(thread, &failed);
         assert_null(failed);
     }
-    assert_int_equal(counter("cfunction.slots"), slots);
+    assert_int_equal(stat_of("cfunction.slots"), slots);
 }
 
 static void many_live_at_once_and_their_slots_are_reused(void **state) {
     (void)state;
     enum { COUNT = 200000 };
     static weft_fn codes[COUNT];
-    int64_t live = counter("cfunction.live");
+    int64_t live = stat_of("cfunction.live");
     for (int pass = 0; pass < 3; pass++) {
         for (int i = 0; i < COUNT; i++) codes[i] = new_adder(i);
-        assert_int_equal(counter("cfunction.live"), live + COUNT);
+        assert_int_equal(stat_of("cfunction.live"), live + COUNT);
         for (int i = 0; i < COUNT; i++) assert_int_equal(((adder *)codes[i])(pass), i + pass);
         for (int i = 0; i < COUNT; i++) assert_ok(weft_cfunction_free(codes[i]));
     }
-    assert_int_equal(counter("cfunction.live"), live);
-    assert_in_range(counter("cfunction.slots"), COUNT, COUNT + 4096);
+    assert_int_equal(stat_of("cfunction.live"), live);
+    assert_in_range(stat_of("cfunction.slots"), COUNT, COUNT + 4096);
 }
 
 static void code_is_never_writable(void **state) {
@@ -200,7 +170,7 @@ static void code_is_never_writable(void **state) {
         blocks++;
     }
     fclose(maps);
-    assert_int_equal(blocks, counter("cfunction.slots") / 2048);
+    assert_int_equal(blocks, stat_of("cfunction.slots") / 2048);
 
     int sealed = 0;
     for (int descriptor = 0; descriptor < 100; descriptor++) {
