@@ -102,8 +102,8 @@ static int allocate_and_forget(int64_t begin, int64_t end, void *size) {
 
 static void ten_times_the_memory_can_be_allocated(void **state) {
     (void)state;
-    size_t size = device_info().memory / 128;
-    assert_ok(weft_for(0, 10 * 128, allocate_and_forget, &size));
+    size_t size = device_info().memory / 32;
+    assert_ok(weft_for(0, 10 * 32, allocate_and_forget, &size));
 }
 
 static void a_full_device_gives_an_error_and_recovers(void **state) {

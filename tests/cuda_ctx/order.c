@@ -40,7 +40,7 @@ static void a_write_follows_a_read(void **state) {
 static void a_write_follows_a_write(void **state) {
     assert_ok(elsewhere(add_late, state));
     assert_ok(weft_gpu_fill(sum, &(float){5}, sizeof(float)));
-    assert_ok(weft_gpu_fill(term, &(float){0}, sizeof(float)));
+    for (int i = 0; i < 2; i++) assert_ok(hold_up()); /* so that a late write would be seen */
     assert_ok(check_floats(sum, 5));
 }
 
