@@ -55,7 +55,7 @@ size_t weft__policy_budget(void) { return budget; }
 int64_t weft__policy_outside(void) { return outside; }
 
 void weft_gc_count_outside(ptrdiff_t bytes) {
-    int64_t level = outside += bytes, lowest = lowest_outside;
+    int64_t level = atomic_fetch_add(&outside, bytes) + bytes, lowest = lowest_outside;
     while (level < lowest && !atomic_compare_exchange_weak(&lowest_outside, &lowest, level)) {
     }
 }

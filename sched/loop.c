@@ -18,7 +18,7 @@ enum {
     MOST_GROWTH = 8,     /* from one chunk to the next, as later iterations may cost more */
     CHUNKS_PER_CORE = 4, /* at least */
     JOIN_TICKS = 20000,  /* of spinning, before the caller suspends */
-    MOST_THIEVES = 1024, /* under way at once, waiting ones included */
+    SPARE_THIEVES = 256, /* under way beyond one for each core, when bodies wait */
 };
 
 /* In the caller's frame, which outlasts every thief. */
@@ -47,7 +47,8 @@ static void *run_stolen(void *arg);
 
 static bool can_split(const weft__job *job) {
     const range *self = (const range *)job;
-    return self->next < self->end && !self->loop->failed && self->loop->thieves < MOST_THIEVES;
+    return self->next < self->end && !self->loop->failed &&
+           self->loop->thieves < (unsigned)weft__cores() + SPARE_THIEVES;
 }
 
 static void split(weft__job *job, weft_task *thief) {

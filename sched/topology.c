@@ -32,7 +32,8 @@ static void label_places(hwloc_topology_t topology) {
     nearest = caches > nodes ? 0 : nodes > 1 ? 1 : WEFT__FARTHEST;
 }
 
-/* The number of processors that the process may run on, or 0 if hwloc cannot tell. */
+/* The number of processors that the caller, and so the workers, may run on; 0 if hwloc cannot tell.
+ */
 static int read_machine(void) {
     hwloc_topology_t topology;
     if (hwloc_topology_init(&topology) != 0) return 0;
@@ -40,7 +41,7 @@ static int read_machine(void) {
     int count = 0;
     hwloc_bitmap_t allowed = hwloc_bitmap_alloc();
     if (allowed && hwloc_topology_load(topology) == 0 &&
-        hwloc_get_cpubind(topology, allowed, HWLOC_CPUBIND_PROCESS) == 0) {
+        hwloc_get_cpubind(topology, allowed, HWLOC_CPUBIND_THREAD) == 0) {
         count = hwloc_get_nbobjs_inside_cpuset_by_type(topology, allowed, HWLOC_OBJ_PU);
         label_places(topology);
     }

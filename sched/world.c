@@ -9,6 +9,7 @@
 #include "sched/core.h"
 #include "sched/signal.h"
 #include <limits.h>
+#include <string.h>
 #include <weft/runtime.h>
 
 /* In nanoseconds since a stop was asked for. */
@@ -31,6 +32,18 @@ static bool change(weft__thread *thread, uint32_t from, uint32_t to) {
     return atomic_compare_exchange_strong(&thread->state, &from, to);
 }
 
+/* A pause's work leaves pointers in dead frames, where the gaps of later frames would show them to
+ * the next scan. */
+WEFT__UNSANITIZED __attribute__((noinline)) static void wipe_dead_frames(void) {
+    char frames[WEFT__SANITIZED ? 16 << 10 : 2 << 10];
+    explicit_bzero(frames, sizeof frames);
+}
+
+static void run_paused(void (*fn)(void *arg), void *arg) {
+    fn(arg);
+    wipe_dead_frames();
+}
+
 /* ---- The thread's side. ---- */
 
 void weft__world_help(void) {
@@ -39,7 +52,7 @@ void weft__world_help(void) {
     int seats = help.seats;
     while (seats > 0 && !atomic_compare_exchange_weak(&help.seats, &seats, seats - 1)) {
     }
-    if (seats > 0) help.fn(help.arg);
+    if (seats > 0) run_paused(help.fn, help.arg);
     help.helping--;
 }
 
@@ -207,7 +220,7 @@ static void pause_others(weft__thread *self, void *arg) {
     for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
         if (thread != self) ask(thread);
     call->late = await_answers();
-    if (!call->late) call->fn(call->arg);
+    if (!call->late) run_paused(call->fn, call->arg);
     for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
         if (thread != self) restart(thread);
     announce(INT_MAX);

@@ -7,7 +7,7 @@ typedef struct cell {
 } cell;
 
 static atomic_long calls, sum;
-static cell *_Atomic rescued;
+static cell *volatile rescued; /* an atomic store may load the old pointer into a register */
 static weft_gc_weak *weak;
 
 static cell *new_cell(cell *other, long number) {

@@ -38,7 +38,8 @@ static void *wait_while_pinned(void *arrived) {
 
 static void a_pinned_task_has_its_thread_to_itself(void **state) {
     (void)state;
-    run_tasks(wait_while_pinned, &(atomic_int){0});
+    atomic_int arrived = 0;
+    run_tasks(wait_while_pinned, &arrived);
 }
 
 static pthread_barrier_t barrier;

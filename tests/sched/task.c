@@ -9,7 +9,8 @@ static void *count_leaves(void *depth) {
     weft_task *children[4];
     intptr_t sum = 0;
     for (int index = 0; index < 4; index++)
-        if (weft_spawn(&children[index], count_leaves, (char *)depth - 1)) return NULL;
+        if (weft_spawn(&children[index], count_leaves, as_pointer((intptr_t)depth - 1)))
+            return NULL;
     for (int index = 0; index < 4; index++) {
         void *part = NULL;
         weft_wait(children[index], &part);
