@@ -1,0 +1,22 @@
+# The weft command. It uses only the public API.
+find_package(ZLIB REQUIRED)
+pkg_check_modules(OPENBLAS REQUIRED openblas) # for its header: train/cpu.c loads the library
+
+add_library(weft_train OBJECT
+  train/cpu.c train/data.c train/gpu.c train/idx.c train/job.c train/kernel_text.S train/network.c
+  train/options.c train/report.c train/save.c train/train.c)
+target_include_directories(weft_train PUBLIC ${PROJECT_SOURCE_DIR})
+target_include_directories(weft_train SYSTEM PRIVATE ${OPENBLAS_INCLUDE_DIRS})
+target_link_libraries(weft_train PUBLIC weft::weft ZLIB::ZLIB ${CMAKE_DL_LIBS} m)
+# These let Adam's loop be vectorized, and change no result.
+set_source_files_properties(train/cpu.c PROPERTIES
+  COMPILE_OPTIONS "-ftree-vectorize;-fno-math-errno;-fno-trapping-math")
+set(embedded arithmetic.h common.cu block.cu group.cu)
+list(TRANSFORM embedded PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/train/)
+set_source_files_properties(train/kernel_text.S PROPERTIES OBJECT_DEPENDS "${embedded}")
+
+add_executable(weft_command main.c)
+target_link_libraries(weft_command PRIVATE weft_train weft::jemalloc)
+file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(weft_command PROPERTIES OUTPUT_NAME weft INSTALL_RPATH "$ORIGIN/${libraries}")
+install(TARGETS weft_command)

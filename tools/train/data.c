@@ -1,0 +1,84 @@
+/* Makes datasets. */
+#include "tools/train/data.h"
+#include "tools/train/idx.h"
+#include <string.h>
+#include <weft.h>
+
+static int allocate(samples *set, int count, int inputs) {
+    float *rows = weft_gc_alloc_data((size_t)count * sample_size(inputs) * sizeof(float));
+    *set = (samples){rows, count, inputs};
+    return rows ? 0 : weft_fail(WEFT_ENOMEM, "no room for the data: %s", weft_last_error());
+}
+
+/* Writes all of a sample but its inputs. */
+static void finish_sample(float *sample, int inputs, float target) {
+    memset(sample + inputs, 0, (sample_size(inputs) - inputs) * sizeof(float));
+    sample[inputs] = 1;
+    sample[padded(inputs)] = target;
+}
+
+int data_make_line(dataset *data, uint64_t seed) {
+    int error = allocate(&data->train, 100, 1);
+    if (error) return error;
+    for (int i = 0; i < data->train.count; i++) {
+        float *sample = sample_at(&data->train, i);
+        sample[0] = uniform(~seed, 2 * i); /* the weights take the seed's own stream */
+        finish_sample(sample, 1, sample[0] / 2 + uniform(~seed, 2 * i + 1));
+    }
+    data->test = data->train;
+    data->classes = 0;
+    return 0;
+}
+
+typedef struct split {
+    const char *folder, *name;
+    samples *set;
+    idx_file images, labels;
+} split;
+
+static int scale_images(int64_t begin, int64_t end, void *arg) {
+    const split *part = arg;
+    int inputs = part->set->inputs;
+    for (int64_t i = begin; i < end; i++) {
+        float *sample = sample_at(part->set, (int)i);
+        const uint8_t *image = part->images.bytes + i * inputs;
+        for (int j = 0; j < inputs; j++) sample[j] = (float)image[j] / 255;
+        finish_sample(sample, inputs, part->labels.bytes[i]);
+    }
+    return 0;
+}
+
+static int read_split(split *part) {
+    idx_file *images = &part->images, *labels = &part->labels;
+    int error = idx_read(images, part->folder, part->name, "images");
+    if (!error) error = idx_read(labels, part->folder, part->name, "labels");
+    if (error) return error;
+    if (labels->item_size != 1)
+        return weft_fail(WEFT_EINVAL, "%s does not hold labels: its items have %d bytes, not 1",
+                         labels->path, labels->item_size);
+    if (images->count != labels->count)
+        return weft_fail(WEFT_EINVAL, "%s has %d images, but %s has %d labels", images->path,
+                         images->count, labels->path, labels->count);
+    error = allocate(part->set, images->count, images->item_size);
+    return error ? error : weft_for(0, images->count, scale_images, part);
+}
+
+static int count_classes(const idx_file *labels, int classes) {
+    for (int i = 0; i < labels->count; i++)
+        if (labels->bytes[i] >= classes) classes = labels->bytes[i] + 1;
+    return classes;
+}
+
+int data_read(dataset *data, const char *folder) {
+    split train = {folder, "train", &data->train}, test = {folder, "t10k", &data->test};
+    int error = read_split(&train);
+    if (!error) error = read_split(&test);
+    if (error) return error;
+    const idx_file *a = &train.images, *b = &test.images;
+    if (a->item_size != b->item_size || a->item_rows != b->item_rows)
+        return weft_fail(WEFT_EINVAL, "%s has images of %dx%d, but %s has images of %dx%d", a->path,
+                         a->item_rows, a->item_size / a->item_rows, b->path, b->item_rows,
+                         b->item_size / b->item_rows);
+    data->classes = count_classes(&train.labels, count_classes(&test.labels, 0));
+    return 0;
+}

@@ -1,0 +1,88 @@
+/* Turns the options into a job. The three named jobs are only sets of defaults. */
+#include "tools/train/job.h"
+#include <unistd.h>
+
+enum { LINEAR_MODELS = 100, LINEAR_STEPS = 100, MIXED_SHAPES = 32, SWEEP_RATES = 64 };
+
+static int load_data(dataset *data, const options *chosen) {
+    static const char fashion_mnist[] = "/usr/share/datasets/fashion-mnist";
+    if (chosen->job == JOB_LINEAR) return data_make_line(data, chosen->seed);
+    if (chosen->data) return data_read(data, chosen->data);
+    if (!access(fashion_mnist, F_OK)) return data_read(data, fashion_mnist);
+    return weft_fail(WEFT_EIO,
+                     "Fashion-MNIST is not in %s; install the package dataset-fashion-mnist, or "
+                     "name a copy with --data",
+                     fashion_mnist);
+}
+
+static network shape_of(const options *chosen, const dataset *data, int index) {
+    int inputs = data->train.inputs, outputs = data->classes, hidden = 32 + 16 * (index / 2);
+    if (chosen->shape_count) return chosen->shapes[index];
+    if (chosen->job == JOB_LINEAR) return (network){1, {1, 1}};
+    if (chosen->job != JOB_MIXED) return (network){2, {inputs, 128, outputs}};
+    if (index % 2) return (network){3, {inputs, hidden, hidden, outputs}};
+    return (network){2, {inputs, hidden, outputs}};
+}
+
+/* One of count rates from 0.0001 to 0.01, in equal ratios. */
+static double spread_rate(int index, int count) { return pow(10, -4 + 2.0 * index / (count - 1)); }
+
+static int check_fit(const network *net, const dataset *data) {
+    char text[SHAPE_TEXT_SIZE];
+    int inputs = net->width[0], outputs = net->width[net->depth];
+    network_shape(net, text);
+    if (!data->classes && (inputs != 1 || outputs != 1))
+        return weft_fail(WEFT_EINVAL,
+                         "layers %s do not fit the linear job's data, which has 1 input and 1 "
+                         "output; name other data with --data or --job",
+                         text);
+    if (inputs != data->train.inputs)
+        return weft_fail(WEFT_EINVAL, "layers %s take %d inputs, but each image has %d", text,
+                         inputs, data->train.inputs);
+    if (outputs < data->classes || outputs > MAX_CLASSES)
+        return weft_fail(WEFT_EINVAL,
+                         "layers %s end in %d, but the labels go up to %d, so the last width must "
+                         "be from %d to %d",
+                         text, outputs, data->classes - 1, data->classes, MAX_CLASSES);
+    return 0;
+}
+
+static int list_models(job *work, const options *chosen) {
+    bool as_named = !chosen->shape_count && !chosen->rate_count;
+    int shapes = chosen->job == JOB_MIXED ? MIXED_SHAPES : 1;
+    int rates = chosen->job == JOB_SWEEP ? SWEEP_RATES : 1;
+    if (chosen->job == JOB_LINEAR && as_named) rates = LINEAR_MODELS;
+    if (chosen->shape_count) shapes = chosen->shape_count;
+    if (chosen->rate_count) rates = chosen->rate_count;
+    work->model_count = shapes * rates;
+    if (work->model_count > MAX_MODELS)
+        return weft_fail(WEFT_EINVAL, "%d shapes at %d rates make %d models; the limit is %d",
+                         shapes, rates, work->model_count, MAX_MODELS);
+    work->models = weft_gc_alloc(work->model_count * sizeof(model));
+    if (!work->models) return WEFT_ENOMEM;
+
+    for (int i = 0; i < work->model_count; i++) {
+        model *each = &work->models[i];
+        each->net = shape_of(chosen, &work->data, i / rates);
+        each->net.classifies = work->data.classes > 0;
+        each->rate = 0.001;
+        if (chosen->job == JOB_SWEEP) each->rate = spread_rate(i % rates, SWEEP_RATES);
+        if (chosen->job == JOB_MIXED && as_named) each->rate = spread_rate(i, MIXED_SHAPES);
+        if (chosen->rate_count) each->rate = chosen->rates[i % rates];
+        int error = check_fit(&each->net, &work->data);
+        if (!error) error = network_lay_out(&each->net, work->batch);
+        if (error) return error;
+    }
+    return 0;
+}
+
+int job_make(job *work, const options *chosen) {
+    *work = (job){.seed = chosen->seed, .keeps_weights = chosen->save != NULL};
+    int error = load_data(&work->data, chosen);
+    if (error) return error;
+    int count = work->data.train.count;
+    work->batch = smaller(chosen->batch, count);
+    work->steps = chosen->job == JOB_LINEAR ? LINEAR_STEPS : count / work->batch;
+    if (chosen->steps >= 0) work->steps = chosen->steps;
+    return list_models(work, chosen);
+}

@@ -1,0 +1,117 @@
+/* Writes safetensors: the length of a JSON header, the header, and then the tensors' bytes. They go
+ * to a draft in the same folder, which takes the file's place once it is on the disk. Only the main
+ * thread calls this. */
+#include "tools/train/save.h"
+#include <errno.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "safetensors are little-endian");
+
+typedef struct draft {
+    char target[PATH_MAX], path[PATH_MAX + 16];
+    mode_t mode;
+    int descriptor;
+} draft;
+
+static int fail_to_save(const char *path) {
+    return weft_fail(WEFT_EIO, "cannot save to %s: %m", path);
+}
+
+/* An earlier file keeps its permissions, and a link to it stays a link. */
+static int find_target(draft *file, const char *path) {
+    struct stat status;
+    if (stat(path, &status)) {
+        if (errno != ENOENT || path[strlen(path) - 1] == '/') return fail_to_save(path);
+        if (!lstat(path, &status))
+            return weft_fail(WEFT_EIO, "cannot save to %s: it is a link to nothing", path);
+        mode_t mask = umask(0);
+        umask(mask);
+        file->mode = DEFFILEMODE & ~mask;
+        snprintf(file->target, sizeof file->target, "%s", path);
+        return 0;
+    }
+    if (!S_ISREG(status.st_mode))
+        return weft_fail(WEFT_EIO, "cannot save to %s: it is %s", path,
+                         S_ISDIR(status.st_mode) ? "a folder" : "not a regular file");
+    file->mode = status.st_mode & ACCESSPERMS;
+    return access(path, W_OK) || !realpath(path, file->target) ? fail_to_save(path) : 0;
+}
+
+static int open_draft(draft *file, const char *path) {
+    if (find_target(file, path)) return WEFT_EIO;
+    char folder[PATH_MAX];
+    memcpy(folder, file->target, sizeof folder);
+    snprintf(file->path, sizeof file->path, "%s/.weft-XXXXXX", dirname(folder));
+    file->descriptor = mkstemp(file->path);
+    return file->descriptor < 0 ? fail_to_save(path) : 0;
+}
+
+int save_check(const char *path) {
+    draft file = {0};
+    if (open_draft(&file, path)) return WEFT_EIO;
+    close(file.descriptor);
+    unlink(file.path);
+    return 0;
+}
+
+static void write_header(FILE *stream, const job *work) {
+    size_t end = 0;
+    for (int i = 0; i < work->model_count; i++) {
+        const network *net = &work->models[i].net;
+        for (int layer = 0; layer < net->depth; layer++) {
+            size_t in = net->width[layer], out = net->width[layer + 1];
+            size_t weight = end, bias = weight + out * in * sizeof(float);
+            end = bias + out * sizeof(float);
+            fprintf(stream,
+                    "%c\"%d.%d.weight\":{\"dtype\":\"F32\",\"shape\":[%zu,%zu],"
+                    "\"data_offsets\":[%zu,%zu]},"
+                    "\"%d.%d.bias\":{\"dtype\":\"F32\",\"shape\":[%zu],\"data_offsets\":[%zu,%zu]}",
+                    weight ? ',' : '{', i, layer, out, in, weight, bias, i, layer, out, bias, end);
+        }
+    }
+    fputc('}', stream);
+    fprintf(stream, "%*s", (int)(-ftell(stream) & 7), ""); /* aligns the tensors */
+}
+
+static void write_tensors(FILE *stream, const model *trained) {
+    const network *net = &trained->net;
+    for (int layer = 0; layer < net->depth; layer++) {
+        const float *weights = trained->weights + net->weights[layer];
+        int in = net->width[layer], out = net->width[layer + 1];
+        for (int i = 0; i < out; i++) fwrite(weights + i * padded(in), sizeof(float), in, stream);
+        for (int i = 0; i < out; i++)
+            fwrite(weights + i * padded(in) + in, sizeof(float), 1, stream);
+    }
+}
+
+static bool write_all(FILE *stream, const job *work) {
+    uint64_t length = 0;
+    fwrite(&length, sizeof length, 1, stream);
+    write_header(stream, work);
+    length = ftell(stream) - sizeof length;
+    for (int i = 0; i < work->model_count; i++) write_tensors(stream, &work->models[i]);
+    return !ferror(stream) && !fseek(stream, 0, SEEK_SET) &&
+           fwrite(&length, sizeof length, 1, stream) && !fflush(stream);
+}
+
+int save_weights(const job *work, const char *path) {
+    draft file = {0};
+    if (open_draft(&file, path)) return WEFT_EIO;
+    fchmod(file.descriptor, file.mode); /* a file system without permissions may refuse */
+    FILE *stream = fdopen(file.descriptor, "wb");
+    bool saved = stream && write_all(stream, work) && !fsync(file.descriptor) &&
+                 !rename(file.path, file.target);
+    int error = saved ? 0 : fail_to_save(path);
+    if (error) unlink(file.path);
+    if (stream)
+        fclose(stream);
+    else
+        close(file.descriptor);
+    return error;
+}

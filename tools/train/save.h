@@ -1,0 +1,9 @@
+/* Saving the weights as safetensors: MODEL.LAYER.weight (out x in) and MODEL.LAYER.bias. */
+#pragma once
+#include "tools/train/job.h"
+
+/* Fails if the file plainly cannot be written, and leaves nothing behind. */
+int save_check(const char *path);
+
+/* Replaces the file as a whole, or not at all. */
+int save_weights(const job *work, const char *path);

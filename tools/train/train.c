@@ -1,0 +1,159 @@
+/* `weft train`: one parallel loop over the models, and what comes before and after it. */
+#include "tools/command.h"
+#include "tools/train/cpu.h"
+#include "tools/train/gpu.h"
+#include "tools/train/report.h"
+#include "tools/train/save.h"
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { MAX_SEATS = 128 }; /* OpenBLAS has buffers for that many calls at once */
+
+typedef struct trainer {
+    const options *chosen;
+    job work;
+    weft_gpu_info card;
+    bool on_gpu;
+    /* Group i, the work of one iteration, is the models from starts[i] up to starts[i + 1]. */
+    int starts[MAX_MODELS + 1], group_count;
+    weft_chan *seats; /* holds a value for each group under way, which bounds their memory */
+} trainer;
+
+static int train_groups(int64_t begin, int64_t end, void *arg) {
+    trainer *self = arg;
+    int error = 0;
+    for (int64_t i = begin; i < end && !error; i++) {
+        model *first = &self->work.models[self->starts[i]];
+        int count = self->starts[i + 1] - self->starts[i];
+        error = weft_chan_send(self->seats, NULL);
+        if (error) break;
+        error = self->on_gpu ? gpu_train(&self->work, first, count) : cpu_train(&self->work, first);
+        weft_chan_recv(self->seats, NULL);
+    }
+    return error;
+}
+
+/* Groups depend on the models alone, so results cannot depend on the threads. Returns the bytes in
+ * the largest. */
+static size_t form_groups(trainer *self) {
+    const model *models = self->work.models;
+    size_t largest = 1;
+    self->group_count = 0;
+    for (int first = 0, end = 0; first < self->work.model_count; first = end) {
+        const network *net = &models[first].net;
+        int limit =
+            smaller(self->work.model_count, first + (self->on_gpu ? gpu_group_limit(net) : 1));
+        while (end < limit && !memcmp(models[end].net.width, net->width, sizeof net->width)) end++;
+        self->starts[++self->group_count] = end;
+        size_t bytes = (end - first) * network_footprint(net) * sizeof(float);
+        if (bytes > largest) largest = bytes;
+    }
+    return largest;
+}
+
+static int train_all(trainer *self) {
+    size_t memory = (size_t)sysconf(_SC_PHYS_PAGES) * getpagesize();
+    if (self->on_gpu) memory = self->card.memory;
+    size_t seats = 1 + memory / 4 / form_groups(self);
+    int error = weft_chan_new(&self->seats, seats < MAX_SEATS ? seats : MAX_SEATS);
+    if (error) return error;
+    error = weft_for(0, self->group_count, train_groups, self);
+    weft_chan_free(self->seats);
+    return error;
+}
+
+/* CUDA loads each of cuBLAS's kernels when it is first used. One step of every model gets that
+ * done, and shows whether the GPU can take the job while there is still time to fall back. */
+static int rehearse(trainer *self) {
+    job real = self->work;
+    self->work.steps = 1;
+    self->work.keeps_weights = false;
+    int error = train_all(self);
+    self->work = real;
+    return error;
+}
+
+static void *open_gpu(void *unused) {
+    weft_gpu_available();
+    return unused;
+}
+
+static int set_up_gpu(trainer *self) {
+    self->on_gpu = true;
+    self->card.size = sizeof self->card;
+    int error = weft_gpu_describe(&self->card);
+    if (!error) error = gpu_prepare(&self->work);
+    return error ? error : rehearse(self);
+}
+
+static int set_up(trainer *self) {
+    /* Opening the GPU and reading the data both take a while, so they go side by side. */
+    device_name device = self->chosen->device;
+    weft_task *opener = NULL;
+    int error = device == DEVICE_CPU ? 0 : weft_spawn(&opener, open_gpu, NULL);
+    if (!error) error = job_make(&self->work, self->chosen);
+    if (opener) weft_wait(opener, NULL);
+    if (error) return error;
+    if (device == DEVICE_CPU) return cpu_open();
+
+    error = set_up_gpu(self);
+    if (!error) return 0;
+    const char *why = weft_last_error();
+    if (device == DEVICE_GPU) return weft_fail(error, "cannot train on the GPU: %s", why);
+    fprintf(stderr, "weft train: training on the CPU: %.*s\n", (int)strcspn(why, "\n"), why);
+    self->on_gpu = false;
+    return cpu_open();
+}
+
+static int configure(const options *chosen) {
+    /* The environment is safe to change only now, while there is one thread. */
+    setenv("OPENBLAS_NUM_THREADS", "1", true);
+    setenv("OMP_NUM_THREADS", "1", true);
+    /* Streams that run at once. CUDA's 8 leave the GPU idle, and 32 take too long to open. */
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "16", false);
+    signal(SIGXFSZ, SIG_IGN); /* past the limit on file size, a write just fails */
+    if (chosen->threads < 0) return 0;
+    char text[16];
+    snprintf(text, sizeof text, "%d", chosen->threads);
+    return weft_configure("threads", text);
+}
+
+static int run(const options *chosen) {
+    uint64_t start = weft_now();
+    trainer self = {chosen};
+    int error = configure(chosen);
+    if (!error && chosen->save) error = save_check(chosen->save);
+    if (!error) error = weft_init();
+    if (!error) error = set_up(&self);
+    if (error) return error;
+
+    uint64_t ready = weft_now();
+    progress_begin(&self.work);
+    error = train_all(&self);
+    summary result = {self.on_gpu ? self.card.name : NULL, (double)(weft_now() - ready) / 1e9,
+                      (double)(ready - start) / 1e9};
+    progress_end();
+    if (error) return error;
+
+    /* Saving comes first, since a closed pipe ends the process. If it fails, the results still
+     * count. */
+    if (chosen->save) error = save_weights(&self.work, chosen->save);
+    (chosen->json ? report_json : report_table)(&self.work, &result);
+    return error;
+}
+
+int train_command(int count, char **words) {
+    options chosen;
+    int status = EXIT_SUCCESS;
+    if (options_parse(&chosen, count, words))
+        status = EXIT_USAGE;
+    else if (chosen.help)
+        fputs(options_help, stdout);
+    else if (run(&chosen))
+        status = EXIT_FAILURE;
+    if (status) fprintf(stderr, "weft train: %s\n", weft_last_error());
+    options_free(&chosen);
+    return status;
+}
