@@ -1,0 +1,84 @@
+/* What `weft train` computes on the CPU. */
+#include "tests/train/reference.h"
+#include <math.h>
+#include <unistd.h>
+
+static void agrees_with_the_reference(void **state) {
+    (void)state;
+    check_against_reference("cpu", "6,3", 64, 1e-3);
+    check_against_reference("cpu", "6,8,5,3", 64, 1e-3);
+    check_against_reference("cpu", "6,7,4", 1, 1e-3);
+}
+
+static void threads_do_not_matter(void **state) {
+    (void)state;
+    check_threads_do_not_matter("cpu", "");
+    check_threads_do_not_matter("cpu", "--data data --job mixed --steps 3");
+}
+
+static void divergence_is_reported(void **state) {
+    (void)state;
+    check_divergence("cpu", "");
+    check_divergence("cpu", "--data data --layers 6,8,8,3");
+}
+
+/* The line is y = x / 2 + 1 / 2, under noise whose variance is 1 / 12. */
+static void finds_the_line(void **state) {
+    (void)state;
+    static saved_model line;
+    json_t *models = train("--device cpu --rates 0.02 --steps 2000 --save line");
+    load_model(&line, "line", 0);
+    assert_true(fabs(number_of(models, 0, "loss") - 1.0 / 12) < 0.025);
+    assert_true(fabs(line.weights[0] - 0.5) < 0.3 && fabs(line.weights[1] - 0.5) < 0.2);
+}
+
+static void named_jobs_have_their_shapes_and_rates(void **state) {
+    (void)state;
+    json_t *models = train("--device cpu");
+    assert_string_equal(json_string_value(json_object_get(latest_report(), "device")), "cpu");
+    assert_true(json_number_value(json_object_get(latest_report(), "seconds")) > 0);
+    assert_true(json_number_value(json_object_get(latest_report(), "setup_seconds")) > 0);
+    assert_int_equal(json_array_size(models), 100);
+    assert_true(number_of(models, 99, "rate") == 0.001);
+    assert_true(json_is_null(json_object_get(json_array_get(models, 0), "accuracy")));
+
+    models = train("--device cpu --data data --job sweep");
+    assert_int_equal(json_array_size(models), 64);
+    assert_true(number_of(models, 0, "rate") == 0.0001 && number_of(models, 63, "rate") == 0.01);
+    assert_true(fabs(number_of(models, 21, "rate") - 4.6416e-4) < 1e-8);
+
+    models = train("--device cpu --data data --job mixed");
+    assert_int_equal(json_array_size(models), 32);
+    assert_true(number_of(models, 0, "rate") == 0.0001 && number_of(models, 31, "rate") == 0.01);
+    assert_shell("weft train --device cpu --data data --job mixed --json >mixed && "
+                 "sed -n 2p mixed | grep -F [6,32,3] && sed -n 33p mixed | grep -F [6,272,272,3]");
+}
+
+static void learns_fashion_mnist(void **state) {
+    (void)state;
+    if (access("/usr/share/datasets/fashion-mnist", F_OK)) skip();
+    json_t *models = train("--device cpu --job sweep --layers 784,32,10 --rates 0.005");
+    assert_true(number_of(models, 0, "accuracy") > 0.81);
+}
+
+/* The BLAS must bring no threads, even where the environment asks it to. */
+static void one_thread_means_no_pool(void **state) {
+    (void)state;
+    assert_shell("count() { OPENBLAS_NUM_THREADS=$1 weft train --device cpu --threads 1 --json "
+                 "--rates $(seq -s, 4000) --steps 1 >pipe & exec <pipe; read -r line; "
+                 "ls /proc/$!/task | wc -l; cat >/dev/null; wait; }; "
+                 "mkfifo pipe && test $(count 1) = $(count 8)");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(agrees_with_the_reference),
+        cmocka_unit_test(threads_do_not_matter),
+        cmocka_unit_test(divergence_is_reported),
+        cmocka_unit_test(finds_the_line),
+        cmocka_unit_test(named_jobs_have_their_shapes_and_rates),
+        cmocka_unit_test(learns_fashion_mnist),
+        cmocka_unit_test(one_thread_means_no_pool),
+    };
+    return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
+}

@@ -1,0 +1,88 @@
+/* What `weft train` computes on a GPU. Small batches take the single launch; at 220 samples the
+ * same layers outgrow a block, and take cuBLAS and graphs. */
+#include "tests/train/reference.h"
+#include <math.h>
+#include <stdlib.h>
+
+static void one_block_agrees_with_the_reference(void **state) {
+    (void)state;
+    check_against_reference("gpu", "6,3", 200, 1e-3);
+    check_against_reference("gpu", "6,8,5,3", 64, 1e-3);
+    check_against_reference("gpu", "6,7,4", 1, 1e-3);
+}
+
+static void graphs_agree_with_the_reference(void **state) {
+    (void)state;
+    check_against_reference("gpu", "6,8,5,3", 220, 0.01);
+    check_against_reference("gpu", "6,21", 220, 0.01);
+}
+
+static void compare_with_cpu(json_t *expected, json_t *models, double in_weights, double in_loss) {
+    static saved_model start, on_cpu, on_gpu;
+    assert_string_equal(json_string_value(json_object_get(latest_report(), "device")), "gpu");
+    assert_int_equal(json_array_size(models), json_array_size(expected));
+    double weights = 0, loss = 0;
+    for (int i = 0; i < (int)json_array_size(models); i++) {
+        load_model(&start, "start", i);
+        load_model(&on_cpu, "cpu", i);
+        load_model(&on_gpu, "gpu", i);
+        weights = fmax(weights, disagreement(&on_gpu, &on_cpu, &start));
+        loss = fmax(loss, fabs(number_of(models, i, "loss") / number_of(expected, i, "loss") - 1));
+    }
+    print_message("from the CPU: %.1e in the weights, %.1e in the loss\n", weights, loss);
+    assert_true(weights < in_weights && loss < in_loss);
+}
+
+/* With TF32 turned off in cuBLAS, nothing but the order of sums may differ. With it, rounding can
+ * switch a ReLU, and Adam makes a full step of however small a gradient that lets through. */
+static void check_against_cpu(const char *flags) {
+    train("%s --device cpu --steps 0 --save start", flags);
+    json_t *expected = json_incref(train("%s --device cpu --save cpu", flags));
+    setenv("NVIDIA_TF32_OVERRIDE", "0", true);
+    json_t *models = train("%s --save gpu", flags);
+    unsetenv("NVIDIA_TF32_OVERRIDE");
+    compare_with_cpu(expected, models, 1e-3, 1e-4);
+    compare_with_cpu(expected, train("%s --save gpu", flags), 0.2, 0.005);
+    json_decref(expected);
+}
+
+static void agrees_with_the_cpu(void **state) {
+    (void)state;
+    check_against_cpu("--rates 0.001,0.01");
+    check_against_cpu("--layers 1,40,33,1 --steps 9");
+    /* More steps than one wait covers, and more test samples than are scored at once. */
+    write_data("wide", &(data_spec){30, 1030, 9, 9, 5});
+    check_against_cpu("--data wide --layers 81,40,5 --batch 4 --steps 71");
+    /* More models of one shape than a group takes. */
+    write_data("few", &(data_spec){30, 9, 9, 9, 5});
+    check_against_cpu("--data few --layers 81,40,5 --batch 4 --steps 4 "
+                      "--rates $(LC_ALL=C seq 0.0001 0.0001 0.0019)");
+}
+
+static void threads_do_not_matter(void **state) {
+    (void)state;
+    check_threads_do_not_matter("gpu", "--steps 5");
+    check_threads_do_not_matter("gpu", "--data data --layers 6,3 --layers 6,70,50,3 "
+                                       "--layers 6,200,3 --rates 0.001,0.01 --steps 9 --batch 24");
+}
+
+static void divergence_is_reported(void **state) {
+    (void)state;
+    check_divergence("gpu", "");
+    check_divergence("gpu", "--data data --layers 6,70,50,3 --batch 8");
+}
+
+int main(void) {
+    if (!weft_gpu_available()) {
+        print_message("skipped: %s\n", weft_last_error());
+        return 77;
+    }
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(one_block_agrees_with_the_reference),
+        cmocka_unit_test(graphs_agree_with_the_reference),
+        cmocka_unit_test(agrees_with_the_cpu),
+        cmocka_unit_test(threads_do_not_matter),
+        cmocka_unit_test(divergence_is_reported),
+    };
+    return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
+}
