@@ -16,6 +16,12 @@ endfunction()
 
 # In the order in which they are listed and run, with threaded-training first.
 stress_scenario(threaded-training)
-weft_on_stand_in(stress.threaded-training)
 stress_scenario(trampoline-allocator)
 stress_scenario(busy-heap)
+
+# With no GPU threaded-training is a skip, so it also runs on the stand-in.
+add_test(NAME stress.threaded-training.stand-in
+         COMMAND weft-stress threaded-training --seconds 1 --threads 4)
+set_tests_properties(stress.threaded-training.stand-in PROPERTIES
+  TIMEOUT 120 FAIL_REGULAR_EXPRESSION "1 could not run")
+weft_on_stand_in(stress.threaded-training.stand-in)
