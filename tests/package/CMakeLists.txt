@@ -1,0 +1,11 @@
+# Weft as a host's author gets it. A sanitized build is not one to install.
+if(WEFT_SANITIZE)
+  return()
+endif()
+
+foreach(check headers exports loops_only install readme)
+  add_test(NAME package.${check} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check.sh
+           ${check} ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
+  set_tests_properties(package.${check} PROPERTIES TIMEOUT 120 ENVIRONMENT
+    "CC=${CMAKE_C_COMPILER};CMAKE_GENERATOR=${CMAKE_GENERATOR};HAS_TOOLS=$<BOOL:${WEFT_BUILD_TOOLS}>")
+endforeach()
