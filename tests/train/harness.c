@@ -23,6 +23,10 @@ int enter_scratch(void **state) {
     setenv("PATH", text, true);
     snprintf(text, sizeof text, "%s/cache", scratch);
     setenv("XDG_CACHE_HOME", text, true);
+    /* ThreadSanitizer would otherwise idle for a second as each of the many commands ends. */
+    const char *sanitizer = getenv("TSAN_OPTIONS");
+    snprintf(text, sizeof text, "atexit_sleep_ms=0 %s", sanitizer ? sanitizer : "");
+    setenv("TSAN_OPTIONS", text, true);
     write_data("data", &small_data);
     return 0;
 }
