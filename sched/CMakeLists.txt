@@ -1,4 +1,13 @@
 target_sources(weft_objects PRIVATE
-  alarm_linux.c call.c chan.c core.c dump.c held.c job.c local.c loop.c monitor.c mutex.c park.c
-  queue.c scan.c scheduler.c service.c signal_linux.c stack.c suspend.c switch_x86_64.S table.c task.c
-  thread.c timer.c topology.c worker.c world.c)
+  # Threads, and stopping them
+  call.c held.c scan.c signal_linux.c thread.c topology.c worker.c world.c
+  # Running tasks
+  core.c queue.c run.c scheduler.c stack.c suspend.c switch_x86_64.S table.c
+  # Tasks
+  cancel.c dump.c group.c local.c random.c task.c
+  # Forks and loops
+  fork.c job.c loop.c loop_queued.c loop_split.c loop_static.c reduce.c
+  # Waiting
+  chan.c cond.c mutex.c once.c park.c rwlock.c select.c semaphore.c
+  # The service thread
+  alarm_linux.c monitor.c service.c timer.c)

@@ -3,6 +3,8 @@
 #include "sched/core.h"
 #include "sched/job.h"
 #include "sched/monitor.h"
+#include "sched/queue.h"
+#include "sched/worker.h"
 #include "sched/world.h"
 #include <errno.h>
 #include <weft/error.h>
@@ -19,6 +21,7 @@ typedef struct weft__region {
 static void region_begin(weft_task *self) {
     weft__thread *thread = self->thread;
     weft__jobs_offer(self);
+    weft__queue_count_urgent(self, -1);
     if (thread->has_core) weft__monitor_block_begin(thread);
     thread->saved = self->region->saved;
     weft__world_go_safe(thread);
@@ -27,10 +30,8 @@ static void region_begin(weft_task *self) {
 
 static void region_end(weft_task *self) {
     weft__thread *thread = self->thread;
-    if (thread->has_core && !weft__monitor_block_end(thread)) {
-        weft__core_resume(thread, true);
-        weft__core_await(thread, WEFT_FOREVER);
-    }
+    if (thread->has_core && !weft__monitor_block_end(thread)) weft__core_regain(thread);
+    weft__queue_count_urgent(self, 1);
     weft__world_go_on(thread);
 }
 
@@ -65,9 +66,23 @@ weft_task *weft__enter_pinned(bool *attached_here) {
     return self;
 }
 
+/* Only a pin that the host asked for can be refused, so only those are counted. */
+static int tie_thread(weft__thread *thread) {
+    if (thread->task->pins > 0) return 0;
+    int error = weft__workers_tie();
+    thread->tied = !error;
+    return error;
+}
+
+static void drop_pin(weft_task *self) {
+    if (--self->pins > 0 || !self->thread->tied) return;
+    self->thread->tied = false;
+    weft__workers_untie();
+}
+
 void weft__leave_pinned(weft_task *self, bool attached_here) {
     int saved_errno = errno;
-    self->pins--;
+    drop_pin(self);
     weft__leave(self);
     if (attached_here) weft__thread_leave(self->thread);
     errno = saved_errno;
@@ -75,6 +90,7 @@ void weft__leave_pinned(weft_task *self, bool attached_here) {
 
 int weft_pin(void) {
     int error = weft_thread_attach();
+    if (!error) error = tie_thread(weft__thread_self());
     if (!error) weft__thread_self()->task->pins++;
     return error;
 }
@@ -84,7 +100,7 @@ void weft_unpin(void) {
     if (!thread) return;
     weft_task *self = thread->task;
     /* An unmatched call must not undo the pins that the runtime relies on. */
-    if (self->pins > (unsigned)(self == thread->own) + (self->region != NULL)) self->pins--;
+    if (self->pins > (unsigned)(self == thread->own) + (self->region != NULL)) drop_pin(self);
 }
 
 static void run_region(weft__thread *thread, void *arg) {
@@ -109,6 +125,8 @@ int weft_blocking(void (*fn)(void *arg), void *arg) {
         fn(arg);
         return 0;
     }
+    int error = tie_thread(weft__thread_self());
+    if (error) return error;
     bool attached_here;
     weft_task *self = weft__enter_pinned(&attached_here);
     weft__world_save(self->thread, run_region, &(weft__region){fn, arg});

@@ -1,32 +1,12 @@
-/* Channels. A value passes straight to a waiting receiver. Senders wait only while the buffer is
- * full, and receivers only while it is empty. */
+/* Channels. */
+#include "sched/chan.h"
 #include "base/memory.h"
 #include "sched/call.h"
-#include "sched/held.h"
-#include "sched/suspend.h"
 #include "sched/world.h"
-#include <weft/chan.h>
 #include <weft/error.h>
 #include <weft/runtime.h>
 
 static const size_t LARGEST_CAPACITY = (size_t)1 << 32;
-
-struct weft_chan {
-    weft__spin lock; /* over all of it */
-    bool closed;
-    weft__list senders, receivers;
-    size_t capacity, first, count;
-    weft__held held;
-    void *buffer[]; /* an empty slot is NULL, so that it keeps nothing alive */
-};
-
-/* One send or receive, on its task's stack. */
-typedef struct transfer {
-    weft__waiter waiter;
-    weft__list *queue; /* where it waits */
-    void *value;
-    bool done; /* as against turned away by closing */
-} transfer;
 
 int weft_chan_new(weft_chan **chan, size_t capacity) {
     if (!chan) return weft_fail(WEFT_EINVAL, "there is no place for the new channel");
@@ -58,41 +38,63 @@ static void *take(weft_chan *chan) {
     return value;
 }
 
-/* Completes the oldest transfer of a queue, if there is one. */
-static transfer *meet(weft__list *queue, weft__list *claimed) {
-    transfer *other = (transfer *)queue->first;
-    if (!other) return NULL;
-    weft__waiter_claim(&other->waiter, queue, claimed);
-    other->done = true;
-    return other;
+/* Claims the oldest transfer of a queue that can still happen, if there is one. */
+static weft__transfer *claim(weft__list *queue, weft__list *claimed) {
+    for (weft__transfer *other; (other = (weft__transfer *)queue->first);) {
+        weft__transfer *nobody = NULL;
+        if (!other->winner || atomic_compare_exchange_strong(other->winner, &nobody, other)) {
+            weft__waiter_claim(&other->waiter, queue, claimed);
+            return other;
+        }
+        /* Its select is over, and will take this lock before it returns. */
+        weft__list_take(queue);
+        other->waiter.claimed = true;
+    }
+    return NULL;
 }
 
-static bool try_send(weft_chan *chan, transfer *own, weft__list *claimed) {
+static inline bool try_send(weft_chan *chan, void *value, weft__list *claimed) {
     if (chan->closed) return false;
-    transfer *receiver = meet(&chan->receivers, claimed);
-    if (receiver)
-        receiver->value = own->value;
-    else if (chan->count < chan->capacity)
-        put(chan, own->value);
-    else
+    weft__transfer *receiver = claim(&chan->receivers, claimed);
+    if (receiver) {
+        receiver->value = value;
+        receiver->done = true;
+    } else if (chan->count < chan->capacity) {
+        put(chan, value);
+    } else {
         return false;
+    }
     return true;
 }
 
-static bool try_receive(weft_chan *chan, transfer *own, weft__list *claimed) {
-    const transfer *sender = meet(&chan->senders, claimed);
+static inline bool try_receive(weft_chan *chan, void **value, weft__list *claimed) {
+    weft__transfer *sender = claim(&chan->senders, claimed);
+    if (sender) sender->done = true;
     if (chan->count == 0) {
-        if (sender) own->value = sender->value;
+        if (sender) *value = sender->value;
         return sender;
     }
-    own->value = take(chan);
+    *value = take(chan);
     if (sender) put(chan, sender->value);
     return true;
 }
 
+bool weft__transfer_try(weft__transfer *transfer, weft__list *claimed) {
+    weft_chan *chan = transfer->chan;
+    transfer->done = transfer->sends ? try_send(chan, transfer->value, claimed)
+                                     : try_receive(chan, &transfer->value, claimed);
+    return transfer->done || chan->closed;
+}
+
+int weft__transfer_result(const weft__transfer *transfer) {
+    if (transfer->done) return 0;
+    return weft_fail(WEFT_ECLOSED, "cannot %s a closed channel",
+                     transfer->sends ? "send on" : "receive from");
+}
+
 static void withdraw(weft__waiter *waiter, void *chan) {
     (void)chan;
-    weft__list_remove(((transfer *)waiter)->queue, &waiter->link);
+    weft__list_remove(weft__transfer_queue((weft__transfer *)waiter), &waiter->link);
 }
 
 static inline int pass(weft_chan *chan, bool sends, void **value, uint64_t deadline) {
@@ -100,25 +102,19 @@ static inline int pass(weft_chan *chan, bool sends, void **value, uint64_t deadl
     int error = 0;
     weft_task *self = weft__enter(&error);
     if (!self) return error;
-    transfer own = {
-        {.task = self}, sends ? &chan->senders : &chan->receivers, sends ? *value : NULL};
+    weft__transfer own = {{.task = self}, chan, sends ? *value : NULL, sends};
     weft__list claimed = {0};
 
     weft__critical_lock(self->thread, &chan->lock);
-    own.done = sends ? try_send(chan, &own, &claimed) : try_receive(chan, &own, &claimed);
-    bool waits = !own.done && !chan->closed;
-    if (waits) weft__list_append(own.queue, &own.waiter.link);
+    bool waits = !weft__transfer_try(&own, &claimed);
+    if (waits) weft__list_append(weft__transfer_queue(&own), &own.waiter.link);
     weft__critical_unlock(self->thread, &chan->lock);
     weft__waiters_release(&claimed);
 
     const char *what = sends ? "a receiver on channel" : "a sender on channel";
-    if (waits && !weft__waiter_wait(&own.waiter, what, chan, &chan->lock, withdraw, deadline))
-        error = weft_fail(WEFT_ETIMEDOUT, "the channel was not ready by the deadline");
-    else if (!own.done)
-        error = weft_fail(WEFT_ECLOSED, "cannot %s a closed channel",
-                          sends ? "send on" : "receive from");
-    else if (value)
-        *value = own.value;
+    if (waits) error = weft__waiter_wait(&own.waiter, what, chan, &chan->lock, withdraw, deadline);
+    if (!error) error = weft__transfer_result(&own);
+    if (!error && value) *value = own.value;
     weft__leave(self);
     return error;
 }
@@ -145,8 +141,8 @@ void weft_chan_close(weft_chan *chan) {
     weft__list claimed = {0};
     weft__critical_lock(thread, &chan->lock);
     chan->closed = true;
-    weft__list *queue = chan->senders.first ? &chan->senders : &chan->receivers;
-    while (queue->first) weft__waiter_claim(weft__waiter_of(queue->first), queue, &claimed);
+    while (claim(&chan->senders, &claimed) || claim(&chan->receivers, &claimed)) {
+    }
     weft__critical_unlock(thread, &chan->lock);
     weft__waiters_release(&claimed);
 }

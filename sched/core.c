@@ -2,6 +2,7 @@
 #include "sched/core.h"
 #include "base/checked.h"
 #include "sched/call.h"
+#include "sched/mail.h"
 #include "sched/monitor.h"
 #include "sched/queue.h"
 #include "sched/service.h"
@@ -10,7 +11,7 @@
 #include <weft/runtime.h>
 
 /* The bits of a thread's bell. */
-enum { RUNG = 1, HELP = 2, CLOSE = 4, ASLEEP = 8 };
+enum { RUNG = 1, HELP = 2, CLOSE = 4, DISTURBED = 8, ASLEEP = 16 };
 
 static struct {
     alignas(WEFT__CACHE_LINE) _Atomic int count;
@@ -26,6 +27,11 @@ static struct {
 
 int weft__cores(void) { return weft__peek(&cores.count); }
 bool weft__cores_free(void) { return cores.taken < cores.count; }
+int weft__cores_idle(void) {
+    return weft__peek(&cores.count) - weft__peek(&cores.taken) + weft__peek(&cores.searching);
+}
+bool weft__cores_searched(void) { return cores.searching > 0; }
+bool weft__core_queued(void) { return cores.queued > 0; }
 bool weft__cores_overdrawn(void) { return cores.taken > cores.count; }
 bool weft__core_wanted(void) { return cores.queued > 0 || weft__cores_overdrawn(); }
 
@@ -38,22 +44,40 @@ static void ring(weft__thread *thread, uint32_t bit) {
     if (atomic_fetch_or(&thread->bell, bit) & ASLEEP) weft__futex_wake(&thread->bell, 1);
 }
 
-static bool lacks_searcher(void) { return cores.searching == 0 && weft__cores_free(); }
+void weft__core_disturb(weft__thread *thread) {
+    if (atomic_fetch_or(&thread->bell, DISTURBED) & ASLEEP) weft__futex_wake(&thread->bell, 1);
+}
+
+static bool lacks_searcher(void) {
+    return (weft__cores_free() || weft__queues_starve_urgent()) && cores.searching == 0;
+}
+
+/* With the lock held. */
+static void end_idleness(weft__thread *worker) {
+    weft__list_remove(&cores.idle, &worker->resting);
+    worker->is_idle = false;
+    cores.searching++;
+    cores.taken++;
+}
 
 static void wake_worker(void) {
     weft__spin_lock(&cores.lock);
     bool needed = lacks_searcher();
     weft__thread *worker = needed ? thread_of(cores.idle.last) : NULL;
-    if (worker) {
-        weft__list_remove(&cores.idle, &worker->resting);
-        cores.searching++;
-        cores.taken++;
-    }
+    if (worker) end_idleness(worker);
     weft__spin_unlock(&cores.lock);
     if (worker)
         ring(worker, RUNG);
     else if (needed)
         weft__service_ask(WEFT__CHORE_ADD_WORKER);
+}
+
+void weft__core_summon(weft__thread *worker) {
+    weft__spin_lock(&cores.lock);
+    bool was_idle = worker->is_idle;
+    if (was_idle) end_idleness(worker);
+    weft__spin_unlock(&cores.lock);
+    if (was_idle) ring(worker, RUNG);
 }
 
 void weft__cores_notify(void) {
@@ -112,7 +136,9 @@ void weft__core_release(weft__thread *thread) {
 }
 
 void weft__core_resume(weft__thread *thread, bool needs_core) {
-    if (!needs_core) {
+    bool seizes = needs_core && thread->task->work.is_urgent && !weft__queues_run_urgent();
+    if (seizes) cores.taken++;
+    if (seizes || !needs_core) {
         ring(thread, RUNG);
         return;
     }
@@ -139,7 +165,7 @@ static void sleep_on_bell(void *arg) {
             in_time = weft__futex_wait(bell, ASLEEP, self->deadline);
         uint32_t bits = atomic_exchange(bell, 0);
         if (bits & HELP) weft__world_help();
-        self->heard = bits & (RUNG | CLOSE);
+        self->heard = bits & (RUNG | CLOSE | DISTURBED);
     }
 }
 
@@ -149,7 +175,25 @@ static uint32_t hear(weft__thread *thread, uint64_t deadline) {
     return self.heard;
 }
 
-bool weft__core_await(weft__thread *thread, uint64_t deadline) { return hear(thread, deadline); }
+bool weft__core_await(weft__thread *thread, uint64_t deadline) {
+    return hear(thread, deadline) & RUNG;
+}
+
+/* What ended the sleep. */
+static uint32_t hear_ring_or_close(weft__thread *thread) {
+    uint32_t heard;
+    do heard = hear(thread, WEFT_FOREVER) & ~DISTURBED;
+    while (!heard);
+    return heard;
+}
+
+void weft__core_await_ring(weft__thread *thread) { hear_ring_or_close(thread); }
+
+void weft__core_regain(weft__thread *thread) {
+    weft__core_resume(thread, true);
+    weft__core_await_ring(thread);
+    thread->has_core = true;
+}
 
 void weft__core_search_begin(void) { cores.searching++; }
 
@@ -162,16 +206,18 @@ bool weft__core_rest(weft__thread *worker) {
     /* It is listed first, so that its own last look at the queues can wake it. */
     weft__spin_lock(&cores.lock);
     bool closed = cores.closed;
+    worker->is_idle = !closed;
     if (!closed) weft__list_append(&cores.idle, &worker->resting);
     weft__spin_unlock(&cores.lock);
     weft__chaos();
+    if (weft__mail_waits(worker)) weft__core_summon(worker);
     if (worker->has_core) {
         cores.searching--;
         weft__core_release(worker);
     } else {
         look_for_work();
     }
-    worker->has_core = !closed && hear(worker, WEFT_FOREVER) == RUNG;
+    worker->has_core = !closed && hear_ring_or_close(worker) == RUNG;
     return worker->has_core;
 }
 
@@ -185,8 +231,10 @@ bool weft__cores_lack_worker(void) {
 void weft__cores_close(bool closed) {
     weft__spin_lock(&cores.lock);
     cores.closed = closed;
-    for (weft__thread *worker; closed && (worker = thread_of(weft__list_take(&cores.idle)));)
+    for (weft__thread *worker; closed && (worker = thread_of(weft__list_take(&cores.idle)));) {
+        worker->is_idle = false;
         ring(worker, CLOSE);
+    }
     weft__spin_unlock(&cores.lock);
 }
 

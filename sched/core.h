@@ -2,7 +2,8 @@
  * since every thread has a deque of its own.
  *
  * A worker has a core while it runs or searches. A plain thread has one inside a loop: it takes it
- * without waiting, and a worker gives way. A pinned task that wakes queues for one.
+ * without waiting, and a worker gives way. A pinned task that wakes queues for one. While no
+ * interactive task is running, one that is ready takes a core as a plain thread does.
  *
  * No wake-up is lost, because all of this is seq_cst and:
  *  1. whoever queues work then reads the counts, and wakes a worker if a core is free and nobody
@@ -17,6 +18,9 @@
 void weft__cores_set(int count);
 int weft__cores(void);
 bool weft__cores_free(void);
+int weft__cores_idle(void); /* free, or searching; only a hint */
+bool weft__cores_searched(void);
+bool weft__core_queued(void); /* whether a pinned task waits for one */
 
 /* Step 1. */
 void weft__cores_notify(void);
@@ -31,8 +35,16 @@ void weft__core_reclaim(void);
 /* Rings the bell of a waiting thread, once a core has been found for it if it had one. */
 void weft__core_resume(weft__thread *thread, bool needs_core);
 
-/* Sleeps, safe, until the thread's bell is rung. False if the deadline came first. */
+/* Sleeps, safe, until the thread's bell is rung. False if the deadline or a disturbance came first,
+ * which the second form ignores. */
 bool weft__core_await(weft__thread *thread, uint64_t deadline);
+void weft__core_await_ring(weft__thread *thread);
+
+/* From anywhere, also a signal handler. */
+void weft__core_disturb(weft__thread *thread);
+
+/* Queues for a core, and waits for it. */
+void weft__core_regain(weft__thread *thread);
 
 /* ---- For workers. ---- */
 
@@ -48,6 +60,9 @@ void weft__core_search_end(void);
 /* Ends the search and gives the core up, if the worker has one, and sleeps. True when it is woken
  * to search with a core, and false when it is to end. */
 bool weft__core_rest(weft__thread *worker);
+
+/* From another thread: wakes that worker if it is resting, even if no core is free. */
+void weft__core_summon(weft__thread *worker);
 
 /* Whether there is work and a free core, but no idle worker to take them. */
 bool weft__cores_lack_worker(void);

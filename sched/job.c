@@ -1,17 +1,61 @@
-/* Offering and stealing jobs. */
+/* Offering, stealing and joining jobs. */
 #include "sched/job.h"
-#include "atomics/relaxed.h"
 #include "base/checked.h"
+#include "sched/cancel.h"
+#include "sched/core.h"
 #include "sched/queue.h"
+#include "sched/random.h"
 #include "sched/scheduler.h"
+#include "sched/suspend.h"
+#include "sched/world.h"
+#include <string.h>
+#include <weft/runtime.h>
 
 /* Work that ends within this many ticks is finished sooner by its owner alone. */
 enum { TOO_YOUNG = 3000, MOST_LOOKS = 8 };
 
+int weft__parallel_begin(weft_task *self) {
+    unsigned open = weft__peek(&self->parallel);
+    if (self->thread->has_core) {
+        weft__poke(&self->parallel, open + 1);
+        return 0;
+    }
+    self->parallel = open + 1; /* seq_cst, so that a shutdown cannot miss it */
+    int error = weft__part_start(&weft__scheduler);
+    if (!error) weft__core_seize(self->thread);
+    return error;
+}
+
+/* A worker has better things to do as soon as its own queues fill. */
+static void spin_for_thieves(const weft_task *self, const weft__job *job, uint64_t patience) {
+    weft__thread *thread = self->thread;
+    uint64_t start = weft__cpu_ticks();
+    for (unsigned round = 1; job->thieves > 0 && weft__cpu_ticks() - start < patience; round++) {
+        if (weft__cores() == 1 || weft__core_queued()) return;
+        if (!weft__deque_empty(&thread->deque) && !weft__cores_searched()) return;
+        if (round % 256 == 0) weft__futex_yield();
+        weft__cpu_relax();
+    }
+}
+
+void weft__parallel_end(weft_task *self, weft__job *job, uint64_t patience) {
+    if (job && job->thieves > 0) spin_for_thieves(self, job, patience);
+    weft__thread *thread = self->thread;
+    unsigned open = weft__peek(&self->parallel);
+    if (open == 1 && !thread->is_worker && thread->has_core) {
+        weft__critical_begin(thread);
+        weft__core_release(thread);
+        weft__critical_end(thread);
+    }
+    while (job && job->thieves > 0) weft__suspend_firmly(self, "the thieves of job", job);
+    /* Release pairs with the load of a shutdown, which frees what this task has used. */
+    atomic_store_explicit(&self->parallel, open - 1, memory_order_release);
+}
+
 static weft__job *oldest_with_work(const weft_task *owner) {
     for (weft__link *link = owner->jobs.first; link; link = link->next) {
         weft__job *job = weft__container(link, weft__job, link);
-        if (job->can_split(job)) return job;
+        if (job->type->can_split(job)) return job;
     }
     return NULL;
 }
@@ -21,6 +65,32 @@ void weft__jobs_unlock_and_offer(weft_task *self) {
     if (offers) self->offered = true;
     weft__spin_unlock(&self->jobs_lock);
     if (offers) weft__queue_push(self->thread, &self->offer);
+}
+
+void weft__jobs_unlock_and_publish(weft_task *self) {
+    if (!self->offered && weft__cores() > 1)
+        weft__jobs_unlock_and_offer(self);
+    else
+        weft__spin_unlock(&self->jobs_lock);
+}
+
+void weft__jobs_share_and_offer(weft_task *self) {
+    weft__spin_lock(&self->jobs_lock);
+    weft__forks_share(self);
+    weft__jobs_unlock_and_offer(self);
+}
+
+void weft__job_enlist(weft__job *job, weft_task *owner, weft_task *thief) {
+    job->thieves++;
+    thief->float_modes = job->float_modes;
+    strcpy(thief->name, "stolen work");
+    weft__random_derive(&thief->random, (uintptr_t)job, weft__cpu_ticks());
+    if (!job->shielded) weft__cancel_link(thief, owner);
+}
+
+void weft__job_finish(weft__job *job, weft_task *owner) {
+    weft__chaos();
+    if (atomic_fetch_sub(&job->thieves, 1) == 1) weft__wake(owner);
 }
 
 /* While the thief holds the offer, an owner that runs one short loop after another makes no more.
@@ -41,7 +111,7 @@ weft_task *weft__jobs_steal(weft__thread *worker, weft_task *owner) {
 
     weft__spin_lock(&owner->jobs_lock);
     weft__job *job = thief ? oldest_with_work(owner) : NULL;
-    if (job) job->split(job, thief);
+    if (job) job->type->split(job, owner, thief);
     bool more = owner->offered = job && oldest_with_work(owner);
     weft__spin_unlock(&owner->jobs_lock);
 

@@ -1,27 +1,66 @@
-/* Jobs: work in a task's frames that other tasks may take. They stay in a list of the task's own,
- * which follows it between threads, and the run queues carry only its offer to steal from that. */
+/* Jobs: work in a task's frames that other tasks may take. Shared ones stay in a list of the task's
+ * own, which follows it between threads. The run queues carry only its offer to steal from that. */
 #pragma once
+#include "atomics/relaxed.h"
 #include "sched/thread.h"
 
-typedef struct weft__job {
+typedef struct weft__job weft__job;
+
+/* Both run under the owner's jobs_lock. Splitting sets the thief's fn and value. */
+typedef struct weft__job_type {
+    bool (*can_split)(const weft__job *job);
+    void (*split)(weft__job *job, weft_task *owner, weft_task *thief);
+} weft__job_type;
+
+struct weft__job {
     weft__link link;
-    /* Both run under the owner's jobs_lock. Splitting sets the thief's fn, value and float_modes.
-     */
-    bool (*can_split)(const struct weft__job *job);
-    void (*split)(struct weft__job *job, weft_task *thief);
-} weft__job;
+    const weft__job_type *type;
+    uint32_t float_modes;
+    bool shielded;            /* its owner was holding cancellation off */
+    bool stolen;              /* of a fork, under jobs_lock */
+    _Atomic unsigned thieves; /* those that have not finished */
+};
 
-/* All run in a critical section. */
+/* ---- For the owner. ---- */
 
-/* With the task's jobs_lock held, which it releases: makes sure that its jobs are on offer. */
-void weft__jobs_unlock_and_offer(weft_task *self);
+/* Brackets a loop, or the time that a fork is shared. A plain thread has a core meanwhile, and a
+ * shutdown is refused. Even if the scheduler cannot start, beginning needs its end. */
+int weft__parallel_begin(weft_task *self);
 
-/* Does so for a task that is about to wait. Only the task changes its list, so it may look. */
-static inline void weft__jobs_offer(weft_task *self) {
-    if (weft__likely(!self->jobs.first)) return;
-    weft__spin_lock(&self->jobs_lock);
-    weft__jobs_unlock_and_offer(self);
+/* Waits for the job's thieves first, if a job is given, spinning for that many ticks at most. */
+void weft__parallel_end(weft_task *self, weft__job *job, uint64_t patience);
+
+/* Notes what thieves inherit. */
+static inline void weft__job_init(weft__job *job, const weft__job_type *type,
+                                  const weft_task *self) {
+    *job =
+        (weft__job){.type = type, .float_modes = weft__cpu_float_modes(), .shielded = self->holds};
 }
 
-/* Takes up the owner's offer. Returns a new task with part of its oldest job, or NULL. */
+/* In a critical section, with the task's jobs_lock held. It releases the lock, and makes sure that
+ * the jobs are on offer. */
+void weft__jobs_unlock_and_offer(weft_task *self);
+
+/* The same, except that with one core they are offered only if the task waits. */
+void weft__jobs_unlock_and_publish(weft_task *self);
+
+void weft__jobs_share_and_offer(weft_task *self);
+
+/* In a critical section: offers all that a task has, as it is about to wait. */
+static inline void weft__jobs_offer(weft_task *self) {
+    if (weft__unlikely(weft__peek(&self->parallel) > 0)) weft__jobs_share_and_offer(self);
+}
+
+/* fork.c: moves the private forks to the list, under jobs_lock. */
+void weft__forks_share(weft_task *self);
+
+/* ---- For thieves. ---- */
+
+/* In a critical section: takes up the offer. A new task with part of the oldest job, or NULL. */
 weft_task *weft__jobs_steal(weft__thread *worker, weft_task *owner);
+
+/* In a critical section: makes a new task one of the job's thieves. */
+void weft__job_enlist(weft__job *job, weft_task *owner, weft_task *thief);
+
+/* The last thing that a thief does. The job may be gone when it returns. */
+void weft__job_finish(weft__job *job, weft_task *owner);

@@ -70,8 +70,10 @@ int weft_local_set(const weft_local *key, void *value) {
     return error;
 }
 
-/* The newest goes first. A destroy function may set other locals, which are destroyed in turn. */
+/* The newest goes first. A destroy function may set other locals, which are destroyed in turn.
+ * It is clean-up, so cancellation is held off. */
 void weft__locals_destroy(weft_task *self) {
+    self->holds++;
     while (self->locals && self->locals->count > 0) {
         weft__critical_begin(self->thread);
         entry last = self->locals->entries[--self->locals->count];
@@ -79,4 +81,5 @@ void weft__locals_destroy(weft_task *self) {
         if (last.value && last.key->destroy) last.key->destroy(last.value);
     }
     if (self->locals) replace_array(self, NULL);
+    self->holds--;
 }

@@ -1,35 +1,34 @@
 /* The mutex: atomics/futex_lock.h's three states, with parking in place of the futex. */
+#include "sched/mutex.h"
 #include "atomics/futex_lock.h"
 #include "base/checked.h"
-#include "sched/call.h"
 #include "sched/core.h"
 #include "sched/park.h"
 #include <weft/error.h>
-#include <weft/runtime.h>
-#include <weft/sync.h>
 
 enum { SPINS = 64 };
 
 static weft__futex_lock *lock_of(weft_mutex *mutex) { return (weft__futex_lock *)mutex; }
 
-__attribute__((noinline)) static void lock_slowly(weft__futex_lock *lock) {
-    for (int spin = weft__cores() == 1 ? 0 : SPINS; spin > 0; spin--) {
+int weft__mutex_lock(weft_mutex *mutex, const char *what, const uint64_t *deadline) {
+    weft__futex_lock *lock = lock_of(mutex);
+    for (int spin = weft__cores() == 1 ? 1 : SPINS; spin > 0; spin--) {
+        if (lock->state == WEFT__LOCK_FREE && weft__futex_lock_try(lock)) return 0;
         weft__cpu_relax();
-        if (lock->state == WEFT__LOCK_FREE && weft__futex_lock_try(lock)) return;
     }
-    int error;
-    weft_task *self = weft__enter(&error);
-    while (atomic_exchange(&lock->state, WEFT__LOCK_CONTENDED) != WEFT__LOCK_FREE) {
-        if (self)
-            weft__park(self, &lock->state, WEFT__LOCK_CONTENDED, "mutex", WEFT_FOREVER);
-        else
-            weft__futex_yield(); /* the thread could not attach, and locking cannot fail */
-    }
-    if (self) weft__leave(self);
+    int error = 0;
+    while (!error && atomic_exchange(&lock->state, WEFT__LOCK_CONTENDED) != WEFT__LOCK_FREE)
+        error = weft__park(&lock->state, WEFT__LOCK_CONTENDED, what, deadline);
+    return error;
 }
 
 void weft_mutex_lock(weft_mutex *mutex) {
-    if (weft__unlikely(!weft__futex_lock_try(lock_of(mutex)))) lock_slowly(lock_of(mutex));
+    if (weft__unlikely(!weft__futex_lock_try(lock_of(mutex))))
+        weft__mutex_lock(mutex, "mutex", NULL);
+}
+
+int weft_mutex_lock_until(weft_mutex *mutex, uint64_t deadline) {
+    return weft__mutex_lock(mutex, "mutex", &deadline);
 }
 
 int weft_mutex_unlock(weft_mutex *mutex) {

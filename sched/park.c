@@ -53,7 +53,7 @@ static void withdraw(weft__waiter *waiter, void *address) {
     settle(first);
 }
 
-bool weft__park(weft_task *self, const _Atomic uint32_t *address, uint32_t expected,
+static int park(weft_task *self, const _Atomic uint32_t *address, uint32_t expected,
                 const char *what, uint64_t deadline) {
     void *key = (void *)address;
     parked own = {{.task = self}, key};
@@ -67,18 +67,27 @@ bool weft__park(weft_task *self, const _Atomic uint32_t *address, uint32_t expec
     }
     weft__critical_unlock(self->thread, lock);
     weft__chaos();
-    return !waits || weft__waiter_wait(&own.waiter, what, key, lock, withdraw, deadline);
+    return waits ? weft__waiter_wait(&own.waiter, what, key, lock, withdraw, deadline) : 0;
+}
+
+int weft__park(const _Atomic uint32_t *address, uint32_t expected, const char *what,
+               const uint64_t *deadline) {
+    int error;
+    weft_task *self = weft__enter(&error);
+    if (!self) {
+        weft__futex_yield(); /* a firm caller keeps trying */
+        return deadline ? error : 0;
+    }
+    self->holds += !deadline;
+    error = park(self, address, expected, what, deadline ? *deadline : WEFT_FOREVER);
+    self->holds -= !deadline;
+    weft__leave(self);
+    return error;
 }
 
 int weft_park_until(const uint32_t *address, uint32_t expected, uint64_t deadline) {
     if (!address) return weft_fail(WEFT_EINVAL, "there is no address to park on");
-    int error = 0;
-    weft_task *self = weft__enter(&error);
-    if (!self) return error;
-    if (!weft__park(self, (const _Atomic uint32_t *)address, expected, "address", deadline))
-        error = weft_fail(WEFT_ETIMEDOUT, "nobody unparked the address by the deadline");
-    weft__leave(self);
-    return error;
+    return weft__park((const _Atomic uint32_t *)address, expected, "address", &deadline);
 }
 
 int weft_park(const uint32_t *address, uint32_t expected) {

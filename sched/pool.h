@@ -53,3 +53,9 @@ static inline bool weft__pool_give(weft__pool *pool, weft__pile *cache, weft__sp
     weft__pile_push(cache, spare);
     return full;
 }
+
+static inline void weft__pool_give_one(weft__pool *pool, weft__spare *spare) {
+    weft__spin_lock(&pool->lock);
+    weft__pile_push(&pool->pile, spare);
+    weft__spin_unlock(&pool->lock);
+}

@@ -14,37 +14,56 @@ enum {
     WOKEN_DELAY = 5000,     /* ticks before a woken task may be stolen */
 };
 
-static struct {
+typedef struct line {
     alignas(WEFT__CACHE_LINE) atomic_bool filled;
     alignas(WEFT__CACHE_LINE) weft__spin lock;
     weft__work *first, *last;
-} shared;
+} line;
 
-static void push_shared(weft__work *work) {
+static line shared, urgent;
+static _Atomic int urgent_running;
+
+static void append(line *to, weft__work *work) {
     work->next = NULL;
-    weft__spin_lock(&shared.lock);
-    if (shared.first) {
-        shared.last->next = work;
+    weft__spin_lock(&to->lock);
+    if (to->first) {
+        to->last->next = work;
     } else {
-        shared.first = work;
-        shared.filled = true;
+        to->first = work;
+        to->filled = true;
     }
-    shared.last = work;
-    weft__spin_unlock(&shared.lock);
+    to->last = work;
+    weft__spin_unlock(&to->lock);
 }
 
-static weft__work *take_shared(void) {
-    if (!shared.filled) return NULL;
-    weft__spin_lock(&shared.lock);
-    weft__work *work = shared.first;
-    if (work && !(shared.first = work->next)) shared.filled = false;
-    weft__spin_unlock(&shared.lock);
+static weft__work *take_first(line *from) {
+    if (!from->filled) return NULL;
+    weft__spin_lock(&from->lock);
+    weft__work *work = from->first;
+    if (work) from->first = work->next;
+    if (work && !from->first) from->filled = false;
+    if (work && work->is_urgent) urgent_running++;
+    weft__spin_unlock(&from->lock);
     return work;
 }
 
 void weft__queue_push(weft__thread *thread, weft__work *work) {
-    if (!thread || !weft__deque_push(&thread->deque, work)) push_shared(work);
+    if (weft__unlikely(work->is_urgent))
+        append(&urgent, work);
+    else if (!thread || !weft__deque_push(&thread->deque, work))
+        append(&shared, work);
     weft__cores_notify();
+}
+
+bool weft__queues_run_urgent(void) { return urgent_running > 0; }
+bool weft__queues_starve_urgent(void) { return urgent.filled && urgent_running == 0; }
+weft__work *weft__queue_take_starved(void) {
+    return urgent_running == 0 ? take_first(&urgent) : NULL;
+}
+
+void weft__queues_add_urgent(int change) {
+    urgent_running += change;
+    if (change < 0 && urgent.filled) weft__cores_notify();
 }
 
 void weft__queue_push_woken(weft__thread *worker, weft_task *task) {
@@ -77,6 +96,7 @@ static weft__thread *after(const weft__thread *thread) {
 weft__work *weft__queue_steal(weft__thread *thief) {
     int here = weft__topology_place();
     if (weft__peek(&thief->place) != here) weft__poke(&thief->place, here);
+    thief->stack_cache.node = weft__topology_node(here);
     for (int reach = weft__topology_nearest(); reach <= WEFT__FARTHEST; reach++) {
         for (weft__thread *victim = after(thief); victim != thief; victim = after(victim)) {
             if (weft__topology_distance(here, weft__peek(&victim->place)) > reach) continue;
@@ -106,15 +126,16 @@ static weft__work *take_oldest(weft__thread *worker) {
 
 static weft__work *take_unwoken(weft__thread *worker) {
     weft__work *work = weft__deque_pop(&worker->deque);
-    return work ? work : take_shared();
+    return work ? work : take_first(&shared);
 }
 
 weft__work *weft__queue_take(weft__thread *worker) {
     weft__work *work = NULL;
     if (weft__unlikely(++worker->turns == SHARED_EVERY)) {
         worker->turns = 0;
-        if ((work = take_oldest(worker)) || (work = take_shared())) return work;
+        if ((work = take_oldest(worker)) || (work = take_first(&shared))) return work;
     }
+    if ((work = take_first(&urgent))) return work;
     if (weft__peek(&worker->woken) && ++worker->woken_streak > WOKEN_IN_A_ROW) {
         worker->woken_streak = 0;
         if ((work = take_unwoken(worker))) return work;
@@ -128,7 +149,7 @@ weft__work *weft__queue_take(weft__thread *worker) {
 bool weft__queues_hold_work(void) {
     for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
         if (!weft__deque_empty(&thread->deque)) return true;
-    return shared.filled;
+    return shared.filled || urgent.filled;
 }
 
 bool weft__queues_hold_woken(void) {

@@ -1,6 +1,7 @@
 /* Where runnable work waits: each thread's deque, each worker's slot for the task that it woke
- * last, and one shared first-in first-out queue. A thread argument is the caller's own. Attached
- * callers are in a critical section. Whatever adds work also finds someone to run it. */
+ * last, and two shared first-in first-out queues, one of them for interactive (urgent) tasks. A
+ * thread argument is the caller's own. Attached callers are in a critical section. Whatever adds
+ * work also finds someone to run it. */
 #pragma once
 #include "sched/thread.h"
 
@@ -15,6 +16,18 @@ void weft__queue_flush_woken(weft__thread *worker);
 
 /* The next work from the worker's own queues or the shared one, or NULL. */
 weft__work *weft__queue_take(weft__thread *worker);
+
+/* An interactive task, but only if none is running. */
+weft__work *weft__queue_take_starved(void);
+
+/* Counts an interactive task as running or not. Taking it from its queue has counted it once. */
+void weft__queues_add_urgent(int change);
+static inline void weft__queue_count_urgent(const weft_task *task, int change) {
+    if (weft__unlikely(task->work.is_urgent)) weft__queues_add_urgent(change);
+}
+
+bool weft__queues_run_urgent(void);
+bool weft__queues_starve_urgent(void); /* one is ready, and none is running */
 
 /* One pass over the other threads, nearest first. */
 weft__work *weft__queue_steal(weft__thread *thief);

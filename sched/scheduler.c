@@ -43,7 +43,12 @@ static void set_cores(int count) {
     weft__critical_end_any(thread);
 }
 
-static void apply_threads(void) { set_cores((int)count_threads()); }
+/* A static loop has a worker for each core, as far as the system gives them. */
+static void apply_threads(void) {
+    int count = (int)count_threads();
+    set_cores(count);
+    while (weft__workers_count() < count && weft__workers_add() == 0) continue;
+}
 
 /* With no cores, nobody is woken and the service is asked for nothing more. */
 static void stop(void) {
@@ -80,12 +85,13 @@ static int busy(void) {
                          tasks == 1 ? " has" : "s have");
     for (const weft__slab *slab = weft__slabs(); slab; slab = slab->next)
         for (int index = 0; index < WEFT__SLAB_TASKS; index++)
-            if (slab->tasks[index].loops > 0)
-                return weft_fail(WEFT_EBUSY, "cannot shut down: a loop has not finished");
+            if (slab->tasks[index].parallel > 0)
+                return weft_fail(WEFT_EBUSY, "cannot shut down: a loop or a fork has not finished");
     return 0;
 }
 
-static weft__setting *const settings[] = {&threads, &weft__stack_size, &weft__job_stack_size, NULL};
+static weft__setting *const settings[] = {
+    &threads, &weft__stack_size, &weft__job_stack_size, &weft__max_threads, &weft__bind, NULL};
 static const weft__counter counters[] = {{"sched.threads", .read = count_threads},
                                          {"sched.workers", .read = count_workers},
                                          {"sched.tasks", .read = count_tasks},

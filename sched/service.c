@@ -3,10 +3,12 @@
 #include "base/log.h"
 #include "sched/alarm.h"
 #include "sched/call.h"
+#include "sched/cancel.h"
 #include "sched/core.h"
 #include "sched/monitor.h"
 #include "sched/timer.h"
 #include "sched/worker.h"
+#include <errno.h>
 #include <string.h>
 #include <weft/error.h>
 
@@ -18,8 +20,16 @@ static uv_timer_t trim_timer, worker_timer;
 static pthread_t handle;
 static _Atomic unsigned chores;
 
-void weft__service_ask(weft__chore chore) {
-    if (!(chores & chore) && !(atomic_fetch_or(&chores, chore) & chore)) uv_async_send(&doorbell);
+static _Atomic unsigned ringing; /* the doorbell is not closed while any thread is */
+static atomic_bool answers;
+
+__attribute__((noinline)) void weft__service_ask(weft__chore chore) {
+    if ((chores & chore) || (atomic_fetch_or(&chores, chore) & chore)) return;
+    int saved_errno = errno;
+    ringing++;
+    if (answers) uv_async_send(&doorbell);
+    ringing--;
+    errno = saved_errno;
 }
 
 /* A few at a time, so that timers are served in between. */
@@ -47,6 +57,7 @@ static bool is_due(weft__chore chore, uv_timer_t *timer) {
 static void on_doorbell(uv_async_t *unused) {
     (void)unused;
     if (chores & WEFT__CHORE_END) uv_stop(&loop);
+    if (atomic_fetch_and(&chores, ~WEFT__CHORE_CANCEL) & WEFT__CHORE_CANCEL) weft__cancel_deliver();
     if (is_due(WEFT__CHORE_ADD_WORKER, &worker_timer)) add_worker(&worker_timer);
     if (is_due(WEFT__CHORE_TRIM, &trim_timer)) uv_timer_start(&trim_timer, trim, TRIM_AFTER_MS, 0);
 }
@@ -68,7 +79,7 @@ static int start_thread(void) {
 }
 
 int weft__service_start(void) {
-    chores = 0;
+    chores &= ~WEFT__CHORE_END;
     int error = uv_loop_init(&loop);
     if (!error) {
         uv_timer_init(&loop, &trim_timer);
@@ -80,6 +91,8 @@ int weft__service_start(void) {
         if (error) weft__service_close();
     }
     if (error) return weft_fail(WEFT_ENOMEM, "cannot start the event loop: %s", uv_strerror(error));
+    answers = true;
+    uv_async_send(&doorbell); /* for what was asked before */
     return 0;
 }
 
@@ -91,6 +104,8 @@ static void await_end(void *unused) {
 void weft__service_end(void) {
     weft__service_ask(WEFT__CHORE_END);
     weft__run_safe(await_end, NULL);
+    answers = false;
+    while (ringing > 0) weft__futex_yield();
 }
 
 static void close_handle(uv_handle_t *open, void *unused) {

@@ -12,7 +12,9 @@ void *weft__switch_prepare(void *high, void (*entry)(void));
 
 enum { BATCH_BYTES = 8 << 20, LARGEST_BATCH = 32, TRIM_AT_ONCE = 256, RECORD_BLOCK = 64 << 10 };
 
-static weft__pool warm[WEFT__STACK_RANKS], cold[WEFT__STACK_RANKS];
+/* A cold stack's pages come from the node that first touches them. Further nodes share pools. */
+enum { NODES = 8 };
+static weft__pool warm[NODES][WEFT__STACK_RANKS], cold[WEFT__STACK_RANKS];
 
 static int rank_of(size_t size) {
     return size <= WEFT__STACK_SMALLEST ? 0
@@ -56,53 +58,74 @@ static void map_stacks(weft__pile *pile, int rank, size_t count) {
     if (count > 0) weft__pages_unmap(next, count * stride);
 }
 
+static weft__stack *take_warm(weft__stack_cache *cache, int rank) {
+    return stack_of(
+        weft__pool_take(&warm[cache->node % NODES][rank], &cache->warm[rank], batch_of(rank)));
+}
+
+static weft__stack *take_cold(weft__stack_cache *cache, int rank) {
+    weft__pile *own = &cache->cold[rank];
+    weft__spare *spare = weft__pool_take(&cold[rank], own, batch_of(rank));
+    if (spare) return stack_of(spare);
+    map_stacks(own, rank, batch_of(rank));
+    if (!own->first) map_stacks(own, rank, 1);
+    return stack_of(weft__pile_pop(own));
+}
+
 weft__stack *weft__stack_reserve(weft__stack_cache *cache, size_t size) {
     int rank = rank_of(size);
-    /* Cold ones first, so that the warm ones are there for whichever tasks run next. */
-    weft__spare *spare = weft__pile_pop(&cache->cold[rank]);
-    if (!spare) spare = weft__pool_take(&warm[rank], &cache->warm[rank], batch_of(rank));
-    if (!spare) spare = weft__pool_take(&cold[rank], &cache->cold[rank], batch_of(rank));
-    if (spare) return stack_of(spare);
-    map_stacks(&cache->cold[rank], rank, batch_of(rank));
-    if (!cache->cold[rank].first) map_stacks(&cache->cold[rank], rank, 1);
-    return stack_of(weft__pile_pop(&cache->cold[rank]));
+    /* Cold ones at hand first, so that the warm ones are there for whichever tasks run next. */
+    weft__stack *stack = cache->cold[rank].first ? NULL : take_warm(cache, rank);
+    return stack ? stack : take_cold(cache, rank);
 }
 
 weft__stack *weft__stack_warm(weft__stack_cache *cache, weft__stack *stack, void (*entry)(void)) {
-    if (stack->pointer) return stack;
-    weft__spare *other = weft__pile_pop(&cache->warm[rank_of(stack->high - stack->low)]);
-    if (other) {
+    if (stack->pointer && stack->node == cache->node) return stack;
+    int rank = rank_of(stack->high - stack->low);
+    weft__stack *better = stack_of(weft__pile_pop(&cache->warm[rank]));
+    if (!better && stack->pointer) better = take_warm(cache, rank);
+    if (!better && stack->pointer) better = take_cold(cache, rank);
+    if (better) {
         weft__stack_release(cache, stack);
-        return stack_of(other);
+        stack = better;
     }
+    if (stack->pointer) return stack;
     stack->pointer = weft__switch_prepare(stack->high, entry);
+    stack->node = cache->node;
     if (WEFT__TSAN) stack->fiber = __tsan_create_fiber(0);
     return stack;
 }
 
 void weft__stack_release(weft__stack_cache *cache, weft__stack *stack) {
     int rank = rank_of(stack->high - stack->low);
-    if (!stack->pointer)
+    weft__pool *home = &warm[stack->node % NODES][rank];
+    if (!stack->pointer) {
         weft__pool_give(&cold[rank], &cache->cold[rank], &stack->spare, batch_of(rank));
-    else if (weft__pool_give(&warm[rank], &cache->warm[rank], &stack->spare, batch_of(rank)))
+    } else if (stack->node != cache->node) {
+        weft__pool_give_one(home, &stack->spare);
         weft__service_ask(WEFT__CHORE_TRIM);
+    } else if (weft__pool_give(home, &cache->warm[rank], &stack->spare, batch_of(rank))) {
+        weft__service_ask(WEFT__CHORE_TRIM);
+    }
+}
+
+static bool trim(weft__pool *pool, int rank) {
+    weft__pile taken = {0};
+    weft__pool_move(pool, &pool->pile, &taken, TRIM_AT_ONCE);
+    bool more = taken.count == TRIM_AT_ONCE;
+    for (weft__stack *stack = stack_of(taken.first); stack; stack = stack_of(stack->spare.next)) {
+        weft__pages_discard(stack->low, size_of(rank));
+        stack->pointer = NULL;
+    }
+    weft__pool_move(&cold[rank], &taken, &cold[rank].pile, TRIM_AT_ONCE);
+    return more;
 }
 
 bool weft__stacks_trim(void) {
-    /* A sanitizer's record of a stack can only be ended from that stack. */
-    if (WEFT__SANITIZED) return false;
     bool more = false;
-    for (int rank = 0; rank < WEFT__STACK_RANKS; rank++) {
-        weft__pile taken = {0};
-        weft__pool_move(&warm[rank], &warm[rank].pile, &taken, TRIM_AT_ONCE);
-        more |= taken.count == TRIM_AT_ONCE;
-        for (weft__stack *stack = stack_of(taken.first); stack;
-             stack = stack_of(stack->spare.next)) {
-            weft__pages_discard(stack->low, size_of(rank));
-            stack->pointer = NULL;
-        }
-        weft__pool_move(&cold[rank], &taken, &cold[rank].pile, TRIM_AT_ONCE);
-    }
+    /* A sanitizer's record of a stack can only be ended from that stack. */
+    for (int node = 0; !WEFT__SANITIZED && node < NODES; node++)
+        for (int rank = 0; rank < WEFT__STACK_RANKS; rank++) more |= trim(&warm[node][rank], rank);
     return more;
 }
 

@@ -13,16 +13,18 @@ typedef struct weft__stack {
     weft__spare spare;
     char *low, *high;
     void *pointer; /* where it was switched away from; NULL while it is cold */
+    int node;      /* the NUMA node where it was warmed */
     void *fiber;   /* ThreadSanitizer's fiber, or AddressSanitizer's fake stack */
 } weft__stack;
 
 typedef struct weft__stack_cache {
     weft__pile warm[WEFT__STACK_RANKS], cold[WEFT__STACK_RANKS];
+    int node; /* where its thread last ran */
 } weft__stack_cache;
 
 /* These four run in a critical section. Reserving gives NULL if the system has no more. */
 weft__stack *weft__stack_reserve(weft__stack_cache *cache, size_t size);
-/* Trades a reserved stack for a warm one if it can, and else makes it start at entry. */
+/* Trades a reserved stack for a warm one of this node if it can; a cold one starts at entry. */
 weft__stack *weft__stack_warm(weft__stack_cache *cache, weft__stack *stack, void (*entry)(void));
 void weft__stack_release(weft__stack_cache *cache, weft__stack *stack);
 void weft__stack_switch(weft__stack *from, weft__stack *to);

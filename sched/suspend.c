@@ -3,11 +3,13 @@
 #include "sched/suspend.h"
 #include "base/checked.h"
 #include "sched/call.h"
+#include "sched/cancel.h"
 #include "sched/core.h"
 #include "sched/job.h"
 #include "sched/queue.h"
 #include "sched/timer.h"
 #include "sched/world.h"
+#include <weft/error.h>
 #include <weft/runtime.h>
 
 /* A pinned task is suspended by blocking its thread, which may or may not need a core to go on. */
@@ -27,7 +29,8 @@ void weft__wake(weft_task *task) {
     uint32_t was = atomic_exchange(&task->rest, WOKEN);
     if (was == SUSPENDED) {
         /* Only a worker that is free to switch will get to the task soon. */
-        if (thread && thread->is_worker && (thread->task == thread->own || !thread->task->pins))
+        if (thread && thread->is_worker && !task->work.is_urgent &&
+            (thread->task == thread->own || !thread->task->pins))
             weft__queue_push_woken(thread, task);
         else
             weft__queue_push(thread, &task->work);
@@ -42,14 +45,16 @@ static void block_thread(weft_task *self, uint64_t deadline) {
     bool had_core = thread->has_core;
     if (!begin_rest(self, had_core ? BLOCKED_WITH_CORE : BLOCKED)) return;
     if (had_core) {
+        weft__queue_count_urgent(self, -1);
         weft__queue_flush_woken(thread);
         weft__core_release(thread);
     }
     if (!weft__core_await(thread, deadline)) {
         weft__wake(self);
-        weft__core_await(thread, WEFT_FOREVER);
+        weft__core_await_ring(thread);
     }
     thread->has_core = had_core;
+    weft__queue_count_urgent(self, 1);
 }
 
 static void switch_out(weft_task *self, int why) {
@@ -65,8 +70,20 @@ static void suspend_task(weft_task *self, uint64_t deadline) {
     if (deadline != WEFT_FOREVER) weft__timer_remove(&timer);
 }
 
-bool weft__suspend(weft_task *self, const char *what, const void *object, uint64_t deadline) {
-    if (deadline != WEFT_FOREVER && weft_now() >= deadline) return false;
+void weft__suspend_firmly(weft_task *self, const char *what, const void *object) {
+    self->holds++;
+    weft__suspend(self, what, object, WEFT_FOREVER);
+    self->holds--;
+}
+
+int weft__wait_failed(int error, const char *what) {
+    return weft_fail(error, "%s while waiting (%s)",
+                     error == WEFT_ECANCELED ? "canceled" : "the deadline passed", what);
+}
+
+int weft__suspend(weft_task *self, const char *what, const void *object, uint64_t deadline) {
+    if (weft__canceled(self)) return WEFT_ECANCELED;
+    if (deadline != WEFT_FOREVER && weft_now() >= deadline) return WEFT_ETIMEDOUT;
     weft__check(weft__peek(&self->thread->critical) == 0);
     weft__poke(&self->waits_on, object);
     weft__poke(&self->waits_for, what);
@@ -80,7 +97,7 @@ bool weft__suspend(weft_task *self, const char *what, const void *object, uint64
     atomic_exchange(&self->rest, AWAKE);
     weft__critical_end(self->thread);
     weft__poke(&self->waits_for, NULL);
-    return true;
+    return 0;
 }
 
 void weft__waiters_release(weft__list *claimed) {
@@ -94,19 +111,20 @@ void weft__waiters_release(weft__list *claimed) {
     }
 }
 
-bool weft__waiter_wait(weft__waiter *waiter, const char *what, void *queue, weft__spin *lock,
-                       void (*withdraw)(weft__waiter *waiter, void *queue), uint64_t deadline) {
+int weft__waiter_wait(weft__waiter *waiter, const char *what, void *queue, weft__spin *lock,
+                      void (*withdraw)(weft__waiter *waiter, void *queue), uint64_t deadline) {
     weft_task *self = waiter->task;
-    while (!waiter->released) {
-        if (weft__suspend(self, what, queue, deadline)) continue;
-        weft__critical_lock(self->thread, lock);
-        bool claimed = waiter->claimed;
-        if (!claimed) withdraw(waiter, queue);
-        weft__critical_unlock(self->thread, lock);
-        if (!claimed) return false;
-        deadline = WEFT_FOREVER;
-    }
-    return true;
+    int error = 0;
+    while (!error && !waiter->released) error = weft__suspend(self, what, queue, deadline);
+    if (waiter->released) return 0;
+
+    weft__critical_lock(self->thread, lock);
+    bool claimed = waiter->claimed;
+    if (!claimed) withdraw(waiter, queue);
+    weft__critical_unlock(self->thread, lock);
+    if (!claimed) return weft__wait_failed(error, what);
+    while (!waiter->released) weft__suspend_firmly(self, what, queue);
+    return 0;
 }
 
 /* A pinned task gives its core to whoever wants it, and queues for one again. */
@@ -118,9 +136,7 @@ static void yield_thread(weft__thread *thread) {
         return;
     }
     weft__core_release(thread);
-    weft__core_resume(thread, true);
-    weft__core_await(thread, WEFT_FOREVER);
-    thread->has_core = true;
+    weft__core_regain(thread);
 }
 
 void weft_yield(void) {
@@ -144,10 +160,12 @@ int weft_sleep_until(uint64_t deadline) {
     int error;
     weft_task *self = weft__enter(&error);
     if (!self) return error;
-    while (weft__suspend(self, "the end of a sleep", NULL, deadline)) {
-    }
+    static const char WHAT[] = "the end of a sleep";
+    do error = weft__suspend(self, WHAT, NULL, deadline);
+    while (!error);
+    error = error == WEFT_ECANCELED ? weft__wait_failed(error, WHAT) : 0;
     weft__leave(self);
-    return 0;
+    return error;
 }
 
 int weft_sleep(uint64_t nanoseconds) {

@@ -3,8 +3,15 @@
 #pragma once
 #include "sched/task.h"
 
-/* Waits for weft__wake. False if the deadline has passed. what and object are for dumps. */
-bool weft__suspend(weft_task *self, const char *what, const void *object, uint64_t deadline);
+/* Waits for weft__wake. Gives WEFT_ETIMEDOUT or WEFT_ECANCELED instead, with no cause set, if the
+ * deadline has passed or the task is canceled. what, a literal, and object are for dumps. */
+int weft__suspend(weft_task *self, const char *what, const void *object, uint64_t deadline);
+
+/* The same with no deadline, ignoring cancellation. */
+void weft__suspend_firmly(weft_task *self, const char *what, const void *object);
+
+/* Sets the cause for one of those two errors, and returns it. */
+int weft__wait_failed(int error, const char *what);
 
 /* From any thread, with no spin lock held. The task may be one that has ended. */
 void weft__wake(weft_task *task);
@@ -37,7 +44,7 @@ static inline void weft__waiter_claim(weft__waiter *waiter, weft__list *queue,
 
 void weft__waiters_release(weft__list *claimed);
 
-/* True once the waiter is released. At the deadline it calls withdraw(waiter, queue) under the
- * lock and is false, unless the waiter has been claimed. */
-bool weft__waiter_wait(weft__waiter *waiter, const char *what, void *queue, weft__spin *lock,
-                       void (*withdraw)(weft__waiter *waiter, void *queue), uint64_t deadline);
+/* 0 once the waiter is released. On a deadline or cancellation it calls withdraw(waiter, queue)
+ * under the lock and fails, unless the waiter has been claimed. */
+int weft__waiter_wait(weft__waiter *waiter, const char *what, void *queue, weft__spin *lock,
+                      void (*withdraw)(weft__waiter *waiter, void *queue), uint64_t deadline);

@@ -14,7 +14,7 @@ static void add_slab(weft__pile *cache) {
     weft__slab *slab = weft__pages_map_records(sizeof *slab);
     if (!slab) return;
     for (int index = WEFT__SLAB_TASKS - 1; index >= 0; index--) {
-        slab->tasks[index].offer.is_offer = true;
+        slab->tasks[index].offer.is_offer = slab->tasks[index].head.wanted = true;
         weft__pile_push(cache, &slab->tasks[index].spare);
     }
     weft__slab *first = slabs;
@@ -22,22 +22,29 @@ static void add_slab(weft__pile *cache) {
     while (!atomic_compare_exchange_weak(&slabs, &first, slab));
 }
 
-weft_task *weft__table_take(weft__pile *cache) {
+weft_task *weft__table_take(weft__pile *cache, weft__task_kind kind) {
     weft__spare *spare = weft__pool_take(&pool, cache, BATCH);
     if (weft__unlikely(!spare)) {
         add_slab(cache);
         spare = weft__pile_pop(cache);
     }
-    return spare ? weft__container(spare, weft_task, spare) : NULL;
+    if (!spare) return NULL;
+    /* The fields that a task may leave set. */
+    weft_task *task = weft__container(spare, weft_task, spare);
+    task->pins = task->holds = task->spawns = 0;
+    task->work.is_urgent = false;
+    task->fn = NULL;
+    task->value = task->on_end_arg = NULL;
+    task->name[0] = '\0';
+    weft__poke(&task->canceled, false);
+    weft__poke(&task->kind, kind);
+    return task;
 }
 
 void weft__table_give(weft__pile *cache, weft_task *task) {
     weft__poke(&task->kind, WEFT__TASK_FREE);
-    if (cache) {
+    if (cache)
         weft__pool_give(&pool, cache, &task->spare, BATCH);
-    } else {
-        weft__pile one = {0};
-        weft__pile_push(&one, &task->spare);
-        weft__pool_move(&pool, &one, &pool.pile, 1);
-    }
+    else
+        weft__pool_give_one(&pool, &task->spare);
 }

@@ -11,6 +11,7 @@ typedef struct weft__slab {
 
 weft__slab *weft__slabs(void);
 
-/* In a critical section. Taking gives NULL when out of memory. Giving takes a NULL cache too. */
-weft_task *weft__table_take(weft__pile *cache);
+/* In a critical section. Taking gives a blank record, or NULL when out of memory. Giving takes a
+ * NULL cache too. */
+weft_task *weft__table_take(weft__pile *cache, weft__task_kind kind);
 void weft__table_give(weft__pile *cache, weft_task *task);

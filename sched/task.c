@@ -3,7 +3,9 @@
 #include "base/checked.h"
 #include "base/options.h"
 #include "sched/call.h"
+#include "sched/cancel.h"
 #include "sched/queue.h"
+#include "sched/random.h"
 #include "sched/scheduler.h"
 #include "sched/suspend.h"
 #include "sched/table.h"
@@ -17,19 +19,24 @@
 #define FINISHED ((weft_task *)2)
 
 weft_task *weft__task_new(weft__thread *thread, weft__task_kind kind, size_t stack_size) {
-    weft_task *task = weft__table_take(&thread->task_cache);
+    weft_task *task = weft__table_take(&thread->task_cache, kind);
     if (!task) return NULL;
     task->stack = weft__stack_reserve(&thread->stack_cache, stack_size);
     if (!task->stack) {
         weft__table_give(&thread->task_cache, task);
         return NULL;
     }
-    task->pins = 0;
-    task->name[0] = '\0';
-    task->value = NULL;
     weft__poke(&task->waiter, DETACHED);
-    weft__poke(&task->kind, kind);
     return task;
+}
+
+void weft__task_wind_up(weft_task *self) {
+    if (self->locals) weft__locals_destroy(self);
+    if (self->parent) weft__cancel_unlink(self);
+    void (*on_end)(void *) = self->on_end;
+    self->on_end = NULL;
+    if (on_end) on_end(self->on_end_arg);
+    while (weft__unlikely(self->pins > 0)) weft_unpin();
 }
 
 /* Out of line, so that a finished task leaves no pointer in the frame that outlives it. */
@@ -39,7 +46,7 @@ __attribute__((noinline)) static void run_to_end(weft_task *self) {
     weft__cpu_set_float_modes(self->float_modes);
     weft__critical_end(self->thread);
     self->value = fn(self->value);
-    if (self->locals) weft__locals_destroy(self);
+    weft__task_wind_up(self);
     if (self->cause.text || self->cause.code) weft__cause_clear(&self->cause);
     weft__critical_begin(self->thread);
 }
@@ -63,7 +70,7 @@ void weft__task_run(weft__thread *worker, weft_task *task) {
     weft__cause_use(&task->cause);
     weft__stack_switch(&worker->stack, task->stack);
     weft__cause_use(NULL);
-    worker->task = worker->own;
+    worker->task = weft__peek(&worker->own);
     task->thread = NULL;
 }
 
@@ -89,48 +96,73 @@ static void copy_name(char *name, const char *given) {
     name[length] = '\0';
 }
 
-static int spawn(weft__thread *thread, weft_task **handle, void *(*fn)(void *), void *arg,
-                 const weft_task_options *options) {
-    size_t stack_size = weft__peek(&weft__stack_size.value);
-    weft__critical_begin(thread);
-    weft_task *task = weft__task_new(thread, WEFT__TASK_SPAWNED, stack_size);
+static int read_options(weft_task_options *known, const weft_task_options *given) {
+    int error = weft__options_read(known, sizeof *known, given, "weft_task_options");
+    if (!error && known->stack_size > weft__stack_size.most)
+        return weft_fail(WEFT_EINVAL, "a stack of %zu bytes is over the limit of 1 GiB",
+                         known->stack_size);
+    return error;
+}
+
+/* The task is made known to a shutdown, with seq_cst, before the scheduler is checked. */
+static int start_scheduler_for(weft_task *self, weft_task *task) {
+    task->kind = WEFT__TASK_SPAWNED;
+    int error = weft__part_start(&weft__scheduler);
+    if (!error) return 0;
+    weft__critical_begin(self->thread);
+    task->on_end = NULL;
+    weft__task_end(self->thread, task);
+    weft__critical_end(self->thread);
+    return error;
+}
+
+int weft__task_prepare(weft_task *self, weft_task **prepared, void *(*fn)(void *), void *arg,
+                       const weft_task_options *options) {
+    weft_task_options known = {0};
+    int error = options ? read_options(&known, options) : 0;
+    /* The first spawn also reads the size of stacks from the environment. */
+    if (!error) error = weft__part_start(&weft__scheduler);
+    if (error) return error;
+    size_t stack_size = known.stack_size ? known.stack_size : weft__peek(&weft__stack_size.value);
+    weft__critical_begin(self->thread);
+    weft_task *task = *prepared = weft__task_new(self->thread, WEFT__TASK_SPAWNED, stack_size);
     if (task) {
         task->fn = fn;
         task->value = arg;
+        task->on_end = known.on_end;
+        task->on_end_arg = known.on_end_arg;
     }
-    weft__critical_end(thread);
+    weft__critical_end(self->thread);
     if (!task)
         return weft_fail(WEFT_ENOMEM,
                          "no stack of %zu KiB for another task: the process is out of address "
                          "space, or of mappings (vm.max_map_count)",
                          stack_size >> 10);
     task->float_modes = weft__cpu_float_modes();
-    if (options->name) copy_name(task->name, options->name);
+    task->work.is_urgent = known.interactive;
+    weft__random_derive(&task->random, self->random.key, self->spawns++);
+    if (known.name) copy_name(task->name, known.name);
+    return start_scheduler_for(self, task);
+}
 
-    task->kind = WEFT__TASK_SPAWNED; /* again, as seq_cst, so that a shutdown cannot miss it */
-    int error = weft__part_start(&weft__scheduler);
-    if (handle && !error) {
-        weft__poke(&task->waiter, NULL);
-        *handle = task;
-    }
-    weft__critical_begin(thread);
-    if (error)
-        weft__task_end(thread, task);
-    else
-        weft__queue_push(thread, &task->work);
-    weft__critical_end(thread);
-    return error;
+void weft__task_launch(weft_task *self, weft_task *task) {
+    weft__critical_begin(self->thread);
+    weft__queue_push(self->thread, &task->work);
+    weft__critical_end(self->thread);
 }
 
 int weft_spawn_with(weft_task **task, void *(*fn)(void *arg), void *arg,
                     const weft_task_options *options) {
     if (!fn) return weft_fail(WEFT_EINVAL, "a task needs a function");
-    weft_task_options known = {0};
-    int error =
-        options ? weft__options_read(&known, sizeof known, options, "weft_task_options") : 0;
-    weft_task *self = error ? NULL : weft__enter(&error);
+    int error;
+    weft_task *self = weft__enter(&error), *made;
     if (!self) return error;
-    error = spawn(self->thread, task, fn, arg, &known);
+    error = weft__task_prepare(self, &made, fn, arg, options);
+    if (!error && task) {
+        weft__poke(&made->waiter, NULL);
+        *task = made;
+    }
+    if (!error) weft__task_launch(self, made);
     weft__leave(self);
     return error;
 }
@@ -141,16 +173,18 @@ int weft_spawn(weft_task **task, void *(*fn)(void *arg), void *arg) {
 
 static int await(weft_task *self, weft_task *task, uint64_t deadline) {
     if (task == self) return weft_fail(WEFT_EINVAL, "a task cannot wait for itself");
+    if (weft__peek(&task->kind) >= WEFT__TASK_JOB)
+        return weft_fail(WEFT_EINVAL, "only a task that was spawned can be waited for");
     weft_task *waiter = task->waiter;
     if (!waiter && atomic_compare_exchange_strong(&task->waiter, &waiter, self)) waiter = self;
     if (waiter == DETACHED || weft__peek(&task->kind) == WEFT__TASK_FREE)
         return weft_fail(WEFT_EINVAL, "the task's handle has already been released");
     if (waiter != self && waiter != FINISHED)
         return weft_fail(WEFT_EBUSY, "another task is already waiting for this one");
-    while (task->waiter != FINISHED)
-        if (!weft__suspend(self, "task", task, deadline) &&
-            atomic_compare_exchange_strong(&task->waiter, &waiter, NULL))
-            return weft_fail(WEFT_ETIMEDOUT, "the task had not finished by the deadline");
+    int error = 0;
+    while (!error && task->waiter != FINISHED) error = weft__suspend(self, "task", task, deadline);
+    if (error && atomic_compare_exchange_strong(&task->waiter, &waiter, NULL))
+        return weft__wait_failed(error, "task");
     return 0;
 }
 

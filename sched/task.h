@@ -5,14 +5,15 @@
 #include "base/list.h"
 #include "sched/stack.h"
 #include <stdalign.h>
-#include <weft/task.h>
+#include <weft/fork.h>
+#include <weft/random.h>
 
 typedef struct weft__thread weft__thread;
 
 /* What run queues hold: a task to run, or a task's offer of jobs to steal. */
 typedef struct weft__work {
     struct weft__work *next;
-    bool is_offer;
+    bool is_offer, is_urgent;
 } weft__work;
 
 typedef enum weft__task_kind {
@@ -22,6 +23,7 @@ typedef enum weft__task_kind {
     WEFT__TASK_JOB,      /* runs a part of another task's work */
     WEFT__TASK_THREAD,   /* a plain thread's own */
     WEFT__TASK_WORKER,   /* a worker's own, which runs the scheduler */
+    WEFT__TASK_GROUP,    /* stands for a group, and never runs */
 } weft__task_kind;
 
 enum { WEFT__TASK_NAME = 32 };
@@ -29,43 +31,68 @@ enum { WEFT__TASK_NAME = 32 };
 /* Unless it is atomic or has a lock named, a field belongs to the thread that runs the task. Those
  * that scan.c reads change only in critical sections. */
 struct weft_task {
-    /* job.c */
-    alignas(WEFT__CACHE_LINE) weft__spin jobs_lock;
-    bool offered;    /* under jobs_lock: offer is in a queue, or with a thief */
-    weft__list jobs; /* under jobs_lock: oldest first */
+    /* job.c and fork.c */
+    alignas(WEFT__CACHE_LINE) weft_task_head head;
+    weft__spin jobs_lock;
+    bool offered;          /* under jobs_lock: offer is in a queue, or with a thief */
+    unsigned listed_forks; /* under jobs_lock */
+    weft__list jobs;       /* under jobs_lock: oldest first */
     _Atomic uint64_t jobs_since;
     weft__work offer;
 
     /* suspend.c */
-    alignas(WEFT__CACHE_LINE) _Atomic uint32_t rest;
+    _Atomic uint32_t rest;
     unsigned pins;
     weft__work work;
     const char *_Atomic waits_for;
     const void *_Atomic waits_on;
     weft__thread *thread; /* NULL while it is switched out */
     weft__stack *stack;
+    struct weft__region *region; /* call.c: the innermost blocking region */
+
+    /* cancel.c */
+    atomic_bool canceled, undelivered;
+    unsigned holds;
+    weft_task *parent;
+    uint64_t cancel_epoch;     /* when it last found that no parent was canceled */
+    _Atomic unsigned parallel; /* job.c: its open loops and shared forks */
 
     /* task.c */
     _Atomic weft__task_kind kind;
-    uint32_t float_modes;
     void *(*fn)(void *arg); /* NULL once it has started */
     void *value;            /* the argument, and then the result */
     weft_task *_Atomic waiter;
     weft__spare spare;
+    uint32_t float_modes, spawns;
     weft__cause cause;
-
-    struct weft__region *region; /* call.c: the innermost blocking region */
     struct weft__locals *locals; /* local.c */
-    uint64_t stolen[2];          /* loop.c: the range that a thief starts with */
-    _Atomic unsigned loops;      /* loop.c: how many it is inside */
+    void *scratch;               /* loop.c */
+    weft_random random;
+    void (*on_end)(void *arg);
+    void *on_end_arg;
+    uintptr_t extra[2]; /* more arguments, for the runtime's own functions */
     char name[WEFT__TASK_NAME];
+
+    /* cancel.c, rarely used */
+    weft__list children; /* under children_lock */
+    weft__spin children_lock;
+    weft__link sibling;
+    weft_task *next_undelivered;
 };
 
 /* In a critical section: a task with a reserved stack, or NULL. The caller sets fn and value. */
 weft_task *weft__task_new(weft__thread *thread, weft__task_kind kind, size_t stack_size);
 
+/* A spawn in two steps, between which nothing may wait. The task starts out detached. */
+int weft__task_prepare(weft_task *self, weft_task **task, void *(*fn)(void *), void *arg,
+                       const weft_task_options *options);
+void weft__task_launch(weft_task *self, weft_task *task);
+
 /* Runs the task on this worker until it switches out. */
 void weft__task_run(weft__thread *worker, weft_task *task);
+
+/* On a task whose work is done: all of its end that may wait, or that its parent must outlast. */
+void weft__task_wind_up(weft_task *self);
 
 /* In a critical section, once the task has switched out for good or if it never ran. */
 void weft__task_end(weft__thread *thread, weft_task *task);

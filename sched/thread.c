@@ -4,6 +4,7 @@
 #include "base/pages.h"
 #include "base/part.h"
 #include "sched/call.h"
+#include "sched/random.h"
 #include "sched/signal.h"
 #include "sched/table.h"
 #include "sched/world.h"
@@ -62,19 +63,17 @@ __attribute__((noinline)) int weft__thread_join(weft__task_kind kind) {
     weft__world_arrive(thread);
     current = thread;
 
-    weft_task *own = weft__table_take(&thread->task_cache);
+    weft_task *own = weft__table_take(&thread->task_cache, kind);
     if (!own) {
         release_record(thread);
         return weft_fail(WEFT_ENOMEM, "out of memory for a thread's task");
     }
-    own->fn = NULL;
-    own->value = NULL;
-    own->name[0] = '\0';
+    weft__random_derive(&own->random, 0, 0);
     own->pins = 1;
     own->stack = &thread->stack;
     own->thread = thread;
-    own->kind = kind;
-    thread->task = thread->own = own;
+    thread->task = own;
+    thread->own = own;
     weft__critical_end(thread);
     return 0;
 }
@@ -85,7 +84,8 @@ __attribute__((noinline)) void weft__thread_leave(weft__thread *thread) {
     weft__critical_begin(thread);
     own->thread = NULL;
     own->stack = NULL;
-    thread->task = thread->own = NULL;
+    thread->task = NULL;
+    thread->own = NULL;
     weft__table_give(&thread->task_cache, own);
     release_record(thread);
 }
@@ -101,12 +101,14 @@ int weft_thread_attach(void) {
     return error ? error : weft__thread_join(WEFT__TASK_THREAD);
 }
 
+weft_task *weft_self(void) { return weft_thread_attach() ? NULL : weft__thread_self()->task; }
+
 int weft_thread_detach(void) {
     weft__thread *thread = weft__thread_self();
     if (!thread) return 0;
     weft_task *task = thread->task;
     if (thread->is_worker) return weft_fail(WEFT_EBUSY, "a task cannot detach its thread");
-    if (task->loops > 0 || task->pins > 1)
+    if (task->parallel > 0 || task->pins > 1)
         return weft_fail(WEFT_EBUSY,
                          "the thread is in a loop, a blocking region or a pinned section");
     weft__thread_leave(thread);

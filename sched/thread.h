@@ -25,6 +25,7 @@ struct weft__thread {
     _Atomic int place;                                  /* topology.c: where it last ran */
     alignas(WEFT__CACHE_LINE) weft_task *_Atomic woken; /* queue.c: the task that runs next */
     _Atomic uint64_t woken_at;
+    weft_task *_Atomic mail;     /* mail.h */
     _Atomic uint64_t blocked_at; /* monitor.c: nonzero while it blocks and still has its core */
 
     /* world.c */
@@ -35,9 +36,11 @@ struct weft__thread {
     _Atomic pid_t id;
     weft__saved saved;
 
-    weft_task *task; /* what it is running */
-    weft_task *own;  /* the task of its own stack */
+    weft_task *task;        /* what it is running */
+    weft_task *_Atomic own; /* the task of its own stack */
     bool is_worker;
+    bool tied;  /* call.c: counted as taken by a pinned task */
+    int index;  /* among the workers */
     void *heap; /* for the layer above; it stays with the record */
     weft__stack stack;
     weft__pile task_cache;
@@ -48,12 +51,13 @@ struct weft__thread {
     /* core.c */
     bool has_core;
     _Atomic uint32_t bell;
-    weft__link resting; /* under the cores' lock */
+    atomic_bool is_idle; /* changes under the cores' lock */
+    weft__link resting;  /* under the cores' lock */
 
     /* worker.c */
     enum { WEFT__LEFT_SUSPENDED, WEFT__LEFT_YIELDED, WEFT__LEFT_FINISHED } left;
     unsigned turns, woken_streak;
-    uint64_t fair_at, random;
+    uint64_t fair_at, busy_since, random;
 };
 
 /* Installs the signal handlers. It starts before any thread attaches. */

@@ -2,6 +2,8 @@
 #include "sched/topology.h"
 #include "base/cgroup.h"
 #include "base/lock.h"
+#include "base/log.h"
+#include "base/memory.h"
 #include <hwloc.h>
 #include <sched.h>
 #include <unistd.h>
@@ -11,6 +13,10 @@ enum { PLACES = 4096 }; /* processors beyond these share entries, which only blu
 static struct { uint16_t cache, node; } places[PLACES];
 static int nearest = WEFT__FARTHEST;
 static _Atomic int processors;
+static hwloc_topology_t machine; /* only what the process may use; NULL if hwloc cannot tell */
+
+static const weft__setting_word choices[] = {{"off", false}, {"cores", true}, {0}};
+weft__setting weft__bind = {"bind", WEFT__SETTING_CHOICE, .words = choices};
 
 static void label_places(hwloc_topology_t topology) {
     hwloc_obj_t object = NULL;
@@ -32,30 +38,29 @@ static void label_places(hwloc_topology_t topology) {
     nearest = caches > nodes ? 0 : nodes > 1 ? 1 : WEFT__FARTHEST;
 }
 
-/* The number of processors that the caller, and so the workers, may run on; 0 if hwloc cannot tell.
- */
-static int read_machine(void) {
+/* Workers inherit the affinity of the thread that starts them, so that is the one that counts. */
+static hwloc_topology_t read_machine(void) {
     hwloc_topology_t topology;
-    if (hwloc_topology_init(&topology) != 0) return 0;
+    if (hwloc_topology_init(&topology) != 0) return NULL;
     hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
-    int count = 0;
     hwloc_bitmap_t allowed = hwloc_bitmap_alloc();
-    if (allowed && hwloc_topology_load(topology) == 0 &&
-        hwloc_get_cpubind(topology, allowed, HWLOC_CPUBIND_THREAD) == 0) {
-        count = hwloc_get_nbobjs_inside_cpuset_by_type(topology, allowed, HWLOC_OBJ_PU);
-        label_places(topology);
-    }
+    bool read = allowed && hwloc_topology_load(topology) == 0 &&
+                hwloc_get_cpubind(topology, allowed, HWLOC_CPUBIND_THREAD) == 0 &&
+                hwloc_topology_restrict(topology, allowed, HWLOC_RESTRICT_FLAG_REMOVE_CPULESS) == 0;
     hwloc_bitmap_free(allowed);
+    if (read) return topology;
     hwloc_topology_destroy(topology);
-    return count;
+    return NULL;
 }
 
 void weft__topology_load(void) {
     static weft__lock lock;
     weft__lock_acquire(&lock);
     if (processors == 0) {
-        long count = read_machine();
-        if (count <= 0) count = sysconf(_SC_NPROCESSORS_ONLN);
+        machine = read_machine();
+        if (machine) label_places(machine);
+        long count = machine ? hwloc_get_nbobjs_by_type(machine, HWLOC_OBJ_PU)
+                             : sysconf(_SC_NPROCESSORS_ONLN);
         uint64_t quota = weft__cgroup_cpus();
         processors = (int)(quota < (uint64_t)count ? (long)quota : count);
     }
@@ -74,3 +79,24 @@ int weft__topology_distance(int place, int other) {
 }
 
 int weft__topology_nearest(void) { return nearest; }
+
+int weft__topology_node(int place) { return places[place].node; }
+
+static int bind_to_share(hwloc_obj_t root, int index, int count) {
+    hwloc_cpuset_t *shares = weft__alloc(count * sizeof *shares);
+    if (!shares) return -1;
+    hwloc_distrib(machine, &root, 1, shares, count, INT_MAX, 0);
+    hwloc_bitmap_singlify(shares[index]);
+    int result = hwloc_set_cpubind(machine, shares[index], HWLOC_CPUBIND_THREAD);
+    while (count > 0) hwloc_bitmap_free(shares[--count]);
+    weft__free(shares);
+    return result;
+}
+
+void weft__topology_bind(int index, int count) {
+    if (!weft__bind.value || !machine) return;
+    hwloc_obj_t root = hwloc_get_root_obj(machine);
+    int result = index < count ? bind_to_share(root, index, count)
+                               : hwloc_set_cpubind(machine, root->cpuset, HWLOC_CPUBIND_THREAD);
+    if (result != 0) weft__log(WEFT__LOG_WARNING, "cannot bind worker %d to a core: %m", index);
+}

@@ -1,17 +1,23 @@
-/* The threads that run tasks. Only the life cycle and the service thread call these, one at a time.
- */
+/* The threads that run tasks. */
 #pragma once
+#include "base/setting.h"
+#include "sched/thread.h"
 
-/* Cores, and the threads that blocking regions and pinned tasks have taken. */
-enum { WEFT__MOST_WORKERS = 4096 };
+enum { WEFT__MOST_WORKERS = 16384 };
 
-/* Starts count workers, with the caller's signal mask. On failure some may have started. */
+extern weft__setting weft__max_threads;
+
+/* For the life cycle. Workers get the caller's signal mask. On failure some may have started. */
 int weft__workers_start(int count);
+void weft__workers_stop(void);
 
 /* Starts one more, if the limit and the system allow. Returns an errno. */
 int weft__workers_add(void);
 
-/* Waits for all to run out of work and end. */
-void weft__workers_stop(void);
+/* A pinned task ties its worker up. That fails unless one is left, or can be had, for other tasks.
+ */
+int weft__workers_tie(void);
+void weft__workers_untie(void);
 
-int weft__workers_count(void); /* from any thread */
+int weft__workers_count(void);
+weft__thread *weft__worker(int index); /* NULL if there is none yet */

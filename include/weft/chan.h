@@ -19,3 +19,18 @@ WEFT_API void weft_chan_close(weft_chan *chan);
 
 /* Nobody may be using the channel. NULL is ignored. */
 WEFT_API void weft_chan_free(weft_chan *chan);
+
+typedef struct weft_select_case {
+    weft_chan *chan; /* NULL is never ready */
+    bool send;
+    void *value; /* what to send, or what was received */
+} weft_select_case;
+
+enum { WEFT_SELECT_MAX = 256 };
+
+/* Waits until a case is ready, does exactly one, and sets *chosen to its index. Ready cases are
+ * picked at random. One whose channel is closed is ready, and gives WEFT_ECLOSED with *chosen set.
+ */
+WEFT_API int weft_select(weft_select_case *cases, size_t count, size_t *chosen);
+WEFT_API int weft_select_until(weft_select_case *cases, size_t count, size_t *chosen,
+                               uint64_t deadline);

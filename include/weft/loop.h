@@ -8,3 +8,51 @@
  * stops further ranges; the lowest such range gives the loop its result and its weft_last_error. */
 WEFT_API int weft_for(int64_t begin, int64_t end,
                       int (*body)(int64_t begin, int64_t end, void *arg), void *arg);
+
+typedef enum weft_schedule {
+    WEFT_SCHEDULE_AUTO,    /* split only on demand, with no grain to tune */
+    WEFT_SCHEDULE_STATIC,  /* one range for each core, on the same thread each time if it is idle */
+    WEFT_SCHEDULE_DYNAMIC, /* ranges of `chunk` iterations, started in order */
+    WEFT_SCHEDULE_GREEDY,  /* one iteration at a time, started in order */
+} weft_schedule;
+
+typedef struct weft_loop_options {
+    size_t size; /* sizeof(weft_loop_options); a field left zero takes its default */
+    weft_schedule schedule;
+    /* The most bodies under way at once, waiting ones included. It may exceed the thread count.
+     * The default is about 256 more than that. */
+    unsigned limit;
+    uint64_t chunk;      /* of the dynamic schedule; by default, eight ranges for each core */
+    size_t scratch_size; /* for weft_scratch */
+} weft_loop_options;
+
+WEFT_API int weft_for_with(int64_t begin, int64_t end,
+                           int (*body)(int64_t begin, int64_t end, void *arg), void *arg,
+                           const weft_loop_options *options);
+
+/* In a body: scratch_size bytes that are its own until it returns, also across waits; NULL if its
+ * loop asked for none. They are a root, aligned to 64 bytes, and either zero or as an earlier range
+ * left them. */
+WEFT_API void *weft_scratch(void);
+
+/* How a reduction or a scan puts values together. The range is cut into blocks of equal length,
+ * whatever the thread count, and their values are combined from left to right. So the result is the
+ * same on every run, to the last bit. Values are roots. */
+typedef struct weft_reduction {
+    size_t size; /* sizeof(weft_reduction) */
+    size_t value_size;
+    const void *identity;                                      /* NULL is all zero */
+    void (*combine)(void *left, const void *right, void *arg); /* into left; associative */
+    unsigned blocks;                                           /* at most; 0 is 1,024 */
+} weft_reduction;
+
+/* body adds its block to value, which starts as the identity. Fails as weft_for does. */
+WEFT_API int weft_reduce(void *result, int64_t begin, int64_t end,
+                         int (*body)(int64_t begin, int64_t end, void *value, void *arg), void *arg,
+                         const weft_reduction *reduction);
+
+/* A reduction, and then a second pass in which final is true and value starts as the total of all
+ * earlier blocks: body adds its block again, and stores the running totals. result may be NULL. */
+WEFT_API int weft_scan(void *result, int64_t begin, int64_t end,
+                       int (*body)(int64_t begin, int64_t end, void *value, bool final, void *arg),
+                       void *arg, const weft_reduction *reduction);

@@ -17,3 +17,43 @@ typedef struct weft_mutex {
 } weft_mutex;
 WEFT_API void weft_mutex_lock(weft_mutex *mutex);  /* ignores cancellation, as a join does */
 WEFT_API int weft_mutex_unlock(weft_mutex *mutex); /* WEFT_EINVAL if it is not locked */
+
+/* This one can be canceled. A deadline of 0 only tries, here and in every other `_until` form. */
+WEFT_API int weft_mutex_lock_until(weft_mutex *mutex, uint64_t deadline);
+
+/* A condition variable. All zero is ready for use. A wait unlocks the mutex and has locked it again
+ * whatever it returns. It may end without a signal. */
+typedef struct weft_cond {
+    uint64_t state;
+} weft_cond;
+WEFT_API int weft_cond_wait(weft_cond *cond, weft_mutex *mutex);
+WEFT_API int weft_cond_wait_until(weft_cond *cond, weft_mutex *mutex, uint64_t deadline);
+WEFT_API void weft_cond_signal(weft_cond *cond);
+WEFT_API void weft_cond_broadcast(weft_cond *cond);
+
+/* A lock for many readers or one writer. All zero is unlocked. Readers wait behind a waiting
+ * writer, so it is not recursive for them either. As with the mutex, only the `_until` forms can be
+ * canceled, and unlocking it when it is not locked gives WEFT_EINVAL. */
+typedef struct weft_rwlock {
+    uint64_t state[2];
+} weft_rwlock;
+WEFT_API void weft_rwlock_read(weft_rwlock *lock);
+WEFT_API int weft_rwlock_read_until(weft_rwlock *lock, uint64_t deadline);
+WEFT_API void weft_rwlock_write(weft_rwlock *lock);
+WEFT_API int weft_rwlock_write_until(weft_rwlock *lock, uint64_t deadline);
+WEFT_API int weft_rwlock_unlock(weft_rwlock *lock);
+
+/* A counting semaphore. All zero has no permits, and it holds at most INT32_MAX. */
+typedef struct weft_semaphore {
+    uint64_t state;
+} weft_semaphore;
+WEFT_API int weft_semaphore_acquire(weft_semaphore *semaphore);
+WEFT_API int weft_semaphore_acquire_until(weft_semaphore *semaphore, uint64_t deadline);
+WEFT_API int weft_semaphore_release(weft_semaphore *semaphore, uint32_t permits);
+
+/* Calls fn unless an earlier call has returned 0, while other callers wait, and returns its result.
+ * fn may wait. All zero is not yet done. Calling it again from fn gives WEFT_EBUSY. */
+typedef struct weft_once {
+    uintptr_t state[2];
+} weft_once;
+WEFT_API int weft_once_run(weft_once *once, int (*fn)(void *arg), void *arg);

@@ -12,11 +12,22 @@ typedef struct weft_task weft_task;
 WEFT_API int weft_spawn(weft_task **task, void *(*fn)(void *arg), void *arg);
 
 typedef struct weft_task_options {
-    size_t size;      /* sizeof(weft_task_options); a field left zero takes its default */
-    const char *name; /* for dumps and reports; its first 31 bytes are copied */
+    size_t size;       /* sizeof(weft_task_options); a field left zero takes its default */
+    const char *name;  /* for dumps and reports; its first 31 bytes are copied */
+    size_t stack_size; /* from 64 KiB to 1 GiB, rounded up to a power of two */
+    /* It runs before other tasks. If every core is busy, one such task runs on an extra thread. */
+    bool interactive;
+    /* Called last of all on the task, so that a weft_wait that it prompts returns at once. A host
+     * with an event loop of its own wakes it here, with uv_async_send for instance. */
+    void (*on_end)(void *arg);
+    void *on_end_arg;
 } weft_task_options;
 WEFT_API int weft_spawn_with(weft_task **task, void *(*fn)(void *arg), void *arg,
                              const weft_task_options *options);
+
+/* The calling task, which for a plain thread lasts until it detaches. It is for weft_fork and
+ * weft_cancel, not to be waited for. NULL if the thread cannot attach. */
+WEFT_API weft_task *weft_self(void);
 
 /* Waits for the task to end. Releases the handle if it returns 0. result may be NULL. */
 WEFT_API int weft_wait(weft_task *task, void **result);
@@ -31,7 +42,8 @@ WEFT_API void weft_yield(void);
 WEFT_API int weft_sleep(uint64_t nanoseconds);
 WEFT_API int weft_sleep_until(uint64_t deadline);
 
-/* Keeps the calling task on its thread. Nests. */
+/* Keeps the calling task on its thread. Nests. Like weft_blocking, it gives WEFT_ENOMEM if that
+ * would leave other tasks without a thread (the "max_threads" setting). */
 WEFT_API int weft_pin(void);
 WEFT_API void weft_unpin(void);
 

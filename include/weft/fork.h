@@ -1,0 +1,52 @@
+/* Fork and join, for work that is too fine for tasks. A job that nobody steals costs a few loads
+ * and stores. Join every job before its memory goes away, on the task that forked it; joining the
+ * newest first is fastest. A job may wait, but like a loop's iteration not for another job, and it
+ * may run in another task. */
+#pragma once
+#include <weft/task.h>
+
+/* Make it the first member of a struct with the job's arguments and results. It needs no
+ * initialising, its fields are Weft's, and it is a root only if it lies in one, such as a stack. */
+typedef struct weft_job {
+    struct weft_job *older;
+    void *reserved[4];
+    void (*fn)(weft_task *self, struct weft_job *job);
+} weft_job;
+
+/* How every task begins, for the inline forms. */
+typedef struct weft_task_head {
+    weft_job *newest; /* of the jobs that only this task knows */
+    bool wanted;      /* another thread asks it to share them */
+} weft_task_head;
+
+/* The same as weft_fork and weft_join, for hosts that call through an FFI. */
+WEFT_API void weft_job_fork(weft_task *self, weft_job *job,
+                            void (*fn)(weft_task *self, weft_job *job));
+WEFT_API void weft_job_join(weft_task *self, weft_job *job);
+
+/* Lets another core call fn(its task, job). self is weft_self(), or what the caller's own job was
+ * given. It never fails: with no thread or stack to spare, the join runs the job. */
+static inline void weft_fork(weft_task *self, weft_job *job,
+                             void (*fn)(weft_task *self, weft_job *job)) {
+    weft_task_head *head = (weft_task_head *)self;
+    if (__builtin_expect(__atomic_load_n(&head->wanted, __ATOMIC_RELAXED), 0)) {
+        weft_job_fork(self, job, fn);
+    } else {
+        job->fn = fn;
+        job->older = head->newest;
+        head->newest = job;
+    }
+}
+
+/* Runs the job, or waits for whoever has stolen it. It runs nothing else on this stack meanwhile,
+ * so it is safe under a lock. It ignores cancellation. */
+static inline void weft_join(weft_task *self, weft_job *job) {
+    weft_task_head *head = (weft_task_head *)self;
+    if (__builtin_expect(head->newest != job || __atomic_load_n(&head->wanted, __ATOMIC_RELAXED),
+                         0)) {
+        weft_job_join(self, job);
+    } else {
+        head->newest = job->older;
+        job->fn(self, job);
+    }
+}

@@ -1,0 +1,18 @@
+/* Random streams that do not depend on which thread runs what. They are not for cryptography. */
+#pragma once
+#include <weft/api.h>
+
+typedef struct weft_random {
+    uint64_t key, count;
+} weft_random;
+
+/* Starts the stream that belongs to a seed and an index, such as a loop's. This is cheap enough to
+ * do in every iteration.
+ *
+ * Here and below, NULL is the calling task's own stream. That starts from its spawner's and from
+ * how many tasks the spawner had started, or at seed 0 and index 0 on a plain thread. Loop bodies
+ * and jobs run in whichever task is free, so to be repeatable they use an index. */
+WEFT_API void weft_random_start(weft_random *stream, uint64_t seed, uint64_t index);
+
+WEFT_API uint64_t weft_random_next(weft_random *stream);
+WEFT_API double weft_random_fraction(weft_random *stream); /* uniform in [0, 1) */

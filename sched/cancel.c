@@ -1,0 +1,102 @@
+/* Asking for cancellation, and delivering it. */
+#include "sched/cancel.h"
+#include "sched/call.h"
+#include "sched/core.h"
+#include "sched/job.h"
+#include "sched/service.h"
+#include "sched/suspend.h"
+#include "sched/world.h"
+#include <weft/cancel.h>
+#include <weft/error.h>
+
+alignas(WEFT__CACHE_LINE) _Atomic uint64_t weft__cancel_epoch = 1;
+static weft_task *_Atomic undelivered;
+
+bool weft__canceled_above(weft_task *self) {
+    uint64_t epoch = weft__cancel_epoch;
+    for (const weft_task *above = self->parent; above; above = above->parent)
+        if (above->canceled) return !self->holds;
+    self->cancel_epoch = epoch;
+    return false;
+}
+
+void weft__cancel_link(weft_task *child, weft_task *parent) {
+    child->parent = parent;
+    child->cancel_epoch = 0;
+    weft__spin_lock(&parent->children_lock);
+    weft__list_append(&parent->children, &child->sibling);
+    weft__spin_unlock(&parent->children_lock);
+}
+
+void weft__cancel_unlink(weft_task *self) {
+    weft__critical_lock(self->thread, &self->parent->children_lock);
+    weft__list_remove(&self->parent->children, &self->sibling);
+    weft__critical_unlock(self->thread, &self->parent->children_lock);
+    self->parent = NULL;
+}
+
+/* It takes no lock and keeps errno. A record that is reused before delivery only gets a wake-up. */
+void weft_cancel(weft_task *task) {
+    if (!task || atomic_exchange(&task->canceled, true)) return;
+    weft__cancel_epoch++;
+    if (!atomic_exchange(&task->undelivered, true)) {
+        weft_task *first = undelivered;
+        do task->next_undelivered = first;
+        while (!atomic_compare_exchange_weak(&undelivered, &first, task));
+    }
+    weft__service_ask(WEFT__CHORE_CANCEL);
+    /* A plain thread may be waiting while there is no service thread. */
+    if (task->kind != WEFT__TASK_THREAD) return;
+    for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
+        if (thread->own == task) weft__core_disturb(thread);
+}
+
+static void wake_tree(weft_task *task) {
+    weft__wake(task);
+    weft__spin_lock(&task->children_lock);
+    for (weft__link *link = task->children.first; link; link = link->next)
+        wake_tree(weft__container(link, weft_task, sibling));
+    weft__spin_unlock(&task->children_lock);
+}
+
+void weft__cancel_deliver(void) {
+    for (weft_task *task = atomic_exchange(&undelivered, NULL), *next; task; task = next) {
+        next = task->next_undelivered;
+        task->undelivered = false;
+        wake_tree(task);
+    }
+}
+
+bool weft_canceled(void) {
+    const weft__thread *thread = weft__thread_self();
+    return thread && weft__canceled(thread->task);
+}
+
+/* A fork is shielded or not as it is shared, so those made so far are shared first. */
+static void change_holds(weft_task *self, int change) {
+    if (self->head.newest) {
+        weft__critical_begin(self->thread);
+        weft__jobs_share_and_offer(self);
+        weft__critical_end(self->thread);
+    }
+    self->holds += change;
+}
+
+int weft_cancel_hold(void) {
+    int error;
+    weft_task *self = weft__enter(&error);
+    if (!self) return error;
+    change_holds(self, 1);
+    weft__leave(self);
+    return 0;
+}
+
+void weft_cancel_release(void) {
+    const weft__thread *thread = weft__thread_self();
+    if (thread && thread->task->holds > 0) change_holds(thread->task, -1);
+}
+
+bool weft_cancel_clear(void) {
+    const weft__thread *thread = weft__thread_self();
+    return thread && atomic_exchange(&thread->task->canceled, false);
+}

@@ -1,0 +1,22 @@
+/* Cancellation follows a tree: a thief's parent is the task that it works for, and a member's is
+ * its group. A parent outlasts its children. A task finds out that it is canceled by looking up the
+ * tree, so that is true at once; the service thread walks down it to wake those that wait. */
+#pragma once
+#include "sched/task.h"
+
+/* Changes with each cancellation, so that a task looks up the tree only then. */
+extern _Atomic uint64_t weft__cancel_epoch;
+
+bool weft__canceled_above(weft_task *self);
+
+static inline bool weft__canceled(weft_task *self) {
+    if (weft__unlikely(self->canceled)) return !self->holds;
+    return self->parent && self->cancel_epoch != weft__cancel_epoch && weft__canceled_above(self);
+}
+
+/* In a critical section, before the child starts. */
+void weft__cancel_link(weft_task *child, weft_task *parent);
+void weft__cancel_unlink(weft_task *self);
+
+/* For the service thread. */
+void weft__cancel_deliver(void);

@@ -1,0 +1,118 @@
+/* Fork and join. Forks are private, on a chain from the task's head, until `wanted` is set or the
+ * task waits. Then all of them move to its shared list, so private ones are always the newer.
+ * `wanted` is set whenever no fork is listed, and while there are more idle cores than forks. */
+#include "sched/call.h"
+#include "sched/core.h"
+#include "sched/job.h"
+#include "sched/world.h"
+#include <assert.h>
+
+/* How long a join spins. Suspending costs a pinned task two system calls. */
+enum { TASK_PATIENCE = 1000, PINNED_PATIENCE = 30000 };
+
+/* A shared fork is a weft__job that lies over the start of the host's record. */
+static_assert(sizeof(weft__job) <= offsetof(weft_job, fn), "a shared fork must keep its fn");
+
+/* A hint for the owner's inline code, so it orders nothing. */
+static void want(weft_task *owner, bool wanted) {
+    __atomic_store_n(&owner->head.wanted, wanted, __ATOMIC_RELAXED);
+}
+
+static void *run_stolen(void *arg) {
+    weft_job *job = arg;
+    weft_task *self = weft__thread_self()->task, *owner = (weft_task *)self->extra[0];
+    job->fn(self, job);
+    weft__task_wind_up(self);
+    weft__job_finish(arg, owner);
+    return NULL;
+}
+
+static bool can_split(const weft__job *job) {
+    (void)job;
+    return true;
+}
+
+static void unlist(weft_task *owner, weft__job *job) {
+    weft__list_remove(&owner->jobs, &job->link);
+    if (--owner->listed_forks == 0) want(owner, true);
+}
+
+static void split(weft__job *job, weft_task *owner, weft_task *thief) {
+    unlist(owner, job);
+    job->stolen = true;
+    thief->fn = run_stolen;
+    thief->value = job;
+    thief->extra[0] = (uintptr_t)owner;
+    weft__job_enlist(job, owner, thief);
+}
+
+static const weft__job_type fork_type = {can_split, split};
+
+static void list(weft_task *self, weft_job *job) {
+    weft__job *shared = (weft__job *)job;
+    weft__job_init(shared, &fork_type, self);
+    if (!self->jobs.first) weft__poke(&self->jobs_since, weft__cpu_ticks());
+    weft__list_append(&self->jobs, &shared->link);
+    self->listed_forks++;
+}
+
+void weft__forks_share(weft_task *self) {
+    weft_job *oldest = NULL;
+    while (self->head.newest) {
+        weft_job *job = self->head.newest;
+        self->head.newest = job->older;
+        job->older = oldest; /* now the next newer one */
+        oldest = job;
+    }
+    for (weft_job *newer; oldest; oldest = newer) {
+        newer = oldest->older;
+        list(self, oldest);
+        weft__poke(&self->parallel, weft__peek(&self->parallel) + 1);
+    }
+}
+
+static void unlock_and_publish(weft_task *self) {
+    want(self, self->listed_forks == 0 || (int)self->listed_forks < weft__cores_idle());
+    weft__jobs_unlock_and_publish(self);
+    weft__critical_end(self->thread);
+}
+
+void weft_job_fork(weft_task *self, weft_job *job, void (*fn)(weft_task *self, weft_job *job)) {
+    job->fn = fn;
+    if (!__atomic_load_n(&self->head.wanted, __ATOMIC_RELAXED)) {
+        job->older = self->head.newest;
+        self->head.newest = job;
+        return;
+    }
+    int error;
+    weft__enter(&error);
+    weft__parallel_begin(self); /* with no scheduler, the join runs the job */
+    weft__critical_lock(self->thread, &self->jobs_lock);
+    weft__forks_share(self);
+    list(self, job);
+    unlock_and_publish(self);
+    weft__leave(self);
+}
+
+__attribute__((noinline)) static void join_slowly(weft_task *self, weft_job *job) {
+    int error;
+    weft__enter(&error);
+    weft__job *shared = (weft__job *)job;
+    weft__critical_lock(self->thread, &self->jobs_lock);
+    weft__forks_share(self);
+    bool stolen = shared->stolen;
+    if (!stolen) unlist(self, shared);
+    unlock_and_publish(self);
+    if (!stolen) job->fn(self, job);
+    weft__parallel_end(self, shared, self->pins ? PINNED_PATIENCE : TASK_PATIENCE);
+    weft__leave(self);
+}
+
+void weft_job_join(weft_task *self, weft_job *job) {
+    if (self->head.newest != job || __atomic_load_n(&self->head.wanted, __ATOMIC_RELAXED)) {
+        join_slowly(self, job);
+    } else {
+        self->head.newest = job->older;
+        job->fn(self, job);
+    }
+}

@@ -1,0 +1,6 @@
+/* Locking a mutex, for what is built on it. */
+#pragma once
+#include <weft/sync.h>
+
+/* what and deadline are as for weft__park. */
+int weft__mutex_lock(weft_mutex *mutex, const char *what, const uint64_t *deadline);

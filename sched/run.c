@@ -1,0 +1,116 @@
+/* A worker's loop. It runs on the worker's own stack, in a critical section that each task ends as
+ * it is switched in and begins again as it switches out. */
+#include "sched/run.h"
+#include "base/checked.h"
+#include "sched/job.h"
+#include "sched/mail.h"
+#include "sched/queue.h"
+#include "sched/suspend.h"
+#include "sched/world.h"
+
+/* A worker searches for half as long as it has just worked, within these ticks. So a trickle of
+ * work costs little, and the workers of a long loop are still awake for the next one. */
+enum { SHORTEST_SEARCH = 40000, LONGEST_SEARCH = 1000000 };
+enum { PAUSES_PER_PASS = 16, PASSES_PER_YIELD = 8 };
+
+static void answer_stop(weft__thread *worker) {
+    if (weft__unlikely(weft__peek(&worker->state) == WEFT__ASKED)) weft__safepoint(worker);
+}
+
+/* What runs even on a core that another thread should have. */
+static weft__work *take_pressing(weft__thread *worker) {
+    return weft__mail_waits(worker) ? &worker->mail->work : weft__queue_take_starved();
+}
+
+static weft__work *search(weft__thread *worker, uint64_t start, uint64_t patience) {
+    for (unsigned pass = 1;; pass++) {
+        answer_stop(worker);
+        weft__work *work = take_pressing(worker);
+        if (work || weft__cores_overdrawn()) return work;
+        if ((work = weft__queue_take(worker)) || (work = weft__queue_steal(worker))) return work;
+        if (weft__core_queued() || weft__cpu_ticks() - start > patience) return NULL;
+        for (int pause = 0; pause < PAUSES_PER_PASS && !weft__mail_waits(worker); pause++)
+            weft__cpu_relax();
+        if (pass % PASSES_PER_YIELD == 0) weft__futex_yield();
+    }
+}
+
+/* NULL when the worker is to end. */
+static weft__work *find_work(weft__thread *worker) {
+    answer_stop(worker);
+    bool gives_way = !worker->has_core || weft__core_wanted();
+    weft__work *work = gives_way ? NULL : weft__queue_take(worker);
+    if (work) return work;
+
+    weft__mail_open(worker);
+    if (worker->has_core) weft__core_search_begin();
+    if (gives_way) {
+        weft__queue_flush_woken(worker);
+    } else {
+        uint64_t now = weft__cpu_ticks(),
+                 patience = SHORTEST_SEARCH + (now - worker->busy_since) / 2;
+        work = search(worker, now, patience < LONGEST_SEARCH ? patience : LONGEST_SEARCH);
+    }
+    while (!work) {
+        if (!weft__core_rest(worker)) return NULL;
+        work = search(worker, weft__cpu_ticks(), SHORTEST_SEARCH);
+    }
+    weft__core_search_end();
+    worker->busy_since = weft__cpu_ticks();
+    return work;
+}
+
+static void put_back(weft__thread *worker, weft_task *task) {
+    weft__queue_count_urgent(task, -1);
+    weft__queue_push(worker, &task->work);
+}
+
+/* The task to run after all, or NULL. */
+static weft_task *settle_on(weft__thread *worker, weft_task *task) {
+    weft_task *mailed = weft__mail_close(worker);
+    if (weft__unlikely(mailed)) {
+        if (mailed != task) put_back(worker, task);
+        return mailed;
+    }
+    /* The task may be part of the very loop whose caller has taken this worker's core. */
+    if (weft__likely(!weft__cores_overdrawn()) || task->work.is_urgent) return task;
+    put_back(worker, task);
+    return NULL;
+}
+
+static weft__work *after_yield(weft__thread *worker, weft_task *task) {
+    weft__work *other = NULL;
+    if (!weft__core_wanted()) {
+        other = weft__queue_take(worker);
+        if (!other) other = weft__queue_steal(worker);
+        if (!other) return &task->work;
+    }
+    put_back(NULL, task);
+    return other;
+}
+
+/* Returns the work that is to run next, if that is already known. */
+static weft__work *run(weft__thread *worker, weft_task *task) {
+    weft__task_run(worker, task);
+    weft__chaos();
+    if (worker->left == WEFT__LEFT_YIELDED) return after_yield(worker, task);
+    bool was_urgent = task->work.is_urgent; /* the task is about to be another thread's */
+    if (worker->left == WEFT__LEFT_FINISHED)
+        weft__task_end(worker, task);
+    else if (!weft__suspend_commit(task))
+        return &task->work;
+    if (weft__unlikely(was_urgent)) weft__queues_add_urgent(-1);
+    return NULL;
+}
+
+void weft__run_worker(weft__thread *worker) {
+    weft__critical_begin(worker);
+    for (weft__work *work = NULL; work || (work = find_work(worker));) {
+        weft_task *task = work->is_offer
+                              ? weft__jobs_steal(worker, weft__container(work, weft_task, offer))
+                              : weft__container(work, weft_task, work);
+        if (task) task = settle_on(worker, task);
+        work = task ? run(worker, task) : NULL;
+    }
+    weft__critical_end(worker);
+}
