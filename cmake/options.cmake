@@ -3,7 +3,7 @@ include(GNUInstallDirs)
 
 string(COMPARE EQUAL "${PROJECT_SOURCE_DIR}" "${CMAKE_SOURCE_DIR}" top_level)
 option(WEFT_BUILD_TOOLS "Build the weft command" ${top_level})
-option(WEFT_BUILD_TESTS "Build the tests and weft-stress" ${top_level})
+option(WEFT_BUILD_TESTS "Build the tests, weft-stress and weft-bench" ${top_level})
 option(WEFT_CHECKED "Check invariants, and let a seed add delays at delicate points" OFF)
 option(WEFT_WERROR "Treat warnings as errors" OFF)
 set(WEFT_SANITIZE "" CACHE STRING "thread, or address (with undefined behaviour)")

@@ -1,0 +1,20 @@
+/* What the workloads of weft-bench are written against. Each does the work of its namesake in
+ * peers/, and gives the same checksum. */
+#pragma once
+#include <err.h>
+#include <weft.h>
+
+/* The functions run on the main thread, once Weft has started. Only run is timed. */
+typedef struct workload {
+    const char *name;
+    long (*run)(long size);
+    void (*warm_up)(void); /* only where the peers have one */
+} workload;
+
+/* Each list ends with an entry that has no name. */
+extern const workload scheduler_workloads[];
+
+/* Ends the process, showing the cause, unless a Weft call gave 0. */
+static inline void require(int error) {
+    if (error) errx(1, "%s", weft_last_error());
+}
