@@ -10,6 +10,7 @@
 
 static _Thread_local weft__cause own, *in_use;
 static pthread_key_t exit_key;
+static bool has_key;
 
 const char *weft_strerror(int code) {
     switch (code) {
@@ -37,13 +38,13 @@ void weft__cause_clear(weft__cause *cause) {
 }
 
 static void clear_at_exit(void *cause) { weft__cause_clear(cause); }
-static void make_exit_key(void) { pthread_key_create(&exit_key, clear_at_exit); }
+static void make_exit_key(void) { has_key = pthread_key_create(&exit_key, clear_at_exit) == 0; }
 
 __attribute__((noinline)) void weft__cause_swap(weft__cause *other) {
     if (!in_use) {
         static pthread_once_t once = PTHREAD_ONCE_INIT;
         pthread_once(&once, make_exit_key);
-        pthread_setspecific(exit_key, &own);
+        if (has_key) pthread_setspecific(exit_key, &own);
     }
     weft__cause *current = in_use ? in_use : &own;
     weft__cause before = *current;

@@ -1,6 +1,7 @@
 /* The runtime's general lock. It blocks the thread, so its holder must not suspend its task, and it
  * may be held around malloc and system calls. Waiting for it never delays a collection, but its
- * holder may be stopped, so a pause takes none. All zero is unlocked. */
+ * holder may be stopped, so a pause takes none. An outermost weft__enter may wait for a core, so it
+ * comes first. All zero is unlocked. */
 #pragma once
 #include "atomics/futex_lock.h"
 

@@ -4,6 +4,7 @@
 #include "base/checked.h"
 #include "base/memory.h"
 #include "cuda_ctx/device.h"
+#include <weft/cancel.h>
 #include <weft/error.h>
 #include <weft/runtime.h>
 #include <weft/sync.h>
@@ -206,10 +207,19 @@ static int park_for(weft__point point) {
     return error;
 }
 
+/* Queued work cannot be called back, and may be using the caller's memory. */
+static int park_firmly(weft__point point) {
+    int error = weft_cancel_hold();
+    if (error) return error;
+    error = park_for(point);
+    weft_cancel_release();
+    return error;
+}
+
 int weft__stream_wait(weft__stream *stream) {
     weft__point point = {stream, stream->issued};
     int error = weft__point_reached(point) ? 0 : weft__device_run(queue_mark, stream);
-    if (!error && !poll_for(point)) error = park_for(point);
+    if (!error && !poll_for(point)) error = park_firmly(point);
     if (!error) stream->staged = 0;
     return error;
 }

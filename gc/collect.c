@@ -24,11 +24,17 @@
 enum { WORTH_HELPERS = 4 << 20 };
 
 static weft__lock collecting;
-static size_t room; /* under that lock: what the last collection left free */
 static _Atomic int64_t collections, live_bytes, markers, pause_ns, longest_pause_ns;
 
-static void collect_stopped(void *unused) {
-    (void)unused;
+typedef struct collection {
+    void (*then)(void *arg); /* optional */
+    void *arg;
+    uint64_t since;
+    bool done;
+} collection;
+
+static void collect_stopped(void *arg) {
+    const collection *self = arg;
     weft__heaps_retire();
     weft__mark_begin();
     weft__static_data_mark();
@@ -47,50 +53,43 @@ static void collect_stopped(void *unused) {
     if (WEFT_CHECKED) weft__verify_heap();
     weft__pages_reclaim();
     weft__policy_reset(totals.live_bytes + totals.root_bytes);
-    size_t used = weft__space_used(), limit = weft__policy_limit();
-    room = used < limit ? limit - used : 0;
     live_bytes = (int64_t)totals.live_bytes;
     markers = totals.most_markers;
     collections++;
+    if (self->then) self->then(self->arg);
 }
 
-typedef struct attempt {
-    uint64_t since;
-    bool done;
-} attempt;
-
 static void try_to_stop(void *arg) {
-    attempt *stop = arg;
-    stop->done = weft__world_pause(collect_stopped, NULL, stop->since);
+    collection *self = arg;
+    self->done = weft__world_pause(collect_stopped, self, self->since);
 }
 
 /* Returns how long it took. Where no signal can stop a thread, it may be waiting for the loader's
  * lock, so that is let go between attempts. */
-static uint64_t pause_and_collect(void) {
+static uint64_t pause_and_collect(collection *self) {
     enum { BETWEEN_ATTEMPTS = 1000000 };
     weft__finalizers_lock();
     weft__roots_lock();
-    attempt stop = {weft_now()};
+    self->since = weft_now();
     for (;;) {
-        weft__static_data_hold(try_to_stop, &stop);
-        if (stop.done) break;
+        weft__static_data_hold(try_to_stop, self);
+        if (self->done) break;
         weft__futex_sleep(weft_now() + BETWEEN_ATTEMPTS);
     }
     weft__roots_unlock();
     weft__finalizers_unlock();
-    return weft_now() - stop.since;
+    return weft_now() - self->since;
 }
 
 /* With the lock held. */
-static void collect(void) {
+static void collect(void (*then)(void *arg), void *arg) {
     if (live_bytes > WORTH_HELPERS) weft__scheduler_start_helpers();
     weft__pages_finish_sweep();
-    int64_t took = (int64_t)pause_and_collect();
+    int64_t took = (int64_t)pause_and_collect(&(collection){then, arg});
 
     pause_ns += took;
     if (took > longest_pause_ns) longest_pause_ns = took;
-    size_t keep = weft__policy_budget() / 2 * 3;
-    weft__space_trim(keep < room ? keep : room);
+    weft__space_trim(weft__policy_spare());
     weft__log(WEFT__LOG_DEBUG, "collection %lld: %lld bytes alive, %lld us, %d markers",
               (long long)collections, (long long)live_bytes, (long long)took / 1000, (int)markers);
 }
@@ -101,14 +100,18 @@ static void unlock_and_finalize(void) {
     weft__finalizer_task_start();
 }
 
-size_t weft__collect_now(void) {
+void weft__collect_now(void) {
     /* The caller is running, so no pause is under way: any that is counted later began later. */
     int64_t before = collections;
     weft__lock_acquire(&collecting);
-    if (collections == before) collect();
-    size_t left = room;
+    if (collections == before) collect(NULL, NULL);
     unlock_and_finalize();
-    return left;
+}
+
+void weft__collect_then(void (*fn)(void *arg), void *arg) {
+    weft__lock_acquire(&collecting);
+    collect(fn, arg);
+    unlock_and_finalize();
 }
 
 /* Whoever finds a collection starting carries on, and helps once it is stopped; but not for long.
@@ -120,7 +123,7 @@ void weft__collect_if_due(void) {
         weft__lock_acquire(&collecting);
     else if (!weft__lock_try(&collecting))
         return;
-    if (weft__policy_overdraft() > 0) collect();
+    if (weft__policy_overdraft() > 0) collect(NULL, NULL);
     unlock_and_finalize();
 }
 

@@ -8,6 +8,7 @@ extern weft__part weft__collector;
 /* Collects if enough has been allocated, outside bytes included. */
 void weft__collect_if_due(void);
 
-/* Returns after a collection that began after the call, with how many bytes of whole pages that
- * left free below the limit. The collector has started. */
-size_t weft__collect_now(void);
+/* These need the collector to have started. The first returns after any collection that began after
+ * the call. The second runs one of its own, and calls fn at the end of its pause. */
+void weft__collect_now(void);
+void weft__collect_then(void (*fn)(void *arg), void *arg);

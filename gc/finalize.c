@@ -13,11 +13,14 @@ typedef struct finalizer {
     weft__map_entry entry; /* the key is the object */
     void (*fn)(void *object, void *arg);
     void *arg;
+    bool is_due;
+    struct finalizer *next_due;
 } finalizer;
 
 static weft__lock lock;
-static weft__map registered;
-static weft__list due;
+static weft__map registered; /* until each starts to run, so that a due one can be removed */
+static finalizer *due,
+    *running; /* the second list is the finalizer task's, and starts with the one under way */
 
 void weft__finalizers_lock(void) { weft__lock_acquire(&lock); }
 void weft__finalizers_unlock(void) { weft__lock_release(&lock); }
@@ -26,9 +29,9 @@ static int set_finalizer(void *object, void (*fn)(void *object, void *arg), void
     weft__finalizers_lock();
     finalizer *record = (finalizer *)weft__map_find(&registered, object);
     if (!record && fn) record = (finalizer *)weft__map_add(&registered, object, sizeof *record);
-    if (record && fn) {
+    if (record && (fn || record->is_due)) {
         record->fn = fn;
-        record->arg = arg;
+        record->arg = fn ? arg : NULL;
     } else if (record) {
         weft__map_remove(&registered, &record->entry);
         weft__free(record);
@@ -52,7 +55,8 @@ static void mark_held(const finalizer *record) {
 }
 
 void weft__finalizers_mark_due(void) {
-    for (weft__link *link = due.first; link; link = link->next) mark_held((finalizer *)link);
+    for (const finalizer *record = due; record; record = record->next_due) mark_held(record);
+    for (const finalizer *record = running; record; record = record->next_due) mark_held(record);
 }
 
 static bool trace_argument(const finalizer *record) {
@@ -74,36 +78,37 @@ void weft__finalizers_trace_arguments(void) {
 }
 
 bool weft__finalizers_find_due(void) {
-    weft__link *last_before = due.last;
-    for (weft__link *link = registered.all.first, *next; link; link = next) {
-        next = link->next;
-        weft__map_entry *entry = (weft__map_entry *)link;
-        if (!weft__is_unmarked(entry->key)) continue;
-        weft__map_remove(&registered, entry);
-        weft__list_append(&due, link);
+    const finalizer *before = due;
+    for (weft__link *link = registered.all.last; link; link = link->previous) {
+        finalizer *record = (finalizer *)link;
+        if (!weft__is_unmarked(record->entry.key)) continue;
+        record->is_due = true;
+        record->next_due = due;
+        due = record;
     }
-    if (due.last == last_before) return false;
-    for (weft__link *link = due.last; link != last_before; link = link->previous)
-        mark_held((finalizer *)link);
+    if (due == before) return false;
+    for (const finalizer *record = due; record != before; record = record->next_due)
+        mark_held(record);
     weft__mark_trace();
     return true;
 }
 
-/* The record stays due while it runs, which keeps the object and the argument alive. Out of line,
- * so that the caller's frame keeps neither afterwards. */
-__attribute__((noinline)) static void run(finalizer *record) {
-    record->fn(record->entry.key, record->arg);
+/* Out of line, so that the caller's frame keeps neither the object nor the argument. */
+__attribute__((noinline)) static void run(const finalizer *record) {
+    if (record->fn) record->fn(record->entry.key, record->arg);
 }
 
 void weft__finalizers_run(void) {
     weft__finalizers_lock();
-    const weft__link *last = due.last;
-    for (bool more = last; more;) {
-        finalizer *record = (finalizer *)due.first;
+    running = due;
+    due = NULL;
+    while (running) {
+        finalizer *record = running;
+        weft__map_remove(&registered, &record->entry);
         weft__finalizers_unlock();
         run(record);
         weft__finalizers_lock();
-        more = weft__list_take(&due) != last;
+        running = record->next_due;
         weft__free(record);
     }
     weft__finalizers_unlock();

@@ -4,11 +4,14 @@
 #include "gc/finalize.h"
 #include "gc/tie.h"
 #include "sched/call.h"
+#include "sched/park.h"
 #include "sched/thread.h"
 #include <weft/error.h>
 #include <weft/gc.h>
 #include <weft/runtime.h>
 #include <weft/sync.h>
+
+enum { PATIENCE = 1000000000 };
 
 static _Atomic uint32_t rounds_begun, rounds_ended;
 static _Atomic uint32_t progress; /* parked on; changes when a round ends or the task goes */
@@ -62,19 +65,38 @@ int weft__finalizer_task_start(void) {
     return error;
 }
 
-int weft_gc_wait_finalizers(void) {
-    const weft__thread *thread = weft__thread_self();
-    if (thread && thread->task == running)
-        return weft_fail(WEFT_EBUSY, "a finalizer cannot wait for finalizers");
+static int await_round(const weft_task *self, uint64_t deadline) {
+    if (self == running) return weft_fail(WEFT_EBUSY, "a finalizer cannot wait for finalizers");
     uint32_t round = rounds_begun;
     int error = weft__finalizer_task_start();
     for (uint32_t seen = progress; !error && (int32_t)(round - rounds_ended) > 0; seen = progress)
-        error = weft_park((const uint32_t *)&progress, seen);
+        error = weft__park(&progress, seen, "finalizers", &deadline);
     return error;
 }
 
+int weft_gc_wait_finalizers(void) {
+    int error;
+    weft_task *self = weft__enter(&error);
+    if (!self) return error;
+    error = await_round(self, WEFT_FOREVER);
+    weft__leave(self);
+    return error;
+}
+
+/* The caller may hold a lock that a finalizer wants, and may rely on staying on its thread. */
+void weft__finalizer_task_await(weft_task *self) {
+    self->pins++;
+    self->holds++;
+    await_round(self, weft_now() + PATIENCE);
+    self->holds--;
+    self->pins--;
+}
+
+uint32_t weft__finalizer_task_ended(void) { return rounds_ended; }
+bool weft__finalizer_task_behind(uint32_t ended) { return rounds_begun != ended; }
+
 void weft__finalizer_task_drain(void) {
-    uint64_t deadline = weft_now() + 1000000000;
+    uint64_t deadline = weft_now() + PATIENCE;
     for (uint32_t seen = progress; active; seen = progress)
         if (weft_park_until((const uint32_t *)&progress, seen, deadline) != 0) return;
 }

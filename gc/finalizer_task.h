@@ -1,5 +1,6 @@
 /* The task that runs finalizers and releases ties. It exists only while some are due. */
 #pragma once
+#include <weft/task.h>
 
 /* In a pause that has made some due. */
 void weft__finalizer_task_note(void);
@@ -9,3 +10,11 @@ int weft__finalizer_task_start(void);
 
 /* Gives it a second to end, before a shutdown. */
 void weft__finalizer_task_drain(void);
+
+/* For an allocation that finds no room: gives due finalizers a second to run, on the same thread.
+ */
+void weft__finalizer_task_await(weft_task *self);
+
+/* Whether any have been due since the first of these was called. Their objects are not yet free. */
+uint32_t weft__finalizer_task_ended(void);
+bool weft__finalizer_task_behind(uint32_t ended);

@@ -4,6 +4,7 @@
 #include "base/checked.h"
 #include "base/memory.h"
 #include "gc/collect.h"
+#include "gc/finalizer_task.h"
 #include "gc/large.h"
 #include "gc/page.h"
 #include "gc/policy.h"
@@ -73,9 +74,18 @@ static void *refill(weft__thread *thread, unsigned size_class, weft__object_kind
     return object;
 }
 
-static void *try_allocate(weft__thread *thread, size_t size, weft__object_kind kind) {
-    if (size > WEFT__LARGEST_SMALL) return weft__large_alloc(size, kind);
-    return refill(thread, weft__size_class(size), kind);
+typedef struct request {
+    weft__thread *thread;
+    size_t size;
+    weft__object_kind kind;
+    void *object;
+} request;
+
+static void try_allocate(void *arg) {
+    request *wanted = arg;
+    wanted->object = wanted->size > WEFT__LARGEST_SMALL
+                         ? weft__large_alloc(wanted->size, wanted->kind)
+                         : refill(wanted->thread, weft__size_class(wanted->size), wanted->kind);
 }
 
 static int prepare(weft__thread *thread, size_t size) {
@@ -96,31 +106,35 @@ static int prepare(weft__thread *thread, size_t size) {
     return made ? 0 : WEFT_ENOMEM;
 }
 
-/* Other threads may take what a collection frees. Memory has run out only if they did not. */
-static void *allocate_or_collect(weft__thread *thread, size_t size, weft__object_kind kind) {
-    enum { MOST_COLLECTIONS = 8 };
+/* The last tries are made inside a pause, before other threads can take what it has freed. */
+static void *allocate_or_collect(weft_task *self, size_t size, weft__object_kind kind) {
+    enum { MOST_COLLECTIONS = 3 };
+    request wanted = {self->thread, size, kind};
     weft__collect_if_due();
-    void *object = try_allocate(thread, size, kind);
-    for (int round = 0; !object && round < MOST_COLLECTIONS; round++) {
-        size_t room = weft__collect_now();
-        object = try_allocate(thread, size, kind);
-        if (room < size + WEFT__PAGE) break;
+    try_allocate(&wanted);
+    if (wanted.object) return wanted.object;
+    weft__collect_now();
+    try_allocate(&wanted);
+    for (int round = 0; !wanted.object && round < MOST_COLLECTIONS; round++) {
+        weft__finalizer_task_await(self);
+        uint32_t ended = weft__finalizer_task_ended();
+        weft__collect_then(try_allocate, &wanted);
+        if (!weft__finalizer_task_behind(ended)) break;
     }
-    if (!object)
+    if (!wanted.object)
         weft_fail(WEFT_ENOMEM,
                   "no room for an object of %zu bytes: the heap holds %zu, and its limit is %zu "
                   "(heap_limit)",
                   size, weft__space_used(), weft__policy_limit());
-    return object;
+    return wanted.object;
 }
 
-/* Nothing here suspends the task, so the thread stays the same. */
+/* The task stays on its thread throughout. */
 __attribute__((noinline)) static void *allocate_slowly(size_t size, weft__object_kind kind) {
     int error;
     weft_task *self = weft__enter(&error);
     if (!self) return NULL;
-    void *object =
-        prepare(self->thread, size) ? NULL : allocate_or_collect(self->thread, size, kind);
+    void *object = prepare(self->thread, size) ? NULL : allocate_or_collect(self, size, kind);
     weft__leave(self);
     return object;
 }

@@ -51,7 +51,12 @@ void weft__policy_reset(size_t traced) {
     budget = traced > SMALLEST_BUDGET ? traced : SMALLEST_BUDGET;
 }
 
-size_t weft__policy_budget(void) { return budget; }
+size_t weft__policy_spare(void) {
+    size_t used = weft__space_used(), limit = weft__policy_limit(), wanted = budget / 2 * 3;
+    size_t room = used < limit ? limit - used : 0;
+    return wanted < room ? wanted : room;
+}
+
 int64_t weft__policy_outside(void) { return outside; }
 
 void weft_gc_count_outside(ptrdiff_t bytes) {

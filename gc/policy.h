@@ -17,6 +17,8 @@ size_t weft__policy_overdraft(void);
 
 /* In a pause: starts a new budget, given what a collection has to trace. */
 void weft__policy_reset(size_t traced);
-size_t weft__policy_budget(void);
+
+/* How much free memory is worth keeping for the allocations to come. */
+size_t weft__policy_spare(void);
 
 int64_t weft__policy_outside(void);

@@ -120,12 +120,8 @@ static void run_region(weft__thread *thread, void *arg) {
 
 int weft_blocking(void (*fn)(void *arg), void *arg) {
     if (!fn) return weft_fail(WEFT_EINVAL, "weft_blocking needs a function");
-    /* Nothing stops an unattached thread, and it has no core to give. */
-    if (!weft__thread_self()) {
-        fn(arg);
-        return 0;
-    }
-    int error = tie_thread(weft__thread_self());
+    int error = weft_thread_attach();
+    if (!error) error = tie_thread(weft__thread_self());
     if (error) return error;
     bool attached_here;
     weft_task *self = weft__enter_pinned(&attached_here);

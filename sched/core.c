@@ -136,7 +136,7 @@ void weft__core_release(weft__thread *thread) {
 }
 
 void weft__core_resume(weft__thread *thread, bool needs_core) {
-    bool seizes = needs_core && thread->task->work.is_urgent && !weft__queues_run_urgent();
+    bool seizes = needs_core && thread->task->work.is_urgent;
     if (seizes) cores.taken++;
     if (seizes || !needs_core) {
         ring(thread, RUNG);

@@ -2,8 +2,8 @@
  * since every thread has a deque of its own.
  *
  * A worker has a core while it runs or searches. A plain thread has one inside a loop: it takes it
- * without waiting, and a worker gives way. A pinned task that wakes queues for one. While no
- * interactive task is running, one that is ready takes a core as a plain thread does.
+ * without waiting, and a worker gives way. A pinned task that wakes queues for one. An interactive
+ * task takes one as a plain thread does, if it is pinned or no other is running.
  *
  * No wake-up is lost, because all of this is seq_cst and:
  *  1. whoever queues work then reads the counts, and wakes a worker if a core is free and nobody

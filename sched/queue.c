@@ -55,7 +55,6 @@ void weft__queue_push(weft__thread *thread, weft__work *work) {
     weft__cores_notify();
 }
 
-bool weft__queues_run_urgent(void) { return urgent_running > 0; }
 bool weft__queues_starve_urgent(void) { return urgent.filled && urgent_running == 0; }
 weft__work *weft__queue_take_starved(void) {
     return urgent_running == 0 ? take_first(&urgent) : NULL;
@@ -110,7 +109,8 @@ weft__work *weft__queue_steal(weft__thread *thief) {
     return NULL;
 }
 
-/* The oldest work of a deque picked at random from those that have any, the worker's own included.
+/* A woken task whose worker stays busy, or else the oldest work of a deque picked at random from
+ * those that have any, the worker's own included.
  */
 static weft__work *take_oldest(weft__thread *worker) {
     uint64_t now = weft__cpu_ticks();
@@ -118,9 +118,12 @@ static weft__work *take_oldest(weft__thread *worker) {
     worker->fair_at = now;
     weft__thread *picked = worker;
     uint64_t candidates = 0;
-    for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
+    for (weft__thread *thread = weft__threads(); thread; thread = thread->next) {
+        weft_task *overlooked = weft__queue_steal_woken(thread);
+        if (overlooked) return &overlooked->work;
         if (!weft__deque_empty(&thread->deque) && weft__random(&worker->random) % ++candidates == 0)
             picked = thread;
+    }
     return weft__deque_steal(&picked->deque);
 }
 

@@ -26,7 +26,6 @@ static inline void weft__queue_count_urgent(const weft_task *task, int change) {
     if (weft__unlikely(task->work.is_urgent)) weft__queues_add_urgent(change);
 }
 
-bool weft__queues_run_urgent(void);
 bool weft__queues_starve_urgent(void); /* one is ready, and none is running */
 
 /* One pass over the other threads, nearest first. */

@@ -29,10 +29,13 @@ static const char *lowest_used(const weft__stack *stack) {
     return low;
 }
 
+static const char *lowest_live(const weft__stack *stack, const char *pointer) {
+    return weft__stack_contains(stack, pointer) ? pointer : lowest_used(stack);
+}
+
 static void visit_running(const weft_task *task, weft__visitor *visit, void *arg) {
     const weft__saved *saved = &task->thread->saved;
-    const char *low = saved->stack_pointer;
-    if (!weft__stack_contains(task->stack, low)) low = lowest_used(task->stack);
+    const char *low = lowest_live(task->stack, saved->stack_pointer);
     visit_frames(low, task->stack->high, saved->fake_stack, visit, arg);
     visit_frames(saved->signal_frame, saved->signal_frame_end, saved->fake_stack, visit, arg);
 }
@@ -50,7 +53,8 @@ static void visit_task(const weft_task *task, weft__visitor *visit, void *arg) {
     if (task->thread)
         visit_running(task, visit, arg);
     else if (task->stack && !task->fn)
-        visit_frames(task->stack->pointer, task->stack->high, task->stack->fiber, visit, arg);
+        visit_frames(lowest_live(task->stack, task->stack->pointer), task->stack->high,
+                     task->stack->fiber, visit, arg);
 }
 
 void weft__scan_begin(void) {

@@ -29,8 +29,7 @@ static char *lowest_live_address(const ucontext_t *context) {
 
 /* The kernel has put every register, vector ones included, on the stack above this handler. */
 static void answer(weft__thread *thread, const ucontext_t *context) {
-    stack_t alternate;
-    sigaltstack(NULL, &alternate);
+    stack_t alternate = context->uc_stack;
     char *low = alternate.ss_sp, *high = low + alternate.ss_size;
     char *here = weft__cpu_stack_pointer(), *interrupted = lowest_live_address(context);
     if (here < low || here >= high) {

@@ -85,7 +85,7 @@ void weft__task_end(weft__thread *thread, weft_task *task) {
         weft__wake(waiter);
 }
 
-void weft__task_retire(weft_task *self) { self->kind = WEFT__TASK_JOB; }
+void weft__task_retire(weft_task *self) { self->kind = WEFT__TASK_RETIRED; }
 
 /* Names are shown in lines of text, so they hold no control character or cut-off UTF-8 sequence. */
 static void copy_name(char *name, const char *given) {

@@ -20,6 +20,7 @@ typedef enum weft__task_kind {
     WEFT__TASK_FREE,
     WEFT__TASK_SPAWNED,
     WEFT__TASK_FINISHED, /* spawned, and its handle not yet released */
+    WEFT__TASK_RETIRED,  /* spawned, detached, and about to return */
     WEFT__TASK_JOB,      /* runs a part of another task's work */
     WEFT__TASK_THREAD,   /* a plain thread's own */
     WEFT__TASK_WORKER,   /* a worker's own, which runs the scheduler */

@@ -80,6 +80,7 @@ __attribute__((noinline)) int weft__thread_join(weft__task_kind kind) {
 
 __attribute__((noinline)) void weft__thread_leave(weft__thread *thread) {
     weft_task *own = thread->own;
+    own->pins++; /* so that no destroy function detaches too */
     weft__locals_destroy(own);
     weft__critical_begin(thread);
     own->thread = NULL;

@@ -65,17 +65,14 @@ static bool wait_for_restart(weft__thread *thread, uint32_t from, bool may_help)
         if (may_help) weft__world_help();
         weft__futex_wait(&news, seen, WEFT_FOREVER);
     }
-    thread->critical--;
+    weft__critical_end_quietly(thread);
     return waits;
 }
 
-/* `saved` is written in a critical section, since the signal's handler writes it too. */
 void weft__world_answer(weft__thread *thread, const weft__saved *saved, bool may_help) {
-    weft__critical_begin(thread);
     thread->saved = *saved;
     if (WEFT__ASAN) thread->saved.fake_stack = __asan_get_current_fake_stack();
     wait_for_restart(thread, WEFT__ASKED, may_help);
-    thread->critical--;
 }
 
 /* fn runs in a critical section, which going safe makes harmless. */
@@ -86,8 +83,7 @@ __attribute__((noinline)) void weft__world_save(weft__thread *thread,
     thread->saved = (weft__saved){weft__cpu_stack_pointer()};
     if (WEFT__ASAN) thread->saved.fake_stack = __asan_get_current_fake_stack();
     fn(thread, arg);
-    atomic_signal_fence(memory_order_seq_cst);
-    weft__poke(&thread->critical, weft__peek(&thread->critical) - 1);
+    weft__critical_end_quietly(thread);
 }
 
 static void wait_if_asked(weft__thread *thread, void *unused) {
@@ -125,7 +121,7 @@ void weft__world_arrive(weft__thread *thread) {
 void weft__world_depart(weft__thread *thread) {
     weft__world_go_safe(thread);
     weft__world_flush_signal(thread);
-    thread->critical--;
+    weft__critical_end_quietly(thread);
 }
 
 typedef struct safe_call {

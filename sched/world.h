@@ -33,10 +33,15 @@ static inline void weft__critical_begin(weft__thread *thread) {
     atomic_signal_fence(memory_order_seq_cst);
 }
 
-static inline void weft__critical_end(weft__thread *thread) {
+/* Leaves a stop that was put off to a later safepoint, or to the signal. */
+static inline void weft__critical_end_quietly(weft__thread *thread) {
     atomic_signal_fence(memory_order_seq_cst);
     weft__poke(&thread->critical, weft__peek(&thread->critical) - 1);
     atomic_signal_fence(memory_order_seq_cst);
+}
+
+static inline void weft__critical_end(weft__thread *thread) {
+    weft__critical_end_quietly(thread);
     if (weft__world_wants(thread)) weft__safepoint(thread);
 }
 

@@ -32,7 +32,8 @@ WEFT_API void weft_gc_count_outside(ptrdiff_t bytes);
 /* fn runs once, on a finalizer task, some time after object has become unreachable. Finalizers are
  * unordered, and cycles are finalized. All that the object reaches is still valid; weak references
  * to it are cleared first and stay so. arg is kept alive but does not keep the object alive.
- * Registering again replaces the finalizer, and a NULL fn removes it. */
+ * So an arg that only this holds dies along with the object.
+ * Until it starts, registering again replaces the finalizer, and a NULL fn removes it. */
 WEFT_API int weft_gc_finalize(void *object, void (*fn)(void *object, void *arg), void *arg);
 
 /* Waits until the finalizers that are due have run. WEFT_EBUSY inside one. */

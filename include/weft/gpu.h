@@ -1,7 +1,7 @@
 /* The GPU. Each task has a stream of its own, which follows it between threads. Calls queue work on
- * it and return; those that wait suspend only the task. Arrays remember who read and wrote them, so
- * tasks share them with no events. After a shutdown, older arrays, kernels and graphs give
- * WEFT_ECLOSED. */
+ * it and return; those that wait suspend only the task, and ignore cancellation. Arrays remember
+ * who read and wrote them, so tasks share them with no events. After a shutdown, older arrays,
+ * kernels and graphs give WEFT_ECLOSED. */
 #pragma once
 #include <weft/api.h>
 

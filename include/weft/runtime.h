@@ -16,14 +16,15 @@ WEFT_API int weft_stat(const char *name, int64_t *value);
 /* Both are optional, and they nest, so that several libraries can share the runtime. The outermost
  * shutdown gives WEFT_EBUSY while a task or loop is unfinished; otherwise it ends Weft's threads
  * and releases the GPU. Objects, signatures and cfunctions stay valid, and the runtime can start
- * again. */
+ * again. Destructors of thread-locals run on the ending threads, and must not call Weft. */
 WEFT_API int weft_init(void);
 WEFT_API int weft_shutdown(void);
 
 /* An attached thread has its stack scanned and is stopped for collections, so outside weft_blocking
- * it may see EINTR. Allocating, waiting, spawning or running a loop attaches a thread, and its exit
- * detaches it. A thread that only receives a collected pointer must attach first. Attaching twice
- * is the same as once. Detaching gives WEFT_EBUSY in a task, a loop or a pinned section. */
+ * it may see EINTR. Allocating, waiting, blocking, spawning or running a loop attaches a thread,
+ * and its exit detaches it. A thread that only receives a collected pointer must attach first.
+ * Attaching twice is the same as once. Detaching gives WEFT_EBUSY in a task, a loop or a pinned
+ * section. */
 WEFT_API int weft_thread_attach(void);
 WEFT_API int weft_thread_detach(void);
 

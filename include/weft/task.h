@@ -50,7 +50,8 @@ WEFT_API void weft_unpin(void);
 /* Runs a call that may block or take long, and returns on the same thread with errno intact.
  * Collections do not interrupt it, and if it lasts another thread gets the core. fn may use the
  * data of objects that the caller holds, but not move collected pointers. A Weft call or managed
- * cfunction inside leaves the region for as long as it runs. */
+ * cfunction inside leaves the region for as long as it runs. The frames of fn itself are not roots,
+ * so an object that such a call hands to it is not kept alive. */
 WEFT_API int weft_blocking(void (*fn)(void *arg), void *arg);
 
 /* Task-local storage. A key is known by its address, and must outlive the tasks that use it. Values

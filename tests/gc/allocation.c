@@ -111,6 +111,22 @@ static void a_full_heap_gives_null_and_recovers(void **state) {
     assert_ok(weft_configure("heap_limit", "auto"));
 }
 
+static int keep_one_on_each_page(int64_t begin, int64_t end, void *kept) {
+    for (int64_t index = begin; index < end; index++) {
+        void *object = weft_gc_alloc(256);
+        if (!object) return WEFT_ENOMEM;
+        if (index % 100 == 0) ((void *_Atomic *)kept)[index / 100 % 200] = object;
+    }
+    return 0;
+}
+
+static void threads_at_the_limit_do_not_starve_each_other(void **state) {
+    (void)state;
+    assert_ok(weft_configure("heap_limit", "2M"));
+    assert_ok(weft_for(0, 200000, keep_one_on_each_page, weft_gc_alloc(200 * sizeof(void *))));
+    assert_ok(weft_configure("heap_limit", "auto"));
+}
+
 static void outside_bytes_bring_a_collection_but_not_at_once(void **state) {
     (void)state;
     weft_gc_collect();
@@ -128,6 +144,7 @@ int main(void) {
         cmocka_unit_test(garbage_goes_while_a_tree_stays),
         cmocka_unit_test(long_lists_and_wide_arrays_are_marked_and_then_returned),
         cmocka_unit_test(a_full_heap_gives_null_and_recovers),
+        cmocka_unit_test(threads_at_the_limit_do_not_starve_each_other),
         cmocka_unit_test(outside_bytes_bring_a_collection_but_not_at_once),
     };
     return run_at_each_thread_count(tests);

@@ -122,6 +122,43 @@ static void a_weak_reference_is_cleared_first_and_stays_so(void **state) {
     assert_int_equal(rescued->other->number, 7);
 }
 
+static void close_other(void *object, void *arg) {
+    (void)arg;
+    calls++;
+    weft_gc_finalize(((cell *)object)->other, NULL, NULL);
+}
+
+static void make_pair_that_closes_each_other(void *unused) {
+    (void)unused;
+    cell *one = new_cell(NULL, 1), *two = one->other = new_cell(one, 2);
+    weft_gc_finalize(one, close_other, NULL);
+    weft_gc_finalize(two, close_other, NULL);
+}
+
+static void a_due_finalizer_can_still_be_removed(void **state) {
+    (void)state;
+    without_trace(make_pair_that_closes_each_other, NULL);
+    collect_and_finalize();
+    assert_int_equal(calls, 1);
+}
+
+static void count_call(void *object, void *arg) {
+    (void)object, (void)arg;
+    calls++;
+}
+
+static void finalized_garbage_does_not_exhaust_the_heap(void **state) {
+    (void)state;
+    assert_ok(weft_configure("heap_limit", "4M"));
+    for (int round = 0; round < 200; round++) {
+        void *object = weft_gc_alloc_data(200000);
+        assert_non_null(object);
+        assert_ok(weft_gc_finalize(object, count_call, NULL));
+    }
+    assert_ok(weft_configure("heap_limit", "auto"));
+    assert_in_range(calls, 170, 200);
+}
+
 static void only_the_start_of_an_object_takes_a_finalizer(void **state) {
     (void)state;
     assert_fails(weft_gc_finalize(&sum, rescue, NULL), WEFT_EINVAL, "not a collected object");
@@ -137,6 +174,8 @@ int main(void) {
         cmocka_unit_test_setup(the_last_registration_counts_and_its_argument_may_point_back, reset),
         cmocka_unit_test_setup(arguments_live_as_long_as_their_objects, reset),
         cmocka_unit_test_setup(a_weak_reference_is_cleared_first_and_stays_so, reset),
+        cmocka_unit_test_setup(a_due_finalizer_can_still_be_removed, reset),
+        cmocka_unit_test_setup(finalized_garbage_does_not_exhaust_the_heap, reset),
         cmocka_unit_test(only_the_start_of_an_object_takes_a_finalizer),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -2,6 +2,7 @@
 #include "base/sanitizer.h"
 #include "tests/gc/garbage.h"
 #include <dlfcn.h>
+#include <ucontext.h>
 
 /* An object to be put somewhere, as the address of one of its bytes with some bits set. */
 typedef struct probe {
@@ -200,6 +201,50 @@ static void threads_that_never_poll_keep_their_objects(void **state) {
     }
 }
 
+static ucontext_t own_context, foreign_context;
+static bool refused;
+
+static int add_length(int64_t begin, int64_t end, void *total) {
+    *(atomic_long *)total += end - begin;
+    return 0;
+}
+
+static void run_on_foreign_stack(void) {
+    atomic_long total = 0;
+    refused = !weft_gc_alloc(16) && strstr(weft_last_error(), "stack") &&
+              weft_for(0, 1000, add_length, &total) == 0 && total == 1000;
+    weft_chan_recv(steps, NULL);
+    weft_chan_recv(steps, NULL);
+}
+
+static void *visit_foreign_stack(void *weak) {
+    enum { SIZE = 1 << 18 };
+    void *volatile object = weft_gc_alloc(16);
+    *(weft_gc_weak **)weak = weft_gc_weak_new(object);
+    getcontext(&foreign_context);
+    foreign_context.uc_stack = (stack_t){.ss_sp = malloc(SIZE), .ss_size = SIZE};
+    foreign_context.uc_link = &own_context;
+    makecontext(&foreign_context, run_on_foreign_stack, 0);
+    swapcontext(&own_context, &foreign_context);
+    free(foreign_context.uc_stack.ss_sp);
+    return object;
+}
+
+static void a_task_on_a_foreign_stack_keeps_its_own_and_cannot_allocate(void **state) {
+    (void)state;
+    if (WEFT__SANITIZED) skip(); /* they would have to be told of the switch */
+    weft_gc_weak *weak;
+    weft_task *task;
+    assert_ok(weft_chan_new(&steps, 0));
+    assert_ok(weft_spawn(&task, visit_foreign_stack, &weak));
+    assert_ok(weft_chan_send(steps, NULL));
+    for (int round = 0; round < 10; round++) assert_true(survives_collection(weak));
+    assert_ok(weft_chan_send(steps, NULL));
+    assert_ok(weft_wait(task, NULL));
+    assert_true(refused);
+    weft_chan_free(steps);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_inner_pointer_counts_and_may_be_boxed),
@@ -208,6 +253,7 @@ int main(void) {
         cmocka_unit_test(static_data_follows_the_setting),
         cmocka_unit_test(threads_that_never_poll_keep_their_objects),
         cmocka_unit_test(values_that_weft_holds_are_roots),
+        cmocka_unit_test(a_task_on_a_foreign_stack_keeps_its_own_and_cannot_allocate),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -124,12 +124,86 @@ static void a_woken_task_leaves_a_waker_that_stays_busy(void **state) {
     weft_chan_free(chan);
 }
 
+static void *yield_until(void *flag) {
+    while (!*(atomic_bool *)flag) weft_yield();
+    return NULL;
+}
+
+static void spin_until(void *flag) {
+    while (!*(atomic_bool *)flag) usleep(100);
+}
+
+typedef struct hand_off {
+    weft_chan *chan;
+    atomic_bool flag;
+} hand_off;
+
+static void *wake_and_block(void *arg) {
+    hand_off *self = arg;
+    weft_sleep(2 * MILLISECOND);
+    weft_chan_send(self->chan, &self->flag);
+    weft_blocking(spin_until, &self->flag);
+    return NULL;
+}
+
+static void a_woken_task_leaves_a_blocked_waker_though_every_core_is_busy(void **state) {
+    (void)state;
+    hand_off shared = {0};
+    weft_task *tasks[TASKS];
+    assert_ok(weft_chan_new(&shared.chan, 1));
+    assert_ok(weft_spawn(&tasks[0], wait_and_flag, shared.chan));
+    assert_ok(weft_spawn(&tasks[1], wake_and_block, &shared));
+    for (int index = 2; index < TASKS; index++)
+        assert_ok(weft_spawn(&tasks[index], yield_until, &shared.flag));
+    for (int index = 0; index < TASKS; index++)
+        assert_ok(weft_wait_until(tasks[index], NULL, weft_now() + 30000 * MILLISECOND));
+    weft_chan_free(shared.chan);
+}
+
+typedef struct gate {
+    weft_semaphore arrived, open;
+} gate;
+
+static void *pin_and_wait(void *arg) {
+    gate *shared = arg;
+    int error = weft_pin();
+    bool named = !error || strstr(weft_last_error(), "max_threads");
+    weft_semaphore_release(&shared->arrived, 1);
+    weft_semaphore_acquire(&shared->open);
+    return as_pointer(named ? error : 1); /* its end undoes the pin */
+}
+
+static void running_out_of_threads_is_an_error_that_passes(void **state) {
+    (void)state;
+    enum { PINNERS = 40 };
+    assert_ok(weft_shutdown());
+    assert_ok(weft_configure("max_threads", "16"));
+    for (int round = 0; round < 2; round++) {
+        gate shared = {0};
+        weft_task *tasks[PINNERS];
+        for (int index = 0; index < PINNERS; index++) {
+            assert_ok(weft_spawn(&tasks[index], pin_and_wait, &shared));
+            assert_ok(weft_semaphore_acquire(&shared.arrived));
+        }
+        assert_int_equal(stat_of("sched.workers"), 16);
+        assert_ok(weft_semaphore_release(&shared.open, PINNERS));
+        for (int index = 0; index < PINNERS; index++) {
+            void *error;
+            assert_ok(weft_wait(tasks[index], &error));
+            assert_int_equal((intptr_t)error, index < 15 ? 0 : WEFT_ENOMEM);
+        }
+    }
+    assert_ok(weft_configure("max_threads", "4096"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_pinned_task_has_its_thread_to_itself),
         cmocka_unit_test(a_blocked_task_gives_up_its_core_and_waits_for_one),
         cmocka_unit_test(a_region_may_call_weft_and_is_never_interrupted),
         cmocka_unit_test(a_woken_task_leaves_a_waker_that_stays_busy),
+        cmocka_unit_test(a_woken_task_leaves_a_blocked_waker_though_every_core_is_busy),
+        cmocka_unit_test(running_out_of_threads_is_an_error_that_passes),
     };
     return run_at_each_thread_count(tests);
 }

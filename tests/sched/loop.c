@@ -119,6 +119,32 @@ static void no_more_bodies_run_at_once_than_threads(void **state) {
     assert_in_range(count.most, 1, stat_of("sched.threads"));
 }
 
+typedef struct resizing {
+    crowd before, after;
+    atomic_int done;
+} resizing;
+
+static int shrink_midway(int64_t begin, int64_t end, void *arg) {
+    resizing *run = arg;
+    for (int64_t index = begin; index < end; index++) {
+        int done = run->done++;
+        if (done == 100) weft_configure("threads", "1");
+        measure_crowd(1, 2, done < 400 ? &run->before : &run->after);
+    }
+    return 0;
+}
+
+static void threads_can_change_during_a_loop(void **state) {
+    (void)state;
+    char threads[8];
+    snprintf(threads, sizeof threads, "%d", (int)stat_of("sched.threads"));
+    resizing run = {0};
+    weft_loop_options options = {sizeof options, WEFT_SCHEDULE_GREEDY};
+    assert_ok(weft_for_with(0, 500, shrink_midway, &run, &options));
+    assert_ok(weft_configure("threads", threads));
+    assert_int_equal(run.after.most, 1);
+}
+
 /* The first range fails last, after a higher one has. */
 static int fail_everywhere(int64_t begin, int64_t end, void *failed) {
     (void)end;
@@ -149,6 +175,7 @@ int main(void) {
         cmocka_unit_test(loops_nest_and_run_from_many_threads),
         cmocka_unit_test(slow_iterations_spread_at_once_with_the_callers_rounding),
         cmocka_unit_test(no_more_bodies_run_at_once_than_threads),
+        cmocka_unit_test(threads_can_change_during_a_loop),
         cmocka_unit_test(the_lowest_failure_is_the_result),
     };
     return run_at_each_thread_count(tests);

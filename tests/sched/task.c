@@ -166,6 +166,28 @@ static void locals_errors_and_rounding_follow_the_task(void **state) {
     assert_ptr_equal(run_task(read_rounding, NULL), as_pointer(FE_TONEAREST));
 }
 
+static void *use_a_large_frame(void *unused) {
+    volatile char frame[3 << 20];
+    frame[0] = 1;
+    return frame[0] ? unused : as_pointer(1);
+}
+
+static void note_end(void *ended) { ++*(int *)ended; }
+
+static void options_set_the_stack_and_a_call_at_the_end(void **state) {
+    (void)state;
+    int ended = 0;
+    weft_task *task;
+    weft_task_options options = {sizeof options, .stack_size = 4 << 20, .on_end = note_end,
+                                 .on_end_arg = &ended};
+    assert_ok(weft_spawn_with(&task, use_a_large_frame, NULL, &options));
+    assert_ok(weft_wait(task, NULL));
+    run_task(twice, NULL);
+    assert_int_equal(ended, 1);
+    options.stack_size = SIZE_MAX;
+    assert_fails(weft_spawn_with(&task, twice, NULL, &options), WEFT_EINVAL, "1 GiB");
+}
+
 static void a_dump_says_what_each_task_waits_for(void **state) {
     (void)state;
     weft_chan *chan;
@@ -202,6 +224,7 @@ int main(void) {
         cmocka_unit_test(no_sleeper_wakes_early_or_never),
         cmocka_unit_test(yielding_lets_every_other_task_run),
         cmocka_unit_test(locals_errors_and_rounding_follow_the_task),
+        cmocka_unit_test(options_set_the_stack_and_a_call_at_the_end),
         cmocka_unit_test(a_dump_says_what_each_task_waits_for),
     };
     return run_at_each_thread_count(tests);
