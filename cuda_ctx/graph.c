@@ -84,6 +84,7 @@ static int record_graph(weft__queue *queue, weft_gpu_graph *graph, int (*record)
 }
 
 static int make_graph(weft__queue *queue, weft_gpu_graph **made, int (*record)(void *), void *arg) {
+    weft__ties_keep_up();
     weft_gpu_graph *graph = weft_gc_alloc(sizeof *graph);
     if (!graph || !(graph->executable = weft__alloc(sizeof(executable)))) return WEFT_ENOMEM;
     int error = weft__tie_add(&graph->executable->tie, graph, release);

@@ -254,6 +254,7 @@ int weft__memory_new_private(weft__cu_address *address, size_t size, weft__strea
 
 int weft__memory_new(weft__memory **made, void *owner, size_t size, weft__stream *stream) {
     weft__collect_if_due();
+    weft__ties_keep_up();
     weft__memory *memory = weft__alloc(sizeof *memory);
     if (!memory) return WEFT_ENOMEM;
     int error = grow_uses(memory);

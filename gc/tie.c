@@ -5,7 +5,11 @@
 #include "sched/world.h"
 #include <weft/sync.h>
 
+enum { TOLERATED_BACKLOG = 1024 };
+
 static weft__tie *_Atomic living, *_Atomic due;
+static atomic_size_t unreleased;
+static atomic_bool behind; /* the last pause found many that an earlier one had made due */
 static weft_mutex releasing;
 
 int weft__tie_add(weft__tie *tie, void *object, void (*release)(weft__tie *tie)) {
@@ -22,6 +26,7 @@ int weft__tie_add(weft__tie *tie, void *object, void (*release)(weft__tie *tie))
 
 bool weft__ties_find_dead(void) {
     weft__tie *kept = living, *dead = due, *before = dead;
+    size_t found = 0;
     for (weft__tie **at = &kept; *at;) {
         weft__tie *tie = *at;
         if (!weft__is_unmarked(weft__peek(&tie->object))) {
@@ -32,9 +37,11 @@ bool weft__ties_find_dead(void) {
         tie->object = NULL;
         tie->next = dead;
         dead = tie;
+        found++;
     }
     living = kept;
     due = dead;
+    behind = atomic_fetch_add(&unreleased, found) > TOLERATED_BACKLOG;
     return dead != before;
 }
 
@@ -43,6 +50,12 @@ void weft__ties_release(void) {
     for (weft__tie *tie = atomic_exchange(&due, NULL), *next; tie; tie = next) {
         next = tie->next;
         tie->release(tie);
+        unreleased--;
     }
+    behind = false;
     weft_mutex_unlock(&releasing);
+}
+
+void weft__ties_keep_up(void) {
+    if (behind) weft__ties_release();
 }

@@ -21,5 +21,9 @@ int weft__tie_add(weft__tie *tie, void *object, void (*release)(weft__tie *tie))
  * A release function must not call it. */
 void weft__ties_release(void);
 
+/* The same, but only if releasing has fallen behind. Many tasks can make ties faster than the one
+ * finalizer task releases them, so they call this first, with no weft__lock held. */
+void weft__ties_keep_up(void);
+
 /* For the collector, once all marking is over. True if any tie became due. */
 bool weft__ties_find_dead(void);

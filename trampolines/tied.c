@@ -82,6 +82,7 @@ int weft_cfunction_tie(weft_fn *code, const weft_signature *signature, weft_fn t
     if (!object) return weft_fail(WEFT_EINVAL, "a tied cfunction needs a collected object");
     weft_task *self = weft__enter(&error);
     if (!self) return error;
+    weft__ties_keep_up();
 
     request wanted = {signature, target, object, flags | WEFT__SLOT_TIED};
     weft__lock_acquire(&lock);

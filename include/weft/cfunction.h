@@ -29,6 +29,6 @@ WEFT_API int weft_cfunction_free(weft_fn code);
  * same signature, target, object and flags gives the same pointer. It does not keep the object
  * alive, and is freed once the object has died and its finalizer has run: so hold the object, or
  * call weft_gc_keep_alive, for as long as the pointer may be called. WEFT_EINVAL unless object is
- * the start of a collected object. */
+ * the start of a collected object. It may wait while those of dead objects are freed. */
 WEFT_API int weft_cfunction_tie(weft_fn *code, const weft_signature *signature, weft_fn target,
                                 void *object, unsigned flags);
