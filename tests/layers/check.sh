@@ -5,8 +5,14 @@ set -euo pipefail
 cd "$1"
 
 # Lowest first, each with the public headers that are its own. A layer may use those before it.
-layers=('atomics' 'base api error runtime' 'sched chan loop sync task' 'gc gc' 'trampolines cfunction'
-    'cuda_ctx gpu')
+layers=(
+    'atomics'
+    'base api error runtime'
+    'sched cancel chan fork group loop random sync task'
+    'gc gc'
+    'trampolines cfunction'
+    'cuda_ctx gpu'
+)
 clients=(include tools stress_tests bench examples hosts)
 
 include='^\s*#\s*include\s*[<"]'
@@ -30,7 +36,7 @@ for layer in "${layers[@]}"; do
     below+=${below:+|}$name
     public+=${public:+|}${headers// /|}
     forbid "$name" "$include(weft\.h|weft/(?!($public)\.h)|(?!($below)/)($folders)/)" \
-        "may include only itself and the layers before it"
+        "may include only itself and the layers before it, as tests/layers/check.sh lists them"
     forbid "$name" "$include(\.\./|(tests|$(IFS='|' && echo "${clients[*]}"))/)" \
         "may not include from outside the library"
     [[ $name == base ]] ||
