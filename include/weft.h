@@ -8,6 +8,7 @@
 #include <weft/gc.h>
 #include <weft/gpu.h>
 #include <weft/group.h>
+#include <weft/io.h>
 #include <weft/loop.h>
 #include <weft/random.h>
 #include <weft/runtime.h>

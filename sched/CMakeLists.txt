@@ -9,5 +9,7 @@ target_sources(weft_objects PRIVATE
   fork.c job.c loop.c loop_queued.c loop_split.c loop_static.c reduce.c
   # Waiting
   chan.c cond.c mutex.c once.c park.c rwlock.c select.c semaphore.c
+  # Input and output
+  descriptor_linux.c file.c poller_linux.c print.c request.c stream.c turn.c
   # The service thread
   alarm_linux.c monitor.c service.c timer.c)

@@ -6,10 +6,15 @@
 #include "sched/cancel.h"
 #include "sched/core.h"
 #include "sched/monitor.h"
+#include "sched/poller.h"
+#include "sched/request.h"
+#include "sched/scheduler.h"
 #include "sched/timer.h"
 #include "sched/worker.h"
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 #include <weft/error.h>
 
 enum { TRIM_AFTER_MS = 1000, RETRY_WORKER_MS = 100 };
@@ -22,6 +27,7 @@ static _Atomic unsigned chores;
 
 static _Atomic unsigned ringing; /* the doorbell is not closed while any thread is */
 static atomic_bool answers;
+static _Thread_local bool is_service;
 
 __attribute__((noinline)) void weft__service_ask(weft__chore chore) {
     if ((chores & chore) || (atomic_fetch_or(&chores, chore) & chore)) return;
@@ -58,12 +64,15 @@ static void on_doorbell(uv_async_t *unused) {
     (void)unused;
     if (chores & WEFT__CHORE_END) uv_stop(&loop);
     if (atomic_fetch_and(&chores, ~WEFT__CHORE_CANCEL) & WEFT__CHORE_CANCEL) weft__cancel_deliver();
+    if (atomic_fetch_and(&chores, ~WEFT__CHORE_REQUESTS) & WEFT__CHORE_REQUESTS)
+        weft__requests_serve(&loop);
     if (is_due(WEFT__CHORE_ADD_WORKER, &worker_timer)) add_worker(&worker_timer);
     if (is_due(WEFT__CHORE_TRIM, &trim_timer)) uv_timer_start(&trim_timer, trim, TRIM_AFTER_MS, 0);
 }
 
 static void *serve(void *unused) {
     pthread_setname_np(pthread_self(), "weft service");
+    is_service = true;
     uv_run(&loop, UV_RUN_DEFAULT);
     return unused;
 }
@@ -78,18 +87,43 @@ static int start_thread(void) {
     return uv_translate_sys_error(error);
 }
 
+static int open_loop(void) {
+    int error = uv_loop_init(&loop);
+    if (error) return error;
+    uv_timer_init(&loop, &trim_timer);
+    uv_timer_init(&loop, &worker_timer);
+    error = uv_async_init(&loop, &doorbell, on_doorbell);
+    if (!error) error = weft__timers_open(&loop);
+    if (!error) error = weft__monitor_open(&loop);
+    if (!error) error = weft__poller_open(&loop);
+    if (!error) error = start_thread();
+    if (error) weft__service_close();
+    return error;
+}
+
+/* libuv aborts on closing a descriptor of its own that is 0, 1 or 2, so those that the host has
+ * closed are filled meanwhile, with ones that refuse reads and writes just the same. It also
+ * aborts, or leaks, if uv_loop_init runs out of descriptors, so as many as that takes are tried
+ * first. */
+__attribute__((noinline)) static int open_loop_with_room(void) {
+    enum { STANDARD = 3, FOR_LOOP_INIT = 6 };
+    int held[STANDARD + FOR_LOOP_INIT], count = 0, standard = 0, error = 0;
+    while (!error && count < standard + FOR_LOOP_INIT) {
+        held[count] = open("/", O_PATH | O_CLOEXEC);
+        if (held[count] < 0)
+            error = uv_translate_sys_error(errno);
+        else if (held[count++] < STANDARD && standard < STANDARD)
+            standard++;
+    }
+    while (count > standard) close(held[--count]);
+    if (!error) error = open_loop();
+    while (count > 0) close(held[--count]);
+    return error;
+}
+
 int weft__service_start(void) {
     chores &= ~WEFT__CHORE_END;
-    int error = uv_loop_init(&loop);
-    if (!error) {
-        uv_timer_init(&loop, &trim_timer);
-        uv_timer_init(&loop, &worker_timer);
-        error = uv_async_init(&loop, &doorbell, on_doorbell);
-        if (!error) error = weft__timers_open(&loop);
-        if (!error) error = weft__monitor_open(&loop);
-        if (!error) error = start_thread();
-        if (error) weft__service_close();
-    }
+    int error = open_loop_with_room();
     if (error) return weft_fail(WEFT_ENOMEM, "cannot start the event loop: %s", uv_strerror(error));
     answers = true;
     uv_async_send(&doorbell); /* for what was asked before */
@@ -110,7 +144,7 @@ void weft__service_end(void) {
 
 static void close_handle(uv_handle_t *open, void *unused) {
     (void)unused;
-    uv_close(open, NULL);
+    if (!uv_is_closing(open)) uv_close(open, NULL);
 }
 
 void weft__service_close(void) {
@@ -119,4 +153,39 @@ void weft__service_close(void) {
     uv_loop_close(&loop);
     weft__timers_close();
     weft__monitor_close();
+    weft__poller_close();
+}
+
+/* ---- Calls that wait for the service. ---- */
+
+static _Atomic unsigned clients;
+
+static int busy(void) {
+    if (clients == 0) return 0;
+    return weft_fail(WEFT_EBUSY, "cannot shut down: a wait for input or output has not finished");
+}
+
+static weft__part clients_part = {"io", .busy = busy};
+
+WEFT__REGISTER static void register_part(void) { weft__part_register(&clients_part); }
+
+/* Once the clients' part runs no shutdown succeeds, so the scheduler stays when it has started. */
+__attribute__((noinline)) weft_task *weft__service_enter(int *error) {
+    if (is_service) {
+        *error = weft_fail(WEFT_EBUSY, "a callback on Weft's loop cannot wait for that loop");
+        return NULL;
+    }
+    weft_task *self = weft__enter(error);
+    if (!self) return NULL;
+    clients++;
+    *error = weft__part_start(&clients_part);
+    if (!*error) *error = weft__part_start(&weft__scheduler);
+    if (!*error) return self;
+    weft__service_leave(self);
+    return NULL;
+}
+
+void weft__service_leave(weft_task *self) {
+    clients--;
+    weft__leave(self);
 }

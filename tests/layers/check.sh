@@ -8,7 +8,7 @@ cd "$1"
 layers=(
     'atomics'
     'base api error runtime'
-    'sched cancel chan fork group loop random sync task'
+    'sched cancel chan fork group io loop random sync task uv'
     'gc gc'
     'trampolines cfunction'
     'cuda_ctx gpu'

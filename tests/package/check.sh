@@ -18,7 +18,7 @@ symbols() { nm --defined-only --format=posix "$@" | awk 'NF > 1 { print $1 }' | 
 
 needs_libweft() { [[ $(readelf --dynamic "$1") == *libweft.so* ]]; }
 
-# Each header compiles alone and twice, weft.h gathers them all, and C++ links to the C names.
+# Each header compiles alone and twice, weft.h gathers all but uv.h, and C++ links to the C names.
 check_headers() {
     local header
     for header in "$source"/include/weft.h "$source"/include/weft/*.h; do
@@ -26,7 +26,7 @@ check_headers() {
         printf '#include <%s>\n' "$header" "$header" >alone.c
         "$CC" -std=c11 "${strict[@]}" -I"$source/include" -fsyntax-only alone.c
         "$CC" -x c++ -std=c++17 "${strict[@]}" -I"$source/include" -fsyntax-only alone.c
-        [[ $("$CC" -M -I"$source/include" "$source/include/weft.h") == *"$header"* ]] ||
+        [[ $header == weft/uv.h || $("$CC" -M -I"$source/include" "$source/include/weft.h") == *"$header"* ]] ||
             fail "weft.h leaves out $header"
     done
     "$CC" -x c++ -std=c++17 "${strict[@]}" -I"$source/include" "$here/loop.c" -o loop \

@@ -1,0 +1,51 @@
+/* System calls on the host's descriptors. None suspends the task, so errno is safe inside them, and
+ * they give it back negated, as libuv does. */
+#pragma once
+#include <sys/types.h>
+#include <weft/io.h>
+
+typedef struct weft__identity {
+    enum { WEFT__FILE, WEFT__PIPE, WEFT__DEVICE } kind; /* a socket counts as a device */
+    uint64_t number; /* the same for every descriptor of one file */
+} weft__identity;
+
+int weft__descriptor_identify(int descriptor, weft__identity *identity);
+
+/* Which of the events, and WEFT_HUNG_UP, hold now. */
+int weft__descriptor_ready(int descriptor, unsigned events);
+
+/* One read or write. */
+typedef struct weft__transfer {
+    int descriptor;
+    unsigned direction; /* WEFT_READABLE or WEFT_WRITABLE */
+    char *data;
+    size_t size;
+    int64_t offset; /* -1 for the descriptor's own position */
+} weft__transfer;
+
+/* These give -EAGAIN rather than block: for a socket (else -ENOTSOCK), and for a pipe, where the
+ * kernel can (else -EOPNOTSUPP). */
+ssize_t weft__descriptor_try_socket(const weft__transfer *transfer);
+ssize_t weft__descriptor_try_pipe(const weft__transfer *transfer);
+
+/* Given a weft__transfer, these may block, though hardly when the descriptor is ready. */
+ssize_t weft__descriptor_move(void *transfer);
+ssize_t weft__descriptor_accept(void *transfer);
+
+/* Starts to connect, without blocking. */
+int weft__descriptor_connect(int descriptor, const void *address, size_t size);
+
+/* The value of an integer option at SOL_SOCKET. */
+int weft__descriptor_option(int descriptor, int option);
+
+/* Sets the cause of an error, "cannot <verb> <the descriptor and its path>: <why>", and returns it.
+ * 0 is passed through. */
+int weft__descriptor_fail(int error, const char *verb, int descriptor);
+
+/* The same for a path. */
+int weft__path_fail(int error, const char *verb, const char *path);
+
+/* Weft's code for one of these results. */
+static inline int weft__error_of(ssize_t result) {
+    return result < 0 ? WEFT_ERRNO((int)-result) : 0;
+}

@@ -1,0 +1,149 @@
+/* Calls on descriptors. What uses errno is kept out of line: its caller may have changed thread. */
+#include "base/sanitizer.h"
+#include "sched/descriptor.h"
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <sys/uio.h>
+#include <unistd.h>
+#include <weft/error.h>
+
+/* NOLINTBEGIN(bugprone-reserved-identifier) */
+void __tsan_acquire(void *address);
+void __tsan_release(void *address);
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+__attribute__((noinline)) static ssize_t checked(ssize_t result) {
+    return result < 0 ? -errno : result;
+}
+
+/* Unlike fstat, this does not ask a network file system's server. */
+int weft__descriptor_identify(int descriptor, weft__identity *identity) {
+    if (descriptor < 0) return -EBADF;
+    struct statx status;
+    int flags = AT_EMPTY_PATH | AT_STATX_DONT_SYNC;
+    int result = (int)checked(statx(descriptor, "", flags, STATX_TYPE | STATX_INO, &status));
+    if (result < 0) return result;
+    unsigned mode = status.stx_mode;
+    bool is_file = S_ISREG(mode) || S_ISBLK(mode) || S_ISDIR(mode);
+    identity->kind = is_file ? WEFT__FILE : S_ISFIFO(mode) ? WEFT__PIPE : WEFT__DEVICE;
+    identity->number =
+        status.stx_ino + makedev(status.stx_dev_major, status.stx_dev_minor) * 0x9e3779b97f4a7c15;
+    return 0;
+}
+
+int weft__descriptor_ready(int descriptor, unsigned events) {
+    struct pollfd entry = {descriptor};
+    if (events & WEFT_READABLE) entry.events |= POLLIN | POLLRDHUP;
+    if (events & WEFT_WRITABLE) entry.events |= POLLOUT;
+    int result;
+    do result = (int)checked(poll(&entry, 1, 0));
+    while (result == -EINTR);
+    if (result < 0) return result;
+    if (descriptor < 0 || entry.revents & POLLNVAL) return -EBADF;
+    return (entry.revents & POLLIN ? WEFT_READABLE : 0) |
+           (entry.revents & POLLOUT ? WEFT_WRITABLE : 0) |
+           (entry.revents & (POLLHUP | POLLRDHUP | POLLERR) ? WEFT_HUNG_UP : 0);
+}
+
+ssize_t weft__descriptor_try_socket(const weft__transfer *transfer) {
+    int descriptor = transfer->descriptor;
+    if (transfer->direction == WEFT_READABLE)
+        return checked(recv(descriptor, transfer->data, transfer->size, MSG_DONTWAIT));
+    return checked(send(descriptor, transfer->data, transfer->size, MSG_DONTWAIT | MSG_NOSIGNAL));
+}
+
+/* SIGPIPE goes to the thread that writes, which blocks it meanwhile and then takes it. A write that
+ * is cut short may have raised it too. */
+static ssize_t write_unsignalled(int descriptor, const struct iovec *bytes, int flags) {
+    sigset_t broken, before;
+    sigemptyset(&broken);
+    sigaddset(&broken, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &broken, &before);
+    ssize_t result = checked(pwritev2(descriptor, bytes, 1, -1, flags));
+    if (result == -EPIPE || (result > 0 && (size_t)result < bytes->iov_len))
+        sigtimedwait(&broken, NULL, &(struct timespec){0});
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return result;
+}
+
+/* ThreadSanitizer does not know these calls, so it is told that a read follows the writes. */
+static ssize_t move(const weft__transfer *transfer, size_t size, int flags) {
+    static char order;
+    struct iovec bytes = {transfer->data, size};
+    if (transfer->direction == WEFT_WRITABLE) {
+        if (WEFT__TSAN) __tsan_release(&order);
+        return write_unsignalled(transfer->descriptor, &bytes, flags);
+    }
+    ssize_t result = checked(preadv2(transfer->descriptor, &bytes, 1, -1, flags));
+    if (WEFT__TSAN) __tsan_acquire(&order);
+    return result;
+}
+
+ssize_t weft__descriptor_try_pipe(const weft__transfer *transfer) {
+    return move(transfer, transfer->size, RWF_NOWAIT);
+}
+
+/* A pipe that is writable is only known to have room for PIPE_BUF bytes. */
+ssize_t weft__descriptor_move(void *transfer) {
+    const weft__transfer *asked = transfer;
+    bool too_long = asked->direction == WEFT_WRITABLE && asked->size > PIPE_BUF;
+    return move(asked, too_long ? PIPE_BUF : asked->size, 0);
+}
+
+ssize_t weft__descriptor_accept(void *transfer) {
+    int listener = ((weft__transfer *)transfer)->descriptor;
+    ssize_t result = checked(accept4(listener, NULL, NULL, SOCK_CLOEXEC));
+    return result == -ECONNABORTED ? -EAGAIN : result;
+}
+
+/* connect has no flag of its own for this, but nobody else is using a socket that is unconnected.
+ */
+int weft__descriptor_connect(int descriptor, const void *address, size_t size) {
+    if (size > sizeof(struct sockaddr_storage)) return -EINVAL;
+    int flags = (int)checked(fcntl(descriptor, F_GETFL));
+    if (flags < 0) return flags;
+    fcntl(descriptor, F_SETFL, flags | O_NONBLOCK);
+    int result = (int)checked(connect(descriptor, address, (socklen_t)size));
+    fcntl(descriptor, F_SETFL, flags);
+    return result;
+}
+
+int weft__descriptor_option(int descriptor, int option) {
+    int value = 0;
+    socklen_t size = sizeof value;
+    int result = (int)checked(getsockopt(descriptor, SOL_SOCKET, option, &value, &size));
+    return result < 0 ? result : value;
+}
+
+int weft_errno_of(int code) { return code < WEFT_ERRNO(0) ? WEFT_ERRNO(0) - code : 0; }
+
+static const char *reason(int error) {
+    if (error == WEFT_ECLOSED) return "it was closed meanwhile";
+    if (error == WEFT_ECANCELED) return "canceled";
+    if (error == WEFT_ETIMEDOUT) return "the deadline passed";
+    return weft_errno_of(error) ? strerror(weft_errno_of(error)) : weft_last_error();
+}
+
+int weft__path_fail(int error, const char *verb, const char *path) {
+    return error ? weft_fail(error, "cannot %s \"%s\": %s", verb, path, reason(error)) : 0;
+}
+
+/* Deadlines pass often, so only the system's refusals are worth looking up a path for. */
+__attribute__((noinline)) int weft__descriptor_fail(int error, const char *verb, int descriptor) {
+    if (!error) return 0;
+    char link[32], path[PATH_MAX];
+    snprintf(link, sizeof link, "/proc/self/fd/%d", descriptor);
+    int length = weft_errno_of(error) ? (int)readlink(link, path, sizeof path) : 0;
+    if (length <= 0)
+        return weft_fail(error, "cannot %s descriptor %d: %s", verb, descriptor, reason(error));
+    return weft_fail(error, "cannot %s \"%.*s\" (descriptor %d): %s", verb, length, path,
+                     descriptor, reason(error));
+}

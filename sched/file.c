@@ -1,0 +1,190 @@
+/* Files: libuv's synchronous calls in blocking regions. Its thread pool would cost two hand-overs
+ * for each call, even on cached data, and its threads would outlive a shutdown. */
+#include "sched/file.h"
+#include "sched/call.h"
+#include "sched/park.h"
+#include "sched/poller.h"
+#include "sched/thread.h"
+#include "sched/worker.h"
+#include <errno.h>
+#include <weft/cancel.h>
+#include <weft/error.h>
+#include <weft/runtime.h>
+#include <weft/sync.h>
+
+enum { MOST_UNDER_WAY = 64 };
+
+static _Atomic uint32_t under_way;
+
+/* Half of the threads are left for the host's own blocking regions. */
+static int queue_for_thread(const uint64_t *deadline) {
+    int error = 0;
+    while (!error) {
+        uint64_t half = weft__max_threads.value / 2;
+        uint32_t seen = under_way;
+        if (seen >= half || seen >= MOST_UNDER_WAY)
+            error = weft__park(&under_way, seen, "a thread for files", deadline);
+        else if (atomic_compare_exchange_weak(&under_way, &seen, seen + 1))
+            break;
+    }
+    return error;
+}
+
+typedef struct file_call {
+    ssize_t (*fn)(void *arg);
+    void *arg;
+    ssize_t result;
+} file_call;
+
+static void run_call(void *arg) {
+    file_call *call = arg;
+    call->result = call->fn(call->arg);
+}
+
+/* For when the host has taken every other thread. It is still a region, but one that the limit does
+ * not count, so other tasks wait for the call to end. */
+static void run_on_last_thread(file_call *call) {
+    bool attached_here;
+    weft_task *self = weft__enter_pinned(&attached_here);
+    weft_blocking(run_call, call);
+    weft__leave_pinned(self, attached_here);
+}
+
+int weft__file_run(ssize_t (*fn)(void *arg), void *arg, ssize_t *result, const uint64_t *deadline) {
+    if (deadline && weft_canceled()) return WEFT_ECANCELED;
+    const weft__thread *thread = weft__thread_self();
+    bool borrows_thread = thread && !thread->task->pins;
+    int error = borrows_thread ? queue_for_thread(deadline) : 0;
+    if (error) return error;
+    file_call call = {fn, arg};
+    if (weft_blocking(run_call, &call) != 0) run_on_last_thread(&call);
+    if (borrows_thread) {
+        under_way--;
+        weft_unpark((const uint32_t *)&under_way, 1);
+    }
+    *result = call.result;
+    return weft__error_of(call.result);
+}
+
+static const uint64_t forever = WEFT_FOREVER;
+
+static ssize_t result_of(uv_fs_t *request) {
+    ssize_t result = request->result;
+    uv_fs_req_cleanup(request);
+    return result;
+}
+
+typedef struct opening {
+    const char *path;
+    int flags, mode;
+} opening;
+
+static ssize_t open_file(void *arg) {
+    const opening *asked = arg;
+    uv_fs_t request;
+    uv_fs_open(NULL, &request, asked->path, asked->flags, asked->mode, NULL);
+    return result_of(&request);
+}
+
+int weft_open(int *descriptor, const char *path, int flags, unsigned mode) {
+    if (!descriptor || !path)
+        return weft_fail(WEFT_EINVAL, "weft_open needs a path, and a place for the descriptor");
+    ssize_t result;
+    int error = weft__file_run(open_file, &(opening){path, flags, (int)mode}, &result, &forever);
+    *descriptor = error ? -1 : (int)result;
+    return weft__path_fail(error, "open", path);
+}
+
+static ssize_t close_file(void *descriptor) {
+    uv_fs_t request;
+    uv_fs_close(NULL, &request, *(int *)descriptor, NULL);
+    return result_of(&request);
+}
+
+int weft_close(int descriptor) {
+    weft__poller_dismiss(descriptor, WEFT_ECLOSED);
+    ssize_t result;
+    int error = weft__file_run(close_file, &descriptor, &result, NULL);
+    /* Whoever began to wait in between tries again. The number may be another file's by now. */
+    weft__poller_dismiss(descriptor, 0);
+    if (!error) return 0;
+    return weft_fail(error, "cannot close descriptor %d: %s", descriptor, uv_strerror((int)result));
+}
+
+static ssize_t sync_file(void *descriptor) {
+    uv_fs_t request;
+    uv_fs_fsync(NULL, &request, *(int *)descriptor, NULL);
+    return result_of(&request);
+}
+
+int weft_fsync(int descriptor) {
+    ssize_t result;
+    int error = weft__file_run(sync_file, &descriptor, &result, &forever);
+    return weft__descriptor_fail(error, "sync", descriptor);
+}
+
+ssize_t weft__file_move(void *transfer) {
+    const weft__transfer *asked = transfer;
+    uv_buf_t bytes = {.base = asked->data, .len = asked->size};
+    uv_fs_t request;
+    if (asked->direction == WEFT_READABLE)
+        uv_fs_read(NULL, &request, asked->descriptor, &bytes, 1, asked->offset, NULL);
+    else
+        uv_fs_write(NULL, &request, asked->descriptor, &bytes, 1, asked->offset, NULL);
+    return result_of(&request);
+}
+
+int weft__transfer_check(const weft__transfer *transfer, size_t *count) {
+    if (count) *count = 0;
+    if (!transfer->data && transfer->size > 0) return weft_fail(WEFT_EINVAL, "the data is NULL");
+    if (!count && transfer->direction == WEFT_READABLE)
+        return weft_fail(WEFT_EINVAL, "there is no place for the count");
+    return weft_canceled() ? WEFT_ECANCELED : 0;
+}
+
+static int move_all_at(weft__transfer rest, size_t *count) {
+    int error = weft__transfer_check(&rest, count);
+    if (!error && rest.offset < 0) error = weft_fail(WEFT_EINVAL, "the offset is negative");
+    while (!error && rest.size > 0) {
+        ssize_t moved;
+        error = weft__file_run(weft__file_move, &rest, &moved, &forever);
+        if (error) break;
+        if (moved == 0) return rest.direction == WEFT_READABLE ? 0 : WEFT_ERRNO(EIO);
+        rest.data += moved;
+        rest.size -= (size_t)moved;
+        rest.offset += moved;
+        if (count) *count += (size_t)moved;
+    }
+    return error;
+}
+
+int weft_read_at(int descriptor, void *data, size_t size, size_t *count, int64_t offset) {
+    weft__transfer all = {descriptor, WEFT_READABLE, data, size, offset};
+    return weft__descriptor_fail(move_all_at(all, count), "read", descriptor);
+}
+
+int weft_write_at(int descriptor, const void *data, size_t size, size_t *count, int64_t offset) {
+    weft__transfer all = {descriptor, WEFT_WRITABLE, (char *)data, size, offset};
+    return weft__descriptor_fail(move_all_at(all, count), "write to", descriptor);
+}
+
+typedef struct host_call {
+    int (*fn)(const char *path, void *arg);
+    const char *path;
+    void *arg;
+} host_call;
+
+/* The task is pinned here, so errno is safe even if fn waits. */
+__attribute__((noinline)) static ssize_t call_host(void *arg) {
+    const host_call *call = arg;
+    errno = 0;
+    if (call->fn(call->path, call->arg) != -1) return 0;
+    return errno ? -errno : -EIO;
+}
+
+int weft_file_call(int (*fn)(const char *path, void *arg), const char *path, void *arg) {
+    if (!fn || !path) return weft_fail(WEFT_EINVAL, "weft_file_call needs a function and a path");
+    ssize_t result;
+    int error = weft__file_run(call_host, &(host_call){fn, path, arg}, &result, &forever);
+    return weft__path_fail(error, "use", path);
+}

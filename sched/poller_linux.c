@@ -1,0 +1,127 @@
+/* The poller: an epoll set that is itself one descriptor of the service's loop. A waiter arms its
+ * descriptor for one event, from its own thread. Nothing is kept once its waiters have left, so the
+ * host may close it in any way; an event that was left armed wakes someone in vain at worst. */
+#include "base/checked.h"
+#include "sched/call.h"
+#include "sched/poller.h"
+#include "sched/service.h"
+#include "sched/suspend.h"
+#include "sched/world.h"
+#include <errno.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+#include <weft/io.h>
+
+enum { BUCKETS = 4096, BATCH = 128 };
+
+/* Under its bucket's lock. */
+typedef struct watcher {
+    weft__waiter waiter;
+    int descriptor, result;
+    uint32_t events;
+    uint32_t armed; /* covers the events of the descriptor's earlier watchers too */
+} watcher;
+
+typedef struct bucket {
+    weft__spin lock;
+    weft__list watchers;
+} bucket;
+
+static bucket buckets[BUCKETS];
+static int set = -1;
+static uv_poll_t set_poll;
+
+static bucket *bucket_of(int descriptor) { return &buckets[(unsigned)descriptor % BUCKETS]; }
+
+/* Returns an errno. Out of line, since its caller may change thread. */
+__attribute__((noinline)) static int arm(int descriptor, uint32_t events) {
+    struct epoll_event event = {events | EPOLLONESHOT, {.fd = descriptor}};
+    if (epoll_ctl(set, EPOLL_CTL_MOD, descriptor, &event) == 0) return 0;
+    return errno == ENOENT && epoll_ctl(set, EPOLL_CTL_ADD, descriptor, &event) == 0 ? 0 : errno;
+}
+
+/* Claims the descriptor's watchers of any of the events, and returns what the others watch. */
+static uint32_t claim(int descriptor, uint32_t events, int result, weft__list *claimed) {
+    weft__list *watchers = &bucket_of(descriptor)->watchers;
+    uint32_t left = 0;
+    for (weft__link *link = watchers->first, *next; link; link = next) {
+        next = link->next;
+        watcher *other = (watcher *)link;
+        if (other->descriptor != descriptor) continue;
+        if (other->events & events) {
+            other->result = result;
+            weft__waiter_claim(&other->waiter, watchers, claimed);
+        } else {
+            other->armed = left |= other->events;
+        }
+    }
+    return left;
+}
+
+static void deliver(int descriptor, uint32_t events, int result) {
+    weft__thread *thread = weft__thread_self();
+    weft__list claimed = {0};
+    weft__critical_lock(thread, &bucket_of(descriptor)->lock);
+    uint32_t left = claim(descriptor, events, result, &claimed);
+    if (left && arm(descriptor, left) != 0) claim(descriptor, left, result, &claimed);
+    weft__critical_unlock(thread, &bucket_of(descriptor)->lock);
+    weft__waiters_release(&claimed);
+}
+
+void weft__poller_dismiss(int descriptor, int result) {
+    deliver(descriptor, EPOLLIN | EPOLLOUT, result);
+}
+
+/* One batch at a time, so that timers are served in between. */
+static void on_events(uv_poll_t *poll, int status, int readable) {
+    (void)poll, (void)status, (void)readable;
+    struct epoll_event batch[BATCH];
+    int count = epoll_wait(set, batch, BATCH, 0);
+    for (int index = 0; index < count; index++) {
+        uint32_t events = batch[index].events;
+        if (events & (EPOLLHUP | EPOLLERR)) events = EPOLLIN | EPOLLOUT;
+        deliver(batch[index].data.fd, events, 0);
+    }
+}
+
+static void withdraw(weft__waiter *waiter, void *home) {
+    weft__list_remove(&((bucket *)home)->watchers, &waiter->link);
+}
+
+static int watch(weft_task *self, int descriptor, uint32_t events, uint64_t deadline) {
+    bucket *home = bucket_of(descriptor);
+    watcher own = {{.task = self}, descriptor, .events = events};
+    weft__critical_lock(self->thread, &home->lock);
+    weft__link *latest = home->watchers.last;
+    while (latest && ((watcher *)latest)->descriptor != descriptor) latest = latest->previous;
+    own.armed = events | (latest ? ((watcher *)latest)->armed : 0);
+    int refusal = arm(descriptor, own.armed);
+    if (!refusal) weft__list_append(&home->watchers, &own.waiter.link);
+    weft__critical_unlock(self->thread, &home->lock);
+    if (refusal) return refusal == EPERM ? 0 : WEFT_ERRNO(refusal);
+    weft__chaos();
+    int error = weft__waiter_wait(&own.waiter, "descriptor", home, &home->lock, withdraw, deadline);
+    return error ? error : own.result;
+}
+
+int weft__poller_wait(int descriptor, unsigned events, uint64_t deadline) {
+    int error;
+    weft_task *self = weft__service_enter(&error);
+    if (!self) return error;
+    uint32_t in = events & WEFT_READABLE ? EPOLLIN : 0, out = events & WEFT_WRITABLE ? EPOLLOUT : 0;
+    error = watch(self, descriptor, in | out, deadline);
+    weft__service_leave(self);
+    return error;
+}
+
+int weft__poller_open(uv_loop_t *loop) {
+    set = epoll_create1(EPOLL_CLOEXEC);
+    if (set < 0) return uv_translate_sys_error(errno);
+    int error = uv_poll_init(loop, &set_poll, set);
+    return error ? error : uv_poll_start(&set_poll, UV_READABLE, on_events);
+}
+
+void weft__poller_close(void) {
+    if (set >= 0) close(set);
+    set = -1;
+}
