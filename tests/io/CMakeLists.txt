@@ -1,0 +1,11 @@
+weft_test(files files.c)
+weft_test(streams streams.c)
+weft_test(descriptor_limits limits.c)
+
+weft_test(uv uv.c)
+target_link_libraries(test_uv PRIVATE PkgConfig::WEFT_DEPS)
+
+weft_test(echo echo.c)
+add_dependencies(test_echo example-echo)
+target_compile_definitions(test_echo PRIVATE ECHO="$<TARGET_FILE:example-echo>"
+                           CONNECTIONS=$<IF:$<BOOL:${WEFT_SANITIZE}>,200,10000>)

@@ -1,0 +1,325 @@
+/* Pipes, sockets and terminals, and waiting for them. */
+#include "tests/support.h"
+#include <errno.h>
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <pthread.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <termios.h>
+
+enum { PIPE, SOCKETS, NAMED_PIPE, TERMINAL, KINDS, CROWD = 12, LARGE = 1 << 20 };
+
+/* ends[0] is read and ends[1] is written. Both block. */
+static void make_ends(int kind, int ends[2]) {
+    if (kind == PIPE) assert_int_equal(pipe(ends), 0);
+    if (kind == SOCKETS) assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+    if (kind == NAMED_PIPE) {
+        char path[64];
+        snprintf(path, sizeof path, "/tmp/weft-pipe-%d", getpid());
+        assert_int_equal(mkfifo(path, 0600), 0);
+        assert_ok(weft_open(&ends[0], path, O_RDONLY | O_NONBLOCK, 0));
+        assert_ok(weft_open(&ends[1], path, O_WRONLY, 0));
+        fcntl(ends[0], F_SETFL, 0);
+        unlink(path);
+    }
+    if (kind == TERMINAL) {
+        ends[0] = posix_openpt(O_RDWR | O_NOCTTY);
+        assert_int_equal(unlockpt(ends[0]), 0);
+        assert_ok(weft_open(&ends[1], ptsname(ends[0]), O_RDWR | O_NOCTTY, 0));
+        struct termios mode;
+        tcgetattr(ends[1], &mode);
+        cfmakeraw(&mode);
+        tcsetattr(ends[1], TCSANOW, &mode);
+    }
+}
+
+static void close_ends(const int ends[2]) {
+    for (int end = 0; end < 2; end++) {
+        assert_false(fcntl(ends[end], F_GETFL) & O_NONBLOCK);
+        assert_ok(weft_close(ends[end]));
+    }
+}
+
+static weft_task *start(void *(*fn)(void *), int descriptor) {
+    weft_task *task;
+    assert_ok(weft_spawn(&task, fn, as_pointer(descriptor)));
+    return task;
+}
+
+static intptr_t finish(weft_task *task) {
+    void *result;
+    assert_ok(weft_wait(task, &result));
+    return (intptr_t)result;
+}
+
+/* Returns once that many tasks are suspended on descriptors. */
+static void await_waiters(int wanted) {
+    for (int found = 0; found < wanted; weft_yield()) {
+        FILE *dump = tmpfile();
+        assert_ok(weft_dump_tasks(fileno(dump)));
+        rewind(dump);
+        found = 0;
+        for (char line[512]; fgets(line, sizeof line, dump);) found += !!strstr(line, "descriptor");
+        fclose(dump);
+    }
+}
+
+static char sent[LARGE], received[LARGE];
+
+static void *write_large(void *descriptor) {
+    return as_pointer(weft_write((int)(intptr_t)descriptor, sent, LARGE, NULL));
+}
+
+static void *read_large(void *descriptor) {
+    int error = 0;
+    for (size_t have = 0, count; !error && have < LARGE; have += count)
+        error = weft_read((int)(intptr_t)descriptor, received + have, LARGE - have, &count);
+    return as_pointer(error);
+}
+
+static void *read_byte(void *descriptor) {
+    char byte;
+    size_t count;
+    int error = weft_read((int)(intptr_t)descriptor, &byte, 1, &count);
+    return as_pointer(error ? error : count ? byte : 0);
+}
+
+static void *poll_for(void *descriptor, unsigned events) {
+    unsigned ready;
+    int error = weft_poll((int)(intptr_t)descriptor, events, &ready);
+    return as_pointer(error ? error : (int)ready);
+}
+
+static void *poll_readable(void *descriptor) { return poll_for(descriptor, WEFT_READABLE); }
+static void *poll_writable(void *descriptor) { return poll_for(descriptor, WEFT_WRITABLE); }
+
+static size_t fill(int descriptor) {
+    size_t count;
+    assert_fails(weft_write_until(descriptor, sent, LARGE, &count, 0), WEFT_ETIMEDOUT, "deadline");
+    assert_in_range(count, 1, LARGE - 1);
+    return count;
+}
+
+static void drain(int descriptor, size_t size) {
+    for (size_t count; size > 0; size -= count)
+        assert_ok(weft_read(descriptor, received, size, &count));
+}
+
+static void more_than_fits_arrives_in_order(void **state) {
+    (void)state;
+    for (int at = 0; at < LARGE; at++) sent[at] = (char)(at % 251);
+    for (int kind = 0, ends[2]; kind < KINDS; kind++) {
+        make_ends(kind, ends);
+        memset(received, 0, LARGE);
+        weft_task *reader = start(read_large, ends[0]), *writer = start(write_large, ends[1]);
+        assert_int_equal(finish(writer), 0);
+        assert_int_equal(finish(reader), 0);
+        assert_memory_equal(sent, received, LARGE);
+        close_ends(ends);
+    }
+}
+
+static void readers_share_the_bytes_and_the_rest_can_be_canceled(void **state) {
+    (void)state;
+    for (int kind = 0, ends[2]; kind < KINDS; kind++) {
+        make_ends(kind, ends);
+        weft_task *readers[CROWD];
+        for (int index = 0; index < CROWD; index++) readers[index] = start(read_byte, ends[0]);
+        await_waiters(CROWD);
+        for (int index = 0; index < CROWD; index += 2) weft_cancel(readers[index]);
+        for (int index = 0; index < CROWD; index += 2)
+            assert_int_equal(finish(readers[index]), WEFT_ECANCELED);
+        for (int index = 1; index < CROWD; index += 2) assert_ok(weft_write(ends[1], "x", 1, NULL));
+        for (int index = 1; index < CROWD; index += 2)
+            assert_int_equal(finish(readers[index]), 'x');
+        size_t count;
+        uint64_t deadline = weft_now() + MILLISECOND;
+        assert_fails(weft_read_until(ends[0], received, 1, &count, deadline), WEFT_ETIMEDOUT,
+                     "deadline");
+        assert_true(weft_now() >= deadline);
+        close_ends(ends);
+    }
+}
+
+static void readers_and_writers_wait_on_one_socket(void **state) {
+    (void)state;
+    int ends[2];
+    make_ends(SOCKETS, ends);
+    size_t filled = fill(ends[0]);
+    weft_task *tasks[CROWD];
+    for (int index = 0; index < CROWD; index++)
+        tasks[index] = start(index % 2 ? poll_writable : poll_readable, ends[0]);
+    await_waiters(CROWD);
+    assert_ok(weft_write(ends[1], "x", 1, NULL));
+    for (int index = 0; index < CROWD; index += 2)
+        assert_int_equal(finish(tasks[index]), WEFT_READABLE);
+    assert_int_equal(weft_wait_until(tasks[1], NULL, 0), WEFT_ETIMEDOUT);
+    drain(ends[1], filled);
+    for (int index = 1; index < CROWD; index += 2)
+        assert_int_equal(finish(tasks[index]), WEFT_WRITABLE);
+    close_ends(ends);
+}
+
+static void a_hang_up_ends_waits_and_raises_no_signal(void **state) {
+    (void)state;
+    for (int kind = 0, ends[2]; kind < TERMINAL; kind++) {
+        make_ends(kind, ends);
+        weft_task *reader = start(read_byte, ends[0]), *poller = start(poll_readable, ends[0]);
+        await_waiters(2);
+        assert_ok(weft_close(ends[1]));
+        assert_int_equal(finish(reader), 0);
+        intptr_t ready = finish(poller);
+        assert_true(ready > 0 && ready & WEFT_HUNG_UP);
+        assert_ok(weft_close(ends[0]));
+
+        make_ends(kind, ends);
+        weft_task *writer = start(write_large, ends[1]);
+        await_waiters(1);
+        assert_ok(weft_close(ends[0]));
+        assert_int_equal(finish(writer), WEFT_ERRNO(EPIPE));
+        assert_fails(weft_print(ends[1], "x"), WEFT_ERRNO(EPIPE), "Broken pipe");
+        assert_ok(weft_close(ends[1]));
+    }
+}
+
+static void a_closed_descriptor_is_an_error(void **state) {
+    (void)state;
+    int ends[2], connection;
+    size_t count;
+    make_ends(PIPE, ends);
+    assert_fails(weft_poll(ends[0], 0, NULL), WEFT_EINVAL, "events");
+    assert_fails(weft_accept(&connection, ends[0]), WEFT_ERRNO(ENOTSOCK), "pipe:");
+    assert_fails(weft_read(ends[1], received, 1, &count), WEFT_ERRNO(EBADF), "cannot read");
+    weft_task *reader = start(read_byte, ends[0]), *poller = start(poll_readable, ends[0]);
+    await_waiters(2);
+    close_ends(ends);
+    assert_int_equal(finish(reader), WEFT_ECLOSED);
+    assert_int_equal(finish(poller), WEFT_ECLOSED);
+    const int bad[] = {ends[0], -1, AT_FDCWD, INT32_MAX};
+    for (int index = 0; index < 4; index++) {
+        assert_fails(weft_poll(bad[index], WEFT_READABLE, NULL), WEFT_ERRNO(EBADF), "Bad file");
+        assert_fails(weft_print(bad[index], "x"), WEFT_ERRNO(EBADF), "Bad file");
+    }
+}
+
+static void a_number_can_be_reused_after_a_plain_close(void **state) {
+    (void)state;
+    int old[2], new[2];
+    make_ends(PIPE, old);
+    int copy = dup(old[0]);
+    assert_int_equal(weft_poll_until(old[0], WEFT_READABLE, NULL, weft_now() + MILLISECOND),
+                     WEFT_ETIMEDOUT);
+    close(old[0]);
+    make_ends(PIPE, new);
+    assert_int_equal(new[0], old[0]);
+    weft_task *poller = start(poll_readable, new[0]);
+    await_waiters(1);
+    assert_ok(weft_write(old[1], "x", 1, NULL));
+    assert_int_equal(weft_wait_until(poller, NULL, weft_now() + 5 * MILLISECOND), WEFT_ETIMEDOUT);
+    assert_ok(weft_write(new[1], "x", 1, NULL));
+    assert_int_equal(finish(poller), WEFT_READABLE);
+    close_ends(new);
+    close_ends((int[]){copy, old[1]});
+}
+
+static void *print_large(void *descriptor) {
+    return as_pointer(weft_print((int)(intptr_t)descriptor, "%*s", LARGE - 1, "end"));
+}
+
+static void a_line_that_has_begun_is_finished(void **state) {
+    (void)state;
+    int ends[2];
+    make_ends(PIPE, ends);
+    int copy = dup(ends[1]);
+    weft_task *printer = start(print_large, ends[1]);
+    await_waiters(1);
+    weft_cancel(printer);
+    assert_int_equal(weft_print_until(copy, weft_now() + MILLISECOND, "x"), WEFT_ETIMEDOUT);
+    assert_null(read_large(as_pointer(ends[0])));
+    assert_memory_equal(received + LARGE - 5, " end\n", 5);
+    assert_int_equal(finish(printer), 0);
+    close(copy);
+    close_ends(ends);
+}
+
+static void *accept_one(void *listener) {
+    int connection, error = weft_accept(&connection, (int)(intptr_t)listener);
+    return as_pointer(error ? error : connection);
+}
+
+static void sockets_connect_and_accept(void **state) {
+    (void)state;
+    struct sockaddr_in address = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
+    socklen_t size = sizeof address;
+    int listener = socket(AF_INET, SOCK_STREAM, 0), client = socket(AF_INET, SOCK_STREAM, 0), none;
+    assert_int_equal(bind(listener, (struct sockaddr *)&address, size), 0);
+    assert_int_equal(getsockname(listener, (struct sockaddr *)&address, &size), 0);
+    assert_fails(weft_connect(client, &address, size), WEFT_ERRNO(ECONNREFUSED), "refused");
+    assert_fails(weft_accept(&none, listener), WEFT_EINVAL, "not listening");
+    assert_ok(weft_close(client));
+
+    assert_int_equal(listen(listener, 8), 0);
+    assert_int_equal(weft_accept_until(&none, listener, 0), WEFT_ETIMEDOUT);
+    weft_task *acceptor = start(accept_one, listener);
+    await_waiters(1);
+    client = socket(AF_INET, SOCK_STREAM, 0);
+    assert_ok(weft_connect(client, &address, size));
+    int server = (int)finish(acceptor);
+    assert_ok(weft_write(client, "x", 1, NULL));
+    assert_int_equal(read_byte(as_pointer(server)), 'x');
+    close_ends((int[]){client, server});
+    assert_ok(weft_close(listener));
+}
+
+static void connecting_waits_for_room_in_a_local_queue(void **state) {
+    (void)state;
+    struct sockaddr_un address = {AF_UNIX};
+    socklen_t size = sizeof address;
+    int listener = socket(AF_UNIX, SOCK_STREAM, 0), server;
+    assert_int_equal(bind(listener, (struct sockaddr *)&address, sizeof address.sun_family), 0);
+    assert_int_equal(getsockname(listener, (struct sockaddr *)&address, &size), 0);
+    assert_int_equal(listen(listener, 0), 0);
+    int clients[] = {socket(AF_UNIX, SOCK_STREAM, 0), socket(AF_UNIX, SOCK_STREAM, 0)};
+    assert_ok(weft_connect(clients[0], &address, size));
+    assert_int_equal(weft_connect_until(clients[1], &address, size, weft_now() + MILLISECOND),
+                     WEFT_ETIMEDOUT);
+    assert_ok(weft_accept(&server, listener));
+    assert_ok(weft_connect(clients[1], &address, size));
+    close_ends(clients);
+    close_ends((int[]){listener, server});
+}
+
+static void a_plain_thread_that_waits_prevents_a_shutdown(void **state) {
+    (void)state;
+    int ends[2];
+    make_ends(PIPE, ends);
+    assert_ok(weft_shutdown());
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, read_byte, as_pointer(ends[0])), 0);
+    await_waiters(1);
+    assert_fails(weft_shutdown(), WEFT_EBUSY, "input or output");
+    assert_ok(weft_write(ends[1], "x", 1, NULL));
+    void *byte;
+    pthread_join(thread, &byte);
+    assert_int_equal(byte, 'x');
+    assert_ok(weft_shutdown());
+    close_ends(ends);
+}
+
+int main(void) {
+    signal(SIGPIPE, SIG_DFL);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(more_than_fits_arrives_in_order),
+        cmocka_unit_test(readers_share_the_bytes_and_the_rest_can_be_canceled),
+        cmocka_unit_test(readers_and_writers_wait_on_one_socket),
+        cmocka_unit_test(a_hang_up_ends_waits_and_raises_no_signal),
+        cmocka_unit_test(a_closed_descriptor_is_an_error),
+        cmocka_unit_test(a_number_can_be_reused_after_a_plain_close),
+        cmocka_unit_test(a_line_that_has_begun_is_finished),
+        cmocka_unit_test(sockets_connect_and_accept),
+        cmocka_unit_test(connecting_waits_for_room_in_a_local_queue),
+        cmocka_unit_test(a_plain_thread_that_waits_prevents_a_shutdown),
+    };
+    return run_at_each_thread_count(tests);
+}
