@@ -18,6 +18,8 @@ endfunction()
 stress_scenario(threaded-training)
 stress_scenario(trampoline-allocator)
 stress_scenario(busy-heap)
+stress_scenario(threaded-files)
+stress_scenario(starved-timer)
 
 # With no GPU threaded-training is a skip, so it also runs on the stand-in.
 add_test(NAME stress.threaded-training.stand-in
