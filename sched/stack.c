@@ -1,6 +1,7 @@
 /* The pools of stacks. Address space is kept for good; memory goes back when the pools are trimmed.
  */
 #include "sched/stack.h"
+#include "atomics/relaxed.h"
 #include "base/list.h"
 #include "base/pages.h"
 #include "base/sanitizer.h"
@@ -15,6 +16,10 @@ enum { BATCH_BYTES = 8 << 20, LARGEST_BATCH = 32, TRIM_AT_ONCE = 256, RECORD_BLO
 /* A cold stack's pages come from the node that first touches them. Further nodes share pools. */
 enum { NODES = 8 };
 static weft__pool warm[NODES][WEFT__STACK_RANKS], cold[WEFT__STACK_RANKS];
+
+/* The system's latest answer was that it has no more. Stacks then go back where every thread finds
+ * them, or a spawn would fail while they lay in other threads' caches. It pairs with nothing. */
+static _Atomic bool scarce[WEFT__STACK_RANKS];
 
 static int rank_of(size_t size) {
     return size <= WEFT__STACK_SMALLEST ? 0
@@ -69,6 +74,7 @@ static weft__stack *take_cold(weft__stack_cache *cache, int rank) {
     if (spare) return stack_of(spare);
     map_stacks(own, rank, batch_of(rank));
     if (!own->first) map_stacks(own, rank, 1);
+    if (weft__peek(&scarce[rank]) != !own->first) weft__poke(&scarce[rank], !own->first);
     return stack_of(weft__pile_pop(own));
 }
 
@@ -99,9 +105,12 @@ weft__stack *weft__stack_warm(weft__stack_cache *cache, weft__stack *stack, void
 void weft__stack_release(weft__stack_cache *cache, weft__stack *stack) {
     int rank = rank_of(stack->high - stack->low);
     weft__pool *home = &warm[stack->node % NODES][rank];
-    if (!stack->pointer) {
+    bool shares = weft__peek(&scarce[rank]);
+    if (!stack->pointer && shares) {
+        weft__pool_give_one(&cold[rank], &stack->spare);
+    } else if (!stack->pointer) {
         weft__pool_give(&cold[rank], &cache->cold[rank], &stack->spare, batch_of(rank));
-    } else if (stack->node != cache->node) {
+    } else if (shares || stack->node != cache->node) {
         weft__pool_give_one(home, &stack->spare);
         weft__service_ask(WEFT__CHORE_TRIM);
     } else if (weft__pool_give(home, &cache->warm[rank], &stack->spare, batch_of(rank))) {
