@@ -13,6 +13,13 @@ enum { FRAMES = 32 };
 static void (*claim_fault)(const char *address);
 static struct sigaction host_action;
 
+/* The first backtrace loads the unwinder. In a crash that would wait for ever for the loader's
+ * lock, if a collector held it while waiting for the crashing thread to stop. */
+__attribute__((constructor)) static void load_unwinder(void) {
+    void *frame;
+    backtrace(&frame, 1);
+}
+
 void weft__crash(const char *format, ...) {
     static atomic_flag reporting = ATOMIC_FLAG_INIT;
     if (atomic_flag_test_and_set(&reporting))
@@ -21,7 +28,7 @@ void weft__crash(const char *format, ...) {
     va_start(args, format);
     weft__log_line(format, args);
     va_end(args);
-    /* The first backtrace loads the unwinder, and may wait for a lock that is never released. */
+    /* A backtrace may still wait for a lock that is never released. */
     signal(SIGALRM, SIG_DFL);
     alarm(5);
     void *frames[FRAMES];
