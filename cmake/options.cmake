@@ -5,6 +5,7 @@ string(COMPARE EQUAL "${PROJECT_SOURCE_DIR}" "${CMAKE_SOURCE_DIR}" top_level)
 option(WEFT_BUILD_TOOLS "Build the weft command" ${top_level})
 option(WEFT_BUILD_TESTS "Build the tests, weft-stress and weft-bench" ${top_level})
 option(WEFT_CHECKED "Check invariants, and let a seed add delays at delicate points" OFF)
+option(WEFT_STATIC_TESTS "Link the tests and weft-stress with the static library" OFF)
 option(WEFT_WERROR "Treat warnings as errors" OFF)
 set(WEFT_SANITIZE "" CACHE STRING "thread, or address (with undefined behaviour)")
 

@@ -1,6 +1,8 @@
 # weft-stress. The harness is a library, so that its own tests can give it other scenarios.
 add_library(stress_harness OBJECT harness.c main.c)
-target_link_libraries(stress_harness PUBLIC weft::weft weft::jemalloc m)
+target_link_libraries(stress_harness PUBLIC
+  $<IF:$<BOOL:${WEFT_STATIC_TESTS}>,weft::static,weft::weft> weft::jemalloc m)
+target_compile_definitions(stress_harness PUBLIC STRESS_SANITIZED=$<BOOL:${WEFT_SANITIZE}>)
 
 add_executable(weft-stress)
 target_link_libraries(weft-stress PRIVATE stress_harness)
@@ -20,6 +22,18 @@ stress_scenario(trampoline-allocator)
 stress_scenario(busy-heap)
 stress_scenario(threaded-files)
 stress_scenario(starved-timer)
+stress_scenario(lost-wakeup)
+stress_scenario(idle-spin)
+stress_scenario(thread-id-buffers)
+stress_scenario(nested-loops)
+stress_scenario(steal-under-lock)
+stress_scenario(stale-tls)
+stress_scenario(stack-overflow)
+stress_scenario(many-tasks)
+stress_scenario(cpu-quota)
+stress_scenario(repl-interrupt)
+
+set_tests_properties(stress.many-tasks PROPERTIES TIMEOUT 600) # it touches over 4 GiB
 
 # With no GPU threaded-training is a skip, so it also runs on the stand-in.
 add_test(NAME stress.threaded-training.stand-in

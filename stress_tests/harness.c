@@ -2,9 +2,11 @@
  * watchdog, a signal or a sanitizer), the parent is there to report it. */
 #include "harness.h"
 #include <err.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <signal.h>
+#include <spawn.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -25,8 +27,9 @@ static struct outcome {
 } * outcome;
 
 static const stress_options *chosen;
+static const stress_scenario *running;
 
-/* When the main thread last got on. It is relaxed, and pairs with nothing. */
+/* When the scenario last got on. It is relaxed, and pairs with nothing. */
 static _Atomic uint64_t progress;
 
 static double seconds_since(uint64_t time) { return (double)(weft_now() - time) * 1e-9; }
@@ -39,6 +42,12 @@ static void claim_outcome(void) {
 }
 
 int stress_threads(void) { return chosen->threads; }
+
+int64_t stress_stat(const char *name) {
+    int64_t value;
+    stress_ok(weft_stat(name, &value));
+    return value;
+}
 
 void stress_skip(const char *why_format, ...) {
     claim_outcome();
@@ -57,6 +66,7 @@ void stress_fail(const char *file, int line, const char *format, ...) {
     va_start(args, format);
     vsnprintf(outcome->why + used, sizeof outcome->why - used, format, args);
     va_end(args);
+    if (chosen->apart) fprintf(stderr, "%s\n", outcome->why);
     _exit(1);
 }
 
@@ -73,7 +83,7 @@ static void *watch(void *unused) {
     _exit(1);
 }
 
-static void note_progress(void) {
+void stress_progress(void) {
     atomic_store_explicit(&progress, weft_now(), memory_order_relaxed);
 }
 
@@ -84,7 +94,7 @@ static bool is_done(uint64_t start) {
 
 static _Noreturn void run_rounds(const stress_scenario *scenario) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    note_progress();
+    stress_progress();
     pthread_t watchdog;
     int error = pthread_create(&watchdog, NULL, watch, NULL);
     stress_check(!error, "cannot start the watchdog: %s", strerror(error));
@@ -93,14 +103,51 @@ static _Noreturn void run_rounds(const stress_scenario *scenario) {
     if (scenario->prepare) scenario->prepare();
     uint64_t start = weft_now(), seeds = chosen->seed;
     do {
-        note_progress();
+        stress_progress();
         outcome->round++;
         scenario->round(stress_random(&seeds));
     } while (!is_done(start));
-    note_progress();
+    stress_progress();
     if (scenario->finish) scenario->finish();
     outcome->verdict = STRESS_PASSED;
     exit(0); /* the sanitizers have their last word in exit's handlers */
+}
+
+stress_ending stress_apart(uint64_t seed) {
+    char seed_option[32], threads_option[32];
+    snprintf(seed_option, sizeof seed_option, "--seed=%" PRIu64, seed);
+    snprintf(threads_option, sizeof threads_option, "--threads=%d", chosen->threads);
+    char *arguments[] = {program_invocation_name,
+                         (char *)running->name,
+                         "--apart",
+                         seed_option,
+                         threads_option,
+                         NULL};
+    FILE *errors = tmpfile();
+    stress_check(errors, "cannot make a temporary file: %m");
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, fileno(errors), STDERR_FILENO);
+    pid_t child;
+    int error = posix_spawn(&child, "/proc/self/exe", &actions, NULL, arguments, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    stress_check(!error, "cannot start a process: %s", strerror(error));
+
+    stress_ending ending = {0};
+    stress_check(waitpid(child, &ending.status, 0) == child, "waitpid: %m");
+    rewind(errors);
+    ending.errors[fread(ending.errors, 1, sizeof ending.errors - 1, errors)] = '\0';
+    fclose(errors);
+    return ending;
+}
+
+void stress_run_apart(const stress_scenario *scenario, const stress_options *options) {
+    static struct outcome own;
+    outcome = &own;
+    chosen = options;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    scenario->apart(options->seed);
+    exit(0);
 }
 
 static void report_failure(const char *name, int status) {
@@ -118,6 +165,7 @@ static void report_failure(const char *name, int status) {
 
 stress_verdict stress_run(const stress_scenario *scenario, const stress_options *options) {
     chosen = options;
+    running = scenario;
     outcome =
         mmap(NULL, sizeof *outcome, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (outcome == MAP_FAILED) err(1, "mmap");

@@ -8,9 +8,13 @@ typedef struct stress_options {
     double watchdog; /* the seconds after which a round counts as hung */
     uint64_t seed;
     int threads;
+    bool apart; /* this process was started by stress_apart */
 } stress_options;
 
 typedef enum stress_verdict { STRESS_FAILED, STRESS_PASSED, STRESS_SKIPPED } stress_verdict;
 
 /* Runs the scenario in a child process, and prints how it went. Weft must not have started. */
 stress_verdict stress_run(const stress_scenario *scenario, const stress_options *options);
+
+/* The other side of stress_apart. */
+_Noreturn void stress_run_apart(const stress_scenario *scenario, const stress_options *options);

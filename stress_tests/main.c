@@ -67,11 +67,15 @@ static void require(int error) {
 
 /* Leaves the scenarios' names in argv, from optind on. */
 static stress_options parse_options(int argc, char **argv) {
-    static const struct option known[] = {
-        {"list", no_argument, NULL, 'l'},         {"seconds", required_argument, NULL, 's'},
-        {"rounds", required_argument, NULL, 'r'}, {"threads", required_argument, NULL, 't'},
-        {"seed", required_argument, NULL, 'e'},   {"watchdog", required_argument, NULL, 'w'},
-        {"help", no_argument, NULL, 'h'},         {0}};
+    static const struct option known[] = {{"list", no_argument, NULL, 'l'},
+                                          {"seconds", required_argument, NULL, 's'},
+                                          {"rounds", required_argument, NULL, 'r'},
+                                          {"threads", required_argument, NULL, 't'},
+                                          {"seed", required_argument, NULL, 'e'},
+                                          {"watchdog", required_argument, NULL, 'w'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {"apart", no_argument, NULL, 'a'},
+                                          {0}};
     stress_options options = {.watchdog = DEFAULT_WATCHDOG, .seed = weft_now() % 1000000000};
     for (int option; (option = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
         switch (option) {
@@ -81,6 +85,7 @@ static stress_options parse_options(int argc, char **argv) {
         case 't': require(weft_configure("threads", optarg)); break;
         case 'e': options.seed = parse_whole("--seed", optarg, 0); break;
         case 'w': options.watchdog = parse_seconds("--watchdog", optarg); break;
+        case 'a': options.apart = true; break;
         case 'h': fputs(usage, stdout); exit(0);
         default: fputs(usage, stderr); exit(BAD_USAGE);
         }
@@ -132,6 +137,12 @@ int main(int argc, char **argv) {
     char seed[32];
     snprintf(seed, sizeof seed, "%" PRIu64, options.seed);
     if (WEFT_CHECKED) require(weft_configure("chaos_seed", seed));
+    if (options.apart) {
+        const stress_scenario *scenario = optind < argc ? find_scenario(argv[optind]) : NULL;
+        if (!scenario || !scenario->apart)
+            errx(BAD_USAGE, "--apart takes a scenario that starts processes of its own");
+        stress_run_apart(scenario, &options);
+    }
     printf("seed %s, threads %d%s\n", seed, options.threads, WEFT_CHECKED ? ", checked build" : "");
 
     int counts[STRESS_SKIPPED + 1] = {0};

@@ -11,7 +11,8 @@ typedef struct stress_scenario {
     /* Called until the time is up. A round should be short, since one that is not looks like a
      * hang. Its seed depends only on --seed and the round's number. */
     void (*round)(uint64_t seed);
-    void (*finish)(void); /* optional: once, after the last round */
+    void (*finish)(void);         /* optional: once, after the last round */
+    void (*apart)(uint64_t seed); /* optional: what stress_apart runs */
     struct stress_scenario *next;
 } stress_scenario;
 
@@ -23,10 +24,30 @@ typedef struct stress_scenario {
     }
 void stress_register(stress_scenario *scenario);
 
+typedef struct stress_ending {
+    int status;        /* as waitpid gives it; 0 if the function returned */
+    char errors[4096]; /* how its standard error begins, with any failed check */
+} stress_ending;
+
+/* Runs the scenario's `apart` in a new process, in which Weft has not yet looked at the machine. It
+ * is for what would end or cripple the scenario's own. */
+stress_ending stress_apart(uint64_t seed);
+
 /* ---- The rest works from any task and any thread. ---- */
 
 /* The "threads" setting of this run. */
 int stress_threads(void);
+
+/* Tells the watchdog that a long round is getting on. */
+void stress_progress(void);
+
+/* The value of one of Weft's counters. */
+int64_t stress_stat(const char *name);
+
+/* Keeps the thread busy for that long. */
+static inline void stress_spin(uint64_t nanoseconds) {
+    for (uint64_t end = weft_now() + nanoseconds; weft_now() < end;) continue;
+}
 
 /* Both end the process. If several callers get here at once, the first is reported. */
 _Noreturn void stress_skip(const char *why_format, ...) __attribute__((format(printf, 1, 2)));
@@ -50,4 +71,10 @@ static inline uint64_t stress_random(uint64_t *state) {
 
 static inline uint64_t stress_below(uint64_t *state, uint64_t bound) {
     return stress_random(state) % bound;
+}
+
+/* Options for a loop on any one of the schedules. */
+static inline weft_loop_options stress_any_schedule(uint64_t *state) {
+    return (weft_loop_options){sizeof(weft_loop_options),
+                               (weft_schedule)stress_below(state, WEFT_SCHEDULE_GREEDY + 1)};
 }

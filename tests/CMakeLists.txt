@@ -1,15 +1,20 @@
 # One folder for each part. Every test is a process with a time-out.
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
-# weft_test(NAME SOURCE... [INTERNAL]): a cmocka program on the shared library, as users link it.
+# weft_test(NAME SOURCE... [INTERNAL|SHARED]): a cmocka program on the shared library, as users
+# link it. A SHARED one does so even with WEFT_STATIC_TESTS.
 # An INTERNAL one links the static library, and may include the layers' own headers.
 function(weft_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 test INTERNAL "" "")
+  cmake_parse_arguments(PARSE_ARGV 1 test "INTERNAL;SHARED" "" "")
+  set(static $<OR:$<BOOL:${test_INTERNAL}>,$<BOOL:${WEFT_STATIC_TESTS}>>)
+  if(test_SHARED)
+    set(static 0)
+  endif()
   add_executable(test_${name} ${test_UNPARSED_ARGUMENTS})
   set_target_properties(test_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
   target_include_directories(test_${name} PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(test_${name} PRIVATE
-    $<IF:$<BOOL:${test_INTERNAL}>,weft::static,weft::weft> PkgConfig::CMOCKA m)
+    $<IF:${static},weft::static,weft::weft> PkgConfig::CMOCKA m)
   add_test(NAME ${name} COMMAND test_${name})
   set_tests_properties(${name} PROPERTIES TIMEOUT 120 SKIP_RETURN_CODE 77)
 endfunction()

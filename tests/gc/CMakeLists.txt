@@ -1,6 +1,6 @@
 weft_test(allocation allocation.c)
 weft_test(finalizers finalizers.c)
-weft_test(roots roots.c)
+weft_test(roots roots.c SHARED)
 
 # The same variable in a library that links Weft, and in one that does not.
 foreach(library linked unlinked)
