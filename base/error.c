@@ -33,7 +33,7 @@ const char *weft_strerror(int code) {
 __attribute__((noinline)) void weft__cause_use(weft__cause *cause) { in_use = cause; }
 
 void weft__cause_clear(weft__cause *cause) {
-    weft__free(cause->text);
+    weft__free(cause->allocated);
     *cause = (weft__cause){0};
 }
 
@@ -54,8 +54,14 @@ __attribute__((noinline)) void weft__cause_swap(weft__cause *other) {
 
 __attribute__((noinline)) const char *weft_last_error(void) {
     const weft__cause *cause = in_use ? in_use : &own;
-    if (cause->text) return cause->text;
-    return cause->code ? weft_strerror(cause->code) : "";
+    return cause->text ? cause->text : "";
+}
+
+int weft__fail_plainly(int code, const char *literal) {
+    weft__cause cause = {literal};
+    weft__cause_swap(&cause);
+    if (cause.allocated) weft__cause_clear(&cause);
+    return code;
 }
 
 __attribute__((noinline)) int weft_fail(int code, const char *format, ...) {
@@ -64,13 +70,14 @@ __attribute__((noinline)) int weft_fail(int code, const char *format, ...) {
     va_start(args, format);
     int length = vsnprintf(NULL, 0, format, args);
     va_end(args);
-    weft__cause cause = {length < 0 ? NULL : weft__alloc_quietly((size_t)length + 1), code};
-    if (cause.text) {
+    char *text = length < 0 ? NULL : weft__alloc_quietly((size_t)length + 1);
+    if (text) {
         errno = saved;
         va_start(args, format);
-        vsnprintf(cause.text, (size_t)length + 1, format, args);
+        vsnprintf(text, (size_t)length + 1, format, args);
         va_end(args);
     }
+    weft__cause cause = {text ? text : weft_strerror(code), text};
     weft__cause_swap(&cause);
     weft__cause_clear(&cause);
     errno = saved;

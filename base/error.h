@@ -3,8 +3,8 @@
 
 /* The cause of a latest failure. All zero is none. */
 typedef struct weft__cause {
-    char *text;
-    int code; /* stands in for a text that could not be allocated */
+    const char *text;
+    char *allocated; /* the same, unless it is a literal */
 } weft__cause;
 
 /* Makes this the calling thread's current cause, as a task is switched in. NULL is its own. */
@@ -14,3 +14,6 @@ void weft__cause_use(weft__cause *cause);
 void weft__cause_swap(weft__cause *other);
 
 void weft__cause_clear(weft__cause *cause);
+
+/* weft_fail for failures that are a part of normal work. It only keeps the pointer. */
+int weft__fail_plainly(int code, const char *literal);

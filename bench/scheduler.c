@@ -36,6 +36,7 @@ static long fib(weft_task *self, long n) {
     forked.n = n - 1;
     weft_fork(self, &forked.job, run_fib_job);
     long other = fib(self, n - 2);
+    if (weft_unfork(self, &forked.job)) return fib(self, n - 1) + other;
     weft_join(self, &forked.job);
     return forked.result + other;
 }
@@ -83,7 +84,10 @@ static long skynet(weft_task *self, leaves all) {
     }
     long sum = 0;
     for (long i = BRANCHES - 1; i >= 0; i--) {
-        weft_join(self, &branches[i].job);
+        if (weft_unfork(self, &branches[i].job))
+            branches[i].sum = skynet(self, branches[i].leaves);
+        else
+            weft_join(self, &branches[i].job);
         sum += branches[i].sum;
     }
     return sum;

@@ -32,6 +32,7 @@ static bool needs_weft(const struct dl_phdr_info *object, const ElfW(Dyn) * dyna
     uintptr_t strings = 0;
     for (const ElfW(Dyn) *entry = dynamic; entry->d_tag != DT_NULL; entry++)
         if (entry->d_tag == DT_STRTAB) strings = entry->d_un.d_ptr;
+    if (!strings) return false;
     /* The loader adds the base to this address only where the section is writable. */
     if (strings < object->dlpi_addr) strings += object->dlpi_addr;
     for (const ElfW(Dyn) *entry = dynamic; entry->d_tag != DT_NULL; entry++)

@@ -88,8 +88,9 @@ bool weft__transfer_try(weft__transfer *transfer, weft__list *claimed) {
 
 int weft__transfer_result(const weft__transfer *transfer) {
     if (transfer->done) return 0;
-    return weft_fail(WEFT_ECLOSED, "cannot %s a closed channel",
-                     transfer->sends ? "send on" : "receive from");
+    return weft__fail_plainly(WEFT_ECLOSED, transfer->sends
+                                                ? "cannot send on a closed channel"
+                                                : "cannot receive from a closed channel");
 }
 
 static void withdraw(weft__waiter *waiter, void *chan) {

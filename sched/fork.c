@@ -1,6 +1,7 @@
 /* Fork and join. Forks are private, on a chain from the task's head, until `wanted` is set or the
  * task waits. Then all of them move to its shared list, so private ones are always the newer.
- * `wanted` is set whenever no fork is listed, and while there are more idle cores than forks. */
+ * `wanted` is set whenever no fork is listed, and stays so until there is one for each other core.
+ * A join clears it sooner, unless cores are idle: a recursion should soon be private again. */
 #include "sched/call.h"
 #include "sched/core.h"
 #include "sched/job.h"
@@ -71,8 +72,9 @@ void weft__forks_share(weft_task *self) {
     }
 }
 
-static void unlock_and_publish(weft_task *self) {
-    want(self, self->listed_forks == 0 || (int)self->listed_forks < weft__cores_idle());
+/* It goes on sharing until that many are listed. */
+static void unlock_and_publish(weft_task *self, int enough) {
+    want(self, self->listed_forks == 0 || (int)self->listed_forks < enough);
     weft__jobs_unlock_and_publish(self);
     weft__critical_end(self->thread);
 }
@@ -90,7 +92,7 @@ void weft_job_fork(weft_task *self, weft_job *job, void (*fn)(weft_task *self, w
     weft__critical_lock(self->thread, &self->jobs_lock);
     weft__forks_share(self);
     list(self, job);
-    unlock_and_publish(self);
+    unlock_and_publish(self, weft__cores() - 1);
     weft__leave(self);
 }
 
@@ -102,17 +104,15 @@ __attribute__((noinline)) static void join_slowly(weft_task *self, weft_job *job
     weft__forks_share(self);
     bool stolen = shared->stolen;
     if (!stolen) unlist(self, shared);
-    unlock_and_publish(self);
+    unlock_and_publish(self, weft__cores_idle());
     if (!stolen) job->fn(self, job);
     weft__parallel_end(self, shared, self->pins ? PINNED_PATIENCE : TASK_PATIENCE);
     weft__leave(self);
 }
 
 void weft_job_join(weft_task *self, weft_job *job) {
-    if (self->head.newest != job || __atomic_load_n(&self->head.wanted, __ATOMIC_RELAXED)) {
-        join_slowly(self, job);
-    } else {
-        self->head.newest = job->older;
+    if (weft_unfork(self, job))
         job->fn(self, job);
-    }
+    else
+        join_slowly(self, job);
 }

@@ -11,6 +11,7 @@ enum {
     CHUNK_TICKS = 10000, /* how long a range should take */
     MOST_GROWTH = 16,    /* from one range to the next, as later iterations may cost more */
     SPLIT_RANGES = 4,    /* for each core, at least */
+    MOST_UNTIMED = 4,    /* of the largest ranges in a row; the clock costs more than a claim */
     DYNAMIC_RANGES = 8,
     SPARE_BODIES = 256, /* under way beyond one for each core, when bodies wait */
     LEAST_PATIENCE = 20000,
@@ -39,8 +40,9 @@ void weft__loop_cancel(weft_task *self, weft__loop *loop, uint64_t at) {
 
 void weft__pace_update(weft__pace *pace, weft_task *self, const weft__loop *loop, uint64_t length) {
     if (weft__unlikely(self != loop->caller && weft__core_wanted())) weft_yield();
-    if (!loop->adapts) return;
-    uint64_t now = weft__cpu_ticks(), ticks = now - pace->since;
+    if (!loop->adapts || (++pace->untimed < MOST_UNTIMED && length == loop->chunk)) return;
+    uint64_t now = weft__cpu_ticks(), ticks = (now - pace->since) / pace->untimed;
+    pace->untimed = 0;
     uint64_t growth = ticks < CHUNK_TICKS / MOST_GROWTH ? MOST_GROWTH : ticks < CHUNK_TICKS ? 2 : 1;
     pace->since = now;
     if (ticks > 2 * CHUNK_TICKS)

@@ -57,6 +57,7 @@ static inline void weft__loop_run_body(weft_task *self, weft__loop *loop, uint64
 /* Sizes each range by how long the last one took. */
 typedef struct weft__pace {
     uint64_t chunk, since;
+    unsigned untimed; /* ranges since then */
 } weft__pace;
 
 /* After a range of that length. A thief also gives its core up here if another thread needs it. */

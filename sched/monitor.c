@@ -29,8 +29,16 @@ bool weft__monitor_block_end(weft__thread *thread) {
     return atomic_exchange(&thread->blocked_at, 0) != 0;
 }
 
+static weft_task *take_overlooked(weft__thread *thread) {
+    uint64_t start = weft__cpu_ticks();
+    weft_task *woken = weft__queue_steal_woken(thread);
+    if (woken || !thread->woken) return woken;
+    while (weft__cpu_ticks() - start < 2 * WEFT__WOKEN_DELAY) weft__cpu_relax();
+    return weft__queue_steal_woken(thread);
+}
+
 static bool relieve(weft__thread *thread, uint64_t now) {
-    weft_task *woken = weft__cores_free() ? weft__queue_steal_woken(thread) : NULL;
+    weft_task *woken = weft__cores_free() ? take_overlooked(thread) : NULL;
     if (woken) weft__queue_push(NULL, &woken->work);
     uint64_t since = thread->blocked_at;
     bool lasted = since != 0 && since + BLOCK_LASTS < now &&

@@ -11,7 +11,6 @@ enum {
     WOKEN_IN_A_ROW = 3,
     SHARED_EVERY = 61,      /* turns, so that timers and yielders are served */
     OLDEST_EVERY = 1000000, /* ticks, so that nothing starves at the top of a deque */
-    WOKEN_DELAY = 5000,     /* ticks before a woken task may be stolen */
 };
 
 typedef struct line {
@@ -66,7 +65,11 @@ void weft__queues_add_urgent(int change) {
 }
 
 void weft__queue_push_woken(weft__thread *worker, weft_task *task) {
-    weft__poke(&worker->woken_at, weft__cpu_ticks());
+    if (weft__unlikely(task->work.is_urgent)) {
+        weft__queue_push(worker, &task->work);
+        return;
+    }
+    weft__poke(&worker->woken_at, 0);
     weft_task *displaced = atomic_exchange(&worker->woken, task);
     if (displaced) weft__queue_push(worker, &displaced->work);
     if (weft__cores_free()) weft__monitor_arm();
@@ -81,10 +84,12 @@ void weft__queue_flush_woken(weft__thread *worker) {
     if (task) weft__queue_push(worker, &task->work);
 }
 
+/* Whoever first sees the task notes the time, which spares its worker the clock. */
 weft_task *weft__queue_steal_woken(weft__thread *victim) {
     if (!victim->woken) return NULL;
-    int64_t waited = (int64_t)(weft__cpu_ticks() - weft__peek(&victim->woken_at));
-    return waited > WOKEN_DELAY || waited < -WOKEN_DELAY ? take_woken(victim) : NULL;
+    uint64_t now = weft__cpu_ticks(), seen = weft__peek(&victim->woken_at);
+    if (seen == 0) weft__poke(&victim->woken_at, now);
+    return seen != 0 && now - seen > WEFT__WOKEN_DELAY ? take_woken(victim) : NULL;
 }
 
 /* The list is walked as a ring, from the thread after the thief, which spreads thieves out. */

@@ -31,7 +31,8 @@ bool weft__queues_starve_urgent(void); /* one is ready, and none is running */
 /* One pass over the other threads, nearest first. */
 weft__work *weft__queue_steal(weft__thread *thief);
 
-/* The victim's woken task, if it has waited too long. */
+/* The victim's woken task, if an earlier call saw it there that many ticks ago. */
+enum { WEFT__WOKEN_DELAY = 5000 };
 weft_task *weft__queue_steal_woken(weft__thread *victim);
 
 bool weft__queues_hold_work(void); /* woken tasks aside */

@@ -1,11 +1,10 @@
-/* A worker's loop. It runs on the worker's own stack, in a critical section that each task ends as
- * it is switched in and begins again as it switches out. */
+/* A worker's loop, on its own stack and in a critical section: finding the next task to run. */
 #include "sched/run.h"
 #include "base/checked.h"
 #include "sched/job.h"
 #include "sched/mail.h"
 #include "sched/queue.h"
-#include "sched/suspend.h"
+#include "sched/switch.h"
 #include "sched/world.h"
 
 /* A worker searches for half as long as it has just worked, within these ticks. So a trickle of
@@ -91,16 +90,12 @@ static weft__work *after_yield(weft__thread *worker, weft_task *task) {
 
 /* Returns the work that is to run next, if that is already known. */
 static weft__work *run(weft__thread *worker, weft_task *task) {
-    weft__task_run(worker, task);
-    weft__chaos();
-    if (worker->left == WEFT__LEFT_YIELDED) return after_yield(worker, task);
-    bool was_urgent = task->work.is_urgent; /* the task is about to be another thread's */
-    if (worker->left == WEFT__LEFT_FINISHED)
-        weft__task_end(worker, task);
-    else if (!weft__suspend_commit(task))
-        return &task->work;
-    if (weft__unlikely(was_urgent)) weft__queues_add_urgent(-1);
-    return NULL;
+    weft__work *next = weft__switch_in(worker, task);
+    weft_task *yielded = worker->yielded;
+    if (!yielded) return next;
+    worker->yielded = NULL;
+    yielded->thread = NULL;
+    return after_yield(worker, yielded);
 }
 
 void weft__run_worker(weft__thread *worker) {

@@ -7,6 +7,7 @@
 #include "sched/core.h"
 #include "sched/job.h"
 #include "sched/queue.h"
+#include "sched/switch.h"
 #include "sched/timer.h"
 #include "sched/world.h"
 #include <weft/error.h>
@@ -29,8 +30,7 @@ void weft__wake(weft_task *task) {
     uint32_t was = atomic_exchange(&task->rest, WOKEN);
     if (was == SUSPENDED) {
         /* Only a worker that is free to switch will get to the task soon. */
-        if (thread && thread->is_worker && !task->work.is_urgent &&
-            (thread->task == thread->own || !thread->task->pins))
+        if (thread && thread->is_worker && (thread->task == thread->own || !thread->task->pins))
             weft__queue_push_woken(thread, task);
         else
             weft__queue_push(thread, &task->work);
@@ -57,16 +57,10 @@ static void block_thread(weft_task *self, uint64_t deadline) {
     weft__queue_count_urgent(self, 1);
 }
 
-static void switch_out(weft_task *self, int why) {
-    weft__thread *worker = self->thread;
-    worker->left = why;
-    weft__stack_switch(self->stack, &worker->stack);
-}
-
 static void suspend_task(weft_task *self, uint64_t deadline) {
     weft__timer timer;
     if (deadline != WEFT_FOREVER) weft__timer_add(&timer, self, deadline);
-    switch_out(self, WEFT__LEFT_SUSPENDED);
+    weft__switch_suspend(self);
     if (deadline != WEFT_FOREVER) weft__timer_remove(&timer);
 }
 
@@ -151,7 +145,7 @@ void weft_yield(void) {
     if (self->pins)
         yield_thread(self->thread);
     else
-        switch_out(self, WEFT__LEFT_YIELDED);
+        weft__switch_yield(self);
     weft__critical_end(self->thread);
     weft__leave(self);
 }

@@ -40,42 +40,19 @@ void weft__task_wind_up(weft_task *self) {
 }
 
 /* Out of line, so that a finished task leaves no pointer in the frame that outlives it. */
-__attribute__((noinline)) static void run_to_end(weft_task *self) {
+__attribute__((noinline)) void weft__task_run(weft_task *self) {
     void *(*fn)(void *) = self->fn;
     self->fn = NULL;
     weft__cpu_set_float_modes(self->float_modes);
     weft__critical_end(self->thread);
     self->value = fn(self->value);
     weft__task_wind_up(self);
-    if (self->cause.text || self->cause.code) weft__cause_clear(&self->cause);
+    if (self->cause.text) weft__cause_clear(&self->cause);
     weft__critical_begin(self->thread);
 }
 
-/* The outermost frame of every pooled stack. */
-static void run_tasks(void) {
-    weft__stack_entered();
-    for (;;) {
-        weft_task *self = weft__thread_self()->task;
-        run_to_end(self);
-        self->thread->left = WEFT__LEFT_FINISHED;
-        weft__stack_switch(self->stack, &self->thread->stack);
-    }
-}
-
-void weft__task_run(weft__thread *worker, weft_task *task) {
-    weft__check(!task->thread);
-    if (task->fn) task->stack = weft__stack_warm(&worker->stack_cache, task->stack, run_tasks);
-    task->thread = worker;
-    worker->task = task;
-    weft__cause_use(&task->cause);
-    weft__stack_switch(&worker->stack, task->stack);
-    weft__cause_use(NULL);
-    worker->task = weft__peek(&worker->own);
-    task->thread = NULL;
-}
-
 void weft__task_end(weft__thread *thread, weft_task *task) {
-    weft__stack_release(&thread->stack_cache, task->stack);
+    if (task->stack) weft__stack_release(&thread->stack_cache, task->stack);
     task->stack = NULL;
     weft__poke(&task->kind, WEFT__TASK_FINISHED);
     weft_task *waiter = atomic_exchange(&task->waiter, FINISHED);

@@ -89,13 +89,13 @@ int weft__task_prepare(weft_task *self, weft_task **task, void *(*fn)(void *), v
                        const weft_task_options *options);
 void weft__task_launch(weft_task *self, weft_task *task);
 
-/* Runs the task on this worker until it switches out. */
-void weft__task_run(weft__thread *worker, weft_task *task);
+/* On a new task's stack: runs it to its end. It is called and returns in a critical section. */
+void weft__task_run(weft_task *self);
 
 /* On a task whose work is done: all of its end that may wait, or that its parent must outlast. */
 void weft__task_wind_up(weft_task *self);
 
-/* In a critical section, once the task has switched out for good or if it never ran. */
+/* In a critical section, for a task that has given up its stack or never ran. */
 void weft__task_end(weft__thread *thread, weft_task *task);
 
 /* On the task: destroys its task-locals. */

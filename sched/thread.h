@@ -16,6 +16,7 @@ typedef struct weft__saved {
 } weft__saved;
 
 /* Unless it is atomic, a field belongs to the thread itself. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): writers are kept on separate lines */
 struct weft__thread {
     weft__deque deque; /* queue.c */
 
@@ -54,8 +55,12 @@ struct weft__thread {
     atomic_bool is_idle; /* changes under the cores' lock */
     weft__link resting;  /* under the cores' lock */
 
-    /* worker.c */
-    enum { WEFT__LEFT_SUSPENDED, WEFT__LEFT_YIELDED, WEFT__LEFT_FINISHED } left;
+    /* switch.c */
+    weft_task *suspended, *yielded;
+    weft__stack *spent_stack;
+    weft__work *carried;
+
+    /* run.c and queue.c */
     unsigned turns, woken_streak;
     uint64_t fair_at, busy_since, random;
 };

@@ -8,7 +8,7 @@ enum { WEFT__MOST_WORKERS = 16384 };
 extern weft__setting weft__max_threads;
 
 /* For the life cycle. Workers get the caller's signal mask. On failure some may have started. */
-int weft__workers_start(int count);
+int weft__workers_start(int wanted);
 void weft__workers_stop(void);
 
 /* Starts one more, if the limit and the system allow. Returns an errno. */

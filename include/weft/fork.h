@@ -38,15 +38,23 @@ static inline void weft_fork(weft_task *self, weft_job *job,
     }
 }
 
+/* True if the job is the newest and no other core has been told of it. It then counts as joined,
+ * and the caller does its work, with a direct call that the compiler can optimise. If false, join
+ * it. */
+static inline bool weft_unfork(weft_task *self, weft_job *job) {
+    weft_task_head *head = (weft_task_head *)self;
+    if (__builtin_expect(head->newest != job || __atomic_load_n(&head->wanted, __ATOMIC_RELAXED),
+                         0))
+        return false;
+    head->newest = job->older;
+    return true;
+}
+
 /* Runs the job, or waits for whoever has stolen it. It runs nothing else on this stack meanwhile,
  * so it is safe under a lock. It ignores cancellation. */
 static inline void weft_join(weft_task *self, weft_job *job) {
-    weft_task_head *head = (weft_task_head *)self;
-    if (__builtin_expect(head->newest != job || __atomic_load_n(&head->wanted, __ATOMIC_RELAXED),
-                         0)) {
-        weft_job_join(self, job);
-    } else {
-        head->newest = job->older;
+    if (weft_unfork(self, job))
         job->fn(self, job);
-    }
+    else
+        weft_job_join(self, job);
 }

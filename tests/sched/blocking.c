@@ -19,7 +19,8 @@ static void run_tasks(void *(*fn)(void *), void *arg) {
 static _Thread_local void *owner;
 
 static void *wait_while_pinned(void *arrived) {
-    bool right = weft_pin() == 0 && weft_pin() == 0;
+    bool right = weft_pin() == 0;
+    right &= weft_pin() == 0;
     long thread = syscall(SYS_gettid);
     owner = &thread;
     weft_unpin();
