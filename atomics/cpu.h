@@ -35,6 +35,14 @@ __attribute__((always_inline)) static inline char *weft__cpu_stack_pointer(void)
     return pointer;
 }
 
+/* Reads a thread-local pointer of this library afresh. In plain C the compiler may keep its address
+ * across a call that changes thread. The variable needs external linkage and `used`. */
+#define weft__cpu_read_thread_local(result, name)                                                  \
+    __asm__ volatile("movq " #name "@gottpoff(%%rip), %0\n\tmovq %%fs:(%0), %0"                    \
+                     : "=r"(result)                                                                \
+                     :                                                                             \
+                     : "memory")
+
 #else
 #error "Weft has not been ported to this processor"
 #endif

@@ -6,13 +6,18 @@
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 #include <weft/error.h>
 
 static _Thread_local weft__cause own, *in_use;
 static pthread_key_t exit_key;
 static bool has_key;
 
+int weft_errno_of(int code) { return code < WEFT_ERRNO(0) ? WEFT_ERRNO(0) - code : 0; }
+
 const char *weft_strerror(int code) {
+    const char *of_system = weft_errno_of(code) ? strerrordesc_np(weft_errno_of(code)) : NULL;
+    if (of_system) return of_system;
     switch (code) {
     case 0: return "success";
     case WEFT_EINVAL: return "invalid argument";

@@ -35,7 +35,7 @@ static void region_end(weft_task *self) {
     weft__world_go_on(thread);
 }
 
-weft_task *weft__enter(int *error) {
+weft_task *weft__enter_slowly(int *error) {
     weft__thread *thread = weft__thread_self();
     if (weft__unlikely(!thread)) {
         if ((*error = weft_thread_attach())) return NULL;
@@ -50,14 +50,14 @@ weft_task *weft__enter(int *error) {
     return self;
 }
 
-void weft__leave(weft_task *self) {
-    if (weft__unlikely(self->region) && --self->region->calls == 0) {
+void weft__leave_slowly(weft_task *self) {
+    if (--self->region->calls == 0) {
         weft__critical_begin(self->thread);
         region_begin(self);
     }
 }
 
-weft_task *weft__enter_pinned(bool *attached_here) {
+weft_task *weft__enter_pinned_slowly(bool *attached_here) {
     int error, saved_errno = errno;
     *attached_here = !weft__thread_self();
     weft_task *self = weft__enter(&error);
@@ -80,7 +80,7 @@ static void drop_pin(weft_task *self) {
     weft__workers_untie();
 }
 
-void weft__leave_pinned(weft_task *self, bool attached_here) {
+void weft__leave_pinned_slowly(weft_task *self, bool attached_here) {
     int saved_errno = errno;
     drop_pin(self);
     weft__leave(self);
@@ -125,6 +125,7 @@ int weft_blocking(void (*fn)(void *arg), void *arg) {
     if (error) return error;
     bool attached_here;
     weft_task *self = weft__enter_pinned(&attached_here);
+    if (!self) return WEFT_ENOMEM;
     weft__world_save(self->thread, run_region, &(weft__region){fn, arg});
     weft__leave_pinned(self, attached_here);
     return 0;

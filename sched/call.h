@@ -1,17 +1,44 @@
 /* How the layers above run inside the scheduler's rules. */
 #pragma once
-#include <weft/task.h>
+#include "sched/world.h"
+
+weft_task *weft__enter_slowly(int *error);
+void weft__leave_slowly(weft_task *self);
+weft_task *weft__enter_pinned_slowly(bool *attached_here);
+void weft__leave_pinned_slowly(weft_task *self, bool attached_here);
+
+static inline bool weft__may_just_enter(weft__thread *thread) {
+    return weft__likely(thread && !thread->task->region && !weft__world_wants(thread));
+}
 
 /* Brackets a public function that waits or touches collected objects. Entering attaches the thread,
  * leaves its blocking region if it is in one, and answers a stop of the world. It returns the
  * calling task, or NULL with weft_last_error set and *error its code. Brackets nest. */
-weft_task *weft__enter(int *error);
-void weft__leave(weft_task *self);
+static inline weft_task *weft__enter(int *error) {
+    weft__thread *thread = weft__thread_self();
+    return weft__may_just_enter(thread) ? thread->task : weft__enter_slowly(error);
+}
+
+static inline void weft__leave(weft_task *self) {
+    if (weft__unlikely(self->region)) weft__leave_slowly(self);
+}
 
 /* The bracket of a managed cfunction: the same, but pinned, and leaving also detaches the thread if
  * entering attached it. Both keep errno. */
-weft_task *weft__enter_pinned(bool *attached_here);
-void weft__leave_pinned(weft_task *self, bool attached_here);
+static inline weft_task *weft__enter_pinned(bool *attached_here) {
+    weft__thread *thread = weft__thread_self();
+    if (!weft__may_just_enter(thread)) return weft__enter_pinned_slowly(attached_here);
+    *attached_here = false;
+    thread->task->pins++;
+    return thread->task;
+}
+
+static inline void weft__leave_pinned(weft_task *self, bool attached_here) {
+    if (weft__unlikely(attached_here || self->region || self->thread->tied))
+        weft__leave_pinned_slowly(self, attached_here);
+    else
+        self->pins--;
+}
 
 /* Runs a short foreign call, such as one into a driver, where collections neither wait for it nor
  * signal it. Unlike weft_blocking it keeps the core. fn must not call Weft, except to take a

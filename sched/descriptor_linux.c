@@ -123,8 +123,6 @@ int weft__descriptor_option(int descriptor, int option) {
     return result < 0 ? result : value;
 }
 
-int weft_errno_of(int code) { return code < WEFT_ERRNO(0) ? WEFT_ERRNO(0) - code : 0; }
-
 static const char *reason(int error) {
     if (error == WEFT_ECLOSED) return "it was closed meanwhile";
     if (error == WEFT_ECANCELED) return "canceled";

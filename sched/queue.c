@@ -9,20 +9,21 @@
 
 enum {
     WOKEN_IN_A_ROW = 3,
-    SHARED_EVERY = 61,      /* turns, so that timers and yielders are served */
+    SHARED_EVERY = 4,       /* turns, so that timers, I/O and yielders are served */
+    CLOCK_EVERY = 61,       /* turns */
     OLDEST_EVERY = 1000000, /* ticks, so that nothing starves at the top of a deque */
 };
 
 typedef struct line {
     alignas(WEFT__CACHE_LINE) atomic_bool filled;
     alignas(WEFT__CACHE_LINE) weft__spin lock;
-    weft__work *first, *last;
+    weft__runnable *first, *last;
 } line;
 
 static line shared, urgent;
 static _Atomic int urgent_running;
 
-static void append(line *to, weft__work *work) {
+static void append(line *to, weft__runnable *work) {
     work->next = NULL;
     weft__spin_lock(&to->lock);
     if (to->first) {
@@ -35,10 +36,10 @@ static void append(line *to, weft__work *work) {
     weft__spin_unlock(&to->lock);
 }
 
-static weft__work *take_first(line *from) {
+static weft__runnable *take_first(line *from) {
     if (!from->filled) return NULL;
     weft__spin_lock(&from->lock);
-    weft__work *work = from->first;
+    weft__runnable *work = from->first;
     if (work) from->first = work->next;
     if (work && !from->first) from->filled = false;
     if (work && work->is_urgent) urgent_running++;
@@ -46,7 +47,7 @@ static weft__work *take_first(line *from) {
     return work;
 }
 
-void weft__queue_push(weft__thread *thread, weft__work *work) {
+void weft__queue_push(weft__thread *thread, weft__runnable *work) {
     if (weft__unlikely(work->is_urgent))
         append(&urgent, work);
     else if (!thread || !weft__deque_push(&thread->deque, work))
@@ -55,7 +56,7 @@ void weft__queue_push(weft__thread *thread, weft__work *work) {
 }
 
 bool weft__queues_starve_urgent(void) { return urgent.filled && urgent_running == 0; }
-weft__work *weft__queue_take_starved(void) {
+weft__runnable *weft__queue_take_starved(void) {
     return urgent_running == 0 ? take_first(&urgent) : NULL;
 }
 
@@ -97,7 +98,7 @@ static weft__thread *after(const weft__thread *thread) {
     return thread->next ? thread->next : weft__threads();
 }
 
-weft__work *weft__queue_steal(weft__thread *thief) {
+weft__runnable *weft__queue_steal(weft__thread *thief) {
     int here = weft__topology_place();
     if (weft__peek(&thief->place) != here) weft__poke(&thief->place, here);
     thief->stack_cache.node = weft__topology_node(here);
@@ -105,7 +106,7 @@ weft__work *weft__queue_steal(weft__thread *thief) {
         for (weft__thread *victim = after(thief); victim != thief; victim = after(victim)) {
             if (weft__topology_distance(here, weft__peek(&victim->place)) > reach) continue;
             weft__chaos();
-            weft__work *work = weft__deque_steal(&victim->deque);
+            weft__runnable *work = weft__deque_steal(&victim->deque);
             if (work) return work;
             weft_task *task = weft__queue_steal_woken(victim);
             if (task) return &task->work;
@@ -117,7 +118,7 @@ weft__work *weft__queue_steal(weft__thread *thief) {
 /* A woken task whose worker stays busy, or else the oldest work of a deque picked at random from
  * those that have any, the worker's own included.
  */
-static weft__work *take_oldest(weft__thread *worker) {
+static weft__runnable *take_oldest(weft__thread *worker) {
     uint64_t now = weft__cpu_ticks();
     if (now - worker->fair_at < OLDEST_EVERY) return NULL;
     worker->fair_at = now;
@@ -132,18 +133,19 @@ static weft__work *take_oldest(weft__thread *worker) {
     return weft__deque_steal(&picked->deque);
 }
 
-static weft__work *take_unwoken(weft__thread *worker) {
-    weft__work *work = weft__deque_pop(&worker->deque);
+static weft__runnable *take_unwoken(weft__thread *worker) {
+    weft__runnable *work = weft__deque_pop(&worker->deque);
     return work ? work : take_first(&shared);
 }
 
-weft__work *weft__queue_take(weft__thread *worker) {
-    weft__work *work = NULL;
-    if (weft__unlikely(++worker->turns == SHARED_EVERY)) {
-        worker->turns = 0;
-        if ((work = take_oldest(worker)) || (work = take_first(&shared))) return work;
-    }
-    if ((work = take_first(&urgent))) return work;
+/* Interactive tasks come first, but for one turn in each round of the clock. */
+weft__runnable *weft__queue_take(weft__thread *worker) {
+    weft__runnable *work = NULL;
+    unsigned turn = ++worker->turns;
+    if (weft__unlikely(turn % CLOCK_EVERY == 0) && (work = take_oldest(worker))) return work;
+    if (weft__unlikely(urgent.filled) && turn % CLOCK_EVERY != 1 && (work = take_first(&urgent)))
+        return work;
+    if (turn % SHARED_EVERY == 0 && (work = take_first(&shared))) return work;
     if (weft__peek(&worker->woken) && ++worker->woken_streak > WOKEN_IN_A_ROW) {
         worker->woken_streak = 0;
         if ((work = take_unwoken(worker))) return work;
@@ -151,7 +153,8 @@ weft__work *weft__queue_take(weft__thread *worker) {
     weft_task *woken = take_woken(worker);
     if (woken) return &woken->work;
     worker->woken_streak = 0;
-    return take_unwoken(worker);
+    work = take_unwoken(worker);
+    return work ? work : take_first(&urgent);
 }
 
 bool weft__queues_hold_work(void) {

@@ -6,7 +6,7 @@
 #include "sched/thread.h"
 
 /* On the caller's deque, or the shared queue if thread is NULL or the deque is full. */
-void weft__queue_push(weft__thread *thread, weft__work *work);
+void weft__queue_push(weft__thread *thread, weft__runnable *work);
 
 /* The task runs next on this worker, unless that takes so long that another steals it. */
 void weft__queue_push_woken(weft__thread *worker, weft_task *task);
@@ -15,10 +15,10 @@ void weft__queue_push_woken(weft__thread *worker, weft_task *task);
 void weft__queue_flush_woken(weft__thread *worker);
 
 /* The next work from the worker's own queues or the shared one, or NULL. */
-weft__work *weft__queue_take(weft__thread *worker);
+weft__runnable *weft__queue_take(weft__thread *worker);
 
 /* An interactive task, but only if none is running. */
-weft__work *weft__queue_take_starved(void);
+weft__runnable *weft__queue_take_starved(void);
 
 /* Counts an interactive task as running or not. Taking it from its queue has counted it once. */
 void weft__queues_add_urgent(int change);
@@ -29,7 +29,7 @@ static inline void weft__queue_count_urgent(const weft_task *task, int change) {
 bool weft__queues_starve_urgent(void); /* one is ready, and none is running */
 
 /* One pass over the other threads, nearest first. */
-weft__work *weft__queue_steal(weft__thread *thief);
+weft__runnable *weft__queue_steal(weft__thread *thief);
 
 /* The victim's woken task, if an earlier call saw it there that many ticks ago. */
 enum { WEFT__WOKEN_DELAY = 5000 };

@@ -17,14 +17,14 @@ static void answer_stop(weft__thread *worker) {
 }
 
 /* What runs even on a core that another thread should have. */
-static weft__work *take_pressing(weft__thread *worker) {
+static weft__runnable *take_pressing(weft__thread *worker) {
     return weft__mail_waits(worker) ? &worker->mail->work : weft__queue_take_starved();
 }
 
-static weft__work *search(weft__thread *worker, uint64_t start, uint64_t patience) {
+static weft__runnable *search(weft__thread *worker, uint64_t start, uint64_t patience) {
     for (unsigned pass = 1;; pass++) {
         answer_stop(worker);
-        weft__work *work = take_pressing(worker);
+        weft__runnable *work = take_pressing(worker);
         if (work || weft__cores_overdrawn()) return work;
         if ((work = weft__queue_take(worker)) || (work = weft__queue_steal(worker))) return work;
         if (weft__core_queued() || weft__cpu_ticks() - start > patience) return NULL;
@@ -35,10 +35,10 @@ static weft__work *search(weft__thread *worker, uint64_t start, uint64_t patienc
 }
 
 /* NULL when the worker is to end. */
-static weft__work *find_work(weft__thread *worker) {
+static weft__runnable *find_work(weft__thread *worker) {
     answer_stop(worker);
     bool gives_way = !worker->has_core || weft__core_wanted();
-    weft__work *work = gives_way ? NULL : weft__queue_take(worker);
+    weft__runnable *work = gives_way ? NULL : weft__queue_take(worker);
     if (work) return work;
 
     weft__mail_open(worker);
@@ -77,8 +77,8 @@ static weft_task *settle_on(weft__thread *worker, weft_task *task) {
     return NULL;
 }
 
-static weft__work *after_yield(weft__thread *worker, weft_task *task) {
-    weft__work *other = NULL;
+static weft__runnable *after_yield(weft__thread *worker, weft_task *task) {
+    weft__runnable *other = NULL;
     if (!weft__core_wanted()) {
         other = weft__queue_take(worker);
         if (!other) other = weft__queue_steal(worker);
@@ -89,8 +89,8 @@ static weft__work *after_yield(weft__thread *worker, weft_task *task) {
 }
 
 /* Returns the work that is to run next, if that is already known. */
-static weft__work *run(weft__thread *worker, weft_task *task) {
-    weft__work *next = weft__switch_in(worker, task);
+static weft__runnable *run(weft__thread *worker, weft_task *task) {
+    weft__runnable *next = weft__switch_in(worker, task);
     weft_task *yielded = worker->yielded;
     if (!yielded) return next;
     worker->yielded = NULL;
@@ -100,7 +100,7 @@ static weft__work *run(weft__thread *worker, weft_task *task) {
 
 void weft__run_worker(weft__thread *worker) {
     weft__critical_begin(worker);
-    for (weft__work *work = NULL; work || (work = find_work(worker));) {
+    for (weft__runnable *work = NULL; work || (work = find_work(worker));) {
         weft_task *task = work->is_offer
                               ? weft__jobs_steal(worker, weft__container(work, weft_task, offer))
                               : weft__container(work, weft_task, work);

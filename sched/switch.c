@@ -38,7 +38,7 @@ static inline void arrive(weft__thread *worker) {
 /* A task that can run at once, or NULL. Other work is left in `carried` for the worker. */
 static inline weft_task *take_next(weft__thread *worker) {
     if (weft__unlikely(weft__core_wanted() || weft__peek(&worker->mail))) return NULL;
-    weft__work *work = weft__queue_take(worker);
+    weft__runnable *work = weft__queue_take(worker);
     if (work && !work->is_offer) return weft__container(work, weft_task, work);
     worker->carried = work;
     return NULL;
@@ -93,7 +93,7 @@ static void run_tasks(void) {
     }
 }
 
-weft__work *weft__switch_in(weft__thread *worker, weft_task *task) {
+weft__runnable *weft__switch_in(weft__thread *worker, weft_task *task) {
     worker->carried = NULL;
     go(worker, &worker->stack, task);
     arrive(worker);

@@ -5,7 +5,7 @@
 
 /* On the worker's own stack: runs the task, and those that follow straight on from it. Returns the
  * work that is to come next, if that is already known. */
-weft__work *weft__switch_in(weft__thread *worker, weft_task *task);
+weft__runnable *weft__switch_in(weft__thread *worker, weft_task *task);
 
 /* On a task. A suspended one is published as such only once its stack has been left. A yielding one
  * is left in the worker's `yielded`. */

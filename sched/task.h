@@ -11,10 +11,10 @@
 typedef struct weft__thread weft__thread;
 
 /* What run queues hold: a task to run, or a task's offer of jobs to steal. */
-typedef struct weft__work {
-    struct weft__work *next;
+typedef struct weft__runnable {
+    struct weft__runnable *next;
     bool is_offer, is_urgent;
-} weft__work;
+} weft__runnable;
 
 typedef enum weft__task_kind {
     WEFT__TASK_FREE,
@@ -39,12 +39,12 @@ struct weft_task {
     unsigned listed_forks; /* under jobs_lock */
     weft__list jobs;       /* under jobs_lock: oldest first */
     _Atomic uint64_t jobs_since;
-    weft__work offer;
+    weft__runnable offer;
 
     /* suspend.c */
     _Atomic uint32_t rest;
     unsigned pins;
-    weft__work work;
+    weft__runnable work;
     const char *_Atomic waits_for;
     const void *_Atomic waits_on;
     weft__thread *thread; /* NULL while it is switched out */

@@ -13,16 +13,10 @@
 #include <weft/runtime.h>
 
 static weft__thread *_Atomic threads;
-static _Thread_local weft__thread *current;
+__attribute__((used)) _Thread_local weft__thread *weft__current_thread;
 static pthread_key_t exit_key;
 
 weft__thread *weft__threads(void) { return threads; }
-
-/* Out of line and opaque, or a caller might reuse the answer after it has changed thread. */
-__attribute__((noinline)) weft__thread *weft__thread_self(void) {
-    __asm__ volatile("");
-    return current;
-}
 
 static void publish(void *record) {
     weft__thread *thread = record;
@@ -44,7 +38,7 @@ static weft__thread *claim_record(void) {
 /* Ends the critical section that the caller is in. */
 static void release_record(weft__thread *thread) {
     weft__world_depart(thread);
-    current = NULL;
+    weft__current_thread = NULL;
     weft__signal_detach(thread);
     thread->in_use = false;
 }
@@ -61,7 +55,7 @@ __attribute__((noinline)) int weft__thread_join(weft__task_kind kind) {
     thread->id = gettid();
     thread->is_worker = kind == WEFT__TASK_WORKER;
     weft__world_arrive(thread);
-    current = thread;
+    weft__current_thread = thread;
 
     weft_task *own = weft__table_take(&thread->task_cache, kind);
     if (!own) {
@@ -93,7 +87,8 @@ __attribute__((noinline)) void weft__thread_leave(weft__thread *thread) {
 
 static void leave_at_exit(void *unused) {
     (void)unused;
-    if (current) weft__thread_leave(current);
+    weft__thread *thread = weft__thread_self();
+    if (thread) weft__thread_leave(thread);
 }
 
 int weft_thread_attach(void) {
@@ -117,7 +112,7 @@ int weft_thread_detach(void) {
 }
 
 static void claim_overflow(const char *address) {
-    weft__thread *thread = current;
+    weft__thread *thread = weft__thread_self();
     if (!thread || thread->task == thread->own) return;
     const weft_task *task = thread->task;
     const char *low = task->stack->low;

@@ -58,7 +58,7 @@ struct weft__thread {
     /* switch.c */
     weft_task *suspended, *yielded;
     weft__stack *spent_stack;
-    weft__work *carried;
+    weft__runnable *carried;
 
     /* run.c and queue.c */
     unsigned turns, woken_streak;
@@ -71,7 +71,11 @@ extern weft__part weft__threads_part;
 weft__thread *weft__threads(void);
 
 /* The calling thread, or NULL if it is not attached. Ask again after anything that may wait. */
-weft__thread *weft__thread_self(void);
+static inline weft__thread *weft__thread_self(void) {
+    weft__thread *thread;
+    weft__cpu_read_thread_local(thread, weft__current_thread);
+    return thread;
+}
 
 /* Attaches the calling thread, which is not yet attached, as a plain thread or as a worker. */
 int weft__thread_join(weft__task_kind kind);

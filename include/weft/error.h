@@ -15,6 +15,12 @@ enum {
     WEFT_EGPU = -10,
 };
 
+/* What the system refuses has a code for each errno: `if (error == WEFT_ERRNO(ENOENT))`. */
+#define WEFT_ERRNO(number) (-1000 - (number))
+
+/* The errno in such a code, and 0 for any other. */
+WEFT_API int weft_errno_of(int code);
+
 /* What a code means, as a string that is never freed. */
 WEFT_API const char *weft_strerror(int code);
 

@@ -3,13 +3,7 @@
  * never raises SIGPIPE. In a canceled task all but weft_close give WEFT_ECANCELED. A call that a
  * disk has begun is not interrupted, by cancellation or by a deadline. */
 #pragma once
-#include <weft/api.h>
-
-/* What the system refuses has a code for each errno: `if (error == WEFT_ERRNO(ENOENT))`. */
-#define WEFT_ERRNO(number) (-1000 - (number))
-
-/* The errno in such a code, and 0 for any other. */
-WEFT_API int weft_errno_of(int code);
+#include <weft/error.h>
 
 /* flags and mode are those of open(2). O_CLOEXEC is added. */
 WEFT_API int weft_open(int *descriptor, const char *path, int flags, unsigned mode);

@@ -1,6 +1,7 @@
 /* Settings, counters and errors. */
 #include "base/part.h"
 #include "tests/support.h"
+#include <errno.h>
 
 static const weft__setting_word words[] = {{"auto", 0}, {0}};
 static weft__setting size = {"test_size", WEFT__SETTING_SIZE, 1, UINT64_C(1) << 50, words};
@@ -59,6 +60,7 @@ static void a_cause_may_quote_the_last_one(void **state) {
     assert_int_equal(weft_fail(WEFT_EIO, "disk %d", 3), WEFT_EIO);
     assert_int_equal(weft_fail(7, "saving: %s", weft_last_error()), 7);
     assert_string_equal(weft_last_error(), "saving: disk 3");
+    assert_string_equal(weft_strerror(WEFT_ERRNO(ENOENT)), strerror(ENOENT));
     for (int code = WEFT_EGPU; code < 0; code++)
         assert_string_not_equal(weft_strerror(code), weft_strerror(99));
 }

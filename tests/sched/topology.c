@@ -40,14 +40,14 @@ static int near_victims_first(void) {
         pthread_create(&(pthread_t){0}, NULL, attach_and_stay, NULL);
     pthread_barrier_wait(&barrier);
 
-    weft__work works[VICTIMS];
+    weft__runnable works[VICTIMS];
     int place = VICTIMS;
     for (weft__thread *victim = weft__threads(); place-- > 0; victim = victim->next) {
         victim->place = place;
         weft__deque_push(&victim->deque, &works[place]);
     }
     for (int taken = 0, last = 0; taken < VICTIMS; taken++) {
-        const weft__work *work = weft__queue_steal(weft__thread_self());
+        const weft__runnable *work = weft__queue_steal(weft__thread_self());
         require(work);
         int distance = weft__topology_distance(weft__topology_place(), (int)(work - works));
         require(distance >= last);
