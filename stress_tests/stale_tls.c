@@ -1,5 +1,5 @@
 /* One function uses all that Weft finds through a thread-local, before and after waits that may
- * move it to another thread. It has teeth when the library is inlined into it: see `.ci/run lto`.
+ * move it to another thread. `.ci/run lto` lets the compiler inline the library into it.
  */
 #include "stress.h"
 #include <stdlib.h>
