@@ -83,9 +83,7 @@ static void *watch(void *unused) {
     _exit(1);
 }
 
-void stress_progress(void) {
-    atomic_store_explicit(&progress, weft_now(), memory_order_relaxed);
-}
+void stress_progress(void) { atomic_store_explicit(&progress, weft_now(), memory_order_relaxed); }
 
 static bool is_done(uint64_t start) {
     return outcome->round == chosen->rounds ||
