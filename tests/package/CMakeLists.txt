@@ -1,5 +1,6 @@
-# Weft as a host's author gets it. A sanitized build is not one to install.
-if(WEFT_SANITIZE)
+# Weft as a host's author gets it. A sanitized build is not one to install, nor is one whose static
+# library holds only the compiler's intermediate code.
+if(WEFT_SANITIZE OR CMAKE_INTERPROCEDURAL_OPTIMIZATION)
   return()
 endif()
 
