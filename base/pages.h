@@ -17,6 +17,9 @@ void *weft__pages_map_records(size_t size);
 /* The same, without huge pages. */
 void *weft__pages_map_stacks(size_t size);
 
+/* Asks for huge pages where they fit. */
+void weft__pages_prefer_huge(void *begin, size_t size);
+
 /* Address space that faults until it is committed, or NULL. */
 void *weft__pages_reserve(size_t size);
 bool weft__pages_commit(void *begin, size_t size);

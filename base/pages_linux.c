@@ -36,6 +36,8 @@ void *weft__pages_map_stacks(size_t size) {
     return begin;
 }
 
+void weft__pages_prefer_huge(void *begin, size_t size) { madvise(begin, size, MADV_HUGEPAGE); }
+
 void *weft__pages_reserve(size_t size) {
     void *begin = map(size, PROT_NONE);
     if (WEFT__ASAN && begin) __lsan_register_root_region(begin, size);

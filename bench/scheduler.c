@@ -176,7 +176,7 @@ static void *park_tasks(void *count) {
 
 static long run_parked(long count) { return run_in_task(park_tasks, (void *)count); }
 
-/* ---- launch: short loops, on the static schedule as in the peers ---- */
+/* ---- launch: short loops. launch-static has the schedule that the peers ask for ---- */
 
 static long cells[LAUNCH_WIDTH];
 
@@ -186,13 +186,13 @@ static int add_to_cells(int64_t begin, int64_t end, void *unused) {
     return 0;
 }
 
-static long run_launch(long rounds) {
+static long run_launch_static(long rounds) {
     for (long round = 0; round < rounds; round++)
         require(weft_for_with(0, LAUNCH_WIDTH, add_to_cells, NULL, &static_schedule));
     return cells[LAUNCH_WIDTH - 1];
 }
 
-static long run_launch_auto(long rounds) {
+static long run_launch(long rounds) {
     for (long round = 0; round < rounds; round++)
         require(weft_for(0, LAUNCH_WIDTH, add_to_cells, NULL));
     return cells[LAUNCH_WIDTH - 1];
@@ -200,22 +200,18 @@ static long run_launch_auto(long rounds) {
 
 /* ---- mandel: one loop of very uneven rows ---- */
 
-static int add_mandel_rows(int64_t begin, int64_t end, void *sum, void *n) {
-    for (long row = begin; row < end; row++) *(long *)sum += mandel_row(row, (long)n);
+static atomic_long mandel_total;
+
+static int add_mandel_rows(int64_t begin, int64_t end, void *n) {
+    long sum = 0;
+    for (long row = begin; row < end; row++) sum += mandel_row(row, (long)n);
+    mandel_total += sum;
     return 0;
 }
 
-static void add(void *left, const void *right, void *unused) {
-    (void)unused;
-    *(long *)left += *(const long *)right;
-}
-
-static const weft_reduction addition = {sizeof addition, sizeof(long), .combine = add};
-
 static long run_mandel(long n) {
-    long sum;
-    require(weft_reduce(&sum, 0, n, add_mandel_rows, (void *)n, &addition));
-    return sum;
+    require(weft_for(0, n, add_mandel_rows, (void *)n));
+    return mandel_total;
 }
 
 /* ---- stencil: sweeps over grids that no cache holds, each row first touched by its worker ---- */
@@ -234,6 +230,13 @@ static int add_stencil_rows(int64_t begin, int64_t end, void *sum, void *grids) 
     for (long row = begin; row < end; row++) *(long *)sum += stencil_sum(grids, row);
     return 0;
 }
+
+static void add(void *left, const void *right, void *unused) {
+    (void)unused;
+    *(long *)left += *(const long *)right;
+}
+
+static const weft_reduction addition = {sizeof addition, sizeof(long), .combine = add};
 
 static long run_stencil(long rows) {
     stencil grids = stencil_new(rows);
@@ -254,8 +257,8 @@ const workload scheduler_workloads[] = {
     {"skynet-tasks", run_skynet_tasks},
     {"pingpong", run_pingpong},
     {"parked", run_parked},
+    {"launch-static", run_launch_static, warm_up},
     {"launch", run_launch, warm_up},
-    {"launch-auto", run_launch_auto, warm_up},
     {"mandel", run_mandel, warm_up},
     {"stencil", run_stencil, warm_up},
     {0},

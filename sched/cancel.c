@@ -20,18 +20,27 @@ bool weft__canceled_above(weft_task *self) {
     return false;
 }
 
-void weft__cancel_link(weft_task *child, weft_task *parent) {
-    child->parent = parent;
-    child->cancel_epoch = 0;
-    weft__spin_lock(&parent->children_lock);
-    weft__list_append(&parent->children, &child->sibling);
-    weft__spin_unlock(&parent->children_lock);
+/* No ancestor can be unlinking meanwhile, since each outlasts its children. */
+void weft__cancel_link(weft_task *self) {
+    weft__thread *thread = self->thread;
+    for (weft_task *child = self; child->parent; child = child->parent) {
+        weft__critical_lock(thread, &child->parent->children_lock);
+        if (!weft__peek(&child->linked))
+            weft__list_append(&child->parent->children, &child->sibling);
+        weft__poke(&child->linked, true);
+        weft__critical_unlock(thread, &child->parent->children_lock);
+    }
+    self->may_wait = true;
 }
 
 void weft__cancel_unlink(weft_task *self) {
-    weft__critical_lock(self->thread, &self->parent->children_lock);
-    weft__list_remove(&self->parent->children, &self->sibling);
-    weft__critical_unlock(self->thread, &self->parent->children_lock);
+    if (weft__peek(&self->linked)) {
+        weft__critical_lock(self->thread, &self->parent->children_lock);
+        weft__list_remove(&self->parent->children, &self->sibling);
+        weft__poke(&self->linked, false);
+        weft__critical_unlock(self->thread, &self->parent->children_lock);
+    }
+    self->may_wait = false;
     self->parent = NULL;
 }
 

@@ -14,8 +14,15 @@ static inline bool weft__canceled(weft_task *self) {
     return self->parent && self->cancel_epoch != weft__cancel_epoch && weft__canceled_above(self);
 }
 
-/* In a critical section, before the child starts. */
-void weft__cancel_link(weft_task *child, weft_task *parent);
+/* Before the child starts. */
+static inline void weft__cancel_inherit(weft_task *child, weft_task *parent) {
+    child->parent = parent;
+    child->cancel_epoch = 0;
+}
+
+/* Most children never wait, so one joins its parent's list only before its first wait, or that of a
+ * child of its own. It then tests for cancellation again. */
+void weft__cancel_link(weft_task *self);
 void weft__cancel_unlink(weft_task *self);
 
 /* For the service thread. */

@@ -41,6 +41,7 @@ static void unlist(weft_task *owner, weft__job *job) {
 static void split(weft__job *job, weft_task *owner, weft_task *thief) {
     unlist(owner, job);
     job->stolen = true;
+    job->thieves++;
     thief->fn = run_stolen;
     thief->value = job;
     thief->extra[0] = (uintptr_t)owner;

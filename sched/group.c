@@ -80,9 +80,7 @@ int weft_group_spawn_with(weft_group *group, int (*fn)(void *arg), void *arg,
         task->extra[0] = (uintptr_t)group;
         task->extra[1] = (uintptr_t)fn;
         group->members++;
-        weft__critical_begin(self->thread);
-        weft__cancel_link(task, group->node);
-        weft__critical_end(self->thread);
+        weft__cancel_inherit(task, group->node);
         weft__task_launch(self, task);
     }
     weft__leave(self);

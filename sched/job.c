@@ -81,11 +81,10 @@ void weft__jobs_share_and_offer(weft_task *self) {
 }
 
 void weft__job_enlist(weft__job *job, weft_task *owner, weft_task *thief) {
-    job->thieves++;
     thief->float_modes = job->float_modes;
     strcpy(thief->name, "stolen work");
     weft__random_derive(&thief->random, (uintptr_t)job, weft__cpu_ticks());
-    if (!job->shielded) weft__cancel_link(thief, owner);
+    if (!job->shielded) weft__cancel_inherit(thief, owner);
 }
 
 void weft__job_finish(weft__job *job, weft_task *owner) {

@@ -15,22 +15,28 @@ enum {
     DYNAMIC_RANGES = 8,
     SPARE_BODIES = 256, /* under way beyond one for each core, when bodies wait */
     LEAST_PATIENCE = 20000,
-    MOST_PATIENCE = 1000000,
+    MOST_PATIENCE = 3000000,
 };
 
-void weft__loop_fail(weft_task *self, weft__loop *loop, uint64_t at, int result) {
+void weft__loop_note(weft__loop *loop, uint64_t at, int result, weft__cause *cause) {
     loop->failed = true;
-    weft__cause cause = {0};
-    weft__cause_swap(&cause);
-    weft__critical_lock(self->thread, &loop->failure_lock);
+    weft__spin_lock(&loop->failure_lock);
     if (!loop->result || at < loop->failure_at) {
         weft__cause higher = loop->cause;
         loop->failure_at = at;
         loop->result = result;
-        loop->cause = cause;
-        cause = higher;
+        loop->cause = *cause;
+        *cause = higher;
     }
-    weft__critical_unlock(self->thread, &loop->failure_lock);
+    weft__spin_unlock(&loop->failure_lock);
+}
+
+void weft__loop_fail(weft_task *self, weft__loop *loop, uint64_t at, int result) {
+    weft__cause cause = {0};
+    weft__cause_swap(&cause);
+    weft__critical_begin(self->thread);
+    weft__loop_note(loop, at, result, &cause);
+    weft__critical_end(self->thread);
     weft__cause_clear(&cause);
 }
 

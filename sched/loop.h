@@ -14,7 +14,7 @@ typedef struct weft__loop {
     uint64_t begin, count;
     uint64_t chunk; /* the largest range, and the only size unless `adapts` */
     bool adapts;
-    unsigned limit;
+    unsigned limit; /* which is the number of parts of a static loop */
     size_t scratch_size;
     weft_task *caller;
     uint64_t started;
@@ -40,6 +40,9 @@ void weft__loop_enlist(weft__loop *loop, weft_task *thief, void *(*fn)(void *));
 
 /* The body of such an fn, up to where the thief only has to call weft__job_finish. */
 void weft__loop_take_part(weft_task *self, weft__loop *loop, weft__loop_share *share);
+
+/* Notes a failure, in a critical section. The cause is exchanged for the one that is not kept. */
+void weft__loop_note(weft__loop *loop, uint64_t at, int result, weft__cause *cause);
 
 void weft__loop_fail(weft_task *self, weft__loop *loop, uint64_t at, int result);
 void weft__loop_cancel(weft_task *self, weft__loop *loop, uint64_t at);

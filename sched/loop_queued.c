@@ -30,6 +30,7 @@ static bool can_split(const weft__job *job) {
 
 static void split(weft__job *job, weft_task *owner, weft_task *thief) {
     (void)owner;
+    job->thieves++;
     weft__loop_enlist((weft__loop *)job, thief, join_in);
 }
 

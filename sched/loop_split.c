@@ -23,6 +23,7 @@ static void split(weft__job *job, weft_task *owner, weft_task *thief) {
     thief->extra[1] = self->end;
     thief->extra[0] = self->end = self->next + (self->end - self->next) / 2;
     (void)owner;
+    self->loop->job.thieves++;
     weft__loop_enlist(self->loop, thief, run_stolen);
 }
 

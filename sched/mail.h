@@ -1,11 +1,13 @@
-/* Handing a task to one particular worker. Its mailbox is open only while it runs no task and has
- * chosen none, so mail is never kept waiting. */
+/* Calling one particular worker to a static loop. Its mailbox is open only while it runs no task
+ * and has chosen none, so mail is never kept waiting. */
 #pragma once
 #include "atomics/relaxed.h"
 #include "sched/core.h"
 
-#define WEFT__MAIL_CLOSED ((weft_task *)0)
-#define WEFT__MAIL_OPEN ((weft_task *)1)
+typedef struct weft__loop weft__loop;
+
+#define WEFT__MAIL_CLOSED ((weft__loop *)0)
+#define WEFT__MAIL_OPEN ((weft__loop *)1)
 
 /* On the worker. Nobody else changes a closed mailbox. */
 static inline void weft__mail_open(weft__thread *worker) {
@@ -16,18 +18,22 @@ static inline bool weft__mail_waits(const weft__thread *worker) {
     return (uintptr_t)worker->mail > (uintptr_t)WEFT__MAIL_OPEN;
 }
 
-/* On the worker. Returns the task that was in it, or NULL. */
-static inline weft_task *weft__mail_close(weft__thread *worker) {
+/* On the worker. Returns the loop that was in it, or NULL. */
+static inline weft__loop *weft__mail_close(weft__thread *worker) {
     if (weft__peek(&worker->mail) == WEFT__MAIL_CLOSED) return NULL;
-    weft_task *task = atomic_exchange(&worker->mail, WEFT__MAIL_CLOSED);
-    return task == WEFT__MAIL_OPEN ? NULL : task;
+    weft__loop *loop = atomic_exchange(&worker->mail, WEFT__MAIL_CLOSED);
+    return loop == WEFT__MAIL_OPEN ? NULL : loop;
 }
 
 /* In a critical section. False if the worker is busy, or NULL. A worker looks into its mailbox
  * after it has listed itself as resting, so one of the two sees the other. */
-static inline bool weft__mail_send(weft__thread *worker, weft_task *task) {
-    weft_task *open = WEFT__MAIL_OPEN;
-    if (!worker || !atomic_compare_exchange_strong(&worker->mail, &open, task)) return false;
+static inline bool weft__mail_send(weft__thread *worker, weft__loop *loop) {
+    weft__loop *open = WEFT__MAIL_OPEN;
+    if (!worker || !atomic_compare_exchange_strong(&worker->mail, &open, loop)) return false;
     if (worker->is_idle) weft__core_summon(worker);
     return true;
 }
+
+/* loop_static.c, in a critical section: a task for that part of the loop. If there is no stack for
+ * one, it is NULL and the loop fails. */
+weft_task *weft__loop_part(weft__thread *thread, weft__loop *loop, int part);

@@ -9,8 +9,10 @@
 
 /* A worker searches for half as long as it has just worked, within these ticks. So a trickle of
  * work costs little, and the workers of a long loop are still awake for the next one. */
-enum { SHORTEST_SEARCH = 40000, LONGEST_SEARCH = 1000000 };
+enum { SHORTEST_SEARCH = 40000, LONGEST_SEARCH = 3000000 };
 enum { PAUSES_PER_PASS = 16, PASSES_PER_YIELD = 8 };
+
+static weft__runnable the_mail; /* stands for whatever is in the mailbox */
 
 static void answer_stop(weft__thread *worker) {
     if (weft__unlikely(weft__peek(&worker->state) == WEFT__ASKED)) weft__safepoint(worker);
@@ -18,7 +20,7 @@ static void answer_stop(weft__thread *worker) {
 
 /* What runs even on a core that another thread should have. */
 static weft__runnable *take_pressing(weft__thread *worker) {
-    return weft__mail_waits(worker) ? &worker->mail->work : weft__queue_take_starved();
+    return weft__mail_waits(worker) ? &the_mail : weft__queue_take_starved();
 }
 
 static weft__runnable *search(weft__thread *worker, uint64_t start, uint64_t patience) {
@@ -64,12 +66,18 @@ static void put_back(weft__thread *worker, weft_task *task) {
     weft__queue_push(worker, &task->work);
 }
 
-/* The task to run after all, or NULL. */
-static weft_task *settle_on(weft__thread *worker, weft_task *task) {
-    weft_task *mailed = weft__mail_close(worker);
-    if (weft__unlikely(mailed)) {
-        if (mailed != task) put_back(worker, task);
-        return mailed;
+/* The task to run for that work, or for the mail that has come meanwhile, or NULL. */
+static weft_task *settle_on(weft__thread *worker, weft__runnable *work) {
+    weft_task *task = NULL;
+    if (work != &the_mail) {
+        task = work->is_offer ? weft__jobs_steal(worker, weft__container(work, weft_task, offer))
+                              : weft__container(work, weft_task, work);
+        if (!task) return NULL;
+    }
+    weft__loop *loop = weft__mail_close(worker);
+    if (loop || !task) {
+        if (task) put_back(worker, task);
+        return weft__loop_part(worker, loop, worker->index);
     }
     /* The task may be part of the very loop whose caller has taken this worker's core. */
     if (weft__likely(!weft__cores_overdrawn()) || task->work.is_urgent) return task;
@@ -101,10 +109,7 @@ static weft__runnable *run(weft__thread *worker, weft_task *task) {
 void weft__run_worker(weft__thread *worker) {
     weft__critical_begin(worker);
     for (weft__runnable *work = NULL; work || (work = find_work(worker));) {
-        weft_task *task = work->is_offer
-                              ? weft__jobs_steal(worker, weft__container(work, weft_task, offer))
-                              : weft__container(work, weft_task, work);
-        if (task) task = settle_on(worker, task);
+        weft_task *task = settle_on(worker, work);
         work = task ? run(worker, task) : NULL;
     }
     weft__critical_end(worker);

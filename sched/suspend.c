@@ -76,6 +76,7 @@ int weft__wait_failed(int error, const char *what) {
 }
 
 int weft__suspend(weft_task *self, const char *what, const void *object, uint64_t deadline) {
+    if (weft__unlikely(self->parent) && !self->may_wait) weft__cancel_link(self);
     if (weft__canceled(self)) return WEFT_ECANCELED;
     if (deadline != WEFT_FOREVER && weft_now() >= deadline) return WEFT_ETIMEDOUT;
     weft__check(weft__peek(&self->thread->critical) == 0);

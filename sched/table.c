@@ -10,9 +10,7 @@ static weft__pool pool;
 
 weft__slab *weft__slabs(void) { return slabs; }
 
-static void add_slab(weft__pile *cache) {
-    weft__slab *slab = weft__pages_map_records(sizeof *slab);
-    if (!slab) return;
+static void add_slab(weft__pile *cache, weft__slab *slab) {
     for (int index = WEFT__SLAB_TASKS - 1; index >= 0; index--) {
         slab->tasks[index].offer.is_offer = slab->tasks[index].head.wanted = true;
         weft__pile_push(cache, &slab->tasks[index].spare);
@@ -22,10 +20,21 @@ static void add_slab(weft__pile *cache) {
     while (!atomic_compare_exchange_weak(&slabs, &first, slab));
 }
 
+/* A large table grows by several huge pages at a time. */
+static void grow(weft__pile *cache) {
+    enum { SMALL_TABLE = 128, LARGE_STEP = 8 << 20 };
+    static _Atomic unsigned steps;
+    size_t size = steps++ < SMALL_TABLE ? sizeof(weft__slab) : LARGE_STEP;
+    weft__slab *added = weft__pages_map_records(size);
+    if (!added) return;
+    if (size == LARGE_STEP) weft__pages_prefer_huge(added, size);
+    for (size_t index = size / sizeof *added; index-- > 0;) add_slab(cache, &added[index]);
+}
+
 weft_task *weft__table_take(weft__pile *cache, weft__task_kind kind) {
     weft__spare *spare = weft__pool_take(&pool, cache, BATCH);
     if (weft__unlikely(!spare)) {
-        add_slab(cache);
+        grow(cache);
         spare = weft__pile_pop(cache);
     }
     if (!spare) return NULL;

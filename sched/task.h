@@ -53,6 +53,8 @@ struct weft_task {
 
     /* cancel.c */
     atomic_bool canceled, undelivered;
+    atomic_bool linked; /* changes under its parent's children_lock */
+    bool may_wait;      /* it and all its ancestors are linked */
     unsigned holds;
     weft_task *parent;
     uint64_t cancel_epoch;     /* when it last found that no parent was canceled */

@@ -23,11 +23,12 @@ struct weft__thread {
     /* What thieves and the monitor read. */
     alignas(WEFT__CACHE_LINE) weft__thread *next;
     atomic_bool in_use;
+    atomic_bool is_idle;                                /* core.c: changes under its lock */
     _Atomic int place;                                  /* topology.c: where it last ran */
     alignas(WEFT__CACHE_LINE) weft_task *_Atomic woken; /* queue.c: the task that runs next */
     _Atomic uint64_t woken_at;
-    weft_task *_Atomic mail;     /* mail.h */
-    _Atomic uint64_t blocked_at; /* monitor.c: nonzero while it blocks and still has its core */
+    struct weft__loop *_Atomic mail; /* mail.h */
+    _Atomic uint64_t blocked_at;     /* monitor.c: nonzero while it blocks and still has its core */
 
     /* world.c */
     alignas(WEFT__CACHE_LINE) _Atomic uint32_t state;
@@ -52,8 +53,7 @@ struct weft__thread {
     /* core.c */
     bool has_core;
     _Atomic uint32_t bell;
-    atomic_bool is_idle; /* changes under the cores' lock */
-    weft__link resting;  /* under the cores' lock */
+    weft__link resting; /* under the cores' lock */
 
     /* switch.c */
     weft_task *suspended, *yielded;
