@@ -63,9 +63,10 @@ static int read_items(idx_file *file, gzFile stream) {
     if (length > size)
         return weft_fail(WEFT_EINVAL, "%s is longer than the %d items that its header gives",
                          file->path, file->count);
-    char where[64];
-    snprintf(where, sizeof where, "after %zu of its %d items", length / file->item_size,
-             file->count);
+    char where[64] = "before its checksum";
+    if (length < size)
+        snprintf(where, sizeof where, "after %zu of its %d items", length / file->item_size,
+                 file->count);
     return fail_to_read(stream, file->path, where);
 }
 
@@ -78,13 +79,17 @@ static int read_file(idx_file *file) {
     return error;
 }
 
-/* Downloads often leave a file beside its gzipped copy, or beside a folder of the same name. */
+/* Downloads often leave a file beside its gzipped copy, or beside a folder of the same name. Until
+ * a file is found, found->path names such a folder. */
 static int read_candidate(idx_file *found, const char *folder, const char *name) {
     char *path = weft_gc_alloc_data(strlen(folder) + strlen(name) + 2);
     if (!path) return WEFT_ENOMEM;
     sprintf(path, folder[strlen(folder) - 1] == '/' ? "%s%s" : "%s/%s", folder, name);
     struct stat status;
-    if (!stat(path, &status) && S_ISDIR(status.st_mode)) return 0;
+    if (!stat(path, &status) && S_ISDIR(status.st_mode)) {
+        if (!found->bytes) found->path = path;
+        return 0;
+    }
 
     idx_file file = {.path = path, .item_size = 1, .item_rows = 1};
     int error = read_file(&file);
@@ -112,6 +117,9 @@ int idx_read(idx_file *file, const char *folder, const char *split, const char *
     }
     free(entries);
     if (error || file->bytes) return error;
+    if (file->path)
+        return weft_fail(WEFT_EIO, "%s is a folder, but the file itself must be in %s", file->path,
+                         folder);
     return weft_fail(WEFT_EIO, "%s has no %s-%s-idx%d-ubyte, plain or gzipped", folder, split, kind,
                      strcmp(kind, "images") ? 1 : 3);
 }
