@@ -62,8 +62,8 @@ int weft__device_run(int (*fn)(void *), void *arg) {
 
 int weft__device_run_blocking(int (*fn)(void *), void *arg) {
     driver_call call = {fn, arg};
-    int error = weft_blocking(make_call, &call);
-    return error ? error : call.error;
+    weft__cu_block(make_call, &call);
+    return call.error;
 }
 
 /* ---- Resources. ---- */
@@ -141,7 +141,8 @@ static void set_up(void *error) {
 
 static void open_device(void) {
     int error = weft__cu_require(WEFT__CU_CORE);
-    if (error || weft_blocking(set_up, &error) || error) {
+    if (!error) weft__cu_block(set_up, &error);
+    if (error) {
         snprintf(refusal, sizeof refusal, "%s", weft_last_error());
         return;
     }

@@ -2,6 +2,7 @@
  * the mutex, before the feature is marked ready. */
 #include "cuda_ctx/driver.h"
 #include "base/log.h"
+#include "sched/call.h"
 #include <dlfcn.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -159,6 +160,15 @@ static int load(weft__cu_feature feature) {
     return missing ? weft_fail(WEFT_ENOTSUP, "the NVIDIA driver lacks %s", missing) : 0;
 }
 
+void weft__cu_block(void (*fn)(void *), void *arg) {
+    if (weft_blocking(fn, arg) == 0) return;
+    /* max_threads does not count a pin of the runtime's own, nor a region inside one. */
+    bool attached_here;
+    weft_task *self = weft__enter_pinned(&attached_here);
+    weft_blocking(fn, arg);
+    weft__leave_pinned(self, attached_here);
+}
+
 typedef struct request {
     weft__cu_feature feature;
     int error;
@@ -174,9 +184,9 @@ int weft__cu_require(weft__cu_feature feature) {
     if (ready[feature]) return 0;
     request wanted = {feature};
     weft_mutex_lock(&mutex);
-    int error = ready[feature] ? 0 : weft_blocking(serve, &wanted);
+    if (!ready[feature]) weft__cu_block(serve, &wanted);
     weft_mutex_unlock(&mutex);
-    return error ? error : wanted.error;
+    return wanted.error;
 }
 
 int weft__cu_check(weft__cu_result result, const char *doing) {

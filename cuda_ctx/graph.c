@@ -78,9 +78,12 @@ static int record_graph(weft__queue *queue, weft_gpu_graph *graph, int (*record)
     queue->recording = NULL;
     graph->accesses = recording.accesses;
     graph->count = recording.count;
-    if (!error) taking.executable = graph->executable;
-    int ending = weft__device_run_blocking(end_capture, &taking);
-    return error ? error : ending;
+    if (error) {
+        weft__device_run(end_capture, &taking); /* which leaves weft_last_error as it is */
+        return error;
+    }
+    taking.executable = graph->executable;
+    return weft__device_run_blocking(end_capture, &taking);
 }
 
 static int make_graph(weft__queue *queue, weft_gpu_graph **made, int (*record)(void *), void *arg) {

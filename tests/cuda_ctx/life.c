@@ -85,6 +85,64 @@ static void one_thread_serves_many_waiting_tasks(void **state) {
     assert_ok(weft_configure("threads", "4"));
 }
 
+static weft_semaphore pinned, may_unpin;
+
+static int pin_and_wait(void *unused) {
+    (void)unused;
+    int error = weft_pin();
+    weft_semaphore_release(&pinned, 1);
+    weft_semaphore_acquire(&may_unpin);
+    return error;
+}
+
+static int record_doubling(void *array) { return add(array, array); }
+
+static int record_failure(void *unused) {
+    (void)unused;
+    return weft_fail(WEFT_EIO, "the host's own reason");
+}
+
+/* Opens the device, loads a kernel, makes a graph and copies more than fits in staging. */
+static int make_slow_calls(void *unused) {
+    weft_gpu_array *array;
+    weft_gpu_graph *graph;
+    int error = make_floats(&array, 1 << 16, 1);
+    if (!error) error = weft_gpu_graph_new(&graph, record_doubling, array);
+    if (!error) error = weft_gpu_graph_launch(graph);
+    if (!error) error = check_floats(array, 2);
+    return error ? error : weft_gpu_graph_new(&graph, record_failure, unused);
+}
+
+static void slow_calls_need_no_spare_thread(void **state) {
+    (void)state;
+    assert_ok(weft_shutdown());
+    assert_ok(weft_configure("max_threads", "8"));
+    errand pinners[8];
+    for (size_t i = 0; i < COUNT(pinners); i++) {
+        pinners[i] = (errand){pin_and_wait};
+        assert_ok(start_errand(&pinners[i]));
+        assert_ok(weft_semaphore_acquire(&pinned));
+    }
+    assert_fails(elsewhere(make_slow_calls, NULL), WEFT_EIO, "the host's own reason");
+    assert_ok(weft_semaphore_release(&may_unpin, COUNT(pinners)));
+    for (size_t i = 0; i < COUNT(pinners) - 1; i++) assert_ok(finish_errand(&pinners[i]));
+    assert_fails(finish_errand(&pinners[COUNT(pinners) - 1]), WEFT_ENOMEM, "max_threads");
+    assert_ok(weft_configure("max_threads", "4096"));
+}
+
+static int work_while_canceled(void *array) {
+    weft_cancel(weft_self());
+    int error = hold_up();
+    if (!error) error = add(array, array);
+    if (!error) error = check_floats(array, 2);
+    return error || weft_canceled() ? error : weft_fail(WEFT_EGPU, "no longer canceled");
+}
+
+static void waits_ignore_cancellation_and_leave_it_standing(void **state) {
+    (void)state;
+    assert_ok(elsewhere(work_while_canceled, floats(8, 1)));
+}
+
 static int raise_flag(void *flag) { return weft_gpu_fill(flag, &(float){1}, sizeof(float)); }
 
 /* The kernel looks past its view, and ends only when the other one has been written. */
@@ -141,6 +199,8 @@ int main(void) {
         cmocka_unit_test(a_host_keeps_its_own_context),
         cmocka_unit_test(a_shutdown_releases_the_gpu_and_outdates_handles),
         cmocka_unit_test(one_thread_serves_many_waiting_tasks),
+        cmocka_unit_test(slow_calls_need_no_spare_thread),
+        cmocka_unit_test(waits_ignore_cancellation_and_leave_it_standing),
         cmocka_unit_test(separate_views_do_not_wait_for_each_other),
         cmocka_unit_test(a_forked_child_is_refused),
         cmocka_unit_test(a_fault_wakes_every_waiter),
