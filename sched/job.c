@@ -41,13 +41,13 @@ static void spin_for_thieves(const weft_task *self, const weft__job *job, uint64
 void weft__parallel_end(weft_task *self, weft__job *job, uint64_t patience) {
     if (job && job->thieves > 0) spin_for_thieves(self, job, patience);
     weft__thread *thread = self->thread;
-    unsigned open = weft__peek(&self->parallel);
-    if (open == 1 && !thread->is_worker && thread->has_core) {
+    if (weft__peek(&self->parallel) == 1 && !thread->is_worker && thread->has_core) {
         weft__critical_begin(thread);
         weft__core_release(thread);
         weft__critical_end(thread);
     }
     while (job && job->thieves > 0) weft__suspend_firmly(self, "the thieves of job", job);
+    unsigned open = weft__peek(&self->parallel); /* waiting may have shared more forks */
     /* Release pairs with the load of a shutdown, which frees what this task has used. */
     atomic_store_explicit(&self->parallel, open - 1, memory_order_release);
 }

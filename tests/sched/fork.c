@@ -131,6 +131,22 @@ static void forks_and_loops_nest(void **state) {
     for (int index = 0; index < 6; index++) assert_int_equal(jobs[index].result, 50 * 144);
 }
 
+static int nap_unless_caller(int64_t begin, int64_t end, void *caller) {
+    (void)begin, (void)end;
+    return weft_self() == caller ? 0 : weft_sleep(MILLISECOND);
+}
+
+static void jobs_shared_at_the_end_of_a_loop_stay_counted(void **state) {
+    (void)state;
+    weft_job jobs[50];
+    weft_task *self = weft_self();
+    weft_loop_options options = {sizeof options, WEFT_SCHEDULE_STATIC};
+    for (int index = 0; index < 50; index++) weft_fork(self, &jobs[index], count_arrival);
+    assert_ok(weft_for_with(0, 8, nap_unless_caller, self, &options));
+    for (int index = 0; index < 50; index++) weft_join(self, &jobs[index]);
+    assert_ok(weft_shutdown());
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(recursion_adds_up_in_every_form),
@@ -138,6 +154,7 @@ int main(void) {
         cmocka_unit_test(a_few_long_jobs_all_spread),
         cmocka_unit_test(private_jobs_are_shared_before_a_wait),
         cmocka_unit_test(forks_and_loops_nest),
+        cmocka_unit_test(jobs_shared_at_the_end_of_a_loop_stay_counted),
     };
     return run_at_each_thread_count(tests);
 }
