@@ -82,7 +82,7 @@ bool weft_canceled(void) {
 }
 
 /* A fork is shielded or not as it is shared, so those made so far are shared first. */
-static void change_holds(weft_task *self, int change) {
+void weft__holds_change(weft_task *self, int change) {
     if (self->head.newest) {
         weft__critical_begin(self->thread);
         weft__jobs_share_and_offer(self);
@@ -95,14 +95,14 @@ int weft_cancel_hold(void) {
     int error;
     weft_task *self = weft__enter(&error);
     if (!self) return error;
-    change_holds(self, 1);
+    weft__holds_change(self, 1);
     weft__leave(self);
     return 0;
 }
 
 void weft_cancel_release(void) {
     const weft__thread *thread = weft__thread_self();
-    if (thread && thread->task->holds > 0) change_holds(thread->task, -1);
+    if (thread && thread->task->holds > 0) weft__holds_change(thread->task, -1);
 }
 
 bool weft_cancel_clear(void) {

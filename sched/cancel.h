@@ -14,6 +14,9 @@ static inline bool weft__canceled(weft_task *self) {
     return self->parent && self->cancel_epoch != weft__cancel_epoch && weft__canceled_above(self);
 }
 
+/* Begins (1) or ends (-1) holding cancellation off. Earlier forks are not covered. */
+void weft__holds_change(weft_task *self, int change);
+
 /* Before the child starts. */
 static inline void weft__cancel_inherit(weft_task *child, weft_task *parent) {
     child->parent = parent;

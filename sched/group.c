@@ -103,9 +103,9 @@ static int await_members(weft_task *self, weft_group *group, uint64_t deadline) 
         error = weft__park(&group->members, members, "group", &deadline);
     if (error != WEFT_ECANCELED) return error;
     weft_cancel(group->node);
-    self->holds++;
+    weft__holds_change(self, 1);
     error = await_members(self, group, deadline);
-    self->holds--;
+    weft__holds_change(self, -1);
     return error;
 }
 

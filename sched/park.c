@@ -4,6 +4,7 @@
 #include "sched/park.h"
 #include "base/checked.h"
 #include "sched/call.h"
+#include "sched/cancel.h"
 #include "sched/suspend.h"
 #include "sched/world.h"
 #include <weft/error.h>
@@ -78,9 +79,9 @@ int weft__park(const _Atomic uint32_t *address, uint32_t expected, const char *w
         weft__futex_yield(); /* a firm caller keeps trying */
         return deadline ? error : 0;
     }
-    self->holds += !deadline;
+    if (!deadline) weft__holds_change(self, 1);
     error = park(self, address, expected, what, deadline ? *deadline : WEFT_FOREVER);
-    self->holds -= !deadline;
+    if (!deadline) weft__holds_change(self, -1);
     weft__leave(self);
     return error;
 }

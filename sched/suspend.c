@@ -65,9 +65,9 @@ static void suspend_task(weft_task *self, uint64_t deadline) {
 }
 
 void weft__suspend_firmly(weft_task *self, const char *what, const void *object) {
-    self->holds++;
+    weft__holds_change(self, 1);
     weft__suspend(self, what, object, WEFT_FOREVER);
-    self->holds--;
+    weft__holds_change(self, -1);
 }
 
 int weft__wait_failed(int error, const char *what) {

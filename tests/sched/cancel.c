@@ -139,6 +139,28 @@ static void a_hold_covers_only_what_starts_under_it(void **state) {
     assert_ok(weft_sleep(1000));
 }
 
+static void *fork_and_lock(void *mutex) {
+    weft_task *self = weft_self();
+    weft_job jobs[20];
+    for (int index = 0; index < 20; index++) weft_fork(self, &jobs[index], sleep_in_job);
+    weft_mutex_lock(mutex);
+    for (int index = 0; index < 20; index++) weft_join(self, &jobs[index]);
+    return NULL;
+}
+
+static void a_wait_that_ignores_it_does_not_shield_jobs(void **state) {
+    (void)state;
+    weft_mutex mutex = {0};
+    weft_task *task;
+    weft_mutex_lock(&mutex);
+    assert_ok(weft_spawn(&task, fork_and_lock, &mutex));
+    await_started(20);
+    weft_cancel(task);
+    assert_ok(weft_mutex_unlock(&mutex));
+    assert_ok(weft_wait_until(task, NULL, weft_now() + 30000 * MILLISECOND));
+    assert_int_equal(cleaned, 20);
+}
+
 static weft_task *_Atomic target;
 
 static void cancel_target(int number) {
@@ -249,6 +271,7 @@ int main(void) {
         cmocka_unit_test_setup(every_wait_is_woken, reset),
         cmocka_unit_test_setup(it_reaches_nested_loops_and_lets_them_clean_up, reset),
         cmocka_unit_test_setup(a_hold_covers_only_what_starts_under_it, reset),
+        cmocka_unit_test_setup(a_wait_that_ignores_it_does_not_shield_jobs, reset),
         cmocka_unit_test_setup(a_handler_cancels_a_plain_thread_with_no_scheduler, reset),
         cmocka_unit_test_setup(a_group_keeps_the_first_error_and_cancels_the_rest, reset),
         cmocka_unit_test_setup(an_interactive_task_runs_while_every_core_is_hogged, reset),
