@@ -82,6 +82,8 @@ void weft__jobs_share_and_offer(weft_task *self) {
 
 void weft__job_enlist(weft__job *job, weft_task *owner, weft_task *thief) {
     thief->float_modes = job->float_modes;
+    thief->work.is_urgent = owner->work.is_urgent;
+    weft__queue_count_urgent(thief, 1);
     strcpy(thief->name, "stolen work");
     weft__random_derive(&thief->random, (uintptr_t)job, weft__cpu_ticks());
     if (!job->shielded) weft__cancel_inherit(thief, owner);

@@ -59,7 +59,8 @@ void weft__forks_share(weft_task *self);
 /* In a critical section: takes up the offer. A new task with part of the oldest job, or NULL. */
 weft_task *weft__jobs_steal(weft__thread *worker, weft_task *owner);
 
-/* In a critical section: has a new task inherit what the job's thieves do. The caller counts it. */
+/* In a critical section: has a new task inherit what the job's thieves do. The caller counts it.
+ * The thief of an interactive task is one too, and counts as running from here. */
 void weft__job_enlist(weft__job *job, weft_task *owner, weft_task *thief);
 
 /* The last thing that a thief does. The job may be gone when it returns. */

@@ -55,7 +55,9 @@ void weft__loop_static(weft_task *self, weft__loop *loop) {
     for (int part = 0; part < parts; part++) {
         if (part == own || weft__mail_send(weft__worker(part), loop)) continue;
         weft_task *task = weft__loop_part(thread, loop, part);
-        if (task) weft__queue_push(thread, &task->work);
+        if (!task) continue;
+        weft__queue_count_urgent(task, -1);
+        weft__queue_push(thread, &task->work);
     }
     weft__critical_end(thread);
     run_part(self, loop, own);

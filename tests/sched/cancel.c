@@ -242,10 +242,12 @@ static void *hog_a_core(void *stop) {
 static void do_nothing(void *unused) { (void)unused; }
 
 static void *tick_and_stop(void *stop) {
+    weft_loop_options options = {sizeof options, WEFT_SCHEDULE_STATIC};
     for (int tick = 0; tick < 6; tick++) {
         if (tick == 3) weft_pin();
         weft_sleep(100000);
         weft_blocking(do_nothing, NULL);
+        weft_for_with(0, 8, nap_in_body, NULL, &options);
         weft_yield();
     }
     *(atomic_bool *)stop = true;
@@ -264,6 +266,7 @@ static void an_interactive_task_runs_while_every_core_is_hogged(void **state) {
     assert_ok(weft_spawn_with(&ticker, tick_and_stop, &stop, &options));
     assert_ok(weft_wait_until(ticker, NULL, weft_now() + 30000 * MILLISECOND));
     for (int index = 0; index < cores; index++) assert_ok(weft_wait(hogs[index], NULL));
+    assert_int_equal(cleaned, 6 * 8);
 }
 
 int main(void) {
