@@ -10,6 +10,7 @@
 #include <weft/error.h>
 
 #pragma weak mallocx
+#pragma weak rallocx
 #pragma weak dallocx
 #pragma weak mallctl
 
@@ -24,14 +25,23 @@ static void make_arena(void) {
     if (mallctl("arenas.create", &arena, &size, NULL, 0) == 0) arena_flags = MALLOCX_ARENA(arena);
 }
 
+/* The thread's cache would hand out the host's blocks, and give the host Weft's. */
+static int flags(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_arena);
+    return arena_flags | MALLOCX_TCACHE_NONE;
+}
+
 void *weft__alloc_quietly(size_t size) {
     if (size == 0) size = 1;
     if (size > PTRDIFF_MAX) return NULL;
-    if (!has_jemalloc()) return calloc(1, size);
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, make_arena);
-    /* The thread's cache would hand out the host's blocks, and give the host Weft's. */
-    return mallocx(size, arena_flags | MALLOCX_TCACHE_NONE | MALLOCX_ZERO);
+    return has_jemalloc() ? mallocx(size, flags() | MALLOCX_ZERO) : calloc(1, size);
+}
+
+void *weft__resize_quietly(void *memory, size_t size) {
+    if (size > PTRDIFF_MAX) return NULL;
+    if (!has_jemalloc()) return realloc(memory, size);
+    return memory ? rallocx(memory, size, flags()) : mallocx(size, flags());
 }
 
 void *weft__alloc(size_t size) {

@@ -14,8 +14,8 @@ void *weft__pages_map(size_t size);
 /* The same for records that may hold the only pointer to allocated memory. Never unmapped. */
 void *weft__pages_map_records(size_t size);
 
-/* The same, without huge pages. */
-void *weft__pages_map_stacks(size_t size);
+/* The same for memory of which little will be touched, so without huge pages. */
+void *weft__pages_map_sparse(size_t size);
 
 /* Asks for huge pages where they fit. */
 void weft__pages_prefer_huge(void *begin, size_t size);

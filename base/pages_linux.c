@@ -30,7 +30,7 @@ void *weft__pages_map_records(size_t size) {
     return begin;
 }
 
-void *weft__pages_map_stacks(size_t size) {
+void *weft__pages_map_sparse(size_t size) {
     void *begin = weft__pages_map(size);
     if (begin) madvise(begin, size, MADV_NOHUGEPAGE);
     return begin;

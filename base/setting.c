@@ -9,6 +9,8 @@
 #include <weft/error.h>
 #include <weft/runtime.h>
 
+const weft__setting_word weft__on_or_off[] = {{"on", 1}, {"1", 1}, {"off", 0}, {"0", 0}, {0}};
+
 static const char *skip_spaces(const char *text) { return text + strspn(text, " \t\r\n"); }
 
 static bool is_word(const char *text, const char *word) {

@@ -17,6 +17,8 @@ typedef struct weft__setting_word {
     uint64_t value;
 } weft__setting_word;
 
+extern const weft__setting_word weft__on_or_off[];
+
 typedef struct weft__setting {
     const char *name; /* in lower case; the variable is WEFT_ and the same in upper case */
     weft__setting_kind kind;

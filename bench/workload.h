@@ -8,11 +8,11 @@
 typedef struct workload {
     const char *name;
     long (*run)(long size);
-    void (*warm_up)(void); /* only where the peers have one */
+    void (*warm_up)(void); /* what the peers do before their clock starts */
 } workload;
 
 /* Each list ends with an entry that has no name. */
-extern const workload scheduler_workloads[];
+extern const workload scheduler_workloads[], collector_workloads[];
 
 /* Ends the process, showing the cause, unless a Weft call gave 0. */
 static inline void require(int error) {

@@ -1,6 +1,9 @@
 target_sources(weft_objects PRIVATE
-  collect.c finalize.c finalizer_task.c heap.c large.c mark.c page.c policy.c roots.c space.c
-  static_data_linux.c tie.c weak.c)
-if(WEFT_CHECKED)
-  target_sources(weft_objects PRIVATE verify.c)
-endif()
+  # Allocating
+  allocate.c heap.c large.c object.c outside.c page.c space.c type.c
+  # Collecting
+  barrier.c collect.c hooks.c mark.c policy.c roots.c static_data_linux.c trace.c
+  # What is let go
+  finalize.c finalizer_task.c tie.c weak.c
+  # Finding bugs
+  explain.c verify.c)

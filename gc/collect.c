@@ -1,97 +1,166 @@
 /* A collection, from start to end. Locks are taken in this order, all before the world stops:
- * collecting, the finalizers, the added roots, the loader's list of libraries. */
+ * collecting, the hooks, the finalizers, the added roots, the loader's list of libraries. */
 #include "gc/collect.h"
 #include "base/lock.h"
 #include "base/log.h"
+#include "gc/barrier.h"
 #include "gc/finalize.h"
 #include "gc/finalizer_task.h"
 #include "gc/heap.h"
+#include "gc/hooks.h"
 #include "gc/mark.h"
-#include "gc/page.h"
 #include "gc/policy.h"
 #include "gc/roots.h"
 #include "gc/static_data.h"
 #include "gc/tie.h"
+#include "gc/trace.h"
+#include "gc/tracer.h"
 #include "gc/verify.h"
 #include "gc/weak.h"
 #include "sched/call.h"
 #include "sched/scheduler.h"
-#include "sched/world.h"
-#include <weft/gc.h>
+#include <weft/error.h>
 #include <weft/runtime.h>
 
 /* With this much alive, workers are started to help even if the program has no use for them. */
 enum { WORTH_HELPERS = 4 << 20 };
 
 static weft__lock collecting;
-static _Atomic int64_t collections, live_bytes, markers, pause_ns, longest_pause_ns;
+static _Atomic int disabled;
+static _Atomic int64_t collections, full_collections, live_bytes, markers;
+static _Atomic int64_t pause_ns, longest_pause_ns, stop_ns, longest_stop_ns;
 
-typedef struct collection {
-    void (*then)(void *arg); /* optional */
-    void *arg;
+typedef struct attempt {
+    const weft__collection *wanted;
+    weft_gc_event event;
     uint64_t since;
-    bool done;
-} collection;
+    bool stopped, ran;
+} attempt;
+
+/* An observer is told of each kind of root apart. The stacks are traced along with the first. */
+static void stage(const weft__collection *wanted, const char *roots) {
+    if (!wanted->stage) return;
+    weft__mark_trace();
+    wanted->stage(roots);
+}
+
+static void mark_roots(const weft__collection *wanted, weft_gc_tracer *tracer) {
+    stage(wanted, "static data");
+    weft__static_data_mark();
+    stage(wanted, "an added range");
+    weft__roots_mark();
+    stage(wanted, "a handle");
+    weft__handles_mark();
+    stage(wanted, "a root callback");
+    weft__hooks_trace_roots(tracer);
+    stage(wanted, "a finalizer");
+    weft__finalizers_mark_due(wanted->full);
+    weft__mark_trace();
+}
+
+/* A value or an argument may reach another key or another object with a finalizer. Going both ways
+ * follows a chain in one round, whichever end of it was listed first. */
+static void trace_conditionals(void) {
+    for (bool forward = true, marked = true; marked; forward = !forward) {
+        marked = weft__ephemerons_trace(forward);
+        marked |= weft__finalizers_trace_arguments(forward);
+    }
+}
+
+/* Weak things are cleared before finalizers bring objects back, and again for those that they did.
+ */
+static void let_go(bool full) {
+    weft__weak_clear(full);
+    weft__weak_slots_clear();
+    weft__finalizers_trace_ordered();
+    trace_conditionals();
+    bool due = weft__finalizers_find_due();
+    trace_conditionals();
+    weft__weak_slots_clear();
+    weft__weak_forget_dead(full);
+    due |= weft__ties_find_dead(full);
+    if (due) weft__finalizer_task_note();
+}
 
 static void collect_stopped(void *arg) {
-    const collection *self = arg;
-    weft__heaps_retire();
-    weft__mark_begin();
-    weft__static_data_mark();
-    weft__roots_mark();
-    weft__finalizers_mark_due();
-    weft__mark_trace();
-    weft__finalizers_trace_arguments();
+    attempt *self = arg;
+    const weft__collection *wanted = self->wanted;
+    self->event.stop_ns = weft_now() - self->since;
+    if (disabled > 0) return;
+    weft__findings found = {wanted->full};
+    weft__page *used = weft__heaps_retire(&found.active_heaps);
 
-    weft__weak_clear();
-    bool due = weft__finalizers_find_due();
-    weft__weak_forget_dead();
-    due |= weft__ties_find_dead();
-    if (due) weft__finalizer_task_note();
-
+    weft_gc_tracer *tracer = weft__mark_begin(wanted->full);
+    tracer->observe = wanted->observe;
+    mark_roots(wanted, tracer);
+    trace_conditionals();
+    tracer->observe = NULL;
+    let_go(wanted->full);
+    if (weft__verify.value) weft__verify_heap();
+    if (wanted->marked) wanted->marked(wanted->arg);
     weft__mark_totals totals = weft__mark_end();
-    if (WEFT_CHECKED) weft__verify_heap();
-    weft__pages_reclaim();
-    weft__policy_reset(totals.live_bytes + totals.root_bytes);
-    live_bytes = (int64_t)totals.live_bytes;
+
+    if (wanted->full)
+        weft__pages_reclaim_all();
+    else
+        weft__pages_reclaim_young(used);
+    weft__heaps_resume();
+    found.marked_bytes = totals.marked_bytes;
+    found.root_bytes = totals.root_bytes;
+    found.rescanned_bytes = weft__remembered_rescanned();
+    self->event.live_bytes = weft__policy_reset(&found);
+    live_bytes = (int64_t)self->event.live_bytes;
     markers = totals.most_markers;
     collections++;
-    if (self->then) self->then(self->arg);
+    full_collections += wanted->full;
+    self->ran = true;
+    if (wanted->then) wanted->then(wanted->arg);
 }
 
 static void try_to_stop(void *arg) {
-    collection *self = arg;
-    self->done = weft__world_pause(collect_stopped, self, self->since);
+    attempt *self = arg;
+    self->stopped = weft__world_pause(collect_stopped, self, self->since);
 }
 
-/* Returns how long it took. Where no signal can stop a thread, it may be waiting for the loader's
- * lock, so that is let go between attempts. */
-static uint64_t pause_and_collect(collection *self) {
+/* Where no signal can stop a thread, it may be waiting for the loader's lock, so that is let go
+ * between attempts. */
+static void pause_and_collect(attempt *self) {
     enum { BETWEEN_ATTEMPTS = 1000000 };
     weft__finalizers_lock();
     weft__roots_lock();
     self->since = weft_now();
     for (;;) {
         weft__static_data_hold(try_to_stop, self);
-        if (self->done) break;
+        if (self->stopped) break;
         weft__futex_sleep(weft_now() + BETWEEN_ATTEMPTS);
     }
+    self->event.pause_ns = weft_now() - self->since;
     weft__roots_unlock();
     weft__finalizers_unlock();
-    return weft_now() - self->since;
+}
+
+static void add_time(_Atomic int64_t *total, _Atomic int64_t *longest, uint64_t nanoseconds) {
+    *total += (int64_t)nanoseconds;
+    if ((int64_t)nanoseconds > *longest) *longest = (int64_t)nanoseconds;
 }
 
 /* With the lock held. */
-static void collect(void (*then)(void *arg), void *arg) {
+static bool collect(const weft__collection *wanted) {
     if (live_bytes > WORTH_HELPERS) weft__scheduler_start_helpers();
-    weft__pages_finish_sweep();
-    int64_t took = (int64_t)pause_and_collect(&(collection){then, arg});
-
-    pause_ns += took;
-    if (took > longest_pause_ns) longest_pause_ns = took;
-    weft__space_trim(weft__policy_spare());
-    weft__log(WEFT__LOG_DEBUG, "collection %lld: %lld bytes alive, %lld us, %d markers",
-              (long long)collections, (long long)live_bytes, (long long)took / 1000, (int)markers);
+    attempt self = {wanted, {sizeof self.event, wanted->full}};
+    weft__hooks_lock_and_call_before(&self.event);
+    pause_and_collect(&self);
+    add_time(&pause_ns, &longest_pause_ns, self.event.pause_ns);
+    add_time(&stop_ns, &longest_stop_ns, self.event.stop_ns);
+    weft__hooks_call_after_and_unlock(&self.event);
+    if (wanted->full) weft__space_trim(weft__policy_spare());
+    weft__log(WEFT__LOG_DEBUG,
+              "%s collection %lld: %zu KiB alive, %zu KiB in use, %llu us of which %llu to stop, "
+              "%d markers",
+              wanted->full ? "full" : "young", (long long)collections, self.event.live_bytes >> 10,
+              weft__space_used() >> 10, (unsigned long long)self.event.pause_ns / 1000,
+              (unsigned long long)self.event.stop_ns / 1000, (int)markers);
+    return self.ran;
 }
 
 /* If the task cannot start now, the next collection or a wait for finalizers tries again. */
@@ -100,44 +169,89 @@ static void unlock_and_finalize(void) {
     weft__finalizer_task_start();
 }
 
-void weft__collect_now(void) {
-    /* The caller is running, so no pause is under way: any that is counted later began later. */
-    int64_t before = collections;
+bool weft__may_collect(void) {
+    return disabled == 0 && weft__thread_self()->task->head.critical == 0;
+}
+
+bool weft__collect(const weft__collection *wanted) {
+    if (!weft__may_collect()) return false;
     weft__lock_acquire(&collecting);
-    if (collections == before) collect(NULL, NULL);
+    bool ran = collect(wanted);
+    unlock_and_finalize();
+    return ran;
+}
+
+void weft__collect_now(void) {
+    if (!weft__may_collect()) return;
+    /* The caller is running, so no pause is under way: any that is counted later began later. */
+    int64_t before = full_collections;
+    weft__lock_acquire(&collecting);
+    if (full_collections == before) collect(&(weft__collection){.full = true});
     unlock_and_finalize();
 }
 
-void weft__collect_then(void (*fn)(void *arg), void *arg) {
-    weft__lock_acquire(&collecting);
-    collect(fn, arg);
-    unlock_and_finalize();
+/* Forced collections are young ones, which find missed barriers, and now and then full. */
+static void collect_if_forced(uint64_t every) {
+    enum { FULL_EVERY = 4 };
+    static _Atomic uint64_t allocations;
+    uint64_t count = ++allocations;
+    if (count % every != 0) return;
+    weft__collect(
+        &(weft__collection){.full = count / every % FULL_EVERY == 0 || !weft__generations.value});
 }
 
 /* Whoever finds a collection starting carries on, and helps once it is stopped; but not for long.
  */
 void weft__collect_if_due(void) {
+    uint64_t every = weft__peek(&weft__collect_every.value);
     size_t overdraft = weft__policy_overdraft();
-    if (overdraft == 0 || weft__part_start(&weft__collector) != 0) return;
+    if (weft__likely(!every && overdraft == 0) || weft__part_start(&weft__collector) != 0) return;
+    if (every) collect_if_forced(every);
+    if (overdraft == 0 || !weft__may_collect()) return;
     if (overdraft > 1)
         weft__lock_acquire(&collecting);
     else if (!weft__lock_try(&collecting))
         return;
-    if (weft__policy_overdraft() > 0) collect(NULL, NULL);
+    if (weft__policy_overdraft() > 0)
+        collect(&(weft__collection){.full = weft__policy_wants_full()});
     unlock_and_finalize();
 }
 
-void weft_gc_collect(void) {
+static void collect_on_request(bool full) {
     int error;
     weft_task *self = weft__enter(&error);
     if (!self) return;
-    if (weft__part_start(&weft__collector) == 0) weft__collect_now();
+    if (weft__part_start(&weft__collector) == 0) {
+        if (full || !weft__generations.value)
+            weft__collect_now();
+        else
+            weft__collect(&(weft__collection){.full = false});
+    }
     weft__leave(self);
+}
+
+void weft_gc_collect(void) { collect_on_request(true); }
+void weft_gc_collect_young(void) { collect_on_request(false); }
+
+/* An attached caller cannot be here during a pause, and one that begins later sees the count. */
+void weft_gc_disable(void) {
+    int error;
+    weft_task *self = weft__enter(&error);
+    disabled++;
+    if (self) weft__leave(self);
+}
+
+int weft_gc_enable(void) {
+    int count = disabled;
+    while (count > 0 && !atomic_compare_exchange_weak(&disabled, &count, count - 1)) continue;
+    return count > 0 ? 0 : weft_fail(WEFT_EINVAL, "collection is not disabled");
 }
 
 void weft_gc_safepoint(void) {
     weft__thread *thread = weft__thread_self();
-    if (thread && weft__world_wants(thread)) weft__safepoint(thread);
+    if (!thread) return;
+    __atomic_store_n(&thread->task->head.stop_put_off, false, __ATOMIC_RELAXED); /* see world.c */
+    if (weft__world_wants(thread)) weft__safepoint(thread);
 }
 
 /* The assembly keeps the use even when this is inlined at link time. */
@@ -151,15 +265,19 @@ static int start(void) {
 
 static int64_t count_heap(void) { return (int64_t)weft__space_resident(); }
 
-static weft__setting *const settings[] = {&weft__heap_limit, &weft__static_roots,
-                                          &weft__pointer_mask, NULL};
+static weft__setting *const settings[] = {
+    &weft__heap_limit,    &weft__static_roots, &weft__pointer_mask, &weft__generations,
+    &weft__collect_every, &weft__verify,       &weft__poison,       NULL};
 static const weft__counter counters[] = {{"gc.collections", &collections},
+                                         {"gc.full_collections", &full_collections},
                                          {"gc.live_bytes", &live_bytes},
                                          {"gc.heap_bytes", .read = count_heap},
                                          {"gc.outside_bytes", .read = weft__policy_outside},
                                          {"gc.markers", &markers},
                                          {"gc.pause_ns", &pause_ns},
                                          {"gc.longest_pause_ns", &longest_pause_ns},
+                                         {"gc.stop_ns", &stop_ns},
+                                         {"gc.longest_stop_ns", &longest_stop_ns},
                                          {0}};
 weft__part weft__collector = {"collector",    settings,
                               counters,       .permanent = true,

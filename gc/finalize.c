@@ -1,115 +1,228 @@
-/* Finalizers. Their records are outside the heap, so the collector sees only what it is shown. */
+/* Finalizers. Their records are outside the heap, so the collector sees only what it is shown. A
+ * record stays registered until it starts to run, so that a due one can still be removed. */
 #include "gc/finalize.h"
 #include "base/lock.h"
 #include "base/map.h"
 #include "base/memory.h"
+#include "base/options.h"
 #include "gc/mark.h"
 #include "gc/space.h"
 #include "sched/call.h"
 #include <weft/error.h>
-#include <weft/gc.h>
+#include <weft/sync.h>
 
 typedef struct finalizer {
     weft__map_entry entry; /* the key is the object */
     void (*fn)(void *object, void *arg);
     void *arg;
-    bool is_due;
-    struct finalizer *next_due;
+    weft_gc_queue *queue;
+    bool ordered;
+    weft__link link;
+    weft__list *list; /* that link is in */
 } finalizer;
 
-static weft__lock lock;
-static weft__map registered; /* until each starts to run, so that a due one can be removed */
-static finalizer *due,
-    *running; /* the second list is the finalizer task's, and starts with the one under way */
+struct weft_gc_queue {
+    weft__link link;
+    weft__list due;
+    bool news;
+    void (*notify)(void *arg);
+    void *arg;
+};
+
+static weft__lock lock;      /* over all of these */
+static weft_mutex notifying; /* keeps queues from going away; taken first */
+static weft__map registered;
+static weft__list young, old; /* not due; the old have been through a collection */
+static weft__list running, queues;
+static weft_gc_queue task_queue;
 
 void weft__finalizers_lock(void) { weft__lock_acquire(&lock); }
 void weft__finalizers_unlock(void) { weft__lock_release(&lock); }
 
-static int set_finalizer(void *object, void (*fn)(void *object, void *arg), void *arg) {
+static finalizer *record_of(const weft__link *link) {
+    return weft__container(link, finalizer, link);
+}
+
+static void move(finalizer *record, weft__list *to) {
+    if (record->list) weft__list_remove(record->list, &record->link);
+    record->list = to;
+    if (to) weft__list_append(to, &record->link);
+}
+
+static void drop(finalizer *record) {
+    move(record, NULL);
+    weft__map_remove(&registered, &record->entry);
+    weft__free(record);
+}
+
+static int set_finalizer(void *object, void (*fn)(void *, void *), void *arg,
+                         const weft_gc_finalize_options *options) {
     weft__finalizers_lock();
     finalizer *record = (finalizer *)weft__map_find(&registered, object);
     if (!record && fn) record = (finalizer *)weft__map_add(&registered, object, sizeof *record);
-    if (record && (fn || record->is_due)) {
+    if (record && fn) {
         record->fn = fn;
-        record->arg = fn ? arg : NULL;
+        record->arg = arg;
+        record->queue = options->queue ? options->queue : &task_queue;
+        record->ordered = options->ordered;
+        /* One that was due is found so again by a later collection, unless it has been rescued. */
+        move(record, &young);
     } else if (record) {
-        weft__map_remove(&registered, &record->entry);
-        weft__free(record);
+        drop(record);
     }
     weft__finalizers_unlock();
     return fn && !record ? WEFT_ENOMEM : 0;
 }
 
-int weft_gc_finalize(void *object, void (*fn)(void *object, void *arg), void *arg) {
-    int error = weft__space_check_object(object);
+int weft_gc_finalize_with(void *object, void (*fn)(void *object, void *arg), void *arg,
+                          const weft_gc_finalize_options *options) {
+    weft_gc_finalize_options known = {0};
+    int error = weft__options_read(&known, sizeof known, options, "weft_gc_finalize_options");
+    if (!error) error = weft__space_check_object(object);
     weft_task *self = error ? NULL : weft__enter(&error);
     if (!self) return error;
-    error = set_finalizer(object, fn, arg);
+    error = set_finalizer(object, fn, arg, &known);
     weft__leave(self);
     return error;
 }
 
-static void mark_held(const finalizer *record) {
-    weft__mark_pointer(record->entry.key);
-    weft__mark_pointer(record->arg);
+int weft_gc_finalize(void *object, void (*fn)(void *object, void *arg), void *arg) {
+    return weft_gc_finalize_with(object, fn, arg, NULL);
 }
 
-void weft__finalizers_mark_due(void) {
-    for (const finalizer *record = due; record; record = record->next_due) mark_held(record);
-    for (const finalizer *record = running; record; record = record->next_due) mark_held(record);
+/* ---- In a pause. It judges those in `young`, to which a full collection first adds the old. ----
+ */
+
+static void mark_held(const weft__link *link) {
+    for (; link; link = link->next) {
+        weft__mark_pointer(record_of(link)->entry.key);
+        weft__mark_pointer(record_of(link)->arg);
+    }
 }
 
-static bool trace_argument(const finalizer *record) {
-    if (!weft__is_unmarked(record->arg) || weft__is_unmarked(record->entry.key)) return false;
-    weft__mark_pointer(record->arg);
-    weft__mark_trace();
-    return true;
+static void mark_all_due(void) {
+    mark_held(task_queue.due.first);
+    for (const weft__link *link = queues.first; link; link = link->next)
+        mark_held(((const weft_gc_queue *)link)->due.first);
 }
 
-/* An argument may reach another object with a finalizer, so this repeats until nothing changes.
- * Going both ways follows a chain in one round, whichever end of it was registered first. */
-void weft__finalizers_trace_arguments(void) {
-    for (bool forward = true, changed = true; changed; forward = !forward) {
-        changed = false;
-        for (weft__link *link = forward ? registered.all.first : registered.all.last; link;
-             link = forward ? link->next : link->previous)
-            changed |= trace_argument((finalizer *)link);
+void weft__finalizers_mark_due(bool full) {
+    mark_all_due();
+    mark_held(running.first);
+    if (!full) return;
+    while (young.first) move(record_of(young.first), &old);
+    while (old.first) move(record_of(old.first), &young);
+}
+
+bool weft__finalizers_trace_arguments(bool forward) {
+    bool marked = false;
+    for (const weft__link *link = forward ? young.first : young.last; link;
+         link = forward ? link->next : link->previous) {
+        const finalizer *record = record_of(link);
+        if (!weft__is_unmarked(record->arg) || weft__is_unmarked(record->entry.key)) continue;
+        weft__mark_pointer(record->arg);
+        weft__mark_trace();
+        marked = true;
+    }
+    return marked;
+}
+
+void weft__finalizers_trace_ordered(void) {
+    for (const weft__link *link = young.first; link; link = link->next) {
+        const finalizer *record = record_of(link);
+        if (record->ordered && weft__is_unmarked(record->entry.key))
+            weft__mark_contents(record->entry.key);
     }
 }
 
 bool weft__finalizers_find_due(void) {
-    const finalizer *before = due;
-    for (weft__link *link = registered.all.last; link; link = link->previous) {
-        finalizer *record = (finalizer *)link;
-        if (!weft__is_unmarked(record->entry.key)) continue;
-        record->is_due = true;
-        record->next_due = due;
-        due = record;
+    bool any = false;
+    while (young.first) {
+        finalizer *record = record_of(young.first);
+        bool due = weft__is_unmarked(record->entry.key);
+        move(record, due ? &record->queue->due : &old);
+        record->queue->news |= due;
+        any |= due;
     }
-    if (due == before) return false;
-    for (const finalizer *record = due; record != before; record = record->next_due)
-        mark_held(record);
+    if (any) mark_all_due();
     weft__mark_trace();
-    return true;
+    return any;
 }
+
+/* ---- Running them. ---- */
 
 /* Out of line, so that the caller's frame keeps neither the object nor the argument. */
 __attribute__((noinline)) static void run(const finalizer *record) {
-    if (record->fn) record->fn(record->entry.key, record->arg);
+    record->fn(record->entry.key, record->arg);
 }
 
-void weft__finalizers_run(void) {
+/* Those that become due meanwhile are left for the next call. */
+static size_t run_queue(weft_gc_queue *queue) {
+    size_t count = 0, ran = 0;
     weft__finalizers_lock();
-    running = due;
-    due = NULL;
-    while (running) {
-        finalizer *record = running;
+    for (const weft__link *link = queue->due.first; link; link = link->next) count++;
+    for (; ran < count && queue->due.first; ran++) {
+        finalizer *record = record_of(queue->due.first);
         weft__map_remove(&registered, &record->entry);
+        move(record, &running);
         weft__finalizers_unlock();
         run(record);
         weft__finalizers_lock();
-        running = record->next_due;
+        move(record, NULL);
         weft__free(record);
     }
     weft__finalizers_unlock();
+    return ran;
+}
+
+/* The first queue with news that has yet to be told, or NULL. */
+static const weft_gc_queue *take_news(void) {
+    weft__finalizers_lock();
+    weft_gc_queue *queue = (weft_gc_queue *)queues.first;
+    while (queue && !(queue->news && queue->notify)) queue = (weft_gc_queue *)queue->link.next;
+    if (queue) queue->news = false;
+    weft__finalizers_unlock();
+    return queue;
+}
+
+void weft__finalizers_run(void) {
+    weft_mutex_lock(&notifying);
+    for (const weft_gc_queue *queue; (queue = take_news());) queue->notify(queue->arg);
+    weft_mutex_unlock(&notifying);
+    run_queue(&task_queue);
+}
+
+int weft_gc_queue_new(weft_gc_queue **queue, void (*notify)(void *arg), void *arg) {
+    if (!queue) return weft_fail(WEFT_EINVAL, "there is no place for the new queue");
+    weft_gc_queue *made = weft__alloc(sizeof *made);
+    if (!made) return WEFT_ENOMEM;
+    *made = (weft_gc_queue){.notify = notify, .arg = arg};
+    weft__finalizers_lock();
+    weft__list_append(&queues, &made->link);
+    weft__finalizers_unlock();
+    *queue = made;
+    return 0;
+}
+
+size_t weft_gc_queue_run(weft_gc_queue *queue) {
+    int error;
+    weft_task *self = queue ? weft__enter(&error) : NULL;
+    if (!self) return 0;
+    size_t ran = run_queue(queue);
+    weft__leave(self);
+    return ran;
+}
+
+void weft_gc_queue_free(weft_gc_queue *queue) {
+    if (!queue) return;
+    weft_mutex_lock(&notifying);
+    weft__finalizers_lock();
+    for (weft__link *link = registered.all.first, *next; link; link = next) {
+        next = link->next;
+        if (((finalizer *)link)->queue == queue) drop((finalizer *)link);
+    }
+    weft__list_remove(&queues, &queue->link);
+    weft__finalizers_unlock();
+    weft_mutex_unlock(&notifying);
+    weft__free(queue);
 }

@@ -1,172 +1,154 @@
-/* Allocation. For each kind and size class, a thread's heap bumps through a run of free slots on a
- * page of its own. It is touched only in its thread's critical sections, and in pauses. */
+/* For each type and size class, a heap bumps through a run of free slots on a page of its own.
+ *
+ * A thread that was stopped by the signal may be half-way through a bump, so its runs do not move.
+ * Their slots only count as free during the marking, so that no stray word can make one old. */
 #include "gc/heap.h"
 #include "base/checked.h"
-#include "base/memory.h"
-#include "gc/collect.h"
-#include "gc/finalizer_task.h"
-#include "gc/large.h"
-#include "gc/page.h"
+#include "base/pages.h"
 #include "gc/policy.h"
-#include "sched/call.h"
-#include "sched/scan.h"
-#include "sched/world.h"
+#include "gc/type.h"
+#include "gc/verify.h"
+#include "sched/thread.h"
 #include <string.h>
-#include <weft/error.h>
-#include <weft/gc.h>
 
-typedef struct run {
-    char *next, *end;
-    size_t slot_size;
-    weft__page *page;
-} run;
+enum { MOST_SPARE_PAGES = 8 };
 
-typedef struct heap {
-    run runs[WEFT__OBJECT_KINDS][WEFT__SIZE_CLASSES];
-} heap;
+struct weft__heap {
+    weft_gc_run runs[WEFT_GC_MAX_TYPES][WEFT_GC_RUNS_PER_TYPE]; /* mostly never touched */
+    weft__page *used;                                           /* since the last collection */
+    weft__page *spare; /* taken in a batch, and not yet used */
+    size_t new_pages;
+};
 
-static size_t slot_number(const run *current, const char *address) {
-    return (size_t)(address - weft__page_memory(current->page)) * current->page->reciprocal >> 32;
+weft__heap *weft__heap_new(void) { return weft__pages_map_sparse(sizeof(weft__heap)); }
+
+void weft__heap_adopt(weft__heap *heap, weft__page *page) {
+    page->next = heap->used;
+    heap->used = page;
 }
 
-/* Moves on to the page's next run of free slots, if it has one. */
-static bool advance(run *current) {
-    const weft__page *page = current->page;
-    if (!page) return false;
+static weft__page *page_of(const weft_gc_run *run) {
+    return run->end ? &weft__space.pages[(size_t)(run->end - 1 - weft__space.base) / WEFT__PAGE]
+                    : NULL;
+}
+
+static size_t slot_number(const weft__page *page, const char *address) {
+    return (size_t)(address - weft__page_memory(page)) * page->reciprocal >> 32;
+}
+
+static void set_states(const weft_gc_run *run, const weft__page *page, uint8_t state) {
+    size_t first = slot_number(page, run->next);
+    memset(weft__page_states(page) + first, state, slot_number(page, run->end) - first);
+}
+
+/* Moves to the page's first run of free slots from that one on, if it has any. */
+static bool advance(weft_gc_run *run, const weft__page *page, size_t from, size_t most) {
     uint8_t *states = weft__page_states(page);
-    size_t slots = weft__page_slots(page), from = slot_number(current, current->end);
+    size_t slots = weft__page_slots(page);
     uint8_t *first = memchr(states + from, WEFT__SLOT_FREE, slots - from);
     if (!first) return false;
+    size_t count = (size_t)(states + slots - first);
+    if (count > most) count = most;
     /* Ahead of the run, a slot is either free or a survivor. */
-    uint8_t *end = memchr(first, weft__space.mark, states + slots - first);
-    size_t count = (end ? end : states + slots) - first;
+    const uint8_t *end = page->has_old ? memchr(first, weft__space.mark, count) : NULL;
+    if (end) count = (size_t)(end - first);
     memset(first, WEFT__SLOT_NEW, count);
-    current->next = weft__page_memory(page) + (first - states) * page->slot_size;
-    current->end = current->next + count * page->slot_size;
-    if (page->kind != WEFT__DATA) memset(current->next, 0, current->end - current->next);
+    run->next = weft__page_memory(page) + (first - states) * page->slot_size;
+    run->end = run->next + count * page->slot_size;
+    if (page->type != WEFT_GC_DATA) memset(run->next, 0, count * page->slot_size);
     return true;
 }
 
-static inline void *bump(run *current) {
-    char *object = current->next;
-    if (weft__unlikely(object == current->end)) return NULL;
-    current->next = object + current->slot_size;
-    return object;
+/* A thread that allocates little takes single pages, and a busy one rarely takes the lock. */
+static weft__page *new_page(weft__heap *heap, weft_gc_type type, unsigned size_class) {
+    if (!heap->spare) {
+        size_t count = heap->new_pages / MOST_SPARE_PAGES + 1;
+        if (count > MOST_SPARE_PAGES) count = MOST_SPARE_PAGES;
+        heap->spare = weft__space_take_some(count, weft__policy_limit());
+        if (!heap->spare) return NULL;
+        weft__policy_count(count * WEFT__PAGE);
+    }
+    weft__page *page = heap->spare;
+    heap->spare = page->next;
+    heap->new_pages++;
+    weft__page_describe(page, type, weft__slot_sizes[size_class]);
+    /* Also those past the last slot, which a pointer into the page's spare end selects. */
+    memset(weft__page_states(page), WEFT__SLOT_FREE, WEFT__PAGE_SLOTS);
+    return page;
 }
 
-/* NULL at the heap's limit. */
-static void *refill(weft__thread *thread, unsigned size_class, weft__object_kind kind) {
-    run *current = &((heap *)thread->heap)->runs[kind][size_class];
-    void *object = NULL;
-    for (bool has_page = true; !object && has_page;) {
-        weft__critical_begin(thread);
-        weft__chaos();
-        if (current->next == current->end && !advance(current)) {
-            weft__page *page = weft__page_acquire(kind, size_class);
-            char *memory = page ? weft__page_memory(page) : NULL;
-            *current = (run){memory, memory, page ? page->slot_size : 0, page};
-            has_page = page;
-            advance(current);
+bool weft__heap_refill(weft__heap *heap, weft_gc_type type, unsigned size_class, size_t most,
+                       bool *again) {
+    weft_gc_run *run = &heap->runs[type][size_class];
+    weft__page *page = page_of(run);
+    *again = false;
+    if (run->next != run->end || (page && advance(run, page, slot_number(page, run->end), most)))
+        return true;
+    weft__chaos();
+    page = weft__page_unshelve(type, size_class);
+    if (page) {
+        size_t free_slots = weft__page_sweep(page);
+        *again = free_slots == 0; /* it needs no shelf until a full collection */
+        if (*again) return false;
+        weft__policy_count(free_slots * page->slot_size);
+    } else if (!(page = new_page(heap, type, size_class))) {
+        return false;
+    }
+    weft__heap_adopt(heap, page);
+    return advance(run, page, 0, most);
+}
+
+/* The run that is on the page, if one is. */
+static weft_gc_run *run_on(weft__heap *heap, const weft__page *page) {
+    if (page->use != WEFT__PAGE_SMALL) return NULL;
+    weft_gc_run *run = &heap->runs[page->type][weft__size_class(page->slot_size)];
+    return page_of(run) == page ? run : NULL;
+}
+
+static void retire(weft__heap *heap, bool interrupted, weft__page **given_up) {
+    weft__page *page = heap->used;
+    heap->used = NULL;
+    for (weft__page *next; page; page = next) {
+        next = page->next;
+        weft_gc_run *run = run_on(heap, page);
+        if (run) set_states(run, page, WEFT__SLOT_FREE);
+        page->kept = run && interrupted;
+        if (page->kept) {
+            weft__heap_adopt(heap, page);
+            continue;
         }
-        object = bump(current);
-        weft__critical_end(thread);
+        if (run) *run = (weft_gc_run){0};
+        page->next = *given_up;
+        *given_up = page;
     }
-    return object;
-}
-
-typedef struct request {
-    weft__thread *thread;
-    size_t size;
-    weft__object_kind kind;
-    void *object;
-} request;
-
-static void try_allocate(void *arg) {
-    request *wanted = arg;
-    wanted->object = wanted->size > WEFT__LARGEST_SMALL
-                         ? weft__large_alloc(wanted->size, wanted->kind)
-                         : refill(wanted->thread, weft__size_class(wanted->size), wanted->kind);
-}
-
-static int prepare(weft__thread *thread, size_t size) {
-    int error = weft__part_start(&weft__collector);
-    if (error) return error;
-    if (!weft__scan_sees_caller())
-        return weft_fail(WEFT_ENOTSUP,
-                         "cannot allocate on a stack that is neither the thread's own "
-                         "nor a task's, since collections would not scan it");
-    if (size > weft__policy_limit())
-        return weft_fail(WEFT_ENOMEM, "an object of %zu bytes is larger than heap_limit, %zu", size,
-                         weft__policy_limit());
-    if (thread->heap) return 0;
-    heap *made = weft__alloc(sizeof *made);
-    weft__critical_begin(thread);
-    thread->heap = made;
-    weft__critical_end(thread);
-    return made ? 0 : WEFT_ENOMEM;
-}
-
-/* The last tries are made inside a pause, before other threads can take what it has freed. */
-static void *allocate_or_collect(weft_task *self, size_t size, weft__object_kind kind) {
-    enum { MOST_COLLECTIONS = 3 };
-    request wanted = {self->thread, size, kind};
-    weft__collect_if_due();
-    try_allocate(&wanted);
-    if (wanted.object) return wanted.object;
-    weft__collect_now();
-    try_allocate(&wanted);
-    for (int round = 0; !wanted.object && round < MOST_COLLECTIONS; round++) {
-        weft__finalizer_task_await(self);
-        uint32_t ended = weft__finalizer_task_ended();
-        weft__collect_then(try_allocate, &wanted);
-        if (!weft__finalizer_task_behind(ended)) break;
+    while ((page = heap->spare)) {
+        heap->spare = page->next;
+        weft__space_give(page, 1);
     }
-    if (!wanted.object)
-        weft_fail(WEFT_ENOMEM,
-                  "no room for an object of %zu bytes: the heap holds %zu, and its limit is %zu "
-                  "(heap_limit)",
-                  size, weft__space_used(), weft__policy_limit());
-    return wanted.object;
+    heap->new_pages = 0;
 }
 
-/* The task stays on its thread throughout. */
-__attribute__((noinline)) static void *allocate_slowly(size_t size, weft__object_kind kind) {
-    int error;
-    weft_task *self = weft__enter(&error);
-    if (!self) return NULL;
-    void *object = prepare(self->thread, size) ? NULL : allocate_or_collect(self, size, kind);
-    weft__leave(self);
-    return object;
-}
-
-static inline void *allocate(size_t size, weft__object_kind kind) {
-    weft__thread *thread = weft__thread_self();
-    if (weft__likely(thread && thread->heap && size <= WEFT__LARGEST_SMALL &&
-                     !thread->task->region &&
-                     weft__stack_contains(thread->task->stack, weft__cpu_stack_pointer()))) {
-        weft__critical_begin(thread);
-        void *object = bump(&((heap *)thread->heap)->runs[kind][weft__size_class(size)]);
-        weft__critical_end(thread);
-        if (weft__likely(object)) return object;
-    }
-    return allocate_slowly(size, kind);
-}
-
-void *weft_gc_alloc(size_t size) { return allocate(size, WEFT__CONSERVATIVE); }
-void *weft_gc_alloc_data(size_t size) { return allocate(size, WEFT__DATA); }
-
-static void retire(run *current) {
-    if (!current->page) return;
-    size_t first = slot_number(current, current->next), end = slot_number(current, current->end);
-    memset(weft__page_states(current->page) + first, WEFT__SLOT_FREE, end - first);
-    *current = (run){0};
-}
-
-void weft__heaps_retire(void) {
+weft__page *weft__heaps_retire(unsigned *active) {
+    weft__page *given_up = NULL;
+    *active = 0;
     for (const weft__thread *thread = weft__threads(); thread; thread = thread->next) {
-        heap *own = thread->heap;
-        for (int kind = 0; own && kind < WEFT__OBJECT_KINDS; kind++)
-            for (int size_class = 0; size_class < WEFT__SIZE_CLASSES; size_class++)
-                retire(&own->runs[kind][size_class]);
+        weft__heap *heap = thread->heap;
+        if (!heap) continue;
+        *active += heap->used && heap->used->next;
+        retire(heap, thread->saved.interrupted, &given_up);
+    }
+    return given_up;
+}
+
+void weft__heaps_resume(void) {
+    for (const weft__thread *thread = weft__threads(); thread; thread = thread->next) {
+        weft__heap *heap = thread->heap;
+        for (weft__page *page = heap ? heap->used : NULL; page; page = page->next) {
+            if (weft__poison.value) weft__poison_dead(page);
+            weft__page_sweep(page);
+            set_states(run_on(heap, page), page, WEFT__SLOT_NEW);
+            page->has_old = page->marked;
+            page->kept = false;
+        }
     }
 }

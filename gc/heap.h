@@ -1,5 +1,26 @@
 /* Per-thread heaps. */
 #pragma once
+#include "gc/space.h"
 
-/* In a pause, before marking: frees the unused rest of every run, and takes the heaps' pages. */
-void weft__heaps_retire(void);
+/* It begins with the runs that weft_gc_new uses. */
+typedef struct weft__heap weft__heap;
+
+/* NULL when out of memory. It takes no lock. */
+weft__heap *weft__heap_new(void);
+
+/* The rest, on the heap's thread, in a critical section. */
+
+/* Makes sure that the run has a slot, and no more than `most`. False at the heap's limit, and also
+ * after a full page, which *again tells apart. */
+bool weft__heap_refill(weft__heap *heap, weft_gc_type type, unsigned size_class, size_t most,
+                       bool *again);
+
+/* Notes a page as used since the last collection. */
+void weft__heap_adopt(weft__heap *heap, weft__page *page);
+
+/* In a pause, before marking: frees the unused rest of every run, and returns the list of pages
+ * that the heaps give up. *active is how many heaps had any. */
+weft__page *weft__heaps_retire(unsigned *active);
+
+/* After marking: gives the threads that the signal interrupted their runs back. */
+void weft__heaps_resume(void);

@@ -1,35 +1,43 @@
 /* Allocating large objects. */
 #include "gc/large.h"
+#include "gc/heap.h"
+#include "gc/page.h"
 #include "gc/policy.h"
 #include "sched/world.h"
 #include <string.h>
 
-static void describe(weft__page *first, size_t count, size_t size, weft__object_kind kind) {
-    first->use = WEFT__PAGE_LARGE;
-    first->kind = kind;
-    first->slot_size = size;
+static void describe(weft__page *first, size_t count, size_t size, weft_gc_type type) {
+    weft__page_describe(first, type, size);
     for (size_t index = 1; index < count; index++) {
         first[index].use = WEFT__PAGE_REST;
         first[index].back = (uint32_t)index;
     }
-    *weft__page_states(first) = WEFT__SLOT_NEW;
 }
 
-void *weft__large_alloc(size_t size, weft__object_kind kind) {
+void *weft__large_alloc(size_t size, weft_gc_type type) {
     size = (size + WEFT__GRANULE - 1) & -(size_t)WEFT__GRANULE;
     size_t count = (size + WEFT__PAGE - 1) / WEFT__PAGE;
     weft__thread *thread = weft__thread_self();
     weft__critical_begin(thread);
     weft__page *first = weft__space_take(count, weft__policy_limit());
-    if (first) describe(first, count, size, kind);
+    if (first) {
+        /* Zeroing may take long, and the marker must not see the old words. So until then it is
+         * data. */
+        describe(first, count, size, WEFT_GC_DATA);
+        *weft__page_states(first) = WEFT__SLOT_NEW;
+        weft__heap_adopt(thread->heap, first);
+    }
     /* Volatile, so that the object is held as a pointer and not as a page to be multiplied out. */
     char *volatile object = first ? weft__page_memory(first) : NULL;
     weft__critical_end(thread);
     if (!first) return NULL;
 
     weft__policy_count(count * WEFT__PAGE);
-    /* Zeroing may take long, so a collection may scan the old words. That only keeps garbage. */
-    for (size_t index = 0; kind != WEFT__DATA && index < count; index++)
+    if (type == WEFT_GC_DATA) return object;
+    for (size_t index = 0; index < count; index++)
         if (first[index].dirty) memset(object + index * WEFT__PAGE, 0, WEFT__PAGE);
+    weft__critical_begin(thread);
+    weft__page_describe(first, type, size);
+    weft__critical_end(thread);
     return object;
 }

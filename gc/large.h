@@ -3,4 +3,4 @@
 #include "gc/space.h"
 
 /* NULL at the heap's limit. The caller has entered. */
-void *weft__large_alloc(size_t size, weft__object_kind kind);
+void *weft__large_alloc(size_t size, weft_gc_type type);

@@ -1,14 +1,16 @@
-/* Marking, in a pause. Only the thread that collects calls these. */
+/* Marking, in a pause. Only the thread that collects calls these, except where it says otherwise.
+ */
 #pragma once
 #include "base/setting.h"
-#include <stddef.h>
+#include <weft/object.h>
 
 extern weft__setting weft__pointer_mask;
 
 int weft__mark_start(void); /* once, outside a pause */
 
-/* Takes the other mark, and queues the scheduler's roots. */
-void weft__mark_begin(void);
+/* Queues the scheduler's roots and, for a young collection, the remembered objects. Returns the
+ * collecting thread's tracer. While that has an observer, nobody helps. */
+weft_gc_tracer *weft__mark_begin(bool full);
 
 /* These queue more. A range must stay readable until it has been traced. */
 void weft__mark_range(const void *begin, const void *end);
@@ -17,11 +19,14 @@ void weft__mark_pointer(const void *pointer);
 /* Marks all that the queued work reaches, with other threads if there is much. */
 void weft__mark_trace(void);
 
-/* True for an object that is not marked so far; false also for what is no object. */
+/* Marks all that an unmarked object reaches, but not the object for pointing at itself. */
+void weft__mark_contents(const void *object);
+
+/* On any marker. True for an object that is not marked so far; false also for what is no object. */
 bool weft__is_unmarked(const void *pointer);
 
 typedef struct weft__mark_totals {
-    size_t live_bytes, root_bytes;
+    size_t marked_bytes, root_bytes;
     unsigned most_markers;
 } weft__mark_totals;
 

@@ -1,11 +1,18 @@
 /* Pages of small objects: their size classes, and sweeping them. A page belongs to one heap from
- * when it is acquired until the next collection. */
+ * when it is acquired until a collection. Those with survivors then wait on their type's shelf. */
 #pragma once
+#include "atomics/spin.h"
 #include "gc/space.h"
 
-enum { WEFT__LARGEST_SMALL = WEFT__PAGE / 2, WEFT__SIZE_CLASSES = 33 };
+enum { WEFT__LARGEST_SMALL = WEFT__PAGE / 2, WEFT__SIZE_CLASSES = 37 };
+
+typedef struct weft__shelf {
+    weft__spin lock;
+    weft__page *first;
+} weft__shelf;
 
 extern uint8_t weft__size_classes[WEFT__LARGEST_SMALL / WEFT__GRANULE + 1];
+extern uint32_t weft__slot_sizes[WEFT__SIZE_CLASSES];
 
 static inline unsigned weft__size_class(size_t size) {
     return weft__size_classes[(size + WEFT__GRANULE - 1) / WEFT__GRANULE];
@@ -13,11 +20,16 @@ static inline unsigned weft__size_class(size_t size) {
 
 void weft__size_classes_init(void);
 
-/* In a critical section: a swept page, which may have no free slot. NULL at the heap's limit. */
-weft__page *weft__page_acquire(weft__object_kind kind, unsigned size_class);
+/* Makes a free page one of that type, for slots of that size or for a large object. */
+void weft__page_describe(weft__page *page, weft_gc_type type, size_t slot_size);
 
-/* Before a pause: sweeps what the heaps have not, so that marking meets no dead object. */
-void weft__pages_finish_sweep(void);
+/* In a critical section: takes a page off the shelf, or gives NULL. */
+weft__page *weft__page_unshelve(weft_gc_type type, unsigned size_class);
 
-/* After marking: frees each page with nothing alive, and leaves the rest to be swept on demand. */
-void weft__pages_reclaim(void);
+/* Frees the slots that the last collection did not mark, and counts the free ones. */
+size_t weft__page_sweep(weft__page *page);
+
+/* After marking: frees each page with nothing alive, and shelves the rest to be swept on demand. A
+ * young collection does so only for the list of pages that heaps have used since the last one. */
+void weft__pages_reclaim_young(weft__page *used);
+void weft__pages_reclaim_all(void);

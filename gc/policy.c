@@ -1,24 +1,39 @@
-/* A collection is due when as much has been allocated as the last one had to trace, so that the
- * work for each allocated byte stays level. Stacks and outside memory count on both sides. */
+/* After a full collection the heap may grow by a share of what that had to trace, so the work for
+ * each allocated byte stays level. Stacks and outside memory count on both sides. Within that
+ * growth, a young collection is due after each nursery, for as long as young collections pay. */
 #include "gc/policy.h"
-#include "atomics/cpu.h"
 #include "base/cgroup.h"
 #include "base/pages.h"
-#include "gc/space.h"
-#include <stdalign.h>
+#include "gc/type.h"
+#include "sched/core.h"
 #include <weft/gc.h>
 
-enum { SMALLEST_BUDGET = 8 << 20 };
+enum {
+    NURSERY = 8 << 20, /* for each thread that allocates, up to the number of cores */
+    GROWTH_PERCENT = 75,
+    MOST_SKIPPED = 8, /* rounds with no young collection, after one that did not pay */
+};
 
 static const weft__setting_word automatic[] = {{"auto", 0}, {0}};
 weft__setting weft__heap_limit = {"heap_limit",      WEFT__SETTING_SIZE, 1 << 20,
                                   UINT64_C(1) << 44, automatic,          .live = true};
+weft__setting weft__generations = {"gc_generations", WEFT__SETTING_CHOICE, .words = weft__on_or_off,
+                                   .live = true, .value = 1};
+weft__setting weft__collect_every = {"gc_every", WEFT__SETTING_COUNT, 0, UINT32_MAX, .live = true};
 
 static size_t default_limit;
-static _Atomic size_t budget = SMALLEST_BUDGET;
+static _Atomic size_t budget = NURSERY; /* until the next collection */
+static atomic_bool next_is_full = true;
 static alignas(WEFT__CACHE_LINE) _Atomic size_t allocated;
-/* The lowest level since the last collection is what survived it, as finalizers free the rest. */
-static _Atomic int64_t outside, lowest_outside;
+/* The lowest level since the last full collection is what survived it, as finalizers free the rest.
+ */
+static alignas(WEFT__CACHE_LINE) _Atomic int64_t outside, lowest_outside;
+
+/* Changed in pauses. */
+static size_t survived, roots; /* at the last full collection */
+static size_t promoted;        /* since then */
+static _Atomic size_t growth = NURSERY;
+static unsigned to_skip, last_skipped;
 
 size_t weft__policy_start(void) {
     size_t machine = weft__physical_memory(), container = weft__cgroup_memory();
@@ -38,21 +53,78 @@ void weft__policy_count(size_t bytes) {
     atomic_fetch_add_explicit(&allocated, bytes, memory_order_relaxed); /* only a count */
 }
 
-size_t weft__policy_overdraft(void) {
+/* Old objects may hold outside memory, so only a full collection answers for it. */
+static size_t outside_overdraft(void) {
     int64_t kept = weft__peek(&lowest_outside), grown = weft__peek(&outside) - kept;
-    size_t spent = weft__peek(&allocated) + (grown > 0 ? grown : 0);
-    size_t allowed = weft__peek(&budget) + (kept > 0 ? kept : 0);
-    return spent < allowed ? 0 : spent / allowed;
+    size_t allowed = weft__peek(&growth) + (kept > 0 ? kept : 0);
+    return grown < (int64_t)allowed ? 0 : grown / allowed;
 }
 
-void weft__policy_reset(size_t traced) {
+size_t weft__policy_overdraft(void) {
+    size_t spent = weft__peek(&allocated), allowed = weft__peek(&budget);
+    return (spent < allowed ? 0 : spent / allowed) + outside_overdraft();
+}
+
+bool weft__policy_wants_full(void) {
+    return next_is_full || !weft__generations.value || outside_overdraft() > 0;
+}
+
+/* In a full collection's pause: the bytes of old pages that a young one would scan again. */
+static size_t count_rescanned(void) {
+    size_t pages = 0;
+    for (size_t index = 0; index < weft__space.extent; index++) {
+        const weft__page *page = &weft__space.pages[index];
+        if (page->has_old && weft__type_is_rescanned(weft__types[page->type]))
+            pages += weft__page_span(page);
+    }
+    return pages * WEFT__PAGE;
+}
+
+/* One that kept most of what it looked at, or scanned most of the heap, saved nothing. */
+static void judge_young(const weft__findings *found) {
+    if (found->marked_bytes > allocated / 4 * 3 ||
+        found->rescanned_bytes > (survived + promoted) / 2) {
+        last_skipped = last_skipped == 0             ? 1
+                       : last_skipped < MOST_SKIPPED ? 2 * last_skipped
+                                                     : MOST_SKIPPED;
+        to_skip = last_skipped;
+    } else {
+        last_skipped = 0;
+    }
+}
+
+size_t weft__policy_reset(const weft__findings *found) {
+    bool young_pays;
+    if (found->full) {
+        survived = found->marked_bytes;
+        roots = found->root_bytes;
+        promoted = 0;
+        lowest_outside = outside;
+        to_skip -= to_skip > 0;
+        young_pays = to_skip == 0 && count_rescanned() <= survived / 2;
+    } else {
+        promoted += found->marked_bytes;
+        judge_young(found);
+        young_pays = to_skip == 0;
+    }
+    unsigned threads = found->active_heaps, cores = (unsigned)weft__cores();
+    if (threads > cores) threads = cores;
+    size_t nursery = (threads > 1 ? threads : 1) * (size_t)NURSERY;
+    /* Every collection scans the roots, and walks the table of pages. */
+    if (nursery < roots + survived / 64) nursery = roots + survived / 64;
+    size_t room = (survived + roots) / 100 * GROWTH_PERCENT;
+    if (room < 2 * nursery) room = young_pays ? 2 * nursery : room > nursery ? room : nursery;
+    size_t left = room > promoted ? room - promoted : 0;
+
+    next_is_full = !young_pays || !weft__generations.value || left < nursery;
+    budget = !next_is_full ? nursery : left > nursery / 2 ? left : nursery / 2;
+    growth = room;
     allocated = 0;
-    lowest_outside = outside;
-    budget = traced > SMALLEST_BUDGET ? traced : SMALLEST_BUDGET;
+    return survived + promoted;
 }
 
 size_t weft__policy_spare(void) {
-    size_t used = weft__space_used(), limit = weft__policy_limit(), wanted = budget / 2 * 3;
+    size_t used = weft__space_used(), limit = weft__policy_limit(), wanted = growth / 2 * 3;
     size_t room = used < limit ? limit - used : 0;
     return wanted < room ? wanted : room;
 }
@@ -61,6 +133,6 @@ int64_t weft__policy_outside(void) { return outside; }
 
 void weft_gc_count_outside(ptrdiff_t bytes) {
     int64_t level = atomic_fetch_add(&outside, bytes) + bytes, lowest = lowest_outside;
-    while (level < lowest && !atomic_compare_exchange_weak(&lowest_outside, &lowest, level)) {
-    }
+    while (level < lowest && !atomic_compare_exchange_weak(&lowest_outside, &lowest, level))
+        continue;
 }

@@ -1,9 +1,9 @@
-/* When to collect, and how large the heap may be. */
+/* When to collect, which kind, and how large the heap may be. */
 #pragma once
 #include "base/setting.h"
 #include <stddef.h>
 
-extern weft__setting weft__heap_limit;
+extern weft__setting weft__heap_limit, weft__generations, weft__collect_every;
 
 /* Works out the default limit, and returns how much address space the heap should have. */
 size_t weft__policy_start(void);
@@ -15,8 +15,19 @@ void weft__policy_count(size_t bytes);
 /* How many whole budgets have been spent since the last collection. */
 size_t weft__policy_overdraft(void);
 
-/* In a pause: starts a new budget, given what a collection has to trace. */
-void weft__policy_reset(size_t traced);
+/* Whether the collection that is due should be a full one. */
+bool weft__policy_wants_full(void);
+
+/* What a collection found. */
+typedef struct weft__findings {
+    bool full;
+    size_t marked_bytes, root_bytes;
+    size_t rescanned_bytes; /* of old pages, for lack of a promised barrier */
+    unsigned active_heaps;
+} weft__findings;
+
+/* In a pause: starts a new budget, and returns the bytes that count as alive. */
+size_t weft__policy_reset(const weft__findings *found);
 
 /* How much free memory is worth keeping for the allocations to come. */
 size_t weft__policy_spare(void);

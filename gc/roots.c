@@ -1,19 +1,20 @@
-/* Added roots, in a table by the address at which they begin. */
+/* Added roots and counted handles, each in a table by address. */
 #include "gc/roots.h"
 #include "base/lock.h"
 #include "base/map.h"
 #include "base/memory.h"
 #include "gc/mark.h"
+#include "gc/space.h"
 #include <weft/error.h>
 #include <weft/gc.h>
 
 typedef struct root {
     weft__map_entry entry;
-    size_t size;
+    size_t size; /* of a range; or how often an object is retained */
 } root;
 
 static weft__lock lock;
-static weft__map roots;
+static weft__map roots, handles;
 
 void weft__roots_lock(void) { weft__lock_acquire(&lock); }
 void weft__roots_unlock(void) { weft__lock_release(&lock); }
@@ -44,4 +45,32 @@ int weft_gc_remove_roots(void *begin) {
     if (!entry) return weft_fail(WEFT_EINVAL, "no added range of roots begins at %p", begin);
     weft__free(entry);
     return 0;
+}
+
+void weft__handles_mark(void) {
+    for (weft__link *link = handles.all.first; link; link = link->next)
+        weft__mark_pointer(((const root *)link)->entry.key);
+}
+
+int weft_gc_retain(void *object) {
+    int error = weft__space_check_object(object);
+    if (error) return error;
+    weft__roots_lock();
+    root *handle = (root *)weft__map_find(&handles, object);
+    if (!handle) handle = (root *)weft__map_add(&handles, object, sizeof *handle);
+    if (handle) handle->size++;
+    weft__roots_unlock();
+    return handle ? 0 : WEFT_ENOMEM;
+}
+
+int weft_gc_release(void *object) {
+    weft__roots_lock();
+    root *handle = (root *)weft__map_find(&handles, object);
+    bool found = handle;
+    if (found && --handle->size == 0) {
+        weft__map_remove(&handles, &handle->entry);
+        weft__free(handle);
+    }
+    weft__roots_unlock();
+    return found ? 0 : weft_fail(WEFT_EINVAL, "%p is not retained", object);
 }

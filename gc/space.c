@@ -1,15 +1,17 @@
 /* Handing out runs of pages, lowest first, so that the top of the heap empties. */
 #include "gc/space.h"
 #include "base/pages.h"
+#include "gc/barrier.h"
 #include "sched/world.h"
 #include <weft/error.h>
 
 enum { COMMIT_PAGES = 128, TRIM_PAGES = 1024, SMALLEST_SPACE = COMMIT_PAGES * WEFT__PAGE };
 
-weft__space_layout weft__space = {.mark = WEFT__SLOT_MARK_A};
+alignas(WEFT__CACHE_LINE) weft__space_layout weft__space = {.mark = WEFT__SLOT_FIRST_MARK};
 static size_t capacity; /* in pages, as are the rest */
 
-static weft__spin lock; /* over these, and over the records of free pages */
+static alignas(WEFT__CACHE_LINE)
+    weft__spin lock;    /* outside pauses, over these, and over the records of free pages */
 static uint64_t *taken; /* a bit for each page */
 static size_t lowest_free, committed;
 static _Atomic size_t used, dirty_free;
@@ -18,14 +20,18 @@ static size_t side_size(size_t pages) {
     return pages * (WEFT__PAGE_SLOTS + sizeof(weft__page)) + pages / 8;
 }
 
+/* One page more is reserved, so that the first can be aligned to its size. */
 static bool reserve(size_t pages) {
-    char *base = weft__pages_reserve(pages * WEFT__PAGE);
-    uint8_t *side = base ? weft__pages_map(side_size(pages)) : NULL;
-    if (!side) {
-        if (base) weft__pages_unmap(base, pages * WEFT__PAGE);
+    char *range = weft__pages_reserve((pages + 1) * WEFT__PAGE);
+    uint8_t *side = range ? weft__pages_map(side_size(pages)) : NULL;
+    if (!side || !weft__cards_map(pages * WEFT__PAGE)) {
+        if (side) weft__pages_unmap(side, side_size(pages));
+        if (range) weft__pages_unmap(range, (pages + 1) * WEFT__PAGE);
         return false;
     }
-    weft__space.base = base;
+    weft__space.base = range + (-(uintptr_t)range % WEFT__PAGE);
+    /* A small heap stays small, and a larger one faults less. */
+    weft__pages_prefer_huge(weft__space.base + SMALLEST_SPACE, pages * WEFT__PAGE - SMALLEST_SPACE);
     weft__space.states = side;
     weft__space.pages = (weft__page *)(side + pages * WEFT__PAGE_SLOTS);
     taken = (uint64_t *)(weft__space.pages + pages);
@@ -90,18 +96,29 @@ static void add(_Atomic size_t *counter, size_t count) {
     weft__poke(counter, weft__peek(counter) + count);
 }
 
+static weft__page *take(size_t count, size_t limit) {
+    size_t first = weft__peek(&used) + count <= limit / WEFT__PAGE ? find_run(count) : 0;
+    if (!first || !commit(first + count)) return NULL;
+    weft__page *page = &weft__space.pages[first];
+    flip(first, count);
+    add(&used, count);
+    for (size_t index = 0; index < count; index++) add(&dirty_free, -(size_t)page[index].dirty);
+    return page;
+}
+
 weft__page *weft__space_take(size_t count, size_t limit) {
-    weft__page *page = NULL;
     weft__spin_lock(&lock);
-    size_t first = used + count <= limit / WEFT__PAGE ? find_run(count) : 0;
-    if (first && commit(first + count)) {
-        page = &weft__space.pages[first];
-        flip(first, count);
-        add(&used, count);
-        for (size_t index = 0; index < count; index++) add(&dirty_free, -(size_t)page[index].dirty);
-    }
+    weft__page *page = take(count, limit);
     weft__spin_unlock(&lock);
     return page;
+}
+
+weft__page *weft__space_take_some(size_t count, size_t limit) {
+    weft__page *first = NULL, **last = &first;
+    weft__spin_lock(&lock);
+    while (count-- > 0 && (*last = take(1, limit))) last = &(*last)->next;
+    weft__spin_unlock(&lock);
+    return first;
 }
 
 static void untake(size_t first, size_t count) {
@@ -110,12 +127,10 @@ static void untake(size_t first, size_t count) {
 }
 
 void weft__space_give(weft__page *first, size_t count) {
-    weft__spin_lock(&lock);
     for (size_t index = 0; index < count; index++) first[index] = (weft__page){.dirty = true};
     untake(first - weft__space.pages, count);
     add(&used, -count);
     add(&dirty_free, count);
-    weft__spin_unlock(&lock);
 }
 
 static bool can_discard(size_t index) { return !is_taken(index) && weft__space.pages[index].dirty; }

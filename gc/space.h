@@ -1,10 +1,12 @@
 /* The one range of addresses that holds all objects, as pages, and what is kept beside it: a record
  * for each page and a state byte for each slot. Pages change hands in critical sections. */
 #pragma once
+#include "atomics/cpu.h"
 #include "atomics/relaxed.h"
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <weft/object.h>
 
 enum {
     WEFT__PAGE = 32 << 10,
@@ -12,15 +14,11 @@ enum {
     WEFT__PAGE_SLOTS = WEFT__PAGE / WEFT__GRANULE, /* at most */
 };
 
-/* A slot's state. The two marks take turns, so no collection has to clear the last one's. Once a
- * page is swept, a slot that is not free is an object, or part of a run that a heap is using. */
-enum { WEFT__SLOT_FREE, WEFT__SLOT_NEW, WEFT__SLOT_MARK_A, WEFT__SLOT_MARK_B };
-
-typedef enum weft__object_kind {
-    WEFT__CONSERVATIVE,
-    WEFT__DATA,
-    WEFT__OBJECT_KINDS
-} weft__object_kind;
+/* A slot's state: free, new, or marked. Each full collection takes the next mark, so none has to
+ * clear the last one's, and a young collection keeps it, so a marked object is an old one.
+ * On a swept page, a slot that is not free is an object, or part of a run that a heap is using. On
+ * an unswept one, only those with the latest mark are objects. */
+enum { WEFT__SLOT_FREE, WEFT__SLOT_NEW, WEFT__SLOT_FIRST_MARK, WEFT__SLOT_LAST_MARK = 255 };
 
 typedef enum weft__page_use {
     WEFT__PAGE_FREE,
@@ -30,11 +28,16 @@ typedef enum weft__page_use {
 } weft__page_use;
 
 typedef struct weft__page {
-    uint8_t use, kind, size_class;
-    bool dirty;          /* it may hold what an earlier owner wrote */
-    atomic_bool marked;  /* this collection has found something alive on it */
-    uint32_t reciprocal; /* 2^32 / slot_size, rounded up; 0 for a large object */
-    uint32_t back;       /* pages back to the object's first */
+    uint8_t use, scan;
+    uint16_t type;
+    atomic_bool marked; /* something on it has the latest mark */
+    bool has_old : 1;   /* that was so when the last collection ended */
+    bool unswept : 1;
+    bool kept : 1;             /* in a pause: its heap does not give it up */
+    bool dirty;                /* it may hold what an earlier owner wrote */
+    uint32_t reciprocal;       /* 2^32 / slot_size, rounded up; 0 for a large object */
+    uint32_t back;             /* pages back to the object's first */
+    _Atomic uint32_t retraced; /* barrier.c: when it last traced a large object whole */
     size_t slot_size;
     struct weft__page *next;
 } weft__page;
@@ -53,8 +56,10 @@ extern weft__space_layout weft__space;
 int weft__space_reserve(size_t size);
 size_t weft__space_size(void);
 
-/* In a critical section or a pause. Taking is NULL if the pages in use would pass the limit. */
+/* In a critical section or a pause. Taking is NULL if the pages in use would pass the limit. Taking
+ * some gives a list of up to count single pages. Only a pause gives pages back. */
 weft__page *weft__space_take(size_t count, size_t limit);
+weft__page *weft__space_take_some(size_t count, size_t limit);
 void weft__space_give(weft__page *first, size_t count);
 
 /* Returns the memory of free pages to the system, but for about `keep` bytes. One at a time. */
@@ -70,6 +75,10 @@ static inline char *weft__page_memory(const weft__page *page) {
 
 static inline uint8_t *weft__page_states(const weft__page *page) {
     return weft__space.states + (size_t)(page - weft__space.pages) * WEFT__PAGE_SLOTS;
+}
+
+static inline bool weft__page_has_objects(const weft__page *page) {
+    return page->use == WEFT__PAGE_SMALL || page->use == WEFT__PAGE_LARGE;
 }
 
 static inline size_t weft__page_slots(const weft__page *page) {
@@ -92,8 +101,10 @@ static inline weft__slot weft__slot_at(const weft__space_layout *space, uintptr_
     if (index >= weft__peek(&space->extent)) return (weft__slot){0};
     weft__page *page = &space->pages[index];
     if (page->use == WEFT__PAGE_FREE) return (weft__slot){0};
-    index -= page->back;
-    page -= page->back;
+    if (weft__unlikely(page->back)) {
+        index -= page->back;
+        page -= page->back;
+    }
     size_t number = (offset % WEFT__PAGE) * page->reciprocal >> 32;
     return (weft__slot){page, space->base + index * WEFT__PAGE + number * page->slot_size,
                         space->states + index * WEFT__PAGE_SLOTS + number};

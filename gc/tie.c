@@ -24,10 +24,11 @@ int weft__tie_add(weft__tie *tie, void *object, void (*release)(weft__tie *tie))
     return 0;
 }
 
-bool weft__ties_find_dead(void) {
+bool weft__ties_find_dead(bool full) {
+    static const weft__tie *first_old; /* from there on, the list has been through a collection */
     weft__tie *kept = living, *dead = due, *before = dead;
     size_t found = 0;
-    for (weft__tie **at = &kept; *at;) {
+    for (weft__tie **at = &kept; *at && (full || *at != first_old);) {
         weft__tie *tie = *at;
         if (!weft__is_unmarked(weft__peek(&tie->object))) {
             at = &tie->next;
@@ -40,6 +41,7 @@ bool weft__ties_find_dead(void) {
         found++;
     }
     living = kept;
+    first_old = kept;
     due = dead;
     behind = atomic_fetch_add(&unreleased, found) > TOLERATED_BACKLOG;
     return dead != before;

@@ -26,4 +26,4 @@ void weft__ties_release(void);
 void weft__ties_keep_up(void);
 
 /* For the collector, once all marking is over. True if any tie became due. */
-bool weft__ties_find_dead(void);
+bool weft__ties_find_dead(bool full);

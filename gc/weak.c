@@ -1,6 +1,8 @@
-/* Weak references: data objects, which marking does not look into, on one list. */
+/* Weak references: data objects, which marking does not look into, on one list. Also the ready-made
+ * ephemeron. */
 #include "gc/weak.h"
 #include "gc/mark.h"
+#include "gc/type.h"
 #include "sched/call.h"
 #include "sched/world.h"
 #include <weft/gc.h>
@@ -12,6 +14,7 @@ struct weft_gc_weak {
 
 /* Complemented, since this file's static data may be a root. */
 static _Atomic uintptr_t hidden_first = ~(uintptr_t)0;
+static uintptr_t hidden_first_old = ~(uintptr_t)0;
 
 static weft_gc_weak *first(void) { return (weft_gc_weak *)~hidden_first; }
 
@@ -40,18 +43,57 @@ void *weft_gc_weak_get(weft_gc_weak *weak) {
     return object;
 }
 
-void weft__weak_clear(void) {
-    for (weft_gc_weak *weak = first(); weak; weak = weak->next)
+void *weft__weak_object(weft_gc_weak *weak) { return weak->object; }
+
+/* A reference that has been through a collection is old, and so is its object. */
+static const weft_gc_weak *end_of(bool full) {
+    return full ? NULL : (weft_gc_weak *)~hidden_first_old;
+}
+
+void weft__weak_clear(bool full) {
+    for (weft_gc_weak *weak = first(); weak != end_of(full); weak = weak->next)
         if (weft__is_unmarked(weft__peek(&weak->object))) weft__poke(&weak->object, NULL);
 }
 
-void weft__weak_forget_dead(void) {
+void weft__weak_forget_dead(bool full) {
     weft_gc_weak *kept = first();
-    for (weft_gc_weak **at = &kept; *at;) {
+    for (weft_gc_weak **at = &kept; *at != end_of(full);) {
         if (weft__is_unmarked(*at))
             *at = (*at)->next;
         else
             at = &(*at)->next;
     }
-    hidden_first = ~(uintptr_t)kept;
+    hidden_first = hidden_first_old = ~(uintptr_t)kept;
+}
+
+/* Both words were held since before it was made, so they need no barrier. They are stored at once,
+ * or a collection could clear the key alone. */
+weft_gc_ephemeron *weft_gc_ephemeron_new(void *key, void *value) {
+    int error;
+    weft_task *self = weft__enter(&error);
+    if (!self) return NULL;
+    void **pair = weft_gc_alloc_typed(WEFT__EPHEMERON_TYPE, 2 * sizeof *pair);
+    if (pair && key) {
+        weft__critical_begin(self->thread);
+        pair[0] = key;
+        pair[1] = value;
+        weft__critical_end(self->thread);
+    }
+    weft__leave(self);
+    return (weft_gc_ephemeron *)pair;
+}
+
+void *weft_gc_ephemeron_get(weft_gc_ephemeron *ephemeron, void **value) {
+    void *key = NULL, *found = NULL;
+    int error;
+    weft_task *self = ephemeron ? weft__enter(&error) : NULL;
+    if (self) {
+        weft__critical_begin(self->thread);
+        key = ((void **)ephemeron)[0];
+        found = ((void **)ephemeron)[1];
+        weft__critical_end(self->thread);
+        weft__leave(self);
+    }
+    if (value) *value = found;
+    return key;
 }

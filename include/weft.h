@@ -10,6 +10,7 @@
 #include <weft/group.h>
 #include <weft/io.h>
 #include <weft/loop.h>
+#include <weft/object.h>
 #include <weft/random.h>
 #include <weft/runtime.h>
 #include <weft/sync.h>

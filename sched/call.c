@@ -23,6 +23,7 @@ static void region_begin(weft_task *self) {
     weft__jobs_offer(self);
     weft__queue_count_urgent(self, -1);
     if (thread->has_core) weft__monitor_block_begin(thread);
+    self->head.heap = NULL; /* so that inline allocation calls in, and leaves the region */
     thread->saved = self->region->saved;
     weft__world_go_safe(thread);
     weft__world_flush_signal(thread);

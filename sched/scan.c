@@ -5,6 +5,7 @@
 #include "sched/held.h"
 #include "sched/table.h"
 #include "sched/thread.h"
+#include <stdio.h>
 
 static weft__slab *_Atomic next_slab;
 static atomic_bool held_taken;
@@ -78,4 +79,24 @@ bool weft__scan_some(weft__visitor *visit, void *arg) {
 
 bool weft__scan_sees_caller(void) {
     return weft__stack_contains(weft__thread_self()->task->stack, weft__cpu_stack_pointer());
+}
+
+static void look_for(const void *begin, const void *end, void *arg) {
+    const void **word = arg;
+    if ((uintptr_t)*word - (uintptr_t)begin < (uintptr_t)end - (uintptr_t)begin) *word = NULL;
+}
+
+bool weft__scan_describe(const void *word, char *text, size_t size) {
+    for (const weft__slab *slab = weft__slabs(); slab; slab = slab->next) {
+        for (const weft_task *task = slab->tasks; task < slab->tasks + WEFT__SLAB_TASKS; task++) {
+            visit_task(task, look_for, &word);
+            if (word) continue;
+            if (task->kind == WEFT__TASK_THREAD)
+                snprintf(text, size, "the stack or locals of thread %d", (int)task->thread->id);
+            else
+                snprintf(text, size, "the stack, locals or value of task \"%s\"", task->name);
+            return true;
+        }
+    }
+    return false;
 }

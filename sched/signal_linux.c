@@ -27,15 +27,22 @@ static char *lowest_live_address(const ucontext_t *context) {
     return (char *)context->uc_mcontext.gregs[REG_RSP] - RED_ZONE;
 }
 
+static void answer_in_place(weft__thread *thread, void *unused) {
+    (void)unused;
+    weft__saved saved = thread->saved;
+    saved.interrupted = true;
+    weft__world_answer(thread, &saved, true);
+}
+
 /* The kernel has put every register, vector ones included, on the stack above this handler. */
 static void answer(weft__thread *thread, const ucontext_t *context) {
     stack_t alternate = context->uc_stack;
     char *low = alternate.ss_sp, *high = low + alternate.ss_size;
     char *here = weft__cpu_stack_pointer(), *interrupted = lowest_live_address(context);
     if (here < low || here >= high) {
-        weft__safepoint(thread);
+        weft__world_save(thread, answer_in_place, NULL);
     } else if (interrupted < low || interrupted >= high) {
-        weft__saved saved = {interrupted, here, high};
+        weft__saved saved = {interrupted, here, high, true};
         weft__world_answer(thread, &saved, alternate.ss_size >= ENOUGH_TO_HELP);
     }
     /* Otherwise it is in a handler of the host's, where its stack pointer is not known. */
@@ -70,7 +77,7 @@ void weft__signal_install(void) {
 bool weft__signal_attach(weft__thread *thread) {
     sigaltstack(NULL, &thread->host_signal_stack);
     if (thread->host_signal_stack.ss_size < STACK_SIZE) {
-        if (!thread->signal_stack) thread->signal_stack = weft__pages_map_stacks(STACK_SIZE);
+        if (!thread->signal_stack) thread->signal_stack = weft__pages_map_sparse(STACK_SIZE);
         if (!thread->signal_stack) return false;
         sigaltstack(&(stack_t){.ss_sp = thread->signal_stack, .ss_size = STACK_SIZE}, NULL);
     }

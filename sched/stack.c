@@ -51,7 +51,7 @@ static weft__stack *new_record(void) {
 
 static void map_stacks(weft__pile *pile, int rank, size_t count) {
     size_t stride = WEFT__STACK_GUARD + size_of(rank);
-    char *next = weft__pages_map_stacks(count * stride);
+    char *next = weft__pages_map_sparse(count * stride);
     if (!next) return;
     for (; count > 0; count--, next += stride) {
         weft__stack *stack = weft__pages_guard(next, WEFT__STACK_GUARD) ? new_record() : NULL;

@@ -13,6 +13,7 @@ static void run_tasks(void);
 static inline void assign(weft__thread *worker, weft_task *task) {
     weft__check(!task->thread);
     task->thread = worker;
+    task->head.heap = worker->heap;
     worker->task = task;
     weft__cause_use(&task->cause);
 }

@@ -42,6 +42,7 @@ weft_task *weft__table_take(weft__pile *cache, weft__task_kind kind) {
     weft_task *task = weft__container(spare, weft_task, spare);
     task->pins = task->holds = task->spawns = 0;
     task->work.is_urgent = false;
+    task->head.heap = NULL;
     task->fn = NULL;
     task->value = task->on_end_arg = NULL;
     task->name[0] = '\0';

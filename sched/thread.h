@@ -12,6 +12,7 @@
 typedef struct weft__saved {
     char *stack_pointer;
     char *signal_frame, *signal_frame_end; /* its registers, if they are on the alternate stack */
+    bool interrupted;                      /* by the signal, at any instruction */
     void *fake_stack;                      /* AddressSanitizer's */
 } weft__saved;
 
@@ -43,7 +44,7 @@ struct weft__thread {
     bool is_worker;
     bool tied;  /* call.c: counted as taken by a pinned task */
     int index;  /* among the workers */
-    void *heap; /* for the layer above; it stays with the record */
+    void *heap; /* for the layer above, which finds it in the running task's head too */
     weft__stack stack;
     weft__pile task_cache;
     weft__stack_cache stack_cache;

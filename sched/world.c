@@ -46,6 +46,14 @@ static void run_paused(void (*fn)(void *arg), void *arg) {
 
 /* ---- The thread's side. ---- */
 
+/* Only the task and the signal's handler on its thread touch these words. */
+bool weft__world_outside_bracket(weft__thread *thread) {
+    weft_task_head *head = &thread->task->head;
+    bool inside = __atomic_load_n(&head->critical, __ATOMIC_RELAXED) > 0;
+    __atomic_store_n(&head->stop_put_off, inside, __ATOMIC_RELAXED);
+    return !inside;
+}
+
 void weft__world_help(void) {
     if (help.seats <= 0) return;
     help.helping++;

@@ -22,9 +22,12 @@ enum { WEFT__SAFE, WEFT__RUNNING, WEFT__ASKED, WEFT__HELD, WEFT__WAITING };
 /* Answers a stop if one is asked of the thread. */
 void weft__safepoint(weft__thread *thread);
 
+/* False, with a note for its end, if the thread's task is in the host's critical bracket. */
+bool weft__world_outside_bracket(weft__thread *thread);
+
 static inline bool weft__world_wants(weft__thread *thread) {
     return weft__unlikely(weft__peek(&thread->state) == WEFT__ASKED) &&
-           weft__peek(&thread->critical) == 0;
+           weft__peek(&thread->critical) == 0 && weft__world_outside_bracket(thread);
 }
 
 /* These nest. The signal fences pair with the stop signal's handler on the same thread. */

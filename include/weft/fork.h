@@ -15,8 +15,11 @@ typedef struct weft_job {
 
 /* How every task begins, for the inline forms. */
 typedef struct weft_task_head {
-    weft_job *newest; /* of the jobs that only this task knows */
-    bool wanted;      /* another thread asks it to share them */
+    weft_job *newest;  /* of the jobs that only this task knows */
+    bool wanted;       /* another thread asks it to share them */
+    bool stop_put_off; /* for <weft/object.h>, as are the next two */
+    unsigned critical;
+    void *heap;
 } weft_task_head;
 
 /* The same as weft_fork and weft_join, for hosts that call through an FFI. */

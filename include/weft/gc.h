@@ -12,12 +12,34 @@
 WEFT_API void *weft_gc_alloc(size_t size);      /* zeroed; any word may be a pointer */
 WEFT_API void *weft_gc_alloc_data(size_t size); /* not zeroed; holds no pointers */
 
+/* The object if it has room, or else a copy of the same type, which does not inherit its finalizer.
+ * What is added is zeroed, except in data objects. NULL leaves the object as it was. With a NULL
+ * object it is weft_gc_alloc. */
+WEFT_API void *weft_gc_realloc(void *object, size_t size);
+
+/* The start and the usable size of the object around an address: NULL and 0 outside the heap. An
+ * address in the heap where no object is alive may give either answer. */
+WEFT_API void *weft_gc_base(const void *address);
+WEFT_API size_t weft_gc_size(const void *address);
+
+/* Counted handles: an object is a root while it has been retained more often than released. */
+WEFT_API int weft_gc_retain(void *object);
+WEFT_API int weft_gc_release(void *object);
+
 /* Adding a range with the same begin again changes its size. */
 WEFT_API int weft_gc_add_roots(void *begin, size_t size);
 WEFT_API int weft_gc_remove_roots(void *begin);
 
 /* A full collection. */
 WEFT_API void weft_gc_collect(void);
+
+/* A collection of only what is new since the last one. Others count as alive. */
+WEFT_API void weft_gc_collect_young(void);
+
+/* Between these there is no collection on any thread, so the heap grows up to its limit. They nest.
+ * Enabling once too often gives WEFT_EINVAL. */
+WEFT_API void weft_gc_disable(void);
+WEFT_API int weft_gc_enable(void);
 
 /* Needed in long loops only where the stop signal is off, or under ThreadSanitizer. */
 WEFT_API void weft_gc_safepoint(void);
@@ -29,6 +51,11 @@ WEFT_API void weft_gc_keep_alive(const void *object);
  * towards the next collection, but this call never collects or waits. */
 WEFT_API void weft_gc_count_outside(ptrdiff_t bytes);
 
+/* malloc, realloc and free for memory that is counted so. It is not a root. They never collect. */
+WEFT_API void *weft_malloc(size_t size);
+WEFT_API void *weft_realloc(void *memory, size_t size);
+WEFT_API void weft_free(void *memory);
+
 /* fn runs once, on a finalizer task, some time after object has become unreachable. Finalizers are
  * unordered, and cycles are finalized. All that the object reaches is still valid; weak references
  * to it are cleared first and stay so. arg is kept alive but does not keep the object alive.
@@ -36,9 +63,41 @@ WEFT_API void weft_gc_count_outside(ptrdiff_t bytes);
  * Until it starts, registering again replaces the finalizer, and a NULL fn removes it. */
 WEFT_API int weft_gc_finalize(void *object, void (*fn)(void *object, void *arg), void *arg);
 
-/* Waits until the finalizers that are due have run. WEFT_EBUSY inside one. */
+/* Due finalizers that the host runs itself, on a thread of its choice. notify, if any, is called on
+ * the finalizer task when more have become due. Freeing drops all finalizers of the queue, due or
+ * not; nobody may be running it. */
+typedef struct weft_gc_queue weft_gc_queue;
+WEFT_API int weft_gc_queue_new(weft_gc_queue **queue, void (*notify)(void *arg), void *arg);
+WEFT_API size_t
+weft_gc_queue_run(weft_gc_queue *queue); /* runs those that are due, and counts them */
+WEFT_API void weft_gc_queue_free(weft_gc_queue *queue);
+
+typedef struct weft_gc_finalize_options {
+    size_t size;          /* sizeof(weft_gc_finalize_options) */
+    weft_gc_queue *queue; /* NULL: the finalizer task */
+    /* What the object reaches is not finalized until a collection after this finalizer has run. So
+     * a cycle through the object is never finalized, unless it only points at itself. */
+    bool ordered;
+} weft_gc_finalize_options;
+WEFT_API int weft_gc_finalize_with(void *object, void (*fn)(void *object, void *arg), void *arg,
+                                   const weft_gc_finalize_options *options);
+
+/* Waits until the finalizers that are due have run, those in queues aside. WEFT_EBUSY inside one.
+ */
 WEFT_API int weft_gc_wait_finalizers(void);
 
 typedef struct weft_gc_weak weft_gc_weak;              /* itself collected */
 WEFT_API weft_gc_weak *weft_gc_weak_new(void *object); /* NULL on failure */
 WEFT_API void *weft_gc_weak_get(weft_gc_weak *weak);   /* NULL once the object has gone */
+
+/* An entry of a weak-keyed table, itself collected. It keeps its value alive only while something
+ * else keeps its key alive, even if the value points at the key. */
+typedef struct weft_gc_ephemeron weft_gc_ephemeron;
+WEFT_API weft_gc_ephemeron *weft_gc_ephemeron_new(void *key, void *value); /* NULL on failure */
+/* The key, and the value if value is not NULL. Both are NULL once the key has gone. */
+WEFT_API void *weft_gc_ephemeron_get(weft_gc_ephemeron *ephemeron, void **value);
+
+/* Collects, and writes a path from a root to the reference's object as lines of text, cut to fit.
+ * It takes a weak reference because a pointer would itself keep the object alive. WEFT_ECLOSED if
+ * the object has gone. */
+WEFT_API int weft_gc_why_alive(weft_gc_weak *weak, char *text, size_t size);

@@ -9,7 +9,7 @@ layers=(
     'atomics'
     'base api error runtime'
     'sched cancel chan fork group io loop random sync task uv'
-    'gc gc'
+    'gc gc object'
     'trampolines cfunction'
     'cuda_ctx gpu'
 )

@@ -1,0 +1,62 @@
+/* The table of hooks, which are called in the order in which they were added. */
+#include "gc/hooks.h"
+#include "base/lock.h"
+#include "base/map.h"
+#include "base/memory.h"
+#include "base/options.h"
+#include <weft/error.h>
+
+typedef struct record {
+    weft__map_entry entry;
+    weft_gc_hooks hooks;
+} record;
+
+static weft__lock lock;
+static weft__map added;
+
+static const weft_gc_hooks *hooks_of(const weft__link *link) {
+    return &((const record *)link)->hooks;
+}
+
+void weft__hooks_lock_and_call_before(const weft_gc_event *event) {
+    weft__lock_acquire(&lock);
+    for (const weft__link *link = added.all.first; link; link = link->next)
+        if (hooks_of(link)->before) hooks_of(link)->before(event, hooks_of(link)->arg);
+}
+
+void weft__hooks_trace_roots(weft_gc_tracer *tracer) {
+    for (const weft__link *link = added.all.first; link; link = link->next)
+        if (hooks_of(link)->roots) hooks_of(link)->roots(tracer, hooks_of(link)->arg);
+}
+
+void weft__hooks_call_after_and_unlock(const weft_gc_event *event) {
+    for (const weft__link *link = added.all.first; link; link = link->next)
+        if (hooks_of(link)->after) hooks_of(link)->after(event, hooks_of(link)->arg);
+    weft__lock_release(&lock);
+}
+
+int weft_gc_add_hooks(const weft_gc_hooks *hooks) {
+    if (!hooks) return weft_fail(WEFT_EINVAL, "there are no hooks to add");
+    weft_gc_hooks known = {0};
+    int error = weft__options_read(&known, sizeof known, hooks, "weft_gc_hooks");
+    if (error) return error;
+    weft__lock_acquire(&lock);
+    bool again = weft__map_find(&added, hooks);
+    record *made = again ? NULL : (record *)weft__map_add(&added, (void *)hooks, sizeof *made);
+    if (made) made->hooks = known;
+    weft__lock_release(&lock);
+    if (again)
+        return weft_fail(WEFT_EINVAL, "hooks at %p have already been added", (const void *)hooks);
+    return made ? 0 : WEFT_ENOMEM;
+}
+
+int weft_gc_remove_hooks(const weft_gc_hooks *hooks) {
+    weft__lock_acquire(&lock);
+    weft__map_entry *entry = weft__map_find(&added, hooks);
+    if (entry) weft__map_remove(&added, entry);
+    weft__lock_release(&lock);
+    if (!entry)
+        return weft_fail(WEFT_EINVAL, "no hooks at %p have been added", (const void *)hooks);
+    weft__free(entry);
+    return 0;
+}

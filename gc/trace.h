@@ -1,0 +1,9 @@
+/* Deciding weak slots and ephemerons, on the collecting thread once marking has run dry. */
+#pragma once
+#include <stdbool.h>
+
+/* Traces the values of ephemerons whose keys are marked. True if that marked anything. */
+bool weft__ephemerons_trace(bool forward);
+
+/* Zeroes those whose object or key is still unmarked, and forgets them all. */
+void weft__weak_slots_clear(void);

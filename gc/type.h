@@ -1,0 +1,28 @@
+/* Types. A record never changes once it is published, apart from its shelves. */
+#pragma once
+#include "gc/page.h"
+
+/* How the marker treats an object. */
+typedef enum weft__scan {
+    WEFT__SCAN_NOTHING,
+    WEFT__SCAN_EVERY_WORD,
+    WEFT__SCAN_LAYOUT,
+    WEFT__SCAN_FUNCTION,
+} weft__scan;
+
+typedef struct weft__type {
+    weft_gc_type_options described;
+    weft__scan scan;
+    weft__shelf shelves[WEFT__SIZE_CLASSES];
+} weft__type;
+
+extern weft__type *weft__types[WEFT_GC_MAX_TYPES];
+extern _Atomic unsigned weft__type_count; /* publishes them */
+
+/* The type of weft_gc_ephemeron: a key and a value. */
+enum { WEFT__EPHEMERON_TYPE = WEFT_GC_DATA + 1 };
+
+/* Whether a young collection has to scan every old object of the type. */
+static inline bool weft__type_is_rescanned(const weft__type *type) {
+    return type->scan != WEFT__SCAN_NOTHING && !type->described.barrier;
+}
