@@ -107,7 +107,10 @@ static inline void *allocate(weft_gc_type type, size_t size) {
                      type < WEFT_GC_MAX_TYPES &&
                      weft__stack_contains(self->stack, weft__cpu_stack_pointer()))) {
         weft__critical_begin(thread);
-        void *object = bump(self->head.heap, type, weft__size_class(size));
+        unsigned size_class = weft__size_class(size);
+        void *object = bump(self->head.heap, type, size_class);
+        if (weft__unlikely(!object) && weft__heap_advance(self->head.heap, type, size_class))
+            object = bump(self->head.heap, type, size_class);
         weft__critical_end(thread);
         if (weft__likely(object)) return object;
     }

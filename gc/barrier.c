@@ -59,8 +59,9 @@ void weft_gc_copy(void *destination, const void *source, size_t size) {
     weft__leave(self);
 }
 
-/* The old objects of a page, as far as they lie between two of its offsets. */
-static void rescan(weft_gc_tracer *tracer, const weft__page *page, char *begin, char *end) {
+/* The old objects of a page, as far as they lie between two addresses. Returns about how many
+ * bytes will be scanned, as do its callers. */
+static size_t rescan(weft_gc_tracer *tracer, const weft__page *page, char *begin, char *end) {
     const char *memory = weft__page_memory(page);
     const uint8_t *states = weft__page_states(page);
     size_t size = page->slot_size, slots = weft__page_slots(page);
@@ -71,6 +72,9 @@ static void rescan(weft_gc_tracer *tracer, const weft__page *page, char *begin, 
         weft__tracer_push_part(tracer, page, object, object > begin ? object : begin,
                                object + size < end ? object + size : end);
     }
+    return page->scan == WEFT__SCAN_FUNCTION && size > (size_t)(end - begin)
+               ? size
+               : (size_t)(end - begin);
 }
 
 /* A trace function cannot take part of an object, and a large one has cards on many pages. */
@@ -78,35 +82,35 @@ static bool claim_whole(weft__page *head) {
     return atomic_exchange(&head->retraced, this_round) != this_round;
 }
 
-static void scan_cards(weft_gc_tracer *tracer, weft__page *page, char *memory,
-                       const unsigned char *cards) {
-    if (page->scan == WEFT__SCAN_FUNCTION && page->use == WEFT__PAGE_LARGE) {
-        if (claim_whole(page)) rescan(tracer, page, memory, memory + 1);
-        return;
-    }
+static size_t scan_cards(weft_gc_tracer *tracer, weft__page *page, char *memory,
+                         const unsigned char *cards) {
+    if (page->scan == WEFT__SCAN_FUNCTION && page->use == WEFT__PAGE_LARGE)
+        return claim_whole(page) ? rescan(tracer, page, memory, memory + 1) : 0;
+    size_t bytes = 0;
     for (size_t card = 0; card < PAGE_CARDS; card++) {
         size_t first = card;
         while (card < PAGE_CARDS && cards[card]) card++;
-        if (card > first) rescan(tracer, page, memory + first * CARD, memory + card * CARD);
+        if (card > first)
+            bytes += rescan(tracer, page, memory + first * CARD, memory + card * CARD);
     }
+    return bytes;
 }
 
-static void remember_page(weft_gc_tracer *tracer, size_t index) {
+static size_t remember_page(weft_gc_tracer *tracer, size_t index) {
     static const unsigned char clear[PAGE_CARDS];
     char *memory = weft__space.base + index * WEFT__PAGE;
     unsigned char *cards = card_of(memory);
     bool changed = memcmp(cards, clear, PAGE_CARDS) != 0;
     weft__page *page = &weft__space.pages[index], *head = page - page->back;
+    size_t bytes = 0;
     if (is_young && head->has_old && head->scan != WEFT__SCAN_NOTHING) {
-        if (!weft__type_is_rescanned(weft__types[head->type])) {
-            if (changed) scan_cards(tracer, head, memory, cards);
-        } else if (page == head) {
-            size_t size = weft__page_span(page) * WEFT__PAGE;
-            rescan(tracer, page, memory, memory + size);
-            rescanned += size;
-        }
+        bool promised = !weft__type_is_rescanned(weft__types[head->type]);
+        if (promised && changed) bytes = scan_cards(tracer, head, memory, cards);
+        if (!promised && page == head)
+            bytes = rescan(tracer, page, memory, memory + weft__page_span(page) * WEFT__PAGE);
     }
     if (changed) memset(cards, 0, PAGE_CARDS);
+    return bytes;
 }
 
 void weft__remembered_begin(bool young) {
@@ -120,8 +124,10 @@ bool weft__remembered_some(weft_gc_tracer *tracer) {
     size_t extent = weft__space.extent;
     if (next_page >= extent) return false;
     size_t first = atomic_fetch_add(&next_page, PAGES_PER_SHARE);
+    size_t bytes = 0;
     for (size_t index = first; index < first + PAGES_PER_SHARE && index < extent; index++)
-        remember_page(tracer, index);
+        bytes += remember_page(tracer, index);
+    if (bytes > 0) rescanned += bytes;
     return true;
 }
 

@@ -11,5 +11,5 @@ bool weft__cards_map(size_t heap_size);
 void weft__remembered_begin(bool young);
 bool weft__remembered_some(weft_gc_tracer *tracer);
 
-/* How many bytes it scanned for lack of a promise. */
+/* About how many bytes that came to. */
 size_t weft__remembered_rescanned(void);

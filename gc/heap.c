@@ -77,6 +77,13 @@ static weft__page *new_page(weft__heap *heap, weft_gc_type type, unsigned size_c
     return page;
 }
 
+bool weft__heap_advance(weft__heap *heap, weft_gc_type type, unsigned size_class) {
+    weft_gc_run *run = &heap->runs[type][size_class];
+    const weft__page *page = page_of(run);
+    return page && !weft__peek(&weft__collect_every.value) &&
+           advance(run, page, slot_number(page, run->end), WEFT__PAGE_SLOTS);
+}
+
 bool weft__heap_refill(weft__heap *heap, weft_gc_type type, unsigned size_class, size_t most,
                        bool *again) {
     weft_gc_run *run = &heap->runs[type][size_class];

@@ -10,6 +10,9 @@ weft__heap *weft__heap_new(void);
 
 /* The rest, on the heap's thread, in a critical section. */
 
+/* Moves an empty run on to more free slots of its page. False if it has none. */
+bool weft__heap_advance(weft__heap *heap, weft_gc_type type, unsigned size_class);
+
 /* Makes sure that the run has a slot, and no more than `most`. False at the heap's limit, and also
  * after a full page, which *again tells apart. */
 bool weft__heap_refill(weft__heap *heap, weft_gc_type type, unsigned size_class, size_t most,

@@ -1,7 +1,8 @@
 /* Parallel marking. Each marker works from a private stack of ranges to scan, and moves its oldest
  * half to a shared one when another is idle or its own is full. A short queue between popping and
- * scanning lets memory be prefetched (Cher, Hosking and Vijaykumar, "Software Prefetching for
- * Mark-Sweep Garbage Collection"). */
+ * scanning lets memory be prefetched, and small objects queue their pointers unmarked so that it
+ * covers those too (Garner, Blackburn and Frampton, "Effective Prefetch for Mark-Sweep Garbage
+ * Collection"). */
 #include "gc/mark.h"
 #include "base/checked.h"
 #include "base/pages.h"
@@ -13,9 +14,11 @@
 #include <weft/error.h>
 
 enum {
+    EDGE = 0, /* as the end of a range: its begin is a pointer that has yet to be looked up */
     MOST_MARKERS = 64,
     PIECE = 4096, /* bytes; a longer range is split */
-    PREFETCHED = 8,
+    SHORT = 512,  /* bytes; a longer range is a chance to look up */
+    PREFETCHED = 32,
     RECRUIT_AFTER = 1 << 12, /* words; less is done sooner than a helper wakes */
     LOOK_UP_EVERY = 64,      /* ranges, for whether anyone needs work */
     FIRST_SHARED_RANGES = 1 << 16,
@@ -88,8 +91,7 @@ static inline void scan(weft_gc_tracer *self, const weft__marking *by, weft__wor
 }
 
 /* Halving leaves the largest parts at the old end of the stack, where they are shared from. */
-static inline weft__words pop_piece(weft_gc_tracer *self) {
-    weft__words words = self->stack[--self->count];
+static weft__words split(weft_gc_tracer *self, weft__words words) {
     while (weft__unlikely(words.end - (uintptr_t)words.begin > PIECE)) {
         const weft__word *middle =
             words.begin + (words.end - (uintptr_t)words.begin) / sizeof(weft__word) / 2;
@@ -110,17 +112,73 @@ static void spread_work(weft_gc_tracer *self) {
         weft__tracer_spill(self);
 }
 
+/* Queues the words that point into the heap, with no branch to mispredict. Returns the new top. */
+static inline weft__words *push_edges(const weft__marking *by, weft__words words,
+                                      weft__words *top) {
+    for (const weft__word *at = words.begin; (uintptr_t)at < words.end; at++) {
+        uintptr_t value = weft__read_word(at) & by->mask;
+        *top = (weft__words){(const weft__word *)value, EDGE};
+        top += value - (uintptr_t)by->space.base < by->space.extent * WEFT__PAGE;
+    }
+    return top;
+}
+
+/* The object, and its state too if its slots are of the smallest size, and else one near that. */
+static inline void prefetch(const weft__marking *by, const void *address) {
+    __builtin_prefetch(address);
+    size_t offset = (uintptr_t)address - (uintptr_t)by->space.base;
+    __builtin_prefetch((const void *)((uintptr_t)by->space.states + offset / WEFT__GRANULE));
+}
+
+/* Marks what the edge leads to. True if that leaves words to scan. */
+static inline bool follow(const weft__marking *by, weft__words *words, size_t *bytes) {
+    weft__slot slot = weft__slot_at(&by->space, (uintptr_t)words->begin);
+    if (!weft__slot_is_unmarked(by, slot)) return false;
+    size_t size = slot.page->slot_size;
+    weft__scan how = slot.page->scan;
+    weft__slot_set_mark(by, slot);
+    *bytes += size;
+    *words = weft__words_of(how, slot.begin, slot.begin, slot.begin + size);
+    return how != WEFT__SCAN_NOTHING;
+}
+
+/* Short plain objects are done here, in registers, and the rest through the tracer's record. */
 static void drain(weft_gc_tracer *self) {
     const weft__marking by = weft__now_marking;
-    weft__words queue[PREFETCHED];
-    for (size_t in = 0, out = 0; self->count > 0 || out < in;) {
-        while (self->count > 0 && in - out < PREFETCHED) {
-            weft__words words = queue[in++ % PREFETCHED] = pop_piece(self);
-            __builtin_prefetch(words.begin);
+    const weft__words *roomy =
+        self->observe ? self->stack : self->stack + WEFT__TRACER_STACK - PIECE / sizeof(weft__word);
+    weft__words queue[PREFETCHED], *top = self->stack + self->count;
+    size_t bytes = 0;
+    for (size_t in = 0, out = 0; top > self->stack || out < in;) {
+        for (; top > self->stack && in - out < PREFETCHED; in++) {
+            /* Word by word: one wide load would wait for the two narrow stores to retire. */
+            const volatile weft__words *popped = --top;
+            queue[in % PREFETCHED] = (weft__words){popped->begin, popped->end};
+            prefetch(&by, queue[in % PREFETCHED].begin);
         }
-        scan(self, &by, queue[out++ % PREFETCHED]);
-        if (weft__unlikely(out % LOOK_UP_EVERY == 0)) spread_work(self);
+        weft__words words = queue[out++ % PREFETCHED];
+        if (weft__likely(words.end == EDGE) && !follow(&by, &words, &bytes)) continue;
+        if (weft__likely(top < roomy && out % LOOK_UP_EVERY != 0 &&
+                         !(words.end & WEFT__DESCRIBED) &&
+                         words.end - (uintptr_t)words.begin <= SHORT)) {
+            top = push_edges(&by, words, top);
+            continue;
+        }
+        self->count = (size_t)(top - self->stack);
+        self->scanned += LOOK_UP_EVERY;
+        if (top >= roomy && !self->observe) weft__tracer_spill(self);
+        words = split(self, words);
+        spread_work(self);
+        top = self->stack + self->count;
+        if (by.full && top < roomy && !(words.end & WEFT__DESCRIBED)) {
+            top = push_edges(&by, words, top);
+            continue;
+        }
+        scan(self, &by, words);
+        top = self->stack + self->count;
     }
+    self->count = 0;
+    self->marked_bytes += bytes;
 }
 
 static void scan_root(const void *begin, const void *end, void *arg) {

@@ -6,7 +6,7 @@
 
 /* About an address with no live object, this reads what other threads are changing. */
 WEFT__UNSANITIZED static size_t find(const void *address, void **base) {
-    weft__slot slot = weft__slot_at(&weft__space, (uintptr_t)address);
+    weft__slot slot = weft__slot_now_at(address);
     bool found = slot.page && *(const volatile uint8_t *)slot.state != WEFT__SLOT_FREE &&
                  (size_t)((const char *)address - slot.begin) < slot.page->slot_size;
     *base = found ? slot.begin : NULL;
@@ -22,7 +22,7 @@ void *weft_gc_base(const void *address) {
 size_t weft_gc_size(const void *address) { return find(address, &(void *){NULL}); }
 
 static void *resize(char *object, size_t size) {
-    const weft__page *page = weft__slot_at(&weft__space, (uintptr_t)object).page;
+    const weft__page *page = weft__slot_now_at(object).page;
     size_t old_size = page->slot_size;
     if (size <= old_size && (size > old_size / 2 || old_size == WEFT__GRANULE)) {
         if (page->type != WEFT_GC_DATA) memset(object + size, 0, old_size - size);

@@ -80,10 +80,10 @@ static size_t count_rescanned(void) {
     return pages * WEFT__PAGE;
 }
 
-/* One that kept most of what it looked at, or scanned most of the heap, saved nothing. */
+/* It paid if it scanned less for each byte that it freed than a full collection does. */
 static void judge_young(const weft__findings *found) {
-    if (found->marked_bytes > allocated / 4 * 3 ||
-        found->rescanned_bytes > (survived + promoted) / 2) {
+    size_t freed = allocated > found->marked_bytes ? allocated - found->marked_bytes : 0;
+    if ((found->marked_bytes + found->rescanned_bytes) / 100 * GROWTH_PERCENT > freed) {
         last_skipped = last_skipped == 0             ? 1
                        : last_skipped < MOST_SKIPPED ? 2 * last_skipped
                                                      : MOST_SKIPPED;

@@ -5,7 +5,12 @@
 #include "sched/world.h"
 #include <weft/error.h>
 
-enum { COMMIT_PAGES = 128, TRIM_PAGES = 1024, SMALLEST_SPACE = COMMIT_PAGES * WEFT__PAGE };
+enum {
+    COMMIT_PAGES = 128,
+    TRIM_PAGES = 1024,
+    HUGE_STATES = 1024,
+    SMALLEST_SPACE = COMMIT_PAGES * WEFT__PAGE
+};
 
 alignas(WEFT__CACHE_LINE) weft__space_layout weft__space = {.mark = WEFT__SLOT_FIRST_MARK};
 static size_t capacity; /* in pages, as are the rest */
@@ -32,6 +37,9 @@ static bool reserve(size_t pages) {
     weft__space.base = range + (-(uintptr_t)range % WEFT__PAGE);
     /* A small heap stays small, and a larger one faults less. */
     weft__pages_prefer_huge(weft__space.base + SMALLEST_SPACE, pages * WEFT__PAGE - SMALLEST_SPACE);
+    if (pages > HUGE_STATES)
+        weft__pages_prefer_huge(side + HUGE_STATES * WEFT__PAGE_SLOTS,
+                                (pages - HUGE_STATES) * WEFT__PAGE_SLOTS);
     weft__space.states = side;
     weft__space.pages = (weft__page *)(side + pages * WEFT__PAGE_SLOTS);
     taken = (uint64_t *)(weft__space.pages + pages);
@@ -88,7 +96,7 @@ static bool commit(size_t end) {
         if (!weft__pages_commit(begin, (rounded - committed) * WEFT__PAGE)) return false;
         committed = rounded;
     }
-    if (end > weft__peek(&weft__space.extent)) weft__poke(&weft__space.extent, end);
+    if (end > weft__space.extent) __atomic_store_n(&weft__space.extent, end, __ATOMIC_RELEASE);
     return true;
 }
 
@@ -148,7 +156,7 @@ static bool discard(size_t first, size_t end) {
 /* Each run counts as taken while the system call is made, so that the lock is not held. */
 void weft__space_trim(size_t keep) {
     weft__thread *thread = weft__thread_self();
-    size_t first = weft__space.extent;
+    size_t first = __atomic_load_n(&weft__space.extent, __ATOMIC_ACQUIRE);
     while (first > 0 && dirty_free * WEFT__PAGE > keep) {
         weft__critical_lock(thread, &lock);
         while (first > 0 && !can_discard(first - 1)) first--;
@@ -169,7 +177,7 @@ void weft__space_trim(size_t keep) {
 }
 
 int weft__space_check_object(const void *object) {
-    weft__slot slot = weft__slot_at(&weft__space, (uintptr_t)object);
+    weft__slot slot = weft__slot_now_at(object);
     if (slot.page && slot.begin == object) return 0;
     return weft_fail(WEFT_EINVAL, "%p is not %s collected object", object,
                      slot.page ? "the start of a" : "a");

@@ -44,7 +44,7 @@ typedef struct weft__page {
 
 typedef struct weft__space_layout {
     char *base;
-    _Atomic size_t extent; /* no page beyond this many has ever been used */
+    size_t extent; /* no page beyond this many has ever been used */
     weft__page *pages;
     uint8_t *states;
     uint8_t mark; /* the latest collection's */
@@ -98,7 +98,7 @@ typedef struct weft__slot {
 /* The slot around an address. It may be free. */
 static inline weft__slot weft__slot_at(const weft__space_layout *space, uintptr_t address) {
     size_t offset = address - (uintptr_t)space->base, index = offset / WEFT__PAGE;
-    if (index >= weft__peek(&space->extent)) return (weft__slot){0};
+    if (index >= space->extent) return (weft__slot){0};
     weft__page *page = &space->pages[index];
     if (page->use == WEFT__PAGE_FREE) return (weft__slot){0};
     if (weft__unlikely(page->back)) {
@@ -108,6 +108,14 @@ static inline weft__slot weft__slot_at(const weft__space_layout *space, uintptr_
     size_t number = (offset % WEFT__PAGE) * page->reciprocal >> 32;
     return (weft__slot){page, space->base + index * WEFT__PAGE + number * page->slot_size,
                         space->states + index * WEFT__PAGE_SLOTS + number};
+}
+
+/* The same outside a pause, where another thread may be raising the extent. */
+static inline weft__slot weft__slot_now_at(const void *address) {
+    size_t extent = __atomic_load_n(&weft__space.extent, __ATOMIC_ACQUIRE); /* pairs with space.c */
+    if (extent == 0) return (weft__slot){0};
+    weft__space_layout space = {weft__space.base, extent, weft__space.pages, weft__space.states};
+    return weft__slot_at(&space, (uintptr_t)address);
 }
 
 /* WEFT_EINVAL unless an object can start there. */

@@ -55,15 +55,20 @@ static inline void weft__tracer_push(weft_gc_tracer *self, const void *begin, ui
     self->stack[self->count++] = (weft__words){begin, end};
 }
 
-/* Queues the part of an object between two addresses. A trace function is given all of it. */
+/* The part of an object between two addresses. A trace function is given all of it. */
+static inline weft__words weft__words_of(weft__scan how, const char *object, const char *begin,
+                                         const char *end) {
+    if (weft__likely(how == WEFT__SCAN_EVERY_WORD))
+        return (weft__words){(const weft__word *)begin, (uintptr_t)end};
+    if (how == WEFT__SCAN_FUNCTION) begin = end = object;
+    return (weft__words){(const weft__word *)begin, (uintptr_t)end | WEFT__DESCRIBED};
+}
+
 static inline void weft__tracer_push_part(weft_gc_tracer *self, const weft__page *page,
                                           const char *object, const char *begin, const char *end) {
-    if (weft__likely(page->scan == WEFT__SCAN_EVERY_WORD))
-        weft__tracer_push(self, begin, (uintptr_t)end);
-    else if (page->scan == WEFT__SCAN_LAYOUT)
-        weft__tracer_push(self, begin, (uintptr_t)end | WEFT__DESCRIBED);
-    else if (page->scan == WEFT__SCAN_FUNCTION)
-        weft__tracer_push(self, object, (uintptr_t)object | WEFT__DESCRIBED);
+    if (page->scan == WEFT__SCAN_NOTHING) return;
+    weft__words words = weft__words_of(page->scan, object, begin, end);
+    weft__tracer_push(self, words.begin, words.end);
 }
 
 /* Whether the slot holds an object that this collection has yet to mark. */
@@ -74,14 +79,18 @@ static inline bool weft__slot_is_unmarked(const weft__marking *by, weft__slot sl
 }
 
 /* Two markers may both take an object, which only repeats work. */
+static inline void weft__slot_set_mark(const weft__marking *by, weft__slot slot) {
+    weft__poke((_Atomic uint8_t *)slot.state, by->space.mark);
+    if (weft__unlikely(!weft__peek(&slot.page->marked))) weft__poke(&slot.page->marked, true);
+}
+
 static inline void weft__tracer_mark(weft_gc_tracer *self, const weft__marking *by, uintptr_t value,
                                      const void *from) {
     weft__slot slot = weft__slot_at(&by->space, value & by->mask);
     if (!weft__slot_is_unmarked(by, slot)) return;
     weft__page *page = slot.page;
     size_t size = page->slot_size;
-    weft__poke((_Atomic uint8_t *)slot.state, by->space.mark);
-    if (weft__unlikely(!weft__peek(&page->marked))) weft__poke(&page->marked, true);
+    weft__slot_set_mark(by, slot);
     if (weft__unlikely(self->observe)) self->observe(slot.begin, from);
     self->marked_bytes += size;
     weft__tracer_push_part(self, page, slot.begin, slot.begin, slot.begin + size);
