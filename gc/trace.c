@@ -24,6 +24,7 @@ void weft_gc_trace(weft_gc_tracer *tracer, const void *pointer) {
 }
 
 void weft_gc_trace_range(weft_gc_tracer *tracer, const void *begin, size_t size) {
+    if (size == 0) return; /* an object that is still all zero may give NULL */
     weft__words words = weft__whole_words(begin, (const char *)begin + size);
     if (!tracer->observe) {
         weft__tracer_push(tracer, words.begin, words.end);
