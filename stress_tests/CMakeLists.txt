@@ -32,6 +32,16 @@ stress_scenario(stack-overflow)
 stress_scenario(many-tasks)
 stress_scenario(cpu-quota)
 stress_scenario(repl-interrupt)
+stress_scenario(gc-model)
+stress_scenario(tight-loop)
+stress_scenario(long-c-call)
+stress_scenario(counting-under-lock)
+stress_scenario(memory-limit)
+stress_scenario(memory-per-thread)
+stress_scenario(huge-array)
+stress_scenario(growing-vector)
+stress_scenario(nan-boxing)
+stress_scenario(library-roots)
 
 set_tests_properties(stress.many-tasks PROPERTIES TIMEOUT 600) # it touches over 4 GiB
 
@@ -41,3 +51,8 @@ add_test(NAME stress.threaded-training.stand-in
 set_tests_properties(stress.threaded-training.stand-in PROPERTIES
   TIMEOUT 120 FAIL_REGULAR_EXPRESSION "1 could not run")
 weft_on_stand_in(stress.threaded-training.stand-in)
+
+add_library(stress_interpreter MODULE library_roots_interpreter.c)
+target_link_libraries(stress_interpreter PRIVATE -Wl,--no-as-needed weft::weft)
+target_compile_definitions(weft-stress PRIVATE INTERPRETER_LIBRARY="$<TARGET_FILE:stress_interpreter>")
+add_dependencies(weft-stress stress_interpreter)
