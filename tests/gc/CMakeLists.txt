@@ -1,5 +1,11 @@
 weft_test(allocation allocation.c)
 weft_test(finalizers finalizers.c)
+weft_test(finalizer_options finalizer_options.c)
+weft_test(ephemerons ephemerons.c)
+weft_test(gc_types types.c)
+weft_test(generations generations.c)
+weft_test(gc_inspection inspection.c)
+weft_test(gc_settings settings.c)
 weft_test(roots roots.c SHARED)
 
 # The same variable in a library that links Weft, and in one that does not.
@@ -10,3 +16,20 @@ foreach(library linked unlinked)
   add_dependencies(test_roots roots_${library})
 endforeach()
 target_link_libraries(roots_linked PRIVATE -Wl,--no-as-needed weft::weft)
+
+# The model is the scenario gc-model, here with fixed seeds and the collector checking itself.
+if(WEFT_SANITIZE)
+  set(rounds 1)
+else()
+  set(rounds 5)
+endif()
+function(model_test name seed threads)
+  add_test(NAME gc_model.${name}
+           COMMAND weft-stress gc-model --seed ${seed} --rounds ${rounds} --threads ${threads})
+  set_tests_properties(gc_model.${name} PROPERTIES
+    TIMEOUT 120 ENVIRONMENT "WEFT_GC_VERIFY=on;WEFT_GC_POISON=on;${ARGN}")
+endfunction()
+model_test(one_thread 1 1)
+model_test(many_threads 2 8)
+model_test(often 3 2 WEFT_GC_EVERY=100)
+model_test(no_generations 4 2 WEFT_GC_GENERATIONS=off)
