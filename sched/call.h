@@ -16,7 +16,9 @@ static inline bool weft__may_just_enter(weft__thread *thread) {
  * calling task, or NULL with weft_last_error set and *error its code. Brackets nest. */
 static inline weft_task *weft__enter(int *error) {
     weft__thread *thread = weft__thread_self();
-    return weft__may_just_enter(thread) ? thread->task : weft__enter_slowly(error);
+    if (!weft__may_just_enter(thread)) return weft__enter_slowly(error);
+    if (!thread->task) __builtin_unreachable(); /* so NULL always comes with *error */
+    return thread->task;
 }
 
 static inline void weft__leave(weft_task *self) {

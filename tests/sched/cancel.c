@@ -165,7 +165,7 @@ static weft_task *_Atomic target;
 
 static void cancel_target(int number) {
     (void)number;
-    weft_cancel(target);
+    weft_cancel(target); /* NOLINT(bugprone-signal-handler): it is made for handlers */
 }
 
 static void *raise_soon(void *unused) {
