@@ -1,6 +1,5 @@
-/* The mutex: atomics/futex_lock.h's three states, with parking in place of the futex. */
+/* The mutex: a word to park on, which whoever is running takes first unless it is reserved. */
 #include "sched/mutex.h"
-#include "atomics/futex_lock.h"
 #include "base/checked.h"
 #include "sched/core.h"
 #include "sched/park.h"
@@ -8,23 +7,42 @@
 
 enum { SPINS = 64 };
 
-static weft__futex_lock *lock_of(weft_mutex *mutex) { return (weft__futex_lock *)mutex; }
+/* Unlocking clears CONTENDED and wakes one waiter, which sets it again for the rest. */
+enum { HELD = 1, CONTENDED = 2 };
+
+static _Atomic uint32_t *state_of(weft_mutex *mutex) { return (_Atomic uint32_t *)mutex; }
+
+static bool try_lock(weft_mutex *mutex) {
+    return atomic_compare_exchange_strong(state_of(mutex), &(uint32_t){0}, HELD);
+}
 
 int weft__mutex_lock(weft_mutex *mutex, const char *what, const uint64_t *deadline) {
-    weft__futex_lock *lock = lock_of(mutex);
+    _Atomic uint32_t *state = state_of(mutex);
     for (int spin = weft__cores() == 1 ? 1 : SPINS; spin > 0; spin--) {
-        if (lock->state == WEFT__LOCK_FREE && weft__futex_lock_try(lock)) return 0;
+        if (*state == 0 && try_lock(mutex)) return 0;
         weft__cpu_relax();
     }
+    weft__contender self = {0};
     int error = 0;
-    while (!error && atomic_exchange(&lock->state, WEFT__LOCK_CONTENDED) != WEFT__LOCK_FREE)
-        error = weft__park(&lock->state, WEFT__LOCK_CONTENDED, what, deadline);
+    while (!error) {
+        uint32_t seen = *state;
+        bool takes = (seen & ~CONTENDED) == self.reserved;
+        uint32_t reserves = self.overdue ? ~seen & WEFT__RESERVED : 0;
+        uint32_t next = CONTENDED | (takes ? HELD : seen | reserves);
+        if (!atomic_compare_exchange_weak(state, &seen, next)) continue;
+        if (takes) return 0;
+        self.reserved |= reserves;
+        error = weft__contend(&self, state, next, what, deadline);
+    }
+    if (self.reserved) {
+        *state -= WEFT__RESERVED;
+        weft_unpark(weft__contenders(state, 0), 1);
+    }
     return error;
 }
 
 void weft_mutex_lock(weft_mutex *mutex) {
-    if (weft__unlikely(!weft__futex_lock_try(lock_of(mutex))))
-        weft__mutex_lock(mutex, "mutex", NULL);
+    if (weft__unlikely(!try_lock(mutex))) weft__mutex_lock(mutex, "mutex", NULL);
 }
 
 int weft_mutex_lock_until(weft_mutex *mutex, uint64_t deadline) {
@@ -32,8 +50,11 @@ int weft_mutex_lock_until(weft_mutex *mutex, uint64_t deadline) {
 }
 
 int weft_mutex_unlock(weft_mutex *mutex) {
-    uint32_t was = atomic_exchange(&lock_of(mutex)->state, WEFT__LOCK_FREE);
+    _Atomic uint32_t *state = state_of(mutex);
+    uint32_t was = HELD;
+    while (weft__unlikely(!atomic_compare_exchange_weak(state, &was, was & WEFT__RESERVED)))
+        if (!(was & HELD)) return weft_fail(WEFT_EINVAL, "the mutex is not locked");
     weft__chaos();
-    if (was == WEFT__LOCK_CONTENDED) weft_unpark((const uint32_t *)mutex, 1);
-    return was == WEFT__LOCK_FREE ? weft_fail(WEFT_EINVAL, "the mutex is not locked") : 0;
+    if (was != HELD) weft_unpark(weft__contenders(state, was), 1);
+    return 0;
 }

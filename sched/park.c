@@ -13,6 +13,9 @@
 
 enum { BUCKET_BITS = 10 };
 
+/* A reservation idles a lock until its waiter runs, so a busy one should see few of them. */
+enum { FEW_TRIES = 4, PATIENCE_NS = 1000000 };
+
 typedef struct parked {
     weft__waiter waiter;
     const void *address;
@@ -54,9 +57,8 @@ static void withdraw(weft__waiter *waiter, void *address) {
     settle(first);
 }
 
-static int park(weft_task *self, const _Atomic uint32_t *address, uint32_t expected,
+static int park(weft_task *self, void *key, const _Atomic uint32_t *address, uint32_t expected,
                 const char *what, uint64_t deadline) {
-    void *key = (void *)address;
     parked own = {{.task = self}, key};
     weft__spin *lock = &bucket_of(key)->lock;
     weft__critical_lock(self->thread, lock);
@@ -71,8 +73,8 @@ static int park(weft_task *self, const _Atomic uint32_t *address, uint32_t expec
     return waits ? weft__waiter_wait(&own.waiter, what, key, lock, withdraw, deadline) : 0;
 }
 
-int weft__park(const _Atomic uint32_t *address, uint32_t expected, const char *what,
-               const uint64_t *deadline) {
+int weft__park_at(const uint32_t *key, const _Atomic uint32_t *address, uint32_t expected,
+                  const char *what, const uint64_t *deadline) {
     int error;
     weft_task *self = weft__enter(&error);
     if (!self) {
@@ -80,9 +82,17 @@ int weft__park(const _Atomic uint32_t *address, uint32_t expected, const char *w
         return deadline ? error : 0;
     }
     if (!deadline) weft__holds_change(self, 1);
-    error = park(self, address, expected, what, deadline ? *deadline : WEFT_FOREVER);
+    error = park(self, (void *)key, address, expected, what, deadline ? *deadline : WEFT_FOREVER);
     if (!deadline) weft__holds_change(self, -1);
     weft__leave(self);
+    return error;
+}
+
+int weft__contend(weft__contender *self, const _Atomic uint32_t *word, uint32_t seen,
+                  const char *what, const uint64_t *deadline) {
+    int error = weft__park_at(weft__contenders(word, self->reserved), word, seen, what, deadline);
+    if (++self->tries == 2) self->since = weft_now();
+    self->overdue = self->tries >= FEW_TRIES && weft_now() - self->since > PATIENCE_NS;
     return error;
 }
 

@@ -10,11 +10,22 @@ static _Atomic uint32_t *permits_of(weft_semaphore *semaphore) {
 
 int weft_semaphore_acquire_until(weft_semaphore *semaphore, uint64_t deadline) {
     _Atomic uint32_t *permits = permits_of(semaphore);
+    weft__contender self = {0};
     int error = 0;
     while (!error) {
-        for (uint32_t seen = *permits; seen > 0;)
-            if (atomic_compare_exchange_weak(permits, &seen, seen - 1)) return 0;
-        error = weft__park(permits, 0, "semaphore", &deadline);
+        uint32_t seen = *permits;
+        if ((seen & WEFT__RESERVED) == self.reserved && seen != self.reserved) {
+            if (atomic_compare_exchange_weak(permits, &seen, seen - self.reserved - 1)) break;
+        } else if (self.overdue && seen == 0) {
+            if (atomic_compare_exchange_weak(permits, &seen, WEFT__RESERVED))
+                self.reserved = WEFT__RESERVED;
+        } else {
+            error = weft__contend(&self, permits, seen, "semaphore", &deadline);
+        }
+    }
+    if (self.reserved) {
+        if (error) *permits -= WEFT__RESERVED;
+        weft_unpark(weft__contenders(permits, 0), *permits & ~WEFT__RESERVED);
     }
     return error;
 }
@@ -26,9 +37,9 @@ int weft_semaphore_acquire(weft_semaphore *semaphore) {
 int weft_semaphore_release(weft_semaphore *semaphore, uint32_t permits) {
     uint32_t seen = *permits_of(semaphore);
     do {
-        if (permits > INT32_MAX - seen)
+        if (permits > INT32_MAX - (seen & ~WEFT__RESERVED))
             return weft_fail(WEFT_EINVAL, "a semaphore holds at most %d permits", INT32_MAX);
     } while (!atomic_compare_exchange_weak(permits_of(semaphore), &seen, seen + permits));
-    weft_unpark((const uint32_t *)semaphore, permits);
+    weft_unpark(weft__contenders(permits_of(semaphore), seen), permits);
     return 0;
 }

@@ -11,7 +11,12 @@ WEFT_API int weft_park_until(const uint32_t *address, uint32_t expected, uint64_
  * It never reads the address, waits or attaches the thread. */
 WEFT_API size_t weft_unpark(const uint32_t *address, size_t count);
 
-/* All zero is unlocked. It is not recursive, and may be held across a wait. */
+/* All zero is unlocked. It is not recursive, and may be held across a wait.
+ *
+ * It is not first come, first served: a caller that is running may go before those that wait. But
+ * none starves. Waiters are woken oldest first, and one that has lost a few times and for over a
+ * millisecond has the next turn kept for it, during which even a try fails. The read-write lock and
+ * the semaphore are fair in the same way. */
 typedef struct weft_mutex {
     uintptr_t state;
 } weft_mutex;

@@ -147,12 +147,72 @@ static void once_is_tried_until_it_succeeds(void **state) {
     assert_int_equal(shared.failures, 2);
 }
 
+enum { MUTEX, RWLOCK, SEMAPHORE, KINDS };
+
+typedef struct prize {
+    int kind;
+    weft_mutex mutex;
+    weft_rwlock rwlock;
+    weft_semaphore semaphore;
+    int holders;
+    atomic_bool stop;
+} prize;
+
+static int hold_briefly(prize *shared, uint64_t deadline) {
+    int kind = shared->kind;
+    int error = kind == MUTEX    ? weft_mutex_lock_until(&shared->mutex, deadline)
+                : kind == RWLOCK ? weft_rwlock_write_until(&shared->rwlock, deadline)
+                                 : weft_semaphore_acquire_until(&shared->semaphore, deadline);
+    if (error) return error;
+    if (shared->holders++) abort();
+    weft_sleep(MILLISECOND / 4);
+    shared->holders--;
+    return kind == MUTEX    ? weft_mutex_unlock(&shared->mutex)
+           : kind == RWLOCK ? weft_rwlock_unlock(&shared->rwlock)
+                            : weft_semaphore_release(&shared->semaphore, 1);
+}
+
+static void *hold_again_and_again(void *arg) {
+    prize *shared = arg;
+    int error = 0;
+    while (!error && !shared->stop) error = hold_briefly(shared, WEFT_FOREVER);
+    return as_pointer(error);
+}
+
+/* Some of the deadlines pass while a turn is being kept. */
+static void *give_up_and_then_insist(void *shared) {
+    for (uint64_t step = 0; step < 30; step++)
+        hold_briefly(shared, weft_now() + step * MILLISECOND / 8);
+    return as_pointer(hold_briefly(shared, weft_now() + 20000 * MILLISECOND));
+}
+
+static void no_waiter_starves(void **state) {
+    (void)state;
+    for (int kind = 0; kind < KINDS; kind++) {
+        prize shared = {kind};
+        assert_ok(weft_semaphore_release(&shared.semaphore, 1));
+        weft_task *hog, *rival;
+        void *error;
+        assert_ok(weft_spawn(&hog, hold_again_and_again, &shared));
+        assert_ok(weft_spawn(&rival, hold_again_and_again, &shared));
+        run_everywhere(give_up_and_then_insist, &shared);
+        weft_cancel(rival);
+        assert_ok(weft_wait(rival, &error));
+        assert_int_equal((intptr_t)error, WEFT_ECANCELED);
+        shared.stop = true;
+        assert_ok(weft_wait(hog, &error));
+        assert_null(error);
+        assert_ok(hold_briefly(&shared, 0));
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_condition_loses_no_signal),
         cmocka_unit_test(readers_share_and_writers_do_not),
         cmocka_unit_test(a_semaphore_keeps_its_count),
         cmocka_unit_test(once_is_tried_until_it_succeeds),
+        cmocka_unit_test(no_waiter_starves),
     };
     return run_at_each_thread_count(tests);
 }
