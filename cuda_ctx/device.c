@@ -62,7 +62,7 @@ int weft__device_run(int (*fn)(void *), void *arg) {
 
 int weft__device_run_blocking(int (*fn)(void *), void *arg) {
     driver_call call = {fn, arg};
-    weft__cu_block(make_call, &call);
+    weft__blocking(make_call, &call);
     return call.error;
 }
 
@@ -141,7 +141,7 @@ static void set_up(void *error) {
 
 static void open_device(void) {
     int error = weft__cu_require(WEFT__CU_CORE);
-    if (!error) weft__cu_block(set_up, &error);
+    if (!error) weft__blocking(set_up, &error);
     if (error) {
         snprintf(refusal, sizeof refusal, "%s", weft_last_error());
         return;

@@ -9,7 +9,6 @@
 #include <string.h>
 #include <weft/error.h>
 #include <weft/sync.h>
-#include <weft/task.h>
 
 #define ENTRY(name) #name, offsetof(weft__cu_entries, name)
 
@@ -160,15 +159,6 @@ static int load(weft__cu_feature feature) {
     return missing ? weft_fail(WEFT_ENOTSUP, "the NVIDIA driver lacks %s", missing) : 0;
 }
 
-void weft__cu_block(void (*fn)(void *), void *arg) {
-    if (weft_blocking(fn, arg) == 0) return;
-    /* max_threads does not count a pin of the runtime's own, nor a region inside one. */
-    bool attached_here;
-    weft_task *self = weft__enter_pinned(&attached_here);
-    weft_blocking(fn, arg);
-    weft__leave_pinned(self, attached_here);
-}
-
 typedef struct request {
     weft__cu_feature feature;
     int error;
@@ -184,7 +174,7 @@ int weft__cu_require(weft__cu_feature feature) {
     if (ready[feature]) return 0;
     request wanted = {feature};
     weft_mutex_lock(&mutex);
-    if (!ready[feature]) weft__cu_block(serve, &wanted);
+    if (!ready[feature]) weft__blocking(serve, &wanted);
     weft_mutex_unlock(&mutex);
     return wanted.error;
 }

@@ -178,10 +178,6 @@ typedef struct weft__cu_symbol {
 /* Ends with a NULL name. */
 extern const weft__cu_symbol weft__cu_symbols[];
 
-/* weft_blocking for a caller that has entered, and never refused: NVIDIA's calls end without help
- * from other tasks, so they may take the last thread. */
-void weft__cu_block(void (*fn)(void *arg), void *arg);
-
 /* Loads the feature's library unless it is loaded, which it then stays. May wait. */
 int weft__cu_require(weft__cu_feature feature);
 

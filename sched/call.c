@@ -68,9 +68,9 @@ weft_task *weft__enter_pinned_slowly(bool *attached_here) {
 }
 
 /* Only a pin that the host asked for can be refused, so only those are counted. */
-static int tie_thread(weft__thread *thread) {
+static int tie_thread(weft__thread *thread, bool quietly) {
     if (thread->task->pins > 0) return 0;
-    int error = weft__workers_tie();
+    int error = weft__workers_tie(quietly);
     thread->tied = !error;
     return error;
 }
@@ -91,7 +91,7 @@ void weft__leave_pinned_slowly(weft_task *self, bool attached_here) {
 
 int weft_pin(void) {
     int error = weft_thread_attach();
-    if (!error) error = tie_thread(weft__thread_self());
+    if (!error) error = tie_thread(weft__thread_self(), false);
     if (!error) weft__thread_self()->task->pins++;
     return error;
 }
@@ -119,15 +119,27 @@ static void run_region(weft__thread *thread, void *arg) {
     errno = saved_errno;
 }
 
+/* The thread is attached. */
+static void block(void (*fn)(void *arg), void *arg) {
+    bool attached_here;
+    weft_task *self = weft__enter_pinned(&attached_here);
+    weft__world_save(self->thread, run_region, &(weft__region){fn, arg});
+    weft__leave_pinned(self, attached_here);
+}
+
 int weft_blocking(void (*fn)(void *arg), void *arg) {
     if (!fn) return weft_fail(WEFT_EINVAL, "weft_blocking needs a function");
     int error = weft_thread_attach();
-    if (!error) error = tie_thread(weft__thread_self());
-    if (error) return error;
-    bool attached_here;
-    weft_task *self = weft__enter_pinned(&attached_here);
-    if (!self) return WEFT_ENOMEM;
-    weft__world_save(self->thread, run_region, &(weft__region){fn, arg});
-    weft__leave_pinned(self, attached_here);
-    return 0;
+    if (!error) error = tie_thread(weft__thread_self(), false);
+    if (!error) block(fn, arg);
+    return error;
+}
+
+void weft__blocking(void (*fn)(void *arg), void *arg) {
+    if (weft_thread_attach() != 0) {
+        fn(arg); /* nothing waits for a thread that Weft does not know */
+        return;
+    }
+    tie_thread(weft__thread_self(), true);
+    block(fn, arg);
 }

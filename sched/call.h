@@ -42,6 +42,10 @@ static inline void weft__leave_pinned(weft_task *self, bool attached_here) {
         self->pins--;
 }
 
+/* weft_blocking, but never refused. At max_threads it takes the last thread, and other tasks wait
+ * for it, so fn should end without their help. */
+void weft__blocking(void (*fn)(void *arg), void *arg);
+
 /* Runs a short foreign call, such as one into a driver, where collections neither wait for it nor
  * signal it. Unlike weft_blocking it keeps the core. fn must not call Weft, except to take a
  * weft__lock, allocate a record, fail or log. Works on unattached threads, and nests. */

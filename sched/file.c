@@ -41,15 +41,6 @@ static void run_call(void *arg) {
     call->result = call->fn(call->arg);
 }
 
-/* For when the host has taken every other thread. It is still a region, but one that the limit does
- * not count, so other tasks wait for the call to end. */
-static void run_on_last_thread(file_call *call) {
-    bool attached_here;
-    weft_task *self = weft__enter_pinned(&attached_here);
-    weft_blocking(run_call, call);
-    weft__leave_pinned(self, attached_here);
-}
-
 int weft__file_run(ssize_t (*fn)(void *arg), void *arg, ssize_t *result, const uint64_t *deadline) {
     if (deadline && weft_canceled()) return WEFT_ECANCELED;
     const weft__thread *thread = weft__thread_self();
@@ -57,7 +48,7 @@ int weft__file_run(ssize_t (*fn)(void *arg), void *arg, ssize_t *result, const u
     int error = borrows_thread ? queue_for_thread(deadline) : 0;
     if (error) return error;
     file_call call = {fn, arg};
-    if (weft_blocking(run_call, &call) != 0) run_on_last_thread(&call);
+    weft__blocking(run_call, &call);
     if (borrows_thread) {
         under_way--;
         weft_unpark((const uint32_t *)&under_way, 1);

@@ -89,11 +89,12 @@ static int grow_to(int wanted) {
 
 int weft__workers_add(void) { return grow_to(count + 1); }
 
-int weft__workers_tie(void) {
+int weft__workers_tie(bool quietly) {
     int wanted = atomic_fetch_add(&tied, 1) + 2;
     int error = count < wanted ? grow_to(wanted) : 0;
     if (!error) return 0;
     tied--;
+    if (quietly) return WEFT_ENOMEM;
     return weft_fail(
         WEFT_ENOMEM, "no thread is left: %d are pinned or blocking, and %s", wanted - 2,
         wanted > limit() ? "max_threads allows no more" : "the system refuses another");

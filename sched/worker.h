@@ -16,7 +16,7 @@ int weft__workers_add(void);
 
 /* A pinned task ties its worker up. That fails unless one is left, or can be had, for other tasks.
  */
-int weft__workers_tie(void);
+int weft__workers_tie(bool quietly); /* quietly sets no cause */
 void weft__workers_untie(void);
 
 int weft__workers_count(void);

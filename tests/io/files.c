@@ -118,6 +118,12 @@ static void *stay_pinned(void *unused) {
     return as_pointer(error);
 }
 
+static void *keep_last_error(void *unused) {
+    weft_fail(WEFT_EIO, "an earlier failure");
+    return as_pointer(use_slow_disk(unused) ||
+                      strcmp(weft_last_error(), "an earlier failure") != 0);
+}
+
 static void more_tasks_than_threads_queue(void **state) {
     (void)state;
     enum { MOST = 10 };
@@ -131,6 +137,11 @@ static void more_tasks_than_threads_queue(void **state) {
         assert_ok(weft_semaphore_acquire(&pinned));
     }
     run_on_slow_disk();
+    weft_task *last;
+    void *changed;
+    assert_ok(weft_spawn(&last, keep_last_error, NULL));
+    assert_ok(weft_wait(last, &changed));
+    assert_null(changed);
     assert_in_range(stat_of("sched.workers"), 1, MOST);
     assert_ok(weft_semaphore_release(&done, MOST));
     int refused = 0;
