@@ -2,6 +2,7 @@
  * for each call, even on cached data, and its threads would outlive a shutdown. */
 #include "sched/file.h"
 #include "sched/call.h"
+#include "sched/mutex.h"
 #include "sched/park.h"
 #include "sched/poller.h"
 #include "sched/thread.h"
@@ -12,21 +13,52 @@
 #include <weft/runtime.h>
 #include <weft/sync.h>
 
-enum { MOST_UNDER_WAY = 64 };
+enum { MOST_UNDER_WAY = 64, STALL_NS = 100000000 };
+
+static const char WHAT[] = "a thread for files";
 
 static _Atomic uint32_t under_way;
+static _Atomic uint32_t stuck; /* about how many of those have stalled, and do not count */
+static weft_mutex line;        /* its holder is next, and watches for a stall */
 
-/* Half of the threads are left for the host's own blocking regions. */
-static int queue_for_thread(const uint64_t *deadline) {
-    int error = 0;
-    while (!error) {
-        uint64_t half = weft__max_threads.value / 2;
-        uint32_t seen = under_way;
-        if (seen >= half || seen >= MOST_UNDER_WAY)
-            error = weft__park(&under_way, seen, "a thread for files", deadline);
-        else if (atomic_compare_exchange_weak(&under_way, &seen, seen + 1))
-            break;
+/* Half of the threads are left for the host's own blocking regions, or one if calls are stuck. */
+static bool take_thread(uint32_t *seen) {
+    uint64_t most = weft__max_threads.value;
+    uint64_t room = stuck + (most / 2 < MOST_UNDER_WAY ? most / 2 : MOST_UNDER_WAY);
+    for (*seen = under_way; *seen < room && *seen + 1 < most;)
+        if (atomic_compare_exchange_weak(&under_way, seen, *seen + 1)) return true;
+    return false;
+}
+
+static void give_thread(void) {
+    uint32_t left = --under_way;
+    if (left < stuck) stuck = left;
+    weft_unpark((const uint32_t *)&under_way, 1);
+}
+
+/* If no call ends for long, they may all be waiting for one that is still in the queue. */
+static int watch_for_stall(uint32_t seen, uint64_t deadline) {
+    uint64_t stall = weft_now() + STALL_NS;
+    if (deadline <= stall) return weft__park(&under_way, seen, WHAT, &deadline);
+    weft__cause earlier = {0};
+    weft__cause_swap(&earlier);
+    int error = weft__park(&under_way, seen, WHAT, &stall);
+    if (error == WEFT_ETIMEDOUT) {
+        stuck = seen;
+        error = 0;
     }
+    if (!error) weft__cause_swap(&earlier);
+    weft__cause_clear(&earlier);
+    return error;
+}
+
+static int queue_for_thread(uint64_t deadline) {
+    uint32_t seen;
+    if (take_thread(&seen)) return 0;
+    int error = weft__mutex_lock(&line, WHAT, &deadline);
+    if (error) return error;
+    while (!error && !take_thread(&seen)) error = watch_for_stall(seen, deadline);
+    weft_mutex_unlock(&line);
     return error;
 }
 
@@ -41,23 +73,18 @@ static void run_call(void *arg) {
     call->result = call->fn(call->arg);
 }
 
-int weft__file_run(ssize_t (*fn)(void *arg), void *arg, ssize_t *result, const uint64_t *deadline) {
-    if (deadline && weft_canceled()) return WEFT_ECANCELED;
+int weft__file_run(ssize_t (*fn)(void *arg), void *arg, ssize_t *result, uint64_t deadline) {
+    if (weft_canceled()) return WEFT_ECANCELED;
     const weft__thread *thread = weft__thread_self();
     bool borrows_thread = thread && !thread->task->pins;
     int error = borrows_thread ? queue_for_thread(deadline) : 0;
     if (error) return error;
     file_call call = {fn, arg};
     weft__blocking(run_call, &call);
-    if (borrows_thread) {
-        under_way--;
-        weft_unpark((const uint32_t *)&under_way, 1);
-    }
+    if (borrows_thread) give_thread();
     *result = call.result;
     return weft__error_of(call.result);
 }
-
-static const uint64_t forever = WEFT_FOREVER;
 
 static ssize_t result_of(uv_fs_t *request) {
     ssize_t result = request->result;
@@ -81,7 +108,8 @@ int weft_open(int *descriptor, const char *path, int flags, unsigned mode) {
     if (!descriptor || !path)
         return weft_fail(WEFT_EINVAL, "weft_open needs a path, and a place for the descriptor");
     ssize_t result;
-    int error = weft__file_run(open_file, &(opening){path, flags, (int)mode}, &result, &forever);
+    int error =
+        weft__file_run(open_file, &(opening){path, flags, (int)mode}, &result, WEFT_FOREVER);
     *descriptor = error ? -1 : (int)result;
     return weft__path_fail(error, "open", path);
 }
@@ -94,12 +122,14 @@ static ssize_t close_file(void *descriptor) {
 
 int weft_close(int descriptor) {
     weft__poller_dismiss(descriptor, WEFT_ECLOSED);
-    ssize_t result;
-    int error = weft__file_run(close_file, &descriptor, &result, NULL);
+    file_call call = {close_file, &descriptor};
+    weft__blocking(run_call, &call); /* it never queues, since it may be what ends other calls */
+    int error = weft__error_of(call.result);
     /* Whoever began to wait in between tries again. The number may be another file's by now. */
     weft__poller_dismiss(descriptor, 0);
     if (!error) return 0;
-    return weft_fail(error, "cannot close descriptor %d: %s", descriptor, uv_strerror((int)result));
+    return weft_fail(error, "cannot close descriptor %d: %s", descriptor,
+                     uv_strerror((int)call.result));
 }
 
 static ssize_t sync_file(void *descriptor) {
@@ -110,7 +140,7 @@ static ssize_t sync_file(void *descriptor) {
 
 int weft_fsync(int descriptor) {
     ssize_t result;
-    int error = weft__file_run(sync_file, &descriptor, &result, &forever);
+    int error = weft__file_run(sync_file, &descriptor, &result, WEFT_FOREVER);
     return weft__descriptor_fail(error, "sync", descriptor);
 }
 
@@ -138,7 +168,7 @@ static int move_all_at(weft__transfer rest, size_t *count) {
     if (!error && rest.offset < 0) error = weft_fail(WEFT_EINVAL, "the offset is negative");
     while (!error && rest.size > 0) {
         ssize_t moved;
-        error = weft__file_run(weft__file_move, &rest, &moved, &forever);
+        error = weft__file_run(weft__file_move, &rest, &moved, WEFT_FOREVER);
         if (error) break;
         if (moved == 0) return rest.direction == WEFT_READABLE ? 0 : WEFT_ERRNO(EIO);
         rest.data += moved;
@@ -176,6 +206,6 @@ __attribute__((noinline)) static ssize_t call_host(void *arg) {
 int weft_file_call(int (*fn)(const char *path, void *arg), const char *path, void *arg) {
     if (!fn || !path) return weft_fail(WEFT_EINVAL, "weft_file_call needs a function and a path");
     ssize_t result;
-    int error = weft__file_run(call_host, &(host_call){fn, path, arg}, &result, &forever);
+    int error = weft__file_run(call_host, &(host_call){fn, path, arg}, &result, WEFT_FOREVER);
     return weft__path_fail(error, "use", path);
 }

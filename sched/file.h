@@ -3,8 +3,8 @@
 #include "sched/descriptor.h"
 
 /* Runs fn in a blocking region, queueing while too many do, and gives Weft's code for what it
- * returned, which is also left in *result. With a NULL deadline it ignores cancellation. */
-int weft__file_run(ssize_t (*fn)(void *arg), void *arg, ssize_t *result, const uint64_t *deadline);
+ * returned, which is also left in *result. */
+int weft__file_run(ssize_t (*fn)(void *arg), void *arg, ssize_t *result, uint64_t deadline);
 
 /* For weft__file_run: does a weft__transfer on a file. */
 ssize_t weft__file_move(void *transfer);

@@ -47,7 +47,7 @@ static int try_when_ready(ssize_t (*fn)(void *), weft__transfer *transfer,
     if (error) return error;
     int ready = weft__descriptor_ready(transfer->descriptor, transfer->direction);
     if (ready > 0)
-        error = weft__file_run(fn, transfer, result, &deadline);
+        error = weft__file_run(fn, transfer, result, deadline);
     else
         error = weft__error_of(ready < 0 ? ready : -EAGAIN);
     weft__turn_give(turn);
@@ -60,7 +60,7 @@ static int try_move(weft__transfer *transfer, ssize_t *moved, uint64_t deadline)
     weft__identity file;
     int error = weft__error_of(weft__descriptor_identify(transfer->descriptor, &file));
     if (error) return error;
-    if (file.kind == WEFT__FILE) return weft__file_run(weft__file_move, transfer, moved, &deadline);
+    if (file.kind == WEFT__FILE) return weft__file_run(weft__file_move, transfer, moved, deadline);
     if (file.kind == WEFT__PIPE) {
         *moved = weft__descriptor_try_pipe(transfer);
         if (*moved != -EOPNOTSUPP) return weft__error_of(*moved);

@@ -153,6 +153,42 @@ static void more_tasks_than_threads_queue(void **state) {
     assert_int_equal(refused, 1);
 }
 
+static atomic_int openers;
+
+static int open_and_close(void *flags) {
+    openers++;
+    int end, error = weft_open(&end, "pipe", (int)(intptr_t)flags, 0);
+    return error ? error : weft_close(end);
+}
+
+static void *open_both_ends(void *end) { return as_pointer(weft_open(end, "pipe", O_RDWR, 0)); }
+
+static void open_after_readers(const char *max_threads, int readers) {
+    assert_ok(weft_shutdown());
+    assert_ok(weft_configure("max_threads", max_threads));
+    weft_group *group;
+    assert_ok(weft_group_new(&group));
+    openers = 0;
+    for (int reader = 0; reader < readers; reader++)
+        assert_ok(weft_group_spawn(group, open_and_close, as_pointer(O_RDONLY)));
+    while (openers < readers) weft_sleep(MILLISECOND);
+    int end;
+    weft_task *writer;
+    assert_ok(weft_spawn(&writer, open_both_ends, &end));
+    assert_ok(weft_wait_until(writer, NULL, weft_now() + 30000 * MILLISECOND));
+    assert_ok(weft_group_wait(group));
+    assert_ok(weft_close(end));
+    weft_group_free(group);
+}
+
+static void stuck_calls_hold_up_no_others(void **state) {
+    (void)state;
+    assert_int_equal(mkfifo("pipe", 0600), 0);
+    open_after_readers("10", 7);
+    open_after_readers("4096", 80);
+    unlink("pipe");
+}
+
 int main(void) {
     char folder[] = "/tmp/weft-files-XXXXXX";
     if (!mkdtemp(folder) || chdir(folder) != 0) return 1;
@@ -161,6 +197,7 @@ int main(void) {
         cmocka_unit_test(errors_name_the_cause_and_the_path),
         cmocka_unit_test(a_canceled_task_can_only_close),
         cmocka_unit_test(more_tasks_than_threads_queue),
+        cmocka_unit_test(stuck_calls_hold_up_no_others),
     };
     int failed = run_at_each_thread_count(tests);
     unlink("data");
