@@ -13,7 +13,7 @@
 #include <weft/runtime.h>
 #include <weft/sync.h>
 
-enum { MOST_UNDER_WAY = 64, STALL_NS = 100000000 };
+enum { MOST_UNDER_WAY = 64, STALL_NS = 100000000, TRANSFERS_PER_YIELD = 32 };
 
 static const char WHAT[] = "a thread for files";
 
@@ -155,6 +155,11 @@ ssize_t weft__file_move(void *transfer) {
     return result_of(&request);
 }
 
+void weft__transfer_pace(void) {
+    weft__thread *thread = weft__thread_self();
+    if (thread && thread->has_core && ++thread->transfers % TRANSFERS_PER_YIELD == 0) weft_yield();
+}
+
 int weft__transfer_check(const weft__transfer *transfer, size_t *count) {
     if (count) *count = 0;
     if (!transfer->data && transfer->size > 0) return weft_fail(WEFT_EINVAL, "the data is NULL");
@@ -168,6 +173,7 @@ static int move_all_at(weft__transfer rest, size_t *count) {
     if (!error && rest.offset < 0) error = weft_fail(WEFT_EINVAL, "the offset is negative");
     while (!error && rest.size > 0) {
         ssize_t moved;
+        weft__transfer_pace();
         error = weft__file_run(weft__file_move, &rest, &moved, WEFT_FOREVER);
         if (error) break;
         if (moved == 0) return rest.direction == WEFT_READABLE ? 0 : WEFT_ERRNO(EIO);

@@ -19,6 +19,7 @@ static int wait_for(int descriptor, unsigned events, uint64_t deadline) {
 static int await_ready(int descriptor, unsigned events, int *ready, uint64_t deadline) {
     int error = weft_canceled() ? WEFT_ECANCELED : 0;
     while (!error) {
+        weft__transfer_pace();
         *ready = weft__descriptor_ready(descriptor, events);
         if (*ready != 0) return weft__error_of(*ready);
         error = wait_for(descriptor, events, deadline);
@@ -82,6 +83,7 @@ static int keep_trying(int (*attempt)(weft__transfer *, ssize_t *, uint64_t),
                        weft__transfer *transfer, ssize_t *result, uint64_t deadline) {
     int error = weft_canceled() ? WEFT_ECANCELED : 0;
     while (!error) {
+        weft__transfer_pace();
         error = attempt(transfer, result, deadline);
         if (error != WEFT_ERRNO(EAGAIN) && error != WEFT_ERRNO(EINTR)) break;
         error = wait_for(transfer->descriptor, transfer->direction, deadline);

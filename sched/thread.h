@@ -56,6 +56,8 @@ struct weft__thread {
     _Atomic uint32_t bell;
     weft__link resting; /* under the cores' lock */
 
+    unsigned transfers; /* file.c */
+
     /* switch.c */
     weft_task *suspended, *yielded;
     weft__stack *spent_stack;

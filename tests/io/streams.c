@@ -307,6 +307,32 @@ static void a_plain_thread_that_waits_prevents_a_shutdown(void **state) {
     close_ends(ends);
 }
 
+static atomic_int chatterers;
+
+/* It never has to wait, and ends only once more tasks have started than there are cores. */
+static void *chatter(void *cores) {
+    int ends[2], error = socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
+    uint64_t deadline = weft_now() + 20000 * MILLISECOND;
+    char byte = 0;
+    size_t count;
+    for (chatterers++; !error && chatterers <= (intptr_t)cores;)
+        error = weft_write(ends[1], &byte, 1, NULL) || weft_read(ends[0], &byte, 1, &count) ||
+                weft_now() > deadline;
+    close(ends[0]);
+    close(ends[1]);
+    return as_pointer(error);
+}
+
+static void a_descriptor_that_is_always_ready_starves_nobody(void **state) {
+    (void)state;
+    intptr_t cores = stat_of("sched.threads");
+    weft_task *tasks[CROWD];
+    chatterers = 0;
+    for (int index = 0; index < CROWD; index++)
+        assert_ok(weft_spawn(&tasks[index], chatter, as_pointer(cores)));
+    for (int index = 0; index < CROWD; index++) assert_int_equal(finish(tasks[index]), 0);
+}
+
 int main(void) {
     signal(SIGPIPE, SIG_DFL);
     const struct CMUnitTest tests[] = {
@@ -320,6 +346,7 @@ int main(void) {
         cmocka_unit_test(sockets_connect_and_accept),
         cmocka_unit_test(connecting_waits_for_room_in_a_local_queue),
         cmocka_unit_test(a_plain_thread_that_waits_prevents_a_shutdown),
+        cmocka_unit_test(a_descriptor_that_is_always_ready_starves_nobody),
     };
     return run_at_each_thread_count(tests);
 }
