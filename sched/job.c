@@ -27,7 +27,7 @@ int weft__parallel_begin(weft_task *self) {
 }
 
 /* A worker has better things to do as soon as its own queues fill. */
-static void spin_for_thieves(const weft_task *self, const weft__job *job, uint64_t patience) {
+void weft__job_spin(const weft_task *self, const weft__job *job, uint64_t patience) {
     weft__thread *thread = self->thread;
     uint64_t start = weft__cpu_ticks();
     for (unsigned round = 1; job->thieves > 0 && weft__cpu_ticks() - start < patience; round++) {
@@ -39,7 +39,7 @@ static void spin_for_thieves(const weft_task *self, const weft__job *job, uint64
 }
 
 void weft__parallel_end(weft_task *self, weft__job *job, uint64_t patience) {
-    if (job && job->thieves > 0) spin_for_thieves(self, job, patience);
+    if (job && job->thieves > 0) weft__job_spin(self, job, patience);
     weft__thread *thread = self->thread;
     if (weft__peek(&self->parallel) == 1 && !thread->is_worker && thread->has_core) {
         weft__critical_begin(thread);

@@ -30,6 +30,9 @@ int weft__parallel_begin(weft_task *self);
 /* Waits for the job's thieves first, if a job is given, spinning for that many ticks at most. */
 void weft__parallel_end(weft_task *self, weft__job *job, uint64_t patience);
 
+/* Only the spin. */
+void weft__job_spin(const weft_task *self, const weft__job *job, uint64_t patience);
+
 /* Notes what thieves inherit. */
 static inline void weft__job_init(weft__job *job, const weft__job_type *type,
                                   const weft_task *self) {

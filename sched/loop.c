@@ -18,25 +18,19 @@ enum {
     MOST_PATIENCE = 3000000,
 };
 
-void weft__loop_note(weft__loop *loop, uint64_t at, int result, weft__cause *cause) {
+void weft__loop_fail(weft_task *self, weft__loop *loop, uint64_t at, int result) {
+    weft__cause cause = {0};
+    weft__cause_swap(&cause);
     loop->failed = true;
-    weft__spin_lock(&loop->failure_lock);
+    weft__critical_lock(self->thread, &loop->failure_lock);
     if (!loop->result || at < loop->failure_at) {
         weft__cause higher = loop->cause;
         loop->failure_at = at;
         loop->result = result;
-        loop->cause = *cause;
-        *cause = higher;
+        loop->cause = cause;
+        cause = higher;
     }
-    weft__spin_unlock(&loop->failure_lock);
-}
-
-void weft__loop_fail(weft_task *self, weft__loop *loop, uint64_t at, int result) {
-    weft__cause cause = {0};
-    weft__cause_swap(&cause);
-    weft__critical_begin(self->thread);
-    weft__loop_note(loop, at, result, &cause);
-    weft__critical_end(self->thread);
+    weft__critical_unlock(self->thread, &loop->failure_lock);
     weft__cause_clear(&cause);
 }
 
@@ -88,6 +82,21 @@ void *weft_scratch(void) {
     return thread ? thread->task->scratch : NULL;
 }
 
+void weft__loop_list(weft_task *self, weft__loop *loop, const weft__job_type *type) {
+    loop->job.type = type;
+    weft__critical_lock(self->thread, &self->jobs_lock);
+    if (!self->jobs.first) weft__poke(&self->jobs_since, loop->started);
+    weft__list_append(&self->jobs, &loop->job.link);
+    weft__jobs_unlock_and_publish(self);
+    weft__critical_end(self->thread);
+}
+
+void weft__loop_unlist(weft_task *self, weft__loop *loop) {
+    weft__critical_lock(self->thread, &self->jobs_lock);
+    weft__list_remove(&self->jobs, &loop->job.link);
+    weft__critical_unlock(self->thread, &self->jobs_lock);
+}
+
 /* Thieves of thieves also answer to the caller, since it alone is sure to outlast them. */
 void weft__loop_enlist(weft__loop *loop, weft_task *thief, void *(*fn)(void *)) {
     thief->fn = fn;
@@ -126,6 +135,14 @@ static uint64_t patience_for(const weft__loop *loop) {
     if (loop->job.thieves == 0) return 0;
     uint64_t ticks = LEAST_PATIENCE + (weft__cpu_ticks() - loop->started) / 2;
     return ticks < MOST_PATIENCE ? ticks : MOST_PATIENCE;
+}
+
+/* Ending and beginning again spares a plain thread from queueing for its core after the wait. */
+void weft__loop_await(weft_task *self, weft__loop *loop) {
+    weft__job_spin(self, &loop->job, patience_for(loop));
+    if (loop->job.thieves == 0) return;
+    weft__parallel_end(self, &loop->job, 0);
+    weft__parallel_begin(self);
 }
 
 static inline int run(int64_t begin, int64_t end, int (*body)(int64_t, int64_t, void *), void *arg,

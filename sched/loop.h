@@ -8,7 +8,7 @@
 
 /* In the caller's frame, which outlasts every thief. */
 typedef struct weft__loop {
-    weft__job job; /* counts the thieves; only the queued schedules list it */
+    weft__job job; /* counts the thieves; the default schedule lists ranges instead */
     int (*body)(int64_t begin, int64_t end, void *arg);
     void *arg;
     uint64_t begin, count;
@@ -19,6 +19,8 @@ typedef struct weft__loop {
     weft_task *caller;
     uint64_t started;
     _Atomic uint64_t next; /* of the queued schedules */
+    uint16_t *left;        /* under the caller's jobs_lock: static parts that nobody has taken */
+    _Atomic unsigned left_count;
 
     atomic_bool failed;
     weft__spin failure_lock; /* over the lowest failure so far */
@@ -32,6 +34,13 @@ void weft__loop_split(weft_task *self, weft__loop *loop);
 void weft__loop_static(weft_task *self, weft__loop *loop);
 void weft__loop_queued(weft_task *self, weft__loop *loop);
 
+/* For the caller: brackets the time that the loop itself is a job to steal from. */
+void weft__loop_list(weft_task *self, weft__loop *loop, const weft__job_type *type);
+void weft__loop_unlist(weft_task *self, weft__loop *loop);
+
+/* For the caller: waits for the thieves, and stays in the loop. */
+void weft__loop_await(weft_task *self, weft__loop *loop);
+
 /* One task's share of a loop. */
 typedef void weft__loop_share(weft_task *self, weft__loop *loop);
 
@@ -40,9 +49,6 @@ void weft__loop_enlist(weft__loop *loop, weft_task *thief, void *(*fn)(void *));
 
 /* The body of such an fn, up to where the thief only has to call weft__job_finish. */
 void weft__loop_take_part(weft_task *self, weft__loop *loop, weft__loop_share *share);
-
-/* Notes a failure, in a critical section. The cause is exchanged for the one that is not kept. */
-void weft__loop_note(weft__loop *loop, uint64_t at, int result, weft__cause *cause);
 
 void weft__loop_fail(weft_task *self, weft__loop *loop, uint64_t at, int result);
 void weft__loop_cancel(weft_task *self, weft__loop *loop, uint64_t at);

@@ -36,16 +36,7 @@ static void split(weft__job *job, weft_task *owner, weft_task *thief) {
 
 void weft__loop_queued(weft_task *self, weft__loop *loop) {
     static const weft__job_type type = {can_split, split};
-    loop->job.type = &type;
-    weft__critical_lock(self->thread, &self->jobs_lock);
-    if (!self->jobs.first) weft__poke(&self->jobs_since, loop->started);
-    weft__list_append(&self->jobs, &loop->job.link);
-    weft__jobs_unlock_and_publish(self);
-    weft__critical_end(self->thread);
-
+    weft__loop_list(self, loop, &type);
     take_ranges(self, loop);
-
-    weft__critical_lock(self->thread, &self->jobs_lock);
-    weft__list_remove(&self->jobs, &loop->job.link);
-    weft__critical_unlock(self->thread, &self->jobs_lock);
+    weft__loop_unlist(self, loop);
 }

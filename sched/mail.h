@@ -35,5 +35,5 @@ static inline bool weft__mail_send(weft__thread *worker, weft__loop *loop) {
 }
 
 /* loop_static.c, in a critical section: a task for that part of the loop. If there is no stack for
- * one, it is NULL and the loop fails. */
+ * one, it is NULL and the part is left to the caller. */
 weft_task *weft__loop_part(weft__thread *thread, weft__loop *loop, int part);

@@ -269,6 +269,38 @@ static void an_interactive_task_runs_while_every_core_is_hogged(void **state) {
     assert_int_equal(cleaned, 6 * 8);
 }
 
+static void hog_every_core_during(void (*fn)(void)) {
+    int cores = (int)stat_of("sched.threads");
+    atomic_bool stop = false;
+    weft_task *hogs[8];
+    assert_ok(weft_shutdown()); /* so that there is no spare worker */
+    for (int index = 0; index < cores; index++)
+        assert_ok(weft_spawn(&hogs[index], hog_a_core, &stop));
+    await_started(cores);
+    fn();
+    stop = true;
+    for (int index = 0; index < cores; index++) assert_ok(weft_wait(hogs[index], NULL));
+}
+
+static int add_length(int64_t begin, int64_t end, void *total) {
+    *(atomic_long *)total += end - begin;
+    return 0;
+}
+
+static void run_every_schedule(void) {
+    for (weft_schedule schedule = 0; schedule <= WEFT_SCHEDULE_GREEDY; schedule++) {
+        atomic_long total = 0;
+        weft_loop_options options = {sizeof options, schedule};
+        assert_ok(weft_for_with(0, 100, add_length, &total, &options));
+        assert_int_equal(total, 100);
+    }
+}
+
+static void every_schedule_ends_while_every_core_is_hogged(void **state) {
+    (void)state;
+    hog_every_core_during(run_every_schedule);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(every_wait_is_woken, reset),
@@ -278,6 +310,7 @@ int main(void) {
         cmocka_unit_test_setup(a_handler_cancels_a_plain_thread_with_no_scheduler, reset),
         cmocka_unit_test_setup(a_group_keeps_the_first_error_and_cancels_the_rest, reset),
         cmocka_unit_test_setup(an_interactive_task_runs_while_every_core_is_hogged, reset),
+        cmocka_unit_test_setup(every_schedule_ends_while_every_core_is_hogged, reset),
     };
     return run_at_each_thread_count(tests);
 }
