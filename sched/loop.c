@@ -4,6 +4,7 @@
 #include "base/options.h"
 #include "sched/call.h"
 #include "sched/core.h"
+#include "sched/queue.h"
 #include "sched/world.h"
 #include <weft/error.h>
 
@@ -39,7 +40,10 @@ void weft__loop_cancel(weft_task *self, weft__loop *loop, uint64_t at) {
 }
 
 void weft__pace_update(weft__pace *pace, weft_task *self, const weft__loop *loop, uint64_t length) {
-    if (weft__unlikely(self != loop->caller && weft__core_wanted())) weft_yield();
+    /* One interactive task may overdraw the cores, so that one has none to give up. */
+    if (weft__unlikely(self != loop->caller && weft__core_wanted()) &&
+        !weft__queue_runs_alone(self))
+        weft_yield();
     if (!loop->adapts || (++pace->untimed < MOST_UNTIMED && length == loop->chunk)) return;
     uint64_t now = weft__cpu_ticks(), ticks = (now - pace->since) / pace->untimed;
     pace->untimed = 0;

@@ -56,6 +56,9 @@ void weft__queue_push(weft__thread *thread, weft__runnable *work) {
 }
 
 bool weft__queues_starve_urgent(void) { return urgent.filled && urgent_running == 0; }
+bool weft__queue_runs_alone(const weft_task *task) {
+    return task->work.is_urgent && urgent_running == 1;
+}
 weft__runnable *weft__queue_take_starved(void) {
     return urgent_running == 0 ? take_first(&urgent) : NULL;
 }

@@ -26,7 +26,8 @@ static inline void weft__queue_count_urgent(const weft_task *task, int change) {
     if (weft__unlikely(task->work.is_urgent)) weft__queues_add_urgent(change);
 }
 
-bool weft__queues_starve_urgent(void); /* one is ready, and none is running */
+bool weft__queues_starve_urgent(void);              /* one is ready, and none is running */
+bool weft__queue_runs_alone(const weft_task *task); /* it is the only such task running */
 
 /* One pass over the other threads, nearest first. */
 weft__runnable *weft__queue_steal(weft__thread *thief);

@@ -273,7 +273,6 @@ static void hog_every_core_during(void (*fn)(void)) {
     int cores = (int)stat_of("sched.threads");
     atomic_bool stop = false;
     weft_task *hogs[8];
-    assert_ok(weft_shutdown()); /* so that there is no spare worker */
     for (int index = 0; index < cores; index++)
         assert_ok(weft_spawn(&hogs[index], hog_a_core, &stop));
     await_started(cores);
@@ -298,7 +297,55 @@ static void run_every_schedule(void) {
 
 static void every_schedule_ends_while_every_core_is_hogged(void **state) {
     (void)state;
+    assert_ok(weft_shutdown()); /* so that there is no spare worker */
     hog_every_core_during(run_every_schedule);
+}
+
+static const weft_task_options interactive = {sizeof interactive, .interactive = true};
+
+static struct {
+    weft_semaphore arrived, hogged, finished;
+    weft_task *caller, *rival;
+    atomic_long laps;
+} race;
+
+static void *count_laps(void *unused) {
+    (void)unused;
+    return as_pointer(race.laps);
+}
+
+/* The caller waits in its one iteration. The rival runs only once the thief lets it. */
+static int run_lap(int64_t begin, int64_t end, void *caller) {
+    (void)begin, (void)end;
+    if (weft_self() == caller)
+        return weft_semaphore_release(&race.arrived, 1) || weft_semaphore_acquire(&race.finished);
+    if (++race.laps == 1)
+        return weft_semaphore_release(&race.arrived, 1) || weft_semaphore_acquire(&race.hogged) ||
+               weft_spawn_with(&race.rival, count_laps, NULL, &interactive);
+    return race.laps == 99 ? weft_semaphore_release(&race.finished, 1) : 0;
+}
+
+static void *run_laps(void *unused) {
+    (void)unused;
+    weft_loop_options options = {sizeof options, WEFT_SCHEDULE_GREEDY, .limit = 2};
+    return as_pointer(weft_for_with(0, 100, run_lap, weft_self(), &options));
+}
+
+static void finish_race(void) {
+    void *result;
+    assert_ok(weft_semaphore_release(&race.hogged, 1));
+    assert_ok(weft_wait(race.caller, &result));
+    assert_null(result);
+    assert_ok(weft_wait(race.rival, &result));
+    assert_int_equal((intptr_t)result, 99);
+}
+
+static void an_interactive_thief_keeps_the_extra_thread(void **state) {
+    (void)state;
+    race.laps = 0;
+    assert_ok(weft_spawn_with(&race.caller, run_laps, NULL, &interactive));
+    for (int each = 0; each < 2; each++) assert_ok(weft_semaphore_acquire(&race.arrived));
+    hog_every_core_during(finish_race);
 }
 
 int main(void) {
@@ -311,6 +358,7 @@ int main(void) {
         cmocka_unit_test_setup(a_group_keeps_the_first_error_and_cancels_the_rest, reset),
         cmocka_unit_test_setup(an_interactive_task_runs_while_every_core_is_hogged, reset),
         cmocka_unit_test_setup(every_schedule_ends_while_every_core_is_hogged, reset),
+        cmocka_unit_test_setup(an_interactive_thief_keeps_the_extra_thread, reset),
     };
     return run_at_each_thread_count(tests);
 }
