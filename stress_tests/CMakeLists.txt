@@ -43,7 +43,8 @@ stress_scenario(growing-vector)
 stress_scenario(nan-boxing)
 stress_scenario(library-roots)
 
-set_tests_properties(stress.many-tasks PROPERTIES TIMEOUT 600) # it touches over 4 GiB
+# A million take half a minute and over 4 GiB, so CI runs those once, apart from the tests.
+set_tests_properties(stress.many-tasks PROPERTIES ENVIRONMENT STRESS_FEW_TASKS=1)
 
 # With no GPU threaded-training is a skip, so it also runs on the stand-in.
 add_test(NAME stress.threaded-training.stand-in

@@ -10,11 +10,11 @@
 #include <unistd.h>
 
 enum {
-    TASKS = STRESS_SANITIZED ? 500 : 1000000,
     BYTES_EACH = 6 << 10,
     GUARD_INSTALL = 102, /* MADV_GUARD_INSTALL, which older headers lack */
 };
 
+static long tasks;
 static weft_chan *gate;
 static weft_semaphore arrivals;
 static atomic_long total;
@@ -101,7 +101,8 @@ static bool has_light_guards(void) {
 }
 
 static void prepare(void) {
-    long needed = (long)TASKS * BYTES_EACH;
+    tasks = STRESS_SANITIZED ? 500 : getenv("STRESS_FEW_TASKS") ? 10000 : 1000000;
+    long needed = tasks * BYTES_EACH;
     if (sysconf(_SC_PHYS_PAGES) * getpagesize() < needed)
         stress_skip("it needs %ld MiB of memory", needed >> 20);
 }
@@ -110,8 +111,8 @@ static void run(uint64_t seed) {
     stress_ending ending = stress_apart(seed);
     stress_check(ending.status == 0, "out of stacks, it ended with status %#x and: %s",
                  ending.status, ending.errors);
-    long count = gather(TASKS, run_loops);
-    stress_check(count == TASKS || !has_light_guards(), "only %ld tasks could wait", count);
+    long count = gather(tasks, run_loops);
+    stress_check(count == tasks || !has_light_guards(), "only %ld tasks could wait", count);
 }
 
 STRESS_SCENARIO(.name = "many-tasks", .prepare = prepare, .round = run, .apart = run_out_of_stacks,
