@@ -87,8 +87,7 @@ static void collect_stopped(void *arg) {
     const weft__collection *wanted = self->wanted;
     self->event.stop_ns = weft_now() - self->since;
     if (disabled > 0) return;
-    weft__findings found = {wanted->full};
-    weft__page *used = weft__heaps_retire(&found.active_heaps);
+    weft__findings found = {wanted->full, .active_heaps = weft__heaps_retire()};
 
     weft_gc_tracer *tracer = weft__mark_begin(wanted->full);
     tracer->observe = wanted->observe;
@@ -100,10 +99,7 @@ static void collect_stopped(void *arg) {
     if (wanted->marked) wanted->marked(wanted->arg);
     weft__mark_totals totals = weft__mark_end();
 
-    if (wanted->full)
-        weft__pages_reclaim_all();
-    else
-        weft__pages_reclaim_young(used);
+    weft__pages_reclaim(wanted->full);
     weft__heaps_resume();
     found.marked_bytes = totals.marked_bytes;
     found.root_bytes = totals.root_bytes;

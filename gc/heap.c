@@ -15,17 +15,12 @@ enum { MOST_SPARE_PAGES = 8 };
 
 struct weft__heap {
     weft_gc_run runs[WEFT_GC_MAX_TYPES][WEFT_GC_RUNS_PER_TYPE]; /* mostly never touched */
-    weft__page *used;                                           /* since the last collection */
-    weft__page *spare; /* taken in a batch, and not yet used */
-    size_t new_pages;
+    uint64_t types[WEFT_GC_MAX_TYPES / 64]; /* a bit for each that has had a run */
+    weft__page *spare;                      /* taken in a batch, and not yet used */
+    size_t pages;                           /* used since the last collection */
 };
 
 weft__heap *weft__heap_new(void) { return weft__pages_map_sparse(sizeof(weft__heap)); }
-
-void weft__heap_adopt(weft__heap *heap, weft__page *page) {
-    page->next = heap->used;
-    heap->used = page;
-}
 
 static weft__page *page_of(const weft_gc_run *run) {
     return run->end ? &weft__space.pages[(size_t)(run->end - 1 - weft__space.base) / WEFT__PAGE]
@@ -62,7 +57,7 @@ static bool advance(weft_gc_run *run, const weft__page *page, size_t from, size_
 /* A thread that allocates little takes single pages, and a busy one rarely takes the lock. */
 static weft__page *new_page(weft__heap *heap, weft_gc_type type, unsigned size_class) {
     if (!heap->spare) {
-        size_t count = heap->new_pages / MOST_SPARE_PAGES + 1;
+        size_t count = heap->pages / MOST_SPARE_PAGES + 1;
         if (count > MOST_SPARE_PAGES) count = MOST_SPARE_PAGES;
         heap->spare = weft__space_take_some(count, weft__policy_limit());
         if (!heap->spare) return NULL;
@@ -70,7 +65,6 @@ static weft__page *new_page(weft__heap *heap, weft_gc_type type, unsigned size_c
     }
     weft__page *page = heap->spare;
     heap->spare = page->next;
-    heap->new_pages++;
     weft__page_describe(page, type, weft__slot_sizes[size_class]);
     /* Also those past the last slot, which a pointer into the page's spare end selects. */
     memset(weft__page_states(page), WEFT__SLOT_FREE, WEFT__PAGE_SLOTS);
@@ -101,61 +95,60 @@ bool weft__heap_refill(weft__heap *heap, weft_gc_type type, unsigned size_class,
     } else if (!(page = new_page(heap, type, size_class))) {
         return false;
     }
-    weft__heap_adopt(heap, page);
+    page->used = true;
+    heap->pages++;
+    heap->types[type / 64] |= UINT64_C(1) << (type % 64);
     return advance(run, page, 0, most);
 }
 
-/* The run that is on the page, if one is. */
-static weft_gc_run *run_on(weft__heap *heap, const weft__page *page) {
-    if (page->use != WEFT__PAGE_SMALL) return NULL;
-    weft_gc_run *run = &heap->runs[page->type][weft__size_class(page->slot_size)];
-    return page_of(run) == page ? run : NULL;
-}
-
-static void retire(weft__heap *heap, bool interrupted, weft__page **given_up) {
-    weft__page *page = heap->used;
-    heap->used = NULL;
-    for (weft__page *next; page; page = next) {
-        next = page->next;
-        weft_gc_run *run = run_on(heap, page);
-        if (run) set_states(run, page, WEFT__SLOT_FREE);
-        page->kept = run && interrupted;
-        if (page->kept) {
-            weft__heap_adopt(heap, page);
-            continue;
+static void each_run(const weft__thread *thread,
+                     void (*visit)(weft_gc_run *run, weft__page *page)) {
+    weft__heap *heap = thread->heap;
+    for (unsigned word = 0; word < WEFT_GC_MAX_TYPES / 64; word++) {
+        for (uint64_t bits = heap->types[word]; bits; bits &= bits - 1) {
+            weft_gc_run *runs = heap->runs[word * 64 + __builtin_ctzll(bits)];
+            for (weft_gc_run *run = runs; run < runs + WEFT__SIZE_CLASSES; run++)
+                if (run->end) visit(run, page_of(run));
         }
-        if (run) *run = (weft_gc_run){0};
-        page->next = *given_up;
-        *given_up = page;
     }
-    while ((page = heap->spare)) {
-        heap->spare = page->next;
-        weft__space_give(page, 1);
-    }
-    heap->new_pages = 0;
 }
 
-weft__page *weft__heaps_retire(unsigned *active) {
-    weft__page *given_up = NULL;
-    *active = 0;
+static void give_up(weft_gc_run *run, weft__page *page) {
+    set_states(run, page, WEFT__SLOT_FREE);
+    *run = (weft_gc_run){0};
+}
+
+static void keep(weft_gc_run *run, weft__page *page) {
+    set_states(run, page, WEFT__SLOT_FREE);
+    page->kept = true;
+}
+
+static void resume(weft_gc_run *run, weft__page *page) {
+    if (weft__poison.value) weft__poison_dead(page);
+    weft__page_sweep(page);
+    set_states(run, page, WEFT__SLOT_NEW);
+    page->has_old = page->marked;
+    page->kept = false;
+}
+
+unsigned weft__heaps_retire(void) {
+    unsigned busy = 0;
     for (const weft__thread *thread = weft__threads(); thread; thread = thread->next) {
         weft__heap *heap = thread->heap;
         if (!heap) continue;
-        *active += heap->used && heap->used->next;
-        retire(heap, thread->saved.interrupted, &given_up);
+        each_run(thread, thread->saved.interrupted ? keep : give_up);
+        if (!thread->saved.interrupted) memset(heap->types, 0, sizeof heap->types);
+        for (weft__page *page; (page = heap->spare);) {
+            heap->spare = page->next;
+            weft__space_give(page, 1);
+        }
+        busy += heap->pages > 1;
+        heap->pages = 0;
     }
-    return given_up;
+    return busy;
 }
 
 void weft__heaps_resume(void) {
-    for (const weft__thread *thread = weft__threads(); thread; thread = thread->next) {
-        weft__heap *heap = thread->heap;
-        for (weft__page *page = heap ? heap->used : NULL; page; page = page->next) {
-            if (weft__poison.value) weft__poison_dead(page);
-            weft__page_sweep(page);
-            set_states(run_on(heap, page), page, WEFT__SLOT_NEW);
-            page->has_old = page->marked;
-            page->kept = false;
-        }
-    }
+    for (const weft__thread *thread = weft__threads(); thread; thread = thread->next)
+        if (thread->heap) each_run(thread, resume);
 }

@@ -18,12 +18,9 @@ bool weft__heap_advance(weft__heap *heap, weft_gc_type type, unsigned size_class
 bool weft__heap_refill(weft__heap *heap, weft_gc_type type, unsigned size_class, size_t most,
                        bool *again);
 
-/* Notes a page as used since the last collection. */
-void weft__heap_adopt(weft__heap *heap, weft__page *page);
-
-/* In a pause, before marking: frees the unused rest of every run, and returns the list of pages
- * that the heaps give up. *active is how many heaps had any. */
-weft__page *weft__heaps_retire(unsigned *active);
+/* In a pause, before marking: frees the unused rest of every run, and takes the heaps' pages away.
+ * Returns how many heaps had been busy. */
+unsigned weft__heaps_retire(void);
 
 /* After marking: gives the threads that the signal interrupted their runs back. */
 void weft__heaps_resume(void);

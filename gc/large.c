@@ -1,6 +1,5 @@
 /* Allocating large objects. */
 #include "gc/large.h"
-#include "gc/heap.h"
 #include "gc/page.h"
 #include "gc/policy.h"
 #include "sched/world.h"
@@ -25,7 +24,7 @@ void *weft__large_alloc(size_t size, weft_gc_type type) {
          * data. */
         describe(first, count, size, WEFT_GC_DATA);
         *weft__page_states(first) = WEFT__SLOT_NEW;
-        weft__heap_adopt(thread->heap, first);
+        first->used = true;
     }
     /* Volatile, so that the object is held as a pointer and not as a page to be multiplied out. */
     char *volatile object = first ? weft__page_memory(first) : NULL;

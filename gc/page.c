@@ -65,6 +65,7 @@ size_t weft__page_sweep(weft__page *page) {
 static void reclaim(weft__page *page, bool sweeps) {
     bool poisons = weft__peek(&weft__poison.value);
     if (poisons) weft__poison_dead(page);
+    page->used = false;
     page->has_old = weft__peek(&page->marked);
     if (!page->has_old) {
         weft__space_give(page, weft__page_span(page));
@@ -77,22 +78,16 @@ static void reclaim(weft__page *page, bool sweeps) {
     }
 }
 
-void weft__pages_reclaim_young(weft__page *used) {
-    for (weft__page *next; used; used = next) {
-        next = used->next;
-        reclaim(used, false);
-    }
-}
-
-void weft__pages_reclaim_all(void) {
-    for (unsigned type = 0; type < weft__type_count; type++)
+void weft__pages_reclaim(bool full) {
+    for (unsigned type = 0; full && type < weft__type_count; type++)
         for (int size_class = 0; size_class < WEFT__SIZE_CLASSES; size_class++)
             weft__types[type]->shelves[size_class].first = NULL;
-    /* Before the marks start over, no page may have an earlier one left. */
-    bool sweeps =
-        weft__space.mark == WEFT__SLOT_LAST_MARK || weft__space.mark == WEFT__SLOT_LAST_MARK / 2;
+    /* Marks come round again, and no page may have one left from the last time. */
+    bool sweeps = full && (weft__space.mark == WEFT__SLOT_LAST_MARK ||
+                           weft__space.mark == WEFT__SLOT_LAST_MARK / 2);
     for (size_t index = weft__space.extent; index-- > 0;) {
         weft__page *page = &weft__space.pages[index];
-        if (weft__page_has_objects(page) && !page->kept) reclaim(page, sweeps);
+        if ((full || page->used) && weft__page_has_objects(page) && !page->kept)
+            reclaim(page, sweeps);
     }
 }

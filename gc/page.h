@@ -30,6 +30,5 @@ weft__page *weft__page_unshelve(weft_gc_type type, unsigned size_class);
 size_t weft__page_sweep(weft__page *page);
 
 /* After marking: frees each page with nothing alive, and shelves the rest to be swept on demand. A
- * young collection does so only for the list of pages that heaps have used since the last one. */
-void weft__pages_reclaim_young(weft__page *used);
-void weft__pages_reclaim_all(void);
+ * young collection does so only for pages that have been used since the last one. */
+void weft__pages_reclaim(bool full);

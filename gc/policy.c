@@ -10,6 +10,7 @@
 
 enum {
     NURSERY = 8 << 20, /* for each thread that allocates, up to the number of cores */
+    SMALLEST_NURSERY = 2 << 20,
     GROWTH_PERCENT = 75,
     MOST_SKIPPED = 8, /* rounds with no young collection, after one that did not pay */
 };
@@ -33,6 +34,7 @@ static alignas(WEFT__CACHE_LINE) _Atomic int64_t outside, lowest_outside;
 static size_t survived, roots; /* at the last full collection */
 static size_t promoted;        /* since then */
 static _Atomic size_t growth = NURSERY;
+static size_t nursery_each = NURSERY;
 static unsigned to_skip, last_skipped;
 
 size_t weft__policy_start(void) {
@@ -82,6 +84,9 @@ static size_t count_rescanned(void) {
 
 /* It paid if it scanned less for each byte that it freed than a full collection does. */
 static void judge_young(const weft__findings *found) {
+    /* A small nursery stays in the cache and makes for short pauses; a large one lets more die. */
+    if (found->marked_bytes > allocated / 16 && nursery_each < NURSERY) nursery_each *= 2;
+    if (found->marked_bytes < allocated / 64 && nursery_each > SMALLEST_NURSERY) nursery_each /= 2;
     size_t freed = allocated > found->marked_bytes ? allocated - found->marked_bytes : 0;
     if ((found->marked_bytes + found->rescanned_bytes) / 100 * GROWTH_PERCENT > freed) {
         last_skipped = last_skipped == 0             ? 1
@@ -107,13 +112,15 @@ size_t weft__policy_reset(const weft__findings *found) {
         judge_young(found);
         young_pays = to_skip == 0;
     }
-    unsigned threads = found->active_heaps, cores = (unsigned)weft__cores();
+    unsigned threads = found->active_heaps, cores = (unsigned)weft__cores_for_help();
     if (threads > cores) threads = cores;
-    size_t nursery = (threads > 1 ? threads : 1) * (size_t)NURSERY;
+    if (threads < 1) threads = 1;
+    size_t nursery = threads * nursery_each, least = threads * (size_t)NURSERY;
     /* Every collection scans the roots, and walks the table of pages. */
     if (nursery < roots + survived / 64) nursery = roots + survived / 64;
     size_t room = (survived + roots) / 100 * GROWTH_PERCENT;
-    if (room < 2 * nursery) room = young_pays ? 2 * nursery : room > nursery ? room : nursery;
+    if (room < least) room = least;
+    if (young_pays && room < 2 * nursery) room = 2 * nursery;
     size_t left = room > promoted ? room - promoted : 0;
 
     next_is_full = !young_pays || !weft__generations.value || left < nursery;
@@ -124,7 +131,7 @@ size_t weft__policy_reset(const weft__findings *found) {
 }
 
 size_t weft__policy_spare(void) {
-    size_t used = weft__space_used(), limit = weft__policy_limit(), wanted = growth / 2 * 3;
+    size_t used = weft__space_used(), limit = weft__policy_limit(), wanted = growth + growth / 8;
     size_t room = used < limit ? limit - used : 0;
     return wanted < room ? wanted : room;
 }

@@ -32,6 +32,7 @@ typedef struct weft__page {
     uint16_t type;
     atomic_bool marked; /* something on it has the latest mark */
     bool has_old : 1;   /* that was so when the last collection ended */
+    bool used : 1;      /* allocated from since then */
     bool unswept : 1;
     bool kept : 1;             /* in a pause: its heap does not give it up */
     bool dirty;                /* it may hold what an earlier owner wrote */

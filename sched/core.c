@@ -72,6 +72,15 @@ static void wake_worker(void) {
         weft__service_ask(WEFT__CHORE_ADD_WORKER);
 }
 
+void weft__cores_recruit(void) {
+    if (!weft__cores_free()) return;
+    weft__spin_lock(&cores.lock);
+    weft__thread *worker = weft__cores_free() ? thread_of(cores.idle.last) : NULL;
+    if (worker) end_idleness(worker);
+    weft__spin_unlock(&cores.lock);
+    if (worker) ring(worker, RUNG);
+}
+
 void weft__core_summon(weft__thread *worker) {
     weft__spin_lock(&cores.lock);
     bool was_idle = worker->is_idle;

@@ -25,6 +25,9 @@ bool weft__core_queued(void); /* whether a pinned task waits for one */
 /* Step 1. */
 void weft__cores_notify(void);
 
+/* Wakes a worker for a free core even if another is searching, so that help grows by doubling. */
+void weft__cores_recruit(void);
+
 /* Takes a core even if none is free. */
 void weft__core_seize(weft__thread *thread);
 void weft__core_release(weft__thread *thread);

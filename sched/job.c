@@ -14,6 +14,9 @@
 /* Work that ends within this many ticks is finished sooner by its owner alone. */
 enum { TOO_YOUNG = 3000, MOST_LOOKS = 8 };
 
+/* Work that has lasted this long is likely to last until sleeping workers arrive. */
+enum { LONG_LIVED = 30000 };
+
 int weft__parallel_begin(weft_task *self) {
     unsigned open = weft__peek(&self->parallel);
     if (self->thread->has_core) {
@@ -116,7 +119,10 @@ weft_task *weft__jobs_steal(weft__thread *worker, weft_task *owner) {
     bool more = owner->offered = job && oldest_with_work(owner);
     weft__spin_unlock(&owner->jobs_lock);
 
-    if (more) weft__queue_push(worker, &owner->offer);
+    if (more) {
+        weft__queue_push(worker, &owner->offer);
+        if (weft__cpu_ticks() - weft__peek(&owner->jobs_since) > LONG_LIVED) weft__cores_recruit();
+    }
     if (thief && !job) weft__task_end(worker, thief);
     return job ? thief : NULL;
 }

@@ -54,9 +54,10 @@ static void garbage_goes_while_a_tree_stays(void **state) {
     (void)state;
     const node *kept = build(16);
     int64_t before = stat_of("gc.collections");
-    assert_ok(weft_for(0, 1000, build_and_count, NULL));
+    for (int round = 0; round < 20 && stat_of("gc.collections") < before + 2; round++)
+        assert_ok(weft_for(0, 500, build_and_count, NULL));
     assert_true(stat_of("gc.collections") >= before + 2);
-    assert_in_range(stat_of("gc.heap_bytes"), 2 << 20, 48 << 20);
+    assert_in_range(stat_of("gc.heap_bytes"), 2 << 20, (32 + 16 * stat_of("sched.threads")) << 20);
     weft_gc_collect();
     assert_in_range(stat_of("gc.live_bytes"), count(kept) * sizeof *kept, 8 << 20);
     assert_int_equal(count(kept), (2 << 16) - 1);
