@@ -175,7 +175,8 @@ static int hold_briefly(prize *shared, uint64_t deadline) {
 static void *hold_again_and_again(void *arg) {
     prize *shared = arg;
     int error = 0;
-    while (!error && !shared->stop) error = hold_briefly(shared, WEFT_FOREVER);
+    while (!error && !shared->stop)
+        error = weft_canceled() ? WEFT_ECANCELED : hold_briefly(shared, WEFT_FOREVER);
     return as_pointer(error);
 }
 
