@@ -87,7 +87,7 @@ struct weft_task {
 weft_task *weft__task_new(weft__thread *thread, weft__task_kind kind, size_t stack_size);
 
 /* A spawn in two steps, between which nothing may wait. The task starts out detached. */
-int weft__task_prepare(weft_task *self, weft_task **task, void *(*fn)(void *), void *arg,
+int weft__task_prepare(weft_task *self, weft_task **prepared, void *(*fn)(void *), void *arg,
                        const weft_task_options *options);
 void weft__task_launch(weft_task *self, weft_task *task);
 
