@@ -1,9 +1,9 @@
 /* Tasks and plain threads spin without calling Weft, and end only once collections have gone on
- * around them. Some hold a list. Others allocate inline, so slowly that the collections come and go
- * between two of their calls to the slow path. */
+ * around them. Some hold a list. Others allocate inline: so slowly that collections come and go
+ * between two calls to the slow path, or so fast that a stop often falls inside an allocation. */
 #include "objects.h"
 
-enum { COLLECTIONS = 10, MOST_TASKS = 4, THREADS = 2 };
+enum { COLLECTIONS = 10, MOST_TASKS = 4, KINDS = 3, THREADS = KINDS };
 
 static weft_gc_type cell_type;
 static atomic_int started;
@@ -17,9 +17,8 @@ static void *hold(void *seed) {
     return NULL;
 }
 
-static void *allocate_inline(void *seed) {
+static void *allocate_inline(uint64_t random, int pause) {
     weft_task *self = weft_self();
-    uint64_t random = (uintptr_t)seed;
     started++;
     while (!stop) {
         uint64_t first = stress_random(&random);
@@ -31,26 +30,29 @@ static void *allocate_inline(void *seed) {
             made->number = first + index;
             weft_gc_store(&last->next, made);
             last = made;
-            for (uint64_t turns = first % 4 * 2000; turns > 0 && !stop; turns--) continue;
+            for (int turns = pause; turns > 0 && !stop; turns--) continue;
         }
         check_list(list, first);
     }
     return NULL;
 }
 
+static void *allocate_slowly(void *seed) { return allocate_inline((uintptr_t)seed, 4000); }
+static void *allocate_fast(void *seed) { return allocate_inline((uintptr_t)seed, 0); }
+
 static void prepare(void) {
     cell_type = new_type((weft_gc_type_options){.name = "cell", .head = {2, 1}, .barrier = true});
 }
 
 static void run(uint64_t seed) {
-    void *(*const spinners[])(void *) = {allocate_inline, hold};
+    void *(*const spinners[])(void *) = {hold, allocate_slowly, allocate_fast};
     int count = stress_threads() / 2 < MOST_TASKS ? stress_threads() / 2 : MOST_TASKS;
     weft_task *tasks[MOST_TASKS];
     pthread_t threads[THREADS];
     started = 0;
     stop = false;
     for (int index = 0; index < count; index++)
-        stress_ok(weft_spawn(&tasks[index], spinners[stress_below(&seed, 2)],
+        stress_ok(weft_spawn(&tasks[index], spinners[stress_below(&seed, KINDS)],
                              (void *)stress_random(&seed)));
     while (started < count) weft_yield();
     for (int index = 0; index < THREADS; index++)
