@@ -11,7 +11,7 @@
 enum {
     NURSERY = 8 << 20, /* for each thread that allocates, up to the number of cores */
     SMALLEST_NURSERY = 2 << 20,
-    GROWTH_PERCENT = 75,
+    GROWTH_PERCENT = 100,
     MOST_SKIPPED = 8, /* rounds with no young collection, after one that did not pay */
 };
 

@@ -29,13 +29,14 @@ int weft__parallel_begin(weft_task *self) {
     return error;
 }
 
-/* A worker has better things to do as soon as its own queues fill. */
+/* The core has better things to do as soon as there is work that no searcher takes. */
 void weft__job_spin(const weft_task *self, const weft__job *job, uint64_t patience) {
     weft__thread *thread = self->thread;
     uint64_t start = weft__cpu_ticks();
     for (unsigned round = 1; job->thieves > 0 && weft__cpu_ticks() - start < patience; round++) {
         if (weft__cores() == 1 || weft__core_queued()) return;
         if (!weft__deque_empty(&thread->deque) && !weft__cores_searched()) return;
+        if (round % 256 == 0 && weft__queues_hold_work()) return;
         if (round % 256 == 0) weft__futex_yield();
         weft__cpu_relax();
     }

@@ -2,7 +2,7 @@
 function(bench_test workload size checksum)
   add_test(NAME bench.${workload} COMMAND weft-bench ${workload} ${size} 3)
   set_tests_properties(bench.${workload} PROPERTIES
-    TIMEOUT 120 PASS_REGULAR_EXPRESSION "^${workload} [0-9]+[.][0-9]+ ${checksum}\n$")
+    TIMEOUT 120 PASS_REGULAR_EXPRESSION "(^|\n)${workload} [0-9]+[.][0-9]+ ${checksum}\n")
 endfunction()
 
 bench_test(fib 22 17711)
@@ -14,3 +14,8 @@ bench_test(launch 100 102300)
 bench_test(launch-static 100 102300)
 bench_test(mandel 40 420044)
 bench_test(stencil 10 301071191)
+bench_test(trees 10 66495)
+bench_test(trees-conservative 10 66495)
+bench_test(churn 16000 111195)
+bench_test(churn-conservative 16000 111195)
+bench_test(full 2 131070)
