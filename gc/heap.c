@@ -18,6 +18,7 @@ struct weft__heap {
     uint64_t types[WEFT_GC_MAX_TYPES / 64]; /* a bit for each that has had a run */
     weft__page *spare;                      /* taken in a batch, and not yet used */
     size_t pages;                           /* used since the last collection */
+    size_t filled;                          /* bytes that the policy has yet to hear of */
 };
 
 weft__heap *weft__heap_new(void) { return weft__pages_map_sparse(sizeof(weft__heap)); }
@@ -54,6 +55,13 @@ static bool advance(weft_gc_run *run, const weft__page *page, size_t from, size_
     return true;
 }
 
+/* A page counts once it is full. Were it counted when taken, one object each of many types and
+ * sizes would spend the whole budget, again after every collection. */
+static void report_filled(weft__heap *heap) {
+    weft__policy_count(heap->filled);
+    heap->filled = 0;
+}
+
 /* A thread that allocates little takes single pages, and a busy one rarely takes the lock. */
 static weft__page *new_page(weft__heap *heap, weft_gc_type type, unsigned size_class) {
     if (!heap->spare) {
@@ -61,11 +69,12 @@ static weft__page *new_page(weft__heap *heap, weft_gc_type type, unsigned size_c
         if (count > MOST_SPARE_PAGES) count = MOST_SPARE_PAGES;
         heap->spare = weft__space_take_some(count, weft__policy_limit());
         if (!heap->spare) return NULL;
-        weft__policy_count(count * WEFT__PAGE);
+        report_filled(heap);
     }
     weft__page *page = heap->spare;
     heap->spare = page->next;
     weft__page_describe(page, type, weft__slot_sizes[size_class]);
+    page->room = WEFT__PAGE;
     /* Also those past the last slot, which a pointer into the page's spare end selects. */
     memset(weft__page_states(page), WEFT__SLOT_FREE, WEFT__PAGE_SLOTS);
     return page;
@@ -85,13 +94,16 @@ bool weft__heap_refill(weft__heap *heap, weft_gc_type type, unsigned size_class,
     *again = false;
     if (run->next != run->end || (page && advance(run, page, slot_number(page, run->end), most)))
         return true;
+    if (page) heap->filled += page->room;
+    *run = (weft_gc_run){0};
     weft__chaos();
     page = weft__page_unshelve(type, size_class);
     if (page) {
         size_t free_slots = weft__page_sweep(page);
         *again = free_slots == 0; /* it needs no shelf until a full collection */
         if (*again) return false;
-        weft__policy_count(free_slots * page->slot_size);
+        page->room = (uint32_t)(free_slots * page->slot_size);
+        report_filled(heap);
     } else if (!(page = new_page(heap, type, size_class))) {
         return false;
     }
@@ -143,7 +155,7 @@ unsigned weft__heaps_retire(void) {
             weft__space_give(page, 1);
         }
         busy += heap->pages > 1;
-        heap->pages = 0;
+        heap->pages = heap->filled = 0;
     }
     return busy;
 }

@@ -9,7 +9,7 @@ extern weft__setting weft__heap_limit, weft__generations, weft__collect_every;
 size_t weft__policy_start(void);
 size_t weft__policy_limit(void);
 
-/* Counts bytes that a heap has been given to allocate from. */
+/* Counts bytes that have been allocated. */
 void weft__policy_count(size_t bytes);
 
 /* How many whole budgets have been spent since the last collection. */

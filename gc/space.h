@@ -39,6 +39,7 @@ typedef struct weft__page {
     uint32_t reciprocal;       /* 2^32 / slot_size, rounded up; 0 for a large object */
     uint32_t back;             /* pages back to the object's first */
     _Atomic uint32_t retraced; /* barrier.c: when it last traced a large object whole */
+    uint32_t room;             /* heap.c: the bytes that were free when a run came to it */
     size_t slot_size;
     struct weft__page *next;
 } weft__page;

@@ -218,6 +218,21 @@ static void counted_malloc_counts_and_is_no_root(void **state) {
     assert_int_equal(stat_of("gc.collections"), collections);
 }
 
+static void a_little_of_many_types_is_not_much(void **state) {
+    (void)state;
+    enum { TYPES = 100, ROUNDS = 50 };
+    weft_gc_type types[TYPES];
+    for (int index = 0; index < TYPES; index++)
+        types[index] = new_type((weft_gc_type_options){.head = {1, 1}, .barrier = true});
+    weft_gc_collect();
+    int64_t before = stat_of("gc.collections");
+    for (int round = 0; round < ROUNDS; round++)
+        for (int index = 0; index < TYPES; index++)
+            for (size_t size = 16; size <= 64; size += 16)
+                assert_non_null(weft_gc_alloc_typed(types[index], size));
+    assert_int_equal(stat_of("gc.collections"), before);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_bitmap_names_the_strong_and_the_weak_words),
@@ -230,6 +245,7 @@ int main(void) {
         cmocka_unit_test(realloc_keeps_contents_and_type),
         cmocka_unit_test(handles_are_counted),
         cmocka_unit_test(counted_malloc_counts_and_is_no_root),
+        cmocka_unit_test(a_little_of_many_types_is_not_much),
     };
     return weft_configure("threads", "4") || cmocka_run_group_tests(tests, NULL, NULL);
 }
