@@ -6,6 +6,7 @@
 #include "base/pages.h"
 #include "gc/type.h"
 #include "sched/core.h"
+#include "sched/thread.h"
 #include <weft/gc.h>
 
 enum {
@@ -142,4 +143,8 @@ void weft_gc_count_outside(ptrdiff_t bytes) {
     int64_t level = atomic_fetch_add(&outside, bytes) + bytes, lowest = lowest_outside;
     while (level < lowest && !atomic_compare_exchange_weak(&lowest_outside, &lowest, level))
         continue;
+    /* Sends the task's next allocation the slow way, or a whole page of small owners could come
+     * first. */
+    weft__thread *thread = bytes > 0 && outside_overdraft() > 0 ? weft__thread_self() : NULL;
+    if (thread) thread->task->head.heap = NULL;
 }

@@ -139,6 +139,17 @@ static void outside_bytes_bring_a_collection_but_not_at_once(void **state) {
     weft_gc_count_outside(-(1 << 30));
 }
 
+static void outside_bytes_do_not_wait_for_a_page_to_fill(void **state) {
+    (void)state;
+    weft_gc_collect();
+    assert_non_null(weft_gc_alloc(16));
+    int64_t before = stat_of("gc.collections");
+    weft_gc_count_outside(1 << 30);
+    assert_non_null(weft_gc_alloc(16));
+    weft_gc_count_outside(-(1 << 30));
+    assert_int_equal(stat_of("gc.collections"), before + 1);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(objects_are_zeroed_aligned_and_apart),
@@ -147,6 +158,7 @@ int main(void) {
         cmocka_unit_test(a_full_heap_gives_null_and_recovers),
         cmocka_unit_test(threads_at_the_limit_do_not_starve_each_other),
         cmocka_unit_test(outside_bytes_bring_a_collection_but_not_at_once),
+        cmocka_unit_test(outside_bytes_do_not_wait_for_a_page_to_fill),
     };
     return run_at_each_thread_count(tests);
 }
