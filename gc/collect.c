@@ -27,6 +27,7 @@ enum { WORTH_HELPERS = 4 << 20 };
 
 static weft__lock collecting;
 static _Atomic int disabled;
+static _Thread_local bool owed; /* a collection, at the end of the critical bracket */
 static _Atomic int64_t collections, full_collections, live_bytes, markers;
 static _Atomic int64_t pause_ns, longest_pause_ns, stop_ns, longest_stop_ns;
 
@@ -196,6 +197,14 @@ static void collect_if_forced(uint64_t every) {
         &(weft__collection){.full = count / every % FULL_EVERY == 0 || !weft__generations.value});
 }
 
+/* A task may do all of its allocating inside the bracket. */
+static void owe_if_in_bracket(void) {
+    weft_task_head *head = &weft__thread_self()->task->head;
+    if (head->critical == 0) return;
+    owed = true;
+    __atomic_store_n(&head->stop_put_off, true, __ATOMIC_RELAXED); /* see world.c */
+}
+
 /* Whoever finds a collection starting carries on, and helps once it is stopped; but not for long.
  */
 void weft__collect_if_due(void) {
@@ -203,7 +212,9 @@ void weft__collect_if_due(void) {
     size_t overdraft = weft__policy_overdraft();
     if (weft__likely(!every && overdraft == 0) || weft__part_start(&weft__collector) != 0) return;
     if (every) collect_if_forced(every);
-    if (overdraft == 0 || !weft__may_collect()) return;
+    if (overdraft == 0) return;
+    owe_if_in_bracket();
+    if (!weft__may_collect()) return;
     if (overdraft > 1)
         weft__lock_acquire(&collecting);
     else if (!weft__lock_try(&collecting))
@@ -248,6 +259,13 @@ void weft_gc_safepoint(void) {
     if (!thread) return;
     __atomic_store_n(&thread->task->head.stop_put_off, false, __ATOMIC_RELAXED); /* see world.c */
     if (weft__world_wants(thread)) weft__safepoint(thread);
+    if (!owed) return;
+    owed = false;
+    int error;
+    weft_task *self = weft__enter(&error);
+    if (!self) return;
+    weft__collect_if_due();
+    weft__leave(self);
 }
 
 /* The assembly keeps the use even when this is inlined at link time. */

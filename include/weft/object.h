@@ -116,7 +116,8 @@ WEFT_API void weft_gc_copy(void *destination, const void *source, size_t size);
 
 /* ---- The critical bracket. No collection starts or stops the task inside it, so a trace function
  * never sees half of an update of several words. It nests, must be short, and may call Weft only to
- * allocate and for the barrier. ---- */
+ * allocate and for the barrier. A collection that its allocations made due runs as it ends; at
+ * heap_limit they give NULL without one. ---- */
 
 static inline void weft_gc_critical_begin(weft_task *self) {
     weft_task_head *head = (weft_task_head *)self;

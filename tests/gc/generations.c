@@ -150,6 +150,21 @@ static void no_collection_starts_inside_the_bracket(void **state) {
     assert_true(stat_of("gc.collections") > before);
 }
 
+static void a_collection_that_was_put_off_comes_as_the_bracket_ends(void **state) {
+    (void)state;
+    weft_gc_collect();
+    weft_task *self = weft_self();
+    for (int round = 0; round < 512; round++) {
+        weft_gc_critical_begin(self);
+        weft_gc_critical_begin(self);
+        void *buffer = weft_gc_alloc_data(1 << 20);
+        weft_gc_critical_end(self);
+        weft_gc_critical_end(self);
+        assert_non_null(buffer);
+    }
+    assert_in_range(stat_of("gc.heap_bytes"), 0, 128 << 20);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(young_garbage_goes_and_what_an_old_object_holds_stays),
@@ -158,6 +173,7 @@ int main(void) {
         cmocka_unit_test(a_weak_slot_of_an_old_object_loses_a_young_one),
         cmocka_unit_test(disabling_nests_and_holds_off_every_collection),
         cmocka_unit_test(no_collection_starts_inside_the_bracket),
+        cmocka_unit_test(a_collection_that_was_put_off_comes_as_the_bracket_ends),
     };
     return cmocka_run_group_tests(tests, make_types, NULL);
 }
