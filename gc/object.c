@@ -23,6 +23,7 @@ size_t weft_gc_size(const void *address) { return find(address, &(void *){NULL})
 
 static void *resize(char *object, size_t size) {
     const weft__page *page = weft__slot_now_at(object).page;
+    if (!page) __builtin_unreachable(); /* the caller has checked */
     size_t old_size = page->slot_size;
     if (size <= old_size && (size > old_size / 2 || old_size == WEFT__GRANULE)) {
         if (page->type != WEFT_GC_DATA) memset(object + size, 0, old_size - size);
