@@ -54,7 +54,7 @@ static void mark_roots(const weft__collection *wanted, weft_gc_tracer *tracer) {
     weft__handles_mark();
     stage(wanted, "a root callback");
     weft__hooks_trace_roots(tracer);
-    stage(wanted, "a finalizer");
+    stage(wanted, "a finalizer or an ephemeron");
     weft__finalizers_mark_due(wanted->full);
     weft__mark_trace();
 }
@@ -64,6 +64,7 @@ static void mark_roots(const weft__collection *wanted, weft_gc_tracer *tracer) {
 static void trace_conditionals(void) {
     for (bool forward = true, marked = true; marked; forward = !forward) {
         marked = weft__ephemerons_trace(forward);
+        if (marked && !forward) weft__ephemerons_trace_chains();
         marked |= weft__finalizers_trace_arguments(forward);
     }
 }
@@ -205,8 +206,7 @@ static void owe_if_in_bracket(void) {
     __atomic_store_n(&head->stop_put_off, true, __ATOMIC_RELAXED); /* see world.c */
 }
 
-/* Whoever finds a collection starting carries on, and helps once it is stopped; but not for long.
- */
+/* Whoever finds a collection starting carries on a little, and helps once it is stopped. */
 void weft__collect_if_due(void) {
     uint64_t every = weft__peek(&weft__collect_every.value);
     size_t overdraft = weft__policy_overdraft();
@@ -222,6 +222,7 @@ void weft__collect_if_due(void) {
     if (weft__policy_overdraft() > 0)
         collect(&(weft__collection){.full = weft__policy_wants_full()});
     unlock_and_finalize();
+    weft__finalizer_task_keep_up(weft__thread_self()->task);
 }
 
 static void collect_on_request(bool full) {

@@ -35,6 +35,9 @@ static weft__map registered;
 static weft__list young, old; /* not due; the old have been through a collection */
 static weft__list running, queues;
 static weft_gc_queue task_queue;
+static _Atomic unsigned ran_in_all;
+
+unsigned weft__finalizers_ran(void) { return ran_in_all; }
 
 void weft__finalizers_lock(void) { weft__lock_acquire(&lock); }
 void weft__finalizers_unlock(void) { weft__lock_release(&lock); }
@@ -167,6 +170,7 @@ static size_t run_queue(weft_gc_queue *queue) {
         move(record, &running);
         weft__finalizers_unlock();
         run(record);
+        ran_in_all++;
         weft__finalizers_lock();
         move(record, NULL);
         weft__free(record);

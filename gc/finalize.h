@@ -16,5 +16,8 @@ void weft__finalizers_trace_ordered(void);
 /* Makes the rest due, and traces what they hold. True if there were any. */
 bool weft__finalizers_find_due(void);
 
+/* How many have run, on any task. */
+unsigned weft__finalizers_ran(void);
+
 /* On the finalizer task: notifies the host's queues, and runs those that are due for the task. */
 void weft__finalizers_run(void);

@@ -4,6 +4,7 @@
 #include "gc/finalize.h"
 #include "gc/tie.h"
 #include "sched/call.h"
+#include "sched/cancel.h"
 #include "sched/park.h"
 #include "sched/thread.h"
 #include <weft/error.h>
@@ -11,7 +12,7 @@
 #include <weft/runtime.h>
 #include <weft/sync.h>
 
-enum { PATIENCE = 1000000000 };
+enum { PATIENCE = 1000000000, STALLED = 10000000 };
 
 static _Atomic uint32_t rounds_begun, rounds_ended;
 static _Atomic uint32_t progress; /* parked on; changes when a round ends or the task goes */
@@ -84,12 +85,27 @@ int weft_gc_wait_finalizers(void) {
 }
 
 /* The caller may hold a lock that a finalizer wants, and may rely on staying on its thread. */
-void weft__finalizer_task_await(weft_task *self) {
+static int await_in_place(weft_task *self, uint64_t patience) {
     self->pins++;
-    self->holds++;
-    await_round(self, weft_now() + PATIENCE);
-    self->holds--;
+    weft__holds_change(self, 1);
+    weft__cause own = {0};
+    weft__cause_swap(&own);
+    int error = await_round(self, weft_now() + patience);
+    weft__cause_swap(&own);
+    weft__cause_clear(&own);
+    weft__holds_change(self, -1);
     self->pins--;
+    return error;
+}
+
+void weft__finalizer_task_await(weft_task *self) { await_in_place(self, PATIENCE); }
+
+void weft__finalizer_task_keep_up(weft_task *self) {
+    for (unsigned before = ~weft__finalizers_ran();
+         rounds_begun - rounds_ended > 1 && weft__finalizers_ran() != before;) {
+        before = weft__finalizers_ran();
+        if (await_in_place(self, STALLED) != WEFT_ETIMEDOUT) return;
+    }
 }
 
 uint32_t weft__finalizer_task_ended(void) { return rounds_ended; }

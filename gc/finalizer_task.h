@@ -18,3 +18,7 @@ void weft__finalizer_task_await(weft_task *self);
 /* Whether any have been due since the first of these was called. Their objects are not yet free. */
 uint32_t weft__finalizer_task_ended(void);
 bool weft__finalizer_task_behind(uint32_t ended);
+
+/* After a collection that allocation has brought. If an earlier one's finalizers have not all run,
+ * it waits in the same way, for as long as they keep running. */
+void weft__finalizer_task_keep_up(weft_task *self);

@@ -287,14 +287,18 @@ void weft__mark_trace(void) {
     if (shared.overflowed) keep_everything();
 }
 
+static void ignore(const void *object, const void *from) { (void)object, (void)from; }
+
 void weft__mark_contents(const void *object) {
     weft__slot slot = weft__slot_at(&weft__space, (uintptr_t)object);
     if (!slot.page || slot.page->scan == WEFT__SCAN_NOTHING) return;
     uint8_t state = *slot.state;
     *slot.state = weft__space.mark;
+    markers->observe = ignore; /* which has a trace function's ranges scanned at once */
     weft__tracer_push_part(markers, slot.page, slot.begin, slot.begin,
                            slot.begin + slot.page->slot_size);
     scan(markers, &weft__now_marking, markers->stack[--markers->count]);
+    markers->observe = NULL;
     *slot.state = state;
     weft__mark_trace();
 }

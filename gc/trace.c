@@ -1,6 +1,7 @@
 /* Tracing described objects, and the weak slots and ephemerons that they report. */
 #include "gc/trace.h"
 #include "base/pages.h"
+#include "base/random.h"
 #include "gc/mark.h"
 #include "gc/tracer.h"
 
@@ -100,6 +101,56 @@ bool weft__ephemerons_trace(bool forward) {
         }
     }
     return marked;
+}
+
+/* Open addressing: keys' objects and values' slots. */
+static weft__pairs by_key;
+
+static size_t place_of(const void *object) {
+    return weft__mix((uintptr_t)object) & (by_key.capacity - 1);
+}
+static size_t after(size_t place) { return (place + 1) & (by_key.capacity - 1); }
+
+static void queue_values(const void *object, const void *from) {
+    (void)from;
+    for (size_t at = place_of(object); by_key.items[at].first; at = after(at)) {
+        void **value = by_key.items[at].second;
+        if (by_key.items[at].first == object)
+            weft__tracer_push(weft__tracers(&(unsigned){0}), value, (uintptr_t)(value + 1));
+    }
+}
+
+static void index_by_key(weft_gc_tracer *leader, const weft__pairs *noted) {
+    for (const struct weft__pair *slots = noted->items; slots < noted->items + noted->count;
+         slots++) {
+        void **key = slots->first, **value = slots->second;
+        if (!value || !weft__is_unmarked(*value)) continue;
+        if (!weft__is_unmarked(*key)) {
+            weft__tracer_push(leader, value, (uintptr_t)(value + 1));
+            continue;
+        }
+        void *object = weft__slot_at(&weft__space, (uintptr_t)*key & weft__now_marking.mask).begin;
+        size_t at = place_of(object);
+        while (by_key.items[at].first) at = after(at);
+        by_key.items[at] = (struct weft__pair){object, value};
+    }
+}
+
+void weft__ephemerons_trace_chains(void) {
+    unsigned count;
+    weft_gc_tracer *tracers = weft__tracers(&count);
+    size_t noted = 0;
+    for (unsigned index = 0; index < count; index++) noted += tracers[index].weak.count;
+    if (noted == 0 || tracers->observe) return;
+    for (by_key.capacity = FIRST_PAIRS; by_key.capacity < 2 * noted;) by_key.capacity *= 2;
+    by_key.items = weft__pages_map(by_key.capacity * sizeof *by_key.items);
+    if (!by_key.items) return; /* the passes get there too */
+    for (unsigned index = 0; index < count; index++)
+        if (tracers[index].weak.count > 0) index_by_key(tracers, &tracers[index].weak);
+    tracers->observe = queue_values;
+    weft__mark_trace();
+    tracers->observe = NULL;
+    weft__pages_unmap(by_key.items, by_key.capacity * sizeof *by_key.items);
 }
 
 void weft__weak_slots_clear(void) {

@@ -44,6 +44,7 @@ weft_task *weft__enter_slowly(int *error) {
     }
     weft_task *self = thread->task;
     if (weft__unlikely(self->region) && self->region->calls++ == 0) {
+        self->callbacks++;
         region_end(self);
         weft__critical_end(thread);
     }
@@ -53,6 +54,7 @@ weft_task *weft__enter_slowly(int *error) {
 
 void weft__leave_slowly(weft_task *self) {
     if (--self->region->calls == 0) {
+        self->callbacks--;
         weft__critical_begin(self->thread);
         region_begin(self);
     }

@@ -94,10 +94,11 @@ void weft__cores_notify(void) {
     if (lacks_searcher()) wake_worker();
 }
 
-static void serve_queue(void) {
-    while (cores.queued > 0 && weft__cores_free()) {
+void weft__cores_lend(int extra) {
+    while (cores.queued > 0 && cores.taken < cores.count + extra) {
         weft__spin_lock(&cores.lock);
-        weft__thread *thread = weft__cores_free() ? thread_of(weft__list_take(&cores.queue)) : NULL;
+        bool free = cores.taken < cores.count + extra;
+        weft__thread *thread = free ? thread_of(weft__list_take(&cores.queue)) : NULL;
         if (thread) {
             cores.queued--;
             cores.taken++;
@@ -106,6 +107,8 @@ static void serve_queue(void) {
         if (thread) ring(thread, RUNG);
     }
 }
+
+static void serve_queue(void) { weft__cores_lend(0); }
 
 /* Step 2. A task that is to run next on a busy worker is left to the monitor. */
 static void look_for_work(void) {
@@ -130,7 +133,7 @@ void weft__cores_set(int count) {
 }
 
 void weft__core_seize(weft__thread *thread) {
-    thread->has_core = true;
+    weft__poke(&thread->has_core, true);
     cores.taken++;
 }
 
@@ -140,12 +143,13 @@ void weft__core_reclaim(void) {
 }
 
 void weft__core_release(weft__thread *thread) {
-    thread->has_core = false;
+    weft__poke(&thread->has_core, false);
     weft__core_reclaim();
 }
 
+/* A library that calls back may hold a lock for which every core is waiting. */
 void weft__core_resume(weft__thread *thread, bool needs_core) {
-    bool seizes = needs_core && thread->task->work.is_urgent;
+    bool seizes = needs_core && (thread->task->work.is_urgent || thread->task->callbacks > 0);
     if (seizes) cores.taken++;
     if (seizes || !needs_core) {
         ring(thread, RUNG);
@@ -157,6 +161,7 @@ void weft__core_resume(weft__thread *thread, bool needs_core) {
     weft__spin_unlock(&cores.lock);
     weft__chaos();
     serve_queue();
+    if (cores.queued > 0) weft__monitor_arm();
 }
 
 typedef struct sleeper {
@@ -201,7 +206,7 @@ void weft__core_await_ring(weft__thread *thread) { hear_ring_or_close(thread); }
 void weft__core_regain(weft__thread *thread) {
     weft__core_resume(thread, true);
     weft__core_await_ring(thread);
-    thread->has_core = true;
+    weft__poke(&thread->has_core, true);
 }
 
 void weft__core_search_begin(void) { cores.searching++; }
@@ -226,7 +231,7 @@ bool weft__core_rest(weft__thread *worker) {
     } else {
         look_for_work();
     }
-    worker->has_core = !closed && hear_ring_or_close(worker) == RUNG;
+    weft__poke(&worker->has_core, !closed && hear_ring_or_close(worker) == RUNG);
     return worker->has_core;
 }
 

@@ -3,7 +3,8 @@
  *
  * A worker has a core while it runs or searches. A plain thread has one inside a loop: it takes it
  * without waiting, and a worker gives way. A pinned task that wakes queues for one. An interactive
- * task takes one as a plain thread does, if it is pinned or no other is running.
+ * task takes one as a plain thread does, if it is pinned or no other is running. So does a Weft
+ * call from inside a blocking region.
  *
  * No wake-up is lost, because all of this is seq_cst and:
  *  1. whoever queues work then reads the counts, and wakes a worker if a core is free and nobody
@@ -34,6 +35,9 @@ void weft__core_release(weft__thread *thread);
 
 /* Frees the core of a thread that has blocked. */
 void weft__core_reclaim(void);
+
+/* Serves the pinned tasks that queue for a core as if there were that many more. */
+void weft__cores_lend(int extra);
 
 /* Rings the bell of a waiting thread, once a core has been found for it if it had one. */
 void weft__core_resume(weft__thread *thread, bool needs_core);

@@ -1,5 +1,6 @@
 /* The monitor acts on what has lasted: a blocking region loses its core, and a woken task leaves a
- * worker that stays busy. So short ones cost no wake-up. It ticks only while there are any. */
+ * worker that stays busy. So short ones cost no wake-up. It also lends cores to pinned tasks
+ * while others are stuck in the kernel with theirs. It ticks only while there are any. */
 #pragma once
 #include "sched/alarm.h"
 #include "sched/thread.h"

@@ -53,7 +53,7 @@ static void block_thread(weft_task *self, uint64_t deadline) {
         weft__wake(self);
         weft__core_await_ring(thread);
     }
-    thread->has_core = had_core;
+    weft__poke(&thread->has_core, had_core);
     weft__queue_count_urgent(self, 1);
 }
 

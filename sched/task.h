@@ -68,6 +68,7 @@ struct weft_task {
     weft__spare spare;
     uint32_t float_modes, spawns;
     weft__cause cause;
+    unsigned callbacks;          /* call.c: blocking regions that have called back into Weft */
     struct weft__locals *locals; /* local.c */
     void *scratch;               /* loop.c */
     weft_random random;

@@ -53,6 +53,9 @@ __attribute__((noinline)) int weft__thread_join(weft__task_kind kind) {
     }
     thread->handle = pthread_self();
     thread->id = gettid();
+    clockid_t clock;
+    pthread_getcpuclockid(pthread_self(), &clock);
+    thread->processor_clock = clock;
     thread->is_worker = kind == WEFT__TASK_WORKER;
     weft__world_arrive(thread);
     weft__current_thread = thread;

@@ -31,12 +31,16 @@ struct weft__thread {
     struct weft__loop *_Atomic mail; /* mail.h */
     _Atomic uint64_t blocked_at;     /* monitor.c: nonzero while it blocks and still has its core */
 
+    atomic_bool in_region;   /* monitor.c: so its core is, or will be, taken away */
+    uint64_t processor_time; /* the monitor's own: what it last read */
+
     /* world.c */
     alignas(WEFT__CACHE_LINE) _Atomic uint32_t state;
     _Atomic uint32_t signal;
     _Atomic unsigned critical;
     _Atomic pthread_t handle;
     _Atomic pid_t id;
+    _Atomic clockid_t processor_clock;
     weft__saved saved;
 
     weft_task *task;        /* what it is running */
@@ -52,7 +56,7 @@ struct weft__thread {
     stack_t host_signal_stack;
 
     /* core.c */
-    bool has_core;
+    atomic_bool has_core; /* only the thread changes it */
     _Atomic uint32_t bell;
     weft__link resting; /* under the cores' lock */
 

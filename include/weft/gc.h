@@ -30,7 +30,7 @@ WEFT_API int weft_gc_release(void *object);
 WEFT_API int weft_gc_add_roots(void *begin, size_t size);
 WEFT_API int weft_gc_remove_roots(void *begin);
 
-/* A full collection. */
+/* A full collection, unless collection is held off. */
 WEFT_API void weft_gc_collect(void);
 
 /* A collection of only what is new since the last one. Others count as alive. */
@@ -65,11 +65,10 @@ WEFT_API int weft_gc_finalize(void *object, void (*fn)(void *object, void *arg),
 
 /* Due finalizers that the host runs itself, on a thread of its choice. notify, if any, is called on
  * the finalizer task when more have become due. Freeing drops all finalizers of the queue, due or
- * not; nobody may be running it. */
+ * not; nobody may be running it or be inside its notify. */
 typedef struct weft_gc_queue weft_gc_queue;
 WEFT_API int weft_gc_queue_new(weft_gc_queue **queue, void (*notify)(void *arg), void *arg);
-WEFT_API size_t
-weft_gc_queue_run(weft_gc_queue *queue); /* runs those that are due, and counts them */
+WEFT_API size_t weft_gc_queue_run(weft_gc_queue *queue); /* returns how many it ran */
 WEFT_API void weft_gc_queue_free(weft_gc_queue *queue);
 
 typedef struct weft_gc_finalize_options {

@@ -95,9 +95,9 @@ typedef struct weft_gc_card_table {
 } weft_gc_card_table;
 WEFT_API weft_gc_card_table weft_gc_cards;
 
-/* Notes a change to the object at this address, after it was made. It is for a change that
- * weft_gc_store cannot make, such as to memory outside the object that its trace function reads.
- * Make both in one critical bracket. */
+/* Notes a change that weft_gc_store cannot make, after it was made and in the same critical
+ * bracket. The address is that of the changed word. With a trace function it may be any in the
+ * object, and the change may be to memory elsewhere that the function reads. */
 static inline void weft_gc_changed(const void *address) {
     __asm__ volatile("" : : : "memory");
     unsigned char *card = &weft_gc_cards.cards[((uintptr_t)address >> 9) & weft_gc_cards.mask];

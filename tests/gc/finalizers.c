@@ -159,6 +159,23 @@ static void finalized_garbage_does_not_exhaust_the_heap(void **state) {
     assert_in_range(calls, 170, 200);
 }
 
+static void count_slowly(void *object, void *arg) {
+    for (uint64_t end = weft_now() + 200000; weft_now() < end;) continue;
+    count_call(object, arg);
+}
+
+static void allocation_does_not_outrun_slow_finalizers(void **state) {
+    (void)state;
+    enum { OBJECTS = 3000, SIZE = 128 << 10 };
+    long backlog = 0;
+    for (long made = 1; made <= OBJECTS; made++) {
+        assert_ok(weft_gc_finalize(weft_gc_alloc_data(SIZE), count_slowly, NULL));
+        if (made - calls > backlog) backlog = made - calls;
+    }
+    collect_and_finalize();
+    assert_in_range(backlog, 1, OBJECTS / 2);
+}
+
 static void only_the_start_of_an_object_takes_a_finalizer(void **state) {
     (void)state;
     assert_fails(weft_gc_finalize(&sum, rescue, NULL), WEFT_EINVAL, "not a collected object");
@@ -176,6 +193,7 @@ int main(void) {
         cmocka_unit_test_setup(a_weak_reference_is_cleared_first_and_stays_so, reset),
         cmocka_unit_test_setup(a_due_finalizer_can_still_be_removed, reset),
         cmocka_unit_test_setup(finalized_garbage_does_not_exhaust_the_heap, reset),
+        cmocka_unit_test_setup(allocation_does_not_outrun_slow_finalizers, reset),
         cmocka_unit_test(only_the_start_of_an_object_takes_a_finalizer),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

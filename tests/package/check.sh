@@ -37,7 +37,7 @@ check_headers() {
 # The shared library exports what the headers declare and no more. The static one cannot hide its
 # own names, so they too must be ones that no host uses.
 check_exports() {
-    grep -rhoP '^WEFT_API .*?\b\Kweft_\w+(?=\()' "$source/include" | sort -u >declared
+    grep -rhoP '^WEFT_API .*?\b\Kweft_\w+(?=[(;])' "$source/include" | sort -u >declared
     [[ -s declared ]] || fail "no declarations were found"
     symbols --dynamic "$build/lib/libweft.so" >exported
     diff declared exported || fail "declared (<) and exported (>) differ"

@@ -161,6 +161,52 @@ static void a_woken_task_leaves_a_blocked_waker_though_every_core_is_busy(void *
     weft_chan_free(shared.chan);
 }
 
+static pthread_mutex_t library_lock = PTHREAD_MUTEX_INITIALIZER;
+static atomic_int callers;
+
+/* A short call into a C library, which nobody thinks of as blocking. */
+static void *call_library(void *unused) {
+    callers++;
+    pthread_mutex_lock(&library_lock);
+    pthread_mutex_unlock(&library_lock);
+    return unused;
+}
+
+/* It holds the library's lock until callers have taken every core, and then needs one itself. */
+static void hold_library_lock(void *tasks) {
+    int cores = (int)stat_of("sched.threads");
+    pthread_mutex_lock(&library_lock);
+    for (int index = 0; index < cores; index++)
+        weft_spawn((weft_task **)tasks + index, call_library, NULL);
+    while (callers < cores) weft_sleep(100000);
+    weft_sleep(MILLISECOND);
+    pthread_mutex_unlock(&library_lock);
+}
+
+static void *hold_in_a_region(void *tasks) {
+    return as_pointer(weft_blocking(hold_library_lock, tasks));
+}
+
+static void *hold_while_pinned(void *tasks) {
+    int error = weft_pin();
+    if (!error) hold_library_lock(tasks);
+    return as_pointer(error);
+}
+
+static void the_holder_of_a_lock_gets_a_core_from_those_that_wait_for_it(void **state) {
+    (void)state;
+    for (int way = 0; way < 2; way++) {
+        weft_task *holder, *tasks[8];
+        void *error;
+        callers = 0;
+        assert_ok(weft_spawn(&holder, way ? hold_while_pinned : hold_in_a_region, tasks));
+        assert_ok(weft_wait_until(holder, &error, weft_now() + 30000 * MILLISECOND));
+        assert_null(error);
+        for (int index = 0; index < stat_of("sched.threads"); index++)
+            assert_ok(weft_wait(tasks[index], NULL));
+    }
+}
+
 typedef struct gate {
     weft_semaphore arrived, open;
 } gate;
@@ -204,6 +250,7 @@ int main(void) {
         cmocka_unit_test(a_region_may_call_weft_and_is_never_interrupted),
         cmocka_unit_test(a_woken_task_leaves_a_waker_that_stays_busy),
         cmocka_unit_test(a_woken_task_leaves_a_blocked_waker_though_every_core_is_busy),
+        cmocka_unit_test(the_holder_of_a_lock_gets_a_core_from_those_that_wait_for_it),
         cmocka_unit_test(running_out_of_threads_is_an_error_that_passes),
     };
     return run_at_each_thread_count(tests);

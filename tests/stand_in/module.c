@@ -91,15 +91,20 @@ result cuFuncGetParamInfo(weft__cu_function function, size_t index, size_t *offs
 }
 
 /* Like the real one, it asks about sizes from the largest down. */
+/* The real driver calls back under a lock that other calls need. */
+static pthread_mutex_t function_lock = PTHREAD_MUTEX_INITIALIZER;
+
 result cuOccupancyMaxPotentialBlockSize(int *grid, int *block, weft__cu_function function,
                                         size_t (*shared_memory_for)(int), size_t shared_memory,
                                         int limit) {
     if (stand_in_check()) return INVALID_CONTEXT;
     *grid = 1;
+    pthread_mutex_lock(&function_lock);
     for (*block = limit ? limit : BLOCK_THREADS; *block > 0; *block -= WARP)
         if ((shared_memory_for ? shared_memory_for(*block) : shared_memory) <=
             function->most_shared_memory)
             break;
+    pthread_mutex_unlock(&function_lock);
     return 0;
 }
 
@@ -130,7 +135,9 @@ static result run_launch(void *data) {
 result cuLaunchKernel(weft__cu_function function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                       unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_memory,
                       weft__cu_stream stream, void **parameters, void **extra) {
+    pthread_mutex_lock(&function_lock);
     const kernel_entry *entry = function->entry;
+    pthread_mutex_unlock(&function_lock);
     uint64_t threads = (uint64_t)block_x * block_y * block_z;
     size_t size = offset_of_parameter(entry, entry->count);
     if (extra || !threads || threads > BLOCK_THREADS || block_z > 64 || !grid_x || !grid_y ||
