@@ -90,6 +90,27 @@ static void a_queue_runs_only_when_and_where_the_host_says(void **state) {
     weft_gc_queue_free(options.queue);
 }
 
+static void trace_as_range(weft_gc_tracer *tracer, void *object, size_t size) {
+    weft_gc_trace_range(tracer, object, size);
+}
+
+static void make_traced_loop(void *type) {
+    cell *only = weft_gc_alloc_typed(*(weft_gc_type *)type, sizeof *only);
+    *only = (cell){only, 'a'};
+    weft_gc_finalize_with(only, note, NULL, &options);
+}
+
+static void an_ordered_object_may_point_at_itself_through_a_range(void **state) {
+    (void)state;
+    weft_gc_type type;
+    assert_ok(weft_gc_type_new(
+        &type, &(weft_gc_type_options){sizeof(weft_gc_type_options), .trace = trace_as_range}));
+    options.ordered = true;
+    without_trace(make_traced_loop, &type);
+    collect_and_finalize();
+    assert_string_equal(ran, "a");
+}
+
 static void run_queue(void *queue) { weft_gc_queue_run(queue); }
 
 static void order_waits_for_the_queue(void **state) {
@@ -153,6 +174,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(an_ordered_chain_goes_one_link_at_a_time, reset),
         cmocka_unit_test_setup(an_ordered_cycle_stays_unless_it_is_one_object, reset),
+        cmocka_unit_test_setup(an_ordered_object_may_point_at_itself_through_a_range, reset),
         cmocka_unit_test_setup(order_waits_for_the_queue, reset),
         cmocka_unit_test_setup(freeing_a_queue_drops_its_finalizers_due_or_not, reset),
         cmocka_unit_test_setup(a_copy_does_not_inherit_the_finalizer, reset),
