@@ -100,21 +100,28 @@ __attribute__((noinline)) static void *allocate_slowly(weft_gc_type type, size_t
     return wanted.object;
 }
 
-static inline void *allocate(weft_gc_type type, size_t size) {
-    weft__thread *thread = weft__thread_self();
-    const weft_task *self = thread ? thread->task : NULL;
-    if (weft__likely(self && self->head.heap && size <= WEFT__LARGEST_SMALL &&
-                     type < WEFT_GC_MAX_TYPES &&
-                     weft__stack_contains(self->stack, weft__cpu_stack_pointer()))) {
-        weft__critical_begin(thread);
+/* For a size that the inline form lacks, or a run that ends within its page. */
+__attribute__((noinline)) static void *allocate_on_page(weft_task *self, weft_gc_type type,
+                                                        size_t size) {
+    void *heap = self->head.heap, *object = NULL;
+    if (heap && size <= WEFT__LARGEST_SMALL && type < WEFT_GC_MAX_TYPES) {
         unsigned size_class = weft__size_class(size);
-        void *object = bump(self->head.heap, type, size_class);
-        if (weft__unlikely(!object) && weft__heap_advance(self->head.heap, type, size_class))
-            object = bump(self->head.heap, type, size_class);
-        weft__critical_end(thread);
-        if (weft__likely(object)) return object;
+        weft__critical_begin(self->thread);
+        object = bump(heap, type, size_class);
+        if (!object && weft__heap_advance(heap, type, size_class))
+            object = bump(heap, type, size_class);
+        weft__critical_end(self->thread);
     }
-    return allocate_slowly(type, size);
+    return object ? object : allocate_slowly(type, size);
+}
+
+static inline void *allocate(weft_gc_type type, size_t size) {
+    const weft__thread *thread = weft__thread_self();
+    if (weft__unlikely(!thread ||
+                       !weft__stack_contains(thread->task->stack, weft__cpu_stack_pointer())))
+        return allocate_slowly(type, size);
+    void *object = weft_gc_try_new(thread->task, type, size);
+    return weft__likely(object) ? object : allocate_on_page(thread->task, type, size);
 }
 
 void *weft_gc_alloc(size_t size) { return allocate(WEFT_GC_CONSERVATIVE, size); }

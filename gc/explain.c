@@ -107,10 +107,9 @@ static size_t trace_back(const void *object, const void **word) {
 static void answer(void *arg) {
     question *asked = arg;
     uintptr_t target = (uintptr_t)weft__weak_object(asked->weak);
-    const void *object = weft__slot_at(&weft__space, target & weft__now_marking.mask).begin,
+    weft__slot slot = weft__slot_at(&weft__space, target & weft__now_marking.mask);
+    const void *object = slot.page && *slot.state == weft__space.mark ? slot.begin : NULL,
                *word = NULL;
-    if (object && *weft__slot_at(&weft__space, (uintptr_t)object).state != weft__space.mark)
-        object = NULL;
     asked->error = !target ? WEFT_ECLOSED : !object ? WEFT_EINVAL : incomplete ? WEFT_ENOMEM : 0;
     if (!asked->error) {
         size_t index = trace_back(object, &word);

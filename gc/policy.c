@@ -12,7 +12,7 @@
 enum {
     NURSERY = 8 << 20, /* for each thread that allocates, up to the number of cores */
     SMALLEST_NURSERY = 2 << 20,
-    GROWTH_PERCENT = 100,
+    ROOMY = 48 << 20,
     MOST_SKIPPED = 8, /* rounds with no young collection, after one that did not pay */
 };
 
@@ -89,7 +89,7 @@ static void judge_young(const weft__findings *found) {
     if (found->marked_bytes > allocated / 16 && nursery_each < NURSERY) nursery_each *= 2;
     if (found->marked_bytes < allocated / 64 && nursery_each > SMALLEST_NURSERY) nursery_each /= 2;
     size_t freed = allocated > found->marked_bytes ? allocated - found->marked_bytes : 0;
-    if ((found->marked_bytes + found->rescanned_bytes) / 100 * GROWTH_PERCENT > freed) {
+    if ((found->marked_bytes + found->rescanned_bytes) > freed) {
         last_skipped = last_skipped == 0             ? 1
                        : last_skipped < MOST_SKIPPED ? 2 * last_skipped
                                                      : MOST_SKIPPED;
@@ -97,6 +97,12 @@ static void judge_young(const weft__findings *found) {
     } else {
         last_skipped = 0;
     }
+}
+
+/* A small heap may triple, since that costs little memory, and a large one may nearly double. */
+static size_t growth_for(size_t traced) {
+    if (2 * traced < ROOMY) return 2 * traced;
+    return traced < ROOMY + ROOMY / 3 ? ROOMY : traced - ROOMY / 3;
 }
 
 size_t weft__policy_reset(const weft__findings *found) {
@@ -119,7 +125,7 @@ size_t weft__policy_reset(const weft__findings *found) {
     size_t nursery = threads * nursery_each, least = threads * (size_t)NURSERY;
     /* Every collection scans the roots, and walks the table of pages. */
     if (nursery < roots + survived / 64) nursery = roots + survived / 64;
-    size_t room = (survived + roots) / 100 * GROWTH_PERCENT;
+    size_t room = growth_for(survived + roots);
     if (room < least) room = least;
     if (young_pays && room < 2 * nursery) room = 2 * nursery;
     size_t left = room > promoted ? room - promoted : 0;

@@ -64,9 +64,8 @@ typedef struct weft_gc_run {
 } weft_gc_run;
 enum { WEFT_GC_RUNS_PER_TYPE = 64, WEFT_GC_LARGEST_INLINE = 256 };
 
-/* weft_gc_alloc_typed in a few instructions. self is weft_self(), and stays right when the task
- * changes thread. It must be called on the task's own stack. */
-static inline void *weft_gc_new(weft_task *self, weft_gc_type type, size_t size) {
+/* The fast path alone: it never collects, and is NULL whenever a call would be needed. */
+static inline void *weft_gc_try_new(weft_task *self, weft_gc_type type, size_t size) {
     weft_gc_run *runs = (weft_gc_run *)((weft_task_head *)self)->heap;
     if (__builtin_expect(runs && type < WEFT_GC_MAX_TYPES && size - 1 < WEFT_GC_LARGEST_INLINE,
                          1)) {
@@ -78,10 +77,18 @@ static inline void *weft_gc_new(weft_task *self, weft_gc_type type, size_t size)
             __asm__ volatile("" : "+r"(object));
             *(char *volatile *)&run->next = next;
             __asm__ volatile("" : "+r"(object) : : "memory");
+            if (!object) __builtin_unreachable();
             return object;
         }
     }
-    return weft_gc_alloc_typed(type, size);
+    return NULL;
+}
+
+/* weft_gc_alloc_typed in a few instructions. self is weft_self(), and stays right when the task
+ * changes thread. Both must be called on the task's own stack. */
+static inline void *weft_gc_new(weft_task *self, weft_gc_type type, size_t size) {
+    void *object = weft_gc_try_new(self, type, size);
+    return __builtin_expect(object != NULL, 1) ? object : weft_gc_alloc_typed(type, size);
 }
 
 /* ---- The write barrier, for types that promise it. An object may turn old at any instruction, so
