@@ -63,6 +63,9 @@ static void garbage_goes_while_a_tree_stays(void **state) {
     assert_int_equal(count(kept), (2 << 16) - 1);
 }
 
+/* Far more than an empty heap keeps for the allocations to come. */
+enum { BALLAST = 256 << 20 };
+
 static void keep_long_and_wide(void *right) {
     enum { LENGTH = 400000 };
     node *list = NULL, **table = weft_gc_alloc(LENGTH * sizeof *table);
@@ -73,12 +76,14 @@ static void keep_long_and_wide(void *right) {
         list = link;
         table[index] = build(0);
     }
+    void *ballast = weft_gc_alloc_data(BALLAST);
     weft_gc_collect();
+    weft_gc_keep_alive(ballast);
     int64_t live;
     weft_stat("gc.live_bytes", &live);
     long length = 0;
     for (; list && !list->left->left && !table[length]->left; list = list->right) length++;
-    *(bool *)right = length == LENGTH && live >= LENGTH * (3 * 16 + 8);
+    *(bool *)right = length == LENGTH && live >= BALLAST + LENGTH * (3 * 16 + 8);
 }
 
 static void long_lists_and_wide_arrays_are_marked_and_then_returned(void **state) {
@@ -86,8 +91,9 @@ static void long_lists_and_wide_arrays_are_marked_and_then_returned(void **state
     bool right = false;
     without_trace(keep_long_and_wide, &right);
     assert_true(right);
+    assert_true(stat_of("gc.heap_bytes") > BALLAST);
     weft_gc_collect();
-    assert_in_range(stat_of("gc.heap_bytes"), 0, 20 << 20);
+    assert_in_range(stat_of("gc.heap_bytes"), 0, BALLAST / 8);
 }
 
 static void fill_the_heap(void *filled) {
