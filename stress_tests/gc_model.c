@@ -401,8 +401,10 @@ static void close_island(island *home) {
     stress_ok(weft_gc_remove_roots(home->watchers));
 }
 
-/* On a thread of its own, whose stack holds nothing from earlier rounds. */
+/* On a thread of its own, so that the main one never holds an object. */
 static void *judge(void *unused) {
+    /* What a young collection made due rightly keeps the old garbage that it reaches. */
+    stress_ok(weft_gc_wait_finalizers());
     weft_gc_collect();
     stress_ok(weft_gc_wait_finalizers());
     size_t garbage = 0, kept = 0;
