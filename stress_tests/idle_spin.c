@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 #include <time.h>
 
-enum { DROPS = 50, GAP = 5000000, REST = 250000000, WIDTH = 8 };
+enum { DROPS = 50, GAP = 5000000, SEARCHES_END = 20000000, REST = 250000000, WIDTH = 8 };
 
 /* In cores. One worker that never slept would use 1. Rest leaves room for the watchdog. */
 static const double MOST_IN_TRICKLE = 0.5, MOST_AT_REST = 0.02;
@@ -37,19 +37,9 @@ static void trickle(uint64_t seed) {
     stress_check(done == DROPS * WIDTH, "%ld of %d jobs ran", done, DROPS * WIDTH);
 }
 
-static void *sleep_through_rest(void *unused) {
+static void sleep_through_rest(uint64_t unused) {
+    (void)unused;
     stress_ok(weft_sleep(REST));
-    return unused;
-}
-
-static void rest(uint64_t seed) {
-    weft_task *sleeper;
-    if (seed % 2) {
-        stress_ok(weft_spawn(&sleeper, sleep_through_rest, NULL));
-        stress_ok(weft_wait(sleeper, NULL));
-    } else {
-        sleep_through_rest(NULL);
-    }
 }
 
 static double cores_used_by(void (*phase)(uint64_t seed), uint64_t seed) {
@@ -57,6 +47,14 @@ static double cores_used_by(void (*phase)(uint64_t seed), uint64_t seed) {
     clock_t before = clock();
     phase(seed);
     return (double)(clock() - before) / CLOCKS_PER_SEC / ((double)(weft_now() - began) * 1e-9);
+}
+
+/* Rest begins once the task has started and the workers' searches, of up to 3 ms each, are over. */
+static void *check_rest(void *unused) {
+    stress_ok(weft_sleep(SEARCHES_END));
+    double cores = cores_used_by(sleep_through_rest, 0);
+    stress_check(cores < MOST_AT_REST, "with nothing to do, %.3f cores were busy", cores);
+    return unused;
 }
 
 static void prepare(void) {
@@ -67,8 +65,13 @@ static void prepare(void) {
 static void run(uint64_t seed) {
     double cores = cores_used_by(trickle, seed);
     stress_check(cores < MOST_IN_TRICKLE, "a trickle of jobs kept %.2f cores busy", cores);
-    cores = cores_used_by(rest, seed);
-    stress_check(cores < MOST_AT_REST, "with nothing to do, %.3f cores were busy", cores);
+    if (seed % 2) {
+        weft_task *sleeper;
+        stress_ok(weft_spawn(&sleeper, check_rest, NULL));
+        stress_ok(weft_wait(sleeper, NULL));
+    } else {
+        check_rest(NULL);
+    }
 }
 
 STRESS_SCENARIO(.name = "idle-spin", .prepare = prepare, .round = run,
