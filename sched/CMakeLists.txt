@@ -2,7 +2,8 @@ target_sources(weft_objects PRIVATE
   # Threads, and stopping them
   call.c held.c scan.c signal_linux.c thread.c topology.c worker.c world.c
   # Running tasks
-  core.c queue.c run.c scheduler.c stack.c suspend.c switch.c switch_x86_64.S table.c
+  core.c queue.c run.c scheduler.c stack.c suspend.c switch.c table.c
+  switch_${CMAKE_SYSTEM_PROCESSOR}.S
   # Tasks
   cancel.c dump.c group.c local.c random.c task.c
   # Forks and loops

@@ -1,10 +1,10 @@
 /* The stop signal on Linux. SIGURG is the default because it is ignored unless handled, does not
  * queue up, and passes through debuggers. */
+#include "base/interrupted.h"
 #include "base/pages.h"
 #include "sched/signal.h"
 #include "sched/world.h"
 #include <errno.h>
-#include <ucontext.h>
 
 /* The kernel's frame may take 11 KiB, and a stopped thread marks on this stack. */
 enum { STACK_SIZE = 128 << 10, ENOUGH_TO_HELP = 64 << 10 };
@@ -22,11 +22,6 @@ weft__setting weft__stop_signal = {"stop_signal", WEFT__SETTING_COUNT, 34, 64,
 
 static struct sigaction host_action;
 
-static char *lowest_live_address(const ucontext_t *context) {
-    enum { RED_ZONE = 128 };
-    return (char *)context->uc_mcontext.gregs[REG_RSP] - RED_ZONE;
-}
-
 static void answer_in_place(weft__thread *thread, void *unused) {
     (void)unused;
     weft__saved saved = thread->saved;
@@ -38,7 +33,7 @@ static void answer_in_place(weft__thread *thread, void *unused) {
 static void answer(weft__thread *thread, const ucontext_t *context) {
     stack_t alternate = context->uc_stack;
     char *low = alternate.ss_sp, *high = low + alternate.ss_size;
-    char *here = weft__cpu_stack_pointer(), *interrupted = lowest_live_address(context);
+    char *here = weft__cpu_stack_pointer(), *interrupted = weft__interrupted_stack(context);
     if (here < low || here >= high) {
         weft__world_save(thread, answer_in_place, NULL);
     } else if (interrupted < low || interrupted >= high) {
