@@ -13,9 +13,11 @@ static inline bool weft__futex_lock_try(weft__futex_lock *lock) {
     return atomic_compare_exchange_strong(&lock->state, &expected, WEFT__LOCK_HELD);
 }
 
-static inline void weft__futex_lock_wait(weft__futex_lock *lock) {
+/* False if the deadline came first. */
+static inline bool weft__futex_lock_wait(weft__futex_lock *lock, uint64_t deadline) {
     while (atomic_exchange(&lock->state, WEFT__LOCK_CONTENDED) != WEFT__LOCK_FREE)
-        weft__futex_wait(&lock->state, WEFT__LOCK_CONTENDED, UINT64_MAX);
+        if (!weft__futex_wait(&lock->state, WEFT__LOCK_CONTENDED, deadline)) return false;
+    return true;
 }
 
 static inline void weft__futex_lock_release(weft__futex_lock *lock) {

@@ -12,7 +12,22 @@ static void (*run_blocked)(void (*block)(void *), void *arg) = run_plainly;
 
 void weft__lock_block_with(void (*run)(void (*block)(void *), void *arg)) { run_blocked = run; }
 
-static void block_on(void *futex) { weft__futex_lock_wait(futex); }
+typedef struct attempt {
+    weft__lock *lock;
+    uint64_t deadline;
+    bool acquired;
+} attempt;
+
+static void block_on(void *arg) {
+    attempt *self = arg;
+    self->acquired = weft__futex_lock_wait(&self->lock->futex, self->deadline);
+}
+
+bool weft__lock_acquire_until(weft__lock *lock, uint64_t deadline) {
+    attempt self = {lock, deadline};
+    run_blocked(block_on, &self);
+    return self.acquired;
+}
 
 void weft__lock_acquire(weft__lock *lock) {
     for (int spin = 0; spin < SPINS; spin++) {
@@ -20,7 +35,7 @@ void weft__lock_acquire(weft__lock *lock) {
             return;
         weft__cpu_relax();
     }
-    run_blocked(block_on, &lock->futex);
+    weft__lock_acquire_until(lock, UINT64_MAX);
 }
 
 void weft__lock_release(weft__lock *lock) { weft__futex_lock_release(&lock->futex); }

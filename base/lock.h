@@ -10,6 +10,7 @@ typedef struct weft__lock {
 } weft__lock;
 
 void weft__lock_acquire(weft__lock *lock);
+bool weft__lock_acquire_until(weft__lock *lock, uint64_t deadline); /* false if that came first */
 static inline bool weft__lock_try(weft__lock *lock) { return weft__futex_lock_try(&lock->futex); }
 void weft__lock_release(weft__lock *lock);
 

@@ -105,3 +105,10 @@ int weft_shutdown(void) {
     weft__parts_unlock();
     return error;
 }
+
+static void forget_started(void) {
+    for (; last_started; last_started = last_started->started_before)
+        last_started->running = last_started->started = false;
+}
+
+WEFT__AT_FORK(.lock = &lock, .child = forget_started)

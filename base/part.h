@@ -2,6 +2,7 @@
  * itself from a WEFT__REGISTER function, so a static link has only the parts that it uses. */
 #pragma once
 #include "atomics/cpu.h"
+#include "base/lock.h"
 #include "base/setting.h"
 
 /* Runs before any constructor of the host, which may already call Weft. */
@@ -43,6 +44,34 @@ int weft__part_start_slow(weft__part *part);
 static inline int weft__part_start(weft__part *part) {
     return weft__likely(part->running) ? 0 : weft__part_start_slow(part);
 }
+
+/* ---- Forks. ----
+ *
+ * Only the thread that forks goes on in the child. The others vanish at any instruction, so a
+ * file's state is either kept whole by its lock, or made anew. Every part that is not permanent
+ * counts as stopped there, though its stop has not run, and starts again when it is needed.
+ *
+ * All fields are optional. The files' handlers run in no set order, and on any thread, attached or
+ * not. They must not wait, attach, start a part or stop the world. */
+typedef struct weft__fork_handlers {
+    weft__lock *lock;     /* held across the fork; its order among the others does not matter */
+    void (*before)(void); /* once all of those are held: takes spin locks */
+    void (*after)(void);  /* in both processes: releases them */
+    void (*child)(void);  /* last, with nothing held; kept cheap, since an exec often follows */
+    struct weft__fork_handlers *next;
+} weft__fork_handlers;
+
+/* At most once in a file: WEFT__AT_FORK(.lock = &lock, .child = forget_waiters) */
+#define WEFT__AT_FORK(...)                                                                         \
+    WEFT__REGISTER static void register_fork_handlers(void) {                                      \
+        static weft__fork_handlers handlers = {__VA_ARGS__};                                       \
+        weft__fork_register(&handlers);                                                            \
+    }
+void weft__fork_register(weft__fork_handlers *handlers);
+
+/* One more in a child than in its parent. A record that no handler can reach keeps a copy, and so
+ * finds out that it is from before a fork. */
+extern unsigned weft__fork_depth;
 
 /* For base/ itself: the registered parts, and the lock over their settings and their state. */
 weft__part *weft__parts(void);
