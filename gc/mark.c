@@ -7,6 +7,7 @@
 #include "base/checked.h"
 #include "base/pages.h"
 #include "gc/barrier.h"
+#include "gc/edges.h"
 #include "gc/tracer.h"
 #include "sched/scan.h"
 #include "sched/world.h"
@@ -14,10 +15,8 @@
 #include <weft/error.h>
 
 enum {
-    EDGE = 0, /* as the end of a range: its begin is a pointer that has yet to be looked up */
     MOST_MARKERS = 64,
     PIECE = 4096, /* bytes; a longer range is split */
-    SHORT = 512,  /* bytes; a longer range is a chance to look up */
     PREFETCHED = 32,
     RECRUIT_AFTER = 1 << 12, /* words; less is done sooner than a helper wakes */
     LOOK_UP_EVERY = 64,      /* ranges, for whether anyone needs work */
@@ -112,36 +111,6 @@ static void spread_work(weft_gc_tracer *self) {
         weft__tracer_spill(self);
 }
 
-/* Queues the words that point into the heap, with no branch to mispredict. Returns the new top. */
-static inline weft__words *push_edges(const weft__marking *by, weft__words words,
-                                      weft__words *top) {
-    for (const weft__word *at = words.begin; (uintptr_t)at < words.end; at++) {
-        uintptr_t value = weft__read_word(at) & by->mask;
-        *top = (weft__words){(const weft__word *)value, EDGE};
-        top += value - (uintptr_t)by->space.base < by->space.extent * WEFT__PAGE;
-    }
-    return top;
-}
-
-/* The object, and its state too if its slots are of the smallest size, and else one near that. */
-static inline void prefetch(const weft__marking *by, const void *address) {
-    __builtin_prefetch(address);
-    size_t offset = (uintptr_t)address - (uintptr_t)by->space.base;
-    __builtin_prefetch((const void *)((uintptr_t)by->space.states + offset / WEFT__GRANULE));
-}
-
-/* Marks what the edge leads to. True if that leaves words to scan. */
-static inline bool follow(const weft__marking *by, weft__words *words, size_t *bytes) {
-    weft__slot slot = weft__slot_at(&by->space, (uintptr_t)words->begin);
-    if (!weft__slot_is_unmarked(by, slot)) return false;
-    size_t size = slot.page->slot_size;
-    weft__scan how = slot.page->scan;
-    weft__slot_set_mark(by, slot);
-    *bytes += size;
-    *words = weft__words_of(how, slot.begin, slot.begin, slot.begin + size);
-    return how != WEFT__SCAN_NOTHING;
-}
-
 /* Short plain objects are done here, in registers, and the rest through the tracer's record. */
 static void drain(weft_gc_tracer *self) {
     const weft__marking by = weft__now_marking;
@@ -154,24 +123,39 @@ static void drain(weft_gc_tracer *self) {
             /* Word by word: one wide load would wait for the two narrow stores to retire. */
             const volatile weft__words *popped = --top;
             queue[in % PREFETCHED] = (weft__words){popped->begin, popped->end};
-            prefetch(&by, queue[in % PREFETCHED].begin);
+            weft__edge_prefetch(&by, queue[in % PREFETCHED].begin);
         }
         weft__words words = queue[out++ % PREFETCHED];
-        if (weft__likely(words.end == EDGE) && !follow(&by, &words, &bytes)) continue;
-        if (weft__likely(top < roomy && out % LOOK_UP_EVERY != 0 &&
-                         !(words.end & WEFT__DESCRIBED) &&
-                         words.end - (uintptr_t)words.begin <= SHORT)) {
-            top = push_edges(&by, words, top);
+        bool quick = top < roomy && out % LOOK_UP_EVERY != 0;
+        if (weft__likely(words.end == WEFT__EDGE)) {
+            weft__slot slot = weft__slot_at(&by.space, (uintptr_t)words.begin);
+            if (!weft__slot_is_unmarked(&by, slot)) continue;
+            size_t size = slot.page->slot_size;
+            weft__scan how = slot.page->scan;
+            weft__slot_set_mark(&by, slot);
+            bytes += size;
+            if (how == WEFT__SCAN_NOTHING) continue;
+            if (weft__likely(quick && how == WEFT__SCAN_EVERY_WORD && size <= WEFT__SHORT)) {
+                top = weft__edges_push_cluster(&by, slot, top, &bytes);
+                continue;
+            }
+            words = weft__words_of(how, slot.begin, slot.begin, slot.begin + size);
+        }
+        if (quick && !(words.end & WEFT__DESCRIBED) &&
+            words.end - (uintptr_t)words.begin <= WEFT__SHORT) {
+            top = weft__edges_push(&by, words, top);
             continue;
         }
         self->count = (size_t)(top - self->stack);
-        self->scanned += LOOK_UP_EVERY;
+        self->scanned += LOOK_UP_EVERY + bytes / WEFT__GRANULE;
+        self->marked_bytes += bytes;
+        bytes = 0;
         if (top >= roomy && !self->observe) weft__tracer_spill(self);
         words = split(self, words);
         spread_work(self);
         top = self->stack + self->count;
         if (by.full && top < roomy && !(words.end & WEFT__DESCRIBED)) {
-            top = push_edges(&by, words, top);
+            top = weft__edges_push(&by, words, top);
             continue;
         }
         scan(self, &by, words);
