@@ -87,8 +87,11 @@ static ssize_t move(const weft__transfer *transfer, size_t size, int flags) {
     return result;
 }
 
+/* Where the system lacks the call, its refusal would hide that this is the wrong end of the pipe,
+ * which never becomes ready. */
 ssize_t weft__descriptor_try_pipe(const weft__transfer *transfer) {
-    return move(transfer, transfer->size, RWF_NOWAIT);
+    ssize_t result = move(transfer, transfer->size, RWF_NOWAIT);
+    return result == -EOPNOTSUPP && move(transfer, 0, 0) == -EBADF ? -EBADF : result;
 }
 
 /* A pipe that is writable is only known to have room for PIPE_BUF bytes. */
