@@ -156,6 +156,7 @@ static bool discard(size_t first, size_t end) {
 /* Each run counts as taken while the system call is made, so that the lock is not held. */
 void weft__space_trim(size_t keep) {
     weft__thread *thread = weft__thread_self();
+    size_t together = (weft__page_size() + WEFT__PAGE - 1) / WEFT__PAGE; /* in a system page */
     size_t first = __atomic_load_n(&weft__space.extent, __ATOMIC_ACQUIRE);
     while (first > 0 && dirty_free * WEFT__PAGE > keep) {
         weft__critical_lock(thread, &lock);
@@ -165,12 +166,13 @@ void weft__space_trim(size_t keep) {
         flip(first, end - first);
         weft__critical_unlock(thread, &lock);
 
-        bool discarded = first < end && discard(first, end);
+        size_t low = (first + together - 1) & -together, high = end & -together;
+        bool discarded = low < high && discard(low, high);
 
         weft__critical_lock(thread, &lock);
-        for (size_t index = first; discarded && index < end; index++)
+        for (size_t index = low; discarded && index < high; index++)
             weft__space.pages[index].dirty = false;
-        if (discarded) add(&dirty_free, first - end);
+        if (discarded) add(&dirty_free, low - high);
         untake(first, end - first);
         weft__critical_unlock(thread, &lock);
     }
