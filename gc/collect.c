@@ -27,7 +27,9 @@ enum { WORTH_HELPERS = 4 << 20 };
 
 static weft__lock collecting;
 static _Atomic int disabled;
-static _Thread_local bool owed; /* a collection, at the end of the critical bracket */
+/* A collection, at the end of the critical bracket. What touches it is kept out of line: its caller
+ * may have changed thread. */
+static _Thread_local bool owed;
 static _Atomic int64_t collections, full_collections, live_bytes, markers;
 static _Atomic int64_t pause_ns, longest_pause_ns, stop_ns, longest_stop_ns;
 
@@ -199,7 +201,7 @@ static void collect_if_forced(uint64_t every) {
 }
 
 /* A task may do all of its allocating inside the bracket. */
-static void owe_if_in_bracket(void) {
+__attribute__((noinline)) static void owe_if_in_bracket(void) {
     weft_task_head *head = &weft__thread_self()->task->head;
     if (head->critical == 0) return;
     owed = true;
@@ -255,7 +257,7 @@ int weft_gc_enable(void) {
     return count > 0 ? 0 : weft_fail(WEFT_EINVAL, "collection is not disabled");
 }
 
-void weft_gc_safepoint(void) {
+__attribute__((noinline)) void weft_gc_safepoint(void) {
     weft__thread *thread = weft__thread_self();
     if (!thread) return;
     __atomic_store_n(&thread->task->head.stop_put_off, false, __ATOMIC_RELAXED); /* see world.c */
