@@ -1,6 +1,8 @@
 /* Address space on Linux. */
+#include "base/checked.h"
 #include "base/pages.h"
 #include "base/sanitizer.h"
+#include <stdint.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -36,7 +38,10 @@ void *weft__pages_map_sparse(size_t size) {
     return begin;
 }
 
-void weft__pages_prefer_huge(void *begin, size_t size) { madvise(begin, size, MADV_HUGEPAGE); }
+/* With larger pages, a huge one is 32 or 512 MiB. */
+void weft__pages_prefer_huge(void *begin, size_t size) {
+    if (weft__page_size() == 4096) madvise(begin, size, MADV_HUGEPAGE);
+}
 
 void *weft__pages_reserve(size_t size) {
     void *begin = map(size, PROT_NONE);
@@ -53,11 +58,20 @@ void *weft__pages_resize(void *begin, size_t size, size_t new_size) {
     return moved == MAP_FAILED ? NULL : moved;
 }
 
+/* An emulator may accept any advice, even one that does not exist, and then not follow it. */
+static bool advice_is_heeded(void *page) {
+    static _Atomic int heeded = -1;
+    if (heeded < 0) heeded = madvise(page, 1, -1) != 0;
+    return heeded;
+}
+
 bool weft__pages_guard(void *begin, size_t size) {
-    return madvise(begin, size, GUARD_INSTALL) == 0 || mprotect(begin, size, PROT_NONE) == 0;
+    return (advice_is_heeded(begin) && madvise(begin, size, GUARD_INSTALL) == 0) ||
+           mprotect(begin, size, PROT_NONE) == 0;
 }
 
 bool weft__pages_discard(void *begin, size_t size) {
+    weft__check(((uintptr_t)begin | size) % weft__page_size() == 0); /* or it would take more */
     return madvise(begin, size, MADV_DONTNEED) == 0;
 }
 

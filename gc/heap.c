@@ -52,6 +52,8 @@ static bool advance(weft_gc_run *run, const weft__page *page, size_t from, size_
     run->next = weft__page_memory(page) + (first - states) * page->slot_size;
     run->end = run->next + count * page->slot_size;
     if (page->type != WEFT_GC_DATA) memset(run->next, 0, count * page->slot_size);
+    weft__cpu_order_stores(); /* even a thread that races for a pointer must not see the old words
+                               */
     return true;
 }
 

@@ -38,5 +38,6 @@ void *weft__large_alloc(size_t size, weft_gc_type type) {
     weft__critical_begin(thread);
     weft__page_describe(first, type, size);
     weft__critical_end(thread);
+    weft__cpu_order_stores(); /* as in heap.c */
     return object;
 }

@@ -6,7 +6,7 @@
 enum {
     WEFT__STACK_SMALLEST = 64 << 10, /* pooled sizes are this times a power of two */
     WEFT__STACK_RANKS = 15,
-    WEFT__STACK_GUARD = 32 << 10,
+    WEFT__STACK_GUARD = WEFT__CPU_STACK_GUARD,
 };
 
 typedef struct weft__stack {

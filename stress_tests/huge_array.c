@@ -4,7 +4,7 @@
 #include "objects.h"
 
 enum {
-    LENGTH = STRESS_SANITIZED ? 1000000 : 100000000,
+    LENGTH = STRESS_SANITIZED || EMULATED ? 1000000 : 100000000,
     SHARING = 25, /* neighbours that point at one cell */
     CELLS = LENGTH / SHARING,
     REPLACED = 1000,

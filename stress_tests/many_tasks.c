@@ -101,6 +101,7 @@ static bool has_light_guards(void) {
 }
 
 static void prepare(void) {
+    if (EMULATED) stress_skip("QEMU ignores limits on address space");
     tasks = STRESS_SANITIZED ? 500 : getenv("STRESS_FEW_TASKS") ? 10000 : 1000000;
     long needed = tasks * BYTES_EACH;
     if (sysconf(_SC_PHYS_PAGES) * getpagesize() < needed)

@@ -1,6 +1,6 @@
 /* A process fills its heap until allocation gives NULL, lets go, and does it again. Its limit is
- * heap_limit, and then that of a real control group, where one can be made. A sanitizer's own
- * memory would count against the group, so with one there is only heap_limit. */
+ * heap_limit, and then that of a real control group, where one can be made. A sanitizer's or an
+ * emulator's own memory would count against the group, so with one there is only heap_limit. */
 #include "control_group.h"
 #include "objects.h"
 #include <sys/stat.h>
@@ -65,7 +65,7 @@ static void run(uint64_t unused) {
     (void)unused;
     judge("heap_limit", stress_apart(BY_SETTING));
     control_group group = name_control_group("memory", getpid());
-    if (STRESS_SANITIZED || mkdir(group.path, 0755) != 0) return;
+    if (STRESS_SANITIZED || EMULATED || mkdir(group.path, 0755) != 0) return;
     int error =
         write_control(&group, group.unified ? "memory.max" : "memory.limit_in_bytes", GROUP_LIMIT);
     stress_ending ending = error ? (stress_ending){0} : stress_apart(BY_GROUP);

@@ -50,7 +50,8 @@ static void judge(const char *when, bool collect, int64_t data) {
     meet();
     if (collect) weft_gc_collect();
     int64_t heap = stress_stat("gc.heap_bytes");
-    int64_t resident = STRESS_SANITIZED ? heap : process_bytes("VmRSS:") - resident_at_first;
+    int64_t resident =
+        STRESS_SANITIZED || EMULATED ? heap : process_bytes("VmRSS:") - resident_at_first;
     int64_t most = 3 * data + ALLOWANCE;
     stress_check(heap >= data && heap <= most && resident <= most,
                  "%s, with %ld MiB alive, the heap has %ld MiB and %ld more are resident", when,

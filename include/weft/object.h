@@ -111,7 +111,8 @@ static inline void weft_gc_changed(const void *address) {
     if (!__atomic_load_n(card, __ATOMIC_RELAXED)) __atomic_store_n(card, 1, __ATOMIC_RELAXED);
 }
 
-/* Stores a pointer, or any word, in the aligned slot of an object. */
+/* Stores a pointer, or any word, in the aligned slot of an object. It is a plain store: a thread
+ * that races to read it may find a new object still zero, unless a release fence came first. */
 static inline void weft_gc_store(void *slot, const void *value) {
     __builtin_memcpy(slot, &value, sizeof value);
     weft_gc_changed(slot);

@@ -52,7 +52,8 @@ static int affinity(void) {
 }
 
 static int nesting(void) {
-    require(weft_gc_alloc(16) && count_entries("/proc/self/task") <= 1 + WEFT__TSAN);
+    /* ThreadSanitizer and an emulator each have a thread of their own. */
+    require(weft_gc_alloc(16) && count_entries("/proc/self/task") <= 1 + WEFT__TSAN + EMULATED);
     require(weft_init() == 0 && weft_init() == 0);
     weft_chan *chan;
     weft_task *task;

@@ -6,7 +6,7 @@ weft_test(gc_types types.c)
 weft_test(generations generations.c)
 weft_test(gc_inspection inspection.c)
 weft_test(gc_settings settings.c)
-weft_test(roots roots.c SHARED)
+weft_test(roots roots.c registers_${CMAKE_SYSTEM_PROCESSOR}.c SHARED)
 
 # The same variable in a library that links Weft, and in one that does not.
 foreach(library linked unlinked)

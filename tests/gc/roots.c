@@ -1,6 +1,7 @@
 /* What keeps an object alive, and what does not. */
 #include "base/sanitizer.h"
 #include "tests/gc/garbage.h"
+#include "tests/gc/registers.h"
 #include <dlfcn.h>
 #include <ucontext.h>
 
@@ -178,17 +179,27 @@ static void *hold_in_a_vector_register(void *arg) {
     self->weak = weft_gc_weak_new(object);
     volatile uintptr_t hidden = ~(uintptr_t)object;
     clear_stack();
-    __asm__ volatile("not %0; movq %0, %%xmm9; xor %0, %0; movb $1, (%1); 1: cmpb $0, (%2); je 1b"
-                     : "=&r"(object)
-                     : "r"(&self->started), "r"(&self->stop), "0"(hidden)
-                     : "xmm9", "memory");
-    return object;
+    spin_with_vector(hidden, &self->started, &self->stop);
+    return NULL;
+}
+
+static void spin_blocking(void *arg) { weft_blocking(spin, arg); }
+
+/* AArch64's compilers keep pointers in vector registers across calls. */
+static void *hold_in_a_preserved_register(void *arg) {
+    void *object = weft_gc_alloc(16);
+    ((spinner *)arg)->weak = weft_gc_weak_new(object);
+    volatile uintptr_t hidden = ~(uintptr_t)object;
+    clear_stack();
+    call_with_preserved(hidden, spin_blocking, arg);
+    return NULL;
 }
 
 static void threads_that_never_poll_keep_their_objects(void **state) {
     (void)state;
     /* ThreadSanitizer delivers signals only in instrumented code. */
     void *(*holders[])(void *) = {hold_while_spinning, hold_while_blocking,
+                                  hold_in_a_preserved_register,
                                   WEFT__TSAN ? NULL : hold_in_a_vector_register, NULL};
     for (int index = 0; holders[index]; index++) {
         spinner self = {0};

@@ -170,6 +170,7 @@ static int live_in_little_address_space(void) {
 static void it_starts_and_recovers_under_a_limit_on_address_space(void **state) {
     (void)state;
     if (WEFT__SANITIZED) skip(); /* they reserve terabytes */
+    if (EMULATED) skip();        /* QEMU ignores the limit */
     for (address_space = 512 << 20; address_space <= UINT64_C(4) << 30; address_space += 512 << 20)
         assert_passes_apart(live_in_little_address_space);
 }

@@ -1,6 +1,6 @@
 # Weft as a host's author gets it. A sanitized build is not one to install, nor is one whose static
-# library holds only the compiler's intermediate code.
-if(WEFT_SANITIZE OR CMAKE_INTERPROCEDURAL_OPTIMIZATION)
+# library holds only the compiler's intermediate code. The checks build for this machine.
+if(WEFT_SANITIZE OR CMAKE_INTERPROCEDURAL_OPTIMIZATION OR CMAKE_CROSSCOMPILING)
   return()
 endif()
 

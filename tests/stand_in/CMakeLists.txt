@@ -1,5 +1,5 @@
 # libcuda, cuBLAS and NVRTC for a machine with no GPU. See stand_in.h.
-find_program(STAND_IN_COMPILER NAMES g++ c++ REQUIRED)
+find_program(STAND_IN_COMPILER NAMES ${CMAKE_CXX_COMPILER} g++ c++ REQUIRED)
 
 function(stand_in_library name version)
   add_library(stand_in_${name} SHARED ${ARGN})

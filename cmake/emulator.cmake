@@ -1,0 +1,10 @@
+# What the tests need when a cross build runs them under an emulator.
+add_compile_definitions(EMULATED=$<BOOL:${CMAKE_CROSSCOMPILING}>)
+
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+  list(JOIN CMAKE_CROSSCOMPILING_EMULATOR "\",\"" words)
+  add_library(emulated_exec STATIC ${PROJECT_SOURCE_DIR}/tests/emulator/exec.c)
+  target_compile_definitions(emulated_exec PRIVATE EMULATOR="${words}")
+  target_link_options(emulated_exec INTERFACE LINKER:--wrap=posix_spawn,--wrap=execv,--wrap=execl)
+  link_libraries(emulated_exec)
+endif()

@@ -1,0 +1,100 @@
+/* Switching stacks on AArch64. From its saved pointer upwards, a resting stack holds: x29, where to
+ * go on, x19 to x28, d8 to d15, and the floating-point control register. x18 is the platform's.
+ *
+ * Each entry has a landing pad for branch target identification. Callers may sign their return
+ * addresses, since a process's threads share one key. The file claims no support for the guarded
+ * control stack, so the linker turns that off for the process. */
+    .text
+
+    .set MODES, 160
+    .set FRAME, 176
+
+.macro function name
+    .globl \name
+    .hidden \name
+    .type \name, %function
+    .p2align 4
+\name:
+    .cfi_startproc
+    bti c
+.endm
+
+.macro save first, second, offset
+    stp \first, \second, [sp, \offset]
+    .cfi_rel_offset \first, \offset
+    .cfi_rel_offset \second, \offset + 8
+.endm
+
+.macro load first, second, offset
+    ldp \first, \second, [sp, \offset]
+    .cfi_restore \first
+    .cfi_restore \second
+.endm
+
+.macro each_pair action
+    \action x29, x30, 0
+    \action x19, x20, 16
+    \action x21, x22, 32
+    \action x23, x24, 48
+    \action x25, x26, 64
+    \action x27, x28, 80
+    \action d8, d9, 96
+    \action d10, d11, 112
+    \action d12, d13, 128
+    \action d14, d15, 144
+.endm
+
+/* void weft__switch(void **from, void *to) */
+function weft__switch
+    sub sp, sp, FRAME
+    .cfi_adjust_cfa_offset FRAME
+    each_pair save
+    mrs x2, fpcr
+    stp x2, xzr, [sp, MODES]
+    mov x3, sp
+    str x3, [x0]
+    mov sp, x1
+    /* Writing the control register is slow. */
+    ldr x3, [sp, MODES]
+    cmp x2, x3
+    b.eq 1f
+    msr fpcr, x3
+1:  each_pair load
+    add sp, sp, FRAME
+    .cfi_adjust_cfa_offset -FRAME
+    ret
+    .cfi_endproc
+    .size weft__switch, . - weft__switch
+
+/* void *weft__switch_prepare(void *high, void (*entry)(void)): the pointer of a new resting stack */
+function weft__switch_prepare
+    sub x2, x0, FRAME
+1:  stp xzr, xzr, [x0, -16]!
+    cmp x0, x2
+    b.ne 1b
+    adr x2, .Lfirst_instruction
+    stp x2, x1, [x0, 8]
+    mrs x2, fpcr
+    str x2, [x0, MODES]
+    ret
+    .cfi_endproc
+    .size weft__switch_prepare, . - weft__switch_prepare
+
+/* The outermost frame, where unwinders stop. They look one byte before a return address. */
+function weft__switch_start
+    .cfi_undefined x30
+    nop
+.Lfirst_instruction:
+    blr x19
+    brk 0
+    .cfi_endproc
+    .size weft__switch_start, . - weft__switch_start
+
+    .section .note.GNU-stack, "", %progbits
+
+/* One object without this note would turn both protections off for the whole library. */
+    .section .note.gnu.property, "a"
+    .p2align 3
+    .long 4, 16, 5 /* the sizes of the name and the rest, and NT_GNU_PROPERTY_TYPE_0 */
+    .asciz "GNU"
+    .long 0xc0000000, 4, 3, 0 /* GNU_PROPERTY_AARCH64_FEATURE_1_AND: BTI and PAC */
