@@ -9,6 +9,9 @@ target_link_libraries(weft-stress PRIVATE stress_harness)
 
 # Adds the scenario some-name, from some_name.c, and a test that runs it briefly.
 function(stress_scenario name)
+  if(name MATCHES "^threaded-training|^trampoline" AND NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    return()
+  endif()
   string(REPLACE "-" "_" file ${name})
   target_sources(weft-stress PRIVATE ${file}.c)
   add_test(NAME stress.${name} COMMAND weft-stress ${name} --seconds 1 --threads 4)
@@ -46,12 +49,14 @@ stress_scenario(library-roots)
 # A million take half a minute and over 4 GiB, so CI runs those once, apart from the tests.
 set_tests_properties(stress.many-tasks PROPERTIES ENVIRONMENT STRESS_FEW_TASKS=1)
 
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
 # With no GPU threaded-training is a skip, so it also runs on the stand-in.
 add_test(NAME stress.threaded-training.stand-in
          COMMAND weft-stress threaded-training --seconds 1 --threads 4)
 set_tests_properties(stress.threaded-training.stand-in PROPERTIES
   TIMEOUT 120 FAIL_REGULAR_EXPRESSION "1 could not run")
 weft_on_stand_in(stress.threaded-training.stand-in)
+endif()
 
 add_library(stress_interpreter MODULE library_roots_interpreter.c)
 target_link_libraries(stress_interpreter PRIVATE -Wl,--no-as-needed weft::weft)
