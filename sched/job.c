@@ -42,6 +42,27 @@ void weft__job_spin(const weft_task *self, const weft__job *job, uint64_t patien
     }
 }
 
+static void leave_with(weft_task *heir, weft__bequest *bequest) {
+    bequest->next = heir->bequests;
+    while (!atomic_compare_exchange_weak(&heir->bequests, &bequest->next, bequest)) continue;
+}
+
+void weft__job_bequeath(weft_task *thief, weft__bequest *bequest) {
+    bequest->job = thief->post;
+    leave_with(thief->employer, bequest);
+}
+
+/* Those of the task's other jobs stay for their own joins. */
+__attribute__((noinline)) static void inherit(weft_task *self, const weft__job *job) {
+    for (weft__bequest *each = atomic_exchange(&self->bequests, NULL), *next; each; each = next) {
+        next = each->next;
+        if (each->job == job)
+            each->receive(each);
+        else
+            leave_with(self, each);
+    }
+}
+
 void weft__parallel_end(weft_task *self, weft__job *job, uint64_t patience) {
     if (job && job->thieves > 0) weft__job_spin(self, job, patience);
     weft__thread *thread = self->thread;
@@ -51,6 +72,7 @@ void weft__parallel_end(weft_task *self, weft__job *job, uint64_t patience) {
         weft__critical_end(thread);
     }
     while (job && job->thieves > 0) weft__suspend_firmly(self, "the thieves of job", job);
+    if (weft__unlikely(self->bequests)) inherit(self, job);
     unsigned open = weft__peek(&self->parallel); /* waiting may have shared more forks */
     /* Release pairs with the load of a shutdown, which frees what this task has used. */
     atomic_store_explicit(&self->parallel, open - 1, memory_order_release);
@@ -86,6 +108,9 @@ void weft__jobs_share_and_offer(weft_task *self) {
 
 void weft__job_enlist(weft__job *job, weft_task *owner, weft_task *thief) {
     thief->float_modes = job->float_modes;
+    thief->gpu = job->gpu;
+    thief->employer = owner;
+    thief->post = job;
     thief->work.is_urgent = owner->work.is_urgent;
     weft__queue_count_urgent(thief, 1);
     strcpy(thief->name, "stolen work");

@@ -16,6 +16,7 @@ struct weft__job {
     weft__link link;
     const weft__job_type *type;
     uint32_t float_modes;
+    uint8_t gpu;
     bool shielded;            /* its owner was holding cancellation off */
     bool stolen;              /* of a fork, under jobs_lock */
     _Atomic unsigned thieves; /* those that have not finished */
@@ -36,8 +37,10 @@ void weft__job_spin(const weft_task *self, const weft__job *job, uint64_t patien
 /* Notes what thieves inherit. */
 static inline void weft__job_init(weft__job *job, const weft__job_type *type,
                                   const weft_task *self) {
-    *job =
-        (weft__job){.type = type, .float_modes = weft__cpu_float_modes(), .shielded = self->holds};
+    *job = (weft__job){.type = type,
+                       .float_modes = weft__cpu_float_modes(),
+                       .gpu = self->gpu,
+                       .shielded = self->holds};
 }
 
 /* In a critical section, with the task's jobs_lock held. It releases the lock, and makes sure that
@@ -65,6 +68,17 @@ weft_task *weft__jobs_steal(weft__thread *worker, weft_task *owner);
 /* In a critical section: has a new task inherit what the job's thieves do. The caller counts it.
  * The thief of an interactive task is one too, and counts as running from here. */
 void weft__job_enlist(weft__job *job, weft_task *owner, weft_task *thief);
+
+/* Something that a thief leaves unfinished, such as work on a GPU. The job's owner calls receive as
+ * it joins the job, where it has entered and may wait. */
+typedef struct weft__bequest {
+    void (*receive)(struct weft__bequest *bequest);
+    const weft__job *job;
+    struct weft__bequest *next;
+} weft__bequest;
+
+/* On a task of the kind WEFT__TASK_JOB, until it has been wound up. */
+void weft__job_bequeath(weft_task *thief, weft__bequest *bequest);
 
 /* The last thing that a thief does. The job may be gone when it returns. */
 void weft__job_finish(weft__job *job, weft_task *owner);

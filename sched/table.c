@@ -46,6 +46,7 @@ weft_task *weft__table_take(weft__pile *cache, weft__task_kind kind) {
     task->fn = NULL;
     task->value = task->on_end_arg = NULL;
     task->name[0] = '\0';
+    task->gpu = 0;
     weft__poke(&task->canceled, false);
     weft__poke(&task->kind, kind);
     return task;

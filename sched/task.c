@@ -116,6 +116,7 @@ int weft__task_prepare(weft_task *self, weft_task **prepared, void *(*fn)(void *
                          "space, or of mappings (vm.max_map_count)",
                          stack_size >> 10);
     task->float_modes = weft__cpu_float_modes();
+    task->gpu = self->gpu;
     task->work.is_urgent = known.interactive;
     weft__random_derive(&task->random, self->random.key, self->spawns++);
     if (known.name) copy_name(task->name, known.name);

@@ -67,6 +67,7 @@ struct weft_task {
     weft_task *_Atomic waiter;
     weft__spare spare;
     uint32_t float_modes, spawns;
+    uint8_t gpu; /* cuda_ctx/: which one it has chosen, or 0; its tasks and thieves inherit that */
     weft__cause cause;
     unsigned callbacks;          /* call.c: blocking regions that have called back into Weft */
     struct weft__locals *locals; /* local.c */
@@ -76,6 +77,11 @@ struct weft_task {
     void *on_end_arg;
     uintptr_t extra[2]; /* more arguments, for the runtime's own functions */
     char name[WEFT__TASK_NAME];
+
+    /* job.c, rarely used */
+    weft_task *employer;          /* of a thief: whose job it runs, */
+    const struct weft__job *post; /* and which */
+    struct weft__bequest *_Atomic bequests;
 
     /* cancel.c, rarely used */
     weft__list children; /* under children_lock */
