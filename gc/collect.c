@@ -26,6 +26,7 @@
 enum { WORTH_HELPERS = 4 << 20 };
 
 static weft__lock collecting;
+static bool cards_are_missing; /* under that: only a full collection will do */
 static _Atomic int disabled;
 /* A collection, at the end of the critical bracket. What touches it is kept out of line: its caller
  * may have changed thread. */
@@ -113,6 +114,7 @@ static void collect_stopped(void *arg) {
     markers = totals.most_markers;
     collections++;
     full_collections += wanted->full;
+    cards_are_missing = false;
     self->ran = true;
     if (wanted->then) wanted->then(wanted->arg);
 }
@@ -145,7 +147,9 @@ static void add_time(_Atomic int64_t *total, _Atomic int64_t *longest, uint64_t 
 }
 
 /* With the lock held. */
-static bool collect(const weft__collection *wanted) {
+static bool collect(const weft__collection *asked) {
+    weft__collection all = *asked, *wanted = &all;
+    wanted->full |= cards_are_missing;
     if (live_bytes > WORTH_HELPERS) weft__scheduler_start_helpers();
     attempt self = {wanted, {sizeof self.event, wanted->full}};
     weft__hooks_lock_and_call_before(&self.event);
@@ -273,6 +277,11 @@ __attribute__((noinline)) void weft_gc_safepoint(void) {
 
 /* The assembly keeps the use even when this is inlined at link time. */
 void weft_gc_keep_alive(const void *object) { __asm__ volatile("" : : "r"(object) : "memory"); }
+
+/* A thread may have vanished between a store and its barrier. */
+static void distrust_cards(void) { cards_are_missing = true; }
+
+WEFT__AT_FORK(.lock = &collecting, .child = distrust_cards)
 
 static int start(void) {
     weft__size_classes_init();

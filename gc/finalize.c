@@ -230,3 +230,7 @@ void weft_gc_queue_free(weft_gc_queue *queue) {
     weft_mutex_unlock(&notifying);
     weft__free(queue);
 }
+
+static void forget_notifier(void) { notifying = (weft_mutex){0}; }
+
+WEFT__AT_FORK(.lock = &lock, .child = forget_notifier)

@@ -116,3 +116,12 @@ void weft__finalizer_task_drain(void) {
     for (uint32_t seen = progress; active; seen = progress)
         if (weft_park_until((const uint32_t *)&progress, seen, deadline) != 0) return;
 }
+
+/* What is still due runs on a new one. */
+static void forget_task(void) {
+    if (running && running == weft__task_self()) return;
+    running = NULL;
+    active = false;
+}
+
+WEFT__AT_FORK(.lock = &lock, .child = forget_task)

@@ -48,12 +48,12 @@ static bool advance(weft_gc_run *run, const weft__page *page, size_t from, size_
     /* Ahead of the run, a slot is either free or a survivor. */
     const uint8_t *end = page->has_old ? memchr(first, weft__space.mark, count) : NULL;
     if (end) count = (size_t)(end - first);
-    memset(first, WEFT__SLOT_NEW, count);
     run->next = weft__page_memory(page) + (first - states) * page->slot_size;
     run->end = run->next + count * page->slot_size;
     if (page->type != WEFT_GC_DATA) memset(run->next, 0, count * page->slot_size);
-    weft__cpu_order_stores(); /* even a thread that races for a pointer must not see the old words
-                               */
+    /* Neither a thread that races for a pointer nor a forked child may see the old words. */
+    weft__cpu_order_stores();
+    memset(first, WEFT__SLOT_NEW, count);
     return true;
 }
 
@@ -89,8 +89,8 @@ bool weft__heap_advance(weft__heap *heap, weft_gc_type type, unsigned size_class
            advance(run, page, slot_number(page, run->end), WEFT__PAGE_SLOTS);
 }
 
-bool weft__heap_refill(weft__heap *heap, weft_gc_type type, unsigned size_class, size_t most,
-                       bool *again) {
+static bool refill(weft__heap *heap, weft_gc_type type, unsigned size_class, size_t most,
+                   bool *again) {
     weft_gc_run *run = &heap->runs[type][size_class];
     weft__page *page = page_of(run);
     *again = false;
@@ -113,6 +113,15 @@ bool weft__heap_refill(weft__heap *heap, weft_gc_type type, unsigned size_class,
     heap->pages++;
     heap->types[type / 64] |= UINT64_C(1) << (type % 64);
     return advance(run, page, 0, most);
+}
+
+bool weft__heap_refill(weft__heap *heap, weft_gc_type type, unsigned size_class, size_t most,
+                       bool *again) {
+    weft__spin *lock = &weft__thread_self()->heap_lock;
+    weft__spin_lock(lock);
+    bool filled = refill(heap, type, size_class, most, again);
+    weft__spin_unlock(lock);
+    return filled;
 }
 
 static void each_run(const weft__thread *thread,
@@ -166,3 +175,27 @@ void weft__heaps_resume(void) {
     for (const weft__thread *thread = weft__threads(); thread; thread = thread->next)
         if (thread->heap) each_run(thread, resume);
 }
+
+/* Outside collections, pages change hands only under the taker's heap_lock. */
+static void lock_heaps(void) {
+    for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
+        weft__spin_lock(&thread->heap_lock);
+}
+
+static void unlock_heaps(void) {
+    for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
+        weft__spin_unlock(&thread->heap_lock);
+}
+
+static void forget(weft_gc_run *run, weft__page *page) {
+    (void)page;
+    *run = (weft_gc_run){0};
+}
+
+/* A vanished thread's run may be half moved. Its unused slots die in the next collection. */
+static void forget_other_runs(void) {
+    for (const weft__thread *thread = weft__threads(); thread; thread = thread->next)
+        if (thread->heap && thread != weft__thread_self()) each_run(thread, forget);
+}
+
+WEFT__AT_FORK(.before = lock_heaps, .after = unlock_heaps, .child = forget_other_runs)

@@ -4,6 +4,7 @@
 #include "base/map.h"
 #include "base/memory.h"
 #include "base/options.h"
+#include "base/part.h"
 #include <weft/error.h>
 
 typedef struct record {
@@ -60,3 +61,5 @@ int weft_gc_remove_hooks(const weft_gc_hooks *hooks) {
     weft__free(entry);
     return 0;
 }
+
+WEFT__AT_FORK(.lock = &lock)

@@ -17,7 +17,7 @@ void *weft__large_alloc(size_t size, weft_gc_type type) {
     size = (size + WEFT__GRANULE - 1) & -(size_t)WEFT__GRANULE;
     size_t count = (size + WEFT__PAGE - 1) / WEFT__PAGE;
     weft__thread *thread = weft__thread_self();
-    weft__critical_begin(thread);
+    weft__critical_lock(thread, &thread->heap_lock);
     weft__page *first = weft__space_take(count, weft__policy_limit());
     if (first) {
         /* Zeroing may take long, and the marker must not see the old words. So until then it is
@@ -28,16 +28,16 @@ void *weft__large_alloc(size_t size, weft_gc_type type) {
     }
     /* Volatile, so that the object is held as a pointer and not as a page to be multiplied out. */
     char *volatile object = first ? weft__page_memory(first) : NULL;
-    weft__critical_end(thread);
+    weft__critical_unlock(thread, &thread->heap_lock);
     if (!first) return NULL;
 
     weft__policy_count(count * WEFT__PAGE);
     if (type == WEFT_GC_DATA) return object;
     for (size_t index = 0; index < count; index++)
         if (first[index].dirty) memset(object + index * WEFT__PAGE, 0, WEFT__PAGE);
-    weft__critical_begin(thread);
+    weft__critical_lock(thread, &thread->heap_lock);
     weft__page_describe(first, type, size);
-    weft__critical_end(thread);
+    weft__critical_unlock(thread, &thread->heap_lock);
     weft__cpu_order_stores(); /* as in heap.c */
     return object;
 }

@@ -3,6 +3,7 @@
 #include "base/lock.h"
 #include "base/map.h"
 #include "base/memory.h"
+#include "base/part.h"
 #include "gc/mark.h"
 #include "gc/space.h"
 #include <weft/error.h>
@@ -74,3 +75,5 @@ int weft_gc_release(void *object) {
     weft__roots_unlock();
     return found ? 0 : weft_fail(WEFT_EINVAL, "%p is not retained", object);
 }
+
+WEFT__AT_FORK(.lock = &lock)

@@ -19,7 +19,8 @@ int weft__tie_add(weft__tie *tie, void *object, void (*release)(weft__tie *tie))
     weft__critical_begin(thread);
     tie->object = object;
     tie->release = release;
-    tie->next = atomic_exchange(&living, tie);
+    tie->next = living; /* before it is listed, so that a fork finds the list whole */
+    while (!atomic_compare_exchange_weak(&living, &tie->next, tie)) continue;
     weft__critical_end(thread);
     return 0;
 }
@@ -61,3 +62,12 @@ void weft__ties_release(void) {
 void weft__ties_keep_up(void) {
     if (behind) weft__ties_release();
 }
+
+/* Those that a vanished task had taken are never released. */
+static void forget_releaser(void) {
+    releasing = (weft_mutex){0};
+    unreleased = 0;
+    for (const weft__tie *tie = due; tie; tie = tie->next) unreleased++;
+}
+
+WEFT__AT_FORK(.child = forget_releaser)

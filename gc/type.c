@@ -3,6 +3,7 @@
 #include "base/lock.h"
 #include "base/memory.h"
 #include "base/options.h"
+#include "base/part.h"
 #include <weft/error.h>
 
 static void trace_ephemeron(weft_gc_tracer *tracer, void *object, size_t size) {
@@ -17,6 +18,7 @@ static weft__type ephemeron = {{.name = "ephemeron", .trace = trace_ephemeron, .
 
 weft__type *weft__types[WEFT_GC_MAX_TYPES] = {&conservative, &data, &ephemeron};
 _Atomic unsigned weft__type_count = WEFT__EPHEMERON_TYPE + 1;
+static weft__lock lock; /* over adding one */
 
 static uint64_t every_word(const weft_gc_layout *layout) {
     return layout->words == 64 ? UINT64_MAX : (UINT64_C(1) << layout->words) - 1;
@@ -45,7 +47,6 @@ static weft__scan scan_for(const weft_gc_type_options *type) {
 }
 
 static int add(weft__type *made, weft_gc_type *type) {
-    static weft__lock lock;
     weft__lock_acquire(&lock);
     unsigned count = weft__type_count;
     if (count < WEFT_GC_MAX_TYPES) {
@@ -83,3 +84,5 @@ int weft_gc_type_new(weft_gc_type *type, const weft_gc_type_options *options) {
     }
     return error;
 }
+
+WEFT__AT_FORK(.lock = &lock)

@@ -26,7 +26,9 @@ weft_gc_weak *weft_gc_weak_new(void *object) {
     if (weak) {
         weft__critical_begin(self->thread);
         weft__poke(&weak->object, object);
-        weak->next = (weft_gc_weak *)~atomic_exchange(&hidden_first, ~(uintptr_t)weak);
+        uintptr_t before = hidden_first;
+        do weak->next = (weft_gc_weak *)~before; /* first, so that a fork finds the list whole */
+        while (!atomic_compare_exchange_weak(&hidden_first, &before, ~(uintptr_t)weak));
         weft__critical_end(self->thread);
     }
     weft__leave(self);

@@ -54,8 +54,8 @@ void weft_cancel(weft_task *task) {
         while (!atomic_compare_exchange_weak(&undelivered, &first, task));
     }
     weft__service_ask(WEFT__CHORE_CANCEL);
-    /* A plain thread may be waiting while there is no service thread. */
-    if (task->kind != WEFT__TASK_THREAD) return;
+    /* A plain thread, or a task that has forked, may be waiting while there is no service. */
+    if (task->kind != WEFT__TASK_THREAD && weft__fork_depth == 0) return;
     for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
         if (thread->own == task) weft__core_disturb(thread);
 }
@@ -109,3 +109,7 @@ bool weft_cancel_clear(void) {
     const weft__thread *thread = weft__thread_self();
     return thread && atomic_exchange(&thread->task->canceled, false);
 }
+
+static void forget_undelivered(void) { undelivered = NULL; }
+
+WEFT__AT_FORK(.child = forget_undelivered)

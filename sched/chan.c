@@ -15,6 +15,7 @@ int weft_chan_new(weft_chan **chan, size_t capacity) {
     weft_chan *made = weft__alloc(sizeof *made + capacity * sizeof(void *));
     if (!made) return WEFT_ENOMEM;
     made->capacity = capacity;
+    weft__poke(&made->fork_depth, weft__fork_depth);
     if (capacity > 0) weft__held_add(&made->held, made->buffer, capacity * sizeof(void *));
     *chan = made;
     return 0;
@@ -24,6 +25,28 @@ void weft_chan_free(weft_chan *chan) {
     if (chan && chan->capacity > 0) weft__held_remove(&chan->held);
     weft__free(chan);
 }
+
+static weft__spin inheriting;
+
+/* At its first use in a forked child. Its waiters are gone, and if one was changing it just then,
+ * its values cannot be trusted. */
+void weft__chan_inherit(weft_chan *chan) {
+    weft__spin_lock(&inheriting);
+    if (chan->fork_depth != weft__fork_depth) {
+        if (chan->lock.held) {
+            chan->closed = true;
+            chan->count = 0;
+            weft__spin_unlock(&chan->lock);
+        }
+        chan->senders = chan->receivers = (weft__list){0};
+        chan->fork_depth = weft__fork_depth;
+    }
+    weft__spin_unlock(&inheriting);
+}
+
+static void forget_inheritor(void) { weft__spin_unlock(&inheriting); }
+
+WEFT__AT_FORK(.child = forget_inheritor)
 
 static void put(weft_chan *chan, void *value) {
     size_t at = chan->first + chan->count++;
@@ -106,7 +129,8 @@ static inline int pass(weft_chan *chan, bool sends, void **value, uint64_t deadl
     weft__transfer own = {{.task = self}, chan, sends ? *value : NULL, sends};
     weft__list claimed = {0};
 
-    weft__critical_lock(self->thread, &chan->lock);
+    weft__critical_begin(self->thread);
+    weft__chan_lock(chan);
     bool waits = !weft__transfer_try(&own, &claimed);
     if (waits) weft__list_append(weft__transfer_queue(&own), &own.waiter.link);
     weft__critical_unlock(self->thread, &chan->lock);
@@ -138,9 +162,9 @@ int weft_chan_recv(weft_chan *chan, void **value) {
 
 void weft_chan_close(weft_chan *chan) {
     if (!chan) return;
-    weft__thread *thread = weft__thread_self();
+    weft__thread *thread = weft__critical_begin_any();
     weft__list claimed = {0};
-    weft__critical_lock(thread, &chan->lock);
+    weft__chan_lock(chan);
     chan->closed = true;
     while (claim(&chan->senders, &claimed) || claim(&chan->receivers, &claimed)) {
     }

@@ -1,5 +1,6 @@
 /* A channel's inside, for plain transfers and for select. */
 #pragma once
+#include "base/part.h"
 #include "sched/held.h"
 #include "sched/suspend.h"
 #include <weft/chan.h>
@@ -9,11 +10,20 @@
 struct weft_chan {
     weft__spin lock; /* over all of it */
     bool closed;
+    _Atomic unsigned fork_depth; /* of the process that last used it */
     weft__list senders, receivers;
     size_t capacity, first, count;
     weft__held held;
     void *buffer[]; /* an empty slot is NULL, so that it keeps nothing alive */
 };
+
+void weft__chan_inherit(weft_chan *chan);
+
+/* In a critical section. */
+static inline void weft__chan_lock(weft_chan *chan) {
+    if (weft__unlikely(chan->fork_depth != weft__fork_depth)) weft__chan_inherit(chan);
+    weft__spin_lock(&chan->lock);
+}
 
 /* One send or receive, on its task's stack. */
 typedef struct weft__transfer {

@@ -8,6 +8,7 @@
 #include "sched/service.h"
 #include "sched/topology.h"
 #include "sched/world.h"
+#include <string.h>
 #include <weft/runtime.h>
 
 /* The bits of a thread's bell. */
@@ -264,3 +265,7 @@ void weft__cores_call_idle(int count) {
         ring(thread_of(link), HELP);
     weft__spin_unlock(&cores.lock);
 }
+
+static void forget_cores(void) { memset(&cores, 0, sizeof cores); }
+
+WEFT__AT_FORK(.child = forget_cores)

@@ -36,6 +36,13 @@ static void give_thread(void) {
     weft_unpark((const uint32_t *)&under_way, 1);
 }
 
+static void forget_calls(void) {
+    under_way = stuck = 0;
+    line = (weft_mutex){0};
+}
+
+WEFT__AT_FORK(.child = forget_calls)
+
 /* If no call ends for long, they may all be waiting for one that is still in the queue. */
 static int watch_for_stall(uint32_t seen, uint64_t deadline) {
     uint64_t stall = weft_now() + STALL_NS;
@@ -80,8 +87,9 @@ int weft__file_run(ssize_t (*fn)(void *arg), void *arg, ssize_t *result, uint64_
     int error = borrows_thread ? queue_for_thread(deadline) : 0;
     if (error) return error;
     file_call call = {fn, arg};
+    unsigned fork_depth = weft__fork_depth;
     weft__blocking(run_call, &call);
-    if (borrows_thread) give_thread();
+    if (borrows_thread && fork_depth == weft__fork_depth) give_thread();
     *result = call.result;
     return weft__error_of(call.result);
 }

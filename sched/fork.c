@@ -7,6 +7,7 @@
 #include "sched/job.h"
 #include "sched/world.h"
 #include <assert.h>
+#include <weft/cancel.h>
 
 /* How long a join spins. Suspending costs a pinned task two system calls. */
 enum { TASK_PATIENCE = 1000, PINNED_PATIENCE = 30000 };
@@ -108,6 +109,8 @@ __attribute__((noinline)) static void join_slowly(weft_task *self, weft_job *job
     unlock_and_publish(self, weft__cores_idle());
     if (!stolen) job->fn(self, job);
     weft__parallel_end(self, shared, self->pins ? PINNED_PATIENCE : TASK_PATIENCE);
+    if (weft__unlikely(shared->thieves > 0))
+        weft_cancel(self); /* a join has no other way to fail */
     weft__leave(self);
 }
 

@@ -31,6 +31,7 @@ int weft_group_new(weft_group **group) {
         weft__critical_end(self->thread);
     }
     if (made && made->node) {
+        made->node->value = made;
         *group = made;
     } else {
         weft__free(made);
@@ -142,4 +143,12 @@ void weft_group_free(weft_group *group) {
     weft__critical_end_any(thread);
     weft__cause_clear(&group->cause);
     weft__free(group);
+}
+
+void weft__group_lose_members(weft_task *node) {
+    weft_group *group = node->value;
+    if (!group || group->members == 0) return;
+    if (group->lock.held) *group = (weft_group){node};
+    group->members = 0;
+    node->canceled = true;
 }

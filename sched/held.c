@@ -30,3 +30,17 @@ void weft__held_visit(void (*visit)(const void *begin, const void *end, void *ar
     }
     weft__spin_unlock(&lock);
 }
+
+static void lock_ranges(void) { weft__spin_lock(&lock); }
+static void unlock_ranges(void) { weft__spin_unlock(&lock); }
+
+/* The stack of a vanished thread goes to the next new one. */
+static void forget_others(void) {
+    for (weft__link *link = ranges.first, *next; link; link = next) {
+        next = link->next;
+        const weft_task *owner = weft__container(link, weft__held, link)->owner;
+        if (owner && owner != weft__task_self()) weft__list_remove(&ranges, link);
+    }
+}
+
+WEFT__AT_FORK(.before = lock_ranges, .after = unlock_ranges, .child = forget_others)

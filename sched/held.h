@@ -6,6 +6,7 @@ typedef struct weft__held {
     weft__link link;
     void *begin;
     size_t size;
+    const struct weft_task *owner; /* set beforehand, if the record is on that task's stack */
 } weft__held;
 
 /* Callable from any thread, also under a weft__lock. The record must last until it is removed. */

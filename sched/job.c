@@ -71,7 +71,8 @@ void weft__parallel_end(weft_task *self, weft__job *job, uint64_t patience) {
         weft__core_release(thread);
         weft__critical_end(thread);
     }
-    while (job && job->thieves > 0) weft__suspend_firmly(self, "the thieves of job", job);
+    while (job && job->thieves > 0 && !weft__job_predates_fork(job))
+        weft__suspend_firmly(self, "the thieves of job", job);
     if (weft__unlikely(self->bequests)) inherit(self, job);
     unsigned open = weft__peek(&self->parallel); /* waiting may have shared more forks */
     /* Release pairs with the load of a shutdown, which frees what this task has used. */
@@ -81,7 +82,7 @@ void weft__parallel_end(weft_task *self, weft__job *job, uint64_t patience) {
 static weft__job *oldest_with_work(const weft_task *owner) {
     for (weft__link *link = owner->jobs.first; link; link = link->next) {
         weft__job *job = weft__container(link, weft__job, link);
-        if (job->type->can_split(job)) return job;
+        if (!weft__job_predates_fork(job) && job->type->can_split(job)) return job;
     }
     return NULL;
 }

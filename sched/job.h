@@ -20,7 +20,13 @@ struct weft__job {
     bool shielded;            /* its owner was holding cancellation off */
     bool stolen;              /* of a fork, under jobs_lock */
     _Atomic unsigned thieves; /* those that have not finished */
+    unsigned fork_depth;      /* of the process where it began */
 };
+
+/* In a forked child, such a job's thieves never finish, and it gets no new ones. */
+static inline bool weft__job_predates_fork(const weft__job *job) {
+    return weft__unlikely(job->fork_depth != weft__fork_depth);
+}
 
 /* ---- For the owner. ---- */
 
@@ -28,7 +34,8 @@ struct weft__job {
  * shutdown is refused. Even if the scheduler cannot start, beginning needs its end. */
 int weft__parallel_begin(weft_task *self);
 
-/* Waits for the job's thieves first, if a job is given, spinning for that many ticks at most. */
+/* Waits for the job's thieves first, if a job is given, spinning for that many ticks at most. Any
+ * that are still counted afterwards did not survive a fork. */
 void weft__parallel_end(weft_task *self, weft__job *job, uint64_t patience);
 
 /* Only the spin. */
@@ -40,7 +47,8 @@ static inline void weft__job_init(weft__job *job, const weft__job_type *type,
     *job = (weft__job){.type = type,
                        .float_modes = weft__cpu_float_modes(),
                        .gpu = self->gpu,
-                       .shielded = self->holds};
+                       .shielded = self->holds,
+                       .fork_depth = weft__fork_depth};
 }
 
 /* In a critical section, with the task's jobs_lock held. It releases the lock, and makes sure that

@@ -64,7 +64,7 @@ static void share_with_scratch(weft_task *self, weft__loop *loop, weft__loop_sha
         return;
     }
     self->scratch = memory + (-(uintptr_t)memory % WEFT__CACHE_LINE);
-    weft__held held;
+    weft__held held = {.owner = self};
     weft__held_add(&held, self->scratch, size);
     share(self, loop);
     weft__held_remove(&held);
@@ -167,7 +167,9 @@ static inline int run(int64_t begin, int64_t end, int (*body)(int64_t, int64_t, 
     loop.started = weft__cpu_ticks();
     if (!error) run_share(self, &loop, choose_schedule(&loop, options));
     weft__parallel_end(self, &loop.job, patience_for(&loop));
-    if (loop.result) {
+    if (weft__unlikely(loop.job.thieves > 0)) {
+        error = weft_fail(WEFT_ECANCELED, "a part of the loop did not survive a fork");
+    } else if (loop.result) {
         error = loop.result;
         weft__cause_swap(&loop.cause);
         weft__cause_clear(&loop.cause);

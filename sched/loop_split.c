@@ -32,7 +32,7 @@ static const weft__job_type range_type = {can_split, split};
 /* since is when the work began, for thieves to judge whether it is worth taking. */
 static void run_range(weft_task *self, weft__loop *loop, uint64_t first, uint64_t end,
                       uint64_t since) {
-    range own = {{.type = &range_type}, loop, first, end};
+    range own = {{.type = &range_type, .fork_depth = loop->job.fork_depth}, loop, first, end};
     weft__pace pace = {1, since ? since : weft__cpu_ticks()};
     weft__critical_lock(self->thread, &self->jobs_lock);
     if (!self->jobs.first) weft__poke(&self->jobs_since, since);

@@ -122,3 +122,11 @@ size_t weft_unpark(const uint32_t *address, size_t count) {
     weft__waiters_release(&claimed);
     return woken;
 }
+
+/* Only buckets in use are written, so that the other pages are not copied. */
+static void forget_waiters(void) {
+    for (bucket *each = buckets; each < buckets + (1 << BUCKET_BITS); each++)
+        if (each->first || each->lock.held) *each = (bucket){0};
+}
+
+WEFT__AT_FORK(.child = forget_waiters)

@@ -125,3 +125,11 @@ void weft__poller_close(void) {
     if (set >= 0) close(set);
     set = -1;
 }
+
+/* Only buckets in use are written, so that the other pages are not copied. */
+static void forget_watchers(void) {
+    for (bucket *each = buckets; each < buckets + BUCKETS; each++)
+        if (each->watchers.first || each->lock.held) *each = (bucket){0};
+}
+
+WEFT__AT_FORK(.child = forget_watchers)

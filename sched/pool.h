@@ -59,3 +59,8 @@ static inline void weft__pool_give_one(weft__pool *pool, weft__spare *spare) {
     weft__pile_push(&pool->pile, spare);
     weft__spin_unlock(&pool->lock);
 }
+
+/* In a forked child. What a vanished thread was changing is lost. */
+static inline void weft__pool_recover(weft__pool *pool) {
+    if (pool->lock.held) *pool = (weft__pool){0};
+}

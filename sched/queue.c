@@ -171,3 +171,11 @@ bool weft__queues_hold_woken(void) {
         if (thread->woken) return true;
     return false;
 }
+
+static void forget_work(void) {
+    shared = (line){0};
+    urgent = (line){0};
+    urgent_running = 0;
+}
+
+WEFT__AT_FORK(.child = forget_work)

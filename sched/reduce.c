@@ -74,7 +74,7 @@ static int run_with_values(plan *self, void *result) {
     char *memory = weft__alloc(size);
     if (!memory) return WEFT_ENOMEM;
     self->values = memory + (-(uintptr_t)memory % WEFT__CACHE_LINE);
-    weft__held held;
+    weft__held held = {.owner = weft__task_self()};
     weft__held_add(&held, memory, size);
     int error = run_passes(self, result);
     weft__held_remove(&held);

@@ -113,3 +113,10 @@ int weft_uv_run_until(weft_uv_start *start, void (*cancel)(void *arg), void *arg
 int weft_uv_run(weft_uv_start *start, void (*cancel)(void *arg), void *arg) {
     return weft_uv_run_until(start, cancel, arg, WEFT_FOREVER);
 }
+
+static void forget_calls(void) {
+    posted = (weft__list){0};
+    weft__spin_unlock(&lock);
+}
+
+WEFT__AT_FORK(.child = forget_calls)

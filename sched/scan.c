@@ -43,7 +43,7 @@ static void visit_running(const weft_task *task, weft__visitor *visit, void *arg
 
 static void visit_task(const weft_task *task, weft__visitor *visit, void *arg) {
     weft__task_kind kind = task->kind;
-    if (kind == WEFT__TASK_FREE || kind == WEFT__TASK_WORKER) return;
+    if (kind == WEFT__TASK_FREE || kind == WEFT__TASK_WORKER || kind == WEFT__TASK_LOST) return;
     visit(&task->value, &task->value + 1, arg);
     if (task->on_end_arg) visit(&task->on_end_arg, &task->on_end_arg + 1, arg);
     if (task->locals) {

@@ -42,8 +42,7 @@ static weft__transfer *try_each(selection *all, uint64_t *random, weft__list *cl
 static weft__transfer *try_or_queue(weft__thread *thread, selection *all) {
     weft__list claimed = {0};
     weft__critical_begin(thread);
-    for (size_t index = 0; index < all->chan_count; index++)
-        weft__spin_lock(&all->chans[index]->lock);
+    for (size_t index = 0; index < all->chan_count; index++) weft__chan_lock(all->chans[index]);
     weft__transfer *ready = try_each(all, &thread->random, &claimed);
     for (weft__transfer *each = all->transfers; !ready && each < all->transfers + all->count;
          each++)

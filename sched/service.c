@@ -147,13 +147,17 @@ static void close_handle(uv_handle_t *open, void *unused) {
     if (!uv_is_closing(open)) uv_close(open, NULL);
 }
 
+static void close_descriptors(void) {
+    weft__timers_close();
+    weft__monitor_close();
+    weft__poller_close();
+}
+
 void weft__service_close(void) {
     uv_walk(&loop, close_handle, NULL);
     uv_run(&loop, UV_RUN_DEFAULT);
     uv_loop_close(&loop);
-    weft__timers_close();
-    weft__monitor_close();
-    weft__poller_close();
+    close_descriptors();
 }
 
 /* ---- Calls that wait for the service. ---- */
@@ -189,3 +193,19 @@ void weft__service_leave(weft_task *self) {
     clients--;
     weft__leave(self);
 }
+
+/* The loop may be half changed, and its epoll set is the parent's too. So it is left as it is,
+ * and only the descriptors that uv_loop_init opened are closed. */
+static void abandon_loop(void) {
+    if (answers) {
+        int opened[] = {uv_backend_fd(&loop), loop.async_io_watcher.fd, loop.signal_pipefd[0],
+                        loop.signal_pipefd[1]};
+        for (size_t index = 0; index < sizeof opened / sizeof *opened; index++)
+            close(opened[index]);
+        close_descriptors();
+    }
+    answers = false;
+    chores = ringing = clients = 0;
+}
+
+WEFT__AT_FORK(.child = abandon_loop)

@@ -4,6 +4,7 @@
 #include "atomics/relaxed.h"
 #include "base/list.h"
 #include "base/pages.h"
+#include "base/part.h"
 #include "base/sanitizer.h"
 #include "sched/service.h"
 #include <pthread.h>
@@ -38,14 +39,18 @@ static weft__stack *stack_of(weft__spare *spare) {
 }
 
 /* Records lie apart from their stacks, so that a reserved stack costs no page. */
+static struct {
+    weft__spin lock;
+    weft__stack *block;
+    size_t left;
+} records;
+
 static weft__stack *new_record(void) {
-    static weft__spin lock;
-    static weft__stack *block;
-    static size_t left;
-    weft__spin_lock(&lock);
-    if (left == 0 && (block = weft__pages_map(RECORD_BLOCK))) left = RECORD_BLOCK / sizeof *block;
-    weft__stack *record = left > 0 ? &block[--left] : NULL;
-    weft__spin_unlock(&lock);
+    weft__spin_lock(&records.lock);
+    if (records.left == 0 && (records.block = weft__pages_map(RECORD_BLOCK)))
+        records.left = RECORD_BLOCK / sizeof *records.block;
+    weft__stack *record = records.left > 0 ? &records.block[--records.left] : NULL;
+    weft__spin_unlock(&records.lock);
     return record;
 }
 
@@ -161,3 +166,16 @@ bool weft__stack_adopt(weft__stack *own) {
     if (WEFT__TSAN) own->fiber = __tsan_get_current_fiber();
     return true;
 }
+
+static void recover_pools(void) {
+    if (records.lock.held) {
+        records.left = 0;
+        weft__spin_unlock(&records.lock);
+    }
+    for (int rank = 0; rank < WEFT__STACK_RANKS; rank++) {
+        weft__pool_recover(&cold[rank]);
+        for (int node = 0; node < NODES; node++) weft__pool_recover(&warm[node][rank]);
+    }
+}
+
+WEFT__AT_FORK(.child = recover_pools)

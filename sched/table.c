@@ -2,6 +2,7 @@
 #include "sched/table.h"
 #include "atomics/relaxed.h"
 #include "base/pages.h"
+#include "base/part.h"
 
 enum { BATCH = 64 };
 
@@ -59,3 +60,7 @@ void weft__table_give(weft__pile *cache, weft_task *task) {
     else
         weft__pool_give_one(&pool, &task->spare);
 }
+
+static void recover_pool(void) { weft__pool_recover(&pool); }
+
+WEFT__AT_FORK(.child = recover_pool)

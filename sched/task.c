@@ -62,6 +62,10 @@ void weft__task_end(weft__thread *thread, weft_task *task) {
         weft__wake(waiter);
 }
 
+void weft__task_keep_result(weft_task *finished) {
+    if (finished->waiter != FINISHED) finished->waiter = FINISHED;
+}
+
 void weft__task_retire(weft_task *self) { self->kind = WEFT__TASK_RETIRED; }
 
 /* Names are shown in lines of text, so they hold no control character or cut-off UTF-8 sequence. */
@@ -153,6 +157,8 @@ static int await(weft_task *self, weft_task *task, uint64_t deadline) {
     if (task == self) return weft_fail(WEFT_EINVAL, "a task cannot wait for itself");
     if (weft__peek(&task->kind) >= WEFT__TASK_JOB)
         return weft_fail(WEFT_EINVAL, "only a task that was spawned can be waited for");
+    if (weft__peek(&task->kind) == WEFT__TASK_LOST)
+        return weft_fail(WEFT_ECANCELED, "the task did not survive a fork");
     weft_task *waiter = task->waiter;
     if (!waiter && atomic_compare_exchange_strong(&task->waiter, &waiter, self)) waiter = self;
     if (waiter == DETACHED || weft__peek(&task->kind) == WEFT__TASK_FREE)
@@ -188,7 +194,7 @@ int weft_wait(weft_task *task, void **result) {
 
 void weft_detach(weft_task *task) {
     if (!task || atomic_exchange(&task->waiter, DETACHED) != FINISHED) return;
-    if (task->kind == WEFT__TASK_FREE) return;
+    if (task->kind == WEFT__TASK_FREE || task->kind == WEFT__TASK_LOST) return;
     weft__thread *thread = weft__critical_begin_any();
     weft__table_give(thread ? &thread->task_cache : NULL, task);
     weft__critical_end_any(thread);

@@ -21,6 +21,7 @@ typedef enum weft__task_kind {
     WEFT__TASK_SPAWNED,
     WEFT__TASK_FINISHED, /* spawned, and its handle not yet released */
     WEFT__TASK_RETIRED,  /* spawned, detached, and about to return */
+    WEFT__TASK_LOST,     /* it did not survive a fork, and its record is never reused */
     WEFT__TASK_JOB,      /* runs a part of another task's work */
     WEFT__TASK_THREAD,   /* a plain thread's own */
     WEFT__TASK_WORKER,   /* a worker's own, which runs the scheduler */
@@ -106,6 +107,10 @@ void weft__task_wind_up(weft_task *self);
 
 /* In a critical section, for a task that has given up its stack or never ran. */
 void weft__task_end(weft__thread *thread, weft_task *task);
+
+/* In a forked child: for a task whose end may have been cut short, and for a group's record. */
+void weft__task_keep_result(weft_task *finished);
+void weft__group_lose_members(weft_task *node);
 
 /* On the task: destroys its task-locals. */
 void weft__locals_destroy(weft_task *self);

@@ -8,6 +8,7 @@
 #include "sched/signal.h"
 #include "sched/table.h"
 #include "sched/world.h"
+#include <string.h>
 #include <unistd.h>
 #include <weft/error.h>
 #include <weft/runtime.h>
@@ -43,6 +44,14 @@ static void release_record(weft__thread *thread) {
     thread->in_use = false;
 }
 
+static void note_identity(weft__thread *thread) {
+    thread->handle = pthread_self();
+    thread->id = gettid();
+    clockid_t clock;
+    pthread_getcpuclockid(pthread_self(), &clock);
+    thread->processor_clock = clock;
+}
+
 __attribute__((noinline)) int weft__thread_join(weft__task_kind kind) {
     weft__thread *thread = claim_record();
     if (!thread) return weft_fail(WEFT_ENOMEM, "out of memory for a thread's record");
@@ -51,11 +60,7 @@ __attribute__((noinline)) int weft__thread_join(weft__task_kind kind) {
         thread->in_use = false;
         return weft_fail(WEFT_ENOMEM, "out of memory or descriptors for attaching a thread");
     }
-    thread->handle = pthread_self();
-    thread->id = gettid();
-    clockid_t clock;
-    pthread_getcpuclockid(pthread_self(), &clock);
-    thread->processor_clock = clock;
+    note_identity(thread);
     thread->is_worker = kind == WEFT__TASK_WORKER;
     weft__world_arrive(thread);
     weft__current_thread = thread;
@@ -106,7 +111,8 @@ int weft_thread_detach(void) {
     weft__thread *thread = weft__thread_self();
     if (!thread) return 0;
     weft_task *task = thread->task;
-    if (thread->is_worker) return weft_fail(WEFT_EBUSY, "a task cannot detach its thread");
+    if (task->stack != &thread->stack)
+        return weft_fail(WEFT_EBUSY, "a task cannot detach its thread");
     if (task->parallel > 0 || task->pins > 1)
         return weft_fail(WEFT_EBUSY,
                          "the thread is in a loop, a blocking region or a pinned section");
@@ -116,7 +122,7 @@ int weft_thread_detach(void) {
 
 static void claim_overflow(const char *address) {
     weft__thread *thread = weft__thread_self();
-    if (!thread || thread->task == thread->own) return;
+    if (!thread || !thread->task || thread->task->stack == &thread->stack) return;
     const weft_task *task = thread->task;
     const char *low = task->stack->low;
     if (address >= low || address < low - WEFT__STACK_GUARD) return;
@@ -125,6 +131,43 @@ static void claim_overflow(const char *address) {
                 task->name, (const void *)task, (task->stack->high - low) >> 10,
                 is_job ? "job_stack_size" : "stack_size");
 }
+
+/* A worker goes on as a plain thread, with no core. */
+static void carry_on_alone(weft__thread *thread) {
+    note_identity(thread);
+    thread->is_worker = thread->tied = false;
+    thread->has_core = thread->in_region = false;
+    thread->blocked_at = 0;
+    thread->woken = NULL;
+    thread->signal = 0;
+    thread->bell = 0;
+}
+
+/* Its caches may be half changed, so what they held is lost. The deque's pages are not copied. */
+static void blank_record(weft__thread *thread) {
+    weft__thread *next = thread->next;
+    void *heap = thread->heap;
+    char *signal_stack = thread->signal_stack;
+    size_t from = offsetof(weft__thread, next);
+    memset((char *)thread + from, 0, sizeof *thread - from);
+    thread->next = next;
+    thread->heap = heap;
+    thread->signal_stack = signal_stack;
+    thread->random = (uintptr_t)thread;
+}
+
+static void forget_other_threads(void) {
+    for (weft__thread *thread = threads; thread; thread = thread->next) {
+        if (thread->deque.bottom != thread->deque.top) thread->deque.bottom = thread->deque.top;
+        if (thread == weft__thread_self()) {
+            carry_on_alone(thread);
+        } else if (thread->in_use) {
+            blank_record(thread);
+        }
+    }
+}
+
+WEFT__AT_FORK(.child = forget_other_threads)
 
 static int start(void) {
     if (pthread_key_create(&exit_key, leave_at_exit) != 0)

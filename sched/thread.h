@@ -46,9 +46,10 @@ struct weft__thread {
     weft_task *task;        /* what it is running */
     weft_task *_Atomic own; /* the task of its own stack */
     bool is_worker;
-    bool tied;  /* call.c: counted as taken by a pinned task */
-    int index;  /* among the workers */
-    void *heap; /* for the layer above, which finds it in the running task's head too */
+    bool tied;            /* call.c: counted as taken by a pinned task */
+    int index;            /* among the workers */
+    void *heap;           /* for the layer above, which finds it in the running task's head too */
+    weft__spin heap_lock; /* likewise: only a fork contends for it */
     weft__stack stack;
     weft__pile task_cache;
     weft__stack_cache stack_cache;
@@ -82,6 +83,12 @@ static inline weft__thread *weft__thread_self(void) {
     weft__thread *thread;
     weft__cpu_read_thread_local(thread, weft__current_thread);
     return thread;
+}
+
+/* The task that the calling thread runs, or NULL if it is not attached. */
+static inline weft_task *weft__task_self(void) {
+    const weft__thread *thread = weft__thread_self();
+    return thread ? thread->task : NULL;
 }
 
 /* Attaches the calling thread, which is not yet attached, as a plain thread or as a worker. */

@@ -1,6 +1,7 @@
 /* Timers, in a pairing heap (Fredman, Sedgewick, Sleator and Tarjan), which allocates nothing.
  * A first child's previous is its parent. */
 #include "sched/timer.h"
+#include "base/part.h"
 #include "sched/suspend.h"
 #include <weft/runtime.h>
 
@@ -93,3 +94,10 @@ int weft__timers_open(uv_loop_t *loop) {
 }
 
 void weft__timers_close(void) { weft__alarm_close(&alarm_clock); }
+
+static void forget_timers(void) {
+    earliest = NULL;
+    weft__spin_unlock(&lock);
+}
+
+WEFT__AT_FORK(.child = forget_timers)

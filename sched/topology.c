@@ -4,6 +4,7 @@
 #include "base/lock.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "base/part.h"
 #include <hwloc.h>
 #include <sched.h>
 #include <unistd.h>
@@ -13,6 +14,7 @@ enum { PLACES = 4096 }; /* processors beyond these share entries, which only blu
 static struct { uint16_t cache, node; } places[PLACES];
 static int nearest = WEFT__FARTHEST;
 static _Atomic int processors;
+static weft__lock lock;          /* over loading */
 static hwloc_topology_t machine; /* only what the process may use; NULL if hwloc cannot tell */
 
 static const weft__setting_word choices[] = {{"off", false}, {"cores", true}, {0}};
@@ -54,7 +56,6 @@ static hwloc_topology_t read_machine(void) {
 }
 
 void weft__topology_load(void) {
-    static weft__lock lock;
     weft__lock_acquire(&lock);
     if (processors == 0) {
         machine = read_machine();
@@ -100,3 +101,5 @@ void weft__topology_bind(int index, int count) {
                                : hwloc_set_cpubind(machine, root->cpuset, HWLOC_CPUBIND_THREAD);
     if (result != 0) weft__log(WEFT__LOG_WARNING, "cannot bind worker %d to a core: %m", index);
 }
+
+WEFT__AT_FORK(.lock = &lock)

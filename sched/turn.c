@@ -3,6 +3,7 @@
 #include "base/lock.h"
 #include "base/map.h"
 #include "base/memory.h"
+#include "base/part.h"
 #include "sched/mutex.h"
 #include <weft/error.h>
 
@@ -44,3 +45,10 @@ void weft__turn_give(weft__turn *turn) {
     weft_mutex_unlock(&turn->mutex);
     drop(turn);
 }
+
+static void forget_turns(void) {
+    for (weft__map_entry *entry; (entry = (weft__map_entry *)turns.all.first); weft__free(entry))
+        weft__map_remove(&turns, entry);
+}
+
+WEFT__AT_FORK(.lock = &lock, .child = forget_turns)

@@ -126,3 +126,7 @@ void weft__workers_stop(void) {
 
 int weft__workers_count(void) { return count; }
 weft__thread *weft__worker(int index) { return index < count ? workers[index].thread : NULL; }
+
+static void forget_workers(void) { count = tied = 0; }
+
+WEFT__AT_FORK(.lock = &adding, .child = forget_workers)

@@ -262,4 +262,9 @@ void weft__world_dismiss(void) {
     for (unsigned round = 0; help.helping > 0;) weft__spin_pause(&round);
 }
 
+/* A helper may have been arriving late for the last pause. */
+static void forget_helpers(void) { help.helping = 0; }
+
+WEFT__AT_FORK(.lock = &stop_lock, .child = forget_helpers)
+
 WEFT__REGISTER static void make_locks_safe(void) { weft__lock_block_with(weft__run_safe); }

@@ -4,7 +4,7 @@ target_link_libraries(stress_harness PUBLIC
   $<IF:$<BOOL:${WEFT_STATIC_TESTS}>,weft::static,weft::weft> weft::jemalloc m)
 target_compile_definitions(stress_harness PUBLIC STRESS_SANITIZED=$<BOOL:${WEFT_SANITIZE}>)
 
-add_executable(weft-stress)
+add_executable(weft-stress load.c)
 target_link_libraries(weft-stress PRIVATE stress_harness)
 
 # Adds the scenario some-name, from some_name.c, and a test that runs it briefly.
@@ -45,6 +45,7 @@ stress_scenario(huge-array)
 stress_scenario(growing-vector)
 stress_scenario(nan-boxing)
 stress_scenario(library-roots)
+stress_scenario(fork)
 
 # A million take half a minute and over 4 GiB, so CI runs those once, apart from the tests.
 set_tests_properties(stress.many-tasks PROPERTIES ENVIRONMENT STRESS_FEW_TASKS=1)

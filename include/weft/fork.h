@@ -54,7 +54,8 @@ static inline bool weft_unfork(weft_task *self, weft_job *job) {
 }
 
 /* Runs the job, or waits for whoever has stolen it. It runs nothing else on this stack meanwhile,
- * so it is safe under a lock. It ignores cancellation. */
+ * so it is safe under a lock. It ignores cancellation. In a forked child whose parent had the
+ * thief, it returns with the job unfinished and the caller canceled. */
 static inline void weft_join(weft_task *self, weft_job *job) {
     if (weft_unfork(self, job))
         job->fn(self, job);
