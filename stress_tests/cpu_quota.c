@@ -1,50 +1,16 @@
 /* A process in a control group with a CPU quota must get that many threads. The group is made below
  * the scenario's own, holds only that process, and is removed before anything is judged. */
+#include "control_group.h"
 #include "stress.h"
-#include <errno.h>
-#include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { PERIOD = 100000, ITERATIONS = 1000 };
+enum { PERIOD = 100000, ITERATIONS = 1000 }; /* the period is that of any new group */
 
-static char group[PATH_MAX];
-static bool unified;
-
-/* Version 1 is preferred, since a controller that is there cannot also be in version 2. */
-static void name_group(pid_t owner) {
-    FILE *file = fopen("/proc/self/cgroup", "re");
-    for (char line[PATH_MAX - 64]; file && fgets(line, sizeof line, file);) {
-        bool has_cpu = strstr(line, ":cpu:") || strstr(line, ":cpu,");
-        char *path = strchr(line, '/');
-        if (!path || (!has_cpu && strncmp(line, "0::", 3) != 0)) continue;
-        unified = !has_cpu;
-        snprintf(group, sizeof group, "/sys/fs/cgroup%s%s/weft-stress-%d", unified ? "" : "/cpu",
-                 strsep(&path, "\n"), owner);
-        if (has_cpu) break;
-    }
-    if (file) fclose(file);
-}
-
-/* Returns 0 or errno. */
-static int write_setting(const char *name, const char *value) {
-    char path[PATH_MAX + 32];
-    snprintf(path, sizeof path, "%s/%s", group, name);
-    FILE *file = fopen(path, "r+e");
-    if (!file) return errno;
-    fputs(value, file);
-    return fclose(file) == 0 ? 0 : errno;
-}
-
-/* A new group has the period PERIOD. */
-static int set_quota(long quota) {
-    char value[32];
-    snprintf(value, sizeof value, "%ld", quota);
-    return write_setting(unified ? "cpu.max" : "cpu.cfs_quota_us", value);
-}
+static control_group group;
 
 static int count_range(int64_t begin, int64_t end, void *count) {
     *(atomic_long *)count += end - begin;
@@ -53,9 +19,9 @@ static int count_range(int64_t begin, int64_t end, void *count) {
 
 static void run_in_group(uint64_t unused) {
     (void)unused;
-    name_group(getppid());
-    int error = write_setting("cgroup.procs", "0");
-    stress_check(!error, "cannot enter %s: %s", group, strerror(error));
+    group = name_control_group("cpu", getppid());
+    int error = write_control(&group, "cgroup.procs", 0);
+    stress_check(!error, "cannot enter %s: %s", group.path, strerror(error));
     stress_ok(weft_configure("threads", "auto"));
     stress_ok(weft_init());
     atomic_long count = 0;
@@ -66,11 +32,12 @@ static void run_in_group(uint64_t unused) {
 }
 
 static void try_quota(long quota, long threads) {
-    if (mkdir(group, 0755) != 0) stress_skip("cannot make the control group %s: %m", group);
-    int error = set_quota(quota);
+    if (mkdir(group.path, 0755) != 0)
+        stress_skip("cannot make the control group %s: %m", group.path);
+    int error = write_control(&group, group.unified ? "cpu.max" : "cpu.cfs_quota_us", quota);
     stress_ending ending = error ? (stress_ending){0} : stress_apart(0);
-    stress_check(rmdir(group) == 0, "cannot remove %s: %m", group);
-    if (error) stress_skip("cannot give %s a CPU quota: %s", group, strerror(error));
+    stress_check(rmdir(group.path) == 0, "cannot remove %s: %m", group.path);
+    if (error) stress_skip("cannot give %s a CPU quota: %s", group.path, strerror(error));
     char expected[64];
     snprintf(expected, sizeof expected, "threads %ld, workers %ld", threads, threads);
     stress_check(ending.status == 0 && strcmp(ending.errors, expected) == 0,
@@ -81,8 +48,8 @@ static void try_quota(long quota, long threads) {
 static long available; /* with no quota of this scenario's */
 
 static void prepare(void) {
-    name_group(getpid());
-    if (!*group) stress_skip("the process is in no control group");
+    group = name_control_group("cpu", getpid());
+    if (!*group.path) stress_skip("the process is in no control group");
     stress_ok(weft_configure("threads", "auto"));
     available = stress_stat("sched.threads");
     if (available < 2) stress_skip("on one CPU a quota changes nothing");
