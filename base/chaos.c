@@ -1,25 +1,42 @@
-/* Seeded delays at delicate points. Only checked builds have this file. */
+/* Seeded delays at delicate points, and seeded refusals by the system. Only checked builds have
+ * this file. */
 #include "atomics/futex.h"
 #include "atomics/relaxed.h"
 #include "base/checked.h"
 #include "base/part.h"
 #include "base/random.h"
+#include <errno.h>
 #include <weft/runtime.h>
 
 static weft__setting seed = {"chaos_seed", WEFT__SETTING_BITS, .live = true}; /* 0: no delays */
+/* One request in that many fails, or none if it is 0. */
+static weft__setting one_in = {"chaos_failures", WEFT__SETTING_COUNT, 0, UINT32_MAX, .live = true};
+static _Atomic int64_t failures;
 
 /* Each thread draws from a stream of its own, so that the draws do not order the threads. */
 static _Thread_local uint64_t stream, stream_seed;
 static _Atomic uint64_t streams;
 
-__attribute__((noinline)) void weft__chaos_delay(void) {
+static uint64_t next_draw(void) {
     uint64_t wanted = weft__peek(&seed.value);
-    if (!wanted) return;
     if (stream_seed != wanted) {
         stream_seed = wanted;
         stream = weft__mix(wanted) ^ weft__mix(streams++);
     }
-    uint64_t draw = weft__random(&stream), length = draw >> 32;
+    return weft__random(&stream);
+}
+
+__attribute__((noinline)) bool weft__chaos_draw_failure(void) {
+    uint64_t odds = weft__peek(&one_in.value);
+    if (!odds || next_draw() % odds != 0) return false;
+    failures++;
+    errno = ENOMEM;
+    return true;
+}
+
+__attribute__((noinline)) void weft__chaos_delay(void) {
+    if (!weft__peek(&seed.value)) return;
+    uint64_t draw = next_draw(), length = draw >> 32;
     if (draw % 1024 == 0) {
         weft__futex_sleep(weft_now() + length % 200000);
     } else if (draw % 128 == 1) {
@@ -30,7 +47,8 @@ __attribute__((noinline)) void weft__chaos_delay(void) {
 }
 
 WEFT__REGISTER static void register_part(void) {
-    static weft__setting *const settings[] = {&seed, NULL};
-    static weft__part part = {"chaos", settings};
+    static weft__setting *const settings[] = {&seed, &one_in, NULL};
+    static const weft__counter counters[] = {{"chaos.failures", &failures}, {0}};
+    static weft__part part = {"chaos", settings, counters};
     weft__part_register(&part);
 }

@@ -1,5 +1,6 @@
 /* Executable memory on Linux. No mapping ever gains the right to execute, so it also works where
  * the kernel forbids that (PR_SET_MDWE). */
+#include "base/checked.h"
 #include "base/code.h"
 #include "base/memory.h"
 #include <errno.h>
@@ -55,8 +56,8 @@ int weft__code_map(weft__code *code, void *begin) {
     int error = is_open(code) ? 0 : open_file(code);
     if (error) return error;
     /* Private, because before Linux 6.7 a sealed file has no shared mappings, even to read. */
-    if (mmap(begin, code->size, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED, code->descriptor,
-             0) == MAP_FAILED)
+    if (weft__chaos_fails() || mmap(begin, code->size, PROT_READ | PROT_EXEC,
+                                    MAP_PRIVATE | MAP_FIXED, code->descriptor, 0) == MAP_FAILED)
         return refuse("map");
     return 0;
 }

@@ -1,6 +1,7 @@
 /* The runtime's allocator. jemalloc is bound weakly, since its initial-exec thread-locals are too
  * large for a library that may be loaded by dlopen. Whether it is there never changes. */
 #include "base/memory.h"
+#include "base/checked.h"
 #include "base/part.h"
 #include "base/sanitizer.h"
 #include <jemalloc/jemalloc.h>
@@ -34,12 +35,12 @@ static int flags(void) {
 
 void *weft__alloc_quietly(size_t size) {
     if (size == 0) size = 1;
-    if (size > PTRDIFF_MAX) return NULL;
+    if (size > PTRDIFF_MAX || weft__chaos_fails()) return NULL;
     return has_jemalloc() ? mallocx(size, flags() | MALLOCX_ZERO) : calloc(1, size);
 }
 
 void *weft__resize_quietly(void *memory, size_t size) {
-    if (size > PTRDIFF_MAX) return NULL;
+    if (size > PTRDIFF_MAX || weft__chaos_fails()) return NULL;
     if (!has_jemalloc()) return realloc(memory, size);
     return memory ? rallocx(memory, size, flags()) : mallocx(size, flags());
 }

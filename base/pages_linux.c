@@ -20,6 +20,7 @@ size_t weft__address_space(void) {
 }
 
 static void *map(size_t size, int protection) {
+    if (weft__chaos_fails()) return NULL;
     void *begin = mmap(NULL, size, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     return begin == MAP_FAILED ? NULL : begin;
 }
@@ -50,10 +51,11 @@ void *weft__pages_reserve(size_t size) {
 }
 
 bool weft__pages_commit(void *begin, size_t size) {
-    return mprotect(begin, size, PROT_READ | PROT_WRITE) == 0;
+    return !weft__chaos_fails() && mprotect(begin, size, PROT_READ | PROT_WRITE) == 0;
 }
 
 void *weft__pages_resize(void *begin, size_t size, size_t new_size) {
+    if (weft__chaos_fails()) return NULL;
     void *moved = mremap(begin, size, new_size, MREMAP_MAYMOVE);
     return moved == MAP_FAILED ? NULL : moved;
 }
@@ -66,6 +68,7 @@ static bool advice_is_heeded(void *page) {
 }
 
 bool weft__pages_guard(void *begin, size_t size) {
+    if (weft__chaos_fails()) return false;
     return (advice_is_heeded(begin) && madvise(begin, size, GUARD_INSTALL) == 0) ||
            mprotect(begin, size, PROT_NONE) == 0;
 }
