@@ -61,25 +61,23 @@ static void end_idleness(weft__thread *worker) {
     cores.taken++;
 }
 
-static void wake_worker(void) {
+/* False if one is needed, as judged under the lock, and none is idle. */
+static bool wake_if(bool (*is_needed)(void)) {
     weft__spin_lock(&cores.lock);
-    bool needed = lacks_searcher();
+    bool needed = is_needed();
     weft__thread *worker = needed ? thread_of(cores.idle.last) : NULL;
     if (worker) end_idleness(worker);
     weft__spin_unlock(&cores.lock);
-    if (worker)
-        ring(worker, RUNG);
-    else if (needed)
-        weft__service_ask(WEFT__CHORE_ADD_WORKER);
+    if (worker) ring(worker, RUNG);
+    return worker || !needed;
+}
+
+static void wake_worker(void) {
+    if (!wake_if(lacks_searcher)) weft__service_ask(WEFT__CHORE_ADD_WORKER);
 }
 
 void weft__cores_recruit(void) {
-    if (!weft__cores_free()) return;
-    weft__spin_lock(&cores.lock);
-    weft__thread *worker = weft__cores_free() ? thread_of(cores.idle.last) : NULL;
-    if (worker) end_idleness(worker);
-    weft__spin_unlock(&cores.lock);
-    if (worker) ring(worker, RUNG);
+    if (weft__cores_free()) wake_if(weft__cores_free);
 }
 
 void weft__core_summon(weft__thread *worker) {
@@ -109,8 +107,6 @@ void weft__cores_lend(int extra) {
     }
 }
 
-static void serve_queue(void) { weft__cores_lend(0); }
-
 /* Step 2. A task that is to run next on a busy worker is left to the monitor. */
 static void look_for_work(void) {
     weft__chaos();
@@ -124,7 +120,7 @@ static void look_for_work(void) {
 /* Pinned tasks and the rest take turns, so that neither kind starves. */
 static void share_free_cores(void) {
     if (cores.queued > 0 && cores.turn++ % 2) look_for_work();
-    serve_queue();
+    weft__cores_lend(0);
     look_for_work();
 }
 
@@ -161,7 +157,7 @@ void weft__core_resume(weft__thread *thread, bool needs_core) {
     cores.queued++;
     weft__spin_unlock(&cores.lock);
     weft__chaos();
-    serve_queue();
+    weft__cores_lend(0);
     if (cores.queued > 0) weft__monitor_arm();
 }
 
@@ -222,6 +218,7 @@ bool weft__core_rest(weft__thread *worker) {
     weft__spin_lock(&cores.lock);
     bool closed = cores.closed;
     worker->is_idle = !closed;
+    worker->seen_idle = false;
     if (!closed) weft__list_append(&cores.idle, &worker->resting);
     weft__spin_unlock(&cores.lock);
     weft__chaos();
@@ -241,6 +238,19 @@ bool weft__cores_lack_worker(void) {
     bool none_idle = !cores.idle.first;
     weft__spin_unlock(&cores.lock);
     return none_idle && lacks_searcher() && weft__queues_hold_work();
+}
+
+bool weft__core_dismiss_if_unused(weft__thread *worker) {
+    weft__spin_lock(&cores.lock);
+    bool unused = worker->is_idle && worker->seen_idle;
+    worker->seen_idle = worker->is_idle;
+    if (unused) {
+        weft__list_remove(&cores.idle, &worker->resting);
+        worker->is_idle = false;
+    }
+    weft__spin_unlock(&cores.lock);
+    if (unused) ring(worker, CLOSE);
+    return unused;
 }
 
 void weft__cores_close(bool closed) {

@@ -74,6 +74,9 @@ void weft__core_summon(weft__thread *worker);
 /* Whether there is work and a free core, but no idle worker to take them. */
 bool weft__cores_lack_worker(void);
 
+/* From another thread: has the worker end, if it has rested ever since the last such call. */
+bool weft__core_dismiss_if_unused(weft__thread *worker);
+
 /* While set, workers end instead of resting. */
 void weft__cores_close(bool closed);
 

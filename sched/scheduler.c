@@ -46,6 +46,7 @@ static void set_cores(int count) {
 /* A static loop has a worker for each core, as far as the system gives them. */
 static void apply_threads(void) {
     int count = (int)count_threads();
+    weft__workers_keep(count);
     set_cores(count);
     while (weft__workers_count() < count && weft__workers_add() == 0) continue;
 }

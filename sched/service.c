@@ -1,5 +1,6 @@
 /* The service thread and its loop. */
 #include "sched/service.h"
+#include "base/checked.h"
 #include "base/log.h"
 #include "sched/alarm.h"
 #include "sched/call.h"
@@ -17,11 +18,11 @@
 #include <unistd.h>
 #include <weft/error.h>
 
-enum { TRIM_AFTER_MS = 1000, RETRY_WORKER_MS = 100 };
+enum { TRIM_AFTER_MS = 1000, RETRY_WORKER_MS = 100, DISMISS_AFTER_MS = 2000 };
 
 static uv_loop_t loop;
 static uv_async_t doorbell;
-static uv_timer_t trim_timer, worker_timer;
+static uv_timer_t trim_timer, worker_timer, dismiss_timer;
 static pthread_t handle;
 static _Atomic unsigned chores;
 
@@ -56,6 +57,15 @@ static void add_worker(uv_timer_t *timer) {
     uv_timer_start(timer, add_worker, RETRY_WORKER_MS, 0);
 }
 
+/* A few at a time, like trimming. */
+static void dismiss_workers(uv_timer_t *timer) {
+    static int next;
+    chores &= ~WEFT__CHORE_DISMISS;
+    next = weft__workers_dismiss_some(next);
+    if (weft__workers_are_many())
+        uv_timer_start(timer, dismiss_workers, next ? 1 : DISMISS_AFTER_MS, 0);
+}
+
 static bool is_due(weft__chore chore, uv_timer_t *timer) {
     return (chores & chore) && !uv_is_active((uv_handle_t *)timer);
 }
@@ -68,6 +78,8 @@ static void on_doorbell(uv_async_t *unused) {
         weft__requests_serve(&loop);
     if (is_due(WEFT__CHORE_ADD_WORKER, &worker_timer)) add_worker(&worker_timer);
     if (is_due(WEFT__CHORE_TRIM, &trim_timer)) uv_timer_start(&trim_timer, trim, TRIM_AFTER_MS, 0);
+    if (is_due(WEFT__CHORE_DISMISS, &dismiss_timer))
+        uv_timer_start(&dismiss_timer, dismiss_workers, DISMISS_AFTER_MS, 0);
 }
 
 static void *serve(void *unused) {
@@ -82,7 +94,7 @@ static int start_thread(void) {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&handle, NULL, serve, NULL);
+    int error = weft__chaos_fails() ? EAGAIN : pthread_create(&handle, NULL, serve, NULL);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return uv_translate_sys_error(error);
 }
@@ -92,6 +104,7 @@ static int open_loop(void) {
     if (error) return error;
     uv_timer_init(&loop, &trim_timer);
     uv_timer_init(&loop, &worker_timer);
+    uv_timer_init(&loop, &dismiss_timer);
     error = uv_async_init(&loop, &doorbell, on_doorbell);
     if (!error) error = weft__timers_open(&loop);
     if (!error) error = weft__monitor_open(&loop);

@@ -9,6 +9,7 @@ typedef enum weft__chore {
     WEFT__CHORE_CANCEL = 4,     /* cancellations wait to be delivered */
     WEFT__CHORE_END = 8,
     WEFT__CHORE_REQUESTS = 16, /* the host has libuv requests to start or end */
+    WEFT__CHORE_DISMISS = 32,  /* there are more workers than cores */
 } weft__chore;
 
 /* From anywhere, also a signal handler; errno is kept. While there is no service, it does nothing.

@@ -60,6 +60,7 @@ struct weft__thread {
     atomic_bool has_core; /* only the thread changes it */
     _Atomic uint32_t bell;
     weft__link resting; /* under the cores' lock */
+    bool seen_idle;     /* likewise */
 
     unsigned transfers; /* file.c */
 

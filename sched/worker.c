@@ -1,10 +1,12 @@
 /* Starting and ending workers. */
 #include "sched/worker.h"
+#include "base/checked.h"
 #include "base/lock.h"
 #include "base/pages.h"
 #include "sched/call.h"
 #include "sched/mail.h"
 #include "sched/run.h"
+#include "sched/service.h"
 #include "sched/topology.h"
 #include "sched/world.h"
 #include <errno.h>
@@ -17,13 +19,15 @@ weft__setting weft__max_threads = {"max_threads",      WEFT__SETTING_COUNT, 2,
 
 typedef struct record {
     pthread_t handle;
-    weft__thread *thread;
+    weft__thread *_Atomic thread; /* NULL if the place is empty */
 } record;
 
 static weft__lock adding;
-static record *workers; /* count publishes each */
+static record *_Atomic workers;
 static _Atomic int count, tied;
-static int first_count; /* how many the scheduler started with */
+static int places;       /* under the lock: none beyond these has been used */
+static _Atomic int kept; /* changes under it: the first that many never end for being idle */
+static int first_count;  /* how many the scheduler started with */
 static sigset_t signal_mask;
 
 typedef struct birth {
@@ -37,9 +41,10 @@ static void *live(void *arg) {
     pthread_sigmask(SIG_SETMASK, &signal_mask, NULL);
     weft__topology_bind(report->index, first_count);
     report->error = weft__thread_join(WEFT__TASK_WORKER);
-    weft__thread *worker = workers[report->index].thread = weft__thread_self();
+    weft__thread *worker = weft__thread_self();
     if (worker) {
         worker->index = report->index;
+        workers[report->index].thread = worker;
         weft__mail_open(worker);
     }
     sem_post(&report->done);
@@ -57,14 +62,26 @@ static void await_birth(void *arg) {
 
 static void await_end(void *worker) { pthread_join(((record *)worker)->handle, NULL); }
 
+static void bury(record *worker) {
+    weft__run_safe(await_end, worker);
+    worker->thread = NULL;
+}
+
+static int empty_place(void) {
+    int index = count == places ? places : 0;
+    while (workers[index].thread) index++;
+    if (index == places) places++;
+    return index;
+}
+
 static int add(void) {
-    birth report = {.index = count};
+    birth report = {.index = empty_place()};
     record *worker = &workers[report.index];
     sem_init(&report.done, 0, 0);
-    int error = pthread_create(&worker->handle, NULL, live, &report);
+    int error = weft__chaos_fails() ? EAGAIN : pthread_create(&worker->handle, NULL, live, &report);
     if (!error) weft__run_safe(await_birth, &report);
     if (!error && report.error) {
-        weft__run_safe(await_end, worker);
+        bury(worker);
         error = ENOMEM;
     }
     sem_destroy(&report.done);
@@ -84,7 +101,38 @@ static int grow_to(int wanted) {
     weft__lock_acquire(&adding);
     while (!error && count < wanted) error = add();
     weft__lock_release(&adding);
+    if (count > kept) weft__service_ask(WEFT__CHORE_DISMISS);
     return error;
+}
+
+void weft__workers_keep(int wanted) {
+    weft__lock_acquire(&adding);
+    if (wanted > kept) kept = wanted;
+    weft__lock_release(&adding);
+}
+
+/* It is uncounted first: so either a task that ties its worker sees that and adds one, or this sees
+ * the tie. */
+static bool dismiss(record *worker) {
+    bool ends = --count > tied && weft__core_dismiss_if_unused(worker->thread);
+    if (ends)
+        bury(worker);
+    else
+        count++;
+    return ends;
+}
+
+bool weft__workers_are_many(void) { return count > kept; }
+
+int weft__workers_dismiss_some(int from) {
+    enum { AT_ONCE = 8 };
+    weft__lock_acquire(&adding);
+    int index = from > kept ? from : kept;
+    for (int ended = 0; index < places && ended < AT_ONCE; index++)
+        ended += workers[index].thread && dismiss(&workers[index]);
+    if (index >= places) index = 0;
+    weft__lock_release(&adding);
+    return index;
 }
 
 int weft__workers_add(void) { return grow_to(count + 1); }
@@ -111,7 +159,7 @@ static void close_cores(bool closed) {
 int weft__workers_start(int wanted) {
     if (!workers) workers = weft__pages_map(WEFT__MOST_WORKERS * sizeof *workers);
     pthread_sigmask(SIG_SETMASK, NULL, &signal_mask);
-    first_count = wanted;
+    kept = first_count = wanted;
     close_cores(false);
     int error = workers ? grow_to(wanted) : ENOMEM;
     if (!error) return 0;
@@ -121,12 +169,17 @@ int weft__workers_start(int wanted) {
 
 void weft__workers_stop(void) {
     close_cores(true);
-    for (; count > 0; count--) weft__run_safe(await_end, &workers[count - 1]);
+    for (; places > 0; places--)
+        if (workers[places - 1].thread) bury(&workers[places - 1]);
+    count = 0;
 }
 
 int weft__workers_count(void) { return count; }
-weft__thread *weft__worker(int index) { return index < count ? workers[index].thread : NULL; }
+weft__thread *weft__worker(int index) { return workers[index].thread; }
 
-static void forget_workers(void) { count = tied = 0; }
+static void forget_workers(void) {
+    while (places > 0) workers[--places].thread = NULL;
+    count = tied = 0;
+}
 
 WEFT__AT_FORK(.lock = &adding, .child = forget_workers)

@@ -243,6 +243,28 @@ static void running_out_of_threads_is_an_error_that_passes(void **state) {
     assert_ok(weft_configure("max_threads", "4096"));
 }
 
+static void workers_that_were_added_end_when_unused(void **state) {
+    (void)state;
+    enum { PINNERS = 20 };
+    assert_ok(weft_shutdown());
+    gate shared = {0}, longer = {0};
+    for (int index = 0; index <= PINNERS; index++) {
+        gate *own = index == PINNERS ? &longer : &shared;
+        assert_ok(weft_spawn(NULL, pin_and_wait, own));
+        assert_ok(weft_semaphore_acquire(&own->arrived));
+    }
+    assert_true(stat_of("sched.workers") > PINNERS);
+    assert_ok(weft_semaphore_release(&shared.open, PINNERS));
+    while (stat_of("sched.workers") > stat_of("sched.threads") + 1) weft_sleep(20 * MILLISECOND);
+
+    weft_task *task; /* the pinned one has not been left as the only worker */
+    assert_ok(weft_semaphore_release(&shared.open, 1));
+    assert_ok(weft_spawn(&task, pin_and_wait, &shared));
+    assert_ok(weft_wait(task, NULL));
+    assert_ok(weft_semaphore_release(&longer.open, 1));
+    while (stat_of("sched.tasks") > 0) weft_yield();
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_pinned_task_has_its_thread_to_itself),
@@ -253,5 +275,6 @@ int main(void) {
         cmocka_unit_test(the_holder_of_a_lock_gets_a_core_from_those_that_wait_for_it),
         cmocka_unit_test(running_out_of_threads_is_an_error_that_passes),
     };
-    return run_at_each_thread_count(tests);
+    const struct CMUnitTest slow[] = {cmocka_unit_test(workers_that_were_added_end_when_unused)};
+    return run_at_each_thread_count(tests) || cmocka_run_group_tests(slow, NULL, NULL);
 }
