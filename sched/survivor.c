@@ -49,7 +49,8 @@ static void survive(weft_task *self) {
 
 static void settle(weft_task *task) {
     cut_ties(task);
-    switch (task->kind) {
+    weft__task_kind kind = task->kind;
+    switch (kind) {
     case WEFT__TASK_FREE:
     case WEFT__TASK_LOST: break;
     case WEFT__TASK_GROUP: weft__group_lose_members(task); break;
