@@ -1,0 +1,342 @@
+/* sched/world.[ch] and sched/signal_linux.c, with the blocking region of sched/call.c. Each thread
+ * is a process, and the stop signal's handler is another that runs only in its place.
+ *
+ * broken: signal_ignores_critical  stopped_half_way
+ * broken: signal_ignores_bracket   stopped_half_way
+ * broken: safe_threads_not_held    values_not_saved
+ * broken: one_signal_only          stop_never_answered
+ * broken: relaxed_sending          signal_in_blocking_call
+ * broken: departure_unflushed      signal_to_departed_thread
+ * broken: relaxed_dismissal        help_outside_pause
+ * broken: news_read_late           invalid end state
+ */
+#define THREADS 3
+
+#define SEATS 0
+#define HELP_FN 1
+#define SIGNAL(thread) (2 + thread)
+#define WORDS (2 + THREADS)
+#include "memory.pml"
+
+#define SAFE 0
+#define RUNNING 1
+#define ASKED 2
+#define HELD 3
+#define WAITING 4
+
+#define NO_SIGNAL 0
+#define SENDING 1
+#define SENT 2
+
+hidden byte runs_in_pause, stopped_half_way, values_not_saved, signal_in_blocking_call,
+    signal_to_departed_thread, help_outside_pause, stop_never_answered;
+hidden byte each;
+
+byte state[THREADS], critical[THREADS], bracket[THREADS];
+byte most_stops;
+bool stop_lock;
+byte news, helping;
+
+/* The kernel. */
+bool pending[THREADS], handling[THREADS], asleep[THREADS];
+
+/* What the checks go by. */
+bool saved[THREADS]; /* `saved` describes the thread's values as they are now */
+bool half_done[THREADS], in_blocking_call[THREADS], departed[THREADS];
+byte stops, paused;  /* paused is the number of the stop whose fn is running, or 0 */
+
+/* A failed exchange changes nothing, so a loop of them is a choice that waits for one to work. */
+#define change(thread, from, to) rmw_when(state[thread] == from, state[thread] = to)
+
+inline futex_wait() {
+    atomic {
+        if
+        :: news == seen || broken(news_read_late) -> asleep[self] = true; seen = 0; !asleep[self]
+        :: seen = 0 /* it may always return early */
+        fi
+    }
+}
+
+/* A signal is delivered at any time, and at the latest on the way out of a system call. */
+#define futex_yield() !pending[self]
+
+/* ---- The thread's side. ---- */
+
+#define critical_begin() critical[self]++
+#define critical_end_quietly() critical[self]--
+
+inline world_help() {
+    if
+    :: load(SEATS) == 0
+    :: else ->
+        rmw(helping++);
+        if
+        :: rmw_when(memory[SEATS] > 0, memory[SEATS]--);
+            forbid(help_outside_pause, !paused || load(HELP_FN) != paused)
+        :: load(SEATS) == 0
+        fi;
+        rmw(helping--)
+    fi
+}
+
+/* `waits` is the result. Its callers are already critical, or have the signal blocked. */
+inline wait_for_restart(from) {
+    rmw(waits = state[self] == from; state[self] = (waits -> WAITING : state[self]));
+    do
+    :: !waits -> break
+    :: waits ->
+        seen = news;
+        if
+        :: state[self] == WAITING -> world_help(); futex_wait()
+        :: atomic { state[self] != WAITING -> seen = 0 }; break
+        fi
+    od
+}
+
+#define save_begin() atomic { critical_begin(); saved[self] = true }
+#define save_end() atomic { critical_end_quietly(); waits = false }
+
+#define world_wants() \
+    (state[self] == ASKED && (critical[self] == 0 || broken(signal_ignores_critical)) && \
+     (bracket[self] == 0 || broken(signal_ignores_bracket)))
+
+inline safepoint() { save_begin(); wait_for_restart(ASKED); save_end() }
+
+inline go_safe() {
+    if
+    :: change(self, RUNNING, SAFE)
+    :: change(self, ASKED, HELD)
+    fi
+}
+
+inline go_on() {
+    do
+    :: change(self, SAFE, RUNNING); break
+    :: state[self] != SAFE ->
+        wait_for_restart(HELD);
+        if
+        :: waits -> waits = false; break
+        :: else
+        fi
+    od
+}
+
+inline flush_signal() {
+    do
+    :: load(SIGNAL(self)) == NO_SIGNAL -> break
+    :: rmw_when(memory[SIGNAL(self)] == SENT, memory[SIGNAL(self)] = NO_SIGNAL); futex_yield()
+    od
+}
+
+active [THREADS] proctype on_signal() {
+    byte self = _pid - 1, seen;
+    bool waits;
+end:
+    do
+    ::  atomic {
+            pending[self] -> pending[self] = false;
+            forbid(signal_in_blocking_call, in_blocking_call[self]);
+            if
+            :: world_wants() -> handling[self] = true; saved[self] = true
+            :: else -> goto end
+            fi
+        };
+        wait_for_restart(ASKED);
+        atomic { handling[self] = false; waits = false }
+    od
+}
+
+/* ---- The stopper's side. ---- */
+
+inline announce_to_all() {
+    rmw(news++);
+    atomic { asleep[0] = false; asleep[1] = false; asleep[2] = false }
+}
+
+inline announce_to_one() {
+    rmw(news++);
+    atomic {
+        if
+        :: asleep[0] -> asleep[0] = false
+        :: asleep[1] -> asleep[1] = false
+        :: asleep[2] -> asleep[2] = false
+        :: else
+        fi
+    }
+}
+
+inline send_signal() {
+    atomic {
+        drained -> before = memory[SIGNAL(other)];
+        store_unless_broken(relaxed_sending, SIGNAL(other), SENDING)
+    };
+    if
+    :: state[other] == ASKED && !(before == SENT && broken(one_signal_only)) ->
+        atomic {
+            forbid(signal_to_departed_thread, departed[other]);
+            pending[other] = true;
+            before = SENT
+        }
+    :: else
+    fi;
+    atomic { store(SIGNAL(other), before); before = 0; other = 0 }
+}
+
+inline ask(thread) {
+    if
+    :: change(thread, SAFE, (broken(safe_threads_not_held) -> SAFE : HELD))
+    :: change(thread, RUNNING, ASKED)
+    fi
+}
+
+inline restart(thread) {
+    if
+    :: change(thread, HELD, SAFE)
+    :: change(thread, WAITING, RUNNING)
+    :: change(thread, ASKED, RUNNING)
+    :: broken(safe_threads_not_held) && state[thread] <= RUNNING
+    fi
+}
+
+/* Any of its times may run out at any step. If it waits instead until nothing else can move, one
+ * more signal must be enough. It leaves `late` at `threads` if all have answered. */
+inline await_answers() {
+    do
+    :: late == threads -> break
+    :: atomic { late < threads && state[late] != ASKED -> late++ }
+    :: late < threads && state[late] == ASKED -> break
+    :: atomic { late < threads -> select(other : late .. threads - 1) }; send_signal()
+    :: late < threads ->
+        if
+        :: state[late] != ASKED
+        :: timeout ->
+            other = late;
+            send_signal();
+            state[late] != ASKED || timeout;
+            forbid(stop_never_answered, state[late] == ASKED)
+        fi
+    od
+}
+
+inline world_recruit() {
+    store_relaxed(HELP_FN, paused);
+    store(SEATS, 1);
+    announce_to_one()
+}
+
+inline world_dismiss() {
+    store_unless_broken(relaxed_dismissal, SEATS, 0);
+    helping == 0
+}
+
+inline collect() {
+    atomic {
+        paused = stops;
+        for (each : 0 .. threads - 1) {
+            forbid(values_not_saved, !saved[each]);
+            forbid(stopped_half_way, half_done[each])
+        };
+        skip
+    };
+    if
+    :: world_recruit(); world_dismiss()
+    :: skip
+    fi;
+    paused = 0
+}
+
+#define for_each_other(step) \
+    do \
+    :: atomic { other < threads -> if :: other != self -> step :: else fi; other++ } \
+    :: atomic { other == threads -> other = 0 }; break \
+    od
+
+inline pause_others() {
+    for_each_other(ask(other));
+    await_answers();
+    if
+    :: late == threads -> late = 0; collect()
+    :: else -> late = 0
+    fi;
+    for_each_other(restart(other));
+    announce_to_all()
+}
+
+/* With stop_lock held. */
+inline world_pause() {
+    atomic { stops++; save_begin() };
+    pause_others();
+    atomic { save_end(); stop_lock = false }
+}
+
+/* ---- What threads do. ---- */
+
+/* The parts that a thread may play, any number of times and in any order. */
+#define STOPPER 1
+#define RUNNER 2
+#define BLOCKER 4
+#define IDLER 8
+
+#define plays(part) (parts & (part) && !has_lock)
+#define may_stop (plays(STOPPER) && stops < most_stops)
+#define take_stop_lock() stop_lock = true; has_lock = true
+
+#define touch_objects() atomic { forbid(runs_in_pause, paused); saved[self] = false }
+
+inline update_two_words(depth) {
+    atomic { plays(RUNNER) -> depth++; touch_objects(); half_done[self] = true };
+    atomic { touch_objects(); half_done[self] = false; depth-- }
+}
+
+inline blocking_region() {
+    flush_signal();
+    in_blocking_call[self] = true;
+    in_blocking_call[self] = false
+}
+
+/* The record passes to a new thread. */
+inline depart_and_arrive() {
+    unless_broken(departure_unflushed, flush_signal());
+    atomic { critical_end_quietly(); departed[self] = true; pending[self] = false };
+    atomic { departed[self] = false; critical_begin() }
+}
+
+/* Its end is a tight loop, which never calls Weft again. */
+proctype thread(byte self, parts, threads) provided (!handling[self]) {
+    byte seen, late, other, before;
+    bool waits, has_lock;
+    do
+    :: has_lock -> has_lock = false; world_pause()
+    :: atomic { may_stop && !stop_lock -> take_stop_lock() }
+    :: atomic { plays(RUNNER) -> touch_objects() }
+    :: update_two_words(critical[self])
+    :: update_two_words(bracket[self])
+    :: plays(RUNNER) && world_wants() -> safepoint()
+    :: atomic { plays(BLOCKER | IDLER) -> save_begin() };
+        go_safe();
+        if
+        :: plays(BLOCKER) -> blocking_region()
+        :: plays(BLOCKER) -> depart_and_arrive()
+        :: plays(IDLER) -> world_help() /* its bell may be heard long after the pause */
+        :: atomic { may_stop && !stop_lock -> take_stop_lock() }
+        fi;
+        go_on();
+        save_end()
+    :: atomic { !has_lock -> touch_objects() }; break
+    od
+}
+
+init {
+    atomic {
+        for (each : 0 .. THREADS - 1) { state[each] = RUNNING };
+        if
+        ::  most_stops = 2;
+            run thread(0, STOPPER, 2);
+            run thread(1, STOPPER | RUNNER | BLOCKER | IDLER, 2)
+        ::  most_stops = 1;
+            run thread(0, STOPPER, 3);
+            run thread(1, RUNNER, 3);
+            run thread(2, IDLER, 3)
+        fi
+    }
+}
