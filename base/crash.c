@@ -1,17 +1,19 @@
-/* Crash reports, and the handler of memory faults. Any thread may get here, in a signal handler. */
+/* Crash reports, and the handler of faults. Any thread may get here, in a signal handler. */
 #include "base/crash.h"
 #include "base/log.h"
+#include "base/part.h"
 #include <execinfo.h>
 #include <signal.h>
-#include <stdatomic.h>
-#include <stdbool.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
-enum { FRAMES = 32 };
+enum { FRAMES = 32, REPORT_SECONDS = 5 };
 
 static void (*claim_fault)(const char *address);
-static struct sigaction host_action;
+static bool (*_Atomic identify_culprit)(weft__culprit *culprit);
+static struct sigaction host_action; /* for SIGSEGV */
+static atomic_bool reporting;
 
 /* The first backtrace loads the unwinder. In a crash that would wait for ever for the loader's
  * lock, if a collector held it while waiting for the crashing thread to stop. */
@@ -20,42 +22,99 @@ __attribute__((constructor)) static void load_unwinder(void) {
     backtrace(&frame, 1);
 }
 
-void weft__crash(const char *format, ...) {
-    static atomic_flag reporting = ATOMIC_FLAG_INIT;
-    if (atomic_flag_test_and_set(&reporting))
+/* Returns only to the first caller, which is to end the process. */
+static void take_the_floor(void) {
+    if (atomic_exchange(&reporting, true))
         for (;;) pause();
+}
+
+static void forget_report(void) { reporting = false; }
+
+WEFT__AT_FORK(.child = forget_report)
+
+__attribute__((format(printf, 1, 2))) static void say(const char *format, ...) {
     va_list args;
     va_start(args, format);
     weft__log_line(format, args);
     va_end(args);
-    /* A backtrace may still wait for a lock that is never released. */
+}
+
+static void show_code(const weft__culprit *culprit) {
+    /* This may still wait for a lock that is never released. */
+    sigset_t timer;
+    sigemptyset(&timer);
+    sigaddset(&timer, SIGALRM);
     signal(SIGALRM, SIG_DFL);
-    alarm(5);
+    pthread_sigmask(SIG_UNBLOCK, &timer, NULL);
+    alarm(REPORT_SECONDS);
+
     void *frames[FRAMES];
     backtrace_symbols_fd(frames, backtrace(frames, FRAMES), STDERR_FILENO);
+    if (!culprit->spawned_at) return;
+    say("the task was spawned at");
+    backtrace_symbols_fd(&culprit->spawned_at, 1, STDERR_FILENO);
+}
+
+void weft__crash(const char *format, ...) {
+    take_the_floor();
+    va_list args;
+    va_start(args, format);
+    weft__log_line(format, args);
+    va_end(args);
+    weft__culprit culprit = {0};
+    if (identify_culprit) identify_culprit(&culprit);
+    show_code(&culprit);
     abort();
 }
 
-static void on_fault(int number, siginfo_t *info, void *context) {
-    bool sent = info->si_code <= 0; /* by kill, so that it has no address and will not recur */
-    if (!sent) claim_fault(info->si_addr);
-    if (host_action.sa_handler == SIG_DFL || host_action.sa_handler == SIG_IGN) {
-        if (sent && host_action.sa_handler == SIG_IGN) return;
-        signal(number, SIG_DFL);
-        if (sent) raise(number);
-    } else if (host_action.sa_flags & SA_SIGINFO) {
-        host_action.sa_sigaction(number, info, context);
-    } else {
-        host_action.sa_handler(number);
-    }
+static void report_fault(int number, const siginfo_t *info) {
+    take_the_floor();
+    weft__culprit culprit = {0};
+    if (!identify_culprit(&culprit)) return;
+    say("SIG%s at address %#lx in %s", sigabbrev_np(number), (unsigned long)info->si_addr,
+        culprit.text);
+    show_code(&culprit);
 }
 
-void weft__crash_watch_faults(void (*claim)(const char *address)) {
-    claim_fault = claim;
-    sigaction(SIGSEGV, NULL, &host_action);
-    /* The host's mask and flags stay, so that its handler runs as it asked to. */
-    struct sigaction action = host_action;
-    action.sa_sigaction = on_fault;
+static bool is_sent(const siginfo_t *info) { return info->si_code <= 0; } /* as by kill */
+
+/* Returning repeats a fault, so a debugger or a core file shows it where it happened. */
+static void on_unhandled(int number, siginfo_t *info, void *context) {
+    (void)context;
+    if (!is_sent(info)) report_fault(number, info);
+    signal(number, SIG_DFL);
+    if (is_sent(info)) raise(number);
+}
+
+static void on_memory_fault(int number, siginfo_t *info, void *context) {
+    if (!is_sent(info)) claim_fault(info->si_addr);
+    if (host_action.sa_handler == SIG_IGN && is_sent(info)) return;
+    if (host_action.sa_handler == SIG_DFL || host_action.sa_handler == SIG_IGN)
+        on_unhandled(number, info, context);
+    else if (host_action.sa_flags & SA_SIGINFO)
+        host_action.sa_sigaction(number, info, context);
+    else
+        host_action.sa_handler(number);
+}
+
+/* The host's mask and flags stay, so that its handler runs as it asked to. */
+static void install(int number, struct sigaction action, void (*fn)(int, siginfo_t *, void *)) {
+    action.sa_sigaction = fn;
     action.sa_flags |= SA_SIGINFO | SA_ONSTACK;
-    sigaction(SIGSEGV, &action, NULL);
+    sigaction(number, &action, NULL);
+}
+
+void weft__crash_watch_faults(void (*claim)(const char *address),
+                              bool (*identify)(weft__culprit *culprit)) {
+    claim_fault = claim;
+    identify_culprit = identify;
+    sigaction(SIGSEGV, NULL, &host_action);
+    install(SIGSEGV, host_action, on_memory_fault);
+
+    static const int others[] = {SIGBUS, SIGILL, SIGFPE};
+    for (size_t index = 0; index < sizeof others / sizeof *others; index++) {
+        struct sigaction before;
+        sigaction(others[index], NULL, &before);
+        if (before.sa_handler == SIG_DFL) install(others[index], before, on_unhandled);
+    }
 }

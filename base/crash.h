@@ -1,9 +1,18 @@
 /* Reports of faults that cannot be returned as errors. */
 #pragma once
+#include <stdbool.h>
 
 /* Writes one whole report with a backtrace, however many threads get here, and aborts. */
 _Noreturn void weft__crash(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* What a thread was running. */
+typedef struct weft__culprit {
+    char text[160];
+    void *spawned_at; /* or NULL */
+} weft__culprit;
+
 /* Shows each memory fault's address to claim, which calls weft__crash if the fault is Weft's and
- * otherwise returns. The fault then goes to the handler that was there before. Call it once. */
-void weft__crash_watch_faults(void (*claim)(const char *address));
+ * otherwise returns. The fault then goes to the handler that was there before. With none it ends
+ * the process as usual, after a report if identify knows the thread. Call it once. */
+void weft__crash_watch_faults(void (*claim)(const char *address),
+                              bool (*identify)(weft__culprit *culprit));

@@ -5,7 +5,7 @@ target_sources(weft_objects PRIVATE
   core.c queue.c run.c scheduler.c stack.c suspend.c switch.c table.c
   switch_${CMAKE_SYSTEM_PROCESSOR}.S
   # Tasks
-  cancel.c dump.c group.c local.c random.c survivor.c task.c
+  cancel.c dump.c fault.c group.c local.c random.c survivor.c task.c
   # Forks and loops
   fork.c job.c loop.c loop_queued.c loop_split.c loop_static.c reduce.c
   # Waiting

@@ -70,8 +70,8 @@ static void *run_member(void *arg) {
     return NULL;
 }
 
-int weft_group_spawn_with(weft_group *group, int (*fn)(void *arg), void *arg,
-                          const weft_task_options *options) {
+static int spawn(weft_group *group, int (*fn)(void *arg), void *arg,
+                 const weft_task_options *options, void *caller) {
     if (!group || !fn) return weft_fail(WEFT_EINVAL, "a member needs a group and a function");
     int error;
     weft_task *self = weft__enter(&error), *task;
@@ -82,14 +82,19 @@ int weft_group_spawn_with(weft_group *group, int (*fn)(void *arg), void *arg,
         task->extra[1] = (uintptr_t)fn;
         group->members++;
         weft__cancel_inherit(task, group->node);
-        weft__task_launch(self, task);
+        weft__task_launch(self, task, caller);
     }
     weft__leave(self);
     return error;
 }
 
-int weft_group_spawn(weft_group *group, int (*fn)(void *arg), void *arg) {
-    return weft_group_spawn_with(group, fn, arg, NULL);
+__attribute__((noinline)) int weft_group_spawn_with(weft_group *group, int (*fn)(void *arg),
+                                                    void *arg, const weft_task_options *options) {
+    return spawn(group, fn, arg, options, __builtin_return_address(0));
+}
+
+__attribute__((noinline)) int weft_group_spawn(weft_group *group, int (*fn)(void *arg), void *arg) {
+    return spawn(group, fn, arg, NULL, __builtin_return_address(0));
 }
 
 void weft_group_cancel(weft_group *group) {

@@ -127,14 +127,15 @@ int weft__task_prepare(weft_task *self, weft_task **prepared, void *(*fn)(void *
     return start_scheduler_for(self, task);
 }
 
-void weft__task_launch(weft_task *self, weft_task *task) {
+void weft__task_launch(weft_task *self, weft_task *task, void *caller) {
+    task->spawned_at = caller;
     weft__critical_begin(self->thread);
     weft__queue_push(self->thread, &task->work);
     weft__critical_end(self->thread);
 }
 
-int weft_spawn_with(weft_task **task, void *(*fn)(void *arg), void *arg,
-                    const weft_task_options *options) {
+static int spawn(weft_task **task, void *(*fn)(void *arg), void *arg,
+                 const weft_task_options *options, void *caller) {
     if (!fn) return weft_fail(WEFT_EINVAL, "a task needs a function");
     int error;
     weft_task *self = weft__enter(&error), *made;
@@ -144,13 +145,18 @@ int weft_spawn_with(weft_task **task, void *(*fn)(void *arg), void *arg,
         weft__poke(&made->waiter, NULL);
         *task = made;
     }
-    if (!error) weft__task_launch(self, made);
+    if (!error) weft__task_launch(self, made, caller);
     weft__leave(self);
     return error;
 }
 
-int weft_spawn(weft_task **task, void *(*fn)(void *arg), void *arg) {
-    return weft_spawn_with(task, fn, arg, NULL);
+__attribute__((noinline)) int weft_spawn_with(weft_task **task, void *(*fn)(void *arg), void *arg,
+                                              const weft_task_options *options) {
+    return spawn(task, fn, arg, options, __builtin_return_address(0));
+}
+
+__attribute__((noinline)) int weft_spawn(weft_task **task, void *(*fn)(void *arg), void *arg) {
+    return spawn(task, fn, arg, NULL, __builtin_return_address(0));
 }
 
 static int await(weft_task *self, weft_task *task, uint64_t deadline) {

@@ -78,6 +78,7 @@ struct weft_task {
     void *on_end_arg;
     uintptr_t extra[2]; /* more arguments, for the runtime's own functions */
     char name[WEFT__TASK_NAME];
+    void *spawned_at; /* the code that asked for it, for a crash report */
 
     /* job.c, rarely used */
     weft_task *employer;          /* of a thief: whose job it runs, */
@@ -97,7 +98,7 @@ weft_task *weft__task_new(weft__thread *thread, weft__task_kind kind, size_t sta
 /* A spawn in two steps, between which nothing may wait. The task starts out detached. */
 int weft__task_prepare(weft_task *self, weft_task **prepared, void *(*fn)(void *), void *arg,
                        const weft_task_options *options);
-void weft__task_launch(weft_task *self, weft_task *task);
+void weft__task_launch(weft_task *self, weft_task *task, void *caller);
 
 /* On a new task's stack: runs it to its end. It is called and returns in a critical section. */
 void weft__task_run(weft_task *self);

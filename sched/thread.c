@@ -1,9 +1,9 @@
 /* Attaching and detaching threads. */
 #include "sched/thread.h"
-#include "base/crash.h"
 #include "base/pages.h"
 #include "base/part.h"
 #include "sched/call.h"
+#include "sched/fault.h"
 #include "sched/random.h"
 #include "sched/signal.h"
 #include "sched/table.h"
@@ -120,18 +120,6 @@ int weft_thread_detach(void) {
     return 0;
 }
 
-static void claim_overflow(const char *address) {
-    weft__thread *thread = weft__thread_self();
-    if (!thread || !thread->task || thread->task->stack == &thread->stack) return;
-    const weft_task *task = thread->task;
-    const char *low = task->stack->low;
-    if (address >= low || address < low - WEFT__STACK_GUARD) return;
-    bool is_job = task->kind == WEFT__TASK_JOB;
-    weft__crash("stack overflow in task \"%s\" (%p), which has %td KiB; raise the %s setting",
-                task->name, (const void *)task, (task->stack->high - low) >> 10,
-                is_job ? "job_stack_size" : "stack_size");
-}
-
 /* A worker goes on as a plain thread, with no core. */
 static void carry_on_alone(weft__thread *thread) {
     note_identity(thread);
@@ -173,7 +161,7 @@ static int start(void) {
     if (pthread_key_create(&exit_key, leave_at_exit) != 0)
         return weft_fail(WEFT_ENOMEM, "the process has no thread-specific key left");
     weft__signal_install();
-    weft__crash_watch_faults(claim_overflow);
+    weft__faults_watch();
     return 0;
 }
 
