@@ -1,5 +1,6 @@
 /* The life cycle: starting parts as they are needed, and stopping them all. */
 #include "base/part.h"
+#include "base/copy.h"
 #include "base/lock.h"
 #include "base/log.h"
 #include <weft/error.h>
@@ -32,7 +33,8 @@ static int load_settings(void) {
 
 static int start(weft__part *part) {
     if (part->started) return 0;
-    int error = load_settings();
+    int error = weft__copy_check();
+    if (!error) error = load_settings();
     if (!error && part->needs) error = start(part->needs);
     if (!error && part->start) error = part->start();
     if (error) return error;
