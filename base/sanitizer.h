@@ -32,6 +32,8 @@ void __sanitizer_start_switch_fiber(void **fake_stack, const void *bottom, size_
 void __sanitizer_finish_switch_fiber(void *fake_stack, const void **bottom, size_t *size);
 void *__asan_get_current_fake_stack(void);
 void *__asan_addr_is_in_fake_stack(void *fake_stack, void *address, void **begin, void **end);
+void __asan_poison_memory_region(const volatile void *begin, size_t size);
+void __asan_unpoison_memory_region(const volatile void *begin, size_t size);
 void __lsan_register_root_region(const void *begin, size_t size);
 /* NOLINTEND(bugprone-reserved-identifier) */
 

@@ -5,6 +5,7 @@
 #include "gc/heap.h"
 #include "base/checked.h"
 #include "base/pages.h"
+#include "base/sanitizer.h"
 #include "gc/policy.h"
 #include "gc/type.h"
 #include "gc/verify.h"
@@ -50,6 +51,7 @@ static bool advance(weft_gc_run *run, const weft__page *page, size_t from, size_
     if (end) count = (size_t)(end - first);
     run->next = weft__page_memory(page) + (first - states) * page->slot_size;
     run->end = run->next + count * page->slot_size;
+    if (WEFT__ASAN) __asan_unpoison_memory_region(run->next, count * page->slot_size);
     if (page->type != WEFT_GC_DATA) memset(run->next, 0, count * page->slot_size);
     /* Neither a thread that races for a pointer nor a forked child may see the old words. */
     weft__cpu_order_stores();

@@ -1,5 +1,6 @@
 /* Allocating large objects. */
 #include "gc/large.h"
+#include "base/sanitizer.h"
 #include "gc/page.h"
 #include "gc/policy.h"
 #include "sched/world.h"
@@ -23,6 +24,7 @@ void *weft__large_alloc(size_t size, weft_gc_type type) {
         /* Zeroing may take long, and the marker must not see the old words. So until then it is
          * data. */
         describe(first, count, size, WEFT_GC_DATA);
+        if (WEFT__ASAN) __asan_unpoison_memory_region(weft__page_memory(first), count * WEFT__PAGE);
         *weft__page_states(first) = WEFT__SLOT_NEW;
         first->used = true;
     }

@@ -1,6 +1,7 @@
 /* Verifying the heap: every marked object is scanned once more, and must lead to nothing new. */
 #include "gc/verify.h"
 #include "base/checked.h"
+#include "base/sanitizer.h"
 #include "gc/mark.h"
 #include "gc/tracer.h"
 #include <string.h>
@@ -10,7 +11,7 @@ enum { POISON = 0xdb };
 weft__setting weft__verify = {"gc_verify", WEFT__SETTING_CHOICE, .words = weft__on_or_off,
                               .live = true, .value = WEFT_CHECKED};
 weft__setting weft__poison = {"gc_poison", WEFT__SETTING_CHOICE, .words = weft__on_or_off,
-                              .live = true, .value = WEFT_CHECKED};
+                              .live = true, .value = WEFT_CHECKED || WEFT__ASAN};
 
 static void expect(bool holds, const char *what, const weft__page *page) {
     if (!holds)
@@ -76,7 +77,10 @@ void weft__poison_dead(const weft__page *page) {
     const uint8_t *states = weft__page_states(page);
     /* Most of a large object may never have been touched. */
     size_t size = page->slot_size < WEFT__PAGE ? page->slot_size : WEFT__PAGE;
-    for (size_t slot = 0, slots = weft__page_slots(page); slot < slots; slot++)
-        if (states[slot] != WEFT__SLOT_FREE && states[slot] != weft__space.mark)
-            memset(weft__page_memory(page) + slot * size, POISON, size);
+    for (size_t slot = 0, slots = weft__page_slots(page); slot < slots; slot++) {
+        if (states[slot] == WEFT__SLOT_FREE || states[slot] == weft__space.mark) continue;
+        char *object = weft__page_memory(page) + slot * size;
+        memset(object, POISON, size);
+        if (WEFT__ASAN) __asan_poison_memory_region(object, page->slot_size);
+    }
 }

@@ -41,8 +41,8 @@ static int poison(void) {
     require(weft_configure("static_roots", "none") == 0);
     without_trace(make_neighbours, objects);
     weft_gc_collect();
-    for (int index = 0; index < 64; index++)
-        require(objects[0][index] == 0xdb && objects[1][index] == 7);
+    for (int index = 0; index < 64; index++) /* AddressSanitizer would report the first read */
+        require((WEFT__ASAN || objects[0][index] == 0xdb) && objects[1][index] == 7);
     for (int count = 0; count < 10000; count++) require(is_zero(weft_gc_alloc(64), 64));
     return 0;
 }
