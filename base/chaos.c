@@ -13,7 +13,8 @@ static weft__setting seed = {"chaos_seed", WEFT__SETTING_BITS, .live = true}; /*
 static weft__setting one_in = {"chaos_failures", WEFT__SETTING_COUNT, 0, UINT32_MAX, .live = true};
 static _Atomic int64_t failures;
 
-/* Each thread draws from a stream of its own, so that the draws do not order the threads. */
+/* Each thread draws from a stream of its own, and the counts are relaxed, so that the draws do
+ * not order the threads. */
 static _Thread_local uint64_t stream, stream_seed;
 static _Atomic uint64_t streams;
 
@@ -21,7 +22,8 @@ static uint64_t next_draw(void) {
     uint64_t wanted = weft__peek(&seed.value);
     if (stream_seed != wanted) {
         stream_seed = wanted;
-        stream = weft__mix(wanted) ^ weft__mix(streams++);
+        stream = weft__mix(wanted) ^
+                 weft__mix(atomic_fetch_add_explicit(&streams, 1, memory_order_relaxed));
     }
     return weft__random(&stream);
 }
@@ -29,7 +31,7 @@ static uint64_t next_draw(void) {
 __attribute__((noinline)) bool weft__chaos_draw_failure(void) {
     uint64_t odds = weft__peek(&one_in.value);
     if (!odds || next_draw() % odds != 0) return false;
-    failures++;
+    atomic_fetch_add_explicit(&failures, 1, memory_order_relaxed);
     errno = ENOMEM;
     return true;
 }

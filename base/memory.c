@@ -33,16 +33,25 @@ static int flags(void) {
     return arena_flags | MALLOCX_TCACHE_NONE;
 }
 
+/* A checked build counts them, so that a leak shows at once. It is relaxed, and pairs with nothing.
+ */
+static _Atomic int64_t blocks;
+
+static void *count(void *memory, int change) {
+    if (WEFT_CHECKED && memory) atomic_fetch_add_explicit(&blocks, change, memory_order_relaxed);
+    return memory;
+}
+
 void *weft__alloc_quietly(size_t size) {
     if (size == 0) size = 1;
     if (size > PTRDIFF_MAX || weft__chaos_fails()) return NULL;
-    return has_jemalloc() ? mallocx(size, flags() | MALLOCX_ZERO) : calloc(1, size);
+    return count(has_jemalloc() ? mallocx(size, flags() | MALLOCX_ZERO) : calloc(1, size), 1);
 }
 
 void *weft__resize_quietly(void *memory, size_t size) {
     if (size > PTRDIFF_MAX || weft__chaos_fails()) return NULL;
-    if (!has_jemalloc()) return realloc(memory, size);
-    return memory ? rallocx(memory, size, flags()) : mallocx(size, flags());
+    if (!memory) return count(has_jemalloc() ? mallocx(size, flags()) : malloc(size), 1);
+    return has_jemalloc() ? rallocx(memory, size, flags()) : realloc(memory, size);
 }
 
 void *weft__alloc(size_t size) {
@@ -58,6 +67,7 @@ char *weft__copy_text(const char *text) {
 }
 
 void weft__free(void *memory) {
+    count(memory, -1);
     if (memory && has_jemalloc())
         dallocx(memory, MALLOCX_TCACHE_NONE);
     else
@@ -67,7 +77,9 @@ void weft__free(void *memory) {
 static int64_t count_jemalloc(void) { return has_jemalloc(); }
 
 WEFT__REGISTER static void register_part(void) {
-    static const weft__counter counters[] = {{"memory.jemalloc", .read = count_jemalloc}, {0}};
+    static const weft__counter counters[] = {{"memory.jemalloc", .read = count_jemalloc},
+                                             {WEFT_CHECKED ? "memory.blocks" : NULL, &blocks},
+                                             {0}};
     static weft__part part = {"memory", .counters = counters};
     weft__part_register(&part);
 }

@@ -4,7 +4,7 @@ target_link_libraries(stress_harness PUBLIC
   $<IF:$<BOOL:${WEFT_STATIC_TESTS}>,weft::static,weft::weft> weft::jemalloc m)
 target_compile_definitions(stress_harness PUBLIC STRESS_SANITIZED=$<BOOL:${WEFT_SANITIZE}>)
 
-add_executable(weft-stress load.c)
+add_executable(weft-stress footprint.c load.c)
 target_link_libraries(weft-stress PRIVATE stress_harness)
 
 # Adds the scenario some-name, from some_name.c, and a test that runs it briefly.
@@ -45,7 +45,15 @@ stress_scenario(huge-array)
 stress_scenario(growing-vector)
 stress_scenario(nan-boxing)
 stress_scenario(library-roots)
+stress_scenario(restart)
+stress_scenario(unload)
 stress_scenario(fork)
+stress_scenario(static-tls)
+stress_scenario(exit)
+stress_scenario(interrupt)
+stress_scenario(host-signals)
+stress_scenario(crash-report)
+stress_scenario(two-libraries)
 
 # A million take half a minute and over 4 GiB, so CI runs those once, apart from the tests.
 set_tests_properties(stress.many-tasks PROPERTIES ENVIRONMENT STRESS_FEW_TASKS=1)
@@ -63,3 +71,22 @@ add_library(stress_interpreter MODULE library_roots_interpreter.c)
 target_link_libraries(stress_interpreter PRIVATE -Wl,--no-as-needed weft::weft)
 target_compile_definitions(weft-stress PRIVATE INTERPRETER_LIBRARY="$<TARGET_FILE:stress_interpreter>")
 add_dependencies(weft-stress stress_interpreter)
+
+# A plug-in on each form of the library, and a host for them that links neither.
+add_library(stress_shared_plug_in MODULE plug_in.c)
+target_link_libraries(stress_shared_plug_in PRIVATE weft::weft)
+add_library(stress_static_plug_in MODULE plug_in.c)
+target_link_libraries(stress_static_plug_in PRIVATE weft::static -Wl,--exclude-libs,ALL)
+add_executable(stress_unload_host unload_host.c)
+target_link_libraries(stress_unload_host PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_definitions(stress_unload_host PRIVATE STRESS_SANITIZED=$<BOOL:${WEFT_SANITIZE}>)
+set_target_properties(stress_unload_host PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+add_dependencies(weft-stress stress_shared_plug_in stress_static_plug_in stress_unload_host)
+set_property(SOURCE static_tls.c two_libraries.c unload.c PROPERTY COMPILE_DEFINITIONS
+  SHARED_PLUG_IN="$<TARGET_FILE:stress_shared_plug_in>"
+  STATIC_PLUG_IN="$<TARGET_FILE:stress_static_plug_in>"
+  UNLOAD_HOST="$<TARGET_FILE:stress_unload_host>"
+  SHARED_LIBRARY="$<TARGET_FILE:weft::weft>"
+  PYTHON_HOST="${CMAKE_CURRENT_SOURCE_DIR}/static_tls.py"
+  IS_STATIC=$<BOOL:${WEFT_STATIC_TESTS}>)

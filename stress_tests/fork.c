@@ -37,12 +37,12 @@ static void reap(void *child) {
     stress_check(status == 0, "a child ended with status %#x", status);
 }
 
-/* True in the child. The sanitizers' own state does not survive a fork, so theirs end at once. */
+/* True in the child. Under a sanitizer or an emulator, whose own state is torn, it ends at once. */
 static bool in_child(void) {
     pid_t child = fork();
     stress_check(child >= 0, "fork: %m");
     if (child > 0) stress_ok(weft_blocking(reap, &child));
-    if (child == 0 && STRESS_SANITIZED) _exit(0);
+    if (child == 0 && (STRESS_SANITIZED || EMULATED)) _exit(0);
     if (child == 0) prctl(PR_SET_PDEATHSIG, SIGKILL);
     return child == 0;
 }

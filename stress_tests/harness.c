@@ -59,6 +59,10 @@ void stress_skip(const char *why_format, ...) {
     _exit(0);
 }
 
+void stress_need_file(const char *path) {
+    if (access(path, R_OK) != 0) stress_skip("%s: %m", path);
+}
+
 void stress_fail(const char *file, int line, const char *format, ...) {
     claim_outcome();
     int used = snprintf(outcome->why, sizeof outcome->why, "%.200s:%d: ", basename(file), line);
@@ -111,6 +115,25 @@ static _Noreturn void run_rounds(const stress_scenario *scenario) {
     exit(0); /* the sanitizers have their last word in exit's handlers */
 }
 
+stress_ending stress_program(const char *path, char *const *arguments) {
+    FILE *errors = tmpfile();
+    stress_check(errors, "cannot make a temporary file: %m");
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, fileno(errors), STDERR_FILENO);
+    pid_t child;
+    int error = posix_spawn(&child, path, &actions, NULL, arguments, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    stress_check(!error, "cannot start a process: %s", strerror(error));
+
+    stress_ending ending = {0};
+    stress_check(waitpid(child, &ending.status, 0) == child, "waitpid: %m");
+    rewind(errors);
+    ending.errors[fread(ending.errors, 1, sizeof ending.errors - 1, errors)] = '\0';
+    fclose(errors);
+    return ending;
+}
+
 stress_ending stress_apart(uint64_t seed) {
     char seed_option[32], threads_option[32];
     snprintf(seed_option, sizeof seed_option, "--seed=%" PRIu64, seed);
@@ -121,22 +144,7 @@ stress_ending stress_apart(uint64_t seed) {
                          seed_option,
                          threads_option,
                          NULL};
-    FILE *errors = tmpfile();
-    stress_check(errors, "cannot make a temporary file: %m");
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, fileno(errors), STDERR_FILENO);
-    pid_t child;
-    int error = posix_spawn(&child, "/proc/self/exe", &actions, NULL, arguments, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    stress_check(!error, "cannot start a process: %s", strerror(error));
-
-    stress_ending ending = {0};
-    stress_check(waitpid(child, &ending.status, 0) == child, "waitpid: %m");
-    rewind(errors);
-    ending.errors[fread(ending.errors, 1, sizeof ending.errors - 1, errors)] = '\0';
-    fclose(errors);
-    return ending;
+    return stress_program("/proc/self/exe", arguments);
 }
 
 void stress_run_apart(const stress_scenario *scenario, const stress_options *options) {

@@ -27,7 +27,7 @@ static void load_and_use(uint64_t *random) {
 }
 
 static void prepare(void) {
-    if (access(INTERPRETER_LIBRARY, R_OK) != 0) stress_skip("%s: %m", INTERPRETER_LIBRARY);
+    stress_need_file(INTERPRETER_LIBRARY);
     weft_gc_collect();
 }
 

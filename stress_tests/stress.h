@@ -33,6 +33,12 @@ typedef struct stress_ending {
  * is for what would end or cripple the scenario's own. */
 stress_ending stress_apart(uint64_t seed);
 
+/* The same for another program. The arguments begin with its name, and end with NULL. */
+stress_ending stress_program(const char *path, char *const *arguments);
+
+/* Skips the scenario unless the file is there, as it may not be on another machine. */
+void stress_need_file(const char *path);
+
 /* ---- The rest works from any task and any thread. ---- */
 
 /* The "threads" setting of this run. */

@@ -1,0 +1,11 @@
+/* Whether a scenario's memory stays flat. */
+#pragma once
+#include "objects.h"
+#include "process.h"
+
+/* At the end of each round, with nothing left running. It prints a line every 10 s. */
+void stress_footprint_note(void);
+
+/* Fails if the least that the process had in the last third of the rounds is well above the most
+ * that it had in the first. A leak raises the least, and a busy round does not. */
+void stress_footprint_judge(void);
