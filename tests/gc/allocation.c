@@ -166,5 +166,6 @@ int main(void) {
         cmocka_unit_test(outside_bytes_bring_a_collection_but_not_at_once),
         cmocka_unit_test(outside_bytes_do_not_wait_for_a_page_to_fill),
     };
-    return run_at_each_thread_count(tests);
+    /* Roots raise the budget, and clang links a sanitizer's large tables into the program. */
+    return weft_configure("static_roots", "none") || run_at_each_thread_count(tests);
 }
