@@ -8,6 +8,7 @@
 #include "sched/thread.h"
 #include "sched/worker.h"
 #include <errno.h>
+#include <unistd.h>
 #include <weft/cancel.h>
 #include <weft/error.h>
 #include <weft/runtime.h>
@@ -122,10 +123,10 @@ int weft_open(int *descriptor, const char *path, int flags, unsigned mode) {
     return weft__path_fail(error, "open", path);
 }
 
+/* libuv's close is a bare system call, which ThreadSanitizer would miss, and then report the next
+ * use of the number as a race. An interrupted close has closed. */
 static ssize_t close_file(void *descriptor) {
-    uv_fs_t request;
-    uv_fs_close(NULL, &request, *(int *)descriptor, NULL);
-    return result_of(&request);
+    return close(*(int *)descriptor) == 0 || errno == EINTR ? 0 : -errno;
 }
 
 int weft_close(int descriptor) {
