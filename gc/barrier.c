@@ -1,6 +1,7 @@
 /* The write barrier. An address picks its card by its low bits alone, so the inline form needs no
  * range check: memory outside the heap shares cards with it, which only costs a needless scan. */
 #include "gc/barrier.h"
+#include "base/checked.h"
 #include "base/pages.h"
 #include "gc/tracer.h"
 #include "gc/type.h"
@@ -51,6 +52,7 @@ void weft_gc_copy(void *destination, const void *source, size_t size) {
         char *to = (char *)destination + at;
         weft__critical_begin(self->thread);
         memmove(to, (const char *)source + at, piece);
+        weft__chaos();
         for (size_t offset = 0; offset < piece; offset += CARD) weft_gc_changed(to + offset);
         weft_gc_changed(to + piece - 1);
         weft__critical_end(self->thread);

@@ -1,10 +1,12 @@
 /* Tasks sit in the C library until a pipe is closed, which happens only after collections have run.
- * Inside weft_blocking they outnumber the cores, must not be interrupted, and other tasks run. */
+ * Inside weft_blocking they outnumber the cores, must not be interrupted, and other tasks run.
+ * Nor may a call be interrupted that begins just as a stop's signal is sent. */
 #include "objects.h"
 #include <errno.h>
 #include <poll.h>
 
-enum { COLLECTIONS = 5 };
+enum { COLLECTIONS = 5, NAPS = 20 };
+enum { LONGEST_DELAY = 150000 }; /* in nanoseconds: past a stop's grace, and the monitor's tick */
 
 static int ends[2];
 static bool blocking;
@@ -17,12 +19,32 @@ static void sit(void *unused) {
         stress_check(errno == EINTR && !blocking, "poll failed: %m");
 }
 
+static void nap(void *unused) {
+    (void)unused;
+    stress_check(usleep(50) == 0, "a blocking call failed: %m");
+}
+
+static void *work_and_nap(void *seed) {
+    uint64_t random = (uintptr_t)seed;
+    for (int count = 0; count < NAPS; count++) {
+        stress_spin(stress_below(&random, LONGEST_DELAY));
+        stress_ok(weft_blocking(nap, NULL));
+    }
+    return NULL;
+}
+
+static void return_at_once(void *unused) { (void)unused; }
+
 static void *hold_and_sit(void *seed) {
     const cell *list = new_list((uintptr_t)seed);
-    if (blocking)
+    if (blocking) {
+        /* This arms the monitor, so that the long call may begin at any point of its tick. */
+        stress_ok(weft_blocking(return_at_once, NULL));
+        stress_spin((uintptr_t)seed % LONGEST_DELAY);
         stress_ok(weft_blocking(sit, NULL));
-    else
+    } else {
         sit(NULL);
+    }
     check_list(list, (uintptr_t)seed);
     return NULL;
 }
@@ -64,6 +86,11 @@ static void run(uint64_t seed) {
     run_sitters(stress_threads(), &seed);
     blocking = true;
     run_sitters(stress_threads() + 2, &seed);
+
+    collector other;
+    start_collector(&other, stress_random(&seed));
+    run_on_tasks_and_threads(work_and_nap, seed);
+    stop_collector(&other);
 }
 
 STRESS_SCENARIO(.name = "long-c-call", .round = run,
