@@ -22,3 +22,12 @@ static inline weft__access weft__array_access(weft_gpu_array *array, size_t offs
 static inline weft__cu_address weft__access_address(const weft__access *access) {
     return access->array->memory->address + access->span.begin;
 }
+
+/* An array of new memory like the pattern, for work on that stream. May wait and collect. */
+int weft__array_new(weft_gpu_array **made, const weft__memory *pattern, weft__stream *stream);
+
+/* The access to a whole array that an argument asks for. It must set one of read and write. */
+static inline weft__access weft__arg_access(const weft_gpu_arg *arg) {
+    weft_gpu_array *array = arg->write ? arg->write : arg->read;
+    return weft__array_access(array, 0, array->size, arg->write);
+}

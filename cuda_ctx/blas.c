@@ -2,7 +2,8 @@
  *
  * cuBLAS gets its workspace from Weft, always of one size: it then allocates nothing inside a
  * graph, and picks the same algorithm, with the same rounding, on every stream. */
-#include "cuda_ctx/queue.h"
+#include "cuda_ctx/blas.h"
+#include "cuda_ctx/pool.h"
 #include <limits.h>
 #include <weft/error.h>
 
@@ -32,22 +33,26 @@ static int create_handle(void *stream) {
     return error;
 }
 
-static int attempt_handle(void *stream) { return weft__device_run_blocking(create_handle, stream); }
+static int attempt_handle(void *stream) {
+    return weft__context_run_blocking(((weft__stream *)stream)->context, create_handle, stream);
+}
 
 static int equip(weft__queue *queue, multiplication *job) {
     weft__stream *stream = queue->stream;
     weft__recording *recording = queue->recording;
     int error = weft__cu_require(WEFT__CU_BLAS);
-    if (!error && !stream->blas) error = weft__memory_retry(attempt_handle, stream);
+    if (!error && !stream->blas)
+        error = weft__pool_retry(stream->context->device, attempt_handle, stream);
     if (error) return error;
     job->blas = stream->blas;
     if (!recording) {
         if (!stream->workspace)
-            error = weft__memory_new_private(&stream->workspace, WORKSPACE_SIZE, stream);
+            error = weft__pool_take_private(&stream->workspace, WORKSPACE_SIZE, stream);
         job->workspace = stream->workspace;
         return error;
     }
-    if (!recording->workspace) error = weft_gpu_array_new(&recording->workspace, WORKSPACE_SIZE);
+    weft__memory pattern = {.source = &weft__pooled, .size = WORKSPACE_SIZE};
+    if (!recording->workspace) error = weft__array_new(&recording->workspace, &pattern, stream);
     if (error) return error;
     job->accesses[WORKSPACE] = weft__array_access(recording->workspace, 0, WORKSPACE_SIZE, true);
     job->workspace = weft__access_address(&job->accesses[WORKSPACE]);
@@ -83,7 +88,7 @@ static int take_matrix(multiplication *job, int which, const weft_gpu_matrix *ma
 
 static int take_product(multiplication *job, const weft_gpu_product *product) {
     if (!product || product->size != sizeof *product)
-        return weft_fail(WEFT_EINVAL, "weft_gpu_gemm needs a weft_gpu_product with its size set");
+        return weft_fail(WEFT_EINVAL, "it needs a weft_gpu_product with its size set");
     int m = product->m, n = product->n, k = product->k;
     if (m < 1 || n < 1 || k < 1 || product->batch < 0)
         return weft_fail(WEFT_EINVAL, "a product cannot have m %d, n %d, k %d and a batch of %d", m,
@@ -120,23 +125,39 @@ static weft__cu_result multiply(const multiplication *job) {
 }
 
 /* Setting the stream resets the workspace, so it comes first. */
-static int issue_product(weft__cu_stream stream, void *arg) {
+static int aim_handle(weft__cu_stream stream, void *arg) {
     const multiplication *job = arg;
     weft__cu_result result = weft__cu.cublasSetStream_v2(job->blas, stream);
     if (!result)
         result = weft__cu.cublasSetWorkspace_v2(job->blas, (void *)job->workspace, WORKSPACE_SIZE);
-    return check_blas(result ? result : multiply(job), "multiplying matrices");
+    return check_blas(result, "setting up cuBLAS");
+}
+
+static int issue_product(weft__cu_stream stream, void *job) {
+    int error = aim_handle(stream, job);
+    return error ? error : check_blas(multiply(job), "multiplying matrices");
+}
+
+static int submit_product(weft__queue *queue, const weft_gpu_product *product) {
+    multiplication job;
+    size_t count = queue->recording ? WORKSPACE + 1 : C + 1;
+    int error = take_product(&job, product);
+    if (!error) error = equip(queue, &job);
+    if (error) return error;
+    return weft__queue_submit(queue, &(weft__work){job.accesses, count, issue_product, &job});
 }
 
 int weft_gpu_gemm(const weft_gpu_product *product) {
     int error;
     weft__queue *queue = weft__queue_enter(&error);
-    if (!queue) return error;
+    return weft__queue_leave(queue, __func__, queue ? submit_product(queue, product) : error);
+}
+
+int weft__blas_lend(void **handle, weft__queue *queue) {
     multiplication job;
-    size_t count = queue->recording ? WORKSPACE + 1 : C + 1;
-    error = take_product(&job, product);
-    if (!error) error = equip(queue, &job);
-    if (!error)
-        error = weft__queue_submit(queue, &(weft__work){job.accesses, count, issue_product, &job});
-    return weft__queue_leave(queue, error);
+    weft__work work = {&job.accesses[WORKSPACE], queue->recording ? 1 : 0, aim_handle, &job};
+    int error = equip(queue, &job);
+    if (!error) error = weft__queue_submit(queue, &work);
+    if (!error) *handle = job.blas;
+    return error;
 }

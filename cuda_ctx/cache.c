@@ -13,8 +13,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-static const weft__setting_word choices[] = {{"on", 1}, {"off", 0}, {0}};
-weft__setting weft__cache_setting = {"kernel_cache", WEFT__SETTING_CHOICE, .words = choices,
+weft__setting weft__cache_setting = {"kernel_cache", WEFT__SETTING_CHOICE, .words = weft__on_or_off,
                                      .live = true, .value = 1};
 
 /* FNV-1a (Fowler, Noll and Vo). */

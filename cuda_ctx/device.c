@@ -1,208 +1,183 @@
-/* Opening and closing the device, and binding its primary context to threads.
- *
- * Lock order in this layer: a memory or the stream for frees, then a stream's event. No other
- * weft__lock is held together with another. */
+/* Finding, opening and closing devices and their contexts. */
 #include "cuda_ctx/device.h"
-#include "base/lock.h"
 #include "base/log.h"
-#include "base/part.h"
-#include "cuda_ctx/cache.h"
-#include "cuda_ctx/memory.h"
-#include "cuda_ctx/stream.h"
+#include "base/memory.h"
+#include "cuda_ctx/generation.h"
+#include "cuda_ctx/pool.h"
 #include "sched/call.h"
-#include <pthread.h>
-#include <stdio.h>
+#include "sched/core.h"
+#include <stdlib.h>
 #include <weft/error.h>
-#include <weft/sync.h>
 
-weft__gpu_device weft__device;
-weft__gpu_counters weft__gpu_counts;
+static const weft__setting_word context_words[] = {{"primary", 0}, {"worker", 1}, {0}};
+weft__setting weft__contexts_setting = {"gpu_contexts", WEFT__SETTING_CHOICE,
+                                        .words = context_words};
+weft__setting weft__device_setting = {"gpu_device", WEFT__SETTING_COUNT,
+                                      .most = WEFT__MOST_DEVICES - 1, .live = true};
 
-static weft__part part;
-static atomic_size_t holders;
-static atomic_bool forked; /* this is the child of a process that had started the driver */
+int weft__device_count;
+static weft__device *devices;
 
-static weft_mutex opening; /* over these two; a shutdown has them to itself */
-static uint64_t generations;
-static char refusal[512]; /* why there is no device, so that asking again is quick */
+/* ---- Finding. ---- */
 
-static weft__lock resources_lock;
-static weft__list resources;
-
-/* ---- Calling the driver. ---- */
-
-typedef struct driver_call {
-    int (*fn)(void *arg);
-    void *arg;
-    int error;
-} driver_call;
-
-/* The host may have made another context current, so the driver is asked each time, and the host
- * gets its own back. A thread that had none keeps this one. */
-static int run_bound(int (*fn)(void *), void *arg) {
-    weft__cu_context before = NULL, context = weft__device.context;
-    weft__cu.cuCtxGetCurrent(&before);
-    if (before == context) return fn(arg);
-    int error = weft__cu_check(weft__cu.cuCtxSetCurrent(context), "binding the GPU's context");
-    if (!error) error = fn(arg);
-    if (before) weft__cu.cuCtxSetCurrent(before);
-    return error;
-}
-
-static void make_call(void *arg) {
-    driver_call *call = arg;
-    call->error = run_bound(call->fn, call->arg);
-}
-
-int weft__device_run(int (*fn)(void *), void *arg) {
-    driver_call call = {fn, arg};
-    weft__run_safe(make_call, &call);
-    return call.error;
-}
-
-int weft__device_run_blocking(int (*fn)(void *), void *arg) {
-    driver_call call = {fn, arg};
-    weft__blocking(make_call, &call);
-    return call.error;
-}
-
-/* ---- Resources. ---- */
-
-void weft__resource_add(weft__resource *resource, void (*destroy)(weft__resource *)) {
-    resource->generation = weft__device.generation;
-    resource->destroy = destroy;
-    weft__lock_acquire(&resources_lock);
-    weft__list_append(&resources, &resource->link);
-    weft__lock_release(&resources_lock);
-}
-
-void weft__resource_remove(weft__resource *resource) {
-    weft__lock_acquire(&resources_lock);
-    weft__list_remove(&resources, &resource->link);
-    weft__lock_release(&resources_lock);
-}
-
-/* ---- Opening and closing. ---- */
-
-static int attribute(unsigned which) {
-    int value = 0;
-    weft__cu.cuDeviceGetAttribute(&value, which, weft__device.handle);
-    return value;
-}
-
-static int find_device(void) {
+static int count_devices(void) {
     weft__cu_result result = weft__cu.cuInit(0);
-    if (result == WEFT__CU_NO_DEVICE)
-        return weft_fail(WEFT_ENOGPU, "the NVIDIA driver finds no GPU");
-    weft_gpu_info *info = &weft__device.info;
-    if (!result) result = weft__cu.cuDeviceGet(&weft__device.handle, 0);
-    if (!result)
-        result = weft__cu.cuDeviceGetName(info->name, sizeof info->name, weft__device.handle);
-    if (!result) result = weft__cu.cuDeviceTotalMem(&info->memory, weft__device.handle);
-    if (result) return weft__cu_check(result, "starting the NVIDIA driver");
-    info->block_shared_memory = (size_t)attribute(WEFT__CU_DEVICE_BLOCK_SHARED_MEMORY);
-    info->multiprocessors = attribute(WEFT__CU_DEVICE_MULTIPROCESSORS);
-    info->capability = 10 * attribute(WEFT__CU_DEVICE_MAJOR) + attribute(WEFT__CU_DEVICE_MINOR);
-    return weft__cu_check(
-        weft__cu.cuDevicePrimaryCtxRetain(&weft__device.context, weft__device.handle),
-        "making a context on the GPU");
+    if (!result) result = weft__cu.cuDeviceGetCount(&weft__device_count);
+    if (result == WEFT__CU_NO_DEVICE || (!result && weft__device_count == 0)) {
+        const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+        if (!visible) return weft_fail(WEFT_ENOGPU, "the NVIDIA driver finds no GPU");
+        return weft_fail(WEFT_ENOGPU,
+                         "the NVIDIA driver finds no GPU, with CUDA_VISIBLE_DEVICES=\"%s\"",
+                         visible);
+    }
+    if (weft__device_count > WEFT__MOST_DEVICES) weft__device_count = WEFT__MOST_DEVICES;
+    return weft__cu_check(result, "starting the NVIDIA driver");
 }
 
-/* Errors are passed over: after a kernel's fault every call fails, and there is no more to do. */
-static int close_device(void *unused) {
-    (void)unused;
-    weft__streams_drain();
-    for (weft__link *link; (link = weft__list_take(&resources));) {
-        weft__resource *resource = weft__container(link, weft__resource, link);
-        resource->destroy(resource);
-    }
-    weft__memory_close();
-    weft__streams_close();
-    weft__cu.cuDevicePrimaryCtxRelease(weft__device.handle);
+static void start_driver(void *error) { *(int *)error = count_devices(); }
+
+int weft__devices_find(void) {
+    int error = weft__cu_require(WEFT__CU_CORE);
+    if (!error) weft__blocking(start_driver, &error);
+    if (error) return error;
+    devices = weft__alloc((size_t)weft__device_count * sizeof *devices);
+    if (!devices) return WEFT_ENOMEM;
+    for (int i = 0; i < weft__device_count; i++) devices[i].info.device = i;
     return 0;
 }
 
-static int furnish(void *unused) {
-    int error = weft__streams_open();
-    if (!error) error = weft__memory_open();
-    if (error) close_device(unused);
-    return error;
+/* ---- Closing. ---- */
+
+/* The pool goes first, since it frees its last blocks on streams. */
+static int close_pool(void *context) {
+    if (((weft__context *)context)->slot == 0) weft__pool_close(((weft__context *)context)->device);
+    return 0;
 }
 
-static void note_fork(void) { forked = true; }
-static void watch_forks(void) { pthread_atfork(NULL, NULL, note_fork); }
-
-static void set_up(void *error) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_forks);
-    *(int *)error = find_device();
-    if (!*(int *)error) *(int *)error = run_bound(furnish, NULL);
+static int close_streams(void *context) {
+    weft__streams_close(context);
+    return 0;
 }
 
-static void open_device(void) {
-    int error = weft__cu_require(WEFT__CU_CORE);
-    if (!error) weft__blocking(set_up, &error);
-    if (error) {
-        snprintf(refusal, sizeof refusal, "%s", weft_last_error());
-        return;
+static void destroy_context(weft__context *context) {
+    weft__context_bind(context, close_streams, context);
+    if (context->slot)
+        weft__cu.cuCtxDestroy(context->handle);
+    else
+        weft__cu.cuDevicePrimaryCtxRelease(context->device->handle);
+}
+
+void weft__devices_close(void) {
+    for (weft__context *each = weft__contexts; each; each = each->next)
+        weft__context_bind(each, close_pool, each);
+    for (weft__context *each; (each = weft__contexts);) {
+        weft__contexts = each->next;
+        destroy_context(each);
+        weft__free(each);
     }
-    weft__log(WEFT__LOG_INFO, "opened the GPU: %s", weft__device.info.name);
-    weft__device.generation = ++generations;
+    weft__gpu_counts.contexts = 0;
+    weft__free(devices);
+    devices = NULL;
 }
 
-static int open_once(void) {
-    weft_mutex_lock(&opening);
-    if (!weft__device.generation && !*refusal) open_device();
-    int error = *refusal ? weft_fail(WEFT_ENOGPU, "%s", refusal) : 0;
-    weft_mutex_unlock(&opening);
+/* ---- Opening. ---- */
+
+static int attribute(const weft__device *device, unsigned which) {
+    int value = 0;
+    weft__cu.cuDeviceGetAttribute(&value, which, device->handle);
+    return value;
+}
+
+static weft__cu_result retain_primary(weft__context *context) {
+    weft__device *device = context->device;
+    weft_gpu_info *info = &device->info;
+    weft__cu_result result = weft__cu.cuDeviceGet(&device->handle, info->device);
+    if (!result) result = weft__cu.cuDeviceGetName(info->name, sizeof info->name, device->handle);
+    if (!result) result = weft__cu.cuDeviceTotalMem(&info->memory, device->handle);
+    if (result) return result;
+    info->block_shared_memory = (size_t)attribute(device, WEFT__CU_DEVICE_BLOCK_SHARED_MEMORY);
+    info->multiprocessors = attribute(device, WEFT__CU_DEVICE_MULTIPROCESSORS);
+    info->capability =
+        10 * attribute(device, WEFT__CU_DEVICE_MAJOR) + attribute(device, WEFT__CU_DEVICE_MINOR);
+    device->primary = context;
+    return weft__cu.cuDevicePrimaryCtxRetain(&context->handle, device->handle);
+}
+
+/* A new context is pushed on its maker's thread. */
+static weft__cu_result create(weft__context *context) {
+    weft__cu_result result = weft__cu.cuCtxCreate(&context->handle, 0, context->device->handle);
+    return result ? result : weft__cu.cuCtxPopCurrent(&context->handle);
+}
+
+static int furnish(void *arg) {
+    weft__context *context = arg;
+    int error = weft__streams_open(context);
+    if (!error && context->slot == 0) error = weft__pool_open(context->device);
+    if (error) close_pool(context);
     return error;
 }
 
-int weft__device_hold(void) {
-    if (forked) return weft_fail(WEFT_ENOGPU, "CUDA cannot be used in a forked child");
-    holders++;
-    int error = weft__part_start(&part);
-    if (!error && !weft__device.generation) error = open_once();
-    if (error) holders--;
-    return error;
+typedef struct opening {
+    weft__context *context;
+    int error;
+} opening;
+
+static void set_up(void *arg) {
+    opening *job = arg;
+    weft__context *context = job->context;
+    job->error =
+        weft__cu_check((context->slot ? create : retain_primary)(context), "making a context");
+    if (job->error) return;
+    job->error = weft__context_bind(context, furnish, context);
+    if (job->error) destroy_context(context);
 }
 
-bool weft__device_hold_generation(uint64_t generation) {
-    if (forked) return false;
-    holders++;
-    if (!part.running) { /* a shutdown may be under way: see how it ends */
-        weft__parts_lock();
-        weft__parts_unlock();
+static int add_context(weft__context **made, weft__device *device, int slot) {
+    opening job = {weft__alloc(sizeof *job.context)};
+    if (!job.context) return WEFT_ENOMEM;
+    *job.context = (weft__context){.device = device, .slot = slot};
+    weft__blocking(set_up, &job);
+    if (job.error) {
+        weft__free(job.context);
+        return weft_fail(slot ? job.error : WEFT_ENOGPU, "cannot open GPU %d: %s",
+                         device->info.device, weft_last_error());
     }
-    if (generation == weft__device.generation) return true;
-    holders--;
-    return false;
+    weft__log(WEFT__LOG_INFO, "opened context %d on GPU %d, %s", slot, device->info.device,
+              device->info.name);
+    weft__gpu_counts.contexts++;
+    job.context->next = weft__contexts;
+    while (!atomic_compare_exchange_weak(&weft__contexts, &job.context->next, job.context))
+        continue;
+    *made = job.context;
+    return 0;
 }
 
-void weft__device_drop(void) { holders--; }
-
-int weft__device_check(uint64_t generation, const char *what) {
-    if (generation == weft__device.generation) return 0;
-    return weft_fail(WEFT_ECLOSED, "%s was made before a shutdown", what);
+static weft__context *find_context(const weft__device *device, int slot) {
+    weft__context *each = weft__contexts;
+    while (each && (each->device != device || each->slot != slot)) each = each->next;
+    return each;
 }
 
-static int busy(void) {
-    return holders && !forked ? weft_fail(WEFT_EBUSY, "a call to the GPU is unfinished") : 0;
+static int open_context(weft__context **context, weft__device *device, int slot) {
+    if ((*context = find_context(device, slot))) return 0;
+    weft_mutex_lock(&device->opening);
+    int error = (*context = find_context(device, slot)) ? 0 : add_context(context, device, slot);
+    weft_mutex_unlock(&device->opening);
+    return error;
 }
 
-static void stop(void) {
-    *refusal = '\0';
-    if (atomic_exchange(&weft__device.generation, 0) && !forked)
-        weft__device_run(close_device, NULL);
+int weft__device_open(weft__context **context, int index) {
+    if (index >= 0 && index < weft__device_count) return open_context(context, &devices[index], 0);
+    return weft_fail(WEFT_ENOGPU, "there is no GPU %d: the NVIDIA driver shows %d, counted from 0",
+                     index, weft__device_count);
 }
 
-WEFT__REGISTER static void register_part(void) {
-    static weft__setting *const settings[] = {&weft__cache_setting, NULL};
-    static const weft__counter counters[] = {{"gpu.bytes", &weft__gpu_counts.bytes},
-                                             {"gpu.streams", &weft__gpu_counts.streams},
-                                             {"gpu.compilations", &weft__gpu_counts.compilations},
-                                             {"gpu.cache_hits", &weft__gpu_counts.cache_hits},
-                                             {0}};
-    part = (weft__part){"GPU", settings, counters, .busy = busy, .stop = stop};
-    weft__part_register(&part);
+/* Plain threads use the primary context. Workers past `threads` only stand in for blocked ones, so
+ * they share, and there are never more contexts than that. */
+int weft__device_context_for(weft__context **context, int index, const weft_task *task) {
+    bool has_own = weft__contexts_setting.value && task->thread->is_worker;
+    int slot = has_own ? (task->thread->index + 1) % weft__cores() : 0;
+    int error = weft__device_open(context, index);
+    if (!error && slot) error = weft__cu_require(WEFT__CU_CONTEXTS);
+    return error || !slot ? error : open_context(context, &devices[index], slot);
 }

@@ -1,49 +1,29 @@
-/* The device, from the first call that needs it until a shutdown. Each such span is a generation,
- * and whatever was made in another one is stale. */
+/* The devices. Each is opened when a task first uses it. The caller holds the generation. */
 #pragma once
-#include "base/list.h"
-#include "cuda_ctx/driver.h"
-#include <stdatomic.h>
+#include "base/setting.h"
+#include "cuda_ctx/context.h"
 #include <weft/gpu.h>
+#include <weft/task.h>
 
-typedef struct weft__gpu_device {
-    _Atomic uint64_t generation; /* 0 while closed; set after the fields below */
+enum { WEFT__MOST_DEVICES = 128 };
+
+typedef struct weft__device {
+    weft_mutex opening; /* over making its contexts; the rest is fixed once the first is listed */
     int handle;
-    weft__cu_context context;
     weft_gpu_info info;
-} weft__gpu_device;
-extern weft__gpu_device weft__device;
+    weft__context *primary;
+    struct weft__pool_of_device *pool;
+} weft__device;
 
-typedef struct weft__gpu_counters {
-    _Atomic int64_t bytes, streams, compilations, cache_hits;
-} weft__gpu_counters;
-extern weft__gpu_counters weft__gpu_counts;
+extern weft__setting weft__device_setting, weft__contexts_setting;
+extern int weft__device_count;
 
-/* Opens the device if need be, and refuses shutdowns until it is dropped. The caller has entered.
- * May wait. */
-int weft__device_hold(void);
+/* These begin and end a generation. The first may wait, and the second runs safe. */
+int weft__devices_find(void);
+void weft__devices_close(void);
 
-/* The same, but it opens nothing: false, and nothing to drop, if that generation has ended. */
-bool weft__device_hold_generation(uint64_t generation);
+/* A device's primary context. May wait. */
+int weft__device_open(weft__context **context, int index);
 
-void weft__device_drop(void);
-
-/* An error unless the generation is the present one. what is "the array" or the like. */
-int weft__device_check(uint64_t generation, const char *what);
-
-/* Every driver call is made inside one of these two, which bind the device's context to the thread
- * and keep collections from waiting for it. They return fn's result. The first is for calls that
- * only queue work, and has the rules of weft__run_safe. The second is a weft_blocking region. */
-int weft__device_run(int (*fn)(void *arg), void *arg);
-int weft__device_run_blocking(int (*fn)(void *arg), void *arg);
-
-/* Something of the driver's that a shutdown must give back, since the host may keep the context. */
-typedef struct weft__resource {
-    weft__link link;
-    uint64_t generation;
-    void (*destroy)(struct weft__resource *resource); /* by a shutdown, with the device idle */
-} weft__resource;
-
-/* The caller holds the device. */
-void weft__resource_add(weft__resource *resource, void (*destroy)(weft__resource *resource));
-void weft__resource_remove(weft__resource *resource);
+/* The context on a device for a task that has none there yet. May wait. */
+int weft__device_context_for(weft__context **context, int index, const weft_task *task);

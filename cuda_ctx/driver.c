@@ -1,11 +1,10 @@
-/* Finding NVIDIA's libraries and their entry points. A feature's entries are written once, under
- * the mutex, before the feature is marked ready. */
+/* The entry points of NVIDIA's libraries. A feature's entries are written once, under the mutex,
+ * before the feature is marked ready. */
 #include "cuda_ctx/driver.h"
-#include "base/log.h"
+#include "cuda_ctx/library.h"
 #include "sched/call.h"
 #include <dlfcn.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <string.h>
 #include <weft/error.h>
 #include <weft/sync.h>
@@ -16,6 +15,7 @@ const weft__cu_symbol weft__cu_symbols[] = {
     {ENTRY(cuInit), WEFT__CU_CORE, 2000},
     {ENTRY(cuDriverGetVersion), WEFT__CU_CORE, 2020},
     {ENTRY(cuGetErrorString), WEFT__CU_CORE, 6000},
+    {ENTRY(cuDeviceGetCount), WEFT__CU_CORE, 2000},
     {ENTRY(cuDeviceGet), WEFT__CU_CORE, 2000},
     {ENTRY(cuDeviceGetName), WEFT__CU_CORE, 2000},
     {ENTRY(cuDeviceTotalMem), WEFT__CU_CORE, 3020},
@@ -24,8 +24,13 @@ const weft__cu_symbol weft__cu_symbols[] = {
     {ENTRY(cuDevicePrimaryCtxRelease), WEFT__CU_CORE, 11000},
     {ENTRY(cuCtxGetCurrent), WEFT__CU_CORE, 4000},
     {ENTRY(cuCtxSetCurrent), WEFT__CU_CORE, 4000},
+    {ENTRY(cuCtxPushCurrent), WEFT__CU_CORE, 4000},
+    {ENTRY(cuCtxPopCurrent), WEFT__CU_CORE, 4000},
+    {ENTRY(cuCtxCreate), WEFT__CU_CONTEXTS, 3020},
+    {ENTRY(cuCtxDestroy), WEFT__CU_CONTEXTS, 4000},
     {ENTRY(cuStreamCreate), WEFT__CU_CORE, 2000},
     {ENTRY(cuStreamDestroy), WEFT__CU_CORE, 4000},
+    {ENTRY(cuStreamGetCtx), WEFT__CU_FOREIGN_STREAMS, 9020},
     {ENTRY(cuStreamQuery), WEFT__CU_CORE, 2000},
     {ENTRY(cuStreamSynchronize), WEFT__CU_CORE, 2000},
     {ENTRY(cuStreamWaitEvent), WEFT__CU_CORE, 3020},
@@ -44,10 +49,12 @@ const weft__cu_symbol weft__cu_symbols[] = {
     {ENTRY(cuMemFreeHost), WEFT__CU_CORE, 2000},
     {ENTRY(cuMemcpyHtoDAsync), WEFT__CU_CORE, 3020},
     {ENTRY(cuMemcpyDtoHAsync), WEFT__CU_CORE, 3020},
+    {ENTRY(cuMemcpyAsync), WEFT__CU_COPIES, 4000},
+    {ENTRY(cuMemcpyPeerAsync), WEFT__CU_COPIES, 4000},
     {ENTRY(cuMemsetD8Async), WEFT__CU_CORE, 3020},
     {ENTRY(cuMemsetD16Async), WEFT__CU_CORE, 3020},
     {ENTRY(cuMemsetD32Async), WEFT__CU_CORE, 3020},
-    {ENTRY(cuModuleLoadData), WEFT__CU_CORE, 2000},
+    {ENTRY(cuModuleLoadDataEx), WEFT__CU_CORE, 2010},
     {ENTRY(cuModuleUnload), WEFT__CU_CORE, 2000},
     {ENTRY(cuModuleGetFunction), WEFT__CU_CORE, 2000},
     {ENTRY(cuFuncGetAttribute), WEFT__CU_CORE, 2020},
@@ -80,12 +87,11 @@ const weft__cu_symbol weft__cu_symbols[] = {
     {0},
 };
 
-enum { OLDEST_CUDA = 12, NEWEST_CUDA = 13 };
-
 weft__cu_entries weft__cu;
 
 static atomic_bool ready[WEFT__CU_EXTRA];
 static weft_mutex mutex;
+static int driver_version;
 static weft__cu_result (*get_address)(const char *name, void **address, int version,
                                       unsigned long flags, unsigned *status);
 
@@ -106,57 +112,31 @@ static const char *resolve(weft__cu_feature feature, void *library) {
     return missing;
 }
 
-static void *open_library(const char *name) {
-    void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
-    weft__log(WEFT__LOG_DEBUG, "%s %s", library ? "opened" : "could not open", name);
-    return library;
-}
-
 static int load_driver(void) {
-    void *library = open_library("libcuda.so.1");
-    if (!library) return weft_fail(WEFT_ENOGPU, "no NVIDIA driver (%s)", dlerror());
+    void *library;
+    int error = weft__library_open_driver(&library, &driver_version);
+    if (error) return error;
     get_address = (__typeof__(get_address))dlsym(library, "cuGetProcAddress_v2");
-    if (!get_address)
-        return weft_fail(WEFT_ENOGPU, "the NVIDIA driver is older than CUDA %d", OLDEST_CUDA);
-
-    /* A stub has no entries to give, so it must be recognized first. */
-    void *address;
-    unsigned status;
-    if (get_address("cuInit", &address, 2000, 0, &status) == WEFT__CU_STUB_LIBRARY)
-        return weft_fail(WEFT_ENOGPU, "libcuda.so.1 is the CUDA toolkit's stub, not a driver");
-
-    const char *missing = resolve(WEFT__CU_CORE, NULL);
+    const char *missing = get_address ? resolve(WEFT__CU_CORE, NULL) : "cuGetProcAddress_v2";
     if (missing) return weft_fail(WEFT_ENOGPU, "the NVIDIA driver lacks %s", missing);
     resolve(WEFT__CU_EXTRA, NULL);
     return 0;
 }
 
-/* Takes the newest version that the driver can run. */
-static int load_library(weft__cu_feature feature, const char *title, const char *stem) {
-    int version = 0;
-    weft__cu.cuDriverGetVersion(&version);
-    char reasons[1000] = "";
-    for (int major = NEWEST_CUDA; major >= OLDEST_CUDA; major--) {
-        if (major > version / 1000) continue;
-        char name[32];
-        snprintf(name, sizeof name, "%s.so.%d", stem, major);
-        void *library = open_library(name);
-        if (library) {
-            const char *missing = resolve(feature, library);
-            return missing ? weft_fail(WEFT_ENOTSUP, "%s lacks %s", name, missing) : 0;
-        }
-        size_t used = strlen(reasons);
-        snprintf(reasons + used, sizeof reasons - used, "%s%s", used ? "; " : "", dlerror());
-    }
-    return weft_fail(WEFT_ENOTSUP, "no %s (%s)", title, reasons);
-}
-
 static int load(weft__cu_feature feature) {
     if (feature == WEFT__CU_CORE) return load_driver();
-    if (feature == WEFT__CU_BLAS) return load_library(feature, "cuBLAS", "libcublas");
-    if (feature == WEFT__CU_COMPILER) return load_library(feature, "NVRTC", "libnvrtc");
-    const char *missing = resolve(feature, NULL);
-    return missing ? weft_fail(WEFT_ENOTSUP, "the NVIDIA driver lacks %s", missing) : 0;
+    void *library = NULL;
+    const char *title = "the NVIDIA driver";
+    int error = 0;
+    if (feature == WEFT__CU_BLAS) {
+        title = "cuBLAS";
+        error = weft__library_open_blas(&library, driver_version);
+    } else if (feature == WEFT__CU_COMPILER) {
+        title = "NVRTC";
+        error = weft__library_open_compiler(&library, driver_version);
+    }
+    const char *missing = error ? NULL : resolve(feature, library);
+    return missing ? weft_fail(WEFT_ENOTSUP, "%s lacks %s", title, missing) : error;
 }
 
 typedef struct request {

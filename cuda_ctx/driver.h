@@ -28,6 +28,11 @@ enum {
     WEFT__CU_OUT_OF_MEMORY = 2,
     WEFT__CU_STUB_LIBRARY = 34,
     WEFT__CU_NO_DEVICE = 100,
+    WEFT__CU_INVALID_IMAGE = 200,
+    WEFT__CU_NO_BINARY_FOR_GPU = 209,
+    WEFT__CU_INVALID_PTX = 218,
+    WEFT__CU_UNSUPPORTED_PTX_VERSION = 222,
+    WEFT__CU_INVALID_SOURCE = 300,
     WEFT__CU_NOT_FOUND = 500,
     WEFT__CU_NOT_READY = 600,
 
@@ -40,10 +45,15 @@ enum {
     WEFT__CU_FUNCTION_STATIC_SHARED = 1,
     WEFT__CU_FUNCTION_MAX_DYNAMIC_SHARED = 8,
 
+    WEFT__CU_JIT_ERROR_LOG = 5,
+    WEFT__CU_JIT_ERROR_LOG_SIZE = 6,
+
     WEFT__CU_LEGACY_STREAM = 1,
+    WEFT__CU_STREAM_PER_THREAD = 2,
     WEFT__CU_STREAM_NON_BLOCKING = 1,
     WEFT__CU_EVENT_UNTIMED = 2,
     WEFT__CU_CAPTURE_RELAXED = 2,
+    WEFT__CU_HOST_PORTABLE = 1,
     WEFT__CU_HOST_MAPPED = 2,
     WEFT__CU_ALLOCATION_PINNED = 1,
     WEFT__CU_LOCATION_DEVICE = 1,
@@ -60,6 +70,7 @@ typedef struct weft__cu_entries {
     weft__cu_result (*cuInit)(unsigned flags);
     weft__cu_result (*cuDriverGetVersion)(int *version);
     weft__cu_result (*cuGetErrorString)(weft__cu_result result, const char **text);
+    weft__cu_result (*cuDeviceGetCount)(int *count);
     weft__cu_result (*cuDeviceGet)(int *device, int ordinal);
     weft__cu_result (*cuDeviceGetName)(char *name, int size, int device);
     weft__cu_result (*cuDeviceTotalMem)(size_t *size, int device);
@@ -68,9 +79,14 @@ typedef struct weft__cu_entries {
     weft__cu_result (*cuDevicePrimaryCtxRelease)(int device);
     weft__cu_result (*cuCtxGetCurrent)(weft__cu_context *context);
     weft__cu_result (*cuCtxSetCurrent)(weft__cu_context context);
+    weft__cu_result (*cuCtxPushCurrent)(weft__cu_context context);
+    weft__cu_result (*cuCtxPopCurrent)(weft__cu_context *context);
+    weft__cu_result (*cuCtxCreate)(weft__cu_context *context, unsigned flags, int device);
+    weft__cu_result (*cuCtxDestroy)(weft__cu_context context);
 
     weft__cu_result (*cuStreamCreate)(weft__cu_stream *stream, unsigned flags);
     weft__cu_result (*cuStreamDestroy)(weft__cu_stream stream);
+    weft__cu_result (*cuStreamGetCtx)(weft__cu_stream stream, weft__cu_context *context);
     weft__cu_result (*cuStreamQuery)(weft__cu_stream stream);
     weft__cu_result (*cuStreamSynchronize)(weft__cu_stream stream);
     weft__cu_result (*cuStreamWaitEvent)(weft__cu_stream stream, weft__cu_event event,
@@ -95,6 +111,11 @@ typedef struct weft__cu_entries {
                                          weft__cu_stream stream);
     weft__cu_result (*cuMemcpyDtoHAsync)(void *to, weft__cu_address from, size_t size,
                                          weft__cu_stream stream);
+    weft__cu_result (*cuMemcpyAsync)(weft__cu_address to, weft__cu_address from, size_t size,
+                                     weft__cu_stream stream);
+    weft__cu_result (*cuMemcpyPeerAsync)(weft__cu_address to, weft__cu_context to_context,
+                                         weft__cu_address from, weft__cu_context from_context,
+                                         size_t size, weft__cu_stream stream);
     weft__cu_result (*cuMemsetD8Async)(weft__cu_address to, unsigned char value, size_t count,
                                        weft__cu_stream stream);
     weft__cu_result (*cuMemsetD16Async)(weft__cu_address to, unsigned short value, size_t count,
@@ -102,7 +123,8 @@ typedef struct weft__cu_entries {
     weft__cu_result (*cuMemsetD32Async)(weft__cu_address to, unsigned value, size_t count,
                                         weft__cu_stream stream);
 
-    weft__cu_result (*cuModuleLoadData)(weft__cu_module *module, const void *image);
+    weft__cu_result (*cuModuleLoadDataEx)(weft__cu_module *module, const void *image,
+                                          unsigned count, unsigned *options, void **values);
     weft__cu_result (*cuModuleUnload)(weft__cu_module module);
     weft__cu_result (*cuModuleGetFunction)(weft__cu_function *function, weft__cu_module module,
                                            const char *name);
@@ -161,6 +183,9 @@ extern weft__cu_entries weft__cu;
 
 typedef enum weft__cu_feature {
     WEFT__CU_CORE, /* comes before all others */
+    WEFT__CU_CONTEXTS,
+    WEFT__CU_FOREIGN_STREAMS,
+    WEFT__CU_COPIES,
     WEFT__CU_OCCUPANCY,
     WEFT__CU_GRAPHS,
     WEFT__CU_BLAS,

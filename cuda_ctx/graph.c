@@ -4,6 +4,7 @@
 #include "cuda_ctx/queue.h"
 #include <weft/error.h>
 #include <weft/gc.h>
+#include <weft/gpu_interop.h>
 
 /* A graph's part outside the collected heap. */
 typedef struct executable {
@@ -32,9 +33,9 @@ static int destroy_early(void *resource) {
 
 static void release(weft__tie *tie) {
     executable *dead = weft__container(tie, executable, tie);
-    if (dead->handle && weft__device_hold_generation(dead->resource.generation)) {
-        weft__device_run(destroy_early, &dead->resource);
-        weft__device_drop();
+    if (dead->handle && weft__gpu_hold_generation(dead->resource.generation)) {
+        weft__context_run(dead->resource.context, destroy_early, &dead->resource);
+        weft__gpu_drop();
     }
     weft__free(dead);
 }
@@ -63,49 +64,64 @@ static int end_capture(void *arg) {
     if (!made) return 0;
     if (result) return weft__cu_check(result, "making a graph");
     made->handle = handle;
-    weft__resource_add(&made->resource, destroy);
+    weft__resource_add(&made->resource, ((capture *)arg)->stream->context, destroy);
     return 0;
 }
 
-static int record_graph(weft__queue *queue, weft_gpu_graph *graph, int (*record)(void *),
-                        void *arg) {
+/* The host's function, and whether the error is its own. */
+typedef struct recorder {
+    int (*record)(void *arg);
+    void *arg;
+    bool failed;
+} recorder;
+
+static int record_graph(weft__queue *queue, weft_gpu_graph *graph, recorder *host) {
+    weft__context *context = queue->stream->context;
     capture taking = {queue->stream};
-    int error = weft__device_run(begin_capture, &taking);
+    int error = weft__context_run(context, begin_capture, &taking);
     if (error) return error;
     weft__recording recording = {0};
     queue->recording = &recording;
-    error = record(arg);
+    error = host->record(host->arg);
+    host->failed = error != 0;
+    if (queue->acquired) {
+        weft_gpu_release();
+        if (!error) error = weft_fail(WEFT_EINVAL, "the recording did not release its arrays");
+    }
     queue->recording = NULL;
     graph->accesses = recording.accesses;
     graph->count = recording.count;
+    if (weft__gpu_forked) return weft__gpu_hold(); /* which says why not */
     if (error) {
-        weft__device_run(end_capture, &taking); /* which leaves weft_last_error as it is */
+        weft__context_run(context, end_capture, &taking); /* leaves weft_last_error as it is */
         return error;
     }
     taking.executable = graph->executable;
-    return weft__device_run_blocking(end_capture, &taking);
+    return weft__context_run_blocking(context, end_capture, &taking);
 }
 
-static int make_graph(weft__queue *queue, weft_gpu_graph **made, int (*record)(void *), void *arg) {
+static int make_graph(weft__queue *queue, weft_gpu_graph **made, recorder *host) {
+    if (!made || !host->record) return weft_fail(WEFT_EINVAL, "it needs a place and a function");
+    int error = weft__queue_refuse_recording(queue, "another graph");
+    if (!error && queue->acquired) error = weft__queue_refuse_change(queue);
+    if (!error) error = weft__cu_require(WEFT__CU_GRAPHS);
+    if (error) return error;
     weft__ties_keep_up();
     weft_gpu_graph *graph = weft_gc_alloc(sizeof *graph);
     if (!graph || !(graph->executable = weft__alloc(sizeof(executable)))) return WEFT_ENOMEM;
-    int error = weft__tie_add(&graph->executable->tie, graph, release);
+    error = weft__tie_add(&graph->executable->tie, graph, release);
     if (error) weft__free(graph->executable);
-    if (!error) error = record_graph(queue, graph, record, arg);
+    if (!error) error = record_graph(queue, graph, host);
     if (!error) *made = graph;
     return error;
 }
 
 int weft_gpu_graph_new(weft_gpu_graph **graph, int (*record)(void *arg), void *arg) {
-    if (!graph || !record)
-        return weft_fail(WEFT_EINVAL, "weft_gpu_graph_new needs a place and a function");
+    recorder host = {record, arg};
     int error;
     weft__queue *queue = weft__queue_enter(&error);
-    if (!queue) return error;
-    error = weft__queue_refuse_recording(queue, "another graph");
-    if (!error) error = weft__cu_require(WEFT__CU_GRAPHS);
-    return weft__queue_leave(queue, error ? error : make_graph(queue, graph, record, arg));
+    if (queue) error = make_graph(queue, graph, &host);
+    return weft__queue_leave(queue, host.failed ? NULL : __func__, error);
 }
 
 static int issue_graph(weft__cu_stream stream, void *arg) {
@@ -116,16 +132,26 @@ static int issue_graph(weft__cu_stream stream, void *arg) {
     return weft__cu_check(result, "launching a graph");
 }
 
+/* Its nodes run in the context that recorded them, whichever that of the stream is. */
+static int launch_graph(weft__queue *queue, weft_gpu_graph *graph) {
+    if (!graph) return weft_fail(WEFT_EINVAL, "it needs a graph");
+    executable *launched = graph->executable;
+    int error = weft__queue_refuse_recording(queue, "another graph");
+    if (!error) error = weft__gpu_check(launched->resource.generation, "the graph");
+    if (error) return error;
+    weft__context *home = launched->resource.context, *here = queue->stream->context;
+    if (home->device != here->device)
+        return weft_fail(WEFT_EINVAL, "the graph is for GPU %d, but the task has selected GPU %d",
+                         home->device->info.device, here->device->info.device);
+    if (home != here) home->followed = true;
+    error = weft__queue_submit(queue,
+                               &(weft__work){graph->accesses, graph->count, issue_graph, launched});
+    weft_gc_keep_alive(graph);
+    return error;
+}
+
 int weft_gpu_graph_launch(weft_gpu_graph *graph) {
-    if (!graph) return weft_fail(WEFT_EINVAL, "weft_gpu_graph_launch needs a graph");
     int error;
     weft__queue *queue = weft__queue_enter(&error);
-    if (!queue) return error;
-    error = weft__queue_refuse_recording(queue, "another graph");
-    if (!error) error = weft__device_check(graph->executable->resource.generation, "the graph");
-    if (!error)
-        error = weft__queue_submit(
-            queue, &(weft__work){graph->accesses, graph->count, issue_graph, graph->executable});
-    weft_gc_keep_alive(graph);
-    return weft__queue_leave(queue, error);
+    return weft__queue_leave(queue, __func__, queue ? launch_graph(queue, graph) : error);
 }

@@ -1,292 +1,260 @@
-/* Kernels: finding them by text and name, sizing their blocks, and launching them. Programs and
- * kernels are never freed, so that a stale one can be recognized. A kernel never changes. */
+/* Finding kernels by their text and name, and loading them into each context that uses them.
+ * Programs and kernels are never freed, so that a stale one can be recognized. */
+#include "cuda_ctx/kernel.h"
 #include "base/memory.h"
 #include "cuda_ctx/compile.h"
+#include "cuda_ctx/image.h"
 #include "cuda_ctx/queue.h"
 #include <search.h>
 #include <string.h>
 #include <weft/error.h>
-#include <weft/sync.h>
+
+typedef struct program {
+    const char *bytes; /* with a zero after them */
+    size_t size;
+    bool is_source;   /* CUDA C, and not an image */
+    weft_mutex mutex; /* over the rest, and held while compiling */
+    struct module *modules;
+    weft_gpu_kernel *kernels; /* of every generation, newest first */
+} program;
+
+/* A program in one context. */
+typedef struct module {
+    weft__resource resource;
+    struct module *next;
+    program *program;
+    weft__cu_module handle;
+    const char *image;
+    char *compiled; /* the same, if it was compiled for this module */
+} module;
 
 struct weft_gpu_kernel {
     weft_gpu_kernel *next;
     uint64_t generation;
-    weft__cu_function function;
-    unsigned most_threads;
-    size_t most_shared_memory; /* dynamic */
-    bool knows_parameters;     /* older drivers do not tell */
-    size_t parameter_count;
-    size_t parameter_sizes[WEFT_GPU_MAX_ARGS];
+    program *program;
+    weft__function *_Atomic functions; /* only grows, under the program's mutex */
     char name[];
 };
 
-typedef struct program {
-    const char *source;
-    weft_mutex mutex; /* over the rest, and held while compiling */
-    weft__resource resource;
-    weft__cu_module module;
-    void *image;              /* the driver may load parts of it late */
-    weft_gpu_kernel *kernels; /* of every generation, newest first */
-} program;
-
 static weft__lock programs_lock;
-static void *programs; /* a tree, by source */
+static void *programs; /* a tree, by their bytes */
 
 /* ---- Programs. ---- */
 
-static int compare_sources(const void *a, const void *b) {
-    return strcmp(((const program *)a)->source, ((const program *)b)->source);
+static int compare_programs(const void *left, const void *right) {
+    const program *a = left, *b = right;
+    if (a->is_source != b->is_source) return a->is_source - b->is_source;
+    return a->size != b->size ? (a->size < b->size ? -1 : 1) : memcmp(a->bytes, b->bytes, a->size);
 }
 
-static program *add_program(const char *source) {
-    size_t size = strlen(source) + 1;
-    program *made = weft__alloc(sizeof *made + size);
-    if (!made) return NULL;
-    made->source = memcpy(made + 1, source, size);
-    if (tsearch(made, &programs, compare_sources)) return made;
-    weft__free(made);
-    weft_fail(WEFT_ENOMEM, "out of memory for a kernel");
-    return NULL;
+static int add_program(program **added, const program *wanted) {
+    program *made = weft__alloc(sizeof *made);
+    char *bytes = made && wanted->size < PTRDIFF_MAX ? weft__alloc(wanted->size + 1) : NULL;
+    int error = bytes ? 0 : weft_fail(WEFT_ENOMEM, "out of memory for a kernel");
+    if (bytes) {
+        *made =
+            (program){memcpy(bytes, wanted->bytes, wanted->size), wanted->size, wanted->is_source};
+        if (!made->is_source) error = weft__image_check(bytes, made->size);
+        if (!error && !tsearch(made, &programs, compare_programs))
+            error = weft_fail(WEFT_ENOMEM, "out of memory for a kernel");
+    }
+    if (error) {
+        weft__free(bytes);
+        weft__free(made);
+    } else {
+        *added = made;
+    }
+    return error;
 }
 
-static program *intern_program(const char *source) {
+static int intern_program(program **found, const program *wanted) {
     weft__lock_acquire(&programs_lock);
-    program **known = tfind(&(program){source}, &programs, compare_sources);
-    program *found = known ? *known : add_program(source);
+    program **known = tfind(wanted, &programs, compare_programs);
+    int error = known ? 0 : add_program(found, wanted);
+    if (known) *found = *known;
     weft__lock_release(&programs_lock);
-    return found;
+    return error;
 }
+
+/* ---- Modules. The program's mutex is held. ---- */
 
 static void unload_module(weft__resource *resource) {
-    program *loaded = weft__container(resource, program, resource);
-    weft__cu.cuModuleUnload(loaded->module);
-    weft__free(loaded->image);
-    loaded->image = NULL;
+    module *self = weft__container(resource, module, resource);
+    weft__cu.cuModuleUnload(self->handle);
+    self->program->modules = NULL;
+    weft__free(self->compiled);
+    weft__free(self);
 }
 
-static int load_module(void *arg) {
-    program *loading = arg;
-    return weft__cu_check(weft__cu.cuModuleLoadData(&loading->module, loading->image),
-                          "loading a kernel");
+/* Devices of one capability share what was compiled for the first. */
+static int find_image(module *self, weft__context *context) {
+    if (!self->program->is_source) self->image = self->program->bytes;
+    for (const module *each = self->program->modules; each; each = each->next)
+        if (each->resource.context->device->info.capability == context->device->info.capability)
+            self->image = each->image;
+    if (self->image) return 0;
+    int error = weft__compile(&self->compiled, self->program->bytes, context);
+    self->image = self->compiled;
+    return error;
 }
 
-static int attempt_load(void *loading) { return weft__device_run_blocking(load_module, loading); }
-
-static int load_program(program *loading) {
-    if (loading->resource.generation == weft__device.generation) return 0;
-    int error = weft__compile(&loading->image, loading->source);
-    if (!error) error = weft__memory_retry(attempt_load, loading);
+static int find_module(const module **found, program *owner, weft__context *context) {
+    for (*found = owner->modules; *found; *found = (*found)->next)
+        if ((*found)->resource.context == context) return 0;
+    module *made = weft__alloc(sizeof *made);
+    if (!made) return WEFT_ENOMEM;
+    *made = (module){.next = owner->modules, .program = owner};
+    int error = find_image(made, context);
+    if (!error) error = weft__compile_module(&made->handle, made->image, context);
     if (error) {
-        weft__free(loading->image);
-        loading->image = NULL;
+        weft__free(made->compiled);
+        weft__free(made);
         return error;
     }
-    weft__resource_add(&loading->resource, unload_module);
+    weft__resource_add(&made->resource, context, unload_module);
+    *found = owner->modules = made;
     return 0;
 }
 
-/* ---- Finding a kernel. ---- */
+/* ---- Functions. The program's mutex is held. ---- */
 
-static void read_parameters(weft_gpu_kernel *kernel) {
+/* The driver shows where the parameters end only by failing, which NVIDIA's checkers report as the
+ * program's error. So it is asked past the last one only if the image does not tell. */
+static void read_parameters(weft__function *function, const char *image) {
+    int told = function->parameter_count = weft__image_parameter_count(image, function->name);
     if (!weft__cu.cuFuncGetParamInfo) return;
-    weft__cu_result result;
-    size_t count = 0, offset, size;
-    while (!(result = weft__cu.cuFuncGetParamInfo(kernel->function, count, &offset, &size))) {
-        if (count < WEFT_GPU_MAX_ARGS) kernel->parameter_sizes[count] = size;
-        count++;
+    weft__cu_result result = 0;
+    int count = 0;
+    for (size_t offset, size; count != told; count++) {
+        result = weft__cu.cuFuncGetParamInfo(function->handle, (size_t)count, &offset, &size);
+        if (result) break;
+        if (count < WEFT_GPU_MAX_ARGS && size != sizeof(weft__cu_address))
+            function->not_pointers |= UINT64_C(1) << count;
     }
-    kernel->parameter_count = count;
-    kernel->knows_parameters = result == WEFT__CU_INVALID_VALUE;
+    if (result == WEFT__CU_INVALID_VALUE) function->parameter_count = count;
 }
 
 typedef struct lookup {
-    weft_gpu_kernel *kernel;
-    weft__cu_module module;
+    weft__function *function;
+    const module *module;
 } lookup;
 
 static int look_up(void *arg) {
-    weft_gpu_kernel *kernel = ((lookup *)arg)->kernel;
+    weft__function *function = ((lookup *)arg)->function;
+    const module *source = ((lookup *)arg)->module;
     weft__cu_result result =
-        weft__cu.cuModuleGetFunction(&kernel->function, ((lookup *)arg)->module, kernel->name);
+        weft__cu.cuModuleGetFunction(&function->handle, source->handle, function->name);
     if (result == WEFT__CU_NOT_FOUND)
-        return weft_fail(WEFT_EINVAL, "the text has no extern \"C\" kernel named %s", kernel->name);
-    weft__cu_function function = kernel->function;
+        return weft_fail(WEFT_EINVAL, "there is no extern \"C\" kernel named %s", function->name);
+    weft__cu_function handle = function->handle;
     int threads = 0, fixed = 0;
     if (!result)
-        result = weft__cu.cuFuncGetAttribute(&threads, WEFT__CU_FUNCTION_MAX_THREADS, function);
+        result = weft__cu.cuFuncGetAttribute(&threads, WEFT__CU_FUNCTION_MAX_THREADS, handle);
     if (!result)
-        result = weft__cu.cuFuncGetAttribute(&fixed, WEFT__CU_FUNCTION_STATIC_SHARED, function);
-    kernel->most_threads = (unsigned)threads;
-    kernel->most_shared_memory = weft__device.info.block_shared_memory - (size_t)fixed;
+        result = weft__cu.cuFuncGetAttribute(&fixed, WEFT__CU_FUNCTION_STATIC_SHARED, handle);
+    function->most_threads = (unsigned)threads;
+    function->most_shared_memory =
+        source->resource.context->device->info.block_shared_memory - (size_t)fixed;
     /* Without this a launch may ask for no more than 48 KiB. */
     if (!result)
-        result = weft__cu.cuFuncSetAttribute(function, WEFT__CU_FUNCTION_MAX_DYNAMIC_SHARED,
-                                             (int)kernel->most_shared_memory);
-    if (!result) read_parameters(kernel);
+        result = weft__cu.cuFuncSetAttribute(handle, WEFT__CU_FUNCTION_MAX_DYNAMIC_SHARED,
+                                             (int)function->most_shared_memory);
+    if (!result) read_parameters(function, source->image);
     return weft__cu_check(result, "loading a kernel");
 }
 
-static int find_kernel(const weft_gpu_kernel **found, program *owner, const char *name) {
-    uint64_t generation = weft__device.generation;
-    for (weft_gpu_kernel *each = owner->kernels; each && each->generation == generation;
+static void forget_function(weft__resource *resource) {
+    weft__free(weft__container(resource, weft__function, resource));
+}
+
+static const weft__function *function_in(const weft_gpu_kernel *kernel,
+                                         const weft__context *context) {
+    const weft__function *each = kernel->functions;
+    while (each && each->resource.context != context) each = each->next;
+    return each;
+}
+
+static int load_function(weft_gpu_kernel *kernel, weft__context *context) {
+    if (function_in(kernel, context)) return 0;
+    lookup job = {weft__alloc(sizeof *job.function)};
+    if (!job.function) return WEFT_ENOMEM;
+    *job.function = (weft__function){.next = kernel->functions, .name = kernel->name};
+    int error = find_module(&job.module, kernel->program, context);
+    if (!error) error = weft__context_run_blocking(context, look_up, &job);
+    if (error) {
+        weft__free(job.function);
+        return error;
+    }
+    weft__resource_add(&job.function->resource, context, forget_function);
+    kernel->functions = job.function;
+    return 0;
+}
+
+int weft__kernel_function(const weft__function **found, const weft_gpu_kernel *kernel,
+                          weft__context *context) {
+    int error = weft__gpu_check(kernel->generation, "the kernel");
+    if (error || (*found = function_in(kernel, context))) return error;
+    weft_mutex_lock(&kernel->program->mutex);
+    error = load_function((weft_gpu_kernel *)kernel, context);
+    weft_mutex_unlock(&kernel->program->mutex);
+    *found = function_in(kernel, context);
+    return error;
+}
+
+/* ---- Kernels. ---- */
+
+static int find_kernel(const weft_gpu_kernel **found, program *owner, const char *name,
+                       weft__context *context) {
+    for (weft_gpu_kernel *each = owner->kernels; each && each->generation == weft__gpu_generation;
          each = each->next) {
         if (strcmp(each->name, name) != 0) continue;
         *found = each;
-        return 0;
+        return load_function(each, context);
     }
     size_t size = strlen(name) + 1;
     weft_gpu_kernel *kernel = weft__alloc(sizeof *kernel + size);
     if (!kernel) return WEFT_ENOMEM;
+    *kernel = (weft_gpu_kernel){owner->kernels, weft__gpu_generation, owner};
     memcpy(kernel->name, name, size);
-    int error = weft__device_run_blocking(look_up, &(lookup){kernel, owner->module});
-    if (error) {
+    int error = load_function(kernel, context);
+    if (error)
         weft__free(kernel);
-        return error;
-    }
-    kernel->generation = generation;
-    kernel->next = owner->kernels;
-    *found = owner->kernels = kernel;
-    return 0;
-}
-
-int weft_gpu_kernel_get(const weft_gpu_kernel **kernel, const char *source, const char *name) {
-    if (!kernel || !source || !name)
-        return weft_fail(WEFT_EINVAL, "weft_gpu_kernel_get needs a place, a text and a name");
-    int error;
-    weft__queue *queue = weft__queue_enter(&error);
-    if (!queue) return error;
-    program *owner = intern_program(source);
-    if (!owner) return weft__queue_leave(queue, WEFT_ENOMEM);
-    weft_mutex_lock(&owner->mutex);
-    error = load_program(owner);
-    if (!error) error = find_kernel(kernel, owner, name);
-    weft_mutex_unlock(&owner->mutex);
-    return weft__queue_leave(queue, error);
-}
-
-/* ---- Occupancy. ---- */
-
-typedef struct occupancy {
-    const weft_gpu_kernel *kernel;
-    size_t (*shared_memory)(int block_size);
-    int block_size;
-} occupancy;
-
-static int ask_occupancy(void *arg) {
-    occupancy *query = arg;
-    int grid_size;
-    int error = weft__cu_check(
-        weft__cu.cuOccupancyMaxPotentialBlockSize(
-            &grid_size, &query->block_size, query->kernel->function, query->shared_memory, 0, 0),
-        "finding a block size");
-    if (error || query->block_size > 0) return error;
-    return weft_fail(WEFT_EINVAL, "no block of %s fits in %zu bytes of shared memory",
-                     query->kernel->name, query->kernel->most_shared_memory);
-}
-
-int weft_gpu_occupancy(unsigned *block_size, const weft_gpu_kernel *kernel,
-                       size_t (*shared_memory)(int block_size)) {
-    if (!block_size || !kernel)
-        return weft_fail(WEFT_EINVAL, "weft_gpu_occupancy needs a place and a kernel");
-    int error;
-    weft__queue *queue = weft__queue_enter(&error);
-    if (!queue) return error;
-    occupancy query = {kernel, shared_memory};
-    error = weft__device_check(kernel->generation, "the kernel");
-    if (!error) error = weft__cu_require(WEFT__CU_OCCUPANCY);
-    /* The callback may call Weft, which only a blocking region allows. */
-    if (!error)
-        error = shared_memory ? weft__device_run_blocking(ask_occupancy, &query)
-                              : weft__device_run(ask_occupancy, &query);
-    if (!error) *block_size = (unsigned)query.block_size;
-    return weft__queue_leave(queue, error);
-}
-
-/* ---- Launching. ---- */
-
-typedef struct launch {
-    const weft_gpu_kernel *kernel;
-    weft_gpu_shape shape;
-    size_t access_count;
-    weft__access accesses[WEFT_GPU_MAX_ARGS];
-    weft__cu_address addresses[WEFT_GPU_MAX_ARGS];
-    void *parameters[WEFT_GPU_MAX_ARGS];
-} launch;
-
-static int take_shape(launch *next, const weft_gpu_shape *shape) {
-    const weft_gpu_kernel *kernel = next->kernel;
-    double threads = 1; /* cannot overflow */
-    for (int axis = 0; axis < 3; axis++) {
-        next->shape.grid[axis] = shape->grid[axis] ? shape->grid[axis] : 1;
-        next->shape.block[axis] = shape->block[axis] ? shape->block[axis] : 1;
-        threads *= next->shape.block[axis];
-    }
-    next->shape.shared_memory = shape->shared_memory;
-    if (threads > kernel->most_threads)
-        return weft_fail(WEFT_EINVAL, "a block of %s has at most %u threads, not %.0f",
-                         kernel->name, kernel->most_threads, threads);
-    if (shape->shared_memory > kernel->most_shared_memory)
-        return weft_fail(WEFT_EINVAL, "%s can have %zu bytes of shared memory, not %zu",
-                         kernel->name, kernel->most_shared_memory, shape->shared_memory);
-    return 0;
-}
-
-static int take_arg(launch *next, const weft_gpu_arg *arg, size_t index) {
-    const weft_gpu_kernel *kernel = next->kernel;
-    if (!!arg->read + !!arg->write + !!arg->value != 1)
-        return weft_fail(WEFT_EINVAL, "argument %zu of %s must set one of read, write and value",
-                         index, kernel->name);
-    next->parameters[index] = (void *)arg->value;
-    if (arg->value) return 0;
-    if (kernel->knows_parameters && kernel->parameter_sizes[index] != sizeof(weft__cu_address))
-        return weft_fail(WEFT_EINVAL, "argument %zu of %s is an array, but it takes no pointer",
-                         index, kernel->name);
-    weft_gpu_array *array = arg->write ? arg->write : arg->read;
-    weft__access *access = &next->accesses[next->access_count++];
-    *access = weft__array_access(array, 0, array->size, arg->write);
-    next->addresses[index] = weft__access_address(access);
-    next->parameters[index] = &next->addresses[index];
-    return 0;
-}
-
-static int take_args(launch *next, const weft_gpu_arg *args, size_t count) {
-    const weft_gpu_kernel *kernel = next->kernel;
-    if (count > WEFT_GPU_MAX_ARGS)
-        return weft_fail(WEFT_EINVAL, "a launch takes at most %d arguments", WEFT_GPU_MAX_ARGS);
-    if (kernel->knows_parameters && count != kernel->parameter_count)
-        return weft_fail(WEFT_EINVAL, "%s takes %zu arguments, not %zu", kernel->name,
-                         kernel->parameter_count, count);
-    int error = 0;
-    next->access_count = 0;
-    for (size_t i = 0; i < count && !error; i++) error = take_arg(next, &args[i], i);
+    else
+        *found = owner->kernels = kernel;
     return error;
 }
 
-static int issue_launch(weft__cu_stream stream, void *arg) {
-    launch *next = arg;
-    const unsigned *grid = next->shape.grid, *block = next->shape.block;
-    weft__cu_result result = weft__cu.cuLaunchKernel(
-        next->kernel->function, grid[0], grid[1], grid[2], block[0], block[1], block[2],
-        (unsigned)next->shape.shared_memory, stream, next->parameters, NULL);
-    if (result != WEFT__CU_INVALID_VALUE) return weft__cu_check(result, next->kernel->name);
-    return weft_fail(WEFT_EINVAL, "the GPU refuses %s a grid of %ux%ux%u blocks of %ux%ux%u",
-                     next->kernel->name, grid[0], grid[1], grid[2], block[0], block[1], block[2]);
+/* Some editors start a text with a byte order mark, which the compilers refuse. */
+static int get_kernel(const weft_gpu_kernel **kernel, program wanted, const char *name,
+                      weft__context *context) {
+    static const char mark[3] = {'\xef', '\xbb', '\xbf'};
+    if (!kernel || !wanted.bytes || !name)
+        return weft_fail(WEFT_EINVAL, "it needs a place, the kernel's code and its name");
+    if (wanted.size >= sizeof mark && memcmp(wanted.bytes, mark, sizeof mark) == 0) {
+        wanted.bytes += sizeof mark;
+        wanted.size -= sizeof mark;
+    }
+    program *owner = NULL;
+    int error = intern_program(&owner, &wanted);
+    if (!owner) return error;
+    weft_mutex_lock(&owner->mutex);
+    error = find_kernel(kernel, owner, name, context);
+    weft_mutex_unlock(&owner->mutex);
+    return error;
 }
 
-int weft_gpu_launch(const weft_gpu_kernel *kernel, const weft_gpu_shape *shape,
-                    const weft_gpu_arg *args, size_t count) {
-    if (!kernel || !shape || (count && !args))
-        return weft_fail(WEFT_EINVAL, "a launch needs a kernel, a shape and its arguments");
+int weft_gpu_kernel_get(const weft_gpu_kernel **kernel, const char *source, const char *name) {
     int error;
     weft__queue *queue = weft__queue_enter(&error);
-    if (!queue) return error;
-    launch next; /* too large to clear at every launch */
-    next.kernel = kernel;
-    error = weft__device_check(kernel->generation, "the kernel");
-    if (!error) error = take_shape(&next, shape);
-    if (!error) error = take_args(&next, args, count);
-    if (!error)
-        error = weft__queue_submit(
-            queue, &(weft__work){next.accesses, next.access_count, issue_launch, &next});
-    return weft__queue_leave(queue, error);
+    program wanted = {source, source ? strlen(source) : 0, true};
+    if (queue) error = get_kernel(kernel, wanted, name, queue->stream->context);
+    return weft__queue_leave(queue, __func__, error);
+}
+
+int weft_gpu_kernel_load(const weft_gpu_kernel **kernel, const void *image, size_t size,
+                         const char *name) {
+    int error;
+    weft__queue *queue = weft__queue_enter(&error);
+    if (queue) error = get_kernel(kernel, (program){image, size}, name, queue->stream->context);
+    return weft__queue_leave(queue, __func__, error);
 }

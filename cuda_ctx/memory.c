@@ -1,55 +1,20 @@
-/* The pool, the record of who uses each allocation, and what is done when the device is full. */
+/* The record of who uses each array's memory, from its making to its free. */
 #include "cuda_ctx/memory.h"
 #include "base/checked.h"
 #include "base/memory.h"
 #include "gc/collect.h"
 #include <string.h>
 #include <weft/error.h>
-#include <weft/gc.h>
 
 enum {
     FIRST_USES = 4,
     EXACT_USES = 64, /* past this many, a stream's spans are merged, which may order needlessly */
-    RECLAIM_ROUNDS = 8,
 };
 
-typedef struct weft__use {
-    weft__point point;
-    weft__span span;
-} use;
-
-static weft__cu_pool pool;
-static _Atomic uint64_t frees; /* how many have been queued */
-
-/* A free that must wait for several streams does so here, where it holds up no task. */
-static weft__lock free_stream_lock;
-static weft__stream *free_stream;
-
-int weft__memory_open(void) {
-    weft__cu_pool_properties properties = {.allocation_type = WEFT__CU_ALLOCATION_PINNED,
-                                           .location_type = WEFT__CU_LOCATION_DEVICE,
-                                           .device = weft__device.handle};
-    uint64_t keep = UINT64_MAX; /* or the pool would shrink at every wait */
-    weft__cu_address first;
-    free_stream = weft__stream_take_idle();
-    weft__cu_result result = weft__cu.cuMemPoolCreate(&pool, (const void *)&properties);
-    if (!result)
-        result = weft__cu.cuMemPoolSetAttribute(pool, WEFT__CU_POOL_RELEASE_THRESHOLD, &keep);
-    /* A pool's first allocation is slow, and would stall all the tasks that start together. */
-    if (!result) result = weft__cu.cuMemAllocFromPoolAsync(&first, 1, pool, free_stream->handle);
-    if (!result) result = weft__cu.cuMemFreeAsync(first, free_stream->handle);
-    if (!result) result = weft__cu.cuStreamSynchronize(free_stream->handle);
-    return weft__cu_check(result, "making a memory pool on the GPU");
-}
-
-/* The driver lets the pool last until what is left in it has been freed. */
-void weft__memory_close(void) {
-    if (pool) weft__cu.cuMemPoolDestroy(pool);
-    pool = NULL;
-}
+typedef weft__use use;
 
 int weft__memory_check(const weft__memory *memory) {
-    int error = weft__device_check(memory->resource.generation, "the array");
+    int error = weft__gpu_check(memory->resource.generation, "the array");
     return !error && memory->freed ? weft_fail(WEFT_EINVAL, "the array has been freed") : error;
 }
 
@@ -98,9 +63,10 @@ static int grow_uses(weft__memory *memory) {
     use *uses = weft__alloc(capacity * sizeof *uses);
     if (!uses) return WEFT_ENOMEM;
     if (memory->count) memcpy(uses, memory->uses, memory->count * sizeof *uses);
-    weft__free(memory->uses);
-    memory->uses = uses;
+    use *old = memory->uses;
+    memory->uses = uses; /* first, since a forked child frees what it finds here */
     memory->capacity = capacity;
+    weft__free(old);
     return 0;
 }
 
@@ -116,161 +82,104 @@ static int add_use(weft__memory *memory, use next) {
     return error;
 }
 
-int weft__memory_claim(weft__memory *memory, weft__span span, weft__stream *stream) {
+int weft__memory_use(weft__memory *memory, weft__span span, weft__stream *stream) {
     use next = {{stream, stream->issued + 1}, span};
     weft__lock_acquire(&memory->lock);
-    int error = weft__memory_check(memory);
-    if (!error) {
-        error = follow_uses(memory, next);
-        int adding = add_use(memory, next); /* even so: it may stand in for some */
-        if (!error) error = adding;
-    }
-    if (!error) memory->claims++;
+    int error = follow_uses(memory, next);
+    int adding = add_use(memory, next); /* even so: it may stand in for some */
     weft__lock_release(&memory->lock);
     weft__chaos();
+    return error ? error : adding;
+}
+
+/* ---- Claims and freeing. ---- */
+
+/* Until it is freed there is a claim, so one that is taken late is still in time. */
+int weft__memory_claim(weft__memory *memory) {
+    int error = weft__memory_check(memory);
+    for (size_t claims = memory->claims; !error; error = weft__memory_check(memory))
+        if (claims && atomic_compare_exchange_weak(&memory->claims, &claims, claims + 1)) break;
     return error;
-}
-
-/* ---- Freeing. ---- */
-
-static void count_bytes(ptrdiff_t bytes) {
-    weft__gpu_counts.bytes += bytes;
-    weft_gc_count_outside(bytes);
-}
-
-/* The one stream that may still use the memory, or NULL if there are several. */
-static weft__stream *last_user(const weft__memory *memory) {
-    weft__stream *found = NULL;
-    for (const use *each = memory->uses; each < memory->uses + memory->count; each++) {
-        if (weft__point_reached(each->point)) continue;
-        if (found && found != each->point.stream) return NULL;
-        found = each->point.stream;
-    }
-    return found ? found : memory->uses->point.stream;
-}
-
-/* If the free cannot be ordered the device has failed, and the memory goes with its context. */
-static void queue_free(weft__memory *memory) {
-    weft__stream *stream = last_user(memory);
-    int error = 0;
-    if (!stream) {
-        stream = free_stream;
-        weft__lock_acquire(&free_stream_lock);
-        for (size_t i = 0; i < memory->count && !error; i++)
-            error = weft__stream_follow(stream, memory->uses[i].point);
-        weft__lock_release(&free_stream_lock);
-    }
-    if (!error) weft__cu.cuMemFreeAsync(memory->address, stream->handle);
-    frees++;
 }
 
 void weft__memory_drop(weft__memory *memory) {
     if (--memory->claims) return;
     weft__resource_remove(&memory->resource);
-    queue_free(memory);
+    memory->source->retire(memory);
 }
 
-static int drop_first_claim(void *memory) {
+int weft__memory_free(weft__memory *memory) {
+    int error = weft__memory_check(memory);
+    if (error) return error;
+    if (atomic_exchange(&memory->freed, true)) return weft__memory_check(memory);
     weft__memory_drop(memory);
     return 0;
 }
 
-int weft__memory_free(weft__memory *memory) {
-    weft__lock_acquire(&memory->lock);
-    int error = weft__memory_check(memory);
-    if (!error) memory->freed = true;
-    weft__lock_release(&memory->lock);
-    if (error) return error;
-    count_bytes(-(ptrdiff_t)memory->size);
-    return weft__device_run(drop_first_claim, memory);
+int weft__memory_follow(const weft__memory *memory, weft__stream *stream) {
+    int error = 0;
+    for (size_t i = 0; i < memory->count && !error; i++)
+        error = weft__stream_follow(stream, memory->uses[i].point);
+    return error;
 }
 
-static void free_at_shutdown(weft__resource *resource) {
-    weft__memory *memory = weft__container(resource, weft__memory, resource);
-    weft__cu.cuMemFreeAsync(memory->address, free_stream->handle);
-    count_bytes(-(ptrdiff_t)memory->size);
+typedef struct vigil {
+    const weft__memory *memory;
+    weft__stream *stream;
+} vigil;
+
+static int follow_all(void *arg) {
+    const vigil *self = arg;
+    self->stream->issued++;
+    return weft__memory_follow(self->memory, self->stream);
+}
+
+static int await_on(weft__stream *stream, void *memory) {
+    int error = weft__context_run(stream->context, follow_all, &(vigil){memory, stream});
+    return error ? error : weft__stream_wait(stream);
+}
+
+static int drain(void *unused) {
+    weft__streams_drain(unused);
+    return 0;
+}
+
+void weft__memory_await(weft__memory *memory) {
+    weft__context *context = memory->resource.context;
+    if (weft__stream_lend(context, await_on, memory))
+        weft__context_run_blocking(context, drain, NULL);
 }
 
 static void discard(weft__memory *memory) {
-    if (memory->address && weft__device_hold_generation(memory->resource.generation)) {
-        if (!memory->freed) weft__memory_free(memory);
-        weft__device_drop();
-    }
     weft__free(memory->uses);
     weft__free(memory);
 }
 
-static void release(weft__tie *tie) { discard(weft__container(tie, weft__memory, tie)); }
-
-/* ---- Allocating. ---- */
-
-static int drain_and_trim(void *unused) {
-    (void)unused;
-    weft__streams_drain();
-    return weft__cu_check(weft__cu.cuMemPoolTrimTo(pool, 0), "trimming the GPU's memory pool");
-}
-
-/* Other tasks may take what a round has freed, so there is another as long as any is being freed.
- */
-int weft__memory_retry(int (*attempt)(void *), void *arg) {
-    int error = attempt(arg);
-    for (int round = 0; error == WEFT_ENOMEM && round < RECLAIM_ROUNDS; round++) {
-        uint64_t before = frees;
-        weft_gc_collect();
-        weft__ties_release();
-        error = weft__device_run_blocking(drain_and_trim, NULL);
-        if (!error) error = attempt(arg);
-        if (round > 0 && frees == before) break;
+static void release(weft__tie *tie) {
+    weft__memory *memory = weft__container(tie, weft__memory, tie);
+    if (!memory->freed && weft__gpu_hold_generation(memory->resource.generation)) {
+        weft__memory_free(memory);
+        weft__gpu_drop();
     }
-    return error;
+    if (memory->source->forget) memory->source->forget(memory);
+    discard(memory);
 }
 
-typedef struct request {
-    weft__cu_address address;
-    size_t size;
-    weft__stream *stream;
-} request;
-
-static int ask_pool(void *arg) {
-    request *wanted = arg;
-    weft__cu_result result = weft__cu.cuMemAllocFromPoolAsync(
-        &wanted->address, wanted->size ? wanted->size : 1, pool, wanted->stream->handle);
-    if (result != WEFT__CU_OUT_OF_MEMORY) return weft__cu_check(result, "allocating on the GPU");
-    return weft_fail(WEFT_ENOMEM, "the GPU has no room for %zu bytes; arrays hold %lld of its %zu",
-                     wanted->size, (long long)weft__gpu_counts.bytes, weft__device.info.memory);
-}
-
-static int attempt_allocation(void *wanted) { return weft__device_run(ask_pool, wanted); }
-
-int weft__memory_new_private(weft__cu_address *address, size_t size, weft__stream *stream) {
-    if (size > weft__device.info.memory)
-        return weft_fail(WEFT_ENOMEM, "%zu bytes are more than the GPU's %zu", size,
-                         weft__device.info.memory);
-    request wanted = {0, size, stream};
-    int error = weft__memory_retry(attempt_allocation, &wanted);
-    if (!error) *address = wanted.address;
-    return error;
-}
-
-int weft__memory_new(weft__memory **made, void *owner, size_t size, weft__stream *stream) {
+int weft__memory_new(weft__memory **made, void *owner, const weft__memory *pattern,
+                     weft__stream *stream) {
     weft__collect_if_due();
     weft__ties_keep_up();
     weft__memory *memory = weft__alloc(sizeof *memory);
     if (!memory) return WEFT_ENOMEM;
+    memcpy(memory, pattern, sizeof *memory);
     int error = grow_uses(memory);
-    if (!error) error = weft__memory_new_private(&memory->address, size, stream);
-    if (!error) {
-        /* The allocation is itself work on the stream, which any use must follow. */
-        memory->uses[memory->count++] = (use){{stream, ++stream->issued}, {0, size, true}};
-        memory->size = size;
-        memory->claims = 1;
-        weft__resource_add(&memory->resource, free_at_shutdown);
-        count_bytes((ptrdiff_t)size);
-        error = weft__tie_add(&memory->tie, owner, release);
-    }
-    if (error)
+    if (!error) error = memory->source->take(memory, stream);
+    if (error) {
         discard(memory);
-    else
-        *made = memory;
-    return error;
+        return error;
+    }
+    memory->claims = 1;
+    weft__resource_add(&memory->resource, stream->context->device->primary, memory->source->close);
+    *made = memory;
+    return weft__tie_add(&memory->tie, owner, release); /* which fails only for a bad owner */
 }

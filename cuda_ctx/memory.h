@@ -1,7 +1,8 @@
-/* Device memory from a stream-ordered pool. Each allocation remembers the unfinished work that
- * reads and writes its parts, and later work, its own free included, is ordered after that. */
+/* The memory of an array. It remembers the unfinished work that reads and writes its parts, and
+ * later work, its own free included, is ordered after that. */
 #pragma once
 #include "cuda_ctx/device.h"
+#include "cuda_ctx/generation.h"
 #include "cuda_ctx/stream.h"
 #include "gc/tie.h"
 
@@ -11,38 +12,61 @@ typedef struct weft__span {
     bool write;
 } weft__span;
 
-typedef struct weft__memory {
-    weft__resource resource;
+typedef struct weft__use {
+    weft__point point;
+    weft__span span;
+} weft__use;
+
+typedef struct weft__memory weft__memory;
+
+/* Where memory comes from, and goes back to. */
+typedef struct weft__memory_source {
+    /* Sets the address, for work on that stream. The rest is set. May wait and collect. */
+    int (*take)(weft__memory *memory, weft__stream *stream);
+    void (*retire)(weft__memory *memory);    /* once it is freed and has no claims; may wait */
+    void (*close)(weft__resource *resource); /* in its stead, by a shutdown */
+    void (*forget)(weft__memory *memory);    /* optional: last of all, in any case */
+} weft__memory_source;
+
+enum { WEFT__ON_HOST = -1 };
+
+struct weft__memory {
+    weft__resource resource; /* of the device's primary context */
     weft__tie tie;
+    const weft__memory_source *source;
+    void *origin; /* the source's */
     weft__cu_address address;
     size_t size;
-    atomic_size_t claims; /* one until it is freed, and one for each call that is issuing work */
+    int device; /* or WEFT__ON_HOST */
+    bool read_only;
+    atomic_size_t claims; /* one until it is freed, and one for each user that puts that off */
 
-    weft__lock lock; /* over the rest */
+    weft__lock lock; /* over the rest, while there are claims */
     atomic_bool freed;
-    struct weft__use *uses; /* never empty */
+    weft__use *uses; /* with room for one at least */
     size_t count, capacity;
-} weft__memory;
+};
 
-/* Allocates on the caller's stream, and ties the memory to a collected owner. May collect. */
-int weft__memory_new(weft__memory **made, void *owner, size_t size, weft__stream *stream);
-
-/* The same for memory that only this stream will ever use, and that it frees itself. */
-int weft__memory_new_private(weft__cu_address *address, size_t size, weft__stream *stream);
-
-/* Tries again after a collection, for as long as attempt gives WEFT_ENOMEM and that helps. */
-int weft__memory_retry(int (*attempt)(void *arg), void *arg);
+/* Makes memory like the pattern, and ties it to a collected owner. May wait and collect. */
+int weft__memory_new(weft__memory **made, void *owner, const weft__memory *pattern,
+                     weft__stream *stream);
 
 /* An error if the memory is stale or has been freed. */
 int weft__memory_check(const weft__memory *memory);
 
+/* Checks the memory, and puts off its free until the claim is dropped. Its owner must stay alive.
+ */
+int weft__memory_claim(weft__memory *memory);
+
+/* These two may retire the memory, and so wait. */
+void weft__memory_drop(weft__memory *memory);
 int weft__memory_free(weft__memory *memory);
 
-/* The rest call the driver, with the context bound. */
-int weft__memory_open(void);
-void weft__memory_close(void);
+/* With a claim, and the context bound: orders the stream after the work that conflicts with the
+ * span, and notes that its next ticket will use the span. */
+int weft__memory_use(weft__memory *memory, weft__span span, weft__stream *stream);
 
-/* Orders the stream after the work that conflicts with the span, and notes that its next ticket
- * will use the span. The claim delays a free, and is dropped once that ticket has been issued. */
-int weft__memory_claim(weft__memory *memory, weft__span span, weft__stream *stream);
-void weft__memory_drop(weft__memory *memory);
+/* For retiring. The first orders a stream after all its uses, with the context bound. The second
+ * waits for them. */
+int weft__memory_follow(const weft__memory *memory, weft__stream *stream);
+void weft__memory_await(weft__memory *memory);

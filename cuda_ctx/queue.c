@@ -1,128 +1,210 @@
-/* Giving each task a stream, and the one path by which all work reaches it. */
+/* Giving each task its streams, and handing their work on when it ends. */
 #include "cuda_ctx/queue.h"
 #include "base/memory.h"
 #include "sched/call.h"
+#include "sched/job.h"
 #include <string.h>
 #include <weft/error.h>
-#include <weft/gc.h>
 
-/* ---- The task's queue. ---- */
+static weft__stream *stream_at(weft__link *link) {
+    return weft__container(link, weft__stream, link);
+}
 
-/* Work still on the stream goes on, and the arrays that it uses remember it. */
+static int device_of(const weft__stream *stream) { return stream->context->device->info.device; }
+
+/* ---- Streams. ---- */
+
+static int find_stream(weft__stream **found, weft__queue *queue, int device) {
+    for (weft__link *link = queue->streams.first; link; link = link->next)
+        if (device_of(*found = stream_at(link)) == device) return 0;
+    weft__context *context;
+    int error = weft__device_context_for(&context, device, queue->task);
+    if (!error) error = weft__stream_take(found, context);
+    if (!error) weft__list_append(&queue->streams, &(*found)->link);
+    return error;
+}
+
+/* What keeps the stream in use from changing, or NULL. */
+static const char *tie_of(const weft__queue *queue) {
+    if (queue->recording) return "is recording a graph";
+    if (queue->acquired) return "has acquired arrays";
+    return queue->stream && weft__stream_has_adopted(queue->stream) ? "has adopted a stream" : NULL;
+}
+
+int weft__queue_refuse_change(const weft__queue *queue) {
+    const char *tie = tie_of(queue);
+    return tie ? weft_fail(WEFT_EINVAL, "not while the task %s", tie) : 0;
+}
+
+/* A task's `gpu` is one more than the device that it has selected. */
+static int use_choice(weft__queue *queue, int choice) {
+    int device = choice ? choice - 1 : (int)weft__device_setting.value;
+    if (queue->stream && (device_of(queue->stream) == device || tie_of(queue))) return 0;
+    weft__stream *stream;
+    int error = find_stream(&stream, queue, device);
+    if (!error) queue->stream = stream;
+    return error;
+}
+
+typedef struct succession {
+    weft__stream *stream;
+    weft__point point;
+} succession;
+
+static int follow_point(void *arg) {
+    const succession *self = arg;
+    int error = weft__stream_follow(self->stream, self->point);
+    self->stream->issued++;
+    return error;
+}
+
+/* Makes the point a part of the stream's own work. */
+static int succeed(weft__stream *stream, weft__point point) {
+    return weft__context_run(stream->context, follow_point, &(succession){stream, point});
+}
+
+int weft__queue_move_to_primary(weft__queue *queue) {
+    weft__stream *old = queue->stream, *stream;
+    weft__context *primary = old->context->device->primary;
+    if (old->context == primary) return 0;
+    int error = weft__stream_take(&stream, primary);
+    if (error) return error;
+    error = succeed(stream, (weft__point){old, old->issued});
+    weft__list done = {0};
+    weft__list_remove(&queue->streams, &old->link);
+    weft__list_append(&done, &old->link);
+    weft__streams_give_back(&done, queue->generation);
+    weft__list_append(&queue->streams, &stream->link);
+    queue->stream = stream;
+    return error;
+}
+
+/* ---- A task's end. Its work goes on, and the arrays that it uses remember it. A thief's also
+ * becomes that of the task whose loop or fork it ran, once that is joined. ---- */
+
+typedef struct unfinished {
+    weft__bequest bequest;
+    uint64_t generation;
+    weft__point point;
+} unfinished;
+
+static int drain(void *stream) {
+    weft__streams_drain(((weft__stream *)stream)->context->device);
+    return 0;
+}
+
+/* A join cannot fail. If the work cannot be followed, it is waited for. */
+static void receive(weft__bequest *bequest) {
+    unfinished left = *(unfinished *)bequest;
+    weft__free(bequest);
+    if (left.generation != weft__gpu_generation || weft__point_reached(left.point)) return;
+    weft__stream *other = left.point.stream, *stream;
+    int error;
+    weft__queue *queue = weft__queue_enter_bare(&error);
+    if (queue) error = find_stream(&stream, queue, device_of(other));
+    if (queue && !error) error = succeed(stream, left.point);
+    if (weft__queue_leave(queue, NULL, error))
+        weft__context_run_blocking(other->context, drain, other);
+}
+
+static void bequeath(const weft__queue *queue, weft__stream *stream) {
+    weft__point point = {stream, stream->issued};
+    if (weft__point_reached(point)) return;
+    unfinished *left = weft__alloc_quietly(sizeof *left);
+    if (!left) {
+        weft__stream_wait(stream);
+        return;
+    }
+    *left = (unfinished){{receive}, queue->generation, point};
+    weft__job_bequeath(queue->task, &left->bequest);
+}
+
+/* While a thief runs there is no shutdown, so its generation can have ended only by a fork. */
 static void end_queue(void *value) {
     weft__queue *queue = value;
-    if (queue->generation) weft__stream_give_back(queue->stream, queue->generation);
+    if (queue->task->kind == WEFT__TASK_JOB && queue->generation == weft__gpu_generation)
+        for (weft__link *link = queue->streams.first; link; link = link->next)
+            bequeath(queue, stream_at(link));
+    weft__streams_give_back(&queue->streams, queue->generation);
     weft__free(queue);
 }
 
-static const weft_local key = {end_queue};
+/* ---- Entering and leaving. ---- */
 
 static int find_queue(weft__queue **found, weft_task *self) {
+    static const weft_local key = {end_queue};
     weft__queue *queue = weft_local_get(&key);
-    int error = 0;
     if (!queue) {
         queue = weft__alloc(sizeof *queue);
-        error = queue ? weft_local_set(&key, queue) : WEFT_ENOMEM;
+        int error = queue ? weft_local_set(&key, queue) : WEFT_ENOMEM;
         if (error) {
             weft__free(queue);
             return error;
         }
     }
-    if (queue->generation != weft__device.generation) error = weft__stream_take(&queue->stream);
-    if (error) return error;
-    queue->generation = weft__device.generation;
-    queue->task = self;
+    if (queue->called_back)
+        return weft_fail(WEFT_EINVAL, "the GPU cannot be used in weft_gpu_occupancy's callback");
+    if (queue->generation != weft__gpu_generation)
+        *queue = (weft__queue){self, weft__gpu_generation};
     *found = queue;
     return 0;
 }
 
-weft__queue *weft__queue_enter(int *error) {
+weft__queue *weft__queue_enter_bare(int *error) {
     weft_task *self = weft__enter(error);
     if (!self) return NULL;
     weft__queue *queue = NULL;
-    *error = weft__device_hold();
+    *error = weft__gpu_hold();
     if (!*error) {
         *error = find_queue(&queue, self);
-        if (!queue) weft__device_drop();
+        if (!queue) weft__gpu_drop();
     }
     if (!queue) weft__leave(self);
     return queue;
 }
 
-int weft__queue_leave(weft__queue *queue, int error) {
-    weft__device_drop();
+weft__queue *weft__queue_enter(int *error) {
+    weft__queue *queue = weft__queue_enter_bare(error);
+    if (!queue || !(*error = use_choice(queue, queue->task->gpu))) return queue;
+    weft__queue_leave(queue, NULL, *error);
+    return NULL;
+}
+
+/* A task with no name is given by its address, as in weft_dump_tasks. */
+static void name_call(const char *call, int error) {
+    const weft__thread *thread = weft__thread_self();
+    const weft_task *task = thread ? thread->task : NULL;
+    while (task && task->kind == WEFT__TASK_JOB) task = task->employer;
+    if (task && *task->name)
+        weft_fail(error, "%s in task \"%s\": %s", call, task->name, weft_last_error());
+    else
+        weft_fail(error, "%s in task %p: %s", call, (const void *)task, weft_last_error());
+}
+
+/* That there is no GPU is true of every call and every task. */
+int weft__queue_leave(weft__queue *queue, const char *call, int error) {
+    if (error && error != WEFT_ENOGPU && call) name_call(call, error);
+    if (!queue) return error;
+    weft__gpu_drop();
     weft__leave(queue->task);
     return error;
 }
+
+/* ---- Work. ---- */
 
 int weft__queue_refuse_recording(const weft__queue *queue, const char *what) {
     return queue->recording ? weft_fail(WEFT_EINVAL, "%s cannot be part of a graph", what) : 0;
 }
 
-/* ---- Submitting. ---- */
-
-typedef struct submission {
-    weft__stream *stream;
-    const weft__work *work;
-} submission;
-
-/* The ticket is spent even on failure, since some of the arrays may have noted it. */
-static int issue_in_order(void *arg) {
-    weft__stream *stream = ((submission *)arg)->stream;
-    const weft__work *work = ((submission *)arg)->work;
-    size_t claimed = 0;
-    int error = 0;
-    while (claimed < work->count && !error) {
-        const weft__access *access = &work->accesses[claimed];
-        error = weft__memory_claim(access->array->memory, access->span, stream);
-        if (!error) claimed++;
-    }
-    if (!error && work->issue) error = work->issue(stream->handle, work->arg);
-    stream->issued++;
-    while (claimed > 0) weft__memory_drop(work->accesses[--claimed].array->memory);
-    return error;
-}
-
-static int issue_to_recorder(void *arg) {
-    const submission *submitted = arg;
-    return submitted->work->issue(submitted->stream->recorder, submitted->work->arg);
-}
-
-/* Spans that touch are joined, so that a graph's launch has few to claim. */
-static int record_access(weft__recording *recording, weft__access next) {
-    int error = weft__memory_check(next.array->memory);
-    if (error) return error;
-    for (size_t i = 0; i < recording->count; i++) {
-        weft__span *span = &recording->accesses[i].span;
-        if (recording->accesses[i].array->memory != next.array->memory ||
-            span->write != next.span.write || span->begin > next.span.end ||
-            next.span.begin > span->end)
-            continue;
-        if (next.span.begin < span->begin) span->begin = next.span.begin;
-        if (next.span.end > span->end) span->end = next.span.end;
-        return 0;
-    }
-    if (recording->count == recording->capacity) {
-        size_t capacity = 2 * recording->capacity + 16;
-        weft__access *grown = weft_gc_alloc(capacity * sizeof *grown);
-        if (!grown) return WEFT_ENOMEM;
-        if (recording->count) memcpy(grown, recording->accesses, recording->count * sizeof *grown);
-        recording->accesses = grown;
-        recording->capacity = capacity;
-    }
-    recording->accesses[recording->count++] = next;
-    return 0;
-}
-
 int weft__queue_submit(weft__queue *queue, const weft__work *work) {
-    submission submitted = {queue->stream, work};
-    if (!queue->recording)
-        return work->blocks ? weft__device_run_blocking(issue_in_order, &submitted)
-                            : weft__device_run(issue_in_order, &submitted);
-    int error = 0;
-    for (size_t i = 0; i < work->count && !error; i++)
-        error = record_access(queue->recording, work->accesses[i]);
-    return error ? error : weft__device_run(issue_to_recorder, &submitted);
+    return queue->recording ? weft__work_record(work, queue->stream, queue->recording)
+                            : weft__work_submit(work, queue->stream);
+}
+
+int weft__queue_await(weft__queue *queue, const weft__access *access) {
+    int error = weft__queue_refuse_recording(queue, "a wait");
+    if (!error) error = weft__work_submit(&(weft__work){access, 1}, queue->stream);
+    return error ? error : weft__stream_wait(queue->stream);
 }
 
 /* ---- The public functions that need no more than a queue. ---- */
@@ -130,26 +212,62 @@ int weft__queue_submit(weft__queue *queue, const weft__work *work) {
 bool weft_gpu_available(void) {
     int error;
     weft__queue *queue = weft__queue_enter(&error);
-    return queue && weft__queue_leave(queue, 0) == 0;
+    return weft__queue_leave(queue, NULL, queue ? 0 : error) == 0;
+}
+
+int weft_gpu_count(int *count) {
+    int error;
+    weft__queue *queue = weft__queue_enter_bare(&error);
+    if (count)
+        *count = queue ? weft__device_count : 0;
+    else
+        error = weft_fail(WEFT_EINVAL, "it needs a place for the count");
+    return weft__queue_leave(queue, __func__, error);
+}
+
+static int select_device(weft__queue *queue, int device) {
+    if (device < WEFT_GPU_DEFAULT) return weft_fail(WEFT_EINVAL, "%d is not a device", device);
+    weft__context *primary;
+    int error = weft__queue_refuse_change(queue);
+    if (!error && device != WEFT_GPU_DEFAULT) error = weft__device_open(&primary, device);
+    if (!error) error = use_choice(queue, device + 1);
+    if (!error) queue->task->gpu = (uint8_t)(device + 1);
+    return error;
+}
+
+int weft_gpu_select(int device) {
+    int error;
+    weft__queue *queue = weft__queue_enter_bare(&error);
+    return weft__queue_leave(queue, __func__, queue ? select_device(queue, device) : error);
+}
+
+static int describe(weft_gpu_info *info, const weft__device *device) {
+    if (!info || info->size < sizeof *info)
+        return weft_fail(WEFT_EINVAL, "it needs a weft_gpu_info with its size set");
+    size_t size = info->size;
+    memset(info, 0, size);
+    *info = device->info;
+    info->size = size;
+    return 0;
 }
 
 int weft_gpu_describe(weft_gpu_info *info) {
-    if (!info || info->size < sizeof *info)
-        return weft_fail(WEFT_EINVAL, "weft_gpu_describe needs a weft_gpu_info with its size set");
     int error;
     weft__queue *queue = weft__queue_enter(&error);
-    if (!queue) return error;
-    size_t size = info->size;
-    memset(info, 0, size);
-    *info = weft__device.info;
-    info->size = size;
-    return weft__queue_leave(queue, 0);
+    if (queue) error = describe(info, queue->stream->context->device);
+    return weft__queue_leave(queue, __func__, error);
+}
+
+static int wait_for_streams(weft__queue *queue) {
+    int error = weft__queue_refuse_recording(queue, "a wait");
+    if (!error && tie_of(queue)) queue->stream->issued++; /* for what the host has queued */
+    for (weft__link *link = queue->streams.first; link && !error; link = link->next)
+        error = weft__stream_wait(stream_at(link));
+    return error;
 }
 
 int weft_gpu_sync(void) {
     int error;
-    weft__queue *queue = weft__queue_enter(&error);
-    if (!queue) return error;
-    error = weft__queue_refuse_recording(queue, "a wait");
-    return weft__queue_leave(queue, error ? error : weft__stream_wait(queue->stream));
+    weft__queue *queue = weft__queue_enter_bare(&error);
+    return weft__queue_leave(queue, __func__, queue ? wait_for_streams(queue) : error);
 }

@@ -1,11 +1,10 @@
-/* Streams. They are lent to one task at a time, and last until the device closes.
+/* Streams. They are lent to one task at a time, and last as long as their context.
  *
  * Each piece of work on a stream has a ticket, counting from 1. Work is never captured on these
  * streams, so any thread may record an event or queue a free on one at any time. */
 #pragma once
-#include "base/list.h"
 #include "base/lock.h"
-#include "cuda_ctx/driver.h"
+#include "cuda_ctx/context.h"
 
 enum { WEFT__STAGING_SIZE = 128 << 10, WEFT__STREAM_MEMORY = 16 };
 
@@ -18,12 +17,14 @@ typedef struct weft__point {
 } weft__point;
 
 struct weft__stream {
-    weft__cu_stream handle;
+    weft__context *context;
+    weft__cu_stream own;
     _Atomic uint64_t issued;    /* the last ticket that the driver has been given */
     _Atomic uint64_t *finished; /* a ticket known to be done, in memory that the GPU writes */
     _Atomic uint32_t wakeups;
 
-    weft__lock event_lock;
+    weft__lock lock;        /* over these three; whoever has the stream may read the first */
+    weft__cu_stream handle; /* where work goes: its own, or one that it has adopted */
     weft__cu_event event;
     uint64_t event_ticket; /* how much the event covers */
 
@@ -41,16 +42,44 @@ static inline bool weft__point_reached(weft__point point) {
     return *point.stream->finished >= point.ticket;
 }
 
-/* These need no context. Giving back a stream of an ended generation does nothing. */
-weft__stream *weft__stream_take_idle(void); /* NULL if there is none */
-int weft__stream_take(weft__stream **stream);
-void weft__stream_give_back(weft__stream *stream, uint64_t generation);
+static inline bool weft__stream_has_adopted(const weft__stream *stream) {
+    return stream->handle != stream->own;
+}
+
+/* ---- These need no context bound. ---- */
+
+int weft__stream_take(weft__stream **stream, weft__context *context); /* may wait */
+
+/* Does nothing if that generation has ended, so the caller need not hold it. */
+void weft__streams_give_back(weft__list *streams, uint64_t generation);
+
+/* Lends fn a stream of that context, and returns its result. */
+int weft__stream_lend(weft__context *context, int (*fn)(weft__stream *stream, void *arg),
+                      void *arg);
+
 int weft__stream_wait(weft__stream *stream); /* for all its work, suspending only the task */
 
-/* The rest call the driver, with the context bound. */
-int weft__streams_open(void);
-void weft__streams_drain(void); /* blocks until each has been idle */
-void weft__streams_close(void);
+/* ---- These call the driver, and bind the contexts that they need. ---- */
+
+/* Blocks until each stream of that device, or of all, has been idle. */
+void weft__streams_drain(const struct weft__device *device);
+
+/* From any thread: frees pooled memory after the stream's work. */
+void weft__stream_free(weft__stream *stream, weft__cu_address address);
+
+/* ---- These call the driver, with the context bound. ---- */
+
+int weft__streams_open(weft__context *context);
+void weft__streams_close(weft__context *context);
 
 /* Orders the stream's later work after as much of the point as has been issued. */
 int weft__stream_follow(weft__stream *stream, weft__point point);
+
+/* An error unless a stream of the host's may be linked with those of a device's primary context. */
+int weft__stream_check_foreign(const weft__context *primary, weft__cu_stream foreign);
+
+/* Orders one handle after another, both of the stream's context. */
+int weft__stream_link(weft__stream *stream, weft__cu_stream earlier, weft__cu_stream later);
+
+/* Sends later work to that handle, after all that is on the present one. Even if that fails. */
+int weft__stream_redirect(weft__stream *stream, weft__cu_stream handle);

@@ -1,4 +1,4 @@
-/* Uploads, downloads and fills.
+/* Uploads, downloads, copies and fills.
  *
  * The driver may block a thread that copies to or from pageable memory until the stream is idle. So
  * a small copy goes through the stream's pinned staging, and a large one first waits as a task. */
@@ -7,6 +7,8 @@
 #include <weft/error.h>
 
 enum { STAGING_ALIGNMENT = 64 };
+
+/* ---- To and from the host. ---- */
 
 typedef struct transfer {
     weft__access access; /* a write is an upload */
@@ -32,8 +34,7 @@ static int issue_whole_copy(weft__cu_stream stream, void *copy) {
 
 static int copy_directly(weft__queue *queue, transfer copy) {
     weft__stream *stream = queue->stream;
-    int error = weft__queue_submit(queue, &(weft__work){&copy.access, 1});
-    if (!error) error = weft__stream_wait(stream);
+    int error = weft__queue_await(queue, &copy.access);
     if (!error)
         error = weft__queue_submit(
             queue, &(weft__work){&copy.access, 1, issue_whole_copy, &copy, .blocks = true});
@@ -56,32 +57,94 @@ static int copy_staged(weft__queue *queue, transfer copy) {
     return error;
 }
 
-static int copy_array(weft_gpu_array *array, void *host, size_t size, bool upload) {
-    const char *what = upload ? "an upload" : "a download";
+static int copy_pinned(weft__queue *queue, transfer copy) {
+    weft__work work = {&copy.access, 1};
+    int error = weft__work_claim(&work, queue->stream);
+    if (error) return error;
+    error = weft__queue_await(queue, &copy.access);
+    void *data = (void *)weft__access_address(&copy.access);
+    bool upload = copy.access.span.write;
+    if (!error) memmove(upload ? data : copy.host, upload ? copy.host : data, copy.size);
+    weft__work_drop(&work);
+    return error;
+}
+
+static int copy_host(weft__queue *queue, weft_gpu_array *array, void *host, size_t size,
+                     bool upload) {
     if (!array || (size && !host))
-        return weft_fail(WEFT_EINVAL, "%s needs an array and host memory", what);
+        return weft_fail(WEFT_EINVAL, "it needs an array and host memory");
     if (size > array->size)
-        return weft_fail(WEFT_EINVAL, "%s of %zu bytes does not fit an array of %zu", what, size,
-                         array->size);
-    int error;
-    weft__queue *queue = weft__queue_enter(&error);
-    if (!queue) return error;
+        return weft_fail(WEFT_EINVAL, "%zu bytes do not fit an array of %zu", size, array->size);
     transfer copy = {weft__array_access(array, 0, size, upload), host, size};
-    error = weft__queue_refuse_recording(queue, what);
+    int error = weft__queue_refuse_recording(queue, upload ? "an upload" : "a download");
     if (!error) error = weft__memory_check(array->memory);
-    if (!error && size)
-        error = queue->stream->staging && size <= WEFT__STAGING_SIZE ? copy_staged(queue, copy)
-                                                                     : copy_directly(queue, copy);
-    return weft__queue_leave(queue, error);
+    if (error || !size) return error;
+    if (array->memory->device == WEFT__ON_HOST) return copy_pinned(queue, copy);
+    return queue->stream->staging && size <= WEFT__STAGING_SIZE ? copy_staged(queue, copy)
+                                                                : copy_directly(queue, copy);
 }
 
 int weft_gpu_upload(weft_gpu_array *array, const void *source, size_t size) {
-    return copy_array(array, (void *)source, size, true);
+    int error;
+    weft__queue *queue = weft__queue_enter(&error);
+    if (queue) error = copy_host(queue, array, (void *)source, size, true);
+    return weft__queue_leave(queue, __func__, error);
 }
 
 int weft_gpu_download(void *destination, weft_gpu_array *array, size_t size) {
-    return copy_array(array, destination, size, false);
+    int error;
+    weft__queue *queue = weft__queue_enter(&error);
+    if (queue) error = copy_host(queue, array, destination, size, false);
+    return weft__queue_leave(queue, __func__, error);
 }
+
+/* ---- Between arrays. ---- */
+
+enum { TO, FROM };
+
+/* Pooled memory of another device can be reached only by naming its primary context. */
+static int issue_array_copy(weft__cu_stream stream, void *arg) {
+    const weft__work *work = arg;
+    const weft__access *to = &work->accesses[TO], *from = &work->accesses[FROM];
+    weft__cu_address target = weft__access_address(to), source = weft__access_address(from);
+    size_t size = to->array->size;
+    if (!size) return 0;
+    return weft__cu_check(work->any_device
+                              ? weft__cu.cuMemcpyPeerAsync(
+                                    target, to->array->memory->resource.context->handle, source,
+                                    from->array->memory->resource.context->handle, size, stream)
+                              : weft__cu.cuMemcpyAsync(target, source, size, stream),
+                          "copying an array");
+}
+
+static int copy_arrays(weft__queue *queue, weft_gpu_array *to, weft_gpu_array *from) {
+    if (!to || !from) return weft_fail(WEFT_EINVAL, "it needs two arrays");
+    if (to->size != from->size)
+        return weft_fail(WEFT_EINVAL, "an array of %zu bytes cannot be copied to one of %zu",
+                         from->size, to->size);
+    if (to->memory == from->memory && to->offset < from->offset + from->size &&
+        from->offset < to->offset + to->size)
+        return weft_fail(WEFT_EINVAL, "the arrays overlap");
+    int here = queue->stream->context->device->info.device;
+    int target = to->memory->device, source = from->memory->device;
+    weft__access accesses[] = {[TO] = weft__array_access(to, 0, to->size, true),
+                               [FROM] = weft__array_access(from, 0, from->size, false)};
+    weft__work work = {accesses, 2, issue_array_copy, &work};
+    work.blocks = target == WEFT__ON_HOST && source == WEFT__ON_HOST;
+    work.any_device =
+        target != WEFT__ON_HOST && source != WEFT__ON_HOST && (target != here || source != here);
+    int error = work.any_device ? weft__queue_refuse_recording(queue, "a copy on another GPU") : 0;
+    if (!error) error = weft__cu_require(WEFT__CU_COPIES);
+    return error ? error : weft__queue_submit(queue, &work);
+}
+
+int weft_gpu_copy(weft_gpu_array *to, weft_gpu_array *from) {
+    int error;
+    weft__queue *queue = weft__queue_enter(&error);
+    return weft__queue_leave(queue, __func__, queue ? copy_arrays(queue, to, from) : error);
+}
+
+/* ---- Fills. ---- */
 
 typedef struct filling {
     weft__access access;
@@ -107,19 +170,22 @@ static int issue_fill(weft__cu_stream stream, void *arg) {
     return weft__cu_check(result, "filling an array");
 }
 
-int weft_gpu_fill(weft_gpu_array *array, const void *value, size_t value_size) {
-    if (!array || !value) return weft_fail(WEFT_EINVAL, "a fill needs an array and a value");
+static int fill_array(weft__queue *queue, weft_gpu_array *array, const void *value,
+                      size_t value_size) {
+    if (!array || !value) return weft_fail(WEFT_EINVAL, "it needs an array and a value");
     if (value_size != 1 && value_size != 2 && value_size != 4)
-        return weft_fail(WEFT_EINVAL, "a fill takes a value of 1, 2 or 4 bytes, not %zu",
-                         value_size);
+        return weft_fail(WEFT_EINVAL, "it takes a value of 1, 2 or 4 bytes, not %zu", value_size);
     if (array->size % value_size || array->offset % value_size)
         return weft_fail(WEFT_EINVAL, "%zu bytes at offset %zu are not whole values of %zu bytes",
                          array->size, array->offset, value_size);
-    int error;
-    weft__queue *queue = weft__queue_enter(&error);
-    if (!queue) return error;
     filling fill = {weft__array_access(array, 0, array->size, true), value_size};
     memcpy(&fill.value, value, value_size);
-    error = weft__queue_submit(queue, &(weft__work){&fill.access, 1, issue_fill, &fill});
-    return weft__queue_leave(queue, error);
+    return weft__queue_submit(queue, &(weft__work){&fill.access, 1, issue_fill, &fill});
+}
+
+int weft_gpu_fill(weft_gpu_array *array, const void *value, size_t value_size) {
+    int error;
+    weft__queue *queue = weft__queue_enter(&error);
+    if (queue) error = fill_array(queue, array, value, value_size);
+    return weft__queue_leave(queue, __func__, error);
 }

@@ -7,6 +7,7 @@
 #include <weft/fork.h>
 #include <weft/gc.h>
 #include <weft/gpu.h>
+#include <weft/gpu_interop.h>
 #include <weft/group.h>
 #include <weft/io.h>
 #include <weft/loop.h>

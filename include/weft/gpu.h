@@ -5,8 +5,18 @@
 #pragma once
 #include <weft/api.h>
 
-/* Opens the device on first use. Never crashes or prints; weft_last_error() says why not. */
+/* ---- Devices. ---- */
+
+/* Opens the task's device on first use. Never crashes or prints; weft_last_error() says why not. */
 WEFT_API bool weft_gpu_available(void);
+
+/* How many devices the driver shows. It opens none of them. */
+WEFT_API int weft_gpu_count(int *count);
+
+/* Sends this task's later work to that device, counting from 0, and opens it. The task's loops,
+ * forks and new tasks start with the same. The default is the "gpu_device" setting. */
+enum { WEFT_GPU_DEFAULT = -1 };
+WEFT_API int weft_gpu_select(int device);
 
 typedef struct weft_gpu_info {
     size_t size; /* set by the caller to sizeof(weft_gpu_info) */
@@ -15,40 +25,58 @@ typedef struct weft_gpu_info {
     size_t block_shared_memory; /* the most that one block may ask for */
     int multiprocessors;
     int capability; /* 90 for 9.0 */
+    int device;
 } weft_gpu_info;
-WEFT_API int weft_gpu_describe(weft_gpu_info *info);
+WEFT_API int weft_gpu_describe(weft_gpu_info *info); /* of the task's device */
 
-/* Waits for all that this task has queued. */
+/* Waits for all that this task has queued, on any device, with that of the loops and forks that it
+ * has joined. */
 WEFT_API int weft_gpu_sync(void);
 
 /* ---- Arrays: collected objects that own device memory. Sizes and offsets are in bytes. ---- */
 
 typedef struct weft_gpu_array weft_gpu_array;
-WEFT_API int weft_gpu_array_new(weft_gpu_array **array, size_t size); /* not zeroed; may collect */
+/* On the task's device, and not zeroed. May collect. */
+WEFT_API int weft_gpu_array_new(weft_gpu_array **array, size_t size);
+/* The same in pinned host memory, which every device can use, and copy with no wait. It is slow to
+ * make and to free. */
+WEFT_API int weft_gpu_array_new_pinned(weft_gpu_array **array, size_t size);
+/* Waits for the work queued on a pinned array, and gives its bytes. They are the host's to use
+ * until more work is queued on them, and do not keep the array alive. */
+WEFT_API int weft_gpu_array_data(void **data, weft_gpu_array *array);
 /* A part of an array, which it keeps alive. Work on separate parts is not ordered. */
 WEFT_API int weft_gpu_array_view(weft_gpu_array **view, weft_gpu_array *array, size_t offset,
                                  size_t size);
 WEFT_API size_t weft_gpu_array_size(const weft_gpu_array *array);
+WEFT_API int weft_gpu_array_device(const weft_gpu_array *array); /* -1 if it is pinned, or NULL */
 /* Gives the memory back early, after the work already queued on it. Later use is an error, also
- * through a view or a graph. A view cannot be freed, and NULL is ignored. */
+ * through a view or a graph. A view cannot be freed, and NULL is ignored. For a pinned or imported
+ * array it waits. */
 WEFT_API int weft_gpu_array_free(weft_gpu_array *array);
 
 /* source may be reused as soon as this returns. */
 WEFT_API int weft_gpu_upload(weft_gpu_array *array, const void *source, size_t size);
 /* Waits until the data has arrived. */
 WEFT_API int weft_gpu_download(void *destination, weft_gpu_array *array, size_t size);
+/* Between arrays of one size that do not overlap. They may be on other devices. */
+WEFT_API int weft_gpu_copy(weft_gpu_array *to, weft_gpu_array *from);
 /* Sets every element to the value, which is 1, 2 or 4 bytes long. */
 WEFT_API int weft_gpu_fill(weft_gpu_array *array, const void *value, size_t value_size);
 
 /* ---- Kernels. ---- */
 
-typedef struct weft_gpu_kernel weft_gpu_kernel; /* interned; never freed by the caller */
-/* The extern "C" kernel of that name in CUDA C text. Each text is compiled once. */
+typedef struct weft_gpu_kernel weft_gpu_kernel; /* for all devices; never freed by the caller */
+/* The extern "C" kernel of that name in CUDA C text. Each text is compiled once. This may wait, as
+ * may the kernel's first use in each other context. */
 WEFT_API int weft_gpu_kernel_get(const weft_gpu_kernel **kernel, const char *source,
                                  const char *name);
+/* The same from PTX text, a cubin or a fatbin, which is copied. It needs only the driver. */
+WEFT_API int weft_gpu_kernel_load(const weft_gpu_kernel **kernel, const void *image, size_t size,
+                                  const char *name);
 
 /* The block size that fills the device best. shared_memory, if any, gives the dynamic shared memory
- * that a block size needs; it is called on this thread, before the call returns. */
+ * that a block size needs; it is called on this thread, under a lock of the driver's, so it may
+ * allocate and collect but not use the GPU or wait for a task that does. */
 WEFT_API int weft_gpu_occupancy(unsigned *block_size, const weft_gpu_kernel *kernel,
                                 size_t (*shared_memory)(int block_size));
 
@@ -93,8 +121,8 @@ WEFT_API int weft_gpu_gemm(const weft_gpu_product *product);
 /* ---- Graphs. ---- */
 
 typedef struct weft_gpu_graph weft_gpu_graph; /* collected; keeps its arrays alive */
-/* Records the launches, fills and products that record makes on this task, without running them.
- * A nonzero result from record is returned, and makes no graph. Copies, waits and other
- * graphs cannot be recorded. */
+/* Records the launches, fills, copies and products that record makes on this task, without running
+ * them. A nonzero result from record is returned, and makes no graph. Uploads, downloads, waits and
+ * other graphs cannot be recorded. */
 WEFT_API int weft_gpu_graph_new(weft_gpu_graph **graph, int (*record)(void *arg), void *arg);
 WEFT_API int weft_gpu_graph_launch(weft_gpu_graph *graph);

@@ -83,13 +83,81 @@ static void misuse_is_named(void **state) {
     assert_ok(weft_gpu_sync());
 }
 
+static void *name_a_failure(void *cause) {
+    weft_gpu_fill(NULL, NULL, 0);
+    strcpy(cause, weft_last_error());
+    return NULL;
+}
+
+static void an_error_names_the_call_and_the_task(void **state) {
+    (void)state;
+    char cause[256];
+    weft_task *task;
+    weft_task_options options = {sizeof options, "the painter"};
+    assert_ok(weft_spawn_with(&task, name_a_failure, cause, &options));
+    assert_ok(weft_wait(task, NULL));
+    assert_string_equal(cause,
+                        "weft_gpu_fill in task \"the painter\": it needs an array and a value");
+}
+
+static void copies_go_between_arrays_and_views(void **state) {
+    (void)state;
+    weft_gpu_array *array = floats(8, 1), *front, *back, *middle;
+    assert_ok(weft_gpu_array_view(&front, array, 0, 16));
+    assert_ok(weft_gpu_array_view(&middle, array, 12, 16));
+    assert_ok(weft_gpu_array_view(&back, array, 16, 16));
+    assert_ok(weft_gpu_copy(front, floats(4, 2)));
+    assert_ok(weft_gpu_copy(back, front));
+    assert_ok(check_floats(array, 2));
+    assert_fails(weft_gpu_copy(front, middle), WEFT_EINVAL, "overlap");
+    assert_fails(weft_gpu_copy(front, floats(5, 0)), WEFT_EINVAL, "20 bytes");
+    assert_ok(weft_gpu_copy(floats(0, 0), floats(0, 0)));
+}
+
+static void pinned_arrays_stage_copies(void **state) {
+    (void)state;
+    enum { LENGTH = 100000 };
+    weft_gpu_array *in, *out, *array = floats(LENGTH, 0);
+    void *data;
+    assert_ok(weft_gpu_array_new_pinned(&in, LENGTH * sizeof(float)));
+    assert_ok(weft_gpu_array_new_pinned(&out, LENGTH * sizeof(float)));
+    assert_int_equal(weft_gpu_array_device(in), -1);
+    assert_ok(weft_gpu_array_data(&data, in));
+    for (int i = 0; i < LENGTH; i++) ((float *)data)[i] = 3;
+    assert_ok(weft_gpu_copy(out, in));
+    assert_ok(check_floats(out, 3));
+
+    assert_ok(hold_up());
+    assert_ok(weft_gpu_copy(array, in));
+    assert_ok(weft_gpu_array_free(in)); /* which must wait for the copy */
+    assert_ok(hold_up());
+    assert_ok(add(array, array));
+    assert_ok(weft_gpu_copy(out, array));
+    assert_ok(weft_gpu_array_data(&data, out));
+    assert_true(((float *)data)[0] == 6 && ((float *)data)[LENGTH - 1] == 6);
+    weft_gc_keep_alive(out);
+
+    assert_fails(weft_gpu_array_data(&data, in), WEFT_EINVAL, "freed");
+    assert_fails(weft_gpu_array_data(&data, array), WEFT_EINVAL, "pinned");
+    assert_fails(weft_gpu_array_new_pinned(&in, SIZE_MAX), WEFT_ENOMEM, "more than the host");
+}
+
+static void small_blocks_are_used_again_without_the_driver(void **state) {
+    (void)state;
+    assert_ok(weft_gpu_array_free(floats(123, 0)));
+    int64_t before = stat_of("gpu.allocations");
+    for (int i = 0; i < 100; i++) assert_ok(weft_gpu_array_free(floats(123, (float)i)));
+    assert_int_equal(stat_of("gpu.allocations"), before);
+    assert_ok(check_floats(floats(123, -1), -1));
+}
+
 static void dead_arrays_are_freed(void **state) {
     (void)state;
-    int64_t before = counter("gpu.bytes");
+    int64_t before = stat_of("gpu.bytes");
     for (int i = 0; i < 1000; i++) floats(256, 0);
     weft_gc_collect();
     assert_ok(weft_gc_wait_finalizers());
-    assert_in_range(counter("gpu.bytes"), 0, before + 100 * 1024);
+    assert_in_range(stat_of("gpu.bytes"), 0, before + 100 * 1024);
 }
 
 static int allocate_and_forget(int64_t begin, int64_t end, void *size) {
@@ -104,6 +172,22 @@ static void ten_times_the_memory_can_be_allocated(void **state) {
     (void)state;
     size_t size = device_info().memory / 32;
     assert_ok(weft_for(0, 10 * 32, allocate_and_forget, &size));
+}
+
+static void the_limit_is_kept(void **state) {
+    (void)state;
+    weft_gpu_array *held, *more;
+    size_t size = 1 << 20;
+    assert_ok(weft_shutdown());
+    assert_ok(weft_configure("gpu_memory_limit", " 32 MiB"));
+    assert_ok(weft_gpu_array_new(&held, 20 * size));
+    assert_fails(weft_gpu_array_new(&more, 12 * size + 1), WEFT_ENOMEM, "gpu_memory_limit is");
+    assert_fails(weft_gpu_array_new(&more, 33 * size), WEFT_ENOMEM,
+                 "more than the gpu_memory_limit");
+    assert_ok(weft_gpu_array_free(held));
+    assert_ok(weft_for(0, 200, allocate_and_forget, &size));
+    assert_in_range(stat_of("gpu.bytes"), 0, 32 * size);
+    assert_ok(weft_configure("gpu_memory_limit", "off"));
 }
 
 static void a_full_device_gives_an_error_and_recovers(void **state) {
@@ -128,8 +212,13 @@ int main(void) {
         cmocka_unit_test(fills_stay_inside_views),
         cmocka_unit_test(a_view_keeps_its_array),
         cmocka_unit_test(misuse_is_named),
+        cmocka_unit_test(an_error_names_the_call_and_the_task),
+        cmocka_unit_test(copies_go_between_arrays_and_views),
+        cmocka_unit_test(pinned_arrays_stage_copies),
+        cmocka_unit_test(small_blocks_are_used_again_without_the_driver),
         cmocka_unit_test(dead_arrays_are_freed),
         cmocka_unit_test(ten_times_the_memory_can_be_allocated),
+        cmocka_unit_test(the_limit_is_kept),
         cmocka_unit_test(a_full_device_gives_an_error_and_recovers),
     };
     return run_gpu_tests(tests);

@@ -1,6 +1,7 @@
 /* What the GPU's tests share. Helpers that return int may be used in tasks. */
 #pragma once
-#include "tests/test.h"
+#include "tests/support.h"
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -14,11 +15,16 @@ static inline weft_gpu_info device_info(void) {
 
 static inline bool on_stand_in(void) { return strstr(device_info().name, "stand-in"); }
 
-static inline int64_t counter(const char *name) {
-    int64_t value;
-    assert_ok(weft_stat(name, &value));
-    return value;
+/* An entry point of the driver as it was in CUDA 11.3, found as a host would. */
+static inline void *driver(const char *name) {
+    int (*find)(const char *, void **, int, uint64_t, int *) =
+        dlsym(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), "cuGetProcAddress_v2");
+    void *address = NULL;
+    if (!find || find(name, &address, 11030, 0, NULL) || !address) abort();
+    return address;
 }
+
+static inline bool in_worker_contexts(void) { return getenv("WEFT_GPU_CONTEXTS"); }
 
 /* Runs a group of tests on four threads, or says why it cannot. The stand-in aborts at the shutdown
  * if anything has been left in its context. */

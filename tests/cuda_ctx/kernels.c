@@ -1,4 +1,5 @@
 /* Compiling, the disk cache, occupancy and launches. */
+#include "tests/cuda_ctx/by_hand.h"
 #include "tests/cuda_ctx/gpu_test.h"
 #include <glob.h>
 #include <unistd.h>
@@ -61,11 +62,69 @@ static void bad_texts_are_named(void **state) {
                  WEFT_EINVAL, "no_such_name");
 }
 
+static void assert_stores(const void *image, size_t size) {
+    const weft_gpu_kernel *kernel, *again;
+    weft_gpu_array *array = floats(1, 0);
+    weft_gpu_arg args[] = {{.write = array}, {.value = &(float){5}}};
+    assert_ok(weft_gpu_kernel_load(&kernel, image, size, "store"));
+    assert_ok(weft_gpu_kernel_load(&again, image, size, "store"));
+    assert_ptr_equal(kernel, again);
+    assert_fails(weft_gpu_launch(kernel, &(weft_gpu_shape){0}, args, 1), WEFT_EINVAL, "takes 2");
+    assert_ok(weft_gpu_launch(kernel, &(weft_gpu_shape){0}, args, 2));
+    assert_ok(check_floats(array, 5));
+}
+
+#define STORE "extern \"C\" __global__ void store(float *to, float value) { *to = value; }\n"
+
+/* As an editor on Windows saves it, and followed by what is no part of it. */
+static void ptx_is_loaded(void **state) {
+    (void)state;
+    static const char text[] =
+        "\xef\xbb\xbf.version 7.0\r\n.target sm_75\r\n.address_size 64\r\n"
+        "//! " STORE ".visible .entry store(.param .u64 to, .param .f32 value) {\r\n"
+        "    .reg .u64 a;\r\n    .reg .f32 v;\r\n"
+        "    ld.param.u64 a, [to];\r\n    ld.param.f32 v, [value];\r\n"
+        "    st.f32 [a], v;\r\n    ret;\r\n}rest";
+    int64_t before = stat_of("gpu.compilations") + stat_of("gpu.cache_hits");
+    assert_stores(text, strlen(text) - strlen("rest"));
+    assert_int_equal(stat_of("gpu.compilations") + stat_of("gpu.cache_hits"), before);
+}
+
+static void a_cubin_is_loaded_whole_or_not_at_all(void **state) {
+    (void)state;
+    size_t size;
+    const weft_gpu_kernel *kernel;
+    char *image = compile_by_hand(&size, STORE, device_info().capability, "CUBIN");
+    assert_stores(image, size);
+    assert_fails(weft_gpu_kernel_load(&kernel, image, size / 2, "store"), WEFT_EINVAL, "cut short");
+    free(image);
+    if (on_stand_in()) return;
+    image = compile_by_hand(&size, STORE, device_info().capability < 80 ? 90 : 75, "CUBIN");
+    assert_fails(weft_gpu_kernel_load(&kernel, image, size, "store"), WEFT_EINVAL,
+                 "on a GPU of sm_");
+    free(image);
+}
+
+static void bad_images_are_named(void **state) {
+    (void)state;
+    static const char *const cases[][2] = {
+        {".version 7.0\n.target sm_75\n.address_size 64\n.entry f() { nonsense; }", "line"},
+        {"", "not PTX"},
+        {"\x1f\x8b\x08", "gzip"},
+        {STORE, "weft_gpu_kernel_get"},
+        {"\x50\xed\x55\xba\x01", "fatbin of 5 bytes"}};
+    const weft_gpu_kernel *kernel;
+    for (size_t i = 0; i < COUNT(cases); i++)
+        assert_fails(weft_gpu_kernel_load(&kernel, cases[i][0], strlen(cases[i][0]), "f"),
+                     WEFT_EINVAL, cases[i][1]);
+}
+
 static size_t bytes_for_each_thread;
 
-/* It also shows that the callback may call Weft. */
+/* It also shows that the callback may call Weft, though not for the GPU. */
 static size_t shared_memory_for(int block_size) {
     weft_gc_collect();
+    if (weft_gpu_sync() != WEFT_EINVAL) abort();
     return bytes_for_each_thread * (size_t)block_size;
 }
 
@@ -95,11 +154,31 @@ static int get_total(int64_t begin, int64_t end, void *kernels) {
 static int64_t compilations_after_restart(void **state) {
     const weft_gpu_kernel *kernels[16];
     assert_ok(weft_shutdown());
-    int64_t before = counter("gpu.compilations");
+    int64_t before = stat_of("gpu.compilations");
     assert_ok(weft_for(0, COUNT(kernels), get_total, kernels));
     for (size_t i = 0; i < COUNT(kernels); i++) assert_ptr_equal(kernels[i], total());
     a_block_may_have_all_the_shared_memory(state);
-    return counter("gpu.compilations") - before;
+    return stat_of("gpu.compilations") - before;
+}
+
+/* 0 if it was found in the cache. */
+static int get_from_cache(void) {
+    return weft_gpu_kernel_get(&(const weft_gpu_kernel *){0}, STORE, "store") || weft_shutdown() ||
+           stat_of("gpu.cache_hits") != 1;
+}
+
+/* Processes race to write one entry, and the next finds it whole. */
+static void writers_may_race(void **state) {
+    (void)state;
+    if (in_worker_contexts()) skip(); /* which change nothing here */
+    char command[512];
+    snprintf(
+        command, sizeof command,
+        "export XDG_CACHE_HOME=$(mktemp -d); trap 'rm -r $XDG_CACHE_HOME' EXIT; run=/proc/%d/exe;"
+        "for i in 1 2 3; do $run compile & done; wait; $run compile &&"
+        "[ $(ls $XDG_CACHE_HOME/weft/kernels | wc -l) = 1 ]",
+        getpid());
+    assert_int_equal(system(command), 0);
 }
 
 static void a_text_is_compiled_once_and_a_damaged_entry_again(void **state) {
@@ -131,12 +210,18 @@ static void a_text_is_compiled_once_and_a_damaged_entry_again(void **state) {
     globfree(&found);
 }
 
-int main(void) {
+int main(int count, char **words) {
+    (void)words;
+    if (count > 1) return get_from_cache();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_block_may_have_all_the_shared_memory),
         cmocka_unit_test(bad_launches_are_named),
         cmocka_unit_test(bad_texts_are_named),
+        cmocka_unit_test(ptx_is_loaded),
+        cmocka_unit_test(a_cubin_is_loaded_whole_or_not_at_all),
+        cmocka_unit_test(bad_images_are_named),
         cmocka_unit_test(occupancy_asks_the_callback),
+        cmocka_unit_test(writers_may_race),
         cmocka_unit_test(a_text_is_compiled_once_and_a_damaged_entry_again),
     };
     return run_gpu_tests(tests);

@@ -1,22 +1,14 @@
 /* The GPU among the rest: waits, a host's contexts, shutdown, fork and faults. */
 #include "tests/cuda_ctx/gpu_test.h"
-#include <dlfcn.h>
 #include <stdatomic.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* An entry point of the driver, as a host would find it. */
-static void *driver(const char *name) {
-    void *address = dlsym(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), name);
-    assert_non_null(address);
-    return address;
-}
-
 static void a_host_keeps_its_own_context(void **state) {
     (void)state;
-    int (*create)(void **, unsigned, int) = driver("cuCtxCreate_v2");
+    int (*create)(void **, unsigned, int) = driver("cuCtxCreate");
     int (*current)(void **) = driver("cuCtxGetCurrent");
-    int (*destroy)(void *) = driver("cuCtxDestroy_v2");
+    int (*destroy)(void *) = driver("cuCtxDestroy");
     weft_gpu_array *sum = floats(8, 1);
     void *own, *after;
     assert_int_equal(create(&own, 0, 0), 0);
@@ -26,6 +18,49 @@ static void a_host_keeps_its_own_context(void **state) {
     assert_ptr_equal(after, own);
     assert_int_equal(destroy(own), 0);
     assert_ok(check_floats(sum, 3));
+}
+
+static weft_gpu_array *shared;
+static weft_gpu_graph *shared_graph;
+static atomic_int arrivals;
+
+static int record_doubling(void *array) { return add(array, array); }
+
+/* Each keeps its thread until all have one, so they are on different workers. */
+static int read_shared(void *context) {
+    for (arrivals++; arrivals < 4;) weft_gc_safepoint();
+    weft_gpu_array *own;
+    int error = make_floats(&own, 8, 1);
+    if (!error) error = add(own, shared);
+    if (!error) error = weft_gpu_graph_launch(shared_graph);
+    if (!error) error = weft_gpu_acquire(NULL, NULL, 0);
+    if (!error) error = weft_gpu_handle(context, WEFT_GPU_CONTEXT);
+    if (!error) error = weft_gpu_release();
+    return error ? error : check_floats(own, 3);
+}
+
+static void workers_have_contexts_as_set_and_share_data(void **state) {
+    (void)state;
+    void *contexts[4];
+    errand readers[4];
+    weft_gpu_array *doubled = floats(8, 1);
+    assert_ok(weft_gpu_graph_new(&shared_graph, record_doubling, doubled));
+    assert_ok(hold_up());
+    shared = floats(8, 2);
+    for (int i = 0; i < 4; i++) {
+        readers[i] = (errand){read_shared, &contexts[i]};
+        assert_ok(start_errand(&readers[i]));
+    }
+    int differing = 0;
+    for (int i = 0; i < 4; i++) {
+        assert_ok(finish_errand(&readers[i]));
+        differing += contexts[i] != contexts[0];
+    }
+    assert_int_equal(differing > 0, in_worker_contexts());
+    assert_in_range(stat_of("gpu.contexts"), 1, in_worker_contexts() ? 4 : 1);
+    assert_ok(check_floats(doubled, 16));
+    assert_fails(weft_configure("gpu_contexts", in_worker_contexts() ? "primary" : "worker"),
+                 WEFT_EBUSY, "gpu_contexts");
 }
 
 static int record_shutdown(void *array) {
@@ -49,7 +84,7 @@ static void a_shutdown_releases_the_gpu_and_outdates_handles(void **state) {
     int active;
     assert_int_equal(context_state(0, &(unsigned){0}, &active), 0);
     assert_false(active);
-    assert_int_equal(counter("gpu.bytes"), 0);
+    assert_int_equal(stat_of("gpu.bytes"), 0);
 
     assert_fails(check_floats(array, 2), WEFT_ECLOSED, "array was made before a shutdown");
     assert_fails(weft_gpu_array_free(array), WEFT_ECLOSED, "array");
@@ -94,8 +129,6 @@ static int pin_and_wait(void *unused) {
     weft_semaphore_acquire(&may_unpin);
     return error;
 }
-
-static int record_doubling(void *array) { return add(array, array); }
 
 static int record_failure(void *unused) {
     (void)unused;
@@ -192,11 +225,13 @@ static void a_fault_wakes_every_waiter(void **state) {
         assert_fails(finish_errand(&readers[i]), WEFT_EGPU, "CUDA error");
     weft_gc_collect();
     assert_ok(weft_gc_wait_finalizers());
+    assert_fails(weft_gpu_fill(array, "", 1), WEFT_EGPU, "weft_gpu_fill in task");
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_host_keeps_its_own_context),
+        cmocka_unit_test(workers_have_contexts_as_set_and_share_data),
         cmocka_unit_test(a_shutdown_releases_the_gpu_and_outdates_handles),
         cmocka_unit_test(one_thread_serves_many_waiting_tasks),
         cmocka_unit_test(slow_calls_need_no_spare_thread),

@@ -88,6 +88,75 @@ static void a_read_follows_the_writes_of_many_slices(void **state) {
     for (size_t i = 0; i < COUNT(values); i++) assert_true(values[i] == (float)i);
 }
 
+/* The host looks at pinned memory with no further call, so only the loop can have ordered it. */
+typedef struct flags {
+    weft_gpu_array *array;
+    int64_t first;
+    bool nests;
+} flags;
+
+enum { SIDE = 4 };
+
+static int raise_flags(int64_t begin, int64_t end, void *arg) {
+    const flags *self = arg;
+    int error = weft_sleep(1000000); /* so that ranges are stolen */
+    for (int64_t i = begin; i < end && !error; i++) {
+        if (self->nests) {
+            error = weft_for(0, SIDE, raise_flags, &(flags){self->array, i * SIDE});
+            continue;
+        }
+        weft_gpu_array *flag;
+        error = weft_gpu_array_view(&flag, self->array, (self->first + i) * sizeof(float),
+                                    sizeof(float));
+        if (!error && i == SIDE - 1) error = hold_up();
+        if (!error) error = weft_gpu_fill(flag, &(float){1}, sizeof(float));
+    }
+    return error;
+}
+
+static void a_sync_covers_the_loops_that_the_task_ran(void **state) {
+    (void)state;
+    flags all = {.nests = true};
+    void *data;
+    assert_ok(weft_gpu_array_new_pinned(&all.array, SIDE * SIDE * sizeof(float)));
+    for (weft_schedule schedule = 0; schedule <= WEFT_SCHEDULE_GREEDY; schedule++) {
+        assert_ok(weft_gpu_fill(all.array, "", 1));
+        assert_ok(weft_gpu_array_data(&data, all.array));
+        assert_ok(weft_for_with(0, SIDE, raise_flags, &all,
+                                &(weft_loop_options){sizeof(weft_loop_options), schedule}));
+        assert_ok(weft_gpu_sync());
+        for (int i = 0; i < SIDE * SIDE; i++) assert_true(((float *)data)[i] == 1);
+    }
+}
+
+typedef struct raising {
+    weft_job job;
+    flags flags;
+    atomic_bool started;
+    int error;
+} raising;
+
+static void raise_last_flag(weft_task *task, weft_job *job) {
+    (void)task;
+    raising *self = (raising *)job;
+    self->started = true;
+    self->error = raise_flags(SIDE - 1, SIDE, &self->flags);
+}
+
+static void a_join_orders_the_forks_work(void **state) {
+    (void)state;
+    raising fork = {0};
+    void *data;
+    assert_ok(weft_gpu_array_new_pinned(&fork.flags.array, SIDE * sizeof(float)));
+    assert_ok(weft_gpu_array_data(&data, fork.flags.array));
+    weft_fork(weft_self(), &fork.job, raise_last_flag);
+    while (!fork.started) weft_sleep(100000);
+    weft_job_join(weft_self(), &fork.job);
+    assert_ok(fork.error);
+    assert_ok(weft_gpu_sync());
+    assert_true(((float *)data)[SIDE - 1] == 1);
+}
+
 enum { TASKS = 150, TURNS = 4 }; /* more tasks than the first batch has streams */
 static weft_mutex turn;
 static atomic_int arrived;
@@ -119,13 +188,13 @@ static void many_tasks_add_to_one_array(void **state) {
     }
     for (int i = 0; i < TASKS; i++) assert_ok(finish_errand(&errands[i]));
     assert_ok(check_floats(sum, TASKS * TURNS));
-    assert_true(counter("gpu.streams") >= TASKS);
+    assert_true(stat_of("gpu.streams") >= TASKS);
 }
 
 static void streams_are_reused(void **state) {
-    int64_t before = counter("gpu.streams");
+    int64_t each_context = stat_of("gpu.streams") / stat_of("gpu.contexts");
     for (int i = 0; i < 1000; i++) assert_ok(elsewhere(add_term, state));
-    assert_int_equal(counter("gpu.streams"), before);
+    assert_int_equal(stat_of("gpu.streams"), each_context * stat_of("gpu.contexts"));
     assert_ok(check_floats(sum, 1000));
 }
 
@@ -155,6 +224,8 @@ int main(void) {
         cmocka_unit_test_setup(a_free_follows_every_reader, make_arrays),
         cmocka_unit_test(a_use_follows_the_allocation),
         cmocka_unit_test(a_read_follows_the_writes_of_many_slices),
+        cmocka_unit_test(a_sync_covers_the_loops_that_the_task_ran),
+        cmocka_unit_test(a_join_orders_the_forks_work),
         cmocka_unit_test_setup(streams_are_reused, make_arrays),
         cmocka_unit_test_setup(many_tasks_add_to_one_array, make_arrays),
         cmocka_unit_test_setup(a_free_may_race_with_launches, make_arrays),

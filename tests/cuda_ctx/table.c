@@ -12,6 +12,10 @@
     { #name, 0, _Generic(weft__cu.name, __typeof__(&(name)) : true, default : false) }
 
 /* cuda.h renames some entry points to their later versions. */
+#undef cuCtxCreate
+#undef cuCtxDestroy
+#undef cuCtxPopCurrent
+#undef cuCtxPushCurrent
 #undef cuDeviceTotalMem
 #undef cuDevicePrimaryCtxRelease
 #undef cuEventDestroy
@@ -29,6 +33,7 @@ static const struct {
     DRIVER(cuInit, 2000),
     DRIVER(cuDriverGetVersion, 2020),
     DRIVER(cuGetErrorString, 6000),
+    DRIVER(cuDeviceGetCount, 2000),
     DRIVER(cuDeviceGet, 2000),
     DRIVER(cuDeviceGetName, 2000),
     DRIVER(cuDeviceTotalMem, 3020),
@@ -37,8 +42,13 @@ static const struct {
     DRIVER(cuDevicePrimaryCtxRelease, 11000),
     DRIVER(cuCtxGetCurrent, 4000),
     DRIVER(cuCtxSetCurrent, 4000),
+    DRIVER(cuCtxPushCurrent, 4000),
+    DRIVER(cuCtxPopCurrent, 4000),
+    DRIVER(cuCtxCreate, 3020),
+    DRIVER(cuCtxDestroy, 4000),
     DRIVER(cuStreamCreate, 2000),
     DRIVER(cuStreamDestroy, 4000),
+    DRIVER(cuStreamGetCtx, 9020),
     DRIVER(cuStreamQuery, 2000),
     DRIVER(cuStreamSynchronize, 2000),
     DRIVER(cuStreamWaitEvent, 3020),
@@ -57,10 +67,12 @@ static const struct {
     DRIVER(cuMemFreeHost, 2000),
     DRIVER(cuMemcpyHtoDAsync, 3020),
     DRIVER(cuMemcpyDtoHAsync, 3020),
+    DRIVER(cuMemcpyAsync, 4000),
+    DRIVER(cuMemcpyPeerAsync, 4000),
     DRIVER(cuMemsetD8Async, 3020),
     DRIVER(cuMemsetD16Async, 3020),
     DRIVER(cuMemsetD32Async, 3020),
-    DRIVER(cuModuleLoadData, 2000),
+    DRIVER(cuModuleLoadDataEx, 2010),
     DRIVER(cuModuleUnload, 2000),
     DRIVER(cuModuleGetFunction, 2000),
     DRIVER(cuFuncGetAttribute, 2020),
@@ -110,6 +122,11 @@ static void constants_and_layouts_agree(void **state) {
     assert_int_equal(WEFT__CU_OUT_OF_MEMORY, CUDA_ERROR_OUT_OF_MEMORY);
     assert_int_equal(WEFT__CU_STUB_LIBRARY, CUDA_ERROR_STUB_LIBRARY);
     assert_int_equal(WEFT__CU_NO_DEVICE, CUDA_ERROR_NO_DEVICE);
+    assert_int_equal(WEFT__CU_INVALID_IMAGE, CUDA_ERROR_INVALID_IMAGE);
+    assert_int_equal(WEFT__CU_NO_BINARY_FOR_GPU, CUDA_ERROR_NO_BINARY_FOR_GPU);
+    assert_int_equal(WEFT__CU_INVALID_PTX, CUDA_ERROR_INVALID_PTX);
+    assert_int_equal(WEFT__CU_UNSUPPORTED_PTX_VERSION, CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
+    assert_int_equal(WEFT__CU_INVALID_SOURCE, CUDA_ERROR_INVALID_SOURCE);
     assert_int_equal(WEFT__CU_NOT_FOUND, CUDA_ERROR_NOT_FOUND);
     assert_int_equal(WEFT__CU_NOT_READY, CUDA_ERROR_NOT_READY);
     assert_int_equal(WEFT__CU_DEVICE_MULTIPROCESSORS, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
@@ -125,6 +142,10 @@ static void constants_and_layouts_agree(void **state) {
     assert_int_equal(WEFT__CU_STREAM_NON_BLOCKING, CU_STREAM_NON_BLOCKING);
     assert_int_equal(WEFT__CU_EVENT_UNTIMED, CU_EVENT_DISABLE_TIMING);
     assert_int_equal(WEFT__CU_CAPTURE_RELAXED, CU_STREAM_CAPTURE_MODE_RELAXED);
+    assert_int_equal(WEFT__CU_JIT_ERROR_LOG, CU_JIT_ERROR_LOG_BUFFER);
+    assert_int_equal(WEFT__CU_JIT_ERROR_LOG_SIZE, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES);
+    assert_int_equal(WEFT__CU_STREAM_PER_THREAD, (uintptr_t)CU_STREAM_PER_THREAD);
+    assert_int_equal(WEFT__CU_HOST_PORTABLE, CU_MEMHOSTALLOC_PORTABLE);
     assert_int_equal(WEFT__CU_HOST_MAPPED, CU_MEMHOSTALLOC_DEVICEMAP);
     assert_int_equal(WEFT__CU_ALLOCATION_PINNED, CU_MEM_ALLOCATION_TYPE_PINNED);
     assert_int_equal(WEFT__CU_LOCATION_DEVICE, CU_MEM_LOCATION_TYPE_DEVICE);

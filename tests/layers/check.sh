@@ -11,7 +11,7 @@ layers=(
     'sched cancel chan fork group io loop random sync task uv'
     'gc gc object'
     'trampolines cfunction'
-    'cuda_ctx gpu'
+    'cuda_ctx gpu gpu_interop'
 )
 clients=(include tools stress_tests bench examples hosts)
 

@@ -10,15 +10,16 @@ function(stand_in_library name version)
   target_link_libraries(stand_in_${name} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 endfunction()
 
-stand_in_library(cuda 1 context.c engine.c memory.c module.c stream.c)
+stand_in_library(cuda 1 compiler.c context.c engine.c memory.c module.c stream.c)
 stand_in_library(cublas 13 cublas.c)
 target_link_libraries(stand_in_cublas PRIVATE stand_in_cuda)
 target_compile_options(stand_in_cublas PRIVATE -O3)
 
 # The version follows the prelude, so that no kernel cached for an older one is used.
-stand_in_library(nvrtc 13 nvrtc.c)
+stand_in_library(nvrtc 13 compiler.c nvrtc.c)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS prelude.hpp kernel.h)
 file(MD5 ${CMAKE_CURRENT_SOURCE_DIR}/prelude.hpp prelude_hash)
 string(SUBSTRING ${prelude_hash} 0 7 prelude_hash)
-target_compile_definitions(stand_in_nvrtc PRIVATE COMPILER="${STAND_IN_COMPILER}"
-  PRELUDE="${CMAKE_CURRENT_SOURCE_DIR}/prelude.hpp" PRELUDE_HASH=0x${prelude_hash})
+target_compile_definitions(stand_in_nvrtc PRIVATE PRELUDE_HASH=0x${prelude_hash})
+set_property(SOURCE compiler.c PROPERTY COMPILE_DEFINITIONS COMPILER="${STAND_IN_COMPILER}"
+             PRELUDE="${CMAKE_CURRENT_SOURCE_DIR}/prelude.hpp")

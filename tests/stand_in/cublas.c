@@ -6,6 +6,7 @@
 enum { BLAS_NOT_INITIALIZED = 1, BLAS_INVALID_VALUE = 7, BLAS_EXECUTION_FAILED = 13 };
 
 struct cublasContext {
+    weft__cu_context context;
     weft__cu_stream stream;
     void *workspace;
 };
@@ -25,6 +26,7 @@ typedef struct product {
 result cublasCreate_v2(weft__cu_blas *blas) {
     if (stand_in_check()) return BLAS_NOT_INITIALIZED;
     *blas = stand_in_new(sizeof **blas);
+    (*blas)->context = stand_in_current();
     return 0;
 }
 
@@ -34,7 +36,7 @@ result cublasDestroy_v2(weft__cu_blas blas) {
 }
 
 result cublasSetStream_v2(weft__cu_blas blas, weft__cu_stream stream) {
-    *blas = (struct cublasContext){stream, NULL};
+    *blas = (struct cublasContext){blas->context, stream, NULL};
     return 0;
 }
 
@@ -92,6 +94,7 @@ result cublasGemmStridedBatchedEx(weft__cu_blas blas, unsigned transpose_a, unsi
                                   unsigned b_type, int b_leading, long long b_stride,
                                   const void *beta, void *c, unsigned c_type, int c_leading,
                                   long long c_stride, int batch, unsigned compute, int algorithm) {
+    if (stand_in_check_in(blas->context)) return BLAS_NOT_INITIALIZED;
     if (m < 1 || n < 1 || k < 1 || batch < 1 || a_leading < (transpose_a ? k : m) ||
         b_leading < (transpose_b ? n : k) || c_leading < m || a_type || b_type || c_type ||
         (compute != WEFT__CU_BLAS_COMPUTE_FLOAT && compute != WEFT__CU_BLAS_COMPUTE_TF32) ||

@@ -15,7 +15,8 @@ typedef struct item {
 
 static pthread_t engines[ENGINES];
 static pthread_cond_t more_work = PTHREAD_COND_INITIALIZER, stream_idle = PTHREAD_COND_INITIALIZER;
-static weft__list busy_streams;
+static weft__list busy_streams, destroyed_streams;
+static _Thread_local int device __attribute__((tls_model("initial-exec")));
 static uint64_t random_state;
 static bool stopping;
 
@@ -77,11 +78,14 @@ static weft__cu_stream choose_stream(void) {
     return chosen;
 }
 
+int stand_in_running_on(void) { return device; }
+
 /* After a fault, work is dropped. */
 static void run_next(weft__cu_stream stream) {
     item *next = item_at(weft__list_take(&stream->queue));
     const operation *work = &next->work;
-    if (work->run && !stand_in_fault) {
+    if (work->run && !stream->context->fault) {
+        device = stream->context->device;
         stream->running = true;
         if (work->exclusive) *work->exclusive = true;
         pthread_mutex_unlock(&stand_in_lock);
@@ -89,7 +93,7 @@ static void run_next(weft__cu_stream stream) {
         pthread_mutex_lock(&stand_in_lock);
         if (work->exclusive) *work->exclusive = false;
         stream->running = false;
-        if (!stand_in_fault) stand_in_fault = outcome;
+        if (!stream->context->fault) stream->context->fault = outcome;
     }
     free(next);
     if (++stream->completed == stream->queued) weft__list_remove(&busy_streams, &stream->link);
@@ -121,4 +125,8 @@ void stand_in_stop_engines(void) {
     pthread_cond_broadcast(&more_work);
     pthread_mutex_unlock(&stand_in_lock);
     for (int i = 0; i < ENGINES; i++) pthread_join(engines[i], NULL);
+    for (weft__link *link; (link = weft__list_take(&destroyed_streams));)
+        stand_in_delete(weft__container(link, struct CUstream_st, link));
 }
+
+void stand_in_bury(weft__cu_stream stream) { weft__list_append(&destroyed_streams, &stream->link); }

@@ -10,14 +10,15 @@ typedef struct block {
     char *begin;
     size_t size;
     bool valid;
+    int device;
 } block;
 
 struct CUmemPoolHandle_st {
-    char unused;
+    int device;
 };
 
 static void *device_blocks, *pinned_blocks; /* trees, by address */
-static size_t used;
+static size_t used[MOST_DEVICES];
 
 /* A block has its end too, since a kernel may be given an empty range there. */
 static int compare_blocks(const void *left, const void *right) {
@@ -32,9 +33,10 @@ static block *find_block(void **tree, const void *begin, size_t size) {
     return size <= (size_t)((*found)->begin + (*found)->size - (char *)begin) ? *found : NULL;
 }
 
-static block *add_block(void **tree, size_t size) {
+static block *add_block(void **tree, size_t size, int device) {
     block *made = stand_in_new(sizeof *made);
     made->size = size;
+    made->device = device;
     if (posix_memalign((void **)&made->begin, ALIGNMENT, size + 1)) abort();
     memset(made->begin, 0xff, size < POISONED ? size : POISONED);
     pthread_mutex_lock(&stand_in_lock);
@@ -48,7 +50,7 @@ static result remove_block(void **tree, void *begin) {
     block *found = find_block(tree, begin, 0);
     bool right = found && found->begin == begin && (found->valid || tree == &pinned_blocks);
     if (right) tdelete(found, tree, compare_blocks);
-    if (right && tree == &device_blocks) used -= found->size;
+    if (right && tree == &device_blocks) used[found->device] -= found->size;
     pthread_mutex_unlock(&stand_in_lock);
     if (!right) return ILLEGAL_ADDRESS;
     free(found->begin);
@@ -56,12 +58,17 @@ static result remove_block(void **tree, void *begin) {
     return 0;
 }
 
-bool stand_in_valid(const void *begin, size_t size) {
+static bool is_valid_on(int device, const void *begin, size_t size) {
     pthread_mutex_lock(&stand_in_lock);
     const block *found = find_block(&device_blocks, begin, size);
-    bool valid = found && found->valid;
+    bool valid = found ? found->valid && found->device == device
+                       : find_block(&pinned_blocks, begin, size) != NULL;
     pthread_mutex_unlock(&stand_in_lock);
     return valid;
+}
+
+bool stand_in_valid(const void *begin, size_t size) {
+    return is_valid_on(stand_in_running_on(), begin, size);
 }
 
 /* ---- Pools. Memory counts from the call that allocates it until its free has run. ---- */
@@ -72,6 +79,7 @@ result cuMemPoolCreate(weft__cu_pool *pool, const weft__cu_pool_properties *prop
         properties->location_type != WEFT__CU_LOCATION_DEVICE)
         return INVALID_VALUE;
     *pool = stand_in_new(sizeof **pool);
+    (*pool)->device = properties->device;
     return 0;
 }
 
@@ -100,11 +108,11 @@ result cuMemAllocFromPoolAsync(weft__cu_address *address, size_t size, weft__cu_
                                weft__cu_stream stream) {
     if (!pool || !size) return INVALID_VALUE;
     pthread_mutex_lock(&stand_in_lock);
-    bool fits = size <= stand_in_memory_size() - used;
-    if (fits) used += size;
+    bool fits = size <= stand_in_memory_size() - used[pool->device];
+    if (fits) used[pool->device] += size;
     pthread_mutex_unlock(&stand_in_lock);
     if (!fits) return OUT_OF_MEMORY;
-    block *made = add_block(&device_blocks, size);
+    block *made = add_block(&device_blocks, size, pool->device);
     *address = (uintptr_t)made->begin;
     return stand_in_submit_now(stream, (operation){validate, &made, sizeof made});
 }
@@ -115,10 +123,23 @@ result cuMemFreeAsync(weft__cu_address address, weft__cu_stream stream) {
     return stand_in_submit_now(stream, (operation){free_block, &address, sizeof address});
 }
 
+result cuMemAlloc(weft__cu_address *address, size_t size) {
+    if (stand_in_check()) return INVALID_CONTEXT;
+    struct CUmemPoolHandle_st pool = {stand_in_current()->device};
+    result error = cuMemAllocFromPoolAsync(address, size, &pool, NULL);
+    return error ? error : cuStreamSynchronize(NULL);
+}
+
+/* It waits for no stream but the default one. */
+result cuMemFree(weft__cu_address address) {
+    result error = cuMemFreeAsync(address, NULL);
+    return error ? error : cuStreamSynchronize(NULL);
+}
+
 result cuMemHostAlloc(void **memory, size_t size, unsigned flags) {
     (void)flags;
     if (stand_in_check()) return INVALID_CONTEXT;
-    *memory = add_block(&pinned_blocks, size)->begin;
+    *memory = add_block(&pinned_blocks, size, ANY_DEVICE)->begin;
     return 0;
 }
 
@@ -157,6 +178,36 @@ result cuMemcpyHtoDAsync(weft__cu_address to, const void *from, size_t size,
 
 result cuMemcpyDtoHAsync(void *to, weft__cu_address from, size_t size, weft__cu_stream stream) {
     return submit_copy(stream, (copy){to, (void *)from, (void *)from, size}, to);
+}
+
+typedef struct array_copy {
+    void *to;
+    const void *from;
+    size_t size;
+    int to_device, from_device;
+} array_copy;
+
+static result run_array_copy(void *data) {
+    const array_copy *work = data;
+    if (!is_valid_on(work->to_device, work->to, work->size) ||
+        !is_valid_on(work->from_device, work->from, work->size))
+        return ILLEGAL_ADDRESS;
+    memcpy(work->to, work->from, work->size);
+    return 0;
+}
+
+result cuMemcpyAsync(weft__cu_address to, weft__cu_address from, size_t size,
+                     weft__cu_stream stream) {
+    if (stand_in_check()) return INVALID_CONTEXT;
+    int device = stand_in_current()->device;
+    array_copy work = {(void *)to, (void *)from, size, device, device};
+    return stand_in_submit(stream, (operation){run_array_copy, &work, sizeof work});
+}
+
+result cuMemcpyPeerAsync(weft__cu_address to, weft__cu_context to_context, weft__cu_address from,
+                         weft__cu_context from_context, size_t size, weft__cu_stream stream) {
+    array_copy work = {(void *)to, (void *)from, size, to_context->device, from_context->device};
+    return stand_in_submit_now(stream, (operation){run_array_copy, &work, sizeof work});
 }
 
 typedef struct fill {

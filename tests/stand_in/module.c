@@ -1,9 +1,12 @@
-/* The stand-in's modules and launches. An image is a shared library made by its NVRTC. */
+/* The stand-in's modules and launches. An image is a shared library made by its NVRTC. It cannot
+ * run PTX, so a text must bring the same in CUDA C, on a line that starts with `//!`. */
+#include "tests/stand_in/compiler.h"
 #include "tests/stand_in/kernel.h"
 #include "tests/stand_in/stand_in.h"
 #include <dlfcn.h>
 #include <link.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -13,6 +16,7 @@ enum { WARP = 32, DEFAULT_SHARED_MEMORY = 48 << 10, PARAMETER_BYTES = 4096, PARA
 struct CUmod_st {
     int file; /* kept open, or the loader would take the next module of this name for this one */
     void *library;
+    weft__cu_context context;
     bool running;
     weft__list functions;
 };
@@ -24,10 +28,8 @@ struct CUfunc_st {
     size_t most_shared_memory;
 };
 
-result cuModuleLoadData(weft__cu_module *module, const void *image) {
-    if (stand_in_check()) return INVALID_CONTEXT;
+static result load_library(weft__cu_module *module, const void *image) {
     const ElfW(Ehdr) *header = image;
-    if (memcmp(image, ELFMAG, SELFMAG) != 0) return INVALID_IMAGE;
     size_t size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
     int file = memfd_create("stand-in module", MFD_CLOEXEC);
     char path[32];
@@ -38,21 +40,46 @@ result cuModuleLoadData(weft__cu_module *module, const void *image) {
         return INVALID_IMAGE;
     }
     *module = stand_in_new(sizeof **module);
-    **module = (struct CUmod_st){file, library};
+    **module = (struct CUmod_st){file, library, stand_in_current()};
     return 0;
 }
 
+static result load_line(weft__cu_module *module, const char *line) {
+    char *source = strndup(line, strcspn(line, "\n"));
+    text log, image;
+    bool built = stand_in_compile(source, &log, &image);
+    result error = built ? load_library(module, image.data) : INVALID_PTX;
+    free(source);
+    free(log.data);
+    free(image.data);
+    return error;
+}
+
+result cuModuleLoadDataEx(weft__cu_module *module, const void *image, unsigned count,
+                          unsigned *options, void **values) {
+    if (stand_in_check()) return INVALID_CONTEXT;
+    if (count != 2 || options[0] != WEFT__CU_JIT_ERROR_LOG ||
+        options[1] != WEFT__CU_JIT_ERROR_LOG_SIZE)
+        return INVALID_VALUE;
+    if (strncmp(image, ELFMAG, SELFMAG) == 0) return load_library(module, image);
+    const char *line = strstr(image, "\n//!");
+    if (line) return load_line(module, line + strlen("\n//!"));
+    snprintf(values[0], (size_t)values[1], "ptxas application ptx input, line 1; error");
+    return INVALID_PTX;
+}
+
 result cuModuleUnload(weft__cu_module module) {
+    if (stand_in_check_in(module->context)) return INVALID_CONTEXT;
     for (weft__link *link; (link = weft__list_take(&module->functions));)
         stand_in_delete(weft__container(link, struct CUfunc_st, link));
     dlclose(module->library);
     close(module->file);
     stand_in_delete(module);
-    return stand_in_check();
+    return 0;
 }
 
 result cuModuleGetFunction(weft__cu_function *function, weft__cu_module module, const char *name) {
-    if (stand_in_check()) return INVALID_CONTEXT;
+    if (stand_in_check_in(module->context)) return INVALID_CONTEXT;
     char symbol[256];
     snprintf(symbol, sizeof symbol, "stand_in_kernel_%s", name);
     const kernel_entry *entry = dlsym(module->library, symbol);
@@ -90,14 +117,14 @@ result cuFuncGetParamInfo(weft__cu_function function, size_t index, size_t *offs
     return stand_in_check();
 }
 
-/* Like the real one, it asks about sizes from the largest down. */
 /* The real driver calls back under a lock that other calls need. */
 static pthread_mutex_t function_lock = PTHREAD_MUTEX_INITIALIZER;
 
+/* Like the real one, it asks about sizes from the largest down. */
 result cuOccupancyMaxPotentialBlockSize(int *grid, int *block, weft__cu_function function,
                                         size_t (*shared_memory_for)(int), size_t shared_memory,
                                         int limit) {
-    if (stand_in_check()) return INVALID_CONTEXT;
+    if (stand_in_check_in(function->module->context)) return INVALID_CONTEXT;
     *grid = 1;
     pthread_mutex_lock(&function_lock);
     for (*block = limit ? limit : BLOCK_THREADS; *block > 0; *block -= WARP)
@@ -135,6 +162,7 @@ static result run_launch(void *data) {
 result cuLaunchKernel(weft__cu_function function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                       unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_memory,
                       weft__cu_stream stream, void **parameters, void **extra) {
+    if (stand_in_check_in(function->module->context)) return INVALID_CONTEXT;
     pthread_mutex_lock(&function_lock);
     const kernel_entry *entry = function->entry;
     pthread_mutex_unlock(&function_lock);

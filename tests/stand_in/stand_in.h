@@ -1,14 +1,17 @@
 /* A stand-in for the CUDA driver. Work runs later, on threads of its own, in any order that streams
  * and events allow, and kernels really run. It is at least as strict as the real driver:
  *
- * - a call needs the primary context current on its thread;
- * - memory is valid only between its allocation and its free, in stream order, and starts as NaN;
- * - a fault is sticky, and no host callback runs after one;
+ * - a call needs the context of its stream, event, module or handle current on its thread;
+ * - memory is valid only on its device, between its allocation and its free in stream order, and
+ *   starts as NaN;
+ * - a fault is sticky in its context, where no host callback runs after it, and what waits for that
+ *   context from another goes on regardless;
  * - what is forbidden during a capture fails, and breaks the capture;
- * - releasing the context with anything left in it aborts.
+ * - releasing the last context with anything left over aborts.
  *
- * STAND_IN_MEGABYTES sets the device's memory, STAND_IN_INIT_RESULT what cuInit returns, and
- * STAND_IN_MISSING an entry point to withhold. One lock covers all its state. */
+ * STAND_IN_DEVICES sets the number of devices, STAND_IN_MEGABYTES the memory of each,
+ * STAND_IN_VERSION the driver's version (0 makes it a stub), STAND_IN_INIT_RESULT what cuInit
+ * returns, and STAND_IN_MISSING an entry point to withhold. One lock covers all its state. */
 #pragma once
 #include "base/list.h"
 #include "cuda_ctx/driver.h"
@@ -22,8 +25,11 @@ enum {
     INVALID_VALUE = 1,
     OUT_OF_MEMORY = 2,
     NOT_INITIALIZED = 3,
+    STUB_LIBRARY = 34,
+    NO_DEVICE = 100,
     INVALID_IMAGE = 200,
     INVALID_CONTEXT = 201,
+    INVALID_PTX = 218,
     ILLEGAL_STATE = 401,
     NOT_FOUND = 500,
     NOT_READY = 600,
@@ -34,13 +40,18 @@ enum {
     CAPTURE_WRONG_THREAD = 908,
 };
 
+enum { MOST_DEVICES = 4, ANY_DEVICE = -1 };
+
 /* ---- context.c ---- */
 
 extern pthread_mutex_t stand_in_lock;
-extern result stand_in_fault;
 
-/* Whether a call may go ahead on this thread. */
+/* The calling thread's context, or NULL if it has none that is alive. */
+weft__cu_context stand_in_current(void);
+
+/* Whether a call may go ahead on this thread, and whether one may that is for that context. */
 result stand_in_check(void);
+result stand_in_check_in(weft__cu_context context);
 
 /* Zeroed memory for something that must be destroyed before the context is released. */
 void *stand_in_new(size_t size);
@@ -61,7 +72,8 @@ typedef struct operation {
 } operation;
 
 struct CUstream_st {
-    weft__link link; /* among those with work */
+    weft__link link; /* among those with work, or those that have been destroyed */
+    weft__cu_context context;
     weft__list queue;
     uint64_t queued, completed;
     bool running;
@@ -71,8 +83,17 @@ struct CUstream_st {
     pthread_t capturer;
 };
 
+struct CUctx_st {
+    int device;
+    _Atomic int retained;
+    result fault;
+    struct CUstream_st default_stream;
+    weft__cu_context next; /* among those that were created */
+};
+
 struct CUgraph_st {
     weft__list operations;
+    int device;
 };
 
 /* The lock is held for these. */
@@ -84,6 +105,12 @@ void stand_in_copy_graph(struct CUgraph_st *to, const struct CUgraph_st *from);
 void stand_in_clear_graph(struct CUgraph_st *graph);
 void stand_in_start_engines(void);
 void stand_in_stop_engines(void);
+
+/* Keeps a destroyed stream until the engines stop, since others may still be waiting for it. */
+void stand_in_bury(weft__cu_stream stream);
+
+/* For work as it runs: the device of its stream. */
+int stand_in_running_on(void);
 
 /* ---- stream.c ---- */
 
@@ -97,5 +124,5 @@ result cuStreamSynchronize(weft__cu_stream stream);
 
 /* ---- memory.c ---- */
 
-/* Whether the range lies in device memory that is valid at this moment. */
+/* Whether the range lies in memory that the running work may use at this moment. */
 bool stand_in_valid(const void *begin, size_t size);

@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 
 struct CUevent_st {
+    weft__cu_context context;
     weft__cu_stream stream;
     uint64_t count;
 };
@@ -12,12 +13,14 @@ struct CUgraphExec_st {
     struct CUevent_st last_launch; /* launches of one graph do not overlap */
 };
 
-/* Takes the lock, and says whether the stream may be used. The default stream never may. */
-static result begin(weft__cu_stream stream, bool capturable) {
+/* Takes the lock, looks up the default stream, and says whether the stream may be used. */
+static result begin(weft__cu_stream *handle, bool capturable) {
     pthread_mutex_lock(&stand_in_lock);
     if (stand_in_check()) return INVALID_CONTEXT;
-    if (!stream) return INVALID_VALUE;
-    if (stand_in_fault) return stand_in_fault;
+    if ((uintptr_t)*handle <= WEFT__CU_LEGACY_STREAM) *handle = &stand_in_current()->default_stream;
+    weft__cu_stream stream = *handle;
+    if (stand_in_check_in(stream->context)) return INVALID_CONTEXT;
+    if (stream->context->fault) return stream->context->fault;
     if (!stream->capture) return 0;
     if (stream->broken) return CAPTURE_INVALIDATED;
     stream->broken = !capturable;
@@ -30,7 +33,7 @@ static result end(result outcome) {
 }
 
 static result submit(weft__cu_stream stream, operation work, bool capturable) {
-    result error = begin(stream, capturable);
+    result error = begin(&stream, capturable);
     if (!error) stand_in_append(stream, work);
     return end(error);
 }
@@ -47,24 +50,31 @@ result cuStreamCreate(weft__cu_stream *stream, unsigned flags) {
     if (stand_in_check()) return INVALID_CONTEXT;
     if (flags != WEFT__CU_STREAM_NON_BLOCKING) return INVALID_VALUE;
     *stream = stand_in_new(sizeof **stream);
+    (*stream)->context = stand_in_current();
     return 0;
 }
 
+result cuStreamGetCtx(weft__cu_stream stream, weft__cu_context *context) {
+    *context = (uintptr_t)stream <= WEFT__CU_LEGACY_STREAM ? stand_in_current() : stream->context;
+    return *context ? 0 : INVALID_CONTEXT;
+}
+
 result cuStreamSynchronize(weft__cu_stream stream) {
-    result error = begin(stream, false);
-    if (error && error != stand_in_fault) return end(error);
+    result error = begin(&stream, false);
+    if (error == INVALID_CONTEXT || (error && error != stream->context->fault)) return end(error);
     stand_in_await(stream);
-    return end(stand_in_fault);
+    return end(stream->context->fault);
 }
 
 result cuStreamDestroy(weft__cu_stream stream) {
     result error = cuStreamSynchronize(stream);
-    if (error != INVALID_CONTEXT) stand_in_delete(stream);
-    return error;
+    pthread_mutex_lock(&stand_in_lock);
+    if (error != INVALID_CONTEXT) stand_in_bury(stream);
+    return end(error);
 }
 
 result cuStreamQuery(weft__cu_stream stream) {
-    result error = begin(stream, false);
+    result error = begin(&stream, false);
     return end(error ? error : stream->completed < stream->queued ? NOT_READY : 0);
 }
 
@@ -105,17 +115,20 @@ result cuEventCreate(weft__cu_event *event, unsigned flags) {
     (void)flags;
     if (stand_in_check()) return INVALID_CONTEXT;
     *event = stand_in_new(sizeof **event);
+    (*event)->context = stand_in_current();
     return 0;
 }
 
 result cuEventDestroy(weft__cu_event event) {
+    if (stand_in_check_in(event->context)) return INVALID_CONTEXT;
     stand_in_delete(event);
-    return stand_in_check();
+    return 0;
 }
 
 result cuEventRecord(weft__cu_event event, weft__cu_stream stream) {
-    result error = begin(stream, false);
-    if (!error) *event = (struct CUevent_st){stream, stream->queued};
+    result error = begin(&stream, false);
+    if (!error) error = stand_in_check_in(event->context);
+    if (!error) *event = (struct CUevent_st){stream->context, stream, stream->queued};
     return end(error);
 }
 
@@ -125,7 +138,7 @@ static void follow(weft__cu_stream stream, const struct CUevent_st *event) {
 
 result cuStreamWaitEvent(weft__cu_stream stream, weft__cu_event event, unsigned flags) {
     (void)flags;
-    result error = begin(stream, false);
+    result error = begin(&stream, false);
     if (!error) follow(stream, event);
     return end(error);
 }
@@ -133,9 +146,10 @@ result cuStreamWaitEvent(weft__cu_stream stream, weft__cu_event event, unsigned 
 /* ---- Graphs. ---- */
 
 result cuStreamBeginCapture(weft__cu_stream stream, unsigned mode) {
-    result error = begin(stream, false);
+    result error = begin(&stream, false);
     if (error) return end(error);
     stream->capture = stand_in_new(sizeof *stream->capture);
+    stream->capture->device = stream->context->device;
     stream->broken = false;
     stream->relaxed = mode == WEFT__CU_CAPTURE_RELAXED;
     stream->capturer = pthread_self();
@@ -149,7 +163,7 @@ result cuGraphDestroy(weft__cu_graph graph) {
 }
 
 result cuStreamEndCapture(weft__cu_stream stream, weft__cu_graph *graph) {
-    result error = begin(stream, true);
+    result error = begin(&stream, true);
     *graph = NULL;
     if (!stream || !stream->capture) return end(ILLEGAL_STATE);
     if (!stream->relaxed && !pthread_equal(stream->capturer, pthread_self()))
@@ -167,16 +181,18 @@ result cuGraphInstantiateWithFlags(weft__cu_executable *executable, weft__cu_gra
     if (stand_in_check()) return INVALID_CONTEXT;
     if (flags || !graph) return INVALID_VALUE;
     *executable = stand_in_new(sizeof **executable);
+    (*executable)->graph.device = graph->device;
     stand_in_copy_graph(&(*executable)->graph, graph);
     return 0;
 }
 
 result cuGraphLaunch(weft__cu_executable executable, weft__cu_stream stream) {
-    result error = begin(stream, false);
+    result error = begin(&stream, false);
     if (error) return end(error);
+    if (executable->graph.device != stream->context->device) return end(INVALID_VALUE);
     follow(stream, &executable->last_launch);
     stand_in_replay(stream, &executable->graph);
-    executable->last_launch = (struct CUevent_st){stream, stream->queued};
+    executable->last_launch = (struct CUevent_st){stream->context, stream, stream->queued};
     return end(0);
 }
 

@@ -91,6 +91,7 @@ static int train_in_block(const job *work, model *trained) {
     error = weft_gpu_launch(kernels[TRAIN_IN_BLOCK], &(weft_gpu_shape){.block = {BLOCK}}, args,
                             sizeof args / sizeof *args);
     if (!error) error = weft_gpu_download(results, array, size);
+    if (!error) error = weft_gpu_array_free(array);
     if (error) return error;
     trained->score = total(results, BLOCK);
     trained->weights = (float *)(results + BLOCK);

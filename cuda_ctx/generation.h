@@ -1,0 +1,40 @@
+/* The GPU layer's life cycle. A generation lasts from the first call that needs the driver until a
+ * shutdown or a fork, and whatever was made in another one is stale. */
+#pragma once
+#include "base/list.h"
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+extern _Atomic uint64_t weft__gpu_generation; /* 0 between generations */
+extern atomic_bool weft__gpu_forked; /* this is the child of a process that had used the driver */
+
+typedef struct weft__gpu_counters {
+    _Atomic int64_t bytes, allocations, contexts, streams, compilations, cache_hits;
+} weft__gpu_counters;
+extern weft__gpu_counters weft__gpu_counts;
+
+/* Starts the driver if need be, and refuses shutdowns until it is dropped. The caller has entered.
+ * May wait. */
+int weft__gpu_hold(void);
+
+/* The same, but it starts nothing: false, and nothing to drop, if that generation has ended. */
+bool weft__gpu_hold_generation(uint64_t generation);
+
+void weft__gpu_drop(void);
+
+/* An error unless the generation is the present one. what is "the array" or the like. */
+int weft__gpu_check(uint64_t generation, const char *what);
+
+/* Something of the driver's that a shutdown must give back, since the host may keep the context. */
+typedef struct weft__resource {
+    weft__link link;
+    uint64_t generation;
+    struct weft__context *context;
+    void (*destroy)(struct weft__resource *resource); /* by a shutdown, with that bound and idle */
+} weft__resource;
+
+/* The caller holds the generation. */
+void weft__resource_add(weft__resource *resource, struct weft__context *context,
+                        void (*destroy)(weft__resource *resource));
+void weft__resource_remove(weft__resource *resource);

@@ -1,0 +1,104 @@
+/* Libraries are opened by their versioned names, since the plain ones come only with a toolkit. */
+#include "cuda_ctx/library.h"
+#include "base/log.h"
+#include "cuda_ctx/driver.h"
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <weft/error.h>
+
+enum { OLDEST_CUDA = 12, NEWEST_CUDA = 13 };
+
+typedef struct search {
+    const char *stem;
+    int newest;
+    char reasons[2000]; /* why each file was refused */
+} search;
+
+static void *try_file(search *self, const char *name) {
+    void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
+    const char *outcome = library ? "opened" : dlerror();
+    weft__log(WEFT__LOG_DEBUG, "tried %s%s: %s", name,
+              strchr(name, '/') ? "" : " on the loader's path", outcome);
+    size_t used = strlen(self->reasons);
+    snprintf(self->reasons + used, sizeof self->reasons - used, "%s%s", used ? "; " : "", outcome);
+    return library;
+}
+
+/* The file that a function came from. */
+static const char *file_of(void *function) {
+    Dl_info found;
+    return dladdr(function, &found) ? found.dli_fname : "";
+}
+
+int weft__library_open_driver(void **library, int *version) {
+    search driver = {0};
+    *library = try_file(&driver, "libcuda.so.1");
+    if (!*library)
+        return weft_fail(WEFT_ENOGPU, "no NVIDIA driver on the loader's path (%s)", driver.reasons);
+    __typeof__(weft__cu.cuDriverGetVersion) ask = dlsym(*library, "cuDriverGetVersion");
+    if (!ask) return weft_fail(WEFT_ENOGPU, "libcuda.so.1 lacks cuDriverGetVersion");
+    *version = 0;
+    if (ask(version) == WEFT__CU_STUB_LIBRARY)
+        return weft_fail(WEFT_ENOGPU, "%s is the CUDA toolkit's stub, not a driver", file_of(ask));
+    if (*version < 1000 * OLDEST_CUDA)
+        return weft_fail(WEFT_ENOGPU, "the NVIDIA driver %s is for CUDA %d.%d, and Weft needs %d",
+                         file_of(ask), *version / 1000, *version % 1000 / 10, OLDEST_CUDA);
+    return 0;
+}
+
+static void *try_folder(search *self, const char *root, const char *below) {
+    void *library = NULL;
+    for (int major = self->newest; major >= OLDEST_CUDA && !library; major--) {
+        char name[PATH_MAX];
+        snprintf(name, sizeof name, "%s%s%s.so.%d", root, below, self->stem, major);
+        library = try_file(self, name);
+    }
+    return library;
+}
+
+/* A second copy would be paired with the first one's helper libraries. */
+static void *find_loaded(const search *self) {
+    void *library = NULL;
+    for (int major = self->newest; major >= OLDEST_CUDA && !library; major--) {
+        char name[32];
+        snprintf(name, sizeof name, "%s.so.%d", self->stem, major);
+        if (!(library = dlopen(name, RTLD_NOW | RTLD_NOLOAD))) continue;
+        weft__log(WEFT__LOG_DEBUG, "%s is already loaded", name);
+    }
+    return library;
+}
+
+static int open_library(void **library, const char *title, const char *stem, int driver_version) {
+    int major = driver_version / 1000;
+    search self = {stem, major < NEWEST_CUDA ? major : NEWEST_CUDA};
+    const char *root = secure_getenv("CUDA_PATH");
+    *library = find_loaded(&self);
+    if (!*library && root && *root) *library = try_folder(&self, root, "/lib64/");
+    if (!*library && root && *root) *library = try_folder(&self, root, "/lib/");
+    if (!*library) *library = try_folder(&self, "", "");
+    if (!*library) *library = try_folder(&self, "/usr/local/cuda", "/lib64/");
+    if (*library) return 0;
+    return weft_fail(WEFT_ENOTSUP, "no %s for a CUDA %d driver: install it, or set CUDA_PATH (%s)",
+                     title, major, self.reasons);
+}
+
+int weft__library_open_blas(void **library, int driver_version) {
+    return open_library(library, "cuBLAS", "libcublas", driver_version);
+}
+
+/* NVRTC looks for its other half only on the loader's path, and not beside itself. */
+int weft__library_open_compiler(void **library, int driver_version) {
+    int error = open_library(library, "NVRTC", "libnvrtc", driver_version);
+    __typeof__(weft__cu.nvrtcVersion) ask = error ? NULL : dlsym(*library, "nvrtcVersion");
+    const char *file = ask ? file_of(ask) : "", *slash = strrchr(file, '/');
+    int major, minor;
+    if (!slash || ask(&major, &minor)) return error;
+    char name[PATH_MAX];
+    snprintf(name, sizeof name, "%.*s/libnvrtc-builtins.so.%d.%d", (int)(slash - file), file, major,
+             minor);
+    try_file(&(search){0}, name);
+    return 0;
+}

@@ -1,0 +1,182 @@
+/* Lending the task's handles to the host, and adopting the host's streams. Both are kept in
+ * task-locals that are set after the queue's, so a task's end undoes them while it has its streams.
+ */
+#include "cuda_ctx/blas.h"
+#include "cuda_ctx/queue.h"
+#include "sched/call.h"
+#include <weft/error.h>
+#include <weft/gc.h>
+#include <weft/gpu_interop.h>
+
+/* ---- Acquiring. ---- */
+
+/* Collected, and so it keeps its arrays alive. It also holds the generation, a pin and a place on
+ * the thread's stack of contexts. */
+typedef struct lease {
+    weft__queue *queue;
+    const weft__recording *recording;
+    weft__work work;
+    weft__access accesses[];
+} lease;
+
+static void push_context(void *context) { weft__cu.cuCtxPushCurrent(context); }
+static void pop_context(void *context) { weft__cu.cuCtxPopCurrent(context); }
+
+/* The arrays note a second use, whose ticket comes after the host's work. */
+static int end_lease(lease *self) {
+    weft__queue *queue = self->queue;
+    int error = 0;
+    if (queue->recording != self->recording)
+        error = weft_fail(WEFT_EINVAL, "the arrays were acquired in a recording that has ended");
+    else
+        error = weft__queue_submit(queue, &self->work);
+    weft__run_safe(pop_context, &(weft__cu_context){0});
+    weft_unpin();
+    queue->acquired = false;
+    weft__work_drop(&self->work);
+    weft__gpu_drop();
+    return error;
+}
+
+static void abandon_lease(void *self) {
+    if (!weft__gpu_forked) end_lease(self);
+}
+
+static const weft_local lease_key = {abandon_lease};
+
+static int make_lease(lease **made, weft__queue *queue, const weft_gpu_arg *arrays, size_t count) {
+    if (count > WEFT_GPU_MAX_ARGS)
+        return weft_fail(WEFT_EINVAL, "it takes at most %d arrays", WEFT_GPU_MAX_ARGS);
+    lease *self = *made = weft_gc_alloc(sizeof *self + count * sizeof *self->accesses);
+    if (!self) return WEFT_ENOMEM;
+    *self = (lease){queue, queue->recording, {self->accesses, count, .claimed = true}};
+    for (size_t i = 0; i < count; i++) {
+        if (!arrays[i].read == !arrays[i].write || arrays[i].value)
+            return weft_fail(WEFT_EINVAL, "array %zu must set one of read and write", i);
+        self->accesses[i] = weft__arg_access(&arrays[i]);
+    }
+    return 0;
+}
+
+static int acquire(weft__queue *queue, void **addresses, const weft_gpu_arg *arrays, size_t count) {
+    if (count && (!addresses || !arrays))
+        return weft_fail(WEFT_EINVAL, "it needs the arrays, and a place for their addresses");
+    if (queue->acquired) return weft_fail(WEFT_EINVAL, "the task has already acquired arrays");
+    lease *self = NULL;
+    int error = make_lease(&self, queue, arrays, count);
+    if (error || (error = weft__work_claim(&self->work, queue->stream))) return error;
+    error = weft__queue_submit(queue, &self->work);
+    if (!error && !(error = weft_pin()) && (error = weft_local_set(&lease_key, self))) weft_unpin();
+    if (error) {
+        weft__work_drop(&self->work);
+        return error;
+    }
+    weft__gpu_hold_generation(queue->generation);
+    weft__run_safe(push_context, queue->stream->context->handle);
+    queue->acquired = true;
+    for (size_t i = 0; i < count; i++)
+        addresses[i] = (void *)weft__access_address(&self->accesses[i]);
+    return 0;
+}
+
+int weft_gpu_acquire(void **addresses, const weft_gpu_arg *arrays, size_t count) {
+    int error;
+    weft__queue *queue = weft__queue_enter(&error);
+    if (queue) error = acquire(queue, addresses, arrays, count);
+    return weft__queue_leave(queue, __func__, error);
+}
+
+static int release(void) {
+    lease *self = weft_local_get(&lease_key);
+    if (!self) return weft_fail(WEFT_EINVAL, "the task has acquired nothing");
+    weft_local_set(&lease_key, NULL);
+    return end_lease(self);
+}
+
+int weft_gpu_release(void) {
+    int error;
+    weft__queue *queue = weft__queue_enter_bare(&error);
+    return weft__queue_leave(queue, __func__, queue ? release() : error);
+}
+
+static int find_handle(weft__queue *queue, void **handle, weft_gpu_handle_kind kind) {
+    if (!handle) return weft_fail(WEFT_EINVAL, "it needs a place for the handle");
+    if (!queue->acquired)
+        return weft_fail(WEFT_EINVAL, "handles are lent only after weft_gpu_acquire");
+    weft__stream *stream = queue->stream;
+    switch (kind) {
+    case WEFT_GPU_CONTEXT: *handle = stream->context->handle; return 0;
+    case WEFT_GPU_STREAM: *handle = queue->recording ? stream->recorder : stream->handle; return 0;
+    case WEFT_GPU_CUBLAS: return weft__blas_lend(handle, queue);
+    }
+    return weft_fail(WEFT_EINVAL, "%d is not a kind of handle", (int)kind);
+}
+
+int weft_gpu_handle(void **handle, weft_gpu_handle_kind kind) {
+    int error;
+    weft__queue *queue = weft__queue_enter_bare(&error);
+    return weft__queue_leave(queue, __func__, queue ? find_handle(queue, handle, kind) : error);
+}
+
+/* ---- Adopting. ---- */
+
+typedef struct adoption {
+    weft__stream *stream;
+    weft__cu_stream foreign;
+} adoption;
+
+static int check_and_redirect(void *arg) {
+    const adoption *self = arg;
+    int error = weft__stream_check_foreign(self->stream->context, self->foreign);
+    return error ? error : weft__stream_redirect(self->stream, self->foreign);
+}
+
+static int go_back(void *stream) {
+    return weft__stream_redirect(stream, ((weft__stream *)stream)->own);
+}
+
+static int disown(weft__stream *stream) {
+    if (!stream || !weft__stream_has_adopted(stream)) return 0;
+    return weft__context_run(stream->context, go_back, stream);
+}
+
+static void abandon_adoption(void *value) {
+    weft__queue *queue = value;
+    if (!weft__gpu_hold_generation(queue->generation)) return;
+    disown(queue->stream);
+    weft__gpu_drop();
+}
+
+static const weft_local adoption_key = {abandon_adoption};
+
+static int adopt(weft__queue *queue, weft__cu_stream foreign) {
+    int error = weft__queue_refuse_change(queue);
+    if (!error) error = weft__cu_require(WEFT__CU_FOREIGN_STREAMS);
+    if (!error) error = weft_local_set(&adoption_key, queue);
+    if (!error) error = weft__queue_move_to_primary(queue);
+    if (error) return error;
+    weft__stream *stream = queue->stream;
+    error = weft__context_run(stream->context, check_and_redirect, &(adoption){stream, foreign});
+    if (error) disown(stream);
+    return error;
+}
+
+int weft_gpu_stream_adopt(void *stream) {
+    int error;
+    weft__queue *queue = weft__queue_enter(&error);
+    return weft__queue_leave(queue, __func__, queue ? adopt(queue, stream) : error);
+}
+
+static int end_adoption(weft__queue *queue) {
+    if (queue->recording || queue->acquired) return weft__queue_refuse_change(queue);
+    if (!queue->stream || !weft__stream_has_adopted(queue->stream))
+        return weft_fail(WEFT_EINVAL, "the task has adopted no stream");
+    weft_local_set(&adoption_key, NULL);
+    return disown(queue->stream);
+}
+
+int weft_gpu_stream_disown(void) {
+    int error;
+    weft__queue *queue = weft__queue_enter_bare(&error);
+    return weft__queue_leave(queue, __func__, queue ? end_adoption(queue) : error);
+}

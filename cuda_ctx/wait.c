@@ -1,0 +1,93 @@
+/* Waiting for a stream. The GPU writes a ticket to host memory, so polling takes no lock of the
+ * driver's. */
+#include "atomics/cpu.h"
+#include "base/checked.h"
+#include "cuda_ctx/stream.h"
+#include <weft/cancel.h>
+#include <weft/error.h>
+#include <weft/runtime.h>
+#include <weft/task.h>
+
+/* A host callback costs tens of microseconds and holds up the GPU's queue, so a wait polls first.
+ * After a fault no callback runs, so a parked task also asks the driver at intervals. */
+enum { POLL_NANOSECONDS = 1000 * 1000, FAULT_CHECK_NANOSECONDS = 20 * 1000 * 1000 };
+
+static int check_wait(weft__cu_result result) {
+    return weft__cu_check(result == WEFT__CU_NOT_READY ? 0 : result, "waiting for the GPU");
+}
+
+static int queue_mark(void *arg) {
+    weft__stream *stream = arg;
+    return check_wait(weft__cu.cuStreamWriteValue64(stream->handle, (uintptr_t)stream->finished,
+                                                    stream->issued, 0));
+}
+
+/* On a thread of the driver's. */
+static void wake(void *arg) {
+    weft__stream *stream = arg;
+    stream->wakeups++;
+    weft_unpark((const uint32_t *)&stream->wakeups, 1);
+}
+
+static int queue_wake(void *arg) {
+    weft__stream *stream = arg;
+    return check_wait(weft__cu.cuLaunchHostFunc(stream->handle, wake, stream));
+}
+
+static int check_fault(void *arg) {
+    weft__stream *stream = arg;
+    return check_wait(weft__cu.cuStreamQuery(stream->handle));
+}
+
+/* A fault ends only the work of its own context. What followed that work from another one then
+ * waits for ever, or goes on with data that was never written. */
+static int check_followed(const weft__context *own) {
+    int error = 0;
+    for (weft__context *each = weft__contexts; each && !error; each = each->next)
+        if (each != own && each->followed)
+            error = weft__context_run(each, check_fault, each->chores);
+    return error;
+}
+
+static bool poll_for(weft__point point) {
+    for (uint64_t end = weft_now() + POLL_NANOSECONDS; !weft__point_reached(point);) {
+        if (weft_now() > end) return false;
+        weft_yield();
+        weft__cpu_relax();
+    }
+    return true;
+}
+
+static int park_for(weft__point point) {
+    weft__stream *stream = point.stream;
+    int error = weft__context_run(stream->context, queue_wake, stream);
+    while (!error) {
+        uint32_t wakeups = stream->wakeups;
+        if (weft__point_reached(point)) break;
+        weft__chaos();
+        error = weft_park_until((const uint32_t *)&stream->wakeups, wakeups,
+                                weft_now() + FAULT_CHECK_NANOSECONDS);
+        if (error != WEFT_ETIMEDOUT) continue;
+        error = weft__context_run(stream->context, check_fault, stream);
+        if (!error) error = check_followed(stream->context);
+    }
+    return error;
+}
+
+/* Queued work cannot be called back, and may be using the caller's memory. */
+static int park_firmly(weft__point point) {
+    int error = weft_cancel_hold();
+    if (error) return error;
+    error = park_for(point);
+    weft_cancel_release();
+    return error;
+}
+
+int weft__stream_wait(weft__stream *stream) {
+    weft__point point = {stream, stream->issued};
+    int error =
+        weft__point_reached(point) ? 0 : weft__context_run(stream->context, queue_mark, stream);
+    if (!error && !poll_for(point)) error = park_firmly(point);
+    if (!error) stream->staged = 0;
+    return error ? error : check_followed(stream->context);
+}

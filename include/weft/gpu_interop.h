@@ -1,0 +1,68 @@
+/* Sharing the GPU with a host's own CUDA calls and with other libraries. A stream here is a
+ * CUstream or a cudaStream_t of a device's primary context, and NULL is the default one. */
+#pragma once
+#include <weft/gpu.h>
+
+/* ---- The host's own calls. ---- */
+
+/* Begins a span in which this task may queue work of its own on these arrays, each of which sets
+ * read or write, and gives their device addresses. The task is pinned, its context is current, and
+ * its stream is ordered after the arrays' earlier work. A free is put off, and a shutdown refused.
+ * Spans do not nest. Inside a recording, what the host queues becomes part of the graph. */
+WEFT_API int weft_gpu_acquire(void **addresses, const weft_gpu_arg *arrays, size_t count);
+
+/* Ends the span, as the task's end does too. Later work on the arrays follows what was queued. */
+WEFT_API int weft_gpu_release(void);
+
+typedef enum weft_gpu_handle_kind {
+    WEFT_GPU_CONTEXT, /* CUcontext */
+    WEFT_GPU_STREAM,  /* CUstream */
+    WEFT_GPU_CUBLAS,  /* cublasHandle_t, set to that stream; leave its modes as they were found */
+} weft_gpu_handle_kind;
+
+/* One of the task's handles, which is lent until the span ends. May wait. */
+WEFT_API int weft_gpu_handle(void **handle, weft_gpu_handle_kind kind);
+
+/* Has this task queue its work on the host's stream, after what it has queued so far. The stream
+ * must last, and not be captured, until it is disowned, the task ends or Weft shuts down. */
+WEFT_API int weft_gpu_stream_adopt(void *stream);
+
+/* Goes back to the task's own stream, after all that is queued on the adopted one. */
+WEFT_API int weft_gpu_stream_disown(void);
+
+/* ---- DLPack 1. ---- */
+
+struct DLManagedTensorVersioned;
+
+/* DLPack's codes. Its others pass through as they are. */
+enum {
+    WEFT_GPU_INT = 0,
+    WEFT_GPU_UINT = 1,
+    WEFT_GPU_FLOAT = 2,
+    WEFT_GPU_BFLOAT = 4,
+    WEFT_GPU_COMPLEX = 5,
+    WEFT_GPU_BOOL = 6,
+};
+
+/* How a tensor lies in an array's bytes, starting at the first. */
+typedef struct weft_gpu_layout {
+    size_t size;    /* set by the caller to sizeof(weft_gpu_layout) */
+    int type, bits; /* of an element, which is whole bytes */
+    int dimensions;
+    const int64_t *shape;
+    const int64_t *strides; /* in elements; NULL is row-major with no gaps */
+    bool read_only;
+} weft_gpu_layout;
+
+/* Lends an array, with no copy, to a library that will use it on that stream, which is ordered
+ * after the array's work. The receiver calls the tensor's deleter, from any thread, while the
+ * stream still exists. Until then the array is kept, a free is put off, and a shutdown refused. */
+WEFT_API int weft_gpu_export(struct DLManagedTensorVersioned **tensor, weft_gpu_array *array,
+                             const weft_gpu_layout *layout, void *stream);
+
+/* Makes an array of another library's tensor, with no copy, ordered after what is queued on that
+ * stream. If it succeeds Weft owns the tensor, and deletes it once the array is freed or collected
+ * and its work is done. layout may be NULL; its pointers last as long as the tensor. May collect.
+ */
+WEFT_API int weft_gpu_import(weft_gpu_array **array, weft_gpu_layout *layout,
+                             struct DLManagedTensorVersioned *tensor, void *stream);

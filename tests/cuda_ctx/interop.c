@@ -1,0 +1,353 @@
+/* Living with others: the host's own calls, its streams, and DLPack. */
+#include "cuda_ctx/dlpack.h"
+#include "tests/cuda_ctx/gpu_test.h"
+#include <stdatomic.h>
+
+enum { LENGTH = 64, SIZE = LENGTH * sizeof(float) };
+
+static int host_fill(void *address, float value, void *stream) {
+    int (*fill)(void *, uint32_t, size_t, void *) = driver("cuMemsetD32Async");
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    int result = fill(address, bits, LENGTH, stream);
+    return result ? weft_fail(WEFT_EGPU, "the host's fill gave %d", result) : 0;
+}
+
+static int host_copy(void *to, void *from, void *stream) {
+    int (*copy)(void *, void *, size_t, void *) = driver("cuMemcpyAsync");
+    return copy(to, from, SIZE, stream) ? weft_fail(WEFT_EGPU, "the host's copy failed") : 0;
+}
+
+static int call_with(const char *name, void *handle) {
+    return ((int (*)(void *))driver(name))(handle);
+}
+
+/* The host's part runs on the test's thread, which has the primary context. */
+static void *host_stream(void) {
+    void *stream;
+    assert_int_equal(((int (*)(void **, unsigned))driver("cuStreamCreate"))(&stream, 1), 0);
+    return stream;
+}
+
+static void hold_up_on(void *stream) {
+    assert_ok(weft_gpu_stream_adopt(stream));
+    assert_ok(hold_up());
+    assert_ok(weft_gpu_stream_disown());
+}
+
+static int double_late(void *array) {
+    int error = hold_up();
+    return error ? error : add(array, array);
+}
+
+/* ---- Acquiring. ---- */
+
+/* Copies the second array to the first, late, and ends with both still acquired. */
+static int copy_by_hand(void *arg) {
+    weft_gpu_array **arrays = arg;
+    void *addresses[2], *stream, *context, *current;
+    int error =
+        weft_gpu_acquire(addresses, (weft_gpu_arg[]){{.write = arrays[0]}, {.read = arrays[1]}}, 2);
+    if (!error) error = weft_gpu_handle(&stream, WEFT_GPU_STREAM);
+    if (!error) error = weft_gpu_handle(&context, WEFT_GPU_CONTEXT);
+    if (!error) error = weft_sleep(1000000);
+    if (error) return error;
+    if (call_with("cuCtxGetCurrent", &current) || current != context)
+        return weft_fail(WEFT_EGPU, "the task's context is not current");
+    error = hold_up();
+    return error ? error : host_copy(addresses[0], addresses[1], stream);
+}
+
+static int copy_and_release(void *arrays) {
+    int error = copy_by_hand(arrays);
+    return error ? error : weft_gpu_release();
+}
+
+static void the_hosts_work_is_ordered_both_ways(void **state) {
+    (void)state;
+    for (int releases = 0; releases < 2; releases++) {
+        weft_gpu_array *arrays[] = {floats(LENGTH, 0), floats(LENGTH, 1)};
+        assert_ok(double_late(arrays[1]));
+        assert_ok(elsewhere(releases ? copy_and_release : copy_by_hand, arrays));
+        assert_ok(weft_gpu_fill(arrays[1], &(float){9}, sizeof(float)));
+        assert_ok(check_floats(arrays[0], 2));
+    }
+}
+
+static void a_free_and_a_shutdown_wait_for_the_release(void **state) {
+    (void)state;
+    weft_gpu_array *arrays[] = {floats(LENGTH, 0), floats(LENGTH, 3)};
+    assert_ok(copy_by_hand(arrays));
+    int64_t before = stat_of("gpu.bytes");
+    assert_ok(weft_gpu_array_free(arrays[1]));
+    assert_int_equal(stat_of("gpu.bytes"), before);
+    assert_fails(weft_shutdown(), WEFT_EBUSY, "acquired");
+    assert_ok(weft_gpu_release());
+    assert_true(stat_of("gpu.bytes") <= before - SIZE);
+    assert_ok(check_floats(arrays[0], 3));
+}
+
+static void a_graph_records_the_hosts_work(void **state) {
+    (void)state;
+    weft_gpu_array *arrays[] = {floats(LENGTH, 0), floats(LENGTH, 5)};
+    weft_gpu_graph *graph;
+    assert_ok(hold_up());
+    assert_fails(weft_gpu_graph_new(&graph, copy_by_hand, arrays), WEFT_EINVAL, "did not release");
+    assert_ok(weft_gpu_graph_new(&graph, copy_and_release, arrays));
+    assert_ok(check_floats(arrays[0], 0));
+    assert_ok(elsewhere(double_late, arrays[1]));
+    assert_ok(weft_gpu_graph_launch(graph));
+    assert_ok(check_floats(arrays[0], 10));
+}
+
+static int square_by_hand(void *arg) {
+    enum { SIDE = 8, FLOAT = 0, COMPUTE_FLOAT = 68, ANY_ALGORITHM = -1 };
+    weft_gpu_array **arrays = arg;
+    void *at[2], *blas;
+    int error =
+        weft_gpu_acquire(at, (weft_gpu_arg[]){{.write = arrays[0]}, {.read = arrays[1]}}, 2);
+    if (error || (error = weft_gpu_handle(&blas, WEFT_GPU_CUBLAS))) return error;
+    void *library = dlopen("libcublas.so.13", RTLD_NOW | RTLD_NOLOAD);
+    if (!library) library = dlopen("libcublas.so.12", RTLD_NOW | RTLD_NOLOAD);
+    int (*gemm)(void *, int, int, int, int, int, float *, void *, int, int, void *, int, int,
+                float *, void *, int, int, int, int) = dlsym(library, "cublasGemmEx");
+    if (gemm(blas, 0, 0, SIDE, SIDE, SIDE, &(float){1}, at[1], FLOAT, SIDE, at[1], FLOAT, SIDE,
+             &(float){0}, at[0], FLOAT, SIDE, COMPUTE_FLOAT, ANY_ALGORITHM))
+        return weft_fail(WEFT_EGPU, "the host's product failed");
+    return weft_gpu_release();
+}
+
+static void the_cublas_handle_follows_the_task(void **state) {
+    (void)state;
+    weft_gpu_array *arrays[] = {floats(LENGTH, 0), floats(LENGTH, 1)};
+    weft_gpu_graph *graph;
+    assert_ok(double_late(arrays[1]));
+    assert_ok(elsewhere(square_by_hand, arrays));
+    assert_ok(check_floats(arrays[0], 8 * 2 * 2));
+    assert_ok(weft_gpu_graph_new(&graph, square_by_hand, arrays));
+    assert_ok(double_late(arrays[1]));
+    assert_ok(weft_gpu_graph_launch(graph));
+    assert_ok(check_floats(arrays[0], 8 * 4 * 4));
+}
+
+static void misuse_is_named(void **state) {
+    (void)state;
+    void *handle;
+    weft_gpu_array *array = floats(1, 0);
+    assert_fails(weft_gpu_release(), WEFT_EINVAL, "acquired nothing");
+    assert_fails(weft_gpu_handle(&handle, WEFT_GPU_STREAM), WEFT_EINVAL, "weft_gpu_acquire");
+    assert_fails(weft_gpu_acquire(&handle, &(weft_gpu_arg){array, array}, 1), WEFT_EINVAL,
+                 "array 0");
+    assert_fails(weft_gpu_stream_disown(), WEFT_EINVAL, "no stream");
+    assert_fails(weft_gpu_stream_adopt((void *)2), WEFT_EINVAL, "per-thread");
+    assert_ok(weft_gpu_acquire(NULL, NULL, 0));
+    assert_fails(weft_gpu_acquire(NULL, NULL, 0), WEFT_EINVAL, "already");
+    assert_fails(weft_gpu_handle(&handle, 9), WEFT_EINVAL, "kind");
+    assert_fails(weft_gpu_select(0), WEFT_EINVAL, "acquired");
+    assert_fails(weft_gpu_stream_adopt(NULL), WEFT_EINVAL, "acquired");
+    assert_ok(weft_gpu_release());
+    assert_ok(weft_gpu_array_free(array));
+    assert_fails(weft_gpu_acquire(&handle, &(weft_gpu_arg){array}, 1), WEFT_EINVAL, "freed");
+
+    void *context;
+    assert_int_equal(((int (*)(void **, unsigned, int))driver("cuCtxCreate"))(&context, 0, 0), 0);
+    void *stream = host_stream();
+    assert_fails(weft_gpu_stream_adopt(stream), WEFT_EINVAL, "primary context");
+    assert_int_equal(call_with("cuStreamDestroy", stream), 0);
+    assert_int_equal(call_with("cuCtxDestroy", context), 0);
+}
+
+/* ---- Adopting. ---- */
+
+typedef struct visit {
+    void *stream;
+    weft_gpu_array *array;
+} visit;
+
+/* It ends without disowning. */
+static int double_on_hosts_stream(void *arg) {
+    const visit *self = arg;
+    int error = double_late(self->array);
+    if (!error) error = weft_gpu_stream_adopt(self->stream);
+    return error ? error : double_late(self->array);
+}
+
+static void an_adopted_stream_carries_the_tasks_work(void **state) {
+    (void)state;
+    void *streams[] = {NULL, host_stream()}, *data;
+    weft_gpu_array *pinned;
+    assert_ok(weft_gpu_array_new_pinned(&pinned, SIZE));
+    assert_ok(weft_gpu_array_data(&data, pinned));
+    for (size_t i = 0; i < COUNT(streams); i++) {
+        assert_ok(weft_gpu_fill(pinned, &(float){1}, sizeof(float)));
+        assert_ok(elsewhere(double_on_hosts_stream, &(visit){streams[i], pinned}));
+        assert_int_equal(call_with("cuStreamSynchronize", streams[i]), 0);
+        assert_true(*(float *)data == 4);
+
+        assert_ok(weft_gpu_stream_adopt(streams[i]));
+        assert_fails(weft_gpu_stream_adopt(streams[i]), WEFT_EINVAL, "has adopted");
+        assert_ok(weft_gpu_sync());
+        assert_ok(host_fill(data, 6, streams[i]));
+        assert_ok(weft_gpu_sync());
+        assert_true(*(float *)data == 6);
+        assert_ok(weft_gpu_stream_disown());
+    }
+    weft_gpu_array *array = floats(LENGTH, 1);
+    assert_ok(elsewhere(double_on_hosts_stream, &(visit){streams[1], array}));
+    assert_int_equal(call_with("cuStreamDestroy", streams[1]), 0);
+    assert_ok(check_floats(array, 4));
+    weft_gc_keep_alive(pinned);
+}
+
+/* ---- DLPack. ---- */
+
+static weft_gpu_layout matrix(void) {
+    static const int64_t shape[] = {4, LENGTH / 4};
+    return (weft_gpu_layout){sizeof(weft_gpu_layout), WEFT_GPU_FLOAT, 32, 2, shape};
+}
+
+static int delete_tensor(void *tensor) {
+    ((weft__tensor *)tensor)->deleter(tensor);
+    return 0;
+}
+
+static void an_export_shares_the_memory_and_orders_both_ways(void **state) {
+    (void)state;
+    void *stream = host_stream();
+    weft_gpu_array *source = floats(LENGTH, 1), *target = floats(LENGTH, 0);
+    weft_gpu_layout layout = matrix();
+    weft__tensor *from, *to;
+    assert_ok(weft_gpu_export(&to, target, &layout, stream));
+    assert_ok(elsewhere(double_late, source));
+    layout.read_only = true;
+    assert_ok(weft_gpu_export(&from, source, &layout, stream));
+    assert_true(to->major == 1 && to->device_type == 2 && to->device == 0 && to->flags == 0);
+    assert_true(to->type == 2 && to->bits == 32 && to->lanes == 1 && to->dimensions == 2);
+    assert_true(to->shape[0] == 4 && to->strides[0] == LENGTH / 4 && to->strides[1] == 1);
+    assert_int_equal(from->flags, 1);
+
+    assert_ok(weft_gpu_array_free(source));
+    floats(LENGTH, 9); /* which would take its place */
+    weft_gc_collect();
+    assert_fails(weft_shutdown(), WEFT_EBUSY, "exported");
+    assert_ok(host_copy(to->data, from->data, stream));
+    assert_ok(elsewhere(delete_tensor, from));
+    delete_tensor(to);
+    assert_ok(check_floats(target, 2));
+    assert_int_equal(call_with("cuStreamDestroy", stream), 0);
+}
+
+static atomic_int deletions;
+static float last_values[LENGTH];
+
+/* Like a library's, it would let the memory be used again at once. */
+static void delete_own(weft__tensor *tensor) {
+    void *context;
+    ((int (*)(void **, int))driver("cuDevicePrimaryCtxRetain"))(&context, 0);
+    call_with("cuCtxPushCurrent", context);
+    ((int (*)(void *, void *, size_t, void *))driver("cuMemcpyDtoHAsync"))(
+        last_values, tensor->data, SIZE, NULL);
+    call_with("cuMemFree", tensor->data);
+    call_with("cuCtxPopCurrent", &context);
+    ((int (*)(int))driver("cuDevicePrimaryCtxRelease"))(0);
+    deletions++;
+}
+
+static weft__tensor own_tensor(void) {
+    static int64_t length = LENGTH;
+    weft__tensor tensor = {1, 1, NULL,           delete_own, 0, NULL,   2,
+                           0, 1, WEFT_GPU_FLOAT, 32,         1, &length};
+    assert_int_equal(((int (*)(void **, size_t))driver("cuMemAlloc"))(&tensor.data, SIZE), 0);
+    deletions = 0;
+    return tensor;
+}
+
+static void an_import_is_deleted_once_its_work_is_done(void **state) {
+    (void)state;
+    weft__tensor tensor = own_tensor();
+    weft_gpu_array *array;
+    weft_gpu_layout layout = {sizeof layout};
+    if (in_worker_contexts()) {
+        assert_fails(weft_gpu_import(&array, NULL, &tensor, NULL), WEFT_ENOTSUP, "gpu_contexts");
+        delete_own(&tensor);
+        return;
+    }
+    void *stream = host_stream();
+    hold_up_on(stream);
+    assert_ok(host_fill(tensor.data, 3, stream));
+    assert_ok(weft_gpu_import(&array, &layout, &tensor, stream));
+    assert_true(layout.dimensions == 1 && layout.shape[0] == LENGTH && layout.bits == 32);
+    assert_int_equal(weft_gpu_array_size(array), SIZE);
+    assert_ok(elsewhere(double_late, array));
+    assert_ok(weft_gpu_array_free(array));
+    assert_int_equal(deletions, 1);
+    assert_true(last_values[0] == 6 && last_values[LENGTH - 1] == 6);
+    assert_int_equal(call_with("cuStreamDestroy", stream), 0);
+}
+
+static __attribute__((noinline)) void import_and_forget(void) {
+    weft_gpu_array *copy;
+    weft_gpu_layout layout = matrix();
+    layout.read_only = true;
+    weft__tensor *tensor;
+    assert_ok(weft_gpu_export(&tensor, floats(LENGTH, 4), &layout, NULL));
+    assert_ok(weft_gpu_import(&copy, NULL, tensor, NULL));
+    assert_ok(check_floats(copy, 4));
+    assert_fails(add(copy, copy), WEFT_EINVAL, "read-only");
+}
+
+static void a_collected_import_is_deleted(void **state) {
+    (void)state;
+    if (in_worker_contexts()) skip();
+    import_and_forget();
+    clear_stack();
+    weft_gc_collect();
+    assert_ok(weft_gc_wait_finalizers());
+    assert_ok(weft_shutdown()); /* which the export would refuse */
+    assert_true(weft_gpu_available());
+}
+
+static void bad_tensors_are_refused_and_left_alone(void **state) {
+    (void)state;
+    weft_gpu_array *array = floats(LENGTH, 0);
+    weft_gpu_layout layout = matrix();
+    weft__tensor good = own_tensor(), bad, *made;
+    layout.strides = (int64_t[]){LENGTH, 1};
+    assert_fails(weft_gpu_export(&made, array, &layout, NULL), WEFT_EINVAL, "does not fit");
+    layout.strides = (int64_t[]){-1, 1};
+    assert_fails(weft_gpu_export(&made, array, &layout, NULL), WEFT_EINVAL, "negative");
+    layout.strides = (int64_t[]){INT64_MAX / 2, 1};
+    assert_fails(weft_gpu_export(&made, array, &layout, NULL), WEFT_EINVAL, "larger");
+    layout.bits = 4;
+    assert_fails(weft_gpu_export(&made, array, &layout, NULL), WEFT_EINVAL, "4 bits");
+    assert_fails(weft_gpu_export(&made, array, NULL, NULL), WEFT_EINVAL, "weft_gpu_layout");
+
+    bad = good;
+    bad.major = 2;
+    assert_fails(weft_gpu_import(&array, NULL, &bad, NULL), WEFT_ENOTSUP, "DLPack 2");
+    bad = good;
+    bad.device_type = 1;
+    assert_fails(weft_gpu_import(&array, NULL, &bad, NULL), WEFT_EINVAL, "not on a CUDA device");
+    bad = good;
+    bad.device = 99;
+    if (!in_worker_contexts())
+        assert_fails(weft_gpu_import(&array, NULL, &bad, NULL), WEFT_ENOGPU, "no GPU 99");
+    assert_int_equal(deletions, 0);
+    delete_own(&good);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_hosts_work_is_ordered_both_ways),
+        cmocka_unit_test(a_free_and_a_shutdown_wait_for_the_release),
+        cmocka_unit_test(a_graph_records_the_hosts_work),
+        cmocka_unit_test(the_cublas_handle_follows_the_task),
+        cmocka_unit_test(misuse_is_named),
+        cmocka_unit_test(an_adopted_stream_carries_the_tasks_work),
+        cmocka_unit_test(an_export_shares_the_memory_and_orders_both_ways),
+        cmocka_unit_test(an_import_is_deleted_once_its_work_is_done),
+        cmocka_unit_test(a_collected_import_is_deleted),
+        cmocka_unit_test(bad_tensors_are_refused_and_left_alone),
+    };
+    return run_gpu_tests(tests);
+}
