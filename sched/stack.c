@@ -155,13 +155,17 @@ void weft__stack_entered(void) {
     if (WEFT__ASAN) __sanitizer_finish_switch_fiber(NULL, NULL, NULL);
 }
 
+/* A managed cfunction attaches an unknown thread at every call, and glibc reads /proc to answer for
+ * the main one. So each thread asks only once. */
 bool weft__stack_adopt(weft__stack *own) {
-    pthread_attr_t attributes;
-    if (pthread_getattr_np(pthread_self(), &attributes) != 0) return false;
-    void *low;
-    size_t size;
-    pthread_attr_getstack(&attributes, &low, &size);
-    pthread_attr_destroy(&attributes);
+    static _Thread_local void *low;
+    static _Thread_local size_t size;
+    if (size == 0) {
+        pthread_attr_t attributes;
+        if (pthread_getattr_np(pthread_self(), &attributes) != 0) return false;
+        pthread_attr_getstack(&attributes, &low, &size);
+        pthread_attr_destroy(&attributes);
+    }
     *own = (weft__stack){.low = low, .high = (char *)low + size};
     if (WEFT__TSAN) own->fiber = __tsan_get_current_fiber();
     return true;
