@@ -3,10 +3,10 @@
 #include <stddef.h>
 #include <sys/types.h>
 
-/* Its user sets the first three fields, leaves the rest zero, and brings the lock. */
+/* Its user sets the first four fields, leaves the rest zero, and brings the lock. */
 typedef struct weft__code {
-    const void *pattern; /* instructions, repeated to fill size */
-    size_t pattern_size;
+    const void *patterns; /* instructions; each pattern is repeated to fill size */
+    size_t pattern_count, pattern_size;
     size_t size; /* a multiple of the page size and of pattern_size */
 
     int descriptor;
@@ -14,5 +14,6 @@ typedef struct weft__code {
     ino_t inode;
 } weft__code;
 
-/* Maps a copy over reserved address space. On failure it sets weft_last_error. */
-int weft__code_map(weft__code *code, void *begin);
+/* Maps size bytes of one pattern over reserved address space. On failure it sets weft_last_error.
+ */
+int weft__code_map(weft__code *code, size_t pattern, void *begin);

@@ -1,5 +1,6 @@
 /* Executable memory on Linux. No mapping ever gains the right to execute, so it also works where
- * the kernel forbids that (PR_SET_MDWE). */
+ * the kernel forbids that (PR_SET_MDWE). The file never changes once it is mapped, and the kernel
+ * brings the instruction cache up to date as it maps each page, so nothing needs flushing. */
 #include "base/checked.h"
 #include "base/code.h"
 #include "base/memory.h"
@@ -24,12 +25,12 @@ static bool is_open(const weft__code *code) {
            file.st_ino == code->inode;
 }
 
-static int make_file(weft__code *code, const char *contents) {
+static int make_file(weft__code *code, const char *contents, size_t size) {
     int descriptor = memfd_create("weft-code", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (descriptor < 0) return refuse("make a file for");
     struct stat file;
     errno = ENOSPC; /* what a short write means */
-    if (write(descriptor, contents, code->size) != (ssize_t)code->size ||
+    if (write(descriptor, contents, size) != (ssize_t)size ||
         fcntl(descriptor, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) ||
         fstat(descriptor, &file)) {
         int error = refuse("write and seal");
@@ -43,21 +44,24 @@ static int make_file(weft__code *code, const char *contents) {
 }
 
 static int open_file(weft__code *code) {
-    char *contents = weft__alloc(code->size);
+    size_t size = code->pattern_count * code->size;
+    char *contents = weft__alloc(size);
     if (!contents) return WEFT_ENOMEM;
-    for (size_t at = 0; at < code->size; at += code->pattern_size)
-        memcpy(contents + at, code->pattern, code->pattern_size);
-    int error = make_file(code, contents);
+    for (size_t at = 0; at < size; at += code->pattern_size)
+        memcpy(contents + at, (const char *)code->patterns + at / code->size * code->pattern_size,
+               code->pattern_size);
+    int error = make_file(code, contents, size);
     weft__free(contents);
     return error;
 }
 
-int weft__code_map(weft__code *code, void *begin) {
+int weft__code_map(weft__code *code, size_t pattern, void *begin) {
     int error = is_open(code) ? 0 : open_file(code);
     if (error) return error;
     /* Private, because before Linux 6.7 a sealed file has no shared mappings, even to read. */
-    if (weft__chaos_fails() || mmap(begin, code->size, PROT_READ | PROT_EXEC,
-                                    MAP_PRIVATE | MAP_FIXED, code->descriptor, 0) == MAP_FAILED)
+    if (weft__chaos_fails() ||
+        mmap(begin, code->size, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED, code->descriptor,
+             (off_t)(pattern * code->size)) == MAP_FAILED)
         return refuse("map");
     return 0;
 }

@@ -24,6 +24,9 @@ void weft__pages_prefer_huge(void *begin, size_t size);
 void *weft__pages_reserve(size_t size);
 bool weft__pages_commit(void *begin, size_t size);
 
+/* weft__pages_reserve, at this address if it is free, and otherwise anywhere. */
+void *weft__pages_reserve_at(void *wanted, size_t size);
+
 /* Resizes a mapping, which may move. NULL leaves it as it was. */
 void *weft__pages_resize(void *begin, size_t size, size_t new_size);
 

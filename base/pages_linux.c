@@ -19,13 +19,14 @@ size_t weft__address_space(void) {
     return limit.rlim_cur;
 }
 
-static void *map(size_t size, int protection) {
+static void *map(void *wanted, size_t size, int protection) {
     if (weft__chaos_fails()) return NULL;
-    void *begin = mmap(NULL, size, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void *begin =
+        mmap(wanted, size, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     return begin == MAP_FAILED ? NULL : begin;
 }
 
-void *weft__pages_map(size_t size) { return map(size, PROT_READ | PROT_WRITE); }
+void *weft__pages_map(size_t size) { return map(NULL, size, PROT_READ | PROT_WRITE); }
 
 void *weft__pages_map_records(size_t size) {
     void *begin = weft__pages_map(size);
@@ -44,8 +45,10 @@ void weft__pages_prefer_huge(void *begin, size_t size) {
     if (weft__page_size() == 4096) madvise(begin, size, MADV_HUGEPAGE);
 }
 
-void *weft__pages_reserve(size_t size) {
-    void *begin = map(size, PROT_NONE);
+void *weft__pages_reserve(size_t size) { return weft__pages_reserve_at(NULL, size); }
+
+void *weft__pages_reserve_at(void *wanted, size_t size) {
+    void *begin = map(wanted, size, PROT_NONE);
     if (WEFT__ASAN && begin) __lsan_register_root_region(begin, size);
     return begin;
 }

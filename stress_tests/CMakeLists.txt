@@ -9,9 +9,6 @@ target_link_libraries(weft-stress PRIVATE stress_harness)
 
 # Adds the scenario some-name, from some_name.c, and a test that runs it briefly.
 function(stress_scenario name)
-  if(name MATCHES "^threaded-training|^trampoline" AND NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-    return()
-  endif()
   string(REPLACE "-" "_" file ${name})
   target_sources(weft-stress PRIVATE ${file}.c)
   add_test(NAME stress.${name} COMMAND weft-stress ${name} --seconds 1 --threads 4)
@@ -22,6 +19,8 @@ endfunction()
 # In the order in which they are listed and run, with threaded-training first.
 stress_scenario(threaded-training)
 stress_scenario(trampoline-allocator)
+stress_scenario(foreign-callback)
+stress_scenario(callback-limit)
 stress_scenario(busy-heap)
 stress_scenario(threaded-files)
 stress_scenario(starved-timer)
@@ -58,15 +57,14 @@ stress_scenario(two-libraries)
 
 # A million take half a minute and over 4 GiB, so CI runs those once, apart from the tests.
 set_tests_properties(stress.many-tasks PROPERTIES ENVIRONMENT STRESS_FEW_TASKS=1)
+set_tests_properties(stress.callback-limit PROPERTIES ENVIRONMENT STRESS_FEW_CALLBACKS=1)
 
-if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
 # With no GPU threaded-training is a skip, so it also runs on the stand-in.
 add_test(NAME stress.threaded-training.stand-in
          COMMAND weft-stress threaded-training --seconds 1 --threads 4)
 set_tests_properties(stress.threaded-training.stand-in PROPERTIES
   TIMEOUT 120 FAIL_REGULAR_EXPRESSION "1 could not run")
 weft_on_stand_in(stress.threaded-training.stand-in)
-endif()
 
 add_library(stress_interpreter MODULE library_roots_interpreter.c)
 target_link_libraries(stress_interpreter PRIVATE -Wl,--no-as-needed weft::weft)

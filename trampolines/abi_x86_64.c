@@ -1,28 +1,45 @@
-/* Where the System V ABI for x86-64 puts a signature's arguments (its section 3.2.3). */
+/* Where the System V ABI for x86-64 puts arguments and results (its section 3.2.3). */
 #include "trampolines/abi.h"
-#include "trampolines/signature.h"
 
-enum { INTEGER_REGISTERS = 6, FLOAT_REGISTERS = 8 };
+enum { INTEGER_REGISTERS = 6, FLOAT_REGISTERS = 8, MOST_WORDS = 2 };
 
-/* In entry_x86_64.S. */
-extern const weft_fn weft__abi_direct[INTEGER_REGISTERS];
-void weft__abi_general_without_floats(void);
-
-weft__layout weft__abi_lay_out(const weft_signature *signature) {
-    weft__layout layout = {0};
-    unsigned floats = 0;
-    for (size_t i = 0; i < signature->count; i++) {
-        bool is_float = signature->arguments[i]->is_float;
-        if (is_float && floats < FLOAT_REGISTERS)
-            floats++;
-        else if (!is_float && layout.integer_registers < INTEGER_REGISTERS)
-            layout.integer_registers++;
-        else
-            layout.stack_words++;
+static bool is_float_word(const weft_ctype *type, size_t word) {
+    for (size_t byte = 8 * word; byte < 8 * word + 8 && byte < type->size; byte++) {
+        weft_ctype_kind kind = weft__ctype_kind_at(type, byte);
+        if (kind != WEFT_CTYPE_VOID && !weft__kind_is_float(kind)) return false;
     }
-    layout.has_floats = floats > 0;
-    layout.general = floats ? weft__abi_general : weft__abi_general_without_floats;
-    if (layout.integer_registers < INTEGER_REGISTERS)
-        layout.direct = weft__abi_direct[layout.integer_registers];
-    return layout;
+    return true;
+}
+
+/* Each word goes in the next register of its own kind. If one cannot, none does. */
+static bool take_registers(weft__layout *layout, weft__value *value) {
+    size_t words = weft__words_of(value->type);
+    if (words > MOST_WORDS) return false;
+    weft__layout after = *layout;
+    uint32_t offsets[MOST_WORDS] = {0};
+    for (size_t i = 0; i < words; i++)
+        offsets[i] = is_float_word(value->type, i) ? WEFT__FRAME_FLOAT(after.float_registers++)
+                                                   : WEFT__FRAME_INTEGER(after.integer_registers++);
+    if (after.integer_registers > INTEGER_REGISTERS || after.float_registers > FLOAT_REGISTERS)
+        return false;
+    *layout = after;
+    value->place = (weft__place){offsets[0]};
+    if (words == 2 && offsets[1] != offsets[0] + 8) {
+        value->place.part_size = 8;
+        value->place.stride = (int16_t)(offsets[1] - offsets[0]);
+    }
+    return true;
+}
+
+/* The address of a large result is a first argument. It stays in the frame, and so is returned. */
+void weft__abi_place_result(weft__layout *layout, weft__value *result) {
+    if (take_registers(&(weft__layout){0}, result)) return;
+    result->place =
+        (weft__place){WEFT__FRAME_INTEGER(layout->integer_registers++), .is_pointer = true};
+}
+
+void weft__abi_place_argument(weft__layout *layout, weft__value *argument) {
+    if (take_registers(layout, argument)) return;
+    argument->place = (weft__place){WEFT__FRAME_STACK(layout->stack_words)};
+    layout->stack_words += weft__words_of(argument->type);
 }

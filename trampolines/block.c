@@ -10,7 +10,7 @@
 #include "sched/held.h"
 #include <weft/error.h>
 
-enum { STRIDE = 2 * WEFT__BLOCK_SIZE, FIRST_REGION = 16 * STRIDE };
+enum { STRIDE = 2 * WEFT__BLOCK_SIZE, FIRST_REGION = 16 * STRIDE, ROOM_FOR_PROGRAM = 128 << 20 };
 enum { REGIONS = 40 }; /* more than an address space can hold, so the last is always empty */
 
 static struct region {
@@ -18,22 +18,29 @@ static struct region {
     _Atomic size_t used; /* bytes; the first region with none ends the list */
 } regions[REGIONS];
 
-static weft__code stubs = {weft__abi_stub, WEFT__SLOT_SIZE, WEFT__BLOCK_SIZE};
+static weft__code stubs = {weft__abi_stubs, WEFT__POOLS, WEFT__SLOT_SIZE, WEFT__BLOCK_SIZE};
 
 static int out_of_space(void) {
     return weft_fail(WEFT_ENOMEM, "out of address space or mappings for more cfunctions");
 }
 
-int weft__block_new(weft__slot **slots) {
+/* Processors predict a jump across the address space more slowly, and that would double the cost of
+ * a raw call. So regions go downwards from below a target's program, if that space is free. */
+static char *reserve_near(weft_fn target, size_t size) {
+    uintptr_t wanted = ((uintptr_t)target & -(uintptr_t)STRIDE) - ROOM_FOR_PROGRAM - 2 * size;
+    return weft__pages_reserve_at((void *)wanted, size);
+}
+
+int weft__block_new(unsigned pool, weft_fn target, weft__slot **slots) {
     struct region *region = regions;
     size_t size = FIRST_REGION;
     for (; region->used == size; region++) size *= 2;
-    if (!region->begin) region->begin = weft__pages_reserve(size);
+    if (!region->begin) region->begin = reserve_near(target, size);
     if (!region->begin) return out_of_space();
 
     char *code = region->begin + region->used, *data = code + WEFT__BLOCK_SIZE;
     if (!weft__pages_commit(data, WEFT__BLOCK_SIZE)) return out_of_space();
-    int error = weft__code_map(&stubs, code);
+    int error = weft__code_map(&stubs, pool, code);
     if (error) return error;
     weft__held *held = weft__alloc(sizeof *held);
     if (!held) return WEFT_ENOMEM;

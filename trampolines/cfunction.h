@@ -1,14 +1,13 @@
-/* Filling a slot, and calling through one. */
+/* What the ways of making a cfunction share. */
 #pragma once
 #include "trampolines/slot.h"
 
-/* Checks the arguments that all kinds of cfunction take. */
-int weft__cfunction_check(const weft_fn *code, const weft_signature *signature, weft_fn target,
-                          unsigned flags);
+enum { WEFT__CFUNCTION_FLAGS = WEFT_CFUNCTION_RAW | WEFT_CFUNCTION_HANDLER };
 
-/* Makes a free slot callable. flags are a slot's. */
-void weft__cfunction_fill(weft__slot *slot, const weft_signature *signature, weft_fn target,
-                          void *context, unsigned flags);
+static inline bool weft__cfunction_is_valid(const weft_fn *code, const weft_signature *signature,
+                                            weft_fn target, unsigned flags) {
+    return code && signature && target && !(flags & ~(unsigned)WEFT__CFUNCTION_FLAGS);
+}
 
-/* Where the general entries lead. */
-void weft__cfunction_dispatch(const weft__slot *slot, weft__frame *frame);
+/* The error for a request that is not valid. */
+int weft__cfunction_refuse(unsigned flags);

@@ -3,15 +3,11 @@
 #include "base/map.h"
 #include "trampolines/abi.h"
 
-typedef struct weft__type {
-    const char *name;
-    bool is_float;
-} weft__type;
-
 struct weft_signature {
     weft__map_entry entry; /* keyed by a hash of the types */
     weft__layout layout;
-    const weft__type *result;
+    unsigned pool;         /* of its slots: see weft__abi_stubs */
+    weft_fn managed_entry; /* for a target that is not a handler */
     size_t count;
-    const weft__type *arguments[];
+    weft__value result, arguments[];
 };

@@ -1,7 +1,6 @@
 /* The data half of a cfunction, and its allocator. The stub lies one block's length before it. */
 #pragma once
-#include "trampolines/abi.h"
-#include "trampolines/offsets.h"
+#include "trampolines/signature.h"
 #include <stdatomic.h>
 
 /* Every word is a root. Only state may be touched by a thread that does not own the slot. */
@@ -17,16 +16,26 @@ typedef struct weft__slot {
 
 enum {
     WEFT__SLOT_RAW = WEFT_CFUNCTION_RAW,
-    WEFT__SLOT_TIED = 2, /* context is a weft__tie, which hides the object from the collector */
+    WEFT__SLOT_HANDLER = WEFT_CFUNCTION_HANDLER,
+    WEFT__SLOT_TIED = 4, /* context is a weft__tie, which hides the object from the collector */
     WEFT__SLOT_FLAGS = 7,
 };
+
+static inline const weft_signature *weft__slot_signature(uintptr_t state) {
+    return (const weft_signature *)(state & ~(uintptr_t)WEFT__SLOT_FLAGS);
+}
 
 static inline weft_fn weft__slot_code(const weft__slot *slot) {
     return (weft_fn)((uintptr_t)slot - WEFT__BLOCK_SIZE);
 }
 
-/* A free slot. On failure, NULL, with weft_last_error set and *error its code. */
-weft__slot *weft__slot_take(int *error);
+static inline weft__slot *weft__slot_of(weft_fn code) {
+    return (weft__slot *)((uintptr_t)code + WEFT__BLOCK_SIZE);
+}
 
-/* Takes back a slot whose state is 0. */
-void weft__slot_give(weft__slot *slot);
+/* Takes a free slot, makes it callable, and gives its code. flags are a slot's. */
+int weft__slot_new(weft_fn *code, const weft_signature *signature, weft_fn target, void *context,
+                   unsigned flags);
+
+/* Frees a slot that was seen live, with this state. False if another thread was first. */
+bool weft__slot_free(weft__slot *slot, uintptr_t state);

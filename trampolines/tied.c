@@ -2,9 +2,9 @@
  * here. The table's lock is taken before the allocator's. */
 #include "base/checked.h"
 #include "base/list.h"
-#include "base/lock.h"
 #include "base/map.h"
 #include "base/memory.h"
+#include "base/part.h"
 #include "gc/tie.h"
 #include "sched/call.h"
 #include "trampolines/cfunction.h"
@@ -49,8 +49,7 @@ static void release(weft__tie *tie) {
     weft__lock_acquire(&lock);
     weft__map_remove(&table, &dead->entry);
     weft__lock_release(&lock);
-    dead->slot->state = 0;
-    weft__slot_give(dead->slot);
+    weft__slot_free(dead->slot, dead->slot->state);
     weft__free(dead);
     weft_gc_count_outside(-(ptrdiff_t)OUTSIDE_BYTES);
 }
@@ -61,25 +60,28 @@ static weft__slot *add(const request *wanted, int *error) {
         *error = WEFT_ENOMEM;
         return NULL;
     }
-    record->slot = weft__slot_take(error);
-    if (record->slot) *error = weft__tie_add(&record->tie, wanted->object, release);
+    weft_fn code;
+    *error = weft__slot_new(&code, wanted->signature, wanted->target, &record->tie, wanted->flags);
+    if (!*error) {
+        record->slot = weft__slot_of(code);
+        *error = weft__tie_add(&record->tie, wanted->object, release);
+    }
     if (*error) {
-        if (record->slot) weft__slot_give(record->slot);
+        if (record->slot) weft__slot_free(record->slot, record->slot->state);
         weft__map_remove(&table, &record->entry);
         weft__free(record);
         return NULL;
     }
-    weft__cfunction_fill(record->slot, wanted->signature, wanted->target, &record->tie,
-                         wanted->flags);
     weft_gc_count_outside(OUTSIDE_BYTES);
     return record->slot;
 }
 
 int weft_cfunction_tie(weft_fn *code, const weft_signature *signature, weft_fn target, void *object,
                        unsigned flags) {
-    int error = weft__cfunction_check(code, signature, target, flags);
-    if (error) return error;
+    if (!weft__cfunction_is_valid(code, signature, target, flags))
+        return weft__cfunction_refuse(flags);
     if (!object) return weft_fail(WEFT_EINVAL, "a tied cfunction needs a collected object");
+    int error = 0;
     weft_task *self = weft__enter(&error);
     if (!self) return error;
     weft__ties_keep_up();
@@ -94,3 +96,5 @@ int weft_cfunction_tie(weft_fn *code, const weft_signature *signature, weft_fn t
     weft__leave(self);
     return error;
 }
+
+WEFT__AT_FORK(.lock = &lock)

@@ -5,16 +5,62 @@
 
 typedef void (*weft_fn)(void);
 
-typedef struct weft_signature weft_signature; /* interned; never freed by the caller */
+/* ---- Signatures. They and their types are interned, so equal ones are one pointer, and they are
+ * never freed. These functions never wait or collect. ---- */
 
-/* "i32(ptr,ptr)", "void()", "f64(f64,i64)": void, i8..i64, u8..u64, f32, f64, ptr, with at most 127
- * arguments. Spaces and letter case do not matter. An error points at the place. */
+typedef struct weft_signature weft_signature;
+
+/* "i32(ptr,ptr)", "void()", "{f64,f64}({u8,f32[3]},i64)": void, i8..i64, u8..u64, f32, f64, ptr,
+ * and structs of those, of structs and of arrays. Spaces and letter case do not matter. An error
+ * points at the place. */
 WEFT_API int weft_signature_parse(const weft_signature **signature, const char *text);
 
+typedef enum weft_ctype_kind {
+    WEFT_CTYPE_VOID,
+    WEFT_CTYPE_I8,
+    WEFT_CTYPE_I16,
+    WEFT_CTYPE_I32,
+    WEFT_CTYPE_I64,
+    WEFT_CTYPE_U8,
+    WEFT_CTYPE_U16,
+    WEFT_CTYPE_U32,
+    WEFT_CTYPE_U64,
+    WEFT_CTYPE_F32,
+    WEFT_CTYPE_F64,
+    WEFT_CTYPE_PTR,
+    WEFT_CTYPE_STRUCT,
+    WEFT_CTYPE_ARRAY,
+} weft_ctype_kind;
+
+/* A type, laid out as C does. Only Weft makes these, and it may add fields at the end. */
+typedef struct weft_ctype {
+    weft_ctype_kind kind;
+    size_t size, alignment;
+    size_t count; /* of a struct's members or an array's elements; otherwise 0 */
+} weft_ctype;
+
+/* The types of a signature, without the context. An index past the last gives NULL. */
+WEFT_API const weft_ctype *weft_signature_result(const weft_signature *signature);
+WEFT_API size_t weft_signature_count(const weft_signature *signature);
+WEFT_API const weft_ctype *weft_signature_argument(const weft_signature *signature, size_t index);
+
+/* A member of a struct or an element of an array, or NULL past the last. Unless offset is NULL, it
+ * gets the member's distance in bytes from the start of the whole. */
+WEFT_API const weft_ctype *weft_ctype_member(const weft_ctype *type, size_t index, size_t *offset);
+
+/* ---- cfunctions. ---- */
+
 /* With no flags the entry is managed: on any thread, the target runs attached and pinned, and the
- * thread's state is restored afterwards. A raw one only jumps; its target must not wait or touch
- * collected objects. */
-enum { WEFT_CFUNCTION_RAW = 1 };
+ * thread's state is restored afterwards. */
+enum {
+    WEFT_CFUNCTION_RAW = 1,     /* not managed: the target must not wait or touch objects */
+    WEFT_CFUNCTION_HANDLER = 2, /* the target is a weft_handler */
+};
+
+/* A target for every signature. arguments[i] points to the value of each argument, and result to
+ * zeroed room for the result. All are aligned, and last until the handler returns. */
+typedef void weft_handler(const weft_signature *signature, void *result, void *const *arguments,
+                          void *context);
 
 /* Calling *code(a, b) calls target(a, b, context). context is a root until the cfunction is freed.
  * It never waits or collects. */

@@ -1,170 +1,136 @@
-/* Arguments and results arrive whole, for every kind of entry. The compiler makes both ends of a
- * few calls; libffi, which knows the ABI by itself, makes both ends of many random ones. */
+/* Arguments and results arrive whole, through every kind of entry. The C compiler built both ends
+ * of each call, from the source that generate.c wrote. */
+#include "abi_cases.h"
 #include "base/random.h"
 #include "helpers.h"
-#include <execinfo.h>
-#include <ffi.h>
-#include <stdio.h>
-#include <stdlib.h>
 
-enum { MOST_ARGUMENTS = 127, RANDOM_SIGNATURES = 3000 };
+abi_value sent[MOST_ARGUMENTS], received[MOST_ARGUMENTS], answer, returned;
+void *received_context;
 
-static const unsigned both_kinds[] = {0, WEFT_CFUNCTION_RAW};
-
-static int compare(const int *a, const int *b, const int *direction) {
-    return *direction * ((*a > *b) - (*a < *b));
-}
-
-static void qsort_takes_a_closure(void **state) {
+static void structs_are_laid_out_as_the_compiler_does(void **state) {
     (void)state;
-    for (int kind = 0; kind < 2; kind++) {
-        int descending = -1, numbers[] = {2, 5, 1, 4, 3}, sorted[] = {5, 4, 3, 2, 1};
-        weft_fn code =
-            cfunction_of("i32(ptr,ptr)", (weft_fn)compare, &descending, both_kinds[kind]);
-        qsort(numbers, 5, sizeof *numbers, (int (*)(const void *, const void *))code);
-        assert_memory_equal(numbers, sorted, sizeof sorted);
-        assert_ok(weft_cfunction_free(code));
+    for (const abi_struct *each = abi_structs; each->signature; each++) {
+        const weft_ctype *type = weft_signature_result(signature_of(each->signature));
+        bool same = type->kind == WEFT_CTYPE_STRUCT && type->size == each->size &&
+                    type->alignment == each->alignment && type->count == each->count;
+        for (size_t i = 0, offset; same && i < each->count; i++)
+            same = weft_ctype_member(type, i, &offset) && offset == each->offsets[i];
+        if (!same) fail_msg("%s has another layout", each->signature);
     }
 }
 
-/* Two integers and a float spill to the stack. printf needs the stack aligned. */
-static float describe(int8_t a, uint8_t b, float c, int16_t d, uint16_t e, int32_t f, uint32_t g,
-                      double h, double i, double j, double k, double l, double m, double n,
-                      int64_t o, float p, int8_t q, char *text) {
-    snprintf(text, 200, "%d %d %g %d %d %d %u %g %g %g %g %g %g %g %lld %g %d", a, b, c, d, e, f, g,
-             h, i, j, k, l, m, n, (long long)o, p, q);
-    return c + p;
+static bool equal_but_for_padding(const weft_ctype *type, const unsigned char *left,
+                                  const unsigned char *right) {
+    if (type->count == 0) return memcmp(left, right, type->size) == 0;
+    const weft_ctype *member;
+    for (size_t i = 0, offset; (member = weft_ctype_member(type, i, &offset)); i++)
+        if (!equal_but_for_padding(member, left + offset, right + offset)) return false;
+    return true;
 }
 
-static void compiled_code_passes_arguments_on_the_stack(void **state) {
-    (void)state;
-    typedef float type(int8_t, uint8_t, float, int16_t, uint16_t, int32_t, uint32_t, double, double,
-                       double, double, double, double, double, int64_t, float, int8_t);
-    for (int kind = 0; kind < 2; kind++) {
-        char text[200];
-        weft_fn code =
-            cfunction_of("f32(i8,u8,f32,i16,u16,i32,u32,f64,f64,f64,f64,f64,f64,f64,i64,f32,i8)",
-                         (weft_fn)describe, text, both_kinds[kind]);
-        float sum = ((type *)code)(-1, 255, 0.5F, -300, 65535, -7, UINT32_MAX, 1, 2, 3, 4, 5, 6, 7,
-                                   INT64_MIN, 0.25F, -128);
-        assert_true(sum == 0.75F);
-        assert_string_equal(
-            text,
-            "-1 255 0.5 -300 65535 -7 4294967295 1 2 3 4 5 6 7 -9223372036854775808 0.25 -128");
-        assert_ok(weft_cfunction_free(code));
+/* It writes the result first, which must not disturb the arguments. */
+static void handler(const weft_signature *signature, void *result, void *const *arguments,
+                    void *context) {
+    static const abi_value zero;
+    const weft_ctype *type = weft_signature_result(signature);
+    bool as_promised =
+        (uintptr_t)result % type->alignment == 0 && !memcmp(result, &zero, type->size);
+    memcpy(result, &answer, type->size);
+    for (size_t i = 0; (type = weft_signature_argument(signature, i)); i++) {
+        as_promised &= (uintptr_t)arguments[i] % type->alignment == 0;
+        memcpy(&received[i], arguments[i], type->size);
+    }
+    if (as_promised) received_context = context;
+}
+
+/* What should arrive starts as the opposite of what is sent. */
+static void scramble(abi_value *from, abi_value *to) {
+    static uint64_t seed = 1;
+    for (size_t i = 0; i < MOST_BYTES; i += 8) {
+        uint64_t word = weft__random(&seed), opposite = ~word;
+        memcpy(from->bytes + i, &word, 8);
+        memcpy(to->bytes + i, &opposite, 8);
     }
 }
 
-static void *outermost_frame(void) {
-    void *frames[64];
-    return frames[backtrace(frames, 64) - 1];
+static void check_call(const abi_call *call, weft_fn code, void *context, unsigned flags) {
+    const weft_signature *signature = signature_of(call->signature);
+    size_t count = weft_signature_count(signature);
+    for (size_t i = 0; i < count; i++) scramble(&sent[i], &received[i]);
+    scramble(&answer, &returned);
+    received_context = NULL;
+    call->caller(code);
+    if (received_context != context)
+        fail_msg("%s, flags %u: the context did not arrive", call->signature, flags);
+    for (size_t i = 0; i < count; i++)
+        if (!equal_but_for_padding(weft_signature_argument(signature, i), sent[i].bytes,
+                                   received[i].bytes))
+            fail_msg("%s, flags %u: argument %zu changed", call->signature, flags, i);
+    if (!equal_but_for_padding(weft_signature_result(signature), answer.bytes, returned.bytes))
+        fail_msg("%s, flags %u: the result changed", call->signature, flags);
 }
 
-static void the_unwinder_passes_through(void **state) {
+/* A managed entry goes another way on a thread that it has to attach. */
+static void calls_arrive_whole(void **state) {
     (void)state;
-    for (int kind = 0; kind < 2; kind++) {
-        weft_fn code = cfunction_of("ptr(i64,i64,i64,i64,i64,i64,i64)", (weft_fn)outermost_frame,
-                                    NULL, both_kinds[kind]);
-        void *seen =
-            ((void *(*)(long, long, long, long, long, long, long))code)(1, 2, 3, 4, 5, 6, 7);
-        assert_ptr_equal(seen, outermost_frame());
-        assert_ok(weft_cfunction_free(code));
-    }
-}
-
-/* Integers, then floats, then void. */
-enum { INTEGER_TYPES = 9, FLOAT_TYPES = 2, TYPES = 12 };
-static const struct {
-    const char *name;
-    ffi_type *type;
-} types[TYPES] = {{"i8", &ffi_type_sint8},   {"i16", &ffi_type_sint16}, {"i32", &ffi_type_sint32},
-                  {"i64", &ffi_type_sint64}, {"u8", &ffi_type_uint8},   {"u16", &ffi_type_uint16},
-                  {"u32", &ffi_type_uint32}, {"u64", &ffi_type_uint64}, {"ptr", &ffi_type_pointer},
-                  {"f32", &ffi_type_float},  {"f64", &ffi_type_double}, {"void", &ffi_type_void}};
-
-typedef struct random_call {
-    char text[8 + 4 * MOST_ARGUMENTS];
-    unsigned count;
-    ffi_type *result_type, *argument_types[MOST_ARGUMENTS + 1];
-    uint64_t result, sent[MOST_ARGUMENTS + 1], received[MOST_ARGUMENTS + 1];
-} random_call;
-
-/* The share of floats varies, so that either kind of register may run out first. */
-static void draw(random_call *call, unsigned count, uint64_t *seed) {
-    uint64_t result = weft__random(seed) % TYPES, floats_in_four = weft__random(seed) % 5;
-    *call = (random_call){.count = count, types[result].type, .result = weft__random(seed)};
-    char *end = stpcpy(stpcpy(call->text, types[result].name), "(");
-    for (unsigned i = 0; i < count; i++) {
-        uint64_t type = weft__random(seed) % 4 < floats_in_four
-                            ? INTEGER_TYPES + weft__random(seed) % FLOAT_TYPES
-                            : weft__random(seed) % INTEGER_TYPES;
-        end = stpcpy(stpcpy(end, i ? "," : ""), types[type].name);
-        call->argument_types[i] = types[type].type;
-        call->sent[i] = weft__random(seed);
-    }
-    stpcpy(end, ")");
-    call->argument_types[count] = &ffi_type_pointer;
-    call->sent[count] = (uintptr_t)weft_gc_alloc_data(16); /* the context */
-}
-
-static void receive(ffi_cif *interface, void *result, void **arguments, void *data) {
-    random_call *call = data;
-    for (unsigned i = 0; i < interface->nargs; i++)
-        memcpy(&call->received[i], arguments[i], interface->arg_types[i]->size);
-    if (interface->rtype != &ffi_type_void) memcpy(result, &call->result, sizeof call->result);
-}
-
-static void call_and_compare(random_call *call, weft_fn code) {
-    ffi_cif interface;
-    assert_int_equal(ffi_prep_cif(&interface, FFI_DEFAULT_ABI, call->count, call->result_type,
-                                  call->argument_types),
-                     FFI_OK);
-    void *arguments[MOST_ARGUMENTS];
-    for (unsigned i = 0; i < call->count; i++) arguments[i] = &call->sent[i];
-    uint64_t result = 0;
-    memset(call->received, 0, sizeof call->received);
-    ffi_call(&interface, code, &result, arguments);
-    for (unsigned i = 0; i <= call->count; i++)
-        if (memcmp(&call->sent[i], &call->received[i], call->argument_types[i]->size) != 0)
-            fail_msg("%s: argument %u changed", call->text, i);
-    if (call->result_type != &ffi_type_void &&
-        memcmp(&result, &call->result, call->result_type->size) != 0)
-        fail_msg("%s: the result changed", call->text);
-}
-
-static void random_signatures_agree_with_libffi(void **state) {
-    (void)state;
-    static random_call call;
-    void *target;
-    ffi_closure *closure = ffi_closure_alloc(sizeof *closure, &target);
-    uint64_t seed = 1;
-    for (unsigned i = 0; i < RANDOM_SIGNATURES; i++) {
-        draw(&call, i % 4 ? i / 4 % 20 : i / 4 % (MOST_ARGUMENTS + 1), &seed);
-        ffi_cif interface;
-        assert_int_equal(ffi_prep_cif(&interface, FFI_DEFAULT_ABI, call.count + 1, call.result_type,
-                                      call.argument_types),
-                         FFI_OK);
-        assert_int_equal(ffi_prep_closure_loc(closure, &interface, receive, &call, target), FFI_OK);
-        void *context = (void *)call.sent[call.count];
-        for (int kind = 0; kind < 2; kind++) {
-            weft_fn code = cfunction_of(call.text, (weft_fn)target, context, both_kinds[kind]);
-            call_and_compare(&call, code);
-            assert_ok(weft_cfunction_free(code));
-            assert_ok(weft_cfunction_tie(&code, signature_of(call.text), (weft_fn)target, context,
-                                         both_kinds[kind]));
-            call_and_compare(&call, code);
+    static void *context;
+    context = weft_gc_alloc_data(16);
+    for (const abi_call *call = abi_calls; call->signature; call++) {
+        for (unsigned flags = 0; flags <= (WEFT_CFUNCTION_RAW | WEFT_CFUNCTION_HANDLER); flags++) {
+            weft_fn target = flags & WEFT_CFUNCTION_HANDLER ? (weft_fn)handler : call->target;
+            weft_fn codes[] = {cfunction_of(call->signature, target, context, flags),
+                               tied_of(call->signature, target, context, flags)};
+            for (int i = 0; i < 2; i++) check_call(call, codes[i], context, flags);
+            assert_ok(weft_thread_detach());
+            for (int i = 0; i < 2; i++) check_call(call, codes[i], context, flags);
+            assert_ok(weft_cfunction_free(codes[0]));
         }
-        weft_gc_keep_alive(context);
     }
-    ffi_closure_free(closure);
+    weft_gc_keep_alive(context);
+}
+
+typedef struct largest {
+    uint8_t bytes[65536];
+} largest;
+
+static largest reverse(largest forwards, const uint8_t *step) {
+    largest backwards;
+    for (size_t i = 0; i < sizeof forwards; i++)
+        backwards.bytes[i] = (uint8_t)(forwards.bytes[sizeof forwards - 1 - i] + *step);
+    return backwards;
+}
+
+static void the_largest_struct_passes_both_ways(void **state) {
+    (void)state;
+    static largest forwards;
+    for (size_t i = 0; i < sizeof forwards; i++) forwards.bytes[i] = (uint8_t)(i % 251);
+    uint8_t step = 3;
+    weft_fn code = cfunction_of("{u8[65536]}({u8[65536]})", (weft_fn)reverse, &step, 0);
+    largest seen = ((largest(*)(largest))code)(forwards), expected = reverse(forwards, &step);
+    assert_memory_equal(&seen, &expected, sizeof seen);
+    assert_ok(weft_cfunction_free(code));
+}
+
+static uintptr_t misalignment(void) { return (uintptr_t)__builtin_frame_address(0) % 16; }
+
+static void the_stack_is_aligned_for_the_target(void **state) {
+    (void)state;
+    typedef uintptr_t eleven(long, long, long, long, long, long, long, long, long, long, long);
+    char text[64] = "u64(i64", *end = strchr(text, '\0');
+    for (int count = 1; count <= 11; count++, end = stpcpy(end, ",i64")) {
+        stpcpy(end, ")");
+        weft_fn code = cfunction_of(text, (weft_fn)misalignment, NULL, 0);
+        assert_int_equal(((eleven *)code)(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11), 0);
+        assert_ok(weft_cfunction_free(code));
+    }
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(qsort_takes_a_closure),
-        cmocka_unit_test(compiled_code_passes_arguments_on_the_stack),
-        cmocka_unit_test(the_unwinder_passes_through),
-        cmocka_unit_test(random_signatures_agree_with_libffi),
+        cmocka_unit_test(structs_are_laid_out_as_the_compiler_does),
+        cmocka_unit_test(calls_arrive_whole),
+        cmocka_unit_test(the_largest_struct_passes_both_ways),
+        cmocka_unit_test(the_stack_is_aligned_for_the_target),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

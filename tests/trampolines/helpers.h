@@ -14,3 +14,9 @@ static inline weft_fn cfunction_of(const char *text, weft_fn target, void *conte
     assert_ok(weft_cfunction_new(&code, signature_of(text), target, context, flags));
     return code;
 }
+
+static inline weft_fn tied_of(const char *text, weft_fn target, void *object, unsigned flags) {
+    weft_fn code = NULL;
+    assert_ok(weft_cfunction_tie(&code, signature_of(text), target, object, flags));
+    return code;
+}

@@ -23,14 +23,6 @@ static void *allocate_and_wait(void *argument, void *context) {
 
 static void *(*callback)(void *);
 
-static void a_thread_that_weft_never_saw_is_attached(void **state) {
-    pthread_t thread;
-    void *result = NULL;
-    assert_int_equal(pthread_create(&thread, NULL, callback, state), 0);
-    pthread_join(thread, &result);
-    assert_ptr_equal(result, state);
-}
-
 static void *call_then_block(void *ends) {
     char byte = callback(ends) == ends ? 'y' : 'n';
     if (write(((int *)ends)[3], &byte, 1) != 1) return NULL;
@@ -38,7 +30,7 @@ static void *call_then_block(void *ends) {
     return poll(&(struct pollfd){((int *)ends)[0], POLLIN}, 1, -1) == 1 ? ends : NULL;
 }
 
-static void that_thread_is_detached_afterwards(void **state) {
+static void an_unknown_thread_is_attached_only_for_the_call(void **state) {
     (void)state;
     int ends[4];
     assert_true(pipe(ends) == 0 && pipe(ends + 2) == 0);
@@ -118,8 +110,7 @@ static int set_up(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_thread_that_weft_never_saw_is_attached),
-        cmocka_unit_test(that_thread_is_detached_afterwards),
+        cmocka_unit_test(an_unknown_thread_is_attached_only_for_the_call),
         cmocka_unit_test(tasks_are_pinned_in_and_out_of_blocking_regions),
         cmocka_unit_test(a_target_may_call_and_free_its_own_cfunction),
         cmocka_unit_test(errno_passes_both_ways),

@@ -18,13 +18,6 @@ static int64_t *new_closure(int64_t value) {
     return closure;
 }
 
-static weft_fn tie(const char *text, int64_t (*target)(const int64_t *), void *closure,
-                   unsigned flags) {
-    weft_fn code = NULL;
-    assert_ok(weft_cfunction_tie(&code, signature_of(text), (weft_fn)target, closure, flags));
-    return code;
-}
-
 /* Twice, since an object with a finalizer is gone for good only in the collection after it ran. */
 static void collect(void) {
     for (int i = 0; i < 2; i++) {
@@ -56,13 +49,13 @@ static void a_context_is_a_root_until_it_is_freed(void **state) {
 static void the_same_request_gives_the_same_pointer(void **state) {
     (void)state;
     int64_t *closure = new_closure(5);
-    weft_fn code = tie("i64()", read_value, closure, 0);
+    weft_fn code = tied_of("i64()", (weft_fn)read_value, closure, 0);
     collect();
-    assert_ptr_equal(tie("i64()", read_value, closure, 0), code);
-    assert_ptr_not_equal(tie("u64()", read_value, closure, 0), code);
-    assert_ptr_not_equal(tie("i64()", read_value, closure, WEFT_CFUNCTION_RAW), code);
-    assert_ptr_not_equal(tie("i64()", read_value, new_closure(5), 0), code);
-    assert_int_equal(((reader *)tie("i64()", read_negated, closure, 0))(), -5);
+    assert_ptr_equal(tied_of("i64()", (weft_fn)read_value, closure, 0), code);
+    assert_ptr_not_equal(tied_of("u64()", (weft_fn)read_value, closure, 0), code);
+    assert_ptr_not_equal(tied_of("i64()", (weft_fn)read_value, closure, WEFT_CFUNCTION_RAW), code);
+    assert_ptr_not_equal(tied_of("i64()", (weft_fn)read_value, new_closure(5), 0), code);
+    assert_int_equal(((reader *)tied_of("i64()", (weft_fn)read_negated, closure, 0))(), -5);
     assert_fails(weft_cfunction_free(code), WEFT_EINVAL, "is tied");
     assert_int_equal(((reader *)code)(), 5);
     weft_gc_keep_alive(closure);
@@ -87,11 +80,11 @@ static void a_tied_cfunction_goes_with_its_object(void **state) {
         for (int i = 0; i < COUNT; i++) {
             kept[i] = new_closure(pass * COUNT + i);
             weaks[i] = weft_gc_weak_new(kept[i]);
-            codes[i] = tie("i64()", read_value, kept[i], 0);
+            codes[i] = tied_of("i64()", (weft_fn)read_value, kept[i], 0);
         }
         weft_gc_collect();
         for (int i = 0; i < COUNT; i++) {
-            assert_ptr_equal(tie("i64()", read_value, kept[i], 0), codes[i]);
+            assert_ptr_equal(tied_of("i64()", (weft_fn)read_value, kept[i], 0), codes[i]);
             assert_int_equal(((reader *)codes[i])(), pass * COUNT + i);
         }
     }
@@ -111,7 +104,7 @@ static void a_finalizer_can_still_call_it(void **state) {
     int64_t live = stat_of("cfunction.live");
     for (int i = 0; i < COUNT; i++) {
         int64_t *closure = new_closure(i);
-        weft_fn code = tie("i64()", read_value, closure, 0);
+        weft_fn code = tied_of("i64()", (weft_fn)read_value, closure, 0);
         assert_ok(weft_gc_finalize(closure, call_own_cfunction, (void *)code));
     }
     collect();
@@ -120,7 +113,8 @@ static void a_finalizer_can_still_call_it(void **state) {
 }
 
 static int call_after_death(void) {
-    for (int i = 0; i < COUNT; i++) codes[i] = tie("i64()", read_value, new_closure(i), 0);
+    for (int i = 0; i < COUNT; i++)
+        codes[i] = tied_of("i64()", (weft_fn)read_value, new_closure(i), 0);
     weft_gc_collect();
     for (int i = 0; i < COUNT; i++) ((reader *)codes[i])();
     return 0;

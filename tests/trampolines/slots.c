@@ -42,7 +42,7 @@ static void bad_arguments_are_refused(void **state) {
     assert_fails(weft_cfunction_new(NULL, unary, target, NULL, 0), WEFT_EINVAL, "a place");
     assert_fails(weft_cfunction_new(&code, NULL, target, NULL, 0), WEFT_EINVAL, "a signature");
     assert_fails(weft_cfunction_new(&code, unary, NULL, NULL, 0), WEFT_EINVAL, "a target");
-    assert_fails(weft_cfunction_new(&code, unary, target, NULL, 2), WEFT_EINVAL, "flags 0x2");
+    assert_fails(weft_cfunction_new(&code, unary, target, NULL, 4), WEFT_EINVAL, "flags 0x4");
     assert_null(code);
 }
 

@@ -1,0 +1,91 @@
+/* Calls through a slot, on whatever thread makes them. A target may free its slot, so nothing looks
+ * at one after the call. This file is built with -fexceptions, so that unwinding leaves a managed
+ * entry as returning does. */
+#include "trampolines/call.h"
+#include "base/crash.h"
+#include "gc/tie.h"
+#include "sched/call.h"
+#include "trampolines/handler.h"
+
+_Static_assert(offsetof(weft__layout, integer_registers) == WEFT__LAYOUT_INTEGER_REGISTERS &&
+                   offsetof(weft__layout, stack_words) == WEFT__LAYOUT_STACK_WORDS,
+               "offsets.h describes a layout");
+
+static _Noreturn void report(const weft__slot *slot, const char *why) {
+    weft__crash("call through a freed cfunction at %p, whose target was %p%s",
+                (void *)weft__slot_code(slot), (void *)slot->target, why);
+}
+
+static inline uintptr_t state_of(const weft__slot *slot) {
+    uintptr_t state = weft__peek(&slot->state);
+    if (weft__unlikely(!state)) report(slot, "");
+    return state;
+}
+
+static inline void *context_of(const weft__slot *slot, uintptr_t state) {
+    if (!(state & WEFT__SLOT_TIED)) return slot->context;
+    void *object = ((weft__tie *)slot->context)->object;
+    if (!object) report(slot, ": the object that it was tied to has died");
+    return object;
+}
+
+typedef struct visit {
+    weft_task *self; /* NULL if the runtime was not entered */
+    bool attached_here;
+} visit;
+
+/* If the thread cannot be attached, there is nobody to return the error to. The target then runs
+ * all the same, and gets that error from the first Weft call that needs the thread. */
+static inline visit enter(void) {
+    bool attached_here;
+    weft_task *self = weft__enter_pinned(&attached_here);
+    return (visit){self, attached_here};
+}
+
+static inline void leave(const visit *entered) {
+    if (entered->self) weft__leave_pinned(entered->self, entered->attached_here);
+}
+
+void weft__call_general(const weft__slot *slot, char *frame) {
+    uintptr_t state = state_of(slot);
+    __attribute__((cleanup(leave), unused)) visit entered =
+        state & WEFT__SLOT_RAW ? (visit){0} : enter();
+    const weft_signature *signature = weft__slot_signature(state);
+    void *context = context_of(slot, state);
+    if (state & WEFT__SLOT_HANDLER)
+        weft__handler_invoke(frame, signature, (weft_handler *)slot->target, context);
+    else
+        weft__abi_invoke(frame, &signature->layout, slot->target, context);
+}
+
+/* ---- Short calls, whose arguments stay in their registers. The stub has put the slot's context
+ * after them. ---- */
+
+typedef struct integers {
+    void *a, *b, *c, *d, *e;
+} integers;
+
+static inline integers with_context(const weft__slot *slot, integers sent) {
+    uintptr_t state = state_of(slot);
+    if (!(state & WEFT__SLOT_TIED)) return sent;
+    void *object = context_of(slot, state);
+    uint32_t used = weft__slot_signature(state)->layout.integer_registers;
+    return (integers){used > 0 ? sent.a : object, used > 1 ? sent.b : object,
+                      used > 2 ? sent.c : object, used > 3 ? sent.d : object, object};
+}
+
+uint64_t weft__call_short_integer(void *a, void *b, void *c, void *d, void *e,
+                                  const weft__slot *slot, double w, double x, double y, double z) {
+    typedef uint64_t target(void *, void *, void *, void *, void *, double, double, double, double);
+    __attribute__((cleanup(leave), unused)) visit entered = enter();
+    integers in = with_context(slot, (integers){a, b, c, d, e});
+    return ((target *)slot->target)(in.a, in.b, in.c, in.d, in.e, w, x, y, z);
+}
+
+double weft__call_short_float(void *a, void *b, void *c, void *d, void *e, const weft__slot *slot,
+                              double w, double x, double y, double z) {
+    typedef double target(void *, void *, void *, void *, void *, double, double, double, double);
+    __attribute__((cleanup(leave), unused)) visit entered = enter();
+    integers in = with_context(slot, (integers){a, b, c, d, e});
+    return ((target *)slot->target)(in.a, in.b, in.c, in.d, in.e, w, x, y, z);
+}
