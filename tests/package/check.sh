@@ -42,7 +42,8 @@ check_exports() {
     symbols --dynamic "$build/lib/libweft.so" >exported
     diff declared exported || fail "declared (<) and exported (>) differ"
     symbols --extern-only "$build/lib/libweft.a" >global
-    ! grep -v '^weft_' global || fail "libweft.a defines those names"
+    # The compiler adds a shared DW.ref name to each object that an exception may clean up after.
+    ! grep -v -e '^weft_' -e '^DW[.]ref[.]' global || fail "libweft.a defines those names"
 }
 
 check_loops_only() {
