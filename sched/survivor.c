@@ -1,5 +1,6 @@
 /* What a fork of the process does to tasks. The one that forks survives, and the others are lost.
  * Their stacks stay as they were, but are no longer roots. */
+#include "sched/survivor.h"
 #include "sched/table.h"
 #include "sched/thread.h"
 #include <stdlib.h>
@@ -64,4 +65,8 @@ static void settle_all(void) {
         for (int index = 0; index < WEFT__SLAB_TASKS; index++) settle(&slab->tasks[index]);
 }
 
-WEFT__AT_FORK(.before = lock_jobs, .after = unlock_jobs, .child = settle_all)
+void weft__survivor_register(void) {
+    static weft__fork_handlers handlers = {
+        .before = lock_jobs, .after = unlock_jobs, .child = settle_all};
+    weft__fork_register(&handlers);
+}

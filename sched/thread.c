@@ -6,6 +6,7 @@
 #include "sched/fault.h"
 #include "sched/random.h"
 #include "sched/signal.h"
+#include "sched/survivor.h"
 #include "sched/table.h"
 #include "sched/world.h"
 #include <string.h>
@@ -168,4 +169,7 @@ static int start(void) {
 static weft__setting *const settings[] = {&weft__stop_signal, NULL};
 weft__part weft__threads_part = {"runtime", settings, .permanent = true, .start = start};
 
-WEFT__REGISTER static void register_part(void) { weft__part_register(&weft__threads_part); }
+WEFT__REGISTER static void register_part(void) {
+    weft__part_register(&weft__threads_part);
+    weft__survivor_register();
+}
