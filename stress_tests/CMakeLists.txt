@@ -4,7 +4,8 @@ target_link_libraries(stress_harness PUBLIC
   $<IF:$<BOOL:${WEFT_STATIC_TESTS}>,weft::static,weft::weft> weft::jemalloc m)
 target_compile_definitions(stress_harness PUBLIC STRESS_SANITIZED=$<BOOL:${WEFT_SANITIZE}>)
 
-add_executable(weft-stress footprint.c load.c)
+add_executable(weft-stress footprint.c load.c
+  steps/cfunctions.c steps/gpu.c steps/objects.c steps/steps.c steps/tasks.c steps/waiting.c)
 target_link_libraries(weft-stress PRIVATE stress_harness)
 
 # Adds the scenario some-name, from some_name.c, and a test that runs it briefly.
@@ -54,6 +55,8 @@ stress_scenario(interrupt)
 stress_scenario(host-signals)
 stress_scenario(crash-report)
 stress_scenario(two-libraries)
+stress_scenario(refusals)
+stress_scenario(mixed)
 
 # A million take half a minute and over 4 GiB, so CI runs those once, apart from the tests.
 set_tests_properties(stress.many-tasks PROPERTIES ENVIRONMENT STRESS_FEW_TASKS=1)

@@ -12,7 +12,7 @@ static int status;
 
 /* The frames inside a blocking region are not roots. */
 static void say_goodbye(void) {
-    if (status != FIRST_STATUS + BLOCKING_REGION) stress_load_once(0);
+    if (status != FIRST_STATUS + BLOCKING_REGION) steps_take_each(0);
     fputs("goodbye", stderr);
 }
 
@@ -45,9 +45,9 @@ static void leave_finalizing(void *object, void *unused) {
 
 static void exit_apart(uint64_t seed) {
     status = FIRST_STATUS + (int)(seed % WAYS);
-    atexit(say_goodbye);
     stress_load_start(seed);
-    stress_load_once(seed);
+    atexit(say_goodbye);
+    steps_take_each(seed);
     switch (seed % WAYS) {
     case MAIN: leave(NULL); break;
     case THREAD: pthread_detach(start_thread(leave_at_once, NULL)); break;
@@ -58,7 +58,7 @@ static void exit_apart(uint64_t seed) {
         for (int count = 0; count < 100; count++)
             stress_ok(weft_gc_finalize(new_list(0), leave_finalizing, NULL));
     }
-    for (;;) stress_load_once(seed++);
+    for (;;) steps_take_each(seed++);
 }
 
 static void run(uint64_t seed) {

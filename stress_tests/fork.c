@@ -53,8 +53,8 @@ static void *fork_and_work(void *arg) {
     if (!in_child()) return NULL;
     if (seed % 8 == 0) _exit(execlp("true", "true", NULL));
     check_others_are_gone();
-    stress_load_once(seed);
-    if (seed % 8 == 1 && in_child()) stress_load_once(~seed);
+    steps_take_each(seed);
+    if (seed % 8 == 1 && in_child()) steps_take_each(~seed);
     weft_gc_collect();
     stress_ok(weft_gc_wait_finalizers());
     check_list(list, seed);
@@ -82,7 +82,7 @@ static void fork_in_region(void *is_child) { *(bool *)is_child = in_child(); }
 static void *block_and_return(void *seed) {
     bool is_child;
     stress_ok(weft_blocking(fork_in_region, &is_child));
-    if (is_child) stress_load_once((uintptr_t)seed);
+    if (is_child) steps_take_each((uintptr_t)seed);
     return NULL;
 }
 
@@ -124,7 +124,7 @@ static void from_loop(uint64_t seed) {
     int result = weft_for_with(0, 2, play_part, &self, &options);
     stress_check(result == (self.is_child ? WEFT_ECANCELED : 0), "the loop gave %d", result);
     if (!self.is_child) return;
-    stress_load_once(seed);
+    steps_take_each(seed);
     _exit(0);
 }
 
@@ -140,7 +140,7 @@ static void before_join(uint64_t seed) {
     weft_join(self.owner, &self.job);
     stress_check(weft_cancel_clear() == self.is_child, "a join hid that its job was lost");
     if (!self.is_child) return;
-    stress_load_once(seed);
+    steps_take_each(seed);
     _exit(0);
 }
 

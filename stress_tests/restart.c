@@ -26,7 +26,7 @@ static void run(uint64_t seed) {
     uint64_t random = seed;
     stress_load_start(stress_random(&random));
     stress_check(weft_shutdown() == WEFT_EBUSY, "a shutdown did not wait for the tasks");
-    stress_load_once(stress_random(&random));
+    steps_take_each(stress_random(&random));
     stress_load_stop();
     weft_gc_collect();
     stress_ok(weft_gc_wait_finalizers());

@@ -37,7 +37,7 @@ static void run(uint64_t seed) {
     stress_load_start(stress_random(&seed));
     if (!IS_STATIC) visit(SHARED_PLUG_IN, false);
     visit(STATIC_PLUG_IN, true);
-    stress_load_once(seed);
+    steps_take_each(seed);
     stress_load_stop();
     stress_ok(weft_gc_wait_finalizers());
     stress_ok(weft_shutdown());

@@ -1,0 +1,81 @@
+/* Steps with arrays, kernels, graphs and products. Most arrays are left to the collector. */
+#include "steps.h"
+
+enum { MOST = 512, BLOCK = 32, SIDE = 4 };
+
+static const char source[] =
+    "extern \"C\" __global__ void advance(unsigned *out, const unsigned *in, unsigned count) {\n"
+    "    for (unsigned i = threadIdx.x; i < count; i += blockDim.x) out[i] = 3 * in[i] + i;\n"
+    "}\n";
+
+typedef struct stage {
+    weft_gpu_array *out, *in;
+    unsigned count;
+} stage;
+
+static int advance(void *arg) {
+    const stage *own = arg;
+    const weft_gpu_kernel *kernel;
+    int error = weft_gpu_kernel_get(&kernel, source, "advance");
+    weft_gpu_arg args[] = {{.write = own->out}, {.read = own->in}, {.value = &own->count}};
+    return error ? error : weft_gpu_launch(kernel, &(weft_gpu_shape){.block = {BLOCK}}, args, 3);
+}
+
+/* Its input is filled with the seed. */
+static bool set_up(stage *own, uint64_t seed) {
+    uint32_t value = (uint32_t)seed;
+    own->count = 1 + (unsigned)(seed % MOST);
+    return granted(weft_gpu_array_new(&own->in, own->count * sizeof value)) &&
+           granted(weft_gpu_array_new(&own->out, own->count * sizeof value)) &&
+           granted(weft_gpu_fill(own->in, &value, sizeof value));
+}
+
+static void check_output(const stage *own, uint64_t seed) {
+    uint32_t found[MOST];
+    if (!granted(weft_gpu_download(found, own->out, own->count * sizeof *found))) return;
+    for (unsigned index = 0; index < own->count; index++)
+        stress_check(found[index] == 3 * (uint32_t)seed + index, "element %u is wrong", index);
+}
+
+static void *advance_elsewhere(void *arg) { return granted(advance(arg)) ? arg : NULL; }
+
+/* Each task has a stream of its own, so the arrays must order the fill, the kernel and the copy. */
+static void share_arrays(uint64_t seed) {
+    stage own;
+    weft_task *task;
+    void *launched;
+    if (!set_up(&own, seed) || !granted(weft_spawn(&task, advance_elsewhere, &own))) return;
+    stress_ok(weft_wait(task, &launched));
+    if (seed % 2) stress_ok(weft_gpu_array_free(own.in));
+    own.in = NULL;
+    steps_nest(seed);
+    if (launched) check_output(&own, seed);
+}
+
+static void replay(uint64_t seed) {
+    stage own;
+    weft_gpu_graph *graph;
+    if (!set_up(&own, seed) || !granted(weft_gpu_graph_new(&graph, advance, &own))) return;
+    own.in = NULL;
+    steps_nest(seed);
+    if (granted(weft_gpu_graph_launch(graph)) && granted(weft_gpu_sync())) check_output(&own, seed);
+}
+
+/* A matrix of ones times one of that number, in three views of one array. */
+static void multiply(uint64_t seed) {
+    enum { CELLS = SIDE * SIDE, SIZE = CELLS * sizeof(float) };
+    float cells[3][CELLS] = {0}, number = (float)(seed % 1000);
+    for (int index = 0; index < CELLS; index++) cells[0][index] = 1, cells[1][index] = number;
+    weft_gpu_array *whole;
+    weft_gpu_product product = {sizeof product, .m = SIDE, .n = SIDE, .k = SIDE, .alpha = 1};
+    if (granted(weft_gpu_array_new(&whole, sizeof cells)) &&
+        granted(weft_gpu_upload(whole, cells, sizeof cells)) &&
+        granted(weft_gpu_array_view(&product.a.array, whole, 0, SIZE)) &&
+        granted(weft_gpu_array_view(&product.b.array, whole, SIZE, SIZE)) &&
+        granted(weft_gpu_array_view(&product.c.array, whole, 2 * SIZE, SIZE)) &&
+        granted(weft_gpu_gemm(&product)) && granted(weft_gpu_download(cells, whole, sizeof cells)))
+        for (int index = 0; index < CELLS; index++)
+            stress_check(cells[2][index] == SIDE * number, "a product is wrong");
+}
+
+step *const gpu_steps[] = {share_arrays, share_arrays, replay, multiply, NULL};
