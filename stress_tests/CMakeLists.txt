@@ -92,3 +92,6 @@ set_property(SOURCE static_tls.c two_libraries.c unload.c PROPERTY COMPILE_DEFIN
   SHARED_LIBRARY="$<TARGET_FILE:weft::weft>"
   PYTHON_HOST="${CMAKE_CURRENT_SOURCE_DIR}/static_tls.py"
   IS_STATIC=$<BOOL:${WEFT_STATIC_TESTS}>)
+
+weft_on_stand_in(stress.mixed stress.refusals)
+set_tests_properties(stress.mixed PROPERTIES FAIL_REGULAR_EXPRESSION "leaves the GPU out")

@@ -39,7 +39,7 @@ static void on_fault(int number) {
     _exit(HOST_STATUS);
 }
 
-__attribute__((noinline)) static void spawn_culprit(void *(*fn)(void *)) {
+static void spawn_culprit(void *(*fn)(void *)) {
     weft_task_options options = {sizeof options, .name = "culprit"};
     stress_ok(weft_spawn_with(NULL, fn, NULL, &options));
 }
@@ -53,8 +53,9 @@ static void crash_apart(uint64_t seed) {
     forbidden = mmap(NULL, 1, protection, MAP_PRIVATE, memfd_create("empty", 0), 0);
     fprintf(stderr, "%p %#" PRIxPTR "\n", (void *)forbidden, (uintptr_t)spawn_culprit);
     stress_load_start(seed);
+    void (*volatile spawn)(void *(*fn)(void *)) = spawn_culprit; /* so that no copy of it runs */
     for (int count = way == IN_A_LOOP ? 1 : CULPRITS; count > 0; count--)
-        spawn_culprit(way == IN_A_LOOP ? loop : fault);
+        spawn(way == IN_A_LOOP ? loop : fault);
     weft_sleep(WEFT_FOREVER);
 }
 

@@ -7,8 +7,11 @@ enum { IDLE_RESTARTS = 10 };
 
 static int threads, descriptors;
 
+/* From their first use on, libuv keeps a pipe, and the cfunctions a file. */
 static void prepare(void) {
-    stress_ok(weft_init()); /* libuv keeps a pipe from its first use on */
+    steps_prepare();
+    steps_take_each(0);
+    stress_ok(weft_gc_wait_finalizers());
     stress_ok(weft_shutdown());
     threads = count_threads();
     descriptors = count_descriptors();

@@ -1,4 +1,6 @@
-/* The runtime. There is one per process, started by the first call that needs it. */
+/* The runtime. There is one per process, started by the first call that needs it. A forked child
+ * may use it: only the caller survives there, and waiting for any other task gives WEFT_ECANCELED.
+ */
 #pragma once
 #include <weft/api.h>
 
