@@ -70,8 +70,8 @@ static uintptr_t address_in(const char *line) {
 static void check_report(uint64_t way, const char *errors) {
     enum { LONGEST_FUNCTION = 1024, FEWEST_FRAMES = 3 };
     char text[sizeof((stress_ending *)0)->errors], *rest, expected[128];
-    uintptr_t address = strtoull(strcpy(text, errors), &rest, 16),
-              spawner = strtoull(rest, &rest, 16);
+    snprintf(text, sizeof text, "%s", errors);
+    uintptr_t address = strtoull(text, &rest, 16), spawner = strtoull(rest, &rest, 16);
     snprintf(expected, sizeof expected, "weft: %s at address %#" PRIxPTR " in %stask \"culprit\" (",
              way == PAST_A_FILE ? "SIGBUS" : "SIGSEGV", address,
              way == IN_A_LOOP ? "work stolen from " : "");

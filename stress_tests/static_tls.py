@@ -1,4 +1,4 @@
-"""Loads the libweft that the argument names into a process that already has threads, and uses it."""
+"""Loads the libweft that the argument names into a process that has threads, and uses it."""
 
 import ctypes
 import sys
@@ -30,7 +30,7 @@ def run_loop(weft: ctypes.CDLL) -> None:
 
 def call_cfunction(weft: ctypes.CDLL, context: int) -> None:
     target = CFUNCTYPE(c_int64, c_int64, c_void_p)(lambda number, given: number + given)
-    signature, code = c_void_p(), CFUNCTYPE(c_int64, c_int64)()
+    signature, code = c_void_p(), CFUNCTYPE(c_int64, c_int64)(0)
     check(weft, weft.weft_signature_parse(byref(signature), b"i64(i64)"))
     check(weft, weft.weft_cfunction_new(byref(code), signature, target, c_void_p(context), 0))
     assert code(40) == 40 + context, "the cfunction lost its context"
