@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
+#include <weft/uv.h>
 
 /* What the parent's other tasks are in the middle of, for good. */
 static weft_chan *never_sent_on;
@@ -144,6 +145,35 @@ static void before_join(uint64_t seed) {
     _exit(0);
 }
 
+static void fork_in_job(weft_task *task, weft_job *job) {
+    (void)task;
+    stress_ok(weft_semaphore_release(&((theft *)job)->begun, 1));
+    fork_and_work(job);
+}
+
+static void from_thief(uint64_t unused) {
+    (void)unused;
+    theft self = {.owner = weft_self()};
+    weft_fork(self.owner, &self.job, fork_in_job);
+    stress_ok(weft_semaphore_acquire(&self.begun));
+    weft_join(self.owner, &self.job);
+}
+
+/* As uv_spawn does. */
+static int fork_on_loop(struct uv_loop_s *loop, weft_uv_call *call, void *child) {
+    (void)loop;
+    if ((*(pid_t *)child = fork()) == 0) _exit(0);
+    weft_uv_finish(call, 0);
+    return 0;
+}
+
+static void from_libuv(uint64_t unused) {
+    (void)unused;
+    pid_t child;
+    stress_ok(weft_uv_run(fork_on_loop, NULL, &child));
+    stress_ok(weft_blocking(reap, &child));
+}
+
 static void prepare(void) {
     stress_ok(weft_chan_new(&never_sent_on, 0));
     stress_ok(weft_spawn(&finished, echo, &finished));
@@ -154,8 +184,9 @@ static void prepare(void) {
 }
 
 static void run(uint64_t seed) {
-    static void (*const ways[])(uint64_t seed) = {from_main, from_thread,          from_task,
-                                                  from_loop, from_blocking_region, before_join};
+    static void (*const ways[])(uint64_t seed) = {
+        from_main,   from_thread, from_task, from_loop, from_blocking_region,
+        before_join, from_thief,  from_libuv};
     stress_load_start(stress_random(&seed));
     for (size_t way = 0; way < sizeof ways / sizeof *ways; way++) ways[way](stress_random(&seed));
     stress_load_stop();
