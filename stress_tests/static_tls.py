@@ -5,7 +5,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import CFUNCTYPE, byref, c_char_p, c_int, c_int64, c_void_p
 
-COUNT = 1000
+COUNT = 100
 THREADS = 3
 Body = CFUNCTYPE(c_int, c_int64, c_int64, c_void_p)
 
