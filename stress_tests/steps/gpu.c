@@ -78,4 +78,38 @@ static void multiply(uint64_t seed) {
             stress_check(cells[2][index] == SIDE * number, "a product is wrong");
 }
 
-step *const gpu_steps[] = {share_arrays, share_arrays, replay, multiply, NULL};
+static void copy_to_host(uint64_t seed) {
+    uint32_t value = (uint32_t)seed, *found;
+    weft_gpu_array *pinned;
+    stage own;
+    if (!set_up(&own, seed) ||
+        !granted(weft_gpu_array_new_pinned(&pinned, own.count * sizeof value)) ||
+        !granted(weft_gpu_copy(pinned, own.in)) ||
+        !granted(weft_gpu_array_data((void **)&found, pinned)))
+        return;
+    for (unsigned index = 0; index < own.count; index++)
+        stress_check(found[index] == value, "element %u of a copy is wrong", index);
+    weft_gc_keep_alive(pinned);
+}
+
+static size_t count_query(int block_size, uint64_t *queries) {
+    token_expect(token_new(*queries), *queries);
+    ++*queries;
+    return (size_t)block_size;
+}
+
+static void ask_occupancy(uint64_t unused) {
+    (void)unused;
+    uint64_t *queries = obtained(weft_gc_alloc(sizeof *queries));
+    const weft_signature *signature;
+    const weft_gpu_kernel *kernel;
+    weft_fn code;
+    unsigned block_size;
+    if (queries && granted(weft_signature_parse(&signature, "u64(i32)")) &&
+        granted(weft_gpu_kernel_get(&kernel, source, "advance")) &&
+        granted(weft_cfunction_tie(&code, signature, (weft_fn)count_query, queries, 0)) &&
+        granted(weft_gpu_occupancy(&block_size, kernel, (size_t(*)(int))code)))
+        stress_check(*queries > 0 && block_size > 0, "the driver's callback missed its object");
+}
+
+step *const gpu_steps[] = {share_arrays, copy_to_host, ask_occupancy, replay, multiply, NULL};
