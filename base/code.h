@@ -17,3 +17,8 @@ typedef struct weft__code {
 /* Maps size bytes of one pattern over reserved address space. On failure it sets weft_last_error.
  */
 int weft__code_map(weft__code *code, size_t pattern, void *begin);
+
+/* Makes every processor that runs the process fetch its instructions anew. The second works in a
+ * pause, once the first has given 0. */
+int weft__code_allow_refetch(void);
+void weft__code_refetch(void);

@@ -6,9 +6,11 @@
 #include "base/memory.h"
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/membarrier.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 #include <weft/error.h>
 
@@ -64,4 +66,15 @@ int weft__code_map(weft__code *code, size_t pattern, void *begin) {
              (off_t)(pattern * code->size)) == MAP_FAILED)
         return refuse("map");
     return 0;
+}
+
+int weft__code_allow_refetch(void) {
+    if (syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE, 0, 0) == 0)
+        return 0;
+    return weft_fail(WEFT_ENOTSUP, "processors cannot be made to see changed code: membarrier: %s",
+                     strerror(errno));
+}
+
+void weft__code_refetch(void) {
+    syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE, 0, 0);
 }

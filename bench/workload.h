@@ -12,7 +12,8 @@ typedef struct workload {
 } workload;
 
 /* Each list ends with an entry that has no name. */
-extern const workload scheduler_workloads[], collector_workloads[], cfunction_workloads[];
+extern const workload scheduler_workloads[], collector_workloads[], cfunction_workloads[],
+    coroutine_workloads[];
 
 /* Ends the process, showing the cause, unless a Weft call gave 0. */
 static inline void require(int error) {

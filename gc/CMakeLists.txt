@@ -5,5 +5,7 @@ target_sources(weft_objects PRIVATE
   barrier.c collect.c hooks.c mark.c policy.c roots.c static_data_linux.c trace.c
   # What is let go
   finalize.c finalizer_task.c tie.c weak.c
+  # For language hosts
+  coroutine.c jit.c
   # Finding bugs
   explain.c verify.c)

@@ -48,9 +48,10 @@ static int prepare(weft_task *self, weft_gc_type type, size_t size) {
     if (error) return error;
     if (type >= weft__type_count) return weft_fail(WEFT_EINVAL, "%u is not a type", type);
     if (!weft__scan_sees_caller())
-        return weft_fail(WEFT_ENOTSUP,
-                         "cannot allocate on a stack that is neither the thread's own "
-                         "nor a task's, since collections would not scan it");
+        return weft_fail(
+            WEFT_ENOTSUP,
+            "cannot allocate on a stack that is neither the thread's own nor a task's, since "
+            "collections would not scan it; see weft_stack_register");
     if (size > WEFT__LARGEST_SMALL && size > weft__policy_limit())
         return weft_fail(WEFT_ENOMEM, "an object of %zu bytes is larger than heap_limit, %zu", size,
                          weft__policy_limit());
@@ -117,8 +118,9 @@ __attribute__((noinline)) static void *allocate_on_page(weft_task *self, weft_gc
 
 static inline void *allocate(weft_gc_type type, size_t size) {
     const weft__thread *thread = weft__thread_self();
-    if (weft__unlikely(!thread ||
-                       !weft__stack_contains(thread->task->stack, weft__cpu_stack_pointer())))
+    if (weft__unlikely(!thread)) return allocate_slowly(type, size);
+    if (weft__unlikely(!weft__stack_contains(thread->task->stack, weft__cpu_stack_pointer())) &&
+        !thread->task->uses_host_stacks)
         return allocate_slowly(type, size);
     void *object = weft_gc_try_new(thread->task, type, size);
     return weft__likely(object) ? object : allocate_on_page(thread->task, type, size);

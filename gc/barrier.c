@@ -8,7 +8,12 @@
 #include "sched/call.h"
 #include <string.h>
 
-enum { CARD = 512, PAGE_CARDS = WEFT__PAGE / CARD, PAGES_PER_SHARE = 64, COPY_AT_ONCE = 16 << 10 };
+enum {
+    CARD = 1 << WEFT__CARD_SHIFT,
+    PAGE_CARDS = WEFT__PAGE / CARD,
+    PAGES_PER_SHARE = 64,
+    COPY_AT_ONCE = 16 << 10
+};
 
 static unsigned char only_card;
 weft_gc_card_table weft_gc_cards = {&only_card, 0};

@@ -2,6 +2,8 @@
 #pragma once
 #include <weft/object.h>
 
+enum { WEFT__CARD_SHIFT = 9 }; /* as in weft_gc_changed */
+
 /* Once, for a heap of that size. */
 bool weft__cards_map(size_t heap_size);
 

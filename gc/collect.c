@@ -4,6 +4,7 @@
 #include "base/lock.h"
 #include "base/log.h"
 #include "gc/barrier.h"
+#include "gc/coroutine.h"
 #include "gc/finalize.h"
 #include "gc/finalizer_task.h"
 #include "gc/heap.h"
@@ -18,6 +19,7 @@
 #include "gc/verify.h"
 #include "gc/weak.h"
 #include "sched/call.h"
+#include "sched/nest.h"
 #include "sched/scheduler.h"
 #include <weft/error.h>
 #include <weft/runtime.h>
@@ -83,6 +85,7 @@ static void let_go(bool full) {
     trace_conditionals();
     weft__weak_slots_clear();
     weft__weak_forget_dead(full);
+    weft__coroutines_forget_dead();
     due |= weft__ties_find_dead(full);
     if (due) weft__finalizer_task_note();
 }
@@ -158,6 +161,7 @@ static bool collect(const weft__collection *asked) {
     add_time(&stop_ns, &longest_stop_ns, self.event.stop_ns);
     weft__hooks_call_after_and_unlock(&self.event);
     if (wanted->full) weft__space_trim(weft__policy_spare());
+    if (wanted->full) weft__coroutines_trim();
     weft__log(WEFT__LOG_DEBUG,
               "%s collection %lld: %zu KiB alive, %zu KiB in use, %llu us of which %llu to stop, "
               "%d markers",
@@ -252,13 +256,18 @@ void weft_gc_disable(void) {
     int error;
     weft_task *self = weft__enter(&error);
     disabled++;
-    if (self) weft__leave(self);
+    if (!self) return;
+    self->collection_holds++;
+    weft__leave(self);
 }
 
 int weft_gc_enable(void) {
     int count = disabled;
     while (count > 0 && !atomic_compare_exchange_weak(&disabled, &count, count - 1)) continue;
-    return count > 0 ? 0 : weft_fail(WEFT_EINVAL, "collection is not disabled");
+    if (count == 0) return weft_fail(WEFT_EINVAL, "collection is not disabled");
+    weft_task *self = weft__task_self();
+    if (self) self->collection_holds--;
+    return 0;
 }
 
 __attribute__((noinline)) void weft_gc_safepoint(void) {
@@ -292,8 +301,9 @@ static int start(void) {
 static int64_t count_heap(void) { return (int64_t)weft__space_resident(); }
 
 static weft__setting *const settings[] = {
-    &weft__heap_limit,    &weft__static_roots, &weft__pointer_mask, &weft__generations,
-    &weft__collect_every, &weft__verify,       &weft__poison,       NULL};
+    &weft__heap_limit,  &weft__static_roots,         &weft__pointer_mask,
+    &weft__generations, &weft__collect_every,        &weft__verify,
+    &weft__poison,      &weft__coroutine_stack_size, NULL};
 static const weft__counter counters[] = {{"gc.collections", &collections},
                                          {"gc.full_collections", &full_collections},
                                          {"gc.live_bytes", &live_bytes},
@@ -309,4 +319,7 @@ weft__part weft__collector = {"collector",    settings,
                               counters,       .permanent = true,
                               .start = start, .drain = weft__finalizer_task_drain};
 
-WEFT__REGISTER static void register_part(void) { weft__part_register(&weft__collector); }
+WEFT__REGISTER static void register_part(void) {
+    weft__part_register(&weft__collector);
+    weft__collection_release = weft_gc_enable;
+}

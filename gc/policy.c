@@ -128,7 +128,9 @@ size_t weft__policy_reset(const weft__findings *found) {
     size_t room = growth_for(survived + roots);
     if (room < least) room = least;
     if (young_pays && room < 2 * nursery) room = 2 * nursery;
-    size_t left = room > promoted ? room - promoted : 0;
+    /* Coroutines' stacks count as roots, and only a full collection frees old ones. */
+    size_t used = promoted + (found->root_bytes > roots ? found->root_bytes - roots : 0);
+    size_t left = room > used ? room - used : 0;
 
     next_is_full = !young_pays || !weft__generations.value || left < nursery;
     budget = !next_is_full ? nursery : left > nursery / 2 ? left : nursery / 2;

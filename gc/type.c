@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/options.h"
 #include "base/part.h"
+#include "gc/coroutine.h"
 #include <weft/error.h>
 
 static void trace_ephemeron(weft_gc_tracer *tracer, void *object, size_t size) {
@@ -15,9 +16,11 @@ static weft__type conservative = {{.name = "conservative"}, WEFT__SCAN_EVERY_WOR
 static weft__type data = {{.name = "data"}, WEFT__SCAN_NOTHING};
 static weft__type ephemeron = {{.name = "ephemeron", .trace = trace_ephemeron, .barrier = true},
                                WEFT__SCAN_FUNCTION};
+static weft__type coroutine = {{.name = "coroutine", .trace = weft__coroutine_trace},
+                               WEFT__SCAN_FUNCTION};
 
-weft__type *weft__types[WEFT_GC_MAX_TYPES] = {&conservative, &data, &ephemeron};
-_Atomic unsigned weft__type_count = WEFT__EPHEMERON_TYPE + 1;
+weft__type *weft__types[WEFT_GC_MAX_TYPES] = {&conservative, &data, &ephemeron, &coroutine};
+_Atomic unsigned weft__type_count = WEFT__COROUTINE_TYPE + 1;
 static weft__lock lock; /* over adding one */
 
 static uint64_t every_word(const weft_gc_layout *layout) {

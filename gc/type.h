@@ -19,8 +19,8 @@ typedef struct weft__type {
 extern weft__type *weft__types[WEFT_GC_MAX_TYPES];
 extern _Atomic unsigned weft__type_count; /* publishes them */
 
-/* The type of weft_gc_ephemeron: a key and a value. */
-enum { WEFT__EPHEMERON_TYPE = WEFT_GC_DATA + 1 };
+/* The types of weft_gc_ephemeron, which is a key and a value, and of weft_coroutine. */
+enum { WEFT__EPHEMERON_TYPE = WEFT_GC_DATA + 1, WEFT__COROUTINE_TYPE };
 
 /* Whether a young collection has to scan every old object of the type. */
 static inline bool weft__type_is_rescanned(const weft__type *type) {

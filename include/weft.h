@@ -3,13 +3,16 @@
 #include <weft/cancel.h>
 #include <weft/cfunction.h>
 #include <weft/chan.h>
+#include <weft/coroutine.h>
 #include <weft/error.h>
 #include <weft/fork.h>
 #include <weft/gc.h>
 #include <weft/gpu.h>
 #include <weft/gpu_interop.h>
 #include <weft/group.h>
+#include <weft/host.h>
 #include <weft/io.h>
+#include <weft/jit.h>
 #include <weft/loop.h>
 #include <weft/object.h>
 #include <weft/random.h>

@@ -6,6 +6,8 @@ target_sources(weft_objects PRIVATE
   switch_${CMAKE_SYSTEM_PROCESSOR}.S
   # Tasks
   cancel.c dump.c fault.c group.c local.c random.c survivor.c task.c
+  # What hosts build their control flow on
+  coroutine.c fence.c host_stack.c task_hooks.c unwind.c
   # Forks and loops
   fork.c job.c loop.c loop_queued.c loop_split.c loop_static.c reduce.c
   # Waiting

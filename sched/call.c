@@ -91,6 +91,19 @@ void weft__leave_pinned_slowly(weft_task *self, bool attached_here) {
     errno = saved_errno;
 }
 
+unsigned weft__region_calls(const weft_task *self) { return self->region->calls; }
+
+void weft__calls_unwind(weft_task *self, int pins, int calls) {
+    while ((int)self->pins > pins) drop_pin(self);
+    while (self->region && (int)self->region->calls > calls + 1) weft__leave(self);
+}
+
+void weft__pin_for_life(weft_task *self) {
+    tie_thread(self->thread, true);
+    self->pins++;
+    self->pinned_for_life = true;
+}
+
 int weft_pin(void) {
     int error = weft_thread_attach();
     if (!error) error = tie_thread(weft__thread_self(), false);
@@ -103,7 +116,8 @@ void weft_unpin(void) {
     if (!thread) return;
     weft_task *self = thread->task;
     /* An unmatched call must not undo the pins that the runtime relies on. */
-    if (self->pins > (unsigned)(self == thread->own) + (self->region != NULL)) drop_pin(self);
+    unsigned kept = (self == thread->own) + (self->region != NULL) + self->pinned_for_life;
+    if (self->pins > kept) drop_pin(self);
 }
 
 static void run_region(weft__thread *thread, void *arg) {
@@ -125,7 +139,10 @@ static void run_region(weft__thread *thread, void *arg) {
 static void block(void (*fn)(void *arg), void *arg) {
     bool attached_here;
     weft_task *self = weft__enter_pinned(&attached_here);
+    weft__fence fence;
+    weft__fence_begin(self, &fence, "a blocking region");
     weft__world_save(self->thread, run_region, &(weft__region){fn, arg});
+    weft__fence_end(self, &fence);
     weft__leave_pinned(self, attached_here);
 }
 

@@ -1,5 +1,6 @@
 /* How the layers above run inside the scheduler's rules. */
 #pragma once
+#include "sched/fence.h"
 #include "sched/world.h"
 
 weft_task *weft__enter_slowly(int *error);
@@ -8,6 +9,7 @@ weft_task *weft__enter_pinned_slowly(bool *attached_here);
 void weft__leave_pinned_slowly(weft_task *self, bool attached_here);
 
 static inline bool weft__may_just_enter(weft__thread *thread) {
+    if (WEFT_CHECKED && thread) weft__fences_check(thread->task);
     return weft__likely(thread && !thread->task->region && !weft__world_wants(thread));
 }
 
@@ -50,6 +52,15 @@ void weft__blocking(void (*fn)(void *arg), void *arg);
  * signal it. Unlike weft_blocking it keeps the core. fn must not call Weft, except to take a
  * weft__lock, allocate a record, fail or log. Works on unattached threads, and nests. */
 void weft__run_safe(void (*fn)(void *arg), void *arg);
+
+/* For a task as it starts. Where no thread is to spare, others wait for this one. */
+void weft__pin_for_life(weft_task *self);
+
+/* How many brackets are open inside the task's blocking region, which it must have. */
+unsigned weft__region_calls(const weft_task *self);
+
+/* Inside a bracket: closes those around it, and drops pins, until no more than these are left. */
+void weft__calls_unwind(weft_task *self, int pins, int calls);
 
 /* Says that the calling task, which is detached, is about to return and will not wait again, so a
  * shutdown need not refuse because of it. */

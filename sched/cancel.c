@@ -83,11 +83,7 @@ bool weft_canceled(void) {
 
 /* A fork is shielded or not as it is shared, so those made so far are shared first. */
 void weft__holds_change(weft_task *self, int change) {
-    if (self->head.newest) {
-        weft__critical_begin(self->thread);
-        weft__jobs_share_and_offer(self);
-        weft__critical_end(self->thread);
-    }
+    weft__forks_mark(self);
     self->holds += change;
 }
 

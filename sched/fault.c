@@ -9,10 +9,11 @@ static void claim_overflow(const char *address) {
     if (!task || task->stack == &weft__thread_self()->stack) return;
     const char *low = task->stack->low;
     if (address >= low || address < low - WEFT__STACK_GUARD) return;
-    bool is_job = task->kind == WEFT__TASK_JOB;
+    const char *setting = task->nest                     ? "coroutine_stack_size"
+                          : task->kind == WEFT__TASK_JOB ? "job_stack_size"
+                                                         : "stack_size";
     weft__crash("stack overflow in task \"%s\" (%p), which has %td KiB; raise the %s setting",
-                task->name, (const void *)task, (task->stack->high - low) >> 10,
-                is_job ? "job_stack_size" : "stack_size");
+                task->name, (const void *)task, (task->stack->high - low) >> 10, setting);
 }
 
 static bool identify(weft__culprit *culprit) {

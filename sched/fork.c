@@ -12,8 +12,13 @@
 /* How long a join spins. Suspending costs a pinned task two system calls. */
 enum { TASK_PATIENCE = 1000, PINNED_PATIENCE = 30000 };
 
-/* A shared fork is a weft__job that lies over the start of the host's record. */
-static_assert(sizeof(weft__job) <= offsetof(weft_job, fn), "a shared fork must keep its fn");
+/* It lies over the start of the host's record. */
+typedef struct shared_fork {
+    weft__job job;
+    uint64_t number; /* how many its task had shared before */
+} shared_fork;
+
+static_assert(sizeof(shared_fork) <= offsetof(weft_job, fn), "a shared fork must keep its fn");
 
 /* A hint for the owner's inline code, so it orders nothing. */
 static void want(weft_task *owner, bool wanted) {
@@ -41,6 +46,7 @@ static void unlist(weft_task *owner, weft__job *job) {
 
 static void split(weft__job *job, weft_task *owner, weft_task *thief) {
     unlist(owner, job);
+    weft__list_append(&owner->stolen_forks, &job->link);
     job->stolen = true;
     job->thieves++;
     thief->fn = run_stolen;
@@ -54,6 +60,7 @@ static const weft__job_type fork_type = {can_split, split};
 static void list(weft_task *self, weft_job *job) {
     weft__job *shared = (weft__job *)job;
     weft__job_init(shared, &fork_type, self);
+    ((shared_fork *)shared)->number = self->forks++;
     if (!self->jobs.first) weft__poke(&self->jobs_since, weft__cpu_ticks());
     weft__list_append(&self->jobs, &shared->link);
     self->listed_forks++;
@@ -98,6 +105,13 @@ void weft_job_fork(weft_task *self, weft_job *job, void (*fn)(weft_task *self, w
     weft__leave(self);
 }
 
+static void run_here(weft_task *self, weft_job *job) {
+    weft__fence fence;
+    weft__fence_begin(self, &fence, "a job");
+    job->fn(self, job);
+    weft__fence_end(self, &fence);
+}
+
 __attribute__((noinline)) static void join_slowly(weft_task *self, weft_job *job) {
     int error;
     weft__enter(&error);
@@ -105,9 +119,12 @@ __attribute__((noinline)) static void join_slowly(weft_task *self, weft_job *job
     weft__critical_lock(self->thread, &self->jobs_lock);
     weft__forks_share(self);
     bool stolen = shared->stolen;
-    if (!stolen) unlist(self, shared);
+    if (stolen)
+        weft__list_remove(&self->stolen_forks, &shared->link);
+    else
+        unlist(self, shared);
     unlock_and_publish(self, weft__cores_idle());
-    if (!stolen) job->fn(self, job);
+    if (!stolen) run_here(self, job);
     weft__parallel_end(self, shared, self->pins ? PINNED_PATIENCE : TASK_PATIENCE);
     if (weft__unlikely(shared->thieves > 0))
         weft_cancel(self); /* a join has no other way to fail */
@@ -119,4 +136,33 @@ void weft_job_join(weft_task *self, weft_job *job) {
         job->fn(self, job);
     else
         join_slowly(self, job);
+}
+
+/* Both lists are in order of age, and a loop that began since the mark has ended. */
+static weft_job *newest_since(const weft__list *jobs, uint64_t mark) {
+    shared_fork *last = (shared_fork *)jobs->last;
+    return last && last->job.type == &fork_type && last->number >= mark ? (weft_job *)last : NULL;
+}
+
+void weft__forks_join_since(weft_task *self, uint64_t mark) {
+    while (weft__peek(&self->parallel) > 0) {
+        weft__critical_lock(self->thread, &self->jobs_lock);
+        weft__forks_share(self);
+        weft_job *job = newest_since(&self->jobs, mark);
+        if (!job) job = newest_since(&self->stolen_forks, mark);
+        weft__critical_unlock(self->thread, &self->jobs_lock);
+        if (!job) return;
+        join_slowly(self, job);
+    }
+}
+
+bool weft__forks_lie_below(weft_task *self, const char *address) {
+    if (weft__peek(&self->parallel) == 0) return false;
+    weft__critical_lock(self->thread, &self->jobs_lock);
+    const void *newest[] = {self->head.newest, self->jobs.last, self->stolen_forks.last};
+    weft__critical_unlock(self->thread, &self->jobs_lock);
+    for (const void **each = newest; each < newest + 3; each++)
+        if ((const char *)*each >= self->stack->low && (const char *)*each < address)
+            return weft__stack_contains(self->stack, address);
+    return false;
 }

@@ -2,7 +2,7 @@
  * own, which follows it between threads. The run queues carry only its offer to steal from that. */
 #pragma once
 #include "atomics/relaxed.h"
-#include "sched/thread.h"
+#include "sched/world.h"
 
 typedef struct weft__job weft__job;
 
@@ -67,6 +67,20 @@ static inline void weft__jobs_offer(weft_task *self) {
 
 /* fork.c: moves the private forks to the list, under jobs_lock. */
 void weft__forks_share(weft_task *self);
+
+/* Divides the task's forks so far from later ones. Only shared ones have numbers, so it shares. */
+static inline uint64_t weft__forks_mark(weft_task *self) {
+    if (weft__unlikely(self->head.newest)) {
+        weft__critical_begin(self->thread);
+        weft__jobs_share_and_offer(self);
+        weft__critical_end(self->thread);
+    }
+    return self->forks;
+}
+
+/* fork.c, for unwinding. The second looks for a fork whose frame has gone, without reading it. */
+void weft__forks_join_since(weft_task *self, uint64_t mark);
+bool weft__forks_lie_below(weft_task *self, const char *address);
 
 /* ---- For thieves. ---- */
 

@@ -74,10 +74,13 @@ static void share_with_scratch(weft_task *self, weft__loop *loop, weft__loop_sha
 static inline void run_share(weft_task *self, weft__loop *loop, weft__loop_share *share) {
     void *outer = self->scratch;
     self->scratch = NULL;
+    weft__fence fence;
+    weft__fence_begin(self, &fence, "a loop body");
     if (loop->scratch_size)
         share_with_scratch(self, loop, share);
     else
         share(self, loop);
+    weft__fence_end(self, &fence);
     self->scratch = outer;
 }
 

@@ -3,6 +3,8 @@
 #include "base/pages.h"
 #include "base/sanitizer.h"
 #include "sched/held.h"
+#include "sched/host_stack.h"
+#include "sched/nest.h"
 #include "sched/table.h"
 #include "sched/thread.h"
 #include <stdio.h>
@@ -30,14 +32,20 @@ static const char *lowest_used(const weft__stack *stack) {
     return low;
 }
 
-static const char *lowest_live(const weft__stack *stack, const char *pointer) {
-    return weft__stack_contains(stack, pointer) ? pointer : lowest_used(stack);
+static void visit_stack(const weft__stack *stack, const char *pointer, void *fake_stack,
+                        weft__visitor *visit, void *arg) {
+    bool is_on_it = weft__stack_contains(stack, pointer);
+    visit_frames(is_on_it ? pointer : lowest_used(stack), stack->high, fake_stack, visit, arg);
+    if (!is_on_it) weft__host_stack_visit(pointer, visit, arg);
+}
+
+void weft__scan_resting(const weft__stack *stack, weft__visitor *visit, void *arg) {
+    visit_stack(stack, stack->pointer, stack->fiber, visit, arg);
 }
 
 static void visit_running(const weft_task *task, weft__visitor *visit, void *arg) {
     const weft__saved *saved = &task->thread->saved;
-    const char *low = lowest_live(task->stack, saved->stack_pointer);
-    visit_frames(low, task->stack->high, saved->fake_stack, visit, arg);
+    visit_stack(task->stack, saved->stack_pointer, saved->fake_stack, visit, arg);
     visit_frames(saved->signal_frame, saved->signal_frame_end, saved->fake_stack, visit, arg);
 }
 
@@ -54,8 +62,9 @@ static void visit_task(const weft_task *task, weft__visitor *visit, void *arg) {
     if (task->thread)
         visit_running(task, visit, arg);
     else if (task->stack && !task->fn)
-        visit_frames(lowest_live(task->stack, task->stack->pointer), task->stack->high,
-                     task->stack->fiber, visit, arg);
+        weft__scan_resting(task->stack, visit, arg);
+    for (const weft__nest *nest = task->nest; nest; nest = nest->outer)
+        weft__scan_resting(nest->resumer, visit, arg);
 }
 
 void weft__scan_begin(void) {
@@ -74,11 +83,17 @@ bool weft__scan_some(weft__visitor *visit, void *arg) {
     }
     if (held_taken || atomic_exchange(&held_taken, true)) return false;
     weft__held_visit(visit, arg);
+    weft__host_stacks_visit(visit, arg);
     return true;
 }
 
+/* Inside the critical bracket it cannot wait for the table of the host's stacks. */
 bool weft__scan_sees_caller(void) {
-    return weft__stack_contains(weft__thread_self()->task->stack, weft__cpu_stack_pointer());
+    weft_task *self = weft__thread_self()->task;
+    const char *here = weft__cpu_stack_pointer();
+    if (weft__stack_contains(self->stack, here)) return true;
+    if (self->head.critical) return weft__host_stacks_exist();
+    return self->uses_host_stacks = weft__host_stack_find(here).low;
 }
 
 static void look_for(const void *begin, const void *end, void *arg) {

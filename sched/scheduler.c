@@ -8,17 +8,20 @@
 #include "sched/world.h"
 #include <weft/error.h>
 
-enum { MOST_THREADS = 1024, LARGEST_STACK = WEFT__STACK_SMALLEST << (WEFT__STACK_RANKS - 1) };
+enum { MOST_THREADS = 1024 };
 
 static void apply_threads(void);
 
 static const weft__setting_word automatic[] = {{"auto", 0}, {0}};
 static weft__setting threads = {"threads",    WEFT__SETTING_COUNT,     1, MOST_THREADS, automatic,
                                 .live = true, .changed = apply_threads};
-weft__setting weft__stack_size = {"stack_size",  WEFT__SETTING_SIZE, WEFT__STACK_SMALLEST,
-                                  LARGEST_STACK, .live = true,       .value = 256 << 10};
-weft__setting weft__job_stack_size = {"job_stack_size", WEFT__SETTING_SIZE, WEFT__STACK_SMALLEST,
-                                      LARGEST_STACK,    .live = true,       .value = 8 << 20};
+weft__setting weft__stack_size = {"stack_size",        WEFT__SETTING_SIZE, WEFT__STACK_SMALLEST,
+                                  WEFT__STACK_LARGEST, .live = true,       .value = 256 << 10};
+weft__setting weft__job_stack_size = {"job_stack_size",    WEFT__SETTING_SIZE, WEFT__STACK_SMALLEST,
+                                      WEFT__STACK_LARGEST, .live = true,       .value = 8 << 20};
+
+weft__setting weft__pin_tasks = {"pin_tasks", WEFT__SETTING_CHOICE, .words = weft__on_or_off,
+                                 .live = true};
 
 static int64_t count_threads(void) {
     if (threads.value) return (int64_t)threads.value;
@@ -51,17 +54,21 @@ static void apply_threads(void) {
     while (weft__workers_count() < count && weft__workers_add() == 0) continue;
 }
 
+void weft__scheduler_trim_stacks(void) {
+    for (bool more = true; more;) {
+        weft__thread *thread = weft__critical_begin_any();
+        more = weft__stacks_trim();
+        weft__critical_end_any(thread);
+    }
+}
+
 /* With no cores, nobody is woken and the service is asked for nothing more. */
 static void stop(void) {
     set_cores(0);
     weft__service_end();
     weft__workers_stop();
     weft__service_close();
-    for (bool more = true; more;) {
-        weft__thread *thread = weft__critical_begin_any();
-        more = weft__stacks_trim();
-        weft__critical_end_any(thread);
-    }
+    weft__scheduler_trim_stacks();
 }
 
 static int start(void) {
@@ -91,8 +98,13 @@ static int busy(void) {
     return 0;
 }
 
-static weft__setting *const settings[] = {
-    &threads, &weft__stack_size, &weft__job_stack_size, &weft__max_threads, &weft__bind, NULL};
+static weft__setting *const settings[] = {&threads,
+                                          &weft__stack_size,
+                                          &weft__job_stack_size,
+                                          &weft__max_threads,
+                                          &weft__bind,
+                                          &weft__pin_tasks,
+                                          NULL};
 static const weft__counter counters[] = {{"sched.threads", .read = count_threads},
                                          {"sched.workers", .read = count_workers},
                                          {"sched.tasks", .read = count_tasks},

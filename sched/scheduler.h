@@ -5,7 +5,10 @@
 /* Starting it makes its threads. Waiting, between plain threads, needs none. */
 extern weft__part weft__scheduler;
 
-extern weft__setting weft__stack_size, weft__job_stack_size;
+extern weft__setting weft__stack_size, weft__job_stack_size, weft__pin_tasks;
 
 /* Starts it if that would give a pause more threads. A failure only means that there are none. */
 void weft__scheduler_start_helpers(void);
+
+/* Gives back the memory of all pooled stacks, as the service thread does a few at a time. */
+void weft__scheduler_trim_stacks(void);

@@ -90,6 +90,14 @@ weft__stack *weft__stack_reserve(weft__stack_cache *cache, size_t size) {
     return stack ? stack : take_cold(cache, rank);
 }
 
+void weft__stack_restart(weft__stack *stack, void (*entry)(void)) {
+    if (WEFT__ASAN && stack->pointer)
+        __asan_unpoison_memory_region(stack->pointer, stack->high - (char *)stack->pointer);
+    if (WEFT__TSAN && stack->fiber) __tsan_destroy_fiber(stack->fiber);
+    if (WEFT__TSAN) stack->fiber = __tsan_create_fiber(0);
+    stack->pointer = weft__switch_prepare(stack->high, entry);
+}
+
 weft__stack *weft__stack_warm(weft__stack_cache *cache, weft__stack *stack, void (*entry)(void)) {
     if (stack->pointer && stack->node == cache->node) return stack;
     int rank = rank_of(stack->high - stack->low);
@@ -101,9 +109,8 @@ weft__stack *weft__stack_warm(weft__stack_cache *cache, weft__stack *stack, void
         stack = better;
     }
     if (stack->pointer) return stack;
-    stack->pointer = weft__switch_prepare(stack->high, entry);
+    weft__stack_restart(stack, entry);
     stack->node = cache->node;
-    if (WEFT__TSAN) stack->fiber = __tsan_create_fiber(0);
     return stack;
 }
 
@@ -146,13 +153,16 @@ bool weft__stacks_trim(void) {
 void weft__stack_switch(weft__stack *from, weft__stack *to) {
     void *pointer = to->pointer;
     if (WEFT__ASAN) __sanitizer_start_switch_fiber(&from->fiber, to->low, to->high - to->low);
+    if (WEFT__TSAN) from->fiber = __tsan_get_current_fiber(); /* which may be the host's */
     if (WEFT__TSAN) __tsan_switch_to_fiber(to->fiber, 0);
     weft__switch(&from->pointer, pointer);
     if (WEFT__ASAN) __sanitizer_finish_switch_fiber(from->fiber, NULL, NULL);
 }
 
-void weft__stack_entered(void) {
-    if (WEFT__ASAN) __sanitizer_finish_switch_fiber(NULL, NULL, NULL);
+/* A restarted stack keeps its fake one, whose frames are dropped as after a longjmp. */
+void weft__stack_entered(const weft__stack *stack) {
+    if (WEFT__ASAN) __sanitizer_finish_switch_fiber(stack->fiber, NULL, NULL);
+    if (WEFT__ASAN) __asan_handle_no_return();
 }
 
 /* A managed cfunction attaches an unknown thread at every call, and glibc reads /proc to answer for

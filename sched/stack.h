@@ -1,11 +1,12 @@
 /* Stacks, and switching between them. A pooled stack is cold until it first runs, and then warm:
- * it keeps its pages and its outermost frame, which runs one task after another. */
+ * it keeps its pages and its outermost frame, which runs one task or coroutine after another. */
 #pragma once
 #include "sched/pool.h"
 
 enum {
     WEFT__STACK_SMALLEST = 64 << 10, /* pooled sizes are this times a power of two */
     WEFT__STACK_RANKS = 15,
+    WEFT__STACK_LARGEST = WEFT__STACK_SMALLEST << (WEFT__STACK_RANKS - 1),
     WEFT__STACK_GUARD = WEFT__CPU_STACK_GUARD,
 };
 
@@ -15,6 +16,11 @@ typedef struct weft__stack {
     void *pointer; /* where it was switched away from; NULL while it is cold */
     int node;      /* the NUMA node where it was warmed */
     void *fiber;   /* ThreadSanitizer's fiber, or AddressSanitizer's fake stack */
+
+    /* For the layer above, in critical sections. */
+    struct weft_coroutine *coroutine;
+    struct weft__stack *next_lent;
+    bool is_lent;
 } weft__stack;
 
 typedef struct weft__stack_cache {
@@ -29,8 +35,11 @@ weft__stack *weft__stack_warm(weft__stack_cache *cache, weft__stack *stack, void
 void weft__stack_release(weft__stack_cache *cache, weft__stack *stack);
 void weft__stack_switch(weft__stack *from, weft__stack *to);
 
+/* Forgets the frames of a stack that is not running. It will start at entry. */
+void weft__stack_restart(weft__stack *stack, void (*entry)(void));
+
 /* An entry function calls this first. */
-void weft__stack_entered(void);
+void weft__stack_entered(const weft__stack *stack);
 
 /* Describes the calling thread's own stack. False if it cannot be found. */
 bool weft__stack_adopt(weft__stack *own);

@@ -8,6 +8,7 @@
 #include "sched/job.h"
 #include "sched/queue.h"
 #include "sched/switch.h"
+#include "sched/task_hooks.h"
 #include "sched/timer.h"
 #include "sched/world.h"
 #include <weft/error.h>
@@ -75,6 +76,18 @@ int weft__wait_failed(int error, const char *what) {
                      error == WEFT_ECANCELED ? "canceled" : "the deadline passed", what);
 }
 
+/* These bracket a wait or a yield, as a critical section. */
+static inline void step_aside(weft_task *self) {
+    if (weft__unlikely(self->hooks) && !self->pins) weft__task_hooks_out(self);
+    weft__critical_begin(self->thread);
+    weft__jobs_offer(self);
+}
+
+static inline void step_back(weft_task *self) {
+    weft__critical_end(self->thread);
+    if (weft__unlikely(self->hooks) && !self->pins) weft__task_hooks_in(self);
+}
+
 int weft__suspend(weft_task *self, const char *what, const void *object, uint64_t deadline) {
     if (weft__unlikely(self->parent) && !self->may_wait) weft__cancel_link(self);
     if (weft__canceled(self)) return WEFT_ECANCELED;
@@ -82,15 +95,14 @@ int weft__suspend(weft_task *self, const char *what, const void *object, uint64_
     weft__check(weft__peek(&self->thread->critical) == 0);
     weft__poke(&self->waits_on, object);
     weft__poke(&self->waits_for, what);
-    weft__critical_begin(self->thread);
-    weft__jobs_offer(self);
+    step_aside(self);
     if (self->pins)
         block_thread(self, deadline);
     else
         suspend_task(self, deadline);
     /* An exchange, to see what the latest waker did before its wake-up is forgotten. */
     atomic_exchange(&self->rest, AWAKE);
-    weft__critical_end(self->thread);
+    step_back(self);
     weft__poke(&self->waits_for, NULL);
     return 0;
 }
@@ -141,13 +153,12 @@ void weft_yield(void) {
         weft__futex_yield();
         return;
     }
-    weft__critical_begin(self->thread);
-    weft__jobs_offer(self);
+    step_aside(self);
     if (self->pins)
         yield_thread(self->thread);
     else
         weft__switch_yield(self);
-    weft__critical_end(self->thread);
+    step_back(self);
     weft__leave(self);
 }
 

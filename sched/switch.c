@@ -4,6 +4,7 @@
 #include "sched/switch.h"
 #include "base/checked.h"
 #include "sched/core.h"
+#include "sched/coroutine.h"
 #include "sched/queue.h"
 #include "sched/suspend.h"
 #include "sched/world.h"
@@ -84,15 +85,26 @@ __attribute__((noinline)) static void pass_on(weft_task *self) {
 
 /* The outermost frame of every pooled stack. */
 static void run_tasks(void) {
-    weft__stack_entered();
+    weft__stack_entered(weft__thread_self()->task->stack);
     for (;;) {
         weft__thread *worker = weft__thread_self();
-        arrive(worker);
         weft_task *self = worker->task;
-        weft__task_run(self);
-        pass_on(self);
+        if (self->nest) {
+            weft__coroutine_run(self);
+        } else {
+            arrive(worker);
+            weft__task_run(self);
+            pass_on(self);
+        }
     }
 }
+
+weft__stack *weft__switch_reserve(weft__thread *thread, size_t size) {
+    weft__stack *stack = weft__stack_reserve(&thread->stack_cache, size);
+    return stack ? weft__stack_warm(&thread->stack_cache, stack, run_tasks) : NULL;
+}
+
+void weft__switch_restart(weft__stack *stack) { weft__stack_restart(stack, run_tasks); }
 
 weft__runnable *weft__switch_in(weft__thread *worker, weft_task *task) {
     worker->carried = NULL;

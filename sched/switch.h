@@ -11,3 +11,7 @@ weft__runnable *weft__switch_in(weft__thread *worker, weft_task *task);
  * is left in the worker's `yielded`. */
 void weft__switch_suspend(weft_task *self);
 void weft__switch_yield(weft_task *self);
+
+/* For coroutines: a stack that is ready to be switched to, or NULL; and making one ready again. */
+weft__stack *weft__switch_reserve(weft__thread *thread, size_t size);
+void weft__switch_restart(weft__stack *stack);

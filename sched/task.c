@@ -4,11 +4,13 @@
 #include "base/options.h"
 #include "sched/call.h"
 #include "sched/cancel.h"
+#include "sched/fence.h"
 #include "sched/queue.h"
 #include "sched/random.h"
 #include "sched/scheduler.h"
 #include "sched/suspend.h"
 #include "sched/table.h"
+#include "sched/task_hooks.h"
 #include "sched/world.h"
 #include <string.h>
 #include <weft/error.h>
@@ -31,11 +33,15 @@ weft_task *weft__task_new(weft__thread *thread, weft__task_kind kind, size_t sta
 }
 
 void weft__task_wind_up(weft_task *self) {
+    weft__fences_check(self);
+    if (weft__unlikely(self->hooks)) weft__task_hooks_out(self);
+    self->hooks = 0;
     if (self->locals) weft__locals_destroy(self);
     if (self->parent) weft__cancel_unlink(self);
     void (*on_end)(void *) = self->on_end;
     self->on_end = NULL;
     if (on_end) on_end(self->on_end_arg);
+    self->pinned_for_life = false;
     while (weft__unlikely(self->pins > 0)) weft_unpin();
 }
 
@@ -45,6 +51,9 @@ __attribute__((noinline)) void weft__task_run(weft_task *self) {
     self->fn = NULL;
     weft__cpu_set_float_modes(self->float_modes);
     weft__critical_end(self->thread);
+    if (weft__unlikely(weft__peek(&weft__pin_tasks.value))) weft__pin_for_life(self);
+    self->hooks = weft__task_hook_count;
+    if (weft__unlikely(self->hooks)) weft__task_hooks_in(self);
     self->value = fn(self->value);
     weft__task_wind_up(self);
     if (self->cause.text) weft__cause_clear(&self->cause);

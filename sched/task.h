@@ -30,6 +30,11 @@ typedef enum weft__task_kind {
 
 enum { WEFT__TASK_NAME = 32 };
 
+typedef struct weft__last_fence {
+    const struct weft__fence *record; /* NULL if there is none on the running stack */
+    const char *what;
+} weft__last_fence;
+
 /* Unless it is atomic or has a lock named, a field belongs to the thread that runs the task. Those
  * that scan.c reads change only in critical sections. */
 struct weft_task {
@@ -41,6 +46,8 @@ struct weft_task {
     weft__list jobs;       /* under jobs_lock: oldest first */
     _Atomic uint64_t jobs_since;
     weft__runnable offer;
+    weft__list stolen_forks; /* under jobs_lock: those not yet joined, oldest first */
+    uint64_t forks;          /* how many it has shared, which numbers them */
 
     /* suspend.c */
     _Atomic uint32_t rest;
@@ -48,9 +55,15 @@ struct weft_task {
     weft__runnable work;
     const char *_Atomic waits_for;
     const void *_Atomic waits_on;
-    weft__thread *thread; /* NULL while it is switched out */
-    weft__stack *stack;
+    weft__thread *thread;        /* NULL while it is switched out */
+    weft__stack *stack;          /* its innermost coroutine's, if it is running one */
+    struct weft__nest *nest;     /* coroutine.c: the resume of that */
     struct weft__region *region; /* call.c: the innermost blocking region */
+    weft__last_fence fence;      /* fence.h */
+    int collection_holds;        /* for the layer above: those that it began, less those it ended */
+    uint8_t hooks;               /* task_hooks.c: how many sets it has been switched in with */
+    bool pinned_for_life;        /* call.c */
+    bool uses_host_stacks;       /* scan.c: it has been seen on one */
 
     /* cancel.c */
     atomic_bool canceled, undelivered;

@@ -113,7 +113,7 @@ int weft_thread_detach(void) {
     if (!thread) return 0;
     weft_task *task = thread->task;
     if (task->stack != &thread->stack)
-        return weft_fail(WEFT_EBUSY, "a task cannot detach its thread");
+        return weft_fail(WEFT_EBUSY, "a task or a coroutine cannot detach its thread");
     if (task->parallel > 0 || task->pins > 1)
         return weft_fail(WEFT_EBUSY,
                          "the thread is in a loop, a blocking region or a pinned section");

@@ -63,6 +63,7 @@ struct weft__thread {
     bool seen_idle;     /* likewise */
 
     unsigned transfers; /* file.c */
+    uint8_t hooks;      /* task_hooks.c: how many sets have seen it start */
 
     /* switch.c */
     weft_task *suspended, *yielded;

@@ -7,6 +7,7 @@
 #include "sched/mail.h"
 #include "sched/run.h"
 #include "sched/service.h"
+#include "sched/task_hooks.h"
 #include "sched/topology.h"
 #include "sched/world.h"
 #include <errno.h>
@@ -49,8 +50,10 @@ static void *live(void *arg) {
     }
     sem_post(&report->done);
     if (!worker) return NULL;
+    weft__worker_hooks_start(worker);
     weft__run_worker(worker);
     weft__mail_close(worker);
+    weft__worker_hooks_end(worker);
     weft__thread_leave(worker);
     return NULL;
 }

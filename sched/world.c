@@ -18,6 +18,7 @@ static const uint64_t GRACE = 50000, SIGNAL_AGAIN = 2000000, SLEEP_AFTER = 50000
 
 enum { NO_SIGNAL, SENDING, SENT };
 
+alignas(WEFT__CACHE_LINE) _Atomic unsigned char weft__world_stopping;
 static weft__lock stop_lock;
 static _Atomic uint32_t news; /* a futex that changes at each restart and each call for help */
 
@@ -223,7 +224,9 @@ static void pause_others(weft__thread *self, void *arg) {
     pause_call *call = arg;
     for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
         if (thread != self) ask(thread);
+    weft__poke(&weft__world_stopping, 1);
     call->late = await_answers();
+    weft__poke(&weft__world_stopping, 0);
     if (!call->late) run_paused(call->fn, call->arg);
     for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
         if (thread != self) restart(thread);

@@ -19,6 +19,9 @@
 
 enum { WEFT__SAFE, WEFT__RUNNING, WEFT__ASKED, WEFT__HELD, WEFT__WAITING };
 
+/* Set while a stop waits for answers, for compiled code to poll. It orders nothing. */
+extern _Atomic unsigned char weft__world_stopping;
+
 /* Answers a stop if one is asked of the thread. */
 void weft__safepoint(weft__thread *thread);
 

@@ -9,7 +9,7 @@
  * initialising, its fields are Weft's, and it is a root only if it lies in one, such as a stack. */
 typedef struct weft_job {
     struct weft_job *older;
-    void *reserved[4];
+    void *reserved[5];
     void (*fn)(weft_task *self, struct weft_job *job);
 } weft_job;
 

@@ -1,7 +1,8 @@
 /* Tasks. A call that waits may return on another thread. So a function that waits must not use
  * errno or thread-locals, nor hold a pthread lock, unless it is pinned. A pinned task has its
  * thread to itself; while it waits, another thread gets the core. A plain thread acts as a pinned
- * task. No longjmp or exception may leave a task, a loop body or a blocking region. */
+ * task. No longjmp or exception may leave a task, a loop body or a blocking region; <weft/host.h>
+ * has the rest. */
 #pragma once
 #include <weft/api.h>
 

@@ -8,8 +8,8 @@ cd "$1"
 layers=(
     'atomics'
     'base api error runtime'
-    'sched cancel chan fork group io loop random sync task uv'
-    'gc gc object'
+    'sched cancel chan coroutine fork group host io loop random sync task uv'
+    'gc gc jit object'
     'trampolines cfunction'
     'cuda_ctx gpu gpu_interop'
 )

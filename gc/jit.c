@@ -1,0 +1,68 @@
+/* The description of the fast paths in <weft/object.h>, and stopping the world for the host. */
+#include "base/code.h"
+#include "gc/barrier.h"
+#include "gc/collect.h"
+#include "gc/space.h"
+#include "sched/call.h"
+#include <weft/error.h>
+#include <weft/jit.h>
+#include <weft/runtime.h>
+
+static weft_jit described = {
+    .runs_offset = offsetof(weft_task_head, heap),
+    .critical_offset = offsetof(weft_task_head, critical),
+    .put_off_offset = offsetof(weft_task_head, stop_put_off),
+    .type_stride = WEFT_GC_RUNS_PER_TYPE * sizeof(weft_gc_run),
+    .run_stride = sizeof(weft_gc_run),
+    .next_offset = offsetof(weft_gc_run, next),
+    .end_offset = offsetof(weft_gc_run, end),
+    .granule = WEFT__GRANULE,
+    .largest_inline = WEFT_GC_LARGEST_INLINE,
+    .card_shift = WEFT__CARD_SHIFT,
+    .safepoint_flag = (const volatile unsigned char *)&weft__world_stopping,
+};
+
+static void describe_cards(void) {
+    described.card_mask = weft_gc_cards.mask;
+    described.cards = weft_gc_cards.cards;
+}
+
+int weft_jit_describe(const weft_jit **description, unsigned version) {
+    if (!description) return weft_fail(WEFT_EINVAL, "there is no place for the description");
+    if (version != WEFT_JIT_VERSION)
+        return weft_fail(WEFT_ENOTSUP,
+                         "this library describes version %d of its fast paths, not %u",
+                         WEFT_JIT_VERSION, version);
+    int error = weft__part_start(&weft__collector);
+    if (error) return error;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, describe_cards);
+    *description = &described;
+    return 0;
+}
+
+typedef struct patch {
+    void (*fn)(void *arg);
+    void *arg;
+} patch;
+
+static void apply(void *arg) {
+    const patch *call = arg;
+    call->fn(call->arg);
+    weft__code_refetch();
+}
+
+int weft_stop_world(void (*fn)(void *arg), void *arg) {
+    if (!fn) return weft_fail(WEFT_EINVAL, "weft_stop_world needs a function");
+    int error;
+    weft_task *self = weft__enter(&error);
+    if (!self) return error;
+    error = self->head.critical
+                ? weft_fail(WEFT_EBUSY, "the world cannot be stopped inside the critical bracket")
+                : weft__code_allow_refetch();
+    for (uint64_t since = weft_now();
+         !error && !weft__world_pause(apply, &(patch){fn, arg}, since);)
+        continue;
+    weft__leave(self);
+    return error;
+}

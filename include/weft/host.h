@@ -1,0 +1,56 @@
+/* What a language's own control flow needs: unwinding, stacks, and hooks on tasks. */
+#pragma once
+#include <weft/task.h>
+
+/* ---- Unwinding. A longjmp or an exception may pass managed cfunctions, pins, forks and holds, if
+ * the task's state is restored. It must not leave a task, a loop body, a job, a coroutine or a
+ * blocking region. ---- */
+
+typedef struct weft_state {
+    uint64_t reserved[8];
+} weft_state;
+
+/* At a `try`. It does not wait, and nothing needs to end it. */
+WEFT_API int weft_state_save(weft_state *state);
+
+/* Undoes what has been left open since: pins, managed cfunctions, weft_gc_disable, holds on
+ * cancellation and the critical bracket. It joins the forks, newest first, so it may wait. Locks
+ * stay held. A state may be restored any number of times.
+ *
+ * Call it at the `catch` or just before the jump. If the jump passes the frame of a fork that is
+ * not joined, it has to be before: the next call would overwrite what a thief is using.
+ *
+ * WEFT_EINVAL, with nothing changed, if the jump would be one of those that are not allowed. */
+WEFT_API int weft_state_restore(const weft_state *state);
+
+/* ---- Stacks. ---- */
+
+/* The stack that the caller runs on, which grows down from high. Leave 32 KiB above low for Weft's
+ * own calls, and 128 KiB for the GPU's. WEFT_ENOTSUP on a stack that is not registered. */
+WEFT_API int weft_stack_bounds(void **low, void **high);
+
+/* Makes a stack that the host switches to by itself a root, on which code may allocate and wait.
+ * While nothing runs on it, it is scanned from *pointer, where the host keeps its stack pointer; if
+ * either is NULL, all of it is. Registers that the host saves elsewhere need a root of their own.
+ * WEFT_EINVAL if it overlaps another. Both may wait for a collection to end. */
+WEFT_API int weft_stack_register(void *low, size_t size, void *const *pointer);
+WEFT_API int weft_stack_unregister(void *low);
+
+/* ---- Hooks, for C code that keeps its state in thread-locals. See also "pin_tasks". ---- */
+
+typedef struct weft_task_hooks {
+    size_t size; /* sizeof(weft_task_hooks); each function is optional */
+    /* On the task, as it gets a worker and before it gives that up. They alternate, from its start
+     * until just before its task-locals are destroyed. A pinned task keeps its worker. They may
+     * lock, use malloc and use task-locals, but not wait or allocate objects. */
+    void (*switch_in)(weft_task *task, void *arg);
+    void (*switch_out)(weft_task *task, void *arg);
+    /* On the worker, before its first switch_in and as it ends. They must not call Weft. */
+    void (*worker_start)(void *arg);
+    void (*worker_end)(void *arg);
+    void *arg; /* not a root */
+} weft_task_hooks;
+
+/* The struct is copied. It applies to the tasks that start from now on, stolen work included, and
+ * lasts as long as the process. Later hooks nest inside earlier ones. WEFT_ENOMEM past 16. */
+WEFT_API int weft_add_task_hooks(const weft_task_hooks *hooks);

@@ -1,0 +1,32 @@
+/* For compilers that make code at run time. docs/jit.md gives the instructions, and their order. */
+#pragma once
+#include <weft/object.h>
+
+enum { WEFT_JIT_VERSION = 1 };
+
+/* Offsets and sizes are in bytes. None of it changes while the process lasts. */
+typedef struct weft_jit {
+    /* From weft_self(): the pointer to its runs, the 32-bit depth of the critical bracket, and the
+     * byte that asks for weft_gc_safepoint as the bracket ends. */
+    uint32_t runs_offset, critical_offset, put_off_offset;
+    /* A run lies at runs + type * type_stride + (size - 1) / granule * run_stride. */
+    uint32_t type_stride, run_stride, next_offset, end_offset;
+    uint32_t granule, largest_inline;
+    /* An address's card is cards[(address >> card_shift) & card_mask]. */
+    uint32_t card_shift;
+    uintptr_t card_mask;
+    unsigned char *cards;
+    /* Nonzero while the world is being stopped. */
+    const volatile unsigned char *safepoint_flag;
+} weft_jit;
+
+/* Describes the fast paths to a compiler that was written for that version, and starts the
+ * collector. WEFT_ENOTSUP if this library does not know the version; the compiler can then call
+ * weft_gc_alloc_typed, weft_gc_barrier_store and weft_gc_safepoint. Never freed by the caller. */
+WEFT_API int weft_jit_describe(const weft_jit **description, unsigned version);
+
+/* Runs fn while every other attached thread is stopped, at any instruction, or is held inside its
+ * blocking region. fn must not lock, use malloc or call Weft. Every processor then drops the
+ * instructions that it had fetched; on AArch64, fn calls __builtin___clear_cache for what it has
+ * written. WEFT_EBUSY inside the critical bracket. */
+WEFT_API int weft_stop_world(void (*fn)(void *arg), void *arg);

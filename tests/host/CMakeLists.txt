@@ -1,0 +1,5 @@
+weft_test(coroutines coroutines.c)
+weft_test(unwinding unwinding.c)
+weft_test(host_stacks stacks.c)
+weft_test(task_hooks hooks.c)
+weft_test(jit jit.c jit_${CMAKE_SYSTEM_PROCESSOR}.S)
