@@ -74,11 +74,15 @@ void stress_fail(const char *file, int line, const char *format, ...) {
     _exit(1);
 }
 
-/* A plain thread that never attaches, so that no fault of the runtime can stop it. */
+/* A plain thread that never attaches, so that no fault of the runtime can stop it. A sanitizer that
+ * is stuck in a report can, and then the alarm ends the process. */
 static void *watch(void *unused) {
     (void)unused;
-    while (seconds_since(atomic_load_explicit(&progress, memory_order_relaxed)) < chosen->watchdog)
+    do {
+        alarm((unsigned)chosen->watchdog + DUMP_SECONDS);
         usleep(WATCH_MICROSECONDS);
+    } while (seconds_since(atomic_load_explicit(&progress, memory_order_relaxed)) <
+             chosen->watchdog);
     alarm(DUMP_SECONDS);
     claim_outcome();
     snprintf(outcome->why, sizeof outcome->why, "it hung for %g s, with the tasks shown above",
@@ -163,6 +167,8 @@ static void report_failure(const char *name, int status) {
         printf("%s: FAILED before the first round: ", name);
     if (*outcome->why && outcome->verdict == STRESS_FAILED)
         puts(outcome->why);
+    else if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM)
+        puts("it hung, and so did the watchdog");
     else if (WIFSIGNALED(status))
         printf("it crashed with signal %d (%s)\n", WTERMSIG(status), strsignal(WTERMSIG(status)));
     else
