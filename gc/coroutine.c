@@ -89,7 +89,6 @@ static weft_coroutine *make(weft_task *self, void *(*fn)(void *arg), void *arg) 
     if (!made) return NULL;
     made->fn = fn;
     made->value = arg;
-    made->float_modes = weft__cpu_float_modes();
     bool counted = false;
     if (!give_stack(self->thread, made, &counted)) {
         weft__collect_now();

@@ -11,7 +11,6 @@ __attribute__((noinline)) static weft_task *run_function(weft_task *self) {
     void *(*fn)(void *) = coroutine->fn, *value = coroutine->value;
     coroutine->fn = NULL;
     coroutine->value = NULL;
-    weft__cpu_set_float_modes(coroutine->float_modes);
     weft__critical_end(self->thread);
     value = fn(value);
     self = weft__thread_self()->task;
@@ -23,7 +22,7 @@ __attribute__((noinline)) static weft_task *run_function(weft_task *self) {
 
 void weft__coroutine_run(weft_task *self) {
     self = run_function(self);
-    weft__stack_switch(self->stack, self->nest->resumer);
+    weft__stack_switch(self->stack, self->nest->resumer, weft__switch_within);
 }
 
 static void give_back_stack(weft__thread *thread, weft_coroutine *coroutine) {
@@ -61,7 +60,7 @@ static inline void *visit(weft_task *self, weft_coroutine *coroutine, void *valu
     self->nest = &nest;
     self->fence.record = NULL;
     self->stack = coroutine->stack;
-    weft__stack_switch(nest.resumer, self->stack);
+    weft__stack_switch(nest.resumer, self->stack, weft__switch_within);
     self->stack = nest.resumer;
     self->fence = nest.fence;
     self->nest = nest.outer;
@@ -117,7 +116,7 @@ int weft_coroutine_yield(void **value) {
     void *passed = value ? *value : NULL;
     weft__critical_begin(self->thread);
     coroutine->value = passed;
-    weft__stack_switch(self->stack, nest->resumer);
+    weft__stack_switch(self->stack, nest->resumer, weft__switch_within);
     passed = coroutine->value;
     coroutine->value = NULL;
     weft__critical_end(weft__thread_self());

@@ -9,7 +9,6 @@ enum { WEFT__COROUTINE_SUSPENDED, WEFT__COROUTINE_RUNNING, WEFT__COROUTINE_FINIS
  * stack is scanned as its task's. */
 struct weft_coroutine {
     _Atomic uint32_t state;
-    uint32_t float_modes;
     weft__stack *stack;     /* whose `coroutine` points back */
     void *(*fn)(void *arg); /* NULL once it has started */
     void *value;

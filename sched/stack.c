@@ -9,7 +9,6 @@
 #include "sched/service.h"
 #include <pthread.h>
 
-void weft__switch(void **from, void *to);
 void *weft__switch_prepare(void *high, void (*entry)(void));
 
 enum { BATCH_BYTES = 8 << 20, LARGEST_BATCH = 32, TRIM_AT_ONCE = 256, RECORD_BLOCK = 64 << 10 };
@@ -63,6 +62,7 @@ static void map_stacks(weft__pile *pile, int rank, size_t count) {
         if (!stack) break;
         stack->low = next + WEFT__STACK_GUARD;
         stack->high = next + stride;
+        stack->rank = rank;
         weft__pile_push(pile, &stack->spare);
     }
     if (count > 0) weft__pages_unmap(next, count * stride);
@@ -100,7 +100,7 @@ void weft__stack_restart(weft__stack *stack, void (*entry)(void)) {
 
 weft__stack *weft__stack_warm(weft__stack_cache *cache, weft__stack *stack, void (*entry)(void)) {
     if (stack->pointer && stack->node == cache->node) return stack;
-    int rank = rank_of(stack->high - stack->low);
+    int rank = stack->rank;
     weft__stack *better = stack_of(weft__pile_pop(&cache->warm[rank]));
     if (!better && stack->pointer) better = take_warm(cache, rank);
     if (!better && stack->pointer) better = take_cold(cache, rank);
@@ -115,7 +115,7 @@ weft__stack *weft__stack_warm(weft__stack_cache *cache, weft__stack *stack, void
 }
 
 void weft__stack_release(weft__stack_cache *cache, weft__stack *stack) {
-    int rank = rank_of(stack->high - stack->low);
+    int rank = stack->rank;
     weft__pool *home = &warm[stack->node % NODES][rank];
     bool shares = weft__peek(&scarce[rank]);
     if (!stack->pointer && shares) {
@@ -148,15 +148,6 @@ bool weft__stacks_trim(void) {
     for (int node = 0; !WEFT__SANITIZED && node < NODES; node++)
         for (int rank = 0; rank < WEFT__STACK_RANKS; rank++) more |= trim(&warm[node][rank], rank);
     return more;
-}
-
-void weft__stack_switch(weft__stack *from, weft__stack *to) {
-    void *pointer = to->pointer;
-    if (WEFT__ASAN) __sanitizer_start_switch_fiber(&from->fiber, to->low, to->high - to->low);
-    if (WEFT__TSAN) from->fiber = __tsan_get_current_fiber(); /* which may be the host's */
-    if (WEFT__TSAN) __tsan_switch_to_fiber(to->fiber, 0);
-    weft__switch(&from->pointer, pointer);
-    if (WEFT__ASAN) __sanitizer_finish_switch_fiber(from->fiber, NULL, NULL);
 }
 
 /* A restarted stack keeps its fake one, whose frames are dropped as after a longjmp. */

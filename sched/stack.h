@@ -1,6 +1,7 @@
 /* Stacks, and switching between them. A pooled stack is cold until it first runs, and then warm:
  * it keeps its pages and its outermost frame, which runs one task or coroutine after another. */
 #pragma once
+#include "base/sanitizer.h"
 #include "sched/pool.h"
 
 enum {
@@ -14,6 +15,7 @@ typedef struct weft__stack {
     weft__spare spare;
     char *low, *high;
     void *pointer; /* where it was switched away from; NULL while it is cold */
+    int rank;      /* of its size, if it is pooled */
     int node;      /* the NUMA node where it was warmed */
     void *fiber;   /* ThreadSanitizer's fiber, or AddressSanitizer's fake stack */
 
@@ -28,12 +30,25 @@ typedef struct weft__stack_cache {
     int node; /* where its thread last ran */
 } weft__stack_cache;
 
-/* These four run in a critical section. Reserving gives NULL if the system has no more. */
+/* These run in a critical section. Reserving gives NULL if the system has no more. */
 weft__stack *weft__stack_reserve(weft__stack_cache *cache, size_t size);
 /* Trades a reserved stack for a warm one of this node if it can; a cold one starts at entry. */
 weft__stack *weft__stack_warm(weft__stack_cache *cache, weft__stack *stack, void (*entry)(void));
 void weft__stack_release(weft__stack_cache *cache, weft__stack *stack);
-void weft__stack_switch(weft__stack *from, weft__stack *to);
+
+/* The two ways to switch: between tasks, and within one, whose floating-point modes stay. */
+void weft__switch(void **from, void *to);
+void weft__switch_within(void **from, void *to);
+
+__attribute__((always_inline)) static inline void
+weft__stack_switch(weft__stack *from, weft__stack *to, void (*how)(void **from, void *to)) {
+    void *pointer = to->pointer;
+    if (WEFT__ASAN) __sanitizer_start_switch_fiber(&from->fiber, to->low, to->high - to->low);
+    if (WEFT__TSAN) from->fiber = __tsan_get_current_fiber(); /* which may be the host's */
+    if (WEFT__TSAN) __tsan_switch_to_fiber(to->fiber, 0);
+    how(&from->pointer, pointer);
+    if (WEFT__ASAN) __sanitizer_finish_switch_fiber(from->fiber, NULL, NULL);
+}
 
 /* Forgets the frames of a stack that is not running. It will start at entry. */
 void weft__stack_restart(weft__stack *stack, void (*entry)(void));

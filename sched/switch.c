@@ -55,11 +55,11 @@ static inline void go(weft__thread *worker, weft__stack *from, weft_task *next) 
         assign_nothing(worker);
     }
     weft__chaos();
-    weft__stack_switch(from, next ? next->stack : &worker->stack);
+    weft__stack_switch(from, next ? next->stack : &worker->stack, weft__switch);
 }
 
 static bool can_take_over(const weft__stack *stack, const weft_task *next) {
-    return next && next->fn && next->stack->high - next->stack->low == stack->high - stack->low;
+    return next && next->fn && next->stack->rank == stack->rank;
 }
 
 /* Out of line, like weft__task_run, so that nothing is left in the frame that outlives the task. */

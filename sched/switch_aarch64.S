@@ -66,6 +66,23 @@ function weft__switch
     .cfi_endproc
     .size weft__switch, . - weft__switch
 
+/* void weft__switch_within(void **from, void *to): the same, but the modes stay as they are, and the
+ * resting stack gets the default ones. */
+function weft__switch_within
+    sub sp, sp, FRAME
+    .cfi_adjust_cfa_offset FRAME
+    each_pair save
+    stp xzr, xzr, [sp, MODES]
+    mov x3, sp
+    str x3, [x0]
+    mov sp, x1
+    each_pair load
+    add sp, sp, FRAME
+    .cfi_adjust_cfa_offset -FRAME
+    ret
+    .cfi_endproc
+    .size weft__switch_within, . - weft__switch_within
+
 /* void *weft__switch_prepare(void *high, void (*entry)(void)): the pointer of a new resting stack */
 function weft__switch_prepare
     sub x2, x0, FRAME

@@ -23,15 +23,30 @@
     .cfi_restore \register
 .endm
 
-/* void weft__switch(void **from, void *to) */
-function weft__switch
-    .cfi_startproc
+.macro save_all
     save %rbp
     save %rbx
     save %r12
     save %r13
     save %r14
     save %r15
+.endm
+
+.macro load_all
+    add $8, %rsp
+    .cfi_adjust_cfa_offset -8
+    load %r15
+    load %r14
+    load %r13
+    load %r12
+    load %rbx
+    load %rbp
+.endm
+
+/* void weft__switch(void **from, void *to) */
+function weft__switch
+    .cfi_startproc
+    save_all
     push $0
     .cfi_adjust_cfa_offset 8
     stmxcsr (%rsp)
@@ -48,17 +63,28 @@ function weft__switch
 1:  cmp 4(%rsp), %dx
     je 2f
     fldcw 4(%rsp)
-2:  add $8, %rsp
-    .cfi_adjust_cfa_offset -8
-    load %r15
-    load %r14
-    load %r13
-    load %r12
-    load %rbx
-    load %rbp
+2:  load_all
     ret
     .cfi_endproc
     .size weft__switch, . - weft__switch
+
+/* void weft__switch_within(void **from, void *to): the same, but the modes stay as they are, and the
+ * resting stack gets the default ones. A `ret` would always be predicted to go back to the caller. */
+function weft__switch_within
+    .cfi_startproc
+    save_all
+    mov $0x037f00001f80, %rax
+    push %rax
+    .cfi_adjust_cfa_offset 8
+    mov %rsp, (%rdi)
+    mov %rsi, %rsp
+    load_all
+    pop %rax
+    .cfi_adjust_cfa_offset -8
+    .cfi_register %rip, %rax
+    notrack jmp *%rax
+    .cfi_endproc
+    .size weft__switch_within, . - weft__switch_within
 
 /* void *weft__switch_prepare(void *high, void (*entry)(void)): the pointer of a new resting stack */
 function weft__switch_prepare
