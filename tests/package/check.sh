@@ -13,6 +13,11 @@ fail() {
     exit 1
 }
 
+skip() {
+    echo "skipped: $*"
+    exit 77
+}
+
 # The symbols that files define, as nm's options choose them.
 symbols() { nm --defined-only --format=posix "$@" | awk 'NF > 1 { print $1 }' | sort -u; }
 
@@ -37,6 +42,8 @@ check_headers() {
 # The shared library exports what the headers declare and no more. The static one cannot hide its
 # own names, so they too must be ones that no host uses.
 check_exports() {
+    [[ $(readelf --dynamic "$build/lib/libweft.so") == *"soname: [libweft.so.$MAJOR]"* ]] ||
+        fail "the soname is not libweft.so.$MAJOR"
     grep -rhoP '^WEFT_API .*?\b\Kweft_\w+(?=[(;])' "$source/include" | sort -u >declared
     [[ -s declared ]] || fail "no declarations were found"
     symbols --dynamic "$build/lib/libweft.so" >exported
@@ -58,29 +65,94 @@ check_loops_only() {
     ! grep -Fxf upper linked || fail "a program that only runs a loop contains those"
 }
 
-check_install() {
-    cmake --install "$build" --prefix "$scratch/first" >/dev/null
-    mv first moved
-    local prefix=$scratch/moved libraries flags program
-    ((!HAS_TOOLS)) || "$prefix/bin/weft" train --device cpu --steps 1 >/dev/null
-
-    libraries=$(dirname "$(find "$prefix" -name libweft.a)")
-    export PKG_CONFIG_PATH=$libraries/pkgconfig${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}
-    read -ra flags <<<"$(pkg-config --cflags --libs weft)"
-    "$CC" "$here/consumer/main.c" "${flags[@]}" -Wl,-rpath,"$libraries" -o shared
-    read -ra flags <<<"$(pkg-config --cflags --libs --static weft)"
-    "$CC" "$here/consumer/main.c" "${flags[@]/#-lweft/-l:libweft.a}" -o static
-
-    cmake -S "$here/consumer" -B consumer -DCMAKE_PREFIX_PATH="$prefix" >/dev/null
-    cmake --build consumer
-
-    for program in ./shared ./static consumer/{shared,static}{,_jemalloc}; do
+# check_programs PROGRAM...: each is the consumer, and its name says what it is linked with.
+check_programs() {
+    local program
+    for program; do
         local linked=static jemalloc=0
         ! needs_libweft "$program" || linked=shared
-        [[ $program == */$linked* ]] || fail "$program has the $linked library"
+        [[ $program == *_$linked* ]] || fail "$program has the $linked library"
         [[ $program != *_jemalloc ]] || jemalloc=1
         [[ $("$program") == "42, jemalloc $jemalloc" ]] || fail "$program went wrong"
     done
+}
+
+# consume FOLDER LANGUAGES [CMAKE_OPTION...]
+consume() {
+    cmake -S consumer -B "$1" "-DLANGUAGES=$2" "${@:3}" >/dev/null
+    cmake --build "$1" --parallel "$(nproc)"
+    check_programs "$1"/programs/*
+}
+
+consume_with_pkg_config() {
+    local libraries language flags
+    libraries=$(dirname "$(find "$1" -name libweft.a)")
+    local -x PKG_CONFIG_PATH=$libraries/pkgconfig${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}
+    for language in c c++; do
+        local compile=("$CC" "${strict[@]}" -x "$language" "$here/consumer/main.c")
+        read -ra flags <<<"$(pkg-config --cflags --libs weft)"
+        "${compile[@]}" "${flags[@]}" -Wl,-rpath,"$libraries" -o "${language}_shared"
+        read -ra flags <<<"$(pkg-config --cflags --libs --static weft)"
+        "${compile[@]}" "${flags[@]/#-lweft/-l:libweft.a}" -o "${language}_static"
+        check_programs "./${language}"_{shared,static}
+    done
+}
+
+# check_command PREFIX: the installed weft works, and on the installed library.
+check_command() {
+    ((HAS_TOOLS)) || return 0
+    [[ $(ldd "$1/bin/weft") == *"libweft.so.$MAJOR => $1/"* ]] || fail "weft uses another libweft"
+    "$1/bin/weft" train --device cpu --steps 1 >/dev/null
+}
+
+check_install() {
+    cmake --install "$build" --prefix "$scratch/first" >/dev/null
+    mv first moved
+    check_command "$scratch/moved"
+    consume_with_pkg_config "$scratch/moved"
+    cp -r "$here/consumer" .
+    consume in_c C -DCMAKE_PREFIX_PATH="$scratch/moved"
+    consume in_c++ CXX -DCMAKE_PREFIX_PATH="$scratch/moved"
+}
+
+check_deb() {
+    command -v dpkg-shlibdeps >/dev/null || skip "there is no dpkg-shlibdeps"
+    cpack --config "$build/CPackConfig.cmake" -B "$scratch"
+    local depends package needed=(libc6 libhwloc libuv1)
+    ((!HAS_TOOLS)) || needed+=(libjemalloc libopenblas zlib1g)
+    depends=$(dpkg-deb --field weft_*.deb Depends)
+    for package in "${needed[@]}"; do
+        [[ $depends == *$package* ]] || fail "$package is not among: $depends"
+    done
+    [[ $depends != *weft* && $depends != *libgc[0-9]* ]] || fail "it needs too much: $depends"
+    dpkg-checkbuilddeps -I -d "$depends, $(dpkg-deb --field weft_*.deb Recommends)" /dev/null
+
+    dpkg-deb --extract weft_*.deb root
+    # So it can neither clash with another package nor shadow its library.
+    ! find root ! -type d -printf '%P\n' | grep -v '^usr/.*weft' || fail "those are not Weft's places"
+    check_command "$scratch/root/usr"
+    consume_with_pkg_config "$scratch/root/usr"
+}
+
+# The only check that compiles the library again. It is also the one that can delete the checkout.
+check_fetch() {
+    git -C "$source" rev-parse 2>/dev/null || skip "the source is not a git checkout"
+    git init --quiet checkout
+    git -C "$source" ls-files -z --cached --others --exclude-standard |
+        tar -C "$source" -c --null --ignore-failed-read -T - | tar -C checkout -x
+    git -C checkout add --all
+    git -C checkout -c user.name=test -c user.email= -c commit.gpgsign=false commit --quiet -m Weft
+    cp -r "$here/consumer" .
+    consume fetched 'C;CXX' "-DWEFT_URL=file://$scratch/checkout"
+    [[ -z $(find fetched -name CPackConfig.cmake -o -name weft -type f -o -name weft-stress) ]] ||
+        fail "a host's build got more than the library"
+    ((HAS_TOOLS)) || return 0
+
+    consume fetched 'C;CXX' -DWEFT_BUILD_TOOLS=ON
+    cmake --install fetched --prefix "$scratch/installed" >/dev/null
+    rm -rf checkout fetched
+    check_command "$scratch/installed"
+    installed/bin/weft train --device gpu --steps 1 >/dev/null
 }
 
 check_readme() {

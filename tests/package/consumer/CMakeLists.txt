@@ -1,14 +1,28 @@
-# A host's project, built against an installed Weft.
+# A host's project in the LANGUAGES given. It fetches Weft from WEFT_URL, or finds it installed.
 cmake_minimum_required(VERSION 3.20)
-project(consumer C)
-find_package(weft 0.1 REQUIRED)
+project(consumer ${LANGUAGES})
 
-function(program name)
-  add_executable(${name} main.c)
-  target_link_libraries(${name} PRIVATE ${ARGN})
+if(WEFT_URL)
+  include(FetchContent)
+  FetchContent_Declare(weft GIT_REPOSITORY ${WEFT_URL} GIT_TAG origin/HEAD)
+  FetchContent_MakeAvailable(weft)
+else()
+  find_package(weft 0.1 REQUIRED)
+endif()
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY programs)
+configure_file(main.c main.cpp COPYONLY)
+set(C_source main.c)
+set(CXX_source main.cpp)
+
+function(programs name)
+  foreach(language ${LANGUAGES})
+    add_executable(${language}_${name} ${${language}_source})
+    target_link_libraries(${language}_${name} PRIVATE ${ARGN})
+  endforeach()
 endfunction()
 
-program(shared weft::weft)
-program(static weft::static)
-program(shared_jemalloc weft::weft weft::jemalloc)
-program(static_jemalloc weft::static weft::jemalloc)
+programs(shared weft::weft)
+programs(static weft::static)
+programs(shared_jemalloc weft::weft weft::jemalloc)
+programs(static_jemalloc weft::static weft::jemalloc)

@@ -1,4 +1,5 @@
-/* A host that reaches every layer, so that each must link: a task runs a collected closure. */
+/* A host that reaches every layer, so that each must link: a task runs a collected closure.
+ * It is both C and C++. */
 #include <stdio.h>
 #include <weft.h>
 
@@ -8,7 +9,7 @@ static void *add(void *sum, const int *amount) {
 }
 
 int main(void) {
-    int sum = 40, *amount = weft_gc_alloc(sizeof *amount);
+    int sum = 40, *amount = (int *)weft_gc_alloc(sizeof *amount);
     if (!amount) return 1;
     *amount = 2;
     const weft_signature *signature;
