@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <poll.h>
 
-enum { LIBRARY_THREADS = 3, EVENTS = 20, DEPTH = 2 };
+enum { LIBRARY_THREADS = 3, EVENTS = 4, DEPTH = 2 };
 
 /* ---- The library. ---- */
 

@@ -62,8 +62,8 @@ static int use_all(void) {
 
 static void a_child_makes_calls_and_frees_its_own(void **state) {
     (void)state;
-    /* The sanitizers' own state, and QEMU's, does not survive a fork among threads. */
-    if (WEFT__TSAN || WEFT__ASAN || EMULATED) skip();
+    if (WEFT__TSAN || WEFT__ASAN) skip(); /* their own state does not survive a fork */
+    if (EMULATED) skip();                 /* nor does QEMU's, if other threads are running */
     unary = signature_of("i64(i64)");
     inherited = cfunction_of("i64(i64)", (weft_fn)add, new_amount(7), 0);
     int (*const uses[])(void) = {use_signatures, use_slots, use_ties};
