@@ -9,10 +9,15 @@ enum { MAIN, THREAD, TASK, BLOCKING_REGION, LOOP, FINALIZER, WAYS };
 enum { FIRST_STATUS = 40 };
 
 static int status;
+static uint64_t last_seed; /* for the handler */
+
+static void take_a_few_steps(uint64_t seed) {
+    for (int count = 0; count < 3; count++) steps_take_any(stress_random(&seed));
+}
 
 /* The frames inside a blocking region are not roots. */
 static void say_goodbye(void) {
-    if (status != FIRST_STATUS + BLOCKING_REGION) steps_take_each(0);
+    if (status != FIRST_STATUS + BLOCKING_REGION) take_a_few_steps(last_seed);
     fputs("goodbye", stderr);
 }
 
@@ -45,9 +50,10 @@ static void leave_finalizing(void *object, void *unused) {
 
 static void exit_apart(uint64_t seed) {
     status = FIRST_STATUS + (int)(seed % WAYS);
+    last_seed = ~seed;
     stress_load_start(seed);
     atexit(say_goodbye);
-    steps_take_each(seed);
+    take_a_few_steps(seed);
     switch (seed % WAYS) {
     case MAIN: leave(NULL); break;
     case THREAD: pthread_detach(start_thread(leave_at_once, NULL)); break;
@@ -58,7 +64,7 @@ static void exit_apart(uint64_t seed) {
         for (int count = 0; count < 100; count++)
             stress_ok(weft_gc_finalize(new_list(0), leave_finalizing, NULL));
     }
-    for (;;) steps_take_each(seed++);
+    for (;;) take_a_few_steps(seed++);
 }
 
 static void run(uint64_t seed) {

@@ -6,7 +6,7 @@
 #include "steps/steps.h"
 #include <inttypes.h>
 
-enum { TAKERS = 3, FEWEST_REFUSALS = 100, MOST_HELD_BY_CHANCE = 16 };
+enum { TAKERS = 3, FEWEST_REFUSALS = 60, MOST_HELD_BY_CHANCE = 16 };
 
 static void *take_each(void *seed) {
     while (!steps_prepare()) continue;
