@@ -30,5 +30,8 @@ static inline bool is_living_thread(const char *id) {
     return at && !(strtoul(at, NULL, 10) & EXITING);
 }
 
-static inline int count_threads(void) { return count_entries("/proc/self/task", is_living_thread); }
+/* An emulator's threads outlast the ones that they ran, so there it gives 0. */
+static inline int count_threads(void) {
+    return EMULATED ? 0 : count_entries("/proc/self/task", is_living_thread);
+}
 static inline int count_descriptors(void) { return count_entries("/proc/self/fd", NULL); }

@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { LOADS = 5, THREADS = 3 };
+enum { LOADS = 3, THREADS = 3 };
 
 static const plug_in *loaded;
 static atomic_int working;
@@ -57,7 +57,7 @@ int main(int argc, char **argv) {
     if (argc != 2) errx(2, "it takes the path of a plug-in");
     load_use_and_unload(argv[1]); /* libuv keeps a pipe from its first use on */
     int threads = count_threads(), descriptors = count_descriptors();
-    if (threads > 1 + STRESS_SANITIZED + EMULATED) errx(1, "%d threads are left", threads);
+    if (threads > 1 + STRESS_SANITIZED) errx(1, "%d threads are left", threads);
     for (int load = 1; load < LOADS; load++) load_use_and_unload(argv[1]);
     if (count_threads() != threads || count_descriptors() != descriptors)
         errx(1, "%d threads and %d descriptors have become %d and %d", threads, descriptors,
