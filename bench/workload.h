@@ -13,7 +13,7 @@ typedef struct workload {
 
 /* Each list ends with an entry that has no name. */
 extern const workload scheduler_workloads[], collector_workloads[], cfunction_workloads[],
-    coroutine_workloads[];
+    coroutine_workloads[], gpu_workloads[];
 
 /* Ends the process, showing the cause, unless a Weft call gave 0. */
 static inline void require(int error) {

@@ -163,9 +163,9 @@ static void retire(weft__memory *memory) {
         if (freed.size <= LARGEST_SHELVED) freed = shelve(shelf_for(self, freed.size), freed);
         if (freed.address) weft__context_run(freed.last_use.stream->context, free_block, &freed);
     }
+    count_bytes(-(ptrdiff_t)memory->size);
     self->bytes -= memory->size;
     self->frees++;
-    count_bytes(-(ptrdiff_t)memory->size);
 }
 
 static void free_at_shutdown(weft__resource *resource) {

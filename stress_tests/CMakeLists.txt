@@ -4,7 +4,7 @@ target_link_libraries(stress_harness PUBLIC
   $<IF:$<BOOL:${WEFT_STATIC_TESTS}>,weft::static,weft::weft> weft::jemalloc m)
 target_compile_definitions(stress_harness PUBLIC STRESS_SANITIZED=$<BOOL:${WEFT_SANITIZE}>)
 
-add_executable(weft-stress footprint.c load.c
+add_executable(weft-stress footprint.c gpu.c load.c
   steps/cfunctions.c steps/gpu.c steps/objects.c steps/steps.c steps/tasks.c steps/waiting.c)
 target_link_libraries(weft-stress PRIVATE stress_harness)
 
@@ -57,6 +57,15 @@ stress_scenario(interrupt)
 stress_scenario(host-signals)
 stress_scenario(crash-report)
 stress_scenario(two-libraries)
+stress_scenario(stale-gpu-state)
+stress_scenario(no-gpu)
+stress_scenario(missing-symbol)
+stress_scenario(allocating-inference)
+stress_scenario(opaque-calls)
+stress_scenario(gpu-pressure)
+stress_scenario(wrong-context)
+stress_scenario(early-free)
+stress_scenario(broken-capture)
 stress_scenario(refusals)
 stress_scenario(mixed)
 
@@ -64,12 +73,21 @@ stress_scenario(mixed)
 set_tests_properties(stress.many-tasks PROPERTIES ENVIRONMENT STRESS_FEW_TASKS=1)
 set_tests_properties(stress.callback-limit PROPERTIES ENVIRONMENT STRESS_FEW_CALLBACKS=1)
 
-# With no GPU threaded-training is a skip, so it also runs on the stand-in.
-add_test(NAME stress.threaded-training.stand-in
-         COMMAND weft-stress threaded-training --seconds 1 --threads 4)
-set_tests_properties(stress.threaded-training.stand-in PROPERTIES
-  TIMEOUT 120 FAIL_REGULAR_EXPRESSION "1 could not run")
-weft_on_stand_in(stress.threaded-training.stand-in)
+# With no GPU its scenarios are skips, so they also run on the stand-in, with a setting of contexts.
+function(stress_on_stand_in contexts)
+  foreach(name ${ARGN})
+    set(test stress.${name}.stand-in.${contexts})
+    add_test(NAME ${test} COMMAND weft-stress ${name} --seconds 0.5 --threads 4)
+    set_tests_properties(${test} PROPERTIES TIMEOUT 120 FAIL_REGULAR_EXPRESSION "1 could not run"
+      ENVIRONMENT "WEFT_GPU_CONTEXTS=${contexts};STAND_IN_DEVICES=2;STAND_IN_MEGABYTES=128")
+    weft_on_stand_in(${test})
+  endforeach()
+endfunction()
+stress_on_stand_in(primary threaded-training stale-gpu-state no-gpu allocating-inference
+                   opaque-calls gpu-pressure wrong-context early-free broken-capture)
+stress_on_stand_in(worker gpu-pressure wrong-context early-free broken-capture)
+weft_on_stand_in(stress.missing-symbol)
+set_property(SOURCE missing_symbol.c PROPERTY COMPILE_DEFINITIONS STAND_IN_DIR="${WEFT_STAND_IN_DIR}")
 
 add_library(stress_interpreter MODULE library_roots_interpreter.c)
 target_link_libraries(stress_interpreter PRIVATE -Wl,--no-as-needed weft::weft)

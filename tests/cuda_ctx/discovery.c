@@ -135,6 +135,7 @@ static void a_library_without_an_entry_is_named(void **state) {
 int main(int count, char **words) {
     (void)words;
     if (count > 1) return probe();
+    if (EMULATED) return 77; /* where a program cannot start itself */
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(each_bad_driver_has_its_own_message, make_machine,
                                         remove_machine),

@@ -170,7 +170,7 @@ static int get_from_cache(void) {
 /* Processes race to write one entry, and the next finds it whole. */
 static void writers_may_race(void **state) {
     (void)state;
-    if (in_worker_contexts()) skip(); /* which change nothing here */
+    if (in_worker_contexts() || EMULATED) skip(); /* the first changes nothing here */
     char command[512];
     snprintf(
         command, sizeof command,
