@@ -156,6 +156,8 @@ static int free_after_several(void *arg) {
 
 static void retire(weft__memory *memory) {
     pool *self = memory->resource.context->device->pool;
+    count_bytes(-(ptrdiff_t)memory->size); /* before another array can have them */
+    self->bytes -= memory->size;
     block freed = {memory->address, memory->size, last_use_of(memory)};
     if (!freed.last_use.stream) {
         weft__context_run(memory->resource.context, free_after_several, memory);
@@ -163,8 +165,6 @@ static void retire(weft__memory *memory) {
         if (freed.size <= LARGEST_SHELVED) freed = shelve(shelf_for(self, freed.size), freed);
         if (freed.address) weft__context_run(freed.last_use.stream->context, free_block, &freed);
     }
-    count_bytes(-(ptrdiff_t)memory->size);
-    self->bytes -= memory->size;
     self->frees++;
 }
 

@@ -79,13 +79,15 @@ function(stress_on_stand_in contexts)
     set(test stress.${name}.stand-in.${contexts})
     add_test(NAME ${test} COMMAND weft-stress ${name} --seconds 0.5 --threads 4)
     set_tests_properties(${test} PROPERTIES TIMEOUT 120 FAIL_REGULAR_EXPRESSION "1 could not run"
-      ENVIRONMENT "WEFT_GPU_CONTEXTS=${contexts};STAND_IN_DEVICES=2;STAND_IN_MEGABYTES=128")
+      ENVIRONMENT "WEFT_GPU_CONTEXTS=${contexts};STAND_IN_DEVICES=2")
     weft_on_stand_in(${test})
   endforeach()
 endfunction()
 stress_on_stand_in(primary threaded-training stale-gpu-state no-gpu allocating-inference
                    opaque-calls gpu-pressure wrong-context early-free broken-capture)
 stress_on_stand_in(worker gpu-pressure wrong-context early-free broken-capture)
+set_property(TEST stress.gpu-pressure.stand-in.primary stress.gpu-pressure.stand-in.worker
+             APPEND PROPERTY ENVIRONMENT STAND_IN_MEGABYTES=16)
 weft_on_stand_in(stress.missing-symbol)
 set_property(SOURCE missing_symbol.c PROPERTY COMPILE_DEFINITIONS STAND_IN_DIR="${WEFT_STAND_IN_DIR}")
 

@@ -15,6 +15,7 @@ foreach(name arrays devices graphs interop kernels life order products)
   set_property(TEST gpu_${name}.worker gpu_${name}.real.worker APPEND PROPERTY ENVIRONMENT
                WEFT_GPU_CONTEXTS=worker)
 endforeach()
+set_property(TEST gpu_arrays gpu_arrays.worker APPEND PROPERTY ENVIRONMENT STAND_IN_MEGABYTES=64)
 
 weft_test(gpu_refusals refusals.c)
 weft_on_stand_in(gpu_refusals)

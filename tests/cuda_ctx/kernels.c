@@ -143,6 +143,7 @@ static void occupancy_asks_the_callback(void **state) {
 static int get_total(int64_t begin, int64_t end, void *kernels) {
     int error = 0;
     for (int64_t i = begin; i < end && !error; i++) {
+        weft_sleep(1000000); /* so that ranges are stolen */
         char copy[sizeof source];
         memcpy(copy, source, sizeof source);
         error = weft_gpu_kernel_get((const weft_gpu_kernel **)kernels + i, copy, "total");
@@ -182,6 +183,7 @@ static void writers_may_race(void **state) {
 }
 
 static void a_text_is_compiled_once_and_a_damaged_entry_again(void **state) {
+    if (in_worker_contexts()) skip(); /* the next test is for them */
     char folder[] = "/tmp/weft-cache-XXXXXX", pattern[64];
     assert_non_null(mkdtemp(folder));
     assert_ok(weft_shutdown());
@@ -210,6 +212,13 @@ static void a_text_is_compiled_once_and_a_damaged_entry_again(void **state) {
     globfree(&found);
 }
 
+static void contexts_share_one_compilation(void **state) {
+    if (!in_worker_contexts()) skip();
+    assert_ok(weft_configure("kernel_cache", "off"));
+    assert_int_equal(compilations_after_restart(state), 1);
+    assert_true(stat_of("gpu.contexts") > 1);
+}
+
 int main(int count, char **words) {
     (void)words;
     if (count > 1) return get_from_cache();
@@ -223,6 +232,7 @@ int main(int count, char **words) {
         cmocka_unit_test(occupancy_asks_the_callback),
         cmocka_unit_test(writers_may_race),
         cmocka_unit_test(a_text_is_compiled_once_and_a_damaged_entry_again),
+        cmocka_unit_test(contexts_share_one_compilation),
     };
     return run_gpu_tests(tests);
 }

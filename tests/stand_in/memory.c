@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { ALIGNMENT = 256, POISONED = 1 << 20 };
+enum { ALIGNMENT = 256, POISONED = 64 << 10 };
 
 typedef struct block {
     char *begin;
