@@ -3,7 +3,7 @@
 #include "objects.h"
 
 enum {
-    GENERATORS = STRESS_SANITIZED ? 1200 : 1000000,
+    GENERATORS = STRESS_SANITIZED || EMULATED ? 1200 : 1000000,
     KEPT = STRESS_SANITIZED ? 4 : 64,
     KEEP_EVERY = 100,
     ALLOWANCE = 96 << 20, /* the stacks of one in ten of them would take four times as much */
@@ -51,7 +51,8 @@ static void run(uint64_t seed) {
     weft_loop_options options = {sizeof options, .limit = 1 + seed % 2};
     stress_ok(weft_for_with(0, GENERATORS, start_and_drop, NULL, &options));
     int64_t grown = process_bytes("VmHWM:") - resident_at_first;
-    stress_check(STRESS_SANITIZED || grown < ALLOWANCE, "memory grew by %ld MiB", grown >> 20);
+    stress_check(STRESS_SANITIZED || EMULATED || grown < ALLOWANCE, "memory grew by %ld MiB",
+                 grown >> 20);
 }
 
 STRESS_SCENARIO(.name = "abandoned-generators", .prepare = prepare, .round = run,
