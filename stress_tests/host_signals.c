@@ -1,7 +1,9 @@
 /* The host uses SIGSEGV as a barrier on its own pages, with one handler from before Weft started
- * and one from after, which chains. It also uses the stop signal. Each must get all of its own. */
+ * and one from after, which chains. It also uses the stop signal. Each must get all of its own, and
+ * a thread that waits in one must not hold up a collection. */
 #include "load.h"
 #include "objects.h"
+#include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
 
@@ -13,6 +15,8 @@ static size_t page_size;
 static atomic_long faults[HANDLERS], touches[HANDLERS], urgent;
 static struct sigaction wefts_action;
 static atomic_bool wanted_in_pause;
+static _Thread_local bool lingers;
+static atomic_bool lingering;
 
 static bool open_page(int handler, const char *address) {
     size_t offset = (uintptr_t)address - (uintptr_t)areas[handler];
@@ -24,6 +28,8 @@ static bool open_page(int handler, const char *address) {
 static void on_fault_early(int number, siginfo_t *info, void *context) {
     (void)number, (void)context;
     stress_check(open_page(EARLY, info->si_addr), "the host got a fault at %p", info->si_addr);
+    if (!lingers) return;
+    for (lingering = true; lingering;) sched_yield();
 }
 
 static void on_fault_late(int number, siginfo_t *info, void *context) {
@@ -52,6 +58,23 @@ static void touch_in_pause(weft_gc_tracer *tracer, void *unused) {
 static void *touch_unattached(void *unused) {
     touch((void *)1);
     return unused;
+}
+
+static void *linger_with_list(void *seed) {
+    cell *volatile list = new_list((uintptr_t)seed); /* on the stack, and in no register */
+    lingers = true;
+    touch((void *)1);
+    check_list(list, (uintptr_t)seed);
+    return NULL;
+}
+
+/* As Julia's threads wait at its safepoints. */
+static void collect_past_a_handler(uint64_t seed) {
+    pthread_t thread = start_thread(linger_with_list, (void *)stress_random(&seed));
+    while (!lingering) stress_ok(weft_sleep(100000));
+    collect_and_reuse(&seed);
+    lingering = false;
+    pthread_join(thread, NULL);
 }
 
 static int touch_range(int64_t begin, int64_t end, void *unused) {
@@ -95,6 +118,8 @@ static void run(uint64_t seed) {
     pthread_join(thread, NULL);
     while (urgent < sent) stress_ok(weft_sleep(100000));
     stress_load_stop();
+    /* ThreadSanitizer blocks every signal in a handler. */
+    if (!STRESS_SANITIZED) collect_past_a_handler(seed);
 
     stress_check(urgent == sent, "the host's handler got %ld of Weft's signals", urgent - sent);
     for (int handler = 0; handler < HANDLERS; handler++)
