@@ -93,9 +93,10 @@ int weft__library_open_blas(void **library, int driver_version) {
 int weft__library_open_compiler(void **library, int driver_version) {
     int error = open_library(library, "NVRTC", "libnvrtc", driver_version);
     __typeof__(weft__cu.nvrtcVersion) ask = error ? NULL : dlsym(*library, "nvrtcVersion");
-    const char *file = ask ? file_of(ask) : "", *slash = strrchr(file, '/');
     int major, minor;
-    if (!slash || ask(&major, &minor)) return error;
+    if (!ask || ask(&major, &minor)) return error;
+    const char *file = file_of(ask), *slash = strrchr(file, '/');
+    if (!slash) return 0;
     char name[PATH_MAX];
     snprintf(name, sizeof name, "%.*s/libnvrtc-builtins.so.%d.%d", (int)(slash - file), file, major,
              minor);

@@ -1,6 +1,7 @@
 /* Taking device memory and giving it back, the limit on it, and what is done when it runs out. */
 #include "cuda_ctx/pool.h"
 #include "base/memory.h"
+#include "gc/finalizer_task.h"
 #include <string.h>
 #include <weft/error.h>
 #include <weft/gc.h>
@@ -31,6 +32,8 @@ typedef struct weft__pool_of_device {
     _Atomic size_t bytes;   /* in arrays */
     _Atomic uint64_t frees; /* of arrays */
     weft__lock chores_lock; /* over the primary context's stream for chores */
+    weft_mutex turn;        /* to make room, and to allocate while that is being done */
+    atomic_bool reclaiming;
     shelf shelves[SHELVES];
 } pool;
 
@@ -184,16 +187,31 @@ static int drain_and_trim(void *arg) {
                           "trimming the GPU's memory pool");
 }
 
-/* Other tasks may take what a round has freed, so there is another as long as any is being freed.
- */
-int weft__pool_retry(weft__device *device, int (*attempt)(void *), void *arg) {
+/* Others wait meanwhile, or they could take all that is freed before this task has its turn. */
+static int reclaim(weft__device *device, int (*attempt)(void *), void *arg) {
+    pool *self = device->pool;
+    weft_mutex_lock(&self->turn);
     int error = attempt(arg);
-    for (int round = 0; error == WEFT_ENOMEM && round < RECLAIM_ROUNDS; round++) {
-        uint64_t before = device->pool->frees;
+    if (error == WEFT_ENOMEM) {
+        self->reclaiming = true;
         weft_gc_collect();
         weft__ties_release();
         error = weft__context_run_blocking(device->primary, drain_and_trim, device);
         if (!error) error = attempt(arg);
+        self->reclaiming = false;
+    }
+    weft_mutex_unlock(&self->turn);
+    return error;
+}
+
+/* An array that a finalizer can reach dies only after that has run, so there is another round as
+ * long as any is being freed. */
+int weft__pool_retry(weft__device *device, int (*attempt)(void *), void *arg) {
+    int error = device->pool->reclaiming ? WEFT_ENOMEM : attempt(arg);
+    for (int round = 0; error == WEFT_ENOMEM && round < RECLAIM_ROUNDS; round++) {
+        uint64_t before = device->pool->frees;
+        if (round > 0) weft__finalizer_task_await(weft_self());
+        error = reclaim(device, attempt, arg);
         if (round > 0 && device->pool->frees == before) break;
     }
     return error;

@@ -83,15 +83,17 @@ static void misuse_is_named(void **state) {
     assert_ok(weft_gpu_sync());
 }
 
+enum { CAUSE_SIZE = 256 };
+
 static void *name_a_failure(void *cause) {
     weft_gpu_fill(NULL, NULL, 0);
-    strcpy(cause, weft_last_error());
+    snprintf(cause, CAUSE_SIZE, "%s", weft_last_error());
     return NULL;
 }
 
 static void an_error_names_the_call_and_the_task(void **state) {
     (void)state;
-    char cause[256];
+    char cause[CAUSE_SIZE];
     weft_task *task;
     weft_task_options options = {sizeof options, "the painter"};
     assert_ok(weft_spawn_with(&task, name_a_failure, cause, &options));
@@ -174,6 +176,22 @@ static void ten_times_the_memory_can_be_allocated(void **state) {
     assert_ok(weft_for(0, 10 * 32, allocate_and_forget, &size));
 }
 
+static void finalize_slowly(void *owner, void *unused) {
+    (void)owner, (void)unused;
+    weft_sleep(1000000);
+}
+
+/* As a host's wrappers are: each array is reached by an object with a finalizer. */
+static int wrap_and_forget(int64_t begin, int64_t end, void *size) {
+    int error = 0;
+    for (int64_t i = begin; i < end && !error; i++) {
+        weft_gpu_array **owner = weft_gc_alloc(sizeof *owner);
+        error = weft_gpu_array_new(owner, *(size_t *)size);
+        if (!error) error = weft_gc_finalize(owner, finalize_slowly, NULL);
+    }
+    return error;
+}
+
 static void the_limit_is_kept(void **state) {
     (void)state;
     weft_gpu_array *held, *more;
@@ -186,6 +204,8 @@ static void the_limit_is_kept(void **state) {
                  "more than the gpu_memory_limit");
     assert_ok(weft_gpu_array_free(held));
     assert_ok(weft_for(0, 200, allocate_and_forget, &size));
+    assert_ok(weft_for(0, 100, wrap_and_forget, &size));
+    assert_ok(weft_gc_wait_finalizers());
     assert_in_range(stat_of("gpu.bytes"), 0, 32 * size);
     assert_ok(weft_configure("gpu_memory_limit", "off"));
 }

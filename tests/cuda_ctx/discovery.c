@@ -27,7 +27,7 @@ static void install(const char *stand_in, const char *as) {
 
 static int make_machine(void **state) {
     (void)state;
-    strcpy(root, "/tmp/weft-machine-XXXXXX");
+    snprintf(root, sizeof root, "/tmp/weft-machine-XXXXXX");
     if (!mkdtemp(root) || chdir(root) || mkdir("path", 0700) || mkdir("a kit", 0700) ||
         mkdir("a kit/lib", 0700) || mkdir("a kit/lib64", 0700))
         return -1;
