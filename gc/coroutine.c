@@ -48,7 +48,9 @@ void weft__coroutines_forget_dead(void) {
         }
         *at = stack->next_lent;
         stack->is_lent = false;
-        if (stack->coroutine) weft__coroutine_drop_stack(weft__thread_self(), stack->coroutine);
+        /* One that is dead and not suspended belonged to a task that did not survive a fork. */
+        if (stack->coroutine && stack->coroutine->state == WEFT__COROUTINE_SUSPENDED)
+            weft__coroutine_drop_stack(weft__thread_self(), stack->coroutine);
     }
     lent = kept;
     if (count > lent_at_most) lent_at_most = count;
@@ -76,6 +78,7 @@ static bool give_stack(weft__thread *thread, weft_coroutine *coroutine, bool *co
         weft__switch_reserve(thread, weft__peek(&weft__coroutine_stack_size.value));
     if (stack) {
         coroutine->stack = stack;
+        atomic_signal_fence(memory_order_seq_cst); /* a fork may come between the two */
         stack->coroutine = coroutine;
         *counted = !stack->is_lent;
         if (*counted) note_lent(stack);

@@ -27,8 +27,9 @@ void weft__coroutine_run(weft_task *self) {
 
 static void give_back_stack(weft__thread *thread, weft_coroutine *coroutine) {
     weft__stack *stack = coroutine->stack;
-    coroutine->stack = NULL;
     stack->coroutine = NULL;
+    atomic_signal_fence(memory_order_seq_cst); /* a fork may come between the two */
+    coroutine->stack = NULL;
     weft__stack_release(&thread->stack_cache, stack);
 }
 

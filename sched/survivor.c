@@ -1,6 +1,7 @@
 /* What a fork of the process does to tasks. The one that forks survives, and the others are lost.
  * Their stacks stay as they were, but are no longer roots. */
 #include "sched/survivor.h"
+#include "sched/nest.h"
 #include "sched/table.h"
 #include "sched/thread.h"
 #include <stdlib.h>
@@ -45,6 +46,7 @@ static void survive(weft_task *self) {
     if (self == self->thread->own) return;
     self->thread->own = self;
     self->pins++;
+    for (weft__nest *nest = self->nest; nest; nest = nest->outer) nest->depths.pins++;
     self->on_end = end_process;
 }
 

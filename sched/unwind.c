@@ -18,10 +18,11 @@ _Static_assert(sizeof(saved) <= sizeof(weft_state), "a state must fit the host's
 
 int (*weft__collection_release)(void);
 
-/* With a sign of -1, it takes the resumer's share off. */
-static weft__depths shift(weft__depths depths, const weft__nest *nest, int sign) {
-    if (!nest) return depths;
-    const weft__depths *base = &nest->depths;
+/* With a sign of -1, it takes off the resumer's share, or else the pin of a thread's own task,
+ * which a task gains by forking the process. */
+static weft__depths shift(weft__depths depths, const weft_task *self, int sign) {
+    const weft__depths *base =
+        self->nest ? &self->nest->depths : &(weft__depths){.pins = self == self->thread->own};
     return (weft__depths){depths.pins + sign * base->pins, depths.calls + sign * base->calls,
                           depths.cancel_holds + sign * base->cancel_holds,
                           depths.collection_holds + sign * base->collection_holds,
@@ -35,8 +36,7 @@ int weft_state_save(weft_state *state) {
     if (!self) return error;
     uint64_t forks = weft__forks_mark(self);
     weft__leave(self);
-    saved now = {self->stack, self->fence.record, forks,
-                 shift(weft__depths_of(self), self->nest, -1)};
+    saved now = {self->stack, self->fence.record, forks, shift(weft__depths_of(self), self, -1)};
     memcpy(state, &now, sizeof now);
     return 0;
 }
@@ -72,6 +72,6 @@ __attribute__((noinline)) int weft_state_restore(const weft_state *state) {
         return weft_fail(WEFT_EINVAL, "a jump has passed the frame of a fork that was not joined; "
                                       "restore the state before such a jump");
     uint64_t forks = self->nest && self->nest->forks > then.forks ? self->nest->forks : then.forks;
-    undo(self, shift(then.depths, self->nest, 1), forks);
+    undo(self, shift(then.depths, self, 1), forks);
     return 0;
 }

@@ -89,6 +89,28 @@ static void *block_and_return(void *seed) {
 
 static void from_blocking_region(uint64_t seed) { on_task(block_and_return, seed); }
 
+static void *fork_and_yield(void *unused) {
+    void *is_child = in_child() ? &is_child : NULL;
+    stress_ok(weft_coroutine_yield(&is_child));
+    return unused;
+}
+
+/* The child's task stays on its thread, whatever it undoes. */
+static void *resume_and_restore(void *seed) {
+    weft_state before;
+    void *is_child = NULL;
+    stress_ok(weft_state_save(&before));
+    stress_ok(
+        weft_coroutine_resume(allocated(weft_coroutine_new(fork_and_yield, NULL)), &is_child));
+    stress_ok(weft_state_restore(&before));
+    if (!is_child) return NULL;
+    steps_take_each((uintptr_t)seed);
+    stress_check(gettid() == getpid(), "the task has left the child's first thread");
+    return NULL;
+}
+
+static void from_coroutine(uint64_t seed) { on_task(resume_and_restore, seed); }
+
 typedef struct theft {
     weft_job job;
     weft_task *owner;
@@ -184,9 +206,9 @@ static void prepare(void) {
 }
 
 static void run(uint64_t seed) {
-    static void (*const ways[])(uint64_t seed) = {
-        from_main,   from_thread, from_task, from_loop, from_blocking_region,
-        before_join, from_thief,  from_libuv};
+    static void (*const ways[])(uint64_t seed) = {from_main,  from_thread,          from_task,
+                                                  from_loop,  from_blocking_region, before_join,
+                                                  from_thief, from_libuv,           from_coroutine};
     stress_load_start(stress_random(&seed));
     for (size_t way = 0; way < sizeof ways / sizeof *ways; way++) ways[way](stress_random(&seed));
     stress_load_stop();
