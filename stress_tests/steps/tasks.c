@@ -1,4 +1,4 @@
-/* Steps with tasks, loops, forks, threads and cancellation. */
+/* Steps with tasks, loops, forks, coroutines, threads and cancellation. */
 #include "steps.h"
 #include <pthread.h>
 #include <unistd.h>
@@ -175,5 +175,35 @@ static void host_visitor(void *seed) {
 
 static void start_thread(uint64_t seed) { granted(weft_blocking(host_visitor, (void *)seed)); }
 
-step *const task_steps[] = {spawn,        loop,  reduce,       fork_and_join, cancel_task,
-                            cancel_group, block, start_thread, NULL};
+static void *generate(void *seed) {
+    for (uint64_t next = (uintptr_t)seed;; next++) {
+        token *kept = token_new(~next);
+        void *value = token_new(next);
+        if (next % FEW == 0) steps_nest(next);
+        stress_ok(weft_coroutine_yield(&value));
+        token_expect(kept, ~next);
+    }
+    return NULL;
+}
+
+static void *take_next(void *generator) {
+    void *value = NULL;
+    stress_ok(weft_coroutine_resume(generator, &value));
+    return value;
+}
+
+/* It is resumed here and on another task, and mostly abandoned. */
+static void run_generator(uint64_t seed) {
+    weft_coroutine *generator = obtained(weft_coroutine_new(generate, (void *)seed));
+    if (!generator) return;
+    token_expect(take_next(generator), seed);
+    weft_task *task;
+    void *value;
+    if (!granted(weft_spawn(&task, take_next, generator))) return;
+    stress_ok(weft_wait(task, &value));
+    token_expect(value, seed + 1);
+    if (seed % 3 == 0) stress_ok(weft_coroutine_close(generator));
+}
+
+step *const task_steps[] = {run_generator, spawn,        loop,  reduce,       fork_and_join,
+                            cancel_task,   cancel_group, block, start_thread, NULL};
