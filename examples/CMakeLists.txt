@@ -1,2 +1,5 @@
 add_executable(example-echo echo.c)
 target_link_libraries(example-echo PRIVATE weft::weft weft::jemalloc)
+
+add_library(collatz MODULE collatz.c)
+set_target_properties(collatz PROPERTIES C_VISIBILITY_PRESET default)
