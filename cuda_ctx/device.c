@@ -12,13 +12,33 @@
 static const weft__setting_word context_words[] = {{"primary", 0}, {"worker", 1}, {0}};
 weft__setting weft__contexts_setting = {"gpu_contexts", WEFT__SETTING_CHOICE,
                                         .words = context_words};
-weft__setting weft__device_setting = {"gpu_device", WEFT__SETTING_COUNT,
-                                      .most = WEFT__MOST_DEVICES - 1, .live = true};
+enum { BY_RANK = WEFT__MOST_DEVICES };
+static const weft__setting_word device_words[] = {{"auto", BY_RANK}, {0}};
+weft__setting weft__device_setting = {.name = "gpu_device",
+                                      .kind = WEFT__SETTING_COUNT,
+                                      .most = WEFT__MOST_DEVICES - 1,
+                                      .words = device_words,
+                                      .live = true,
+                                      .value = BY_RANK};
 
 int weft__device_count;
 static weft__device *devices;
+static int ranks_device;
 
 /* ---- Finding. ---- */
+
+/* The process's number among those that Open MPI, MPICH or Slurm has started on this machine. */
+static unsigned long local_rank(void) {
+    const char *text = getenv("OMPI_COMM_WORLD_LOCAL_RANK");
+    if (!text) text = getenv("MPI_LOCALRANKID");
+    if (!text) text = getenv("SLURM_LOCALID");
+    return text ? strtoul(text, NULL, 10) : 0;
+}
+
+int weft__device_default(void) {
+    int chosen = (int)weft__device_setting.value;
+    return chosen == BY_RANK ? ranks_device : chosen;
+}
 
 static int count_devices(void) {
     weft__cu_result result = weft__cu.cuInit(0);
@@ -43,6 +63,7 @@ int weft__devices_find(void) {
     devices = weft__alloc((size_t)weft__device_count * sizeof *devices);
     if (!devices) return WEFT_ENOMEM;
     for (int i = 0; i < weft__device_count; i++) devices[i].info.device = i;
+    ranks_device = (int)(local_rank() % (unsigned long)weft__device_count);
     return 0;
 }
 

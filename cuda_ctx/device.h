@@ -22,6 +22,9 @@ extern int weft__device_count;
 int weft__devices_find(void);
 void weft__devices_close(void);
 
+/* The device of a task that has selected none. */
+int weft__device_default(void);
+
 /* A device's primary context. May wait. */
 int weft__device_open(weft__context **context, int index);
 

@@ -38,7 +38,7 @@ int weft__queue_refuse_change(const weft__queue *queue) {
 
 /* A task's `gpu` is one more than the device that it has selected. */
 static int use_choice(weft__queue *queue, int choice) {
-    int device = choice ? choice - 1 : (int)weft__device_setting.value;
+    int device = choice ? choice - 1 : weft__device_default();
     if (queue->stream && (device_of(queue->stream) == device || tie_of(queue))) return 0;
     weft__stream *stream;
     int error = find_stream(&stream, queue, device);
