@@ -4,7 +4,7 @@ pkg_check_modules(OPENBLAS REQUIRED openblas) # for its header: train/cpu.c load
 
 add_library(weft_train OBJECT
   train/cpu.c train/data.c train/gpu.c train/idx.c train/job.c train/kernel_text.S train/network.c
-  train/options.c train/report.c train/save.c train/train.c)
+  train/options.c train/ranks.c train/report.c train/save.c train/train.c)
 target_include_directories(weft_train PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(weft_train SYSTEM PRIVATE ${OPENBLAS_INCLUDE_DIRS})
 target_link_libraries(weft_train PUBLIC weft::weft ZLIB::ZLIB ${CMAKE_DL_LIBS} m)
@@ -20,3 +20,14 @@ target_link_libraries(weft_command PRIVATE weft_train weft::jemalloc)
 file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(weft_command PROPERTIES OUTPUT_NAME weft INSTALL_RPATH "$ORIGIN/${libraries}")
 install(TARGETS weft_command)
+
+# Only this module links MPI. `weft train` loads it under mpirun, from the folder of libweft.
+find_package(MPI QUIET COMPONENTS C)
+if(MPI_FOUND)
+  add_library(weft-train-mpi MODULE train/transport_mpi.c)
+  target_include_directories(weft-train-mpi PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(weft-train-mpi PRIVATE MPI::MPI_C)
+  set_target_properties(weft-train-mpi PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  add_dependencies(weft_command weft-train-mpi)
+  install(TARGETS weft-train-mpi LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+endif()

@@ -81,9 +81,10 @@ void report_table(const job *work, const summary *run) {
            work->data.classes ? "  accuracy" : "");
     for (int i = 0; i < shown; i++) print_row(work, order[i], width);
     if (shown < count) printf("These are the best %d; --json lists all.\n", shown);
-    printf("Trained %d model%s for %d step%s on the %s in %.4f s, after %.2f s of set-up.\n", count,
-           count == 1 ? "" : "s", work->steps, work->steps == 1 ? "" : "s",
-           run->card ? run->card : "CPU", run->seconds, run->setup_seconds);
+    printf("Trained %d model%s for %d step%s on the %s", count, count == 1 ? "" : "s", work->steps,
+           work->steps == 1 ? "" : "s", run->card ? run->card : "CPU");
+    if (run->ranks > 1) printf(" with %d ranks", run->ranks);
+    printf(" in %.4f s, after %.2f s of set-up.\n", run->seconds, run->setup_seconds);
 }
 
 /* With as many digits as it takes to read it back. JSON has no NaN or infinity. */

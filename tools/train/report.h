@@ -11,6 +11,7 @@ void progress_end(void);
 typedef struct summary {
     const char *card; /* the GPU's name, or NULL for the CPU */
     double seconds, setup_seconds;
+    int ranks;
 } summary;
 
 void report_table(const job *work, const summary *run);

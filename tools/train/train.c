@@ -2,6 +2,7 @@
 #include "tools/command.h"
 #include "tools/train/cpu.h"
 #include "tools/train/gpu.h"
+#include "tools/train/ranks.h"
 #include "tools/train/report.h"
 #include "tools/train/save.h"
 #include <signal.h>
@@ -18,6 +19,7 @@ typedef struct trainer {
     bool on_gpu;
     /* Group i, the work of one iteration, is the models from starts[i] up to starts[i + 1]. */
     int starts[MAX_MODELS + 1], group_count;
+    share groups;     /* this rank's */
     weft_chan *seats; /* holds a value for each group under way, which bounds their memory */
 } trainer;
 
@@ -35,8 +37,8 @@ static int train_groups(int64_t begin, int64_t end, void *arg) {
     return error;
 }
 
-/* Groups depend on the models alone, so results cannot depend on the threads. Returns the bytes in
- * the largest. */
+/* Groups depend on the models alone, so results cannot depend on the threads or the ranks.
+ * Returns the bytes in the largest. */
 static size_t form_groups(trainer *self) {
     const model *models = self->work.models;
     size_t largest = 1;
@@ -59,7 +61,8 @@ static int train_all(trainer *self) {
     size_t seats = 1 + memory / 4 / form_groups(self);
     int error = weft_chan_new(&self->seats, seats < MAX_SEATS ? seats : MAX_SEATS);
     if (error) return error;
-    error = weft_for(0, self->group_count, train_groups, self);
+    self->groups = ranks_share(&self->work, self->starts, self->group_count);
+    error = weft_for(self->groups.first, self->groups.end, train_groups, self);
     weft_chan_free(self->seats);
     return error;
 }
@@ -95,16 +98,20 @@ static int set_up(trainer *self) {
     int error = device == DEVICE_CPU ? 0 : weft_spawn(&opener, open_gpu, NULL);
     if (!error) error = job_make(&self->work, self->chosen);
     if (opener) weft_wait(opener, NULL);
+    error = ranks_agree(error);
+    if (!error) error = ranks_compare(&self->work, device);
     if (error) return error;
-    if (device == DEVICE_CPU) return cpu_open();
+    if (device == DEVICE_CPU) return ranks_agree(cpu_open());
 
-    error = set_up_gpu(self);
+    /* The two devices' results differ, so if one rank falls back, all do. */
+    error = ranks_agree(set_up_gpu(self));
     if (!error) return 0;
     const char *why = weft_last_error();
     if (device == DEVICE_GPU) return weft_fail(error, "cannot train on the GPU: %s", why);
-    fprintf(stderr, "weft train: training on the CPU: %.*s\n", (int)strcspn(why, "\n"), why);
+    if (ranks_is_first())
+        fprintf(stderr, "weft train: training on the CPU: %.*s\n", (int)strcspn(why, "\n"), why);
     self->on_gpu = false;
-    return cpu_open();
+    return ranks_agree(cpu_open());
 }
 
 static int configure(const options *chosen) {
@@ -120,28 +127,34 @@ static int configure(const options *chosen) {
     return weft_configure("threads", text);
 }
 
+/* Saving comes first, since a closed pipe ends the process. If it fails, the results count. */
+static int deliver(const trainer *self, const summary *result) {
+    int error = self->chosen->save ? save_weights(&self->work, self->chosen->save) : 0;
+    (self->chosen->json ? report_json : report_table)(&self->work, result);
+    return error;
+}
+
 static int run(const options *chosen) {
     uint64_t start = weft_now();
     trainer self = {chosen};
     int error = configure(chosen);
-    if (!error && chosen->save) error = save_check(chosen->save);
-    if (!error) error = weft_init();
+    if (!error) error = ranks_join();
+    if (error) return error;
+    if (chosen->save && ranks_is_first()) error = save_check(chosen->save);
+    error = ranks_agree(error ? error : weft_init());
     if (!error) error = set_up(&self);
     if (error) return error;
 
     uint64_t ready = weft_now();
     progress_begin(&self.work);
     error = train_all(&self);
+    share models = {self.starts[self.groups.first], self.starts[self.groups.end]};
+    error = ranks_gather(&self.work, models, error);
     summary result = {self.on_gpu ? self.card.name : NULL, (double)(weft_now() - ready) / 1e9,
-                      (double)(ready - start) / 1e9};
+                      (double)(ready - start) / 1e9, ranks_count()};
     progress_end();
     if (error) return error;
-
-    /* Saving comes first, since a closed pipe ends the process. If it fails, the results still
-     * count. */
-    if (chosen->save) error = save_weights(&self.work, chosen->save);
-    (chosen->json ? report_json : report_table)(&self.work, &result);
-    return error;
+    return ranks_agree(ranks_is_first() ? deliver(&self, &result) : 0);
 }
 
 int train_command(int count, char **words) {
@@ -153,7 +166,8 @@ int train_command(int count, char **words) {
         fputs(options_help, stdout);
     else if (run(&chosen))
         status = EXIT_FAILURE;
-    if (status) fprintf(stderr, "weft train: %s\n", weft_last_error());
+    if (status && ranks_is_first()) fprintf(stderr, "weft train: %s\n", weft_last_error());
+    ranks_leave();
     options_free(&chosen);
     return status;
 }

@@ -1,0 +1,149 @@
+/* Sharing a job among ranks. Each reads the data and lists all the models itself, so only results
+ * and errors travel. */
+#include "tools/train/ranks.h"
+#include "tools/train/transport.h"
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <zlib.h>
+
+static const transport *mpi; /* NULL while alone */
+static int rank, count = 1;
+
+/* Open MPI sets the first variable, and MPICH the second. */
+static long launched_count(void) {
+    const char *text = getenv("OMPI_COMM_WORLD_SIZE");
+    if (!text) text = getenv("PMI_SIZE");
+    return text ? strtol(text, NULL, 10) : 1;
+}
+
+int ranks_join(void) {
+    long launched = launched_count();
+    if (launched <= 1) return 0;
+    void *module = dlopen("libweft-train-mpi.so", RTLD_NOW | RTLD_GLOBAL);
+    if (module) mpi = dlsym(module, "weft_train_transport");
+    if (!mpi)
+        return weft_fail(WEFT_ENOTSUP, "running as %ld ranks needs a weft built with MPI: %s",
+                         launched, dlerror());
+    mpi->open(&rank, &count);
+    if (count == launched) return 0;
+    return weft_fail(WEFT_ENOTSUP,
+                     "mpirun started %ld ranks, but MPI sees %d; use the mpirun of the MPI that "
+                     "weft was built with",
+                     launched, count);
+}
+
+/* Once a rank has exited with a failure, mpirun may kill the others at any time. */
+void ranks_leave(void) {
+    if (!mpi) return;
+    fflush(stdout);
+    mpi->close();
+}
+
+int ranks_count(void) { return count; }
+
+bool ranks_is_first(void) { return rank == 0; }
+
+/* ---- Splitting. ---- */
+
+static int64_t cost_of(const job *work, const int *starts, int group) {
+    return (int64_t)(starts[group + 1] - starts[group]) *
+           work->models[starts[group]].net.weight_count;
+}
+
+/* The groups lie end to end by their cost, and each goes to the rank whose part has its middle. */
+share ranks_share(const job *work, const int *starts, int group_count) {
+    int64_t total = 0, before = 0;
+    for (int i = 0; i < group_count; i++) total += cost_of(work, starts, i);
+    share groups = {0, 0};
+    for (int i = 0; i < group_count; i++) {
+        int64_t cost = cost_of(work, starts, i), owner = (before + cost / 2) * count / total;
+        groups.first += owner < rank;
+        groups.end += owner <= rank;
+        before += cost;
+    }
+    return groups;
+}
+
+/* ---- Agreeing. ---- */
+
+int ranks_agree(int error) {
+    if (!mpi) return error;
+    int failed = mpi->lowest(error ? rank : count);
+    if (failed == count) return 0;
+    struct {
+        int error;
+        char cause[4096];
+    } failure = {error};
+    snprintf(failure.cause, sizeof failure.cause, "%s", weft_last_error());
+    mpi->broadcast(&failure, sizeof failure, failed);
+    return weft_fail(failure.error, "rank %d: %s", failed, failure.cause);
+}
+
+static uLong add_bytes(uLong sum, const void *data, size_t size) {
+    return crc32_z(sum, data, size);
+}
+
+static uLong add_samples(uLong sum, const samples *set) {
+    return add_bytes(sum, set->rows, (size_t)set->count * sample_size(set->inputs) * sizeof(float));
+}
+
+static int compare(uLong sum, const char *what) {
+    uLong first = sum;
+    mpi->broadcast(&first, sizeof first, 0);
+    return ranks_agree(sum == first ? 0 : weft_fail(WEFT_EINVAL, "its %s from rank 0's", what));
+}
+
+int ranks_compare(const job *work, device_name device) {
+    if (!mpi) return 0;
+    uint64_t choices[] = {work->steps, work->batch, work->seed, work->keeps_weights, device};
+    uLong sum = add_bytes(0, choices, sizeof choices);
+    for (const model *each = work->models; each < work->models + work->model_count; each++) {
+        sum = add_bytes(sum, each->net.width, sizeof each->net.width);
+        sum = add_bytes(sum, &each->rate, sizeof each->rate);
+    }
+    /* Data of another size changes the defaults too, so it is the first suspect. */
+    uLong data = add_samples(add_samples(0, &work->data.train), &work->data.test);
+    int error = compare(data, "data differs");
+    return error ? error : compare(sum, "options differ");
+}
+
+/* ---- Gathering. ---- */
+
+static int weights_size(const model *each) { return each->net.weight_count * (int)sizeof(float); }
+
+static void send_models(const job *work, share models) {
+    mpi->send(&models, sizeof models, 0);
+    for (model *each = work->models + models.first; each < work->models + models.end; each++) {
+        mpi->send(&each->score, sizeof each->score, 0);
+        if (work->keeps_weights) mpi->send(each->weights, weights_size(each), 0);
+    }
+}
+
+static int receive_models(job *work, int from) {
+    share models;
+    mpi->receive(&models, sizeof models, from);
+    for (model *each = work->models + models.first; each < work->models + models.end; each++) {
+        mpi->receive(&each->score, sizeof each->score, from);
+        if (!work->keeps_weights) continue;
+        each->weights = weft_gc_alloc_data(weights_size(each));
+        if (!each->weights) return WEFT_ENOMEM;
+        mpi->receive(each->weights, weights_size(each), from);
+    }
+    return 0;
+}
+
+static void end_all_if(int error) {
+    if (!error) return;
+    fprintf(stderr, "weft train: rank %d: %s\n", rank, weft_last_error());
+    mpi->abort(EXIT_FAILURE);
+}
+
+int ranks_gather(job *work, share models, int error) {
+    if (!mpi) return error;
+    end_all_if(error);
+    mpi->lowest(0); /* waits for the slowest, without spinning */
+    if (rank > 0) send_models(work, models);
+    for (int from = 1; rank == 0 && from < count; from++) end_all_if(receive_models(work, from));
+    return 0;
+}

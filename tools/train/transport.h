@@ -1,0 +1,17 @@
+/* All that `weft train` asks of MPI. It is a module of its own, so that the command neither needs
+ * MPI's libraries nor spends time on them unless mpirun started it. Only the main thread calls it,
+ * and an error inside MPI ends every rank. */
+#pragma once
+
+typedef struct transport {
+    void (*open)(int *rank, int *count);
+    void (*close)(void);
+    void (*abort)(int status); /* ends every rank */
+    /* Every rank calls these two, in the same order. The first sleeps while it waits. */
+    int (*lowest)(int value);
+    void (*broadcast)(void *data, int size, int from);
+    void (*send)(const void *data, int size, int to);
+    void (*receive)(void *data, int size, int from);
+} transport;
+
+__attribute__((visibility("default"))) extern const transport weft_train_transport;
