@@ -45,8 +45,6 @@ static void abandon_lease(void *self) {
 static const weft_local lease_key = {abandon_lease};
 
 static int make_lease(lease **made, weft__queue *queue, const weft_gpu_arg *arrays, size_t count) {
-    if (count > WEFT_GPU_MAX_ARGS)
-        return weft_fail(WEFT_EINVAL, "it takes at most %d arrays", WEFT_GPU_MAX_ARGS);
     lease *self = *made = weft_gc_alloc(sizeof *self + count * sizeof *self->accesses);
     if (!self) return WEFT_ENOMEM;
     *self = (lease){queue, queue->recording, {self->accesses, count, .claimed = true}};
@@ -61,6 +59,8 @@ static int make_lease(lease **made, weft__queue *queue, const weft_gpu_arg *arra
 static int acquire(weft__queue *queue, void **addresses, const weft_gpu_arg *arrays, size_t count) {
     if (count && (!addresses || !arrays))
         return weft_fail(WEFT_EINVAL, "it needs the arrays, and a place for their addresses");
+    if (count > WEFT_GPU_MAX_ARGS)
+        return weft_fail(WEFT_EINVAL, "it takes at most %d arrays", WEFT_GPU_MAX_ARGS);
     if (queue->acquired) return weft_fail(WEFT_EINVAL, "the task has already acquired arrays");
     lease *self = NULL;
     int error = make_lease(&self, queue, arrays, count);

@@ -5,6 +5,7 @@
 #pragma once
 #include "base/lock.h"
 #include "cuda_ctx/context.h"
+#include <weft/task.h>
 
 enum { WEFT__STAGING_SIZE = 128 << 10, WEFT__STREAM_MEMORY = 16 };
 
@@ -21,7 +22,6 @@ struct weft__stream {
     weft__cu_stream own;
     _Atomic uint64_t issued;    /* the last ticket that the driver has been given */
     _Atomic uint64_t *finished; /* a ticket known to be done, in memory that the GPU writes */
-    _Atomic uint32_t wakeups;
 
     weft__lock lock;        /* over these three; whoever has the stream may read the first */
     weft__cu_stream handle; /* where work goes: its own, or one that it has adopted */
@@ -30,6 +30,7 @@ struct weft__stream {
 
     /* The rest belongs to whoever has the stream. */
     weft__link link;
+    weft_task *waiter;
     weft__point follows[WEFT__STREAM_MEMORY]; /* some that it is already ordered after */
     char *staging;                            /* pinned memory, if it has any */
     size_t staged;                            /* how much of that unfinished work may be using */
@@ -57,7 +58,7 @@ void weft__streams_give_back(weft__list *streams, uint64_t generation);
 int weft__stream_lend(weft__context *context, int (*fn)(weft__stream *stream, void *arg),
                       void *arg);
 
-int weft__stream_wait(weft__stream *stream); /* for all its work, suspending only the task */
+int weft__stream_wait(weft__stream *stream); /* for all its work; the caller has entered */
 
 /* ---- These call the driver, and bind the contexts that they need. ---- */
 

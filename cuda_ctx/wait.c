@@ -3,13 +3,13 @@
 #include "atomics/cpu.h"
 #include "base/checked.h"
 #include "cuda_ctx/stream.h"
-#include <weft/cancel.h>
-#include <weft/error.h>
+#include "sched/cancel.h"
+#include "sched/suspend.h"
 #include <weft/runtime.h>
 #include <weft/task.h>
 
 /* A host callback costs tens of microseconds and holds up the GPU's queue, so a wait polls first.
- * After a fault no callback runs, so a parked task also asks the driver at intervals. */
+ * After a fault no callback runs, so a sleeping task also asks the driver at intervals. */
 enum { POLL_NANOSECONDS = 1000 * 1000, FAULT_CHECK_NANOSECONDS = 20 * 1000 * 1000 };
 
 static int check_wait(weft__cu_result result) {
@@ -22,16 +22,12 @@ static int queue_mark(void *arg) {
                                                     stream->issued, 0));
 }
 
-/* On a thread of the driver's. */
-static void wake(void *arg) {
-    weft__stream *stream = arg;
-    stream->wakeups++;
-    weft_unpark((const uint32_t *)&stream->wakeups, 1);
-}
+/* On a thread of the driver's. It may come after the task has gone on, which is harmless. */
+static void wake(void *task) { weft__wake(task); }
 
 static int queue_wake(void *arg) {
     weft__stream *stream = arg;
-    return check_wait(weft__cu.cuLaunchHostFunc(stream->handle, wake, stream));
+    return check_wait(weft__cu.cuLaunchHostFunc(stream->handle, wake, stream->waiter));
 }
 
 static int check_fault(void *arg) {
@@ -58,28 +54,22 @@ static bool poll_for(weft__point point) {
     return true;
 }
 
-static int park_for(weft__point point) {
+/* Queued work cannot be called back, and may be using the caller's memory, so this ignores
+ * cancellation. It sets no cause at each interval, since that would allocate. */
+static int sleep_for(weft__point point) {
     weft__stream *stream = point.stream;
+    weft_task *self = stream->waiter = weft_self();
     int error = weft__context_run(stream->context, queue_wake, stream);
-    while (!error) {
-        uint32_t wakeups = stream->wakeups;
-        if (weft__point_reached(point)) break;
+    weft__holds_change(self, 1);
+    uint64_t deadline = weft_now() + FAULT_CHECK_NANOSECONDS;
+    while (!error && !weft__point_reached(point)) {
         weft__chaos();
-        error = weft_park_until((const uint32_t *)&stream->wakeups, wakeups,
-                                weft_now() + FAULT_CHECK_NANOSECONDS);
-        if (error != WEFT_ETIMEDOUT) continue;
+        if (weft__suspend(self, "the GPU", NULL, deadline) == 0) continue;
         error = weft__context_run(stream->context, check_fault, stream);
         if (!error) error = check_followed(stream->context);
+        deadline = weft_now() + FAULT_CHECK_NANOSECONDS;
     }
-    return error;
-}
-
-/* Queued work cannot be called back, and may be using the caller's memory. */
-static int park_firmly(weft__point point) {
-    int error = weft_cancel_hold();
-    if (error) return error;
-    error = park_for(point);
-    weft_cancel_release();
+    weft__holds_change(self, -1);
     return error;
 }
 
@@ -87,7 +77,7 @@ int weft__stream_wait(weft__stream *stream) {
     weft__point point = {stream, stream->issued};
     int error =
         weft__point_reached(point) ? 0 : weft__context_run(stream->context, queue_mark, stream);
-    if (!error && !poll_for(point)) error = park_firmly(point);
+    if (!error && !poll_for(point)) error = sleep_for(point);
     if (!error) stream->staged = 0;
     return error ? error : check_followed(stream->context);
 }

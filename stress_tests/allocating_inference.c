@@ -66,6 +66,12 @@ static void infer(float input, bool replays) {
         stress_check(outputs[i] == expected, "output %d is %g, not %g", i, outputs[i], expected);
 }
 
+/* Long enough for the task to sleep, and to wake once in vain. */
+static void wait_long(void) {
+    stress_ok(stress_add(values[LAYERS], values[LAYERS], 50000));
+    stress_ok(weft_gpu_sync());
+}
+
 static void prepare(void) {
     stress_need_gpu();
     stress_ok(weft_gpu_kernel_get(&rectify, source, "rectify"));
@@ -79,7 +85,7 @@ static void prepare(void) {
     stress_ok(error);
     infer(0, true);
     infer(0, false);
-    stress_ok(weft_sleep(1)); /* a long wait's timer starts the service thread */
+    stress_ok(weft_init());
 
     stress_ok(weft_configure("gc_every", "1")); /* so that collections count objects */
     int64_t collections = stress_stat("gc.collections");
@@ -92,6 +98,7 @@ static void run_round(uint64_t seed) {
     int64_t objects = stress_stat("gc.collections"), blocks = stress_stat("gpu.allocations");
     for (int call = 0; call < CALLS; call++)
         infer((float)stress_below(&seed, 100), stress_below(&seed, 2));
+    if (stress_below(&seed, 4) == 0) wait_long();
     records = count_records() - records;
     objects = stress_stat("gc.collections") - objects;
     blocks = stress_stat("gpu.allocations") - blocks;

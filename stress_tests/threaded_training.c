@@ -82,6 +82,7 @@ static float train(int64_t index) {
                3);
     }
     stress_ok(weft_gpu_download(state, model, sizeof state));
+    stress_progress();
     return state[0];
 }
 

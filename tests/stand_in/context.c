@@ -151,7 +151,7 @@ static void end_last_context(void) {
 }
 
 static result release(weft__cu_context context) {
-    if (!context->retained) return INVALID_CONTEXT;
+    if (!context || !context->retained) return INVALID_CONTEXT;
     pthread_mutex_lock(&life_lock);
     if (--context->retained == 0) {
         pthread_mutex_lock(&stand_in_lock);
