@@ -123,6 +123,6 @@ WEFT_API int weft_gpu_gemm(const weft_gpu_product *product);
 typedef struct weft_gpu_graph weft_gpu_graph; /* collected; keeps its arrays alive */
 /* Records the launches, fills, copies and products that record makes on this task, without running
  * them. A nonzero result from record is returned, and makes no graph. Uploads, downloads, waits and
- * other graphs cannot be recorded. */
+ * other graphs cannot be recorded. No longjmp or exception may leave record. */
 WEFT_API int weft_gpu_graph_new(weft_gpu_graph **graph, int (*record)(void *arg), void *arg);
 WEFT_API int weft_gpu_graph_launch(weft_gpu_graph *graph);
