@@ -32,6 +32,7 @@ static inline void *context_of(const weft__slot *slot, uintptr_t state) {
 typedef struct visit {
     weft_task *self; /* NULL if the runtime was not entered */
     bool attached_here;
+    unsigned pins; /* with its own */
 } visit;
 
 /* If the thread cannot be attached, there is nobody to return the error to. The target then runs
@@ -39,23 +40,29 @@ typedef struct visit {
 static inline visit enter(void) {
     bool attached_here;
     weft_task *self = weft__enter_pinned(&attached_here);
-    return (visit){self, attached_here};
+    return (visit){self, attached_here, self ? self->pins : 0};
 }
 
-static inline void leave(const visit *entered) {
+static inline void leave(visit *entered) {
     if (entered->self) weft__leave_pinned(entered->self, entered->attached_here);
+    entered->self = NULL;
+}
+
+/* A host that restored its state before it threw has left already. */
+static inline void unwind(visit *entered) {
+    if (entered->self && entered->self->pins >= entered->pins) leave(entered);
 }
 
 void weft__call_general(const weft__slot *slot, char *frame) {
     uintptr_t state = state_of(slot);
-    __attribute__((cleanup(leave), unused)) visit entered =
-        state & WEFT__SLOT_RAW ? (visit){0} : enter();
+    __attribute__((cleanup(unwind))) visit entered = state & WEFT__SLOT_RAW ? (visit){0} : enter();
     const weft_signature *signature = weft__slot_signature(state);
     void *context = context_of(slot, state);
     if (state & WEFT__SLOT_HANDLER)
         weft__handler_invoke(frame, signature, (weft_handler *)slot->target, context);
     else
         weft__abi_invoke(frame, &signature->layout, slot->target, context);
+    leave(&entered);
 }
 
 /* ---- Short calls, whose arguments stay in their registers. The stub has put the slot's context
@@ -77,15 +84,19 @@ static inline integers with_context(const weft__slot *slot, integers sent) {
 uint64_t weft__call_short_integer(void *a, void *b, void *c, void *d, void *e,
                                   const weft__slot *slot, double w, double x, double y, double z) {
     typedef uint64_t target(void *, void *, void *, void *, void *, double, double, double, double);
-    __attribute__((cleanup(leave), unused)) visit entered = enter();
+    __attribute__((cleanup(unwind))) visit entered = enter();
     integers in = with_context(slot, (integers){a, b, c, d, e});
-    return ((target *)slot->target)(in.a, in.b, in.c, in.d, in.e, w, x, y, z);
+    uint64_t result = ((target *)slot->target)(in.a, in.b, in.c, in.d, in.e, w, x, y, z);
+    leave(&entered);
+    return result;
 }
 
 double weft__call_short_float(void *a, void *b, void *c, void *d, void *e, const weft__slot *slot,
                               double w, double x, double y, double z) {
     typedef double target(void *, void *, void *, void *, void *, double, double, double, double);
-    __attribute__((cleanup(leave), unused)) visit entered = enter();
+    __attribute__((cleanup(unwind))) visit entered = enter();
     integers in = with_context(slot, (integers){a, b, c, d, e});
-    return ((target *)slot->target)(in.a, in.b, in.c, in.d, in.e, w, x, y, z);
+    double result = ((target *)slot->target)(in.a, in.b, in.c, in.d, in.e, w, x, y, z);
+    leave(&entered);
+    return result;
 }

@@ -93,6 +93,44 @@ static void a_task_catches_in_and_out_of_a_blocking_region(void **state) {
     }
 }
 
+static weft_state at_try;
+
+static void hold_and_throw(void) {
+    weft_pin();
+    weft_gc_disable();
+    throw_seven();
+}
+
+static void restore_and_throw(void) {
+    weft_pin();
+    weft_state_restore(&at_try);
+    throw_seven();
+}
+
+static void catch_and_restore(void *code) {
+    weft_state_save(&at_try);
+    if (catch_number(call_through, *(void **)code) == 7 && weft_state_restore(&at_try) == 0)
+        *(void **)code = NULL;
+}
+
+/* The exception passes entries that an earlier restore has left, or a later one would. */
+static void an_exception_and_a_restore_undo_an_entry_once(void **state) {
+    (void)state;
+    for (int i = 0; i < 4 * ENTRIES; i++) {
+        void *code = (void *)entry_to(i / 4, i & 1 ? restore_and_throw : hold_and_throw);
+        assert_ok(weft_pin());
+        if (i & 2)
+            assert_ok(weft_blocking(catch_and_restore, &code));
+        else
+            catch_and_restore(&code);
+        assert_null(code);
+        assert_fails(weft_gc_enable(), WEFT_EINVAL, "not disabled");
+        assert_fails(weft_thread_detach(), WEFT_EBUSY, "pinned");
+        weft_unpin();
+        assert_ok(weft_thread_detach());
+    }
+}
+
 static void exit_thread(void) { pthread_exit((void *)entries); }
 
 static void *call_on_thread(void *code) {
@@ -118,6 +156,7 @@ int main(void) {
         cmocka_unit_test(a_backtrace_reaches_the_outermost_frame),
         cmocka_unit_test(an_exception_undoes_the_pin),
         cmocka_unit_test(a_task_catches_in_and_out_of_a_blocking_region),
+        cmocka_unit_test(an_exception_and_a_restore_undo_an_entry_once),
         cmocka_unit_test(a_target_may_end_its_thread),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
