@@ -23,8 +23,11 @@ weft__setting weft__coroutine_stack_size = {"coroutine_stack_size", WEFT__SETTIN
 static weft__stack *_Atomic lent;
 static size_t lent_at_most, lent_now; /* in pauses; the first since the last trim */
 
-static void trace_frames(const void *begin, const void *end, void *tracer) {
-    weft_gc_trace_range(tracer, begin, (size_t)((const char *)end - (const char *)begin));
+static void trace_frames(const void *begin, const void *end, void *arg) {
+    weft_gc_tracer *tracer = arg;
+    size_t size = (size_t)((const char *)end - (const char *)begin);
+    tracer->root_bytes += size;
+    weft_gc_trace_range(tracer, begin, size);
 }
 
 /* The type promises no barrier, since anyone may write to a suspended stack. */

@@ -185,7 +185,48 @@ static void it_cannot_yield_while_tied_to_its_task(void **state) {
     for (int index = 3; index-- > 0;) weft_join(weft_self(), &jobs[index]);
 }
 
+static void *yield_from_below(void *size) {
+    volatile char *deepest = __builtin_alloca((size_t)size);
+    *deepest = 1;
+    yielded(0);
+    return as_pointer(*deepest);
+}
+
+/* Each collection scans all of that stack, so it earns the heap as much room. */
+static int allocate_beside_a_deep_stack(void) {
+    enum { DEPTH = 48 << 20, PIECE = 1 << 20 };
+    require(weft_configure("coroutine_stack_size", "64M") == 0);
+    require(weft_configure("gc_verify", "off") == 0);
+    weft_coroutine *deep = weft_coroutine_new(yield_from_below, as_pointer(DEPTH));
+    require(resumed(deep, 0) == 0);
+    weft_gc_collect();
+    for (int piece = 0; piece < DEPTH / PIECE; piece++) require(weft_gc_alloc_data(PIECE));
+    require(stat_of("gc.collections") <= 2 && resumed(deep, 0) == 1);
+    return 0;
+}
+
+static void a_deep_stack_makes_collections_rarer(void **state) {
+    (void)state;
+    assert_passes_apart(allocate_beside_a_deep_stack);
+}
+
+static int overflow(void) {
+    require(weft_configure("coroutine_stack_size", "64K") == 0);
+    return (int)resumed(weft_coroutine_new(yield_from_below, as_pointer(72 << 10)), 0);
+}
+
+static void an_overflow_names_the_setting(void **state) {
+    (void)state;
+    outcome result = run_apart(overflow);
+    assert_true(WIFSIGNALED(result.status));
+    assert_non_null(strstr(result.errors, "64 KiB; raise the coroutine_stack_size setting"));
+}
+
 int main(void) {
+    const struct CMUnitTest apart[] = {
+        cmocka_unit_test(a_deep_stack_makes_collections_rarer),
+        cmocka_unit_test(an_overflow_names_the_setting),
+    };
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(values_go_both_ways),
         cmocka_unit_test(closing_runs_no_more_and_the_stack_serves_again),
@@ -195,5 +236,5 @@ int main(void) {
         cmocka_unit_test(a_finalizer_can_still_resume_one),
         cmocka_unit_test(it_cannot_yield_while_tied_to_its_task),
     };
-    return run_at_each_thread_count(tests);
+    return cmocka_run_group_tests(apart, NULL, NULL) || run_at_each_thread_count(tests);
 }
