@@ -6,6 +6,7 @@
 #include "sched/call.h"
 #include "sched/cancel.h"
 #include "sched/park.h"
+#include "sched/task_hooks.h"
 #include "sched/thread.h"
 #include <weft/error.h>
 #include <weft/gc.h>
@@ -43,8 +44,10 @@ static void *run_rounds(void *unused) {
     for (bool done = false; !done; announce()) {
         uint32_t round = rounds_begun;
         running = self;
+        weft__task_hooks_begin(self);
         weft__ties_release();
         weft__finalizers_run();
+        weft__task_hooks_finish(self);
         weft__locals_destroy(self);
         running = NULL;
         rounds_ended = round;

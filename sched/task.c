@@ -34,8 +34,7 @@ weft_task *weft__task_new(weft__thread *thread, weft__task_kind kind, size_t sta
 
 void weft__task_wind_up(weft_task *self) {
     weft__fences_check(self);
-    if (weft__unlikely(self->hooks)) weft__task_hooks_out(self);
-    self->hooks = 0;
+    weft__task_hooks_finish(self);
     if (self->locals) weft__locals_destroy(self);
     if (self->parent) weft__cancel_unlink(self);
     void (*on_end)(void *) = self->on_end;
@@ -52,8 +51,7 @@ __attribute__((noinline)) void weft__task_run(weft_task *self) {
     weft__cpu_set_float_modes(self->float_modes);
     weft__critical_end(self->thread);
     if (weft__unlikely(weft__peek(&weft__pin_tasks.value))) weft__pin_for_life(self);
-    self->hooks = weft__task_hook_count;
-    if (weft__unlikely(self->hooks)) weft__task_hooks_in(self);
+    weft__task_hooks_begin(self);
     self->value = fn(self->value);
     weft__task_wind_up(self);
     if (self->cause.text) weft__cause_clear(&self->cause);

@@ -1,12 +1,12 @@
 /* C code that keeps its state in thread-locals, served by hooks or by pinning every task. */
-#include "tests/support.h"
+#include "tests/gc/garbage.h"
 
 enum { TASKS = 20, WAITS = 30 };
 
 static _Thread_local void *extension_state;
 static _Thread_local int nesting; /* 1 once the worker has started, and one more for each hook */
 static const weft_local saved_state;
-static atomic_int workers, switches, faults;
+static atomic_int workers, switches, finalized, faults;
 
 __attribute__((noinline)) static void **state_here(void) {
     void **address = &extension_state;
@@ -75,6 +75,28 @@ static int with_hooks(void) {
     return 0;
 }
 
+static void forget_state(void *unused) {
+    (void)unused;
+    faults += nesting != 1;
+    finalized++;
+}
+
+static void set_a_local(void *object, void *unused) {
+    (void)unused;
+    static const weft_local key = {forget_state};
+    faults += nesting != 2 || weft_local_set(&key, object) != 0;
+}
+
+static void make_garbage(void *unused) { weft_gc_finalize(weft_gc_alloc(16), set_a_local, unused); }
+
+static int with_finalizers(void) {
+    require(add_hooks(1) == 0);
+    without_trace(make_garbage, NULL);
+    weft_gc_collect();
+    require(weft_gc_wait_finalizers() == 0 && finalized == 1 && faults == 0);
+    return 0;
+}
+
 static int with_pins(void) {
     require(setenv("WEFT_PIN_TASKS", "On", 1) == 0 && weft_configure("threads", "2") == 0);
     require(run_users() == 0 && faults == 0);
@@ -95,12 +117,14 @@ static int with_too_many(void) {
 static void passes(void **state) { assert_passes_apart(*(int (**)(void)) * state); }
 
 int main(void) {
-    static int (*ways[])(void) = {with_hooks, with_pins, with_neither, with_too_many};
+    static int (*ways[])(void) = {with_hooks, with_pins, with_neither, with_too_many,
+                                  with_finalizers};
     const struct CMUnitTest tests[] = {
         {"hooks carry a thread-local along with its task", passes, .initial_state = &ways[0]},
         {"pinning every task keeps it in place", passes, .initial_state = &ways[1]},
         {"with neither, tasks see each other's", passes, .initial_state = &ways[2]},
         {"the number of hooks has a limit", passes, .initial_state = &ways[3]},
+        {"finalizers switch out before their locals go", passes, .initial_state = &ways[4]},
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
