@@ -2,6 +2,7 @@
  * while it records, and no other task's allocation, free or wait can break the capture. */
 #include "base/memory.h"
 #include "cuda_ctx/queue.h"
+#include "sched/fence.h"
 #include <weft/error.h>
 #include <weft/gc.h>
 #include <weft/gpu_interop.h>
@@ -82,7 +83,10 @@ static int record_graph(weft__queue *queue, weft_gpu_graph *graph, recorder *hos
     if (error) return error;
     weft__recording recording = {0};
     queue->recording = &recording;
+    weft__fence fence;
+    weft__fence_begin(queue->task, &fence, "the recording of a graph");
     error = host->record(host->arg);
+    weft__fence_end(queue->task, &fence);
     host->failed = error != 0;
     if (queue->acquired) {
         weft_gpu_release();

@@ -33,6 +33,7 @@ static int end_lease(lease *self) {
     weft__run_safe(pop_context, &(weft__cu_context){0});
     weft_unpin();
     queue->acquired = false;
+    queue->task->end_span = NULL;
     weft__work_drop(&self->work);
     weft__gpu_drop();
     return error;
@@ -74,6 +75,7 @@ static int acquire(weft__queue *queue, void **addresses, const weft_gpu_arg *arr
     weft__gpu_hold_generation(queue->generation);
     weft__run_safe(push_context, queue->stream->context->handle);
     queue->acquired = true;
+    queue->task->end_span = weft_gpu_release;
     for (size_t i = 0; i < count; i++)
         addresses[i] = (void *)weft__access_address(&self->accesses[i]);
     return 0;

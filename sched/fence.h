@@ -1,5 +1,6 @@
 /* A fence marks a frame of the runtime's that no jump may pass: one that runs a loop's bodies, a
- * shared job or a blocking region. It lies in that frame, and only its task touches it. */
+ * reduction, a shared job, a recording or a blocking region. It lies in that frame, and only its
+ * task touches it. */
 #pragma once
 #include "sched/task.h"
 

@@ -66,7 +66,7 @@ static int run_passes(plan *self, void *result) {
     return error;
 }
 
-static int run_with_values(plan *self, void *result) {
+static int run_with_values(weft_task *task, plan *self, void *result) {
     size_t size;
     self->stride = (self->how.value_size + WEFT__CACHE_LINE - 1) & -(size_t)WEFT__CACHE_LINE;
     if (!self->stride || __builtin_mul_overflow(self->stride, self->blocks + 3, &size))
@@ -74,9 +74,12 @@ static int run_with_values(plan *self, void *result) {
     char *memory = weft__alloc(size);
     if (!memory) return WEFT_ENOMEM;
     self->values = memory + (-(uintptr_t)memory % WEFT__CACHE_LINE);
-    weft__held held = {.owner = weft__task_self()};
+    weft__held held = {.owner = task};
     weft__held_add(&held, memory, size);
+    weft__fence fence;
+    weft__fence_begin(task, &fence, "a reduction");
     int error = run_passes(self, result);
+    weft__fence_end(task, &fence);
     weft__held_remove(&held);
     weft__free(memory);
     return error;
@@ -97,7 +100,7 @@ static int run(plan *self, void *result, int64_t begin, int64_t end, const weft_
     }
     weft_task *task = weft__enter(&error);
     if (!task) return error;
-    error = run_with_values(self, result);
+    error = run_with_values(task, self, result);
     weft__leave(task);
     return error;
 }

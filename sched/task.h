@@ -60,6 +60,7 @@ struct weft_task {
     struct weft__nest *nest;     /* coroutine.c: the resume of that */
     struct weft__region *region; /* call.c: the innermost blocking region */
     weft__last_fence fence;      /* fence.h */
+    int (*end_span)(void);       /* cuda_ctx/: set while a span is open, which has a pin */
     int collection_holds;        /* for the layer above: those that it began, less those it ended */
     uint8_t hooks;               /* task_hooks.c: how many sets it has been switched in with */
     bool pinned_for_life;        /* call.c */

@@ -23,10 +23,12 @@ int (*weft__collection_release)(void);
 static weft__depths shift(weft__depths depths, const weft_task *self, int sign) {
     const weft__depths *base =
         self->nest ? &self->nest->depths : &(weft__depths){.pins = self == self->thread->own};
-    return (weft__depths){depths.pins + sign * base->pins, depths.calls + sign * base->calls,
+    return (weft__depths){depths.pins + sign * base->pins,
+                          depths.calls + sign * base->calls,
                           depths.cancel_holds + sign * base->cancel_holds,
                           depths.collection_holds + sign * base->collection_holds,
-                          depths.critical + sign * base->critical};
+                          depths.critical + sign * base->critical,
+                          depths.spans + sign * base->spans};
 }
 
 int weft_state_save(weft_state *state) {
@@ -47,6 +49,7 @@ static void undo(weft_task *self, weft__depths wanted, uint64_t forks) {
     int error;
     weft__enter(&error);
     weft__forks_join_since(self, forks);
+    if (self->end_span && wanted.spans <= 0) self->end_span();
     while (self->collection_holds > wanted.collection_holds && weft__collection_release() == 0)
         continue;
     if ((int)self->holds > wanted.cancel_holds)

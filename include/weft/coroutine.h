@@ -20,7 +20,7 @@ WEFT_API int weft_coroutine_resume(weft_coroutine *coroutine, void **value);
 /* Goes back to the resumer, trading *value in the same way. Another task may resume it, so ask for
  * weft_self() again afterwards. WEFT_EINVAL outside a coroutine. WEFT_EBUSY if what it began still
  * ties it to this task: a loop, a fork, a pin, a managed cfunction, a blocking region, a hold on
- * cancellation or collection, or the critical bracket. */
+ * cancellation or collection, the critical bracket, or a span or recording on the GPU. */
 WEFT_API int weft_coroutine_yield(void **value);
 
 /* Whether it has returned or been closed. */

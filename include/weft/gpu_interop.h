@@ -11,7 +11,8 @@
  * Spans do not nest. Inside a recording, what the host queues becomes part of the graph. */
 WEFT_API int weft_gpu_acquire(void **addresses, const weft_gpu_arg *arrays, size_t count);
 
-/* Ends the span, as the task's end does too. Later work on the arrays follows what was queued. */
+/* Ends the span, as the task's end and weft_state_restore do too. Later work on the arrays follows
+ * what was queued. */
 WEFT_API int weft_gpu_release(void);
 
 typedef enum weft_gpu_handle_kind {

@@ -3,8 +3,8 @@
 #include <weft/task.h>
 
 /* ---- Unwinding. A longjmp or an exception may pass managed cfunctions, pins, forks and holds, if
- * the task's state is restored. It must not leave a task, a loop body, a job, a coroutine or a
- * blocking region. ---- */
+ * the task's state is restored. It must not leave a task, a loop body, a reduction, a job, a
+ * coroutine, a blocking region or the recording of a GPU graph. ---- */
 
 typedef struct weft_state {
     uint64_t reserved[8];
@@ -14,8 +14,8 @@ typedef struct weft_state {
 WEFT_API int weft_state_save(weft_state *state);
 
 /* Undoes what has been left open since: pins, managed cfunctions, weft_gc_disable, holds on
- * cancellation and the critical bracket. It joins the forks, newest first, so it may wait. Locks
- * stay held. A state may be restored any number of times.
+ * cancellation, the critical bracket and weft_gpu_acquire. It joins the forks, newest first, so it
+ * may wait. Locks stay held. A state may be restored any number of times.
  *
  * Call it at the `catch` or just before the jump. If the jump passes the frame of a fork that is
  * not joined, it has to be before: the next call would overwrite what a thief is using.

@@ -100,6 +100,40 @@ static void a_graph_records_the_hosts_work(void **state) {
     assert_ok(check_floats(arrays[0], 10));
 }
 
+static void restoring_ends_a_span_that_began_since(void **state) {
+    (void)state;
+    weft_gpu_array *arrays[] = {floats(LENGTH, 0), floats(LENGTH, 3)};
+    weft_state outside, inside;
+    void *stream;
+    assert_ok(weft_state_save(&outside));
+    assert_ok(copy_by_hand(arrays));
+    assert_ok(weft_state_save(&inside));
+    assert_ok(weft_state_restore(&inside));
+    assert_ok(weft_gpu_handle(&stream, WEFT_GPU_STREAM));
+    assert_ok(weft_state_restore(&outside));
+    assert_fails(weft_gpu_release(), WEFT_EINVAL, "acquired nothing");
+    assert_ok(check_floats(arrays[0], 3));
+}
+
+static int restore(void *saved) { return weft_state_restore(saved); }
+static int yield(void *unused) { return weft_coroutine_yield(unused); }
+
+static void *yield_in_a_recording(void *unused) {
+    weft_gpu_graph *graph;
+    return (void *)(intptr_t)weft_gpu_graph_new(&graph, yield, unused);
+}
+
+static void a_recording_is_left_only_by_returning(void **state) {
+    (void)state;
+    weft_gpu_graph *graph;
+    weft_state saved;
+    assert_ok(weft_state_save(&saved));
+    assert_fails(weft_gpu_graph_new(&graph, restore, &saved), WEFT_EINVAL, "recording");
+    void *result = NULL;
+    assert_ok(weft_coroutine_resume(weft_coroutine_new(yield_in_a_recording, NULL), &result));
+    assert_fails((intptr_t)result, WEFT_EBUSY, "recording");
+}
+
 static int square_by_hand(void *arg) {
     enum { SIDE = 8, FLOAT = 0, COMPUTE_FLOAT = 68, ANY_ALGORITHM = -1 };
     weft_gpu_array **arrays = arg;
@@ -341,6 +375,8 @@ int main(void) {
         cmocka_unit_test(the_hosts_work_is_ordered_both_ways),
         cmocka_unit_test(a_free_and_a_shutdown_wait_for_the_release),
         cmocka_unit_test(a_graph_records_the_hosts_work),
+        cmocka_unit_test(restoring_ends_a_span_that_began_since),
+        cmocka_unit_test(a_recording_is_left_only_by_returning),
         cmocka_unit_test(the_cublas_handle_follows_the_task),
         cmocka_unit_test(misuse_is_named),
         cmocka_unit_test(an_adopted_stream_carries_the_tasks_work),

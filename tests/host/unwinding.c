@@ -142,6 +142,23 @@ static void *from_a_region(void) {
     return result;
 }
 
+static int add_nothing(int64_t begin, int64_t end, void *value, void *unused) {
+    (void)begin, (void)end, (void)value, (void)unused;
+    return 0;
+}
+
+static void in_combine(void *total, const void *value, void *unused) {
+    (void)value;
+    *(void **)total = misdeed(unused);
+}
+
+static void *from_a_reduction(void) {
+    void *result = NULL;
+    weft_reduction how = {sizeof how, .value_size = sizeof result, .combine = in_combine};
+    weft_reduce(&result, 0, 1, add_nothing, NULL, &how);
+    return result;
+}
+
 static void *from_a_coroutine(void) {
     void *result = NULL;
     weft_coroutine_resume(weft_coroutine_new(misdeed, NULL), &result);
@@ -159,6 +176,7 @@ static void restoring_refuses_what_a_jump_must_not_leave(void **state) {
     assert_ok(weft_state_save(&at_try));
     assert_fails((intptr_t)from_a_body(), WEFT_EINVAL, "a loop body");
     assert_fails((intptr_t)from_a_region(), WEFT_EINVAL, "a blocking region");
+    assert_fails((intptr_t)from_a_reduction(), WEFT_EINVAL, "a reduction");
     assert_fails((intptr_t)from_a_coroutine(), WEFT_EINVAL, "coroutine");
 }
 
