@@ -74,6 +74,16 @@ int weft_stack_unregister(void *low) {
     return 0;
 }
 
+int weft_stack_follow(void *const *high) {
+    int error;
+    weft_task *self = weft__enter(&error);
+    if (!self) return error;
+    self->followed = high;
+    self->uses_host_stacks = high;
+    weft__leave(self);
+    return 0;
+}
+
 int weft_stack_bounds(void **low, void **high) {
     if (!low || !high) return weft_fail(WEFT_EINVAL, "there is no place for the stack's bounds");
     const weft_task *self = weft_self();

@@ -43,9 +43,18 @@ void weft__scan_resting(const weft__stack *stack, weft__visitor *visit, void *ar
     visit_stack(stack, stack->pointer, stack->fiber, visit, arg);
 }
 
+/* A word that still names the task's own stack says nothing about the one that it is on. */
+WEFT__UNSANITIZED static void visit_followed(const weft_task *task, const char *pointer,
+                                             weft__visitor *visit, void *arg) {
+    if (!task->followed || weft__stack_contains(task->stack, pointer)) return;
+    const char *high = *task->followed;
+    if (high > pointer && !weft__stack_contains(task->stack, high - 1)) visit(pointer, high, arg);
+}
+
 static void visit_running(const weft_task *task, weft__visitor *visit, void *arg) {
     const weft__saved *saved = &task->thread->saved;
     visit_stack(task->stack, saved->stack_pointer, saved->fake_stack, visit, arg);
+    visit_followed(task, saved->stack_pointer, visit, arg);
     visit_frames(saved->signal_frame, saved->signal_frame_end, saved->fake_stack, visit, arg);
 }
 
@@ -59,10 +68,12 @@ static void visit_task(const weft_task *task, weft__visitor *visit, void *arg) {
         weft__locals_bounds(task->locals, &begin, &end);
         visit(begin, end, arg);
     }
-    if (task->thread)
+    if (task->thread) {
         visit_running(task, visit, arg);
-    else if (task->stack && !task->fn)
+    } else if (task->stack && !task->fn) {
         weft__scan_resting(task->stack, visit, arg);
+        visit_followed(task, task->stack->pointer, visit, arg);
+    }
     for (const weft__nest *nest = task->nest; nest; nest = nest->outer)
         weft__scan_resting(nest->resumer, visit, arg);
 }
@@ -91,7 +102,7 @@ bool weft__scan_some(weft__visitor *visit, void *arg) {
 bool weft__scan_sees_caller(void) {
     weft_task *self = weft__thread_self()->task;
     const char *here = weft__cpu_stack_pointer();
-    if (weft__stack_contains(self->stack, here)) return true;
+    if (weft__stack_contains(self->stack, here) || self->followed) return true;
     if (self->head.critical) return weft__host_stacks_exist();
     return self->uses_host_stacks = weft__host_stack_find(here).low;
 }

@@ -49,6 +49,7 @@ weft_task *weft__table_take(weft__pile *cache, weft__task_kind kind) {
     task->name[0] = '\0';
     task->gpu = 0;
     task->uses_host_stacks = false;
+    task->followed = NULL;
     weft__poke(&task->canceled, false);
     weft__poke(&task->kind, kind);
     return task;

@@ -65,6 +65,7 @@ struct weft_task {
     uint8_t hooks;               /* task_hooks.c: how many sets it has been switched in with */
     bool pinned_for_life;        /* call.c */
     bool uses_host_stacks;       /* scan.c: it has been seen on one */
+    void *const *followed;       /* host_stack.c: says where the one that it is on ends */
 
     /* cancel.c */
     atomic_bool canceled, undelivered;

@@ -36,6 +36,12 @@ WEFT_API int weft_stack_bounds(void **low, void **high);
 WEFT_API int weft_stack_register(void *low, size_t size, void *const *pointer);
 WEFT_API int weft_stack_unregister(void *low);
 
+/* For a host that registers no stacks, and reports its resting ones in a roots hook: whenever the
+ * caller is on a stack that is not its own, that ends at *high, which is read after those hooks. If
+ * other threads may collect, change the word and the stack in one critical bracket. NULL undoes it.
+ * It does not wait. */
+WEFT_API int weft_stack_follow(void *const *high);
+
 /* ---- Hooks, for C code that keeps its state in thread-locals. See also "pin_tasks". ---- */
 
 typedef struct weft_task_hooks {
