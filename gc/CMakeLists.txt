@@ -4,7 +4,7 @@ target_sources(weft_objects PRIVATE
   # Collecting
   barrier.c collect.c hooks.c mark.c policy.c roots.c static_data_linux.c trace.c
   # What is let go
-  finalize.c finalizer_task.c tie.c weak.c
+  finalize.c finalizer_task.c link.c tie.c weak.c
   # For language hosts
   coroutine.c jit.c
   # Finding bugs

@@ -101,14 +101,16 @@ __attribute__((noinline)) static void *allocate_slowly(weft_gc_type type, size_t
     return wanted.object;
 }
 
-/* For a size that the inline form lacks, or a run that ends within its page. */
+/* For a size that the inline form lacks, or a run that ends within its page. What the host has
+ * freed comes first. */
 __attribute__((noinline)) static void *allocate_on_page(weft_task *self, weft_gc_type type,
                                                         size_t size) {
     void *heap = self->head.heap, *object = NULL;
     if (heap && size <= WEFT__LARGEST_SMALL && type < WEFT_GC_MAX_TYPES) {
         unsigned size_class = weft__size_class(size);
         weft__critical_begin(self->thread);
-        object = bump(heap, type, size_class);
+        object = weft__heap_reuse(heap, type, size_class);
+        if (!object) object = bump(heap, type, size_class);
         if (!object && weft__heap_advance(heap, type, size_class))
             object = bump(heap, type, size_class);
         weft__critical_end(self->thread);

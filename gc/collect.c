@@ -9,6 +9,7 @@
 #include "gc/finalizer_task.h"
 #include "gc/heap.h"
 #include "gc/hooks.h"
+#include "gc/link.h"
 #include "gc/mark.h"
 #include "gc/policy.h"
 #include "gc/roots.h"
@@ -79,12 +80,14 @@ static void trace_conditionals(void) {
 static void let_go(bool full) {
     weft__weak_clear(full);
     weft__weak_slots_clear();
+    weft__links_clear();
     weft__finalizers_trace_ordered();
     trace_conditionals();
     bool due = weft__finalizers_find_due();
     trace_conditionals();
     weft__weak_slots_clear();
     weft__weak_forget_dead(full);
+    weft__links_forget_dead();
     weft__coroutines_forget_dead();
     due |= weft__ties_find_dead(full);
     if (due) weft__finalizer_task_note();
@@ -292,6 +295,14 @@ static void distrust_cards(void) { cards_are_missing = true; }
 
 WEFT__AT_FORK(.lock = &collecting, .child = distrust_cards)
 
+__attribute__((destructor)) static void report_at_exit(void) {
+    if (!weft__collector.running) return;
+    weft__log(WEFT__LOG_INFO,
+              "collections=%lld full=%lld pause_total_ms=%.3f pause_longest_ms=%.3f heap_kib=%zu",
+              (long long)collections, (long long)full_collections, (double)pause_ns / 1e6,
+              (double)longest_pause_ns / 1e6, weft__space_resident() >> 10);
+}
+
 static int start(void) {
     weft__size_classes_init();
     int error = weft__mark_start();
@@ -300,14 +311,22 @@ static int start(void) {
 
 static int64_t count_heap(void) { return (int64_t)weft__space_resident(); }
 
-static weft__setting *const settings[] = {
-    &weft__heap_limit,  &weft__static_roots,         &weft__pointer_mask,
-    &weft__generations, &weft__collect_every,        &weft__verify,
-    &weft__poison,      &weft__coroutine_stack_size, NULL};
+static weft__setting *const settings[] = {&weft__heap_limit,
+                                          &weft__heap_minimum,
+                                          &weft__heap_growth,
+                                          &weft__static_roots,
+                                          &weft__pointer_mask,
+                                          &weft__generations,
+                                          &weft__collect_every,
+                                          &weft__verify,
+                                          &weft__poison,
+                                          &weft__coroutine_stack_size,
+                                          NULL};
 static const weft__counter counters[] = {{"gc.collections", &collections},
                                          {"gc.full_collections", &full_collections},
                                          {"gc.live_bytes", &live_bytes},
                                          {"gc.heap_bytes", .read = count_heap},
+                                         {"gc.allocated_bytes", .read = weft__policy_allocated},
                                          {"gc.outside_bytes", .read = weft__policy_outside},
                                          {"gc.markers", &markers},
                                          {"gc.pause_ns", &pause_ns},

@@ -62,6 +62,7 @@ static int set_finalizer(void *object, void (*fn)(void *, void *), void *arg,
                          const weft_gc_finalize_options *options) {
     weft__finalizers_lock();
     finalizer *record = (finalizer *)weft__map_find(&registered, object);
+    if (options->replaced) *options->replaced = record ? record->arg : NULL;
     if (!record && fn) record = (finalizer *)weft__map_add(&registered, object, sizeof *record);
     if (record && fn) {
         record->fn = fn;
@@ -139,17 +140,18 @@ void weft__finalizers_trace_ordered(void) {
 }
 
 bool weft__finalizers_find_due(void) {
-    bool any = false;
+    bool any = false, for_task = false;
     while (young.first) {
         finalizer *record = record_of(young.first);
         bool due = weft__is_unmarked(record->entry.key);
         move(record, due ? &record->queue->due : &old);
         record->queue->news |= due;
         any |= due;
+        for_task |= due && (record->queue == &task_queue || record->queue->notify);
     }
     if (any) mark_all_due();
     weft__mark_trace();
-    return any;
+    return for_task;
 }
 
 /* ---- Running them. ---- */

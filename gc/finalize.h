@@ -13,7 +13,7 @@ void weft__finalizers_mark_due(bool full);
 bool weft__finalizers_trace_arguments(bool forward);
 /* Traces what unmarked objects with ordered finalizers reach. */
 void weft__finalizers_trace_ordered(void);
-/* Makes the rest due, and traces what they hold. True if there were any. */
+/* Makes the rest due, and traces what they hold. True if the finalizer task has work. */
 bool weft__finalizers_find_due(void);
 
 /* How many have run, on any task. */

@@ -20,6 +20,10 @@ struct weft__heap {
     weft__page *spare;                      /* taken in a batch, and not yet used */
     size_t pages;                           /* used since the last collection */
     size_t filled;                          /* bytes that the policy has yet to hear of */
+    bool has_freed;
+    /* Lists of what the host has freed. To the collector these are still objects, so the links
+     * are negated. */
+    uintptr_t freed[WEFT_GC_MAX_TYPES][WEFT__SIZE_CLASSES];
 };
 
 weft__heap *weft__heap_new(void) { return weft__pages_map_sparse(sizeof(weft__heap)); }
@@ -82,6 +86,33 @@ static weft__page *new_page(weft__heap *heap, weft_gc_type type, unsigned size_c
     /* Also those past the last slot, which a pointer into the page's spare end selects. */
     memset(weft__page_states(page), WEFT__SLOT_FREE, WEFT__PAGE_SLOTS);
     return page;
+}
+
+/* A trace function could not read a link, and a barrier's promise relies on a new object being
+ * young.
+ */
+void weft__heap_free(weft__heap *heap, const weft__page *page, void *object) {
+    const weft_gc_type_options *type = &weft__types[page->type]->described;
+    if (type->trace || type->barrier) return;
+    if (page->type != WEFT_GC_DATA) memset(object, 0, page->slot_size);
+    uintptr_t *list = &heap->freed[page->type][weft__size_class(page->slot_size)];
+    memcpy(object, list, sizeof *list);
+    *list = -(uintptr_t)object;
+    heap->has_freed = true;
+}
+
+void *weft__heap_reuse(weft__heap *heap, weft_gc_type type, unsigned size_class) {
+    uintptr_t *list = &heap->freed[type][size_class];
+    if (!heap->has_freed || !*list) return NULL;
+    void *object = (void *)-*list;
+    memcpy(list, object, sizeof *list);
+    memset(object, 0, sizeof *list);
+    return object;
+}
+
+static void forget_freed(weft__heap *heap) {
+    if (heap->has_freed) memset(heap->freed, 0, weft__type_count * sizeof *heap->freed);
+    heap->has_freed = false;
 }
 
 bool weft__heap_advance(weft__heap *heap, weft_gc_type type, unsigned size_class) {
@@ -162,6 +193,7 @@ unsigned weft__heaps_retire(void) {
         weft__heap *heap = thread->heap;
         if (!heap) continue;
         each_run(thread, thread->saved.interrupted ? keep : give_up);
+        forget_freed(heap);
         if (!thread->saved.interrupted) memset(heap->types, 0, sizeof heap->types);
         for (weft__page *page; (page = heap->spare);) {
             heap->spare = page->next;
@@ -196,8 +228,11 @@ static void forget(weft_gc_run *run, weft__page *page) {
 
 /* A vanished thread's run may be half moved. Its unused slots die in the next collection. */
 static void forget_other_runs(void) {
-    for (const weft__thread *thread = weft__threads(); thread; thread = thread->next)
-        if (thread->heap && thread != weft__thread_self()) each_run(thread, forget);
+    for (const weft__thread *thread = weft__threads(); thread; thread = thread->next) {
+        if (!thread->heap || thread == weft__thread_self()) continue;
+        each_run(thread, forget);
+        forget_freed(thread->heap);
+    }
 }
 
 WEFT__AT_FORK(.before = lock_heaps, .after = unlock_heaps, .child = forget_other_runs)

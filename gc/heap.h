@@ -10,6 +10,12 @@ weft__heap *weft__heap_new(void);
 
 /* The rest, on the heap's thread, in a critical section. */
 
+/* Lists a small object for reuse until the next collection, or leaves it to that. */
+void weft__heap_free(weft__heap *heap, const weft__page *page, void *object);
+
+/* The object of that type and size that was freed last, or NULL. */
+void *weft__heap_reuse(weft__heap *heap, weft_gc_type type, unsigned size_class);
+
 /* Moves an empty run on to more free slots of its page. False if it has none. */
 bool weft__heap_advance(weft__heap *heap, weft_gc_type type, unsigned size_class);
 

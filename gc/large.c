@@ -43,3 +43,12 @@ void *weft__large_alloc(size_t size, weft_gc_type type) {
     weft__cpu_order_stores(); /* as in heap.c */
     return object;
 }
+
+void weft__large_free(weft__page *first) {
+    size_t count = weft__page_span(first);
+    weft__thread *thread = weft__thread_self();
+    weft__critical_lock(thread, &thread->heap_lock);
+    weft__space_give_now(first, count);
+    weft__policy_refund(count * WEFT__PAGE);
+    weft__critical_unlock(thread, &thread->heap_lock);
+}

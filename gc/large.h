@@ -4,3 +4,4 @@
 
 /* NULL at the heap's limit. The caller has entered. */
 void *weft__large_alloc(size_t size, weft_gc_type type);
+void weft__large_free(weft__page *first);

@@ -1,6 +1,7 @@
-/* Asking about an object, and resizing it. */
+/* Asking about an object, resizing it and freeing it. */
 #include "base/sanitizer.h"
-#include "gc/space.h"
+#include "gc/heap.h"
+#include "gc/large.h"
 #include "sched/call.h"
 #include <string.h>
 
@@ -20,6 +21,13 @@ void *weft_gc_base(const void *address) {
 }
 
 size_t weft_gc_size(const void *address) { return find(address, &(void *){NULL}); }
+
+WEFT__UNSANITIZED size_t weft_gc_inspect(const void *object, weft_gc_type *type) {
+    weft__slot slot = weft__slot_now_at(object);
+    if (!slot.page || slot.begin != object) return 0;
+    if (type) *type = slot.page->type;
+    return slot.page->slot_size;
+}
 
 static void *resize(char *object, size_t size) {
     const weft__page *page = weft__slot_now_at(object).page;
@@ -42,4 +50,22 @@ void *weft_gc_realloc(void *object, size_t size) {
     void *resized = resize(object, size);
     weft__leave(self);
     return resized;
+}
+
+int weft_gc_free(void *object) {
+    weft__slot slot = weft__slot_now_at(object);
+    if (!slot.page || slot.begin != object) return object ? weft__space_check_object(object) : 0;
+    int error;
+    weft_task *self = weft__enter(&error);
+    if (!self) return error;
+    if (slot.page->use == WEFT__PAGE_LARGE) {
+        weft__large_free(slot.page);
+    } else if (self->thread->heap) {
+        weft__critical_begin(self->thread);
+        weft__heap_free(self->thread->heap, slot.page, object);
+        weft__critical_end(self->thread);
+    }
+    weft_gc_keep_alive(object);
+    weft__leave(self);
+    return 0;
 }

@@ -19,6 +19,10 @@ enum {
 static const weft__setting_word automatic[] = {{"auto", 0}, {0}};
 weft__setting weft__heap_limit = {"heap_limit",      WEFT__SETTING_SIZE, 1 << 20,
                                   UINT64_C(1) << 44, automatic,          .live = true};
+weft__setting weft__heap_minimum = {"heap_minimum", WEFT__SETTING_SIZE, 0, UINT64_C(1) << 44,
+                                    .live = true};
+weft__setting weft__heap_growth = {"heap_growth", WEFT__SETTING_COUNT, 1,
+                                   10000,         automatic,           .live = true};
 weft__setting weft__generations = {"gc_generations", WEFT__SETTING_CHOICE, .words = weft__on_or_off,
                                    .live = true, .value = 1};
 weft__setting weft__collect_every = {"gc_every", WEFT__SETTING_COUNT, 0, UINT32_MAX, .live = true};
@@ -26,7 +30,7 @@ weft__setting weft__collect_every = {"gc_every", WEFT__SETTING_COUNT, 0, UINT32_
 static size_t default_limit;
 static _Atomic size_t budget = NURSERY; /* until the next collection */
 static atomic_bool next_is_full = true;
-static alignas(WEFT__CACHE_LINE) _Atomic size_t allocated;
+static alignas(WEFT__CACHE_LINE) _Atomic size_t allocated, refunded;
 /* The lowest level since the last full collection is what survived it, as finalizers free the rest.
  */
 static alignas(WEFT__CACHE_LINE) _Atomic int64_t outside, lowest_outside;
@@ -34,7 +38,7 @@ static alignas(WEFT__CACHE_LINE) _Atomic int64_t outside, lowest_outside;
 /* Changed in pauses. */
 static size_t survived, roots; /* at the last full collection */
 static size_t promoted;        /* since then */
-static _Atomic size_t growth = NURSERY;
+static _Atomic size_t growth = NURSERY, alive, allocated_before;
 static size_t nursery_each = NURSERY;
 static unsigned to_skip, last_skipped;
 
@@ -56,6 +60,12 @@ void weft__policy_count(size_t bytes) {
     atomic_fetch_add_explicit(&allocated, bytes, memory_order_relaxed); /* only a count */
 }
 
+void weft__policy_refund(size_t bytes) { refunded += bytes; }
+
+int64_t weft__policy_allocated(void) { return (int64_t)(allocated_before + allocated); }
+
+static size_t excess(size_t amount, size_t over) { return amount > over ? amount - over : 0; }
+
 /* Old objects may hold outside memory, so only a full collection answers for it. */
 static size_t outside_overdraft(void) {
     int64_t kept = weft__peek(&lowest_outside), grown = weft__peek(&outside) - kept;
@@ -64,7 +74,9 @@ static size_t outside_overdraft(void) {
 }
 
 size_t weft__policy_overdraft(void) {
-    size_t spent = weft__peek(&allocated), allowed = weft__peek(&budget);
+    size_t spent = excess(weft__peek(&allocated), weft__peek(&refunded));
+    size_t allowed = excess(weft__peek(&weft__heap_minimum.value), weft__peek(&alive));
+    if (allowed < weft__peek(&budget)) allowed = weft__peek(&budget);
     return (spent < allowed ? 0 : spent / allowed) + outside_overdraft();
 }
 
@@ -88,7 +100,7 @@ static void judge_young(const weft__findings *found) {
     /* A small nursery stays in the cache and makes for short pauses; a large one lets more die. */
     if (found->marked_bytes > allocated / 16 && nursery_each < NURSERY) nursery_each *= 2;
     if (found->marked_bytes < allocated / 64 && nursery_each > SMALLEST_NURSERY) nursery_each /= 2;
-    size_t freed = allocated > found->marked_bytes ? allocated - found->marked_bytes : 0;
+    size_t freed = excess(allocated, found->marked_bytes);
     if ((found->marked_bytes + found->rescanned_bytes) > freed) {
         last_skipped = last_skipped == 0             ? 1
                        : last_skipped < MOST_SKIPPED ? 2 * last_skipped
@@ -101,6 +113,8 @@ static void judge_young(const weft__findings *found) {
 
 /* A small heap may triple, since that costs little memory, and a large one may nearly double. */
 static size_t growth_for(size_t traced) {
+    size_t percent = weft__heap_growth.value;
+    if (percent) return traced / 100 * percent;
     if (2 * traced < ROOMY) return 2 * traced;
     return traced < ROOMY + ROOMY / 3 ? ROOMY : traced - ROOMY / 3;
 }
@@ -129,19 +143,20 @@ size_t weft__policy_reset(const weft__findings *found) {
     if (room < least) room = least;
     if (young_pays && room < 2 * nursery) room = 2 * nursery;
     /* Coroutines' stacks count as roots, and only a full collection frees old ones. */
-    size_t used = promoted + (found->root_bytes > roots ? found->root_bytes - roots : 0);
-    size_t left = room > used ? room - used : 0;
+    size_t used = promoted + excess(found->root_bytes, roots), left = excess(room, used);
 
     next_is_full = !young_pays || !weft__generations.value || left < nursery;
     budget = !next_is_full ? nursery : left > nursery / 2 ? left : nursery / 2;
     growth = room;
-    allocated = 0;
-    return survived + promoted;
+    allocated_before += allocated;
+    allocated = refunded = 0;
+    return alive = survived + promoted;
 }
 
 size_t weft__policy_spare(void) {
     size_t used = weft__space_used(), limit = weft__policy_limit(), wanted = growth + growth / 8;
-    size_t room = used < limit ? limit - used : 0;
+    size_t least = excess(weft__heap_minimum.value, used), room = excess(limit, used);
+    if (wanted < least) wanted = least;
     return wanted < room ? wanted : room;
 }
 

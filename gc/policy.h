@@ -3,14 +3,16 @@
 #include "base/setting.h"
 #include <stddef.h>
 
-extern weft__setting weft__heap_limit, weft__generations, weft__collect_every;
+extern weft__setting weft__heap_limit, weft__heap_minimum, weft__heap_growth, weft__generations,
+    weft__collect_every;
 
 /* Works out the default limit, and returns how much address space the heap should have. */
 size_t weft__policy_start(void);
 size_t weft__policy_limit(void);
 
-/* Counts bytes that have been allocated. */
+/* Count bytes that have been allocated, and those of pages that the host has freed. */
 void weft__policy_count(size_t bytes);
+void weft__policy_refund(size_t bytes);
 
 /* How many whole budgets have been spent since the last collection. */
 size_t weft__policy_overdraft(void);
@@ -33,3 +35,4 @@ size_t weft__policy_reset(const weft__findings *found);
 size_t weft__policy_spare(void);
 
 int64_t weft__policy_outside(void);
+int64_t weft__policy_allocated(void); /* since the process began */

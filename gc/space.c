@@ -141,6 +141,12 @@ void weft__space_give(weft__page *first, size_t count) {
     add(&dirty_free, count);
 }
 
+void weft__space_give_now(weft__page *first, size_t count) {
+    weft__spin_lock(&lock);
+    weft__space_give(first, count);
+    weft__spin_unlock(&lock);
+}
+
 static bool can_discard(size_t index) { return !is_taken(index) && weft__space.pages[index].dirty; }
 
 /* States are rewritten when a page is next used, so they can go too, where they fill system pages.

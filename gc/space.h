@@ -59,10 +59,11 @@ int weft__space_reserve(size_t size);
 size_t weft__space_size(void);
 
 /* In a critical section or a pause. Taking is NULL if the pages in use would pass the limit. Taking
- * some gives a list of up to count single pages. Only a pause gives pages back. */
+ * some gives a list of up to count single pages. Only a pause may give without the lock. */
 weft__page *weft__space_take(size_t count, size_t limit);
 weft__page *weft__space_take_some(size_t count, size_t limit);
 void weft__space_give(weft__page *first, size_t count);
+void weft__space_give_now(weft__page *first, size_t count);
 
 /* Returns the memory of free pages to the system, but for about `keep` bytes. One at a time. */
 void weft__space_trim(size_t keep);

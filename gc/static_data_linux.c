@@ -55,6 +55,17 @@ static bool links_weft(const struct dl_phdr_info *object) {
     return false;
 }
 
+/* The loader makes the start of the writable data read-only before any code can store a pointer. */
+static const char *end_of_constants(const struct dl_phdr_info *object, const char *begin) {
+    for (int index = 0; index < object->dlpi_phnum; index++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[index];
+        if (segment->p_type == PT_GNU_RELRO &&
+            object->dlpi_addr + segment->p_vaddr == (uintptr_t)begin)
+            return begin + segment->p_memsz;
+    }
+    return begin;
+}
+
 static int mark_object(struct dl_phdr_info *object, size_t size, void *arg) {
     (void)size;
     bool *is_executable = arg; /* it comes first */
@@ -63,8 +74,9 @@ static int mark_object(struct dl_phdr_info *object, size_t size, void *arg) {
     for (int index = 0; wanted && index < object->dlpi_phnum; index++) {
         const ElfW(Phdr) *segment = &object->dlpi_phdr[index];
         const char *begin = (const char *)(object->dlpi_addr + segment->p_vaddr);
-        if (segment->p_type == PT_LOAD && (segment->p_flags & PF_W))
-            weft__mark_range(begin, begin + segment->p_memsz);
+        if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_W)) continue;
+        const char *end = begin + segment->p_memsz, *variables = end_of_constants(object, begin);
+        if (variables < end) weft__mark_range(variables, end);
     }
     return 0;
 }

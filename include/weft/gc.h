@@ -17,6 +17,11 @@ WEFT_API void *weft_gc_alloc_data(size_t size); /* not zeroed; holds no pointers
  * object it is weft_gc_alloc. */
 WEFT_API void *weft_gc_realloc(void *object, size_t size);
 
+/* Optional: gives back an object that nothing will use again, so that this thread's allocations can
+ * reuse its memory before the next collection. It must have no finalizer, handle or weak reference.
+ * It does not collect. NULL is ignored, and WEFT_EINVAL means that no object starts there. */
+WEFT_API int weft_gc_free(void *object);
+
 /* The start and the usable size of the object around an address: NULL and 0 outside the heap. An
  * address in the heap where no object is alive may give either answer. */
 WEFT_API void *weft_gc_base(const void *address);
@@ -77,6 +82,7 @@ typedef struct weft_gc_finalize_options {
     /* What the object reaches is not finalized until a collection after this finalizer has run. So
      * a cycle through the object is never finalized, unless it only points at itself. */
     bool ordered;
+    void **replaced; /* if not NULL, gets the arg of the finalizer that this replaces, or NULL */
 } weft_gc_finalize_options;
 WEFT_API int weft_gc_finalize_with(void *object, void (*fn)(void *object, void *arg), void *arg,
                                    const weft_gc_finalize_options *options);
@@ -88,6 +94,13 @@ WEFT_API int weft_gc_wait_finalizers(void);
 typedef struct weft_gc_weak weft_gc_weak;              /* itself collected */
 WEFT_API weft_gc_weak *weft_gc_weak_new(void *object); /* NULL on failure */
 WEFT_API void *weft_gc_weak_get(weft_gc_weak *weak);   /* NULL once the object has gone */
+
+/* Sets the word at link to zero when the object goes, as a weak reference is cleared. The word may
+ * be anywhere and hold anything, but a plain pointer in a root or a scanned object keeps the object
+ * alive. A link ends then, or when an object that holds the word is collected, or on removing it.
+ * Adding it again changes its object. Both may wait for a collection to end. */
+WEFT_API int weft_gc_add_link(void **link, void *object);
+WEFT_API int weft_gc_remove_link(void **link);
 
 /* An entry of a weak-keyed table, itself collected. It keeps its value alive only while something
  * else keeps its key alive, even if the value points at the key. */

@@ -41,6 +41,9 @@ typedef struct weft_gc_type_options {
 /* A type lasts as long as the process. */
 WEFT_API int weft_gc_type_new(weft_gc_type *type, const weft_gc_type_options *options);
 
+/* The type of the live object that starts there, and its weft_gc_size. 0 if there is none. */
+WEFT_API size_t weft_gc_inspect(const void *object, weft_gc_type *type);
+
 WEFT_API void weft_gc_trace(weft_gc_tracer *tracer, const void *pointer);
 /* Every word of the range, later and perhaps in parallel. It must stay readable until the pause
  * ends. */
