@@ -4,4 +4,5 @@
 
 enum { EXIT_USAGE = 2 }; /* the command line itself is wrong */
 
+int exec_command(int count, char **words);
 int train_command(int count, char **words);

@@ -8,6 +8,7 @@ static const struct command {
     const char *name, *summary;
     int (*run)(int count, char **words);
 } commands[] = {
+    {"exec", "run a program that uses the Boehm collector on Weft's instead", exec_command},
     {"train", "train many small neural networks at once, on the GPU or the CPU", train_command},
 };
 enum { COMMAND_COUNT = sizeof commands / sizeof *commands };

@@ -1,0 +1,63 @@
+/* What the files of this library share. Any thread may call these. */
+#pragma once
+#include "hosts/libgc/abi.h"
+#include <stdatomic.h>
+#include <weft.h>
+
+/* ---- start.c ---- */
+
+/* Ends the process, since libgc's functions have no way to report most errors. */
+__attribute__((noreturn, format(printf, 1, 2))) void libgc_fail(const char *format, ...);
+void libgc_check(int error, const char *doing); /* the same with weft_last_error, unless it is 0 */
+void libgc_warn(const char *text);
+
+/* Over this library's lists. Nothing is allocated from the collected heap under it. */
+void libgc_lock(void);
+void libgc_unlock(void);
+
+/* Once. It calls each file's share, in this order. */
+void libgc_start(void);
+void libgc_settings_start(void);
+void libgc_allocate_start(void);
+void libgc_roots_start(void);
+void libgc_finalize_start(void);
+void libgc_usage_start(void);
+
+/* ---- threads.c ---- */
+
+typedef struct libgc_thread {
+    weft_task *self;  /* until it attaches, one that has nothing to allocate from */
+    char *low, *high; /* its own stack; NULL until it attaches */
+    void **bottom;    /* the word that says where the stack that it is on ends */
+    void *own_bottom; /* which is this one, except on the main thread */
+    bool sets_bottom_late;
+    bool finalizing;
+} libgc_thread;
+
+extern _Thread_local libgc_thread libgc_this;
+
+/* The signal that libgc has, so programs leave it alone. */
+enum { LIBGC_STOP_SIGNAL = SIGPWR };
+
+/* Starts the library and attaches the thread if need be, and checks that its stack will be scanned.
+ */
+void libgc_enter_slowly(void);
+
+/* ---- The rest. ---- */
+
+extern atomic_int libgc_applied_no_dls;
+void libgc_apply_no_dls(void);
+size_t libgc_heap_minimum(void);
+
+bool libgc_is_in_added_root(const void *address);
+
+extern atomic_bool libgc_finalizers_may_be_due;
+void libgc_run_due_finalizers(void);
+
+/* Before anything that may collect. Programs assign to GC_no_dls at any time. */
+static inline void libgc_enter(void) {
+    char *here = __builtin_frame_address(0);
+    if (here < libgc_this.low || here >= libgc_this.high) libgc_enter_slowly();
+    if (GC_no_dls != libgc_applied_no_dls) libgc_apply_no_dls();
+    if (libgc_finalizers_may_be_due) libgc_run_due_finalizers();
+}

@@ -1,0 +1,92 @@
+/* The roots that a program adds, and those that it pushes in each collection. */
+#include "hosts/libgc/libgc.h"
+#include <stdlib.h>
+
+/* Weft knows a range only by its beginning, but a program removes all that lie within another. */
+typedef struct range {
+    struct range *next;
+    uintptr_t begin, end;
+} range;
+
+static range *added; /* under the lock */
+
+static void push_nothing(void) {}
+
+static GC_callback *_Atomic push_others = push_nothing;
+static _Thread_local weft_gc_tracer *tracer; /* while that runs */
+
+void GC_add_roots(void *begin, void *end) {
+    GC_init();
+    if ((uintptr_t)begin >= (uintptr_t)end) return;
+    libgc_lock();
+    range *same = added;
+    while (same && same->begin != (uintptr_t)begin) same = same->next;
+    if (!same) {
+        if (!(same = malloc(sizeof *same))) GC_abort_on_oom();
+        *same = (range){added, (uintptr_t)begin, (uintptr_t)end};
+        added = same;
+    }
+    if (same->end < (uintptr_t)end) same->end = (uintptr_t)end;
+    libgc_check(weft_gc_add_roots(begin, same->end - same->begin), "GC_add_roots");
+    libgc_unlock();
+}
+
+void GC_remove_roots(void *begin, void *end) {
+    libgc_lock();
+    for (range **at = &added, *each; (each = *at);) {
+        if (each->begin < (uintptr_t)begin || each->end > (uintptr_t)end) {
+            at = &each->next;
+            continue;
+        }
+        weft_gc_remove_roots((void *)each->begin);
+        *at = each->next;
+        free(each);
+    }
+    libgc_unlock();
+}
+
+/* Static data stays a root, as libgc too finds it anew for each collection. */
+void GC_clear_roots(void) { GC_remove_roots(NULL, (void *)UINTPTR_MAX); }
+
+bool libgc_is_in_added_root(const void *address) {
+    libgc_lock();
+    const range *each = added;
+    while (each && (uintptr_t)address - each->begin >= each->end - each->begin) each = each->next;
+    libgc_unlock();
+    return each;
+}
+
+void GC_set_push_other_roots(GC_callback *push) { push_others = push; }
+GC_callback *GC_get_push_other_roots(void) { return push_others; }
+
+static void check_pushing(const char *caller) {
+    if (!tracer) libgc_fail("%s works only in the function of GC_set_push_other_roots", caller);
+}
+
+void GC_push_all(void *begin, void *end) {
+    check_pushing("GC_push_all");
+    if (begin && (char *)begin < (char *)end)
+        weft_gc_trace_range(tracer, begin, (size_t)((char *)end - (char *)begin));
+}
+
+/* The range is usually a stack, with a sanitizer's gaps in it. */
+__attribute__((no_sanitize("address", "thread"))) void GC_push_all_eager(void *begin, void *end) {
+    check_pushing("GC_push_all_eager");
+    const size_t word = sizeof(void *);
+    for (uintptr_t at = ((uintptr_t)begin + word - 1) & -word; at && at + word <= (uintptr_t)end;
+         at += word)
+        weft_gc_trace(tracer, *(void *const *)at);
+}
+
+static void push_roots(weft_gc_tracer *with, void *unused) {
+    (void)unused;
+    GC_callback *push = push_others;
+    tracer = with;
+    if (push) push();
+    tracer = NULL;
+}
+
+void libgc_roots_start(void) {
+    static const weft_gc_hooks hooks = {sizeof hooks, .roots = push_roots};
+    libgc_check(weft_gc_add_hooks(&hooks), "starting");
+}

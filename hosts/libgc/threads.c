@@ -1,0 +1,211 @@
+/* Threads and their stacks. One that allocates is attached whether or not it has registered. */
+#include "hosts/libgc/libgc.h"
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+char *GC_stackbottom;
+
+static weft_task_head detached;
+_Thread_local libgc_thread libgc_this = {(weft_task *)&detached};
+
+static void forget(void *unused) {
+    (void)unused;
+    libgc_this = (libgc_thread){(weft_task *)&detached};
+}
+
+/* Its destroy function runs just as the thread detaches, also when that is because it is exiting.
+ */
+static const weft_local attached = {forget};
+
+static void attach(void) {
+    libgc_start();
+    struct GC_stack_base own;
+    libgc_thread *thread = &libgc_this;
+    libgc_check(weft_thread_attach(), "starting");
+    libgc_check(weft_local_set(&attached, thread), "registering a thread");
+    libgc_check(weft_stack_bounds((void **)&thread->low, &own.mem_base), "registering a thread");
+    thread->self = weft_self();
+    thread->high = own.mem_base;
+    thread->bottom = gettid() == getpid() ? (void **)&GC_stackbottom : &thread->own_bottom;
+    if (!*thread->bottom) *thread->bottom = thread->high;
+    libgc_check(weft_stack_follow(thread->bottom), "registering a thread");
+}
+
+void GC_init(void) {
+    if (!libgc_this.high) attach();
+}
+
+static bool is_on_own_stack(const char *address) {
+    return address >= libgc_this.low && address <= libgc_this.high;
+}
+
+void libgc_enter_slowly(void) {
+    GC_init();
+    const char *here = __builtin_frame_address(0), *bottom = *libgc_this.bottom;
+    if (is_on_own_stack(here) || (here < bottom && !is_on_own_stack(bottom)) ||
+        libgc_this.sets_bottom_late || libgc_is_in_added_root(here))
+        return;
+    libgc_fail("the program allocates on a stack at %p that a collection would not scan; it must "
+               "name that with GC_stackbottom, GC_set_stackbottom or GC_add_roots",
+               (const void *)here);
+}
+
+void GC_allow_register_threads(void) {}
+int GC_thread_is_registered(void) { return libgc_this.high != NULL; }
+
+/* Weft finds the whole of the thread's stack by itself. */
+int GC_register_my_thread(const struct GC_stack_base *base) {
+    (void)base;
+    if (GC_thread_is_registered()) return GC_DUPLICATE;
+    attach();
+    return GC_SUCCESS;
+}
+
+int GC_unregister_my_thread(void) {
+    libgc_check(weft_thread_detach(), "GC_unregister_my_thread");
+    return GC_SUCCESS;
+}
+
+int GC_get_stack_base(struct GC_stack_base *base) {
+    pthread_attr_t attributes;
+    if (pthread_getattr_np(pthread_self(), &attributes) != 0) return GC_UNIMPLEMENTED;
+    void *low;
+    size_t size;
+    pthread_attr_getstack(&attributes, &low, &size);
+    pthread_attr_destroy(&attributes);
+    base->mem_base = (char *)low + size;
+    return GC_SUCCESS;
+}
+
+/* With the handle, the program may leave it until a collection to say which stack this is on. */
+void *GC_get_my_stackbottom(struct GC_stack_base *base) {
+    GC_init();
+    libgc_this.sets_bottom_late = true;
+    base->mem_base = *libgc_this.bottom;
+    return libgc_this.bottom;
+}
+
+void GC_set_stackbottom(void *handle, const struct GC_stack_base *base) {
+    if (!handle) GC_init();
+    *(handle ? (void **)handle : libgc_this.bottom) = base->mem_base;
+}
+
+typedef struct call {
+    void *(*fn)(void *arg);
+    void *value; /* the argument, and then the result */
+    void *held;  /* the object around the argument, until a new thread has it on its stack */
+} call;
+
+static void run_blocking(void *arg) {
+    call *self = arg;
+    self->value = self->fn(self->value);
+}
+
+void *GC_do_blocking(void *(*fn)(void *arg), void *arg) {
+    GC_init();
+    call self = {fn, arg};
+    libgc_check(weft_blocking(run_blocking, &self), "GC_do_blocking");
+    return self.value;
+}
+
+int GC_get_suspend_signal(void) { return LIBGC_STOP_SIGNAL; }
+
+int GC_pthread_sigmask(int how, const sigset_t *set, sigset_t *old) {
+    if (!set || how == SIG_UNBLOCK) return pthread_sigmask(how, set, old);
+    sigset_t allowed = *set;
+    sigdelset(&allowed, LIBGC_STOP_SIGNAL);
+    return pthread_sigmask(how, &allowed, old);
+}
+
+/* A collection holds the loader's lock by itself. */
+void *GC_dlopen(const char *path, int flags) { return dlopen(path, flags); }
+
+/* ---- What a thread is given and what it returns stay alive in between. ---- */
+
+typedef struct result {
+    struct result *next;
+    pthread_t thread;
+    void *object;
+} result;
+
+static result *unjoined; /* under the lock */
+
+static bool is_joinable(void) {
+    pthread_attr_t attributes;
+    int state = PTHREAD_CREATE_JOINABLE;
+    if (pthread_getattr_np(pthread_self(), &attributes) != 0) return true;
+    pthread_attr_getdetachstate(&attributes, &state);
+    pthread_attr_destroy(&attributes);
+    return state == PTHREAD_CREATE_JOINABLE;
+}
+
+static void *keep_result(void *value) {
+    void *object = weft_gc_base(value);
+    if (!object) return value;
+    libgc_lock();
+    if (is_joinable()) {
+        result *kept = malloc(sizeof *kept);
+        if (!kept || weft_gc_retain(object) != 0) GC_abort_on_oom();
+        *kept = (result){unjoined, pthread_self(), object};
+        unjoined = kept;
+    }
+    libgc_unlock();
+    return value;
+}
+
+/* With the lock held. The oldest, since a new thread may have the same name by now. */
+static void drop_result(pthread_t thread) {
+    result **oldest = NULL;
+    for (result **at = &unjoined; *at; at = &(*at)->next)
+        if (pthread_equal((*at)->thread, thread)) oldest = at;
+    if (!oldest) return;
+    result *kept = *oldest;
+    *oldest = kept->next;
+    weft_gc_release(kept->object);
+    free(kept);
+}
+
+static void *run_thread(void *arg) {
+    attach();
+    call self = *(call *)arg;
+    free(arg);
+    if (self.held) weft_gc_release(self.held);
+    return keep_result(self.fn(self.value));
+}
+
+int GC_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*fn)(void *arg),
+                      void *arg) {
+    GC_init();
+    void *held = weft_gc_base(arg);
+    call *start = malloc(sizeof *start);
+    if (!start || (held && weft_gc_retain(held) != 0)) {
+        free(start);
+        return EAGAIN;
+    }
+    *start = (call){fn, arg, held};
+    int error = pthread_create(thread, attributes, run_thread, start);
+    if (!error) return 0;
+    if (held) weft_gc_release(held);
+    free(start);
+    return error;
+}
+
+void GC_pthread_exit(void *value) { pthread_exit(keep_result(value)); }
+
+int GC_pthread_join(pthread_t thread, void **value) {
+    int error = pthread_join(thread, value);
+    libgc_lock();
+    if (!error) drop_result(thread);
+    libgc_unlock();
+    return error;
+}
+
+int GC_pthread_detach(pthread_t thread) {
+    libgc_lock();
+    int error = pthread_detach(thread);
+    if (!error) drop_result(thread);
+    libgc_unlock();
+    return error;
+}

@@ -1,0 +1,55 @@
+#!/usr/bin/env bash
+# `weft exec`, with programs that were linked against another libgc.so.1. Usage: exec.sh WEFT
+set -euo pipefail
+weft=$1
+folder=$(mktemp -d)
+trap 'rm -rf "$folder"' EXIT
+cd "$folder"
+
+# expect STATUS PATTERN COMMAND...
+expect() {
+    local status=0 output
+    output=$("${@:3}" 2>&1) || status=$?
+    [[ $status == "$1" && $output =~ $2 ]] && return
+    echo "${*:3}: expected status $1 and /$2/, but got $status and: $output"
+    exit 1
+}
+
+cat >other.c <<'END'
+void GC_gcollect(void) {}
+void GC_enable_incremental(void) {}
+long GC_get_gc_no(void) { return 40; }
+END
+cat >program.c <<'END'
+void GC_gcollect(void), GC_enable_incremental(void);
+long GC_get_gc_no(void);
+int main(int count, char **words) {
+    if (count > 1 && words[1]) GC_enable_incremental();
+    GC_gcollect();
+    GC_gcollect();
+    return (int)GC_get_gc_no();
+}
+END
+"$CC" -shared -fPIC -Wl,-soname,libgc.so.1 other.c -o libgc.so.1
+"$CC" program.c libgc.so.1 -o 'the program'
+"$CC" program.c libgc.so.1 -Wl,--disable-new-dtags,-rpath,"$folder" -o with-path
+"$CC" program.c other.c -static -o static
+export LD_LIBRARY_PATH=$folder
+
+expect 40 '^$' './the program'
+expect 2 '^$' "$weft" exec './the program'
+expect 2 '^$' "$weft" exec ./with-path
+expect 2 '^weft: collections=2 .*pause_total_ms=[0-9.]+ pause_longest_ms=[0-9.]+' \
+    env WEFT_LOG=info PATH="$folder:$PATH" "$weft" exec -- 'the program'
+expect 2 '^$' "$weft" exec sh -c '"./the program"'
+expect 0 "^<a b><><--help>$" "$weft" exec printf '<%s>' 'a b' '' --help
+expect 0 "/weft:$folder$" "$weft" exec printenv LD_LIBRARY_PATH
+expect 0 '/weft$' env LD_LIBRARY_PATH= "$weft" exec printenv LD_LIBRARY_PATH
+
+expect 127 'undefined symbol: GC_enable_incremental' "$weft" exec './the program' incrementally
+expect 126 'static is linked statically' env PATH="$folder:$PATH" "$weft" exec static
+expect 126 'cannot run ./other.c: Permission denied' "$weft" exec ./other.c
+expect 127 'cannot run nothing: No such file' "$weft" exec nothing
+expect 2 "no option '--fast'" "$weft" exec --fast true
+expect 2 '^Usage' "$weft" exec
+expect 0 '^Usage' "$weft" exec --help

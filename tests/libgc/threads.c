@@ -1,0 +1,218 @@
+/* Threads, and stacks that a program switches to. */
+#include "base/sanitizer.h"
+#include "tests/libgc/watch.h"
+#include <poll.h>
+#include <ucontext.h>
+
+static void *alive, *other_alive;
+
+/* Returns 1 if a list that only this thread holds stays whole, while it also frees and collects. */
+static void *keep_a_list(void *unused) {
+    (void)unused;
+    enum { LENGTH = 2000 };
+    sigset_t all;
+    sigfillset(&all);
+    GC_pthread_sigmask(SIG_SETMASK, &all, NULL);
+    void **list = NULL;
+    for (intptr_t number = 1; number <= LENGTH; number++) {
+        void **link = GC_malloc(16 + number % 400);
+        link[0] = list;
+        link[1] = as_pointer(number);
+        list = link;
+        GC_free(GC_malloc(number % 50 ? number % 500 : 40000));
+        if (number % 500 == 0) GC_gcollect();
+    }
+    intptr_t number = LENGTH;
+    for (; list && list[1] == as_pointer(number); list = list[0]) number--;
+    return as_pointer(number == 0);
+}
+
+static void threads_share_the_heap(void **state) {
+    (void)state;
+    pthread_t threads[4];
+    for (int index = 0; index < 4; index++)
+        assert_int_equal(GC_pthread_create(&threads[index], NULL, keep_a_list, NULL), 0);
+    for (int index = 0; index < 4; index++) {
+        void *whole;
+        assert_int_equal(GC_pthread_join(threads[index], &whole), 0);
+        assert_non_null(whole);
+    }
+}
+
+static pthread_key_t ending;
+static atomic_int ended;
+
+/* In its second round, when the thread is no longer registered. */
+static void note_end(void *first) {
+    if (first == &ending) pthread_setspecific(ending, &ended);
+    if (first != &ending) ended = GC_thread_is_registered() ? -1 : 1;
+}
+
+static void *hand_back(void *object) {
+    pthread_setspecific(ending, &ending);
+    GC_pthread_exit(object);
+}
+
+static void *start_with_an_object(void *thread) {
+    GC_pthread_create(thread, NULL, hand_back, watch(&alive, GC_malloc(16)));
+    return NULL;
+}
+
+static void the_argument_and_the_result_of_a_thread_are_roots(void **state) {
+    (void)state;
+    pthread_t thread;
+    assert_int_equal(pthread_key_create(&ending, note_end), 0);
+    without_trace(start_with_an_object, &thread);
+    while (!ended) assert_true(survives(&alive));
+    assert_true(ended == 1 && survives(&alive));
+    assert_int_equal(GC_pthread_join(thread, NULL), 0);
+    assert_false(survives(&alive));
+}
+
+static void *register_by_hand(void *unused) {
+    (void)unused;
+    struct GC_stack_base base;
+    bool passed = GC_get_stack_base(&base) == GC_SUCCESS &&
+                  (char *)base.mem_base > (char *)__builtin_frame_address(0);
+    for (int round = 0; round < 2; round++)
+        passed = passed && !GC_thread_is_registered() &&
+                 GC_register_my_thread(&base) == GC_SUCCESS &&
+                 GC_register_my_thread(&base) == GC_DUPLICATE && GC_malloc(16) &&
+                 GC_unregister_my_thread() == GC_SUCCESS;
+    return as_pointer(passed);
+}
+
+static void a_thread_registers_by_hand(void **state) {
+    (void)state;
+    pthread_t thread;
+    void *passed;
+    GC_allow_register_threads();
+    assert_int_equal(pthread_create(&thread, NULL, register_by_hand, NULL), 0);
+    pthread_join(thread, &passed);
+    assert_non_null(passed);
+}
+
+static void *collect_and_write(void *descriptor) {
+    for (int round = 0; round < 5; round++) GC_gcollect();
+    return as_pointer(write(*(int *)descriptor, "", 1));
+}
+
+static void *await_input(void *descriptor) {
+    return as_pointer(poll(&(struct pollfd){*(int *)descriptor, POLLIN}, 1, -1));
+}
+
+static void a_blocking_call_is_not_interrupted(void **state) {
+    (void)state;
+    int ends[2];
+    pthread_t thread;
+    assert_int_equal(pipe(ends), 0);
+    assert_int_equal(GC_pthread_create(&thread, NULL, collect_and_write, &ends[1]), 0);
+    assert_int_equal(GC_do_blocking(await_input, &ends[0]), 1);
+    GC_pthread_join(thread, NULL);
+}
+
+/* ---- A fiber, in the manner of Crystal's. Its record is no root. ---- */
+
+static struct fiber {
+    char stack[256 << 10];
+    ucontext_t context, caller;
+    char *resting_at, *main_bottom;
+    bool passed;
+} * fiber;
+
+static GC_callback *push_before;
+
+static void push_resting_fiber(void) {
+    if (fiber->resting_at) GC_push_all_eager(fiber->resting_at, fiber->stack + sizeof fiber->stack);
+    push_before();
+}
+
+static void *collect(void *unused) {
+    GC_gcollect();
+    return unused;
+}
+
+/* The slot is on the real stack even under AddressSanitizer. */
+WEFT__UNSANITIZED static void hold_an_object(void) {
+    void *volatile slot = NULL;
+    plant((void **)&slot, &alive);
+    without_trace(collect, NULL);
+    make_garbage(100000);
+    fiber->passed = survives(&alive);
+    fiber->resting_at = fiber->stack;
+    GC_stackbottom = fiber->main_bottom;
+    swapcontext(&fiber->context, &fiber->caller);
+}
+
+static void run_fiber(void (*fn)(void), bool named) {
+    getcontext(&fiber->context);
+    fiber->context.uc_stack = (stack_t){.ss_sp = fiber->stack, .ss_size = sizeof fiber->stack};
+    fiber->context.uc_link = &fiber->caller;
+    makecontext(&fiber->context, fn, 0);
+    fiber->main_bottom = GC_stackbottom;
+    if (named) GC_stackbottom = fiber->stack + sizeof fiber->stack;
+    swapcontext(&fiber->caller, &fiber->context);
+}
+
+static void a_fiber_is_scanned_running_and_resting(void **state) {
+    (void)state;
+    fiber = calloc(1, sizeof *fiber);
+    push_before = GC_get_push_other_roots();
+    GC_set_push_other_roots(push_resting_fiber);
+    run_fiber(hold_an_object, true);
+    assert_true(fiber->passed && survives(&alive));
+    GC_set_push_other_roots(push_before);
+    assert_false(survives(&alive));
+    free(fiber);
+}
+
+WEFT__UNSANITIZED static void hold_another(void) {
+    void *volatile slot = NULL;
+    plant((void **)&slot, &other_alive);
+    fiber->passed = survives(&other_alive);
+}
+
+static void a_stack_in_an_added_root_will_do(void **state) {
+    (void)state;
+    fiber = calloc(1, sizeof *fiber);
+    GC_add_roots(fiber, fiber + 1);
+    run_fiber(hold_another, false);
+    assert_true(fiber->passed);
+    GC_remove_roots(fiber, fiber + 1);
+    free(fiber);
+}
+
+static int use_an_unknown_stack(void) {
+    fiber = calloc(1, sizeof *fiber);
+    run_fiber(GC_gcollect, false);
+    return 0;
+}
+
+static int collect_in_the_child(void) {
+    void **volatile held = GC_malloc(16);
+    *held = watch(&alive, GC_malloc(16));
+    make_garbage(100000);
+    require(survives(&alive) && *held);
+    return 0;
+}
+
+static void a_child_collects_but_not_on_an_unknown_stack(void **state) {
+    (void)state;
+    assert_passes_apart(collect_in_the_child);
+    outcome result = run_apart(use_an_unknown_stack);
+    assert_true(result.status != 0 && strstr(result.errors, "GC_stackbottom"));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_child_collects_but_not_on_an_unknown_stack),
+        cmocka_unit_test(threads_share_the_heap),
+        cmocka_unit_test(the_argument_and_the_result_of_a_thread_are_roots),
+        cmocka_unit_test(a_thread_registers_by_hand),
+        cmocka_unit_test(a_blocking_call_is_not_interrupted),
+        cmocka_unit_test(a_fiber_is_scanned_running_and_resting),
+        cmocka_unit_test(a_stack_in_an_added_root_will_do),
+    };
+    GC_init();
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,141 @@
+/* weft exec: replaces itself with a program, for which the loader then finds Weft's libgc.so.1. */
+#include "tools/command.h"
+#include <dlfcn.h>
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <weft.h>
+
+enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 }; /* as in a shell */
+
+static const char help[] =
+    "Usage: weft exec [--] PROGRAM [ARGUMENT...]\n\n"
+    "Runs a program that is linked with the Boehm collector, libgc.so.1, on Weft's collector\n"
+    "instead, as well as the programs that it starts. With WEFT_LOG=info, each that used the\n"
+    "collector ends with a line on standard error that counts its collections and pauses.\n";
+
+/* It is in a folder beside libweft, both when built and when installed. */
+static bool find_library(char library[PATH_MAX]) {
+    Dl_info own;
+    char folder[PATH_MAX];
+    if (!dladdr(weft_version(), &own) || !realpath(own.dli_fname, folder)) {
+        fputs("weft exec: cannot tell where libweft is\n", stderr);
+        return false;
+    }
+    snprintf(library, PATH_MAX, "%s/weft/libgc.so.1", dirname(folder));
+    if (access(library, R_OK) == 0) return true;
+    fprintf(stderr, "weft exec: cannot read %s: %s\n", library, strerror(errno));
+    return false;
+}
+
+/* Puts a path first in one of the loader's lists, which has no way to quote its special letters. */
+static bool prepend(const char *variable, const char *special, const char *path) {
+    const char *letter = strpbrk(path, special), *others = getenv(variable);
+    if (letter) {
+        fprintf(stderr, "weft exec: %s cannot hold %s, which has '%c' in it\n", variable, path,
+                *letter);
+        return false;
+    }
+    bool any = others && *others; /* an empty entry would mean the working folder */
+    char *list;
+    if (asprintf(&list, "%s%s%s", path, any ? ":" : "", any ? others : "") < 0) list = NULL;
+    bool set = list && setenv(variable, list, 1) == 0;
+    if (!set) perror("weft exec");
+    free(list);
+    return set;
+}
+
+/* The file that execvp will run, or -1. */
+static int open_program(const char *name) {
+    if (strchr(name, '/')) return open(name, O_RDONLY | O_NONBLOCK);
+    for (const char *folder = getenv("PATH"); folder;) {
+        int length = (int)strcspn(folder, ":");
+        char path[PATH_MAX];
+        struct stat status;
+        snprintf(path, sizeof path, "%.*s%s%s", length, folder, length ? "/" : "", name);
+        if (access(path, X_OK) == 0 && stat(path, &status) == 0 && S_ISREG(status.st_mode))
+            return open(path, O_RDONLY);
+        folder = folder[length] ? folder + length + 1 : NULL;
+    }
+    return -1;
+}
+
+static bool read_at(int file, void *data, size_t size, uint64_t offset) {
+    return pread(file, data, size, (off_t)offset) == (ssize_t)size;
+}
+
+static bool has_entry(int file, const Elf64_Phdr *dynamic, int tag) {
+    Elf64_Dyn entry;
+    for (uint64_t at = dynamic->p_offset; read_at(file, &entry, sizeof entry, at);
+         at += sizeof entry)
+        if (entry.d_tag == tag || entry.d_tag == DT_NULL) return entry.d_tag == tag;
+    return false;
+}
+
+/* What would have the loader keep to another collector, and say nothing. */
+typedef enum obstacle { NONE, OWN_PATH, STATIC, OTHER_USER } obstacle;
+
+static obstacle find_obstacle(int file) {
+    struct stat status;
+    Elf64_Ehdr header;
+    if (fstat(file, &status) != 0 || !read_at(file, &header, sizeof header, 0) ||
+        memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64)
+        return NONE; /* a script, or something for execvp to refuse */
+    if (((status.st_mode & S_ISUID) && status.st_uid != getuid()) ||
+        ((status.st_mode & S_ISGID) && status.st_gid != getgid()))
+        return OTHER_USER;
+    bool is_dynamic = false, has_own_path = false;
+    for (unsigned index = 0; index < header.e_phnum; index++) {
+        Elf64_Phdr segment;
+        if (!read_at(file, &segment, sizeof segment, header.e_phoff + index * sizeof segment))
+            return NONE;
+        is_dynamic |= segment.p_type == PT_INTERP;
+        has_own_path |= segment.p_type == PT_DYNAMIC && has_entry(file, &segment, DT_RPATH);
+    }
+    return !is_dynamic ? STATIC : has_own_path ? OWN_PATH : NONE;
+}
+
+/* Preloading reaches every child, even one with no collector, so it is only for where it is needed.
+ */
+static bool prepare_loader(const char *program) {
+    int file = open_program(program);
+    obstacle found = file < 0 ? NONE : find_obstacle(file);
+    if (file >= 0) close(file);
+    if (found == STATIC || found == OTHER_USER) {
+        fprintf(stderr, "weft exec: %s is %s, so its collector cannot be replaced\n", program,
+                found == STATIC ? "linked statically" : "set-user-ID or set-group-ID");
+        return false;
+    }
+    char library[PATH_MAX];
+    return find_library(library) && (found != OWN_PATH || prepend("LD_PRELOAD", ": $", library)) &&
+           prepend("LD_LIBRARY_PATH", ":;$", dirname(library));
+}
+
+int exec_command(int count, char **words) {
+    if (count > 0 && (!strcasecmp(words[0], "--help") || !strcasecmp(words[0], "-h"))) {
+        fputs(help, stdout);
+        return EXIT_SUCCESS;
+    }
+    bool separated = count > 0 && !strcmp(words[0], "--");
+    if (count == separated) {
+        fputs(help, stderr);
+        return EXIT_USAGE;
+    }
+    words += separated;
+    if (!separated && words[0][0] == '-') {
+        fprintf(stderr, "weft exec: there is no option '%s'; the program comes first\n", words[0]);
+        return EXIT_USAGE;
+    }
+    if (!prepare_loader(words[0])) return EXIT_CANNOT_RUN;
+    execvp(words[0], words);
+    int error = errno;
+    fprintf(stderr, "weft exec: cannot run %s: %s\n", words[0], strerror(error));
+    return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}
