@@ -103,10 +103,16 @@ static void all_fall_back_to_the_cpu_together(void **state) {
 
 static void a_bad_start_is_reported_once(void **state) {
     (void)state;
-    assert_refused(shell(MPIRUN "-np 3 weft train --data missing"), 1, "rank 0: ");
+    assert_refused(shell(MPIRUN "-np 3 weft train --bogus"), 2, "rank 0: there is no option");
     assert_refused(shell(MPIRUN "-np 2 weft train --save missing/weights"), 1, "cannot save");
     assert_refused(shell(MPIRUN "-np 1 weft train --data data : -np 1 weft train --data missing"),
                    1, "rank 1: ");
+}
+
+static void help_stops_every_rank(void **state) {
+    (void)state;
+    assert_shell("weft train --help >help && " MPIRUN "-np 1 weft train " ENDLESS " : "
+                 "-np 2 weft train --help >shared && cmp help shared");
 }
 
 static void ranks_must_have_one_job(void **state) {
@@ -180,6 +186,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(each_rank_trains_on_its_gpu),
         cmocka_unit_test(all_fall_back_to_the_cpu_together),
         cmocka_unit_test(a_bad_start_is_reported_once),
+        cmocka_unit_test(help_stops_every_rank),
         cmocka_unit_test(ranks_must_have_one_job),
         cmocka_unit_test(a_failed_rank_ends_the_others),
         cmocka_unit_test(a_killed_rank_ends_the_others),

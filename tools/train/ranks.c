@@ -67,6 +67,8 @@ share ranks_share(const job *work, const int *starts, int group_count) {
 
 /* ---- Agreeing. ---- */
 
+bool ranks_any(bool value) { return mpi ? mpi->lowest(!value) == 0 : value; }
+
 int ranks_agree(int error) {
     if (!mpi) return error;
     int failed = mpi->lowest(error ? rank : count);

@@ -20,6 +20,8 @@ share ranks_share(const job *work, const int *starts, int group_count);
 
 /* ---- Every rank calls these, in the same order, and each waits for the others. ---- */
 
+bool ranks_any(bool value);
+
 /* Gives all of them the error and the cause of the lowest one that has failed, if any has. */
 int ranks_agree(int error);
 

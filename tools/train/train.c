@@ -114,13 +114,16 @@ static int set_up(trainer *self) {
     return ranks_agree(cpu_open());
 }
 
-static int configure(const options *chosen) {
-    /* The environment is safe to change only now, while there is one thread. */
+/* The environment is safe to change only while there is one thread. */
+static void prepare_process(void) {
     setenv("OPENBLAS_NUM_THREADS", "1", true);
     setenv("OMP_NUM_THREADS", "1", true);
     /* Streams that run at once. CUDA's 8 leave the GPU idle, and 32 take too long to open. */
     setenv("CUDA_DEVICE_MAX_CONNECTIONS", "16", false);
     signal(SIGXFSZ, SIG_IGN); /* past the limit on file size, a write just fails */
+}
+
+static int configure(const options *chosen) {
     if (chosen->threads < 0) return 0;
     char text[16];
     snprintf(text, sizeof text, "%d", chosen->threads);
@@ -138,9 +141,7 @@ static int run(const options *chosen) {
     uint64_t start = weft_now();
     trainer self = {chosen};
     int error = configure(chosen);
-    if (!error) error = ranks_join();
-    if (error) return error;
-    if (chosen->save && ranks_is_first()) error = save_check(chosen->save);
+    if (!error && chosen->save && ranks_is_first()) error = save_check(chosen->save);
     error = ranks_agree(error ? error : weft_init());
     if (!error) error = set_up(&self);
     if (error) return error;
@@ -157,15 +158,17 @@ static int run(const options *chosen) {
     return ranks_agree(ranks_is_first() ? deliver(&self, &result) : 0);
 }
 
+static int follow(options *chosen, int count, char **words) {
+    if (ranks_agree(options_parse(chosen, count, words))) return EXIT_USAGE;
+    if (!ranks_any(chosen->help)) return run(chosen) ? EXIT_FAILURE : EXIT_SUCCESS;
+    if (ranks_is_first()) fputs(options_help, stdout);
+    return EXIT_SUCCESS;
+}
+
 int train_command(int count, char **words) {
-    options chosen;
-    int status = EXIT_SUCCESS;
-    if (options_parse(&chosen, count, words))
-        status = EXIT_USAGE;
-    else if (chosen.help)
-        fputs(options_help, stdout);
-    else if (run(&chosen))
-        status = EXIT_FAILURE;
+    prepare_process();
+    options chosen = {0};
+    int status = ranks_join() ? EXIT_FAILURE : follow(&chosen, count, words);
     if (status && ranks_is_first()) fprintf(stderr, "weft train: %s\n", weft_last_error());
     ranks_leave();
     options_free(&chosen);
