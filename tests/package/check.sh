@@ -98,11 +98,19 @@ consume_with_pkg_config() {
     done
 }
 
-# check_command PREFIX: the installed weft works, and on the installed library.
+# check_command PREFIX: the installed weft works, and on the installed libraries.
 check_command() {
     ((HAS_TOOLS)) || return 0
     [[ $(ldd "$1/bin/weft") == *"libweft.so.$MAJOR => $1/"* ]] || fail "weft uses another libweft"
     "$1/bin/weft" train --device cpu --steps 1 >/dev/null
+
+    local libraries
+    libraries=$(dirname "$(find "$1" -name libweft.a)")
+    "$CC" -x c - -l:libgc.so.1 -o boehm <<<'void GC_gcollect(void); int main(void) { GC_gcollect(); }'
+    [[ $(LD_LIBRARY_PATH=$libraries ldd boehm) != *weft* ]] || fail "the system's libgc is shadowed"
+    [[ $("$1/bin/weft" exec ldd boehm) == *"libweft.so.$MAJOR => $1/"* &&
+        $(WEFT_LOG=info "$1/bin/weft" exec ./boehm 2>&1) == *collections=[1-9]* ]] ||
+        fail "weft exec does not use the installed collector"
 }
 
 check_install() {
@@ -116,7 +124,7 @@ check_install() {
 }
 
 check_deb() {
-    command -v dpkg-shlibdeps >/dev/null || skip "there is no dpkg-shlibdeps"
+    hash dpkg-shlibdeps file || skip "CPack needs the packages dpkg-dev and file"
     cpack --config "$build/CPackConfig.cmake" -B "$scratch"
     local depends package needed=(libc6 libhwloc libuv1)
     ((!HAS_TOOLS)) || needed+=(libjemalloc libopenblas zlib1g)
