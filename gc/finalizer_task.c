@@ -103,11 +103,20 @@ static int await_in_place(weft_task *self, uint64_t patience) {
 
 void weft__finalizer_task_await(weft_task *self) { await_in_place(self, PATIENCE); }
 
+/* A finalizer that makes no progress may want the caller's lock, or may only lack a processor. So
+ * the wait grows with the backlog, and stops altogether once one finalizer has outlasted the
+ * longest. */
 void weft__finalizer_task_keep_up(weft_task *self) {
-    for (unsigned before = ~weft__finalizers_ran();
-         rounds_begun - rounds_ended > 1 && weft__finalizers_ran() != before;) {
-        before = weft__finalizers_ran();
-        if (await_in_place(self, STALLED) != WEFT_ETIMEDOUT) return;
+    enum { MOST_BEHIND = 16 };
+    static _Atomic unsigned stuck_at = UINT32_MAX;
+    for (uint32_t ended = rounds_ended, behind; (behind = rounds_begun - ended) > 1;
+         ended = rounds_ended) {
+        unsigned ran = weft__finalizers_ran();
+        uint64_t patience = (uint64_t)STALLED * (behind < MOST_BEHIND ? behind - 1 : MOST_BEHIND);
+        if (ran == stuck_at || await_in_place(self, patience) != WEFT_ETIMEDOUT) return;
+        if (weft__finalizers_ran() != ran) continue;
+        if (behind >= MOST_BEHIND) stuck_at = ran;
+        return;
     }
 }
 
