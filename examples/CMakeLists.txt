@@ -3,3 +3,5 @@ target_link_libraries(example-echo PRIVATE weft::weft weft::jemalloc)
 
 add_library(collatz MODULE collatz.c)
 set_target_properties(collatz PROPERTIES C_VISIBILITY_PRESET default)
+
+add_subdirectory(lisp)
