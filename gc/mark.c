@@ -100,6 +100,16 @@ static weft__words split(weft_gc_tracer *self, weft__words words) {
     return words;
 }
 
+/* Clang links a sanitizer into the executable, with 10 MB of static data that is nearly all zero.
+ * Looking up each word of that, in checked code, would add 20 ms to every pause. */
+WEFT__UNSANITIZED static weft__words without_zero_ends(weft__words words) {
+    if (words.end & WEFT__DESCRIBED) return words;
+    const weft__word *begin = words.begin, *end = (const weft__word *)words.end;
+    while (begin < end && !*begin) begin++;
+    while (begin < end && !end[-1]) end--;
+    return (weft__words){begin, (uintptr_t)end};
+}
+
 static void help(void *unused);
 
 static void spread_work(weft_gc_tracer *self) {
@@ -152,6 +162,7 @@ static void drain(weft_gc_tracer *self) {
         bytes = 0;
         if (top >= roomy && !self->observe) weft__tracer_spill(self);
         words = split(self, words);
+        if (WEFT__SANITIZED) words = without_zero_ends(words);
         spread_work(self);
         top = self->stack + self->count;
         if (by.full && top < roomy && !(words.end & WEFT__DESCRIBED)) {
