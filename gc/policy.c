@@ -150,7 +150,8 @@ size_t weft__policy_reset(const weft__findings *found) {
     growth = room;
     allocated_before += allocated;
     allocated = refunded = 0;
-    return alive = survived + promoted;
+    alive = survived + promoted;
+    return alive;
 }
 
 size_t weft__policy_spare(void) {
