@@ -95,7 +95,8 @@ static value attempt_first(context *lisp, value operands, binding *scope) {
 /* (try expression handler) calls the handler with the message. An interrupt is never caught. */
 static value try(context *lisp, value operands, binding **scope) {
     value outcome = attempt_first(lisp, operands, *scope);
-    if (kind_of(outcome) != FAILURE || weft_canceled()) return result_of(lisp, outcome);
+    if (kind_of(outcome) != FAILURE) return outcome;
+    if (weft_canceled()) check(lisp, WEFT_ECANCELED);
     value arguments = cons(lisp, ((failure *)outcome)->message, NIL);
     return apply(lisp, evaluate(lisp, second(operands), *scope), arguments);
 }
