@@ -168,7 +168,7 @@ static bool become_a_user(void) {
 
 static const char *obstacle(void) {
     if (!WITH_MPI) return "the build found no MPI";
-    if (SANITIZED) return "Open MPI has leaks and races of its own";
+    if (SANITIZED) return "Open MPI leaks, and is not built for the sanitizers";
     if (!become_a_user()) return "mpirun is not for root, and no other user can read the build";
     return system("mpirun --version 2>&1 | grep -q 'Open MPI'") ? "there is no Open MPI" : NULL;
 }
