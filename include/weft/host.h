@@ -48,7 +48,8 @@ typedef struct weft_task_hooks {
     size_t size; /* sizeof(weft_task_hooks); each function is optional */
     /* On the task, as it gets a worker and before it gives that up. They alternate, from its start
      * until just before its task-locals are destroyed. A pinned task keeps its worker. They may
-     * lock, use malloc and use task-locals, but not wait or allocate objects. */
+     * use pthread locks, malloc and task-locals, but not allocate objects or wait in Weft, as even
+     * weft_mutex_lock may. */
     void (*switch_in)(weft_task *task, void *arg);
     void (*switch_out)(weft_task *task, void *arg);
     /* On the worker, before its first switch_in and as it ends. They must not call Weft. */
