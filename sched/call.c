@@ -93,7 +93,8 @@ void weft__leave_pinned_slowly(weft_task *self, bool attached_here) {
 
 unsigned weft__region_calls(const weft_task *self) { return self->region->calls; }
 
-void weft__calls_unwind(weft_task *self, int pins, int calls) {
+void weft__calls_unwind(weft_task *self, int pins, int host_pins, int calls) {
+    while ((int)self->host_pins > host_pins && self->host_pins > 0) weft_unpin();
     while ((int)self->pins > pins) drop_pin(self);
     while (self->region && (int)self->region->calls > calls + 1) weft__leave(self);
 }
@@ -101,23 +102,24 @@ void weft__calls_unwind(weft_task *self, int pins, int calls) {
 void weft__pin_for_life(weft_task *self) {
     tie_thread(self->thread, true);
     self->pins++;
-    self->pinned_for_life = true;
 }
 
 int weft_pin(void) {
     int error = weft_thread_attach();
     if (!error) error = tie_thread(weft__thread_self(), false);
-    if (!error) weft__thread_self()->task->pins++;
-    return error;
+    if (error) return error;
+    weft_task *self = weft__task_self();
+    self->pins++;
+    self->host_pins++;
+    return 0;
 }
 
+/* An unmatched call must not undo the pins that the runtime relies on. */
 void weft_unpin(void) {
-    weft__thread *thread = weft__thread_self();
-    if (!thread) return;
-    weft_task *self = thread->task;
-    /* An unmatched call must not undo the pins that the runtime relies on. */
-    unsigned kept = (self == thread->own) + (self->region != NULL) + self->pinned_for_life;
-    if (self->pins > kept) drop_pin(self);
+    weft_task *self = weft__task_self();
+    if (!self || self->host_pins == 0) return;
+    self->host_pins--;
+    drop_pin(self);
 }
 
 static void run_region(weft__thread *thread, void *arg) {

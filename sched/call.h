@@ -60,7 +60,7 @@ void weft__pin_for_life(weft_task *self);
 unsigned weft__region_calls(const weft_task *self);
 
 /* Inside a bracket: closes those around it, and drops pins, until no more than these are left. */
-void weft__calls_unwind(weft_task *self, int pins, int calls);
+void weft__calls_unwind(weft_task *self, int pins, int host_pins, int calls);
 
 /* Says that the calling task, which is detached, is about to return and will not wait again, so a
  * shutdown need not refuse because of it. */

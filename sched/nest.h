@@ -5,14 +5,17 @@
 #include "sched/job.h"
 
 typedef struct weft__depths {
-    int pins, calls, cancel_holds, collection_holds, critical, spans;
+    int pins, host_pins, calls, cancel_holds, collection_holds, critical, spans;
 } weft__depths;
 
 static inline weft__depths weft__depths_of(const weft_task *self) {
-    return (weft__depths){
-        (int)self->pins,          self->region ? (int)weft__region_calls(self) : 0,
-        (int)self->holds,         self->collection_holds,
-        (int)self->head.critical, self->end_span != NULL};
+    return (weft__depths){(int)self->pins,
+                          (int)self->host_pins,
+                          self->region ? (int)weft__region_calls(self) : 0,
+                          (int)self->holds,
+                          self->collection_holds,
+                          (int)self->head.critical,
+                          self->end_span != NULL};
 }
 
 /* One resume that is under way, in the resumer's frame. */

@@ -41,7 +41,7 @@ weft_task *weft__table_take(weft__pile *cache, weft__task_kind kind) {
     if (!spare) return NULL;
     /* The fields that a task may leave set. */
     weft_task *task = weft__container(spare, weft_task, spare);
-    task->pins = task->holds = task->spawns = 0;
+    task->pins = task->host_pins = task->holds = task->spawns = 0;
     task->work.is_urgent = false;
     task->head.heap = NULL;
     task->fn = NULL;

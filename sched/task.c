@@ -40,8 +40,7 @@ void weft__task_wind_up(weft_task *self) {
     void (*on_end)(void *) = self->on_end;
     self->on_end = NULL;
     if (on_end) on_end(self->on_end_arg);
-    self->pinned_for_life = false;
-    while (weft__unlikely(self->pins > 0)) weft_unpin();
+    if (weft__unlikely(self->pins > 0)) weft__calls_unwind(self, 0, 0, 0);
 }
 
 /* Out of line, so that a finished task leaves no pointer in the frame that outlives it. */

@@ -62,8 +62,8 @@ struct weft_task {
     weft__last_fence fence;      /* fence.h */
     int (*end_span)(void);       /* cuda_ctx/: set while a span is open, which has a pin */
     int collection_holds;        /* for the layer above: those that it began, less those it ended */
+    unsigned host_pins;          /* call.c: those of its pins that weft_unpin may undo */
     uint8_t hooks;               /* task_hooks.c: how many sets it has been switched in with */
-    bool pinned_for_life;        /* call.c */
     bool uses_host_stacks;       /* scan.c: it has been seen on one */
     void *const *followed;       /* host_stack.c: says where the one that it is on ends */
 

@@ -24,6 +24,7 @@ static weft__depths shift(weft__depths depths, const weft_task *self, int sign) 
     const weft__depths *base =
         self->nest ? &self->nest->depths : &(weft__depths){.pins = self == self->thread->own};
     return (weft__depths){depths.pins + sign * base->pins,
+                          depths.host_pins + sign * base->host_pins,
                           depths.calls + sign * base->calls,
                           depths.cancel_holds + sign * base->cancel_holds,
                           depths.collection_holds + sign * base->collection_holds,
@@ -54,7 +55,7 @@ static void undo(weft_task *self, weft__depths wanted, uint64_t forks) {
         continue;
     if ((int)self->holds > wanted.cancel_holds)
         weft__holds_change(self, wanted.cancel_holds - (int)self->holds);
-    weft__calls_unwind(self, wanted.pins, wanted.calls);
+    weft__calls_unwind(self, wanted.pins, wanted.host_pins, wanted.calls);
     weft__leave(self);
 }
 

@@ -80,6 +80,27 @@ static void a_target_may_call_and_free_its_own_cfunction(void **state) {
     assert_ok(weft_thread_detach()); /* so every pin was undone */
 }
 
+static int unpin_too_often(void) {
+    weft_pin();
+    for (int i = 0; i < 3; i++) weft_unpin();
+    return weft_thread_detach();
+}
+
+static void an_unmatched_unpin_leaves_the_entry_pinned(void **state) {
+    (void)state;
+    weft_fn code = cfunction_of("i32()", (weft_fn)unpin_too_often, NULL, 0);
+    assert_ok(weft_thread_attach());
+    assert_int_equal(((int (*)(void))code)(), WEFT_EBUSY);
+
+    weft_state before; /* nor does a pin that a restore has dropped allow one more */
+    assert_ok(weft_state_save(&before));
+    assert_ok(weft_pin());
+    assert_ok(weft_state_restore(&before));
+    assert_int_equal(((int (*)(void))code)(), WEFT_EBUSY);
+    assert_ok(weft_thread_detach());
+    assert_ok(weft_cfunction_free(code));
+}
+
 static int swap_errno(int value) {
     int before = errno;
     errno = value;
@@ -113,6 +134,7 @@ int main(void) {
         cmocka_unit_test(an_unknown_thread_is_attached_only_for_the_call),
         cmocka_unit_test(tasks_are_pinned_in_and_out_of_blocking_regions),
         cmocka_unit_test(a_target_may_call_and_free_its_own_cfunction),
+        cmocka_unit_test(an_unmatched_unpin_leaves_the_entry_pinned),
         cmocka_unit_test(errno_passes_both_ways),
         cmocka_unit_test(a_cfunction_outlasts_a_shutdown),
     };
