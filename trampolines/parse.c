@@ -32,11 +32,18 @@ typedef struct parse_state {
     bool refused;   /* or else a failure was for want of memory */
 } parse_state;
 
+/* The quotation stops short of a UTF-8 character that it would split. */
+static int quoted_length(const char *at) {
+    size_t length = strnlen(at, QUOTED_BYTES);
+    while (length > 0 && (at[length] & 0xc0) == 0x80) length--;
+    return (int)length;
+}
+
 static const weft_ctype *refuse(parse_state *parser, const char *at, const char *problem) {
     parser->refused = true;
     if (*at)
         weft_fail(WEFT_EINVAL, "the signature \"%s\", at column %td (\"%.*s\"): %s", parser->text,
-                  at - parser->text + 1, QUOTED_BYTES, at, problem);
+                  at - parser->text + 1, quoted_length(at), at, problem);
     else
         weft_fail(WEFT_EINVAL, "the signature \"%s\", at its end: %s", parser->text, problem);
     return NULL;

@@ -53,6 +53,7 @@ static void errors_point_at_the_place(void **state) {
         {"i32(,ptr)", "at column 5 (\",ptr)\"): expected a type"},
         {"i32(ptr, i128)", "at column 10 (\"i128)\"): expected a type"},
         {"i32(i8,%s%n)", "at column 8 (\"%s%n)\"): expected a type"},
+        {"i32(xéééééééééé)", "at column 5 (\"xééééééééé\"): expected a type"},
         {"i32(ptr,void)", "at column 9 (\"void)\"): an argument cannot be void"},
         {"i32(void,ptr)", "at column 5 (\"void,ptr)\"): an argument cannot be void"},
         {"i32(ptr);", "at column 9 (\";\"): expected nothing"},
