@@ -173,15 +173,17 @@ static void *hold_while_blocking(void *arg) {
 }
 
 /* Not even the optimiser leaves a copy in a general register or on the stack. */
-static void *hold_in_a_vector_register(void *arg) {
-    spinner *self = arg;
+static void *hold_in_lane(spinner *self, __typeof__(spin_with_vector) *spin_with) {
     void *object = weft_gc_alloc(16);
     self->weak = weft_gc_weak_new(object);
     volatile uintptr_t hidden = ~(uintptr_t)object;
     clear_stack();
-    spin_with_vector(hidden, &self->started, &self->stop);
+    spin_with(hidden, &self->started, &self->stop);
     return NULL;
 }
+
+static void *hold_in_a_vector(void *arg) { return hold_in_lane(arg, spin_with_vector); }
+static void *hold_in_a_long_vector(void *arg) { return hold_in_lane(arg, spin_with_long_vector); }
 
 static void spin_blocking(void *arg) { weft_blocking(spin, arg); }
 
@@ -198,9 +200,10 @@ static void *hold_in_a_preserved_register(void *arg) {
 static void threads_that_never_poll_keep_their_objects(void **state) {
     (void)state;
     /* ThreadSanitizer delivers signals only in instrumented code. */
-    void *(*holders[])(void *) = {hold_while_spinning, hold_while_blocking,
-                                  hold_in_a_preserved_register,
-                                  WEFT__TSAN ? NULL : hold_in_a_vector_register, NULL};
+    void *(*holders[])(void *) = {
+        hold_while_spinning,          hold_while_blocking,
+        hold_in_a_preserved_register, WEFT__TSAN ? NULL : hold_in_a_vector,
+        hold_in_a_long_vector,        NULL};
     for (int index = 0; holders[index]; index++) {
         spinner self = {0};
         weft_task *task;
