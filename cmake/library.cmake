@@ -30,6 +30,9 @@ target_link_options(weft_shared PRIVATE LINKER:-z,nodelete LINKER:-z,now LINKER:
 add_library(weft::weft ALIAS weft_shared)
 add_library(weft::static ALIAS weft_static)
 
+# What a program linked with -static needs beside those.
+add_library(weft_no_udev STATIC hosts/no_udev.c)
+
 # Linking this makes jemalloc the program's malloc, and gives Weft an arena in it. The sanitizers
 # bring an allocator of their own.
 add_library(weft_jemalloc INTERFACE)

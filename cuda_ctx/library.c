@@ -34,6 +34,9 @@ static const char *file_of(void *function) {
 }
 
 int weft__library_open_driver(void **library, int *version) {
+    /* It would get a C library of its own, which crashes as it makes a thread. */
+    if (!dlsym(RTLD_DEFAULT, "dlopen"))
+        return weft_fail(WEFT_ENOGPU, "a program linked with -static cannot use the NVIDIA driver");
     search driver = {0};
     *library = try_file(&driver, "libcuda.so.1");
     if (!*library)

@@ -65,6 +65,17 @@ check_loops_only() {
     ! grep -Fxf upper linked || fail "a program that only runs a loop contains those"
 }
 
+# A driver is on the loader's path, and would crash such a program as it made a thread.
+check_fully_static() {
+    local dependencies kind
+    read -ra dependencies <<<"$(pkg-config --libs hwloc libuv-static)"
+    for kind in static static-pie; do
+        "$CC" "-$kind" -fPIE -I"$source/include" "$here/consumer/main.c" -L"$build/lib" -lweft \
+            "${dependencies[@]}" -lweft_no_udev -lm -o fully_static
+        check_programs ./fully_static
+    done
+}
+
 # check_programs PROGRAM...: each is the consumer, and its name says what it is linked with.
 check_programs() {
     local program
