@@ -121,12 +121,26 @@ static void spread_work(weft_gc_tracer *self) {
         weft__tracer_spill(self);
 }
 
+/* Takes the top of the stack from the tracer's record, and returns the new one. */
+static inline weft__words *scan_slowly(weft_gc_tracer *self, const weft__marking *by,
+                                       weft__words words, const weft__words *roomy) {
+    if (self->stack + self->count >= roomy && !self->observe) weft__tracer_spill(self);
+    words = split(self, words);
+    if (WEFT__SANITIZED) words = without_zero_ends(words);
+    spread_work(self);
+    weft__words *top = self->stack + self->count;
+    if (by->full && top < roomy && !(words.end & WEFT__DESCRIBED))
+        return weft__edges_push(by, words, top);
+    scan(self, by, words);
+    return self->stack + self->count;
+}
+
 /* Short plain objects are done here, in registers, and the rest through the tracer's record. */
 static void drain(weft_gc_tracer *self) {
     const weft__marking by = weft__now_marking;
     const weft__words *roomy =
         self->observe ? self->stack : self->stack + WEFT__TRACER_STACK - PIECE / sizeof(weft__word);
-    weft__words queue[PREFETCHED], *top = self->stack + self->count;
+    weft__words queue[PREFETCHED] = {0}, *top = self->stack + self->count;
     size_t bytes = 0;
     for (size_t in = 0, out = 0; top > self->stack || out < in;) {
         for (; top > self->stack && in - out < PREFETCHED; in++) {
@@ -160,17 +174,7 @@ static void drain(weft_gc_tracer *self) {
         self->scanned += LOOK_UP_EVERY + bytes / WEFT__GRANULE;
         self->marked_bytes += bytes;
         bytes = 0;
-        if (top >= roomy && !self->observe) weft__tracer_spill(self);
-        words = split(self, words);
-        if (WEFT__SANITIZED) words = without_zero_ends(words);
-        spread_work(self);
-        top = self->stack + self->count;
-        if (by.full && top < roomy && !(words.end & WEFT__DESCRIBED)) {
-            top = weft__edges_push(&by, words, top);
-            continue;
-        }
-        scan(self, &by, words);
-        top = self->stack + self->count;
+        top = scan_slowly(self, &by, words, roomy);
     }
     self->count = 0;
     self->marked_bytes += bytes;
