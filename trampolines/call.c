@@ -32,15 +32,17 @@ static inline void *context_of(const weft__slot *slot, uintptr_t state) {
 typedef struct visit {
     weft_task *self; /* NULL if the runtime was not entered */
     bool attached_here;
-    unsigned pins; /* with its own */
+    unsigned pins; /* the runtime's, with its own */
 } visit;
+
+static inline unsigned runtime_pins(const weft_task *self) { return self->pins - self->host_pins; }
 
 /* If the thread cannot be attached, there is nobody to return the error to. The target then runs
  * all the same, and gets that error from the first Weft call that needs the thread. */
 static inline visit enter(void) {
     bool attached_here;
     weft_task *self = weft__enter_pinned(&attached_here);
-    return (visit){self, attached_here, self ? self->pins : 0};
+    return (visit){self, attached_here, self ? runtime_pins(self) : 0};
 }
 
 static inline void leave(visit *entered) {
@@ -50,7 +52,7 @@ static inline void leave(visit *entered) {
 
 /* A host that restored its state before it threw has left already. */
 static inline void unwind(visit *entered) {
-    if (entered->self && entered->self->pins >= entered->pins) leave(entered);
+    if (entered->self && runtime_pins(entered->self) >= entered->pins) leave(entered);
 }
 
 void weft__call_general(const weft__slot *slot, char *frame) {

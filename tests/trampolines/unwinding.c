@@ -131,6 +131,20 @@ static void an_exception_and_a_restore_undo_an_entry_once(void **state) {
     }
 }
 
+static void unpin_and_throw(void) {
+    weft_unpin();
+    throw_seven();
+}
+
+static void a_target_may_end_an_outer_pin_and_throw(void **state) {
+    (void)state;
+    for (int i = 0; i < ENTRIES; i++) {
+        assert_ok(weft_pin());
+        assert_int_equal(catch_number(call_through, (void *)entry_to(i, unpin_and_throw)), 7);
+        assert_ok(weft_thread_detach());
+    }
+}
+
 static void exit_thread(void) { pthread_exit((void *)entries); }
 
 static void *call_on_thread(void *code) {
@@ -157,6 +171,7 @@ int main(void) {
         cmocka_unit_test(an_exception_undoes_the_pin),
         cmocka_unit_test(a_task_catches_in_and_out_of_a_blocking_region),
         cmocka_unit_test(an_exception_and_a_restore_undo_an_entry_once),
+        cmocka_unit_test(a_target_may_end_an_outer_pin_and_throw),
         cmocka_unit_test(a_target_may_end_its_thread),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
