@@ -97,23 +97,25 @@ int weft_stack_bounds(void **low, void **high) {
     return 0;
 }
 
-void weft__host_stack_visit(const char *pointer, weft__visitor *visit, void *arg) {
-    const weft__host_stack *stack = around(pointer);
-    if (stack) visit(pointer, stack->high, arg);
-}
-
 typedef struct visitor {
     weft__visitor *visit;
     void *arg;
+    bool whole;
 } visitor;
 
 /* The pointer of one that is running is stale, which at worst repeats work. */
 WEFT__UNSANITIZED static void visit_node(const void *node, VISIT when, void *arg) {
     if (when != postorder && when != leaf) return;
     const weft__host_stack *stack = *(weft__host_stack *const *)node;
-    const char *low = stack->pointer ? *stack->pointer : NULL;
     const visitor *by = arg;
+    const char *low = stack->pointer && !by->whole ? *stack->pointer : NULL;
     by->visit(low >= stack->low && low <= stack->high ? low : stack->low, stack->high, by->arg);
+}
+
+void weft__host_stack_visit(const char *pointer, weft__visitor *visit, void *arg) {
+    if (!pointer) twalk_r(root, visit_node, &(visitor){visit, arg, .whole = true});
+    const weft__host_stack *stack = around(pointer);
+    if (stack) visit(pointer, stack->high, arg);
 }
 
 void weft__host_stacks_visit(weft__visitor *visit, void *arg) {

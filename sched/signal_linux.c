@@ -2,7 +2,6 @@
  * queue up, and passes through debuggers. */
 #include "base/interrupted.h"
 #include "base/pages.h"
-#include "base/sanitizer.h"
 #include "sched/signal.h"
 #include "sched/world.h"
 #include <errno.h>
@@ -30,33 +29,20 @@ static void answer_in_place(weft__thread *thread, void *unused) {
     weft__world_answer(thread, &saved, true);
 }
 
-/* Where the thread was before it came to the alternate stack. If a handler of the host's was
- * running there, that is in the first signal's context: the highest one, known by naming the same
- * stack. */
-WEFT__UNSANITIZED static char *stack_left(const ucontext_t *context) {
-    const stack_t *alternate = &context->uc_stack;
-    char *low = alternate->ss_sp, *high = low + alternate->ss_size;
-    char *interrupted = weft__interrupted_stack(context);
-    if (interrupted < low || interrupted >= high) return interrupted;
-    uintptr_t at = ((uintptr_t)high - offsetof(ucontext_t, uc_mcontext)) & -alignof(ucontext_t);
-    for (; at > (uintptr_t)interrupted; at -= alignof(ucontext_t)) {
-        const ucontext_t *first = (const ucontext_t *)at;
-        if (first->uc_stack.ss_sp == low && first->uc_stack.ss_size == alternate->ss_size)
-            return weft__interrupted_stack(first);
-    }
-    return NULL; /* so all of its stack is scanned */
-}
-
-/* The kernel has put every register, vector ones included, on the stack above this handler. A
- * thread must answer inside a host's handler too, since Julia's waits there for other threads. */
+/* The kernel has put every register, vector ones included, on the stack above this handler. */
 static void answer(weft__thread *thread, const ucontext_t *context) {
     char *low = context->uc_stack.ss_sp, *high = low + context->uc_stack.ss_size;
-    char *here = weft__cpu_stack_pointer();
+    char *here = weft__cpu_stack_pointer(), *interrupted = weft__interrupted_stack(context);
     if (here < low || here >= high) {
         weft__world_save(thread, answer_in_place, NULL);
-    } else {
-        weft__saved saved = {stack_left(context), here, high, true};
+    } else if (interrupted < low || interrupted >= high) {
+        weft__saved saved = {interrupted, here, high, true};
         weft__world_answer(thread, &saved, here - low >= ENOUGH_TO_HELP);
+    } else if (!thread->task->followed) {
+        /* It is in a handler of the host's, and Julia's waits there for other threads. Its stack
+         * pointer is not known, so whole stacks are scanned, which a followed one cannot be. It
+         * does not mark, since that handler may have blocked a fault that marking needs. */
+        weft__world_answer(thread, &(weft__saved){NULL, here, high, true}, false);
     }
 }
 

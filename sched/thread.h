@@ -10,7 +10,7 @@
 
 /* Where a thread that is not running has left its values. */
 typedef struct weft__saved {
-    char *stack_pointer;
+    char *stack_pointer;                   /* NULL if it is not known */
     char *signal_frame, *signal_frame_end; /* its registers, if they are on the alternate stack */
     bool interrupted;                      /* by the signal, at any instruction */
     void *fake_stack;                      /* AddressSanitizer's */

@@ -6,17 +6,20 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <ucontext.h>
 
 enum { EARLY, LATE, HANDLERS };
-enum { PAGES = 16 };
+enum { OWN, REGISTERED, FOLLOWED, STACK_KINDS };
+enum { PAGES = 16, STACK_SIZE = 256 << 10 };
 
 static char *areas[HANDLERS];
 static size_t page_size;
 static atomic_long faults[HANDLERS], touches[HANDLERS], urgent;
 static struct sigaction wefts_action;
 static atomic_bool wanted_in_pause;
-static _Thread_local bool lingers;
+static _Thread_local uint64_t linger_until;
 static atomic_bool lingering;
+static char *other_stack;
 
 static bool open_page(int handler, const char *address) {
     size_t offset = (uintptr_t)address - (uintptr_t)areas[handler];
@@ -25,11 +28,18 @@ static bool open_page(int handler, const char *address) {
     return mprotect(areas[handler] + offset / page_size * page_size, 1, PROT_READ) == 0;
 }
 
+/* Julia's handler edits its context, so nothing that is found there can be trusted. */
+static void linger(ucontext_t *context) {
+    stack_t alternate = context->uc_stack;
+    context->uc_stack = (stack_t){0};
+    for (lingering = true; lingering && weft_now() < linger_until;) sched_yield();
+    context->uc_stack = alternate;
+}
+
 static void on_fault_early(int number, siginfo_t *info, void *context) {
-    (void)number, (void)context;
+    (void)number;
     stress_check(open_page(EARLY, info->si_addr), "the host got a fault at %p", info->si_addr);
-    if (!lingers) return;
-    for (lingering = true; lingering;) sched_yield();
+    if (linger_until) linger(context);
 }
 
 static void on_fault_late(int number, siginfo_t *info, void *context) {
@@ -60,21 +70,43 @@ static void *touch_unattached(void *unused) {
     return unused;
 }
 
-static void *linger_with_list(void *seed) {
-    cell *volatile list = new_list((uintptr_t)seed); /* on the stack, and in no register */
-    lingers = true;
+static void touch_with_list(void) {
+    uint64_t seed = weft_now();
+    cell *volatile list = new_list(seed); /* on the stack, and in no register */
     touch((void *)1);
-    check_list(list, (uintptr_t)seed);
+    check_list(list, seed);
+}
+
+/* On a followed stack the collection waits for the handler, so that one must end by itself. */
+static void *linger_on(void *stack_kind) {
+    uintptr_t kind = (uintptr_t)stack_kind;
+    linger_until = kind == FOLLOWED ? weft_now() + 10000000 : WEFT_FOREVER;
+    if (kind == OWN) {
+        touch_with_list();
+        return NULL;
+    }
+    void *high = other_stack + STACK_SIZE;
+    stress_ok(kind == FOLLOWED ? weft_stack_follow(&high)
+                               : weft_stack_register(other_stack, STACK_SIZE, &high));
+    ucontext_t here, there;
+    getcontext(&there);
+    there.uc_stack = (stack_t){.ss_sp = other_stack, .ss_size = STACK_SIZE};
+    there.uc_link = &here;
+    makecontext(&there, touch_with_list, 0);
+    swapcontext(&here, &there);
+    stress_ok(kind == FOLLOWED ? weft_stack_follow(NULL) : weft_stack_unregister(other_stack));
     return NULL;
 }
 
 /* As Julia's threads wait at its safepoints. */
-static void collect_past_a_handler(uint64_t seed) {
-    pthread_t thread = start_thread(linger_with_list, (void *)stress_random(&seed));
-    while (!lingering) stress_ok(weft_sleep(100000));
-    collect_and_reuse(&seed);
-    lingering = false;
-    pthread_join(thread, NULL);
+static void collect_past_handlers(uint64_t seed) {
+    for (uintptr_t kind = 0; kind < STACK_KINDS; kind++) {
+        pthread_t thread = start_thread(linger_on, (void *)kind);
+        while (!lingering) stress_ok(weft_sleep(100000));
+        collect_and_reuse(&seed);
+        lingering = false;
+        pthread_join(thread, NULL);
+    }
 }
 
 static int touch_range(int64_t begin, int64_t end, void *unused) {
@@ -99,6 +131,7 @@ static void prepare(void) {
     for (int handler = 0; handler < HANDLERS; handler++)
         areas[handler] =
             mmap(NULL, PAGES * page_size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    other_stack = allocated(malloc(STACK_SIZE));
     handle(SIGSEGV, on_fault_early, NULL);
     signal(SIGURG, on_urgent);
     stress_ok(weft_init());
@@ -119,7 +152,7 @@ static void run(uint64_t seed) {
     while (urgent < sent) stress_ok(weft_sleep(100000));
     stress_load_stop();
     /* ThreadSanitizer blocks every signal in a handler. */
-    if (!STRESS_SANITIZED) collect_past_a_handler(seed);
+    if (!STRESS_SANITIZED) collect_past_handlers(seed);
 
     stress_check(urgent == sent, "the host's handler got %ld of Weft's signals", urgent - sent);
     for (int handler = 0; handler < HANDLERS; handler++)
