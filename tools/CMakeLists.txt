@@ -15,11 +15,16 @@ set(embedded arithmetic.h common.cu block.cu group.cu)
 list(TRANSFORM embedded PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/train/)
 set_source_files_properties(train/kernel_text.S PROPERTIES OBJECT_DEPENDS "${embedded}")
 
+# One search path serves the build and the installed tree. To have room to rewrite it, CMake would
+# end the build's with an empty entry, which means the current folder.
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
+
 add_executable(weft_command exec.c main.c)
 add_dependencies(weft_command weft_libgc)
 target_link_libraries(weft_command PRIVATE weft_train weft::jemalloc)
 file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_target_properties(weft_command PROPERTIES OUTPUT_NAME weft INSTALL_RPATH "$ORIGIN/${libraries}")
+set_target_properties(weft_command PROPERTIES OUTPUT_NAME weft
+                      INSTALL_RPATH "$ORIGIN/${libraries};$ORIGIN/../lib")
 install(TARGETS weft_command)
 
 # Only this module links MPI. `weft train` loads it under mpirun, from the folder of libweft.

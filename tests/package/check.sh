@@ -125,6 +125,8 @@ check_command() {
 }
 
 check_install() {
+    ((!HAS_TOOLS)) || [[ $(readelf --dynamic "$build/bin/weft" "$build"/lib/libweft*.so) != *:]* ]] ||
+        fail "the built weft looks for libraries in the current folder"
     cmake --install "$build" --prefix "$scratch/first" >/dev/null
     mv first moved
     check_command "$scratch/moved"
