@@ -39,6 +39,9 @@ weft_task *weft__table_take(weft__pile *cache, weft__task_kind kind) {
         spare = weft__pile_pop(cache);
     }
     if (!spare) return NULL;
+    /* A thread may never need another, and each would otherwise hold a slab of its own. */
+    if (weft__unlikely(kind == WEFT__TASK_THREAD || kind == WEFT__TASK_WORKER))
+        weft__pool_move(&pool, cache, &pool.pile, SIZE_MAX);
     /* The fields that a task may leave set. */
     weft_task *task = weft__container(spare, weft_task, spare);
     task->pins = task->host_pins = task->holds = task->spawns = 0;
