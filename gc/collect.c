@@ -25,8 +25,9 @@
 #include <weft/error.h>
 #include <weft/runtime.h>
 
-/* With this much alive, workers are started to help even if the program has no use for them. */
-enum { WORTH_HELPERS = 4 << 20 };
+/* With this much alive, or in use, workers are started to help even if the program has no use for
+ * them. */
+enum { WORTH_HELPERS = 4 << 20, WORTH_A_TRY = 128 << 20 };
 
 static weft__lock collecting;
 static bool cards_are_missing; /* under that: only a full collection will do */
@@ -105,6 +106,7 @@ static void collect_stopped(void *arg) {
     mark_roots(wanted, tracer);
     trace_conditionals();
     tracer->observe = NULL;
+    size_t reachable = weft__marked_so_far();
     let_go(wanted->full);
     if (weft__verify.value) weft__verify_heap();
     if (wanted->marked) wanted->marked(wanted->arg);
@@ -113,6 +115,7 @@ static void collect_stopped(void *arg) {
     weft__pages_reclaim(wanted->full);
     weft__heaps_resume();
     found.marked_bytes = totals.marked_bytes;
+    found.finalized_bytes = totals.marked_bytes - reachable;
     found.root_bytes = totals.root_bytes;
     found.rescanned_bytes = weft__remembered_rescanned();
     self->event.live_bytes = weft__policy_reset(&found);
@@ -156,7 +159,8 @@ static void add_time(_Atomic int64_t *total, _Atomic int64_t *longest, uint64_t 
 static bool collect(const weft__collection *asked) {
     weft__collection all = *asked, *wanted = &all;
     wanted->full |= cards_are_missing;
-    if (live_bytes > WORTH_HELPERS) weft__scheduler_start_helpers();
+    if (live_bytes > WORTH_HELPERS || weft__space_used() > WORTH_A_TRY)
+        weft__scheduler_start_helpers();
     attempt self = {wanted, {sizeof self.event, wanted->full}};
     weft__hooks_lock_and_call_before(&self.event);
     pause_and_collect(&self);

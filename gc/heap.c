@@ -43,7 +43,7 @@ static void set_states(const weft_gc_run *run, const weft__page *page, uint8_t s
 }
 
 /* Moves to the page's first run of free slots from that one on, if it has any. */
-static bool advance(weft_gc_run *run, const weft__page *page, size_t from, size_t most) {
+static bool advance(weft_gc_run *run, weft__page *page, size_t from, size_t most) {
     uint8_t *states = weft__page_states(page);
     size_t slots = weft__page_slots(page);
     uint8_t *first = memchr(states + from, WEFT__SLOT_FREE, slots - from);
@@ -56,7 +56,8 @@ static bool advance(weft_gc_run *run, const weft__page *page, size_t from, size_
     run->next = weft__page_memory(page) + (first - states) * page->slot_size;
     run->end = run->next + count * page->slot_size;
     if (WEFT__ASAN) __asan_unpoison_memory_region(run->next, count * page->slot_size);
-    if (page->type != WEFT_GC_DATA) memset(run->next, 0, count * page->slot_size);
+    if (page->dirty && page->type != WEFT_GC_DATA) memset(run->next, 0, count * page->slot_size);
+    if (!page->dirty) page->dirty = true;
     /* Neither a thread that races for a pointer nor a forked child may see the old words. */
     weft__cpu_order_stores();
     memset(first, WEFT__SLOT_NEW, count);
@@ -117,7 +118,7 @@ static void forget_freed(weft__heap *heap) {
 
 bool weft__heap_advance(weft__heap *heap, weft_gc_type type, unsigned size_class) {
     weft_gc_run *run = &heap->runs[type][size_class];
-    const weft__page *page = page_of(run);
+    weft__page *page = page_of(run);
     return page && !weft__peek(&weft__collect_every.value) &&
            advance(run, page, slot_number(page, run->end), WEFT__PAGE_SLOTS);
 }

@@ -307,6 +307,12 @@ bool weft__is_unmarked(const void *pointer) {
     return weft__slot_is_unmarked(by, weft__slot_at(&by->space, (uintptr_t)pointer & by->mask));
 }
 
+size_t weft__marked_so_far(void) {
+    size_t bytes = 0;
+    for (unsigned index = 0; index < most_joined; index++) bytes += markers[index].marked_bytes;
+    return bytes;
+}
+
 weft__mark_totals weft__mark_end(void) {
     weft__mark_totals totals = {.most_markers = most_joined};
     for (weft_gc_tracer *each = markers; each < markers + most_joined; each++) {

@@ -30,4 +30,5 @@ typedef struct weft__mark_totals {
     unsigned most_markers;
 } weft__mark_totals;
 
+size_t weft__marked_so_far(void); /* bytes */
 weft__mark_totals weft__mark_end(void);

@@ -12,6 +12,7 @@
 enum {
     NURSERY = 8 << 20, /* for each thread that allocates, up to the number of cores */
     SMALLEST_NURSERY = 2 << 20,
+    THRIFTY = 2 << 20, /* in place of NURSERY, once the host has chosen the growth */
     ROOMY = 48 << 20,
     MOST_SKIPPED = 8, /* rounds with no young collection, after one that did not pay */
 };
@@ -37,12 +38,17 @@ static alignas(WEFT__CACHE_LINE) _Atomic int64_t outside, lowest_outside;
 
 /* Changed in pauses. */
 static size_t survived, roots; /* at the last full collection */
+static size_t finalized;       /* of what survived: more room would only bring more of it */
+static size_t data_percent;    /* of its pages */
 static size_t promoted;        /* since then */
 static _Atomic size_t growth = NURSERY, alive, allocated_before;
 static size_t nursery_each = NURSERY;
 static unsigned to_skip, last_skipped;
 
+static size_t largest_nursery(void) { return weft__heap_growth.value ? THRIFTY : NURSERY; }
+
 size_t weft__policy_start(void) {
+    budget = growth = nursery_each = largest_nursery();
     size_t machine = weft__physical_memory(), container = weft__cgroup_memory();
     /* The rest is for stacks, the states of slots, and the host's own memory. */
     default_limit = (container < machine ? container : machine) / 4 * 3;
@@ -75,30 +81,38 @@ static size_t outside_overdraft(void) {
 
 size_t weft__policy_overdraft(void) {
     size_t spent = excess(weft__peek(&allocated), weft__peek(&refunded));
-    size_t allowed = excess(weft__peek(&weft__heap_minimum.value), weft__peek(&alive));
-    if (allowed < weft__peek(&budget)) allowed = weft__peek(&budget);
-    return (spent < allowed ? 0 : spent / allowed) + outside_overdraft();
+    size_t allowed = weft__peek(&budget), minimum = weft__peek(&weft__heap_minimum.value);
+    size_t held = weft__peek(&alive);
+    if (held + allowed < minimum) allowed = minimum - held;
+    return (spent == 0 || spent < allowed ? 0 : spent / allowed) + outside_overdraft();
 }
 
 bool weft__policy_wants_full(void) {
     return next_is_full || !weft__generations.value || outside_overdraft() > 0;
 }
 
-/* In a full collection's pause: the bytes of old pages that a young one would scan again. */
-static size_t count_rescanned(void) {
-    size_t pages = 0;
+typedef struct old_bytes {
+    size_t rescanned; /* that a young collection would scan again */
+    size_t data;
+} old_bytes;
+
+/* In a full collection's pause, by whole pages. */
+static old_bytes count_old(void) {
+    old_bytes old = {0};
     for (size_t index = 0; index < weft__space.extent; index++) {
         const weft__page *page = &weft__space.pages[index];
-        if (page->has_old && weft__type_is_rescanned(weft__types[page->type]))
-            pages += weft__page_span(page);
+        if (!page->has_old) continue;
+        size_t bytes = weft__page_span(page) * WEFT__PAGE;
+        if (weft__type_is_rescanned(weft__types[page->type])) old.rescanned += bytes;
+        if (page->scan == WEFT__SCAN_NOTHING) old.data += bytes;
     }
-    return pages * WEFT__PAGE;
+    return old;
 }
 
 /* It paid if it scanned less for each byte that it freed than a full collection does. */
 static void judge_young(const weft__findings *found) {
     /* A small nursery stays in the cache and makes for short pauses; a large one lets more die. */
-    if (found->marked_bytes > allocated / 16 && nursery_each < NURSERY) nursery_each *= 2;
+    if (found->marked_bytes > allocated / 16 && nursery_each < largest_nursery()) nursery_each *= 2;
     if (found->marked_bytes < allocated / 64 && nursery_each > SMALLEST_NURSERY) nursery_each /= 2;
     size_t freed = excess(allocated, found->marked_bytes);
     if ((found->marked_bytes + found->rescanned_bytes) > freed) {
@@ -111,10 +125,17 @@ static void judge_young(const weft__findings *found) {
     }
 }
 
+/* Data costs little to mark, so it earns half as much. The gaps between survivors count against the
+ * room, as many are of sizes that will not be asked for. */
+static size_t chosen_growth(size_t traced) {
+    size_t room = (traced - traced / 200 * data_percent) / 100 * weft__heap_growth.value;
+    size_t gaps = excess(weft__space_used(), survived + promoted);
+    return room - (gaps < room / 2 ? gaps : room / 2);
+}
+
 /* A small heap may triple, since that costs little memory, and a large one may nearly double. */
 static size_t growth_for(size_t traced) {
-    size_t percent = weft__heap_growth.value;
-    if (percent) return traced / 100 * percent;
+    if (weft__heap_growth.value) return chosen_growth(traced);
     if (2 * traced < ROOMY) return 2 * traced;
     return traced < ROOMY + ROOMY / 3 ? ROOMY : traced - ROOMY / 3;
 }
@@ -123,11 +144,14 @@ size_t weft__policy_reset(const weft__findings *found) {
     bool young_pays;
     if (found->full) {
         survived = found->marked_bytes;
+        finalized = found->finalized_bytes;
         roots = found->root_bytes;
         promoted = 0;
         lowest_outside = outside;
         to_skip -= to_skip > 0;
-        young_pays = to_skip == 0 && count_rescanned() <= survived / 2;
+        old_bytes old = count_old();
+        data_percent = 100 * old.data / (weft__space_used() + 1);
+        young_pays = weft__generations.value && to_skip == 0 && old.rescanned <= survived / 2;
     } else {
         promoted += found->marked_bytes;
         judge_young(found);
@@ -136,10 +160,11 @@ size_t weft__policy_reset(const weft__findings *found) {
     unsigned threads = found->active_heaps, cores = (unsigned)weft__cores_for_help();
     if (threads > cores) threads = cores;
     if (threads < 1) threads = 1;
-    size_t nursery = threads * nursery_each, least = threads * (size_t)NURSERY;
+    size_t nursery = threads * nursery_each, least = threads * largest_nursery();
+    if (weft__heap_growth.value) least = (threads + 3) * (size_t)THRIFTY / 4;
     /* Every collection scans the roots, and walks the table of pages. */
     if (nursery < roots + survived / 64) nursery = roots + survived / 64;
-    size_t room = growth_for(survived + roots);
+    size_t room = growth_for(survived - finalized + roots);
     if (room < least) room = least;
     if (young_pays && room < 2 * nursery) room = 2 * nursery;
     /* Coroutines' stacks count as roots, and only a full collection frees old ones. */

@@ -24,6 +24,7 @@ bool weft__policy_wants_full(void);
 typedef struct weft__findings {
     bool full;
     size_t marked_bytes, root_bytes;
+    size_t finalized_bytes; /* of those marked: kept only until finalizers have run */
     size_t rescanned_bytes; /* of old objects, under cards or for lack of a promised barrier */
     unsigned active_heaps;
 } weft__findings;

@@ -91,12 +91,12 @@ static int64_t collections_in(size_t bytes) {
 static void the_heap_grows_as_it_is_told(void **state) {
     (void)state;
     assert_ok(weft_configure("gc_generations", "off"));
-    void *kept = weft_gc_alloc_data(100 * MIB);
+    void *kept = weft_gc_alloc_data(200 * MIB) /* which counts half */;
     assert_ok(weft_configure("heap_growth", "10"));
     assert_in_range(collections_in(100 * MIB), 8, 10);
     assert_ok(weft_configure("heap_growth", "60"));
     assert_int_equal(collections_in(100 * MIB), 1);
-    assert_ok(weft_configure("heap_minimum", "210M"));
+    assert_ok(weft_configure("heap_minimum", "310M"));
     assert_int_equal(collections_in(100 * MIB), 0);
     weft_gc_keep_alive(kept);
 }
