@@ -31,7 +31,7 @@ void GC_register_displacement(size_t offset);
 void GC_set_java_finalization(int on);
 void GC_set_no_dls(int on);
 void GC_set_handle_fork(int mode);
-void GC_set_free_space_divisor(GC_word divisor);
+void GC_set_free_space_divisor(GC_word value);
 void GC_set_dont_expand(int on);
 void GC_set_max_heap_size(GC_word size);
 int GC_expand_hp(size_t size);
@@ -108,9 +108,9 @@ void *GC_do_blocking(void *(*fn)(void *arg), void *arg);
 int GC_get_suspend_signal(void);
 int GC_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*fn)(void *arg),
                       void *arg);
-int GC_pthread_join(pthread_t thread, void **result);
+int GC_pthread_join(pthread_t thread, void **value);
 int GC_pthread_detach(pthread_t thread);
-__attribute__((noreturn)) void GC_pthread_exit(void *result);
+__attribute__((noreturn)) void GC_pthread_exit(void *value);
 int GC_pthread_sigmask(int how, const sigset_t *set, sigset_t *old);
 void *GC_dlopen(const char *path, int flags);
 

@@ -1,6 +1,8 @@
 /* Allocating and freeing. With GC_all_interior_pointers each object gets a byte more, so that a
  * pointer just past its end is inside it. An uncollectable object is one with a handle, and has a
- * type of its own so that GC_free knows to release that. */
+ * type of its own so that GC_free knows to release that.
+ *
+ * Each thread keeps the small objects that it freed last as spares, which it allocates first. */
 #include "hosts/libgc/libgc.h"
 #include <errno.h>
 #include <string.h>
@@ -26,16 +28,33 @@ static void *refuse(size_t size) {
 
 static size_t padded(size_t size) { return size + (GC_all_interior_pointers && size < SIZE_MAX); }
 
+/* Not in GC_free, which must not collect. The task-local makes them a root. */
+static void make_spares(void) {
+    static const weft_local key;
+    libgc_this.wants_spares = false;
+    libgc_spares *made = weft_gc_alloc(sizeof *made);
+    if (made && weft_local_set(&key, made) == 0) libgc_this.spares = made;
+}
+
 __attribute__((noinline)) static void *allocate_slowly(weft_gc_type type, size_t size) {
     libgc_enter();
+    if (libgc_this.wants_spares) make_spares();
     void *object = weft_gc_alloc_typed(type, padded(size));
     return object ? object : refuse(size);
 }
 
 /* A size that wraps round to 0 goes the slow way. */
 static inline void *allocate(weft_gc_type type, size_t size) {
-    void *object =
-        weft_gc_try_new(libgc_this.self, type, size + (unsigned)GC_all_interior_pointers);
+    size_t whole = size + (unsigned)GC_all_interior_pointers, rank = (whole - 1) / LIBGC_STEP;
+    if (rank >= LIBGC_SIZES) return allocate_slowly(type, size);
+    uint8_t *count = &libgc_this.spare_counts[type][rank];
+    if (*count) {
+        void **place = &(*libgc_this.spares)[type][rank][--*count], *spare = *place;
+        __asm__ volatile("" : "+r"(spare) : : "memory"); /* a stop finds it in one or the other */
+        *place = NULL;
+        return spare;
+    }
+    void *object = weft_gc_try_new(libgc_this.self, type, whole);
     return __builtin_expect(object != NULL, 1) ? object : allocate_slowly(type, size);
 }
 
@@ -93,13 +112,29 @@ static size_t inspect(const char *caller, void *object, weft_gc_type *type) {
     return size;
 }
 
-void GC_free(void *object) {
-    if (!object) return;
-    if (!libgc_this.high) libgc_enter_slowly();
-    weft_gc_type type;
-    inspect("GC_free", object, &type);
+/* False if the thread has no room for it. */
+static bool keep_spare(void *object, weft_gc_type type, size_t size) {
+    size_t rank = size / LIBGC_STEP - 1;
+    if (type > WEFT_GC_DATA || rank >= LIBGC_SIZES || !libgc_this.spares) return false;
+    uint8_t *count = &libgc_this.spare_counts[type][rank];
+    if (*count == LIBGC_SPARES) return false;
+    (*libgc_this.spares)[type][rank][(*count)++] = object;
+    if (type != WEFT_GC_DATA) memset(object, 0, size);
+    return true;
+}
+
+__attribute__((noinline)) static void free_slowly(void *object, weft_gc_type type) {
+    GC_init();
     if (type > WEFT_GC_DATA) libgc_check(weft_gc_release(object), "GC_free");
     weft_gc_free(object);
+    libgc_this.wants_spares = !libgc_this.spares;
+}
+
+void GC_free(void *object) {
+    if (!object) return;
+    weft_gc_type type;
+    size_t size = inspect("GC_free", object, &type);
+    if (!keep_spare(object, type, size)) free_slowly(object, type);
 }
 
 /* A large object is rounded up, so that growing it by a little at a time seldom copies. */

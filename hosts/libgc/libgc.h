@@ -25,13 +25,19 @@ void libgc_usage_start(void);
 
 /* ---- threads.c ---- */
 
+/* allocate.c: for WEFT_GC_CONSERVATIVE and WEFT_GC_DATA, and each size of the inline form. */
+enum { LIBGC_STEP = 16, LIBGC_SIZES = WEFT_GC_LARGEST_INLINE / LIBGC_STEP, LIBGC_SPARES = 64 };
+typedef void *libgc_spares[2][LIBGC_SIZES][LIBGC_SPARES];
+
 typedef struct libgc_thread {
-    weft_task *self;  /* until it attaches, one that has nothing to allocate from */
+    weft_task *self; /* until it attaches, one that has nothing to allocate from */
+    libgc_spares *spares;
+    uint8_t spare_counts[2][LIBGC_SIZES];
     char *low, *high; /* its own stack; NULL until it attaches */
     void **bottom;    /* the word that says where the stack that it is on ends */
     void *own_bottom; /* which is this one, except on the main thread */
     bool sets_bottom_late;
-    bool finalizing;
+    bool wants_spares, finalizing;
 } libgc_thread;
 
 extern _Thread_local libgc_thread libgc_this;

@@ -20,6 +20,14 @@ static int configure(const char *setting, size_t value) {
     return weft_configure(setting, text);
 }
 
+static const char *skip_spaces(const char *text) { return text + strspn(text, " \t\r\n"); }
+
+/* Whether the user has set one of Weft's own variables, which a call would override. */
+static bool is_chosen(const char *variable) {
+    const char *text = secure_getenv(variable);
+    return text && *skip_spaces(text);
+}
+
 /* These hold whatever they are set to: Weft honours every interior pointer, keeps what finalizers
  * can reach, and handles forks. */
 void GC_set_all_interior_pointers(int on) { GC_all_interior_pointers = on != 0; }
@@ -39,10 +47,9 @@ void libgc_apply_no_dls(void) {
 /* libgc allocates about twice the live data over the divisor between collections, but enlarges its
  * heap in steps that leave more room than that. */
 static void apply_growth(void) {
-    enum { PERCENT_AT_ONE = 300, LEAST_PERCENT = 10 };
+    enum { PERCENT_AT_ONE = 240, LEAST_PERCENT = 10 };
     size_t percent = dont_expand ? 0 : PERCENT_AT_ONE / divisor;
-    const char *chosen = getenv("WEFT_HEAP_GROWTH");
-    if (chosen && *chosen) return;
+    if (is_chosen("WEFT_HEAP_GROWTH")) return;
     libgc_check(configure("heap_growth", percent > LEAST_PERCENT ? percent : LEAST_PERCENT),
                 "GC_set_free_space_divisor");
 }
@@ -93,8 +100,6 @@ void GC_enable(void) {
 
 int GC_is_disabled(void) { return disabled > 0; }
 
-static const char *skip_spaces(const char *text) { return text + strspn(text, " \t\r\n"); }
-
 /* A number with an optional K, M or G, or 0 if the variable is unset or empty. */
 static size_t read_variable(const char *name) {
     const char *text = secure_getenv(name), *digits = skip_spaces(text ? text : "");
@@ -125,6 +130,9 @@ static void warn_of_other_variables(void) {
 
 void libgc_settings_start(void) {
     libgc_check(weft_configure("stop_signal", "SIGPWR"), "starting");
+    /* With no barrier, a young collection costs about as much as a full one. */
+    if (!is_chosen("WEFT_GC_GENERATIONS"))
+        libgc_check(weft_configure("gc_generations", "off"), "starting");
     size_t maximum = read_variable("GC_MAXIMUM_HEAP_SIZE");
     size_t initial = read_variable("GC_INITIAL_HEAP_SIZE");
     size_t chosen_divisor = read_variable("GC_FREE_SPACE_DIVISOR");
