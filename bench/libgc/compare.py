@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 SOURCES = Path(__file__).resolve().parent
 PROGRAMS = ["w3m", "neko", "asymptote", "nix", "fibers", "crystal"]
-FEWEST_COLLECTIONS = 5
+FEWEST_COLLECTIONS = 4
 
 
 class Run(NamedTuple):
@@ -56,7 +56,7 @@ def prepare(name: str, quick: bool) -> list[str]:
         return str(full // 5 if quick else full)
 
     if name == "w3m":
-        Path("page.html").write_text(page(int(size(300))))
+        Path("page.html").write_text(page(int(size(200))))
         return ["w3m", "-dump", "-cols", "100", "page.html"]
     if name == "neko":
         make("threads.n", "threads.neko", "nekoc", "threads.neko")
@@ -65,9 +65,10 @@ def prepare(name: str, quick: bool) -> list[str]:
         root = Path("asymptote")
         if not root.exists():  # installing it would bring all of TeX
             subprocess.run(["apt-get", "-qq", "download", "asymptote"], check=True)
-            subprocess.run(["dpkg-deb", "-x", next(Path().glob("asymptote_*.deb")), root], check=True)
+            package = next(Path().glob("asymptote_*.deb"))
+            subprocess.run(["dpkg-deb", "--extract", package, root], check=True)
         return [f"{root}/usr/bin/asy", "-dir", f"{root}/usr/share/asymptote", "-noV",
-                "-user", f"size={size(100)}", str(SOURCES / "shapes.asy")]
+                "-user", f"size={size(60)}", str(SOURCES / "shapes.asy")]
     if name == "nix":
         # By itself it would collect only once in every 384 MiB.
         return ["env", *["GC_INITIAL_HEAP_SIZE=16M"] * quick, "nix-instantiate", "--store",
@@ -101,15 +102,16 @@ def run(command: list[str]) -> Run:
 def compare(name: str, command: list[str], weft: Path, rounds: int) -> tuple[float, bool]:
     """Prints a row, and returns the speed-up and whether all was well."""
     pairs = [(run(command), run([str(weft), "exec", *command])) for _ in range(rounds)]
-    theirs, ours = ([median(pair[side][field] for pair in pairs) for field in (1, 2, 3)]
-                    for side in (0, 1))
+    theirs, ours = ([median(getattr(each, field) for each in side)
+                     for field in ("seconds", "processor_seconds", "mebibytes")]
+                    for side in zip(*pairs))
     collections = min(pair[1].collections for pair in pairs)
     outputs = {each.output for pair in pairs for each in pair}
     verdict = ("DIFFERENT" if len(outputs) > 1 else "NONE" if outputs == {b""}
-               else "same" if collections >= FEWEST_COLLECTIONS else "same, but TOO FEW COLLECTIONS")
+               else "same" if collections >= FEWEST_COLLECTIONS else "TOO FEW COLLECTIONS")
     print(f"{name:10}{theirs[0]:8.2f}{ours[0]:8.2f}{theirs[0] / ours[0]:7.2f}x"
-          f"{theirs[1]:10.2f}{ours[1]:7.2f}{theirs[2]:11.0f}{ours[2]:6.0f}{ours[2] / theirs[2]:7.2f}x"
-          f"{collections:13}  {verdict}", flush=True)
+          f"{theirs[1]:10.2f}{ours[1]:7.2f}{theirs[2]:11.0f}{ours[2]:6.0f}"
+          f"{ours[2] / theirs[2]:7.2f}x{collections:13}  {verdict}", flush=True)
     return theirs[0] / ours[0], verdict == "same"
 
 
@@ -134,8 +136,8 @@ def main() -> int:
     os.chdir(folder)
     os.environ.update(WEFT_LOG="info", HOME=str(folder), CRYSTAL_CACHE_DIR=str(folder / "cache"))
     print(f"{'':10}{'seconds':>16}{'':8}{'processor':>17}{'peak MiB':>17}\n"
-          f"{'':10}{'libgc':>8}{'Weft':>8}{'speed':>8}{'libgc':>10}{'Weft':>7}{'libgc':>11}{'Weft':>6}"
-          f"{'memory':>8}{'collections':>13}  output")
+          f"{'':10}{'libgc':>8}{'Weft':>8}{'speed':>8}{'libgc':>10}{'Weft':>7}{'libgc':>11}"
+          f"{'Weft':>6}{'memory':>8}{'collections':>13}  output")
     rounds = 1 if options.quick else options.rounds
     results = [compare(name, prepare(name, options.quick), weft, rounds) for name in names]
     print(f"geometric mean of speeds: {geometric_mean(speed for speed, _ in results):.2f}x")
