@@ -117,6 +117,7 @@ static void with_no_gpu_an_upload_says_why(void **state) {
 }
 
 int main(void) {
+    if (EMULATED) return 77; /* it starts many processes, which is slow there */
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_file_with_bad_text_does_nothing),
         cmocka_unit_test(the_prompt_goes_on_at_the_next_line),

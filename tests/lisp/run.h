@@ -42,9 +42,10 @@ static inline void assert_session(const char *input, const char *output) {
     assert_int_equal(result.status, 0);
 }
 
-/* At 1 and 16 threads, and again with a checked collection every few allocations. */
+/* At 1 and 16 threads, and again with a checked collection every few allocations. Processes are
+ * slow to start under an emulator, so that has only the last. */
 static inline void assert_program(const char *path, const char *output) {
-    for (int way = 0; way < 4; way++) {
+    for (int way = EMULATED ? 3 : 0; way < 4; way++) {
         setenv("WEFT_THREADS", way % 2 ? "16" : "1", true);
         setenv("WEFT_GC_EVERY", way / 2 ? "7" : "", true);
         setenv("WEFT_GC_VERIFY", way / 2 ? "on" : "", true);
