@@ -91,10 +91,15 @@ static weft__stream *take_idle(weft__context *context) {
     return link ? weft__container(link, weft__stream, link) : NULL;
 }
 
+/* Every wait needs this write, which not every device can make. */
 int weft__streams_open(weft__context *context) {
     int error = add_batch(context);
+    if (error) return error;
     context->chores = take_idle(context);
-    return error;
+    const weft__stream *first = context->batches->streams;
+    return weft__cu_check(
+        weft__cu.cuStreamWriteValue64(first->own, (uintptr_t)first->finished, 0, 0),
+        "writing a 64-bit value from a stream");
 }
 
 /* The generation has ended, so once the lock has been free no more are given back. */

@@ -63,6 +63,8 @@ static void each_bad_driver_has_its_own_message(void **state) {
     assert_says("is for CUDA 11.8, and Weft needs 12");
     run_with("STAND_IN_DEVICES=0");
     assert_says("finds no GPU");
+    run_with("STAND_IN_NO_STREAM_WRITES=1");
+    assert_says("cannot open GPU 0: writing a 64-bit value from a stream: not supported");
     run_with("CUDA_VISIBLE_DEVICES=");
     assert_says("finds no GPU, with CUDA_VISIBLE_DEVICES=\"\"");
     assert_int_equal(unlink("path/libcuda.so.1"), 0);

@@ -82,6 +82,7 @@ result cuGetErrorString(result error, const char **text) {
     case INVALID_CONTEXT: *text = "the wrong context is current"; break;
     case ILLEGAL_ADDRESS: *text = "work touched memory that was not valid"; break;
     case LAUNCH_FAILED: *text = "a kernel trapped, or its threads deadlocked"; break;
+    case NOT_SUPPORTED: *text = "not supported"; break;
     default: *text = "refused by the stand-in driver";
     }
     return 0;

@@ -11,7 +11,8 @@
  *
  * STAND_IN_DEVICES sets the number of devices, STAND_IN_MEGABYTES the memory of each,
  * STAND_IN_VERSION the driver's version (0 makes it a stub), STAND_IN_INIT_RESULT what cuInit
- * returns, and STAND_IN_MISSING an entry point to withhold. One lock covers all its state. */
+ * returns, and STAND_IN_MISSING an entry point to withhold. STAND_IN_NO_STREAM_WRITES makes its
+ * devices too old for cuStreamWriteValue64. One lock covers all its state. */
 #pragma once
 #include "base/list.h"
 #include "cuda_ctx/driver.h"
@@ -35,6 +36,7 @@ enum {
     NOT_READY = 600,
     ILLEGAL_ADDRESS = 700,
     LAUNCH_FAILED = 719,
+    NOT_SUPPORTED = 801,
     CAPTURE_UNSUPPORTED = 900,
     CAPTURE_INVALIDATED = 901,
     CAPTURE_WRONG_THREAD = 908,

@@ -1,6 +1,7 @@
 /* The stand-in's streams, events and graphs. */
 #include "tests/stand_in/stand_in.h"
 #include <stdatomic.h>
+#include <stdlib.h>
 
 struct CUevent_st {
     weft__cu_context context;
@@ -90,6 +91,7 @@ static result write_word(void *data) {
 
 result cuStreamWriteValue64(weft__cu_stream stream, weft__cu_address address, uint64_t value,
                             unsigned flags) {
+    if (getenv("STAND_IN_NO_STREAM_WRITES")) return NOT_SUPPORTED;
     if (flags || address % sizeof value) return INVALID_VALUE;
     word data = {(void *)address, value};
     return stand_in_submit(stream, (operation){write_word, &data, sizeof data});
