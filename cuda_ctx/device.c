@@ -94,6 +94,8 @@ void weft__devices_close(void) {
     for (weft__context *each; (each = weft__contexts);) {
         weft__contexts = each->next;
         destroy_context(each);
+        weft__log(WEFT__LOG_INFO, "closed context %d on GPU %d", each->slot,
+                  each->device->info.device);
         weft__free(each);
     }
     weft__gpu_counts.contexts = 0;

@@ -3,6 +3,7 @@
  * Lock order in this layer: a memory, a shelf or a stream for chores, then a stream's own. No other
  * weft__lock is held together with another. */
 #include "cuda_ctx/generation.h"
+#include "base/log.h"
 #include "base/part.h"
 #include "cuda_ctx/cache.h"
 #include "cuda_ctx/device.h"
@@ -104,7 +105,9 @@ static int busy(void) {
 /* Errors are passed over: after a kernel's fault every call fails, and there is no more to do. */
 static void release_all(void *unused) {
     (void)unused;
+    weft__log(WEFT__LOG_DEBUG, "waiting for the GPU's queued work");
     weft__streams_drain(NULL);
+    weft__log(WEFT__LOG_DEBUG, "the GPU is idle");
     for (weft__link *link; (link = weft__list_take(&resources));) {
         weft__resource *resource = weft__container(link, weft__resource, link);
         weft__context_bind(resource->context, destroy, resource);
