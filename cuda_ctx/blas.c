@@ -65,8 +65,8 @@ static int take_matrix(multiplication *job, int which, const weft_gpu_matrix *ma
     char name = "abc"[which];
     weft_gpu_array *array = matrix->array;
     if (!array) return weft_fail(WEFT_EINVAL, "matrix %c has no array", name);
-    if (array->offset % sizeof(float))
-        return weft_fail(WEFT_EINVAL, "matrix %c is in a view that is not aligned for floats",
+    if (!weft__array_is_aligned(array, sizeof(float)))
+        return weft_fail(WEFT_EINVAL, "matrix %c is in an array that is not aligned for floats",
                          name);
     size_t height = (size_t)(matrix->transposed ? columns : rows);
     size_t width = (size_t)(matrix->transposed ? rows : columns);

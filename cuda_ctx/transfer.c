@@ -175,9 +175,12 @@ static int fill_array(weft__queue *queue, weft_gpu_array *array, const void *val
     if (!array || !value) return weft_fail(WEFT_EINVAL, "it needs an array and a value");
     if (value_size != 1 && value_size != 2 && value_size != 4)
         return weft_fail(WEFT_EINVAL, "it takes a value of 1, 2 or 4 bytes, not %zu", value_size);
-    if (array->size % value_size || array->offset % value_size)
-        return weft_fail(WEFT_EINVAL, "%zu bytes at offset %zu are not whole values of %zu bytes",
-                         array->size, array->offset, value_size);
+    if (array->size % value_size)
+        return weft_fail(WEFT_EINVAL, "%zu bytes are not whole values of %zu bytes", array->size,
+                         value_size);
+    if (!weft__array_is_aligned(array, value_size))
+        return weft_fail(WEFT_EINVAL, "the array is not aligned for values of %zu bytes",
+                         value_size);
     filling fill = {weft__array_access(array, 0, array->size, true), value_size};
     memcpy(&fill.value, value, value_size);
     return weft__queue_submit(queue, &(weft__work){&fill.access, 1, issue_fill, &fill});

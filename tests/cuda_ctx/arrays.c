@@ -73,6 +73,8 @@ static void misuse_is_named(void **state) {
     assert_fails(weft_gpu_array_new(&view, SIZE_MAX), WEFT_ENOMEM, "more than the GPU");
     assert_fails(weft_gpu_describe(&(weft_gpu_info){0}), WEFT_EINVAL, "size");
     assert_ok(weft_gpu_array_view(&view, array, 1, 4));
+    assert_fails(weft_gpu_fill(view, bytes, 4), WEFT_EINVAL, "not aligned");
+    assert_ok(weft_gpu_array_view(&view, array, 4, 6));
     assert_fails(weft_gpu_fill(view, bytes, 4), WEFT_EINVAL, "whole values");
     assert_fails(weft_gpu_array_free(view), WEFT_EINVAL, "view");
 

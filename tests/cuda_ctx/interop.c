@@ -341,6 +341,25 @@ static void a_collected_import_is_deleted(void **state) {
     assert_true(weft_gpu_available());
 }
 
+/* A GPU would fault, and be of no more use. */
+static void a_slice_of_bytes_is_not_taken_for_floats(void **state) {
+    (void)state;
+    if (in_worker_contexts()) skip();
+    weft__tensor tensor = own_tensor();
+    tensor.type = WEFT_GPU_UINT;
+    tensor.bits = 8;
+    tensor.byte_offset = 1;
+    weft_gpu_array *array, *view;
+    assert_ok(weft_gpu_import(&array, NULL, &tensor, NULL));
+    weft_gpu_product product = {sizeof product, {array}, {array}, {floats(1, 0)}, 1, 1, 1};
+    assert_fails(weft_gpu_gemm(&product), WEFT_EINVAL, "not aligned");
+    assert_fails(weft_gpu_fill(array, &(float){1}, sizeof(float)), WEFT_EINVAL, "not aligned");
+    assert_ok(weft_gpu_array_view(&view, array, 3, sizeof(float)));
+    assert_ok(weft_gpu_fill(view, &(float){1}, sizeof(float)));
+    assert_ok(check_floats(view, 1));
+    assert_ok(weft_gpu_array_free(array));
+}
+
 static void bad_tensors_are_refused_and_left_alone(void **state) {
     (void)state;
     weft_gpu_array *array = floats(LENGTH, 0);
@@ -383,6 +402,7 @@ int main(void) {
         cmocka_unit_test(an_export_shares_the_memory_and_orders_both_ways),
         cmocka_unit_test(an_import_is_deleted_once_its_work_is_done),
         cmocka_unit_test(a_collected_import_is_deleted),
+        cmocka_unit_test(a_slice_of_bytes_is_not_taken_for_floats),
         cmocka_unit_test(bad_tensors_are_refused_and_left_alone),
     };
     return run_gpu_tests(tests);
