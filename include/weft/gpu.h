@@ -58,7 +58,8 @@ WEFT_API int weft_gpu_array_free(weft_gpu_array *array);
 WEFT_API int weft_gpu_upload(weft_gpu_array *array, const void *source, size_t size);
 /* Waits until the data has arrived. */
 WEFT_API int weft_gpu_download(void *destination, weft_gpu_array *array, size_t size);
-/* Between arrays of one size that do not overlap. They may be on other devices. */
+/* Between arrays of one size that do not overlap. They may be on other devices, unless one is
+ * pinned: the other must then be pinned too, or on the task's device. */
 WEFT_API int weft_gpu_copy(weft_gpu_array *to, weft_gpu_array *from);
 /* Sets every element to the value, which is 1, 2 or 4 bytes long. */
 WEFT_API int weft_gpu_fill(weft_gpu_array *array, const void *value, size_t value_size);
