@@ -190,7 +190,7 @@ static int take(weft__memory *memory, weft__stream *stream) {
 static void call_deleter(void *tensor) { ((weft__tensor *)tensor)->deleter(tensor); }
 
 /* The deleter is the other library's, and may take its locks or call Weft. So a shutdown leaves it
- * until the array is collected. */
+ * until the array is collected, and a task that makes room leaves it to the finalizer task. */
 static void delete_import(weft__memory *memory) {
     weft__tensor *tensor = memory->origin;
     if (!tensor || weft__gpu_forked) return;
@@ -210,7 +210,8 @@ static int make_array(weft__stream *stream, void *arg) {
     static const weft__memory_source source = {take, retire, leave_at_shutdown, delete_import};
     import *self = arg;
     const weft__tensor *tensor = self->tensor;
-    weft__memory pattern = {.source = &source,
+    weft__memory pattern = {.tie.calls_host = true,
+                            .source = &source,
                             .origin = self,
                             .address = (uintptr_t)tensor->data + tensor->byte_offset,
                             .size = self->size,

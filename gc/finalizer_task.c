@@ -45,7 +45,7 @@ static void *run_rounds(void *unused) {
         uint32_t round = rounds_begun;
         running = self;
         weft__task_hooks_begin(self);
-        weft__ties_release();
+        weft__ties_release_all();
         weft__finalizers_run();
         weft__task_hooks_finish(self);
         weft__locals_destroy(self);

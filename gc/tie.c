@@ -7,9 +7,9 @@
 
 enum { TOLERATED_BACKLOG = 1024 };
 
-static weft__tie *_Atomic living, *_Atomic due;
-static atomic_size_t unreleased;
-static atomic_bool behind; /* the last pause found many that an earlier one had made due */
+static weft__tie *_Atomic living, *_Atomic due, *_Atomic due_for_host;
+static atomic_size_t unreleased; /* but for those that call the host */
+static atomic_bool behind;       /* the last pause found many that an earlier one had made due */
 static weft_mutex releasing;
 
 int weft__tie_add(weft__tie *tie, void *object, void (*release)(weft__tie *tie)) {
@@ -27,7 +27,7 @@ int weft__tie_add(weft__tie *tie, void *object, void (*release)(weft__tie *tie))
 
 bool weft__ties_find_dead(bool full) {
     static const weft__tie *first_old; /* from there on, the list has been through a collection */
-    weft__tie *kept = living, *dead = due, *before = dead;
+    weft__tie *kept = living, *dead = due, *for_host = due_for_host;
     size_t found = 0;
     for (weft__tie **at = &kept; *at && (full || *at != first_old);) {
         weft__tie *tie = *at;
@@ -37,15 +37,16 @@ bool weft__ties_find_dead(bool full) {
         }
         *at = tie->next;
         tie->object = NULL;
-        tie->next = dead;
-        dead = tie;
-        found++;
+        weft__tie **list = tie->calls_host ? &for_host : &dead;
+        tie->next = *list;
+        *list = tie;
+        found += !tie->calls_host;
     }
     living = kept;
     first_old = kept;
     due = dead;
     behind = atomic_fetch_add(&unreleased, found) > TOLERATED_BACKLOG;
-    return dead != before;
+    return atomic_exchange(&due_for_host, for_host) != for_host || found > 0;
 }
 
 void weft__ties_release(void) {
@@ -57,6 +58,14 @@ void weft__ties_release(void) {
     }
     behind = false;
     weft_mutex_unlock(&releasing);
+}
+
+void weft__ties_release_all(void) {
+    weft__ties_release();
+    for (weft__tie *tie = atomic_exchange(&due_for_host, NULL), *next; tie; tie = next) {
+        next = tie->next;
+        tie->release(tie);
+    }
 }
 
 void weft__ties_keep_up(void) {

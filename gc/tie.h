@@ -10,6 +10,7 @@ typedef struct weft__tie {
     void *_Atomic object;
     void (*release)(struct weft__tie *tie);
     struct weft__tie *next;
+    bool calls_host; /* its release may want a lock of the host's, so no other task waits for it */
 } weft__tie;
 
 /* release runs once, some time after object is cleared: on the finalizer task, which
@@ -18,12 +19,15 @@ typedef struct weft__tie {
 int weft__tie_add(weft__tie *tie, void *object, void (*release)(weft__tie *tie));
 
 /* Releases the ties that are due, on the calling task, and returns when all of them have been.
- * A release function must not call it. */
+ * It leaves those that call the host, and only their release functions may call it. */
 void weft__ties_release(void);
 
 /* The same, but only if releasing has fallen behind. Many tasks can make ties faster than the one
  * finalizer task releases them, so they call this first, with no weft__lock held. */
 void weft__ties_keep_up(void);
+
+/* For the finalizer task: releases all that are due. */
+void weft__ties_release_all(void);
 
 /* For the collector, once all marking is over. True if any tie became due. */
 bool weft__ties_find_dead(bool full);

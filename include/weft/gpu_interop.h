@@ -63,7 +63,7 @@ WEFT_API int weft_gpu_export(struct DLManagedTensorVersioned **tensor, weft_gpu_
 
 /* Makes an array of another library's tensor, with no copy, ordered after what is queued on that
  * stream. If it succeeds Weft owns the tensor, and deletes it once the array is freed or collected
- * and its work is done. layout may be NULL; its pointers last as long as the tensor. May collect.
- */
+ * and its work is done: in the call that lets go of a freed one, or else as a finalizer. layout may
+ * be NULL; its pointers last as long as the tensor. May collect. */
 WEFT_API int weft_gpu_import(weft_gpu_array **array, weft_gpu_layout *layout,
                              struct DLManagedTensorVersioned *tensor, void *stream);

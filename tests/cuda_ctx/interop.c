@@ -1,6 +1,7 @@
 /* Living with others: the host's own calls, its streams, and DLPack. */
 #include "cuda_ctx/dlpack.h"
 #include "tests/cuda_ctx/gpu_test.h"
+#include <pthread.h>
 #include <stdatomic.h>
 
 enum { LENGTH = 64, SIZE = LENGTH * sizeof(float) };
@@ -341,6 +342,35 @@ static void a_collected_import_is_deleted(void **state) {
     assert_true(weft_gpu_available());
 }
 
+static pthread_mutex_t interpreter_lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* As one written in Python does. */
+static void delete_under_lock(weft__tensor *tensor) {
+    pthread_mutex_lock(&interpreter_lock);
+    delete_own(tensor);
+    pthread_mutex_unlock(&interpreter_lock);
+}
+
+static int import_only(void *tensor) {
+    return weft_gpu_import(&(weft_gpu_array *){0}, NULL, tensor, NULL);
+}
+
+static void making_room_does_not_wait_for_a_deleter(void **state) {
+    (void)state;
+    if (in_worker_contexts()) skip();
+    static weft__tensor tensor;
+    tensor = own_tensor();
+    tensor.deleter = delete_under_lock;
+    assert_ok(weft_configure("gpu_memory_limit", "8M"));
+    pthread_mutex_lock(&interpreter_lock);
+    assert_ok(elsewhere(import_only, &tensor));
+    for (int i = 0; i < 20; i++) floats(1 << 18, 0);
+    pthread_mutex_unlock(&interpreter_lock);
+    assert_ok(weft_gc_wait_finalizers());
+    assert_int_equal(deletions, 1);
+    assert_ok(weft_configure("gpu_memory_limit", "off"));
+}
+
 /* A GPU would fault, and be of no more use. */
 static void a_slice_of_bytes_is_not_taken_for_floats(void **state) {
     (void)state;
@@ -403,6 +433,7 @@ int main(void) {
         cmocka_unit_test(an_import_is_deleted_once_its_work_is_done),
         cmocka_unit_test(a_collected_import_is_deleted),
         cmocka_unit_test(a_slice_of_bytes_is_not_taken_for_floats),
+        cmocka_unit_test(making_room_does_not_wait_for_a_deleter),
         cmocka_unit_test(bad_tensors_are_refused_and_left_alone),
     };
     return run_gpu_tests(tests);
