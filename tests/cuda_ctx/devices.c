@@ -60,6 +60,9 @@ static void arrays_and_graphs_stay_on_their_device(void **state) {
     assert_fails(add(floats(LENGTH, 1), first), WEFT_EINVAL,
                  "on GPU 0, but the task has selected GPU 1");
     assert_fails(check_floats(first, 1), WEFT_EINVAL, "on GPU 0");
+    weft_gpu_array *pinned;
+    assert_ok(weft_gpu_array_new_pinned(&pinned, LENGTH * sizeof(float)));
+    assert_fails(weft_gpu_copy(pinned, first), WEFT_EINVAL, "on GPU 0");
     assert_fails(weft_gpu_graph_launch(graph), WEFT_EINVAL, "for GPU 0");
     assert_fails(weft_gpu_graph_new(&graph, record_selection, NULL), WEFT_EINVAL, "recording");
     assert_ok(weft_gpu_array_free(first));
