@@ -76,15 +76,17 @@ int weft__gpu_hold(void) {
     return error;
 }
 
+/* A shutdown ends the generation before it destroys the resources, so even a caller that is refused
+ * waits for it: the caller may go on to free one. */
 bool weft__gpu_hold_generation(uint64_t generation) {
-    if (generation != weft__gpu_generation) return false;
-    holders++;
+    bool was_present = generation == weft__gpu_generation;
+    holders += was_present;
     if (!part.running) { /* a shutdown may be under way: see how it ends */
         weft__parts_lock();
         weft__parts_unlock();
     }
     if (generation == weft__gpu_generation) return true;
-    holders--;
+    holders -= was_present;
     return false;
 }
 
