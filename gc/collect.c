@@ -61,9 +61,16 @@ static void mark_roots(const weft__collection *wanted, weft_gc_tracer *tracer) {
     weft__handles_mark();
     stage(wanted, "a root callback");
     weft__hooks_trace_roots(tracer);
-    stage(wanted, "a finalizer or an ephemeron");
-    weft__finalizers_mark_due(wanted->full);
     weft__mark_trace();
+    stage(wanted, "a finalizer or an ephemeron");
+}
+
+/* Returns how many bytes only the finalizers that are already due keep alive. */
+static size_t mark_backlog(bool full) {
+    size_t before = weft__marked_so_far();
+    weft__finalizers_mark_due(full);
+    weft__mark_trace();
+    return weft__marked_so_far() - before;
 }
 
 /* A value or an argument may reach another key or another object with a finalizer. Going both ways
@@ -104,9 +111,10 @@ static void collect_stopped(void *arg) {
     weft_gc_tracer *tracer = weft__mark_begin(wanted->full);
     tracer->observe = wanted->observe;
     mark_roots(wanted, tracer);
+    size_t backlog = mark_backlog(wanted->full);
     trace_conditionals();
     tracer->observe = NULL;
-    size_t reachable = weft__marked_so_far();
+    size_t reachable = weft__marked_so_far() - backlog;
     let_go(wanted->full);
     if (weft__verify.value) weft__verify_heap();
     if (wanted->marked) wanted->marked(wanted->arg);
