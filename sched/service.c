@@ -18,7 +18,12 @@
 #include <unistd.h>
 #include <weft/error.h>
 
-enum { TRIM_AFTER_MS = 1000, RETRY_WORKER_MS = 100, DISMISS_AFTER_MS = 2000 };
+enum {
+    TRIM_AFTER_MS = 1000,
+    RETRY_WORKER_MS = 100,
+    WARN_AFTER_MS = 10000,
+    DISMISS_AFTER_MS = 2000
+};
 
 static uv_loop_t loop;
 static uv_async_t doorbell;
@@ -47,12 +52,16 @@ static void trim(uv_timer_t *timer) {
 
 /* The chore stays set while the system refuses, so that nobody asks again meanwhile. */
 static void add_worker(uv_timer_t *timer) {
+    static unsigned refusals; /* in a row */
     chores &= ~WEFT__CHORE_ADD_WORKER;
-    if (!weft__cores_lack_worker()) return;
-    int error = weft__workers_add();
+    int error = weft__cores_lack_worker() ? weft__workers_add() : 0;
+    refusals = error ? refusals + 1 : 0;
     if (!error) return;
-    weft__log(WEFT__LOG_INFO, "cannot add a worker to %d: %s", weft__workers_count(),
-              strerror(error));
+    if (refusals == WARN_AFTER_MS / RETRY_WORKER_MS)
+        weft__log(WEFT__LOG_WARNING,
+                  "tasks have waited %d s for a thread: all %d workers are pinned or blocked, and "
+                  "max_threads or the system allows no more",
+                  WARN_AFTER_MS / 1000, weft__workers_count());
     chores |= WEFT__CHORE_ADD_WORKER;
     uv_timer_start(timer, add_worker, RETRY_WORKER_MS, 0);
 }
