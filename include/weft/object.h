@@ -2,7 +2,9 @@
  *
  * Trace and root callbacks run in a pause, on any thread and several at once, with other threads
  * stopped at any instruction. They must accept an object that is still all zero, and must not lock,
- * allocate, wait or call Weft, except for the weft_gc_trace functions. */
+ * allocate, wait or call Weft, except for the weft_gc_trace functions. If one goes by a tag, store
+ * that first and then call atomic_signal_fence, or the compiler may store a field that it would
+ * pass over. */
 #pragma once
 #include <weft/fork.h>
 #include <weft/gc.h>
