@@ -84,7 +84,7 @@ static void check_report(uint64_t way, const char *errors) {
                      address_in(strtok(NULL, "\n")) - spawner < LONGEST_FUNCTION,
                  "the spawn is not shown in: %s", errors);
     line = strtok(NULL, "\n");
-    stress_check(!line || EMULATED, "there is more than one report: %s", errors);
+    stress_check(!line || EMULATED, "the report is followed by: %s", errors + (line - text));
 }
 
 static void run(uint64_t seed) {

@@ -212,10 +212,27 @@ static void a_text_is_compiled_once_and_a_damaged_entry_again(void **state) {
     globfree(&found);
 }
 
+/* Neither of two goes on before the other has started, so they have a worker each. */
+static void *get_beside_another(void *arrived) {
+    for (++*(atomic_int *)arrived; *(atomic_int *)arrived < 2;) weft_gc_safepoint();
+    const weft_gpu_kernel *kernel = NULL;
+    weft_gpu_kernel_get(&kernel, source, "total");
+    return (void *)kernel;
+}
+
 static void contexts_share_one_compilation(void **state) {
-    if (!in_worker_contexts()) skip();
+    (void)state;
+    if (!in_worker_contexts() || stat_of("sched.threads") < 2) skip();
     assert_ok(weft_configure("kernel_cache", "off"));
-    assert_int_equal(compilations_after_restart(state), 1);
+    assert_ok(weft_shutdown());
+    int64_t before = stat_of("gpu.compilations");
+    atomic_int arrived = 0;
+    weft_task *tasks[2];
+    void *kernels[2];
+    for (int i = 0; i < 2; i++) assert_ok(weft_spawn(&tasks[i], get_beside_another, &arrived));
+    for (int i = 0; i < 2; i++) assert_ok(weft_wait(tasks[i], &kernels[i]));
+    assert_true(kernels[0] == total() && kernels[1] == total());
+    assert_int_equal(stat_of("gpu.compilations") - before, 1);
     assert_true(stat_of("gpu.contexts") > 1);
 }
 
