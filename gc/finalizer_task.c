@@ -103,20 +103,25 @@ static int await_in_place(weft_task *self, uint64_t patience) {
 
 void weft__finalizer_task_await(weft_task *self) { await_in_place(self, PATIENCE); }
 
+/* Whether no finalizer and no round has ended for long. Callers that race may skip one wait. */
+static bool is_stuck(void) {
+    static _Atomic unsigned seen = UINT32_MAX;
+    static _Atomic uint64_t seen_at;
+    unsigned done = weft__finalizers_ran() + rounds_ended;
+    if (atomic_exchange(&seen, done) != done) seen_at = weft_now();
+    return weft_now() > seen_at + PATIENCE;
+}
+
 /* A finalizer that makes no progress may want the caller's lock, or may only lack a processor. So
- * the wait grows with the backlog, and stops altogether once one finalizer has outlasted the
- * longest. */
+ * the wait grows with the backlog, and stops altogether once it is stuck. */
 void weft__finalizer_task_keep_up(weft_task *self) {
     enum { MOST_BEHIND = 16 };
-    static _Atomic unsigned stuck_at = UINT32_MAX;
-    for (uint32_t ended = rounds_ended, behind; (behind = rounds_begun - ended) > 1;
+    for (uint32_t ended = rounds_ended, behind; (behind = rounds_begun - ended) > 1 && !is_stuck();
          ended = rounds_ended) {
         unsigned ran = weft__finalizers_ran();
         uint64_t patience = (uint64_t)STALLED * (behind < MOST_BEHIND ? behind - 1 : MOST_BEHIND);
-        if (ran == stuck_at || await_in_place(self, patience) != WEFT_ETIMEDOUT) return;
-        if (weft__finalizers_ran() != ran) continue;
-        if (behind >= MOST_BEHIND) stuck_at = ran;
-        return;
+        if (await_in_place(self, patience) != WEFT_ETIMEDOUT || weft__finalizers_ran() == ran)
+            return;
     }
 }
 

@@ -176,6 +176,40 @@ static void allocation_does_not_outrun_slow_finalizers(void **state) {
     assert_in_range(backlog, 1, OBJECTS / 2);
 }
 
+static weft_mutex wanted;
+
+static void take_lock(void *object, void *arg) {
+    weft_mutex_lock(&wanted);
+    weft_mutex_unlock(&wanted);
+    count_call(object, arg);
+}
+
+/* How long an allocation that collects took, apart from the pause. */
+static int64_t delay_of_a_collection(void) {
+    for (;;) {
+        int64_t collections = stat_of("gc.collections"), paused = stat_of("gc.pause_ns");
+        uint64_t start = weft_now();
+        assert_non_null(weft_gc_alloc_data(1 << 20));
+        if (stat_of("gc.collections") != collections)
+            return (int64_t)(weft_now() - start) - (stat_of("gc.pause_ns") - paused);
+    }
+}
+
+/* The backlog has stopped growing. A slow machine only makes this take longer. */
+static void a_stuck_finalizer_does_not_delay_allocation_for_ever(void **state) {
+    (void)state;
+    enum { ROUNDS = 14, OBJECTS = 10 };
+    weft_mutex_lock(&wanted);
+    for (int made = 1; made <= ROUNDS * OBJECTS; made++) {
+        assert_ok(weft_gc_finalize(new_cell(NULL, 0), take_lock, NULL));
+        if (made % OBJECTS == 0) weft_gc_collect();
+    }
+    while (delay_of_a_collection() > 100 * (int64_t)MILLISECOND) continue;
+    assert_ok(weft_mutex_unlock(&wanted));
+    collect_and_finalize();
+    assert_true(calls > 0);
+}
+
 static void only_the_start_of_an_object_takes_a_finalizer(void **state) {
     (void)state;
     assert_fails(weft_gc_finalize(&sum, rescue, NULL), WEFT_EINVAL, "not a collected object");
@@ -194,6 +228,7 @@ int main(void) {
         cmocka_unit_test_setup(a_due_finalizer_can_still_be_removed, reset),
         cmocka_unit_test_setup(finalized_garbage_does_not_exhaust_the_heap, reset),
         cmocka_unit_test_setup(allocation_does_not_outrun_slow_finalizers, reset),
+        cmocka_unit_test_setup(a_stuck_finalizer_does_not_delay_allocation_for_ever, reset),
         cmocka_unit_test(only_the_start_of_an_object_takes_a_finalizer),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
