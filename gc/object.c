@@ -1,17 +1,17 @@
 /* Asking about an object, resizing it and freeing it. */
-#include "base/sanitizer.h"
 #include "gc/heap.h"
 #include "gc/large.h"
 #include "sched/call.h"
 #include <string.h>
 
-/* About an address with no live object, this reads what other threads are changing. */
-WEFT__UNSANITIZED static size_t find(const void *address, void **base) {
+/* It does not ask for the slot's state, which a sweep may be rewriting even if the object lives. */
+static size_t find(const void *address, void **base) {
     weft__slot slot = weft__slot_now_at(address);
-    bool found = slot.page && *(const volatile uint8_t *)slot.state != WEFT__SLOT_FREE &&
-                 (size_t)((const char *)address - slot.begin) < slot.page->slot_size;
+    size_t size = slot.page ? slot.page->slot_size : 0, offset = (uintptr_t)slot.begin % WEFT__PAGE;
+    bool in_spare_end = offset > 0 && offset + size > WEFT__PAGE;
+    bool found = (uintptr_t)address - (uintptr_t)slot.begin < size && !in_spare_end;
     *base = found ? slot.begin : NULL;
-    return found ? slot.page->slot_size : 0;
+    return found ? size : 0;
 }
 
 void *weft_gc_base(const void *address) {
@@ -22,7 +22,7 @@ void *weft_gc_base(const void *address) {
 
 size_t weft_gc_size(const void *address) { return find(address, &(void *){NULL}); }
 
-WEFT__UNSANITIZED size_t weft_gc_inspect(const void *object, weft_gc_type *type) {
+size_t weft_gc_inspect(const void *object, weft_gc_type *type) {
     weft__slot slot = weft__slot_now_at(object);
     if (!slot.page || slot.begin != object) return 0;
     if (type) *type = slot.page->type;
