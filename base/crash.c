@@ -10,6 +10,8 @@
 
 enum { FRAMES = 32, REPORT_SECONDS = 5 };
 
+static const int others[] = {SIGBUS, SIGILL, SIGFPE}; /* the faults beside SIGSEGV */
+
 static void (*claim_fault)(const char *address);
 static bool (*_Atomic identify_culprit)(weft__culprit *culprit);
 static struct sigaction host_action; /* for SIGSEGV */
@@ -110,11 +112,15 @@ void weft__crash_watch_faults(void (*claim)(const char *address),
     identify_culprit = identify;
     sigaction(SIGSEGV, NULL, &host_action);
     install(SIGSEGV, host_action, on_memory_fault);
-
-    static const int others[] = {SIGBUS, SIGILL, SIGFPE};
     for (size_t index = 0; index < sizeof others / sizeof *others; index++) {
         struct sigaction before;
         sigaction(others[index], NULL, &before);
         if (before.sa_handler == SIG_DFL) install(others[index], before, on_unhandled);
     }
+}
+
+void weft__crash_allow_faults(sigset_t *mask) {
+    sigdelset(mask, SIGSEGV);
+    for (size_t index = 0; index < sizeof others / sizeof *others; index++)
+        sigdelset(mask, others[index]);
 }

@@ -1,5 +1,6 @@
 /* Reports of faults that cannot be returned as errors. */
 #pragma once
+#include <signal.h>
 #include <stdbool.h>
 
 /* Writes one whole report with a backtrace, however many threads get here, and aborts. */
@@ -16,3 +17,6 @@ typedef struct weft__culprit {
  * the process as usual, after a report if identify knows the thread. Call it once. */
 void weft__crash_watch_faults(void (*claim)(const char *address),
                               bool (*identify)(weft__culprit *culprit));
+
+/* Takes the signals of faults out of a mask. A blocked one ends the process past every handler. */
+void weft__crash_allow_faults(sigset_t *mask);

@@ -1,6 +1,7 @@
 /* The service thread and its loop. */
 #include "sched/service.h"
 #include "base/checked.h"
+#include "base/crash.h"
 #include "base/log.h"
 #include "sched/alarm.h"
 #include "sched/call.h"
@@ -102,6 +103,7 @@ static void *serve(void *unused) {
 static int start_thread(void) {
     sigset_t all, before;
     sigfillset(&all);
+    weft__crash_allow_faults(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     int error = weft__chaos_fails() ? EAGAIN : pthread_create(&handle, NULL, serve, NULL);
     pthread_sigmask(SIG_SETMASK, &before, NULL);

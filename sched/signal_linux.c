@@ -1,5 +1,6 @@
 /* The stop signal on Linux. SIGURG is the default because it is ignored unless handled, does not
  * queue up, and passes through debuggers. */
+#include "base/crash.h"
 #include "base/interrupted.h"
 #include "base/pages.h"
 #include "sched/signal.h"
@@ -66,8 +67,7 @@ void weft__signal_install(void) {
                                .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
     /* No handler of the host may run on a stopped thread, unless it faults. */
     sigfillset(&action.sa_mask);
-    sigdelset(&action.sa_mask, SIGSEGV);
-    sigdelset(&action.sa_mask, SIGBUS);
+    weft__crash_allow_faults(&action.sa_mask);
     sigaction((int)weft__stop_signal.value, NULL, &host_action);
     sigaction((int)weft__stop_signal.value, &action, NULL);
 }

@@ -1,6 +1,7 @@
 /* Starting and ending workers. */
 #include "sched/worker.h"
 #include "base/checked.h"
+#include "base/crash.h"
 #include "base/lock.h"
 #include "base/pages.h"
 #include "sched/call.h"
@@ -162,6 +163,7 @@ static void close_cores(bool closed) {
 int weft__workers_start(int wanted) {
     if (!workers) workers = weft__pages_map(WEFT__MOST_WORKERS * sizeof *workers);
     pthread_sigmask(SIG_SETMASK, NULL, &signal_mask);
+    weft__crash_allow_faults(&signal_mask);
     kept = first_count = wanted;
     close_cores(false);
     int error = workers ? grow_to(wanted) : ENOMEM;

@@ -49,6 +49,9 @@ static void crash_apart(uint64_t seed) {
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});
     signal(SIGSEGV, way == HANDLED ? on_fault : SIG_DFL); /* and not a sanitizer's */
     signal(SIGBUS, SIG_DFL);
+    sigset_t all; /* as a host does that takes its signals with sigwait */
+    sigfillset(&all);
+    if (way != IN_TASKS) pthread_sigmask(SIG_BLOCK, &all, NULL);
     int protection = way == PAST_A_FILE ? PROT_WRITE : PROT_NONE;
     forbidden = mmap(NULL, 1, protection, MAP_PRIVATE, memfd_create("empty", 0), 0);
     fprintf(stderr, "%p %#" PRIxPTR "\n", (void *)forbidden, (uintptr_t)spawn_culprit);

@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <ucontext.h>
+#include <weft/uv.h>
 
 enum { EARLY, LATE, HANDLERS };
 enum { OWN, REGISTERED, FOLLOWED, STACK_KINDS };
@@ -109,6 +110,13 @@ static void collect_past_handlers(uint64_t seed) {
     }
 }
 
+static int touch_on_loop(struct uv_loop_s *loop, weft_uv_call *call, void *unused) {
+    (void)loop;
+    touch_unattached(unused);
+    weft_uv_finish(call, 0);
+    return 0;
+}
+
 static int touch_range(int64_t begin, int64_t end, void *unused) {
     (void)unused;
     for (int64_t page = begin; page < end; page++) {
@@ -149,6 +157,7 @@ static void run(uint64_t seed) {
     wanted_in_pause = true;
     weft_gc_collect();
     pthread_join(thread, NULL);
+    stress_ok(weft_uv_run(touch_on_loop, NULL, NULL));
     while (urgent < sent) stress_ok(weft_sleep(100000));
     stress_load_stop();
     /* ThreadSanitizer blocks every signal in a handler. */
