@@ -21,12 +21,13 @@ weft__setting weft__max_threads = {"max_threads",      WEFT__SETTING_COUNT, 2,
 
 typedef struct record {
     pthread_t handle;
-    weft__thread *_Atomic thread; /* NULL if the place is empty */
+    weft__thread *_Atomic thread; /* NULL if no worker has the place */
+    bool is_ending;               /* under the lock: its last one is dismissed, and not joined */
 } record;
 
 static weft__lock adding;
 static record *_Atomic workers;
-static _Atomic int count, tied;
+static _Atomic int count, tied, ending;
 static int places;       /* under the lock: none beyond these has been used */
 static _Atomic int kept; /* changes under it: the first that many never end for being idle */
 static int first_count;  /* how many the scheduler started with */
@@ -69,16 +70,18 @@ static void await_end(void *worker) { pthread_join(((record *)worker)->handle, N
 static void bury(record *worker) {
     weft__run_safe(await_end, worker);
     worker->thread = NULL;
+    worker->is_ending = false;
 }
 
 static int empty_place(void) {
-    int index = count == places ? places : 0;
-    while (workers[index].thread) index++;
+    int index = count + ending == places ? places : 0;
+    while (workers[index].thread || workers[index].is_ending) index++;
     if (index == places) places++;
     return index;
 }
 
 static int add(void) {
+    if (count + ending == WEFT__MOST_WORKERS) return EAGAIN;
     birth report = {.index = empty_place()};
     record *worker = &workers[report.index];
     sem_init(&report.done, 0, 0);
@@ -119,21 +122,35 @@ void weft__workers_keep(int wanted) {
  * the tie. */
 static bool dismiss(record *worker) {
     bool ends = --count > tied && weft__core_dismiss_if_unused(worker->thread);
-    if (ends)
-        bury(worker);
-    else
+    if (ends) {
+        worker->thread = NULL;
+        worker->is_ending = true;
+        ending++;
+    } else {
         count++;
+    }
     return ends;
 }
 
-bool weft__workers_are_many(void) { return count > kept; }
+/* The host's hooks and destructors run as a worker ends, and may want a lock whose holder needs the
+ * service. So the service never waits for that. */
+static bool bury_if_ended(record *worker) {
+    if (!worker->is_ending || pthread_tryjoin_np(worker->handle, NULL) != 0) return false;
+    worker->is_ending = false;
+    ending--;
+    return true;
+}
+
+bool weft__workers_are_many(void) { return count > kept || ending > 0; }
 
 int weft__workers_dismiss_some(int from) {
     enum { AT_ONCE = 8 };
     weft__lock_acquire(&adding);
-    int index = from > kept ? from : kept;
-    for (int ended = 0; index < places && ended < AT_ONCE; index++)
-        ended += workers[index].thread && dismiss(&workers[index]);
+    int index = from;
+    for (int done = 0; index < places && done < AT_ONCE; index++) {
+        record *worker = &workers[index];
+        done += worker->thread ? index >= kept && dismiss(worker) : bury_if_ended(worker);
+    }
     if (index >= places) index = 0;
     weft__lock_release(&adding);
     return index;
@@ -174,17 +191,19 @@ int weft__workers_start(int wanted) {
 
 void weft__workers_stop(void) {
     close_cores(true);
-    for (; places > 0; places--)
-        if (workers[places - 1].thread) bury(&workers[places - 1]);
-    count = 0;
+    while (places > 0) {
+        record *worker = &workers[--places];
+        if (worker->thread || worker->is_ending) bury(worker);
+    }
+    count = ending = 0;
 }
 
 int weft__workers_count(void) { return count; }
 weft__thread *weft__worker(int index) { return workers[index].thread; }
 
 static void forget_workers(void) {
-    while (places > 0) workers[--places].thread = NULL;
-    count = tied = 0;
+    while (places > 0) workers[--places] = (record){0};
+    count = tied = ending = 0;
 }
 
 WEFT__AT_FORK(.lock = &adding, .child = forget_workers)

@@ -7,7 +7,8 @@ enum { WEFT__MOST_WORKERS = 16384 };
 
 extern weft__setting weft__max_threads;
 
-/* For the life cycle. Workers get the caller's signal mask. On failure some may have started. */
+/* For the life cycle. Workers get the caller's signal mask, but for faults. On failure some may
+ * have started. */
 int weft__workers_start(int wanted);
 void weft__workers_stop(void);
 
@@ -16,7 +17,7 @@ int weft__workers_add(void);
 
 /* Says that static loops may use that many, before they can. Only those beyond end when unused. */
 void weft__workers_keep(int wanted);
-bool weft__workers_are_many(void); /* whether there are any such */
+bool weft__workers_are_many(void); /* whether there are any such, or ending ones */
 
 /* For the service: one step of a pass, which begins at 0 and ends the workers that have rested
  * since the last pass. Returns where the next step begins, or 0. */

@@ -243,10 +243,27 @@ static void running_out_of_threads_is_an_error_that_passes(void **state) {
     assert_ok(weft_configure("max_threads", "4096"));
 }
 
+static pthread_mutex_t hosts_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void take_hosts_lock(void *unused) {
+    (void)unused;
+    pthread_mutex_lock(&hosts_lock);
+    pthread_mutex_unlock(&hosts_lock);
+}
+
+static void *sleep_briefly(void *unused) {
+    weft_sleep(MILLISECOND);
+    return unused;
+}
+
+/* Their hooks wait for a lock meanwhile, which must hold up neither timers nor new workers. */
 static void workers_that_were_added_end_when_unused(void **state) {
     (void)state;
     enum { PINNERS = 20 };
     assert_ok(weft_shutdown());
+    weft_task_hooks hooks = {sizeof hooks, .worker_end = take_hosts_lock};
+    assert_ok(weft_add_task_hooks(&hooks));
+    pthread_mutex_lock(&hosts_lock);
     gate shared = {0}, longer = {0};
     for (int index = 0; index <= PINNERS; index++) {
         gate *own = index == PINNERS ? &longer : &shared;
@@ -261,8 +278,12 @@ static void workers_that_were_added_end_when_unused(void **state) {
     assert_ok(weft_semaphore_release(&shared.open, 1));
     assert_ok(weft_spawn(&task, pin_and_wait, &shared));
     assert_ok(weft_wait(task, NULL));
+    assert_ok(weft_spawn(&task, sleep_briefly, NULL));
+    assert_ok(weft_wait(task, NULL));
+    pthread_mutex_unlock(&hosts_lock);
     assert_ok(weft_semaphore_release(&longer.open, 1));
     while (stat_of("sched.tasks") > 0) weft_yield();
+    assert_ok(weft_shutdown());
 }
 
 int main(void) {
