@@ -126,14 +126,14 @@ static void run_region(weft__thread *thread, void *arg) {
     weft_task *self = thread->task;
     weft__region *region = arg, *outer = self->region;
     region->saved = thread->saved;
-    self->region = region;
+    weft__show(&self->region, region);
     int saved_errno = errno;
     region_begin(self);
     errno = saved_errno;
     region->fn(region->arg);
     saved_errno = errno;
     region_end(self);
-    self->region = outer;
+    weft__show(&self->region, outer);
     errno = saved_errno;
 }
 

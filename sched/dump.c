@@ -1,7 +1,6 @@
 /* The list of tasks, read with no lock while they run. A line may be out of date, but records are
  * never freed and `waits_for` is always a literal, so it is safe to read. */
 #include "atomics/relaxed.h"
-#include "base/sanitizer.h"
 #include "sched/table.h"
 #include <errno.h>
 #include <stdio.h>
@@ -9,11 +8,12 @@
 #include <weft/error.h>
 
 /* The fields here belong to the task's thread, and are read as they happen to be. */
-WEFT__UNSANITIZED static const char *glance(const volatile weft_task *task, char *name) {
-    for (int at = 0; at < WEFT__TASK_NAME - 1; at++) name[at] = task->name[at];
+static const char *glance(const weft_task *task, char *name) {
+    for (int at = 0; at < WEFT__TASK_NAME - 1; at++) name[at] = weft__glance(&task->name[at]);
     name[WEFT__TASK_NAME - 1] = '\0';
-    if (task->thread) return task->region ? "in a blocking region" : "running";
-    return task->fn ? "not yet started" : "ready to run";
+    if (weft__glance(&task->thread))
+        return weft__glance(&task->region) ? "in a blocking region" : "running";
+    return weft__glance(&task->fn) ? "not yet started" : "ready to run";
 }
 
 static int dump(int descriptor, const weft_task *task) {

@@ -49,7 +49,7 @@ static void split(weft__job *job, weft_task *owner, weft_task *thief) {
     weft__list_append(&owner->stolen_forks, &job->link);
     job->stolen = true;
     job->thieves++;
-    thief->fn = run_stolen;
+    weft__show(&thief->fn, run_stolen);
     thief->value = job;
     thief->extra[0] = (uintptr_t)owner;
     weft__job_enlist(job, owner, thief);

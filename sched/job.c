@@ -8,7 +8,6 @@
 #include "sched/scheduler.h"
 #include "sched/suspend.h"
 #include "sched/world.h"
-#include <string.h>
 #include <weft/runtime.h>
 
 /* Work that ends within this many ticks is finished sooner by its owner alone. */
@@ -114,7 +113,7 @@ void weft__job_enlist(weft__job *job, weft_task *owner, weft_task *thief) {
     thief->post = job;
     thief->work.is_urgent = owner->work.is_urgent;
     weft__queue_count_urgent(thief, 1);
-    strcpy(thief->name, "stolen work");
+    weft__task_name(thief, "stolen work");
     weft__random_derive(&thief->random, (uintptr_t)job, weft__cpu_ticks());
     if (!job->shielded) weft__cancel_inherit(thief, owner);
 }

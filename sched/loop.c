@@ -106,7 +106,7 @@ void weft__loop_unlist(weft_task *self, weft__loop *loop) {
 
 /* Thieves of thieves also answer to the caller, since it alone is sure to outlast them. */
 void weft__loop_enlist(weft__loop *loop, weft_task *thief, void *(*fn)(void *)) {
-    thief->fn = fn;
+    weft__show(&thief->fn, fn);
     thief->value = loop;
     weft__job_enlist(&loop->job, loop->caller, thief);
 }

@@ -102,7 +102,7 @@ static weft__runnable *run(weft__thread *worker, weft_task *task) {
     weft_task *yielded = worker->yielded;
     if (!yielded) return next;
     worker->yielded = NULL;
-    yielded->thread = NULL;
+    weft__show(&yielded->thread, NULL);
     return after_yield(worker, yielded);
 }
 

@@ -13,7 +13,7 @@ static void run_tasks(void);
 
 static inline void assign(weft__thread *worker, weft_task *task) {
     weft__check(!task->thread);
-    task->thread = worker;
+    weft__show(&task->thread, worker);
     task->head.heap = worker->heap;
     worker->task = task;
     weft__cause_use(&task->cause);
@@ -32,7 +32,7 @@ static inline void arrive(weft__thread *worker) {
     weft_task *task = worker->suspended;
     if (!task) return;
     worker->suspended = NULL;
-    task->thread = NULL;
+    weft__show(&task->thread, NULL);
     weft__queue_count_urgent(task, -1);
     if (weft__unlikely(!weft__suspend_commit(task))) weft__queue_push_woken(worker, task);
 }
@@ -67,7 +67,7 @@ __attribute__((noinline)) static void pass_on(weft_task *self) {
     weft__thread *worker = self->thread;
     weft__stack *stack = self->stack;
     self->stack = NULL;
-    self->thread = NULL;
+    weft__show(&self->thread, NULL);
     assign_nothing(worker);
     weft__queue_count_urgent(self, -1);
     weft__task_end(worker, self);

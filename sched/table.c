@@ -47,9 +47,9 @@ weft_task *weft__table_take(weft__pile *cache, weft__task_kind kind) {
     task->pins = task->host_pins = task->holds = task->spawns = 0;
     task->work.is_urgent = false;
     task->head.heap = NULL;
-    task->fn = NULL;
+    weft__show(&task->fn, NULL);
     task->value = task->on_end_arg = NULL;
-    task->name[0] = '\0';
+    weft__show(&task->name[0], '\0');
     task->gpu = 0;
     task->uses_host_stacks = false;
     task->followed = NULL;

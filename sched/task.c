@@ -46,7 +46,7 @@ void weft__task_wind_up(weft_task *self) {
 /* Out of line, so that a finished task leaves no pointer in the frame that outlives it. */
 __attribute__((noinline)) void weft__task_run(weft_task *self) {
     void *(*fn)(void *) = self->fn;
-    self->fn = NULL;
+    weft__show(&self->fn, NULL);
     weft__cpu_set_float_modes(self->float_modes);
     weft__critical_end(self->thread);
     if (weft__unlikely(weft__peek(&weft__pin_tasks.value))) weft__pin_for_life(self);
@@ -75,12 +75,14 @@ void weft__task_keep_result(weft_task *finished) {
 void weft__task_retire(weft_task *self) { self->kind = WEFT__TASK_RETIRED; }
 
 /* Names are shown in lines of text, so they hold no control character or cut-off UTF-8 sequence. */
-static void copy_name(char *name, const char *given) {
+void weft__task_name(weft_task *task, const char *given) {
     size_t length = strnlen(given, WEFT__TASK_NAME - 1);
     while (length > 0 && (given[length] & 0xc0) == 0x80) length--;
-    for (size_t at = 0; at < length; at++)
-        name[at] = (char)((unsigned char)given[at] < ' ' || given[at] == 0x7f ? ' ' : given[at]);
-    name[length] = '\0';
+    for (size_t at = 0; at < length; at++) {
+        bool is_control = (unsigned char)given[at] < ' ' || given[at] == 0x7f;
+        weft__show(&task->name[at], is_control ? ' ' : given[at]);
+    }
+    weft__show(&task->name[length], '\0');
 }
 
 static int read_options(weft_task_options *known, const weft_task_options *given) {
@@ -114,7 +116,7 @@ int weft__task_prepare(weft_task *self, weft_task **prepared, void *(*fn)(void *
     weft__critical_begin(self->thread);
     weft_task *task = *prepared = weft__task_new(self->thread, WEFT__TASK_SPAWNED, stack_size);
     if (task) {
-        task->fn = fn;
+        weft__show(&task->fn, fn);
         task->value = arg;
         task->on_end = known.on_end;
         task->on_end_arg = known.on_end_arg;
@@ -129,7 +131,7 @@ int weft__task_prepare(weft_task *self, weft_task **prepared, void *(*fn)(void *
     task->gpu = self->gpu;
     task->work.is_urgent = known.interactive;
     weft__random_derive(&task->random, self->random.key, self->spawns++);
-    if (known.name) copy_name(task->name, known.name);
+    if (known.name) weft__task_name(task, known.name);
     return start_scheduler_for(self, task);
 }
 

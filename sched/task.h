@@ -36,7 +36,8 @@ typedef struct weft__last_fence {
 } weft__last_fence;
 
 /* Unless it is atomic or has a lock named, a field belongs to the thread that runs the task. Those
- * that scan.c reads change only in critical sections. */
+ * that scan.c reads change only in critical sections, and those that dump.c reads only through
+ * weft__show. */
 struct weft_task {
     /* job.c and fork.c */
     alignas(WEFT__CACHE_LINE) weft_task_head head;
@@ -109,6 +110,8 @@ struct weft_task {
 
 /* In a critical section: a task with a reserved stack, or NULL. The caller sets fn and value. */
 weft_task *weft__task_new(weft__thread *thread, weft__task_kind kind, size_t stack_size);
+
+void weft__task_name(weft_task *task, const char *given);
 
 /* A spawn in two steps, between which nothing may wait. The task starts out detached. */
 int weft__task_prepare(weft_task *self, weft_task **prepared, void *(*fn)(void *), void *arg,

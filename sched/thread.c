@@ -74,7 +74,7 @@ __attribute__((noinline)) int weft__thread_join(weft__task_kind kind) {
     weft__random_derive(&own->random, 0, 0);
     own->pins = 1;
     own->stack = &thread->stack;
-    own->thread = thread;
+    weft__show(&own->thread, thread);
     thread->task = own;
     thread->own = own;
     weft__critical_end(thread);
@@ -86,7 +86,7 @@ __attribute__((noinline)) void weft__thread_leave(weft__thread *thread) {
     own->pins++; /* so that no destroy function detaches too */
     weft__locals_destroy(own);
     weft__critical_begin(thread);
-    own->thread = NULL;
+    weft__show(&own->thread, NULL);
     own->stack = NULL;
     thread->task = NULL;
     thread->own = NULL;

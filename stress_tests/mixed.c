@@ -1,9 +1,12 @@
 /* Tasks and plain threads take steps of all four parts at random. Memory must stay flat. */
 #include "footprint.h"
 #include "steps/steps.h"
+#include <fcntl.h>
 #include <inttypes.h>
 
 enum { STEPS = 20, PLAIN_THREADS = 2, TASKS_PER_CORE = 2, MOST_HELD_BY_CHANCE = 100 };
+
+static int nowhere; /* for the list of tasks, which is read as they run */
 
 static void *take_steps(void *seed) {
     uint64_t random = (uintptr_t)seed;
@@ -15,6 +18,7 @@ static void *take_steps(void *seed) {
 static int take_steps_as_member(void *seed) { return take_steps(seed) != NULL; }
 
 static void prepare(void) {
+    nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
     steps_use_gpu = weft_gpu_available();
     if (!steps_use_gpu) printf("mixed: leaves the GPU out: %s\n", weft_last_error());
     steps_prepare();
@@ -30,6 +34,7 @@ static void run(uint64_t seed) {
     for (int count = 0; count < TASKS_PER_CORE * stress_threads(); count++)
         stress_ok(weft_group_spawn(group, take_steps_as_member, (void *)stress_random(&seed)));
     take_steps((void *)seed);
+    stress_ok(weft_dump_tasks(nowhere));
     stress_ok(weft_group_wait(group));
     weft_group_free(group);
     for (int index = 0; index < PLAIN_THREADS; index++) pthread_join(threads[index], NULL);
