@@ -152,7 +152,7 @@ void weft_group_free(weft_group *group) {
 
 void weft__group_lose_members(weft_task *node) {
     weft_group *group = node->value;
-    if (!group || group->members == 0) return;
+    if (!group || (group->members == 0 && !group->lock.held)) return;
     if (group->lock.held) *group = (weft_group){node};
     group->members = 0;
     node->canceled = true;

@@ -23,6 +23,8 @@ void weft__loop_fail(weft_task *self, weft__loop *loop, uint64_t at, int result)
     weft__cause cause = {0};
     weft__cause_swap(&cause);
     loop->failed = true;
+    /* In a forked child the caller is alone in the loop, and a lost task may have had the lock. */
+    if (weft__job_predates_fork(&loop->job)) weft__spin_unlock(&loop->failure_lock);
     weft__critical_lock(self->thread, &loop->failure_lock);
     if (!loop->result || at < loop->failure_at) {
         weft__cause higher = loop->cause;
