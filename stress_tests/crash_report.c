@@ -12,7 +12,7 @@
 enum { IN_TASKS, PAST_A_FILE, IN_A_LOOP, HANDLED, WAYS };
 enum { CULPRITS = 4, HOST_STATUS = 42 };
 
-static volatile char *forbidden;
+static atomic_char *forbidden;
 static atomic_int arrived;
 
 static void *fault(void *unused) {

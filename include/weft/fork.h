@@ -6,7 +6,8 @@
 #include <weft/task.h>
 
 /* Make it the first member of a struct with the job's arguments and results. It needs no
- * initialising, its fields are Weft's, and it is a root only if it lies in one, such as a stack. */
+ * initialising, and is a root only if it lies in one, such as a stack. Its fields are Weft's and
+ * change until the join, so even a copy of them is a race. */
 typedef struct weft_job {
     struct weft_job *older;
     void *reserved[5];

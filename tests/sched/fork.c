@@ -13,9 +13,9 @@ static void fibonacci(weft_task *self, weft_job *job) {
     own->result = own->number;
     if (own->waits && own->number == 9) weft_sleep(1000);
     if (own->number < 2) return;
-    call first = *own, second = *own;
-    first.number -= 1;
-    second.number -= 2;
+    call first = {.number = own->number - 1, .out_of_line = own->out_of_line, .waits = own->waits};
+    call second = first;
+    second.number--;
     if (own->out_of_line)
         weft_job_fork(self, &first.job, fibonacci);
     else
