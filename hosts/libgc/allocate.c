@@ -37,9 +37,10 @@ static void make_spares(void) {
 }
 
 __attribute__((noinline)) static void *allocate_slowly(weft_gc_type type, size_t size) {
-    libgc_enter();
+    bool held_off = libgc_enter();
     if (libgc_this.wants_spares) make_spares();
     void *object = weft_gc_alloc_typed(type, padded(size));
+    libgc_leave(held_off);
     return object ? object : refuse(size);
 }
 
@@ -65,8 +66,9 @@ void *GC_malloc_atomic_ignore_off_page(size_t size) { return allocate(WEFT_GC_DA
 
 /* The type is not known until the library has started. */
 static void *allocate_retained(const weft_gc_type *type, size_t size) {
-    libgc_enter();
+    bool held_off = libgc_enter();
     void *object = weft_gc_alloc_typed(*type, size);
+    libgc_leave(held_off);
     return object && weft_gc_retain(object) == 0 ? object : refuse(size);
 }
 
@@ -88,8 +90,9 @@ void *GC_malloc_many(size_t size) {
 }
 
 void *GC_memalign(size_t alignment, size_t size) {
-    libgc_enter();
+    bool held_off = libgc_enter();
     void *object = weft_gc_alloc_aligned(WEFT_GC_CONSERVATIVE, padded(size), alignment);
+    libgc_leave(held_off);
     return object ? object : refuse(size);
 }
 

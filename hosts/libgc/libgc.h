@@ -45,9 +45,9 @@ extern _Thread_local libgc_thread libgc_this;
 /* The signal that libgc has, so programs leave it alone. */
 enum { LIBGC_STOP_SIGNAL = SIGPWR };
 
-/* Starts the library and attaches the thread if need be, and checks that its stack will be scanned.
- */
-void libgc_enter_slowly(void);
+/* Starts the library and attaches the thread if need be. False in a handler on the alternate signal
+ * stack; it ends the process on any other stack that a collection would not scan. */
+bool libgc_stack_is_scanned(void);
 
 /* ---- The rest. ---- */
 
@@ -60,10 +60,19 @@ bool libgc_is_in_added_root(const void *address);
 extern atomic_bool libgc_finalizers_may_be_due;
 void libgc_run_due_finalizers(void);
 
-/* Before anything that may collect. Programs assign to GC_no_dls at any time. */
-static inline void libgc_enter(void) {
+/* These go around anything that may collect. Entering returns whether it has held collections off.
+ * Programs assign to GC_no_dls at any time. */
+static inline bool libgc_enter(void) {
     char *here = __builtin_frame_address(0);
-    if (here < libgc_this.low || here >= libgc_this.high) libgc_enter_slowly();
+    if ((here < libgc_this.low || here >= libgc_this.high) && !libgc_stack_is_scanned()) {
+        weft_gc_disable();
+        return true;
+    }
     if (GC_no_dls != libgc_applied_no_dls) libgc_apply_no_dls();
     if (libgc_finalizers_may_be_due) libgc_run_due_finalizers();
+    return false;
+}
+
+static inline void libgc_leave(bool held_off) {
+    if (held_off) weft_gc_enable();
 }

@@ -6,14 +6,15 @@ static GC_callback *_Atomic on_start;
 static _Atomic size_t total_at_collection;
 
 void GC_gcollect(void) {
-    libgc_enter();
+    bool held_off = libgc_enter();
     weft_gc_collect();
+    libgc_leave(held_off);
     libgc_run_due_finalizers();
 }
 
 /* Collections are not incremental, so none is ever under way, and allocation starts those due. */
 int GC_collect_a_little(void) {
-    libgc_enter();
+    libgc_leave(libgc_enter());
     return 0;
 }
 

@@ -182,6 +182,24 @@ static void a_stack_in_an_added_root_will_do(void **state) {
     free(fiber);
 }
 
+static volatile sig_atomic_t allocated;
+
+static void allocate_much(int number) {
+    (void)number;
+    for (int count = 0; count < 40; count++) allocated += GC_malloc_atomic(1 << 20) != NULL;
+}
+
+static void a_handler_on_the_alternate_stack_allocates_without_collecting(void **state) {
+    (void)state;
+    GC_word before = GC_get_gc_no();
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = allocate_much, .sa_flags = SA_ONSTACK},
+              NULL);
+    raise(SIGUSR1);
+    assert_true(allocated == 40 && GC_get_gc_no() == before);
+    allocate_much(0);
+    assert_true(GC_get_gc_no() > before);
+}
+
 static int use_an_unknown_stack(void) {
     fiber = calloc(1, sizeof *fiber);
     run_fiber(GC_gcollect, false);
@@ -212,6 +230,7 @@ int main(void) {
         cmocka_unit_test(a_blocking_call_is_not_interrupted),
         cmocka_unit_test(a_fiber_is_scanned_running_and_resting),
         cmocka_unit_test(a_stack_in_an_added_root_will_do),
+        cmocka_unit_test(a_handler_on_the_alternate_stack_allocates_without_collecting),
     };
     GC_init();
     return cmocka_run_group_tests(tests, NULL, NULL);
