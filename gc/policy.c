@@ -128,6 +128,7 @@ static void judge_young(const weft__findings *found) {
 /* Data costs little to mark, so it earns half as much. The gaps between survivors count against the
  * room, as many are of sizes that will not be asked for. */
 static size_t chosen_growth(size_t traced) {
+    traced += finalized / 2; /* too little to feed on itself */
     size_t room = (traced - traced / 200 * data_percent) / 100 * weft__heap_growth.value;
     size_t gaps = excess(weft__space_used(), survived + promoted);
     return room - (gaps < room / 2 ? gaps : room / 2);
