@@ -20,6 +20,8 @@ __attribute__((always_inline)) static inline void weft__edge_prefetch(const weft
     __builtin_prefetch(address);
     __builtin_prefetch((const void *)((uintptr_t)address - WEFT__CACHE_LINE));
     __builtin_prefetch((const void *)((uintptr_t)address + WEFT__CACHE_LINE));
+    __builtin_prefetch((const void *)((uintptr_t)address + 2 * WEFT__CACHE_LINE));
+    __builtin_prefetch((const void *)((uintptr_t)address + 3 * WEFT__CACHE_LINE));
     size_t offset = (uintptr_t)address - (uintptr_t)by->space.base;
     __builtin_prefetch((const void *)((uintptr_t)by->space.states + offset / WEFT__GRANULE));
 }
