@@ -12,13 +12,13 @@
 enum { IN_TASKS, PAST_A_FILE, IN_A_LOOP, HANDLED, WAYS };
 enum { CULPRITS = 4, HOST_STATUS = 42 };
 
-static atomic_char *forbidden;
+static const volatile char *forbidden;
 static atomic_int arrived;
 
 static void *fault(void *unused) {
     stress_ok(weft_pin());
     for (arrived++; arrived < CULPRITS;) weft_yield();
-    *forbidden = 1;
+    (void)*forbidden;
     return unused;
 }
 
@@ -52,7 +52,7 @@ static void crash_apart(uint64_t seed) {
     sigset_t all; /* as a host does that takes its signals with sigwait */
     sigfillset(&all);
     if (way != IN_TASKS) pthread_sigmask(SIG_BLOCK, &all, NULL);
-    int protection = way == PAST_A_FILE ? PROT_WRITE : PROT_NONE;
+    int protection = way == PAST_A_FILE ? PROT_READ : PROT_NONE;
     forbidden = mmap(NULL, 1, protection, MAP_PRIVATE, memfd_create("empty", 0), 0);
     fprintf(stderr, "%p %#" PRIxPTR "\n", (void *)forbidden, (uintptr_t)spawn_culprit);
     stress_load_start(seed);
