@@ -102,5 +102,5 @@ static void run(uint64_t seed) {
     }
 }
 
-STRESS_SCENARIO(.name = "crash-report", .round = run, .apart = crash_apart,
-                .summary = "tasks that fault at once leave one whole report")
+STRESS_SCENARIO(.name = "crash-report", .prepare = stress_load_expect_exit, .round = run,
+                .apart = crash_apart, .summary = "tasks that fault at once leave one whole report")

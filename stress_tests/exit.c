@@ -76,5 +76,6 @@ static void run(uint64_t seed) {
     }
 }
 
-STRESS_SCENARIO(.name = "exit", .round = run, .apart = exit_apart,
+STRESS_SCENARIO(.name = "exit", .prepare = stress_load_expect_exit, .round = run,
+                .apart = exit_apart,
                 .summary = "exit ends the process with its status, whatever is running")

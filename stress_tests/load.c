@@ -28,3 +28,10 @@ void stress_load_stop(void) {
     for (int index = 0; index < TASKS; index++) stress_ok(weft_wait(tasks[index], NULL));
     pthread_join(thread, NULL);
 }
+
+void stress_load_expect_exit(void) {
+    const char *given = getenv("TSAN_OPTIONS");
+    char options[1024];
+    snprintf(options, sizeof options, "%s report_thread_leaks=0", given ? given : "");
+    setenv("TSAN_OPTIONS", options, 1);
+}

@@ -5,3 +5,7 @@
 /* One thread calls both. */
 void stress_load_start(uint64_t seed);
 void stress_load_stop(void);
+
+/* For a scenario whose processes apart exit under load. That may fall between the end of one of the
+ * load's threads and its join, which ThreadSanitizer would call a leak. */
+void stress_load_expect_exit(void);
