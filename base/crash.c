@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/part.h"
 #include <execinfo.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,6 +17,8 @@ static void (*claim_fault)(const char *address);
 static bool (*_Atomic identify_culprit)(weft__culprit *culprit);
 static struct sigaction host_action; /* for SIGSEGV */
 static atomic_bool reporting;
+static _Atomic pid_t unwinding; /* the reporting thread, while a fault sends it to give_up */
+static sigjmp_buf give_up;
 
 /* The first backtrace loads the unwinder. In a crash that would wait for ever for the loader's
  * lock, if a collector held it while waiting for the crashing thread to stop. */
@@ -26,6 +29,7 @@ __attribute__((constructor)) static void load_unwinder(void) {
 
 /* Returns only to the first caller, which is to end the process. */
 static void take_the_floor(void) {
+    if (unwinding == gettid()) siglongjmp(give_up, 1);
     if (atomic_exchange(&reporting, true))
         for (;;) pause();
 }
@@ -41,17 +45,31 @@ __attribute__((format(printf, 1, 2))) static void say(const char *format, ...) {
     va_end(args);
 }
 
+/* The unwinder itself faults after a wild jump or on a damaged stack. What it had found is shown.
+ */
+static void show_backtrace(void) {
+    static void *frames[FRAMES + 1];
+    if (sigsetjmp(give_up, true) == 0) {
+        unwinding = gettid();
+        backtrace(frames, FRAMES);
+    }
+    unwinding = 0;
+    int count = 0;
+    while (frames[count]) count++;
+    backtrace_symbols_fd(frames, count, STDERR_FILENO);
+}
+
 static void show_code(const weft__culprit *culprit) {
     /* This may still wait for a lock that is never released. */
-    sigset_t timer;
-    sigemptyset(&timer);
-    sigaddset(&timer, SIGALRM);
+    sigset_t mask;
+    pthread_sigmask(SIG_SETMASK, NULL, &mask);
+    weft__crash_allow_faults(&mask);
+    sigdelset(&mask, SIGALRM);
     signal(SIGALRM, SIG_DFL);
-    pthread_sigmask(SIG_UNBLOCK, &timer, NULL);
+    pthread_sigmask(SIG_SETMASK, &mask, NULL);
     alarm(REPORT_SECONDS);
 
-    void *frames[FRAMES];
-    backtrace_symbols_fd(frames, backtrace(frames, FRAMES), STDERR_FILENO);
+    show_backtrace();
     if (!culprit->spawned_at) return;
     say("the task was spawned at");
     backtrace_symbols_fd(&culprit->spawned_at, 1, STDERR_FILENO);

@@ -9,15 +9,17 @@
 #include <sys/wait.h>
 
 /* A seed's remainder by WAYS. */
-enum { IN_TASKS, PAST_A_FILE, IN_A_LOOP, HANDLED, WAYS };
+enum { IN_TASKS, PAST_A_FILE, IN_A_LOOP, WILD_CALL, HANDLED, WAYS };
 enum { CULPRITS = 4, HOST_STATUS = 42 };
 
 static const volatile char *forbidden;
+static bool calls_it;
 static atomic_int arrived;
 
 static void *fault(void *unused) {
     stress_ok(weft_pin());
     for (arrived++; arrived < CULPRITS;) weft_yield();
+    if (calls_it) ((void (*)(void))(uintptr_t)forbidden)();
     (void)*forbidden;
     return unused;
 }
@@ -52,6 +54,7 @@ static void crash_apart(uint64_t seed) {
     sigset_t all; /* as a host does that takes its signals with sigwait */
     sigfillset(&all);
     if (way != IN_TASKS) pthread_sigmask(SIG_BLOCK, &all, NULL);
+    calls_it = way == WILD_CALL;
     int protection = way == PAST_A_FILE ? PROT_READ : PROT_NONE;
     forbidden = mmap(NULL, 1, protection, MAP_PRIVATE, memfd_create("empty", 0), 0);
     fprintf(stderr, "%p %#" PRIxPTR "\n", (void *)forbidden, (uintptr_t)spawn_culprit);
@@ -82,7 +85,9 @@ static void check_report(uint64_t way, const char *errors) {
     stress_check(line && strstr(line, expected) == line, "no %s...) in: %s", expected, errors);
     int frames = 0;
     while (address_in(line = strtok(NULL, "\n"))) frames++;
-    stress_check(frames >= FEWEST_FRAMES, "no whole backtrace in: %s", errors);
+    /* A sanitizer's backtrace may give none of its frames if it is cut short. */
+    stress_check(frames >= FEWEST_FRAMES || (STRESS_SANITIZED && way == WILD_CALL),
+                 "no whole backtrace in: %s", errors);
     stress_check(line && strcmp(line, "weft: the task was spawned at") == 0 &&
                      address_in(strtok(NULL, "\n")) - spawner < LONGEST_FUNCTION,
                  "the spawn is not shown in: %s", errors);
