@@ -34,4 +34,5 @@ void stress_load_expect_exit(void) {
     char options[1024];
     snprintf(options, sizeof options, "%s report_thread_leaks=0", given ? given : "");
     setenv("TSAN_OPTIONS", options, 1);
+    setenv("LSAN_OPTIONS", "detect_leaks=0", 1);
 }

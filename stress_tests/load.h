@@ -7,5 +7,6 @@ void stress_load_start(uint64_t seed);
 void stress_load_stop(void);
 
 /* For a scenario whose processes apart exit under load. That may fall between the end of one of the
- * load's threads and its join, which ThreadSanitizer would call a leak. */
+ * load's threads and its join, which ThreadSanitizer would call a leak. LeakSanitizer would say the
+ * same of what a suspended task holds, since it cannot see its frames. */
 void stress_load_expect_exit(void);
