@@ -23,6 +23,7 @@ void weft__pages_prefer_huge(void *begin, size_t size);
 /* Address space that faults until it is committed, or NULL. */
 void *weft__pages_reserve(size_t size);
 bool weft__pages_commit(void *begin, size_t size);
+void weft__pages_unreserve(void *begin, size_t size); /* the whole of one */
 
 /* weft__pages_reserve, at this address if it is free, and otherwise anywhere. */
 void *weft__pages_reserve_at(void *wanted, size_t size);

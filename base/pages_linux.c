@@ -53,6 +53,12 @@ void *weft__pages_reserve_at(void *wanted, size_t size) {
     return begin;
 }
 
+/* LeakSanitizer would read whatever is mapped there next, guard pages included. */
+void weft__pages_unreserve(void *begin, size_t size) {
+    if (WEFT__ASAN) __lsan_unregister_root_region(begin, size);
+    weft__pages_unmap(begin, size);
+}
+
 bool weft__pages_commit(void *begin, size_t size) {
     return !weft__chaos_fails() && mprotect(begin, size, PROT_READ | PROT_WRITE) == 0;
 }

@@ -36,6 +36,7 @@ void *__asan_addr_is_in_fake_stack(void *fake_stack, void *address, void **begin
 void __asan_poison_memory_region(const volatile void *begin, size_t size);
 void __asan_unpoison_memory_region(const volatile void *begin, size_t size);
 void __lsan_register_root_region(const void *begin, size_t size);
+void __lsan_unregister_root_region(const void *begin, size_t size);
 /* NOLINTEND(bugprone-reserved-identifier) */
 
 /* For conservative scanning, which reads dead slots and words that another thread may write. */

@@ -31,7 +31,7 @@ static bool reserve(size_t pages) {
     uint8_t *side = range ? weft__pages_map(side_size(pages)) : NULL;
     if (!side || !weft__cards_map(pages * WEFT__PAGE)) {
         if (side) weft__pages_unmap(side, side_size(pages));
-        if (range) weft__pages_unmap(range, (pages + 1) * WEFT__PAGE);
+        if (range) weft__pages_unreserve(range, (pages + 1) * WEFT__PAGE);
         return false;
     }
     weft__space.base = range + (-(uintptr_t)range % WEFT__PAGE);
