@@ -41,7 +41,7 @@ static size_t survived, roots; /* at the last full collection */
 static size_t finalized;       /* of what survived: more room would only bring more of it */
 static size_t data_percent;    /* of its pages */
 static size_t promoted;        /* since then */
-static _Atomic size_t growth = NURSERY, alive, allocated_before;
+static _Atomic size_t growth = NURSERY, alive, allocated_before, used_before;
 static size_t nursery_each = NURSERY;
 static unsigned to_skip, last_skipped;
 
@@ -79,12 +79,20 @@ static size_t outside_overdraft(void) {
     return grown < (int64_t)allowed ? 0 : grown / allowed;
 }
 
+/* With a chosen growth the budget is small, and is stretched for as long as the gaps between
+ * survivors serve most allocations, which then cost no memory. */
+static size_t count_spent(size_t bytes) {
+    if (!weft__peek(&weft__heap_growth.value)) return bytes;
+    size_t added = 2 * excess(weft__space_used(), weft__peek(&used_before));
+    return added > bytes ? bytes : added > bytes / 3 ? added : bytes / 3;
+}
+
 size_t weft__policy_overdraft(void) {
-    size_t spent = excess(weft__peek(&allocated), weft__peek(&refunded));
+    size_t bytes = excess(weft__peek(&allocated), weft__peek(&refunded));
     size_t allowed = weft__peek(&budget), minimum = weft__peek(&weft__heap_minimum.value);
-    size_t held = weft__peek(&alive);
-    if (held + allowed < minimum) allowed = minimum - held;
-    return (spent == 0 || spent < allowed ? 0 : spent / allowed) + outside_overdraft();
+    if (bytes == 0 || bytes < allowed || weft__peek(&alive) + bytes < minimum)
+        return outside_overdraft();
+    return count_spent(bytes) / allowed + outside_overdraft();
 }
 
 bool weft__policy_wants_full(void) {
@@ -126,12 +134,18 @@ static void judge_young(const weft__findings *found) {
 }
 
 /* Data costs little to mark, so it earns half as much. The gaps between survivors count against the
- * room, as many are of sizes that will not be asked for. */
+ * room, as many are of sizes that will not be asked for. A size that the heap has lately had is
+ * given up slowly, since using it adds nothing to the peak. */
 static size_t chosen_growth(size_t traced) {
+    static size_t size;
     traced += finalized / 2; /* too little to feed on itself */
     size_t room = (traced - traced / 200 * data_percent) / 100 * weft__heap_growth.value;
     size_t gaps = excess(weft__space_used(), survived + promoted);
-    return room - (gaps < room / 2 ? gaps : room / 2);
+    size_t wanted = survived + room - (gaps < room / 2 ? gaps : room / 2);
+    size -= size / 32;
+    if (size < wanted) size = wanted;
+    if (size > 4 * wanted) size = 4 * wanted;
+    return size - survived;
 }
 
 /* A small heap may triple, since that costs little memory, and a large one may nearly double. */
@@ -175,6 +189,7 @@ size_t weft__policy_reset(const weft__findings *found) {
     budget = !next_is_full ? nursery : left > nursery / 2 ? left : nursery / 2;
     growth = room;
     allocated_before += allocated;
+    used_before = weft__space_used();
     allocated = refunded = 0;
     alive = survived + promoted;
     return alive;
