@@ -6,7 +6,12 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-enum { MODELS = 100, STEPS = 100, POINTS = 100, LARGEST_BLOCK = 128 };
+enum {
+    MODELS = STRESS_SANITIZED || EMULATED ? 32 : 100,
+    STEPS = 100,
+    POINTS = 100,
+    LARGEST_BLOCK = 128
+};
 
 static const char source[] =
     "extern \"C\" __global__ void differentiate(float *gradient, const float *model,\n"

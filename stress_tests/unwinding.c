@@ -34,7 +34,8 @@ static void sort_then_throw(attempt *self, int depth);
 
 static void fork_then_throw(attempt *self, int depth) {
     writer writers[FORKS];
-    for (uint64_t index = 0, count = stress_below(&self->random, FORKS + 1); index < count; index++) {
+    for (uint64_t index = 0, count = stress_below(&self->random, FORKS + 1); index < count;
+         index++) {
         writers[index].owner = self;
         self->forked++;
         weft_fork(weft_self(), &writers[index].job, write_slowly);

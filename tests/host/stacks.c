@@ -68,7 +68,8 @@ static void start_fiber(void (*fn)(void)) {
 static int make_fiber(void **state) {
     (void)state;
     current = calloc(1, sizeof *current);
-    current->low = mmap(NULL, FIBER_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    current->low =
+        mmap(NULL, FIBER_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     return 0;
 }
 
