@@ -6,5 +6,6 @@ target_compile_options(weft_libgc PRIVATE -ftls-model=initial-exec -fno-plt)
 target_link_libraries(weft_libgc PRIVATE weft::weft ${CMAKE_DL_LIBS})
 target_link_options(weft_libgc PRIVATE LINKER:-z,nodelete LINKER:-z,now LINKER:-Bsymbolic-functions)
 set_target_properties(weft_libgc PROPERTIES OUTPUT_NAME gc SUFFIX .so.1 INSTALL_RPATH "$ORIGIN/.."
+                      BUILD_WITH_INSTALL_RPATH ON # see tools/CMakeLists.txt
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/weft)
 install(TARGETS weft_libgc LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/weft)

@@ -45,6 +45,8 @@ expect 2 '^$' "$weft" exec sh -c '"./the program"'
 expect 0 "^<a b><><--help>$" "$weft" exec printf '<%s>' 'a b' '' --help
 expect 0 "/weft:$folder$" "$weft" exec printenv LD_LIBRARY_PATH
 expect 0 '/weft$' env LD_LIBRARY_PATH= "$weft" exec printenv LD_LIBRARY_PATH
+library=$(LD_LIBRARY_PATH='' "$weft" exec printenv LD_LIBRARY_PATH)/libgc.so.1
+expect 0 '\[.ORIGIN/\.\.]' readelf -d "$library"
 
 expect 127 'undefined symbol: GC_enable_incremental' "$weft" exec './the program' incrementally
 expect 126 'static is linked statically' env PATH="$folder:$PATH" "$weft" exec static
