@@ -200,12 +200,16 @@ int GC_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void 
 
 void GC_pthread_exit(void *value) { pthread_exit(keep_result(value)); }
 
+/* If the thread returned no object, a result under its name is that of a new thread. */
 int GC_pthread_join(pthread_t thread, void **value) {
-    int error = pthread_join(thread, value);
+    void *returned;
+    int error = pthread_join(thread, &returned);
+    if (error) return error;
+    if (value) *value = returned;
     libgc_lock();
-    if (!error) drop_result(thread);
+    if (weft_gc_base(returned)) drop_result(thread);
     libgc_unlock();
-    return error;
+    return 0;
 }
 
 int GC_pthread_detach(pthread_t thread) {
