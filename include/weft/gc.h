@@ -18,9 +18,10 @@ WEFT_API void *weft_gc_alloc_data(size_t size); /* not zeroed; holds no pointers
 WEFT_API void *weft_gc_realloc(void *object, size_t size);
 
 /* Optional: gives back an object that nothing will use again, so that this thread's allocations can
- * reuse its memory before the next collection. It must have no finalizer, handle, weak reference
- * or tied cfunction. It does not collect. NULL is ignored, and WEFT_EINVAL means that no object
- * starts there. */
+ * reuse its memory before the next collection. It must come from an allocation function, not be a
+ * weak reference or the like, and have no finalizer, handle, weak reference, tied cfunction, or
+ * link to it or in it. It does not collect. NULL is ignored, and WEFT_EINVAL means that no object
+ * starts there, but freeing twice may go unnoticed. */
 WEFT_API int weft_gc_free(void *object);
 
 /* The start and the usable size of the object around an address: NULL and 0 outside the heap. An

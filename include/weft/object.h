@@ -43,7 +43,9 @@ typedef struct weft_gc_type_options {
 /* A type lasts as long as the process. */
 WEFT_API int weft_gc_type_new(weft_gc_type *type, const weft_gc_type_options *options);
 
-/* The type of the live object that starts there, and its weft_gc_size. 0 if there is none. */
+/* The weft_gc_size of the object that starts there, and its type unless that is NULL. It is 0
+ * outside the heap and in the middle of an object. It cannot tell whether one is alive: where none
+ * is, it may give either answer. It does not wait. */
 WEFT_API size_t weft_gc_inspect(const void *object, weft_gc_type *type);
 
 WEFT_API void weft_gc_trace(weft_gc_tracer *tracer, const void *pointer);
