@@ -11,6 +11,7 @@
 
 void *weft__switch_prepare(void *high, void (*entry)(void));
 
+enum { RELEASES_PER_LOOK = 64 }; /* at the clock */
 enum { BATCH_BYTES = 8 << 20, LARGEST_BATCH = 32, TRIM_AT_ONCE = 256, RECORD_BLOCK = 64 << 10 };
 
 /* A cold stack's pages come from the node that first touches them. Further nodes share pools. */
@@ -114,7 +115,23 @@ weft__stack *weft__stack_warm(weft__stack_cache *cache, weft__stack *stack, void
     return stack;
 }
 
+/* A warm stack keeps the pages of the deepest task that it ever ran. So now and then a busy thread
+ * hands all of its own to the pools, where those that it does not take back are trimmed. */
+__attribute__((noinline)) static void shed_if_due(weft__stack_cache *cache) {
+    static const uint64_t SHED_EVERY = 2000000000; /* ticks */
+    uint64_t now = weft__cpu_ticks();
+    if (now - cache->shed_at < SHED_EVERY) return;
+    cache->shed_at = now;
+    for (int rank = 0; rank < WEFT__STACK_RANKS; rank++) {
+        weft__pool *pool = &warm[cache->node % NODES][rank];
+        if (cache->warm[rank].first)
+            weft__pool_move(pool, &cache->warm[rank], &pool->pile, SIZE_MAX);
+    }
+    weft__service_ask(WEFT__CHORE_TRIM);
+}
+
 void weft__stack_release(weft__stack_cache *cache, weft__stack *stack) {
+    if (weft__unlikely(++cache->releases % RELEASES_PER_LOOK == 0)) shed_if_due(cache);
     int rank = stack->rank;
     weft__pool *home = &warm[stack->node % NODES][rank];
     bool shares = weft__peek(&scarce[rank]);

@@ -28,6 +28,8 @@ typedef struct weft__stack {
 typedef struct weft__stack_cache {
     weft__pile warm[WEFT__STACK_RANKS], cold[WEFT__STACK_RANKS];
     int node; /* where its thread last ran */
+    unsigned releases;
+    uint64_t shed_at;
 } weft__stack_cache;
 
 /* These run in a critical section. Reserving gives NULL if the system has no more. */
