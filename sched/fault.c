@@ -1,19 +1,33 @@
 /* These run in a signal handler, on the thread that has faulted. */
 #include "sched/fault.h"
 #include "base/crash.h"
+#include "sched/nest.h"
 #include "sched/thread.h"
 #include <stdio.h>
 
-static void claim_overflow(const char *address) {
-    const weft_task *task = weft__task_self();
-    if (!task || task->stack == &weft__thread_self()->stack) return;
-    const char *low = task->stack->low;
-    if (address >= low || address < low - WEFT__STACK_GUARD) return;
-    const char *setting = task->nest                     ? "coroutine_stack_size"
+/* nest is the resume of the coroutine whose stack this is, or NULL for the task's own. */
+static void claim_for(const weft_task *task, const weft__stack *stack, const weft__nest *nest,
+                      const char *address) {
+    if (!stack || stack == &weft__thread_self()->stack) return;
+    if (address >= stack->low || address < stack->low - WEFT__STACK_GUARD) return;
+    const char *setting = nest                           ? "coroutine_stack_size"
                           : task->kind == WEFT__TASK_JOB ? "job_stack_size"
                                                          : "stack_size";
     weft__crash("stack overflow in task \"%s\" (%p), which has %td KiB; raise the %s setting",
-                task->name, (const void *)task, (task->stack->high - low) >> 10, setting);
+                task->name, (const void *)task, (stack->high - stack->low) >> 10, setting);
+}
+
+/* A switch still uses the stack that it is leaving after it has named the next one. */
+static void claim_overflow(const char *address) {
+    const weft__thread *thread = weft__thread_self();
+    if (!thread) return;
+    const weft_task *tasks[] = {thread->task, thread->suspended, thread->yielded};
+    for (size_t index = 0; index < sizeof tasks / sizeof *tasks; index++) {
+        const weft_task *task = tasks[index];
+        if (!task) continue;
+        if (task->nest) claim_for(task, task->nest->resumer, task->nest->outer, address);
+        claim_for(task, task->stack, task->nest, address);
+    }
 }
 
 static bool identify(weft__culprit *culprit) {
