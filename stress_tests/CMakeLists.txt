@@ -2,7 +2,8 @@
 add_library(stress_harness OBJECT harness.c main.c)
 target_link_libraries(stress_harness PUBLIC
   $<IF:$<BOOL:${WEFT_STATIC_TESTS}>,weft::static,weft::weft> weft::jemalloc m)
-target_compile_definitions(stress_harness PUBLIC STRESS_SANITIZED=$<BOOL:${WEFT_SANITIZE}>)
+target_compile_definitions(stress_harness PUBLIC STRESS_SANITIZED=$<BOOL:${WEFT_SANITIZE}>
+  STRESS_THREAD_SANITIZED=$<STREQUAL:${WEFT_SANITIZE},thread>)
 
 add_executable(weft-stress footprint.c gpu.c load.c
   steps/cfunctions.c steps/gpu.c steps/objects.c steps/steps.c steps/tasks.c steps/waiting.c)

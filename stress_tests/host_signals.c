@@ -139,7 +139,8 @@ static void prepare(void) {
     for (int handler = 0; handler < HANDLERS; handler++)
         areas[handler] =
             mmap(NULL, PAGES * page_size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    other_stack = allocated(malloc(STACK_SIZE));
+    other_stack =
+        mmap(NULL, STACK_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     handle(SIGSEGV, on_fault_early, NULL);
     signal(SIGURG, on_urgent);
     stress_ok(weft_init());

@@ -16,6 +16,9 @@ __attribute__((noinline)) static void descend(uint64_t seed, long depth) {
     if (depth == 0) return;
     volatile char *frame = __builtin_alloca(1 + stress_below(&seed, 1000));
     *frame = 1;
+    /* No report can follow an overflow inside ThreadSanitizer, which holds locks of its own there.
+     * So with it the stack runs out here, ahead of the calls. */
+    if (STRESS_THREAD_SANITIZED) (void)*(volatile char *)((uintptr_t)frame - (28 << 10));
     if (way == AMID_COLLECTIONS) stress_spin(20000);
     if (way == AMID_COLLECTIONS || way == WHILE_COLLECTING) weft_gc_alloc(1 + seed % 10000);
     if (way == WHILE_COLLECTING) weft_gc_collect();
