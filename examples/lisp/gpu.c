@@ -28,6 +28,7 @@ static value upload(context *lisp, value arguments) {
     float *floats = allocate(lisp, WEFT_GC_DATA, size);
     for (size_t index = 0; index < count; index++)
         floats[index] = (float)expect_number(lisp, numbers->items[index]);
+    weft_gc_keep_alive(numbers);
     weft_gpu_array *array;
     check(lisp, weft_gpu_array_new(&array, size));
     check(lisp, weft_gpu_upload(array, floats, size));

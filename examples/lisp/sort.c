@@ -28,6 +28,7 @@ static value lisp_sort(context *lisp, value arguments) {
         sort->items[index] = given->items[index];
         indexes[index] = index;
     }
+    weft_gc_keep_alive(given);
 
     const weft_signature *signature;
     weft_fn code;

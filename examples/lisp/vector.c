@@ -59,7 +59,9 @@ static value count_items(context *lisp, value arguments) {
 
 static value get_item(context *lisp, value arguments) {
     const vector *from = expect(lisp, first(arguments), VECTOR);
-    return from->items[expect_index(lisp, from, second(arguments))];
+    value item = from->items[expect_index(lisp, from, second(arguments))];
+    weft_gc_keep_alive(from); /* the items alone are data, and keep nothing alive */
+    return item;
 }
 
 static value put_item(context *lisp, value arguments) {
