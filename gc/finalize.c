@@ -8,6 +8,7 @@
 #include "gc/mark.h"
 #include "gc/space.h"
 #include "sched/call.h"
+#include "sched/held.h"
 #include <weft/error.h>
 #include <weft/sync.h>
 
@@ -27,6 +28,7 @@ struct weft_gc_queue {
     bool news;
     void (*notify)(void *arg);
     void *arg;
+    weft__held held; /* of arg */
 };
 
 static weft__lock lock;      /* over all of these */
@@ -94,8 +96,7 @@ int weft_gc_finalize(void *object, void (*fn)(void *object, void *arg), void *ar
     return weft_gc_finalize_with(object, fn, arg, NULL);
 }
 
-/* ---- In a pause. It judges those in `young`, to which a full collection first adds the old. ----
- */
+/* ---- In a pause. It judges those in `young`, to which a full collection adds the old. ---- */
 
 static void mark_held(const weft__link *link) {
     for (; link; link = link->next) {
@@ -137,6 +138,7 @@ void weft__finalizers_trace_ordered(void) {
         if (record->ordered && weft__is_unmarked(record->entry.key))
             weft__mark_contents(record->entry.key);
     }
+    weft__mark_trace();
 }
 
 bool weft__finalizers_find_due(void) {
@@ -203,6 +205,7 @@ int weft_gc_queue_new(weft_gc_queue **queue, void (*notify)(void *arg), void *ar
     weft_gc_queue *made = weft__alloc(sizeof *made);
     if (!made) return WEFT_ENOMEM;
     *made = (weft_gc_queue){.notify = notify, .arg = arg};
+    weft__held_add(&made->held, &made->arg, sizeof made->arg);
     weft__finalizers_lock();
     weft__list_append(&queues, &made->link);
     weft__finalizers_unlock();
@@ -230,6 +233,7 @@ void weft_gc_queue_free(weft_gc_queue *queue) {
     weft__list_remove(&queues, &queue->link);
     weft__finalizers_unlock();
     weft_mutex_unlock(&notifying);
+    weft__held_remove(&queue->held);
     weft__free(queue);
 }
 

@@ -11,13 +11,12 @@
 #include "gc/tracer.h"
 #include "sched/scan.h"
 #include "sched/world.h"
-#include <string.h>
 #include <weft/error.h>
 
 enum {
     MOST_MARKERS = 64,
     PIECE = 4096, /* bytes; a longer range is split */
-    PREFETCHED = 32,
+    PREFETCHED = 16,
     RECRUIT_AFTER = 1 << 12, /* words; less is done sooner than a helper wakes */
     LOOK_UP_EVERY = 64,      /* ranges, for whether anyone needs work */
     FIRST_SHARED_RANGES = 1 << 16,
@@ -64,18 +63,25 @@ static bool make_shared_room(size_t count) {
     return true;
 }
 
+/* Forwards, and word by word: memcpy would leave dozens of pointers in vector registers that little
+ * else uses, and those are roots whenever the signal stops this thread. */
+static void copy_ranges(weft__words *to, const volatile weft__words *from, size_t count) {
+    for (size_t index = 0; index < count; index++)
+        to[index] = (weft__words){from[index].begin, from[index].end};
+}
+
 void weft__tracer_spill(weft_gc_tracer *self) {
     size_t count = (self->count + 1) / 2;
     weft__spin_lock(&shared.lock);
     if (make_shared_room(count)) {
-        memcpy(shared.ranges + shared.count, self->stack, count * sizeof(weft__words));
+        copy_ranges(shared.ranges + shared.count, self->stack, count);
         shared.count += count;
     } else {
         shared.overflowed = true;
     }
     weft__spin_unlock(&shared.lock);
     self->count -= count;
-    memmove(self->stack, self->stack + count, self->count * sizeof(weft__words));
+    copy_ranges(self->stack, self->stack + count, self->count);
 }
 
 static inline void scan(weft_gc_tracer *self, const weft__marking *by, weft__words words) {
@@ -100,13 +106,17 @@ static weft__words split(weft_gc_tracer *self, weft__words words) {
     return words;
 }
 
-/* Clang links a sanitizer into the executable, with 10 MB of static data that is nearly all zero.
- * Looking up each word of that, in checked code, would add 20 ms to every pause. */
-WEFT__UNSANITIZED static weft__words without_zero_ends(weft__words words) {
+WEFT__UNSANITIZED static inline bool are_zero(const weft__word *at) {
+    return !(at[0] | at[1] | at[2] | at[3] | at[4] | at[5] | at[6] | at[7]);
+}
+
+/* Static data and tables with room to grow are mostly zero, as are the 10 MB that clang's
+ * sanitizers add to an executable. */
+static weft__words without_zero_ends(weft__words words) {
     if (words.end & WEFT__DESCRIBED) return words;
     const weft__word *begin = words.begin, *end = (const weft__word *)words.end;
-    while (begin < end && !*begin) begin++;
-    while (begin < end && !end[-1]) end--;
+    while (end - begin >= 8 && are_zero(begin)) begin += 8;
+    while (end - begin >= 8 && are_zero(end - 8)) end -= 8;
     return (weft__words){begin, (uintptr_t)end};
 }
 
@@ -125,8 +135,7 @@ static void spread_work(weft_gc_tracer *self) {
 static inline weft__words *scan_slowly(weft_gc_tracer *self, const weft__marking *by,
                                        weft__words words, const weft__words *roomy) {
     if (self->stack + self->count >= roomy && !self->observe) weft__tracer_spill(self);
-    words = split(self, words);
-    if (WEFT__SANITIZED) words = without_zero_ends(words);
+    words = without_zero_ends(split(self, words));
     spread_work(self);
     weft__words *top = self->stack + self->count;
     if (by->full && top < roomy && !(words.end & WEFT__DESCRIBED))
@@ -135,32 +144,51 @@ static inline weft__words *scan_slowly(weft_gc_tracer *self, const weft__marking
     return self->stack + self->count;
 }
 
+/* False if nothing is left to do for it. Data is marked at once, as only its state is read. */
+static inline bool prefetch(const weft__marking *by, weft__words words, weft__progress *progress) {
+    if (!weft__is_edge(words)) {
+        __builtin_prefetch(words.begin);
+        __builtin_prefetch((const char *)words.begin + WEFT__CACHE_LINE);
+        return true;
+    }
+    weft__slot slot = weft__slot_at(&by->space, (uintptr_t)words.begin);
+    if (slot.page && slot.page->scan != WEFT__SCAN_NOTHING) {
+        weft__edge_prefetch(words, slot, progress->step);
+        return true;
+    }
+    if (weft__slot_is_unmarked(by, slot)) {
+        progress->bytes += slot.page->slot_size;
+        weft__slot_set_mark(by, slot);
+    }
+    return false;
+}
+
 /* Short plain objects are done here, in registers, and the rest through the tracer's record. */
 static void drain(weft_gc_tracer *self) {
     const weft__marking by = weft__now_marking;
     const weft__words *roomy =
         self->observe ? self->stack : self->stack + WEFT__TRACER_STACK - PIECE / sizeof(weft__word);
     weft__words queue[PREFETCHED] = {0}, *top = self->stack + self->count;
-    size_t bytes = 0;
-    for (size_t in = 0, out = 0; top > self->stack || out < in;) {
-        for (; top > self->stack && in - out < PREFETCHED; in++) {
+    weft__progress progress = {0, WEFT__CACHE_LINE};
+    for (size_t in = 0, out = 0;;) {
+        while (top > self->stack && in - out < PREFETCHED) {
             /* Word by word: one wide load would wait for the two narrow stores to retire. */
             const volatile weft__words *popped = --top;
             queue[in % PREFETCHED] = (weft__words){popped->begin, popped->end};
-            weft__edge_prefetch(&by, queue[in % PREFETCHED].begin);
+            in += prefetch(&by, queue[in % PREFETCHED], &progress);
         }
+        if (out == in) break;
         weft__words words = queue[out++ % PREFETCHED];
         bool quick = top < roomy && out % LOOK_UP_EVERY != 0;
-        if (weft__likely(words.end == WEFT__EDGE)) {
+        if (weft__likely(weft__is_edge(words))) {
             weft__slot slot = weft__slot_at(&by.space, (uintptr_t)words.begin);
             if (!weft__slot_is_unmarked(&by, slot)) continue;
             size_t size = slot.page->slot_size;
             weft__scan how = slot.page->scan;
             weft__slot_set_mark(&by, slot);
-            bytes += size;
-            if (how == WEFT__SCAN_NOTHING) continue;
+            progress.bytes += size;
             if (weft__likely(quick && how == WEFT__SCAN_EVERY_WORD && size <= WEFT__SHORT)) {
-                top = weft__edges_push_cluster(&by, slot, top, &bytes);
+                top = weft__edges_push_cluster(&by, words, slot, top, &progress);
                 continue;
             }
             words = weft__words_of(how, slot.begin, slot.begin, slot.begin + size);
@@ -171,13 +199,13 @@ static void drain(weft_gc_tracer *self) {
             continue;
         }
         self->count = (size_t)(top - self->stack);
-        self->scanned += LOOK_UP_EVERY + bytes / WEFT__GRANULE;
-        self->marked_bytes += bytes;
-        bytes = 0;
+        self->scanned += LOOK_UP_EVERY + progress.bytes / WEFT__GRANULE;
+        self->marked_bytes += progress.bytes;
+        progress.bytes = 0;
         top = scan_slowly(self, &by, words, roomy);
     }
     self->count = 0;
-    self->marked_bytes += bytes;
+    self->marked_bytes += progress.bytes;
 }
 
 static void scan_root(const void *begin, const void *end, void *arg) {
@@ -191,7 +219,7 @@ static bool take_shared(weft_gc_tracer *self) {
     size_t takers = weft__peek(&shared.idle) + 1, count = (shared.count + takers - 1) / takers;
     self->count = count < WEFT__TRACER_STACK / 2 ? count : WEFT__TRACER_STACK / 2;
     shared.count -= self->count;
-    memcpy(self->stack, shared.ranges + shared.count, self->count * sizeof(weft__words));
+    copy_ranges(self->stack, shared.ranges + shared.count, self->count);
     return self->count > 0;
 }
 
@@ -299,7 +327,6 @@ void weft__mark_contents(const void *object) {
     scan(markers, &weft__now_marking, markers->stack[--markers->count]);
     markers->observe = NULL;
     *slot.state = state;
-    weft__mark_trace();
 }
 
 bool weft__is_unmarked(const void *pointer) {

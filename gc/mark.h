@@ -16,11 +16,11 @@ weft_gc_tracer *weft__mark_begin(bool full);
 void weft__mark_range(const void *begin, const void *end);
 void weft__mark_pointer(const void *pointer);
 
+/* Queues what an unmarked object points at, other than itself. */
+void weft__mark_contents(const void *object);
+
 /* Marks all that the queued work reaches, with other threads if there is much. */
 void weft__mark_trace(void);
-
-/* Marks all that an unmarked object reaches, but not the object for pointing at itself. */
-void weft__mark_contents(const void *object);
 
 /* On any marker. True for an object that is not marked so far; false also for what is no object. */
 bool weft__is_unmarked(const void *pointer);

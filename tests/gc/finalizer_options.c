@@ -90,6 +90,21 @@ static void a_queue_runs_only_when_and_where_the_host_says(void **state) {
     weft_gc_queue_free(options.queue);
 }
 
+static void make_queue_with_closure(void *unused) {
+    (void)unused;
+    atomic_int *count = weft_gc_alloc(sizeof *count);
+    watcher = weft_gc_weak_new(count);
+    weft_gc_queue_new(&options.queue, notify, count);
+}
+
+static void a_queue_keeps_its_argument_until_it_is_freed(void **state) {
+    (void)state;
+    without_trace(make_queue_with_closure, NULL);
+    assert_true(survives_collection(watcher));
+    weft_gc_queue_free(options.queue);
+    assert_false(survives_collection(watcher));
+}
+
 static void trace_as_range(weft_gc_tracer *tracer, void *object, size_t size) {
     weft_gc_trace_range(tracer, object, size);
 }
@@ -179,6 +194,7 @@ int main(void) {
         cmocka_unit_test_setup(freeing_a_queue_drops_its_finalizers_due_or_not, reset),
         cmocka_unit_test_setup(a_copy_does_not_inherit_the_finalizer, reset),
         cmocka_unit_test_setup(a_queue_runs_only_when_and_where_the_host_says, reset),
+        cmocka_unit_test_setup(a_queue_keeps_its_argument_until_it_is_freed, reset),
         cmocka_unit_test_setup(bad_options_are_refused, reset),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -215,6 +215,50 @@ static void threads_that_never_poll_keep_their_objects(void **state) {
     }
 }
 
+enum { TABLE = 16384 }; /* enough to overflow a marker's stack */
+
+typedef struct table {
+    void *objects[TABLE], *links[TABLE];
+} table;
+
+static void fill_table(void *arg) {
+    table *self = arg;
+    for (int index = 0; index < TABLE; index++) {
+        self->objects[index] = weft_gc_alloc(1024);
+        self->links[index] = self;
+        assert_ok(weft_gc_add_link(&self->links[index], self->objects[index]));
+    }
+}
+
+static void *collect_and_spin(void *arg) {
+    weft_gc_collect();
+    spin(arg);
+    return NULL;
+}
+
+static void marking_leaves_nothing_in_registers(void **state) {
+    (void)state;
+    table *made = calloc(1, sizeof *made);
+    assert_ok(weft_gc_add_roots(made->objects, sizeof made->objects));
+    without_trace(fill_table, made);
+    spinner marker = {0};
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, collect_and_spin, &marker), 0);
+    while (!marker.started) weft_yield();
+    assert_ok(weft_gc_remove_roots(made->objects));
+    weft_gc_collect();
+    marker.stop = true;
+    pthread_join(thread, NULL);
+    int kept = 0;
+    for (int index = 0; index < TABLE; index++) {
+        if (!made->links[index]) continue;
+        kept++;
+        assert_ok(weft_gc_remove_link(&made->links[index]));
+    }
+    free(made);
+    assert_in_range(kept, 0, 4); /* stale words of the tests before may name a few */
+}
+
 static ucontext_t own_context, foreign_context;
 static bool refused;
 
@@ -266,6 +310,7 @@ int main(void) {
         cmocka_unit_test(malloc_memory_is_a_root_only_while_added),
         cmocka_unit_test(static_data_follows_the_setting),
         cmocka_unit_test(threads_that_never_poll_keep_their_objects),
+        cmocka_unit_test(marking_leaves_nothing_in_registers),
         cmocka_unit_test(values_that_weft_holds_are_roots),
         cmocka_unit_test(a_task_on_a_foreign_stack_keeps_its_own_and_cannot_allocate),
     };
