@@ -1,23 +1,12 @@
 /* Switching stacks on AArch64. From its saved pointer upwards, a resting stack holds: x29, where to
  * go on, x19 to x28, d8 to d15, and the floating-point control register. x18 is the platform's.
  *
- * Each entry has a landing pad for branch target identification. Callers may sign their return
- * addresses, since a process's threads share one key. The file claims no support for the guarded
- * control stack, so the linker turns that off for the process. */
-    .text
+ * Callers may sign their return addresses, since a process's threads share one key. The file claims
+ * no support for the guarded control stack, so the linker turns that off for the process. */
+#include "atomics/assembly_aarch64.inc"
 
     .set MODES, 160
     .set FRAME, 176
-
-.macro function name
-    .globl \name
-    .hidden \name
-    .type \name, %function
-    .p2align 4
-\name:
-    .cfi_startproc
-    bti c
-.endm
 
 .macro save first, second, offset
     stp \first, \second, [sp, \offset]
@@ -63,8 +52,7 @@ function weft__switch
     add sp, sp, FRAME
     .cfi_adjust_cfa_offset -FRAME
     ret
-    .cfi_endproc
-    .size weft__switch, . - weft__switch
+end weft__switch
 
 /* void weft__switch_within(void **from, void *to): the same, but the modes stay as they are, and the
  * resting stack gets the default ones. */
@@ -80,8 +68,7 @@ function weft__switch_within
     add sp, sp, FRAME
     .cfi_adjust_cfa_offset -FRAME
     ret
-    .cfi_endproc
-    .size weft__switch_within, . - weft__switch_within
+end weft__switch_within
 
 /* void *weft__switch_prepare(void *high, void (*entry)(void)): the pointer of a new resting stack */
 function weft__switch_prepare
@@ -94,8 +81,7 @@ function weft__switch_prepare
     mrs x2, fpcr
     str x2, [x0, MODES]
     ret
-    .cfi_endproc
-    .size weft__switch_prepare, . - weft__switch_prepare
+end weft__switch_prepare
 
 /* The outermost frame, where unwinders stop. They look one byte before a return address. */
 function weft__switch_start
@@ -104,14 +90,4 @@ function weft__switch_start
 .Lfirst_instruction:
     blr x19
     brk 0
-    .cfi_endproc
-    .size weft__switch_start, . - weft__switch_start
-
-    .section .note.GNU-stack, "", %progbits
-
-/* One object without this note would turn both protections off for the whole library. */
-    .section .note.gnu.property, "a"
-    .p2align 3
-    .long 4, 16, 5 /* the sizes of the name and the rest, and NT_GNU_PROPERTY_TYPE_0 */
-    .asciz "GNU"
-    .long 0xc0000000, 4, 3, 0 /* GNU_PROPERTY_AARCH64_FEATURE_1_AND: BTI and PAC */
+end weft__switch_start

@@ -14,7 +14,7 @@ static uint32_t count_floats(const weft_ctype *type) {
 }
 
 static bool goes_by_pointer(const weft_ctype *type) {
-    return !count_floats(type) && weft__words_of(type) > MOST_WORDS;
+    return !count_floats(type) && weft__ctype_words(type) > MOST_WORDS;
 }
 
 void weft__abi_place_result(weft__layout *layout, weft__value *result) {
@@ -28,7 +28,7 @@ void weft__abi_place_result(weft__layout *layout, weft__value *result) {
 void weft__abi_place_argument(weft__layout *layout, weft__value *argument) {
     weft__place *place = &argument->place;
     *place = (weft__place){.is_pointer = goes_by_pointer(argument->type)};
-    uint32_t words = place->is_pointer ? 1 : (uint32_t)weft__words_of(argument->type);
+    uint32_t words = place->is_pointer ? 1 : (uint32_t)weft__ctype_words(argument->type);
     uint32_t floats = count_floats(argument->type), needed = floats ? floats : words;
     uint32_t *taken = floats ? &layout->float_registers : &layout->integer_registers;
     if (*taken + needed > REGISTERS) {

@@ -13,13 +13,14 @@ static bool is_float_word(const weft_ctype *type, size_t word) {
 
 /* Each word goes in the next register of its own kind. If one cannot, none does. */
 static bool take_registers(weft__layout *layout, weft__value *value) {
-    size_t words = weft__words_of(value->type);
+    size_t words = weft__ctype_words(value->type);
     if (words > MOST_WORDS) return false;
     weft__layout after = *layout;
     uint32_t offsets[MOST_WORDS] = {0};
-    for (size_t i = 0; i < words; i++)
-        offsets[i] = is_float_word(value->type, i) ? WEFT__FRAME_FLOAT(after.float_registers++)
-                                                   : WEFT__FRAME_INTEGER(after.integer_registers++);
+    for (size_t index = 0; index < words; index++)
+        offsets[index] = is_float_word(value->type, index)
+                             ? WEFT__FRAME_FLOAT(after.float_registers++)
+                             : WEFT__FRAME_INTEGER(after.integer_registers++);
     if (after.integer_registers > INTEGER_REGISTERS || after.float_registers > FLOAT_REGISTERS)
         return false;
     *layout = after;
@@ -41,5 +42,5 @@ void weft__abi_place_result(weft__layout *layout, weft__value *result) {
 void weft__abi_place_argument(weft__layout *layout, weft__value *argument) {
     if (take_registers(layout, argument)) return;
     argument->place = (weft__place){WEFT__FRAME_STACK(layout->stack_words)};
-    layout->stack_words += weft__words_of(argument->type);
+    layout->stack_words += weft__ctype_words(argument->type);
 }

@@ -1,8 +1,12 @@
-/* Where blocks are mapped. They fill regions of address space, each twice as large as the last, so
- * that a few comparisons tell a stub from any other address. Only the holder of the allocator's
- * lock adds to them; any thread may read. */
+/* Blocks fill regions of address space, each twice as large as the last, so that a few comparisons
+ * tell a stub from any other address. Any thread may read a region's bounds. The rest belongs to
+ * the holder of the allocator's lock.
+ *
+ * A block is a root only while some of its slots are lent. Partly used blocks are lent from first,
+ * so that after a peak the others fall out of use, and collections stop paying for them. */
 #include "trampolines/block.h"
 #include "atomics/relaxed.h"
+#include "base/checked.h"
 #include "base/code.h"
 #include "base/memory.h"
 #include "base/pages.h"
@@ -12,10 +16,21 @@
 
 enum { STRIDE = 2 * WEFT__BLOCK_SIZE, FIRST_REGION = 16 * STRIDE, ROOM_FOR_PROGRAM = 128 << 20 };
 enum { REGIONS = 40 }; /* more than an address space can hold, so the last is always empty */
+enum { BLOCK_SLOTS = WEFT__BLOCK_SIZE / WEFT__SLOT_SIZE };
+
+typedef struct block {
+    weft__link link; /* in its pool's list, unless all of its slots are lent */
+    weft__slot *slots, *free;
+    unsigned lent; /* live, or on a thread's own list */
+    weft__held held;
+} block;
+
+static weft__list partly_used[WEFT__POOLS], unused[WEFT__POOLS];
 
 static struct region {
     char *begin;         /* set before used is */
     _Atomic size_t used; /* bytes; the first region with none ends the list */
+    block *blocks;
 } regions[REGIONS];
 
 static weft__code stubs = {weft__abi_stubs, WEFT__POOLS, WEFT__SLOT_SIZE, WEFT__BLOCK_SIZE};
@@ -31,23 +46,84 @@ static char *reserve_near(weft_fn target, size_t size) {
     return weft__pages_reserve_at((void *)wanted, size);
 }
 
-int weft__block_new(unsigned pool, weft_fn target, weft__slot **slots) {
+static int add_block(unsigned pool, weft_fn target) {
     struct region *region = regions;
     size_t size = FIRST_REGION;
     for (; region->used == size; region++) size *= 2;
+    if (!region->blocks) region->blocks = weft__alloc(size / STRIDE * sizeof *region->blocks);
+    if (!region->blocks) return WEFT_ENOMEM;
     if (!region->begin) region->begin = reserve_near(target, size);
     if (!region->begin) return out_of_space();
 
-    char *code = region->begin + region->used, *data = code + WEFT__BLOCK_SIZE;
-    if (!weft__pages_commit(data, WEFT__BLOCK_SIZE)) return out_of_space();
+    char *code = region->begin + region->used;
+    weft__slot *slots = weft__slot_of((weft_fn)code);
+    if (!weft__pages_commit(slots, WEFT__BLOCK_SIZE)) return out_of_space();
     int error = weft__code_map(&stubs, pool, code);
     if (error) return error;
-    weft__held *held = weft__alloc(sizeof *held);
-    if (!held) return WEFT_ENOMEM;
-    weft__held_add(held, data, WEFT__BLOCK_SIZE);
+    block *added = &region->blocks[region->used / STRIDE];
+    added->slots = slots;
+    for (size_t index = BLOCK_SLOTS; index-- > 0;) weft__slot_push(&added->free, &slots[index]);
+    weft__list_append(&unused[pool], &added->link);
     region->used += STRIDE;
-    *slots = (weft__slot *)data;
     return 0;
+}
+
+static block *block_of(const weft__slot *slot) {
+    const struct region *region = regions;
+    while ((uintptr_t)slot - (uintptr_t)region->begin >= region->used) region++;
+    return &region->blocks[((uintptr_t)slot - (uintptr_t)region->begin) / STRIDE];
+}
+
+static bool is_in(const block *home, const weft__slot *slot) {
+    return (uintptr_t)slot - (uintptr_t)home->slots < WEFT__BLOCK_SIZE;
+}
+
+/* Moves the block to the list for its new count, and makes it a root or ends that. */
+static void set_lent(block *self, unsigned pool, unsigned lent) {
+    weft__check(lent <= BLOCK_SLOTS && (lent == BLOCK_SLOTS) == !self->free);
+    if (self->lent < BLOCK_SLOTS)
+        weft__list_remove(self->lent ? &partly_used[pool] : &unused[pool], &self->link);
+    if (lent < BLOCK_SLOTS)
+        weft__list_append(lent ? &partly_used[pool] : &unused[pool], &self->link);
+    if (self->lent == 0) weft__held_add(&self->held, self->slots, WEFT__BLOCK_SIZE);
+    if (lent == 0) weft__held_remove(&self->held);
+    self->lent = lent;
+}
+
+/* Moves slots from the front of one list to the front of another, for as long as they are that
+ * block's, and up to `most`. Returns how many, which is at least one. */
+static unsigned move_run(const block *home, weft__slot **from, weft__slot **to, unsigned most) {
+    weft__slot *first = *from, *last = first;
+    unsigned count = 1;
+    for (; count < most && is_in(home, last->next); count++) last = last->next;
+    *from = last->next;
+    last->next = *to;
+    *to = first;
+    return count;
+}
+
+int weft__blocks_lend(weft__slot **list, unsigned *count, unsigned pool, weft_fn target) {
+    int error = partly_used[pool].last || unused[pool].last ? 0 : add_block(pool, target);
+    if (error) return error;
+    weft__link *link = partly_used[pool].last ? partly_used[pool].last : unused[pool].last;
+    for (*count = 0; link && *count < WEFT__SLOT_BATCH; link = partly_used[pool].last) {
+        block *home = weft__container(link, block, link);
+        weft__chaos();
+        unsigned moved = move_run(home, &home->free, list, WEFT__SLOT_BATCH - *count);
+        *count += moved;
+        set_lent(home, pool, home->lent + moved);
+    }
+    return 0;
+}
+
+void weft__blocks_take_back(weft__slot **list, unsigned count, unsigned pool) {
+    while (count > 0) {
+        block *home = block_of(*list);
+        weft__chaos();
+        unsigned moved = move_run(home, list, &home->free, count);
+        count -= moved;
+        set_lent(home, pool, home->lent - moved);
+    }
 }
 
 weft__slot *weft__block_find(weft_fn code) {
@@ -63,7 +139,7 @@ weft__slot *weft__block_find(weft_fn code) {
 static int64_t count_slots(void) {
     int64_t count = 0;
     for (const struct region *region = regions; region->used; region++)
-        count += (int64_t)(region->used / STRIDE * WEFT__BLOCK_SLOTS);
+        count += (int64_t)(region->used / STRIDE * BLOCK_SLOTS);
     return count;
 }
 
@@ -73,8 +149,8 @@ static int64_t count_live(void) {
     for (const struct region *region = regions; region->used; region++) {
         for (size_t offset = 0; offset < region->used; offset += STRIDE) {
             weft__slot *slots = (weft__slot *)(region->begin + offset + WEFT__BLOCK_SIZE);
-            for (size_t i = 0; i < WEFT__BLOCK_SLOTS; i++)
-                count += weft__peek(&slots[i].state) != 0;
+            for (size_t index = 0; index < BLOCK_SLOTS; index++)
+                count += weft__peek(&slots[index].state) != 0;
         }
     }
     return count;

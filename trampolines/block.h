@@ -3,12 +3,12 @@
 #pragma once
 #include "trampolines/slot.h"
 
-enum { WEFT__BLOCK_SLOTS = WEFT__BLOCK_SIZE / WEFT__SLOT_SIZE };
+enum { WEFT__SLOT_BATCH = 64 };
 
-/* Gives a new block's zeroed slots, if it can within easy reach of the target that needs one. The
- * caller holds the allocator's lock. */
-int weft__block_new(unsigned pool, weft_fn target, weft__slot **slots);
+/* These two need the allocator's lock. Lending fills an empty list with a batch of a pool's slots,
+ * or with fewer. If that takes a new block, it is put within easy reach of the target if it can. */
+int weft__blocks_lend(weft__slot **list, unsigned *count, unsigned pool, weft_fn target);
+void weft__blocks_take_back(weft__slot **list, unsigned count, unsigned pool);
 
-/* The slot whose stub starts at that address, or NULL. It takes no lock, and any address will do.
- */
+/* The slot whose stub starts at that address, or NULL. Any address will do. It takes no lock. */
 weft__slot *weft__block_find(weft_fn code);

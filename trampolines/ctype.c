@@ -26,13 +26,15 @@ void weft__members_add(weft__members *members, const weft_ctype *type) {
 static const weft_ctype *intern(weft_ctype_kind kind, size_t count,
                                 const weft_ctype *const *members, size_t listed) {
     uint64_t hash = weft__mix(count);
-    for (size_t i = 0; i < listed; i++) hash = weft__mix(hash ^ (uintptr_t)members[i]);
+    for (size_t index = 0; index < listed; index++)
+        hash = weft__mix(hash ^ (uintptr_t)members[index]);
 
     void *key = (void *)hash;
     for (weft__map_entry *at = weft__map_find(&interned, key); at; at = weft__map_find_next(at)) {
         const composite *known = (const composite *)at;
         bool same = known->type.kind == kind && known->type.count == count;
-        for (size_t i = 0; same && i < listed; i++) same = known->members[i].type == members[i];
+        for (size_t index = 0; same && index < listed; index++)
+            same = known->members[index].type == members[index];
         if (same) return &known->type;
     }
 
@@ -40,11 +42,11 @@ static const weft_ctype *intern(weft_ctype_kind kind, size_t count,
         (composite *)weft__map_add(&interned, key, sizeof *made + listed * sizeof *made->members);
     if (!made) return NULL;
     size_t end = 0, alignment = 1;
-    for (size_t i = 0; i < listed; i++) {
-        made->members[i].type = members[i];
-        made->members[i].offset = align(end, members[i]->alignment);
-        end = made->members[i].offset + members[i]->size;
-        if (members[i]->alignment > alignment) alignment = members[i]->alignment;
+    for (size_t index = 0; index < listed; index++) {
+        made->members[index].type = members[index];
+        made->members[index].offset = align(end, members[index]->alignment);
+        end = made->members[index].offset + members[index]->size;
+        if (members[index]->alignment > alignment) alignment = members[index]->alignment;
     }
     size_t size = kind == WEFT_CTYPE_ARRAY ? count * end : align(end, alignment);
     made->type = (weft_ctype){kind, size, alignment, count};
@@ -71,7 +73,7 @@ const weft_ctype *weft_ctype_member(const weft_ctype *type, size_t index, size_t
 weft_ctype_kind weft__ctype_kind_at(const weft_ctype *type, size_t byte) {
     if (type->count == 0) return type->kind;
     const weft_ctype *member;
-    for (size_t i = 0, offset; (member = weft_ctype_member(type, i, &offset)); i++)
+    for (size_t index = 0, offset; (member = weft_ctype_member(type, index, &offset)); index++)
         if (byte >= offset && byte < offset + member->size)
             return weft__ctype_kind_at(member, byte - offset);
     return WEFT_CTYPE_VOID;

@@ -26,4 +26,4 @@ static inline bool weft__kind_is_float(weft_ctype_kind kind) {
     return kind == WEFT_CTYPE_F32 || kind == WEFT_CTYPE_F64;
 }
 
-static inline size_t weft__words_of(const weft_ctype *type) { return (type->size + 7) / 8; }
+static inline size_t weft__ctype_words(const weft_ctype *type) { return (type->size + 7) / 8; }

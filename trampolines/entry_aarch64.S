@@ -1,28 +1,10 @@
 /* The stubs and the entries on AArch64 (abi.h). x17 carries the slot and x16 the entry: no call
  * passes anything in them, and a jump through x16 may land on `bti c`. x18 is the platform's. */
+#include "atomics/assembly_aarch64.inc"
 #include "trampolines/offsets.h"
 
 #define INTEGER WEFT__FRAME_INTEGER
 #define FLOAT WEFT__FRAME_FLOAT
-
-.macro symbol name, kind
-    .globl \name
-    .hidden \name
-    .type \name, %\kind
-    .p2align 4
-\name:
-.endm
-
-.macro function name
-    symbol \name, function
-    .cfi_startproc
-    bti c
-.endm
-
-.macro end name
-    .cfi_endproc
-    .size \name, . - \name
-.endm
 
 .macro open_frame size
     stp x29, x30, [sp, -16]!
@@ -129,12 +111,3 @@ function weft__abi_invoke
     close_frame
     ret
 end weft__abi_invoke
-
-    .section .note.GNU-stack, "", %progbits
-
-/* One object without this note would turn both protections off for the whole library. */
-    .section .note.gnu.property, "a"
-    .p2align 3
-    .long 4, 16, 5 /* the sizes of the name and the rest, and NT_GNU_PROPERTY_TYPE_0 */
-    .asciz "GNU"
-    .long 0xc0000000, 4, 3, 0 /* GNU_PROPERTY_AARCH64_FEATURE_1_AND: BTI and PAC */

@@ -36,15 +36,15 @@ void weft__handler_invoke(char *frame, const weft_signature *signature, weft_han
                           void *context) {
     void *arguments[WEFT__MOST_MEMBERS];
     uint64_t gathered[REGISTER_WORDS + 1], *spare = gathered;
-    for (size_t i = 0; i < signature->count; i++) {
-        const weft__value *argument = &signature->arguments[i];
-        arguments[i] = frame + argument->place.offset;
+    for (size_t index = 0; index < signature->count; index++) {
+        const weft__value *argument = &signature->arguments[index];
+        arguments[index] = frame + argument->place.offset;
         if (weft__unlikely(argument->place.is_pointer)) {
-            arguments[i] = pointer_at(arguments[i]);
+            arguments[index] = pointer_at(arguments[index]);
         } else if (weft__unlikely(argument->place.part_size)) {
             gather((char *)spare, frame, argument);
-            arguments[i] = spare;
-            spare += weft__words_of(argument->type);
+            arguments[index] = spare;
+            spare += weft__ctype_words(argument->type);
         }
     }
 

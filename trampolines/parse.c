@@ -5,6 +5,7 @@
  *     member    = type { "[" length "]" }
  */
 #include "trampolines/parse.h"
+#include "base/ascii.h"
 #include <stdlib.h>
 #include <string.h>
 #include <weft/error.h>
@@ -60,21 +61,16 @@ static bool accept(parse_state *parser, char mark) {
     return true;
 }
 
-/* Folds the case by hand, since strncasecmp follows the locale: in Turkish, I is not i. */
 static bool is_name(const char *word, size_t length, const char *name) {
-    if (strlen(name) != length) return false;
-    for (size_t i = 0; i < length; i++)
-        if ((word[i] >= 'A' && word[i] <= 'Z' ? word[i] - 'A' + 'a' : word[i]) != name[i])
-            return false;
-    return true;
+    return strlen(name) == length && weft__starts_with_name(word, name);
 }
 
 static const weft_ctype *parse_name(parse_state *parser) {
     size_t length = strcspn(parser->at, "(){}[],; \t\r\n");
-    for (size_t i = 0; i < sizeof named / sizeof *named; i++) {
-        if (!is_name(parser->at, length, named[i].name)) continue;
+    for (size_t index = 0; index < sizeof named / sizeof *named; index++) {
+        if (!is_name(parser->at, length, named[index].name)) continue;
         advance(parser, length);
-        return &named[i].type;
+        return &named[index].type;
     }
     if (is_name(parser->at, length, "..."))
         return refuse(parser, parser->at, "a cfunction cannot be variadic");

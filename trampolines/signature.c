@@ -21,8 +21,8 @@ static weft_fn choose_managed_entry(const weft_signature *signature) {
 static void lay_out(weft_signature *signature) {
     weft__layout *layout = &signature->layout;
     weft__abi_place_result(layout, &signature->result);
-    for (size_t i = 0; i < signature->count; i++)
-        weft__abi_place_argument(layout, &signature->arguments[i]);
+    for (size_t index = 0; index < signature->count; index++)
+        weft__abi_place_argument(layout, &signature->arguments[index]);
     signature->pool =
         layout->integer_registers < WEFT__PLAIN_POOL ? layout->integer_registers : WEFT__PLAIN_POOL;
     signature->managed_entry = choose_managed_entry(signature);
@@ -34,8 +34,8 @@ static const weft_signature *intern(const weft_ctype *result, const weft_ctype *
     for (weft__map_entry *at = weft__map_find(&interned, key); at; at = weft__map_find_next(at)) {
         const weft_signature *known = (const weft_signature *)at;
         bool same = known->result.type == result && known->count == count;
-        for (size_t i = 0; same && i < count; i++)
-            same = known->arguments[i].type == weft_ctype_member(arguments, i, NULL);
+        for (size_t index = 0; same && index < count; index++)
+            same = known->arguments[index].type == weft_ctype_member(arguments, index, NULL);
         if (same) return known;
     }
 
@@ -44,8 +44,8 @@ static const weft_signature *intern(const weft_ctype *result, const weft_ctype *
     if (!signature) return NULL;
     signature->result.type = result;
     signature->count = count;
-    for (size_t i = 0; i < count; i++)
-        signature->arguments[i].type = weft_ctype_member(arguments, i, NULL);
+    for (size_t index = 0; index < count; index++)
+        signature->arguments[index].type = weft_ctype_member(arguments, index, NULL);
     lay_out(signature);
     return signature;
 }

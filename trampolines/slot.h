@@ -33,6 +33,13 @@ static inline weft__slot *weft__slot_of(weft_fn code) {
     return (weft__slot *)((uintptr_t)code + WEFT__BLOCK_SIZE);
 }
 
+/* A call through a free slot reaches weft__call_general, which reports it. */
+static inline void weft__slot_push(weft__slot **list, weft__slot *slot) {
+    slot->entry = weft__abi_general;
+    slot->next = *list;
+    *list = slot;
+}
+
 /* Takes a free slot, makes it callable, and gives its code. flags are a slot's. */
 int weft__slot_new(weft_fn *code, const weft_signature *signature, weft_fn target, void *context,
                    unsigned flags);

@@ -1,6 +1,8 @@
 /* cfunctions and the collector. A stale word on a stack may keep any one object alive, so these
  * make many, and expect all of them to live or nearly all to die. */
 #include "helpers.h"
+#include "trampolines/offsets.h"
+#include <sys/mman.h>
 
 enum { COUNT = 1000, STRAGGLERS = 50 };
 
@@ -127,6 +129,31 @@ static void a_call_after_the_object_has_died_is_reported(void **state) {
     assert_non_null(strstr(child.errors, "weft: call through a freed cfunction"));
 }
 
+/* Collects while the slots around that one cannot be read. */
+static void collect_without(weft_fn code) {
+    size_t size = (size_t)getpagesize();
+    void *page = (void *)(((uintptr_t)code + WEFT__BLOCK_SIZE) & -size);
+    assert_int_equal(mprotect(page, size, PROT_NONE), 0);
+    weft_gc_collect();
+    assert_int_equal(mprotect(page, size, PROT_READ | PROT_WRITE), 0);
+}
+
+static void an_unused_block_is_not_scanned_until_it_is_used_again(void **state) {
+    (void)state;
+    enum { MANY = 20 * COUNT };
+    static weft_fn many[MANY];
+    for (int pass = 0; pass < 2; pass++) {
+        for (int i = 0; i < MANY; i++) {
+            int64_t *closure = new_closure(i);
+            if (i % (MANY / COUNT) == 0) weaks[i / (MANY / COUNT)] = weft_gc_weak_new(closure);
+            many[i] = cfunction_of("i64()", (weft_fn)read_value, closure, 0);
+        }
+        assert_int_equal(survivors(), COUNT);
+        for (int i = 0; i < MANY; i++) assert_ok(weft_cfunction_free(many[i]));
+        collect_without(many[MANY / 2]);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_call_after_the_object_has_died_is_reported), /* first: it forks */
@@ -135,6 +162,7 @@ int main(void) {
         cmocka_unit_test(only_a_collected_object_can_be_tied),
         cmocka_unit_test(a_tied_cfunction_goes_with_its_object),
         cmocka_unit_test(a_finalizer_can_still_call_it),
+        cmocka_unit_test(an_unused_block_is_not_scanned_until_it_is_used_again),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
