@@ -13,8 +13,7 @@ static inline void weft__cpu_relax(void);
 /* A cheap clock for heuristics, in units of roughly a nanosecond. It may advance 50 at a time. */
 static inline uint64_t weft__cpu_ticks(void);
 
-/* The floating-point rounding and flushing modes. Setting is slow, so it is skipped if it can be.
- */
+/* The floating-point rounding and flushing modes. Setting is slow, so it is skipped if needless. */
 static inline uint32_t weft__cpu_float_modes(void);
 static inline void weft__cpu_set_float_modes(uint32_t modes);
 

@@ -2,8 +2,8 @@
  * pushes and pops at the bottom; anyone steals from the top. All zero is empty.
  *
  * It uses seq_cst accesses where the paper's C11 form has fences, which ThreadSanitizer ignores.
- * Slots are relaxed: the store to bottom publishes them, and a stale read loses the race for top.
- */
+ * Slots are relaxed: the store to bottom publishes them, and whoever reads a stale one then loses
+ * the race for top. */
 #pragma once
 #include "atomics/cpu.h"
 #include <stdalign.h>
@@ -24,6 +24,11 @@ static inline void *_Atomic *weft__deque_slot(weft__deque *deque, int64_t index)
 }
 
 static inline bool weft__deque_empty(weft__deque *deque) { return deque->top >= deque->bottom; }
+
+/* In a forked child. An empty one is not written, so its pages are not copied. */
+static inline void weft__deque_forget(weft__deque *deque) {
+    if (deque->bottom != deque->top) deque->bottom = deque->top;
+}
 
 /* False if the deque is full. */
 static inline bool weft__deque_push(weft__deque *deque, void *item) {

@@ -4,8 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Sleeps while *word is expected; may return early. False once the monotonic deadline has passed.
- */
+/* Sleeps while *word is expected; may return early. False once the deadline has passed. */
 bool weft__futex_wait(_Atomic uint32_t *word, uint32_t expected, uint64_t deadline);
 void weft__futex_wake(_Atomic uint32_t *word, int count);
 

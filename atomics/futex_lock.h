@@ -1,12 +1,18 @@
 /* A lock that blocks its thread (Drepper, "Futexes Are Tricky", mutex 3). All zero is unlocked. */
 #pragma once
 #include "atomics/futex.h"
+#include "atomics/relaxed.h"
 
 typedef struct weft__futex_lock {
     _Atomic uint32_t state;
 } weft__futex_lock;
 
 enum { WEFT__LOCK_FREE, WEFT__LOCK_HELD, WEFT__LOCK_CONTENDED };
+
+/* Only a hint for a spin, so the load is relaxed and pairs with nothing. */
+static inline bool weft__futex_lock_looks_free(const weft__futex_lock *lock) {
+    return weft__peek(&lock->state) == WEFT__LOCK_FREE;
+}
 
 static inline bool weft__futex_lock_try(weft__futex_lock *lock) {
     uint32_t expected = WEFT__LOCK_FREE;

@@ -22,6 +22,9 @@ static inline void weft__spin_lock(weft__spin *lock) {
         while (atomic_load_explicit(&lock->held, memory_order_relaxed)) weft__spin_pause(&round);
 }
 
+/* For a forked child, where that means that a vanished thread was changing what it guards. */
+static inline bool weft__spin_is_held(const weft__spin *lock) { return lock->held; }
+
 static inline void weft__spin_unlock(weft__spin *lock) {
     atomic_store_explicit(&lock->held, false, memory_order_release);
 }

@@ -28,7 +28,8 @@ static uint64_t read_cpus(const char *folder, bool unified) {
 }
 
 static uint64_t read_memory(const char *folder, bool unified) {
-    return read_number(folder, unified ? "memory.max" : "memory.limit_in_bytes", 0);
+    uint64_t limit = read_number(folder, unified ? "memory.max" : "memory.limit_in_bytes", 0);
+    return limit > INT64_MAX / 2 ? NO_LIMIT : limit; /* version 1 has no word for that */
 }
 
 static bool lists(char *controllers, const char *wanted) {

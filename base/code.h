@@ -1,5 +1,6 @@
 /* Executable memory that is never writable: a sealed file in memory, mapped as often as needed. */
 #pragma once
+#include "base/facts.h"
 #include <stddef.h>
 #include <sys/types.h>
 
@@ -17,6 +18,9 @@ typedef struct weft__code {
 /* Maps size bytes of one pattern over reserved address space. On failure it sets weft_last_error.
  */
 int weft__code_map(weft__code *code, size_t pattern, void *begin);
+
+/* Tries mapping some, and tells how that is done or why it cannot be. */
+void weft__code_describe(weft__facts *facts);
 
 /* Makes every processor that runs the process fetch its instructions anew. The second works in a
  * pause, once the first has given 0. */

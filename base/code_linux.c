@@ -4,11 +4,14 @@
 #include "base/checked.h"
 #include "base/code.h"
 #include "base/memory.h"
+#include "base/pages.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/membarrier.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -28,6 +31,11 @@ static bool is_open(const weft__code *code) {
 }
 
 static int make_file(weft__code *code, const char *contents, size_t size) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < size) {
+        errno = EFBIG; /* the write itself might end the process, with SIGXFSZ */
+        return refuse("make a file for");
+    }
     int descriptor = memfd_create("weft-code", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (descriptor < 0) return refuse("make a file for");
     struct stat file;
@@ -66,6 +74,17 @@ int weft__code_map(weft__code *code, size_t pattern, void *begin) {
              (off_t)(pattern * code->size)) == MAP_FAILED)
         return refuse("map");
     return 0;
+}
+
+void weft__code_describe(weft__facts *facts) {
+    weft__code trial = {"", 1, 1, weft__page_size()};
+    char why_not[128] = "no address space is left";
+    void *page = weft__pages_reserve(trial.size);
+    bool mapped = page && weft__code_map(&trial, 0, page) == 0;
+    if (page && !mapped) snprintf(why_not, sizeof why_not, "%s", weft_last_error());
+    if (page) weft__pages_unreserve(page, trial.size);
+    if (is_open(&trial)) close(trial.descriptor);
+    weft__fact_text(facts, "mapping", mapped ? "sealed memfd" : NULL, why_not);
 }
 
 int weft__code_allow_refetch(void) {

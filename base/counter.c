@@ -1,6 +1,6 @@
 /* Looking up the parts' counters. */
 #include "base/part.h"
-#include <string.h>
+#include "base/setting_text.h"
 #include <weft/error.h>
 #include <weft/runtime.h>
 
@@ -8,7 +8,7 @@
 static int load_settings(weft__part *part) {
     if (part->running) return 0;
     weft__parts_lock();
-    int error = part->started ? 0 : weft__settings_load(part->settings);
+    int error = weft__settings_load(part);
     weft__parts_unlock();
     return error;
 }
@@ -17,7 +17,7 @@ int weft_stat(const char *name, int64_t *value) {
     if (!name || !value) return weft_fail(WEFT_EINVAL, "weft_stat needs a name and a place");
     for (weft__part *part = weft__parts(); part; part = part->next) {
         for (const weft__counter *counter = part->counters; counter && counter->name; counter++) {
-            if (strcasecmp(name, counter->name) != 0) continue;
+            if (!weft__text_is_word(name, counter->name)) continue;
             int error = load_settings(part);
             if (!error) *value = counter->value ? *counter->value : counter->read();
             return error;

@@ -1,5 +1,6 @@
 /* Crash reports, and the handler of faults. Any thread may get here, in a signal handler. */
 #include "base/crash.h"
+#include "base/interrupted.h"
 #include "base/log.h"
 #include "base/part.h"
 #include <execinfo.h>
@@ -13,7 +14,7 @@ enum { FRAMES = 32, REPORT_SECONDS = 5 };
 
 static const int others[] = {SIGBUS, SIGILL, SIGFPE}; /* the faults beside SIGSEGV */
 
-static void (*claim_fault)(const char *address);
+static void (*claim_fault)(const char *address, const char *stack_pointer);
 static bool (*_Atomic identify_culprit)(weft__culprit *culprit);
 static struct sigaction host_action; /* for SIGSEGV */
 static atomic_bool reporting;
@@ -107,9 +108,11 @@ static void on_unhandled(int number, siginfo_t *info, void *context) {
 }
 
 static void on_memory_fault(int number, siginfo_t *info, void *context) {
-    if (!is_sent(info)) claim_fault(info->si_addr);
+    bool unhandled = host_action.sa_handler == SIG_DFL || host_action.sa_handler == SIG_IGN;
+    if (!is_sent(info))
+        claim_fault(info->si_addr, unhandled ? weft__interrupted_stack(context) : NULL);
     if (host_action.sa_handler == SIG_IGN && is_sent(info)) return;
-    if (host_action.sa_handler == SIG_DFL || host_action.sa_handler == SIG_IGN)
+    if (unhandled)
         on_unhandled(number, info, context);
     else if (host_action.sa_flags & SA_SIGINFO)
         host_action.sa_sigaction(number, info, context);
@@ -124,7 +127,7 @@ static void install(int number, struct sigaction action, void (*fn)(int, siginfo
     sigaction(number, &action, NULL);
 }
 
-void weft__crash_watch_faults(void (*claim)(const char *address),
+void weft__crash_watch_faults(void (*claim)(const char *address, const char *stack_pointer),
                               bool (*identify)(weft__culprit *culprit)) {
     claim_fault = claim;
     identify_culprit = identify;

@@ -14,8 +14,9 @@ typedef struct weft__culprit {
 
 /* Shows each memory fault's address to claim, which calls weft__crash if the fault is Weft's and
  * otherwise returns. The fault then goes to the handler that was there before. With none it ends
- * the process as usual, after a report if identify knows the thread. Call it once. */
-void weft__crash_watch_faults(void (*claim)(const char *address),
+ * the process as usual, after a report if identify knows the thread. Only then does claim get the
+ * stack pointer, since a guess from that must not take a fault from the host. Call it once. */
+void weft__crash_watch_faults(void (*claim)(const char *address, const char *stack_pointer),
                               bool (*identify)(weft__culprit *culprit));
 
 /* Takes the signals of faults out of a mask. A blocked one ends the process past every handler. */

@@ -1,5 +1,4 @@
-/* Error codes and their causes. A cause belongs to one task, or to a thread that is running none.
- */
+/* Error codes and their causes. A cause belongs to one task, or to a thread that runs none. */
 #include "base/error.h"
 #include "base/memory.h"
 #include <errno.h>

@@ -1,5 +1,6 @@
 /* An intrusive doubly linked list. All zero is empty. Its user brings the lock. */
 #pragma once
+#include "base/checked.h"
 #include <stddef.h>
 
 typedef struct weft__link {
@@ -20,7 +21,14 @@ static inline void weft__list_append(weft__list *list, weft__link *link) {
     list->last = link;
 }
 
+/* Catches a link that was removed before, or is at an end of another list. */
+static inline void weft__link_verify(const weft__list *list, const weft__link *link) {
+    weft__check((link->previous ? link->previous->next : list->first) == link);
+    weft__check((link->next ? link->next->previous : list->last) == link);
+}
+
 static inline void weft__list_remove(weft__list *list, weft__link *link) {
+    weft__link_verify(list, link);
     *(link->previous ? &link->previous->next : &list->first) = link->next;
     *(link->next ? &link->next->previous : &list->last) = link->previous;
 }

@@ -1,7 +1,6 @@
-/* The runtime's general lock. */
+/* The general lock: a short spin, and then a futex, waited for where no stop is delayed. */
 #include "base/lock.h"
 #include "atomics/cpu.h"
-#include "atomics/relaxed.h"
 
 enum { SPINS = 100 };
 
@@ -11,6 +10,8 @@ static void run_plainly(void (*block)(void *), void *arg) { block(arg); }
 static void (*run_blocked)(void (*block)(void *), void *arg) = run_plainly;
 
 void weft__lock_block_with(void (*run)(void (*block)(void *), void *arg)) { run_blocked = run; }
+
+void weft__run_blocked(void (*block)(void *), void *arg) { run_blocked(block, arg); }
 
 typedef struct attempt {
     weft__lock *lock;
@@ -31,8 +32,7 @@ bool weft__lock_acquire_until(weft__lock *lock, uint64_t deadline) {
 
 void weft__lock_acquire(weft__lock *lock) {
     for (int spin = 0; spin < SPINS; spin++) {
-        if (weft__peek(&lock->futex.state) == WEFT__LOCK_FREE && weft__futex_lock_try(&lock->futex))
-            return;
+        if (weft__futex_lock_looks_free(&lock->futex) && weft__futex_lock_try(&lock->futex)) return;
         weft__cpu_relax();
     }
     weft__lock_acquire_until(lock, UINT64_MAX);

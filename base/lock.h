@@ -14,5 +14,8 @@ bool weft__lock_acquire_until(weft__lock *lock, uint64_t deadline); /* false if 
 static inline bool weft__lock_try(weft__lock *lock) { return weft__futex_lock_try(&lock->futex); }
 void weft__lock_release(weft__lock *lock);
 
+/* Runs something slow as a wait for a lock is run, so that it does not delay a collection. */
+void weft__run_blocked(void (*block)(void *arg), void *arg);
+
 /* The layer that stops the world says here how a thread blocks without delaying a stop. */
 void weft__lock_block_with(void (*run)(void (*block)(void *arg), void *arg));

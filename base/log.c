@@ -1,4 +1,4 @@
-/* The log. */
+/* The log's level, and the writing of a line. Any thread may get here, in a pause or a crash. */
 #include "base/log.h"
 #include "base/part.h"
 #include <stdio.h>

@@ -1,7 +1,9 @@
 /* The runtime's allocator. jemalloc is bound weakly, since its initial-exec thread-locals are too
  * large for a library that may be loaded by dlopen. Whether it is there never changes. */
 #include "base/memory.h"
+#include "base/cgroup.h"
 #include "base/checked.h"
+#include "base/pages.h"
 #include "base/part.h"
 #include "base/sanitizer.h"
 #include <jemalloc/jemalloc.h>
@@ -76,10 +78,22 @@ void weft__free(void *memory) {
 
 static int64_t count_jemalloc(void) { return has_jemalloc(); }
 
+static void describe(weft__facts *facts) {
+    weft__fact_bytes(facts, "physical", weft__physical_memory(), "the system does not say");
+    weft__fact_bytes(facts, "cgroup_limit", weft__cgroup_memory(), "no limit");
+    weft__fact_bytes(facts, "address_space_limit", weft__address_space(), "no limit");
+    const char *version = NULL;
+    if (has_jemalloc()) mallctl("version", &version, &(size_t){sizeof version}, NULL, 0);
+    weft__fact_text(facts, "allocator", has_jemalloc() ? "jemalloc" : "system", NULL);
+    weft__fact_text(facts, "jemalloc_version", version, "not in use");
+    weft__pages_describe(facts);
+}
+
 WEFT__REGISTER static void register_part(void) {
     static const weft__counter counters[] = {{"memory.jemalloc", .read = count_jemalloc},
                                              {WEFT_CHECKED ? "memory.blocks" : NULL, &blocks},
                                              {0}};
-    static weft__part part = {"memory", .counters = counters};
+    static weft__part part = {"memory", .counters = counters, .topic = "memory",
+                              .describe = describe};
     weft__part_register(&part);
 }

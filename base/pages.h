@@ -1,6 +1,7 @@
 /* Address space. These take no lock in the process and set no error but errno, so they may be used
  * in pauses and critical sections. Addresses and sizes are multiples of the page size. */
 #pragma once
+#include "base/facts.h"
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -28,6 +29,9 @@ void weft__pages_unreserve(void *begin, size_t size); /* the whole of one */
 /* weft__pages_reserve, at this address if it is free, and otherwise anywhere. */
 void *weft__pages_reserve_at(void *wanted, size_t size);
 
+/* Whether pages go in a core file. Reserved ones do not, or gdb's gcore would write them all. */
+void weft__pages_show_in_cores(void *begin, size_t size, bool shows);
+
 /* Resizes a mapping, which may move. NULL leaves it as it was. */
 void *weft__pages_resize(void *begin, size_t size, size_t new_size);
 
@@ -39,3 +43,6 @@ bool weft__pages_discard(void *begin, size_t size);
 
 bool weft__pages_are_mapped(void *begin, size_t size);
 void weft__pages_unmap(void *begin, size_t size);
+
+/* How pages are guarded here, and how many mappings there may be. Unlike the rest, it allocates. */
+void weft__pages_describe(weft__facts *facts);

@@ -3,6 +3,8 @@
 #include "base/pages.h"
 #include "base/sanitizer.h"
 #include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -49,6 +51,7 @@ void *weft__pages_reserve(size_t size) { return weft__pages_reserve_at(NULL, siz
 
 void *weft__pages_reserve_at(void *wanted, size_t size) {
     void *begin = map(wanted, size, PROT_NONE);
+    if (begin) weft__pages_show_in_cores(begin, size, false);
     if (WEFT__ASAN && begin) __lsan_register_root_region(begin, size);
     return begin;
 }
@@ -60,7 +63,13 @@ void weft__pages_unreserve(void *begin, size_t size) {
 }
 
 bool weft__pages_commit(void *begin, size_t size) {
-    return !weft__chaos_fails() && mprotect(begin, size, PROT_READ | PROT_WRITE) == 0;
+    if (weft__chaos_fails() || mprotect(begin, size, PROT_READ | PROT_WRITE) != 0) return false;
+    weft__pages_show_in_cores(begin, size, true);
+    return true;
+}
+
+void weft__pages_show_in_cores(void *begin, size_t size, bool shows) {
+    madvise(begin, size, shows ? MADV_DODUMP : MADV_DONTDUMP);
 }
 
 void *weft__pages_resize(void *begin, size_t size, size_t new_size) {
@@ -76,10 +85,13 @@ static bool advice_is_heeded(void *page) {
     return heeded;
 }
 
+static bool guard_by_advice(void *begin, size_t size) {
+    return advice_is_heeded(begin) && madvise(begin, size, GUARD_INSTALL) == 0;
+}
+
 bool weft__pages_guard(void *begin, size_t size) {
     if (weft__chaos_fails()) return false;
-    return (advice_is_heeded(begin) && madvise(begin, size, GUARD_INSTALL) == 0) ||
-           mprotect(begin, size, PROT_NONE) == 0;
+    return guard_by_advice(begin, size) || mprotect(begin, size, PROT_NONE) == 0;
 }
 
 bool weft__pages_discard(void *begin, size_t size) {
@@ -90,3 +102,22 @@ bool weft__pages_discard(void *begin, size_t size) {
 bool weft__pages_are_mapped(void *begin, size_t size) { return msync(begin, size, MS_ASYNC) == 0; }
 
 void weft__pages_unmap(void *begin, size_t size) { munmap(begin, size); }
+
+static uint64_t most_mappings(void) {
+    FILE *file = fopen("/proc/sys/vm/max_map_count", "re");
+    if (!file) return UINT64_MAX;
+    char line[32];
+    uint64_t most = fgets(line, sizeof line, file) ? strtoull(line, NULL, 10) : UINT64_MAX;
+    fclose(file);
+    return most;
+}
+
+void weft__pages_describe(weft__facts *facts) {
+    size_t size = weft__page_size();
+    void *page = weft__pages_map(size);
+    const char *method = !page ? NULL : guard_by_advice(page, size) ? "madvise" : "mprotect";
+    if (page) weft__pages_unmap(page, size);
+    weft__fact_bytes(facts, "page_size", size, NULL);
+    weft__fact_text(facts, "guard_pages", method, "no page could be mapped to try");
+    weft__fact_number(facts, "mapping_limit", most_mappings(), "the system does not say");
+}

@@ -27,7 +27,7 @@ void weft__parts_unlock(void) { weft__lock_release(&lock); }
 static int load_settings(void) {
     int error = 0;
     for (weft__part *part = registered; part && !error; part = part->next)
-        if (!part->started) error = weft__settings_load(part->settings);
+        error = weft__settings_load(part);
     return error;
 }
 

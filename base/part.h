@@ -2,6 +2,7 @@
  * itself from a WEFT__REGISTER function, so a static link has only the parts that it uses. */
 #pragma once
 #include "atomics/cpu.h"
+#include "base/facts.h"
 #include "base/lock.h"
 #include "base/setting.h"
 
@@ -14,8 +15,8 @@ typedef struct weft__counter {
     int64_t (*read)(void);
 } weft__counter;
 
-/* Every field but the name is optional. All handlers but drain run under the life cycle's lock, so
- * they must not suspend the task, start a part or change a setting. */
+/* Every field but the name is optional. All handlers but drain and describe run under the life
+ * cycle's lock, so they must not suspend the task, start a part or change a setting. */
 typedef struct weft__part {
     const char *name;
     weft__setting *const *settings; /* ends with NULL */
@@ -29,6 +30,9 @@ typedef struct weft__part {
     void (*drain)(void); /* before a shutdown: lets background work end; may wait */
     int (*busy)(void);   /* an error here refuses the shutdown */
     void (*stop)(void);  /* parts stop in the reverse of the order in which they started */
+
+    const char *topic;                    /* of its facts, which it gives */
+    void (*describe)(weft__facts *facts); /* whether or not it has started */
 
     /* Kept by base/. A shutdown clears running before it asks busy. So a call that first makes
      * itself visible to busy, with seq_cst, and then starts the part, cannot be missed. */
@@ -77,3 +81,6 @@ extern unsigned weft__fork_depth;
 weft__part *weft__parts(void);
 void weft__parts_lock(void);
 void weft__parts_unlock(void);
+
+/* With that lock held: reads the part's settings from the environment, unless it has started. */
+int weft__settings_load(const weft__part *part);

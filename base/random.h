@@ -1,6 +1,11 @@
-/* A small random generator (Steele, Lea and Flood, SplitMix64). */
+/* Hashes of a word, and a small random generator (Steele, Lea and Flood, SplitMix64). */
 #pragma once
 #include <stdint.h>
+
+#define WEFT__GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
+
+/* A cheaper hash than weft__mix, of which only the high bits are good (Fibonacci hashing). */
+static inline uint64_t weft__spread(uint64_t bits) { return bits * WEFT__GOLDEN_RATIO; }
 
 static inline uint64_t weft__mix(uint64_t bits) {
     bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
@@ -9,5 +14,5 @@ static inline uint64_t weft__mix(uint64_t bits) {
 }
 
 static inline uint64_t weft__random(uint64_t *state) {
-    return weft__mix(*state += 0x9e3779b97f4a7c15);
+    return weft__mix(*state += WEFT__GOLDEN_RATIO);
 }

@@ -24,6 +24,8 @@
 /* Their interface, which is called only under `if (WEFT__TSAN)` and the like. Its own headers are
  * not installed with every compiler. */
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
+void __tsan_acquire(void *address);
+void __tsan_release(void *address);
 void *__tsan_get_current_fiber(void);
 void *__tsan_create_fiber(unsigned flags);
 void __tsan_destroy_fiber(void *fiber);

@@ -1,4 +1,5 @@
 target_sources(weft_objects PRIVATE
-  array.c blas.c cache.c compile.c context.c device.c dlpack.c driver.c generation.c graph.c image.c
-  kernel.c launch.c library.c memory.c pinned.c pool.c queue.c raw.c stream.c transfer.c wait.c
+  acquire.c adopt.c
+  array.c blas.c cache.c compile.c context.c device.c dlpack.c driver.c facts.c generation.c graph.c image.c
+  kernel.c launch.c library.c memory.c pinned.c pool.c queue.c stream.c timing.c transfer.c wait.c
   work.c)

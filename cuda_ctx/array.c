@@ -46,8 +46,11 @@ int weft_gpu_array_view(weft_gpu_array **view, weft_gpu_array *array, size_t off
 
 size_t weft_gpu_array_size(const weft_gpu_array *array) { return array ? array->size : 0; }
 
-int weft_gpu_array_device(const weft_gpu_array *array) {
-    return array ? array->memory->device : WEFT__ON_HOST;
+int weft_gpu_array_device(const weft_gpu_array *array, int *device) {
+    if (!array || !device)
+        return weft_fail(WEFT_EINVAL, "weft_gpu_array_device needs an array and a place");
+    *device = array->memory->device;
+    return 0;
 }
 
 int weft_gpu_array_free(weft_gpu_array *array) {

@@ -138,13 +138,17 @@ static int issue_product(weft__cu_stream stream, void *job) {
     return error ? error : check_blas(multiply(job), "multiplying matrices");
 }
 
-static int submit_product(weft__queue *queue, const weft_gpu_product *product) {
-    multiplication job;
+static int submit_product(weft__queue *queue, const weft_gpu_product *given) {
+    if (!given) return weft_fail(WEFT_EINVAL, "it needs a product");
+    weft_gpu_product product = {0};
+    multiplication job = {0};
     size_t count = queue->recording ? WORKSPACE + 1 : C + 1;
-    int error = take_product(&job, product);
+    int error = weft__options_read(&product, sizeof product, given, "weft_gpu_product");
+    if (!error) error = take_product(&job, &product);
     if (!error) error = equip(queue, &job);
     if (error) return error;
-    return weft__queue_submit(queue, &(weft__work){job.accesses, count, issue_product, &job});
+    return weft__queue_submit(queue,
+                              &(weft__work){job.accesses, count, issue_product, &job, "gemm"});
 }
 
 int weft_gpu_gemm(const weft_gpu_product *product) {

@@ -19,7 +19,8 @@ weft__setting weft__cache_setting = {"kernel_cache", WEFT__SETTING_CHOICE, .word
 /* FNV-1a (Fowler, Noll and Vo). */
 static uint64_t hash(const void *data, size_t size) {
     uint64_t sum = 0xcbf29ce484222325;
-    for (size_t i = 0; i < size; i++) sum = (sum ^ ((const uint8_t *)data)[i]) * 0x100000001b3;
+    for (size_t index = 0; index < size; index++)
+        sum = (sum ^ ((const uint8_t *)data)[index]) * 0x100000001b3;
     return sum;
 }
 

@@ -6,8 +6,7 @@
 weft__context *_Atomic weft__contexts;
 
 /* The host may have made another context current, so the driver is asked each time, and the host
- * gets its own back. A thread that had none keeps only the one that CUDA's runtime would give it.
- */
+ * gets its own back. A thread that had none keeps only the one that CUDA's runtime would bind. */
 int weft__context_bind(weft__context *context, int (*fn)(void *), void *arg) {
     weft__cu_context before = NULL;
     weft__cu.cuCtxGetCurrent(&before);

@@ -9,6 +9,8 @@
 #include <stdlib.h>
 #include <weft/error.h>
 
+static int64_t automatic_device(void);
+
 static const weft__setting_word context_words[] = {{"primary", 0}, {"worker", 1}, {0}};
 weft__setting weft__contexts_setting = {"gpu_contexts", WEFT__SETTING_CHOICE,
                                         .words = context_words};
@@ -19,11 +21,13 @@ weft__setting weft__device_setting = {.name = "gpu_device",
                                       .most = WEFT__MOST_DEVICES - 1,
                                       .words = device_words,
                                       .live = true,
-                                      .value = BY_RANK};
+                                      .value = BY_RANK,
+                                      .automatic = automatic_device};
 
 int weft__device_count;
+atomic_bool weft__devices_absent;
 static weft__device *devices;
-static int ranks_device;
+static _Atomic int ranks_device = -1; /* until the devices have been counted */
 
 /* ---- Finding. ---- */
 
@@ -35,6 +39,8 @@ static unsigned long local_rank(void) {
     return text ? strtoul(text, NULL, 10) : 0;
 }
 
+static int64_t automatic_device(void) { return local_rank() == 0 ? 0 : ranks_device; }
+
 int weft__device_default(void) {
     int chosen = (int)weft__device_setting.value;
     return chosen == BY_RANK ? ranks_device : chosen;
@@ -43,7 +49,8 @@ int weft__device_default(void) {
 static int count_devices(void) {
     weft__cu_result result = weft__cu.cuInit(0);
     if (!result) result = weft__cu.cuDeviceGetCount(&weft__device_count);
-    if (result == WEFT__CU_NO_DEVICE || (!result && weft__device_count == 0)) {
+    weft__devices_absent = result == WEFT__CU_NO_DEVICE || (!result && weft__device_count == 0);
+    if (weft__devices_absent) {
         const char *visible = getenv("CUDA_VISIBLE_DEVICES");
         if (!visible) return weft_fail(WEFT_ENOGPU, "the NVIDIA driver finds no GPU");
         return weft_fail(WEFT_ENOGPU,
@@ -88,7 +95,10 @@ static void destroy_context(weft__context *context) {
         weft__cu.cuDevicePrimaryCtxRelease(context->device->handle);
 }
 
+/* After the driver's exit handler, no pool or stream can be closed, so their owners stay too. */
 void weft__devices_close(void) {
+    weft__cu_context current;
+    if (weft__cu.cuCtxGetCurrent(&current) == WEFT__CU_DEINITIALIZED) return;
     for (weft__context *each = weft__contexts; each; each = each->next)
         weft__context_bind(each, close_pool, each);
     for (weft__context *each; (each = weft__contexts);) {

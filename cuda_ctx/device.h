@@ -17,6 +17,7 @@ typedef struct weft__device {
 
 extern weft__setting weft__device_setting, weft__contexts_setting;
 extern int weft__device_count;
+extern atomic_bool weft__devices_absent; /* the driver works, and shows none */
 
 /* These begin and end a generation. The first may wait, and the second runs safe. */
 int weft__devices_find(void);

@@ -2,6 +2,7 @@
  * that is borrowed for the moment, so the array knows of its work as it does of any task's. */
 #include "cuda_ctx/dlpack.h"
 #include "base/memory.h"
+#include "base/options.h"
 #include "cuda_ctx/queue.h"
 #include "sched/call.h"
 #include "sched/held.h"
@@ -35,11 +36,6 @@ static int measure(size_t *size, const weft_gpu_layout *layout) {
     if (overflows || __builtin_mul_overflow(empty ? 0 : span, layout->bits / 8, size))
         return weft_fail(WEFT_EINVAL, "the tensor is larger than any memory");
     return 0;
-}
-
-static int check_layout(const weft_gpu_layout *layout) {
-    if (layout && layout->size == sizeof *layout) return 0;
-    return weft_fail(WEFT_EINVAL, "it needs a weft_gpu_layout with its size set");
 }
 
 /* ---- Handing an array's work from one library to the other. ---- */
@@ -121,8 +117,8 @@ static void describe_loan(loan *self, const weft_gpu_layout *layout, bool empty)
 }
 
 static int check_export(size_t *size, const weft_gpu_array *array, const weft_gpu_layout *layout) {
-    int error = check_layout(layout);
-    if (error || (error = measure(size, layout))) return error;
+    int error = measure(size, layout);
+    if (error) return error;
     if (*size > array->size)
         return weft_fail(WEFT_EINVAL, "a tensor of %zu bytes does not fit an array of %zu", *size,
                          array->size);
@@ -131,20 +127,22 @@ static int check_export(size_t *size, const weft_gpu_array *array, const weft_gp
     return weft__cu_require(WEFT__CU_FOREIGN_STREAMS);
 }
 
-static int export_array(weft__tensor **tensor, weft_gpu_array *array, const weft_gpu_layout *layout,
+static int export_array(weft__tensor **tensor, weft_gpu_array *array, const weft_gpu_layout *given,
                         weft__cu_stream foreign) {
-    if (!tensor || !array) return weft_fail(WEFT_EINVAL, "it needs a place and an array");
+    if (!tensor || !array || !given)
+        return weft_fail(WEFT_EINVAL, "it needs a place, an array and a weft_gpu_layout");
+    weft_gpu_layout layout = {0};
     size_t size = 0;
-    int error = check_export(&size, array, layout);
-    if (error) return error;
+    int error = weft__options_read(&layout, sizeof layout, given, "weft_gpu_layout");
+    if (error || (error = check_export(&size, array, &layout))) return error;
     weft__memory *memory = array->memory;
-    loan *self = weft__alloc(sizeof *self + 2 * (size_t)layout->dimensions * sizeof *self->axes);
+    loan *self = weft__alloc(sizeof *self + 2 * (size_t)layout.dimensions * sizeof *self->axes);
     error = self ? weft__memory_claim(memory) : WEFT_ENOMEM;
     if (error) {
         weft__free(self);
         return error;
     }
-    self->access = weft__array_access(array, 0, size, !layout->read_only && !memory->read_only);
+    self->access = weft__array_access(array, 0, size, !layout.read_only && !memory->read_only);
     self->handover = (handover){NULL, foreign, true};
     weft__held_add(&self->held, &self->access.array, sizeof self->access.array);
     weft_gc_keep_alive(array);
@@ -154,7 +152,7 @@ static int export_array(weft__tensor **tensor, weft_gpu_array *array, const weft
         return error;
     }
     weft__gpu_hold_generation(memory->resource.generation);
-    describe_loan(self, layout, size == 0);
+    describe_loan(self, &layout, size == 0);
     *tensor = &self->tensor;
     return 0;
 }
@@ -238,7 +236,7 @@ static int check_import(const weft__tensor *tensor) {
 static int import_tensor(weft_gpu_array **array, weft_gpu_layout *layout, weft__tensor *tensor,
                          weft__cu_stream foreign) {
     if (!tensor) return weft_fail(WEFT_EINVAL, "it needs a tensor");
-    int error = layout ? check_layout(layout) : 0;
+    int error = layout ? weft__options_check(layout, "weft_gpu_layout") : 0;
     if (error || (error = check_import(tensor))) return error;
     weft_gpu_layout found = {sizeof found,
                              tensor->type,
@@ -254,12 +252,12 @@ import job = {array, tensor, .handover.foreign = foreign };
         error = weft_fail(WEFT_EINVAL, "the tensor has no data");
     if (!error) error = weft__device_open(&primary, tensor->device);
     if (!error) error = weft__stream_lend(primary, make_array, &job);
-    if (!error && layout) *layout = found;
+    if (!error && layout) weft__options_write(layout, &found, sizeof found);
     return error;
 }
 
-int weft_gpu_import(weft_gpu_array **array, weft_gpu_layout *layout, weft__tensor *tensor,
-                    void *stream) {
+int weft_gpu_import(weft_gpu_array **array, weft__tensor *tensor, void *stream,
+                    weft_gpu_layout *layout) {
     int error;
     weft__queue *queue = weft__queue_enter_bare(&error);
     if (queue) error = import_tensor(array, layout, tensor, stream);

@@ -38,6 +38,7 @@ const weft__cu_symbol weft__cu_symbols[] = {
     {ENTRY(cuLaunchHostFunc), WEFT__CU_CORE, 10000},
     {ENTRY(cuEventCreate), WEFT__CU_CORE, 2000},
     {ENTRY(cuEventDestroy), WEFT__CU_CORE, 4000},
+    {ENTRY(cuEventElapsedTime), WEFT__CU_EXTRA, 2000},
     {ENTRY(cuEventRecord), WEFT__CU_CORE, 2000},
     {ENTRY(cuMemPoolCreate), WEFT__CU_CORE, 11020},
     {ENTRY(cuMemPoolDestroy), WEFT__CU_CORE, 11020},

@@ -26,6 +26,7 @@ typedef struct weft__cu_pool_properties {
 enum {
     WEFT__CU_INVALID_VALUE = 1,
     WEFT__CU_OUT_OF_MEMORY = 2,
+    WEFT__CU_DEINITIALIZED = 4,
     WEFT__CU_STUB_LIBRARY = 34,
     WEFT__CU_NO_DEVICE = 100,
     WEFT__CU_INVALID_IMAGE = 200,
@@ -96,6 +97,8 @@ typedef struct weft__cu_entries {
     weft__cu_result (*cuLaunchHostFunc)(weft__cu_stream stream, void (*fn)(void *), void *arg);
     weft__cu_result (*cuEventCreate)(weft__cu_event *event, unsigned flags);
     weft__cu_result (*cuEventDestroy)(weft__cu_event event);
+    weft__cu_result (*cuEventElapsedTime)(float *milliseconds, weft__cu_event from,
+                                          weft__cu_event to);
     weft__cu_result (*cuEventRecord)(weft__cu_event event, weft__cu_stream stream);
 
     weft__cu_result (*cuMemPoolCreate)(weft__cu_pool *pool, const struct CUmemPoolProps_st *);

@@ -1,12 +1,13 @@
 /* Beginning and ending generations.
  *
- * Lock order in this layer: a memory, a shelf or a stream for chores, then a stream's own. No other
- * weft__lock is held together with another. */
+ * Lock order in this layer: a memory, a shelf or a stream for chores, then a stream's own. Those of
+ * timing.c come before that of the resources. No other weft__lock is held together with another. */
 #include "cuda_ctx/generation.h"
 #include "base/log.h"
 #include "base/part.h"
 #include "cuda_ctx/cache.h"
 #include "cuda_ctx/device.h"
+#include "cuda_ctx/facts.h"
 #include "cuda_ctx/pool.h"
 #include "sched/call.h"
 #include <stdio.h>
@@ -142,6 +143,12 @@ WEFT__REGISTER static void register_part(void) {
                                              {"gpu.compilations", &weft__gpu_counts.compilations},
                                              {"gpu.cache_hits", &weft__gpu_counts.cache_hits},
                                              {0}};
-    part = (weft__part){"GPU", settings, counters, .busy = busy, .stop = stop};
+    part = (weft__part){"GPU",
+                        settings,
+                        counters,
+                        .busy = busy,
+                        .stop = stop,
+                        .topic = "gpu",
+                        .describe = weft__gpu_describe_all};
     weft__part_register(&part);
 }

@@ -148,8 +148,8 @@ static int launch_graph(weft__queue *queue, weft_gpu_graph *graph) {
         return weft_fail(WEFT_EINVAL, "the graph is for GPU %d, but the task has selected GPU %d",
                          home->device->info.device, here->device->info.device);
     if (home != here) home->followed = true;
-    error = weft__queue_submit(queue,
-                               &(weft__work){graph->accesses, graph->count, issue_graph, launched});
+    error = weft__queue_submit(
+        queue, &(weft__work){graph->accesses, graph->count, issue_graph, launched, "graph"});
     weft_gc_keep_alive(graph);
     return error;
 }

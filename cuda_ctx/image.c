@@ -1,5 +1,5 @@
-/* A cubin is an ELF file. A fatbin is a header with its size, and then images that may be packed.
- */
+/* Checking the host's images, and counting a kernel's parameters. It keeps no state. A cubin is an
+ * ELF file. A fatbin is a header with its size, and then images that may be packed. */
 #include "cuda_ctx/image.h"
 #include <elf.h>
 #include <stdbool.h>
@@ -40,8 +40,8 @@ static bool is_whole_cubin(const char *image, size_t size) {
         !fits(header->e_phoff, header->e_phnum * sizeof(Elf64_Phdr), size))
         return false;
     Elf64_Shdr names = section_of(image, header->e_shstrndx);
-    for (size_t i = 0; i < header->e_shnum; i++) {
-        Elf64_Shdr each = section_of(image, i);
+    for (size_t index = 0; index < header->e_shnum; index++) {
+        Elf64_Shdr each = section_of(image, index);
         bool in_file = each.sh_type == SHT_PROGBITS || each.sh_type == SHT_LOPROC;
         if (each.sh_name > names.sh_size || (in_file && !fits(each.sh_offset, each.sh_size, size)))
             return false;
@@ -87,8 +87,8 @@ static int count_in_cubin(const char *image, const char *name) {
     static const char prefix[] = ".nv.info.";
     const Elf64_Ehdr *header = (const Elf64_Ehdr *)image;
     const char *names = image + section_of(image, header->e_shstrndx).sh_offset;
-    for (size_t i = 0; i < header->e_shnum; i++) {
-        Elf64_Shdr each = section_of(image, i);
+    for (size_t index = 0; index < header->e_shnum; index++) {
+        Elf64_Shdr each = section_of(image, index);
         const char *title = names + each.sh_name;
         if (each.sh_type == SHT_LOPROC && strncmp(title, prefix, strlen(prefix)) == 0 &&
             strcmp(title + strlen(prefix), name) == 0)

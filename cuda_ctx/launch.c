@@ -40,8 +40,8 @@ static int find_block_size(weft__queue *queue, unsigned *block_size, const weft_
     return error;
 }
 
-int weft_gpu_occupancy(unsigned *block_size, const weft_gpu_kernel *kernel,
-                       size_t (*shared_memory)(int block_size)) {
+int weft_gpu_occupancy(const weft_gpu_kernel *kernel, size_t (*shared_memory)(int block_size),
+                       unsigned *block_size) {
     int error;
     weft__queue *queue = weft__queue_enter(&error);
     if (queue) error = find_block_size(queue, block_size, kernel, shared_memory);
@@ -127,8 +127,8 @@ static int submit_launch(weft__queue *queue, const weft_gpu_kernel *kernel,
     if (!error) error = take_shape(&next, shape);
     if (!error) error = take_args(&next, args, count);
     if (error) return error;
-    return weft__queue_submit(queue,
-                              &(weft__work){next.accesses, next.access_count, issue_launch, &next});
+    return weft__queue_submit(queue, &(weft__work){next.accesses, next.access_count, issue_launch,
+                                                   &next, next.kernel->name});
 }
 
 int weft_gpu_launch(const weft_gpu_kernel *kernel, const weft_gpu_shape *shape,

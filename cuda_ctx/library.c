@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "cuda_ctx/driver.h"
 #include <dlfcn.h>
+#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,6 +11,8 @@
 #include <weft/error.h>
 
 enum { OLDEST_CUDA = 12, NEWEST_CUDA = 13 };
+
+static const char DRIVER[] = "libcuda.so.1";
 
 typedef struct search {
     const char *stem;
@@ -33,12 +36,27 @@ static const char *file_of(void *function) {
     return dladdr(function, &found) ? found.dli_fname : "";
 }
 
+/* In a static program the driver would get a C library of its own, which crashes as it makes a
+ * thread. */
+static bool can_load(void) { return dlsym(RTLD_DEFAULT, "dlopen"); }
+
+/* The loader has only words for it. They start with the file at fault, which may be a dependency.
+ */
+static bool says_absent(const char *reason) {
+    return strncmp(reason, DRIVER, strlen(DRIVER)) == 0 && strstr(reason, strerror(ENOENT));
+}
+
+bool weft__library_driver_is_absent(void) {
+    return can_load() && !dlopen(DRIVER, RTLD_NOW | RTLD_LOCAL) && says_absent(dlerror());
+}
+
 int weft__library_open_driver(void **library, int *version) {
-    /* It would get a C library of its own, which crashes as it makes a thread. */
-    if (!dlsym(RTLD_DEFAULT, "dlopen"))
+    if (!can_load())
         return weft_fail(WEFT_ENOGPU, "a program linked with -static cannot use the NVIDIA driver");
     search driver = {0};
-    *library = try_file(&driver, "libcuda.so.1");
+    *library = try_file(&driver, DRIVER);
+    if (!*library && !says_absent(driver.reasons))
+        return weft_fail(WEFT_ENOGPU, "the NVIDIA driver does not load (%s)", driver.reasons);
     if (!*library)
         return weft_fail(WEFT_ENOGPU, "no NVIDIA driver on the loader's path (%s)", driver.reasons);
     __typeof__(weft__cu.cuDriverGetVersion) ask = dlsym(*library, "cuDriverGetVersion");

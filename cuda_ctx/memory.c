@@ -33,8 +33,8 @@ static bool covers(weft__span a, weft__span b) {
  * One that another task has yet to issue cannot be followed, so it must stay. */
 static int follow_uses(weft__memory *memory, use next) {
     int error = 0;
-    for (size_t i = memory->count; i-- > 0 && !error;) {
-        use *earlier = &memory->uses[i];
+    for (size_t index = memory->count; index-- > 0 && !error;) {
+        use *earlier = &memory->uses[index];
         bool ordered = earlier->point.stream == next.point.stream;
         if (!ordered && conflict(earlier->span, next.span)) {
             ordered = earlier->point.stream->issued >= earlier->point.ticket;
@@ -73,9 +73,9 @@ static int grow_uses(weft__memory *memory) {
 /* It can fail only if follow_uses forgot nothing. */
 static int add_use(weft__memory *memory, use next) {
     if (memory->count == memory->capacity)
-        for (size_t i = memory->count; i-- > 0;)
-            if (weft__point_reached(memory->uses[i].point))
-                memory->uses[i] = memory->uses[--memory->count];
+        for (size_t index = memory->count; index-- > 0;)
+            if (weft__point_reached(memory->uses[index].point))
+                memory->uses[index] = memory->uses[--memory->count];
     if (memory->count >= EXACT_USES && merge_use(memory, next)) return 0;
     int error = memory->count == memory->capacity ? grow_uses(memory) : 0;
     if (!error) memory->uses[memory->count++] = next;
@@ -118,8 +118,8 @@ int weft__memory_free(weft__memory *memory) {
 
 int weft__memory_follow(const weft__memory *memory, weft__stream *stream) {
     int error = 0;
-    for (size_t i = 0; i < memory->count && !error; i++)
-        error = weft__stream_follow(stream, memory->uses[i].point);
+    for (size_t index = 0; index < memory->count && !error; index++)
+        error = weft__stream_follow(stream, memory->uses[index].point);
     return error;
 }
 

@@ -54,8 +54,7 @@ int weft__memory_new(weft__memory **made, void *owner, const weft__memory *patte
 /* An error if the memory is stale or has been freed. */
 int weft__memory_check(const weft__memory *memory);
 
-/* Checks the memory, and puts off its free until the claim is dropped. Its owner must stay alive.
- */
+/* Checks the memory, and puts off its free until the claim is dropped. Its owner must live on. */
 int weft__memory_claim(weft__memory *memory);
 
 /* These two may retire the memory, and so wait. */

@@ -1,8 +1,8 @@
 /* Arrays in pinned host memory. With unified addressing a device knows it by the host's address.
  * The driver does not order its free, so that waits for the array's work. */
+#include "base/pages.h"
 #include "cuda_ctx/pool.h"
 #include "cuda_ctx/queue.h"
-#include <unistd.h>
 #include <weft/error.h>
 #include <weft/gc.h>
 
@@ -21,7 +21,7 @@ static int attempt_to_pin(void *memory) {
 }
 
 static int take(weft__memory *memory, weft__stream *stream) {
-    size_t most = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)getpagesize();
+    size_t most = weft__physical_memory();
     if (memory->size > most)
         return weft_fail(WEFT_ENOMEM, "%zu bytes are more than the host's %zu", memory->size, most);
     weft__device *device = stream->context->device;
@@ -65,7 +65,7 @@ static int find_data(weft__queue *queue, void **data, weft_gpu_array *array) {
     return error;
 }
 
-int weft_gpu_array_data(void **data, weft_gpu_array *array) {
+int weft_gpu_array_data(weft_gpu_array *array, void **data) {
     int error;
     weft__queue *queue = weft__queue_enter(&error);
     return weft__queue_leave(queue, __func__, queue ? find_data(queue, data, array) : error);

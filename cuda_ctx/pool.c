@@ -1,6 +1,7 @@
 /* Taking device memory and giving it back, the limit on it, and what is done when it runs out. */
 #include "cuda_ctx/pool.h"
 #include "base/memory.h"
+#include "base/random.h"
 #include "gc/finalizer_task.h"
 #include <string.h>
 #include <weft/error.h>
@@ -40,7 +41,7 @@ typedef struct weft__pool_of_device {
 /* ---- Shelves. ---- */
 
 static shelf *shelf_for(pool *self, size_t size) {
-    return &self->shelves[(size * UINT64_C(0x9e3779b97f4a7c15) >> 32) % SHELVES];
+    return &self->shelves[(weft__spread(size) >> 32) % SHELVES];
 }
 
 static block remove_at(shelf *self, size_t index) {
@@ -54,11 +55,11 @@ static block remove_at(shelf *self, size_t index) {
 static block unshelve(shelf *self, size_t size, const weft__stream *stream) {
     block found = {0};
     weft__lock_acquire(&self->lock);
-    for (size_t i = self->count; i-- > 0 && !found.address;) {
-        const block *each = &self->blocks[i];
+    for (size_t index = self->count; index-- > 0 && !found.address;) {
+        const block *each = &self->blocks[index];
         if (each->size == size &&
             (each->last_use.stream == stream || weft__point_reached(each->last_use)))
-            found = remove_at(self, i);
+            found = remove_at(self, index);
     }
     weft__lock_release(&self->lock);
     return found;
@@ -127,8 +128,7 @@ static void count_bytes(ptrdiff_t bytes) {
     weft_gc_count_outside(bytes);
 }
 
-/* The end of the memory's work, if that is all on one stream of its device. Else it has no stream.
- */
+/* The end of the memory's work, if that is all on one stream of its device, or else all zero. */
 static weft__point last_use_of(const weft__memory *memory) {
     weft__context *primary = memory->resource.context;
     weft__point last = {primary->chores, 0};

@@ -28,6 +28,10 @@ struct weft__stream {
     weft__cu_event event;
     uint64_t event_ticket; /* how much the event covers */
 
+    /* timing.c, under its locks */
+    int lane;
+    uint64_t timed_until, unfinished_in;
+
     /* The rest belongs to whoever has the stream. */
     weft__link link;
     weft_task *waiter;

@@ -16,6 +16,10 @@ typedef struct transfer {
     size_t size;
 } transfer;
 
+static const char *name_of(const transfer *copy) {
+    return copy->access.span.write ? "upload" : "download";
+}
+
 static int issue_copy(weft__cu_stream stream, void *arg) {
     const transfer *copy = arg;
     weft__cu_address address = weft__access_address(&copy->access);
@@ -36,8 +40,8 @@ static int copy_directly(weft__queue *queue, transfer copy) {
     weft__stream *stream = queue->stream;
     int error = weft__queue_await(queue, &copy.access);
     if (!error)
-        error = weft__queue_submit(
-            queue, &(weft__work){&copy.access, 1, issue_whole_copy, &copy, .blocks = true});
+        error = weft__queue_submit(queue, &(weft__work){&copy.access, 1, issue_whole_copy, &copy,
+                                                        name_of(&copy), .blocks = true});
     if (!error) *stream->finished = stream->issued; /* it is idle, so the GPU is not writing this */
     return error;
 }
@@ -50,7 +54,8 @@ static int copy_staged(weft__queue *queue, transfer copy) {
     stream->staged += (copy.size + STAGING_ALIGNMENT - 1) / STAGING_ALIGNMENT * STAGING_ALIGNMENT;
 
     if (copy.access.span.write) memcpy(staged.host, copy.host, copy.size);
-    error = weft__queue_submit(queue, &(weft__work){&staged.access, 1, issue_copy, &staged});
+    error = weft__queue_submit(
+        queue, &(weft__work){&staged.access, 1, issue_copy, &staged, name_of(&copy)});
     if (error || copy.access.span.write) return error;
     error = weft__stream_wait(stream);
     if (!error) memcpy(copy.host, staged.host, copy.size);
@@ -129,7 +134,7 @@ static int copy_arrays(weft__queue *queue, weft_gpu_array *to, weft_gpu_array *f
     int target = to->memory->device, source = from->memory->device;
     weft__access accesses[] = {[TO] = weft__array_access(to, 0, to->size, true),
                                [FROM] = weft__array_access(from, 0, from->size, false)};
-    weft__work work = {accesses, 2, issue_array_copy, &work};
+    weft__work work = {accesses, 2, issue_array_copy, &work, "copy"};
     work.blocks = target == WEFT__ON_HOST && source == WEFT__ON_HOST;
     work.any_device =
         target != WEFT__ON_HOST && source != WEFT__ON_HOST && (target != here || source != here);
@@ -183,7 +188,7 @@ static int fill_array(weft__queue *queue, weft_gpu_array *array, const void *val
                          value_size);
     filling fill = {weft__array_access(array, 0, array->size, true), value_size};
     memcpy(&fill.value, value, value_size);
-    return weft__queue_submit(queue, &(weft__work){&fill.access, 1, issue_fill, &fill});
+    return weft__queue_submit(queue, &(weft__work){&fill.access, 1, issue_fill, &fill, "fill"});
 }
 
 int weft_gpu_fill(weft_gpu_array *array, const void *value, size_t value_size) {

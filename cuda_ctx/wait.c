@@ -2,15 +2,18 @@
  * driver's. */
 #include "atomics/cpu.h"
 #include "base/checked.h"
-#include "cuda_ctx/stream.h"
+#include "cuda_ctx/timing.h"
 #include "sched/cancel.h"
 #include "sched/suspend.h"
+#include "sched/timeline.h"
 #include <weft/runtime.h>
 #include <weft/task.h>
 
 /* A host callback costs tens of microseconds and holds up the GPU's queue, so a wait polls first.
  * After a fault no callback runs, so a sleeping task also asks the driver at intervals. */
 enum { POLL_NANOSECONDS = 1000 * 1000, FAULT_CHECK_NANOSECONDS = 20 * 1000 * 1000 };
+
+static const char WHAT[] = "the GPU";
 
 static int check_wait(weft__cu_result result) {
     return weft__cu_check(result == WEFT__CU_NOT_READY ? 0 : result, "waiting for the GPU");
@@ -64,7 +67,7 @@ static int sleep_for(weft__point point) {
     uint64_t deadline = weft_now() + FAULT_CHECK_NANOSECONDS;
     while (!error && !weft__point_reached(point)) {
         weft__chaos();
-        if (weft__suspend(self, "the GPU", NULL, deadline) == 0) continue;
+        if (weft__suspend(self, WHAT, NULL, deadline) == 0) continue;
         error = weft__context_run(stream->context, check_fault, stream);
         if (!error) error = check_followed(stream->context);
         deadline = weft_now() + FAULT_CHECK_NANOSECONDS;
@@ -73,11 +76,23 @@ static int sleep_for(weft__point point) {
     return error;
 }
 
+static int await(weft__point point) { return poll_for(point) ? 0 : sleep_for(point); }
+
+static int await_traced(weft__point point) {
+    if (weft__point_reached(point)) return 0;
+    weft_task *self = weft_self();
+    weft__timeline_poll_begin(self, WHAT);
+    while (!weft__point_reached(point) && weft__timing_read_one(point.stream)) weft_yield();
+    int error = await(point);
+    weft__timeline_poll_end(self);
+    return error;
+}
+
 int weft__stream_wait(weft__stream *stream) {
     weft__point point = {stream, stream->issued};
     int error =
         weft__point_reached(point) ? 0 : weft__context_run(stream->context, queue_mark, stream);
-    if (!error && !poll_for(point)) error = sleep_for(point);
+    if (!error) error = weft__tracing() ? await_traced(point) : await(point);
     if (!error) stream->staged = 0;
     return error ? error : check_followed(stream->context);
 }

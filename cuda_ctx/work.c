@@ -1,5 +1,7 @@
 /* Checking work, ordering it and handing it to the driver. */
 #include "cuda_ctx/work.h"
+#include "base/timeline.h"
+#include "cuda_ctx/timing.h"
 #include <string.h>
 #include <weft/error.h>
 #include <weft/gc.h>
@@ -46,7 +48,9 @@ static int issue_in_order(void *arg) {
     int error = 0;
     for (size_t i = 0; i < work->count && !error; i++)
         error = weft__memory_use(work->accesses[i].array->memory, work->accesses[i].span, stream);
-    if (!error && work->issue) error = work->issue(stream->handle, work->arg);
+    if (!error && work->issue)
+        error = weft__tracing() && work->name ? weft__timing_issue(work, stream)
+                                              : work->issue(stream->handle, work->arg);
     stream->issued++;
     return error;
 }

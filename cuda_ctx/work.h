@@ -7,9 +7,10 @@ typedef struct weft__work {
     size_t count;
     int (*issue)(weft__cu_stream stream, void *arg); /* calls the driver; NULL only orders */
     void *arg;
-    bool blocks;     /* issue may block its thread */
-    bool any_device; /* its arrays need not be on the stream's */
-    bool claimed;    /* the caller has claimed its arrays, so they may since have been freed */
+    const char *name; /* in a trace; NULL if it is not worth showing */
+    bool blocks;      /* issue may block its thread */
+    bool any_device;  /* its arrays need not be on the stream's */
+    bool claimed;     /* the caller has claimed its arrays, so they may since have been freed */
 } weft__work;
 
 /* It lives on the recording task's stack, and so keeps what it points to alive. */

@@ -1,5 +1,5 @@
 # Runs a parallel loop with a C body. libweft and libcollatz must be on the loader's path.
-const weft = "libweft.so.0"
+const weft = "libweft.so.1"
 
 function weft_for(body::Ptr{Cvoid}, array::Vector)
     status = @ccall weft.weft_for(0::Int64, length(array)::Int64, body::Ptr{Cvoid},

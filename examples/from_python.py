@@ -1,7 +1,7 @@
 """Runs a parallel loop with a C body. libweft and libcollatz must be on the loader's path."""
 from ctypes import CDLL, c_char_p, c_int32, c_int64, c_void_p
 
-weft = CDLL("libweft.so.0")
+weft = CDLL("libweft.so.1")
 weft.weft_for.argtypes = [c_int64, c_int64, c_void_p, c_void_p]
 weft.weft_last_error.restype = c_char_p
 

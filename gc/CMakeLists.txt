@@ -2,9 +2,10 @@ target_sources(weft_objects PRIVATE
   # Allocating
   allocate.c heap.c large.c object.c outside.c page.c space.c type.c
   # Collecting
-  barrier.c collect.c hooks.c mark.c policy.c roots.c static_data_linux.c trace.c
+  barrier.c collect.c collection.c collector.c hooks.c mark.c policy.c roots.c
+  static_data_linux.c trace.c
   # What is let go
-  finalize.c finalizer_task.c link.c tie.c weak.c
+  ephemeron.c finalize.c finalizer_task.c link.c tie.c weak.c
   # For language hosts
   coroutine.c jit.c
   # Finding bugs

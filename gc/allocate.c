@@ -51,7 +51,7 @@ static int prepare(weft_task *self, weft_gc_type type, size_t size) {
         return weft_fail(
             WEFT_ENOTSUP,
             "cannot allocate on a stack that is neither the thread's own nor a task's, since "
-            "collections would not scan it; see weft_stack_register");
+            "collections would not scan it; see weft_stack_add");
     if (size > WEFT__LARGEST_SMALL && size > weft__policy_limit())
         return weft_fail(WEFT_ENOMEM, "an object of %zu bytes is larger than heap_limit, %zu", size,
                          weft__policy_limit());

@@ -34,10 +34,10 @@ static unsigned char *card_of(const void *address) {
     return &weft_gc_cards.cards[((uintptr_t)address / CARD) & weft_gc_cards.mask];
 }
 
-void weft_gc_barrier_store(void *slot, const void *value) { weft_gc_store(slot, value); }
-void weft_gc_barrier_changed(const void *address) { weft_gc_changed(address); }
-void weft_gc_bracket_begin(weft_task *self) { weft_gc_critical_begin(self); }
-void weft_gc_bracket_end(weft_task *self) { weft_gc_critical_end(self); }
+void weft_gc_store_ffi(void *slot, const void *value) { weft_gc_store(slot, value); }
+void weft_gc_changed_ffi(const void *address) { weft_gc_changed(address); }
+void weft_gc_critical_begin_ffi(weft_task *self) { weft_gc_critical_begin(self); }
+void weft_gc_critical_end_ffi(weft_task *self) { weft_gc_critical_end(self); }
 
 /* A pointer may move from a set card to a clear one, so no stop comes between a piece and its
  * cards. Pieces end on aligned addresses, so that no stop sees half of a pointer. */

@@ -99,10 +99,7 @@ static weft_coroutine *make(weft_task *self, void *(*fn)(void *arg), void *arg) 
     if (!give_stack(self->thread, made, &counted)) {
         weft__collect_now();
         if (!give_stack(self->thread, made, &counted)) {
-            weft_fail(WEFT_ENOMEM,
-                      "no stack of %zu KiB for another coroutine: the process is out of address "
-                      "space, or of mappings (vm.max_map_count)",
-                      (size_t)weft__coroutine_stack_size.value >> 10);
+            weft__stack_fail(weft__coroutine_stack_size.value, "coroutine");
             return NULL;
         }
     }

@@ -1,4 +1,5 @@
-/* Each collection that finds work for the task begins a round. Waiters wait for a round's end. */
+/* Starting the finalizer task, and waiting for it, from any thread. Each collection that finds work
+ * for the task begins a round. Waiters wait for a round's end. */
 #include "gc/finalizer_task.h"
 #include "base/lock.h"
 #include "gc/finalize.h"

@@ -11,8 +11,8 @@ int weft__finalizer_task_start(void);
 /* Gives it a second to end, before a shutdown. */
 void weft__finalizer_task_drain(void);
 
-/* For an allocation that finds no room: gives due finalizers a second to run, on the same thread.
- */
+/* For an allocation that finds no room: gives due finalizers a second to run. The caller stays on
+ * its thread. */
 void weft__finalizer_task_await(weft_task *self);
 
 /* Whether any have been due since the first of these was called. Their objects are not yet free. */

@@ -27,7 +27,7 @@ static void describe_cards(void) {
     described.cards = weft_gc_cards.cards;
 }
 
-int weft_jit_describe(const weft_jit **description, unsigned version) {
+int weft_jit_describe(unsigned version, const weft_jit **description) {
     if (!description) return weft_fail(WEFT_EINVAL, "there is no place for the description");
     if (version != WEFT_JIT_VERSION)
         return weft_fail(WEFT_ENOTSUP,

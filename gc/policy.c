@@ -17,9 +17,12 @@ enum {
     MOST_SKIPPED = 8, /* rounds with no young collection, after one that did not pay */
 };
 
+static int64_t automatic_limit(void);
+
 static const weft__setting_word automatic[] = {{"auto", 0}, {0}};
-weft__setting weft__heap_limit = {"heap_limit",      WEFT__SETTING_SIZE, 1 << 20,
-                                  UINT64_C(1) << 44, automatic,          .live = true};
+weft__setting weft__heap_limit = {
+    "heap_limit", WEFT__SETTING_SIZE,          1 << 20, UINT64_C(1) << 44, automatic,
+    .live = true, .automatic = automatic_limit};
 weft__setting weft__heap_minimum = {"heap_minimum", WEFT__SETTING_SIZE, 0, UINT64_C(1) << 44,
                                     .live = true};
 weft__setting weft__heap_growth = {"heap_growth", WEFT__SETTING_COUNT, 1,
@@ -47,11 +50,22 @@ static unsigned to_skip, last_skipped;
 
 static size_t largest_nursery(void) { return weft__heap_growth.value ? THRIFTY : NURSERY; }
 
+/* The rest is for stacks, the states of slots, and the host's own memory. */
+static size_t share_of_memory(void) {
+    size_t machine = weft__physical_memory(), container = weft__cgroup_memory();
+    return (container < machine ? container : machine) / 4 * 3;
+}
+
+/* Where address space is limited, the heap's is not known until it has been reserved. */
+static int64_t automatic_limit(void) {
+    if (weft__space_size()) return (int64_t)weft__policy_limit();
+    return weft__address_space() == SIZE_MAX ? (int64_t)share_of_memory() : -1;
+}
+
 size_t weft__policy_start(void) {
     budget = growth = nursery_each = largest_nursery();
-    size_t machine = weft__physical_memory(), container = weft__cgroup_memory();
-    /* The rest is for stacks, the states of slots, and the host's own memory. */
-    default_limit = (container < machine ? container : machine) / 4 * 3;
+    default_limit = share_of_memory();
+    size_t machine = weft__physical_memory();
     /* Twice as much, since large objects leave gaps. */
     return 2 * (weft__heap_limit.value > machine ? weft__heap_limit.value : machine);
 }
@@ -92,7 +106,8 @@ size_t weft__policy_overdraft(void) {
     size_t allowed = weft__peek(&budget), minimum = weft__peek(&weft__heap_minimum.value);
     if (bytes == 0 || bytes < allowed || weft__peek(&alive) + bytes < minimum)
         return outside_overdraft();
-    return count_spent(bytes) / allowed + outside_overdraft();
+    size_t spent = count_spent(bytes);
+    return (spent >= allowed) + (spent >= allowed + allowed / 8) + outside_overdraft();
 }
 
 bool weft__policy_wants_full(void) {

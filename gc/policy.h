@@ -14,7 +14,7 @@ size_t weft__policy_limit(void);
 void weft__policy_count(size_t bytes);
 void weft__policy_refund(size_t bytes);
 
-/* How many whole budgets have been spent since the last collection. */
+/* 0 until the budget is spent. Then 1, and more once a thread should wait rather than add to it. */
 size_t weft__policy_overdraft(void);
 
 /* Whether the collection that is due should be a full one. */

@@ -40,6 +40,7 @@ static bool reserve(size_t pages) {
     if (pages > HUGE_STATES)
         weft__pages_prefer_huge(side + HUGE_STATES * WEFT__PAGE_SLOTS,
                                 (pages - HUGE_STATES) * WEFT__PAGE_SLOTS);
+    weft__pages_show_in_cores(side, pages * WEFT__PAGE_SLOTS, false);
     weft__space.states = side;
     weft__space.pages = (weft__page *)(side + pages * WEFT__PAGE_SLOTS);
     taken = (uint64_t *)(weft__space.pages + pages);
@@ -95,7 +96,11 @@ static bool commit(size_t end) {
         char *begin = weft__space.base + committed * WEFT__PAGE;
         if (!weft__pages_commit(begin, (rounded - committed) * WEFT__PAGE)) return false;
         committed = rounded;
+        /* A huge page ahead, so that the edge never cuts through one that is wanted. */
+        size_t shown = rounded + HUGE_STATES < capacity ? rounded + HUGE_STATES : capacity;
+        weft__pages_show_in_cores(weft__space.states, shown * WEFT__PAGE_SLOTS, true);
     }
+    /* Pairs with the loads that take no lock: pages below the extent are mapped. */
     if (end > weft__space.extent) __atomic_store_n(&weft__space.extent, end, __ATOMIC_RELEASE);
     return true;
 }
@@ -164,11 +169,13 @@ void weft__space_trim(size_t keep) {
     weft__thread *thread = weft__thread_self();
     size_t together = (weft__page_size() + WEFT__PAGE - 1) / WEFT__PAGE; /* in a system page */
     size_t first = __atomic_load_n(&weft__space.extent, __ATOMIC_ACQUIRE);
-    while (first > 0 && dirty_free * WEFT__PAGE > keep) {
+    for (size_t idle; first > 0 && (idle = dirty_free) > keep / WEFT__PAGE;) {
+        size_t most = idle - keep / WEFT__PAGE + 2 * (together - 1);
+        if (most > TRIM_PAGES) most = TRIM_PAGES;
         weft__critical_lock(thread, &lock);
         while (first > 0 && !can_discard(first - 1)) first--;
         size_t end = first;
-        while (end - first < TRIM_PAGES && first > 0 && can_discard(first - 1)) first--;
+        while (end - first < most && first > 0 && can_discard(first - 1)) first--;
         flip(first, end - first);
         weft__critical_unlock(thread, &lock);
 

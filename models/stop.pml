@@ -1,11 +1,13 @@
 /* sched/world.[ch] and sched/signal_linux.c, with the blocking region of sched/call.c. Each thread
- * is a process, and the stop signal's handler is another that runs only in its place.
+ * is a process, and the stop signal's handler is another that runs only in its place. A dump is a
+ * second sender of that signal.
  *
  * broken: signal_ignores_critical  stopped_half_way
  * broken: signal_ignores_bracket   stopped_half_way
  * broken: safe_threads_not_held    values_not_saved
  * broken: one_signal_only          stop_never_answered
- * broken: relaxed_sending          signal_in_blocking_call
+ * broken: sender_unannounced       signal_in_blocking_call
+ * broken: senders_not_counted      signal_in_blocking_call
  * broken: departure_unflushed      signal_to_departed_thread
  * broken: relaxed_dismissal        help_outside_pause
  * broken: news_read_late           invalid end state
@@ -14,8 +16,7 @@
 
 #define SEATS 0
 #define HELP_FN 1
-#define SIGNAL(thread) (2 + thread)
-#define WORDS (2 + THREADS)
+#define WORDS 2
 #include "memory.pml"
 
 #define SAFE 0
@@ -24,15 +25,14 @@
 #define HELD 3
 #define WAITING 4
 
-#define NO_SIGNAL 0
-#define SENDING 1
-#define SENT 2
+#define SENT 1
+#define SENDER 2
 
 hidden byte runs_in_pause, stopped_half_way, values_not_saved, signal_in_blocking_call,
     signal_to_departed_thread, help_outside_pause, stop_never_answered;
 hidden byte each;
 
-byte state[THREADS], critical[THREADS], bracket[THREADS];
+byte state[THREADS], signal[THREADS], critical[THREADS], bracket[THREADS];
 byte most_stops;
 bool stop_lock;
 byte news, helping;
@@ -123,8 +123,8 @@ inline go_on() {
 
 inline flush_signal() {
     do
-    :: load(SIGNAL(self)) == NO_SIGNAL -> break
-    :: rmw_when(memory[SIGNAL(self)] == SENT, memory[SIGNAL(self)] = NO_SIGNAL); futex_yield()
+    :: signal[self] == 0 -> break
+    :: rmw_when(signal[self] == SENT, signal[self] = 0); futex_yield()
     od
 }
 
@@ -165,21 +165,26 @@ inline announce_to_one() {
     }
 }
 
-inline send_signal() {
-    atomic {
-        drained -> before = memory[SIGNAL(other)];
-        store_unless_broken(relaxed_sending, SIGNAL(other), SENDING)
-    };
+inline send_signal(even_unasked) {
+    rmw(unless_broken(sender_unannounced, signal[other] = signal[other] + SENDER));
     if
-    :: state[other] == ASKED && !(before == SENT && broken(one_signal_only)) ->
+    :: (state[other] == ASKED || even_unasked && state[other] == RUNNING) &&
+       !(signal[other] & SENT && broken(one_signal_only)) ->
         atomic {
             forbid(signal_to_departed_thread, departed[other]);
-            pending[other] = true;
-            before = SENT
-        }
+            pending[other] = true
+        };
+        rmw(signal[other] = signal[other] | SENT)
     :: else
     fi;
-    atomic { store(SIGNAL(other), before); before = 0; other = 0 }
+    atomic {
+        if
+        :: broken(sender_unannounced) || broken(senders_not_counted) ->
+            signal[other] = signal[other] & SENT
+        :: else -> signal[other] = signal[other] - SENDER
+        fi;
+        other = 0
+    }
 }
 
 inline ask(thread) {
@@ -205,13 +210,13 @@ inline await_answers() {
     :: late == threads -> break
     :: atomic { late < threads && state[late] != ASKED -> late++ }
     :: late < threads && state[late] == ASKED -> break
-    :: atomic { late < threads -> select(other : late .. threads - 1) }; send_signal()
+    :: atomic { late < threads -> select(other : late .. threads - 1) }; send_signal(false)
     :: late < threads ->
         if
         :: state[late] != ASKED
         :: timeout ->
             other = late;
-            send_signal();
+            send_signal(false);
             state[late] != ASKED || timeout;
             forbid(stop_never_answered, state[late] == ASKED)
         fi
@@ -326,6 +331,9 @@ proctype thread(byte self, parts, threads) provided (!handling[self]) {
     od
 }
 
+/* It may pick a thread that has long since stopped running, or left. */
+proctype dump(byte self, other) { send_signal(true) }
+
 init {
     atomic {
         for (each : 0 .. THREADS - 1) { state[each] = RUNNING };
@@ -337,6 +345,10 @@ init {
             run thread(0, STOPPER, 3);
             run thread(1, RUNNER, 3);
             run thread(2, IDLER, 3)
+        ::  most_stops = 1;
+            run thread(0, STOPPER, 2);
+            run thread(1, RUNNER | BLOCKER, 2);
+            run dump(2, 1)
         fi
     }
 }

@@ -1,6 +1,9 @@
 /* Cancellation follows a tree: a thief's parent is the task that it works for, and a member's is
  * its group. A parent outlasts its children. A task finds out that it is canceled by looking up the
- * tree, so that is true at once; the service thread walks down it to wake those that wait. */
+ * tree, so that is true at once; the service thread walks down it to wake those that wait.
+ *
+ * Only that walk holds more than one children_lock, a parent's before its child's. It wakes tasks
+ * meanwhile, so the locks of the run queues and the cores come after those. */
 #pragma once
 #include "sched/task.h"
 

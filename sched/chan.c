@@ -1,4 +1,4 @@
-/* Channels. */
+/* Making channels, and sending, receiving and closing. Any thread may, under the channel's lock. */
 #include "sched/chan.h"
 #include "base/memory.h"
 #include "sched/call.h"
@@ -33,7 +33,7 @@ static weft__spin inheriting;
 void weft__chan_inherit(weft_chan *chan) {
     weft__spin_lock(&inheriting);
     if (chan->fork_depth != weft__fork_depth) {
-        if (chan->lock.held) {
+        if (weft__spin_is_held(&chan->lock)) {
             chan->closed = true;
             chan->count = 0;
             weft__spin_unlock(&chan->lock);
@@ -61,10 +61,10 @@ static void *take(weft_chan *chan) {
     return value;
 }
 
-/* Claims the oldest transfer of a queue that can still happen, if there is one. */
-static weft__transfer *claim(weft__list *queue, weft__list *claimed) {
-    for (weft__transfer *other; (other = (weft__transfer *)queue->first);) {
-        weft__transfer *nobody = NULL;
+/* Claims the oldest exchange of a queue that can still happen, if there is one. */
+static weft__exchange *claim(weft__list *queue, weft__list *claimed) {
+    for (weft__exchange *other; (other = (weft__exchange *)queue->first);) {
+        weft__exchange *nobody = NULL;
         if (!other->winner || atomic_compare_exchange_strong(other->winner, &nobody, other)) {
             weft__waiter_claim(&other->waiter, queue, claimed);
             return other;
@@ -78,7 +78,7 @@ static weft__transfer *claim(weft__list *queue, weft__list *claimed) {
 
 static inline bool try_send(weft_chan *chan, void *value, weft__list *claimed) {
     if (chan->closed) return false;
-    weft__transfer *receiver = claim(&chan->receivers, claimed);
+    weft__exchange *receiver = claim(&chan->receivers, claimed);
     if (receiver) {
         receiver->value = value;
         receiver->done = true;
@@ -91,7 +91,7 @@ static inline bool try_send(weft_chan *chan, void *value, weft__list *claimed) {
 }
 
 static inline bool try_receive(weft_chan *chan, void **value, weft__list *claimed) {
-    weft__transfer *sender = claim(&chan->senders, claimed);
+    weft__exchange *sender = claim(&chan->senders, claimed);
     if (sender) sender->done = true;
     if (chan->count == 0) {
         if (sender) *value = sender->value;
@@ -102,23 +102,23 @@ static inline bool try_receive(weft_chan *chan, void **value, weft__list *claime
     return true;
 }
 
-bool weft__transfer_try(weft__transfer *transfer, weft__list *claimed) {
-    weft_chan *chan = transfer->chan;
-    transfer->done = transfer->sends ? try_send(chan, transfer->value, claimed)
-                                     : try_receive(chan, &transfer->value, claimed);
-    return transfer->done || chan->closed;
+bool weft__exchange_try(weft__exchange *exchange, weft__list *claimed) {
+    weft_chan *chan = exchange->chan;
+    exchange->done = exchange->sends ? try_send(chan, exchange->value, claimed)
+                                     : try_receive(chan, &exchange->value, claimed);
+    return exchange->done || chan->closed;
 }
 
-int weft__transfer_result(const weft__transfer *transfer) {
-    if (transfer->done) return 0;
-    return weft__fail_plainly(WEFT_ECLOSED, transfer->sends
+int weft__exchange_result(const weft__exchange *exchange) {
+    if (exchange->done) return 0;
+    return weft__fail_plainly(WEFT_ECLOSED, exchange->sends
                                                 ? "cannot send on a closed channel"
                                                 : "cannot receive from a closed channel");
 }
 
 static void withdraw(weft__waiter *waiter, void *chan) {
     (void)chan;
-    weft__list_remove(weft__transfer_queue((weft__transfer *)waiter), &waiter->link);
+    weft__list_remove(weft__exchange_queue((weft__exchange *)waiter), &waiter->link);
 }
 
 static inline int pass(weft_chan *chan, bool sends, void **value, uint64_t deadline) {
@@ -126,19 +126,19 @@ static inline int pass(weft_chan *chan, bool sends, void **value, uint64_t deadl
     int error = 0;
     weft_task *self = weft__enter(&error);
     if (!self) return error;
-    weft__transfer own = {{.task = self}, chan, sends ? *value : NULL, sends};
+    weft__exchange own = {{.task = self}, chan, sends ? *value : NULL, sends};
     weft__list claimed = {0};
 
     weft__critical_begin(self->thread);
     weft__chan_lock(chan);
-    bool waits = !weft__transfer_try(&own, &claimed);
-    if (waits) weft__list_append(weft__transfer_queue(&own), &own.waiter.link);
+    bool waits = !weft__exchange_try(&own, &claimed);
+    if (waits) weft__list_append(weft__exchange_queue(&own), &own.waiter.link);
     weft__critical_unlock(self->thread, &chan->lock);
     weft__waiters_release(&claimed);
 
     const char *what = sends ? "a receiver on channel" : "a sender on channel";
     if (waits) error = weft__waiter_wait(&own.waiter, what, chan, &chan->lock, withdraw, deadline);
-    if (!error) error = weft__transfer_result(&own);
+    if (!error) error = weft__exchange_result(&own);
     if (!error && value) *value = own.value;
     weft__leave(self);
     return error;

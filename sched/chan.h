@@ -1,5 +1,6 @@
-/* A channel's inside, for plain transfers and for select. */
+/* A channel's inside, for plain exchanges and for select. */
 #pragma once
+#include "base/checked.h"
 #include "base/part.h"
 #include "sched/held.h"
 #include "sched/suspend.h"
@@ -19,30 +20,37 @@ struct weft_chan {
 
 void weft__chan_inherit(weft_chan *chan);
 
+static inline void weft__chan_verify(const weft_chan *chan) {
+    weft__check(chan->count <= chan->capacity);
+    weft__check(!chan->senders.first || (!chan->closed && chan->count == chan->capacity));
+    weft__check(!chan->receivers.first || (!chan->closed && chan->count == 0));
+}
+
 /* In a critical section. */
 static inline void weft__chan_lock(weft_chan *chan) {
     if (weft__unlikely(chan->fork_depth != weft__fork_depth)) weft__chan_inherit(chan);
     weft__spin_lock(&chan->lock);
+    weft__chan_verify(chan);
 }
 
 /* One send or receive, on its task's stack. */
-typedef struct weft__transfer {
+typedef struct weft__exchange {
     weft__waiter waiter;
     weft_chan *chan;
     void *value;
     bool sends;
     bool done; /* as against turned away by closing */
-    /* Of a select: whoever sets this from NULL to a transfer may complete that one. */
-    struct weft__transfer *_Atomic *winner;
-} weft__transfer;
+    /* Of a select: whoever sets this from NULL to an exchange may complete that one. */
+    struct weft__exchange *_Atomic *winner;
+} weft__exchange;
 
-/* Under the channel's lock. True if the transfer need not wait. It may
+/* Under the channel's lock. True if the exchange need not wait. It may
  * add a waiter to claimed, for the caller to release. */
-bool weft__transfer_try(weft__transfer *transfer, weft__list *claimed);
+bool weft__exchange_try(weft__exchange *exchange, weft__list *claimed);
 
-static inline weft__list *weft__transfer_queue(const weft__transfer *transfer) {
-    return transfer->sends ? &transfer->chan->senders : &transfer->chan->receivers;
+static inline weft__list *weft__exchange_queue(const weft__exchange *exchange) {
+    return exchange->sends ? &exchange->chan->senders : &exchange->chan->receivers;
 }
 
 /* 0, or WEFT_ECLOSED with its cause. */
-int weft__transfer_result(const weft__transfer *transfer);
+int weft__exchange_result(const weft__exchange *exchange);

@@ -40,14 +40,16 @@ static weft__thread *thread_of(weft__link *link) {
     return link ? weft__container(link, weft__thread, resting) : NULL;
 }
 
-static void ring(weft__thread *thread, uint32_t bit) {
-    weft__chaos();
+static void ring_at_once(weft__thread *thread, uint32_t bit) {
     if (atomic_fetch_or(&thread->bell, bit) & ASLEEP) weft__futex_wake(&thread->bell, 1);
 }
 
-void weft__core_disturb(weft__thread *thread) {
-    if (atomic_fetch_or(&thread->bell, DISTURBED) & ASLEEP) weft__futex_wake(&thread->bell, 1);
+static void ring(weft__thread *thread, uint32_t bit) {
+    weft__chaos();
+    ring_at_once(thread, bit);
 }
+
+void weft__core_disturb(weft__thread *thread) { ring_at_once(thread, DISTURBED); }
 
 static bool lacks_searcher(void) {
     return (weft__cores_free() || weft__queues_starve_urgent()) && cores.searching == 0;

@@ -5,8 +5,9 @@
 
 enum { WEFT__COROUTINE_SUSPENDED, WEFT__COROUTINE_RUNNING, WEFT__COROUTINE_FINISHED };
 
-/* It changes only in critical sections, and belongs to whoever ended SUSPENDED. While it runs, its
- * stack is scanned as its task's. */
+/* A resume takes it from SUSPENDED to RUNNING, and then back or to FINISHED. Closing takes it from
+ * SUSPENDED to FINISHED. It changes only in critical sections, and belongs to whoever ended
+ * SUSPENDED. While it runs, its stack is scanned as its task's. */
 struct weft_coroutine {
     _Atomic uint32_t state;
     weft__stack *stack;     /* whose `coroutine` points back */

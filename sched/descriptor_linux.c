@@ -1,4 +1,5 @@
 /* Calls on descriptors. What uses errno is kept out of line: its caller may have changed thread. */
+#include "base/random.h"
 #include "base/sanitizer.h"
 #include "sched/descriptor.h"
 #include <errno.h>
@@ -15,11 +16,6 @@
 #include <unistd.h>
 #include <weft/error.h>
 
-/* NOLINTBEGIN(bugprone-reserved-identifier) */
-void __tsan_acquire(void *address);
-void __tsan_release(void *address);
-/* NOLINTEND(bugprone-reserved-identifier) */
-
 __attribute__((noinline)) static ssize_t checked(ssize_t result) {
     return result < 0 ? -errno : result;
 }
@@ -35,7 +31,7 @@ int weft__descriptor_identify(int descriptor, weft__identity *identity) {
     bool is_file = S_ISREG(mode) || S_ISBLK(mode) || S_ISDIR(mode);
     identity->kind = is_file ? WEFT__FILE : S_ISFIFO(mode) ? WEFT__PIPE : WEFT__DEVICE;
     identity->number =
-        status.stx_ino + makedev(status.stx_dev_major, status.stx_dev_minor) * 0x9e3779b97f4a7c15;
+        status.stx_ino + weft__spread(makedev(status.stx_dev_major, status.stx_dev_minor));
     return 0;
 }
 
@@ -107,8 +103,7 @@ ssize_t weft__descriptor_accept(void *transfer) {
     return result == -ECONNABORTED ? -EAGAIN : result;
 }
 
-/* connect has no flag of its own for this, but nobody else is using a socket that is unconnected.
- */
+/* connect has no flag of its own for this, but nobody else is using an unconnected socket. */
 int weft__descriptor_connect(int descriptor, const void *address, size_t size) {
     if (size > sizeof(struct sockaddr_storage)) return -EINVAL;
     int flags = (int)checked(fcntl(descriptor, F_GETFL));

@@ -1,15 +1,22 @@
-/* These run in a signal handler, on the thread that has faulted. */
+/* Recognizing a stack overflow, and naming the task in a crash report. These run in a signal
+ * handler, on the thread that has faulted. */
 #include "sched/fault.h"
 #include "base/crash.h"
+#include "sched/host_stack.h"
 #include "sched/nest.h"
 #include "sched/thread.h"
 #include <stdio.h>
 
-/* nest is the resume of the coroutine whose stack this is, or NULL for the task's own. */
+enum {
+    LONGEST_LEAP = 8 << 20
+}; /* past a stack's end: code that a usual thread's stack would hold */
+
+/* nest is the resume of the coroutine whose stack this is, or NULL for the task's own. Frames are
+ * known to reach that many bytes past its end. */
 static void claim_for(const weft_task *task, const weft__stack *stack, const weft__nest *nest,
-                      const char *address) {
+                      const char *address, ptrdiff_t past) {
     if (!stack || stack == &weft__thread_self()->stack) return;
-    if (address >= stack->low || address < stack->low - WEFT__STACK_GUARD) return;
+    if (address >= stack->low || address < stack->low - past - WEFT__STACK_GUARD) return;
     const char *setting = nest                           ? "coroutine_stack_size"
                           : task->kind == WEFT__TASK_JOB ? "job_stack_size"
                                                          : "stack_size";
@@ -17,17 +24,26 @@ static void claim_for(const weft_task *task, const weft__stack *stack, const wef
                 task->name, (const void *)task, (stack->high - stack->low) >> 10, setting);
 }
 
+/* A frame that is larger than the guard passes over it, and faults somewhere below if at all. The
+ * stack pointer shows that, unless it may be on a stack of the host's. */
+static void claim_leap(const weft_task *task, const char *address, const char *stack_pointer) {
+    if (!task || !task->stack || task->followed || weft__host_stacks_exist()) return;
+    ptrdiff_t past = task->stack->low - stack_pointer;
+    if (past > 0 && past <= LONGEST_LEAP) claim_for(task, task->stack, task->nest, address, past);
+}
+
 /* A switch still uses the stack that it is leaving after it has named the next one. */
-static void claim_overflow(const char *address) {
+static void claim_overflow(const char *address, const char *stack_pointer) {
     const weft__thread *thread = weft__thread_self();
     if (!thread) return;
     const weft_task *tasks[] = {thread->task, thread->suspended, thread->yielded};
     for (size_t index = 0; index < sizeof tasks / sizeof *tasks; index++) {
         const weft_task *task = tasks[index];
         if (!task) continue;
-        if (task->nest) claim_for(task, task->nest->resumer, task->nest->outer, address);
-        claim_for(task, task->stack, task->nest, address);
+        if (task->nest) claim_for(task, task->nest->resumer, task->nest->outer, address, 0);
+        claim_for(task, task->stack, task->nest, address, 0);
     }
+    if (stack_pointer) claim_leap(thread->task, address, stack_pointer);
 }
 
 static bool identify(weft__culprit *culprit) {

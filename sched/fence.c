@@ -23,7 +23,7 @@ WEFT__UNSANITIZED __attribute__((noinline)) void weft__fences_verify(const weft_
     const weft__fence *fence = self->fence.record;
     if (!weft__stack_contains(self->stack, here)) {
         /* A plain thread may call in from any stack. */
-        if (self->stack != &self->thread->stack && !weft__host_stacks_exist() &&
+        if (self->stack != &self->thread->stack && !self->followed && !weft__host_stacks_exist() &&
             (self->nest || is_on_a_threads_stack(here)))
             report(self, self->nest ? "a coroutine" : "a task");
     } else if (weft__stack_contains(self->stack, (const char *)fence)) {

@@ -88,7 +88,7 @@ static void unlock_and_publish(weft_task *self, int enough) {
     weft__critical_end(self->thread);
 }
 
-void weft_job_fork(weft_task *self, weft_job *job, void (*fn)(weft_task *self, weft_job *job)) {
+void weft_fork_ffi(weft_task *self, weft_job *job, void (*fn)(weft_task *self, weft_job *job)) {
     job->fn = fn;
     if (!__atomic_load_n(&self->head.wanted, __ATOMIC_RELAXED)) {
         job->older = self->head.newest;
@@ -131,7 +131,7 @@ __attribute__((noinline)) static void join_slowly(weft_task *self, weft_job *job
     weft__leave(self);
 }
 
-void weft_job_join(weft_task *self, weft_job *job) {
+void weft_join_ffi(weft_task *self, weft_job *job) {
     if (weft_unfork(self, job))
         job->fn(self, job);
     else

@@ -152,8 +152,8 @@ void weft_group_free(weft_group *group) {
 
 void weft__group_lose_members(weft_task *node) {
     weft_group *group = node->value;
-    if (!group || (group->members == 0 && !group->lock.held)) return;
-    if (group->lock.held) *group = (weft_group){node};
+    if (!group || (group->members == 0 && !weft__spin_is_held(&group->lock))) return;
+    if (weft__spin_is_held(&group->lock)) *group = (weft_group){node};
     group->members = 0;
     node->canceled = true;
 }

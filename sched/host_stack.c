@@ -6,6 +6,7 @@
 #include <search.h>
 #include <weft/error.h>
 #include <weft/host.h>
+#include <weft/runtime.h>
 
 static void *root;
 static atomic_size_t count;
@@ -43,7 +44,7 @@ static void add(void *arg) {
     *stack = node ? *node : NULL;
 }
 
-int weft_stack_register(void *low, size_t size, void *const *pointer) {
+int weft_stack_add(void *low, size_t size, void *const *pointer) {
     if (!low || size == 0 || size > UINTPTR_MAX - (uintptr_t)low)
         return weft_fail(WEFT_EINVAL, "%zu bytes at %p are not a stack", size, low);
     weft__host_stack *made = weft__alloc(sizeof *made), *listed = made;
@@ -66,7 +67,7 @@ static void take(void *arg) {
     count--;
 }
 
-int weft_stack_unregister(void *low) {
+int weft_stack_remove(void *low) {
     void *taken = low;
     weft__world_between_stops(take, &taken);
     if (!taken) return weft_fail(WEFT_EINVAL, "no stack at %p is registered", low);
@@ -86,8 +87,9 @@ int weft_stack_follow(void *const *high) {
 
 int weft_stack_bounds(void **low, void **high) {
     if (!low || !high) return weft_fail(WEFT_EINVAL, "there is no place for the stack's bounds");
-    const weft_task *self = weft_self();
-    if (!self) return WEFT_ENOMEM;
+    int error = weft_thread_attach();
+    if (error) return error;
+    const weft_task *self = weft__task_self();
     const char *here = weft__cpu_stack_pointer();
     weft__host_stack found = {self->stack->low, self->stack->high};
     if (!weft__stack_contains(self->stack, here)) found = weft__host_stack_find(here);

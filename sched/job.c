@@ -7,6 +7,8 @@
 #include "sched/random.h"
 #include "sched/scheduler.h"
 #include "sched/suspend.h"
+#include "sched/timeline.h"
+#include "sched/topology.h"
 #include "sched/world.h"
 #include <weft/runtime.h>
 
@@ -23,6 +25,7 @@ int weft__parallel_begin(weft_task *self) {
         return 0;
     }
     self->parallel = open + 1; /* seq_cst, so that a shutdown cannot miss it */
+    weft__topology_load();
     int error = weft__part_start(&weft__scheduler);
     if (!error) weft__core_seize(self->thread);
     return error;
@@ -86,7 +89,7 @@ static weft__job *oldest_with_work(const weft_task *owner) {
     return NULL;
 }
 
-void weft__jobs_unlock_and_offer(weft_task *self) {
+static void unlock_and_offer(weft_task *self) {
     bool offers = !self->offered && oldest_with_work(self);
     if (offers) self->offered = true;
     weft__spin_unlock(&self->jobs_lock);
@@ -95,7 +98,7 @@ void weft__jobs_unlock_and_offer(weft_task *self) {
 
 void weft__jobs_unlock_and_publish(weft_task *self) {
     if (!self->offered && weft__cores() > 1)
-        weft__jobs_unlock_and_offer(self);
+        unlock_and_offer(self);
     else
         weft__spin_unlock(&self->jobs_lock);
 }
@@ -103,13 +106,13 @@ void weft__jobs_unlock_and_publish(weft_task *self) {
 void weft__jobs_share_and_offer(weft_task *self) {
     weft__spin_lock(&self->jobs_lock);
     weft__forks_share(self);
-    weft__jobs_unlock_and_offer(self);
+    unlock_and_offer(self);
 }
 
 void weft__job_enlist(weft__job *job, weft_task *owner, weft_task *thief) {
     thief->float_modes = job->float_modes;
     thief->gpu = job->gpu;
-    thief->employer = owner;
+    weft__show(&thief->employer, owner);
     thief->post = job;
     thief->work.is_urgent = owner->work.is_urgent;
     weft__queue_count_urgent(thief, 1);
@@ -119,6 +122,7 @@ void weft__job_enlist(weft__job *job, weft_task *owner, weft_task *thief) {
 }
 
 void weft__job_finish(weft__job *job, weft_task *owner) {
+    if (weft__tracing()) weft__timeline_thief_ends();
     weft__chaos();
     if (atomic_fetch_sub(&job->thieves, 1) == 1) weft__wake(owner);
 }
@@ -149,6 +153,7 @@ weft_task *weft__jobs_steal(weft__thread *worker, weft_task *owner) {
         weft__queue_push(worker, &owner->offer);
         if (weft__cpu_ticks() - weft__peek(&owner->jobs_since) > LONG_LIVED) weft__cores_recruit();
     }
+    if (weft__tracing() && job) weft__timeline_steal_job(owner);
     if (thief && !job) weft__task_end(worker, thief);
     return job ? thief : NULL;
 }

@@ -52,10 +52,7 @@ static inline void weft__job_init(weft__job *job, const weft__job_type *type,
 }
 
 /* In a critical section, with the task's jobs_lock held. It releases the lock, and makes sure that
- * the jobs are on offer. */
-void weft__jobs_unlock_and_offer(weft_task *self);
-
-/* The same, except that with one core they are offered only if the task waits. */
+ * the jobs are on offer. With one core they are offered only if the task waits. */
 void weft__jobs_unlock_and_publish(weft_task *self);
 
 void weft__jobs_share_and_offer(weft_task *self);

@@ -19,6 +19,13 @@ enum {
     MOST_PATIENCE = 3000000,
 };
 
+static const weft__event_type loop_span = {"loop", "loop", .numbers = {{"begin"}, {"end"}}},
+                              part_span = {"loop", "range", .numbers = {{"begin"}, {"end"}}};
+
+void weft__loop_trace_part(const weft__loop *loop, uint64_t began, uint64_t from, uint64_t to) {
+    weft__span_end(&part_span, began, (int64_t)(loop->begin + from), (int64_t)(loop->begin + to));
+}
+
 void weft__loop_fail(weft_task *self, weft__loop *loop, uint64_t at, int result) {
     weft__cause cause = {0};
     weft__cause_swap(&cause);
@@ -169,9 +176,12 @@ static inline int run(int64_t begin, int64_t end, int (*body)(int64_t, int64_t, 
                        .caller = self};
     weft__job_init(&loop.job, NULL, self);
     error = weft__parallel_begin(self);
+    uint64_t began = weft__span_begin();
     loop.started = weft__cpu_ticks();
     if (!error) run_share(self, &loop, choose_schedule(&loop, options));
     weft__parallel_end(self, &loop.job, patience_for(&loop));
+    if (weft__unlikely(began))
+        weft__span_end(&loop_span, began, (int64_t)loop.begin, (int64_t)(loop.begin + loop.count));
     if (weft__unlikely(loop.job.thieves > 0)) {
         error = weft_fail(WEFT_ECANCELED, "a part of the loop did not survive a fork");
     } else if (loop.result) {

@@ -4,6 +4,7 @@
 #include "sched/cancel.h"
 #include "sched/held.h"
 #include "sched/job.h"
+#include "sched/timeline.h"
 #include <weft/loop.h>
 
 /* In the caller's frame, which outlasts every thief. */
@@ -49,6 +50,9 @@ void weft__loop_enlist(weft__loop *loop, weft_task *thief, void *(*fn)(void *));
 
 /* The body of such an fn, up to where the thief only has to call weft__job_finish. */
 void weft__loop_take_part(weft_task *self, weft__loop *loop, weft__loop_share *share);
+
+/* Ends the span of a part that a task was given, whose beginning is not 0. */
+void weft__loop_trace_part(const weft__loop *loop, uint64_t began, uint64_t from, uint64_t to);
 
 void weft__loop_fail(weft_task *self, weft__loop *loop, uint64_t at, int result);
 void weft__loop_cancel(weft_task *self, weft__loop *loop, uint64_t at);

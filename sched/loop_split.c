@@ -55,7 +55,9 @@ static void run_range(weft_task *self, weft__loop *loop, uint64_t first, uint64_
 }
 
 static void run_stolen_range(weft_task *self, weft__loop *loop) {
-    run_range(self, loop, self->extra[0], self->extra[1], 0);
+    uint64_t began = weft__span_begin(), from = self->extra[0], to = self->extra[1];
+    run_range(self, loop, from, to, 0);
+    if (weft__unlikely(began)) weft__loop_trace_part(loop, began, from, to);
 }
 
 static void *run_stolen(void *arg) {

@@ -18,7 +18,10 @@ static void run_part(weft_task *self, weft__loop *loop, uint64_t part) {
 }
 
 static void run_given_part(weft_task *self, weft__loop *loop) {
-    run_part(self, loop, self->extra[0]);
+    uint64_t began = weft__span_begin(), part = self->extra[0];
+    run_part(self, loop, part);
+    if (weft__unlikely(began))
+        weft__loop_trace_part(loop, began, bound(loop, part), bound(loop, part + 1));
 }
 
 static void *run_sent(void *arg) {

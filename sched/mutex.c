@@ -46,10 +46,12 @@ void weft_mutex_lock(weft_mutex *mutex) {
 }
 
 int weft_mutex_lock_until(weft_mutex *mutex, uint64_t deadline) {
+    if (!mutex) return weft_fail(WEFT_EINVAL, "there is no mutex to lock");
     return weft__mutex_lock(mutex, "mutex", &deadline);
 }
 
 int weft_mutex_unlock(weft_mutex *mutex) {
+    if (!mutex) return weft_fail(WEFT_EINVAL, "there is no mutex to unlock");
     _Atomic uint32_t *state = state_of(mutex);
     uint32_t was = HELD;
     while (weft__unlikely(!atomic_compare_exchange_weak(state, &was, was & WEFT__RESERVED)))

@@ -8,9 +8,9 @@
 enum { DONE = 1 };
 
 int weft_once_run(weft_once *once, int (*fn)(void *arg), void *arg) {
+    if (!once || !fn) return weft_fail(WEFT_EINVAL, "it needs a weft_once and a function");
     _Atomic uintptr_t *progress = (_Atomic uintptr_t *)&once->state[1];
     if (*progress == DONE) return 0;
-    if (!fn) return weft_fail(WEFT_EINVAL, "weft_once_run needs a function");
     int error = weft_thread_attach();
     if (error) return error;
     uintptr_t self = (uintptr_t)weft_self();

@@ -1,8 +1,9 @@
 /* Parking on an address. A bucket lists one queue for each address, so that a crowd on one address
  * does not slow its neighbours. A queue is kept in its first waiter, and passed on as that leaves.
- */
+ * All of that is under the bucket's lock, and no thread holds two. */
 #include "sched/park.h"
 #include "base/checked.h"
+#include "base/random.h"
 #include "sched/call.h"
 #include "sched/cancel.h"
 #include "sched/suspend.h"
@@ -31,7 +32,7 @@ typedef struct bucket {
 static bucket buckets[1 << BUCKET_BITS];
 
 static bucket *bucket_of(const void *address) {
-    return &buckets[(uintptr_t)address * 0x9e3779b97f4a7c15 >> (64 - BUCKET_BITS)];
+    return &buckets[weft__spread((uintptr_t)address) >> (64 - BUCKET_BITS)];
 }
 
 /* The pointer to the address's first waiter, or the NULL that ends the bucket. */
@@ -126,7 +127,7 @@ size_t weft_unpark(const uint32_t *address, size_t count) {
 /* Only buckets in use are written, so that the other pages are not copied. */
 static void forget_waiters(void) {
     for (bucket *each = buckets; each < buckets + (1 << BUCKET_BITS); each++)
-        if (each->first || each->lock.held) *each = (bucket){0};
+        if (each->first || weft__spin_is_held(&each->lock)) *each = (bucket){0};
 }
 
 WEFT__AT_FORK(.child = forget_waiters)

@@ -129,7 +129,7 @@ void weft__poller_close(void) {
 /* Only buckets in use are written, so that the other pages are not copied. */
 static void forget_watchers(void) {
     for (bucket *each = buckets; each < buckets + BUCKETS; each++)
-        if (each->watchers.first || each->lock.held) *each = (bucket){0};
+        if (each->watchers.first || weft__spin_is_held(&each->lock)) *each = (bucket){0};
 }
 
 WEFT__AT_FORK(.child = forget_watchers)

@@ -62,5 +62,5 @@ static inline void weft__pool_give_one(weft__pool *pool, weft__spare *spare) {
 
 /* In a forked child. What a vanished thread was changing is lost. */
 static inline void weft__pool_recover(weft__pool *pool) {
-    if (pool->lock.held) *pool = (weft__pool){0};
+    if (weft__spin_is_held(&pool->lock)) *pool = (weft__pool){0};
 }

@@ -1,5 +1,4 @@
-/* Printing whole lines. A line is written before its call returns, which keeps each task's order.
- */
+/* Printing whole lines. Each is written before its call returns, which keeps a task's order. */
 #include "base/memory.h"
 #include "sched/turn.h"
 #include <stdarg.h>

@@ -5,6 +5,7 @@
 #include "base/random.h"
 #include "sched/core.h"
 #include "sched/monitor.h"
+#include "sched/timeline.h"
 #include "sched/topology.h"
 
 enum {
@@ -101,6 +102,13 @@ static weft__thread *after(const weft__thread *thread) {
     return thread->next ? thread->next : weft__threads();
 }
 
+/* An offer may turn out to have nothing behind it, so job.c records what comes of that. */
+static weft__runnable *note_steal(const weft__thread *victim, weft__runnable *work) {
+    if (weft__tracing() && work && !work->is_offer && victim != weft__thread_self())
+        weft__timeline_steal(victim, weft__container(work, weft_task, work));
+    return work;
+}
+
 weft__runnable *weft__queue_steal(weft__thread *thief) {
     int here = weft__topology_place();
     if (weft__peek(&thief->place) != here) weft__poke(&thief->place, here);
@@ -110,9 +118,9 @@ weft__runnable *weft__queue_steal(weft__thread *thief) {
             if (weft__topology_distance(here, weft__peek(&victim->place)) > reach) continue;
             weft__chaos();
             weft__runnable *work = weft__deque_steal(&victim->deque);
-            if (work) return work;
+            if (work) return note_steal(victim, work);
             weft_task *task = weft__queue_steal_woken(victim);
-            if (task) return &task->work;
+            if (task) return note_steal(victim, &task->work);
         }
     }
     return NULL;
@@ -129,11 +137,11 @@ static weft__runnable *take_oldest(weft__thread *worker) {
     uint64_t candidates = 0;
     for (weft__thread *thread = weft__threads(); thread; thread = thread->next) {
         weft_task *overlooked = weft__queue_steal_woken(thread);
-        if (overlooked) return &overlooked->work;
+        if (overlooked) return note_steal(thread, &overlooked->work);
         if (!weft__deque_empty(&thread->deque) && weft__random(&worker->random) % ++candidates == 0)
             picked = thread;
     }
-    return weft__deque_steal(&picked->deque);
+    return note_steal(picked, weft__deque_steal(&picked->deque));
 }
 
 static weft__runnable *take_unwoken(weft__thread *worker) {

@@ -1,6 +1,6 @@
-/* A call lives on its caller's stack, and is posted to the service thread to be started, to be
- * canceled, and to be ended. Ending is a step of its own because libuv may touch a request after
- * its callback has returned. */
+/* Running the host's libuv requests. A call lives on its caller's stack, and is posted to the
+ * service thread to be started, to be canceled, and to be ended. Ending is a step of its own
+ * because libuv may touch a request after its callback has returned. */
 #include "sched/request.h"
 #include "base/checked.h"
 #include "sched/service.h"

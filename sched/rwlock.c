@@ -12,6 +12,8 @@ static const char WHAT[] = "read-write lock";
 static weft_mutex *gate_of(weft_rwlock *lock) { return (weft_mutex *)&lock->state[0]; }
 static _Atomic uint32_t *users_of(weft_rwlock *lock) { return (_Atomic uint32_t *)&lock->state[1]; }
 
+static int refuse_null(void) { return weft_fail(WEFT_EINVAL, "there is no %s", WHAT); }
+
 static int lock_for_reading(weft_rwlock *lock, const uint64_t *deadline) {
     _Atomic uint32_t *users = users_of(lock);
     for (uint32_t seen = *users; !(seen & WRITER);)
@@ -42,13 +44,14 @@ static int lock_for_writing(weft_rwlock *lock, const uint64_t *deadline) {
 void weft_rwlock_read(weft_rwlock *lock) { lock_for_reading(lock, NULL); }
 void weft_rwlock_write(weft_rwlock *lock) { lock_for_writing(lock, NULL); }
 int weft_rwlock_read_until(weft_rwlock *lock, uint64_t deadline) {
-    return lock_for_reading(lock, &deadline);
+    return lock ? lock_for_reading(lock, &deadline) : refuse_null();
 }
 int weft_rwlock_write_until(weft_rwlock *lock, uint64_t deadline) {
-    return lock_for_writing(lock, &deadline);
+    return lock ? lock_for_writing(lock, &deadline) : refuse_null();
 }
 
 int weft_rwlock_unlock(weft_rwlock *lock) {
+    if (!lock) return refuse_null();
     _Atomic uint32_t *users = users_of(lock);
     uint32_t seen = *users;
     do {

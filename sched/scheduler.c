@@ -1,6 +1,7 @@
 /* Starting and stopping the scheduler. */
 #include "sched/scheduler.h"
 #include "sched/core.h"
+#include "sched/dump_signal.h"
 #include "sched/service.h"
 #include "sched/table.h"
 #include "sched/topology.h"
@@ -11,10 +12,17 @@
 enum { MOST_THREADS = 1024 };
 
 static void apply_threads(void);
+static int64_t automatic_threads(void);
 
 static const weft__setting_word automatic[] = {{"auto", 0}, {0}};
-static weft__setting threads = {"threads",    WEFT__SETTING_COUNT,     1, MOST_THREADS, automatic,
-                                .live = true, .changed = apply_threads};
+static weft__setting threads = {"threads",
+                                WEFT__SETTING_COUNT,
+                                1,
+                                MOST_THREADS,
+                                automatic,
+                                .live = true,
+                                .changed = apply_threads,
+                                .automatic = automatic_threads};
 weft__setting weft__stack_size = {"stack_size",        WEFT__SETTING_SIZE, WEFT__STACK_SMALLEST,
                                   WEFT__STACK_LARGEST, .live = true,       .value = 256 << 10};
 weft__setting weft__job_stack_size = {"job_stack_size",    WEFT__SETTING_SIZE, WEFT__STACK_SMALLEST,
@@ -23,11 +31,16 @@ weft__setting weft__job_stack_size = {"job_stack_size",    WEFT__SETTING_SIZE, W
 weft__setting weft__pin_tasks = {"pin_tasks", WEFT__SETTING_CHOICE, .words = weft__on_or_off,
                                  .live = true};
 
-static int64_t count_threads(void) {
-    if (threads.value) return (int64_t)threads.value;
-    weft__topology_load();
-    int processors = weft__topology_processors();
+static int64_t automatic_threads(void) {
+    int processors = weft__topology_foresee_processors();
     return processors < MOST_THREADS ? processors : MOST_THREADS;
+}
+
+static int64_t count_threads(void) {
+    int64_t chosen = (int64_t)threads.value;
+    if (chosen) return chosen;
+    weft__topology_count();
+    return automatic_threads();
 }
 
 static int64_t count_workers(void) { return weft__workers_count(); }
@@ -71,9 +84,14 @@ static void stop(void) {
     weft__scheduler_trim_stacks();
 }
 
+static _Thread_local bool only_to_help; /* why this thread is starting it */
+
 static int start(void) {
-    weft__topology_load();
-    int error = weft__workers_start((int)count_threads());
+    int error = weft__dump_signal_listen(); /* again, in a forked child */
+    if (error) return error;
+    weft__topology_count();
+    if (!only_to_help || weft__bind.value) weft__topology_load();
+    error = weft__workers_start((int)count_threads());
     if (!error) error = weft__service_start();
     if (error)
         weft__workers_stop();
@@ -83,7 +101,10 @@ static int start(void) {
 }
 
 void weft__scheduler_start_helpers(void) {
-    if (!weft__scheduler.running && count_threads() > 1) weft__part_start(&weft__scheduler);
+    if (weft__scheduler.running || count_threads() == 1) return;
+    only_to_help = true;
+    weft__part_start(&weft__scheduler);
+    only_to_help = false;
 }
 
 static int busy(void) {

@@ -9,6 +9,7 @@ static _Atomic uint32_t *permits_of(weft_semaphore *semaphore) {
 }
 
 int weft_semaphore_acquire_until(weft_semaphore *semaphore, uint64_t deadline) {
+    if (!semaphore) return weft_fail(WEFT_EINVAL, "there is no semaphore to acquire");
     _Atomic uint32_t *permits = permits_of(semaphore);
     weft__contender self = {0};
     int error = 0;
@@ -35,6 +36,7 @@ int weft_semaphore_acquire(weft_semaphore *semaphore) {
 }
 
 int weft_semaphore_release(weft_semaphore *semaphore, uint32_t permits) {
+    if (!semaphore) return weft_fail(WEFT_EINVAL, "there is no semaphore to release");
     uint32_t seen = *permits_of(semaphore);
     do {
         if (permits > INT32_MAX - (seen & ~WEFT__RESERVED))

@@ -12,8 +12,8 @@ typedef enum weft__chore {
     WEFT__CHORE_DISMISS = 32,  /* there are more workers than cores */
 } weft__chore;
 
-/* From anywhere, also a signal handler; errno is kept. While there is no service, it does nothing.
- */
+/* From anywhere, also a signal handler; errno is kept. While there is no service, the chore waits
+ * for the next one to start. */
 void weft__service_ask(weft__chore chore);
 
 /* weft__enter and weft__leave for a call that waits for the service. Entering starts it, and a

@@ -3,6 +3,7 @@
 #include "base/crash.h"
 #include "base/interrupted.h"
 #include "base/pages.h"
+#include "sched/pose.h"
 #include "sched/signal.h"
 #include "sched/world.h"
 #include <errno.h>
@@ -50,6 +51,7 @@ static void answer(weft__thread *thread, const ucontext_t *context) {
 static void on_signal(int number, siginfo_t *info, void *context) {
     int saved_errno = errno;
     weft__thread *thread = weft__thread_self();
+    if (thread) weft__pose_answer(thread, context);
     if (thread && weft__world_wants(thread)) answer(thread, context);
     errno = saved_errno;
 

@@ -1,5 +1,5 @@
-/* The pools of stacks. Address space is kept for good; memory goes back when the pools are trimmed.
- */
+/* The pools of stacks, which any thread may use in a critical section. Address space is kept for
+ * good; memory goes back when the pools are trimmed. */
 #include "sched/stack.h"
 #include "atomics/relaxed.h"
 #include "base/list.h"
@@ -8,6 +8,7 @@
 #include "base/sanitizer.h"
 #include "sched/service.h"
 #include <pthread.h>
+#include <weft/error.h>
 
 void *weft__switch_prepare(void *high, void (*entry)(void));
 
@@ -89,6 +90,13 @@ weft__stack *weft__stack_reserve(weft__stack_cache *cache, size_t size) {
     /* Cold ones at hand first, so that the warm ones are there for whichever tasks run next. */
     weft__stack *stack = cache->cold[rank].first ? NULL : take_warm(cache, rank);
     return stack ? stack : take_cold(cache, rank);
+}
+
+int weft__stack_fail(size_t size, const char *user) {
+    return weft_fail(WEFT_ENOMEM,
+                     "no stack of %zu KiB for another %s: the process is out of address space, or "
+                     "of mappings (vm.max_map_count)",
+                     size >> 10, user);
 }
 
 void weft__stack_restart(weft__stack *stack, void (*entry)(void)) {
@@ -190,7 +198,7 @@ bool weft__stack_adopt(weft__stack *own) {
 }
 
 static void recover_pools(void) {
-    if (records.lock.held) {
+    if (weft__spin_is_held(&records.lock)) {
         records.left = 0;
         weft__spin_unlock(&records.lock);
     }

@@ -38,6 +38,9 @@ weft__stack *weft__stack_reserve(weft__stack_cache *cache, size_t size);
 weft__stack *weft__stack_warm(weft__stack_cache *cache, weft__stack *stack, void (*entry)(void));
 void weft__stack_release(weft__stack_cache *cache, weft__stack *stack);
 
+/* Outside one: the error for a reservation that gave NULL. user is "task" or the like. */
+int weft__stack_fail(size_t size, const char *user);
+
 /* The two ways to switch: between tasks, and within one, whose floating-point modes stay. */
 void weft__switch(void **from, void *to);
 void weft__switch_within(void **from, void *to);

@@ -21,8 +21,8 @@ static void unlock_jobs(void) {
 static void cut_ties(weft_task *task) {
     if (task->offered) task->offered = false;
     if (task->undelivered) task->undelivered = false;
-    if (task->jobs_lock.held) weft__spin_unlock(&task->jobs_lock);
-    if (task->children_lock.held) weft__spin_unlock(&task->children_lock);
+    if (weft__spin_is_held(&task->jobs_lock)) weft__spin_unlock(&task->jobs_lock);
+    if (weft__spin_is_held(&task->children_lock)) weft__spin_unlock(&task->children_lock);
     if (task->children.first || task->children.last) task->children = (weft__list){0};
 }
 

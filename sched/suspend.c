@@ -9,6 +9,7 @@
 #include "sched/queue.h"
 #include "sched/switch.h"
 #include "sched/task_hooks.h"
+#include "sched/timeline.h"
 #include "sched/timer.h"
 #include "sched/world.h"
 #include <weft/error.h>
@@ -24,6 +25,8 @@ static bool begin_rest(weft_task *task, uint32_t how) {
 }
 
 bool weft__suspend_commit(weft_task *task) { return begin_rest(task, SUSPENDED); }
+
+bool weft__suspend_is_over(const weft_task *task) { return task->rest == WOKEN; }
 
 void weft__wake(weft_task *task) {
     weft__thread *thread = weft__critical_begin_any();
@@ -45,6 +48,7 @@ static void block_thread(weft_task *self, uint64_t deadline) {
     weft__thread *thread = self->thread;
     bool had_core = thread->has_core;
     if (!begin_rest(self, had_core ? BLOCKED_WITH_CORE : BLOCKED)) return;
+    if (weft__tracing()) weft__timeline_block(self);
     if (had_core) {
         weft__queue_count_urgent(self, -1);
         weft__queue_flush_woken(thread);
@@ -56,6 +60,7 @@ static void block_thread(weft_task *self, uint64_t deadline) {
     }
     weft__poke(&thread->has_core, had_core);
     weft__queue_count_urgent(self, 1);
+    if (weft__tracing()) weft__timeline_unblock(self);
 }
 
 static void suspend_task(weft_task *self, uint64_t deadline) {

@@ -13,8 +13,12 @@ void weft__suspend_firmly(weft_task *self, const char *what, const void *object)
 /* Sets the cause for one of those two errors, and returns it. */
 int weft__wait_failed(int error, const char *what);
 
-/* From any thread, with no spin lock held. The task may be one that has ended. */
+/* From any thread, with no spin lock held but that of sched/cancel.h. The task may be one that has
+ * ended. */
 void weft__wake(weft_task *task);
+
+/* For a dump: whether a task that waits has been woken. */
+bool weft__suspend_is_over(const weft_task *task);
 
 /* For the worker, once it has left the task's stack. False if the task was woken meanwhile. */
 bool weft__suspend_commit(weft_task *task);

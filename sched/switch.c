@@ -7,6 +7,7 @@
 #include "sched/coroutine.h"
 #include "sched/queue.h"
 #include "sched/suspend.h"
+#include "sched/timeline.h"
 #include "sched/world.h"
 
 static void run_tasks(void);
@@ -48,6 +49,7 @@ static inline weft_task *take_next(weft__thread *worker) {
 
 /* To the worker's own stack if next is NULL. */
 static inline void go(weft__thread *worker, weft__stack *from, weft_task *next) {
+    if (weft__tracing()) weft__timeline_switch(worker, next);
     if (next) {
         if (next->fn) next->stack = weft__stack_warm(&worker->stack_cache, next->stack, run_tasks);
         assign(worker, next);
@@ -65,6 +67,7 @@ static bool can_take_over(const weft__stack *stack, const weft_task *next) {
 /* Out of line, like weft__task_run, so that nothing is left in the frame that outlives the task. */
 __attribute__((noinline)) static void pass_on(weft_task *self) {
     weft__thread *worker = self->thread;
+    if (weft__tracing()) weft__timeline_task_ends(worker);
     weft__stack *stack = self->stack;
     self->stack = NULL;
     weft__show(&self->thread, NULL);

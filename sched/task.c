@@ -11,6 +11,7 @@
 #include "sched/suspend.h"
 #include "sched/table.h"
 #include "sched/task_hooks.h"
+#include "sched/topology.h"
 #include "sched/world.h"
 #include <string.h>
 #include <weft/error.h>
@@ -112,6 +113,7 @@ int weft__task_prepare(weft_task *self, weft_task **prepared, void *(*fn)(void *
     /* The first spawn also reads the size of stacks from the environment. */
     if (!error) error = weft__part_start(&weft__scheduler);
     if (error) return error;
+    weft__topology_load();
     size_t stack_size = known.stack_size ? known.stack_size : weft__peek(&weft__stack_size.value);
     weft__critical_begin(self->thread);
     weft_task *task = *prepared = weft__task_new(self->thread, WEFT__TASK_SPAWNED, stack_size);
@@ -122,11 +124,7 @@ int weft__task_prepare(weft_task *self, weft_task **prepared, void *(*fn)(void *
         task->on_end_arg = known.on_end_arg;
     }
     weft__critical_end(self->thread);
-    if (!task)
-        return weft_fail(WEFT_ENOMEM,
-                         "no stack of %zu KiB for another task: the process is out of address "
-                         "space, or of mappings (vm.max_map_count)",
-                         stack_size >> 10);
+    if (!task) return weft__stack_fail(stack_size, "task");
     task->float_modes = weft__cpu_float_modes();
     task->gpu = self->gpu;
     task->work.is_urgent = known.interactive;

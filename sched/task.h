@@ -36,8 +36,7 @@ typedef struct weft__last_fence {
 } weft__last_fence;
 
 /* Unless it is atomic or has a lock named, a field belongs to the thread that runs the task. Those
- * that scan.c reads change only in critical sections, and those that dump.c reads only through
- * weft__show. */
+ * that scan.c reads change only in critical sections. sighting.c reads some at any time. */
 struct weft_task {
     /* job.c and fork.c */
     alignas(WEFT__CACHE_LINE) weft_task_head head;
@@ -94,7 +93,7 @@ struct weft_task {
     void *on_end_arg;
     uintptr_t extra[2]; /* more arguments, for the runtime's own functions */
     char name[WEFT__TASK_NAME];
-    void *spawned_at; /* the code that asked for it, for a crash report */
+    void *spawned_at; /* the code that asked for it, for dumps and crash reports */
 
     /* job.c, rarely used */
     weft_task *employer;          /* of a thief: whose job it runs, */
@@ -106,6 +105,10 @@ struct weft_task {
     weft__spin children_lock;
     weft__link sibling;
     weft_task *next_undelivered;
+
+    /* timeline.c */
+    _Atomic uint64_t wait_began;
+    const char *_Atomic polls_for;
 };
 
 /* In a critical section: a task with a reserved stack, or NULL. The caller sets fn and value. */

@@ -11,7 +11,7 @@ static weft__lock lock; /* over adding */
 static weft_task_hooks added[MOST_HOOKS];
 _Atomic uint8_t weft__task_hook_count;
 
-int weft_add_task_hooks(const weft_task_hooks *hooks) {
+int weft_task_add_hooks(const weft_task_hooks *hooks) {
     if (!hooks) return weft_fail(WEFT_EINVAL, "there are no hooks to add");
     weft_task_hooks known = {0};
     int error = weft__options_read(&known, sizeof known, hooks, "weft_task_hooks");

@@ -3,6 +3,7 @@
 #include "base/pages.h"
 #include "base/part.h"
 #include "sched/call.h"
+#include "sched/dump_signal.h"
 #include "sched/fault.h"
 #include "sched/random.h"
 #include "sched/signal.h"
@@ -128,7 +129,6 @@ static void carry_on_alone(weft__thread *thread) {
     thread->has_core = thread->in_region = false;
     thread->blocked_at = 0;
     thread->woken = NULL;
-    thread->signal = 0;
     thread->bell = 0;
 }
 
@@ -147,7 +147,8 @@ static void blank_record(weft__thread *thread) {
 
 static void forget_other_threads(void) {
     for (weft__thread *thread = threads; thread; thread = thread->next) {
-        if (thread->deque.bottom != thread->deque.top) thread->deque.bottom = thread->deque.top;
+        weft__deque_forget(&thread->deque);
+        thread->signal = thread->pose = 0; /* a dump may have been at any record, even a free one */
         if (thread == weft__thread_self()) {
             carry_on_alone(thread);
         } else if (thread->in_use) {
@@ -159,6 +160,8 @@ static void forget_other_threads(void) {
 WEFT__AT_FORK(.child = forget_other_threads)
 
 static int start(void) {
+    int error = weft__dump_signal_listen();
+    if (error) return error;
     if (pthread_key_create(&exit_key, leave_at_exit) != 0)
         return weft_fail(WEFT_ENOMEM, "the process has no thread-specific key left");
     weft__signal_install();
@@ -166,7 +169,7 @@ static int start(void) {
     return 0;
 }
 
-static weft__setting *const settings[] = {&weft__stop_signal, NULL};
+static weft__setting *const settings[] = {&weft__stop_signal, &weft__dump_signal, NULL};
 weft__part weft__threads_part = {"runtime", settings, .permanent = true, .start = start};
 
 WEFT__REGISTER static void register_part(void) {

@@ -1,9 +1,9 @@
 /* A thread that Weft knows: a worker, or a plain thread that has attached. Records are reused but
- * never freed, so anyone may walk the list, and work left in a departed thread's deque still runs.
- */
+ * never freed, so anyone may walk the list, and work that a departed thread left still runs. */
 #pragma once
 #include "atomics/deque.h"
 #include "base/part.h"
+#include "sched/frame.h"
 #include "sched/task.h"
 #include <pthread.h>
 #include <signal.h>
@@ -14,6 +14,7 @@ typedef struct weft__saved {
     char *signal_frame, *signal_frame_end; /* its registers, if they are on the alternate stack */
     bool interrupted;                      /* by the signal, at any instruction */
     void *fake_stack;                      /* AddressSanitizer's */
+    void *frame_pointer;                   /* of weft__world_save, where a dump begins */
 } weft__saved;
 
 /* Unless it is atomic, a field belongs to the thread itself. */
@@ -62,6 +63,10 @@ struct weft__thread {
     weft__link resting; /* under the cores' lock */
     bool seen_idle;     /* likewise */
 
+    /* pose_linux.c */
+    _Atomic uint32_t pose;
+    weft__frame interrupted; /* by the latest stop signal */
+
     unsigned transfers; /* file.c */
     uint8_t hooks;      /* task_hooks.c: how many sets have seen it start */
 
@@ -69,6 +74,7 @@ struct weft__thread {
     weft_task *suspended, *yielded;
     weft__stack *spent_stack;
     weft__runnable *carried;
+    _Atomic uint64_t turn_began; /* timeline.c */
 
     /* run.c and queue.c */
     unsigned turns, woken_streak;

@@ -1,6 +1,7 @@
 /* Timers, in a pairing heap (Fredman, Sedgewick, Sleator and Tarjan), which allocates nothing.
  * A first child's previous is its parent. */
 #include "sched/timer.h"
+#include "base/checked.h"
 #include "base/part.h"
 #include "sched/suspend.h"
 #include <weft/runtime.h>
@@ -40,7 +41,18 @@ static weft__timer *meld_siblings(weft__timer *first) {
     return all;
 }
 
+/* Of one that is in the heap. The earliest has no siblings, so its links to them mean nothing. */
+static void timer_verify(const weft__timer *timer) {
+    const weft__timer *child = timer->child;
+    weft__check(earliest && earliest->deadline <= timer->deadline);
+    weft__check(!child || (child->previous == timer && child->deadline >= timer->deadline));
+    if (timer == earliest) return;
+    weft__check(timer->previous->child == timer || timer->previous->next == timer);
+    weft__check(!timer->next || timer->next->previous == timer);
+}
+
 static void unlink_timer(weft__timer *timer) {
+    timer_verify(timer);
     if (timer == earliest) {
         earliest = NULL;
     } else {

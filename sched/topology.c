@@ -1,4 +1,4 @@
-/* What the scheduler keeps from hwloc. It is written once, and read-only from then on. */
+/* What the scheduler keeps from hwloc. It is written once, perhaps while idle workers read it. */
 #include "sched/topology.h"
 #include "base/cgroup.h"
 #include "base/lock.h"
@@ -9,12 +9,16 @@
 #include <sched.h>
 #include <unistd.h>
 
-enum { PLACES = 4096 }; /* processors beyond these share entries, which only blurs distances */
+enum {
+    PLACES = 4096,          /* processors beyond these share entries, which only blurs distances */
+    MOST_PROCESSORS = 8192, /* that Linux can be built for */
+};
 
-static struct { uint16_t cache, node; } places[PLACES];
-static int nearest = WEFT__FARTHEST;
+static struct { _Atomic uint16_t cache, node; } places[PLACES];
+static _Atomic int nearest = WEFT__FARTHEST;
+atomic_bool weft__topology_loaded;
 static _Atomic int processors;
-static weft__lock lock;          /* over loading */
+static weft__lock lock;          /* over loading and destroying */
 static hwloc_topology_t machine; /* only what the process may use; NULL if hwloc cannot tell */
 
 static const weft__setting_word choices[] = {{"off", false}, {"cores", true}, {0}};
@@ -55,17 +59,25 @@ static hwloc_topology_t read_machine(void) {
     return NULL;
 }
 
-void weft__topology_load(void) {
+void weft__topology_load_slowly(void) {
     weft__lock_acquire(&lock);
-    if (processors == 0) {
-        machine = read_machine();
-        if (machine) label_places(machine);
-        long count = machine ? hwloc_get_nbobjs_by_type(machine, HWLOC_OBJ_PU)
-                             : sysconf(_SC_NPROCESSORS_ONLN);
-        uint64_t quota = weft__cgroup_cpus();
-        processors = (int)(quota < (uint64_t)count ? (long)quota : count);
-    }
+    if (!weft__topology_loaded && (machine = read_machine())) label_places(machine);
+    weft__topology_loaded = true;
     weft__lock_release(&lock);
+}
+
+int weft__topology_foresee_processors(void) {
+    if (processors > 0) return processors;
+    cpu_set_t allowed[MOST_PROCESSORS / CPU_SETSIZE];
+    long count = sched_getaffinity(0, sizeof allowed, allowed) == 0
+                     ? CPU_COUNT_S(sizeof allowed, allowed)
+                     : sysconf(_SC_NPROCESSORS_ONLN);
+    uint64_t quota = weft__cgroup_cpus();
+    return (int)(quota < (uint64_t)count ? (long)quota : count);
+}
+
+void weft__topology_count(void) {
+    atomic_compare_exchange_strong(&processors, &(int){0}, weft__topology_foresee_processors());
 }
 
 int weft__topology_processors(void) { return processors > 0 ? processors : 1; }
@@ -100,6 +112,66 @@ void weft__topology_bind(int index, int count) {
     int result = index < count ? bind_to_share(root, index, count)
                                : hwloc_set_cpubind(machine, root->cpuset, HWLOC_CPUBIND_THREAD);
     if (result != 0) weft__log(WEFT__LOG_WARNING, "cannot bind worker %d to a core: %m", index);
+}
+
+/* ---- Telling, which loads nothing for good: the host may yet change its affinity. ---- */
+
+static hwloc_topology_t borrow(void) {
+    weft__lock_acquire(&lock);
+    hwloc_topology_t topology = weft__topology_loaded ? machine : read_machine();
+    weft__lock_release(&lock);
+    return topology;
+}
+
+static void give_back(hwloc_topology_t topology) {
+    weft__lock_acquire(&lock);
+    if (topology && topology != machine) hwloc_topology_destroy(topology);
+    weft__lock_release(&lock);
+}
+
+static uint64_t count_of(hwloc_topology_t topology, hwloc_obj_type_t type) {
+    int count = topology ? hwloc_get_nbobjs_by_type(topology, type) : 0;
+    return count > 0 ? (uint64_t)count : UINT64_MAX;
+}
+
+static hwloc_obj_t first_of(hwloc_topology_t topology, hwloc_obj_type_t type) {
+    return topology ? hwloc_get_obj_by_type(topology, type, 0) : NULL;
+}
+
+static uint64_t size_of(hwloc_topology_t topology, hwloc_obj_type_t type) {
+    hwloc_obj_t cache = first_of(topology, type);
+    return cache && cache->attr->cache.size ? cache->attr->cache.size : UINT64_MAX;
+}
+
+static void describe(weft__facts *facts) {
+    static const char unknown[] = "hwloc finds none";
+    hwloc_topology_t topology = borrow();
+    hwloc_obj_t package = first_of(topology, HWLOC_OBJ_PACKAGE);
+    weft__fact_text(facts, "model",
+                    package ? hwloc_obj_get_info_by_name(package, "CPUModel") : NULL, unknown);
+    weft__fact_number(facts, "online_processors", (uint64_t)sysconf(_SC_NPROCESSORS_ONLN),
+                      "the system does not say");
+    weft__fact_number(facts, "processors", count_of(topology, HWLOC_OBJ_PU), unknown);
+    weft__fact_number(facts, "cores", count_of(topology, HWLOC_OBJ_CORE), unknown);
+    weft__fact_number(facts, "numa_nodes", count_of(topology, HWLOC_OBJ_NUMANODE), unknown);
+    weft__fact_number(facts, "cgroup_quota", weft__cgroup_cpus(), "no limit");
+    weft__fact_bytes(facts, "l1_data_cache_size", size_of(topology, HWLOC_OBJ_L1CACHE), unknown);
+    weft__fact_bytes(facts, "l2_cache_size", size_of(topology, HWLOC_OBJ_L2CACHE), unknown);
+    weft__fact_bytes(facts, "l3_cache_size", size_of(topology, HWLOC_OBJ_L3CACHE), unknown);
+    weft__fact_number(facts, "l3_caches", count_of(topology, HWLOC_OBJ_L3CACHE), unknown);
+    give_back(topology);
+}
+
+/* For weft_init, which may find the scheduler already started to help mark. */
+static int start(void) {
+    weft__topology_load();
+    return 0;
+}
+
+WEFT__REGISTER static void register_part(void) {
+    static weft__part part = {"topology", .eager = true, .start = start, .topic = "cpu",
+                              .describe = describe};
+    weft__part_register(&part);
 }
 
 WEFT__AT_FORK(.lock = &lock)

@@ -7,13 +7,24 @@ extern weft__setting weft__bind;
 /* Distances: 0 shares the last cache, 1 shares a NUMA node, and the farthest shares neither. */
 enum { WEFT__FARTHEST = 2 };
 
-/* Reads the machine, the first time. It may take milliseconds, and allocates. */
-void weft__topology_load(void);
-
-/* How many processors the affinity mask and the cgroup quota allow; 1 until it is loaded. */
+/* How many processors the affinity mask and the cgroup quota allowed when they were first counted;
+ * 1 until then. */
+void weft__topology_count(void);
 int weft__topology_processors(void);
 
-/* These need it loaded. */
+/* What that would be if they were counted now. */
+int weft__topology_foresee_processors(void);
+
+extern atomic_bool weft__topology_loaded;
+void weft__topology_load_slowly(void);
+
+/* Reads the machine, the first time. With hwloc's plug-ins that takes milliseconds and megabytes,
+ * so workers that were started to help mark go without it until there is work to steal. */
+static inline void weft__topology_load(void) {
+    if (!weft__topology_loaded) weft__topology_load_slowly();
+}
+
+/* Until it is loaded, all places are one. */
 int weft__topology_place(void); /* where the calling thread is now */
 int weft__topology_distance(int place, int other);
 int weft__topology_nearest(void); /* the least distance that tells any two places apart */

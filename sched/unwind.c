@@ -46,7 +46,7 @@ int weft_state_save(weft_state *state) {
 
 static void undo(weft_task *self, weft__depths wanted, uint64_t forks) {
     if ((int)self->head.critical > wanted.critical)
-        __atomic_store_n(&self->head.critical, wanted.critical, __ATOMIC_RELAXED); /* as object.h */
+        weft__show(&self->head.critical, wanted.critical); /* for this thread's stop signal */
     int error;
     weft__enter(&error);
     weft__forks_join_since(self, forks);

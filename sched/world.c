@@ -8,6 +8,7 @@
 #include "sched/call.h"
 #include "sched/core.h"
 #include "sched/signal.h"
+#include "sched/timeline.h"
 #include <limits.h>
 #include <string.h>
 #include <weft/runtime.h>
@@ -16,11 +17,14 @@
 static const uint64_t GRACE = 50000, SIGNAL_AGAIN = 2000000, SLEEP_AFTER = 500000, NAP = 50000,
                       GIVE_UP = 100000000, BLAME = 10000000000;
 
-enum { NO_SIGNAL, SENDING, SENT };
+/* A thread's `signal` has this bit, and counts the senders above it: the stopper, and any dumps. */
+enum { SENT = 1, SENDER = 2 };
 
 alignas(WEFT__CACHE_LINE) _Atomic unsigned char weft__world_stopping;
 static weft__lock stop_lock;
 static _Atomic uint32_t news; /* a futex that changes at each restart and each call for help */
+
+static weft__thread *last_to_stop; /* under that lock */
 
 static struct {
     void (*fn)(void *arg); /* published by the store to seats */
@@ -55,13 +59,21 @@ bool weft__world_outside_bracket(weft__thread *thread) {
     return !inside;
 }
 
+/* A thread that is still attaching has no lane in a trace. */
+static void give_help(void) {
+    static const weft__event_type helping = {"gc", "help to mark"};
+    uint64_t began = weft__span_begin();
+    run_paused(help.fn, help.arg);
+    if (began && weft__thread_self()) weft__span_end(&helping, began, 0, 0);
+}
+
 void weft__world_help(void) {
     if (help.seats <= 0) return;
     help.helping++;
     int seats = help.seats;
     while (seats > 0 && !atomic_compare_exchange_weak(&help.seats, &seats, seats - 1)) {
     }
-    if (seats > 0) run_paused(help.fn, help.arg);
+    if (seats > 0) give_help();
     help.helping--;
 }
 
@@ -89,7 +101,8 @@ __attribute__((noinline)) void weft__world_save(weft__thread *thread,
                                                 void (*fn)(weft__thread *, void *), void *arg) {
     __builtin_unwind_init();
     weft__critical_begin(thread);
-    thread->saved = (weft__saved){weft__cpu_stack_pointer()};
+    thread->saved =
+        (weft__saved){weft__cpu_stack_pointer(), .frame_pointer = __builtin_frame_address(0)};
     if (WEFT__ASAN) thread->saved.fake_stack = __asan_get_current_fake_stack();
     fn(thread, arg);
     weft__critical_end_quietly(thread);
@@ -113,11 +126,11 @@ void weft__world_go_on(weft__thread *thread) {
     }
 }
 
-/* Pairs with send_signal: either the stopper sees that the thread is no longer asked, or the thread
+/* Pairs with send_signal: either the sender sees that the thread no longer runs, or the thread
  * sees the signal coming. The kernel delivers it on the way out of any system call. */
 void weft__world_flush_signal(weft__thread *thread) {
-    for (uint32_t signal; (signal = thread->signal) != NO_SIGNAL;) {
-        if (signal == SENT) atomic_compare_exchange_strong(&thread->signal, &signal, NO_SIGNAL);
+    for (uint32_t signal; (signal = thread->signal) != 0;) {
+        if (signal == SENT) atomic_compare_exchange_strong(&thread->signal, &signal, 0);
         weft__futex_yield();
     }
 }
@@ -147,8 +160,7 @@ static void call_safely(weft__thread *thread, void *arg) {
 
 void weft__run_safe(void (*fn)(void *arg), void *arg) {
     weft__thread *thread = weft__thread_self();
-    uint32_t state = thread ? thread->state : WEFT__SAFE;
-    if (state == WEFT__RUNNING || state == WEFT__ASKED)
+    if (thread && weft__world_is_running(thread->state))
         weft__world_save(thread, call_safely, &(safe_call){fn, arg});
     else
         fn(arg);
@@ -161,13 +173,21 @@ static void announce(int threads) {
     weft__futex_wake(&news, threads);
 }
 
-static void send_signal(weft__thread *thread) {
-    uint32_t before = atomic_exchange(&thread->signal, SENDING);
-    bool asked = thread->state == WEFT__ASKED;
+/* No sender waits for another, or a dump that was held up here would hold up the stopper. */
+static bool send_signal(weft__thread *thread, bool even_unasked) {
+    thread->signal += SENDER;
+    uint32_t state = thread->state;
+    bool sends = state == WEFT__ASKED || (even_unasked && state == WEFT__RUNNING);
     weft__chaos();
-    if (asked) weft__signal_send(thread);
-    thread->signal = asked ? SENT : before;
+    if (sends) {
+        weft__signal_send(thread);
+        thread->signal |= SENT;
+    }
+    thread->signal -= SENDER;
+    return sends;
 }
+
+bool weft__world_signal_running(weft__thread *thread) { return send_signal(thread, true); }
 
 static void ask(weft__thread *thread) {
     while (!change(thread, WEFT__SAFE, WEFT__HELD) && !change(thread, WEFT__RUNNING, WEFT__ASKED)) {
@@ -185,15 +205,18 @@ static void restart(weft__thread *thread) {
 static weft__thread *await_answers(void) {
     uint64_t start = weft_now(), signal_at = start + GRACE;
     unsigned round = 0;
+    last_to_stop = NULL;
     for (weft__thread *late = weft__threads(); late;) {
         if (late->state != WEFT__ASKED) {
             late = late->next;
             continue;
         }
+        last_to_stop = late;
         uint64_t now = weft_now();
         if (now - start > GIVE_UP) return late;
         if (now >= signal_at && weft__stop_signal.value) {
-            for (weft__thread *thread = late; thread; thread = thread->next) send_signal(thread);
+            for (weft__thread *thread = late; thread; thread = thread->next)
+                send_signal(thread, false);
             signal_at = now + SIGNAL_AGAIN;
         }
         if (now - start > SLEEP_AFTER)
@@ -241,6 +264,8 @@ bool weft__world_pause(void (*fn)(void *arg), void *arg, uint64_t since) {
     weft__lock_release(&stop_lock);
     return !call.late;
 }
+
+const weft__thread *weft__world_last_to_stop(void) { return last_to_stop; }
 
 void weft__world_between_stops(void (*fn)(void *arg), void *arg) {
     weft__lock_acquire(&stop_lock);

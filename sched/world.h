@@ -19,6 +19,10 @@
 
 enum { WEFT__SAFE, WEFT__RUNNING, WEFT__ASKED, WEFT__HELD, WEFT__WAITING };
 
+static inline bool weft__world_is_running(uint32_t state) {
+    return state == WEFT__RUNNING || state == WEFT__ASKED;
+}
+
 /* Set while a stop waits for answers, for compiled code to poll. It orders nothing. */
 extern _Atomic unsigned char weft__world_stopping;
 
@@ -80,6 +84,9 @@ static inline void weft__critical_unlock(weft__thread *thread, weft__spin *lock)
  * the caller can now release. since is when the caller first tried. */
 bool weft__world_pause(void (*fn)(void *arg), void *arg, uint64_t since);
 
+/* In a pause: the thread that was waited for last, or NULL if none was. */
+const weft__thread *weft__world_last_to_stop(void);
+
 /* In a pause: has stopped threads and idle workers call fn, as many as there are other cores. */
 void weft__world_recruit(void (*fn)(void *arg), void *arg);
 
@@ -97,6 +104,9 @@ void weft__world_go_on(weft__thread *thread);
 
 /* On a safe thread: takes delivery of a stop signal that was already on its way. */
 void weft__world_flush_signal(weft__thread *thread);
+
+/* From a safe or unattached thread: sends another the stop signal, unless it is not running. */
+bool weft__world_signal_running(weft__thread *thread);
 
 /* A new thread starts running in a critical section; a leaving one ends one as it goes. */
 void weft__world_arrive(weft__thread *thread);

@@ -66,11 +66,11 @@ static void *grow_vectors(void *seed) {
         for (int index = 0; index < LENGTH; index++)
             stress_check(last->elements[index]->number == (uintptr_t)seed + index,
                          "element %d was lost", index);
-        weft_gc_bracket_begin(task);
+        weft_gc_critical_begin_ffi(task);
         self->buffer = NULL;
         linger();
         self->length = self->capacity = 0;
-        weft_gc_bracket_end(task);
+        weft_gc_critical_end_ffi(task);
         free(last);
         stress_progress();
     }

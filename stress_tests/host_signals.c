@@ -88,14 +88,14 @@ static void *linger_on(void *stack_kind) {
     }
     void *high = other_stack + STACK_SIZE;
     stress_ok(kind == FOLLOWED ? weft_stack_follow(&high)
-                               : weft_stack_register(other_stack, STACK_SIZE, &high));
+                               : weft_stack_add(other_stack, STACK_SIZE, &high));
     ucontext_t here, there;
     getcontext(&there);
     there.uc_stack = (stack_t){.ss_sp = other_stack, .ss_size = STACK_SIZE};
     there.uc_link = &here;
     makecontext(&there, touch_with_list, 0);
     swapcontext(&here, &there);
-    stress_ok(kind == FOLLOWED ? weft_stack_follow(NULL) : weft_stack_unregister(other_stack));
+    stress_ok(kind == FOLLOWED ? weft_stack_follow(NULL) : weft_stack_remove(other_stack));
     return NULL;
 }
 

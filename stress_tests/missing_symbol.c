@@ -41,7 +41,7 @@ static void try_all(int index, uint64_t seed) {
     (void)index, (void)seed;
     weft_gpu_array *array = stress_floats(8, 1);
     weft_gpu_graph *graph;
-    worked(OCCUPANCY, weft_gpu_occupancy(&(unsigned){0}, stress_add_kernel, NULL));
+    worked(OCCUPANCY, weft_gpu_occupancy(stress_add_kernel, NULL, &(unsigned){0}));
     if (!worked(COPIES, weft_gpu_copy(array, stress_floats(8, 2)))) stress_ok(record(array));
     worked(ADOPTION, weft_gpu_stream_adopt(NULL));
     stress_ok(worked(GRAPHS, weft_gpu_graph_new(&graph, record, array))

@@ -20,7 +20,7 @@ static int record_doubling(void *array) {
     const weft_gpu_kernel *kernel;
     unsigned block;
     call(weft_gpu_kernel_get, &kernel, stress_add_source, "add");
-    call(weft_gpu_occupancy, &block, kernel, NULL);
+    call(weft_gpu_occupancy, kernel, NULL, &block);
     weft_gpu_arg args[] = {
         {.write = array}, {.read = array}, {.value = &(int){LENGTH}}, {.value = &(int){0}}};
     call(weft_gpu_launch, kernel, &(weft_gpu_shape){.block = {block > 64 ? 64 : block}}, args, 4);
@@ -47,7 +47,7 @@ static void *compute(void *arg) {
     call(weft_gpu_array_view, &row, product, 0, SIDE * sizeof(float));
     call(weft_gpu_array_new_pinned, &pinned, SIDE * sizeof(float));
     call(weft_gpu_copy, pinned, row);
-    call(weft_gpu_array_data, &data, pinned);
+    call(weft_gpu_array_data, pinned, &data);
     call(weft_gpu_download, values, product, sizeof values);
     float expected = SIDE * 2 * first * 3;
     stress_check(*(float *)data == expected && values[LENGTH - 1] == expected,

@@ -30,17 +30,17 @@ static void make(handles *made) {
 static void expect_refusals(const handles *old, int expected, const char *words) {
     float value;
     void *place;
-    weft_gpu_layout layout = {sizeof layout, WEFT_GPU_FLOAT, 32};
+    weft_gpu_layout layout = {sizeof layout, WEFT_GPU_TYPE_FLOAT, 32};
     int results[] = {
         weft_gpu_download(&value, old->view, sizeof value),
         weft_gpu_fill(old->array, "", 1),
         weft_gpu_copy(old->array, old->pinned),
-        weft_gpu_array_data(&place, old->pinned),
+        weft_gpu_array_data(old->pinned, &place),
         weft_gpu_array_view(&(weft_gpu_array *){0}, old->array, 0, 0),
-        weft_gpu_occupancy(&(unsigned){0}, old->kernel, NULL),
+        weft_gpu_occupancy(old->kernel, NULL, &(unsigned){0}),
         weft_gpu_launch(old->kernel, &(weft_gpu_shape){0}, NULL, 0),
         weft_gpu_graph_launch(old->graph),
-        weft_gpu_acquire(&place, &(weft_gpu_arg){.read = old->array}, 1),
+        weft_gpu_acquire(&(weft_gpu_arg){.read = old->array}, 1, &place),
         weft_gpu_export(&(struct DLManagedTensorVersioned *){0}, old->array, &layout, NULL),
         weft_gpu_array_free(old->array)};
     for (size_t i = 0; i < sizeof results / sizeof *results; i++)

@@ -60,7 +60,7 @@ static void launch(const weft_gpu_kernel *kernel, size_t bytes_per_thread, const
     weft_fn callback;
     unsigned block_size;
     stress_ok(weft_cfunction_tie(&callback, signature, (weft_fn)shared_memory_for, fresh, 0));
-    stress_ok(weft_gpu_occupancy(&block_size, kernel, (size_t(*)(int))callback));
+    stress_ok(weft_gpu_occupancy(kernel, (size_t(*)(int))callback, &block_size));
     stress_check(fresh->calls > 0 && fresh->bytes_per_thread == bytes_per_thread,
                  "the callback did not reach its closure");
     if (block_size > LARGEST_BLOCK) block_size = LARGEST_BLOCK;

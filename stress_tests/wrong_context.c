@@ -55,7 +55,9 @@ static void finalize(void *object, void *unused) {
     (void)unused;
     const owner *self = object;
     set_current(foreign);
-    stress_ok(weft_gpu_select(weft_gpu_array_device(self->array)));
+    int device = 0;
+    stress_ok(weft_gpu_array_device(self->array, &device));
+    stress_ok(weft_gpu_select(device));
     stress_expect_floats(self->array, self->value, "an array in its finalizer");
     if (finalized++ % 2) stress_ok(weft_gpu_array_free(self->array));
 }

@@ -156,9 +156,15 @@ static int64_t count_live(void) {
     return count;
 }
 
+static void describe(weft__facts *facts) {
+    weft__code_describe(facts);
+    weft__fact_bytes(facts, "block_size", WEFT__BLOCK_SIZE, NULL);
+}
+
 WEFT__REGISTER static void register_part(void) {
     static const weft__counter counters[] = {
         {"cfunction.slots", .read = count_slots}, {"cfunction.live", .read = count_live}, {0}};
-    static weft__part part = {"trampoline allocator", .counters = counters};
+    static weft__part part = {"trampoline allocator", .counters = counters, .topic = "cfunction",
+                              .describe = describe};
     weft__part_register(&part);
 }

@@ -6,13 +6,14 @@
 typedef void (*weft_fn)(void);
 
 /* ---- Signatures. They and their types are interned, so equal ones are one pointer, and they are
- * never freed. These functions never wait or collect. ---- */
+ * never freed. ---- */
 
 typedef struct weft_signature weft_signature;
 
 /* "i32(ptr,ptr)", "void()", "{f64,f64}({u8,f32[3]},i64)": void, i8..i64, u8..u64, f32, f64, ptr,
  * and structs of those, of structs and of arrays. Spaces and letter case do not matter. An error
- * points at the place. */
+ * points at the place.
+ * Any thread; never waits or collects. */
 WEFT_API int weft_signature_parse(const weft_signature **signature, const char *text);
 
 typedef enum weft_ctype_kind {
@@ -39,13 +40,15 @@ typedef struct weft_ctype {
     size_t count; /* of a struct's members or an array's elements; otherwise 0 */
 } weft_ctype;
 
-/* The types of a signature, without the context. An index past the last gives NULL. */
+/* The types of a signature, without the context. An index past the last gives NULL.
+ * Any thread; never waits or collects. */
 WEFT_API const weft_ctype *weft_signature_result(const weft_signature *signature);
 WEFT_API size_t weft_signature_count(const weft_signature *signature);
 WEFT_API const weft_ctype *weft_signature_argument(const weft_signature *signature, size_t index);
 
 /* A member of a struct or an element of an array, or NULL past the last. Unless offset is NULL, it
- * gets the member's distance in bytes from the start of the whole. */
+ * gets the member's distance in bytes from the start of the whole.
+ * Any thread; never waits or collects. */
 WEFT_API const weft_ctype *weft_ctype_member(const weft_ctype *type, size_t index, size_t *offset);
 
 /* ---- cfunctions. ---- */
@@ -62,19 +65,22 @@ enum {
 typedef void weft_handler(const weft_signature *signature, void *result, void *const *arguments,
                           void *context);
 
-/* Calling *code(a, b) calls target(a, b, context). context is a root until the cfunction is freed.
- * It never waits or collects. */
+/* Calling *code(a, b) calls target(a, b, context). The caller owns the cfunction until
+ * weft_cfunction_free, and until then context is a root.
+ * Any thread; never waits or collects. */
 WEFT_API int weft_cfunction_new(weft_fn *code, const weft_signature *signature, weft_fn target,
                                 void *context, unsigned flags);
 
 /* No further call may begin, but those whose target is running, the caller's own included, return
- * as usual. WEFT_EINVAL if code is already freed, is tied, or is not a cfunction. */
+ * as usual. WEFT_EINVAL if code is already freed, is tied, or is not a cfunction.
+ * Any thread; never waits or collects. */
 WEFT_API int weft_cfunction_free(weft_fn code);
 
 /* The cfunction that calls target with a collected object as its context. Asking again with the
  * same signature, target, object and flags gives the same pointer. It does not keep the object
- * alive, and is freed once the object has died and its finalizer has run: so hold the object, or
- * call weft_gc_keep_alive, for as long as the pointer may be called. WEFT_EINVAL unless object is
- * the start of a collected object. It may wait while those of dead objects are freed. */
+ * alive, and Weft frees it once the object has died and its finalizer has run: so hold the object,
+ * or call weft_gc_keep_alive, for as long as the pointer may be called. WEFT_EINVAL unless object
+ * is the start of a collected object.
+ * Any attached thread; may wait and collect. */
 WEFT_API int weft_cfunction_tie(weft_fn *code, const weft_signature *signature, weft_fn target,
                                 void *object, unsigned flags);

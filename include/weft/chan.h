@@ -4,20 +4,24 @@
 
 typedef struct weft_chan weft_chan;
 
-WEFT_API int weft_chan_new(weft_chan **chan, size_t capacity); /* 0: sender and receiver meet */
+/* With a capacity of 0, sender and receiver meet. The caller owns the channel until weft_chan_free.
+ * Any thread; never waits or collects. */
+WEFT_API int weft_chan_new(weft_chan **chan, size_t capacity);
 
-/* Waits for room or a receiver. WEFT_ECLOSED if the channel is closed first. */
+/* Waits for room or a receiver. WEFT_ECLOSED if the channel is closed first.
+ * Any thread; may wait. */
 WEFT_API int weft_chan_send(weft_chan *chan, void *value);
 WEFT_API int weft_chan_send_until(weft_chan *chan, void *value, uint64_t deadline);
 
-/* Waits for a value. WEFT_ECLOSED once closed and drained. value may be NULL. */
+/* Waits for a value. WEFT_ECLOSED once closed and drained. value may be NULL.
+ * Any thread; may wait. */
 WEFT_API int weft_chan_recv(weft_chan *chan, void **value);
 WEFT_API int weft_chan_recv_until(weft_chan *chan, void **value, uint64_t deadline);
 
-/* Wakes all who wait on it. Closing again does nothing. */
+/* Wakes all who wait on it. Closing again does nothing. Any thread; never waits or collects. */
 WEFT_API void weft_chan_close(weft_chan *chan);
 
-/* Nobody may be using the channel. NULL is ignored. */
+/* Nobody may be using the channel. NULL is ignored. Any thread; never waits or collects. */
 WEFT_API void weft_chan_free(weft_chan *chan);
 
 typedef struct weft_select_case {
@@ -30,7 +34,7 @@ enum { WEFT_SELECT_MAX = 256 };
 
 /* Waits until a case is ready, does exactly one, and sets *chosen to its index. Ready cases are
  * picked at random. One whose channel is closed is ready, and gives WEFT_ECLOSED with *chosen set.
- */
+ * Any thread; may wait. */
 WEFT_API int weft_select(weft_select_case *cases, size_t count, size_t *chosen);
 WEFT_API int weft_select_until(weft_select_case *cases, size_t count, size_t *chosen,
                                uint64_t deadline);

@@ -23,18 +23,21 @@ typedef struct weft_task_head {
     void *heap;
 } weft_task_head;
 
-/* The same as weft_fork and weft_join, for hosts that call through an FFI. */
-WEFT_API void weft_job_fork(weft_task *self, weft_job *job,
+/* weft_fork, for hosts that call through an FFI. Only self's own task; never waits or collects. */
+WEFT_API void weft_fork_ffi(weft_task *self, weft_job *job,
                             void (*fn)(weft_task *self, weft_job *job));
-WEFT_API void weft_job_join(weft_task *self, weft_job *job);
+
+/* weft_join, in the same way. Only self's own task; may wait and collect. */
+WEFT_API void weft_join_ffi(weft_task *self, weft_job *job);
 
 /* Lets another core call fn(its task, job). self is weft_self(), or what the caller's own job was
- * given. It never fails: with no thread or stack to spare, the join runs the job. */
+ * given. It never fails: with no thread or stack to spare, the join runs the job.
+ * Only self's own task; never waits or collects. */
 static inline void weft_fork(weft_task *self, weft_job *job,
                              void (*fn)(weft_task *self, weft_job *job)) {
     weft_task_head *head = (weft_task_head *)self;
     if (__builtin_expect(__atomic_load_n(&head->wanted, __ATOMIC_RELAXED), 0)) {
-        weft_job_fork(self, job, fn);
+        weft_fork_ffi(self, job, fn);
     } else {
         job->fn = fn;
         job->older = head->newest;
@@ -44,7 +47,8 @@ static inline void weft_fork(weft_task *self, weft_job *job,
 
 /* True if the job is the newest and no other core has been told of it. It then counts as joined,
  * and the caller does its work, with a direct call that the compiler can optimise. If false, join
- * it. */
+ * it.
+ * Only self's own task; never waits or collects. */
 static inline bool weft_unfork(weft_task *self, weft_job *job) {
     weft_task_head *head = (weft_task_head *)self;
     if (__builtin_expect(head->newest != job || __atomic_load_n(&head->wanted, __ATOMIC_RELAXED),
@@ -56,10 +60,11 @@ static inline bool weft_unfork(weft_task *self, weft_job *job) {
 
 /* Runs the job, or waits for whoever has stolen it. It runs nothing else on this stack meanwhile,
  * so it is safe under a lock. It ignores cancellation. In a forked child whose parent had the
- * thief, it returns with the job unfinished and the caller canceled. */
+ * thief, it returns with the job unfinished and the caller canceled.
+ * Only self's own task; may wait and collect. */
 static inline void weft_join(weft_task *self, weft_job *job) {
     if (weft_unfork(self, job))
         job->fn(self, job);
     else
-        weft_job_join(self, job);
+        weft_join_ffi(self, job);
 }

@@ -1,5 +1,6 @@
 /* The GPU. Each task has a stream of its own, which follows it between threads. Calls queue work on
- * it and return; those that wait suspend only the task, and ignore cancellation. Arrays remember
+ * it and return. Any may wait to open, load or make room for something, but only those that say so
+ * wait for the work itself. Waits suspend only the task, and ignore cancellation. Arrays remember
  * who read and wrote them, so tasks share them with no events. After a shutdown, older arrays,
  * kernels and graphs give WEFT_ECLOSED. */
 #pragma once
@@ -7,15 +8,20 @@
 
 /* ---- Devices. ---- */
 
-/* Opens the task's device on first use. Never crashes or prints; weft_last_error() says why not. */
+/* Opens the task's device on first use. Never crashes or prints; weft_last_error() says why not.
+ * Any thread; may wait and collect. */
 WEFT_API bool weft_gpu_available(void);
 
-/* How many devices the driver shows. It opens none of them. */
+/* How many devices the driver shows. It opens none of them. With no driver or no device, it gives
+ * WEFT_ENOGPU and a count of 0.
+ * Any thread; may wait and collect. */
 WEFT_API int weft_gpu_count(int *count);
 
+enum { WEFT_GPU_DEFAULT = -1 }; /* the "gpu_device" setting */
+
 /* Sends this task's later work to that device, counting from 0, and opens it. The task's loops,
- * forks and new tasks start with the same. The default is the "gpu_device" setting. */
-enum { WEFT_GPU_DEFAULT = -1 };
+ * forks and new tasks start with the same.
+ * Any thread; may wait and collect. */
 WEFT_API int weft_gpu_select(int device);
 
 typedef struct weft_gpu_info {
@@ -27,59 +33,85 @@ typedef struct weft_gpu_info {
     int capability; /* 90 for 9.0 */
     int device;
 } weft_gpu_info;
-WEFT_API int weft_gpu_describe(weft_gpu_info *info); /* of the task's device */
+
+/* Fills it in for the task's device. Any thread; may wait and collect. */
+WEFT_API int weft_gpu_describe(weft_gpu_info *info);
 
 /* Waits for all that this task has queued, on any device, with that of the loops and forks that it
- * has joined. */
+ * has joined.
+ * Any thread; may wait and collect. */
 WEFT_API int weft_gpu_sync(void);
 
 /* ---- Arrays: collected objects that own device memory. Sizes and offsets are in bytes. ---- */
 
 typedef struct weft_gpu_array weft_gpu_array;
-/* On the task's device, and not zeroed. May collect. */
+
+/* On the task's device, and not zeroed. Any thread; may wait and collect. */
 WEFT_API int weft_gpu_array_new(weft_gpu_array **array, size_t size);
+
 /* The same in pinned host memory, which every device can use, and copy with no wait. It is slow to
- * make and to free. */
+ * make and to free.
+ * Any thread; may wait and collect. */
 WEFT_API int weft_gpu_array_new_pinned(weft_gpu_array **array, size_t size);
+
 /* Waits for the work queued on a pinned array, and gives its bytes. They are the host's to use
- * until more work is queued on them, and do not keep the array alive. */
-WEFT_API int weft_gpu_array_data(void **data, weft_gpu_array *array);
-/* A part of an array, which it keeps alive. Work on separate parts is not ordered. */
+ * until more work is queued on them, and do not keep the array alive.
+ * Any thread; may wait and collect. */
+WEFT_API int weft_gpu_array_data(weft_gpu_array *array, void **data);
+
+/* A part of an array, which it keeps alive. Work on separate parts is not ordered.
+ * Any thread; may wait and collect. */
 WEFT_API int weft_gpu_array_view(weft_gpu_array **view, weft_gpu_array *array, size_t offset,
                                  size_t size);
+
+/* Its size, or 0 for NULL. Any thread; never waits or collects. */
 WEFT_API size_t weft_gpu_array_size(const weft_gpu_array *array);
-WEFT_API int weft_gpu_array_device(const weft_gpu_array *array); /* -1 if it is pinned, or NULL */
+
+/* Its device, or -1 if it is pinned. Any thread; never waits or collects. */
+WEFT_API int weft_gpu_array_device(const weft_gpu_array *array, int *device);
+
 /* Gives the memory back early, after the work already queued on it. Later use is an error, also
  * through a view or a graph. A view cannot be freed, and NULL is ignored. For a pinned or imported
- * array it waits. */
+ * array it waits.
+ * Any thread; may wait and collect. */
 WEFT_API int weft_gpu_array_free(weft_gpu_array *array);
 
-/* source may be reused as soon as this returns. */
+/* source may be reused as soon as this returns. Any thread; may wait and collect. */
 WEFT_API int weft_gpu_upload(weft_gpu_array *array, const void *source, size_t size);
-/* Waits until the data has arrived. */
+
+/* Waits until the data has arrived. Any thread; may wait and collect. */
 WEFT_API int weft_gpu_download(void *destination, weft_gpu_array *array, size_t size);
+
 /* Between arrays of one size that do not overlap. They may be on other devices, unless one is
- * pinned: the other must then be pinned too, or on the task's device. */
+ * pinned: the other must then be pinned too, or on the task's device.
+ * Any thread; may wait and collect. */
 WEFT_API int weft_gpu_copy(weft_gpu_array *to, weft_gpu_array *from);
-/* Sets every element to the value, which is 1, 2 or 4 bytes long. */
+
+/* Sets every element to the value, which is 1, 2 or 4 bytes long.
+ * Any thread; may wait and collect. */
 WEFT_API int weft_gpu_fill(weft_gpu_array *array, const void *value, size_t value_size);
 
 /* ---- Kernels. ---- */
 
 typedef struct weft_gpu_kernel weft_gpu_kernel; /* for all devices; never freed by the caller */
-/* The extern "C" kernel of that name in CUDA C text. Each text is compiled once. This may wait, as
- * may the kernel's first use in each other context. */
+
+/* The extern "C" kernel of that name in CUDA C text. Each text is compiled once, and loaded at its
+ * first use in each context.
+ * Any thread; may wait and collect. */
 WEFT_API int weft_gpu_kernel_get(const weft_gpu_kernel **kernel, const char *source,
                                  const char *name);
-/* The same from PTX text, a cubin or a fatbin, which is copied. It needs only the driver. */
+
+/* The same from PTX text, a cubin or a fatbin, which is copied. It needs only the driver.
+ * Any thread; may wait and collect. */
 WEFT_API int weft_gpu_kernel_load(const weft_gpu_kernel **kernel, const void *image, size_t size,
                                   const char *name);
 
 /* The block size that fills the device best. shared_memory, if any, gives the dynamic shared memory
  * that a block size needs; it is called on this thread, under a lock of the driver's, so it may
- * allocate and collect but not use the GPU or wait for a task that does. */
-WEFT_API int weft_gpu_occupancy(unsigned *block_size, const weft_gpu_kernel *kernel,
-                                size_t (*shared_memory)(int block_size));
+ * allocate and collect but not use the GPU or wait for a task that does.
+ * Any thread; may wait and collect. */
+WEFT_API int weft_gpu_occupancy(const weft_gpu_kernel *kernel,
+                                size_t (*shared_memory)(int block_size), unsigned *block_size);
 
 typedef struct weft_gpu_shape {
     unsigned grid[3], block[3]; /* 0 counts as 1 */
@@ -94,6 +126,9 @@ typedef struct weft_gpu_arg {
 } weft_gpu_arg;
 
 enum { WEFT_GPU_MAX_ARGS = 64 };
+
+/* The values are copied, and the arrays kept until the kernel has run.
+ * Any thread; may wait and collect. */
 WEFT_API int weft_gpu_launch(const weft_gpu_kernel *kernel, const weft_gpu_shape *shape,
                              const weft_gpu_arg *args, size_t count);
 
@@ -117,13 +152,19 @@ typedef struct weft_gpu_product {
     float alpha, beta;
     bool tf32; /* allows the tensor cores to round the inputs */
 } weft_gpu_product;
+
+/* Queues the product. c must not overlap a or b. Any thread; may wait and collect. */
 WEFT_API int weft_gpu_gemm(const weft_gpu_product *product);
 
 /* ---- Graphs. ---- */
 
 typedef struct weft_gpu_graph weft_gpu_graph; /* collected; keeps its arrays alive */
+
 /* Records the launches, fills, copies and products that record makes on this task, without running
  * them. A nonzero result from record is returned, and makes no graph. Uploads, downloads, waits and
- * other graphs cannot be recorded. No longjmp or exception may leave record. */
+ * other graphs cannot be recorded. No longjmp or exception may leave record.
+ * Any thread; may wait and collect. */
 WEFT_API int weft_gpu_graph_new(weft_gpu_graph **graph, int (*record)(void *arg), void *arg);
+
+/* Queues what was recorded. Any thread; may wait and collect. */
 WEFT_API int weft_gpu_graph_launch(weft_gpu_graph *graph);

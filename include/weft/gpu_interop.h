@@ -8,27 +8,33 @@
 /* Begins a span in which this task may queue work of its own on these arrays, each of which sets
  * read or write, and gives their device addresses. The task is pinned, its context is current, and
  * its stream is ordered after the arrays' earlier work. A free is put off, and a shutdown refused.
- * Spans do not nest. Inside a recording, what the host queues becomes part of the graph. */
-WEFT_API int weft_gpu_acquire(void **addresses, const weft_gpu_arg *arrays, size_t count);
+ * Spans do not nest. Inside a recording, what the host queues becomes part of the graph.
+ * Any thread; may wait and collect. */
+WEFT_API int weft_gpu_acquire(const weft_gpu_arg *arrays, size_t count, void **addresses);
 
 /* Ends the span, as the task's end and weft_state_restore do too. Later work on the arrays follows
- * what was queued. */
+ * what was queued.
+ * Only inside a span; may wait and collect. */
 WEFT_API int weft_gpu_release(void);
 
 typedef enum weft_gpu_handle_kind {
-    WEFT_GPU_CONTEXT, /* CUcontext */
-    WEFT_GPU_STREAM,  /* CUstream */
-    WEFT_GPU_CUBLAS,  /* cublasHandle_t, set to that stream; leave its modes as they were found */
+    WEFT_GPU_HANDLE_CONTEXT, /* CUcontext */
+    WEFT_GPU_HANDLE_STREAM,  /* CUstream */
+    WEFT_GPU_HANDLE_CUBLAS,  /* cublasHandle_t, set to that stream; leave its modes as they were
+                                found */
 } weft_gpu_handle_kind;
 
-/* One of the task's handles, which is lent until the span ends. May wait. */
-WEFT_API int weft_gpu_handle(void **handle, weft_gpu_handle_kind kind);
+/* One of the task's handles, which is lent until the span ends.
+ * Only inside a span; may wait and collect. */
+WEFT_API int weft_gpu_handle(weft_gpu_handle_kind kind, void **handle);
 
 /* Has this task queue its work on the host's stream, after what it has queued so far. The stream
- * must last, and not be captured, until it is disowned, the task ends or Weft shuts down. */
+ * must last, and not be captured, until it is disowned, the task ends or Weft shuts down.
+ * Any thread; may wait and collect. */
 WEFT_API int weft_gpu_stream_adopt(void *stream);
 
-/* Goes back to the task's own stream, after all that is queued on the adopted one. */
+/* Goes back to the task's own stream, after all that is queued on the adopted one.
+ * Any thread; may wait and collect. */
 WEFT_API int weft_gpu_stream_disown(void);
 
 /* ---- DLPack 1. ---- */
@@ -37,12 +43,12 @@ struct DLManagedTensorVersioned;
 
 /* DLPack's codes. Its others pass through as they are. */
 enum {
-    WEFT_GPU_INT = 0,
-    WEFT_GPU_UINT = 1,
-    WEFT_GPU_FLOAT = 2,
-    WEFT_GPU_BFLOAT = 4,
-    WEFT_GPU_COMPLEX = 5,
-    WEFT_GPU_BOOL = 6,
+    WEFT_GPU_TYPE_INT = 0,
+    WEFT_GPU_TYPE_UINT = 1,
+    WEFT_GPU_TYPE_FLOAT = 2,
+    WEFT_GPU_TYPE_BFLOAT = 4,
+    WEFT_GPU_TYPE_COMPLEX = 5,
+    WEFT_GPU_TYPE_BOOL = 6,
 };
 
 /* How a tensor lies in an array's bytes, starting at the first. */
@@ -57,13 +63,15 @@ typedef struct weft_gpu_layout {
 
 /* Lends an array, with no copy, to a library that will use it on that stream, which is ordered
  * after the array's work. The receiver calls the tensor's deleter, from any thread, while the
- * stream still exists. Until then the array is kept, a free is put off, and a shutdown refused. */
+ * stream still exists. Until then the array is kept, a free is put off, and a shutdown refused.
+ * Any thread; may wait and collect. */
 WEFT_API int weft_gpu_export(struct DLManagedTensorVersioned **tensor, weft_gpu_array *array,
                              const weft_gpu_layout *layout, void *stream);
 
 /* Makes an array of another library's tensor, with no copy, ordered after what is queued on that
  * stream. If it succeeds Weft owns the tensor, and deletes it once the array is freed or collected
  * and its work is done: in the call that lets go of a freed one, or else as a finalizer. layout may
- * be NULL; its pointers last as long as the tensor. May collect. */
-WEFT_API int weft_gpu_import(weft_gpu_array **array, weft_gpu_layout *layout,
-                             struct DLManagedTensorVersioned *tensor, void *stream);
+ * be NULL; its pointers last as long as the tensor.
+ * Any thread; may wait and collect. */
+WEFT_API int weft_gpu_import(weft_gpu_array **array, struct DLManagedTensorVersioned *tensor,
+                             void *stream, weft_gpu_layout *layout);

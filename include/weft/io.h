@@ -5,53 +5,64 @@
 #pragma once
 #include <weft/error.h>
 
-/* flags and mode are those of open(2). O_CLOEXEC is added. */
+/* flags and mode are those of open(2). O_CLOEXEC is added. The caller owns the descriptor.
+ * Any thread; may wait. */
 WEFT_API int weft_open(int *descriptor, const char *path, int flags, unsigned mode);
 
-/* Closes any descriptor, even if it gives an error. Calls that wait for it give WEFT_ECLOSED. */
+/* Closes any descriptor, even if it gives an error. Calls that wait for it give WEFT_ECLOSED.
+ * Any thread; may wait. */
 WEFT_API int weft_close(int descriptor);
 
-/* Waits for at least one byte and reads up to size. *count is 0 at the end of the input. */
+/* Waits for at least one byte and reads up to size. *count is 0 at the end of the input.
+ * Any thread; may wait. */
 WEFT_API int weft_read(int descriptor, void *data, size_t size, size_t *count);
 WEFT_API int weft_read_until(int descriptor, void *data, size_t size, size_t *count,
                              uint64_t deadline);
 
-/* Writes all of it. count may be NULL; it says how much was written before a failure. */
+/* Writes all of it. count may be NULL; it says how much was written before a failure.
+ * Any thread; may wait. */
 WEFT_API int weft_write(int descriptor, const void *data, size_t size, size_t *count);
 WEFT_API int weft_write_until(int descriptor, const void *data, size_t size, size_t *count,
                               uint64_t deadline);
 
-/* The same at an offset in a file, whose position stays. Only the file's end cuts a read short. */
+/* The same at an offset in a file, whose position stays. Only the file's end cuts a read short.
+ * Any thread; may wait. */
 WEFT_API int weft_read_at(int descriptor, void *data, size_t size, size_t *count, int64_t offset);
 WEFT_API int weft_write_at(int descriptor, const void *data, size_t size, size_t *count,
                            int64_t offset);
 
-/* Waits until what was written to the file is on its disk. */
+/* Waits until what was written to the file is on its disk. Any thread; may wait. */
 WEFT_API int weft_fsync(int descriptor);
 
 /* Any other call on files, such as stat or rename. fn runs as in weft_blocking, but queues when
- * threads are short. If it returns -1, its errno is the error, and the cause names path. */
+ * threads are short. If it returns -1, its errno is the error, and the cause names path.
+ * Any thread; may wait. */
 WEFT_API int weft_file_call(int (*fn)(const char *path, void *arg), const char *path, void *arg);
 
 /* Writes the formatted text and a newline. Lines printed to one file, through whatever descriptors,
- * never mix. Once part of a line is out, cancellation and the deadline no longer end the call. */
+ * never mix. Once part of a line is out, cancellation and the deadline no longer end the call.
+ * Any thread; may wait. */
 WEFT_API int weft_print(int descriptor, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 WEFT_API int weft_print_until(int descriptor, uint64_t deadline, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
-/* The next connection to a listening socket, with O_CLOEXEC set. */
+/* The next connection to a listening socket, with O_CLOEXEC set. The caller owns it.
+ * Any thread; may wait. */
 WEFT_API int weft_accept(int *connection, int listener);
 WEFT_API int weft_accept_until(int *connection, int listener, uint64_t deadline);
 
-/* address is a struct sockaddr. After a failure the socket is good only for closing. */
+/* address is a struct sockaddr. After a failure the socket is good only for closing.
+ * Any thread; may wait. */
 WEFT_API int weft_connect(int descriptor, const void *address, size_t size);
 WEFT_API int weft_connect_until(int descriptor, const void *address, size_t size,
                                 uint64_t deadline);
 
+enum { WEFT_READABLE = 1, WEFT_WRITABLE = 2, WEFT_HUNG_UP = 4 };
+
 /* Waits until the descriptor is readable or writable, as events asks, or has hung up or failed.
  * ready, which may be NULL, says which. Any number may wait for one descriptor, and all that it is
- * ready for go on. A regular file is always ready. */
-enum { WEFT_READABLE = 1, WEFT_WRITABLE = 2, WEFT_HUNG_UP = 4 };
+ * ready for go on. A regular file is always ready.
+ * Any thread; may wait. */
 WEFT_API int weft_poll(int descriptor, unsigned events, unsigned *ready);
 WEFT_API int weft_poll_until(int descriptor, unsigned events, unsigned *ready, uint64_t deadline);

@@ -22,11 +22,13 @@ typedef struct weft_jit {
 
 /* Describes the fast paths to a compiler that was written for that version, and starts the
  * collector. WEFT_ENOTSUP if this library does not know the version; the compiler can then call
- * weft_gc_alloc_typed, weft_gc_barrier_store and weft_gc_safepoint. Never freed by the caller. */
-WEFT_API int weft_jit_describe(const weft_jit **description, unsigned version);
+ * weft_gc_alloc_typed, weft_gc_store_ffi and weft_gc_safepoint. Never freed by the caller.
+ * Any thread; never waits or collects. */
+WEFT_API int weft_jit_describe(unsigned version, const weft_jit **description);
 
 /* Runs fn while every other attached thread is stopped, at any instruction, or is held inside its
  * blocking region. fn must not lock, use malloc or call Weft. Every processor then drops the
  * instructions that it had fetched; on AArch64, fn calls __builtin___clear_cache for what it has
- * written. WEFT_EBUSY inside the critical bracket. */
+ * written. WEFT_EBUSY inside the critical bracket.
+ * Any thread; never waits or collects. */
 WEFT_API int weft_stop_world(void (*fn)(void *arg), void *arg);

@@ -5,7 +5,8 @@
 /* The `@threads` loop. Calls body on disjoint ranges that cover [begin, end); the caller runs
  * ranges too. A body may wait, allocate and nest loops, but iterations must not wait for each
  * other. It may run in another task, with task-locals and a GPU stream of its own. A nonzero result
- * stops further ranges; the lowest such range gives the loop its result and its weft_last_error. */
+ * stops further ranges; the lowest such range gives the loop its result and its weft_last_error.
+ * Any thread; may wait and collect. */
 WEFT_API int weft_for(int64_t begin, int64_t end,
                       int (*body)(int64_t begin, int64_t end, void *arg), void *arg);
 
@@ -26,13 +27,15 @@ typedef struct weft_loop_options {
     size_t scratch_size; /* for weft_scratch */
 } weft_loop_options;
 
+/* The same with options. Any thread; may wait and collect. */
 WEFT_API int weft_for_with(int64_t begin, int64_t end,
                            int (*body)(int64_t begin, int64_t end, void *arg), void *arg,
                            const weft_loop_options *options);
 
-/* In a body: scratch_size bytes that are its own until it returns, also across waits; NULL if its
+/* The scratch_size bytes that are the body's own until it returns, also across waits; NULL if its
  * loop asked for none. They are a root, aligned to 64 bytes, and either zero or as an earlier range
- * left them. */
+ * left them.
+ * Only a loop's body; never waits or collects. */
 WEFT_API void *weft_scratch(void);
 
 /* How a reduction or a scan puts values together. The range is cut into blocks of equal length,
@@ -46,13 +49,15 @@ typedef struct weft_reduction {
     unsigned blocks;                                           /* at most; 0 is 1,024 */
 } weft_reduction;
 
-/* body adds its block to value, which starts as the identity. Fails as weft_for does. */
+/* body adds its block to value, which starts as the identity. Fails as weft_for does.
+ * Any thread; may wait and collect. */
 WEFT_API int weft_reduce(void *result, int64_t begin, int64_t end,
                          int (*body)(int64_t begin, int64_t end, void *value, void *arg), void *arg,
                          const weft_reduction *reduction);
 
 /* A reduction, and then a second pass in which final is true and value starts as the total of all
- * earlier blocks: body adds its block again, and stores the running totals. result may be NULL. */
+ * earlier blocks: body adds its block again, and stores the running totals. result may be NULL.
+ * Any thread; may wait and collect. */
 WEFT_API int weft_scan(void *result, int64_t begin, int64_t end,
                        int (*body)(int64_t begin, int64_t end, void *value, bool final, void *arg),
                        void *arg, const weft_reduction *reduction);

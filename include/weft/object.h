@@ -40,29 +40,39 @@ typedef struct weft_gc_type_options {
     bool barrier;
 } weft_gc_type_options;
 
-/* A type lasts as long as the process. */
+/* A type lasts as long as the process. Any thread; never waits or collects. */
 WEFT_API int weft_gc_type_new(weft_gc_type *type, const weft_gc_type_options *options);
 
 /* The weft_gc_size of the object that starts there, and its type unless that is NULL. It is 0
  * outside the heap and in the middle of an object. It cannot tell whether one is alive: where none
- * is, it may give either answer. It does not wait. */
+ * is, it may give either answer.
+ * Any thread; never waits or collects. */
 WEFT_API size_t weft_gc_inspect(const void *object, weft_gc_type *type);
 
+/* Keeps the object around the pointer alive, if there is one.
+ * Only the trace or roots callback that has the tracer; never waits or collects. */
 WEFT_API void weft_gc_trace(weft_gc_tracer *tracer, const void *pointer);
+
 /* Every word of the range, later and perhaps in parallel. It must stay readable until the pause
- * ends. */
+ * ends.
+ * Only the trace or roots callback that has the tracer; never waits or collects. */
 WEFT_API void weft_gc_trace_range(weft_gc_tracer *tracer, const void *begin, size_t size);
-/* The slot is set to zero if nothing else keeps its object alive. */
+
+/* The slot is set to zero if nothing else keeps its object alive.
+ * Only the trace or roots callback that has the tracer; never waits or collects. */
 WEFT_API void weft_gc_trace_weak(weft_gc_tracer *tracer, void **slot);
-/* The value is alive only if the key is. If the key is not, both slots are set to zero. */
+
+/* The value is alive only if the key is. If the key is not, both slots are set to zero.
+ * Only the trace or roots callback that has the tracer; never waits or collects. */
 WEFT_API void weft_gc_trace_ephemeron(weft_gc_tracer *tracer, void **key, void **value);
 
-/* ---- Allocation. All of it may collect, and gives NULL when out of memory. Objects are zeroed,
+/* ---- Allocation. All of it gives NULL when out of memory. Objects are zeroed,
  * unless they are WEFT_GC_DATA. ---- */
 
+/* An object of that type. Any thread; may collect. */
 WEFT_API void *weft_gc_alloc_typed(weft_gc_type type, size_t size);
 
-/* alignment is a power of two, up to 32 KiB. */
+/* alignment is a power of two, up to 32 KiB. Any thread; may collect. */
 WEFT_API void *weft_gc_alloc_aligned(weft_gc_type type, size_t size, size_t alignment);
 
 /* What the inline form needs to know. A thread has a run of free slots for each type and size. */
@@ -71,7 +81,8 @@ typedef struct weft_gc_run {
 } weft_gc_run;
 enum { WEFT_GC_RUNS_PER_TYPE = 64, WEFT_GC_LARGEST_INLINE = 256 };
 
-/* The fast path alone: it never collects, and is NULL whenever a call would be needed. */
+/* The fast path alone: it is NULL whenever a call would be needed.
+ * Only self's own task; never waits or collects. */
 static inline void *weft_gc_try_new(weft_task *self, weft_gc_type type, size_t size) {
     weft_gc_run *runs = (weft_gc_run *)((weft_task_head *)self)->heap;
     if (__builtin_expect(runs && type < WEFT_GC_MAX_TYPES && size - 1 < WEFT_GC_LARGEST_INLINE,
@@ -92,7 +103,8 @@ static inline void *weft_gc_try_new(weft_task *self, weft_gc_type type, size_t s
 }
 
 /* weft_gc_alloc_typed in a few instructions. self is weft_self(), and stays right when the task
- * changes thread. Both must be called on the task's own stack. */
+ * changes thread. Both must be called on the task's own stack.
+ * Only self's own task; may collect. */
 static inline void *weft_gc_new(weft_task *self, weft_gc_type type, size_t size) {
     void *object = weft_gc_try_new(self, type, size);
     return __builtin_expect(object != NULL, 1) ? object : weft_gc_alloc_typed(type, size);
@@ -111,7 +123,8 @@ WEFT_API weft_gc_card_table weft_gc_cards;
 
 /* Notes a change that weft_gc_store cannot make, after it was made and in the same critical
  * bracket. The address is that of the changed word. With a trace function it may be any in the
- * object, and the change may be to memory elsewhere that the function reads. */
+ * object, and the change may be to memory elsewhere that the function reads.
+ * Any attached thread; never waits or collects. */
 static inline void weft_gc_changed(const void *address) {
     __asm__ volatile("" : : : "memory");
     unsigned char *card = &weft_gc_cards.cards[((uintptr_t)address >> 9) & weft_gc_cards.mask];
@@ -119,21 +132,23 @@ static inline void weft_gc_changed(const void *address) {
 }
 
 /* Stores a pointer, or any word, in the aligned slot of an object. It is a plain store: a thread
- * that races to read it may find a new object still zero, unless a release fence came first. */
+ * that races to read it may find a new object still zero, unless a release fence came first.
+ * Any attached thread; never waits or collects. */
 static inline void weft_gc_store(void *slot, const void *value) {
     __builtin_memcpy(slot, &value, sizeof value);
     weft_gc_changed(slot);
     __asm__ volatile("" : : "r"(value) : "memory"); /* until then, only this keeps it alive */
 }
 
-/* memmove into an object, through the barrier. */
+/* memmove into an object, through the barrier. Any attached thread; never waits or collects. */
 WEFT_API void weft_gc_copy(void *destination, const void *source, size_t size);
 
 /* ---- The critical bracket. No collection starts or stops the task inside it, so a trace function
  * never sees half of an update of several words. It nests, must be short, and may call Weft only to
- * allocate and for the barrier. A collection that its allocations made due runs as it ends; at
- * heap_limit they give NULL without one. ---- */
+ * allocate, for the barrier and for weft_gc_disable. A collection that its allocations made due
+ * runs as it ends; at heap_limit they give NULL without one. ---- */
 
+/* Opens the bracket. Only self's own task; never waits or collects. */
 static inline void weft_gc_critical_begin(weft_task *self) {
     weft_task_head *head = (weft_task_head *)self;
     __atomic_store_n(&head->critical, __atomic_load_n(&head->critical, __ATOMIC_RELAXED) + 1,
@@ -141,6 +156,7 @@ static inline void weft_gc_critical_begin(weft_task *self) {
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
 }
 
+/* Closes it. Only self's own task; may collect. */
 static inline void weft_gc_critical_end(weft_task *self) {
     weft_task_head *head = (weft_task_head *)self;
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
@@ -151,11 +167,16 @@ static inline void weft_gc_critical_end(weft_task *self) {
         weft_gc_safepoint();
 }
 
-/* The inline functions again, for hosts that call through an FFI. */
-WEFT_API void weft_gc_barrier_store(void *slot, const void *value);
-WEFT_API void weft_gc_barrier_changed(const void *address);
-WEFT_API void weft_gc_bracket_begin(weft_task *self);
-WEFT_API void weft_gc_bracket_end(weft_task *self);
+/* The barrier again, for hosts that call through an FFI.
+ * Any attached thread; never waits or collects. */
+WEFT_API void weft_gc_store_ffi(void *slot, const void *value);
+WEFT_API void weft_gc_changed_ffi(const void *address);
+
+/* weft_gc_critical_begin, in the same way. Only self's own task; never waits or collects. */
+WEFT_API void weft_gc_critical_begin_ffi(weft_task *self);
+
+/* weft_gc_critical_end, in the same way. Only self's own task; may collect. */
+WEFT_API void weft_gc_critical_end_ffi(weft_task *self);
 
 /* ---- Hooks. ---- */
 
@@ -179,13 +200,13 @@ typedef struct weft_gc_hooks {
 } weft_gc_hooks;
 
 /* The struct is copied, and known by its address. Once removing returns, no hook of it is running.
- */
+ * Any thread; never waits or collects. */
 WEFT_API int weft_gc_add_hooks(const weft_gc_hooks *hooks);
 WEFT_API int weft_gc_remove_hooks(const weft_gc_hooks *hooks);
 
 /* ---- Where the memory is. ---- */
 
-/* Collects, then calls report for each type that has live objects. */
+/* Collects, then calls report for each type that has live objects. Any thread; may collect. */
 WEFT_API int weft_gc_census(void (*report)(weft_gc_type type, const char *name, size_t objects,
                                            size_t bytes, void *arg),
                             void *arg);

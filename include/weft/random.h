@@ -11,8 +11,11 @@ typedef struct weft_random {
  *
  * Here and below, NULL is the calling task's own stream. That starts from its spawner's and from
  * how many tasks the spawner had started, or at seed 0 and index 0 on a plain thread. Loop bodies
- * and jobs run in whichever task is free, so to be repeatable they use an index. */
+ * and jobs run in whichever task is free, so to be repeatable they use an index.
+ * Any thread; never waits or collects. */
 WEFT_API void weft_random_start(weft_random *stream, uint64_t seed, uint64_t index);
 
+/* The next 64 bits, or a number that is uniform in [0, 1). One stream serves one task at a time.
+ * Any thread; never waits or collects. */
 WEFT_API uint64_t weft_random_next(weft_random *stream);
-WEFT_API double weft_random_fraction(weft_random *stream); /* uniform in [0, 1) */
+WEFT_API double weft_random_fraction(weft_random *stream);

@@ -4,32 +4,49 @@
 #pragma once
 #include <weft/api.h>
 
-/* The library's version, as "MAJOR.MINOR.PATCH". */
+/* The library's version, as "MAJOR.MINOR.PATCH", in a string that is never freed.
+ * Any thread; never waits or collects. */
 WEFT_API const char *weft_version(void);
 
-/* "threads" is also WEFT_THREADS, "heap_limit" WEFT_HEAP_LIMIT, and so on; this call wins.
- * Sizes take suffixes: "512M". A setting that cannot change while running gives WEFT_EBUSY.
- * "threads" counts the cores that run Weft's work at once, callers included. */
+/* "threads" is also WEFT_THREADS, "heap_limit" WEFT_HEAP_LIMIT, and so on; this call wins. Sizes
+ * take suffixes: "512M". A setting that cannot change while running gives WEFT_EBUSY. "threads"
+ * counts the cores that run Weft's work at once, callers included. Changing "trace" blocks the
+ * thread until the earlier trace is written.
+ * Any thread; never waits or collects. */
 WEFT_API int weft_configure(const char *name, const char *value);
 
-/* Counters by name: "sched.threads", "gc.collections", "gc.live_bytes", "gc.heap_bytes", ... */
+/* weft_configure, except that the user's variable wins, as does weft_configure itself, in either
+ * order.
+ * Any thread; never waits or collects. */
+WEFT_API int weft_configure_default(const char *name, const char *value);
+
+/* Counters by name: "sched.threads", "gc.collections", "gc.live_bytes", "gc.heap_bytes", ...
+ * Any thread; never waits or collects. */
 WEFT_API int weft_stat(const char *name, int64_t *value);
 
-/* Both are optional, and they nest, so that several libraries can share the runtime. The outermost
- * shutdown gives WEFT_EBUSY while a task or loop is unfinished; otherwise it ends Weft's threads
- * and releases the GPU. Objects, signatures and cfunctions stay valid, and the runtime can start
- * again. Destructors of thread-locals run on the ending threads, and must not call Weft. */
+/* Optional. It nests with weft_shutdown, so that several libraries can share the runtime.
+ * Any thread; never waits or collects. */
 WEFT_API int weft_init(void);
+
+/* Optional. The outermost one gives WEFT_EBUSY while a task or loop is unfinished; otherwise it
+ * ends Weft's threads and releases the GPU. Objects, signatures and cfunctions stay valid, and the
+ * runtime can start again. Destructors of thread-locals run on the ending threads, and must not
+ * call Weft.
+ * Any thread; may wait and collect. */
 WEFT_API int weft_shutdown(void);
 
 /* An attached thread has its stack scanned and is stopped for collections, so outside weft_blocking
  * it may see EINTR. Allocating, waiting, blocking, spawning or running a loop attaches a thread,
  * and its exit detaches it. A thread that only receives a collected pointer must attach first.
- * Attaching twice is the same as once. Detaching gives WEFT_EBUSY in a task, a loop or a pinned
- * section. */
+ * Attaching twice is the same as once.
+ * Any thread; never waits or collects. */
 WEFT_API int weft_thread_attach(void);
+
+/* Destroys the thread's task-locals first. WEFT_EBUSY in a task, a loop or a pinned section.
+ * Any thread; may wait and collect. */
 WEFT_API int weft_thread_detach(void);
 
-/* The monotonic clock in nanoseconds, in which all deadlines are given. */
+/* The monotonic clock in nanoseconds, in which all deadlines are given.
+ * Any thread or signal handler; never waits or collects. */
 WEFT_API uint64_t weft_now(void);
 #define WEFT_FOREVER UINT64_MAX

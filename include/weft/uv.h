@@ -22,11 +22,13 @@ typedef int weft_uv_start(struct uv_loop_s *loop, weft_uv_call *call, void *arg)
 /* Has the loop run start, and waits for the call to finish. A libuv error comes back as
  * WEFT_ERRNO(-status). On cancellation or at the deadline the loop runs cancel, unless it is NULL,
  * to hurry the request. The wait goes on, so the request may live on the caller's stack; if it then
- * fails, the result is WEFT_ECANCELED or WEFT_ETIMEDOUT. */
+ * fails, the result is WEFT_ECANCELED or WEFT_ETIMEDOUT.
+ * Any thread; may wait. */
 WEFT_API int weft_uv_run(weft_uv_start *start, void (*cancel)(void *arg), void *arg);
 WEFT_API int weft_uv_run_until(weft_uv_start *start, void (*cancel)(void *arg), void *arg,
                                uint64_t deadline);
 
-/* From start, cancel or a callback, after whose return the caller goes on. A negative status is a
- * libuv error. A handle on the caller's stack finishes in its close callback. */
+/* The waiting task goes on once the function that calls this has returned. A negative status is a
+ * libuv error. A handle on that task's stack finishes in its close callback.
+ * Only start, cancel or a callback of libuv's; never waits or collects. */
 WEFT_API void weft_uv_finish(weft_uv_call *call, int status);

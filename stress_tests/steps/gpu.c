@@ -85,7 +85,7 @@ static void copy_to_host(uint64_t seed) {
     if (!set_up(&own, seed) ||
         !granted(weft_gpu_array_new_pinned(&pinned, own.count * sizeof value)) ||
         !granted(weft_gpu_copy(pinned, own.in)) ||
-        !granted(weft_gpu_array_data((void **)&found, pinned)))
+        !granted(weft_gpu_array_data(pinned, (void **)&found)))
         return;
     for (unsigned index = 0; index < own.count; index++)
         stress_check(found[index] == value, "element %u of a copy is wrong", index);
@@ -108,7 +108,7 @@ static void ask_occupancy(uint64_t unused) {
     if (queries && granted(weft_signature_parse(&signature, "u64(i32)")) &&
         granted(weft_gpu_kernel_get(&kernel, source, "advance")) &&
         granted(weft_cfunction_tie(&code, signature, (weft_fn)count_query, queries, 0)) &&
-        granted(weft_gpu_occupancy(&block_size, kernel, (size_t(*)(int))code)))
+        granted(weft_gpu_occupancy(kernel, (size_t(*)(int))code, &block_size)))
         stress_check(*queries > 0 && block_size > 0, "the driver's callback missed its object");
 }
 

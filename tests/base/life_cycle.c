@@ -1,5 +1,6 @@
 /* Starting and stopping the runtime, and faults. Each case has a fresh process. */
 #include "base/sanitizer.h"
+#include "sched/stack.h"
 #include "tests/support.h"
 #include <dirent.h>
 #include <pthread.h>
@@ -150,6 +151,40 @@ static int overflow(void) {
     return weft_wait(task, NULL);
 }
 
+/* One frame passes over the task's guard and the stack below it, and ends in the guard of that. */
+WEFT__UNSANITIZED static void *leap(void *arg) {
+    char *low, *high;
+    if (weft_stack_bounds((void **)&low, (void **)&high)) return arg;
+    const char *end = low - WEFT__STACK_GUARD - (high - low) - WEFT__STACK_GUARD / 2;
+    volatile char *frame = __builtin_alloca((char *)__builtin_frame_address(0) - end);
+    *frame = 1;
+    return arg;
+}
+
+static int overflow_past_the_guard(void) {
+    weft_task *task;
+    weft_task_options options = {sizeof options, .name = "deep\none"};
+    require(weft_spawn_with(&task, leap, NULL, &options) == 0);
+    return weft_wait(task, NULL);
+}
+
+static void succeed(int number) {
+    (void)number;
+    _exit(0);
+}
+
+static int handled_fault_below_the_guard(void) {
+    signal(SIGSEGV, succeed);
+    overflow_past_the_guard();
+    return 1;
+}
+
+static int fault_beside_a_host_stack(void) {
+    static char stack[4096];
+    require(weft_stack_add(stack, sizeof stack, NULL) == 0);
+    return overflow_past_the_guard();
+}
+
 static char *host_page;
 
 static void unprotect(int number, siginfo_t *info, void *context) {
@@ -178,17 +213,15 @@ static int handled_fault(void) {
 
 static void passes(void **state) { assert_passes_apart((int (*)(void)) * state); }
 
-static void an_overflow_names_the_task_and_the_setting(void **state) {
-    (void)state;
-    outcome result = run_apart(overflow);
+static void names_the_task_and_the_setting(void **state) {
+    outcome result = run_apart((int (*)(void)) * state);
     assert_true(WIFSIGNALED(result.status));
     assert_non_null(strstr(result.errors, "stack overflow in task \"deep one\""));
     assert_non_null(strstr(result.errors, "raise the stack_size setting"));
 }
 
-static void an_unhandled_fault_kills_as_usual(void **state) {
-    (void)state;
-    outcome result = run_apart(fault);
+static void kills_as_usual(void **state) {
+    outcome result = run_apart((int (*)(void)) * state);
     assert_true(WIFSIGNALED(result.status) && WTERMSIG(result.status) == SIGSEGV);
 }
 
@@ -201,8 +234,15 @@ int main(void) {
         {"a shutdown never strands a spawn", passes, .initial_state = shutdown_beside_spawns},
         {"an idle runtime does not wake", passes, .initial_state = idling},
         {"the host's handler gets its faults", passes, .initial_state = handled_fault},
-        cmocka_unit_test(an_overflow_names_the_task_and_the_setting),
-        cmocka_unit_test(an_unhandled_fault_kills_as_usual),
+        {"also those on a stack that may be its own", passes,
+         .initial_state = handled_fault_below_the_guard},
+        {"an overflow names the task and the setting", names_the_task_and_the_setting,
+         .initial_state = overflow},
+        {"so does one that jumps the guard", names_the_task_and_the_setting,
+         .initial_state = overflow_past_the_guard},
+        {"an unhandled fault kills as usual", kills_as_usual, .initial_state = fault},
+        {"so does one that may be on the host's stack", kills_as_usual,
+         .initial_state = fault_beside_a_host_stack},
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

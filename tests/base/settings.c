@@ -6,7 +6,14 @@
 static const weft__setting_word words[] = {{"auto", 0}, {0}};
 static weft__setting size = {"test_size", WEFT__SETTING_SIZE, 1, UINT64_C(1) << 50, words};
 static weft__setting bits = {"test_bits", WEFT__SETTING_BITS};
-static weft__setting *const settings[] = {&size, &bits, NULL};
+static int paths_accepted;
+static int accept_path(const char *path) {
+    if (path && *path == '/') return weft_fail(WEFT_EIO, "it cannot be written");
+    paths_accepted++;
+    return 0;
+}
+static weft__setting file = {"test_file", WEFT__SETTING_PATH, .accept_path = accept_path};
+static weft__setting *const settings[] = {&size, &bits, &file, NULL};
 static weft__part part = {"test part", settings};
 
 static void assert_reads(const char *text, uint64_t value) {
@@ -55,6 +62,37 @@ static void a_fixed_setting_is_busy_while_its_part_runs(void **state) {
     assert_reads("2K", 2048);
 }
 
+static int find_error(const weft_setting *setting, void *wanted) {
+    return setting->error && strstr(setting->error, wanted);
+}
+
+static void a_path_is_told_without_being_taken(void **state) {
+    (void)state;
+    setenv("WEFT_TEST_FILE", "/no such folder/a", 1);
+    assert_true(weft_settings_visit(find_error, "cannot be written: No such file"));
+    setenv("WEFT_TEST_FILE", ".", 1);
+    assert_true(weft_settings_visit(find_error, "cannot be written: Is a directory"));
+    setenv("WEFT_TEST_FILE", "a", 1);
+    assert_false(weft_settings_visit(find_error, ""));
+    assert_ok(weft_configure_default("test_file", "b"));
+    assert_int_equal(paths_accepted, 0);
+}
+
+static void a_path_keeps_its_case_and_may_be_refused(void **state) {
+    (void)state;
+    setenv("WEFT_TEST_FILE", " My Trace.JSON\r\n", 1);
+    assert_ok(weft__part_start(&part));
+    assert_string_equal(file.path, "My Trace.JSON");
+    assert_ok(weft_configure("test_file", "My Trace.JSON"));
+    assert_int_equal(paths_accepted, 1);
+    assert_fails(weft_configure("test_file", "/a"), WEFT_EIO, "test_file is \"/a\": it cannot");
+    assert_string_equal(file.path, "My Trace.JSON");
+    assert_ok(weft_configure("test_file", "OFF"));
+    assert_null(file.path);
+    assert_int_equal(paths_accepted, 2);
+    assert_ok(weft_shutdown());
+}
+
 static void a_cause_may_quote_the_last_one(void **state) {
     (void)state;
     assert_int_equal(weft_fail(WEFT_EIO, "disk %d", 3), WEFT_EIO);
@@ -71,6 +109,8 @@ int main(void) {
         cmocka_unit_test(sizes_are_read_as_people_type_them),
         cmocka_unit_test(a_bad_value_is_named_and_changes_nothing),
         cmocka_unit_test(a_fixed_setting_is_busy_while_its_part_runs),
+        cmocka_unit_test(a_path_is_told_without_being_taken),
+        cmocka_unit_test(a_path_keeps_its_case_and_may_be_refused),
         cmocka_unit_test(a_cause_may_quote_the_last_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -72,6 +72,12 @@ static void misuse_is_named(void **state) {
     assert_fails(weft_gpu_array_view(&view, array, 8, SIZE_MAX), WEFT_EINVAL, "does not fit");
     assert_fails(weft_gpu_array_new(&view, SIZE_MAX), WEFT_ENOMEM, "more than the GPU");
     assert_fails(weft_gpu_describe(&(weft_gpu_info){0}), WEFT_EINVAL, "size");
+    struct {
+        weft_gpu_info info;
+        int later;
+    } newer = {{sizeof newer}, 1};
+    assert_ok(weft_gpu_describe(&newer.info));
+    assert_true(newer.info.size == sizeof newer && newer.info.memory > 0 && newer.later == 0);
     assert_ok(weft_gpu_array_view(&view, array, 1, 4));
     assert_fails(weft_gpu_fill(view, bytes, 4), WEFT_EINVAL, "not aligned");
     assert_ok(weft_gpu_array_view(&view, array, 4, 6));
@@ -125,8 +131,9 @@ static void pinned_arrays_stage_copies(void **state) {
     void *data;
     assert_ok(weft_gpu_array_new_pinned(&in, LENGTH * sizeof(float)));
     assert_ok(weft_gpu_array_new_pinned(&out, LENGTH * sizeof(float)));
-    assert_int_equal(weft_gpu_array_device(in), -1);
-    assert_ok(weft_gpu_array_data(&data, in));
+    assert_int_equal(device_of(in), -1);
+    assert_fails(weft_gpu_array_device(NULL, &(int){0}), WEFT_EINVAL, "needs an array");
+    assert_ok(weft_gpu_array_data(in, &data));
     for (int i = 0; i < LENGTH; i++) ((float *)data)[i] = 3;
     assert_ok(weft_gpu_copy(out, in));
     assert_ok(check_floats(out, 3));
@@ -137,12 +144,12 @@ static void pinned_arrays_stage_copies(void **state) {
     assert_ok(hold_up());
     assert_ok(add(array, array));
     assert_ok(weft_gpu_copy(out, array));
-    assert_ok(weft_gpu_array_data(&data, out));
+    assert_ok(weft_gpu_array_data(out, &data));
     assert_true(((float *)data)[0] == 6 && ((float *)data)[LENGTH - 1] == 6);
     weft_gc_keep_alive(out);
 
-    assert_fails(weft_gpu_array_data(&data, in), WEFT_EINVAL, "freed");
-    assert_fails(weft_gpu_array_data(&data, array), WEFT_EINVAL, "pinned");
+    assert_fails(weft_gpu_array_data(in, &data), WEFT_EINVAL, "freed");
+    assert_fails(weft_gpu_array_data(array, &data), WEFT_EINVAL, "pinned");
     assert_fails(weft_gpu_array_new_pinned(&in, SIZE_MAX), WEFT_ENOMEM, "more than the host");
 }
 

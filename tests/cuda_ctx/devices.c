@@ -41,10 +41,10 @@ static void the_setting_is_the_default(void **state) {
     assert_fails(weft_gpu_array_new(&(weft_gpu_array *){0}, 1), WEFT_ENOGPU, "no GPU 100");
     if (device_count() > 1) {
         assert_ok(weft_configure("gpu_device", "1"));
-        assert_int_equal(weft_gpu_array_device(floats(1, 0)), 1);
+        assert_int_equal(device_of(floats(1, 0)), 1);
     }
     assert_ok(weft_configure("gpu_device", "0"));
-    assert_int_equal(weft_gpu_array_device(floats(1, 0)), 0);
+    assert_int_equal(device_of(floats(1, 0)), 0);
 }
 
 static int record_doubling(void *array) { return add(array, array); }
@@ -88,7 +88,7 @@ static void a_sync_waits_for_every_device(void **state) {
     weft_gpu_array *flag;
     void *data;
     assert_ok(weft_gpu_array_new_pinned(&flag, sizeof(float)));
-    assert_ok(weft_gpu_array_data(&data, flag));
+    assert_ok(weft_gpu_array_data(flag, &data));
     assert_ok(weft_gpu_select(1));
     assert_ok(hold_up());
     assert_ok(weft_gpu_fill(flag, &(float){7}, sizeof(float)));
@@ -128,7 +128,7 @@ static int work_on_each(int64_t begin, int64_t end, void *count) {
         weft_yield();
         if (!error) error = record_doubling(array);
         if (!error) error = check_floats(array, 2 * (float)i);
-        if (!error && weft_gpu_array_device(array) != device)
+        if (!error && device_of(array) != device)
             error = weft_fail(WEFT_EGPU, "iteration %d was on the wrong device", (int)i);
     }
     return error;

@@ -70,7 +70,7 @@ static void each_bad_driver_has_its_own_message(void **state) {
     assert_int_equal(unlink("path/libcuda.so.1"), 0);
     fclose(fopen("path/libcuda.so.1", "we"));
     run_with("");
-    assert_says("no NVIDIA driver");
+    assert_says("driver does not load");
     assert_says("path/libcuda.so.1: file too short");
 }
 

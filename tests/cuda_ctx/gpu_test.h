@@ -2,6 +2,7 @@
 #pragma once
 #include "tests/support.h"
 #include <dlfcn.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -47,6 +48,12 @@ static inline weft_gpu_array *floats(size_t count, float value) {
     weft_gpu_array *array = NULL;
     assert_ok(make_floats(&array, count, value));
     return array;
+}
+
+/* INT_MIN if Weft refuses to say. */
+static inline int device_of(const weft_gpu_array *array) {
+    int device;
+    return weft_gpu_array_device(array, &device) ? INT_MIN : device;
 }
 
 static inline int check_floats(weft_gpu_array *array, float expected) {

@@ -48,9 +48,9 @@ static int copy_by_hand(void *arg) {
     weft_gpu_array **arrays = arg;
     void *addresses[2], *stream, *context, *current;
     int error =
-        weft_gpu_acquire(addresses, (weft_gpu_arg[]){{.write = arrays[0]}, {.read = arrays[1]}}, 2);
-    if (!error) error = weft_gpu_handle(&stream, WEFT_GPU_STREAM);
-    if (!error) error = weft_gpu_handle(&context, WEFT_GPU_CONTEXT);
+        weft_gpu_acquire((weft_gpu_arg[]){{.write = arrays[0]}, {.read = arrays[1]}}, 2, addresses);
+    if (!error) error = weft_gpu_handle(WEFT_GPU_HANDLE_STREAM, &stream);
+    if (!error) error = weft_gpu_handle(WEFT_GPU_HANDLE_CONTEXT, &context);
     if (!error) error = weft_sleep(1000000);
     if (error) return error;
     if (call_with("cuCtxGetCurrent", &current) || current != context)
@@ -110,7 +110,7 @@ static void restoring_ends_a_span_that_began_since(void **state) {
     assert_ok(copy_by_hand(arrays));
     assert_ok(weft_state_save(&inside));
     assert_ok(weft_state_restore(&inside));
-    assert_ok(weft_gpu_handle(&stream, WEFT_GPU_STREAM));
+    assert_ok(weft_gpu_handle(WEFT_GPU_HANDLE_STREAM, &stream));
     assert_ok(weft_state_restore(&outside));
     assert_fails(weft_gpu_release(), WEFT_EINVAL, "acquired nothing");
     assert_ok(check_floats(arrays[0], 3));
@@ -140,8 +140,8 @@ static int square_by_hand(void *arg) {
     weft_gpu_array **arrays = arg;
     void *at[2], *blas;
     int error =
-        weft_gpu_acquire(at, (weft_gpu_arg[]){{.write = arrays[0]}, {.read = arrays[1]}}, 2);
-    if (error || (error = weft_gpu_handle(&blas, WEFT_GPU_CUBLAS))) return error;
+        weft_gpu_acquire((weft_gpu_arg[]){{.write = arrays[0]}, {.read = arrays[1]}}, 2, at);
+    if (error || (error = weft_gpu_handle(WEFT_GPU_HANDLE_CUBLAS, &blas))) return error;
     void *library = dlopen("libcublas.so.13", RTLD_NOW | RTLD_NOLOAD);
     if (!library) library = dlopen("libcublas.so.12", RTLD_NOW | RTLD_NOLOAD);
     int (*gemm)(void *, int, int, int, int, int, float *, void *, int, int, void *, int, int,
@@ -170,19 +170,19 @@ static void misuse_is_named(void **state) {
     void *handle;
     weft_gpu_array *array = floats(1, 0);
     assert_fails(weft_gpu_release(), WEFT_EINVAL, "acquired nothing");
-    assert_fails(weft_gpu_handle(&handle, WEFT_GPU_STREAM), WEFT_EINVAL, "weft_gpu_acquire");
-    assert_fails(weft_gpu_acquire(&handle, &(weft_gpu_arg){array, array}, 1), WEFT_EINVAL,
+    assert_fails(weft_gpu_handle(WEFT_GPU_HANDLE_STREAM, &handle), WEFT_EINVAL, "weft_gpu_acquire");
+    assert_fails(weft_gpu_acquire(&(weft_gpu_arg){array, array}, 1, &handle), WEFT_EINVAL,
                  "array 0");
     assert_fails(weft_gpu_stream_disown(), WEFT_EINVAL, "no stream");
     assert_fails(weft_gpu_stream_adopt((void *)2), WEFT_EINVAL, "per-thread");
-    assert_ok(weft_gpu_acquire(NULL, NULL, 0));
-    assert_fails(weft_gpu_acquire(NULL, NULL, 0), WEFT_EINVAL, "already");
-    assert_fails(weft_gpu_handle(&handle, 9), WEFT_EINVAL, "kind");
+    assert_ok(weft_gpu_acquire(NULL, 0, NULL));
+    assert_fails(weft_gpu_acquire(NULL, 0, NULL), WEFT_EINVAL, "already");
+    assert_fails(weft_gpu_handle(9, &handle), WEFT_EINVAL, "kind");
     assert_fails(weft_gpu_select(0), WEFT_EINVAL, "acquired");
     assert_fails(weft_gpu_stream_adopt(NULL), WEFT_EINVAL, "acquired");
     assert_ok(weft_gpu_release());
     assert_ok(weft_gpu_array_free(array));
-    assert_fails(weft_gpu_acquire(&handle, &(weft_gpu_arg){array}, 1), WEFT_EINVAL, "freed");
+    assert_fails(weft_gpu_acquire(&(weft_gpu_arg){array}, 1, &handle), WEFT_EINVAL, "freed");
 
     void *context;
     assert_int_equal(((int (*)(void **, unsigned, int))driver("cuCtxCreate"))(&context, 0, 0), 0);
@@ -212,7 +212,7 @@ static void an_adopted_stream_carries_the_tasks_work(void **state) {
     void *streams[] = {NULL, host_stream()}, *data;
     weft_gpu_array *pinned;
     assert_ok(weft_gpu_array_new_pinned(&pinned, SIZE));
-    assert_ok(weft_gpu_array_data(&data, pinned));
+    assert_ok(weft_gpu_array_data(pinned, &data));
     for (size_t i = 0; i < COUNT(streams); i++) {
         assert_ok(weft_gpu_fill(pinned, &(float){1}, sizeof(float)));
         assert_ok(elsewhere(double_on_hosts_stream, &(visit){streams[i], pinned}));
@@ -238,7 +238,7 @@ static void an_adopted_stream_carries_the_tasks_work(void **state) {
 
 static weft_gpu_layout matrix(void) {
     static const int64_t shape[] = {4, LENGTH / 4};
-    return (weft_gpu_layout){sizeof(weft_gpu_layout), WEFT_GPU_FLOAT, 32, 2, shape};
+    return (weft_gpu_layout){sizeof(weft_gpu_layout), WEFT_GPU_TYPE_FLOAT, 32, 2, shape};
 }
 
 static int delete_tensor(void *tensor) {
@@ -290,8 +290,8 @@ static void delete_own(weft__tensor *tensor) {
 
 static weft__tensor own_tensor(void) {
     static int64_t length = LENGTH;
-    weft__tensor tensor = {1, 1, NULL,           delete_own, 0, NULL,   2,
-                           0, 1, WEFT_GPU_FLOAT, 32,         1, &length};
+    weft__tensor tensor = {1,  1, NULL,   delete_own, 0, NULL, 2, 0, 1, WEFT_GPU_TYPE_FLOAT,
+                           32, 1, &length};
     assert_int_equal(((int (*)(void **, size_t))driver("cuMemAlloc"))(&tensor.data, SIZE), 0);
     deletions = 0;
     return tensor;
@@ -303,14 +303,14 @@ static void an_import_is_deleted_once_its_work_is_done(void **state) {
     weft_gpu_array *array;
     weft_gpu_layout layout = {sizeof layout};
     if (in_worker_contexts()) {
-        assert_fails(weft_gpu_import(&array, NULL, &tensor, NULL), WEFT_ENOTSUP, "gpu_contexts");
+        assert_fails(weft_gpu_import(&array, &tensor, NULL, NULL), WEFT_ENOTSUP, "gpu_contexts");
         delete_own(&tensor);
         return;
     }
     void *stream = host_stream();
     hold_up_on(stream);
     assert_ok(host_fill(tensor.data, 3, stream));
-    assert_ok(weft_gpu_import(&array, &layout, &tensor, stream));
+    assert_ok(weft_gpu_import(&array, &tensor, stream, &layout));
     assert_true(layout.dimensions == 1 && layout.shape[0] == LENGTH && layout.bits == 32);
     assert_int_equal(weft_gpu_array_size(array), SIZE);
     assert_ok(elsewhere(double_late, array));
@@ -326,7 +326,7 @@ static __attribute__((noinline)) void import_and_forget(void) {
     layout.read_only = true;
     weft__tensor *tensor;
     assert_ok(weft_gpu_export(&tensor, floats(LENGTH, 4), &layout, NULL));
-    assert_ok(weft_gpu_import(&copy, NULL, tensor, NULL));
+    assert_ok(weft_gpu_import(&copy, tensor, NULL, NULL));
     assert_ok(check_floats(copy, 4));
     assert_fails(add(copy, copy), WEFT_EINVAL, "read-only");
 }
@@ -352,7 +352,7 @@ static void delete_under_lock(weft__tensor *tensor) {
 }
 
 static int import_only(void *tensor) {
-    return weft_gpu_import(&(weft_gpu_array *){0}, NULL, tensor, NULL);
+    return weft_gpu_import(&(weft_gpu_array *){0}, tensor, NULL, NULL);
 }
 
 static void making_room_does_not_wait_for_a_deleter(void **state) {
@@ -376,11 +376,11 @@ static void a_slice_of_bytes_is_not_taken_for_floats(void **state) {
     (void)state;
     if (in_worker_contexts()) skip();
     weft__tensor tensor = own_tensor();
-    tensor.type = WEFT_GPU_UINT;
+    tensor.type = WEFT_GPU_TYPE_UINT;
     tensor.bits = 8;
     tensor.byte_offset = 1;
     weft_gpu_array *array, *view;
-    assert_ok(weft_gpu_import(&array, NULL, &tensor, NULL));
+    assert_ok(weft_gpu_import(&array, &tensor, NULL, NULL));
     weft_gpu_product product = {sizeof product, {array}, {array}, {floats(1, 0)}, 1, 1, 1};
     assert_fails(weft_gpu_gemm(&product), WEFT_EINVAL, "not aligned");
     assert_fails(weft_gpu_fill(array, &(float){1}, sizeof(float)), WEFT_EINVAL, "not aligned");
@@ -407,14 +407,14 @@ static void bad_tensors_are_refused_and_left_alone(void **state) {
 
     bad = good;
     bad.major = 2;
-    assert_fails(weft_gpu_import(&array, NULL, &bad, NULL), WEFT_ENOTSUP, "DLPack 2");
+    assert_fails(weft_gpu_import(&array, &bad, NULL, NULL), WEFT_ENOTSUP, "DLPack 2");
     bad = good;
     bad.device_type = 1;
-    assert_fails(weft_gpu_import(&array, NULL, &bad, NULL), WEFT_EINVAL, "not on a CUDA device");
+    assert_fails(weft_gpu_import(&array, &bad, NULL, NULL), WEFT_EINVAL, "not on a CUDA device");
     bad = good;
     bad.device = 99;
     if (!in_worker_contexts())
-        assert_fails(weft_gpu_import(&array, NULL, &bad, NULL), WEFT_ENOGPU, "no GPU 99");
+        assert_fails(weft_gpu_import(&array, &bad, NULL, NULL), WEFT_ENOGPU, "no GPU 99");
     assert_int_equal(deletions, 0);
     delete_own(&good);
 }

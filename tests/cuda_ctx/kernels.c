@@ -131,13 +131,13 @@ static size_t shared_memory_for(int block_size) {
 static void occupancy_asks_the_callback(void **state) {
     (void)state;
     unsigned size;
-    assert_ok(weft_gpu_occupancy(&size, total(), NULL));
+    assert_ok(weft_gpu_occupancy(total(), NULL, &size));
     assert_in_range(size, 128, 1024);
     bytes_for_each_thread = device_info().block_shared_memory / 100;
-    assert_ok(weft_gpu_occupancy(&size, total(), shared_memory_for));
+    assert_ok(weft_gpu_occupancy(total(), shared_memory_for, &size));
     assert_in_range(size, 1, 100);
     bytes_for_each_thread = 1 << 20;
-    assert_fails(weft_gpu_occupancy(&size, total(), shared_memory_for), WEFT_EINVAL, "no block");
+    assert_fails(weft_gpu_occupancy(total(), shared_memory_for, &size), WEFT_EINVAL, "no block");
 }
 
 static int get_total(int64_t begin, int64_t end, void *kernels) {

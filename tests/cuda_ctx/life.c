@@ -33,8 +33,8 @@ static int read_shared(void *context) {
     int error = make_floats(&own, 8, 1);
     if (!error) error = add(own, shared);
     if (!error) error = weft_gpu_graph_launch(shared_graph);
-    if (!error) error = weft_gpu_acquire(NULL, NULL, 0);
-    if (!error) error = weft_gpu_handle(context, WEFT_GPU_CONTEXT);
+    if (!error) error = weft_gpu_acquire(NULL, 0, NULL);
+    if (!error) error = weft_gpu_handle(WEFT_GPU_HANDLE_CONTEXT, context);
     if (!error) error = weft_gpu_release();
     return error ? error : check_floats(own, 3);
 }

@@ -121,7 +121,7 @@ static void a_sync_covers_the_loops_that_the_task_ran(void **state) {
     assert_ok(weft_gpu_array_new_pinned(&all.array, SIDE * SIDE * sizeof(float)));
     for (weft_schedule schedule = 0; schedule <= WEFT_SCHEDULE_GREEDY; schedule++) {
         assert_ok(weft_gpu_fill(all.array, "", 1));
-        assert_ok(weft_gpu_array_data(&data, all.array));
+        assert_ok(weft_gpu_array_data(all.array, &data));
         assert_ok(weft_for_with(0, SIDE, raise_flags, &all,
                                 &(weft_loop_options){sizeof(weft_loop_options), schedule}));
         assert_ok(weft_gpu_sync());
@@ -148,10 +148,10 @@ static void a_join_orders_the_forks_work(void **state) {
     raising fork = {0};
     void *data;
     assert_ok(weft_gpu_array_new_pinned(&fork.flags.array, SIDE * sizeof(float)));
-    assert_ok(weft_gpu_array_data(&data, fork.flags.array));
+    assert_ok(weft_gpu_array_data(fork.flags.array, &data));
     weft_fork(weft_self(), &fork.job, raise_last_flag);
     while (!fork.started) weft_sleep(100000);
-    weft_job_join(weft_self(), &fork.job);
+    weft_join_ffi(weft_self(), &fork.job);
     assert_ok(fork.error);
     assert_ok(weft_gpu_sync());
     assert_true(((float *)data)[SIDE - 1] == 1);

@@ -19,6 +19,7 @@
 #undef cuDeviceTotalMem
 #undef cuDevicePrimaryCtxRelease
 #undef cuEventDestroy
+#undef cuEventElapsedTime
 #undef cuMemcpyDtoHAsync
 #undef cuMemcpyHtoDAsync
 #undef cuStreamBeginCapture
@@ -56,6 +57,7 @@ static const struct {
     DRIVER(cuLaunchHostFunc, 10000),
     DRIVER(cuEventCreate, 2000),
     DRIVER(cuEventDestroy, 4000),
+    DRIVER(cuEventElapsedTime, 2000),
     DRIVER(cuEventRecord, 2000),
     DRIVER(cuMemPoolCreate, 11020),
     DRIVER(cuMemPoolDestroy, 11020),
@@ -120,6 +122,7 @@ static void constants_and_layouts_agree(void **state) {
     (void)state;
     assert_int_equal(WEFT__CU_INVALID_VALUE, CUDA_ERROR_INVALID_VALUE);
     assert_int_equal(WEFT__CU_OUT_OF_MEMORY, CUDA_ERROR_OUT_OF_MEMORY);
+    assert_int_equal(WEFT__CU_DEINITIALIZED, CUDA_ERROR_DEINITIALIZED);
     assert_int_equal(WEFT__CU_STUB_LIBRARY, CUDA_ERROR_STUB_LIBRARY);
     assert_int_equal(WEFT__CU_NO_DEVICE, CUDA_ERROR_NO_DEVICE);
     assert_int_equal(WEFT__CU_INVALID_IMAGE, CUDA_ERROR_INVALID_IMAGE);

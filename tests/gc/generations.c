@@ -31,10 +31,10 @@ static void collect_young(void) {
 }
 
 static void store_and_tell(void *slot, const void *value) {
-    weft_gc_bracket_begin(weft_self());
+    weft_gc_critical_begin_ffi(weft_self());
     store_plainly(slot, value);
-    weft_gc_barrier_changed(slot);
-    weft_gc_bracket_end(weft_self());
+    weft_gc_changed_ffi(slot);
+    weft_gc_critical_end_ffi(weft_self());
 }
 
 static void store_by_copy(void *slot, const void *value) {
@@ -58,7 +58,7 @@ static void young_garbage_goes_and_what_an_old_object_holds_stays(void **state) 
     (void)state;
     check_old_holder(WEFT_GC_CONSERVATIVE, store_plainly);
     check_old_holder(unpromised, store_plainly);
-    void (*const stores[])(void *, const void *) = {weft_gc_store, weft_gc_barrier_store,
+    void (*const stores[])(void *, const void *) = {weft_gc_store, weft_gc_store_ffi,
                                                     store_and_tell, store_by_copy};
     for (int index = 0; index < 4; index++) {
         check_old_holder(promised, stores[index]);
@@ -140,8 +140,8 @@ static void no_collection_starts_inside_the_bracket(void **state) {
     int64_t before = stat_of("gc.collections");
     weft_task *self = weft_self();
     weft_gc_critical_begin(self);
-    weft_gc_bracket_begin(self);
-    weft_gc_bracket_end(self);
+    weft_gc_critical_begin_ffi(self);
+    weft_gc_critical_end_ffi(self);
     make_garbage(64);
     int64_t inside = stat_of("gc.collections");
     weft_gc_critical_end(self);

@@ -64,7 +64,7 @@ static int run_users(void) {
 static int add_hooks(intptr_t level) {
     weft_task_hooks hooks = {sizeof hooks, switch_in,  switch_out,
                              worker_start, worker_end, as_pointer(level)};
-    return weft_add_task_hooks(&hooks);
+    return weft_task_add_hooks(&hooks);
 }
 
 static int with_hooks(void) {
@@ -110,7 +110,7 @@ static int with_neither(void) {
 
 static int with_too_many(void) {
     for (int count = 0; count < 16; count++) require(add_hooks(0) == 0);
-    require(add_hooks(0) == WEFT_ENOMEM && weft_add_task_hooks(NULL) == WEFT_EINVAL);
+    require(add_hooks(0) == WEFT_ENOMEM && weft_task_add_hooks(NULL) == WEFT_EINVAL);
     return 0;
 }
 

@@ -35,7 +35,7 @@ static int compile(void) {
     weft_gc_type_options options = {sizeof options, "cell", .head = {2, 0x1}, .barrier = true};
     const weft_jit *jit;
     require(weft_gc_type_new(&cell_type, &options) == 0);
-    require(weft_jit_describe(&jit, WEFT_JIT_VERSION) == 0 && sizeof(cell) <= jit->largest_inline);
+    require(weft_jit_describe(WEFT_JIT_VERSION, &jit) == 0 && sizeof(cell) <= jit->largest_inline);
     uint64_t index = (sizeof(cell) - 1) / jit->granule;
     uint64_t run = (uint64_t)cell_type * jit->type_stride + index * jit->run_stride;
     code.runs = jit->runs_offset;
@@ -155,7 +155,7 @@ static void code_is_patched_while_others_run_it(void **state) {
     assert_fails(weft_stop_world(patch, NULL), WEFT_EBUSY, "critical bracket");
     weft_gc_critical_end(weft_self());
     const weft_jit *jit;
-    assert_fails(weft_jit_describe(&jit, WEFT_JIT_VERSION + 1), WEFT_ENOTSUP, "version");
+    assert_fails(weft_jit_describe(WEFT_JIT_VERSION + 1, &jit), WEFT_ENOTSUP, "version");
 }
 
 int main(void) {

@@ -102,13 +102,13 @@ static void *run_holder(void *unused) {
 }
 
 static void check_registered(void *const *pointer, bool on_task) {
-    assert_ok(weft_stack_register(current->low, FIBER_SIZE, pointer));
+    assert_ok(weft_stack_add(current->low, FIBER_SIZE, pointer));
     weft_task *task;
     if (on_task) assert_ok(weft_spawn(&task, run_holder, NULL) || weft_wait(task, NULL));
     if (!on_task) run_holder(NULL);
     assert_int_equal(current->passed, 2);
     assert_true(survives_collection(watched));
-    assert_ok(weft_stack_unregister(current->low));
+    assert_ok(weft_stack_remove(current->low));
     assert_false(survives_collection(watched));
 }
 
@@ -144,30 +144,48 @@ static void *run_waiter(void *unused) {
 static void a_task_may_rest_on_one(void **state) {
     (void)state;
     assert_ok(weft_configure("threads", "1"));
-    assert_ok(weft_stack_register(current->low, FIBER_SIZE, &current->pointer));
+    assert_ok(weft_stack_add(current->low, FIBER_SIZE, &current->pointer));
     weft_task *task;
     assert_ok(weft_spawn(&task, run_waiter, NULL) || weft_wait(task, NULL));
     assert_true(current->passed);
-    assert_ok(weft_stack_unregister(current->low));
+    assert_ok(weft_stack_remove(current->low));
+}
+
+static void allocate_and_sleep(void) {
+    current->passed = weft_gc_alloc(16) && weft_sleep(1000) == 0;
+}
+
+static void *run_followed(void *unused) {
+    void *high = current->low + FIBER_SIZE;
+    weft_stack_follow(&high);
+    start_fiber(allocate_and_sleep);
+    weft_stack_follow(NULL);
+    return unused;
+}
+
+static void a_coroutine_may_switch_to_a_followed_one(void **state) {
+    (void)state;
+    assert_ok(weft_coroutine_resume(weft_coroutine_new(run_followed, NULL), NULL));
+    assert_true(current->passed);
 }
 
 static void be_refused(void) {
     void *low, *high;
     current->passed = weft_stack_bounds(&low, &high) == WEFT_ENOTSUP && !weft_gc_alloc(1 << 20) &&
-                      strstr(weft_last_error(), "weft_stack_register");
+                      strstr(weft_last_error(), "weft_stack_add");
 }
 
 static void misuse_is_refused(void **state) {
     (void)state;
     start_fiber(be_refused);
     assert_true(current->passed);
-    assert_fails(weft_stack_register(current->low, 0, NULL), WEFT_EINVAL, "not a stack");
-    assert_ok(weft_stack_register(current->low, 8 * KIB, NULL));
-    assert_ok(weft_stack_register(current->low + 8 * KIB, KIB, NULL));
-    assert_fails(weft_stack_register(current->low + KIB, KIB, NULL), WEFT_EINVAL, "overlaps");
-    assert_fails(weft_stack_unregister(current->low + KIB), WEFT_EINVAL, "no stack");
-    assert_ok(weft_stack_unregister(current->low));
-    assert_ok(weft_stack_unregister(current->low + 8 * KIB));
+    assert_fails(weft_stack_add(current->low, 0, NULL), WEFT_EINVAL, "not a stack");
+    assert_ok(weft_stack_add(current->low, 8 * KIB, NULL));
+    assert_ok(weft_stack_add(current->low + 8 * KIB, KIB, NULL));
+    assert_fails(weft_stack_add(current->low + KIB, KIB, NULL), WEFT_EINVAL, "overlaps");
+    assert_fails(weft_stack_remove(current->low + KIB), WEFT_EINVAL, "no stack");
+    assert_ok(weft_stack_remove(current->low));
+    assert_ok(weft_stack_remove(current->low + 8 * KIB));
 }
 
 int main(void) {
@@ -175,6 +193,8 @@ int main(void) {
         cmocka_unit_test(each_kind_of_stack_has_its_bounds),
         cmocka_unit_test_setup_teardown(a_registered_stack_is_a_root, make_fiber, free_fiber),
         cmocka_unit_test_setup_teardown(a_task_may_rest_on_one, make_fiber, free_fiber),
+        cmocka_unit_test_setup_teardown(a_coroutine_may_switch_to_a_followed_one, make_fiber,
+                                        free_fiber),
         cmocka_unit_test_setup_teardown(misuse_is_refused, make_fiber, free_fiber),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

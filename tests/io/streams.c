@@ -60,7 +60,9 @@ static void await_waiters(int wanted) {
         assert_ok(weft_dump_tasks(fileno(dump)));
         rewind(dump);
         found = 0;
-        for (char line[512]; fgets(line, sizeof line, dump);) found += !!strstr(line, "descriptor");
+        for (char line[512]; fgets(line, sizeof line, dump);)
+            if (strstr(line, ": waiting for") && strstr(line, "descriptor"))
+                found += strncmp(line, "and ", 4) == 0 ? (int)strtol(line + 4, NULL, 10) : 1;
         fclose(dump);
     }
 }

@@ -7,7 +7,7 @@ cd "$1"
 # Lowest first, each with the public headers that are its own. A layer may use those before it.
 layers=(
     'atomics'
-    'base api error runtime'
+    'base api error info runtime'
     'sched cancel chan coroutine fork group host io loop random sync task uv'
     'gc gc jit object'
     'trampolines cfunction'

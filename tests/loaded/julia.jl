@@ -1,7 +1,7 @@
 # Julia's tasks run Weft's loops on several threads, while both collectors run. Julia stops its
 # threads by making them fault, and they wait in its handler of SIGSEGV until it has collected.
 # Usage: julia --threads N julia.jl [SECONDS]
-const weft, bodies = "libweft.so.0", "libbodies.so"
+const weft, bodies = "libweft.so.1", "libbodies.so"
 const COUNT = 40
 
 function weft_for(body)

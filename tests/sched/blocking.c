@@ -262,7 +262,7 @@ static void workers_that_were_added_end_when_unused(void **state) {
     enum { PINNERS = 20 };
     assert_ok(weft_shutdown());
     weft_task_hooks hooks = {sizeof hooks, .worker_end = take_hosts_lock};
-    assert_ok(weft_add_task_hooks(&hooks));
+    assert_ok(weft_task_add_hooks(&hooks));
     pthread_mutex_lock(&hosts_lock);
     gate shared = {0}, longer = {0};
     for (int index = 0; index <= PINNERS; index++) {

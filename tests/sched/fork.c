@@ -17,12 +17,12 @@ static void fibonacci(weft_task *self, weft_job *job) {
     call second = first;
     second.number--;
     if (own->out_of_line)
-        weft_job_fork(self, &first.job, fibonacci);
+        weft_fork_ffi(self, &first.job, fibonacci);
     else
         weft_fork(self, &first.job, fibonacci);
     fibonacci(self, &second.job);
     if (own->out_of_line)
-        weft_job_join(self, &first.job);
+        weft_join_ffi(self, &first.job);
     else
         weft_join(self, &first.job);
     own->result = first.result + second.result;

@@ -1,6 +1,7 @@
 /* Near victims, binding and NUMA-local stacks, on machines that hwloc makes up. */
 #include "sched/topology.h"
 #include "sched/queue.h"
+#include "sched/scheduler.h"
 #include "tests/support.h"
 #include <sched.h>
 
@@ -88,6 +89,14 @@ static int binding(void) {
     return 0;
 }
 
+static int init_after_helpers(void) {
+    require(weft_configure("threads", "2") == 0 && weft_configure("bind", "off") == 0);
+    weft__scheduler_start_helpers();
+    require(weft__scheduler.running && !weft__topology_loaded);
+    require(weft_init() == 0 && weft__topology_loaded);
+    return 0;
+}
+
 static void passes(void **state) { assert_passes_apart((int (*)(void)) * state); }
 
 int main(void) {
@@ -96,6 +105,7 @@ int main(void) {
         {"near victims come first", passes, .initial_state = near_victims_first},
         {"stacks stay on their node", passes, .initial_state = stacks_stay_on_their_node},
         {"each worker is bound to a processor of its own", passes, .initial_state = binding},
+        {"weft_init reads the machine after helpers", passes, .initial_state = init_after_helpers},
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

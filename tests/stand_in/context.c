@@ -17,7 +17,7 @@ static _Thread_local struct {
     weft__cu_context contexts[STACK_DEPTH];
     int depth;
 } stack __attribute__((tls_model("initial-exec")));
-static atomic_bool initialized;
+static atomic_bool initialized, ended;
 static atomic_long objects;
 
 static pthread_mutex_t life_lock = PTHREAD_MUTEX_INITIALIZER; /* over these two */
@@ -31,7 +31,9 @@ static long setting(const char *name, long otherwise) {
 
 size_t stand_in_memory_size(void) { return (size_t)setting("STAND_IN_MEGABYTES", 2048) << 20; }
 
-static weft__cu_context top(void) { return stack.depth ? stack.contexts[stack.depth - 1] : NULL; }
+static weft__cu_context top(void) {
+    return stack.depth && !ended ? stack.contexts[stack.depth - 1] : NULL;
+}
 
 weft__cu_context stand_in_current(void) { return top() && top()->retained ? top() : NULL; }
 
@@ -63,7 +65,12 @@ result cuGetProcAddress_v2(const char *name, void **address, int version, uint64
     return 0;
 }
 
+static void end(void) {
+    if (!atomic_exchange(&ended, true) && living) stand_in_stop_engines();
+}
+
 result cuInit(unsigned flags) {
+    if (getenv("STAND_IN_ENDS_AT_EXIT")) atexit(end);
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
     result answer = flags ? INVALID_VALUE : (result)setting("STAND_IN_INIT_RESULT", 0);
     if (visible && !*visible) answer = NO_DEVICE;
@@ -152,6 +159,7 @@ static void end_last_context(void) {
 }
 
 static result release(weft__cu_context context) {
+    if (ended) return DEINITIALIZED;
     if (!context || !context->retained) return INVALID_CONTEXT;
     pthread_mutex_lock(&life_lock);
     if (--context->retained == 0) {
@@ -183,6 +191,7 @@ result cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *active) {
 }
 
 result cuCtxPushCurrent(weft__cu_context context) {
+    if (ended) return DEINITIALIZED;
     if (!context || !context->retained || stack.depth == STACK_DEPTH) return INVALID_CONTEXT;
     stack.contexts[stack.depth++] = context;
     return 0;
@@ -196,6 +205,7 @@ result cuCtxPopCurrent(weft__cu_context *context) {
 }
 
 result cuCtxGetCurrent(weft__cu_context *context) {
+    if (ended) return DEINITIALIZED;
     *context = top();
     return 0;
 }

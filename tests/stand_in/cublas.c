@@ -23,6 +23,13 @@ typedef struct product {
     _Atomic(void *) *workspace;
 } product;
 
+result cublasGetProperty(unsigned property, int *value) {
+    static const int version[] = {13, 0, 1};
+    if (property >= sizeof version / sizeof *version) return BLAS_INVALID_VALUE;
+    *value = version[property];
+    return 0;
+}
+
 result cublasCreate_v2(weft__cu_blas *blas) {
     if (stand_in_check()) return BLAS_NOT_INITIALIZED;
     *blas = stand_in_new(sizeof **blas);

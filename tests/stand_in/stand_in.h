@@ -12,7 +12,8 @@
  * STAND_IN_DEVICES sets the number of devices, STAND_IN_MEGABYTES the memory of each,
  * STAND_IN_VERSION the driver's version (0 makes it a stub), STAND_IN_INIT_RESULT what cuInit
  * returns, and STAND_IN_MISSING an entry point to withhold. STAND_IN_NO_STREAM_WRITES makes its
- * devices too old for cuStreamWriteValue64. One lock covers all its state. */
+ * devices too old for cuStreamWriteValue64. STAND_IN_ENDS_AT_EXIT gives it an exit handler, after
+ * which no context can be used. One lock covers all its state. */
 #pragma once
 #include "base/list.h"
 #include "cuda_ctx/driver.h"
@@ -26,11 +27,13 @@ enum {
     INVALID_VALUE = 1,
     OUT_OF_MEMORY = 2,
     NOT_INITIALIZED = 3,
+    DEINITIALIZED = 4,
     STUB_LIBRARY = 34,
     NO_DEVICE = 100,
     INVALID_IMAGE = 200,
     INVALID_CONTEXT = 201,
     INVALID_PTX = 218,
+    INVALID_HANDLE = 400,
     ILLEGAL_STATE = 401,
     NOT_FOUND = 500,
     NOT_READY = 600,

@@ -2,11 +2,14 @@
 #include "tests/stand_in/stand_in.h"
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <time.h>
 
 struct CUevent_st {
     weft__cu_context context;
     weft__cu_stream stream;
     uint64_t count;
+    bool is_timed;
+    uint64_t time; /* once the stream has completed that many */
 };
 
 struct CUgraphExec_st {
@@ -114,15 +117,34 @@ result cuLaunchHostFunc(weft__cu_stream stream, void (*fn)(void *), void *arg) {
 /* ---- Events. They would join other streams to a capture, which counts as breaking it. ---- */
 
 result cuEventCreate(weft__cu_event *event, unsigned flags) {
-    (void)flags;
     if (stand_in_check()) return INVALID_CONTEXT;
     *event = stand_in_new(sizeof **event);
     (*event)->context = stand_in_current();
+    (*event)->is_timed = !(flags & WEFT__CU_EVENT_UNTIMED);
     return 0;
+}
+
+static bool has_happened(weft__cu_event event) {
+    return !event->stream || event->stream->completed >= event->count;
+}
+
+static result note_time(void *data) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    (*(weft__cu_event *)data)->time = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+    return 0;
+}
+
+/* A stream may still be going to write the time. */
+static void settle(weft__cu_event event) {
+    if (event->is_timed && !has_happened(event)) stand_in_await(event->stream);
 }
 
 result cuEventDestroy(weft__cu_event event) {
     if (stand_in_check_in(event->context)) return INVALID_CONTEXT;
+    pthread_mutex_lock(&stand_in_lock);
+    settle(event);
+    pthread_mutex_unlock(&stand_in_lock);
     stand_in_delete(event);
     return 0;
 }
@@ -130,7 +152,26 @@ result cuEventDestroy(weft__cu_event event) {
 result cuEventRecord(weft__cu_event event, weft__cu_stream stream) {
     result error = begin(&stream, false);
     if (!error) error = stand_in_check_in(event->context);
-    if (!error) *event = (struct CUevent_st){stream->context, stream, stream->queued};
+    if (error) return end(error);
+    settle(event);
+    if (event->is_timed)
+        stand_in_append(stream, (operation){note_time, (void *)&event, sizeof event});
+    *event = (struct CUevent_st){stream->context, stream, stream->queued, event->is_timed};
+    return end(0);
+}
+
+static result check_time(weft__cu_event event) {
+    if (stand_in_check_in(event->context)) return INVALID_CONTEXT;
+    if (!event->is_timed || !event->stream) return INVALID_HANDLE;
+    if (event->context->fault) return event->context->fault;
+    return has_happened(event) ? 0 : NOT_READY;
+}
+
+result cuEventElapsedTime(float *milliseconds, weft__cu_event from, weft__cu_event to) {
+    pthread_mutex_lock(&stand_in_lock);
+    result error = check_time(from);
+    if (!error) error = check_time(to);
+    if (!error) *milliseconds = (float)((double)(int64_t)(to->time - from->time) / 1e6);
     return end(error);
 }
 

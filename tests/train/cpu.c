@@ -61,13 +61,29 @@ static void learns_fashion_mnist(void **state) {
     assert_true(number_of(models, 0, "accuracy") > 0.81);
 }
 
-/* The BLAS must bring no threads, even where the environment asks it to. */
+/* The BLAS must bring no threads, even where the environment asks it to. Weft's own are left out,
+ * since a worker that is held up gets another to stand in for it. */
 static void one_thread_means_no_pool(void **state) {
     (void)state;
     assert_shell("count() { OPENBLAS_NUM_THREADS=$1 weft train --device cpu --threads 1 --json "
                  "--rates $(seq -s, 4000) --steps 1 >pipe & exec <pipe; read -r line; "
-                 "ls /proc/$!/task | wc -l; cat >/dev/null; wait; }; "
+                 "cat /proc/$!/task/*/comm | grep -cv '^weft '; cat >/dev/null; wait; }; "
                  "mkfifo pipe && test $(count 1) = $(count 8)");
+}
+
+static void a_trace_names_the_stages(void **state) {
+    (void)state;
+    assert_shell("WEFT_TRACE=trace.json weft train --device cpu --steps 1 --threads 2");
+    json_t *trace = json_load_file("trace.json", 0, NULL), *event;
+    size_t index, reading = 0, training = 0;
+    json_array_foreach(json_object_get(trace, "traceEvents"), index, event) {
+        const char *name = json_string_value(json_object_get(event, "name"));
+        reading += strcmp(name, "read the data") == 0;
+        training += strcmp(name, "train") == 0;
+        assert_true(strcmp(name, "task") != 0 && strcmp(name, "stolen work") != 0);
+    }
+    json_decref(trace);
+    assert_true(reading > 0 && training > 0);
 }
 
 int main(void) {
@@ -79,6 +95,7 @@ int main(void) {
         cmocka_unit_test(named_jobs_have_their_shapes_and_rates),
         cmocka_unit_test(learns_fashion_mnist),
         cmocka_unit_test(one_thread_means_no_pool),
+        cmocka_unit_test(a_trace_names_the_stages),
     };
     return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
 }

@@ -7,10 +7,14 @@
 #include "tools/train/save.h"
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { MAX_SEATS = 128 }; /* OpenBLAS has buffers for that many calls at once */
+enum {
+    MAX_SEATS = 128,       /* OpenBLAS has buffers for that many calls at once */
+    STAGE_STACK = 8 << 20, /* as much as the loops' thieves have */
+};
 
 typedef struct trainer {
     const options *chosen;
@@ -22,6 +26,37 @@ typedef struct trainer {
     share groups;     /* this rank's */
     weft_chan *seats; /* holds a value for each group under way, which bounds their memory */
 } trainer;
+
+/* A stage of the command runs as a task with a name, which a trace also gives to the parts of its
+ * loops. */
+typedef struct stage {
+    int (*fn)(trainer *self);
+    trainer *owner;
+    int error;
+    char *cause;
+} stage;
+
+static void *run_stage(void *arg) {
+    stage *self = arg;
+    self->error = self->fn(self->owner);
+    if (self->error) self->cause = strdup(weft_last_error());
+    return NULL;
+}
+
+static int spawn_named(weft_task **task, const char *name, void *(*fn)(void *), void *arg) {
+    return weft_spawn_with(task, fn, arg,
+                           &(weft_task_options){sizeof(weft_task_options), name, STAGE_STACK});
+}
+
+static int do_stage(trainer *owner, const char *name, int (*fn)(trainer *self)) {
+    stage self = {fn, owner};
+    weft_task *task;
+    int error = spawn_named(&task, name, run_stage, &self);
+    if (!error) error = weft_wait(task, NULL);
+    if (self.error) error = weft_fail(self.error, "%s", self.cause ? self.cause : name);
+    free(self.cause);
+    return error;
+}
 
 static int train_groups(int64_t begin, int64_t end, void *arg) {
     trainer *self = arg;
@@ -83,20 +118,23 @@ static void *open_gpu(void *unused) {
     return unused;
 }
 
+static int read_data(trainer *self) { return job_make(&self->work, self->chosen); }
+static int prepare_gpu(trainer *self) { return gpu_prepare(&self->work); }
+
 static int set_up_gpu(trainer *self) {
     self->on_gpu = true;
     self->card.size = sizeof self->card;
     int error = weft_gpu_describe(&self->card);
-    if (!error) error = gpu_prepare(&self->work);
-    return error ? error : rehearse(self);
+    if (!error) error = do_stage(self, "compile and upload", prepare_gpu);
+    return error ? error : do_stage(self, "rehearse", rehearse);
 }
 
 static int set_up(trainer *self) {
     /* Opening the GPU and reading the data both take a while, so they go side by side. */
     device_name device = self->chosen->device;
     weft_task *opener = NULL;
-    int error = device == DEVICE_CPU ? 0 : weft_spawn(&opener, open_gpu, NULL);
-    if (!error) error = job_make(&self->work, self->chosen);
+    int error = device == DEVICE_CPU ? 0 : spawn_named(&opener, "open the GPU", open_gpu, NULL);
+    if (!error) error = do_stage(self, "read the data", read_data);
     if (opener) weft_wait(opener, NULL);
     error = ranks_agree(error);
     if (!error) error = ranks_compare(&self->work, device);
@@ -148,7 +186,7 @@ static int run(const options *chosen) {
 
     uint64_t ready = weft_now();
     progress_begin(&self.work);
-    error = train_all(&self);
+    error = do_stage(&self, "train", train_all);
     share models = {self.starts[self.groups.first], self.starts[self.groups.end]};
     error = ranks_gather(&self.work, models, error);
     summary result = {self.on_gpu ? self.card.name : NULL, (double)(weft_now() - ready) / 1e9,

@@ -1,14 +1,11 @@
-/* Lending the task's handles to the host, and adopting the host's streams. Both are kept in
- * task-locals that are set after the queue's, so a task's end undoes them while it has its streams.
- */
+/* Lending a task's arrays and handles to the host. The lease is a task-local that is set after the
+ * queue's, so a task's end undoes it while the task still has its streams. */
 #include "cuda_ctx/blas.h"
 #include "cuda_ctx/queue.h"
 #include "sched/call.h"
 #include <weft/error.h>
 #include <weft/gc.h>
 #include <weft/gpu_interop.h>
-
-/* ---- Acquiring. ---- */
 
 /* Collected, and so it keeps its arrays alive. It also holds the generation, a pin and a place on
  * the thread's stack of contexts. */
@@ -49,10 +46,10 @@ static int make_lease(lease **made, weft__queue *queue, const weft_gpu_arg *arra
     lease *self = *made = weft_gc_alloc(sizeof *self + count * sizeof *self->accesses);
     if (!self) return WEFT_ENOMEM;
     *self = (lease){queue, queue->recording, {self->accesses, count, .claimed = true}};
-    for (size_t i = 0; i < count; i++) {
-        if (!arrays[i].read == !arrays[i].write || arrays[i].value)
-            return weft_fail(WEFT_EINVAL, "array %zu must set one of read and write", i);
-        self->accesses[i] = weft__arg_access(&arrays[i]);
+    for (size_t index = 0; index < count; index++) {
+        if (!arrays[index].read == !arrays[index].write || arrays[index].value)
+            return weft_fail(WEFT_EINVAL, "array %zu must set one of read and write", index);
+        self->accesses[index] = weft__arg_access(&arrays[index]);
     }
     return 0;
 }
@@ -76,12 +73,12 @@ static int acquire(weft__queue *queue, void **addresses, const weft_gpu_arg *arr
     weft__run_safe(push_context, queue->stream->context->handle);
     queue->acquired = true;
     queue->task->end_span = weft_gpu_release;
-    for (size_t i = 0; i < count; i++)
-        addresses[i] = (void *)weft__access_address(&self->accesses[i]);
+    for (size_t index = 0; index < count; index++)
+        addresses[index] = (void *)weft__access_address(&self->accesses[index]);
     return 0;
 }
 
-int weft_gpu_acquire(void **addresses, const weft_gpu_arg *arrays, size_t count) {
+int weft_gpu_acquire(const weft_gpu_arg *arrays, size_t count, void **addresses) {
     int error;
     weft__queue *queue = weft__queue_enter(&error);
     if (queue) error = acquire(queue, addresses, arrays, count);
@@ -107,78 +104,17 @@ static int find_handle(weft__queue *queue, void **handle, weft_gpu_handle_kind k
         return weft_fail(WEFT_EINVAL, "handles are lent only after weft_gpu_acquire");
     weft__stream *stream = queue->stream;
     switch (kind) {
-    case WEFT_GPU_CONTEXT: *handle = stream->context->handle; return 0;
-    case WEFT_GPU_STREAM: *handle = queue->recording ? stream->recorder : stream->handle; return 0;
-    case WEFT_GPU_CUBLAS: return weft__blas_lend(handle, queue);
+    case WEFT_GPU_HANDLE_CONTEXT: *handle = stream->context->handle; return 0;
+    case WEFT_GPU_HANDLE_STREAM:
+        *handle = queue->recording ? stream->recorder : stream->handle;
+        return 0;
+    case WEFT_GPU_HANDLE_CUBLAS: return weft__blas_lend(handle, queue);
     }
     return weft_fail(WEFT_EINVAL, "%d is not a kind of handle", (int)kind);
 }
 
-int weft_gpu_handle(void **handle, weft_gpu_handle_kind kind) {
+int weft_gpu_handle(weft_gpu_handle_kind kind, void **handle) {
     int error;
     weft__queue *queue = weft__queue_enter_bare(&error);
     return weft__queue_leave(queue, __func__, queue ? find_handle(queue, handle, kind) : error);
-}
-
-/* ---- Adopting. ---- */
-
-typedef struct adoption {
-    weft__stream *stream;
-    weft__cu_stream foreign;
-} adoption;
-
-static int check_and_redirect(void *arg) {
-    const adoption *self = arg;
-    int error = weft__stream_check_foreign(self->stream->context, self->foreign);
-    return error ? error : weft__stream_redirect(self->stream, self->foreign);
-}
-
-static int go_back(void *stream) {
-    return weft__stream_redirect(stream, ((weft__stream *)stream)->own);
-}
-
-static int disown(weft__stream *stream) {
-    if (!stream || !weft__stream_has_adopted(stream)) return 0;
-    return weft__context_run(stream->context, go_back, stream);
-}
-
-static void abandon_adoption(void *value) {
-    weft__queue *queue = value;
-    if (!weft__gpu_hold_generation(queue->generation)) return;
-    disown(queue->stream);
-    weft__gpu_drop();
-}
-
-static const weft_local adoption_key = {abandon_adoption};
-
-static int adopt(weft__queue *queue, weft__cu_stream foreign) {
-    int error = weft__queue_refuse_change(queue);
-    if (!error) error = weft__cu_require(WEFT__CU_FOREIGN_STREAMS);
-    if (!error) error = weft_local_set(&adoption_key, queue);
-    if (!error) error = weft__queue_move_to_primary(queue);
-    if (error) return error;
-    weft__stream *stream = queue->stream;
-    error = weft__context_run(stream->context, check_and_redirect, &(adoption){stream, foreign});
-    if (error) disown(stream);
-    return error;
-}
-
-int weft_gpu_stream_adopt(void *stream) {
-    int error;
-    weft__queue *queue = weft__queue_enter(&error);
-    return weft__queue_leave(queue, __func__, queue ? adopt(queue, stream) : error);
-}
-
-static int end_adoption(weft__queue *queue) {
-    if (queue->recording || queue->acquired) return weft__queue_refuse_change(queue);
-    if (!queue->stream || !weft__stream_has_adopted(queue->stream))
-        return weft_fail(WEFT_EINVAL, "the task has adopted no stream");
-    weft_local_set(&adoption_key, NULL);
-    return disown(queue->stream);
-}
-
-int weft_gpu_stream_disown(void) {
-    int error;
-    weft__queue *queue = weft__queue_enter_bare(&error);
-    return weft__queue_leave(queue, __func__, queue ? end_adoption(queue) : error);
 }

@@ -1,0 +1,5 @@
+/* What weft_facts_visit says of NVIDIA's libraries and the task's device. May wait and collect. */
+#pragma once
+#include "base/facts.h"
+
+void weft__gpu_describe_all(weft__facts *facts);

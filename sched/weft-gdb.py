@@ -1,0 +1,302 @@
+"""gdb commands for Weft's tasks: `weft tasks`, `weft backtrace` and `weft apply`.
+
+They only read the program, so they work on a core file too. To show a stack that is on no thread,
+an unwinder tells gdb that its frames are the callers of the selected thread's newest one.
+"""
+
+import re
+import struct
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Dict, Iterator, List, Optional, Tuple
+
+import gdb
+import gdb.unwinder
+
+# What weft__switch leaves on a resting stack, word by word, as sched/switch_*.S has it.
+RESTING: Dict[str, List[str]] = {
+    "i386:x86-64": ["", "r15", "r14", "r13", "r12", "rbx", "rbp", "pc"],
+    "aarch64": ["x29", "pc"] + [f"x{number}" for number in range(19, 29)] + [""] * 10,
+}
+
+LISTED = ("WEFT__TASK_SPAWNED", "WEFT__TASK_JOB", "WEFT__TASK_THREAD")
+
+
+def read(address: int, size: int) -> bytes:
+    return bytes(gdb.selected_inferior().read_memory(address, size))
+
+
+def plain(text: bytes) -> str:
+    """The text up to its end, with whatever might not stand for itself written as bytes."""
+    host = gdb.host_charset() if hasattr(gdb, "host_charset") else "ascii"
+    return "".join(
+        letter
+        if letter.isprintable() and letter not in '"\\' and letter.encode(host, "ignore")
+        else "".join(f"\\x{byte:02x}" for byte in letter.encode("utf-8", "surrogateescape"))
+        for letter in text.partition(b"\0")[0].decode("utf-8", "surrogateescape")
+    )
+
+
+def find_static(function: str, name: str) -> gdb.Symbol:
+    """A name of Weft's, by way of a function in the same file. The host may use it too."""
+    neighbour = gdb.lookup_global_symbol(function) or gdb.lookup_static_symbol(function)
+    symbol = neighbour and gdb.lookup_symbol(name, neighbour.symtab.static_block())[0]
+    if not symbol or not symbol.is_valid() or symbol.type.code == gdb.TYPE_CODE_ERROR:
+        raise gdb.GdbError(
+            "Weft is not loaded, or has no debug information. These commands need a libweft that "
+            "was built with -g, and weft-dbgsym if it is the Debian package's. Without them, use "
+            "WEFT_DUMP_SIGNAL."
+        )
+    return symbol
+
+
+@dataclass
+class Task:
+    number: int
+    address: int
+    name: str
+    state: str
+    thread: int  # the kernel's number, or 0 if it is on none
+
+    def __str__(self) -> str:
+        return f"{self.number:<6} {self.address:#x} {self.name}: {self.state}"
+
+
+class Table:
+    """The records of tasks. They are read as bytes, since gdb's values are slow in such numbers."""
+
+    def __init__(self) -> None:
+        if not gdb.selected_inferior().threads():
+            raise gdb.GdbError("There is no process or core file.")
+        first = find_static("weft__slabs", "slabs")
+        slab_type = first.type.strip_typedefs().target().strip_typedefs()
+        self.record = slab_type["tasks"].type.target().strip_typedefs()
+        self.offsets = {field.name: field.bitpos // 8 for field in self.record.fields()}
+        self.kinds = {int(find_static("weft__slabs", kind).value()): kind for kind in LISTED}
+        self.woken = int(find_static("weft__wake", "WOKEN").value())
+        self.slabs: List[gdb.Value] = []
+        slab = first.value()
+        while slab:
+            self.slabs.append(slab["tasks"])
+            slab = slab["next"]
+        self.slabs.reverse()  # so that a task keeps its number as the table grows
+        self.literals: Dict[int, str] = {}
+
+    def value(self, address: int) -> gdb.Value:
+        return gdb.Value(address).cast(self.record.pointer())
+
+    def field(self, record: bytes, name: str, form: str = "Q") -> Any:
+        return struct.unpack_from("<" + form, record, self.offsets[name])[0]
+
+    def literal(self, address: int) -> str:
+        if address not in self.literals:
+            text = gdb.Value(address).cast(self.record["name"].type.target().pointer())
+            self.literals[address] = text.string()
+        return self.literals[address]
+
+    def state(self, record: bytes) -> str:
+        what, on = self.field(record, "waits_for"), self.field(record, "waits_on")
+        if what and self.field(record, "rest", "I") != self.woken:
+            return f"waiting for {self.literal(what)}" + (f" {on:#x}" if on else "")
+        if self.field(record, "fn"):
+            return "not yet started"
+        if what or not self.field(record, "thread"):
+            return "ready to run"
+        return "in a blocking region" if self.field(record, "region") else "running"
+
+    def task(self, number: int, address: int, record: bytes, kind: str) -> Task:
+        is_on_thread = self.field(record, "thread") != 0
+        thread = int(self.value(address)["thread"]["id"]) if is_on_thread else 0
+        state = self.state(record)
+        if kind == "WEFT__TASK_THREAD":
+            return Task(number, address, f"thread {thread}", state, thread)
+        if thread:
+            state += f", {'pinned to' if self.field(record, 'pins', 'I') else 'on'} thread {thread}"
+        name = self.field(record, "name", f"{self.record['name'].type.sizeof}s")
+        return Task(number, address, f'"{plain(name)}"', state, thread)
+
+    def __iter__(self) -> Iterator[Task]:
+        size, number = self.record.sizeof, 0
+        for slab in self.slabs:
+            begin = int(slab[0].address)
+            records = read(begin, slab.type.sizeof)
+            for at in range(0, len(records), size):
+                number += 1
+                record = records[at:at + size]
+                kind = self.kinds.get(self.field(record, "kind", "I"))
+                if kind:
+                    yield self.task(number, begin + at, record, kind)
+
+    def find(self, word: str) -> Task:
+        name = '"' + word.strip('"') + '"'
+        found = [
+            task for task in self
+            if word.lower() in (str(task.number), hex(task.address)) or task.name == name
+        ]
+        if len(found) != 1:
+            raise gdb.GdbError(
+                f"{len(found) or 'No'} tasks have the number, address or name {word}. "
+                "See `weft tasks`."
+            )
+        return found[0]
+
+
+@dataclass
+class FrameId:
+    sp: gdb.Value
+    pc: gdb.Value
+
+
+class Graft(gdb.unwinder.Unwinder):
+    """While it is on a stack: the unwinder of the newest frame, and a filter that hides it."""
+
+    def __init__(self) -> None:
+        super().__init__("weft")
+        self.enabled = False
+        self.priority = 1000
+        self.registers: Dict[str, int] = {}
+        self.hidden = 0
+
+    def __call__(self, frame: gdb.PendingFrame) -> Optional[gdb.UnwindInfo]:
+        if frame.level() > self.hidden - 1:
+            return None
+        pc = frame.read_register("pc")
+        # gdb takes a caller that lies below its callee for a sign of damage.
+        info = frame.create_unwind_info(FrameId(gdb.Value(1).cast(pc.type), pc))
+        for name, word in self.registers.items():
+            info.add_saved_register(name, gdb.Value(word).cast(pc.type))
+        return info
+
+    def filter(self, frames: Iterator[Any]) -> Iterator[Any]:
+        return (frame for frame in frames if frame.inferior_frame().level() >= self.hidden)
+
+    @contextmanager
+    def on(self, stack: gdb.Value) -> Iterator[None]:
+        frame = gdb.newest_frame()
+        names = RESTING[frame.architecture().name()]
+        pointer, size = int(stack["pointer"]), 8 * len(names)
+        words = struct.unpack(f"<{len(names)}Q", read(pointer, size))
+        if not any(words):
+            raise gdb.GdbError(
+                "The stack is not in this core file. gcore leaves out memory that has guard pages "
+                "in it; have the kernel write the file, with kill -ABRT."
+            )
+        self.registers = {name: word for name, word in zip(names, words) if name}
+        self.registers["sp"] = pointer + size
+        while frame.type() == gdb.INLINE_FRAME:
+            frame = frame.older() or frame
+        self.hidden = frame.level() + 1
+        self.enabled = True
+        gdb.invalidate_cached_frames()
+        try:
+            gdb.newest_frame().select()
+            gdb.execute(f"up-silently {self.hidden}")
+            yield
+        finally:
+            self.enabled = False
+            gdb.invalidate_cached_frames()
+
+
+@contextmanager
+def selection_kept() -> Iterator[None]:
+    thread, level = gdb.selected_thread(), gdb.selected_frame().level()
+    try:
+        yield
+    finally:
+        thread.switch()
+        gdb.execute(f"select-frame level {level}")
+
+
+def apply(word: str, command: str) -> None:
+    """Runs the command on each stack of the task. It is enough that it succeeds on one."""
+    table = Table()
+    task = table.find(word)
+    record = table.value(task.address)
+    print(task)
+    if record["fn"]:
+        print(f"It will call {record['fn']} with {record['value']}.")
+        return
+    stacks: List[Optional[gdb.Value]] = [None if task.thread else record["stack"]]
+    nest = record["nest"]
+    while nest:
+        stacks.append(nest["resumer"])
+        nest = nest["outer"]
+    errors = []
+    with selection_kept():
+        for index, stack in enumerate(stacks):
+            if index > 0:
+                print("in a coroutine resumed by")
+            try:
+                run_on(stack, task.thread, command)
+            except gdb.error as error:
+                errors.append(str(error))
+    if len(errors) == len(stacks):
+        raise gdb.GdbError(errors[0])
+
+
+def run_on(stack: Optional[gdb.Value], thread: int, command: str) -> None:
+    if stack is not None:
+        with GRAFT.on(stack):
+            gdb.execute(command)
+        return
+    for each in gdb.selected_inferior().threads():
+        if thread in each.ptid[1:]:
+            each.switch()
+            gdb.execute(command)
+            return
+    raise gdb.GdbError(f"gdb knows no thread {thread}.")
+
+
+def split(argument: str, usage: str) -> Tuple[str, str]:
+    """The task, whose name may be in quotes, and the rest."""
+    match = re.fullmatch(r'\s*("[^"]*"|\S+)\s*(.*)', argument)
+    if not match:
+        raise gdb.GdbError(f"Usage: {usage}")
+    return match[1], match[2]
+
+
+class Weft(gdb.Command):
+    """Look at Weft's tasks. A TASK is a number from `weft tasks`, an address or a name."""
+
+
+class Tasks(gdb.Command):
+    """List the tasks and attached threads.
+Usage: weft tasks [TEXT]
+With TEXT, list only the lines that contain it."""
+
+    def invoke(self, argument: str, from_tty: bool) -> None:
+        self.dont_repeat()
+        lines = [line for line in map(str, Table()) if argument.strip().lower() in line.lower()]
+        print("\n".join(lines) or "No tasks.")
+
+
+class Backtrace(gdb.Command):
+    """Show a task's stack.
+Usage: weft backtrace TASK [OPTION...]
+The options are those of `backtrace`, so -full shows the locals too."""
+
+    def invoke(self, argument: str, from_tty: bool) -> None:
+        task, options = split(argument, "weft backtrace TASK [OPTION...]")
+        apply(task, f"backtrace {options}")
+
+
+class Apply(gdb.Command):
+    """Run a command on a task's stack, as `thread apply` does on a thread's.
+Usage: weft apply TASK COMMAND
+For example: weft apply 3 frame apply level 5 info locals
+The command must not let the program run."""
+
+    def invoke(self, argument: str, from_tty: bool) -> None:
+        task, command = split(argument, "weft apply TASK COMMAND")
+        if not command:
+            raise gdb.GdbError("Usage: weft apply TASK COMMAND")
+        apply(task, command)
+
+
+GRAFT = Graft()
+gdb.unwinder.register_unwinder(None, GRAFT, replace=True)
+gdb.frame_filters[GRAFT.name] = GRAFT  # type: ignore[attr-defined]
+Weft("weft", gdb.COMMAND_STACK, gdb.COMPLETE_NONE, True)
+Tasks("weft tasks", gdb.COMMAND_STACK, gdb.COMPLETE_NONE)
+Backtrace("weft backtrace", gdb.COMMAND_STACK, gdb.COMPLETE_NONE)
+Apply("weft apply", gdb.COMMAND_STACK, gdb.COMPLETE_NONE)
