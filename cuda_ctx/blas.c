@@ -3,6 +3,7 @@
  * cuBLAS gets its workspace from Weft, always of one size: it then allocates nothing inside a
  * graph, and picks the same algorithm, with the same rounding, on every stream. */
 #include "cuda_ctx/blas.h"
+#include "base/options.h"
 #include "cuda_ctx/pool.h"
 #include <limits.h>
 #include <weft/error.h>
@@ -10,11 +11,18 @@
 enum { WORKSPACE_SIZE = 4 << 20 };
 enum { A, B, C, WORKSPACE };
 
+/* How a matrix lies in its memory, in bytes. The extent is from its first row to its last's end. */
+typedef struct area {
+    const weft__memory *memory;
+    size_t width, row_stride, extent, batch_stride;
+} area;
+
 typedef struct multiplication {
     const weft_gpu_product *product;
     int batch;
     weft__access accesses[WORKSPACE + 1];
     int row_strides[C + 1];
+    area areas[C + 1];
     weft__cu_blas blas;
     weft__cu_address workspace;
 } multiplication;
@@ -74,21 +82,51 @@ static int take_matrix(multiplication *job, int which, const weft_gpu_matrix *ma
     if (stride < width || stride > INT_MAX)
         return weft_fail(WEFT_EINVAL, "matrix %c has rows of %zu, but a row_stride of %zu", name,
                          width, stride);
-    size_t count, room = array->size / sizeof(float);
+    size_t count, extent = (height - 1) * stride + width, room = array->size / sizeof(float);
     if (__builtin_mul_overflow((size_t)job->batch - 1, matrix->batch_stride, &count) ||
-        __builtin_add_overflow(count, (height - 1) * stride + width, &count) ||
-        matrix->offset > room || count > room - matrix->offset)
+        __builtin_add_overflow(count, extent, &count) || matrix->offset > room ||
+        count > room - matrix->offset)
         return weft_fail(WEFT_EINVAL, "matrix %c reaches past the %zu floats of its array", name,
                          room);
     job->row_strides[which] = (int)stride;
+    job->areas[which] = (area){array->memory, width * sizeof(float), stride * sizeof(float),
+                               extent * sizeof(float), matrix->batch_stride * sizeof(float)};
     job->accesses[which] = weft__array_access(array, matrix->offset * sizeof(float),
                                               count * sizeof(float), which == C);
     return 0;
 }
 
+/* Whether the first row of the matrix that starts later meets any row of the other. */
+static bool meet(const area *one, size_t one_at, const area *other, size_t other_at) {
+    if (one_at < other_at) return meet(other, other_at, one, one_at);
+    if (one_at - other_at >= other->extent) return false;
+    size_t column = (one_at - other_at) % other->row_stride;
+    return column < other->width || column + one->width > other->row_stride;
+}
+
+/* Matrices may lie in each other's gaps. Comparing each of one batch with the first of the other
+ * finds every overlap of those that have the same strides, or no gaps. */
+static bool overlaps_result(const multiplication *job, int which) {
+    const area *own = &job->areas[which], *c = &job->areas[C];
+    weft__span at = job->accesses[which].span, c_at = job->accesses[C].span;
+    if (own->memory != c->memory || at.begin >= c_at.end || c_at.begin >= at.end) return false;
+    for (size_t each = which == C; each < (size_t)job->batch; each++)
+        if (meet(own, at.begin + each * own->batch_stride, c, c_at.begin) ||
+            meet(own, at.begin, c, c_at.begin + each * c->batch_stride))
+            return true;
+    return false;
+}
+
+static int check_overlaps(const multiplication *job) {
+    for (int which = A; which < C; which++)
+        if (overlaps_result(job, which))
+            return weft_fail(WEFT_EINVAL, "matrix c overlaps matrix %c", "ab"[which]);
+    if (job->areas[C].batch_stride >= job->areas[C].extent || !overlaps_result(job, C)) return 0;
+    return weft_fail(WEFT_EINVAL, "with a batch_stride of %zu, the matrices of c overlap",
+                     job->product->c.batch_stride);
+}
+
 static int take_product(multiplication *job, const weft_gpu_product *product) {
-    if (!product || product->size != sizeof *product)
-        return weft_fail(WEFT_EINVAL, "it needs a weft_gpu_product with its size set");
     int m = product->m, n = product->n, k = product->k;
     if (m < 1 || n < 1 || k < 1 || product->batch < 0)
         return weft_fail(WEFT_EINVAL, "a product cannot have m %d, n %d, k %d and a batch of %d", m,
@@ -100,7 +138,8 @@ static int take_product(multiplication *job, const weft_gpu_product *product) {
     job->batch = product->batch ? product->batch : 1;
     int error = take_matrix(job, A, &product->a, m, k);
     if (!error) error = take_matrix(job, B, &product->b, k, n);
-    return error ? error : take_matrix(job, C, &product->c, m, n);
+    if (!error) error = take_matrix(job, C, &product->c, m, n);
+    return error ? error : check_overlaps(job);
 }
 
 /* cuBLAS is column-major, and so sees each matrix transposed: it is asked for c' = b' a'. */

@@ -1,6 +1,7 @@
 /* Giving each task its streams, and handing their work on when it ends. */
 #include "cuda_ctx/queue.h"
 #include "base/memory.h"
+#include "base/options.h"
 #include "sched/call.h"
 #include "sched/job.h"
 #include <string.h>
@@ -242,13 +243,9 @@ int weft_gpu_select(int device) {
 }
 
 static int describe(weft_gpu_info *info, const weft__device *device) {
-    if (!info || info->size < sizeof *info)
-        return weft_fail(WEFT_EINVAL, "it needs a weft_gpu_info with its size set");
-    size_t size = info->size;
-    memset(info, 0, size);
-    *info = device->info;
-    info->size = size;
-    return 0;
+    int error = weft__options_check(info, "weft_gpu_info");
+    if (!error) weft__options_write(info, &device->info, sizeof device->info);
+    return error;
 }
 
 int weft_gpu_describe(weft_gpu_info *info) {

@@ -104,11 +104,58 @@ static void bad_products_are_named(void **state) {
     assert_ok(weft_gpu_gemm(&good));
 }
 
+/* Marks the floats that a batch of square matrices covers. True if any was marked before. */
+static bool cover(bool *covered, const weft_gpu_matrix *matrix, int side, int batch) {
+    bool twice = false;
+    for (int i = 0; i < batch * side * side; i++) {
+        bool *cell = covered + matrix->offset + i / (side * side) * matrix->batch_stride +
+                     i / side % side * matrix->row_stride + i % side;
+        twice |= *cell;
+        *cell = true;
+    }
+    return twice;
+}
+
+static void matrices_may_interleave_but_c_overlaps_nothing(void **state) {
+    (void)state;
+    enum { FLOATS = 256 };
+    weft_gpu_array *both = floats(FLOATS, 0), *other = floats(FLOATS, 0);
+    int refused = 0, rounds = 500;
+    for (int round = 0; round < rounds; round++) {
+        int side = 1 + (int)below(3), batch = 1 + (int)below(3);
+        weft_gpu_matrix c = {both, below(20), side + below(8), 1 + below(30)}, input = c;
+        input.offset = below(20);
+        weft_gpu_product product = {sizeof product, {other}, {other}, c, side, side, side, batch};
+        *(round % 2 ? &product.a : &product.b) = input;
+        bool covered[FLOATS] = {0};
+        cover(covered, &input, side, batch);
+        if (cover(covered, &c, side, batch)) {
+            assert_fails(weft_gpu_gemm(&product), WEFT_EINVAL, "overlap");
+            refused++;
+        } else {
+            assert_ok(weft_gpu_gemm(&product));
+        }
+    }
+    assert_in_range(refused, rounds / 4, rounds / 4 * 3);
+}
+
+static void an_overlap_is_seen_through_a_view(void **state) {
+    (void)state;
+    weft_gpu_array *whole = floats(8, 1), *view;
+    assert_ok(weft_gpu_array_view(&view, whole, 3 * sizeof(float), 5 * sizeof(float)));
+    weft_gpu_product product = {sizeof product, {floats(4, 1)}, {whole}, {view}, 2, 2, 2};
+    assert_fails(weft_gpu_gemm(&product), WEFT_EINVAL, "matrix c overlaps matrix b");
+    product.c.offset = 1;
+    assert_ok(weft_gpu_gemm(&product));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(cublas_loads_at_the_first_product),
         cmocka_unit_test(random_products_agree_with_a_loop),
         cmocka_unit_test(bad_products_are_named),
+        cmocka_unit_test(matrices_may_interleave_but_c_overlaps_nothing),
+        cmocka_unit_test(an_overlap_is_seen_through_a_view),
     };
     return run_gpu_tests(tests);
 }
