@@ -19,7 +19,9 @@ set_source_files_properties(train/kernel_text.S PROPERTIES OBJECT_DEPENDS "${emb
 # end the build's with an empty entry, which means the current folder.
 set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 
-add_executable(weft_command exec.c main.c)
+add_executable(weft_command exec.c main.c
+  doctor/apart.c doctor/checks.c doctor/doctor.c doctor/findings.c doctor/print_json.c
+  doctor/print_text.c doctor/variables.c)
 add_dependencies(weft_command weft_libgc)
 target_link_libraries(weft_command PRIVATE weft_train weft::jemalloc)
 file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})

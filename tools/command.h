@@ -4,5 +4,6 @@
 
 enum { EXIT_USAGE = 2 }; /* the command line itself is wrong */
 
+int doctor_command(int count, char **words);
 int exec_command(int count, char **words);
 int train_command(int count, char **words);

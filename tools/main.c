@@ -8,6 +8,7 @@ static const struct command {
     const char *name, *summary;
     int (*run)(int count, char **words);
 } commands[] = {
+    {"doctor", "show what Weft finds on this machine, and check each part", doctor_command},
     {"exec", "run a program that uses the Boehm collector on Weft's instead", exec_command},
     {"train", "train many small neural networks at once, on the GPU or the CPU", train_command},
 };
