@@ -10,6 +10,7 @@
 #include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 #include <weft.h>
 
@@ -52,19 +53,18 @@ static bool prepend(const char *variable, const char *special, const char *path)
     return set;
 }
 
-/* The file that execvp will run, or -1. */
-static int open_program(const char *name) {
-    if (strchr(name, '/')) return open(name, O_RDONLY | O_NONBLOCK);
+/* The file that execvp will run, or NULL. */
+static const char *find_program(const char *name, char path[PATH_MAX]) {
+    if (strchr(name, '/')) return name;
     for (const char *folder = getenv("PATH"); folder;) {
         int length = (int)strcspn(folder, ":");
-        char path[PATH_MAX];
         struct stat status;
-        snprintf(path, sizeof path, "%.*s%s%s", length, folder, length ? "/" : "", name);
+        snprintf(path, PATH_MAX, "%.*s%s%s", length, folder, length ? "/" : "", name);
         if (access(path, X_OK) == 0 && stat(path, &status) == 0 && S_ISREG(status.st_mode))
-            return open(path, O_RDONLY);
+            return path;
         folder = folder[length] ? folder + length + 1 : NULL;
     }
-    return -1;
+    return NULL;
 }
 
 static bool read_at(int file, void *data, size_t size, uint64_t offset) {
@@ -80,17 +80,30 @@ static bool has_entry(int file, const Elf64_Phdr *dynamic, int tag) {
 }
 
 /* What would have the loader keep to another collector, and say nothing. */
-typedef enum obstacle { NONE, OWN_PATH, STATIC, OTHER_USER } obstacle;
+typedef enum obstacle { NONE, OWN_PATH, STATIC, OTHER_USER, CAPABLE } obstacle;
 
-static obstacle find_obstacle(int file) {
+static const char *const refusals[] = {[STATIC] = "linked statically",
+                                       [OTHER_USER] = "set-user-ID or set-group-ID",
+                                       [CAPABLE] = "given capabilities"};
+
+static obstacle find_privilege(const char *path) {
     struct stat status;
-    Elf64_Ehdr header;
-    if (fstat(file, &status) != 0 || !read_at(file, &header, sizeof header, 0) ||
-        memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64)
-        return NONE; /* a script, or something for execvp to refuse */
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode)) return NONE;
     if (((status.st_mode & S_ISUID) && status.st_uid != getuid()) ||
         ((status.st_mode & S_ISGID) && status.st_gid != getgid()))
         return OTHER_USER;
+    return getuid() != 0 && getxattr(path, "security.capability", NULL, 0) > 0 ? CAPABLE : NONE;
+}
+
+/* A program with privileges is often one that may be run but not read, so file may be -1. */
+static obstacle find_obstacle(const char *path, int file) {
+    obstacle privilege = find_privilege(path);
+    if (file < 0) return privilege;
+    Elf64_Ehdr header;
+    if (!read_at(file, &header, sizeof header, 0) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||
+        header.e_ident[EI_CLASS] != ELFCLASS64)
+        return NONE; /* a script, or something for execvp to refuse */
+    if (privilege != NONE) return privilege;
     bool is_dynamic = false, has_own_path = false;
     for (unsigned index = 0; index < header.e_phnum; index++) {
         Elf64_Phdr segment;
@@ -105,12 +118,14 @@ static obstacle find_obstacle(int file) {
 /* Preloading reaches every child, even one with no collector, so it is only for where it is needed.
  */
 static bool prepare_loader(const char *program) {
-    int file = open_program(program);
-    obstacle found = file < 0 ? NONE : find_obstacle(file);
+    char searched[PATH_MAX];
+    const char *path = find_program(program, searched);
+    int file = path ? open(path, O_RDONLY | O_NONBLOCK) : -1;
+    obstacle found = path ? find_obstacle(path, file) : NONE;
     if (file >= 0) close(file);
-    if (found == STATIC || found == OTHER_USER) {
+    if (refusals[found]) {
         fprintf(stderr, "weft exec: %s is %s, so its collector cannot be replaced\n", program,
-                found == STATIC ? "linked statically" : "set-user-ID or set-group-ID");
+                refusals[found]);
         return false;
     }
     char library[PATH_MAX];

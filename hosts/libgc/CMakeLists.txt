@@ -1,6 +1,7 @@
 # libgc.so.1, on the public API. It has a folder to itself, so that the loader finds it only when
 # `weft exec` names that, and no libgc.so beside it, so that nothing is linked against it by accident.
-add_library(weft_libgc SHARED allocate.c finalize.c roots.c settings.c start.c threads.c usage.c)
+add_library(weft_libgc SHARED allocate.c collect.c finalize.c roots.c settings.c start.c threads.c
+            usage.c)
 target_include_directories(weft_libgc PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_options(weft_libgc PRIVATE -ftls-model=initial-exec -fno-plt)
 target_link_libraries(weft_libgc PRIVATE weft::weft ${CMAKE_DL_LIBS})

@@ -68,8 +68,9 @@ void *GC_malloc_atomic_ignore_off_page(size_t size) { return allocate(WEFT_GC_DA
 static void *allocate_retained(const weft_gc_type *type, size_t size) {
     bool held_off = libgc_enter();
     void *object = weft_gc_alloc_typed(*type, size);
+    bool retained = object && weft_gc_retain(object) == 0;
     libgc_leave(held_off);
-    return object && weft_gc_retain(object) == 0 ? object : refuse(size);
+    return retained ? object : refuse(size);
 }
 
 void *GC_malloc_uncollectable(size_t size) { return allocate_retained(&uncollectable, size); }

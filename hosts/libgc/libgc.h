@@ -19,6 +19,7 @@ void libgc_unlock(void);
 void libgc_start(void);
 void libgc_settings_start(void);
 void libgc_allocate_start(void);
+void libgc_collect_start(void);
 void libgc_roots_start(void);
 void libgc_finalize_start(void);
 void libgc_usage_start(void);
@@ -49,7 +50,13 @@ enum { LIBGC_STOP_SIGNAL = SIGPWR };
  * stack; it ends the process on any other stack that a collection would not scan. */
 bool libgc_stack_is_scanned(void);
 
+bool libgc_is_on_alternate_stack(void);
+
 /* ---- The rest. ---- */
+
+/* For an attached thread on the alternate stack: weft_gc_disable, which also calls off a collection
+ * that is waiting for the thread to stop. */
+void libgc_hold_off(void);
 
 extern atomic_int libgc_applied_no_dls;
 void libgc_apply_no_dls(void);
@@ -65,7 +72,7 @@ void libgc_run_due_finalizers(void);
 static inline bool libgc_enter(void) {
     char *here = __builtin_frame_address(0);
     if ((here < libgc_this.low || here >= libgc_this.high) && !libgc_stack_is_scanned()) {
-        weft_gc_disable();
+        libgc_hold_off();
         return true;
     }
     if (GC_no_dls != libgc_applied_no_dls) libgc_apply_no_dls();

@@ -12,20 +12,11 @@ atomic_int libgc_applied_no_dls = -1;
 static _Atomic size_t heap_minimum, heap_maximum;
 static _Atomic GC_word divisor = 3;
 static atomic_bool dont_expand;
-static atomic_int disabled;
 
 static int configure(const char *setting, size_t value) {
     char text[24];
     snprintf(text, sizeof text, "%zu", value);
     return weft_configure(setting, text);
-}
-
-static const char *skip_spaces(const char *text) { return text + strspn(text, " \t\r\n"); }
-
-/* Whether the user has set one of Weft's own variables, which a call would override. */
-static bool is_chosen(const char *variable) {
-    const char *text = secure_getenv(variable);
-    return text && *skip_spaces(text);
 }
 
 /* These hold whatever they are set to: Weft honours every interior pointer, keeps what finalizers
@@ -49,9 +40,9 @@ void libgc_apply_no_dls(void) {
 static void apply_growth(void) {
     enum { PERCENT_AT_ONE = 240, LEAST_PERCENT = 10 };
     size_t percent = dont_expand ? 0 : PERCENT_AT_ONE / divisor;
-    if (is_chosen("WEFT_HEAP_GROWTH")) return;
-    libgc_check(configure("heap_growth", percent > LEAST_PERCENT ? percent : LEAST_PERCENT),
-                "GC_set_free_space_divisor");
+    char text[24];
+    snprintf(text, sizeof text, "%zu", percent > LEAST_PERCENT ? percent : LEAST_PERCENT);
+    libgc_check(weft_configure_default("heap_growth", text), "GC_set_free_space_divisor");
 }
 
 void GC_set_free_space_divisor(GC_word value) {
@@ -87,18 +78,7 @@ int GC_expand_hp(size_t size) {
     return size <= SIZE_MAX - now && set_minimum(now + size);
 }
 
-void GC_disable(void) {
-    GC_init();
-    weft_gc_disable();
-    disabled++;
-}
-
-void GC_enable(void) {
-    libgc_check(weft_gc_enable(), "GC_enable");
-    disabled--;
-}
-
-int GC_is_disabled(void) { return disabled > 0; }
+static const char *skip_spaces(const char *text) { return text + strspn(text, " \t\r\n"); }
 
 /* A number with an optional K, M or G, or 0 if the variable is unset or empty. */
 static size_t read_variable(const char *name) {
@@ -129,10 +109,10 @@ static void warn_of_other_variables(void) {
 }
 
 void libgc_settings_start(void) {
+    /* Not a default: programs leave only this signal alone, and may block or handle any other. */
     libgc_check(weft_configure("stop_signal", "SIGPWR"), "starting");
     /* With no barrier, a young collection costs about as much as a full one. */
-    if (!is_chosen("WEFT_GC_GENERATIONS"))
-        libgc_check(weft_configure("gc_generations", "off"), "starting");
+    libgc_check(weft_configure_default("gc_generations", "off"), "starting");
     size_t maximum = read_variable("GC_MAXIMUM_HEAP_SIZE");
     size_t initial = read_variable("GC_INITIAL_HEAP_SIZE");
     size_t chosen_divisor = read_variable("GC_FREE_SPACE_DIVISOR");
@@ -146,9 +126,5 @@ void libgc_settings_start(void) {
         libgc_check(configure("threads", markers ? markers : processors),
                     markers ? "GC_MARKERS" : "GC_NPROCS");
     if (secure_getenv("GC_ALL_INTERIOR_POINTERS")) GC_all_interior_pointers = 1;
-    if (secure_getenv("GC_DONT_GC")) {
-        weft_gc_disable();
-        disabled++;
-    }
     warn_of_other_variables();
 }

@@ -46,6 +46,7 @@ void libgc_unlock(void) { pthread_mutex_unlock(&lock); }
 static void start(void) {
     libgc_settings_start();
     libgc_allocate_start();
+    libgc_collect_start();
     libgc_roots_start();
     libgc_finalize_start();
     libgc_usage_start();

@@ -41,6 +41,11 @@ static bool is_on_own_stack(const char *address) {
     return address >= libgc_this.low && address <= libgc_this.high;
 }
 
+bool libgc_is_on_alternate_stack(void) {
+    stack_t alternate;
+    return sigaltstack(NULL, &alternate) == 0 && (alternate.ss_flags & SS_ONSTACK);
+}
+
 /* Crystal allocates while it reports a fault. The system call is spared where the stack is plain.
  */
 bool libgc_stack_is_scanned(void) {
@@ -50,8 +55,7 @@ bool libgc_stack_is_scanned(void) {
     if (is_on_own_stack(here) || libgc_this.sets_bottom_late ||
         ((uintptr_t)bottom - (uintptr_t)here < LARGEST_STACK && !is_on_own_stack(bottom)))
         return true;
-    stack_t alternate;
-    if (sigaltstack(NULL, &alternate) == 0 && (alternate.ss_flags & SS_ONSTACK)) return false;
+    if (libgc_is_on_alternate_stack()) return false;
     if (libgc_is_in_added_root(here)) return true;
     libgc_fail("the program allocates on a stack at %p that a collection would not scan; it must "
                "name that with GC_stackbottom, GC_set_stackbottom or GC_add_roots",

@@ -1,25 +1,8 @@
-/* Collecting on request, and what libgc tells of its heap, from Weft's counters. */
+/* What libgc tells of its heap, from Weft's counters. */
 #include "hosts/libgc/libgc.h"
 #include <string.h>
 
-static GC_callback *_Atomic on_start;
 static _Atomic size_t total_at_collection;
-
-void GC_gcollect(void) {
-    bool held_off = libgc_enter();
-    weft_gc_collect();
-    libgc_leave(held_off);
-    libgc_run_due_finalizers();
-}
-
-/* Collections are not incremental, so none is ever under way, and allocation starts those due. */
-int GC_collect_a_little(void) {
-    libgc_leave(libgc_enter());
-    return 0;
-}
-
-void GC_set_start_callback(GC_callback *fn) { on_start = fn; }
-GC_callback *GC_get_start_callback(void) { return on_start; }
 
 static size_t count(const char *name) {
     int64_t value = 0;
@@ -68,18 +51,12 @@ size_t GC_get_prof_stats(GC_word *fields, size_t size) {
     return size;
 }
 
-static void before(const weft_gc_event *event, void *unused) {
-    (void)event, (void)unused;
-    GC_callback *fn = on_start;
-    if (fn) fn();
-}
-
 static void after(const weft_gc_event *event, void *unused) {
     (void)event, (void)unused;
     total_at_collection = GC_get_total_bytes();
 }
 
 void libgc_usage_start(void) {
-    static const weft_gc_hooks hooks = {sizeof hooks, .before = before, .after = after};
+    static const weft_gc_hooks hooks = {sizeof hooks, .after = after};
     libgc_check(weft_gc_add_hooks(&hooks), "starting");
 }

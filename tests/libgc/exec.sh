@@ -55,3 +55,17 @@ expect 127 'cannot run nothing: No such file' "$weft" exec nothing
 expect 2 "no option '--fast'" "$weft" exec --fast true
 expect 2 '^Usage' "$weft" exec
 expect 0 '^Usage' "$weft" exec --help
+
+# Only root can give a file capabilities, and they change nothing for root. The copies are for a user
+# who may not enter the build folder.
+cp 'the program' capable
+if setcap cap_net_bind_service+ep capable 2>/dev/null && setpriv --reuid=65534 true; then
+    expect 2 '^$' "$weft" exec ./capable
+    chmod go+rx .
+    cp -L "$weft" "${library%/*/*}"/libweft.so.? .
+    expect 126 'capable is given capabilities' setpriv --reuid=65534 ./weft exec ./capable
+    chmod 711 capable
+    expect 126 'capable is given capabilities' setpriv --reuid=65534 ./weft exec ./capable
+    install -m 4711 'the program' unreadable
+    expect 126 'unreadable is set-user-ID' setpriv --reuid=65534 ./weft exec ./unreadable
+fi

@@ -45,6 +45,25 @@ static void collection_can_be_held_off(void **state) {
     assert_passes_apart(hold_off);
 }
 
+static int set_wefts_variables(void) {
+    require(setenv("WEFT_HEAP_GROWTH", "10000", true) == 0);
+    require(setenv("WEFT_STOP_SIGNAL", "SIGUSR1", true) == 0);
+    void *volatile kept = GC_malloc(MIB);
+    GC_set_free_space_divisor(100);
+    GC_gcollect();
+    GC_word before = GC_get_gc_no();
+    make_garbage(20 * MIB);
+    require(kept && GC_get_gc_no() == before);
+    struct sigaction stop;
+    require(sigaction(GC_get_suspend_signal(), NULL, &stop) == 0 && stop.sa_handler != SIG_DFL);
+    return 0;
+}
+
+static void wefts_variables_choose_the_growth_but_not_the_signal(void **state) {
+    (void)state;
+    assert_passes_apart(set_wefts_variables);
+}
+
 static char reserve[1];
 static void *give_reserve(size_t size) { return size == 8 * MIB ? reserve : NULL; }
 
@@ -106,6 +125,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(nothing_is_collected_until_the_initial_heap_is_full),
         cmocka_unit_test(collection_can_be_held_off),
+        cmocka_unit_test(wefts_variables_choose_the_growth_but_not_the_signal),
         cmocka_unit_test(a_full_heap_warns_and_asks_the_program),
         cmocka_unit_test(what_is_wrong_is_named),
     };

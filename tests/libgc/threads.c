@@ -200,10 +200,96 @@ static void a_handler_on_the_alternate_stack_allocates_without_collecting(void *
     assert_true(GC_get_gc_no() > before);
 }
 
+static void *planted;
+static atomic_bool in_handler;
+static void (*first_call)(void);
+static volatile sig_atomic_t kept_in_handler;
+
+static void *collect_during_the_handler(void *unused) {
+    while (!in_handler) poll(NULL, 0, 1);
+    GC_gcollect();
+    return unused;
+}
+
+/* The stop signal is blocked here, so it shows when a collection is waiting for this thread. */
+static void hold_an_object_in_a_handler(int number) {
+    (void)number;
+    void *volatile held = planted;
+    planted = NULL;
+    GC_word before = GC_get_gc_no();
+    in_handler = true;
+    for (sigset_t pending; sigpending(&pending) == 0 && !sigismember(&pending, SIGPWR);)
+        poll(NULL, 0, 1);
+    first_call();
+    kept_in_handler = held && alive && GC_get_gc_no() == before;
+}
+
+static void expect_no_collection_in_a_handler(void (*call)(void)) {
+    first_call = call;
+    in_handler = false;
+    plant(&planted, &alive);
+    struct sigaction action = {.sa_handler = hold_an_object_in_a_handler, .sa_flags = SA_ONSTACK};
+    sigaddset(&action.sa_mask, SIGPWR);
+    sigaction(SIGUSR1, &action, NULL);
+    pthread_t thread;
+    assert_int_equal(GC_pthread_create(&thread, NULL, collect_during_the_handler, NULL), 0);
+    raise(SIGUSR1);
+    assert_int_equal(GC_pthread_join(thread, NULL), 0);
+    assert_true(kept_in_handler);
+}
+
+static void allocate_large(void) { GC_malloc_atomic(1 << 16); }
+
+static void a_handler_that_allocates_calls_off_a_waiting_collection(void **state) {
+    (void)state;
+    expect_no_collection_in_a_handler(allocate_large);
+}
+
+static void a_handler_that_disables_calls_off_a_waiting_collection(void **state) {
+    (void)state;
+    expect_no_collection_in_a_handler(GC_disable);
+    GC_enable();
+}
+
 static int use_an_unknown_stack(void) {
     fiber = calloc(1, sizeof *fiber);
     run_fiber(GC_gcollect, false);
     return 0;
+}
+
+static atomic_int starts, pushes;
+static atomic_bool has_disabled;
+
+/* Gives the other thread time to get in between, if it can. */
+static void note_start(void) {
+    starts++;
+    for (int round = 0; round < 50 && !has_disabled; round++) poll(NULL, 0, 1);
+}
+
+static void note_push(void) { pushes++; }
+
+static void *disable_after_the_start(void *unused) {
+    while (starts == 0) poll(NULL, 0, 1);
+    GC_disable();
+    has_disabled = true;
+    return unused;
+}
+
+/* With -Dpreview_mt, Crystal takes a lock in the first callback and releases it in the second. */
+static void a_collection_that_has_started_outlasts_disabling(void **state) {
+    (void)state;
+    GC_callback *push = GC_get_push_other_roots();
+    GC_set_start_callback(note_start);
+    GC_set_push_other_roots(note_push);
+    pthread_t thread;
+    assert_int_equal(GC_pthread_create(&thread, NULL, disable_after_the_start, NULL), 0);
+    GC_gcollect();
+    assert_int_equal(GC_pthread_join(thread, NULL), 0);
+    GC_enable();
+    GC_set_start_callback(NULL);
+    GC_set_push_other_roots(push);
+    assert_int_equal(starts, 1);
+    assert_int_equal(pushes, 1);
 }
 
 static int collect_in_the_child(void) {
@@ -228,9 +314,12 @@ int main(void) {
         cmocka_unit_test(the_argument_and_the_result_of_a_thread_are_roots),
         cmocka_unit_test(a_thread_registers_by_hand),
         cmocka_unit_test(a_blocking_call_is_not_interrupted),
+        cmocka_unit_test(a_collection_that_has_started_outlasts_disabling),
         cmocka_unit_test(a_fiber_is_scanned_running_and_resting),
         cmocka_unit_test(a_stack_in_an_added_root_will_do),
         cmocka_unit_test(a_handler_on_the_alternate_stack_allocates_without_collecting),
+        cmocka_unit_test(a_handler_that_allocates_calls_off_a_waiting_collection),
+        cmocka_unit_test(a_handler_that_disables_calls_off_a_waiting_collection),
     };
     GC_init();
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,89 @@
+/* Collecting on request, and holding collections off. One that has called the start callback must
+ * go on to push the other roots, since Crystal locks in the first and unlocks in the second. Weft
+ * would give it up if collection were disabled in between, so that waits for it, as in libgc. */
+#include "hosts/libgc/libgc.h"
+#include <stdlib.h>
+
+/* Held through each collection, and over changes to the count. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static atomic_int disabled;
+static GC_callback *_Atomic on_start;
+
+void GC_gcollect(void) {
+    bool held_off = libgc_enter();
+    weft_gc_collect();
+    libgc_leave(held_off);
+    libgc_run_due_finalizers();
+}
+
+/* Collections are not incremental, so none is ever under way, and allocation starts those due. */
+int GC_collect_a_little(void) {
+    libgc_leave(libgc_enter());
+    return 0;
+}
+
+void GC_set_start_callback(GC_callback *fn) { on_start = fn; }
+GC_callback *GC_get_start_callback(void) { return on_start; }
+
+static void wait_for_lock(void *unused) {
+    (void)unused;
+    pthread_mutex_lock(&lock);
+}
+
+/* Outside the bracket, weft_gc_disable would first let that collection run. */
+void libgc_hold_off(void) {
+    weft_gc_critical_begin(libgc_this.self);
+    weft_gc_disable();
+    weft_gc_critical_end(libgc_this.self);
+}
+
+/* A handler cannot let the collection finish, since its stack would not be scanned. */
+static void lock_between_collections(const char *caller) {
+    GC_init();
+    if (pthread_mutex_trylock(&lock) == 0) return;
+    bool held_off = libgc_is_on_alternate_stack();
+    if (held_off) libgc_hold_off();
+    libgc_check(weft_blocking(wait_for_lock, NULL), caller);
+    libgc_leave(held_off);
+}
+
+void GC_disable(void) {
+    lock_between_collections("GC_disable");
+    weft_gc_disable();
+    disabled++;
+    pthread_mutex_unlock(&lock);
+}
+
+void GC_enable(void) {
+    lock_between_collections("GC_enable");
+    libgc_check(weft_gc_enable(), "GC_enable");
+    disabled--;
+    pthread_mutex_unlock(&lock);
+}
+
+int GC_is_disabled(void) { return disabled > 0; }
+
+static void before(const weft_gc_event *event, void *unused) {
+    (void)event, (void)unused;
+    pthread_mutex_lock(&lock);
+    GC_callback *fn = on_start;
+    if (fn && disabled == 0) fn();
+}
+
+static void after(const weft_gc_event *event, void *unused) {
+    (void)event, (void)unused;
+    pthread_mutex_unlock(&lock);
+}
+
+/* A fork cannot take the lock: it would then wait for a collection that waits for the lock. */
+static void renew_lock(void) { pthread_mutex_init(&lock, NULL); }
+
+void libgc_collect_start(void) {
+    static const weft_gc_hooks hooks = {sizeof hooks, .before = before, .after = after};
+    if (secure_getenv("GC_DONT_GC")) {
+        weft_gc_disable();
+        disabled++;
+    }
+    libgc_check(weft_gc_add_hooks(&hooks), "starting");
+    if (pthread_atfork(NULL, NULL, renew_lock) != 0) GC_abort_on_oom();
+}
