@@ -74,6 +74,7 @@ static void wait_long(void) {
 
 static void prepare(void) {
     stress_need_gpu();
+    stress_ok(weft_configure("trace", "off")); /* timing the work allocates */
     stress_ok(weft_gpu_kernel_get(&rectify, source, "rectify"));
     uint64_t records = count_records();
     for (int i = 0; i <= LAYERS; i++) values[i] = stress_floats((size_t)ROWS * widths[i], 0);

@@ -7,5 +7,6 @@
 void stress_footprint_note(void);
 
 /* Fails if the least that the process had in the last third of the rounds is well above the most
- * that it had in the first. A leak raises the least, and a busy round does not. */
+ * that it had in the first: a leak raises the least, and a busy round does not. After two minutes
+ * it also fails if the median of the last third is a few percent above the middle one's. */
 void stress_footprint_judge(void);

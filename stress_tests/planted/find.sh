@@ -62,9 +62,11 @@ find_in() {
     cmake -S . -B "$folder" -G Ninja "${options[@]}" >/dev/null
     build
     for fault in "${@:2}"; do
-        apply "$fault"
+        apply "$fault" --backup --prefix unpatched/
         find_fault "$fault"
-        apply "$fault" --reverse
+        # Reversing a patch that has no context would put its lines where they once were.
+        cp -r unpatched/. .
+        rm -r unpatched
     done
     build
     for fault in "${!took[@]}"; do
