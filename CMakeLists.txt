@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(weft VERSION 0.1.0 LANGUAGES C ASM
+project(weft VERSION 1.0.0 LANGUAGES C ASM
         DESCRIPTION "Tasks, garbage collection, cfunctions and CUDA for language hosts")
 
 include(cmake/options.cmake)

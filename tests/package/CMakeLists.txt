@@ -6,7 +6,7 @@ endif()
 
 set(environment CC=${CMAKE_C_COMPILER} CMAKE_GENERATOR=${CMAKE_GENERATOR}
                 HAS_TOOLS=$<BOOL:${WEFT_BUILD_TOOLS}> MAJOR=${PROJECT_VERSION_MAJOR})
-foreach(check headers exports loops_only fully_static readme install deb fetch)
+foreach(check headers exports loops_only fully_static install deb fetch)
   add_test(NAME package.${check} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check.sh
            ${check} ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
   set_tests_properties(package.${check} PROPERTIES

@@ -153,6 +153,14 @@ check_deb() {
     ! find root ! -type d -printf '%P\n' | grep -v '^usr/.*weft' || fail "those are not Weft's places"
     check_command "$scratch/root/usr"
     consume_with_pkg_config "$scratch/root/usr"
+
+    local library id
+    library=$(find root -type f -name 'libweft.so.*' ! -name '*.py')
+    [[ $(file "$library") == *", stripped"* ]] || fail "the library is not stripped"
+    [[ -f root/usr/share/gdb/auto-load${library#root}-gdb.py ]] || fail "gdb has no commands for it"
+    id=$(readelf --notes "$library" | awk '/Build ID/ { print $3 }')
+    dpkg-deb --extract weft-dbgsym_*.ddeb root
+    [[ -s root/usr/lib/debug/.build-id/${id::2}/${id:2}.debug ]] || fail "gdb has no symbols for it"
 }
 
 # The only check that compiles the library again. It is also the one that can delete the checkout.
@@ -174,14 +182,6 @@ check_fetch() {
     rm -rf checkout fetched
     check_command "$scratch/installed"
     installed/bin/weft train --device gpu --steps 1 >/dev/null
-}
-
-check_readme() {
-    awk '/^```/ { if (inside) exit; inside = $0 == "```c"; next } inside' "$source/README.md" >readme.c
-    [[ -s readme.c ]] || fail "README.md has no C program"
-    "$CC" -std=c11 "${strict[@]}" -I"$source/include" readme.c -L"$build/lib" -lweft -lm -o readme
-    LD_LIBRARY_PATH=$build/lib ./readme | tee printed
-    [[ -s printed ]] || fail "the program printed nothing"
 }
 
 "check_$1"

@@ -7,7 +7,7 @@ if(WEFT_URL)
   FetchContent_Declare(weft GIT_REPOSITORY ${WEFT_URL} GIT_TAG origin/HEAD)
   FetchContent_MakeAvailable(weft)
 else()
-  find_package(weft 0.1 REQUIRED)
+  find_package(weft 1.0 REQUIRED)
 endif()
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY programs)
