@@ -2,12 +2,12 @@
 #include "cuda_ctx/array.h"
 #include "cuda_ctx/pool.h"
 #include "cuda_ctx/queue.h"
+#include "gc/type.h"
 #include <weft/error.h>
-#include <weft/gc.h>
 
 int weft__array_new(weft_gpu_array **made, const weft__memory *pattern, weft__stream *stream) {
     if (!made) return weft_fail(WEFT_EINVAL, "it needs a place for the array");
-    weft_gpu_array *array = weft_gc_alloc(sizeof *array);
+    weft_gpu_array *array = weft_gc_alloc_typed(WEFT__GPU_TYPE, sizeof *array);
     if (!array) return WEFT_ENOMEM;
     array->size = pattern->size;
     int error = weft__memory_new(&array->memory, array, pattern, stream);
@@ -30,7 +30,7 @@ static int make_view(weft_gpu_array **made, weft_gpu_array *array, size_t offset
                          size, offset, array->size);
     int error = weft__memory_check(array->memory);
     if (error) return error;
-    weft_gpu_array *view = weft_gc_alloc(sizeof *view);
+    weft_gpu_array *view = weft_gc_alloc_typed(WEFT__GPU_TYPE, sizeof *view);
     if (!view) return WEFT_ENOMEM;
     *view = (weft_gpu_array){array->memory, array->whole ? array->whole : array,
                              array->offset + offset, size};

@@ -2,6 +2,7 @@
  * while it records, and no other task's allocation, free or wait can break the capture. */
 #include "base/memory.h"
 #include "cuda_ctx/queue.h"
+#include "gc/type.h"
 #include "sched/fence.h"
 #include <weft/error.h>
 #include <weft/gc.h>
@@ -111,7 +112,7 @@ static int make_graph(weft__queue *queue, weft_gpu_graph **made, recorder *host)
     if (!error) error = weft__cu_require(WEFT__CU_GRAPHS);
     if (error) return error;
     weft__ties_keep_up();
-    weft_gpu_graph *graph = weft_gc_alloc(sizeof *graph);
+    weft_gpu_graph *graph = weft_gc_alloc_typed(WEFT__GPU_TYPE, sizeof *graph);
     if (!graph || !(graph->executable = weft__alloc(sizeof(executable)))) return WEFT_ENOMEM;
     error = weft__tie_add(&graph->executable->tie, graph, release);
     if (error) weft__free(graph->executable);

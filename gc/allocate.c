@@ -47,6 +47,7 @@ static int prepare(weft_task *self, weft_gc_type type, size_t size) {
     int error = weft__part_start(&weft__collector);
     if (error) return error;
     if (type >= weft__type_count) return weft_fail(WEFT_EINVAL, "%u is not a type", type);
+    if (type == WEFT_GC_OPAQUE) return weft_fail(WEFT_EINVAL, "only Weft makes opaque objects");
     if (!weft__scan_sees_caller())
         return weft_fail(
             WEFT_ENOTSUP,

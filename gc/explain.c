@@ -48,7 +48,7 @@ int weft_gc_census(void (*report)(weft_gc_type type, const char *name, size_t ob
     int error = collect(&(weft__collection){.full = true, .marked = count_marked, .arg = by_type});
     for (weft_gc_type type = 0; !error && type < WEFT_GC_MAX_TYPES; type++)
         if (by_type[type].objects > 0)
-            report(type, weft__types[type]->described.name, by_type[type].objects,
+            report(weft__type_shown(type), weft__types[type]->described.name, by_type[type].objects,
                    by_type[type].bytes, arg);
     weft__free(by_type);
     return error;

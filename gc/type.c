@@ -14,13 +14,24 @@ static void trace_ephemeron(weft_gc_tracer *tracer, void *object, size_t size) {
 
 static weft__type conservative = {{.name = "conservative"}, WEFT__SCAN_EVERY_WORD};
 static weft__type data = {{.name = "data"}, WEFT__SCAN_NOTHING};
+static weft__type opaque = {{.name = "opaque"}, WEFT__SCAN_NOTHING};
 static weft__type ephemeron = {{.name = "ephemeron", .trace = trace_ephemeron, .barrier = true},
                                WEFT__SCAN_FUNCTION};
 static weft__type coroutine = {{.name = "coroutine", .trace = weft__coroutine_trace},
                                WEFT__SCAN_FUNCTION};
+static weft__type weak = {{.name = "weak reference"}, WEFT__SCAN_NOTHING};
+static weft__type gpu = {{.name = "GPU array or graph"}, WEFT__SCAN_EVERY_WORD};
 
-weft__type *weft__types[WEFT_GC_MAX_TYPES] = {&conservative, &data, &ephemeron, &coroutine};
-_Atomic unsigned weft__type_count = WEFT__COROUTINE_TYPE + 1;
+weft__type *weft__types[WEFT_GC_MAX_TYPES] = {
+    [WEFT_GC_CONSERVATIVE] = &conservative,
+    [WEFT_GC_DATA] = &data,
+    [WEFT_GC_OPAQUE] = &opaque,
+    [WEFT__EPHEMERON_TYPE] = &ephemeron,
+    [WEFT__COROUTINE_TYPE] = &coroutine,
+    [WEFT__WEAK_TYPE] = &weak,
+    [WEFT__GPU_TYPE] = &gpu,
+};
+_Atomic unsigned weft__type_count = WEFT__FIRST_HOST_TYPE;
 static weft__lock lock; /* over adding one */
 
 static uint64_t every_word(const weft_gc_layout *layout) {

@@ -19,8 +19,19 @@ typedef struct weft__type {
 extern weft__type *weft__types[WEFT_GC_MAX_TYPES];
 extern _Atomic unsigned weft__type_count; /* publishes them */
 
-/* The types of weft_gc_ephemeron, which is a key and a value, and of weft_coroutine. */
-enum { WEFT__EPHEMERON_TYPE = WEFT_GC_DATA + 1, WEFT__COROUTINE_TYPE };
+/* Weft trusts what is in its own objects, so a host sees all of their types as WEFT_GC_OPAQUE. That
+ * type never has a page, so even the inline form cannot allocate with it. */
+enum {
+    WEFT__EPHEMERON_TYPE = WEFT_GC_OPAQUE + 1,
+    WEFT__COROUTINE_TYPE,
+    WEFT__WEAK_TYPE,
+    WEFT__GPU_TYPE,
+    WEFT__FIRST_HOST_TYPE,
+};
+
+static inline weft_gc_type weft__type_shown(weft_gc_type type) {
+    return type > WEFT_GC_OPAQUE && type < WEFT__FIRST_HOST_TYPE ? WEFT_GC_OPAQUE : type;
+}
 
 /* Whether a young collection has to scan every old object of the type. */
 static inline bool weft__type_is_rescanned(const weft__type *type) {

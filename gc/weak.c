@@ -1,7 +1,8 @@
-/* Weak references: data objects, which marking does not look into, on one list. Any thread adds to
- * it in a critical section, and only a pause takes from it. */
+/* Weak references: objects that marking does not look into, on one list. Any thread adds to it in
+ * a critical section, and only a pause takes from it. */
 #include "gc/weak.h"
 #include "gc/mark.h"
+#include "gc/type.h"
 #include "sched/call.h"
 #include "sched/world.h"
 #include <weft/gc.h>
@@ -21,7 +22,7 @@ weft_gc_weak *weft_gc_weak_new(void *object) {
     int error;
     weft_task *self = weft__enter(&error);
     if (!self) return NULL;
-    weft_gc_weak *weak = weft_gc_alloc_data(sizeof *weak);
+    weft_gc_weak *weak = weft_gc_alloc_typed(WEFT__WEAK_TYPE, sizeof *weak);
     if (weak) {
         weft__critical_begin(self->thread);
         weft__poke(&weak->object, object);

@@ -15,17 +15,17 @@ WEFT_API void *weft_gc_alloc(size_t size);
 /* The same for one that is not zeroed, and holds no pointers. Any thread; may collect. */
 WEFT_API void *weft_gc_alloc_data(size_t size);
 
-/* The object, or else a copy of the same type, even when it shrinks. A copy does not inherit a
- * finalizer or a larger alignment. What is added is zeroed, except in data objects. NULL leaves the
- * object as it was. With a NULL object it is weft_gc_alloc.
+/* The object, or else a copy of the same type, even when it shrinks. A copy has only the contents:
+ * no larger alignment, finalizer, handle, weak reference, link or tied cfunction. What is added is
+ * zeroed, except in data objects. Failure gives NULL and leaves the object as it was.
+ * It always fails for an opaque object. With a NULL object it is weft_gc_alloc.
  * Any attached thread; may collect. */
 WEFT_API void *weft_gc_realloc(void *object, size_t size);
 
 /* Optional: gives back an object that nothing will use again, so that this thread's allocations can
- * reuse its memory before the next collection. It must come from an allocation function, not be a
- * weak reference or the like, and have no finalizer, handle, weak reference, tied cfunction, or
- * link to it or in it. NULL is ignored, and WEFT_EINVAL means that no object starts there, but
- * freeing twice may go unnoticed.
+ * reuse its memory before the next collection. It must have no finalizer, handle, weak reference,
+ * tied cfunction, or link to it or in it. NULL is ignored. WEFT_EINVAL means that no object starts
+ * there or that it is opaque, but freeing twice may go unnoticed.
  * Any attached thread; never waits or collects. */
 WEFT_API int weft_gc_free(void *object);
 

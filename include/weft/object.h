@@ -11,10 +11,13 @@
 
 /* ---- Types. Objects have no header: each type has pages of its own. ---- */
 
+/* Weak references, ephemerons, coroutines, and GPU arrays and graphs are opaque. A host points at
+ * them, but must not copy or write to one. Allocating, resizing or freeing one is WEFT_EINVAL. */
 typedef uint32_t weft_gc_type;
 enum {
     WEFT_GC_CONSERVATIVE = 0, /* of weft_gc_alloc */
     WEFT_GC_DATA = 1,         /* of weft_gc_alloc_data */
+    WEFT_GC_OPAQUE = 2,       /* of Weft's own objects */
     WEFT_GC_MAX_TYPES = 1024,
 };
 
@@ -206,7 +209,8 @@ WEFT_API int weft_gc_remove_hooks(const weft_gc_hooks *hooks);
 
 /* ---- Where the memory is. ---- */
 
-/* Collects, then calls report for each type that has live objects. Any thread; may collect. */
+/* Collects, then calls report for each type that has live objects. WEFT_GC_OPAQUE comes once for
+ * each kind of them, with its name. Any thread; may collect. */
 WEFT_API int weft_gc_census(void (*report)(weft_gc_type type, const char *name, size_t objects,
                                            size_t bytes, void *arg),
                             void *arg);

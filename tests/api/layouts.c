@@ -62,7 +62,8 @@ _Static_assert(WEFT_SCHEDULE_GREEDY == 3 && WEFT_CTYPE_ARRAY == 13 && WEFT_GPU_H
                "a new enumerator goes last");
 _Static_assert(WEFT_READABLE == 1 && WEFT_WRITABLE == 2 && WEFT_HUNG_UP == 4, "events");
 _Static_assert(WEFT_CFUNCTION_RAW == 1 && WEFT_CFUNCTION_HANDLER == 2, "flags");
-_Static_assert(WEFT_GC_CONSERVATIVE == 0 && WEFT_GC_DATA == 1 && WEFT_GPU_DEFAULT == -1, "names");
+_Static_assert(WEFT_GC_CONSERVATIVE == 0 && WEFT_GC_DATA == 1 && WEFT_GC_OPAQUE == 2, "types");
+_Static_assert(WEFT_GPU_DEFAULT == -1, "names");
 _Static_assert(WEFT_GC_MAX_TYPES >= 1024 && WEFT_GC_RUNS_PER_TYPE == 64 &&
                    WEFT_GC_LARGEST_INLINE >= 256,
                "inline allocation");

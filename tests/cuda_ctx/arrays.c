@@ -83,6 +83,8 @@ static void misuse_is_named(void **state) {
     assert_ok(weft_gpu_array_view(&view, array, 4, 6));
     assert_fails(weft_gpu_fill(view, bytes, 4), WEFT_EINVAL, "whole values");
     assert_fails(weft_gpu_array_free(view), WEFT_EINVAL, "view");
+    assert_fails(weft_gc_free(view), WEFT_EINVAL, "opaque");
+    assert_fails(weft_gc_free(array), WEFT_EINVAL, "opaque");
 
     assert_ok(weft_gpu_array_free(array));
     assert_fails(weft_gpu_array_free(array), WEFT_EINVAL, "freed");

@@ -54,6 +54,7 @@ static void what_cannot_be_recorded_is_refused(void **state) {
     assert_fails(weft_gpu_graph_new(&graph, record_graph, &graph), WEFT_EINVAL, "another graph");
     assert_null(graph);
     assert_ok(weft_gpu_graph_new(&graph, record_nothing, NULL));
+    assert_fails(weft_gc_free(graph), WEFT_EINVAL, "opaque");
     assert_ok(weft_gpu_graph_launch(graph));
     assert_ok(check_floats(sum, 0));
 }

@@ -95,6 +95,14 @@ static void the_census_counts_the_live_objects_of_each_type(void **state) {
     assert_int_equal(found.reports, 1);
 }
 
+static void the_census_names_opaque_objects(void **state) {
+    weft_gc_weak *weak = weft_gc_weak_new(state);
+    count found = {WEFT_GC_OPAQUE};
+    assert_ok(weft_gc_census(note_type, &found));
+    assert_string_equal(found.name, "weak reference");
+    weft_gc_keep_alive(weak);
+}
+
 static weft_gc_type path_types[3];
 static weft_gc_weak *target;
 
@@ -157,6 +165,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(hooks_see_each_collection_until_removed),
         cmocka_unit_test(the_census_counts_the_live_objects_of_each_type),
+        cmocka_unit_test(the_census_names_opaque_objects),
         cmocka_unit_test(why_alive_gives_the_path_from_a_root),
         cmocka_unit_test(the_path_is_cut_to_fit),
     };

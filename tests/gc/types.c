@@ -180,6 +180,32 @@ static void realloc_keeps_contents_and_type(void **state) {
     weft_gc_keep_alive(fresh);
 }
 
+static void *give_back(void *arg) { return arg; }
+
+/* A host's `copy` would do this to any object. Two coroutines would then have one stack. */
+static void a_host_cannot_copy_resize_or_free_an_opaque_object(void **state) {
+    void *objects[] = {weft_coroutine_new(give_back, state), weft_gc_ephemeron_new(state, state),
+                       weft_gc_weak_new(state)};
+    const char *names[] = {"coroutine", "ephemeron", "weak reference"};
+    for (int index = 0; index < 3; index++) {
+        weft_gc_type type;
+        size_t size = weft_gc_inspect(objects[index], &type);
+        assert_int_equal(type, WEFT_GC_OPAQUE);
+        assert_null(weft_gc_new(weft_self(), type, size));
+        assert_non_null(strstr(weft_last_error(), "opaque"));
+        assert_null(weft_gc_alloc_aligned(type, size, 64));
+        assert_null(weft_gc_realloc(objects[index], 8));
+        assert_non_null(strstr(weft_last_error(), "cannot be resized"));
+        assert_fails(weft_gc_free(objects[index]), WEFT_EINVAL, names[index]);
+    }
+    assert_ptr_equal(weft_gc_weak_get(objects[2]), state);
+    void *value = NULL;
+    assert_ok(weft_coroutine_resume(objects[0], &value));
+    assert_ptr_equal(value, state);
+    assert_ptr_equal(weft_gc_ephemeron_get(objects[1], &value), state);
+    assert_ptr_equal(value, state);
+}
+
 static atomic_int refusals;
 static void retain(void *weak) { refusals += weft_gc_retain(weft_gc_weak_get(weak)) != 0; }
 static void release(void *weak) { refusals += weft_gc_release(weft_gc_weak_get(weak)) != 0; }
@@ -243,6 +269,7 @@ int main(void) {
         cmocka_unit_test(alignment_is_a_power_of_two_up_to_32_kib),
         cmocka_unit_test(any_byte_leads_to_the_base_and_size),
         cmocka_unit_test(realloc_keeps_contents_and_type),
+        cmocka_unit_test(a_host_cannot_copy_resize_or_free_an_opaque_object),
         cmocka_unit_test(handles_are_counted),
         cmocka_unit_test(counted_malloc_counts_and_is_no_root),
         cmocka_unit_test(a_little_of_many_types_is_not_much),
