@@ -17,6 +17,7 @@ struct CUmod_st {
     int file; /* kept open, or the loader would take the next module of this name for this one */
     void *library;
     weft__cu_context context;
+    void (*unmap_stacks)(void);
     bool running;
     weft__list functions;
 };
@@ -35,12 +36,14 @@ static result load_library(weft__cu_module *module, const void *image) {
     char path[32];
     snprintf(path, sizeof path, "/proc/self/fd/%d", file);
     void *library = write(file, image, size) == (ssize_t)size ? dlopen(path, RTLD_NOW) : NULL;
-    if (!library) {
+    void (*unmap_stacks)(void) = library ? dlsym(library, "stand_in_unmap_stacks") : NULL;
+    if (!unmap_stacks) {
+        if (library) dlclose(library);
         close(file);
         return INVALID_IMAGE;
     }
     *module = stand_in_new(sizeof **module);
-    **module = (struct CUmod_st){file, library, stand_in_current()};
+    **module = (struct CUmod_st){file, library, stand_in_current(), unmap_stacks};
     return 0;
 }
 
@@ -72,6 +75,7 @@ result cuModuleUnload(weft__cu_module module) {
     if (stand_in_check_in(module->context)) return INVALID_CONTEXT;
     for (weft__link *link; (link = weft__list_take(&module->functions));)
         stand_in_delete(weft__container(link, struct CUfunc_st, link));
+    module->unmap_stacks();
     dlclose(module->library);
     close(module->file);
     stand_in_delete(module);

@@ -76,7 +76,8 @@ static void run_fiber() {
     setcontext(&start);
 }
 
-[[gnu::destructor]] static void unmap_stacks() {
+/* For cuModuleUnload. A destructor would also run at exit, under a kernel that is still running. */
+extern "C" [[gnu::visibility("default")]] void stand_in_unmap_stacks() {
     for (fiber &each : fibers)
         if (each.stack) munmap(each.stack, STACK_SIZE);
 }
