@@ -113,6 +113,7 @@ char *GC_strdup(const char *text) { return text ? GC_strndup(text, SIZE_MAX) : N
 static size_t inspect(const char *caller, void *object, weft_gc_type *type) {
     size_t size = weft_gc_inspect(object, type);
     if (size == 0) libgc_fail("%s: %p is not the start of a collected object", caller, object);
+    if (*type == WEFT_GC_OPAQUE) libgc_fail("%s: %p is one of Weft's own objects", caller, object);
     return size;
 }
 

@@ -12,7 +12,8 @@
 /* ---- Types. Objects have no header: each type has pages of its own. ---- */
 
 /* Weak references, ephemerons, coroutines, and GPU arrays and graphs are opaque. A host points at
- * them, but must not copy or write to one. Allocating, resizing or freeing one is WEFT_EINVAL. */
+ * them, but must not copy or write to one. It is WEFT_EINVAL to resize or free one, or to allocate
+ * with WEFT_GC_OPAQUE. */
 typedef uint32_t weft_gc_type;
 enum {
     WEFT_GC_CONSERVATIVE = 0, /* of weft_gc_alloc */

@@ -131,6 +131,15 @@ static void the_data_of_any_library_is_a_root_unless_that_is_turned_off(void **s
     dlclose(library);
 }
 
+/* Only a program that also calls Weft has such an object. */
+static int shrink_a_weak_reference(void) { return !GC_realloc(weft_gc_weak_new(GC_malloc(8)), 8); }
+
+static void an_object_of_wefts_is_not_resized(void **state) {
+    (void)state;
+    outcome result = run_apart(shrink_a_weak_reference);
+    assert_true(result.status != 0 && strstr(result.errors, "Weft's own"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_pointer_just_past_the_end_keeps_an_object),
@@ -138,6 +147,7 @@ int main(void) {
         cmocka_unit_test(an_uncollectable_object_is_a_root_until_it_is_freed),
         cmocka_unit_test(what_is_freed_is_reused_without_collecting),
         cmocka_unit_test(resizing_keeps_the_contents_and_adds_zeros),
+        cmocka_unit_test(an_object_of_wefts_is_not_resized),
         cmocka_unit_test(lists_copies_and_alignments),
         cmocka_unit_test(added_roots_go_with_any_range_around_them),
         cmocka_unit_test(the_data_of_any_library_is_a_root_unless_that_is_turned_off),
