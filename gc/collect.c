@@ -81,7 +81,8 @@ void weft__collect_if_due(void) {
     weft__finalizer_task_keep_up(weft__thread_self()->task);
 }
 
-static void collect_on_request(bool full) {
+/* Out of line, so that its frame is in what was wiped. */
+__attribute__((noinline)) static void collect_on_request(bool full) {
     int error;
     weft_task *self = weft__enter(&error);
     if (!self) return;
@@ -94,8 +95,14 @@ static void collect_on_request(bool full) {
     weft__leave(self);
 }
 
-void weft_gc_collect(void) { collect_on_request(true); }
-void weft_gc_collect_young(void) { collect_on_request(false); }
+/* Whoever asks expects an object that it has just dropped to go. */
+static void wipe_and_collect(bool full) {
+    weft__wipe_dead_frames();
+    collect_on_request(full);
+}
+
+void weft_gc_collect(void) { wipe_and_collect(true); }
+void weft_gc_collect_young(void) { wipe_and_collect(false); }
 
 /* An attached caller cannot be here during a pause, and one that begins later sees the count. */
 void weft_gc_disable(void) {

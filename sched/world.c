@@ -37,16 +37,14 @@ static bool change(weft__thread *thread, uint32_t from, uint32_t to) {
     return atomic_compare_exchange_strong(&thread->state, &from, to);
 }
 
-/* A pause's work leaves pointers in dead frames, where the gaps of later frames would show them to
- * the next scan. */
-WEFT__UNSANITIZED __attribute__((noinline)) static void wipe_dead_frames(void) {
+WEFT__UNSANITIZED __attribute__((noinline)) void weft__wipe_dead_frames(void) {
     char frames[WEFT__SANITIZED ? 16 << 10 : 2 << 10];
     explicit_bzero(frames, sizeof frames);
 }
 
 static void run_paused(void (*fn)(void *arg), void *arg) {
     fn(arg);
-    wipe_dead_frames();
+    weft__wipe_dead_frames();
 }
 
 /* ---- The thread's side. ---- */

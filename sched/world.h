@@ -79,6 +79,10 @@ static inline void weft__critical_unlock(weft__thread *thread, weft__spin *lock)
 
 /* ---- For the thread that stops the others. ---- */
 
+/* Clears the stack just below the caller. Calls that have returned leave pointers there, which the
+ * gaps of later frames would show to a scan. A pause does this after its own work. */
+void weft__wipe_dead_frames(void);
+
 /* Stops every other attached thread, runs fn, and restarts them. The caller has entered. False,
  * with fn not run, if some thread had not stopped after 100 ms: it may be waiting for a lock that
  * the caller can now release. since is when the caller first tried. */

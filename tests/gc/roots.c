@@ -215,6 +215,27 @@ static void threads_that_never_poll_keep_their_objects(void **state) {
     }
 }
 
+enum { LITTER = 1024, CLEAR_OF_THE_CALLER = 16 };
+
+static void plant_all_over(void *arg) {
+    probe *wanted = arg;
+    plant(wanted);
+    for (int index = 1; index < LITTER - CLEAR_OF_THE_CALLER; index++)
+        wanted->place[index] = *wanted->place;
+}
+
+__attribute__((noinline)) static weft_gc_weak *litter_a_frame(void) {
+    void *words[LITTER];
+    probe wanted = {words, 16};
+    without_trace(plant_all_over, &wanted);
+    return wanted.weak;
+}
+
+static void a_frame_that_has_returned_keeps_nothing(void **state) {
+    (void)state;
+    assert_false(survives_collection(litter_a_frame()));
+}
+
 enum { TABLE = 16384 }; /* enough to overflow a marker's stack */
 
 typedef struct table {
@@ -310,6 +331,7 @@ int main(void) {
         cmocka_unit_test(malloc_memory_is_a_root_only_while_added),
         cmocka_unit_test(static_data_follows_the_setting),
         cmocka_unit_test(threads_that_never_poll_keep_their_objects),
+        cmocka_unit_test(a_frame_that_has_returned_keeps_nothing),
         cmocka_unit_test(marking_leaves_nothing_in_registers),
         cmocka_unit_test(values_that_weft_holds_are_roots),
         cmocka_unit_test(a_task_on_a_foreign_stack_keeps_its_own_and_cannot_allocate),
