@@ -101,6 +101,6 @@ void weft__ring_free(void) {
 
 void weft__ring_forget(void) {
     for (stripe *each = stripes; each < stripes + STRIPES; each++)
-        if (each->lock.held || each->is_open) *each = (stripe){0};
+        if (weft__spin_is_held(&each->lock) || each->is_open) *each = (stripe){0};
     weft__ring_free();
 }

@@ -1,5 +1,6 @@
 /* Writing a trace as JSON. Numbers are printed as integers, which no locale changes. */
 #include "base/trace_json.h"
+#include "base/utf8.h"
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -8,33 +9,18 @@
 
 /* ---- Text. ---- */
 
-/* Of the character there, or 0 if it is not well-formed UTF-8. */
-static size_t character_length(const unsigned char *at) {
-    static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
-    if (*at < 0x80) return 1;
-    if (*at < 0xc0 || *at >= 0xf8) return 0;
-    size_t length = *at >= 0xf0 ? 4 : *at >= 0xe0 ? 3 : 2;
-    uint32_t code = *at & (0x7f >> length);
-    for (size_t index = 1; index < length; index++) {
-        if ((at[index] & 0xc0) != 0x80) return 0;
-        code = code << 6 | (at[index] & 0x3f);
-    }
-    bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
-    return code < least[length] || code > 0x10ffff || is_surrogate ? 0 : length;
-}
-
 /* The inside of a string. A control character becomes a space, and a stray byte U+FFFD. */
 static void put_text(FILE *file, const char *text) {
-    for (const unsigned char *at = (const unsigned char *)text; at && *at;) {
-        size_t length = character_length(at);
-        if (*at == '"' || *at == '\\') putc('\\', file);
-        if (length == 0)
+    while (text && *text) {
+        weft__character next = weft__character_at(text);
+        if (next.code == '"' || next.code == '\\') putc('\\', file);
+        if (next.length == 0)
             fputs("\uFFFD", file);
-        else if (*at < ' ' || *at == 0x7f)
+        else if (next.code < ' ' || next.code == 0x7f)
             putc(' ', file);
         else
-            fwrite(at, 1, length, file);
-        at += length ? length : 1;
+            fwrite(text, 1, (size_t)next.length, file);
+        text += next.length ? next.length : 1;
     }
 }
 

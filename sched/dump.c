@@ -1,7 +1,9 @@
 /* The dump of all tasks. It looks at every one before it writes anything, and lists together those
  * that are doing the same. It takes no lock and never calls malloc, so it works in a hang. */
 #include "base/pages.h"
+#include "base/random.h"
 #include "base/symbol.h"
+#include "base/utf8.h"
 #include "sched/call.h"
 #include "sched/sighting.h"
 #include "sched/table.h"
@@ -51,7 +53,7 @@ static crowd *crowd_for(dump *all, const weft__activity *activity) {
     const weft__backtrace *backtrace = &activity->backtrace;
     uint64_t hash = activity->spawned_at;
     for (unsigned index = 0; index < backtrace->count; index++)
-        hash = (hash + backtrace->code[index]) * 0x9e3779b97f4a7c15;
+        hash = weft__spread(hash + backtrace->code[index]);
     size_t size = (const char *)&backtrace->code[backtrace->count] - (const char *)activity;
     crowd **bucket = &all->buckets[(hash >> 32) % BUCKETS];
     for (crowd *each = *bucket; each; each = each->next_in_bucket)
@@ -99,25 +101,18 @@ static void end_line(dump *all) {
 }
 
 /* The length of the first character, or 0 unless it is valid UTF-8 that only stands for itself. */
-static int plain_length(const unsigned char *text) {
-    static const uint32_t least[] = {[2] = 0xa0, [3] = 0x800, [4] = 0x10000};
-    if (*text < 0x80) return *text >= ' ' && !strchr("\"\\\x7f", *text);
-    int length = __builtin_clz(~((uint32_t)*text << 24));
-    if (length < 2 || length > 4) return 0;
-    uint32_t point = *text & (0x7f >> length);
-    for (int at = 1; at < length; at++) {
-        if ((text[at] & 0xc0) != 0x80) return 0;
-        point = point << 6 | (text[at] & 0x3f);
-    }
-    bool is_valid = point >= least[length] && point <= 0x10ffff && point >> 11 != 0xd800 >> 11;
+static int plain_length(const char *text) {
+    weft__character first = weft__character_at(text);
+    uint32_t code = first.code;
+    bool is_control = code < ' ' || (code >= 0x7f && code < 0xa0);
     bool breaks_or_turns_line =
-        (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
-    return is_valid && !breaks_or_turns_line ? length : 0;
+        (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+    return is_control || breaks_or_turns_line || code == '"' || code == '\\' ? 0 : first.length;
 }
 
 static void put_text(dump *all, const char *text) {
     while (*text) {
-        int length = plain_length((const unsigned char *)text);
+        int length = plain_length(text);
         if (length)
             put(all, "%.*s", length, text);
         else

@@ -164,21 +164,17 @@ static void describe(const look *at, weft__activity *activity) {
                                                           : "running";
 }
 
-static bool is_listed(uintptr_t kind) {
-    return kind == WEFT__TASK_SPAWNED || kind == WEFT__TASK_JOB || kind == WEFT__TASK_THREAD;
-}
-
 bool weft__sight(weft__walker *walker, const weft_task *task, weft__sighting *sighting,
                  weft__activity *activity) {
     *activity = (weft__activity){0};
     look at = {walker, task, &activity->backtrace};
     bool is_steady = false;
     for (int looks = 1; looks <= LOOKS && !is_steady; looks++) {
-        if (!is_listed(task->kind)) return false;
+        if (!weft__task_is_listed(task->kind)) return false;
         at.is_last = looks == LOOKS;
         is_steady = look_once(&at);
     }
-    if (!is_listed(at.seen.kind)) return false;
+    if (!weft__task_is_listed(at.seen.kind)) return false;
     if (!is_steady) activity->backtrace = (weft__backtrace){1, {WEFT__FRAMES_UNSEEN}};
     describe(&at, activity);
 

@@ -28,6 +28,11 @@ typedef enum weft__task_kind {
     WEFT__TASK_GROUP,    /* stands for a group, and never runs */
 } weft__task_kind;
 
+/* Whether dumps and traces list a record of that kind. */
+static inline bool weft__task_is_listed(weft__task_kind kind) {
+    return kind == WEFT__TASK_SPAWNED || kind == WEFT__TASK_JOB || kind == WEFT__TASK_THREAD;
+}
+
 enum { WEFT__TASK_NAME = 32 };
 
 typedef struct weft__last_fence {

@@ -144,8 +144,7 @@ void weft__timeline_steal_job(const weft_task *owner) {
 /* ---- The trace's end. ---- */
 
 static void flush_task(const weft_task *task, uint64_t now) {
-    weft__task_kind kind = task->kind;
-    if (kind != WEFT__TASK_SPAWNED && kind != WEFT__TASK_JOB && kind != WEFT__TASK_THREAD) return;
+    if (!weft__task_is_listed(task->kind)) return;
     const weft__thread *thread = weft__glance(&task->thread);
     if (thread) record_turn(thread, task, now);
     const char *what = weft__peek(&task->polls_for);

@@ -1,0 +1,26 @@
+/* Reading UTF-8, as in RFC 3629. */
+#pragma once
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct weft__character {
+    int length; /* in bytes; 0 if they are not well-formed */
+    uint32_t code;
+} weft__character;
+
+/* The first of a text that ends with a zero. */
+static inline weft__character weft__character_at(const char *text) {
+    static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
+    const unsigned char *bytes = (const unsigned char *)text;
+    if (*bytes < 0x80) return (weft__character){1, *bytes};
+    if (*bytes < 0xc0 || *bytes >= 0xf8) return (weft__character){0};
+    int length = *bytes >= 0xf0 ? 4 : *bytes >= 0xe0 ? 3 : 2;
+    uint32_t code = *bytes & (0x7f >> length);
+    for (int index = 1; index < length; index++) {
+        if ((bytes[index] & 0xc0) != 0x80) return (weft__character){0};
+        code = code << 6 | (bytes[index] & 0x3f);
+    }
+    bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
+    if (code < least[length] || code > 0x10ffff || is_surrogate) return (weft__character){0};
+    return (weft__character){length, code};
+}
