@@ -1,5 +1,12 @@
 cmake_minimum_required(VERSION 3.20)
-project(weft VERSION 1.0.0 LANGUAGES C ASM
+
+# The version is written once, in the WEFT_VERSION_ macros.
+file(STRINGS include/weft/runtime.h version REGEX "^#define WEFT_VERSION_(MAJOR|MINOR|PATCH) ")
+string(REGEX MATCHALL "[0-9]+" version "${version}")
+list(JOIN version . version)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/weft/runtime.h)
+
+project(weft VERSION ${version} LANGUAGES C ASM
         DESCRIPTION "Tasks, garbage collection, cfunctions and CUDA for language hosts")
 
 include(cmake/options.cmake)

@@ -4,6 +4,16 @@
 #pragma once
 #include <weft/api.h>
 
+/* The version of these headers. The library that a program runs with may be a later one. */
+#define WEFT_VERSION_MAJOR 1
+#define WEFT_VERSION_MINOR 1
+#define WEFT_VERSION_PATCH 0
+
+/* For #if: whether these headers are of that release or a later one. */
+#define WEFT_VERSION_AT_LEAST(major, minor)                                                        \
+    (WEFT_VERSION_MAJOR > (major) ||                                                               \
+     (WEFT_VERSION_MAJOR == (major) && WEFT_VERSION_MINOR >= (minor)))
+
 /* The library's version, as "MAJOR.MINOR.PATCH", in a string that is never freed.
  * Any thread; never waits or collects. */
 WEFT_API const char *weft_version(void);

@@ -198,6 +198,18 @@ static void the_manual_lists_exactly_the_settings(void **state) {
     }
 }
 
+static void the_macros_give_the_version(void **state) {
+    (void)state;
+    char text[32];
+    snprintf(text, sizeof text, "%d.%d.%d", WEFT_VERSION_MAJOR, WEFT_VERSION_MINOR,
+             WEFT_VERSION_PATCH);
+    assert_string_equal(weft_version(), text);
+#if !WEFT_VERSION_AT_LEAST(1, 1) || !WEFT_VERSION_AT_LEAST(0, 99) ||                               \
+    WEFT_VERSION_AT_LEAST(WEFT_VERSION_MAJOR, WEFT_VERSION_MINOR + 1)
+    fail();
+#endif
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_origin_overrides_those_before_it),
@@ -207,6 +219,7 @@ int main(void) {
         cmocka_unit_test(looking_does_not_settle_the_count_of_threads),
         cmocka_unit_test(a_visit_that_is_ended_keeps_its_cause),
         cmocka_unit_test(the_manual_lists_exactly_the_settings),
+        cmocka_unit_test(the_macros_give_the_version),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
