@@ -5,10 +5,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/major.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -20,6 +22,14 @@ __attribute__((noinline)) static ssize_t checked(ssize_t result) {
     return result < 0 ? -errno : result;
 }
 
+/* /dev/ptmx and /dev/tty are each one file that stands for many terminals. */
+static uint64_t terminal_behind(int descriptor, const struct statx *status) {
+    unsigned terminal = 0;
+    if (S_ISCHR(status->stx_mode) && status->stx_rdev_major == TTYAUX_MAJOR)
+        ioctl(descriptor, TIOCGDEV, &terminal);
+    return terminal;
+}
+
 /* Unlike fstat, this does not ask a network file system's server. */
 int weft__descriptor_identify(int descriptor, weft__identity *identity) {
     if (descriptor < 0) return -EBADF;
@@ -29,9 +39,12 @@ int weft__descriptor_identify(int descriptor, weft__identity *identity) {
     if (result < 0) return result;
     unsigned mode = status.stx_mode;
     bool is_file = S_ISREG(mode) || S_ISBLK(mode) || S_ISDIR(mode);
-    identity->kind = is_file ? WEFT__FILE : S_ISFIFO(mode) ? WEFT__PIPE : WEFT__DEVICE;
+    /* An eventfd, a timerfd or the like has no type. All of them have the same inode. */
+    bool is_like_pipe = S_ISFIFO(mode) || (mode & S_IFMT) == 0;
+    identity->kind = is_file ? WEFT__FILE : is_like_pipe ? WEFT__PIPE : WEFT__DEVICE;
+    uint64_t device = makedev(status.stx_dev_major, status.stx_dev_minor);
     identity->number =
-        status.stx_ino + weft__spread(makedev(status.stx_dev_major, status.stx_dev_minor));
+        status.stx_ino + weft__mix(device ^ terminal_behind(descriptor, &status) << 32);
     return 0;
 }
 

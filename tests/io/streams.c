@@ -245,6 +245,23 @@ static void a_line_that_has_begun_is_finished(void **state) {
     close_ends(ends);
 }
 
+/* Every master is the same file, /dev/ptmx. */
+static void a_full_terminal_holds_up_no_other(void **state) {
+    (void)state;
+    int full[2], idle[2];
+    make_ends(TERMINAL, full);
+    make_ends(TERMINAL, idle);
+    assert_int_equal(fcntl(full[0], F_SETFL, O_NONBLOCK), 0);
+    weft_task *printer = start(print_large, full[0]);
+    await_waiters(1);
+    assert_ok(weft_print_until(idle[0], weft_now() + 20000 * MILLISECOND, "x"));
+    assert_null(read_large(as_pointer(full[1])));
+    assert_int_equal(finish(printer), 0);
+    assert_int_equal(fcntl(full[0], F_SETFL, 0), 0);
+    close_ends(full);
+    close_ends(idle);
+}
+
 static void *accept_one(void *listener) {
     int connection, error = weft_accept(&connection, (int)(intptr_t)listener);
     return as_pointer(error ? error : connection);
@@ -345,6 +362,7 @@ int main(void) {
         cmocka_unit_test(a_closed_descriptor_is_an_error),
         cmocka_unit_test(a_number_can_be_reused_after_a_plain_close),
         cmocka_unit_test(a_line_that_has_begun_is_finished),
+        cmocka_unit_test(a_full_terminal_holds_up_no_other),
         cmocka_unit_test(sockets_connect_and_accept),
         cmocka_unit_test(connecting_waits_for_room_in_a_local_queue),
         cmocka_unit_test(a_plain_thread_that_waits_prevents_a_shutdown),
