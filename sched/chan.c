@@ -1,6 +1,7 @@
 /* Making channels, and sending, receiving and closing. Any thread may, under the channel's lock. */
 #include "sched/chan.h"
 #include "base/memory.h"
+#include "base/random.h"
 #include "sched/call.h"
 #include "sched/world.h"
 #include <weft/error.h>
@@ -21,8 +22,40 @@ int weft_chan_new(weft_chan **chan, size_t capacity) {
     return 0;
 }
 
+/* A waiter that gives up goes back to its channel to leave the queue. But its partner may just have
+ * completed the exchange, and freed the channel. So the waiter first takes one of these locks,
+ * which outlive every channel, and goes back only if it is still unclaimed. Freeing claims all the
+ * waiters, and then takes the same lock. These locks come before the channels' own. */
+enum { WITHDRAWAL_BITS = 6 };
+static struct { alignas(WEFT__CACHE_LINE) weft__spin lock; } withdrawals[1 << WITHDRAWAL_BITS];
+
+static weft__spin *withdrawal_lock_of(const weft_chan *chan) {
+    return &withdrawals[weft__spread((uintptr_t)chan) >> (64 - WITHDRAWAL_BITS)].lock;
+}
+
+bool weft__exchange_withdraw(weft__waiter *waiter, void *arg) {
+    weft_chan *chan = arg;
+    bool is_queued = false;
+    weft__spin_lock(withdrawal_lock_of(chan));
+    if (!weft__waiter_is_claimed(waiter)) {
+        weft__chaos();
+        weft__spin_lock(&chan->lock);
+        is_queued = !weft__waiter_is_claimed(waiter);
+        if (is_queued)
+            weft__list_remove(weft__exchange_queue((weft__exchange *)waiter), &waiter->link);
+        weft__spin_unlock(&chan->lock);
+    }
+    weft__spin_unlock(withdrawal_lock_of(chan));
+    return is_queued;
+}
+
 void weft_chan_free(weft_chan *chan) {
-    if (chan && chan->capacity > 0) weft__held_remove(&chan->held);
+    if (!chan) return;
+    weft_chan_close(chan);
+    weft__thread *thread = weft__thread_self();
+    weft__critical_lock(thread, withdrawal_lock_of(chan));
+    weft__critical_unlock(thread, withdrawal_lock_of(chan));
+    if (chan->capacity > 0) weft__held_remove(&chan->held);
     weft__free(chan);
 }
 
@@ -44,9 +77,13 @@ void weft__chan_inherit(weft_chan *chan) {
     weft__spin_unlock(&inheriting);
 }
 
-static void forget_inheritor(void) { weft__spin_unlock(&inheriting); }
+static void release_locks(void) {
+    weft__spin_unlock(&inheriting);
+    for (int index = 0; index < 1 << WITHDRAWAL_BITS; index++)
+        weft__spin_unlock(&withdrawals[index].lock);
+}
 
-WEFT__AT_FORK(.child = forget_inheritor)
+WEFT__AT_FORK(.child = release_locks)
 
 static void put(weft_chan *chan, void *value) {
     size_t at = chan->first + chan->count++;
@@ -69,7 +106,7 @@ static weft__exchange *claim(weft__list *queue, weft__list *claimed) {
             weft__waiter_claim(&other->waiter, queue, claimed);
             return other;
         }
-        /* Its select is over, and will take this lock before it returns. */
+        /* Its select is over, and may return as soon as it sees the exchange claimed. */
         weft__list_take(queue);
         other->waiter.claimed = true;
     }
@@ -116,11 +153,6 @@ int weft__exchange_result(const weft__exchange *exchange) {
                                                 : "cannot receive from a closed channel");
 }
 
-static void withdraw(weft__waiter *waiter, void *chan) {
-    (void)chan;
-    weft__list_remove(weft__exchange_queue((weft__exchange *)waiter), &waiter->link);
-}
-
 static inline int pass(weft_chan *chan, bool sends, void **value, uint64_t deadline) {
     if (!chan) return weft_fail(WEFT_EINVAL, "there is no channel");
     int error = 0;
@@ -137,7 +169,8 @@ static inline int pass(weft_chan *chan, bool sends, void **value, uint64_t deadl
     weft__waiters_release(&claimed);
 
     const char *what = sends ? "a receiver on channel" : "a sender on channel";
-    if (waits) error = weft__waiter_wait(&own.waiter, what, chan, &chan->lock, withdraw, deadline);
+    if (waits)
+        error = weft__waiter_wait(&own.waiter, what, chan, weft__exchange_withdraw, deadline);
     if (!error) error = weft__exchange_result(&own);
     if (!error && value) *value = own.value;
     weft__leave(self);

@@ -52,5 +52,9 @@ static inline weft__list *weft__exchange_queue(const weft__exchange *exchange) {
     return exchange->sends ? &exchange->chan->senders : &exchange->chan->receivers;
 }
 
+/* In a critical section: takes an exchange's waiter out of the channel's queue. False if the waiter
+ * had been claimed, in which case the channel may have been freed. */
+bool weft__exchange_withdraw(weft__waiter *waiter, void *chan);
+
 /* 0, or WEFT_ECLOSED with its cause. */
 int weft__exchange_result(const weft__exchange *exchange);

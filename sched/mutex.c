@@ -50,12 +50,21 @@ int weft_mutex_lock_until(weft_mutex *mutex, uint64_t deadline) {
     return weft__mutex_lock(mutex, "mutex", &deadline);
 }
 
+static int refuse_unlock(const weft_mutex *mutex) {
+    return weft_fail(WEFT_EINVAL,
+                     mutex ? "the mutex is not locked" : "there is no mutex to unlock");
+}
+
+int weft__mutex_check_locked(weft_mutex *mutex) {
+    return mutex && (*state_of(mutex) & HELD) ? 0 : refuse_unlock(mutex);
+}
+
 int weft_mutex_unlock(weft_mutex *mutex) {
-    if (!mutex) return weft_fail(WEFT_EINVAL, "there is no mutex to unlock");
+    if (!mutex) return refuse_unlock(mutex);
     _Atomic uint32_t *state = state_of(mutex);
     uint32_t was = HELD;
     while (weft__unlikely(!atomic_compare_exchange_weak(state, &was, was & WEFT__RESERVED)))
-        if (!(was & HELD)) return weft_fail(WEFT_EINVAL, "the mutex is not locked");
+        if (!(was & HELD)) return refuse_unlock(mutex);
     weft__chaos();
     if (was != HELD) weft_unpark(weft__contenders(state, was), 1);
     return 0;

@@ -52,10 +52,24 @@ static void settle(parked **first) {
     *first = heir ? heir : old->other;
 }
 
-static void withdraw(weft__waiter *waiter, void *address) {
-    parked **first = find(address);
-    weft__list_remove(&(*first)->queue, &waiter->link);
-    settle(first);
+static bool withdraw(weft__waiter *waiter, void *address) {
+    weft__spin *lock = &bucket_of(address)->lock;
+    weft__spin_lock(lock);
+    bool is_queued = !weft__waiter_is_claimed(waiter);
+    if (is_queued) {
+        parked **first = find(address);
+        weft__list_remove(&(*first)->queue, &waiter->link);
+        settle(first);
+    }
+    weft__spin_unlock(lock);
+    return is_queued;
+}
+
+/* Under the bucket's lock. */
+static void enqueue(parked *own) {
+    parked **first = find(own->address);
+    if (!*first) *first = own;
+    weft__list_append(&(*first)->queue, &own->waiter.link);
 }
 
 static int park(weft_task *self, void *key, const _Atomic uint32_t *address, uint32_t expected,
@@ -64,14 +78,27 @@ static int park(weft_task *self, void *key, const _Atomic uint32_t *address, uin
     weft__spin *lock = &bucket_of(key)->lock;
     weft__critical_lock(self->thread, lock);
     bool waits = *address == expected;
-    if (waits) {
-        parked **first = find(key);
-        if (!*first) *first = &own;
-        weft__list_append(&(*first)->queue, &own.waiter.link);
-    }
+    if (waits) enqueue(&own);
     weft__critical_unlock(self->thread, lock);
     weft__chaos();
-    return waits ? weft__waiter_wait(&own.waiter, what, key, lock, withdraw, deadline) : 0;
+    return waits ? weft__waiter_wait(&own.waiter, what, key, withdraw, deadline) : 0;
+}
+
+int weft__park_and_call(const void *key, void (*queued)(void *arg), void *arg, const char *what,
+                        uint64_t deadline) {
+    int error;
+    weft_task *self = weft__enter(&error);
+    if (!self) return error;
+    parked own = {{.task = self}, key};
+    weft__spin *lock = &bucket_of(key)->lock;
+    weft__critical_lock(self->thread, lock);
+    enqueue(&own);
+    weft__critical_unlock(self->thread, lock);
+    queued(arg);
+    weft__chaos();
+    error = weft__waiter_wait(&own.waiter, what, (void *)key, withdraw, deadline);
+    weft__leave(self);
+    return error;
 }
 
 int weft__park_at(const uint32_t *key, const _Atomic uint32_t *address, uint32_t expected,

@@ -15,6 +15,11 @@ static inline int weft__park(const _Atomic uint32_t *address, uint32_t expected,
     return weft__park_at((const uint32_t *)address, address, expected, what, deadline);
 }
 
+/* Joins the waiters on key, calls queued(arg), and then waits for a weft_unpark of key. If the
+ * thread cannot attach, it fails without calling queued. */
+int weft__park_and_call(const void *key, void (*queued)(void *arg), void *arg, const char *what,
+                        uint64_t deadline);
+
 /* ---- Waiting for what a newcomer may take first: a mutex, or a permit. ----
  *
  * A waiter that is overdue sets this bit in the word, unless another has. Then it alone may take,

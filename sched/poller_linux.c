@@ -84,8 +84,13 @@ static void on_events(uv_poll_t *poll, int status, int readable) {
     }
 }
 
-static void withdraw(weft__waiter *waiter, void *home) {
-    weft__list_remove(&((bucket *)home)->watchers, &waiter->link);
+static bool withdraw(weft__waiter *waiter, void *arg) {
+    bucket *home = arg;
+    weft__spin_lock(&home->lock);
+    bool is_queued = !weft__waiter_is_claimed(waiter);
+    if (is_queued) weft__list_remove(&home->watchers, &waiter->link);
+    weft__spin_unlock(&home->lock);
+    return is_queued;
 }
 
 static int watch(weft_task *self, int descriptor, uint32_t events, uint64_t deadline) {
@@ -100,7 +105,7 @@ static int watch(weft_task *self, int descriptor, uint32_t events, uint64_t dead
     weft__critical_unlock(self->thread, &home->lock);
     if (refusal) return refusal == EPERM ? 0 : WEFT_ERRNO(refusal);
     weft__chaos();
-    int error = weft__waiter_wait(&own.waiter, "descriptor", home, &home->lock, withdraw, deadline);
+    int error = weft__waiter_wait(&own.waiter, "descriptor", home, withdraw, deadline);
     return error ? error : own.result;
 }
 

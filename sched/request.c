@@ -32,7 +32,8 @@ static weft__list posted;
 static void post(weft_uv_call *call) {
     weft__thread *thread = weft__thread_self();
     weft__critical_lock(thread, &lock);
-    if (!call->is_posted && !call->waiter.claimed) weft__list_append(&posted, &call->waiter.link);
+    if (!call->is_posted && !weft__waiter_is_claimed(&call->waiter))
+        weft__list_append(&posted, &call->waiter.link);
     call->is_posted = true;
     weft__critical_unlock(thread, &lock);
     weft__chaos();

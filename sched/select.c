@@ -66,10 +66,9 @@ static int await_winner(weft_task *self, selection *all, uint64_t deadline) {
     }
     for (weft__exchange *each = all->exchanges; each < all->exchanges + all->count; each++) {
         if (!each->chan || each == winner) continue;
-        weft__critical_lock(self->thread, &each->chan->lock);
-        if (!each->waiter.claimed)
-            weft__list_remove(weft__exchange_queue(each), &each->waiter.link);
-        weft__critical_unlock(self->thread, &each->chan->lock);
+        weft__critical_begin(self->thread);
+        weft__exchange_withdraw(&each->waiter, each->chan);
+        weft__critical_end(self->thread);
     }
     return error ? weft__wait_failed(error, WHAT) : 0;
 }

@@ -123,18 +123,18 @@ void weft__waiters_release(weft__list *claimed) {
     }
 }
 
-int weft__waiter_wait(weft__waiter *waiter, const char *what, void *queue, weft__spin *lock,
-                      void (*withdraw)(weft__waiter *waiter, void *queue), uint64_t deadline) {
+int weft__waiter_wait(weft__waiter *waiter, const char *what, void *queue,
+                      bool (*withdraw)(weft__waiter *waiter, void *queue), uint64_t deadline) {
     weft_task *self = waiter->task;
     int error = 0;
     while (!error && !waiter->released) error = weft__suspend(self, what, queue, deadline);
     if (waiter->released) return 0;
 
-    weft__critical_lock(self->thread, lock);
-    bool claimed = waiter->claimed;
-    if (!claimed) withdraw(waiter, queue);
-    weft__critical_unlock(self->thread, lock);
-    if (!claimed) return weft__wait_failed(error, what);
+    weft__chaos();
+    weft__critical_begin(self->thread);
+    bool is_withdrawn = withdraw(waiter, queue);
+    weft__critical_end(self->thread);
+    if (is_withdrawn) return weft__wait_failed(error, what);
     while (!waiter->released) weft__suspend_firmly(self, what, queue);
     return 0;
 }

@@ -1,6 +1,7 @@
 /* The one way to wait, for tasks and plain threads alike. A wake-up that comes first is kept, and
  * one may be left over from an earlier wait, so every waiter tests its own condition in a loop. */
 #pragma once
+#include "atomics/relaxed.h"
 #include "sched/task.h"
 
 /* Waits for weft__wake. Gives WEFT_ETIMEDOUT or WEFT_ECANCELED instead, with no cause set, if the
@@ -30,7 +31,7 @@ bool weft__suspend_commit(weft_task *task);
 typedef struct weft__waiter {
     weft__link link;
     weft_task *task;
-    bool claimed; /* under the queue's lock */
+    atomic_bool claimed; /* changes under the queue's lock */
     atomic_bool released;
 } weft__waiter;
 
@@ -38,17 +39,20 @@ static inline weft__waiter *weft__waiter_of(weft__link *link) {
     return weft__container(link, weft__waiter, link);
 }
 
+static inline bool weft__waiter_is_claimed(const weft__waiter *waiter) { return waiter->claimed; }
+
 /* Moves a waiter from a queue to the waker's own list. */
 static inline void weft__waiter_claim(weft__waiter *waiter, weft__list *queue,
                                       weft__list *claimed) {
     weft__list_remove(queue, &waiter->link);
     weft__list_append(claimed, &waiter->link);
-    waiter->claimed = true;
+    weft__poke(&waiter->claimed, true);
 }
 
 void weft__waiters_release(weft__list *claimed);
 
-/* 0 once the waiter is released. On a deadline or cancellation it calls withdraw(waiter, queue)
- * under the lock and fails, unless the waiter has been claimed. */
-int weft__waiter_wait(weft__waiter *waiter, const char *what, void *queue, weft__spin *lock,
-                      void (*withdraw)(weft__waiter *waiter, void *queue), uint64_t deadline);
+/* 0 once the waiter is released. On a deadline or cancellation it calls withdraw, in a critical
+ * section, to take the waiter out of its queue, and fails. If the waiter has been claimed by then,
+ * withdraw returns false and the wait succeeds after all. */
+int weft__waiter_wait(weft__waiter *waiter, const char *what, void *queue,
+                      bool (*withdraw)(weft__waiter *waiter, void *queue), uint64_t deadline);

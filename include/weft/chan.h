@@ -21,7 +21,9 @@ WEFT_API int weft_chan_recv_until(weft_chan *chan, void **value, uint64_t deadli
 /* Wakes all who wait on it. Closing again does nothing. Any thread; never waits or collects. */
 WEFT_API void weft_chan_close(weft_chan *chan);
 
-/* Nobody may be using the channel. NULL is ignored. Any thread; never waits or collects. */
+/* Closes and frees it. No call on the channel may begin after this, but calls that it has already
+ * served or that are waiting need not have returned. NULL is ignored.
+ * Any thread; never waits or collects. */
 WEFT_API void weft_chan_free(weft_chan *chan);
 
 typedef struct weft_select_case {

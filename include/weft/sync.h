@@ -1,4 +1,6 @@
 /* Waiting. All of it works between tasks and plain threads, and suspends only the caller's task.
+ * As with pthreads, a lock or a semaphore may be freed by its last user while the call that let
+ * that user in has yet to return, and a condition as soon as all its waiters have been signaled.
  * The calls that return nothing cannot refuse NULL, and must not be given it. */
 #pragma once
 #include <weft/api.h>
