@@ -1,5 +1,6 @@
 /* Control groups, of version 1 or 2, at their usual mount points. */
 #include "base/cgroup.h"
+#include "base/thread.h"
 #include <limits.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -40,6 +41,7 @@ static bool lists(char *controllers, const char *wanted) {
 
 /* Walking up also serves a container that sees only its own group, mounted at the top. */
 static uint64_t tightest(const char *controller, uint64_t (*read_limit)(const char *, bool)) {
+    WEFT__DEFER_PTHREAD_CANCEL;
     uint64_t least = NO_LIMIT;
     FILE *groups = fopen("/proc/self/cgroup", "re");
     if (!groups) return least;

@@ -5,6 +5,7 @@
 #include "base/code.h"
 #include "base/memory.h"
 #include "base/pages.h"
+#include "base/thread.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/membarrier.h>
@@ -66,6 +67,7 @@ static int open_file(weft__code *code) {
 }
 
 int weft__code_map(weft__code *code, size_t pattern, void *begin) {
+    WEFT__DEFER_PTHREAD_CANCEL;
     int error = is_open(code) ? 0 : open_file(code);
     if (error) return error;
     /* Private, because before Linux 6.7 a sealed file has no shared mappings, even to read. */

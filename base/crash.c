@@ -3,6 +3,7 @@
 #include "base/interrupted.h"
 #include "base/log.h"
 #include "base/part.h"
+#include "base/thread.h"
 #include <execinfo.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -31,6 +32,7 @@ __attribute__((constructor)) static void load_unwinder(void) {
 /* Returns only to the first caller, which is to end the process. */
 static void take_the_floor(void) {
     if (unwinding == gettid()) siglongjmp(give_up, 1);
+    weft__pthread_cancel_defer();
     if (atomic_exchange(&reporting, true))
         for (;;) pause();
 }
@@ -76,15 +78,26 @@ static void show_code(const weft__culprit *culprit) {
     backtrace_symbols_fd(&culprit->spawned_at, 1, STDERR_FILENO);
 }
 
-void weft__crash(const char *format, ...) {
+__attribute__((format(printf, 1, 0))) static void report(const char *format, va_list args) {
     take_the_floor();
-    va_list args;
-    va_start(args, format);
     weft__log_line(format, args);
-    va_end(args);
     weft__culprit culprit = {0};
     if (identify_culprit) identify_culprit(&culprit);
     show_code(&culprit);
+}
+
+void weft__crash_report(const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    report(format, args);
+    va_end(args);
+}
+
+void weft__crash(const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    report(format, args);
+    va_end(args);
     abort();
 }
 

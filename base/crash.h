@@ -6,6 +6,10 @@
 /* Writes one whole report with a backtrace, however many threads get here, and aborts. */
 _Noreturn void weft__crash(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* Only the report, for a caller that has other code end the process. If the process is still there
+ * a few seconds later, SIGALRM ends it. */
+void weft__crash_report(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
 /* What a thread was running. */
 typedef struct weft__culprit {
     char text[160];

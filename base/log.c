@@ -1,6 +1,7 @@
 /* The log's level, and the writing of a line. Any thread may get here, in a pause or a crash. */
 #include "base/log.h"
 #include "base/part.h"
+#include "base/thread.h"
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -14,6 +15,7 @@ static weft__setting wanted = {"log", WEFT__SETTING_CHOICE, .words = levels, .li
                                .value = WEFT__LOG_WARNING};
 
 void weft__log_line(const char *format, va_list args) {
+    WEFT__DEFER_PTHREAD_CANCEL;
     char line[1000] = "weft: ";
     size_t length = strlen(line);
     vsnprintf(line + length, sizeof line - length, format, args);

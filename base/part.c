@@ -3,6 +3,7 @@
 #include "base/copy.h"
 #include "base/lock.h"
 #include "base/log.h"
+#include "base/thread.h"
 #include <weft/error.h>
 #include <weft/runtime.h>
 
@@ -11,6 +12,7 @@ static weft__part *registered; /* complete before main */
 static weft__lock lock; /* over the rest */
 static weft__part *last_started;
 static unsigned users;
+static int holders_cancel_state;
 
 const char *weft_version(void) { return WEFT_VERSION; }
 
@@ -20,8 +22,18 @@ void weft__part_register(weft__part *part) {
 }
 
 weft__part *weft__parts(void) { return registered; }
-void weft__parts_lock(void) { weft__lock_acquire(&lock); }
-void weft__parts_unlock(void) { weft__lock_release(&lock); }
+
+void weft__parts_lock(void) {
+    int state = weft__pthread_cancel_defer();
+    weft__lock_acquire(&lock);
+    holders_cancel_state = state;
+}
+
+void weft__parts_unlock(void) {
+    int state = holders_cancel_state;
+    weft__lock_release(&lock);
+    weft__pthread_cancel_restore(&state);
+}
 
 /* The environment is read for all parts at once, so that a bad variable shows at the first call. */
 static int load_settings(void) {

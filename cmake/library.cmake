@@ -10,6 +10,8 @@ target_include_directories(weft_objects PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_
 target_compile_definitions(weft_objects PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
 # Initial-exec thread-locals can be read in a signal handler. They must stay few, or dlopen fails.
 target_compile_options(weft_objects PRIVATE -ftls-model=initial-exec -fno-semantic-interposition)
+# The clean-ups of frames that a host's exception or pthread_cancel may unwind have to run.
+target_compile_options(weft_objects PRIVATE -fexceptions)
 target_link_libraries(weft_objects PRIVATE PkgConfig::WEFT_DEPS)
 
 add_library(weft_shared SHARED $<TARGET_OBJECTS:weft_objects>)

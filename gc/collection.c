@@ -2,6 +2,7 @@
  * that of collect.c, the hooks, the finalizers, the added roots, the loader's list of libraries. */
 #include "gc/collection.h"
 #include "base/log.h"
+#include "base/thread.h"
 #include "gc/barrier.h"
 #include "gc/collect.h"
 #include "gc/coroutine.h"
@@ -198,6 +199,7 @@ static void add_time(_Atomic int64_t *total, _Atomic int64_t *longest, uint64_t 
 }
 
 bool weft__collection_run(const weft__collection *asked) {
+    WEFT__DEFER_PTHREAD_CANCEL;
     weft__collection all = *asked, *wanted = &all;
     wanted->full |= cards_are_missing;
     if (weft__gc_counts.live_bytes > WORTH_HELPERS || weft__space_used() > WORTH_A_TRY)

@@ -39,18 +39,20 @@ static void count_marked(void *arg) {
     }
 }
 
+static void free_tallies(tally *const *by_type) { weft__free(*by_type); }
+
 int weft_gc_census(void (*report)(weft_gc_type type, const char *name, size_t objects, size_t bytes,
                                   void *arg),
                    void *arg) {
     if (!report) return weft_fail(WEFT_EINVAL, "a census needs a function to report to");
-    tally *by_type = weft__alloc(WEFT_GC_MAX_TYPES * sizeof *by_type);
+    __attribute__((cleanup(free_tallies))) tally *by_type =
+        weft__alloc(WEFT_GC_MAX_TYPES * sizeof *by_type);
     if (!by_type) return WEFT_ENOMEM;
     int error = collect(&(weft__collection){.full = true, .marked = count_marked, .arg = by_type});
     for (weft_gc_type type = 0; !error && type < WEFT_GC_MAX_TYPES; type++)
         if (by_type[type].objects > 0)
             report(weft__type_shown(type), weft__types[type]->described.name, by_type[type].objects,
                    by_type[type].bytes, arg);
-    weft__free(by_type);
     return error;
 }
 

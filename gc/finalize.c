@@ -158,9 +158,28 @@ bool weft__finalizers_find_due(void) {
 
 /* ---- Running them. ---- */
 
+/* It also runs if the finalizer throws an exception to the caller of weft_gc_queue_run. */
+static void retire(finalizer *const *record) {
+    ran_in_all++;
+    weft__finalizers_lock();
+    move(*record, NULL);
+    weft__finalizers_unlock();
+    weft__free(*record);
+}
+
 /* Out of line, so that the caller's frame keeps neither the object nor the argument. */
-__attribute__((noinline)) static void run(const finalizer *record) {
+__attribute__((noinline)) static bool run_first(weft_gc_queue *queue) {
+    weft__finalizers_lock();
+    finalizer *first = queue->due.first ? record_of(queue->due.first) : NULL;
+    if (first) {
+        weft__map_remove(&registered, &first->entry);
+        move(first, &running);
+    }
+    weft__finalizers_unlock();
+    if (!first) return false;
+    __attribute__((cleanup(retire))) finalizer *record = first;
     record->fn(record->entry.key, record->arg);
+    return true;
 }
 
 /* Those that become due meanwhile are left for the next call. */
@@ -168,18 +187,8 @@ static size_t run_queue(weft_gc_queue *queue) {
     size_t count = 0, ran = 0;
     weft__finalizers_lock();
     for (const weft__link *link = queue->due.first; link; link = link->next) count++;
-    for (; ran < count && queue->due.first; ran++) {
-        finalizer *record = record_of(queue->due.first);
-        weft__map_remove(&registered, &record->entry);
-        move(record, &running);
-        weft__finalizers_unlock();
-        run(record);
-        ran_in_all++;
-        weft__finalizers_lock();
-        move(record, NULL);
-        weft__free(record);
-    }
     weft__finalizers_unlock();
+    while (ran < count && run_first(queue)) ran++;
     return ran;
 }
 
@@ -215,11 +224,9 @@ int weft_gc_queue_new(weft_gc_queue **queue, void (*notify)(void *arg), void *ar
 
 size_t weft_gc_queue_run(weft_gc_queue *queue) {
     int error;
-    weft_task *self = queue ? weft__enter(&error) : NULL;
-    if (!self) return 0;
-    size_t ran = run_queue(queue);
-    weft__leave(self);
-    return ran;
+    __attribute__((cleanup(weft__leave_on_exit))) weft_task *self =
+        queue ? weft__enter(&error) : NULL;
+    return self ? run_queue(queue) : 0;
 }
 
 void weft_gc_queue_free(weft_gc_queue *queue) {

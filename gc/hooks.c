@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/options.h"
 #include "base/part.h"
+#include "sched/fence.h"
 #include <weft/error.h>
 
 typedef struct record {
@@ -19,10 +20,19 @@ static const weft_gc_hooks *hooks_of(const weft__link *link) {
     return &((const record *)link)->hooks;
 }
 
-void weft__hooks_lock_and_call_before(const weft_gc_event *event) {
-    weft__lock_acquire(&lock);
+static void call_before(void *event) {
     for (const weft__link *link = added.all.first; link; link = link->next)
         if (hooks_of(link)->before) hooks_of(link)->before(event, hooks_of(link)->arg);
+}
+
+static void call_after(void *event) {
+    for (const weft__link *link = added.all.first; link; link = link->next)
+        if (hooks_of(link)->after) hooks_of(link)->after(event, hooks_of(link)->arg);
+}
+
+void weft__hooks_lock_and_call_before(const weft_gc_event *event) {
+    weft__lock_acquire(&lock);
+    weft__call_no_throw(call_before, (void *)event, "a collection's hook");
 }
 
 void weft__hooks_trace_roots(weft_gc_tracer *tracer) {
@@ -31,8 +41,7 @@ void weft__hooks_trace_roots(weft_gc_tracer *tracer) {
 }
 
 void weft__hooks_call_after_and_unlock(const weft_gc_event *event) {
-    for (const weft__link *link = added.all.first; link; link = link->next)
-        if (hooks_of(link)->after) hooks_of(link)->after(event, hooks_of(link)->arg);
+    weft__call_no_throw(call_after, (void *)event, "a collection's hook");
     weft__lock_release(&lock);
 }
 

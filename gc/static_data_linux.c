@@ -1,10 +1,9 @@
 /* Static data in ELF objects. glibc holds a recursive lock during dl_iterate_phdr, and takes the
  * same one to list a new object and to unmap an old one. So a pause that runs inside the callback
  * can walk the list again, and what it finds stays mapped. */
+#include "base/loader.h"
 #include "gc/mark.h"
 #include "gc/static_data.h"
-#include <link.h>
-#include <string.h>
 
 enum { NONE, LINKED, ALL };
 
@@ -28,20 +27,6 @@ void weft__static_data_hold(void (*fn)(void *arg), void *arg) {
     dl_iterate_phdr(call_once, &(call){fn, arg});
 }
 
-static bool needs_weft(const struct dl_phdr_info *object, const ElfW(Dyn) * dynamic) {
-    uintptr_t strings = 0;
-    for (const ElfW(Dyn) *entry = dynamic; entry->d_tag != DT_NULL; entry++)
-        if (entry->d_tag == DT_STRTAB) strings = entry->d_un.d_ptr;
-    if (!strings) return false;
-    /* The loader adds the base to this address only where the section is writable. */
-    if (strings < object->dlpi_addr) strings += object->dlpi_addr;
-    for (const ElfW(Dyn) *entry = dynamic; entry->d_tag != DT_NULL; entry++)
-        if (entry->d_tag == DT_NEEDED &&
-            strstr((const char *)strings + entry->d_un.d_val, "libweft.so"))
-            return true;
-    return false;
-}
-
 /* Either against the shared library, or with the static one inside it. */
 static bool links_weft(const struct dl_phdr_info *object) {
     for (int index = 0; index < object->dlpi_phnum; index++) {
@@ -49,7 +34,8 @@ static bool links_weft(const struct dl_phdr_info *object) {
         uintptr_t begin = object->dlpi_addr + segment->p_vaddr;
         if (segment->p_type == PT_LOAD && (uintptr_t)choices - begin < segment->p_memsz)
             return true;
-        if (segment->p_type == PT_DYNAMIC && needs_weft(object, (const ElfW(Dyn) *)begin))
+        if (segment->p_type == PT_DYNAMIC &&
+            weft__loader_needs(object->dlpi_addr, (const ElfW(Dyn) *)begin, "libweft.so"))
             return true;
     }
     return false;

@@ -7,7 +7,8 @@ target_sources(weft_objects PRIVATE
   # Tasks
   cancel.c fault.c group.c local.c random.c survivor.c task.c
   # What hosts build their control flow on
-  coroutine.c fence.c host_stack.c task_hooks.c unwind.c
+  coroutine.c exception_linux.c fence.c host_stack.c task_hooks.c unwind.c
+  fence_${CMAKE_SYSTEM_PROCESSOR}.S
   # Forks and loops
   fork.c job.c loop.c loop_queued.c loop_split.c loop_static.c reduce.c
   # Waiting

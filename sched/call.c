@@ -1,5 +1,6 @@
 /* Entering and leaving the runtime, pins, and blocking regions. All of it is the task's own. */
 #include "sched/call.h"
+#include "base/thread.h"
 #include "sched/core.h"
 #include "sched/job.h"
 #include "sched/monitor.h"
@@ -13,6 +14,7 @@
 typedef struct weft__region {
     void (*fn)(void *arg);
     void *arg;
+    struct weft__region *outer;
     weft__saved saved; /* as the region began: the frames of fn are never scanned */
     unsigned calls;    /* Weft calls under way inside it; it is in force while there are none */
 } weft__region;
@@ -122,30 +124,50 @@ void weft_unpin(void) {
     drop_pin(self);
 }
 
+/* ---- An exception or pthread_cancel may unwind these frames, so each ends in a clean-up. ---- */
+
+static void close_region(weft__region *const *region) {
+    int saved_errno = errno;
+    weft_task *self = weft__thread_self()->task;
+    region_end(self);
+    weft__show(&self->region, (*region)->outer);
+    errno = saved_errno;
+}
+
 static void run_region(weft__thread *thread, void *arg) {
     weft_task *self = thread->task;
-    weft__region *region = arg, *outer = self->region;
+    __attribute__((cleanup(close_region))) weft__region *region = arg;
+    region->outer = self->region;
     region->saved = thread->saved;
     weft__show(&self->region, region);
     int saved_errno = errno;
     region_begin(self);
     errno = saved_errno;
     region->fn(region->arg);
-    saved_errno = errno;
-    region_end(self);
-    weft__show(&self->region, outer);
-    errno = saved_errno;
+}
+
+static void end_block(const weft__fence *fence) {
+    weft_task *self = weft__thread_self()->task;
+    weft__fence_end(self, fence);
+    weft__leave_pinned(self, false);
 }
 
 /* The thread is attached. */
 static void block(void (*fn)(void *arg), void *arg) {
-    bool attached_here;
-    weft_task *self = weft__enter_pinned(&attached_here);
-    weft__fence fence;
+    weft_task *self = weft__enter_pinned(&(bool){false});
+    __attribute__((cleanup(end_block))) weft__fence fence;
     weft__fence_begin(self, &fence, "a blocking region");
     weft__world_save(self->thread, run_region, &(weft__region){fn, arg});
-    weft__fence_end(self, &fence);
-    weft__leave_pinned(self, attached_here);
+}
+
+void weft__region_abandon(weft_task *self) {
+    if (!weft__world_is_running(self->thread->state)) {
+        region_end(self);
+        weft__critical_end(self->thread);
+    }
+    weft__show(&self->region, NULL);
+    self->fence = (weft__last_fence){0};
+    self->callbacks = 0;
 }
 
 int weft_blocking(void (*fn)(void *arg), void *arg) {
@@ -157,6 +179,7 @@ int weft_blocking(void (*fn)(void *arg), void *arg) {
 }
 
 void weft__blocking(void (*fn)(void *arg), void *arg) {
+    WEFT__DEFER_PTHREAD_CANCEL;
     if (weft_thread_attach() != 0) {
         fn(arg); /* nothing waits for a thread that Weft does not know */
         return;

@@ -27,6 +27,11 @@ static inline void weft__leave(weft_task *self) {
     if (weft__unlikely(self->region)) weft__leave_slowly(self);
 }
 
+/* weft__leave as a clean-up, for a function that the host's exceptions may pass. */
+static inline void weft__leave_on_exit(weft_task *const *self) {
+    if (*self) weft__leave(*self);
+}
+
 /* The bracket of a managed cfunction: the same, but pinned, and leaving also detaches the thread if
  * entering attached it. Both keep errno. */
 static inline weft_task *weft__enter_pinned(bool *attached_here) {
@@ -44,8 +49,8 @@ static inline void weft__leave_pinned(weft_task *self, bool attached_here) {
         self->pins--;
 }
 
-/* weft_blocking, but never refused. At max_threads it takes the last thread, and other tasks wait
- * for it, so fn should end without their help. */
+/* weft_blocking, but never refused, and pthread_cancel does not act inside it. At max_threads it
+ * takes the last thread, and other tasks wait for it, so fn should end without their help. */
 void weft__blocking(void (*fn)(void *arg), void *arg);
 
 /* Runs a short foreign call, such as one into a driver, where collections neither wait for it nor
@@ -55,6 +60,10 @@ void weft__run_safe(void (*fn)(void *arg), void *arg);
 
 /* For a task as it starts. Where no thread is to spare, others wait for this one. */
 void weft__pin_for_life(weft_task *self);
+
+/* For a thread that is exiting inside a blocking region, whose frames are gone. pthread_cancel
+ * skips their clean-ups if the host's code has no unwinding tables. */
+void weft__region_abandon(weft_task *self);
 
 /* How many brackets are open inside the task's blocking region, which it must have. */
 unsigned weft__region_calls(const weft_task *self);

@@ -1,6 +1,7 @@
 /* Resuming and yielding. A running coroutine's stack takes the place of its task's, so waiting
  * needs to know nothing of it. Each switch begins a critical section that the other side ends. */
 #include "sched/coroutine.h"
+#include "sched/exception.h"
 #include "sched/nest.h"
 #include "sched/switch.h"
 #include <weft/error.h>
@@ -14,6 +15,7 @@ __attribute__((noinline)) static weft_task *run_function(weft_task *self) {
     weft__critical_end(self->thread);
     value = fn(value);
     self = weft__thread_self()->task;
+    weft__exceptions_drop(self->thread);
     weft__critical_begin(self->thread);
     self->nest->coroutine->value = value;
     self->nest->returned = true;
@@ -84,10 +86,12 @@ int weft_coroutine_resume(weft_coroutine *coroutine, void **value) {
     if (!self) return error;
     weft__forks_mark(self);
     void *passed = value ? *value : NULL;
+    weft__exceptions exceptions = weft__exceptions_take(self->thread);
     weft__critical_begin(self->thread);
     uint32_t found = claim(coroutine, WEFT__COROUTINE_RUNNING);
     if (weft__likely(found == WEFT__COROUTINE_SUSPENDED)) passed = visit(self, coroutine, passed);
     weft__critical_end(self->thread);
+    weft__exceptions_put_back(self->thread, exceptions);
     if (value) *value = passed;
     weft__leave(self);
     return weft__likely(found == WEFT__COROUTINE_SUSPENDED) ? 0 : refuse(found);
@@ -115,12 +119,15 @@ int weft_coroutine_yield(void **value) {
 
     weft_coroutine *coroutine = nest->coroutine;
     void *passed = value ? *value : NULL;
+    weft__exceptions exceptions = weft__exceptions_take(self->thread);
     weft__critical_begin(self->thread);
     coroutine->value = passed;
     weft__stack_switch(self->stack, nest->resumer, weft__switch_within);
     passed = coroutine->value;
     coroutine->value = NULL;
-    weft__critical_end(weft__thread_self());
+    weft__thread *thread = weft__thread_self();
+    weft__critical_end(thread);
+    weft__exceptions_put_back(thread, exceptions);
     if (value) *value = passed;
     return 0;
 }

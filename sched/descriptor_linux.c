@@ -1,6 +1,7 @@
 /* Calls on descriptors. What uses errno is kept out of line: its caller may have changed thread. */
 #include "base/random.h"
 #include "base/sanitizer.h"
+#include "base/thread.h"
 #include "sched/descriptor.h"
 #include <errno.h>
 #include <fcntl.h>
@@ -49,6 +50,7 @@ int weft__descriptor_identify(int descriptor, weft__identity *identity) {
 }
 
 int weft__descriptor_ready(int descriptor, unsigned events) {
+    WEFT__DEFER_PTHREAD_CANCEL;
     struct pollfd entry = {descriptor};
     if (events & WEFT_READABLE) entry.events |= POLLIN | POLLRDHUP;
     if (events & WEFT_WRITABLE) entry.events |= POLLOUT;
@@ -63,6 +65,7 @@ int weft__descriptor_ready(int descriptor, unsigned events) {
 }
 
 ssize_t weft__descriptor_try_socket(const weft__transfer *transfer) {
+    WEFT__DEFER_PTHREAD_CANCEL;
     int descriptor = transfer->descriptor;
     if (transfer->direction == WEFT_READABLE)
         return checked(recv(descriptor, transfer->data, transfer->size, MSG_DONTWAIT));
@@ -99,6 +102,7 @@ static ssize_t move(const weft__transfer *transfer, size_t size, int flags) {
 /* Where the system lacks the call, its refusal would hide that this is the wrong end of the pipe,
  * which never becomes ready. */
 ssize_t weft__descriptor_try_pipe(const weft__transfer *transfer) {
+    WEFT__DEFER_PTHREAD_CANCEL;
     ssize_t result = move(transfer, transfer->size, RWF_NOWAIT);
     return result == -EOPNOTSUPP && move(transfer, 0, 0) == -EBADF ? -EBADF : result;
 }
@@ -118,6 +122,7 @@ ssize_t weft__descriptor_accept(void *transfer) {
 
 /* connect has no flag of its own for this, but nobody else is using an unconnected socket. */
 int weft__descriptor_connect(int descriptor, const void *address, size_t size) {
+    WEFT__DEFER_PTHREAD_CANCEL;
     if (size > sizeof(struct sockaddr_storage)) return -EINVAL;
     int flags = (int)checked(fcntl(descriptor, F_GETFL));
     if (flags < 0) return flags;

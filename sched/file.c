@@ -74,7 +74,14 @@ typedef struct file_call {
     ssize_t (*fn)(void *arg);
     void *arg;
     ssize_t result;
+    bool borrows_thread;
+    unsigned fork_depth;
 } file_call;
+
+/* It also runs if the function of weft_file_call throws an exception. */
+static void end_call(const file_call *call) {
+    if (call->borrows_thread && call->fork_depth == weft__fork_depth) give_thread();
+}
 
 static void run_call(void *arg) {
     file_call *call = arg;
@@ -87,10 +94,9 @@ int weft__file_run(ssize_t (*fn)(void *arg), void *arg, ssize_t *result, uint64_
     bool borrows_thread = thread && !thread->task->pins;
     int error = borrows_thread ? queue_for_thread(deadline) : 0;
     if (error) return error;
-    file_call call = {fn, arg};
-    unsigned fork_depth = weft__fork_depth;
+    __attribute__((cleanup(end_call)))
+    file_call call = {fn, arg, 0, borrows_thread, weft__fork_depth};
     weft__blocking(run_call, &call);
-    if (borrows_thread && fork_depth == weft__fork_depth) give_thread();
     *result = call.result;
     return weft__error_of(call.result);
 }

@@ -105,11 +105,13 @@ void weft_fork_ffi(weft_task *self, weft_job *job, void (*fn)(weft_task *self, w
     weft__leave(self);
 }
 
+static void call_job(void *arg) {
+    weft_job *job = arg;
+    job->fn(weft__thread_self()->task, job);
+}
+
 static void run_here(weft_task *self, weft_job *job) {
-    weft__fence fence;
-    weft__fence_begin(self, &fence, "a job");
-    job->fn(self, job);
-    weft__fence_end(self, &fence);
+    weft__fence_call(self, call_job, job, "a job");
 }
 
 __attribute__((noinline)) static void join_slowly(weft_task *self, weft_job *job) {
@@ -133,7 +135,7 @@ __attribute__((noinline)) static void join_slowly(weft_task *self, weft_job *job
 
 void weft_join_ffi(weft_task *self, weft_job *job) {
     if (weft_unfork(self, job))
-        job->fn(self, job);
+        weft__call_no_throw(call_job, job, "a job");
     else
         join_slowly(self, job);
 }

@@ -78,7 +78,9 @@ void weft__locals_destroy(weft_task *self) {
         weft__critical_begin(self->thread);
         entry last = self->locals->entries[--self->locals->count];
         weft__critical_end(self->thread);
-        if (last.value && last.key->destroy) last.key->destroy(last.value);
+        if (last.value && last.key->destroy)
+            weft__call_no_throw(last.key->destroy, last.value,
+                                "the destroy function of a task-local");
     }
     if (self->locals) replace_array(self, NULL);
     self->holds--;

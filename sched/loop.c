@@ -80,16 +80,24 @@ static void share_with_scratch(weft_task *self, weft__loop *loop, weft__loop_sha
     weft__free(memory);
 }
 
+typedef struct share_call {
+    weft_task *self;
+    weft__loop *loop;
+    weft__loop_share *share;
+} share_call;
+
+static void call_share(void *arg) {
+    const share_call *call = arg;
+    if (call->loop->scratch_size)
+        share_with_scratch(call->self, call->loop, call->share);
+    else
+        call->share(call->self, call->loop);
+}
+
 static inline void run_share(weft_task *self, weft__loop *loop, weft__loop_share *share) {
     void *outer = self->scratch;
     self->scratch = NULL;
-    weft__fence fence;
-    weft__fence_begin(self, &fence, "a loop body");
-    if (loop->scratch_size)
-        share_with_scratch(self, loop, share);
-    else
-        share(self, loop);
-    weft__fence_end(self, &fence);
+    weft__fence_call(self, call_share, &(share_call){self, loop, share}, "a loop body");
     self->scratch = outer;
 }
 

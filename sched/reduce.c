@@ -19,6 +19,8 @@ typedef struct plan {
     uint64_t begin, count, length, blocks;
     size_t stride;
     char *values; /* one for each block, then the total, then one to spare */
+    void *result;
+    int error;
 } plan;
 
 static void *value_of(const plan *self, uint64_t block) {
@@ -56,17 +58,17 @@ static void *combine_blocks(const plan *self) {
     return total;
 }
 
-static int run_passes(plan *self, void *result) {
-    int error = weft_for(0, (int64_t)self->blocks, run_blocks, self);
-    if (error) return error;
+static void run_passes(void *arg) {
+    plan *self = arg;
+    self->error = weft_for(0, (int64_t)self->blocks, run_blocks, self);
+    if (self->error) return;
     const void *total = combine_blocks(self);
     self->final = true;
-    if (self->scan) error = weft_for(0, (int64_t)self->blocks, run_blocks, self);
-    if (!error && result) memcpy(result, total, self->how.value_size);
-    return error;
+    if (self->scan) self->error = weft_for(0, (int64_t)self->blocks, run_blocks, self);
+    if (!self->error && self->result) memcpy(self->result, total, self->how.value_size);
 }
 
-static int run_with_values(weft_task *task, plan *self, void *result) {
+static int run_with_values(weft_task *task, plan *self) {
     size_t size;
     self->stride = (self->how.value_size + WEFT__CACHE_LINE - 1) & -(size_t)WEFT__CACHE_LINE;
     if (!self->stride || __builtin_mul_overflow(self->stride, self->blocks + 3, &size))
@@ -76,19 +78,17 @@ static int run_with_values(weft_task *task, plan *self, void *result) {
     self->values = memory + (-(uintptr_t)memory % WEFT__CACHE_LINE);
     weft__held held = {.owner = task};
     weft__held_add(&held, memory, size);
-    weft__fence fence;
-    weft__fence_begin(task, &fence, "a reduction");
-    int error = run_passes(self, result);
-    weft__fence_end(task, &fence);
+    weft__fence_call(task, run_passes, self, "a reduction");
     weft__held_remove(&held);
     weft__free(memory);
-    return error;
+    return self->error;
 }
 
-static int run(plan *self, void *result, int64_t begin, int64_t end, const weft_reduction *how) {
+static int run(plan *self, int64_t begin, int64_t end, const weft_reduction *how) {
     int error = weft__options_read(&self->how, sizeof self->how, how, "weft_reduction");
     if (error) return error;
-    if (!self->how.value_size || !self->how.combine || !(self->scan || (self->reduce && result)))
+    if (!self->how.value_size || !self->how.combine ||
+        !(self->scan || (self->reduce && self->result)))
         return weft_fail(WEFT_EINVAL,
                          "a reduction needs a body, a value_size, combine and a result");
     if (begin < end) {
@@ -100,7 +100,7 @@ static int run(plan *self, void *result, int64_t begin, int64_t end, const weft_
     }
     weft_task *task = weft__enter(&error);
     if (!task) return error;
-    error = run_with_values(task, self, result);
+    error = run_with_values(task, self);
     weft__leave(task);
     return error;
 }
@@ -108,11 +108,11 @@ static int run(plan *self, void *result, int64_t begin, int64_t end, const weft_
 int weft_reduce(void *result, int64_t begin, int64_t end,
                 int (*body)(int64_t begin, int64_t end, void *value, void *arg), void *arg,
                 const weft_reduction *reduction) {
-    return run(&(plan){.reduce = body, .arg = arg}, result, begin, end, reduction);
+    return run(&(plan){.reduce = body, .arg = arg, .result = result}, begin, end, reduction);
 }
 
 int weft_scan(void *result, int64_t begin, int64_t end,
               int (*body)(int64_t begin, int64_t end, void *value, bool final, void *arg),
               void *arg, const weft_reduction *reduction) {
-    return run(&(plan){.scan = body, .arg = arg}, result, begin, end, reduction);
+    return run(&(plan){.scan = body, .arg = arg, .result = result}, begin, end, reduction);
 }

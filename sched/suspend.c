@@ -5,6 +5,7 @@
 #include "sched/call.h"
 #include "sched/cancel.h"
 #include "sched/core.h"
+#include "sched/exception.h"
 #include "sched/job.h"
 #include "sched/queue.h"
 #include "sched/switch.h"
@@ -81,15 +82,21 @@ int weft__wait_failed(int error, const char *what) {
                      error == WEFT_ECANCELED ? "canceled" : "the deadline passed", what);
 }
 
-/* These bracket a wait or a yield, as a critical section. */
-static inline void step_aside(weft_task *self) {
-    if (weft__unlikely(self->hooks) && !self->pins) weft__task_hooks_out(self);
+/* These bracket a wait or a yield, as a critical section. A pinned task keeps its thread. */
+static inline weft__exceptions step_aside(weft_task *self) {
+    weft__exceptions exceptions = {0};
+    if (!self->pins) {
+        if (weft__unlikely(self->hooks)) weft__task_hooks_out(self);
+        exceptions = weft__exceptions_take(self->thread);
+    }
     weft__critical_begin(self->thread);
     weft__jobs_offer(self);
+    return exceptions;
 }
 
-static inline void step_back(weft_task *self) {
+static inline void step_back(weft_task *self, weft__exceptions exceptions) {
     weft__critical_end(self->thread);
+    weft__exceptions_put_back(self->thread, exceptions);
     if (weft__unlikely(self->hooks) && !self->pins) weft__task_hooks_in(self);
 }
 
@@ -100,14 +107,14 @@ int weft__suspend(weft_task *self, const char *what, const void *object, uint64_
     weft__check(weft__peek(&self->thread->critical) == 0);
     weft__poke(&self->waits_on, object);
     weft__poke(&self->waits_for, what);
-    step_aside(self);
+    weft__exceptions exceptions = step_aside(self);
     if (self->pins)
         block_thread(self, deadline);
     else
         suspend_task(self, deadline);
     /* An exchange, to see what the latest waker did before its wake-up is forgotten. */
     atomic_exchange(&self->rest, AWAKE);
-    step_back(self);
+    step_back(self, exceptions);
     weft__poke(&self->waits_for, NULL);
     return 0;
 }
@@ -158,12 +165,12 @@ void weft_yield(void) {
         weft__futex_yield();
         return;
     }
-    step_aside(self);
+    weft__exceptions exceptions = step_aside(self);
     if (self->pins)
         yield_thread(self->thread);
     else
         weft__switch_yield(self);
-    step_back(self);
+    step_back(self, exceptions);
     weft__leave(self);
 }
 

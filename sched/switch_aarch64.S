@@ -85,6 +85,7 @@ end weft__switch_prepare
 
 /* The outermost frame, where unwinders stop. They look one byte before a return address. */
 function weft__switch_start
+    .cfi_personality 0x1b, weft__stack_personality /* DW_EH_PE_pcrel | DW_EH_PE_sdata4 */
     .cfi_undefined x30
     nop
 .Lfirst_instruction:

@@ -107,6 +107,7 @@ function weft__switch_prepare
 /* The outermost frame, where unwinders stop. They look one byte before a return address. */
 function weft__switch_start
     .cfi_startproc
+    .cfi_personality 0x1b, weft__stack_personality /* DW_EH_PE_pcrel | DW_EH_PE_sdata4 */
     .cfi_undefined %rip
     nop
 .Lfirst_instruction:

@@ -4,6 +4,7 @@
 #include "base/options.h"
 #include "sched/call.h"
 #include "sched/cancel.h"
+#include "sched/exception.h"
 #include "sched/fence.h"
 #include "sched/queue.h"
 #include "sched/random.h"
@@ -54,6 +55,7 @@ __attribute__((noinline)) void weft__task_run(weft_task *self) {
     weft__task_hooks_begin(self);
     self->value = fn(self->value);
     weft__task_wind_up(self);
+    weft__exceptions_drop(self->thread);
     if (self->cause.text) weft__cause_clear(&self->cause);
     weft__critical_begin(self->thread);
 }

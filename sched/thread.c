@@ -63,6 +63,7 @@ __attribute__((noinline)) int weft__thread_join(weft__task_kind kind) {
         return weft_fail(WEFT_ENOMEM, "out of memory or descriptors for attaching a thread");
     }
     note_identity(thread);
+    thread->exceptions = NULL;
     thread->is_worker = kind == WEFT__TASK_WORKER;
     weft__world_arrive(thread);
     weft__current_thread = thread;
@@ -98,7 +99,9 @@ __attribute__((noinline)) void weft__thread_leave(weft__thread *thread) {
 static void leave_at_exit(void *unused) {
     (void)unused;
     weft__thread *thread = weft__thread_self();
-    if (thread) weft__thread_leave(thread);
+    if (!thread) return;
+    if (thread->own->region) weft__region_abandon(thread->own);
+    weft__thread_leave(thread);
 }
 
 int weft_thread_attach(void) {

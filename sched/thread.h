@@ -67,6 +67,8 @@ struct weft__thread {
     _Atomic uint32_t pose;
     weft__frame interrupted; /* by the latest stop signal */
 
+    struct weft__exceptions
+        *exceptions;    /* exception.h: the C++ library's thread-local, once known */
     unsigned transfers; /* file.c */
     uint8_t hooks;      /* task_hooks.c: how many sets have seen it start */
 

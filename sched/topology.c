@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/part.h"
+#include "base/thread.h"
 #include <hwloc.h>
 #include <sched.h>
 #include <unistd.h>
@@ -46,6 +47,7 @@ static void label_places(hwloc_topology_t topology) {
 
 /* Workers inherit the affinity of the thread that starts them, so that is the one that counts. */
 static hwloc_topology_t read_machine(void) {
+    WEFT__DEFER_PTHREAD_CANCEL;
     hwloc_topology_t topology;
     if (hwloc_topology_init(&topology) != 0) return NULL;
     hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);

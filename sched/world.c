@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/part.h"
 #include "base/sanitizer.h"
+#include "base/thread.h"
 #include "sched/call.h"
 #include "sched/core.h"
 #include "sched/signal.h"
@@ -43,7 +44,7 @@ WEFT__UNSANITIZED __attribute__((noinline)) void weft__wipe_dead_frames(void) {
 }
 
 static void run_paused(void (*fn)(void *arg), void *arg) {
-    fn(arg);
+    weft__call_no_throw(fn, arg, "a function that runs while the world is stopped");
     weft__wipe_dead_frames();
 }
 
@@ -94,16 +95,20 @@ void weft__world_answer(weft__thread *thread, const weft__saved *saved, bool may
     wait_for_restart(thread, WEFT__ASKED, may_help);
 }
 
-/* fn runs in a critical section, which going safe makes harmless. */
+static void end_critical_section(weft__thread *const *thread) {
+    weft__critical_end_quietly(*thread);
+}
+
+/* fn runs in a critical section, which going safe makes harmless. An exception may leave fn. */
 __attribute__((noinline)) void weft__world_save(weft__thread *thread,
                                                 void (*fn)(weft__thread *, void *), void *arg) {
     __builtin_unwind_init();
-    weft__critical_begin(thread);
+    __attribute__((cleanup(end_critical_section))) weft__thread *critical = thread;
+    weft__critical_begin(critical);
     thread->saved =
         (weft__saved){weft__cpu_stack_pointer(), .frame_pointer = __builtin_frame_address(0)};
     if (WEFT__ASAN) thread->saved.fake_stack = __asan_get_current_fake_stack();
     fn(thread, arg);
-    weft__critical_end_quietly(thread);
 }
 
 static void wait_if_asked(weft__thread *thread, void *unused) {
@@ -157,6 +162,7 @@ static void call_safely(weft__thread *thread, void *arg) {
 }
 
 void weft__run_safe(void (*fn)(void *arg), void *arg) {
+    WEFT__DEFER_PTHREAD_CANCEL;
     weft__thread *thread = weft__thread_self();
     if (thread && weft__world_is_running(thread->state))
         weft__world_save(thread, call_safely, &(safe_call){fn, arg});
@@ -255,6 +261,7 @@ static void pause_others(weft__thread *self, void *arg) {
 }
 
 bool weft__world_pause(void (*fn)(void *arg), void *arg, uint64_t since) {
+    WEFT__DEFER_PTHREAD_CANCEL;
     pause_call call = {fn, arg, NULL};
     weft__lock_acquire(&stop_lock);
     weft__world_save(weft__thread_self(), pause_others, &call);

@@ -1,6 +1,5 @@
 /* Calls through a slot, on whatever thread makes them. A target may free its slot, so nothing looks
- * at one after the call. This file is built with -fexceptions, so that unwinding leaves a managed
- * entry as returning does. */
+ * at one after the call. Unwinding leaves a managed entry as returning does. */
 #include "trampolines/call.h"
 #include "base/crash.h"
 #include "gc/tie.h"

@@ -1,0 +1,33 @@
+/* The system's threads on Linux. */
+#include "base/checked.h"
+#include "base/crash.h"
+#include "base/thread.h"
+#include <errno.h>
+#include <sys/prctl.h>
+
+/* A new thread starts with the mask of the one that creates it. */
+int weft__hidden_thread_start(pthread_t *handle, void *(*fn)(void *arg), void *arg) {
+    sigset_t all, before;
+    sigfillset(&all);
+    weft__crash_allow_faults(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = weft__chaos_fails() ? EAGAIN : pthread_create(handle, NULL, fn, arg);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return error;
+}
+
+weft__thread_traits weft__thread_traits_get(void) {
+    weft__thread_traits traits = {.timer_slack = prctl(PR_GET_TIMERSLACK, 0L, 0L, 0L, 0L)};
+    pthread_sigmask(SIG_SETMASK, NULL, &traits.signal_mask);
+    weft__crash_allow_faults(&traits.signal_mask);
+    return traits;
+}
+
+static void set_timer_slack(long nanoseconds) { prctl(PR_SET_TIMERSLACK, nanoseconds, 0L, 0L, 0L); }
+
+void weft__thread_traits_set(const weft__thread_traits *traits) {
+    set_timer_slack(traits->timer_slack);
+    pthread_sigmask(SIG_SETMASK, &traits->signal_mask, NULL);
+}
+
+void weft__thread_wake_promptly(void) { set_timer_slack(1); }
