@@ -81,6 +81,13 @@ static void the_default_shape_follows_the_data(void **state) {
     assert_shell("weft train --device cpu --data letters | grep 156,128,26");
 }
 
+static void data_sorted_by_class_trains_as_well(void **state) {
+    (void)state;
+    write_data("sorted", &(data_spec){5000, 500, 8, 8, 10, .sorted = true});
+    json_t *models = train("--device cpu --data sorted --batch 32 --rates 0.01");
+    assert_true(number_of(models, 0, "accuracy") > 0.9);
+}
+
 static void a_batch_is_at_most_all_the_samples(void **state) {
     (void)state;
     write_data("few", &(data_spec){5, 1, 2, 3, 3});
@@ -95,6 +102,7 @@ int main(void) {
         cmocka_unit_test(bad_files_are_named),
         cmocka_unit_test(a_long_gzip_without_its_checksum_is_cut_off),
         cmocka_unit_test(the_default_shape_follows_the_data),
+        cmocka_unit_test(data_sorted_by_class_trains_as_well),
         cmocka_unit_test(a_batch_is_at_most_all_the_samples),
     };
     return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);

@@ -104,7 +104,10 @@ static uint32_t scramble(uint32_t bits) {
     return bits >> 8;
 }
 
-int label_of(const data_spec *spec, int image) { return (int)(scramble(~image) % spec->classes); }
+int label_of(const data_spec *spec, int image) {
+    if (spec->sorted && image < spec->train_count) return image * spec->classes / spec->train_count;
+    return (int)(scramble(~image) % spec->classes);
+}
 
 int pixel_of(const data_spec *spec, int image, int pixel) {
     return (int)(scramble(image * 4096 + pixel) % 156) +

@@ -29,6 +29,7 @@ double number_of(json_t *models, size_t index, const char *name);
 /* Images that depend on their labels, under noise. */
 typedef struct data_spec {
     int train_count, test_count, height, width, classes;
+    bool sorted; /* the training images are in the order of their labels */
 } data_spec;
 extern const data_spec small_data; /* 250 and 70 images of 2x3, in 3 classes */
 

@@ -3,13 +3,28 @@
 #include <math.h>
 #include <stdio.h>
 
-enum { STEPS = 6, MAX_WIDTH = 64 };
+enum { STEPS = 6, MAX_WIDTH = 64, SEED = 5, MAX_IMAGES = 512 };
 
-/* The mean cross-entropy over count images, which wrap around at end. */
+/* The image at each place: first the training images as the seed shuffles them, then the test
+ * images. */
+static int order[MAX_IMAGES];
+
+static void shuffle(void) {
+    for (int i = 0; i < MAX_IMAGES; i++) order[i] = i;
+    weft_random stream;
+    weft_random_start(&stream, SEED, 0);
+    for (int i = 0; i < small_data.train_count; i++) {
+        int other = (int)(weft_random_next(&stream) % (i + 1)), image = order[other];
+        order[other] = order[i];
+        order[i] = image;
+    }
+}
+
+/* The mean cross-entropy over count places, which wrap around at end. */
 static double loss_of(const saved_model *model, int first, int count, int end, int *correct) {
     double loss = 0;
     for (int sample = 0; sample < count; sample++) {
-        int image = (first + sample) % end, label = label_of(&small_data, image), best = 0;
+        int image = order[(first + sample) % end], label = label_of(&small_data, image), best = 0;
         double in[MAX_WIDTH] = {0}, out[MAX_WIDTH] = {0}, sum = 0;
         for (int i = 0; i < model->width[0]; i++) in[i] = pixel_of(&small_data, image, i) / 255.0;
         const double *weight = model->weights;
@@ -64,8 +79,9 @@ double disagreement(const saved_model *a, const saved_model *b, const saved_mode
 void check_against_reference(const char *device, const char *layers, int batch, double tolerance) {
     static saved_model start, expected, trained;
     char flags[256];
-    snprintf(flags, sizeof flags, "--data data --layers %s --rates 0.003,0.01 --batch %d --seed 5",
-             layers, batch);
+    snprintf(flags, sizeof flags, "--data data --layers %s --rates 0.003,0.01 --batch %d --seed %d",
+             layers, batch, SEED);
+    shuffle();
     train("%s --device cpu --steps 0 --save start", flags);
     json_t *models = train("%s --device %s --steps %d --save trained", flags, device, STEPS);
     assert_int_equal(json_array_size(models), 2);

@@ -33,17 +33,35 @@ int data_make_line(dataset *data, uint64_t seed) {
 typedef struct split {
     const char *folder, *name;
     samples *set;
+    const uint64_t *seed; /* shuffles the samples; NULL keeps the file's order */
     idx_file images, labels;
+    int *order; /* sample i is the file's item order[i] */
 } split;
+
+/* Batches are runs of samples, so a file that is sorted by class would teach one class at a time.
+ * This is the inside-out form of the Fisher-Yates shuffle. */
+static int choose_order(split *part) {
+    int count = part->images.count;
+    part->order = weft_gc_alloc_data(count * sizeof *part->order);
+    if (!part->order) return WEFT_ENOMEM;
+    weft_random stream;
+    if (part->seed) weft_random_start(&stream, *part->seed, 0);
+    for (int i = 0; i < count; i++) {
+        int other = part->seed ? (int)(weft_random_next(&stream) % (i + 1)) : i;
+        part->order[i] = part->order[other];
+        part->order[other] = i;
+    }
+    return 0;
+}
 
 static int scale_images(int64_t begin, int64_t end, void *arg) {
     const split *part = arg;
     int inputs = part->set->inputs;
     for (int64_t i = begin; i < end; i++) {
         float *sample = sample_at(part->set, (int)i);
-        const uint8_t *image = part->images.bytes + i * inputs;
+        const uint8_t *image = part->images.bytes + (size_t)part->order[i] * inputs;
         for (int j = 0; j < inputs; j++) sample[j] = (float)image[j] / 255;
-        finish_sample(sample, inputs, part->labels.bytes[i]);
+        finish_sample(sample, inputs, part->labels.bytes[part->order[i]]);
     }
     return 0;
 }
@@ -60,6 +78,7 @@ static int read_split(split *part) {
         return weft_fail(WEFT_EINVAL, "%s has %d images, but %s has %d labels", images->path,
                          images->count, labels->path, labels->count);
     error = allocate(part->set, images->count, images->item_size);
+    if (!error) error = choose_order(part);
     return error ? error : weft_for(0, images->count, scale_images, part);
 }
 
@@ -69,8 +88,8 @@ static int count_classes(const idx_file *labels, int classes) {
     return classes;
 }
 
-int data_read(dataset *data, const char *folder) {
-    split train = {folder, "train", &data->train}, test = {folder, "t10k", &data->test};
+int data_read(dataset *data, const char *folder, uint64_t seed) {
+    split train = {folder, "train", &data->train, &seed}, test = {folder, "t10k", &data->test};
     int error = read_split(&train);
     if (!error) error = read_split(&test);
     if (error) return error;

@@ -7,8 +7,8 @@ enum { LINEAR_MODELS = 100, LINEAR_STEPS = 100, MIXED_SHAPES = 32, SWEEP_RATES =
 static int load_data(dataset *data, const options *chosen) {
     static const char fashion_mnist[] = "/usr/share/datasets/fashion-mnist";
     if (chosen->job == JOB_LINEAR) return data_make_line(data, chosen->seed);
-    if (chosen->data) return data_read(data, chosen->data);
-    if (!access(fashion_mnist, F_OK)) return data_read(data, fashion_mnist);
+    if (chosen->data) return data_read(data, chosen->data, chosen->seed);
+    if (!access(fashion_mnist, F_OK)) return data_read(data, fashion_mnist, chosen->seed);
     return weft_fail(WEFT_EIO,
                      "Fashion-MNIST is not in %s; install the package dataset-fashion-mnist, or "
                      "name a copy with --data",

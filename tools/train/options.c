@@ -20,7 +20,7 @@ const char options_help[] =
     "  --rates LIST     learning rates (default 0.001); there is a model for each shape and rate\n"
     "  --steps N        updates of each model (default: one pass over the data; linear: 100)\n"
     "  --batch N        samples in each update (default 128)\n"
-    "  --seed N         decides the first weights (default 0)\n"
+    "  --seed N         decides the first weights and the order of the samples (default 0)\n"
     "  --threads N      cores to use (default: all); the results do not depend on it\n"
     "  --device NAME    auto (default), cpu or gpu\n"
     "  --json           print the results as JSON\n"
