@@ -3,8 +3,8 @@ find_package(ZLIB REQUIRED)
 pkg_check_modules(OPENBLAS REQUIRED openblas) # for its header: train/cpu.c loads the library
 
 add_library(weft_train OBJECT
-  train/cpu.c train/data.c train/gpu.c train/idx.c train/job.c train/kernel_text.S train/network.c
-  train/options.c train/ranks.c train/report.c train/save.c train/train.c)
+  train/cpu.c train/data.c train/gpu.c train/idx.c train/job.c train/kernel_text.S train/line.c
+  train/network.c train/options.c train/ranks.c train/report.c train/save.c train/train.c)
 target_include_directories(weft_train PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(weft_train SYSTEM PRIVATE ${OPENBLAS_INCLUDE_DIRS})
 target_link_libraries(weft_train PUBLIC weft::weft ZLIB::ZLIB ${CMAKE_DL_LIBS} m)

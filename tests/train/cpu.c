@@ -32,6 +32,52 @@ static void finds_the_line(void **state) {
     assert_true(fabs(line.weights[0] - 0.5) < 0.3 && fabs(line.weights[1] - 0.5) < 0.2);
 }
 
+/* Training for long, by gradients alone, must arrive at the closed form's answer. */
+static void least_squares_is_the_minimum(void **state) {
+    (void)state;
+    static saved_model line;
+    json_t *models = train("--device cpu --layers 1,1 --steps 3000 --seed 7 --save line");
+    json_t *best = json_object_get(latest_report(), "least_squares");
+    load_model(&line, "line", 0);
+    assert_true(number_of(models, 0, "slope") == line.weights[0]);
+    assert_true(number_of(models, 0, "intercept") == line.weights[1]);
+    assert_true(fabs(member(best, "slope") - line.weights[0]) < 1e-4);
+    assert_true(fabs(member(best, "intercept") - line.weights[1]) < 1e-4);
+    assert_true(fabs(member(best, "loss") - number_of(models, 0, "loss")) < 1e-6);
+}
+
+static void the_default_run_converges(void **state) {
+    (void)state;
+    for (int seed = 0; seed < 3; seed++) check_default_run("cpu", seed);
+}
+
+/* With no steps, the slope is the first slope. */
+static void the_table_shows_the_fit_beside_least_squares(void **state) {
+    (void)state;
+    json_t *models = train("--device cpu --layers 1,1");
+    json_t *best = json_object_get(latest_report(), "least_squares");
+    char row[80], last[80];
+    snprintf(last, sizeof last, "least squares %#.4g %.4f %.4f\n", member(best, "loss"),
+             member(best, "slope"), member(best, "intercept"));
+    int length =
+        snprintf(row, sizeof row, " 0 1,1 0.3 %#.4g %.4f %.4f", number_of(models, 0, "loss"),
+                 number_of(models, 0, "slope"), number_of(models, 0, "intercept"));
+    snprintf(row + length, sizeof row - length, " %.4f\n",
+             number_of(train("--device cpu --layers 1,1 --steps 0"), 0, "slope"));
+    const char *table = shell("weft train --device cpu --layers 1,1 | tr -s ' '")->out;
+    assert_non_null(strstr(table, row));
+    assert_non_null(strstr(table, last));
+}
+
+static void only_repeated_models_start_differently(void **state) {
+    (void)state;
+    json_t *models = train("--device cpu --data data --steps 0 --rates 0.1,0.2,0.1,0.2,0.1");
+    assert_true(number_of(models, 0, "loss") == number_of(models, 1, "loss"));
+    assert_true(number_of(models, 2, "loss") == number_of(models, 3, "loss"));
+    assert_true(number_of(models, 0, "loss") != number_of(models, 2, "loss"));
+    assert_true(number_of(models, 2, "loss") != number_of(models, 4, "loss"));
+}
+
 static void named_jobs_have_their_shapes_and_rates(void **state) {
     (void)state;
     json_t *models = train("--device cpu");
@@ -39,7 +85,7 @@ static void named_jobs_have_their_shapes_and_rates(void **state) {
     assert_true(json_number_value(json_object_get(latest_report(), "seconds")) > 0);
     assert_true(json_number_value(json_object_get(latest_report(), "setup_seconds")) > 0);
     assert_int_equal(json_array_size(models), 100);
-    assert_true(number_of(models, 99, "rate") == 0.001);
+    assert_true(number_of(models, 99, "rate") == 0.3);
     assert_true(json_is_null(json_object_get(json_array_get(models, 0), "accuracy")));
 
     models = train("--device cpu --data data --job sweep");
@@ -92,6 +138,10 @@ int main(void) {
         cmocka_unit_test(threads_do_not_matter),
         cmocka_unit_test(divergence_is_reported),
         cmocka_unit_test(finds_the_line),
+        cmocka_unit_test(least_squares_is_the_minimum),
+        cmocka_unit_test(the_default_run_converges),
+        cmocka_unit_test(the_table_shows_the_fit_beside_least_squares),
+        cmocka_unit_test(only_repeated_models_start_differently),
         cmocka_unit_test(named_jobs_have_their_shapes_and_rates),
         cmocka_unit_test(learns_fashion_mnist),
         cmocka_unit_test(one_thread_means_no_pool),

@@ -53,10 +53,15 @@ static void agrees_with_the_cpu(void **state) {
     /* More steps than one wait covers, and more test samples than are scored at once. */
     write_data("wide", &(data_spec){30, 1030, 9, 9, 5});
     check_against_cpu("--data wide --layers 81,40,5 --batch 4 --steps 71");
-    /* More models of one shape than a group takes. */
+    /* More models of one shape than a group takes. The repeated one has a seed of its own. */
     write_data("few", &(data_spec){30, 9, 9, 9, 5});
     check_against_cpu("--data few --layers 81,40,5 --batch 4 --steps 4 "
-                      "--rates $(LC_ALL=C seq 0.0001 0.0001 0.0019)");
+                      "--rates 0.0001 $(LC_ALL=C seq 0.0001 0.0001 0.0018)");
+}
+
+static void the_default_run_converges(void **state) {
+    (void)state;
+    check_default_run("gpu", 0);
 }
 
 static void threads_do_not_matter(void **state) {
@@ -81,6 +86,7 @@ int main(void) {
         cmocka_unit_test(one_block_agrees_with_the_reference),
         cmocka_unit_test(graphs_agree_with_the_reference),
         cmocka_unit_test(agrees_with_the_cpu),
+        cmocka_unit_test(the_default_run_converges),
         cmocka_unit_test(threads_do_not_matter),
         cmocka_unit_test(divergence_is_reported),
     };

@@ -93,10 +93,14 @@ json_t *train(const char *format, ...) {
 
 json_t *latest_report(void) { return report; }
 
-double number_of(json_t *models, size_t index, const char *name) {
-    json_t *value = json_object_get(json_array_get(models, index), name);
+double member(json_t *object, const char *name) {
+    json_t *value = json_object_get(object, name);
     assert_true(json_is_number(value));
     return json_number_value(value);
+}
+
+double number_of(json_t *models, size_t index, const char *name) {
+    return member(json_array_get(models, index), name);
 }
 
 static uint32_t scramble(uint32_t bits) {

@@ -24,6 +24,7 @@ void assert_refused(const outcome *result, int status, const char *words);
 /* Runs `weft train --json` with these flags, and gives its "models". It lasts until the next. */
 json_t *train(const char *format, ...) __attribute__((format(printf, 1, 2)));
 json_t *latest_report(void);
+double member(json_t *object, const char *name);
 double number_of(json_t *models, size_t index, const char *name);
 
 /* Images that depend on their labels, under noise. */

@@ -74,6 +74,7 @@ static const outcome *check_same_results(const char *flags, const char *line) {
 static void results_are_those_of_one_process(void **state) {
     (void)state;
     check_same_results("--device cpu --data data --job mixed --steps 3", MPIRUN "-np 3 $train");
+    check_same_results("--device cpu", MPIRUN "-np 3 $train");
     /* A rank with no model, and a model that diverges. */
     check_same_results("--device cpu --rates 1e30,0.01", MPIRUN "-np 3 $train");
 }
@@ -122,6 +123,8 @@ static void ranks_must_have_one_job(void **state) {
                    "rank 1: its data differs from rank 0's");
     assert_refused(shell(MPIRUN "-np 2 weft train : -np 1 weft train --device cpu"), 1,
                    "rank 2: its options differ from rank 0's");
+    assert_refused(shell(MPIRUN "-np 1 weft train : -np 1 weft train --seed 1"), 1,
+                   "rank 1: its --seed differs from rank 0's");
 }
 
 /* Rank 1 has no room for the larger model, so this also shows that it trains only its own. */

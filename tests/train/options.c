@@ -103,7 +103,7 @@ static void without_a_gpu(void **state) {
 
 static void the_table_is_short_and_starts_with_the_best(void **state) {
     (void)state;
-    assert_shell("test $(weft train --device cpu | wc -l) -le 13");
+    assert_shell("test $(weft train --device cpu | wc -l) -le 15");
     assert_shell("weft train --device cpu --data data --rates 1e30,1e-9,0.01 --steps 50 | "
                  "awk 'NR > 1 && NR < 5 { printf $1 }' | grep -x 210");
 }

@@ -112,6 +112,22 @@ void check_threads_do_not_matter(const char *device, const char *flags) {
     json_decref(first);
 }
 
+void check_default_run(const char *device, int seed) {
+    json_t *models = train("--device %s --seed %d --steps 0", device, seed);
+    assert_int_equal(json_array_size(models), 100);
+    for (int i = 0; i < 100; i++)
+        for (int j = 0; j < i; j++)
+            assert_true(number_of(models, i, "slope") != number_of(models, j, "slope"));
+
+    models = train("--device %s --seed %d", device, seed);
+    json_t *best = json_object_get(latest_report(), "least_squares");
+    for (int i = 0; i < 100; i++) {
+        assert_true(fabs(number_of(models, i, "slope") - member(best, "slope")) < 0.015);
+        assert_true(fabs(number_of(models, i, "intercept") - member(best, "intercept")) < 0.015);
+        assert_true(fabs(number_of(models, i, "loss") / member(best, "loss") - 1) < 0.003);
+    }
+}
+
 void check_divergence(const char *device, const char *flags) {
     json_t *models = train("--device %s %s --rates 1e30,0.001 --steps 5", device, flags);
     assert_true(json_is_null(json_object_get(json_array_get(models, 0), "loss")));

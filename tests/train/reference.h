@@ -13,5 +13,8 @@ void check_against_reference(const char *device, const char *layers, int batch, 
 /* The saved weights and the results are the same, bit for bit, at 1, 2 and 16 threads. */
 void check_threads_do_not_matter(const char *device, const char *flags);
 
+/* The 100 models of the default run all start apart, and all end at the least-squares line. */
+void check_default_run(const char *device, int seed);
+
 /* A model that diverges has no loss, and harms no other. */
 void check_divergence(const char *device, const char *flags);

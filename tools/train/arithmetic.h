@@ -17,6 +17,10 @@ typedef struct group_rates {
     float at[MAX_GROUP];
 } group_rates;
 
+typedef struct group_seeds {
+    unsigned long long at[MAX_GROUP];
+} group_seeds;
+
 /* A model's shape, and where each part lies in its state, which is one run of floats. Layer i takes
  * values[i] to values[i + 1]; values[0] is the batch, which is kept apart. */
 typedef struct network {
@@ -48,16 +52,21 @@ PORTABLE float uniform(unsigned long long seed, unsigned long long index) {
     return (float)(bits >> 40) / (1 << 24);
 }
 
-/* Gives a zeroed state its weights (Glorot and Bengio, uniform) and its constant ones. Several
- * threads share the work by each starting at its own first. */
+/* The value before training of the weight at this offset (Glorot and Bengio, uniform). */
+PORTABLE float first_weight(const network *net, unsigned long long seed, int layer, int at) {
+    float bound = sqrtf(6.0F / (float)(net->width[layer] + net->width[layer + 1]));
+    return (2 * uniform(seed, at) - 1) * bound;
+}
+
+/* Gives a zeroed state its weights and its constant ones. Several threads share the work by each
+ * starting at its own first. */
 PORTABLE void initialize(const network *net, float *state, unsigned long long seed, int first,
                          int threads) {
     for (int layer = 0; layer < net->depth; layer++) {
         int inputs = net->width[layer], outputs = net->width[layer + 1];
-        float bound = sqrtf(6.0F / (float)(inputs + outputs));
         for (int i = first; i < inputs * outputs; i += threads) {
             int at = net->weights[layer] + i / inputs * padded(inputs) + i % inputs;
-            state[at] = (2 * uniform(seed, at) - 1) * bound;
+            state[at] = first_weight(net, seed, layer, at);
         }
         for (int row = first; row < net->rows; row += threads)
             state[net->values[layer + 1] + row * padded(outputs) + outputs] = 1;

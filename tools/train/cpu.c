@@ -92,7 +92,7 @@ int cpu_train(const job *work, model *trained) {
     float *state = weft_gc_alloc_data(network_footprint(net) * sizeof(float));
     if (!state) return WEFT_ENOMEM;
     memset(state, 0, net->size * sizeof(float));
-    initialize(net, state, work->seed, 0, 1);
+    initialize(net, state, trained->seed, 0, 1);
 
     position at = {0};
     for (int step = 0; step < work->steps; step++) {

@@ -83,10 +83,10 @@ static int train_in_block(const job *work, model *trained) {
     int error = results ? weft_gpu_array_new(&array, size) : WEFT_ENOMEM;
     if (error) return error;
     float rate = (float)trained->rate;
-    weft_gpu_arg args[] = {{.write = array},        {.value = &trained->net},
-                           {.read = train_samples}, {.value = &work->data.train.count},
-                           {.read = test_samples},  {.value = &work->data.test.count},
-                           {.value = &work->seed},  {.value = &rate},
+    weft_gpu_arg args[] = {{.write = array},          {.value = &trained->net},
+                           {.read = train_samples},   {.value = &work->data.train.count},
+                           {.read = test_samples},    {.value = &work->data.test.count},
+                           {.value = &trained->seed}, {.value = &rate},
                            {.value = &work->steps}};
     error = weft_gpu_launch(kernels[TRAIN_IN_BLOCK], &(weft_gpu_shape){.block = {BLOCK}}, args,
                             sizeof args / sizeof *args);
@@ -106,6 +106,7 @@ typedef struct group {
     network net;
     int count;
     group_rates rates;
+    group_seeds seeds;
     weft_gpu_array *states, *batch, *position;
     int error;
 } group;
@@ -203,7 +204,7 @@ static void begin(group *g) {
     g->position = zeros(g, sizeof(position));
     weft_gpu_arg args[] = {{.write = g->states},
                            {.value = net},
-                           {.value = &g->work->seed},
+                           {.value = &g->seeds},
                            {.write = g->batch},
                            {.value = &g->work->batch},
                            {.read = train_samples},
@@ -261,7 +262,10 @@ static void collect_results(group *g, model *models) {
 int gpu_train(const job *work, model *models, int count) {
     if (fits_in_block(&models->net)) return train_in_block(work, models);
     group g = {work, models->net, count};
-    for (int i = 0; i < count; i++) g.rates.at[i] = (float)models[i].rate;
+    for (int i = 0; i < count; i++) {
+        g.rates.at[i] = (float)models[i].rate;
+        g.seeds.at[i] = models[i].seed;
+    }
     /* Scoring takes fewer launches with room for more than a batch, where that room is cheap. */
     int rows = smaller(SCORED_AT_ONCE, work->data.test.count);
     network roomy = g.net;

@@ -28,9 +28,10 @@ static __device__ void fetch_batch(float *batch, const float *train, int train_c
                blockIdx.y * gridDim.x * BLOCK + thread_in_model(), gridDim.y * gridDim.x * BLOCK);
 }
 
-extern "C" __global__ void begin(float *states, network net, unsigned long long seed, float *batch,
+extern "C" __global__ void begin(float *states, network net, group_seeds seeds, float *batch,
                                  int count, const float *train, int train_count) {
-    initialize(&net, state_of(states, &net), seed, thread_in_model(), gridDim.x * BLOCK);
+    initialize(&net, state_of(states, &net), seeds.at[blockIdx.y], thread_in_model(),
+               gridDim.x * BLOCK);
     fetch_batch(batch, train, train_count, net.width[0], 0, count);
 }
 

@@ -27,6 +27,23 @@ static network shape_of(const options *chosen, const dataset *data, int index) {
 /* One of count rates from 0.0001 to 0.01, in equal ratios. */
 static double spread_rate(int index, int count) { return pow(10, -4 + 2.0 * index / (count - 1)); }
 
+/* Adam moves a weight by at most about the rate in each step. At 0.3 a line settles within 100
+ * steps from any start. A longer run gets a lower rate, since at a high one Adam is thrown off the
+ * minimum again once it has forgotten the early gradients. */
+static double line_rate(int steps) { return fmax(0.001, 30 / fmax(steps, LINEAR_STEPS)); }
+
+static bool is_line(const network *net) { return net->depth == 1 && !net->classifies; }
+
+/* Models of one shape start alike, so that only their rates set them apart. But one that repeats
+ * an earlier model's shape and rate would repeat its result, so it gets a seed of its own. */
+static uint64_t seed_of(const model *models, int index, uint64_t seed) {
+    const model *self = &models[index];
+    for (int i = index - 1; i >= 0; i--)
+        if (models[i].rate == self->rate && network_same_shape(&models[i].net, &self->net))
+            return models[i].seed + ((uint64_t)1 << 32); /* far from the seeds that users pick */
+    return seed;
+}
+
 static int check_fit(const network *net, const dataset *data) {
     char text[SHAPE_TEXT_SIZE];
     int inputs = net->width[0], outputs = net->width[net->depth];
@@ -61,14 +78,17 @@ static int list_models(job *work, const options *chosen) {
     work->models = weft_gc_alloc(work->model_count * sizeof(model));
     if (!work->models) return WEFT_ENOMEM;
 
+    work->fits_lines = true;
     for (int i = 0; i < work->model_count; i++) {
         model *each = &work->models[i];
         each->net = shape_of(chosen, &work->data, i / rates);
         each->net.classifies = work->data.classes > 0;
-        each->rate = 0.001;
+        each->rate = is_line(&each->net) ? line_rate(work->steps) : 0.001;
         if (chosen->job == JOB_SWEEP) each->rate = spread_rate(i % rates, SWEEP_RATES);
         if (chosen->job == JOB_MIXED && as_named) each->rate = spread_rate(i, MIXED_SHAPES);
         if (chosen->rate_count) each->rate = chosen->rates[i % rates];
+        each->seed = seed_of(work->models, i, chosen->seed);
+        work->fits_lines &= is_line(&each->net);
         int error = check_fit(&each->net, &work->data);
         if (!error) error = network_lay_out(&each->net, work->batch);
         if (error) return error;
@@ -77,12 +97,14 @@ static int list_models(job *work, const options *chosen) {
 }
 
 int job_make(job *work, const options *chosen) {
-    *work = (job){.seed = chosen->seed, .keeps_weights = chosen->save != NULL};
+    *work = (job){0};
     int error = load_data(&work->data, chosen);
     if (error) return error;
     int count = work->data.train.count;
     work->batch = smaller(chosen->batch, count);
     work->steps = chosen->job == JOB_LINEAR ? LINEAR_STEPS : count / work->batch;
     if (chosen->steps >= 0) work->steps = chosen->steps;
-    return list_models(work, chosen);
+    error = list_models(work, chosen);
+    work->keeps_weights = chosen->save || work->fits_lines;
+    return error;
 }

@@ -7,6 +7,7 @@
 typedef struct model {
     network net; /* laid out for one batch */
     double rate;
+    uint64_t seed;  /* of its first weights */
     tally score;    /* over the test samples, once trained */
     float *weights; /* collected; set after training if the job keeps them */
 } model;
@@ -16,7 +17,7 @@ typedef struct job {
     model *models; /* collected */
     int model_count;
     int steps, batch;
-    uint64_t seed;
+    bool fits_lines; /* every model is of shape 1,1, on the linear job's points */
     bool keeps_weights;
 } job;
 

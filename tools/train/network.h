@@ -1,7 +1,9 @@
 /* A dense network with ReLU between its layers, as the host sees it. */
 #pragma once
 #include <math.h>
+#include <stdbool.h>
 #include <stddef.h>
+#include <string.h>
 
 #define PORTABLE static inline
 #include "tools/train/arithmetic.h"
@@ -14,6 +16,10 @@ int network_lay_out(network *net, int rows);
 /* The floats in a model's state and one batch together. */
 static inline size_t network_footprint(const network *net) {
     return net->size + (size_t)net->rows * sample_size(net->width[0]);
+}
+
+static inline bool network_same_shape(const network *a, const network *b) {
+    return !memcmp(a->width, b->width, sizeof a->width);
 }
 
 /* Writes the widths, as in "784,128,10", and returns text. */

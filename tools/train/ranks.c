@@ -96,17 +96,19 @@ static int compare(uLong sum, const char *what) {
     return ranks_agree(sum == first ? 0 : weft_fail(WEFT_EINVAL, "its %s from rank 0's", what));
 }
 
-int ranks_compare(const job *work, device_name device) {
+int ranks_compare(const job *work, const options *chosen) {
     if (!mpi) return 0;
-    uint64_t choices[] = {work->steps, work->batch, work->seed, work->keeps_weights, device};
+    uint64_t choices[] = {work->steps, work->batch, !chosen->save, chosen->device};
     uLong sum = add_bytes(0, choices, sizeof choices);
     for (const model *each = work->models; each < work->models + work->model_count; each++) {
         sum = add_bytes(sum, each->net.width, sizeof each->net.width);
         sum = add_bytes(sum, &each->rate, sizeof each->rate);
     }
-    /* Data of another size changes the defaults too, so it is the first suspect. */
+    /* The seed changes the data's order, and data of another size changes the defaults. So each is
+     * compared before what it changes. */
     uLong data = add_samples(add_samples(0, &work->data.train), &work->data.test);
-    int error = compare(data, "data differs");
+    int error = compare(chosen->seed, "--seed differs");
+    if (!error) error = compare(data, "data differs");
     return error ? error : compare(sum, "options differ");
 }
 

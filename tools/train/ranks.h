@@ -26,7 +26,7 @@ bool ranks_any(bool value);
 int ranks_agree(int error);
 
 /* Fails unless all have the same data, models and options. */
-int ranks_compare(const job *work, device_name device);
+int ranks_compare(const job *work, const options *chosen);
 
 /* Brings every rank's trained models to the first. If this one has failed to train its own, the
  * others are not left to finish: it says why and ends them all. */

@@ -1,5 +1,6 @@
 /* Prints progress and results. */
 #include "tools/train/report.h"
+#include "tools/train/line.h"
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -58,12 +59,31 @@ static void print_row(const job *work, int number, int layers_width) {
     const model *each = &work->models[number];
     char text[SHAPE_TEXT_SIZE];
     printf("%5d  %-*s  %9.3g", number, layers_width, network_shape(&each->net, text), each->rate);
-    if (!isfinite(each->score.loss))
+    if (!isfinite(each->score.loss)) {
         printf("  %9s\n", "diverged");
-    else if (work->data.classes)
-        printf("  %#9.4g  %8.4f\n", loss_of(work, each), accuracy_of(work, each));
-    else
-        printf("  %#9.4g\n", loss_of(work, each));
+        return;
+    }
+    printf("  %#9.4g", loss_of(work, each));
+    if (work->data.classes) printf("  %8.4f", accuracy_of(work, each));
+    if (work->fits_lines) {
+        line fit = line_of(each);
+        printf("  %8.4f  %9.4f  %11.4f", fit.slope, fit.intercept,
+               first_weight(&each->net, each->seed, 0, 0));
+    }
+    putchar('\n');
+}
+
+/* A last row with the exact answer, and how near to it the worst model came. */
+static void print_least_squares(const job *work) {
+    line best = line_least_squares(&work->data.test);
+    printf("%-24s  %#9.4g  %8.4f  %9.4f\n", "least squares", line_loss(best, &work->data.test),
+           best.slope, best.intercept);
+    double farthest = 0;
+    for (const model *each = work->models; each < work->models + work->model_count; each++) {
+        if (!isfinite(each->score.loss)) return;
+        farthest = fmax(farthest, line_distance(line_of(each), best));
+    }
+    printf("No model's line is more than %.2g from the least-squares line.\n", farthest);
 }
 
 void report_table(const job *work, const summary *run) {
@@ -77,9 +97,11 @@ void report_table(const job *work, const summary *run) {
         int length = (int)strlen(network_shape(&work->models[order[i]].net, text));
         if (length > width) width = length;
     }
-    printf("model  %-*s  %9s  %9s%s\n", width, "layers", "rate", "loss",
-           work->data.classes ? "  accuracy" : "");
+    printf("model  %-*s  %9s  %9s%s%s\n", width, "layers", "rate", "loss",
+           work->data.classes ? "  accuracy" : "",
+           work->fits_lines ? "     slope  intercept  first slope" : "");
     for (int i = 0; i < shown; i++) print_row(work, order[i], width);
+    if (work->fits_lines) print_least_squares(work);
     if (shown < count) printf("These are the best %d; --json lists all.\n", shown);
     printf("Trained %d model%s for %d step%s on the %s", count, count == 1 ? "" : "s", work->steps,
            work->steps == 1 ? "" : "s", run->card ? run->card : "CPU");
@@ -88,19 +110,36 @@ void report_table(const job *work, const summary *run) {
 }
 
 /* With as many digits as it takes to read it back. JSON has no NaN or infinity. */
-static void print_member(const char *name, double value) {
+static void print_number(double value) {
     char text[32] = "null";
     for (int digits = 15; digits <= 17 && isfinite(value); digits++) {
         snprintf(text, sizeof text, "%.*g", digits, value);
         if (strtod(text, NULL) == value) break;
     }
-    printf(", \"%s\": %s", name, text);
+    fputs(text, stdout);
+}
+
+static void print_member(const char *name, double value) {
+    printf(", \"%s\": ", name);
+    print_number(value);
+}
+
+static void print_line_members(line fit) {
+    print_member("slope", fit.slope);
+    print_member("intercept", fit.intercept);
 }
 
 void report_json(const job *work, const summary *run) {
     printf("{\"device\": \"%s\"", run->card ? "gpu" : "cpu");
     print_member("seconds", run->seconds);
     print_member("setup_seconds", run->setup_seconds);
+    if (work->fits_lines) {
+        line best = line_least_squares(&work->data.test);
+        printf(", \"least_squares\": {\"loss\": ");
+        print_number(line_loss(best, &work->data.test));
+        print_line_members(best);
+        putchar('}');
+    }
     printf(", \"models\": [");
     for (int i = 0; i < work->model_count; i++) {
         const model *each = &work->models[i];
@@ -109,6 +148,7 @@ void report_json(const job *work, const summary *run) {
         print_member("rate", each->rate);
         print_member("loss", loss_of(work, each));
         print_member("accuracy", accuracy_of(work, each));
+        if (work->fits_lines) print_line_members(line_of(each));
         putchar('}');
     }
     puts("\n]}");

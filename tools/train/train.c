@@ -82,7 +82,7 @@ static size_t form_groups(trainer *self) {
         const network *net = &models[first].net;
         int limit =
             smaller(self->work.model_count, first + (self->on_gpu ? gpu_group_limit(net) : 1));
-        while (end < limit && !memcmp(models[end].net.width, net->width, sizeof net->width)) end++;
+        while (end < limit && network_same_shape(&models[end].net, net)) end++;
         self->starts[++self->group_count] = end;
         size_t bytes = (end - first) * network_footprint(net) * sizeof(float);
         if (bytes > largest) largest = bytes;
@@ -137,7 +137,7 @@ static int set_up(trainer *self) {
     if (!error) error = do_stage(self, "read the data", read_data);
     if (opener) weft_wait(opener, NULL);
     error = ranks_agree(error);
-    if (!error) error = ranks_compare(&self->work, device);
+    if (!error) error = ranks_compare(&self->work, self->chosen);
     if (error) return error;
     if (device == DEVICE_CPU) return ranks_agree(cpu_open());
 
