@@ -1,12 +1,13 @@
 # The weft command. It uses only the public API.
 find_package(ZLIB REQUIRED)
-pkg_check_modules(OPENBLAS REQUIRED openblas) # for its header: train/cpu.c loads the library
+pkg_check_modules(OPENBLAS REQUIRED openblas) # for its header: train/blas.c loads the library
 
 add_library(weft_train OBJECT
-  train/cpu.c train/data.c train/gpu.c train/idx.c train/job.c train/kernel_text.S train/line.c
-  train/network.c train/options.c train/ranks.c train/report.c train/save.c train/train.c)
+  train/blas.c train/cpu.c train/data.c train/gpu.c train/idx.c train/job.c train/kernel_text.S
+  train/line.c train/network.c train/options.c train/ranks.c train/report.c train/save.c
+  train/train.c)
 target_include_directories(weft_train PUBLIC ${PROJECT_SOURCE_DIR})
-target_include_directories(weft_train SYSTEM PRIVATE ${OPENBLAS_INCLUDE_DIRS})
+target_include_directories(weft_train SYSTEM PUBLIC ${OPENBLAS_INCLUDE_DIRS})
 target_link_libraries(weft_train PUBLIC weft::weft ZLIB::ZLIB ${CMAKE_DL_LIBS} m)
 # These let Adam's loop be vectorized, and change no result.
 set_source_files_properties(train/cpu.c PROPERTIES

@@ -8,11 +8,18 @@ add_library(train_harness OBJECT harness.c reference.c)
 target_include_directories(train_harness PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(train_harness PUBLIC weft::weft PkgConfig::CMOCKA PkgConfig::JANSSON)
 
-foreach(name options data save cpu gpu mpi)
+foreach(name options data save cpu blas gpu mpi)
   weft_test(train_${name} ${name}.c)
   target_link_libraries(test_train_${name} PRIVATE train_harness)
   add_dependencies(test_train_${name} weft_command)
 endforeach()
+
+# Debian installs each build of OpenBLAS in a folder of its own.
+set(WEFT_OTHER_BLAS /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE} CACHE PATH
+    "The folder in which tests look for openblas-serial and openblas-openmp")
+target_compile_definitions(test_train_blas PRIVATE
+  OTHER_BLAS="${WEFT_OTHER_BLAS}" SANITIZED=$<BOOL:${WEFT_SANITIZE}>)
+set_tests_properties(train_blas PROPERTIES LABELS once)
 
 weft_test(train_gradient gradient.c)
 target_link_libraries(test_train_gradient PRIVATE weft_train)

@@ -1,5 +1,6 @@
 /* The gradient itself against central differences. Adam would hide an error in its scale. */
 #include "tests/test.h"
+#include "tools/train/blas.h"
 #include "tools/train/cpu.h"
 #include <stdlib.h>
 
@@ -55,7 +56,8 @@ static void cross_entropy(void **state) {
 
 int main(void) {
     setenv("OPENBLAS_NUM_THREADS", "1", true);
-    if (cpu_open()) {
+    const char *why_fewer;
+    if (blas_open(&(int){1}, &why_fewer)) {
         print_error("%s\n", weft_last_error());
         return 1;
     }

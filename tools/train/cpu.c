@@ -1,20 +1,9 @@
 /* The plain form of the trainer, which the GPU's must agree with. A model's state belongs to the
  * task that trains it. */
 #include "tools/train/cpu.h"
+#include "tools/train/blas.h"
 #include "tools/train/report.h"
-#include <cblas.h>
-#include <dlfcn.h>
 #include <string.h>
-
-static __typeof__(cblas_sgemm) *sgemm; /* set before any model is trained */
-
-/* Were OpenBLAS linked, it would start its threads before main could tell it not to. */
-int cpu_open(void) {
-    void *library = dlopen("libopenblas.so.0", RTLD_NOW);
-    if (library) sgemm = (__typeof__(sgemm))dlsym(library, "cblas_sgemm");
-    if (sgemm) return 0;
-    return weft_fail(WEFT_ENOTSUP, "training on the CPU needs OpenBLAS: %s", dlerror());
-}
 
 typedef struct matrix {
     const float *at;
@@ -24,8 +13,8 @@ typedef struct matrix {
 
 /* c (m x n) = a (m x k) * b (k x n) */
 static void multiply(float *c, int stride, matrix a, matrix b, int m, int n, int k) {
-    sgemm(CblasRowMajor, a.order, b.order, m, n, k, 1, a.at, a.stride, b.at, b.stride, 0, c,
-          stride);
+    blas_sgemm(CblasRowMajor, a.order, b.order, m, n, k, 1, a.at, a.stride, b.at, b.stride, 0, c,
+               stride);
 }
 
 static matrix inputs_of(const network *net, const float *state, const float *batch, int layer) {

@@ -1,9 +1,7 @@
-/* Training on the CPU: each model on one thread, with OpenBLAS for the matrix products. */
+/* Training on the CPU: each model on one thread, with OpenBLAS for the matrix products. blas_open
+ * comes first, and says how many tasks may be in these functions at once. */
 #pragma once
 #include "tools/train/job.h"
-
-/* Loads OpenBLAS. Its pool of threads stays away only if OPENBLAS_NUM_THREADS is 1 by then. */
-int cpu_open(void);
 
 int cpu_train(const job *work, model *trained);
 

@@ -1,5 +1,6 @@
 /* `weft train`: one parallel loop over the models, and what comes before and after it. */
 #include "tools/command.h"
+#include "tools/train/blas.h"
 #include "tools/train/cpu.h"
 #include "tools/train/gpu.h"
 #include "tools/train/ranks.h"
@@ -12,7 +13,7 @@
 #include <unistd.h>
 
 enum {
-    MAX_SEATS = 128,       /* OpenBLAS has buffers for that many calls at once */
+    MAX_ON_GPU = 128,      /* groups under way at once */
     STAGE_STACK = 8 << 20, /* as much as the loops' thieves have */
 };
 
@@ -23,8 +24,8 @@ typedef struct trainer {
     bool on_gpu;
     /* Group i, the work of one iteration, is the models from starts[i] up to starts[i + 1]. */
     int starts[MAX_MODELS + 1], group_count;
-    share groups;     /* this rank's */
-    weft_chan *seats; /* holds a value for each group under way, which bounds their memory */
+    share groups; /* this rank's */
+    int at_once;  /* the most groups that the device can have under way */
 } trainer;
 
 /* A stage of the command runs as a task with a name, which a trace also gives to the parts of its
@@ -64,10 +65,7 @@ static int train_groups(int64_t begin, int64_t end, void *arg) {
     for (int64_t i = begin; i < end && !error; i++) {
         model *first = &self->work.models[self->starts[i]];
         int count = self->starts[i + 1] - self->starts[i];
-        error = weft_chan_send(self->seats, NULL);
-        if (error) break;
         error = self->on_gpu ? gpu_train(&self->work, first, count) : cpu_train(&self->work, first);
-        weft_chan_recv(self->seats, NULL);
     }
     return error;
 }
@@ -93,13 +91,11 @@ static size_t form_groups(trainer *self) {
 static int train_all(trainer *self) {
     size_t memory = (size_t)sysconf(_SC_PHYS_PAGES) * getpagesize();
     if (self->on_gpu) memory = self->card.memory;
-    size_t seats = 1 + memory / 4 / form_groups(self);
-    int error = weft_chan_new(&self->seats, seats < MAX_SEATS ? seats : MAX_SEATS);
-    if (error) return error;
+    size_t fit = 1 + memory / 4 / form_groups(self);
+    weft_loop_options bounded = {sizeof bounded, .limit = self->at_once};
+    if (fit < bounded.limit) bounded.limit = fit;
     self->groups = ranks_share(&self->work, self->starts, self->group_count);
-    error = weft_for(self->groups.first, self->groups.end, train_groups, self);
-    weft_chan_free(self->seats);
-    return error;
+    return weft_for_with(self->groups.first, self->groups.end, train_groups, self, &bounded);
 }
 
 /* CUDA loads each of cuBLAS's kernels when it is first used. One step of every model gets that
@@ -123,10 +119,25 @@ static int prepare_gpu(trainer *self) { return gpu_prepare(&self->work); }
 
 static int set_up_gpu(trainer *self) {
     self->on_gpu = true;
+    self->at_once = MAX_ON_GPU;
     self->card.size = sizeof self->card;
     int error = weft_gpu_describe(&self->card);
     if (!error) error = do_stage(self, "compile and upload", prepare_gpu);
     return error ? error : do_stage(self, "rehearse", rehearse);
+}
+
+static int set_up_cpu(trainer *self) {
+    self->on_gpu = false;
+    int64_t threads;
+    int error = weft_stat("sched.threads", &threads);
+    if (error) return error;
+    self->at_once = smaller((int)threads, self->work.model_count);
+    const char *why_fewer = NULL;
+    error = blas_open(&self->at_once, &why_fewer);
+    if (!error && why_fewer && ranks_is_first())
+        fprintf(stderr, "weft train: training %d model%s at a time: %s\n", self->at_once,
+                self->at_once == 1 ? "" : "s", why_fewer);
+    return error;
 }
 
 static int set_up(trainer *self) {
@@ -139,7 +150,7 @@ static int set_up(trainer *self) {
     error = ranks_agree(error);
     if (!error) error = ranks_compare(&self->work, self->chosen);
     if (error) return error;
-    if (device == DEVICE_CPU) return ranks_agree(cpu_open());
+    if (device == DEVICE_CPU) return ranks_agree(set_up_cpu(self));
 
     /* The two devices' results differ, so if one rank falls back, all do. */
     error = ranks_agree(set_up_gpu(self));
@@ -148,8 +159,7 @@ static int set_up(trainer *self) {
     if (device == DEVICE_GPU) return weft_fail(error, "cannot train on the GPU: %s", why);
     if (ranks_is_first())
         fprintf(stderr, "weft train: training on the CPU: %.*s\n", (int)strcspn(why, "\n"), why);
-    self->on_gpu = false;
-    return ranks_agree(cpu_open());
+    return ranks_agree(set_up_cpu(self));
 }
 
 /* The environment is safe to change only while there is one thread. */
