@@ -15,6 +15,9 @@
     "--mca btl self,vader --mca oob_tcp_if_include lo --mca odls_base_sigkill_timeout 0 "
 #define ENDLESS "--device cpu --threads 1 --steps 1000000000"
 
+/* srun --mpi=pmix gives its tasks a PMIx server, as mpirun does, but tells their number only so. */
+#define AS_IF_SRUN "env -u OMPI_COMM_WORLD_RANK -u OMPI_COMM_WORLD_SIZE SLURM_STEP_NUM_TASKS=3 "
+
 static char self[PATH_MAX];
 
 /* ---- As a rank. ---- */
@@ -154,11 +157,30 @@ static void mpi_is_loaded_only_for_several_ranks(void **state) {
                  "grep -q libweft loaded && ! grep 'file=.*mpi[.]so' loaded");
 }
 
+static void ranks_of_srun_share_the_job(void **state) {
+    (void)state;
+    check_same_results("--device cpu --data data --job mixed --steps 3",
+                       MPIRUN "-np 3 " AS_IF_SRUN "$train");
+}
+
+static void separate_runs_stay_separate(void **state) {
+    (void)state;
+    static const char *const lines[] = {
+        MPIRUN "-np 1 env -u OMPI_COMM_WORLD_SIZE SLURM_STEP_NUM_TASKS=3 $train",
+        "SLURM_STEP_NUM_TASKS=3 $train", /* srun --mpi=none */
+        /* The shell of srun --pty. */
+        "PMIX_RANK=0 SLURM_STEP_NUM_TASKS=3 SLURM_PTY_PORT=1 "
+        "script -qec \"set -m; $train >typed; exit\" /dev/null </dev/null && cat typed",
+    };
+    for (size_t i = 0; i < sizeof lines / sizeof *lines; i++)
+        check_same_results("--device cpu", lines[i]);
+}
+
 static void another_mpis_launcher_is_refused(void **state) {
     (void)state;
     assert_refused(shell("PMI_SIZE=2 OMPI_MCA_ess_singleton_isolated=1 OMPI_MCA_btl=self "
                          "OMPI_MCA_pml=ob1 weft train"),
-                   1, "mpirun started 2 ranks, but MPI sees 1");
+                   1, "2 ranks were started, but MPI sees 1");
 }
 
 /* Open MPI does not run as root. */
@@ -194,6 +216,8 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_failed_rank_ends_the_others),
         cmocka_unit_test(a_killed_rank_ends_the_others),
         cmocka_unit_test(mpi_is_loaded_only_for_several_ranks),
+        cmocka_unit_test(ranks_of_srun_share_the_job),
+        cmocka_unit_test(separate_runs_stay_separate),
         cmocka_unit_test(another_mpis_launcher_is_refused),
     };
     return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);

@@ -1,6 +1,7 @@
 /* Sharing a job among ranks. Each reads the data and lists all the models itself, so only results
  * and errors travel. */
 #include "tools/train/ranks.h"
+#include "tools/train/launcher.h"
 #include "tools/train/transport.h"
 #include <dlfcn.h>
 #include <stdio.h>
@@ -10,15 +11,8 @@
 static const transport *mpi; /* NULL while alone */
 static int rank, count = 1;
 
-/* Open MPI sets the first variable, and MPICH the second. */
-static long launched_count(void) {
-    const char *text = getenv("OMPI_COMM_WORLD_SIZE");
-    if (!text) text = getenv("PMI_SIZE");
-    return text ? strtol(text, NULL, 10) : 1;
-}
-
 int ranks_join(void) {
-    long launched = launched_count();
+    long launched = launcher_rank_count();
     if (launched <= 1) return 0;
     void *module = dlopen("libweft-train-mpi.so", RTLD_NOW | RTLD_GLOBAL);
     if (module) mpi = dlsym(module, "weft_train_transport");
@@ -28,8 +22,8 @@ int ranks_join(void) {
     mpi->open(&rank, &count);
     if (count == launched) return 0;
     return weft_fail(WEFT_ENOTSUP,
-                     "mpirun started %ld ranks, but MPI sees %d; use the mpirun of the MPI that "
-                     "weft was built with",
+                     "%ld ranks were started, but MPI sees %d; use the mpirun of the MPI that "
+                     "weft was built with, or the --mpi option of srun that suits it",
                      launched, count);
 }
 

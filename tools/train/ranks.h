@@ -1,5 +1,5 @@
-/* The processes that mpirun has started on one job. Without it there is one rank, and these calls
- * do nothing. Only the main thread makes them. */
+/* The processes that mpirun or srun has started on one job. Otherwise there is one rank, and these
+ * calls do nothing. Only the main thread makes them. */
 #pragma once
 #include "tools/train/job.h"
 

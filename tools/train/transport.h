@@ -1,6 +1,6 @@
 /* All that `weft train` asks of MPI. It is a module of its own, so that the command neither needs
- * MPI's libraries nor spends time on them unless mpirun started it. Only the main thread calls it,
- * and an error inside MPI ends every rank. */
+ * MPI's libraries nor spends time on them unless it is one of several ranks. Only the main thread
+ * calls it, and an error inside MPI ends every rank. */
 #pragma once
 
 typedef struct transport {
