@@ -4,8 +4,8 @@ pkg_check_modules(OPENBLAS REQUIRED openblas) # for its header: train/blas.c loa
 
 add_library(weft_train OBJECT
   train/blas.c train/cpu.c train/data.c train/gpu.c train/idx.c train/job.c train/kernel_text.S
-  train/launcher.c train/line.c train/network.c train/options.c train/ranks.c train/report.c
-  train/save.c train/train.c)
+  train/launcher.c train/line.c train/locate.c train/network.c train/options.c train/ranks.c
+  train/report.c train/save.c train/train.c)
 target_include_directories(weft_train PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(weft_train SYSTEM PUBLIC ${OPENBLAS_INCLUDE_DIRS})
 target_link_libraries(weft_train PUBLIC weft::weft ZLIB::ZLIB ${CMAKE_DL_LIBS} m)

@@ -1,8 +1,10 @@
 /* Data files as people have them, and as they should not. */
 #include "tests/train/harness.h"
+#include <stdio.h>
 
 #define IMAGES "train-images-idx3-ubyte"
 #define LABELS "train-labels-idx1-ubyte"
+#define PREFIXED(prefix) "for f in t*; do mv $f " prefix "$(echo $f | sed s/t10k/test/); done"
 
 /* Makes "copy" a copy of the data, and runs the change in it. */
 static void change_copy(const char *change) {
@@ -20,7 +22,18 @@ static void other_names_and_forms_give_the_same_results(void **state) {
         "gzip * && for f in *; do mv $f $(echo $f | tr a-z A-Z); done",
         "mv t10k-images-idx3-ubyte test_images_idx3_ubyte",
         "ln -sf ../data/" IMAGES " . && echo junk >._" IMAGES,
+        PREFIXED("emnist-digits-") " && gzip -k * && touch emnist-digits-mapping.txt",
+        PREFIXED("'my %s [data]_'"),
+        "mkdir raw processed && mv t* raw && touch processed/training.pt",
+        "mkdir -p FashionMNIST/raw && gzip -k t* && mv t* FashionMNIST/raw",
+        "mkdir -p EMNIST/raw/gzip && " PREFIXED("EMNIST/raw/gzip/emnist-mnist-"),
+        "rm * && ln -s ../data link",
+        "mkdir train test && mv train-* train && mv t10k-* test",
+        "for f in *; do mv $f x && mkdir $f && mv x $f/$f; done", /* as on Kaggle */
+        "mkdir old && cp ../tiny/* old && for f in ../tiny/*; do cp $f tiny-${f##*/}; done",
+        "mkdir -p train && cp ../tiny/train* train && rm t10k* && cp -r ../data t10k",
     };
+    write_data("tiny", &(data_spec){5, 5, 2, 3, 3});
     json_t *clean = json_incref(train("--device cpu --data data"));
     for (size_t i = 0; i < sizeof changes / sizeof *changes; i++) {
         change_copy(changes[i]);
@@ -34,9 +47,14 @@ static void bad_files_are_named(void **state) {
     static const struct {
         const char *change, *words;
     } cases[] = {
-        {"rm " LABELS, "copy has no " LABELS},
-        {"rm t10k*", "copy has no t10k-images"},
-        {"mv " IMAGES " x && mkdir " IMAGES " && mv x " IMAGES "/" IMAGES, IMAGES " is a folder"},
+        {"rm " LABELS, "copy/ has no " LABELS},
+        {"rm t10k*", "copy/ has no t10k-images"},
+        {"rm " IMAGES " && mkdir " IMAGES, "copy/ has no " IMAGES},
+        {"rm " LABELS " && mkdir raw && cp ../data/* raw", "copy/ has no " LABELS},
+        {"rm " LABELS " && " PREFIXED("emnist-"), "copy/ has no emnist-" LABELS},
+        {"printf '\\0\\0\\14\\1\\0\\0\\0\\1\\0\\0\\1\\0' >" LABELS, "has the label 256"},
+        {"printf '\\0\\0\\14\\2\\0\\0\\0\\1\\0\\0\\0\\2labelled' >" LABELS, "have 2 numbers"},
+        {"printf '\\0\\0\\14\\1' >" IMAGES, "type 0x0c"},
         {"ln -sf nowhere " IMAGES, "cannot open copy/" IMAGES},
         {": >" IMAGES, IMAGES " is cut off in its header"},
         {"truncate -s 10 " IMAGES, IMAGES " is cut off in its header"},
@@ -62,7 +80,76 @@ static void bad_files_are_named(void **state) {
         assert_refused(shell("weft train --device cpu --data copy"), 1, cases[i].words);
     }
     assert_refused(shell("weft train --data %%s%%n"), 1, "data folder %s%n: No such file");
-    assert_refused(shell("weft train --data data/" IMAGES), 1, "Not a directory");
+    assert_refused(shell("weft train --data data/" IMAGES "/x"), 1, "Not a directory");
+    assert_refused(shell("weft train --data data/-"), 1, "data/-: No such file");
+}
+
+static void several_sets_are_named_and_each_can_be_chosen(void **state) {
+    (void)state;
+    write_data("second", &(data_spec){40, 9, 2, 3, 4});
+    json_t *first = json_incref(train("--device cpu --data data"));
+    json_t *second = json_incref(train("--device cpu --data second"));
+    change_copy(PREFIXED("emnist-digits-") " && cp ../second/* . && " PREFIXED(
+        "emnist-letters-") " && mkdir -p KMNIST/raw && cp ../second/* KMNIST/raw");
+    assert_refused(shell("weft train --data copy"), 1,
+                   "copy/ holds several data sets: KMNIST/raw/, emnist-digits, emnist-letters; "
+                   "name one, as in --data copy/KMNIST/raw/\n");
+    assert_true(json_equal(first, train("--device cpu --data copy/emnist-digits")));
+    assert_true(json_equal(first, train("--device cpu --data copy/emnist-digits-")));
+    assert_true(json_equal(second, train("--device cpu --data copy/emnist-letters-" IMAGES)));
+    assert_true(json_equal(second, train("--device cpu --data copy/KMNIST/raw/")));
+    assert_shell("cd copy && weft train --device cpu --data emnist-letters | grep 6,128,4");
+    assert_refused(shell("weft train --data copy/emnist"), 1, "copy/emnist: No such file");
+    json_decref(first);
+    json_decref(second);
+}
+
+/* Each label is the first of eight big-endian integers. */
+static void qmnist_labels_are_read(void **state) {
+    (void)state;
+    json_t *clean = json_incref(train("--device cpu --data data"));
+    change_copy("rm " LABELS " && " PREFIXED("qmnist-"));
+    FILE *file = fopen("copy/qmnist-train-labels-idx2-int", "wb");
+    assert_non_null(file);
+    fwrite((uint8_t[]){0, 0, 12, 2, 0, 0, 0, small_data.train_count, 0, 0, 0, 8}, 12, 1, file);
+    for (int i = 0; i < small_data.train_count; i++)
+        fwrite((uint8_t[32]){[3] = label_of(&small_data, i), [7] = 4, [10] = 9}, 32, 1, file);
+    assert_int_equal(fclose(file), 0);
+    assert_true(json_equal(clean, train("--device cpu --data copy")));
+    json_decref(clean);
+}
+
+/* As in EMNIST's letters. An output's number is still its label, so output 0 is not used. */
+static void labels_may_start_at_one(void **state) {
+    (void)state;
+    change_copy("for f in *labels*; do (head -c 8 $f; tail -c +9 $f | tr '\\0-\\2' '\\1-\\3') >x "
+                "&& mv x $f; done");
+    assert_true(
+        number_of(train("--device cpu --data copy --steps 99 --rates 0.01"), 0, "accuracy") > 0.8);
+    assert_refused(shell("weft train --data copy --layers 6,3"), 1, "must be from 4 to 256");
+}
+
+static void other_formats_are_told_what_is_needed(void **state) {
+    (void)state;
+    static const struct {
+        const char *name, *words;
+    } cases[] = {
+        {"mnist_train.csv", "mnist_train.csv is a CSV file"},
+        {"TRAIN.CSV.GZ", "is a CSV file"},
+        {"mnist.npz", "mnist.npz is a NumPy file"},
+        {"train.parquet", "is in another format"},
+        {"archive.zip", "must be unpacked first"},
+        {"notes", "other"},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        assert_shell("rm -rf other && mkdir other && echo 5,0,0 >other/%s", cases[i].name);
+        for (int as_file = 0; as_file < 2; as_file++) {
+            const outcome *result =
+                shell("weft train --data other/%s", as_file ? cases[i].name : "");
+            assert_refused(result, 1, cases[i].words);
+            assert_refused(result, 1, "the data must be in the IDX format of MNIST");
+        }
+    }
 }
 
 /* With a long file, zlib unzips straight into the caller's memory, which is another path. */
@@ -100,6 +187,10 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(other_names_and_forms_give_the_same_results),
         cmocka_unit_test(bad_files_are_named),
+        cmocka_unit_test(several_sets_are_named_and_each_can_be_chosen),
+        cmocka_unit_test(qmnist_labels_are_read),
+        cmocka_unit_test(labels_may_start_at_one),
+        cmocka_unit_test(other_formats_are_told_what_is_needed),
         cmocka_unit_test(a_long_gzip_without_its_checksum_is_cut_off),
         cmocka_unit_test(the_default_shape_follows_the_data),
         cmocka_unit_test(data_sorted_by_class_trains_as_well),

@@ -31,7 +31,6 @@ int data_make_line(dataset *data, uint64_t seed) {
 }
 
 typedef struct split {
-    const char *folder, *name;
     samples *set;
     const uint64_t *seed; /* shuffles the samples; NULL keeps the file's order */
     idx_file images, labels;
@@ -66,14 +65,11 @@ static int scale_images(int64_t begin, int64_t end, void *arg) {
     return 0;
 }
 
-static int read_split(split *part) {
+static int read_split(split *part, const path_list *image_files, const path_list *label_files) {
     idx_file *images = &part->images, *labels = &part->labels;
-    int error = idx_read(images, part->folder, part->name, "images");
-    if (!error) error = idx_read(labels, part->folder, part->name, "labels");
+    int error = idx_read(images, image_files, false);
+    if (!error) error = idx_read(labels, label_files, true);
     if (error) return error;
-    if (labels->item_size != 1)
-        return weft_fail(WEFT_EINVAL, "%s does not hold labels: its items have %d bytes, not 1",
-                         labels->path, labels->item_size);
     if (images->count != labels->count)
         return weft_fail(WEFT_EINVAL, "%s has %d images, but %s has %d labels", images->path,
                          images->count, labels->path, labels->count);
@@ -88,10 +84,12 @@ static int count_classes(const idx_file *labels, int classes) {
     return classes;
 }
 
-int data_read(dataset *data, const char *folder, uint64_t seed) {
-    split train = {folder, "train", &data->train, &seed}, test = {folder, "t10k", &data->test};
-    int error = read_split(&train);
-    if (!error) error = read_split(&test);
+int data_read(dataset *data, const char *path, uint64_t seed) {
+    split train = {&data->train, &seed}, test = {&data->test};
+    path_list *files[ROLE_COUNT];
+    int error = locate_data(files, path);
+    if (!error) error = read_split(&train, files[TRAIN_IMAGES], files[TRAIN_LABELS]);
+    if (!error) error = read_split(&test, files[TEST_IMAGES], files[TEST_LABELS]);
     if (error) return error;
     const idx_file *a = &train.images, *b = &test.images;
     if (a->item_size != b->item_size || a->item_rows != b->item_rows)

@@ -16,9 +16,9 @@ typedef struct dataset {
 /* 100 points with x in [0, 1) and y = x / 2 + noise in [0, 1). They are the test samples too. */
 int data_make_line(dataset *data, uint64_t seed);
 
-/* Reads MNIST's four files from the folder, and scales the bytes to [0, 1]. The seed shuffles the
- * training samples. */
-int data_read(dataset *data, const char *folder, uint64_t seed);
+/* Reads the data set that locate_data finds at the path, and scales the bytes to [0, 1]. The seed
+ * shuffles the training samples. */
+int data_read(dataset *data, const char *path, uint64_t seed);
 
 static inline float *sample_at(const samples *set, int index) {
     return set->rows + (size_t)index * sample_size(set->inputs);

@@ -1,17 +1,14 @@
-/* Finds and reads IDX files. zlib tells by a file's content whether it is gzipped. */
+/* Reads IDX files. zlib tells by a file's content whether it is gzipped. */
 #include "tools/train/idx.h"
 #include "tools/train/network.h"
-#include <dirent.h>
 #include <endian.h>
-#include <fnmatch.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <weft.h>
 #include <zlib.h>
 
-enum { UNSIGNED_BYTES = 8, MAX_ITEMS = 1 << 30 };
+enum { UNSIGNED_BYTES = 0x08, INTEGERS = 0x0c }; /* the types of element that are read */
+enum { MAX_ITEMS = 1 << 30, QMNIST_COLUMNS = 8 };
 static const int64_t max_bytes = (int64_t)1 << 32;
 
 static int fail_to_read(gzFile stream, const char *path, const char *where) {
@@ -23,7 +20,7 @@ static int fail_to_read(gzFile stream, const char *path, const char *where) {
     return weft_fail(WEFT_EIO, "%s is damaged: it does not unzip", path);
 }
 
-static int read_header(idx_file *file, gzFile stream) {
+static int read_header(idx_file *file, gzFile stream, bool holds_labels, int *type) {
     uint8_t magic[4];
     uint32_t sizes[UINT8_MAX];
     if (!gzfread(magic, sizeof magic, 1, stream))
@@ -31,13 +28,14 @@ static int read_header(idx_file *file, gzFile stream) {
     if (magic[0] || magic[1] || !magic[3])
         return weft_fail(WEFT_EINVAL, "%s is not an IDX file%s", file->path,
                          magic[0] == 0x1f && magic[1] == 0x8b ? ": it was gzipped twice" : "");
-    if (magic[2] != UNSIGNED_BYTES)
+    *type = magic[2];
+    if (*type != UNSIGNED_BYTES && !(*type == INTEGERS && holds_labels))
         return weft_fail(WEFT_EINVAL, "%s holds IDX type 0x%02x, not unsigned bytes (0x08)",
-                         file->path, magic[2]);
+                         file->path, *type);
     if (!gzfread(sizes, magic[3] * sizeof *sizes, 1, stream))
         return fail_to_read(stream, file->path, "in its header");
 
-    int64_t count = be32toh(sizes[0]), item_size = 1;
+    int64_t count = be32toh(sizes[0]), item_size = *type == INTEGERS ? 4 : 1;
     for (int i = 1; i < magic[3] && item_size <= MAX_WIDTH; i++) item_size *= be32toh(sizes[i]);
     if (!count || !item_size) return weft_fail(WEFT_EINVAL, "%s holds no data", file->path);
     if (count > MAX_ITEMS || item_size > MAX_WIDTH || count * item_size > max_bytes)
@@ -70,56 +68,52 @@ static int read_items(idx_file *file, gzFile stream) {
     return fail_to_read(stream, file->path, where);
 }
 
-static int read_file(idx_file *file) {
-    gzFile stream = gzopen(file->path, "rbe");
-    if (!stream) return weft_fail(WEFT_EIO, "cannot open %s: %m", file->path);
-    int error = read_header(file, stream);
-    if (!error) error = read_items(file, stream);
-    gzclose(stream);
-    return error;
-}
-
-/* Downloads often leave a file beside its gzipped copy, or beside a folder of the same name. Until
- * a file is found, found->path names such a folder. */
-static int read_candidate(idx_file *found, const char *folder, const char *name) {
-    char *path = weft_gc_alloc_data(strlen(folder) + strlen(name) + 2);
-    if (!path) return WEFT_ENOMEM;
-    sprintf(path, folder[strlen(folder) - 1] == '/' ? "%s%s" : "%s/%s", folder, name);
-    struct stat status;
-    if (!stat(path, &status) && S_ISDIR(status.st_mode)) {
-        if (!found->bytes) found->path = path;
-        return 0;
+/* Turns 32-bit labels into bytes. QMNIST follows each label with seven more facts about the image.
+ */
+static int narrow_labels(idx_file *file) {
+    if (file->item_size != 4 && file->item_size != 4 * QMNIST_COLUMNS)
+        return weft_fail(WEFT_EINVAL, "%s does not hold labels: its items have %d numbers, not 1",
+                         file->path, file->item_size / 4);
+    for (int i = 0; i < file->count; i++) {
+        uint32_t label;
+        memcpy(&label, file->bytes + (size_t)i * file->item_size, sizeof label);
+        label = be32toh(label);
+        if (label >= MAX_CLASSES)
+            return weft_fail(WEFT_EINVAL, "%s has the label %d, but labels are from 0 to %d",
+                             file->path, (int32_t)label, MAX_CLASSES - 1);
+        file->bytes[i] = (uint8_t)label;
     }
-
-    idx_file file = {.path = path, .item_size = 1, .item_rows = 1};
-    int error = read_file(&file);
-    if (error || !file.bytes) return error;
-    if (found->bytes &&
-        (file.count != found->count || file.item_size != found->item_size ||
-         memcmp(file.bytes, found->bytes, (size_t)file.count * file.item_size) != 0))
-        return weft_fail(WEFT_EINVAL, "%s and %s differ; keep only one of them", found->path, path);
-    *found = file;
+    file->item_size = file->item_rows = 1;
     return 0;
 }
 
-int idx_read(idx_file *file, const char *folder, const char *split, const char *kind) {
-    char pattern[80];
-    snprintf(pattern, sizeof pattern, "@(%s)[-._]%s[-._]idx[0-9][-._]ubyte?(.gz)",
-             strcmp(split, "t10k") ? split : "t10k|test", kind);
-    struct dirent **entries;
-    int count = scandir(folder, &entries, NULL, alphasort), error = 0;
-    if (count < 0) return weft_fail(WEFT_EIO, "cannot open the data folder %s: %m", folder);
-    *file = (idx_file){0};
-    for (int i = 0; i < count; i++) {
-        if (!error && !fnmatch(pattern, entries[i]->d_name, FNM_CASEFOLD | FNM_EXTMATCH))
-            error = read_candidate(file, folder, entries[i]->d_name);
-        free(entries[i]);
+static int read_file(idx_file *file, const char *path, bool holds_labels) {
+    *file = (idx_file){.path = path, .item_rows = 1};
+    gzFile stream = gzopen(path, "rbe");
+    if (!stream) return weft_fail(WEFT_EIO, "cannot open %s: %m", path);
+    int type = 0, error = read_header(file, stream, holds_labels, &type);
+    if (!error) error = read_items(file, stream);
+    gzclose(stream);
+    if (error || !holds_labels) return error;
+    if (type == INTEGERS) return narrow_labels(file);
+    if (file->item_size == 1) return 0;
+    return weft_fail(WEFT_EINVAL, "%s does not hold labels: its items have %d bytes, not 1", path,
+                     file->item_size);
+}
+
+static bool are_equal(const idx_file *a, const idx_file *b) {
+    return a->count == b->count && a->item_size == b->item_size &&
+           !memcmp(a->bytes, b->bytes, (size_t)a->count * a->item_size);
+}
+
+int idx_read(idx_file *file, const path_list *copies, bool holds_labels) {
+    int error = read_file(file, copies->path, holds_labels);
+    for (const path_list *each = copies->next; each && !error; each = each->next) {
+        idx_file copy;
+        error = read_file(&copy, each->path, holds_labels);
+        if (!error && !are_equal(file, &copy))
+            error = weft_fail(WEFT_EINVAL, "%s and %s differ; keep only one of them", copy.path,
+                              file->path);
     }
-    free(entries);
-    if (error || file->bytes) return error;
-    if (file->path)
-        return weft_fail(WEFT_EIO, "%s is a folder, but the file itself must be in %s", file->path,
-                         folder);
-    return weft_fail(WEFT_EIO, "%s has no %s-%s-idx%d-ubyte, plain or gzipped", folder, split, kind,
-                     strcmp(kind, "images") ? 1 : 3);
+    return error;
 }

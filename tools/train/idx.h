@@ -1,5 +1,7 @@
 /* IDX, the file format of MNIST: a header of big-endian sizes, and then the bytes. */
 #pragma once
+#include "tools/train/locate.h"
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef struct idx_file {
@@ -10,6 +12,5 @@ typedef struct idx_file {
     int item_rows; /* the second size, or 1 */
 } idx_file;
 
-/* Finds and reads the file in the folder. split is "train" or "t10k", and kind is "images" or
- * "labels". Where several names fit, the files must hold the same data. */
-int idx_read(idx_file *file, const char *folder, const char *split, const char *kind);
+/* Reads every copy, and fails unless they hold the same data. Labels come out as one byte each. */
+int idx_read(idx_file *file, const path_list *copies, bool holds_labels);

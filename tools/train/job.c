@@ -59,7 +59,7 @@ static int check_fit(const network *net, const dataset *data) {
     if (outputs < data->classes || outputs > MAX_CLASSES)
         return weft_fail(WEFT_EINVAL,
                          "layers %s end in %d, but the labels go up to %d, so the last width must "
-                         "be from %d to %d",
+                         "be from %d to %d: output 0 stands for label 0",
                          text, outputs, data->classes - 1, data->classes, MAX_CLASSES);
     return 0;
 }
