@@ -92,9 +92,11 @@ static int train_all(trainer *self) {
     size_t memory = (size_t)sysconf(_SC_PHYS_PAGES) * getpagesize();
     if (self->on_gpu) memory = self->card.memory;
     size_t fit = 1 + memory / 4 / form_groups(self);
-    weft_loop_options bounded = {sizeof bounded, .limit = self->at_once};
-    if (fit < bounded.limit) bounded.limit = fit;
+    int limit = fit < (size_t)self->at_once ? (int)fit : self->at_once;
     self->groups = ranks_share(&self->work, self->starts, self->group_count);
+    /* A loop with a limit is slower to spread over the threads, so it gets only one that binds. */
+    weft_loop_options bounded = {sizeof bounded};
+    if (limit < self->groups.end - self->groups.first) bounded.limit = limit;
     return weft_for_with(self->groups.first, self->groups.end, train_groups, self, &bounded);
 }
 
