@@ -27,8 +27,8 @@ static const char *select_build(const char *name) {
 
 static void threads_do_not_matter(void **state) {
     const char *build = select_build(*state);
-    assert_shell("%s" JOB "--threads 1 --save alone", build);
-    assert_shell("%s" JOB "--threads 8 --save shared && cmp alone shared", build);
+    assert_shell("%s" JOB "--steps 400 --threads 1 --save alone", build);
+    assert_shell("%s" JOB "--steps 400 --threads 8 --save shared && cmp alone shared", build);
 }
 
 /* Whether calls without a lock collide is a matter of chance, so this checks the precaution. */
