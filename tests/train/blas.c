@@ -51,7 +51,7 @@ static void a_limit_on_address_space_never_hangs(void **state) {
         const outcome *result = shell("%s ulimit -t 20; ulimit -v %d; " JOB
                                       "--threads 4 --save limited && cmp free limited",
                                       build, mebibytes << 10);
-        if (result->status) assert_refused(result, 1, "address space");
+        if (result->status != 1 || !strstr(result->err, "address space")) assert_succeeded(result);
         refused += strstr(result->err, "of address space for OpenBLAS") != NULL;
         trained += !result->status;
     }
@@ -66,7 +66,7 @@ static void a_limit_on_data_never_hangs(void **state) {
 }
 
 #define WITH_BUILD(test, name)                                                                     \
-    { #test " with " name, test, .initial_state = name }
+    { #test " with " name, test, .initial_state = (name) }
 
 int main(void) {
     const struct CMUnitTest tests[] = {

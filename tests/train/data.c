@@ -31,7 +31,7 @@ static void other_names_and_forms_give_the_same_results(void **state) {
         "mkdir train test && mv train-* train && mv t10k-* test",
         "for f in *; do mv $f x && mkdir $f && mv x $f/$f; done", /* as on Kaggle */
         "mkdir old && cp ../tiny/* old && for f in ../tiny/*; do cp $f tiny-${f##*/}; done",
-        "mkdir -p train && cp ../tiny/train* train && rm t10k* && cp -r ../data t10k",
+        "mkdir train t10k && cp ../tiny/train* train && mv t10k-* t10k",
     };
     write_data("tiny", &(data_spec){5, 5, 2, 3, 3});
     json_t *clean = json_incref(train("--device cpu --data data"));
@@ -100,6 +100,8 @@ static void several_sets_are_named_and_each_can_be_chosen(void **state) {
     assert_true(json_equal(second, train("--device cpu --data copy/KMNIST/raw/")));
     assert_shell("cd copy && weft train --device cpu --data emnist-letters | grep 6,128,4");
     assert_refused(shell("weft train --data copy/emnist"), 1, "copy/emnist: No such file");
+    change_copy("mkdir raw && mv t* raw && cp -r ../second test");
+    assert_refused(shell("weft train --data copy"), 1, "several data sets: raw/, test/;");
     json_decref(first);
     json_decref(second);
 }

@@ -169,8 +169,8 @@ static void separate_runs_stay_separate(void **state) {
         MPIRUN "-np 1 env -u OMPI_COMM_WORLD_SIZE SLURM_STEP_NUM_TASKS=3 $train",
         "SLURM_STEP_NUM_TASKS=3 $train", /* srun --mpi=none */
         /* The shell of srun --pty. */
-        "PMIX_RANK=0 SLURM_STEP_NUM_TASKS=3 SLURM_PTY_PORT=1 "
-        "script -qec \"set -m; $train >typed; exit\" /dev/null </dev/null && cat typed",
+        ("PMIX_RANK=0 SLURM_STEP_NUM_TASKS=3 SLURM_PTY_PORT=1 "
+         "script -qec \"set -m; $train >typed; exit\" /dev/null </dev/null && cat typed"),
     };
     for (size_t i = 0; i < sizeof lines / sizeof *lines; i++)
         check_same_results("--device cpu", lines[i]);

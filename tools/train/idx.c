@@ -102,7 +102,7 @@ static int read_file(idx_file *file, const char *path, bool holds_labels) {
 }
 
 static bool are_equal(const idx_file *a, const idx_file *b) {
-    return a->count == b->count && a->item_size == b->item_size &&
+    return a->bytes && b->bytes && a->count == b->count && a->item_size == b->item_size &&
            !memcmp(a->bytes, b->bytes, (size_t)a->count * a->item_size);
 }
 

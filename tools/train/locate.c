@@ -121,6 +121,12 @@ static bool is_folder(const char *path) {
 /* Hidden names include the ._NAME that macOS leaves beside each file. */
 static int is_visible(const struct dirent *entry) { return entry->d_name[0] != '.'; }
 
+static bool any_matches(const char *pattern, struct dirent **entries, int count) {
+    for (int i = 0; i < count; i++)
+        if (matches(pattern, entries[i]->d_name)) return true;
+    return false;
+}
+
 /* Adds the files in `folder` to the sets of `set_folder`. The two differ inside a folder that holds
  * only a part of a set: one named for a split, or for the file that was unpacked into it. Returns
  * false, with errno set, if the folder cannot be read. */
@@ -128,6 +134,9 @@ static bool scan(search *self, const char *folder, const char *set_folder, int l
     struct dirent **entries;
     int count = scandir(text(self, "%s%s.", self->top, folder), &entries, is_visible, alphasort);
     if (count < 0) return false;
+    if (any_matches("*train?images?idx*", entries, count) &&
+        any_matches("*@(t10k|test)?images?idx*", entries, count))
+        set_folder = folder; /* a whole set, even if its folder is called "test" */
     for (int i = 0; i < count; i++) {
         const char *name = entries[i]->d_name,
                    *path = text(self, "%s%s%s", self->top, folder, name);
