@@ -60,6 +60,7 @@ static int start(weft__part *part) {
 }
 
 int weft__part_start_slow(weft__part *part) {
+    if (part->prepare) part->prepare();
     weft__parts_lock();
     int error = start(part);
     weft__parts_unlock();
@@ -67,6 +68,8 @@ int weft__part_start_slow(weft__part *part) {
 }
 
 int weft_init(void) {
+    for (weft__part *part = registered; part; part = part->next)
+        if (part->eager && part->prepare && !part->running) part->prepare();
     weft__parts_lock();
     int error = load_settings();
     for (weft__part *part = registered; part && !error; part = part->next)

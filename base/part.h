@@ -15,8 +15,8 @@ typedef struct weft__counter {
     int64_t (*read)(void);
 } weft__counter;
 
-/* Every field but the name is optional. All handlers but drain and describe run under the life
- * cycle's lock, so they must not suspend the task, start a part or change a setting. */
+/* Every field but the name is optional. All handlers but prepare, drain and describe run under the
+ * life cycle's lock, so they must not suspend the task, start a part or change a setting. */
 typedef struct weft__part {
     const char *name;
     weft__setting *const *settings; /* ends with NULL */
@@ -24,8 +24,9 @@ typedef struct weft__part {
     bool eager;                     /* weft_init starts it */
     bool permanent;                 /* once started, it outlasts shutdowns */
 
-    struct weft__part *needs; /* a permanent part, which starts first */
+    struct weft__part *needs; /* a part that starts first */
 
+    void (*prepare)(void); /* before each attempt to start: what may wait for the dynamic loader */
     int (*start)(void);
     void (*drain)(void); /* before a shutdown: lets background work end; may wait */
     int (*busy)(void);   /* an error here refuses the shutdown */

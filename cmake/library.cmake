@@ -20,6 +20,8 @@ foreach(library weft_shared weft_static)
   set_target_properties(${library} PROPERTIES OUTPUT_NAME weft)
   target_include_directories(${library} INTERFACE
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  # With stack probes no frame can step over a guard, however large it is.
+  target_compile_options(${library} INTERFACE $<$<COMPILE_LANGUAGE:C,CXX>:-fstack-clash-protection>)
   target_link_libraries(${library} PUBLIC Threads::Threads
                                    PRIVATE PkgConfig::WEFT_DEPS ${CMAKE_DL_LIBS} m)
 endforeach()

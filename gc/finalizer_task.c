@@ -62,8 +62,7 @@ int weft__finalizer_task_start(void) {
     weft__lock_acquire(&lock);
     int error = 0;
     if (!active && rounds_ended != rounds_begun) {
-        weft_task_options options = {sizeof options, .name = "finalizers"};
-        error = weft_spawn_with(NULL, run_rounds, NULL, &options);
+        error = weft__spawn_internal(run_rounds, "finalizers");
         active = !error;
     }
     weft__lock_release(&lock);

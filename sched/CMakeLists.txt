@@ -1,6 +1,6 @@
 target_sources(weft_objects PRIVATE
   # Threads, and stopping them
-  call.c held.c scan.c signal_linux.c thread.c topology.c worker.c world.c
+  call.c held.c scan.c signal_linux.c thread.c thread_stack_linux.c topology.c worker.c world.c
   # Running tasks
   core.c queue.c run.c scheduler.c stack.c suspend.c switch.c table.c timeline.c
   switch_${CMAKE_SYSTEM_PROCESSOR}.S
@@ -14,9 +14,9 @@ target_sources(weft_objects PRIVATE
   # Waiting
   chan.c cond.c mutex.c once.c park.c rwlock.c select.c semaphore.c
   # Input and output
-  descriptor_linux.c file.c poller_linux.c print.c request.c stream.c turn.c
+  descriptor_linux.c event_loop.c file.c poller_linux.c print.c request.c stream.c turn.c
   # Dumps
   backtrace.c dump.c dump_signal.c frame_rule.c pose_linux.c sighting.c
   frame_${CMAKE_SYSTEM_PROCESSOR}.c
   # The service thread
-  alarm_linux.c monitor.c service.c timer.c)
+  monitor.c service.c timer.c)

@@ -71,6 +71,10 @@ unsigned weft__region_calls(const weft_task *self);
 /* Inside a bracket: closes those around it, and drops pins, until no more than these are left. */
 void weft__calls_unwind(weft_task *self, int pins, int host_pins, int calls);
 
+/* Starts a detached task that the host has not asked for. A worker that runs only such tasks takes
+ * none of the host's signals. */
+int weft__spawn_internal(void *(*fn)(void *arg), const char *name);
+
 /* Says that the calling task, which is detached, is about to return and will not wait again, so a
  * shutdown need not refuse because of it. */
 void weft__task_retire(weft_task *self);

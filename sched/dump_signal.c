@@ -1,8 +1,8 @@
 /* The dump has a thread of its own, which never attaches and so never stops. In a stop of the world
  * it may also be the only one that does not block the signal. */
 #include "sched/dump_signal.h"
-#include "base/crash.h"
 #include "base/log.h"
+#include "base/thread.h"
 #include "sched/signal.h"
 #include <semaphore.h>
 #include <string.h>
@@ -26,6 +26,7 @@ static void on_signal(int number) {
 
 static void *listen_for_good(void *unused) {
     pthread_setname_np(pthread_self(), "weft dump");
+    weft__signal_unblock((int)weft__dump_signal.value);
     for (;;) {
         if (sem_wait(&wanted) != 0) continue;
         while (sem_trywait(&wanted) == 0) continue; /* one dump answers them all */
@@ -42,16 +43,10 @@ int weft__dump_signal_listen(void) {
         return weft_fail(WEFT_EINVAL, "dump_signal and stop_signal must not be the same signal");
 
     sem_init(&wanted, false, 0);
-    sigset_t others, before;
-    sigfillset(&others);
-    weft__crash_allow_faults(&others);
-    sigdelset(&others, number);
     struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART | SA_ONSTACK}, host;
     sigaction(number, &action, &host);
-    pthread_sigmask(SIG_SETMASK, &others, &before);
     pthread_t thread;
-    int error = pthread_create(&thread, NULL, listen_for_good, NULL);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int error = weft__hidden_thread_start(&thread, listen_for_good, NULL);
     if (error) {
         sigaction(number, &host, NULL);
         return weft_fail(WEFT_ENOMEM, "cannot start a thread for dump_signal: %s", strerror(error));

@@ -4,6 +4,7 @@
 #include "base/crash.h"
 #include "sched/host_stack.h"
 #include "sched/nest.h"
+#include "sched/signal.h"
 #include "sched/thread.h"
 #include <stdio.h>
 
@@ -16,7 +17,8 @@ enum {
 static void claim_for(const weft_task *task, const weft__stack *stack, const weft__nest *nest,
                       const char *address, ptrdiff_t past) {
     if (!stack || stack == &weft__thread_self()->stack) return;
-    if (address >= stack->low || address < stack->low - past - WEFT__STACK_GUARD) return;
+    if (address >= stack->low || address < stack->low - past - weft__stack_guard_size(stack->rank))
+        return;
     const char *setting = nest                           ? "coroutine_stack_size"
                           : task->kind == WEFT__TASK_JOB ? "job_stack_size"
                                                          : "stack_size";
@@ -32,10 +34,20 @@ static void claim_leap(const weft_task *task, const char *address, const char *s
     if (past > 0 && past <= LONGEST_LEAP) claim_for(task, task->stack, task->nest, address, past);
 }
 
+static void claim_signal_stack(const weft__thread *thread, const char *address) {
+    const char *low = thread->signal_stack;
+    if (low && address < low && address >= low - WEFT__WIDE_GUARD)
+        weft__crash(
+            "stack overflow in a signal handler, which has %d KiB; give the thread a larger "
+            "stack with sigaltstack",
+            WEFT__SIGNAL_STACK >> 10);
+}
+
 /* A switch still uses the stack that it is leaving after it has named the next one. */
 static void claim_overflow(const char *address, const char *stack_pointer) {
     const weft__thread *thread = weft__thread_self();
     if (!thread) return;
+    claim_signal_stack(thread, address);
     const weft_task *tasks[] = {thread->task, thread->suspended, thread->yielded};
     for (size_t index = 0; index < sizeof tasks / sizeof *tasks; index++) {
         const weft_task *task = tasks[index];

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/sanitizer.h"
 #include "sched/call.h"
+#include "sched/thread_stack.h"
 #include <search.h>
 #include <weft/error.h>
 #include <weft/host.h>
@@ -91,8 +92,10 @@ int weft_stack_bounds(void **low, void **high) {
     if (error) return error;
     const weft_task *self = weft__task_self();
     const char *here = weft__cpu_stack_pointer();
-    weft__host_stack found = {self->stack->low, self->stack->high};
-    if (!weft__stack_contains(self->stack, here)) found = weft__host_stack_find(here);
+    weft__host_stack found =
+        weft__stack_reaches(self->stack, here)
+            ? (weft__host_stack){weft__stack_limit(self->stack), self->stack->high}
+            : weft__host_stack_find(here);
     if (!found.low) return weft_fail(WEFT_ENOTSUP, "the caller's stack is not registered");
     *low = found.low;
     *high = found.high;

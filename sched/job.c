@@ -8,7 +8,6 @@
 #include "sched/scheduler.h"
 #include "sched/suspend.h"
 #include "sched/timeline.h"
-#include "sched/topology.h"
 #include "sched/world.h"
 #include <weft/runtime.h>
 
@@ -25,8 +24,7 @@ int weft__parallel_begin(weft_task *self) {
         return 0;
     }
     self->parallel = open + 1; /* seq_cst, so that a shutdown cannot miss it */
-    weft__topology_load();
-    int error = weft__part_start(&weft__scheduler);
+    int error = weft__part_start(&weft__host_work);
     if (!error) weft__core_seize(self->thread);
     return error;
 }

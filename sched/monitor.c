@@ -4,6 +4,7 @@
 #include "base/checked.h"
 #include "sched/core.h"
 #include "sched/queue.h"
+#include "sched/service.h"
 #include <weft/runtime.h>
 
 /* In nanoseconds. Ticks slow down while they find nothing to do. */
@@ -11,7 +12,7 @@ enum { SHORTEST_TICK = 50000, LONGEST_TICK = 800000, BLOCK_LASTS = 20000, STUCK_
 
 static void tick(void);
 
-static weft__alarm alarm_clock = {tick, -1};
+static weft__alarm alarm_clock = {tick};
 static atomic_bool armed;
 static _Atomic unsigned interval = SHORTEST_TICK;
 
@@ -86,9 +87,8 @@ static void tick(void) {
         if (thread->blocked_at || (thread->woken && weft__cores_free())) weft__monitor_arm();
 }
 
-int weft__monitor_open(uv_loop_t *loop) {
-    armed = false;
-    return weft__alarm_open(&alarm_clock, loop);
-}
+WEFT__REGISTER static void register_alarm(void) { weft__alarm_register(&alarm_clock); }
 
-void weft__monitor_close(void) { weft__alarm_close(&alarm_clock); }
+static void disarm(void) { armed = false; }
+
+WEFT__AT_FORK(.child = disarm)

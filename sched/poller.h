@@ -11,6 +11,6 @@ int weft__poller_wait(int descriptor, unsigned events, uint64_t deadline);
 /* Ends every wait for the descriptor with that result: 0 or WEFT_ECLOSED. */
 void weft__poller_dismiss(int descriptor, int result);
 
-/* For the service. Opening returns a libuv error. */
+/* For the event loop. Opening returns a libuv error. */
 int weft__poller_open(uv_loop_t *loop);
 void weft__poller_close(void);

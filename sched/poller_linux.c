@@ -1,18 +1,19 @@
-/* The poller: an epoll set that is itself one descriptor of the service's loop. A waiter arms its
+/* The poller: an epoll set that is itself one descriptor of the event loop. A waiter arms its
  * descriptor for one event, from its own thread. Nothing is kept once its waiters have left, so the
  * host may close it in any way; an event that was left armed wakes someone in vain at worst. */
 #include "base/checked.h"
 #include "sched/call.h"
+#include "sched/event_loop.h"
 #include "sched/poller.h"
-#include "sched/service.h"
 #include "sched/suspend.h"
 #include "sched/world.h"
 #include <errno.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 #include <weft/io.h>
+#include <weft/runtime.h>
 
-enum { BUCKETS = 4096, BATCH = 128 };
+enum { BUCKETS = 4096, BATCH = 128, RETRY_NS = 10000000 };
 
 /* Under its bucket's lock. */
 typedef struct watcher {
@@ -72,7 +73,7 @@ void weft__poller_dismiss(int descriptor, int result) {
     deliver(descriptor, EPOLLIN | EPOLLOUT, result);
 }
 
-/* One batch at a time, so that timers are served in between. */
+/* One batch at a time, so that libuv's requests are served in between. */
 static void on_events(uv_poll_t *poll, int status, int readable) {
     (void)poll, (void)status, (void)readable;
     struct epoll_event batch[BATCH];
@@ -103,19 +104,29 @@ static int watch(weft_task *self, int descriptor, uint32_t events, uint64_t dead
     int refusal = arm(descriptor, own.armed);
     if (!refusal) weft__list_append(&home->watchers, &own.waiter.link);
     weft__critical_unlock(self->thread, &home->lock);
-    if (refusal) return refusal == EPERM ? 0 : WEFT_ERRNO(refusal);
+    if (refusal == EPERM) return 0;
+    if (refusal) {
+        weft__event_loop_verify();
+        return WEFT_ERRNO(refusal);
+    }
     weft__chaos();
     int error = weft__waiter_wait(&own.waiter, "descriptor", home, withdraw, deadline);
     return error ? error : own.result;
 }
 
+/* A server that has run out of descriptors must still be able to serve those that it has. */
+static int wait_without_loop(uint64_t deadline) {
+    uint64_t retry = weft_now() + RETRY_NS;
+    return weft_sleep_until(retry < deadline ? retry : deadline);
+}
+
 int weft__poller_wait(int descriptor, unsigned events, uint64_t deadline) {
     int error;
-    weft_task *self = weft__service_enter(&error);
-    if (!self) return error;
+    weft_task *self = weft__event_loop_enter(&error);
+    if (!self) return error == WEFT_ENOMEM ? wait_without_loop(deadline) : error;
     uint32_t in = events & WEFT_READABLE ? EPOLLIN : 0, out = events & WEFT_WRITABLE ? EPOLLOUT : 0;
     error = watch(self, descriptor, in | out, deadline);
-    weft__service_leave(self);
+    weft__event_loop_leave(self);
     return error;
 }
 

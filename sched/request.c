@@ -1,9 +1,8 @@
 /* Running the host's libuv requests. A call lives on its caller's stack, and is posted to the
- * service thread to be started, to be canceled, and to be ended. Ending is a step of its own
+ * loop's thread to be started, to be canceled, and to be ended. Ending is a step of its own
  * because libuv may touch a request after its callback has returned. */
-#include "sched/request.h"
 #include "base/checked.h"
-#include "sched/service.h"
+#include "sched/event_loop.h"
 #include "sched/suspend.h"
 #include "sched/world.h"
 #include <weft/cancel.h>
@@ -19,7 +18,7 @@ struct weft_uv_call {
     atomic_bool gave_up;
     void *arg;
 
-    /* The service thread's, until the waiter is released. */
+    /* The loop's thread has these until the waiter is released. */
     weft_uv_start *start;      /* NULL once it has run */
     void (*cancel)(void *arg); /* likewise */
     bool finished;
@@ -37,7 +36,7 @@ static void post(weft_uv_call *call) {
     call->is_posted = true;
     weft__critical_unlock(thread, &lock);
     weft__chaos();
-    weft__service_ask(WEFT__CHORE_REQUESTS);
+    weft__event_loop_wake();
 }
 
 void weft_uv_finish(weft_uv_call *call, int status) {
@@ -59,7 +58,7 @@ static void advance(uv_loop_t *loop, weft_uv_call *call) {
     }
 }
 
-/* One batch at a time, so that timers are served in between. */
+/* One batch at a time, so that descriptors are served in between. */
 void weft__requests_serve(uv_loop_t *loop) {
     for (int count = 0; count < BATCH; count++) {
         weft__list ended = {0};
@@ -78,7 +77,7 @@ void weft__requests_serve(uv_loop_t *loop) {
         else
             advance(loop, call);
     }
-    weft__service_ask(WEFT__CHORE_REQUESTS);
+    weft__event_loop_wake();
 }
 
 static int run(weft_task *self, weft_uv_call *call, uint64_t deadline) {
@@ -103,11 +102,11 @@ int weft_uv_run_until(weft_uv_start *start, void (*cancel)(void *arg), void *arg
                       uint64_t deadline) {
     if (!start) return weft_fail(WEFT_EINVAL, "a libuv request needs a function that starts it");
     int error;
-    weft_task *self = weft__service_enter(&error);
+    weft_task *self = weft__event_loop_enter(&error);
     if (!self) return error;
     weft_uv_call call = {{.task = self}, .arg = arg, .start = start, .cancel = cancel};
     error = run(self, &call, deadline);
-    weft__service_leave(self);
+    weft__event_loop_leave(self);
     return error;
 }
 

@@ -5,6 +5,7 @@
 #include "sched/mail.h"
 #include "sched/queue.h"
 #include "sched/switch.h"
+#include "sched/worker.h"
 #include "sched/world.h"
 
 /* A worker searches for half as long as it has just worked, within these ticks. So a trickle of
@@ -98,6 +99,11 @@ static weft__runnable *after_yield(weft__thread *worker, weft_task *task) {
 
 /* Returns the work that is to run next, if that is already known. */
 static weft__runnable *run(weft__thread *worker, weft_task *task) {
+    if (weft__unlikely(worker->is_hidden) && !task->work.is_internal) {
+        weft__critical_end(worker);
+        weft__worker_reveal(worker);
+        weft__critical_begin(worker);
+    }
     weft__runnable *next = weft__switch_in(worker, task);
     weft_task *yielded = worker->yielded;
     if (!yielded) return next;

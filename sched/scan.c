@@ -1,12 +1,12 @@
 /* Finding the scheduler's roots. A slab of task records is one share of the work. */
 #include "sched/scan.h"
-#include "base/pages.h"
 #include "base/sanitizer.h"
 #include "sched/held.h"
 #include "sched/host_stack.h"
 #include "sched/nest.h"
 #include "sched/table.h"
 #include "sched/thread.h"
+#include "sched/thread_stack.h"
 #include <stdio.h>
 
 static weft__slab *_Atomic next_slab;
@@ -25,17 +25,11 @@ WEFT__UNSANITIZED static void visit_frames(const char *begin, const char *end, v
 }
 
 /* Where a thread left its own stack for another is not known, so all that it has used counts. */
-static const char *lowest_used(const weft__stack *stack) {
-    size_t page = weft__page_size();
-    char *low = (char *)((uintptr_t)stack->high & -page);
-    while (low - page >= stack->low && weft__pages_are_mapped(low - page, page)) low -= page;
-    return low;
-}
-
 static void visit_stack(const weft__stack *stack, const char *pointer, void *fake_stack,
                         weft__visitor *visit, void *arg) {
-    bool is_on_it = weft__stack_contains(stack, pointer);
-    visit_frames(is_on_it ? pointer : lowest_used(stack), stack->high, fake_stack, visit, arg);
+    bool is_on_it = weft__stack_reaches(stack, pointer);
+    visit_frames(is_on_it ? pointer : weft__stack_lowest_used(stack), stack->high, fake_stack,
+                 visit, arg);
     if (!is_on_it) weft__host_stack_visit(pointer, visit, arg);
 }
 
@@ -101,8 +95,12 @@ bool weft__scan_some(weft__visitor *visit, void *arg) {
 /* Inside the critical bracket it cannot wait for the table of the host's stacks. */
 bool weft__scan_sees_caller(void) {
     weft_task *self = weft__thread_self()->task;
-    const char *here = weft__cpu_stack_pointer();
+    char *here = weft__cpu_stack_pointer();
     if (weft__stack_contains(self->stack, here) || self->followed) return true;
+    if (weft__stack_reaches(self->stack, here)) {
+        self->stack->low = here; /* so that later allocations at this depth are fast */
+        return true;
+    }
     if (self->head.critical) return weft__host_stacks_exist();
     return self->uses_host_stacks = weft__host_stack_find(here).low;
 }

@@ -78,19 +78,15 @@ void weft__scheduler_trim_stacks(void) {
 /* With no cores, nobody is woken and the service is asked for nothing more. */
 static void stop(void) {
     set_cores(0);
-    weft__service_end();
+    weft__service_stop();
     weft__workers_stop();
-    weft__service_close();
     weft__scheduler_trim_stacks();
 }
-
-static _Thread_local bool only_to_help; /* why this thread is starting it */
 
 static int start(void) {
     int error = weft__dump_signal_listen(); /* again, in a forked child */
     if (error) return error;
     weft__topology_count();
-    if (!only_to_help || weft__bind.value) weft__topology_load();
     error = weft__workers_start((int)count_threads());
     if (!error) error = weft__service_start();
     if (error)
@@ -101,10 +97,7 @@ static int start(void) {
 }
 
 void weft__scheduler_start_helpers(void) {
-    if (weft__scheduler.running || count_threads() == 1) return;
-    only_to_help = true;
-    weft__part_start(&weft__scheduler);
-    only_to_help = false;
+    if (!weft__scheduler.running && count_threads() > 1) weft__part_start(&weft__scheduler);
 }
 
 static int busy(void) {
@@ -131,7 +124,18 @@ static const weft__counter counters[] = {{"sched.threads", .read = count_threads
                                          {"sched.tasks", .read = count_tasks},
                                          {0}};
 weft__part weft__scheduler = {
-    "scheduler",    settings,     counters,    .eager = true, .needs = &weft__threads_part,
+    "scheduler",    settings,     counters,    .needs = &weft__threads_part,
     .start = start, .busy = busy, .stop = stop};
 
-WEFT__REGISTER static void register_part(void) { weft__part_register(&weft__scheduler); }
+static int start_host_work(void) {
+    weft__workers_take_after_caller();
+    return 0;
+}
+
+weft__part weft__host_work = {"tasks and loops", .eager = true, .needs = &weft__scheduler,
+                              .prepare = weft__topology_load, .start = start_host_work};
+
+WEFT__REGISTER static void register_parts(void) {
+    weft__part_register(&weft__scheduler);
+    weft__part_register(&weft__host_work);
+}

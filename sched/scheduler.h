@@ -5,6 +5,10 @@
 /* Starting it makes its threads. Waiting, between plain threads, needs none. */
 extern weft__part weft__scheduler;
 
+/* What the host's own tasks, loops and forks start. It adds to the scheduler what marking and
+ * finalizers do without: the machine's topology, and the caller's signal mask for the workers. */
+extern weft__part weft__host_work;
+
 extern weft__setting weft__stack_size, weft__job_stack_size, weft__pin_tasks;
 
 /* Starts it if that would give a pause more threads. A failure only means that there are none. */

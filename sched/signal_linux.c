@@ -8,8 +8,7 @@
 #include "sched/world.h"
 #include <errno.h>
 
-/* The kernel's frame may take 11 KiB, and a stopped thread marks on this stack. */
-enum { STACK_SIZE = 128 << 10, ENOUGH_TO_HELP = 64 << 10 };
+enum { ENOUGH_TO_HELP = 64 << 10 }; /* of the signal stack, for marking */
 
 static const weft__setting_word names[] = {{"SIGURG", SIGURG},
                                            {"SIGUSR1", SIGUSR1},
@@ -22,7 +21,11 @@ static const weft__setting_word names[] = {{"SIGURG", SIGURG},
 weft__setting weft__stop_signal = {"stop_signal", WEFT__SETTING_COUNT, 34, 64,
                                    names,         .value = SIGURG};
 
-static struct sigaction host_action;
+/* The actions that Weft's has replaced: the host's first, and then those of libraries that took the
+ * signal later. They are only added to, by the thread that installs the handler. */
+enum { MOST_DISPLACED = 16 };
+static struct sigaction displaced[MOST_DISPLACED];
+static _Atomic int displaced_count;
 
 static void answer_in_place(weft__thread *thread, void *unused) {
     (void)unused;
@@ -48,45 +51,91 @@ static void answer(weft__thread *thread, const ucontext_t *context) {
     }
 }
 
+static void call(const struct sigaction *action, int number, siginfo_t *info, void *context) {
+    if (action->sa_handler == SIG_DFL || action->sa_handler == SIG_IGN) return;
+    if (action->sa_flags & SA_SIGINFO)
+        action->sa_sigaction(number, info, context);
+    else
+        action->sa_handler(number);
+}
+
+/* The innermost call of a displaced handler on this thread. It is stale if that handler has left by
+ * longjmp, so it counts only for the same siginfo_t, seen from a deeper frame. */
+static _Thread_local struct forwarding {
+    const siginfo_t *info;
+    const char *frame;
+    int index;
+} forwarding;
+
+/* A signal that Weft did not send goes to the latest handler that it displaced. That one may pass
+ * it on to Weft's, which it had displaced in turn. The signal then goes to the one before. */
+static void forward(int number, siginfo_t *info, void *context) {
+    struct forwarding outer = forwarding;
+    const char *frame = __builtin_frame_address(0);
+    bool came_back = outer.info == info && frame < outer.frame;
+    int index = (came_back ? outer.index : displaced_count) - 1;
+    if (index < 0) return;
+    forwarding = (struct forwarding){info, frame, index};
+    call(&displaced[index], number, info, context);
+    forwarding = outer;
+}
+
 static void on_signal(int number, siginfo_t *info, void *context) {
     int saved_errno = errno;
     weft__thread *thread = weft__thread_self();
     if (thread) weft__pose_answer(thread, context);
     if (thread && weft__world_wants(thread)) answer(thread, context);
     errno = saved_errno;
+    bool is_ours = info->si_code == SI_QUEUE && info->si_value.sival_ptr == displaced;
+    if (!is_ours) forward(number, info, context);
+}
 
-    bool ours = info->si_code == SI_QUEUE && info->si_value.sival_ptr == &host_action;
-    if (ours || host_action.sa_handler == SIG_DFL || host_action.sa_handler == SIG_IGN) return;
-    if (host_action.sa_flags & SA_SIGINFO)
-        host_action.sa_sigaction(number, info, context);
-    else
-        host_action.sa_handler(number);
+/* A library that takes the signal again and again is listed once. */
+static void note_displaced(const struct sigaction *action) {
+    int count = displaced_count;
+    if (count == MOST_DISPLACED) return;
+    if (count > 0 && displaced[count - 1].sa_handler == action->sa_handler) return;
+    displaced[count] = *action;
+    displaced_count = count + 1;
 }
 
 void weft__signal_install(void) {
-    if (!weft__stop_signal.value) return;
+    int number = (int)weft__stop_signal.value;
+    struct sigaction present;
+    if (!number || sigaction(number, NULL, &present) != 0) return;
+    if (present.sa_sigaction != on_signal) note_displaced(&present);
     struct sigaction action = {.sa_sigaction = on_signal,
                                .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
     /* No handler of the host may run on a stopped thread, unless it faults. */
     sigfillset(&action.sa_mask);
     weft__crash_allow_faults(&action.sa_mask);
-    sigaction((int)weft__stop_signal.value, NULL, &host_action);
-    sigaction((int)weft__stop_signal.value, &action, NULL);
+    sigaction(number, &action, NULL);
+}
+
+void weft__signal_unblock(int number) {
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, number);
+    pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+}
+
+/* The host's handlers run on it too, so it has a guard like a task's. */
+static char *map_signal_stack(void) {
+    size_t size = WEFT__WIDE_GUARD + WEFT__SIGNAL_STACK;
+    char *guard = weft__pages_map_sparse(size);
+    if (guard && weft__pages_guard(guard, WEFT__WIDE_GUARD)) return guard + WEFT__WIDE_GUARD;
+    if (guard) weft__pages_unmap(guard, size);
+    return NULL;
 }
 
 bool weft__signal_attach(weft__thread *thread) {
     sigaltstack(NULL, &thread->host_signal_stack);
-    if (thread->host_signal_stack.ss_size < STACK_SIZE) {
-        if (!thread->signal_stack) thread->signal_stack = weft__pages_map_sparse(STACK_SIZE);
+    if (thread->host_signal_stack.ss_size < WEFT__SIGNAL_STACK) {
+        if (!thread->signal_stack) thread->signal_stack = map_signal_stack();
         if (!thread->signal_stack) return false;
-        sigaltstack(&(stack_t){.ss_sp = thread->signal_stack, .ss_size = STACK_SIZE}, NULL);
+        sigaltstack(&(stack_t){.ss_sp = thread->signal_stack, .ss_size = WEFT__SIGNAL_STACK}, NULL);
     }
-    if (weft__stop_signal.value) {
-        sigset_t set;
-        sigemptyset(&set);
-        sigaddset(&set, (int)weft__stop_signal.value);
-        pthread_sigmask(SIG_UNBLOCK, &set, NULL);
-    }
+    if (weft__stop_signal.value) weft__signal_unblock((int)weft__stop_signal.value);
     return true;
 }
 
@@ -99,5 +148,5 @@ void weft__signal_detach(weft__thread *thread) {
 
 void weft__signal_send(weft__thread *thread) {
     pthread_sigqueue(thread->handle, (int)weft__stop_signal.value,
-                     (union sigval){.sival_ptr = &host_action});
+                     (union sigval){.sival_ptr = displaced});
 }

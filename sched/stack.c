@@ -7,7 +7,7 @@
 #include "base/part.h"
 #include "base/sanitizer.h"
 #include "sched/service.h"
-#include <pthread.h>
+#include <stdalign.h>
 #include <weft/error.h>
 
 void *weft__switch_prepare(void *high, void (*entry)(void));
@@ -23,15 +23,52 @@ static weft__pool warm[NODES][WEFT__STACK_RANKS], cold[WEFT__STACK_RANKS];
  * them, or a spawn would fail while they lay in other threads' caches. It pairs with nothing. */
 static _Atomic bool scarce[WEFT__STACK_RANKS];
 
-static int rank_of(size_t size) {
-    return size <= WEFT__STACK_SMALLEST ? 0
-                                        : 64 - __builtin_clzl((size - 1) / WEFT__STACK_SMALLEST);
+/* ---- Counting the stacks in use. Each thread keeps up to two steps of them to itself, so the
+ * shared count seldom changes, and is never too high. ---- */
+
+enum { COUNT_STEP = 32 };
+
+static alignas(WEFT__CACHE_LINE) _Atomic int64_t in_use;
+static alignas(WEFT__CACHE_LINE) atomic_bool are_many; /* apart, since every spawn reads it */
+
+bool weft__stacks_are_few(void) { return !weft__peek(&are_many); }
+
+/* It looks again after a store, which may have undone that of a later change. */
+static void change_count(int change) {
+    in_use += change;
+    for (bool many; are_many != (many = in_use > WEFT__MANY_STACKS);) are_many = many;
 }
 
-static size_t size_of(int rank) { return (size_t)WEFT__STACK_SMALLEST << rank; }
+static void count_reserved(weft__stack_cache *cache) {
+    if (weft__likely(++cache->uncounted < 2 * COUNT_STEP)) return;
+    cache->uncounted -= COUNT_STEP;
+    change_count(COUNT_STEP);
+}
+
+static void count_released(weft__stack_cache *cache) {
+    if (weft__unlikely(cache->uncounted == 0)) {
+        cache->uncounted = COUNT_STEP;
+        change_count(-COUNT_STEP);
+    }
+    cache->uncounted--;
+}
+
+/* ---- The pools. ---- */
+
+static int rank_for(size_t size) {
+    int rank =
+        size <= WEFT__STACK_SMALLEST ? 0 : 64 - __builtin_clzl((size - 1) / WEFT__STACK_SMALLEST);
+    return weft__stacks_are_few() ? rank : rank + WEFT__STACK_SIZES;
+}
+
+static int doublings_of(int rank) {
+    return rank < WEFT__STACK_SIZES ? rank : rank - WEFT__STACK_SIZES;
+}
+
+static size_t size_of(int rank) { return (size_t)WEFT__STACK_SMALLEST << doublings_of(rank); }
 
 static size_t batch_of(int rank) {
-    size_t batch = (BATCH_BYTES / WEFT__STACK_SMALLEST) >> rank;
+    size_t batch = (BATCH_BYTES / WEFT__STACK_SMALLEST) >> doublings_of(rank);
     return batch < 1 ? 1 : batch > LARGEST_BATCH ? LARGEST_BATCH : batch;
 }
 
@@ -56,13 +93,13 @@ static weft__stack *new_record(void) {
 }
 
 static void map_stacks(weft__pile *pile, int rank, size_t count) {
-    size_t stride = WEFT__STACK_GUARD + size_of(rank);
+    size_t guard = weft__stack_guard_size(rank), stride = guard + size_of(rank);
     char *next = weft__pages_map_sparse(count * stride);
     if (!next) return;
     for (; count > 0; count--, next += stride) {
-        weft__stack *stack = weft__pages_guard(next, WEFT__STACK_GUARD) ? new_record() : NULL;
+        weft__stack *stack = weft__pages_guard(next, guard) ? new_record() : NULL;
         if (!stack) break;
-        stack->low = next + WEFT__STACK_GUARD;
+        stack->low = next + guard;
         stack->high = next + stride;
         stack->rank = rank;
         weft__pile_push(pile, &stack->spare);
@@ -86,10 +123,12 @@ static weft__stack *take_cold(weft__stack_cache *cache, int rank) {
 }
 
 weft__stack *weft__stack_reserve(weft__stack_cache *cache, size_t size) {
-    int rank = rank_of(size);
+    int rank = rank_for(size);
     /* Cold ones at hand first, so that the warm ones are there for whichever tasks run next. */
     weft__stack *stack = cache->cold[rank].first ? NULL : take_warm(cache, rank);
-    return stack ? stack : take_cold(cache, rank);
+    if (!stack) stack = take_cold(cache, rank);
+    if (stack) count_reserved(cache);
+    return stack;
 }
 
 int weft__stack_fail(size_t size, const char *user) {
@@ -107,14 +146,24 @@ void weft__stack_restart(weft__stack *stack, void (*entry)(void)) {
     stack->pointer = weft__switch_prepare(stack->high, entry);
 }
 
+static void give_back(weft__stack_cache *cache, weft__stack *stack);
+
+/* If the system has no more, the stack has to do. */
+__attribute__((noinline)) static weft__stack *widen(weft__stack_cache *cache, weft__stack *stack) {
+    weft__stack *wide = weft__stack_reserve(cache, size_of(stack->rank));
+    if (wide) weft__stack_release(cache, stack);
+    return wide ? wide : stack;
+}
+
 weft__stack *weft__stack_warm(weft__stack_cache *cache, weft__stack *stack, void (*entry)(void)) {
+    if (weft__stack_is_too_narrow(stack)) stack = widen(cache, stack);
     if (stack->pointer && stack->node == cache->node) return stack;
     int rank = stack->rank;
     weft__stack *better = stack_of(weft__pile_pop(&cache->warm[rank]));
     if (!better && stack->pointer) better = take_warm(cache, rank);
     if (!better && stack->pointer) better = take_cold(cache, rank);
     if (better) {
-        weft__stack_release(cache, stack);
+        give_back(cache, stack);
         stack = better;
     }
     if (stack->pointer) return stack;
@@ -138,7 +187,7 @@ __attribute__((noinline)) static void shed_if_due(weft__stack_cache *cache) {
     weft__service_ask(WEFT__CHORE_TRIM);
 }
 
-void weft__stack_release(weft__stack_cache *cache, weft__stack *stack) {
+static void give_back(weft__stack_cache *cache, weft__stack *stack) {
     if (weft__unlikely(++cache->releases % RELEASES_PER_LOOK == 0)) shed_if_due(cache);
     int rank = stack->rank;
     weft__pool *home = &warm[stack->node % NODES][rank];
@@ -153,6 +202,11 @@ void weft__stack_release(weft__stack_cache *cache, weft__stack *stack) {
     } else if (weft__pool_give(home, &cache->warm[rank], &stack->spare, batch_of(rank))) {
         weft__service_ask(WEFT__CHORE_TRIM);
     }
+}
+
+void weft__stack_release(weft__stack_cache *cache, weft__stack *stack) {
+    count_released(cache);
+    give_back(cache, stack);
 }
 
 static bool trim(weft__pool *pool, int rank) {
@@ -179,22 +233,6 @@ bool weft__stacks_trim(void) {
 void weft__stack_entered(const weft__stack *stack) {
     if (WEFT__ASAN) __sanitizer_finish_switch_fiber(stack->fiber, NULL, NULL);
     if (WEFT__ASAN) __asan_handle_no_return();
-}
-
-/* A managed cfunction attaches an unknown thread at every call, and glibc reads /proc to answer for
- * the main one. So each thread asks only once. */
-bool weft__stack_adopt(weft__stack *own) {
-    static _Thread_local void *low;
-    static _Thread_local size_t size;
-    if (size == 0) {
-        pthread_attr_t attributes;
-        if (pthread_getattr_np(pthread_self(), &attributes) != 0) return false;
-        pthread_attr_getstack(&attributes, &low, &size);
-        pthread_attr_destroy(&attributes);
-    }
-    *own = (weft__stack){.low = low, .high = (char *)low + size};
-    if (WEFT__TSAN) own->fiber = __tsan_get_current_fiber();
-    return true;
 }
 
 static void recover_pools(void) {

@@ -4,19 +4,31 @@
 #include "base/sanitizer.h"
 #include "sched/pool.h"
 
+/* Code without stack probes may step over a guard with one large frame, so a guard is wide enough
+ * for a frame of 1 MiB. But that spreads stacks out, and triples their page tables. So stacks that
+ * are handed out while more than WEFT__MANY_STACKS are in use have narrow guards. */
+enum {
+    WEFT__WIDE_GUARD = (1 << 20) + (64 << 10),
+    WEFT__NARROW_GUARD = WEFT__CPU_STACK_GUARD,
+    WEFT__MANY_STACKS = 10000,
+};
+
+/* A pooled stack's rank says which pools it belongs in: one for each size with a wide guard, and
+ * then one for each with a narrow guard. */
 enum {
     WEFT__STACK_SMALLEST = 64 << 10, /* pooled sizes are this times a power of two */
-    WEFT__STACK_RANKS = 15,
-    WEFT__STACK_LARGEST = WEFT__STACK_SMALLEST << (WEFT__STACK_RANKS - 1),
-    WEFT__STACK_GUARD = WEFT__CPU_STACK_GUARD,
+    WEFT__STACK_SIZES = 15,
+    WEFT__STACK_LARGEST = WEFT__STACK_SMALLEST << (WEFT__STACK_SIZES - 1),
+    WEFT__STACK_RANKS = 2 * WEFT__STACK_SIZES,
 };
 
 typedef struct weft__stack {
     weft__spare spare;
     char *low, *high;
     void *pointer; /* where it was switched away from; NULL while it is cold */
-    int rank;      /* of its size, if it is pooled */
+    int rank;      /* if it is pooled */
     int node;      /* the NUMA node where it was warmed */
+    bool grows;    /* it is the first thread's, and may reach below `low`; see thread_stack.h */
     void *fiber;   /* ThreadSanitizer's fiber, or AddressSanitizer's fake stack */
 
     /* For the layer above, in critical sections. */
@@ -29,6 +41,7 @@ typedef struct weft__stack_cache {
     weft__pile warm[WEFT__STACK_RANKS], cold[WEFT__STACK_RANKS];
     int node; /* where its thread last ran */
     unsigned releases;
+    unsigned uncounted; /* stacks in use that the shared count lacks */
     uint64_t shed_at;
 } weft__stack_cache;
 
@@ -37,6 +50,19 @@ weft__stack *weft__stack_reserve(weft__stack_cache *cache, size_t size);
 /* Trades a reserved stack for a warm one of this node if it can; a cold one starts at entry. */
 weft__stack *weft__stack_warm(weft__stack_cache *cache, weft__stack *stack, void (*entry)(void));
 void weft__stack_release(weft__stack_cache *cache, weft__stack *stack);
+
+static inline size_t weft__stack_guard_size(int rank) {
+    return rank < WEFT__STACK_SIZES ? WEFT__WIDE_GUARD : WEFT__NARROW_GUARD;
+}
+
+/* Whether few enough stacks are in use for wide guards. */
+bool weft__stacks_are_few(void);
+
+/* Whether a reserved stack has a narrow guard for which the reason has passed. Warming trades it.
+ */
+static inline bool weft__stack_is_too_narrow(const weft__stack *stack) {
+    return weft__unlikely(stack->rank >= WEFT__STACK_SIZES) && weft__stacks_are_few();
+}
 
 /* Outside one: the error for a reservation that gave NULL. user is "task" or the like. */
 int weft__stack_fail(size_t size, const char *user);
@@ -60,9 +86,6 @@ void weft__stack_restart(weft__stack *stack, void (*entry)(void));
 
 /* An entry function calls this first. */
 void weft__stack_entered(const weft__stack *stack);
-
-/* Describes the calling thread's own stack. False if it cannot be found. */
-bool weft__stack_adopt(weft__stack *own);
 
 /* Gives the memory of some pooled warm stacks back. True if there are more. */
 bool weft__stacks_trim(void);

@@ -4,6 +4,7 @@
 #include "sched/poller.h"
 #include "sched/turn.h"
 #include <errno.h>
+#include <sys/socket.h>
 #include <weft/cancel.h>
 #include <weft/error.h>
 #include <weft/runtime.h>

@@ -38,9 +38,11 @@ static inline void arrive(weft__thread *worker) {
     if (weft__unlikely(!weft__suspend_commit(task))) weft__queue_push_woken(worker, task);
 }
 
-/* A task that can run at once, or NULL. Other work is left in `carried` for the worker. */
+/* A task that can run at once, or NULL. Other work is left in `carried` for the worker. A hidden
+ * worker goes back to its loop, which reveals it before it runs a task of the host's. */
 static inline weft_task *take_next(weft__thread *worker) {
-    if (weft__unlikely(weft__core_wanted() || weft__peek(&worker->mail))) return NULL;
+    if (weft__unlikely(weft__core_wanted() || weft__peek(&worker->mail) || worker->is_hidden))
+        return NULL;
     weft__runnable *work = weft__queue_take(worker);
     if (work && !work->is_offer) return weft__container(work, weft_task, work);
     worker->carried = work;
@@ -61,7 +63,8 @@ static inline void go(weft__thread *worker, weft__stack *from, weft_task *next) 
 }
 
 static bool can_take_over(const weft__stack *stack, const weft_task *next) {
-    return next && next->fn && next->stack->rank == stack->rank;
+    return next && next->fn && next->stack->rank == stack->rank &&
+           !weft__stack_is_too_narrow(stack);
 }
 
 /* Out of line, like weft__task_run, so that nothing is left in the frame that outlives the task. */

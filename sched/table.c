@@ -45,7 +45,7 @@ weft_task *weft__table_take(weft__pile *cache, weft__task_kind kind) {
     /* The fields that a task may leave set. */
     weft_task *task = weft__container(spare, weft_task, spare);
     task->pins = task->host_pins = task->holds = task->spawns = 0;
-    task->work.is_urgent = false;
+    task->work.is_urgent = task->work.is_internal = false;
     task->head.heap = NULL;
     weft__show(&task->fn, NULL);
     task->value = task->on_end_arg = NULL;

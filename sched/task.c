@@ -12,7 +12,6 @@
 #include "sched/suspend.h"
 #include "sched/table.h"
 #include "sched/task_hooks.h"
-#include "sched/topology.h"
 #include "sched/world.h"
 #include <string.h>
 #include <weft/error.h>
@@ -97,9 +96,9 @@ static int read_options(weft_task_options *known, const weft_task_options *given
 }
 
 /* The task is made known to a shutdown, with seq_cst, before the scheduler is checked. */
-static int start_scheduler_for(weft_task *self, weft_task *task) {
+static int start_scheduler_for(weft_task *self, weft_task *task, weft__part *scheduler) {
     task->kind = WEFT__TASK_SPAWNED;
-    int error = weft__part_start(&weft__scheduler);
+    int error = weft__part_start(scheduler);
     if (!error) return 0;
     weft__critical_begin(self->thread);
     task->on_end = NULL;
@@ -108,14 +107,14 @@ static int start_scheduler_for(weft_task *self, weft_task *task) {
     return error;
 }
 
-int weft__task_prepare(weft_task *self, weft_task **prepared, void *(*fn)(void *), void *arg,
-                       const weft_task_options *options) {
+static inline int prepare(weft_task *self, weft_task **prepared, void *(*fn)(void *), void *arg,
+                          const weft_task_options *options, bool is_internal) {
+    weft__part *scheduler = is_internal ? &weft__scheduler : &weft__host_work;
     weft_task_options known = {0};
     int error = options ? read_options(&known, options) : 0;
     /* The first spawn also reads the size of stacks from the environment. */
-    if (!error) error = weft__part_start(&weft__scheduler);
+    if (!error) error = weft__part_start(scheduler);
     if (error) return error;
-    weft__topology_load();
     size_t stack_size = known.stack_size ? known.stack_size : weft__peek(&weft__stack_size.value);
     weft__critical_begin(self->thread);
     weft_task *task = *prepared = weft__task_new(self->thread, WEFT__TASK_SPAWNED, stack_size);
@@ -130,9 +129,15 @@ int weft__task_prepare(weft_task *self, weft_task **prepared, void *(*fn)(void *
     task->float_modes = weft__cpu_float_modes();
     task->gpu = self->gpu;
     task->work.is_urgent = known.interactive;
+    task->work.is_internal = is_internal;
     weft__random_derive(&task->random, self->random.key, self->spawns++);
     if (known.name) weft__task_name(task, known.name);
-    return start_scheduler_for(self, task);
+    return start_scheduler_for(self, task, scheduler);
+}
+
+int weft__task_prepare(weft_task *self, weft_task **prepared, void *(*fn)(void *), void *arg,
+                       const weft_task_options *options) {
+    return prepare(self, prepared, fn, arg, options, false);
 }
 
 void weft__task_launch(weft_task *self, weft_task *task, void *caller) {
@@ -165,6 +170,17 @@ __attribute__((noinline)) int weft_spawn_with(weft_task **task, void *(*fn)(void
 
 __attribute__((noinline)) int weft_spawn(weft_task **task, void *(*fn)(void *arg), void *arg) {
     return spawn(task, fn, arg, NULL, __builtin_return_address(0));
+}
+
+int weft__spawn_internal(void *(*fn)(void *arg), const char *name) {
+    int error;
+    weft_task *self = weft__enter(&error), *made;
+    if (!self) return error;
+    weft_task_options options = {sizeof options, name};
+    error = prepare(self, &made, fn, NULL, &options, true);
+    if (!error) weft__task_launch(self, made, __builtin_return_address(0));
+    weft__leave(self);
+    return error;
 }
 
 static int await(weft_task *self, weft_task *task, uint64_t deadline) {

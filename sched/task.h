@@ -14,6 +14,7 @@ typedef struct weft__thread weft__thread;
 typedef struct weft__runnable {
     struct weft__runnable *next;
     bool is_offer, is_urgent;
+    bool is_internal; /* from weft__spawn_internal */
 } weft__runnable;
 
 typedef enum weft__task_kind {

@@ -9,6 +9,7 @@
 #include "sched/signal.h"
 #include "sched/survivor.h"
 #include "sched/table.h"
+#include "sched/thread_stack.h"
 #include "sched/world.h"
 #include <string.h>
 #include <unistd.h>
@@ -57,13 +58,14 @@ static void note_identity(weft__thread *thread) {
 __attribute__((noinline)) int weft__thread_join(weft__task_kind kind) {
     weft__thread *thread = claim_record();
     if (!thread) return weft_fail(WEFT_ENOMEM, "out of memory for a thread's record");
-    if (!weft__stack_adopt(&thread->stack) || pthread_setspecific(exit_key, thread) != 0 ||
-        !weft__signal_attach(thread)) {
+    if (weft__thread_stack_adopt(&thread->stack) != 0 ||
+        pthread_setspecific(exit_key, thread) != 0 || !weft__signal_attach(thread)) {
         thread->in_use = false;
-        return weft_fail(WEFT_ENOMEM, "out of memory or descriptors for attaching a thread");
+        return weft_fail(WEFT_ENOMEM, "out of memory for attaching a thread");
     }
     note_identity(thread);
     thread->exceptions = NULL;
+    thread->is_hidden = false;
     thread->is_worker = kind == WEFT__TASK_WORKER;
     weft__world_arrive(thread);
     weft__current_thread = thread;

@@ -47,6 +47,7 @@ struct weft__thread {
     weft_task *task;        /* what it is running */
     weft_task *_Atomic own; /* the task of its own stack */
     bool is_worker;
+    bool is_hidden;       /* worker.c: it has run no task of the host's yet, and takes no signal */
     bool tied;            /* call.c: counted as taken by a pinned task */
     int index;            /* among the workers */
     void *heap;           /* for the layer above, which finds it in the running task's head too */

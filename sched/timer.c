@@ -3,6 +3,7 @@
 #include "sched/timer.h"
 #include "base/checked.h"
 #include "base/part.h"
+#include "sched/service.h"
 #include "sched/suspend.h"
 #include <weft/runtime.h>
 
@@ -10,8 +11,8 @@ static void fire_due(void);
 
 static weft__spin lock; /* over the heap and the alarm's time */
 static weft__timer *earliest;
-static uint64_t alarm_time;
-static weft__alarm alarm_clock = {fire_due, -1};
+static uint64_t alarm_time = WEFT_FOREVER;
+static weft__alarm alarm_clock = {fire_due};
 
 static weft__timer *meld(weft__timer *one, weft__timer *other) {
     if (!one || !other) return one ? one : other;
@@ -100,15 +101,11 @@ static void fire_due(void) {
     weft__spin_unlock(&lock);
 }
 
-int weft__timers_open(uv_loop_t *loop) {
-    alarm_time = WEFT_FOREVER;
-    return weft__alarm_open(&alarm_clock, loop);
-}
-
-void weft__timers_close(void) { weft__alarm_close(&alarm_clock); }
+WEFT__REGISTER static void register_alarm(void) { weft__alarm_register(&alarm_clock); }
 
 static void forget_timers(void) {
     earliest = NULL;
+    alarm_time = WEFT_FOREVER;
     weft__spin_unlock(&lock);
 }
 

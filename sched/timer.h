@@ -1,6 +1,5 @@
 /* The deadlines of suspended tasks. */
 #pragma once
-#include "sched/alarm.h"
 #include "sched/task.h"
 
 /* It lives on the waiting task's stack. */
@@ -13,7 +12,3 @@ typedef struct weft__timer {
 /* In a critical section. The task is woken at the deadline, unless the timer is removed first. */
 void weft__timer_add(weft__timer *timer, weft_task *task, uint64_t deadline);
 void weft__timer_remove(weft__timer *timer);
-
-/* For the service. */
-int weft__timers_open(uv_loop_t *loop);
-void weft__timers_close(void);

@@ -9,6 +9,7 @@
 #include <hwloc.h>
 #include <sched.h>
 #include <unistd.h>
+#include <weft/runtime.h>
 
 enum {
     PLACES = 4096,          /* processors beyond these share entries, which only blurs distances */
@@ -61,8 +62,19 @@ static hwloc_topology_t read_machine(void) {
     return NULL;
 }
 
-void weft__topology_load_slowly(void) {
-    weft__lock_acquire(&lock);
+/* hwloc loads its plug-ins with dlopen, which waits for any dlopen on another thread. If the caller
+ * is a constructor inside that dlopen, the lock never comes. So the caller gives up in the end. */
+static bool try_to_lock(void) {
+    enum { LONGEST_WAIT_NS = 1000000000 };
+    static atomic_bool gave_up; /* and has not had the lock since, so it is no use waiting again */
+    bool locked = weft__lock_try(&lock) ||
+                  (!gave_up && weft__lock_acquire_until(&lock, weft_now() + LONGEST_WAIT_NS));
+    gave_up = !locked;
+    return locked;
+}
+
+void weft__topology_load(void) {
+    if (weft__topology_loaded || !try_to_lock()) return;
     if (!weft__topology_loaded && (machine = read_machine())) label_places(machine);
     weft__topology_loaded = true;
     weft__lock_release(&lock);
@@ -109,7 +121,7 @@ static int bind_to_share(hwloc_obj_t root, int index, int count) {
 }
 
 void weft__topology_bind(int index, int count) {
-    if (!weft__bind.value || !machine) return;
+    if (!weft__bind.value || !weft__topology_loaded || !machine) return;
     hwloc_obj_t root = hwloc_get_root_obj(machine);
     int result = index < count ? bind_to_share(root, index, count)
                                : hwloc_set_cpubind(machine, root->cpuset, HWLOC_CPUBIND_THREAD);
@@ -119,15 +131,16 @@ void weft__topology_bind(int index, int count) {
 /* ---- Telling, which loads nothing for good: the host may yet change its affinity. ---- */
 
 static hwloc_topology_t borrow(void) {
-    weft__lock_acquire(&lock);
+    if (!try_to_lock()) return NULL;
     hwloc_topology_t topology = weft__topology_loaded ? machine : read_machine();
     weft__lock_release(&lock);
     return topology;
 }
 
 static void give_back(hwloc_topology_t topology) {
+    if (!topology) return;
     weft__lock_acquire(&lock);
-    if (topology && topology != machine) hwloc_topology_destroy(topology);
+    if (topology != machine) hwloc_topology_destroy(topology);
     weft__lock_release(&lock);
 }
 
@@ -164,15 +177,8 @@ static void describe(weft__facts *facts) {
     give_back(topology);
 }
 
-/* For weft_init, which may find the scheduler already started to help mark. */
-static int start(void) {
-    weft__topology_load();
-    return 0;
-}
-
 WEFT__REGISTER static void register_part(void) {
-    static weft__part part = {"topology", .eager = true, .start = start, .topic = "cpu",
-                              .describe = describe};
+    static weft__part part = {"topology", .topic = "cpu", .describe = describe};
     weft__part_register(&part);
 }
 

@@ -16,13 +16,11 @@ int weft__topology_processors(void);
 int weft__topology_foresee_processors(void);
 
 extern atomic_bool weft__topology_loaded;
-void weft__topology_load_slowly(void);
 
 /* Reads the machine, the first time. With hwloc's plug-ins that takes milliseconds and megabytes,
- * so workers that were started to help mark go without it until there is work to steal. */
-static inline void weft__topology_load(void) {
-    if (!weft__topology_loaded) weft__topology_load_slowly();
-}
+ * so workers that only mark go without it. The caller holds no lock, since this may wait for
+ * another thread's dlopen. It may return before another thread has finished the reading. */
+void weft__topology_load(void);
 
 /* Until it is loaded, all places are one. */
 int weft__topology_place(void); /* where the calling thread is now */
@@ -30,6 +28,6 @@ int weft__topology_distance(int place, int other);
 int weft__topology_nearest(void); /* the least distance that tells any two places apart */
 int weft__topology_node(int place);
 
-/* On a new worker. If "bind" asks for it, gives it one of `count` processors spread over the
+/* On a worker. If "bind" asks for it, gives it one of `count` processors spread over the
  * machine, and a worker beyond those all of them. */
 void weft__topology_bind(int index, int count);

@@ -1,13 +1,13 @@
 /* Starting and ending workers. */
 #include "sched/worker.h"
-#include "base/checked.h"
-#include "base/crash.h"
 #include "base/lock.h"
 #include "base/pages.h"
+#include "base/thread.h"
 #include "sched/call.h"
 #include "sched/mail.h"
 #include "sched/run.h"
 #include "sched/service.h"
+#include "sched/signal.h"
 #include "sched/task_hooks.h"
 #include "sched/topology.h"
 #include "sched/world.h"
@@ -31,7 +31,28 @@ static _Atomic int count, tied, ending;
 static int places;       /* under the lock: none beyond these has been used */
 static _Atomic int kept; /* changes under it: the first that many never end for being idle */
 static int first_count;  /* how many the scheduler started with */
-static sigset_t signal_mask;
+
+static weft__spin traits_lock;
+static weft__thread_traits host_traits; /* under that: what a worker takes on as it is revealed */
+
+void weft__workers_take_after_caller(void) {
+    weft__thread *thread = weft__thread_self();
+    if (thread && thread->is_hidden) return;
+    weft__thread_traits traits = weft__thread_traits_get();
+    if (weft__stop_signal.value) sigdelset(&traits.signal_mask, (int)weft__stop_signal.value);
+    weft__critical_lock(thread, &traits_lock);
+    host_traits = traits;
+    weft__critical_unlock(thread, &traits_lock);
+}
+
+void weft__worker_reveal(weft__thread *worker) {
+    weft__critical_lock(worker, &traits_lock);
+    weft__thread_traits traits = host_traits;
+    weft__critical_unlock(worker, &traits_lock);
+    weft__thread_traits_set(&traits);
+    weft__topology_bind(worker->index, first_count);
+    worker->is_hidden = false;
+}
 
 typedef struct birth {
     sem_t done;
@@ -41,11 +62,10 @@ typedef struct birth {
 static void *live(void *arg) {
     birth *report = arg;
     pthread_setname_np(pthread_self(), "weft worker");
-    pthread_sigmask(SIG_SETMASK, &signal_mask, NULL);
-    weft__topology_bind(report->index, first_count);
     report->error = weft__thread_join(WEFT__TASK_WORKER);
     weft__thread *worker = weft__thread_self();
     if (worker) {
+        worker->is_hidden = true;
         worker->index = report->index;
         workers[report->index].thread = worker;
         weft__mail_open(worker);
@@ -85,7 +105,7 @@ static int add(void) {
     birth report = {.index = empty_place()};
     record *worker = &workers[report.index];
     sem_init(&report.done, 0, 0);
-    int error = weft__chaos_fails() ? EAGAIN : pthread_create(&worker->handle, NULL, live, &report);
+    int error = weft__hidden_thread_start(&worker->handle, live, &report);
     if (!error) weft__run_safe(await_birth, &report);
     if (!error && report.error) {
         bury(worker);
@@ -179,8 +199,7 @@ static void close_cores(bool closed) {
 
 int weft__workers_start(int wanted) {
     if (!workers) workers = weft__pages_map(WEFT__MOST_WORKERS * sizeof *workers);
-    pthread_sigmask(SIG_SETMASK, NULL, &signal_mask);
-    weft__crash_allow_faults(&signal_mask);
+    weft__workers_take_after_caller();
     kept = first_count = wanted;
     close_cores(false);
     int error = workers ? grow_to(wanted) : ENOMEM;
@@ -201,7 +220,14 @@ void weft__workers_stop(void) {
 int weft__workers_count(void) { return count; }
 weft__thread *weft__worker(int index) { return workers[index].thread; }
 
+/* A child that a finalizer has forked must not go on with every signal blocked. */
 static void forget_workers(void) {
+    weft__spin_unlock(&traits_lock);
+    weft__thread *thread = weft__thread_self();
+    if (thread && thread->is_hidden) {
+        weft__thread_traits_set(&host_traits);
+        thread->is_hidden = false;
+    }
     while (places > 0) workers[--places] = (record){0};
     count = tied = ending = 0;
 }

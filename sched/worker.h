@@ -1,4 +1,6 @@
-/* The threads that run tasks. */
+/* The threads that run tasks. A worker starts out hidden: it blocks the host's signals, since a
+ * program that only allocates does not know that it has threads. Before the worker's first task of
+ * the host's, it is revealed: it gets the host's signal mask, which the task's children inherit. */
 #pragma once
 #include "base/setting.h"
 #include "sched/thread.h"
@@ -7,10 +9,16 @@ enum { WEFT__MOST_WORKERS = 16384 };
 
 extern weft__setting weft__max_threads;
 
-/* For the life cycle. Workers get the caller's signal mask, but for faults. On failure some may
- * have started. */
+/* For the life cycle. On failure some may have started. */
 int weft__workers_start(int wanted);
 void weft__workers_stop(void);
+
+/* Workers that are revealed from now on get the caller's signal mask, unless the caller is hidden.
+ */
+void weft__workers_take_after_caller(void);
+
+/* On a hidden worker, outside critical sections. It also applies the "bind" setting. */
+void weft__worker_reveal(weft__thread *worker);
 
 /* Starts one more, if the limit and the system allow. Returns an errno. */
 int weft__workers_add(void);

@@ -265,7 +265,10 @@ bool weft__world_pause(void (*fn)(void *arg), void *arg, uint64_t since) {
     pause_call call = {fn, arg, NULL};
     weft__lock_acquire(&stop_lock);
     weft__world_save(weft__thread_self(), pause_others, &call);
-    if (call.late) blame(call.late, since);
+    if (call.late) {
+        weft__signal_install(); /* a library may have taken the signal, and kept it to itself */
+        blame(call.late, since);
+    }
     weft__lock_release(&stop_lock);
     return !call.late;
 }

@@ -68,3 +68,9 @@ static inline void assert_passes_apart(int (*fn)(void)) {
     outcome result = run_apart(fn);
     if (result.status != 0) fail_msg("status %#x: %s", result.status, result.errors);
 }
+
+static inline void passes_apart(void **state) { assert_passes_apart((int (*)(void)) * state); }
+
+/* An entry of a table of tests, for a function that assert_passes_apart is to run. */
+#define test_apart(fn)                                                                             \
+    { #fn, passes_apart, .initial_state = (fn) }

@@ -46,6 +46,14 @@ bool libgc_is_on_alternate_stack(void) {
     return sigaltstack(NULL, &alternate) == 0 && (alternate.ss_flags & SS_ONSTACK);
 }
 
+/* The program may have raised the limit of its main thread's stack. */
+static bool has_own_stack_grown(void) {
+    void *low, *high;
+    if (weft_stack_bounds(&low, &high) != 0 || high != libgc_this.high) return false;
+    libgc_this.low = low;
+    return true;
+}
+
 /* Crystal allocates while it reports a fault. The system call is spared where the stack is plain.
  */
 bool libgc_stack_is_scanned(void) {
@@ -56,7 +64,7 @@ bool libgc_stack_is_scanned(void) {
         ((uintptr_t)bottom - (uintptr_t)here < LARGEST_STACK && !is_on_own_stack(bottom)))
         return true;
     if (libgc_is_on_alternate_stack()) return false;
-    if (libgc_is_in_added_root(here)) return true;
+    if (libgc_is_in_added_root(here) || has_own_stack_grown()) return true;
     libgc_fail("the program allocates on a stack at %p that a collection would not scan; it must "
                "name that with GC_stackbottom, GC_set_stackbottom or GC_add_roots",
                (const void *)here);

@@ -155,7 +155,7 @@ static int overflow(void) {
 WEFT__UNSANITIZED static void *leap(void *arg) {
     char *low, *high;
     if (weft_stack_bounds((void **)&low, (void **)&high)) return arg;
-    const char *end = low - WEFT__STACK_GUARD - (high - low) - WEFT__STACK_GUARD / 2;
+    const char *end = low - WEFT__WIDE_GUARD - (high - low) - WEFT__WIDE_GUARD / 2;
     volatile char *frame = __builtin_alloca((char *)__builtin_frame_address(0) - end);
     *frame = 1;
     return arg;
@@ -211,8 +211,6 @@ static int handled_fault(void) {
     return fault();
 }
 
-static void passes(void **state) { assert_passes_apart((int (*)(void)) * state); }
-
 static void names_the_task_and_the_setting(void **state) {
     outcome result = run_apart((int (*)(void)) * state);
     assert_true(WIFSIGNALED(result.status));
@@ -227,14 +225,14 @@ static void kills_as_usual(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        {"the environment is read, and a call wins", passes, .initial_state = environment},
-        {"threads follows the affinity mask", passes, .initial_state = affinity},
-        {"init and shutdown nest", passes, .initial_state = nesting},
-        {"restarts keep objects and leak no descriptor", passes, .initial_state = restarts},
-        {"a shutdown never strands a spawn", passes, .initial_state = shutdown_beside_spawns},
-        {"an idle runtime does not wake", passes, .initial_state = idling},
-        {"the host's handler gets its faults", passes, .initial_state = handled_fault},
-        {"also those on a stack that may be its own", passes,
+        {"the environment is read, and a call wins", passes_apart, .initial_state = environment},
+        {"threads follows the affinity mask", passes_apart, .initial_state = affinity},
+        {"init and shutdown nest", passes_apart, .initial_state = nesting},
+        {"restarts keep objects and leak no descriptor", passes_apart, .initial_state = restarts},
+        {"a shutdown never strands a spawn", passes_apart, .initial_state = shutdown_beside_spawns},
+        {"an idle runtime does not wake", passes_apart, .initial_state = idling},
+        {"the host's handler gets its faults", passes_apart, .initial_state = handled_fault},
+        {"also those on a stack that may be its own", passes_apart,
          .initial_state = handled_fault_below_the_guard},
         {"an overflow names the task and the setting", names_the_task_and_the_setting,
          .initial_state = overflow},

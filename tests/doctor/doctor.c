@@ -178,8 +178,8 @@ static void it_reports_when_resources_are_short(void **state) {
     assert_check("scheduler", "failed", "cannot start worker");
     assert_int_equal(json_integer_value(at("facts", "memory", "address_space_limit")),
                      200000 << 10);
-    examine(1, "ulimit -n 6;", "");
-    assert_check("scheduler", "failed", "open files");
+    examine(1, "ulimit -n 4;", "");
+    assert_check("io", "failed", "open files");
     examine(1, "ulimit -v 400000; LD_LIBRARY_PATH='" BROKEN "'", "");
     assert_check("gpu", "failed", "does not load");
     assert_true(json_is_null(at("facts", "gpu", "devices")));

@@ -3,3 +3,15 @@ weft_test(unwinding unwinding.c)
 weft_test(host_stacks stacks.c)
 weft_test(task_hooks hooks.c)
 weft_test(jit jit.c jit_${CMAKE_SYSTEM_PROCESSOR}.S)
+
+weft_test(exceptions exceptions.c)
+target_compile_options(test_exceptions PRIVATE -fexceptions)
+target_link_libraries(test_exceptions PRIVATE test_cxx)
+
+add_library(test_constructor MODULE constructor.c)
+set_target_properties(test_constructor PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/lib)
+weft_test(plug_ins plug_ins.c)
+set_target_properties(test_plug_ins PROPERTIES ENABLE_EXPORTS ON)
+add_dependencies(test_plug_ins test_cxx test_constructor)
+target_compile_definitions(test_plug_ins PRIVATE CXX_PLUG_IN="$<TARGET_FILE:test_cxx>"
+                           CONSTRUCTOR_PLUG_IN="$<TARGET_FILE:test_constructor>")

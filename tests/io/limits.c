@@ -1,20 +1,29 @@
-/* Starting with few descriptors, or without the standard ones. Each case is a new process. */
+/* Starting the event loop with few descriptors, or without the standard ones. Each case is a new
+ * process. */
 #include "tests/support.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/resource.h>
 
-enum { LIMIT = 64, ENOUGH = 9 };
+enum { LIMIT = 64, ENOUGH = 7 };
 
 /* The case in hand. */
 static bool closed[3];
 static int spare;
 
+/* It starts the event loop, if it can. */
+static bool waits_in_vain(int descriptor) {
+    uint64_t deadline = weft_now() + 30 * MILLISECOND;
+    return weft_poll_until(descriptor, WEFT_READABLE, NULL, deadline) == WEFT_ETIMEDOUT;
+}
+
 static int start_without_standard_descriptors(void) {
+    int ends[2];
+    require(pipe(ends) == 0);
     for (int number = 0; number < 3; number++)
         if (closed[number]) close(number);
     for (int round = 0; round < 2; round++) {
-        require(weft_init() == 0);
+        require(waits_in_vain(ends[0]));
         for (int number = 0; number < 3; number++)
             require((fcntl(number, F_GETFD) < 0) == closed[number]);
         require(weft_shutdown() == 0);
@@ -42,18 +51,26 @@ static void give_back(int count) {
     while (count-- > 0) weft_close(held[--held_count]);
 }
 
+static void *print_later(void *descriptor) {
+    weft_sleep(MILLISECOND);
+    return as_pointer(weft_print((int)(intptr_t)descriptor, "x"));
+}
+
 static int start_with_few(void) {
-    require(setrlimit(RLIMIT_NOFILE, &(struct rlimit){LIMIT, LIMIT}) == 0);
+    int ends[2];
+    require(pipe(ends) == 0 && setrlimit(RLIMIT_NOFILE, &(struct rlimit){LIMIT, LIMIT}) == 0);
     require(take_all() == WEFT_ERRNO(EMFILE));
+    int all = held_count;
     give_back(spare);
-    for (int round = 0; round < 2 && spare < ENOUGH; round++)
-        require(weft_init() == WEFT_ENOMEM && strstr(weft_last_error(), "too many open files"));
-    if (spare < ENOUGH) give_back(ENOUGH - spare);
-    require(weft_init() == 0 && weft_shutdown() == 0);
+    weft_task *printer;
+    require(waits_in_vain(ends[0]) && weft_spawn(&printer, print_later, as_pointer(ends[1])) == 0);
+    require(weft_poll(ends[0], WEFT_READABLE, NULL) == 0 && weft_wait(printer, NULL) == 0);
+    require(weft_shutdown() == 0 && take_all() == WEFT_ERRNO(EMFILE));
+    require(held_count >= all - 2); /* libuv keeps one pipe until the process exits */
     return 0;
 }
 
-static void too_few_descriptors_to_start_is_an_error_that_leaks_none(void **state) {
+static void waits_work_with_too_few_descriptors_and_leak_none(void **state) {
     (void)state;
     for (spare = 0; spare <= ENOUGH; spare++) assert_passes_apart(start_with_few);
 }
@@ -61,11 +78,9 @@ static void too_few_descriptors_to_start_is_an_error_that_leaks_none(void **stat
 static void *run_out(void *unused) {
     (void)unused;
     int ends[2];
-    bool right =
-        pipe(ends) == 0 && take_all() == WEFT_ERRNO(EMFILE) &&
-        strstr(weft_last_error(), "\"/dev/null\": Too many open files") &&
-        weft_poll_until(ends[0], WEFT_READABLE, NULL, weft_now() + MILLISECOND) == WEFT_ETIMEDOUT &&
-        weft_print(ends[1], "x") == 0;
+    bool right = pipe(ends) == 0 && take_all() == WEFT_ERRNO(EMFILE) &&
+                 strstr(weft_last_error(), "\"/dev/null\": Too many open files") &&
+                 waits_in_vain(ends[0]) && weft_print(ends[1], "x") == 0;
     give_back(1);
     return as_pointer(right && weft_open(&held[held_count], "/dev/null", O_RDONLY, 0) == 0);
 }
@@ -87,7 +102,7 @@ static void a_task_recovers_from_running_out(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_standard_descriptors_may_be_closed),
-        cmocka_unit_test(too_few_descriptors_to_start_is_an_error_that_leaks_none),
+        cmocka_unit_test(waits_work_with_too_few_descriptors_and_leak_none),
         cmocka_unit_test(a_task_recovers_from_running_out),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

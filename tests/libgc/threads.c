@@ -2,6 +2,7 @@
 #include "base/sanitizer.h"
 #include "tests/libgc/watch.h"
 #include <poll.h>
+#include <sys/resource.h>
 #include <ucontext.h>
 
 static void *alive, *other_alive;
@@ -307,9 +308,30 @@ static void a_child_collects_but_not_on_an_unknown_stack(void **state) {
     assert_true(result.status != 0 && strstr(result.errors, "GC_stackbottom"));
 }
 
+__attribute__((noinline)) static int allocate_below(int bytes) {
+    enum { FRAME = 16 << 10 };
+    volatile char *frame = __builtin_alloca(FRAME);
+    *frame = 0;
+    return (bytes > 0 ? allocate_below(bytes - FRAME) : !GC_malloc(1 << 16)) + *frame;
+}
+
+static int raise_the_limit_and_recurse(void) {
+    struct rlimit limit;
+    require(getrlimit(RLIMIT_STACK, &limit) == 0);
+    limit.rlim_cur = 32 << 20;
+    return setrlimit(RLIMIT_STACK, &limit) == 0 ? allocate_below(12 << 20) : 0;
+}
+
+static void the_main_stack_grows_with_its_limit(void **state) {
+    (void)state;
+    if (EMULATED) skip(); /* QEMU's stack never grows */
+    assert_passes_apart(raise_the_limit_and_recurse);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_child_collects_but_not_on_an_unknown_stack),
+        cmocka_unit_test(the_main_stack_grows_with_its_limit),
         cmocka_unit_test(threads_share_the_heap),
         cmocka_unit_test(the_argument_and_the_result_of_a_thread_are_roots),
         cmocka_unit_test(a_thread_registers_by_hand),

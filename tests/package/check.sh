@@ -59,7 +59,8 @@ check_loops_only() {
     "$CC" -I"$source/include" "$here/loop.c" "$build/lib/libweft.a" "${dependencies[@]}" -lm -o loop
     ./loop
     symbols loop >linked
-    symbols --extern-only "$build"/CMakeFiles/weft_objects.dir/{gc,trampolines,cuda_ctx}/*.o >upper
+    symbols --extern-only "$build"/CMakeFiles/weft_objects.dir/{gc,trampolines,cuda_ctx}/*.o |
+        grep ^weft_ >upper
     grep -qx weft_for linked || fail "the program has no weft_for"
     grep -qx weft_gc_alloc upper || fail "the collector's objects were not found"
     ! grep -Fxf upper linked || fail "a program that only runs a loop contains those"
@@ -90,7 +91,9 @@ check_programs() {
 
 # consume FOLDER LANGUAGES [CMAKE_OPTION...]
 consume() {
-    cmake -S consumer -B "$1" "-DLANGUAGES=$2" "${@:3}" >/dev/null
+    cmake -S consumer -B "$1" "-DLANGUAGES=$2" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON "${@:3}" >/dev/null
+    ! grep '"command".*/main[.]c' "$1/compile_commands.json" | grep -v -- -fstack-clash-protection ||
+        fail "those are compiled without stack probes"
     cmake --build "$1" --parallel "$(nproc)"
     check_programs "$1"/programs/*
 }
@@ -99,6 +102,7 @@ consume_with_pkg_config() {
     local libraries language flags
     libraries=$(dirname "$(find "$1" -name libweft.a)")
     local -x PKG_CONFIG_PATH=$libraries/pkgconfig${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}
+    [[ $(pkg-config --cflags weft) == *-fstack-clash-protection* ]] || fail "weft.pc asks for no probes"
     for language in c c++; do
         local compile=("$CC" "${strict[@]}" -x "$language" "$here/consumer/main.c")
         read -ra flags <<<"$(pkg-config --cflags --libs weft)"

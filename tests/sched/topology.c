@@ -97,15 +97,14 @@ static int init_after_helpers(void) {
     return 0;
 }
 
-static void passes(void **state) { assert_passes_apart((int (*)(void)) * state); }
-
 int main(void) {
     const struct CMUnitTest tests[] = {
-        {"distances follow caches and nodes", passes, .initial_state = distances},
-        {"near victims come first", passes, .initial_state = near_victims_first},
-        {"stacks stay on their node", passes, .initial_state = stacks_stay_on_their_node},
-        {"each worker is bound to a processor of its own", passes, .initial_state = binding},
-        {"weft_init reads the machine after helpers", passes, .initial_state = init_after_helpers},
+        {"distances follow caches and nodes", passes_apart, .initial_state = distances},
+        {"near victims come first", passes_apart, .initial_state = near_victims_first},
+        {"stacks stay on their node", passes_apart, .initial_state = stacks_stay_on_their_node},
+        {"each worker is bound to a processor of its own", passes_apart, .initial_state = binding},
+        {"weft_init reads the machine after helpers", passes_apart,
+         .initial_state = init_after_helpers},
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

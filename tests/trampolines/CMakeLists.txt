@@ -18,12 +18,9 @@ set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/abi_cases.generated PROP
   LANGUAGE C COMPILE_OPTIONS "-Og;-g0;-fno-sanitize=all;-fno-strict-aliasing")
 weft_test(cfunction_abi abi.c ${CMAKE_CURRENT_BINARY_DIR}/abi_cases.generated)
 
-# The C compiler's driver builds the C++ too, so the project needs no second language.
-add_custom_command(OUTPUT exceptions.o DEPENDS exceptions.cpp
-  COMMAND ${CMAKE_C_COMPILER} -fPIC -c ${CMAKE_CURRENT_SOURCE_DIR}/exceptions.cpp -o exceptions.o)
-weft_test(cfunction_unwinding unwinding.c ${CMAKE_CURRENT_BINARY_DIR}/exceptions.o)
+weft_test(cfunction_unwinding unwinding.c)
 target_compile_options(test_cfunction_unwinding PRIVATE -fexceptions)
-target_link_libraries(test_cfunction_unwinding PRIVATE stdc++)
+target_link_libraries(test_cfunction_unwinding PRIVATE test_cxx)
 
 if(NOT WEFT_SANITIZE AND NOT CMAKE_INTERPROCEDURAL_OPTIMIZATION AND NOT CMAKE_CROSSCOMPILING)
   add_test(NAME cfunction_debugger COMMAND gdb -nx -batch

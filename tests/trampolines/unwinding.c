@@ -1,13 +1,10 @@
 /* Backtraces, C++ exceptions and a thread's exit pass through every kind of entry. debugger.gdb
  * steps through the first test. */
 #include "helpers.h"
+#include "tests/cxx.h"
 #include <execinfo.h>
 #include <pthread.h>
 
-void throw_number(int number);
-int catch_number(void (*fn)(void *), void *arg);
-
-/* The targets ignore their arguments, so one call and one target serve for all of these. */
 static const struct {
     const char *signature;
     unsigned flags;

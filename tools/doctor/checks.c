@@ -185,11 +185,10 @@ static int check_cublas(trial *self) {
 
 const check checks[] = {
     {"scheduler", check_scheduler,
-     "If threads, memory or descriptors are short, raise `ulimit -u`, `ulimit -v`, `ulimit -n` or "
-     "the container's limits, or lower WEFT_THREADS and the stack sizes. A sandbox must allow "
-     "threads, epoll and eventfd."},
+     "If threads or memory are short, raise `ulimit -u`, `ulimit -v` or the container's limits, or "
+     "lower WEFT_THREADS and the stack sizes. A sandbox must allow threads."},
     {"io", check_io,
-     "Raise `ulimit -n` if descriptors are short. A sandbox must allow pipes and epoll.",
+     "Raise `ulimit -n` if descriptors are short. A sandbox must allow pipes, epoll and eventfd.",
      "scheduler"},
     {"collector", check_collector,
      "Try with no WEFT_ variables set, WEFT_POINTER_MASK above all. The heap needs address space "
