@@ -1,10 +1,9 @@
 /* Copies find each other by an ELF note, since a static one may export no symbol. All of this is
  * settled as the copy is loaded. */
 #include "base/copy.h"
+#include "base/loader.h"
 #include "base/part.h"
-#include <dlfcn.h>
 #include <errno.h>
-#include <link.h>
 #include <string.h>
 #include <weft/error.h>
 
@@ -49,7 +48,7 @@ static int look_at(struct dl_phdr_info *object, size_t size, void *unused) {
  * library that has the static Weft inside it stays loaded, as the shared one does. */
 WEFT__REGISTER static void find_copies(void) {
     dl_iterate_phdr(look_at, NULL);
-    if (own && *own) dlopen(own, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+    weft__loader_keep(NAME);
 }
 
 static const char *shown(const char *file) { return *file ? file : program_invocation_name; }

@@ -3,6 +3,18 @@
 #include <link.h>
 #include <stdbool.h>
 
+/* Calls fn while no library can be listed or unmapped. fn may call weft__loader_visit. */
+void weft__loader_hold(void (*fn)(void *arg), void *arg);
+
+/* dl_iterate_phdr, which also works in a child that was forked while another thread had the
+ * loader's lock. The program comes first. */
+typedef int weft__loader_visitor(struct dl_phdr_info *object, size_t size, void *arg);
+int weft__loader_visit(weft__loader_visitor *visit, void *arg);
+
+/* Has the library that contains the address stay loaded after dlclose. The caller holds no lock,
+ * since this waits for any other thread's dlopen. */
+void weft__loader_keep(const void *address);
+
 /* Whether the object with that load bias and dynamic section needs a library whose file name
  * begins with the prefix. */
 bool weft__loader_needs(uintptr_t bias, const ElfW(Dyn) * dynamic, const char *prefix);

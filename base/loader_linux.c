@@ -1,7 +1,123 @@
 /* The list of loaded objects, as glibc shows it to debuggers. */
 #include "base/loader.h"
+#include "base/pages.h"
+#include "base/part.h"
+#include "base/sanitizer.h"
+#include "base/thread.h"
 #include <dlfcn.h>
 #include <string.h>
+#include <sys/auxv.h>
+#include <sys/single_threaded.h>
+#include <weft/runtime.h>
+
+/* ---- The loader's lock. glibc holds it during dl_iterate_phdr, and takes it to list a new object
+ * and to unmap an old one. It is recursive. But if another thread has it at a fork, it stays taken
+ * in the child for good. Nothing can change the list then, so the list is read without the lock.
+ * The lock cannot be tried, so a thread is sent to take it, and is waited for only for a while. */
+
+enum { LOCK_WORKS, LOCK_UNTESTED, TESTER_STARTING, TESTER_WAITS, LOCK_IS_LOST };
+
+static _Atomic uint32_t lock_state;
+static const struct link_map *half_unloaded; /* unmapped, and still listed, at the fork */
+
+static int stop_at_once(struct dl_phdr_info *object, size_t size, void *unused) {
+    (void)object, (void)size, (void)unused;
+    return 1;
+}
+
+static void set_lock_state(uint32_t state) {
+    lock_state = state;
+    weft__futex_wake(&lock_state, INT32_MAX);
+}
+
+static void *take_lock(void *unused) {
+    set_lock_state(TESTER_WAITS);
+    dl_iterate_phdr(stop_at_once, NULL);
+    set_lock_state(LOCK_WORKS);
+    return unused;
+}
+
+static void start_test(void) {
+    pthread_t tester;
+    if (weft__hidden_thread_start(&tester, take_lock, NULL) == 0)
+        pthread_detach(tester);
+    else
+        set_lock_state(LOCK_WORKS);
+}
+
+static bool is_lock_lost(void) {
+    enum { LONGEST_WAIT_NS = 1000000000 };
+    if (atomic_compare_exchange_strong(&lock_state, &(uint32_t){LOCK_UNTESTED}, TESTER_STARTING))
+        start_test();
+    while (lock_state == TESTER_STARTING)
+        weft__futex_wait(&lock_state, TESTER_STARTING, WEFT_FOREVER);
+    uint64_t deadline = weft_now() + LONGEST_WAIT_NS;
+    while (lock_state == TESTER_WAITS)
+        if (!weft__futex_wait(&lock_state, TESTER_WAITS, deadline))
+            atomic_compare_exchange_strong(&lock_state, &(uint32_t){TESTER_WAITS}, LOCK_IS_LOST);
+    return lock_state == LOCK_IS_LOST;
+}
+
+/* False for an object that was still being loaded at the fork, none of whose code has run. */
+static bool describe(const struct link_map *map, struct dl_phdr_info *object) {
+    *object = (struct dl_phdr_info){map->l_addr, map->l_name, .dlpi_adds = 1};
+    struct dl_find_object found;
+    if (!map->l_prev) {
+        object->dlpi_phdr = (const ElfW(Phdr) *)getauxval(AT_PHDR);
+        object->dlpi_phnum = getauxval(AT_PHNUM);
+    } else if (map != half_unloaded && _dl_find_object(map->l_ld, &found) == 0) {
+        const ElfW(Ehdr) *header = found.dlfo_map_start;
+        object->dlpi_phdr = (const void *)((const char *)header + header->e_phoff);
+        object->dlpi_phnum = header->e_phnum;
+    }
+    return object->dlpi_phdr;
+}
+
+int weft__loader_visit(weft__loader_visitor *visit, void *arg) {
+    if (lock_state == LOCK_WORKS || !is_lock_lost()) return dl_iterate_phdr(visit, arg);
+    int result = 0;
+    struct dl_phdr_info object;
+    for (const struct link_map *map = _r_debug.r_map; map && !result; map = map->l_next)
+        if (describe(map, &object)) result = visit(&object, sizeof object, arg);
+    return result;
+}
+
+typedef struct held_call {
+    void (*fn)(void *arg);
+    void *arg;
+} held_call;
+
+static int call_once(struct dl_phdr_info *object, size_t size, void *arg) {
+    (void)object, (void)size;
+    const held_call *call = arg;
+    call->fn(call->arg);
+    return 1;
+}
+
+void weft__loader_hold(void (*fn)(void *arg), void *arg) {
+    weft__loader_visit(call_once, &(held_call){fn, arg});
+}
+
+/* ThreadSanitizer allows no new thread in the child of a process that had several. */
+static void distrust_lock(void) {
+    if (WEFT__TSAN || __libc_single_threaded) return;
+    lock_state = LOCK_UNTESTED;
+    size_t page = weft__page_size();
+    for (const struct link_map *map = _r_debug.r_map; map && _r_debug.r_state == RT_DELETE;
+         map = map->l_next)
+        if (!weft__pages_are_mapped((void *)((uintptr_t)map->l_ld & -page), page))
+            half_unloaded = map;
+}
+
+WEFT__AT_FORK(.child = distrust_lock)
+
+/* ---- Which libraries stay. ---- */
+
+void weft__loader_keep(const void *address) {
+    struct dl_find_object object;
+    if (_dl_find_object((void *)address, &object) == 0 && *object.dlfo_link_map->l_name)
+        dlopen(object.dlfo_link_map->l_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+}
 
 bool weft__loader_needs(uintptr_t bias, const ElfW(Dyn) * dynamic, const char *prefix) {
     uintptr_t strings = 0;

@@ -1,6 +1,8 @@
 /* The life cycle: starting parts as they are needed, and stopping them all. */
 #include "base/part.h"
 #include "base/copy.h"
+#include "base/crash.h"
+#include "base/error.h"
 #include "base/lock.h"
 #include "base/log.h"
 #include "base/thread.h"
@@ -8,6 +10,9 @@
 #include <weft/runtime.h>
 
 static weft__part *registered; /* complete before main */
+
+static _Thread_local bool is_awaited;
+static atomic_bool is_stopping;
 
 static weft__lock lock; /* over the rest */
 static weft__part *last_started;
@@ -23,10 +28,23 @@ void weft__part_register(weft__part *part) {
 
 weft__part *weft__parts(void) { return registered; }
 
+void weft__parts_await_this_thread(void) { is_awaited = true; }
+
+/* False if a shutdown has the lock, and will keep it until this very thread has ended. */
+__attribute__((noinline)) static bool lock_unless_awaited(void) {
+    enum { BETWEEN_LOOKS_NS = 1000000 };
+    if (!is_awaited) weft__lock_acquire(&lock);
+    while (is_awaited && !weft__lock_acquire_until(&lock, weft_now() + BETWEEN_LOOKS_NS))
+        if (is_stopping) return false;
+    holders_cancel_state = weft__pthread_cancel_defer();
+    return true;
+}
+
+static const char TOO_LATE[] =
+    "a worker's hook or destructor called Weft while weft_shutdown was ending it";
+
 void weft__parts_lock(void) {
-    int state = weft__pthread_cancel_defer();
-    weft__lock_acquire(&lock);
-    holders_cancel_state = state;
+    if (!lock_unless_awaited()) weft__crash("%s", TOO_LATE);
 }
 
 void weft__parts_unlock(void) {
@@ -61,7 +79,7 @@ static int start(weft__part *part) {
 
 int weft__part_start_slow(weft__part *part) {
     if (part->prepare) part->prepare();
-    weft__parts_lock();
+    if (!lock_unless_awaited()) return weft__fail_plainly(WEFT_EBUSY, TOO_LATE);
     int error = start(part);
     weft__parts_unlock();
     return error;
@@ -93,10 +111,12 @@ static int stop_all(void) {
             return error;
         }
     }
+    is_stopping = true;
     for (; last_started; last_started = last_started->started_before) {
         if (last_started->stop) last_started->stop();
         last_started->started = false;
     }
+    is_stopping = false;
     users = 0;
     return 0;
 }

@@ -50,6 +50,10 @@ static inline int weft__part_start(weft__part *part) {
     return weft__likely(part->running) ? 0 : weft__part_start_slow(part);
 }
 
+/* For a thread that is ending, and that a shutdown may join. The host's destructors still run on
+ * it. If they need the lock that the shutdown holds, they now fail instead of waiting for ever. */
+void weft__parts_await_this_thread(void);
+
 /* ---- Forks. ----
  *
  * Only the thread that forks goes on in the child. The others vanish at any instruction, so a

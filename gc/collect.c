@@ -1,21 +1,55 @@
 /* When collections run, and on whose thread: because they are due, asked for or owed. One runs at a
  * time, and none while collection is disabled. */
 #include "gc/collect.h"
+#include "base/loader.h"
 #include "base/lock.h"
 #include "gc/finalizer_task.h"
 #include "gc/policy.h"
 #include "sched/call.h"
 #include "sched/nest.h"
 #include <weft/error.h>
+#include <weft/runtime.h>
 
 static weft__lock collecting;
+static const weft__thread *_Atomic collector; /* the thread that has that lock */
 static _Atomic int disabled;
 /* A collection, at the end of the critical bracket. What touches it is kept out of line: its caller
  * may have changed thread. */
 static _Thread_local bool owed;
 
+static void do_nothing(void *unused) { (void)unused; }
+static void pass_loader_lock(void *unused) { weft__loader_hold(do_nothing, unused); }
+
+static bool try_to_lock(uint64_t deadline) {
+    bool locked = weft__lock_try(&collecting) ||
+                  (deadline && weft__lock_acquire_until(&collecting, deadline));
+    if (locked) collector = weft__thread_self();
+    return locked;
+}
+
+/* False if the caller is in a callback of dl_iterate_phdr, and the collection under way is waiting
+ * for that to end. The caller then passes the loader's lock, which is recursive, again and again,
+ * while the collection never gets it. */
+__attribute__((noinline)) static bool lock_unless_awaited(void) {
+    enum { BETWEEN_LOOKS_NS = 100000000, LOOKS = 3 };
+    static _Thread_local uint64_t held_up; /* the wait that this thread was last found to cause */
+    if (held_up && held_up == weft__collection_awaits_loader) return false;
+    uint64_t seen = 0;
+    for (int looks = 0; !try_to_lock(weft_now() + BETWEEN_LOOKS_NS);) {
+        if (weft__collection_awaits_loader) weft__run_safe(pass_loader_lock, NULL);
+        uint64_t waiting = weft__collection_awaits_loader;
+        looks = waiting && waiting == seen ? looks + 1 : 1;
+        seen = waiting;
+        if (looks < LOOKS) continue;
+        held_up = seen;
+        return false;
+    }
+    return true;
+}
+
 /* If the task cannot start now, the next collection or a wait for finalizers tries again. */
 static void unlock_and_finalize(void) {
+    collector = NULL;
     weft__lock_release(&collecting);
     weft__finalizer_task_start();
 }
@@ -23,12 +57,12 @@ static void unlock_and_finalize(void) {
 bool weft__collection_is_disabled(void) { return disabled > 0; }
 
 bool weft__may_collect(void) {
-    return disabled == 0 && weft__thread_self()->task->head.critical == 0;
+    const weft__thread *thread = weft__thread_self();
+    return disabled == 0 && thread->task->head.critical == 0 && collector != thread;
 }
 
 bool weft__collect(const weft__collection *wanted) {
-    if (!weft__may_collect()) return false;
-    weft__lock_acquire(&collecting);
+    if (!weft__may_collect() || !lock_unless_awaited()) return false;
     bool ran = weft__collection_run(wanted);
     unlock_and_finalize();
     return ran;
@@ -38,7 +72,7 @@ void weft__collect_now(void) {
     if (!weft__may_collect()) return;
     /* The caller is running, so no pause is under way: any that is counted later began later. */
     int64_t before = weft__gc_counts.full_collections;
-    weft__lock_acquire(&collecting);
+    if (!lock_unless_awaited()) return;
     if (weft__gc_counts.full_collections == before)
         weft__collection_run(&(weft__collection){.full = true});
     unlock_and_finalize();
@@ -71,10 +105,7 @@ void weft__collect_if_due(void) {
     if (overdraft == 0) return;
     owe_if_in_bracket();
     if (!weft__may_collect()) return;
-    if (overdraft > 1)
-        weft__lock_acquire(&collecting);
-    else if (!weft__lock_try(&collecting))
-        return;
+    if (overdraft > 1 ? !lock_unless_awaited() : !try_to_lock(0)) return;
     if (weft__policy_overdraft() > 0)
         weft__collection_run(&(weft__collection){.full = weft__policy_wants_full()});
     unlock_and_finalize();

@@ -6,8 +6,8 @@
 
 bool weft__collection_is_disabled(void);
 
-/* False while collection is disabled, or the caller is in the critical bracket. Then these do
- * nothing. */
+/* False while collection is disabled, or the caller is in the critical bracket or in a hook of its
+ * own collection. Then these do nothing. */
 bool weft__may_collect(void);
 
 /* Collects if enough has been allocated, outside bytes included. */

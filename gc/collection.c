@@ -1,6 +1,7 @@
 /* One collection, from start to end. Locks are taken in this order, all before the world stops:
- * that of collect.c, the hooks, the finalizers, the added roots, the loader's list of libraries. */
+ * that of collect.c, the hooks, the loader's list of libraries, the finalizers, the added roots. */
 #include "gc/collection.h"
+#include "base/loader.h"
 #include "base/log.h"
 #include "base/thread.h"
 #include "gc/barrier.h"
@@ -171,26 +172,30 @@ static void collect_stopped(void *arg) {
 
 /* ---- Around it. ---- */
 
+_Atomic uint64_t weft__collection_awaits_loader;
+
 static void try_to_stop(void *arg) {
     attempt *self = arg;
-    self->stopped = weft__world_pause(collect_stopped, self, self->since);
-}
-
-/* Where no signal can stop a thread, it may be waiting for the loader's lock, so that is let go
- * between attempts. */
-static void pause_and_collect(attempt *self) {
-    enum { BETWEEN_ATTEMPTS = 1000000 };
+    weft__collection_awaits_loader = 0;
     weft__finalizers_lock();
     weft__roots_lock();
-    self->since = weft_now();
-    for (;;) {
-        weft__static_data_hold(try_to_stop, self);
-        if (self->stopped) break;
-        weft__futex_sleep(weft_now() + BETWEEN_ATTEMPTS);
-    }
+    if (!self->since) self->since = weft_now();
+    self->stopped = weft__world_pause(collect_stopped, self, self->since);
     self->event.pause_ns = weft_now() - self->since;
     weft__roots_unlock();
     weft__finalizers_unlock();
+}
+
+/* The loader's lock keeps libraries mapped while their static data is scanned. Where no signal can
+ * stop a thread, it may be waiting for that lock, so the lock is let go between attempts. */
+static void pause_and_collect(attempt *self) {
+    enum { BETWEEN_ATTEMPTS = 1000000 };
+    for (;;) {
+        weft__collection_awaits_loader = weft_now();
+        weft__loader_hold(try_to_stop, self);
+        if (self->stopped) break;
+        weft__futex_sleep(weft_now() + BETWEEN_ATTEMPTS);
+    }
 }
 
 static void add_time(_Atomic int64_t *total, _Atomic int64_t *longest, uint64_t nanoseconds) {

@@ -1,6 +1,7 @@
 /* One collection. */
 #pragma once
 #include <stdbool.h>
+#include <stdint.h>
 
 typedef struct weft__collection {
     bool full;
@@ -16,3 +17,6 @@ typedef struct weft__collection {
 /* For collect.c, which lets one run at a time. False if collection had been disabled by the time
  * the world stopped. */
 bool weft__collection_run(const weft__collection *asked);
+
+/* When the collection that is under way began to wait for the loader's lock, or 0 if it is not. */
+extern _Atomic uint64_t weft__collection_awaits_loader;

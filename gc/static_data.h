@@ -4,8 +4,5 @@
 
 extern weft__setting weft__static_roots;
 
-/* Calls fn while no library can be loaded or unloaded. */
-void weft__static_data_hold(void (*fn)(void *arg), void *arg);
-
-/* In a pause inside that. */
+/* In a pause, inside weft__loader_hold. */
 void weft__static_data_mark(void);

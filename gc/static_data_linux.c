@@ -1,6 +1,4 @@
-/* Static data in ELF objects. glibc holds a recursive lock during dl_iterate_phdr, and takes the
- * same one to list a new object and to unmap an old one. So a pause that runs inside the callback
- * can walk the list again, and what it finds stays mapped. */
+/* Static data in ELF objects. */
 #include "base/loader.h"
 #include "gc/mark.h"
 #include "gc/static_data.h"
@@ -10,22 +8,6 @@ enum { NONE, LINKED, ALL };
 static const weft__setting_word choices[] = {{"linked", LINKED}, {"all", ALL}, {"none", NONE}, {0}};
 weft__setting weft__static_roots = {"static_roots", WEFT__SETTING_CHOICE, .words = choices,
                                     .live = true, .value = LINKED};
-
-typedef struct call {
-    void (*fn)(void *arg);
-    void *arg;
-} call;
-
-static int call_once(struct dl_phdr_info *object, size_t size, void *arg) {
-    (void)object, (void)size;
-    const call *held = arg;
-    held->fn(held->arg);
-    return 1;
-}
-
-void weft__static_data_hold(void (*fn)(void *arg), void *arg) {
-    dl_iterate_phdr(call_once, &(call){fn, arg});
-}
 
 /* Either against the shared library, or with the static one inside it. */
 static bool links_weft(const struct dl_phdr_info *object) {
@@ -68,5 +50,5 @@ static int mark_object(struct dl_phdr_info *object, size_t size, void *arg) {
 }
 
 void weft__static_data_mark(void) {
-    if (weft__static_roots.value != NONE) dl_iterate_phdr(mark_object, &(bool){true});
+    if (weft__static_roots.value != NONE) weft__loader_visit(mark_object, &(bool){true});
 }

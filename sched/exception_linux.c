@@ -78,7 +78,7 @@ static void search(void *unused) {
     weft__lock_acquire(&lock);
     unsigned long long loads = 0;
     if (!looking_up && !get_globals &&
-        (dl_iterate_phdr(visit_object, &loads) <= 0 || start_lookup()))
+        (weft__loader_visit(visit_object, &loads) <= 0 || start_lookup()))
         loads_seen = loads;
     uint64_t deadline = lookup_deadline;
     weft__lock_release(&lock);
@@ -100,7 +100,7 @@ WEFT__AT_FORK(.lock = &lock, .child = forget_lookup)
 
 WEFT__REGISTER static void find_at_start(void) {
     get_globals = __cxa_get_globals;
-    if (get_globals || dl_iterate_phdr(visit_object, &(unsigned long long){0}) > 0) return;
+    if (get_globals || weft__loader_visit(visit_object, &(unsigned long long){0}) > 0) return;
     struct link_map *const *end = weft__loader_list_end();
     if (end) weft__exceptions_possible = end;
 }

@@ -1,5 +1,6 @@
 /* The table of hooks, which is only added to, so that reading it takes no lock. */
 #include "sched/task_hooks.h"
+#include "base/loader.h"
 #include "base/lock.h"
 #include "base/options.h"
 #include <weft/error.h>
@@ -16,6 +17,11 @@ int weft_task_add_hooks(const weft_task_hooks *hooks) {
     weft_task_hooks known = {0};
     int error = weft__options_read(&known, sizeof known, hooks, "weft_task_hooks");
     if (error) return error;
+    /* Hooks are never removed, so a plug-in that has added some must outlast its dlclose. */
+    weft__loader_keep(known.switch_in);
+    weft__loader_keep(known.switch_out);
+    weft__loader_keep(known.worker_start);
+    weft__loader_keep(known.worker_end);
     weft__lock_acquire(&lock);
     bool fits = weft__task_hook_count < MOST_HOOKS;
     if (fits) {

@@ -75,6 +75,7 @@ static void *live(void *arg) {
     weft__worker_hooks_start(worker);
     weft__run_worker(worker);
     weft__mail_close(worker);
+    weft__parts_await_this_thread();
     weft__worker_hooks_end(worker);
     weft__thread_leave(worker);
     return NULL;

@@ -121,6 +121,39 @@ static int shutdown_beside_spawns(void) {
     return 0;
 }
 
+static pthread_key_t worker_key;
+static atomic_int late_error;
+
+static void spawn_late(void *unused) { late_error = weft_spawn(NULL, echo, unused); }
+
+static void *set_thread_local(void *value) {
+    pthread_setspecific(worker_key, value);
+    return NULL;
+}
+
+static int spawn_during_shutdown(void) {
+    weft_task *task;
+    require(pthread_key_create(&worker_key, spawn_late) == 0);
+    require(weft_spawn(&task, set_thread_local, &task) == 0 && weft_wait(task, NULL) == 0);
+    require(weft_shutdown() == 0 && late_error == WEFT_EBUSY);
+    return 0;
+}
+
+static void allocate_much(const weft_gc_event *event, void *failures) {
+    (void)event;
+    for (int index = 0; index < 100; index++) *(int *)failures += !weft_gc_alloc_data(1 << 20);
+    weft_gc_collect();
+}
+
+static int allocation_in_a_hook(void) {
+    static int failures;
+    static const weft_gc_hooks hooks = {sizeof hooks, .after = allocate_much, .arg = &failures};
+    require(weft_gc_add_hooks(&hooks) == 0);
+    weft_gc_collect();
+    require(failures == 0 && counter("gc.collections") == 1);
+    return 0;
+}
+
 static void *sleep_long(void *unused) {
     weft_sleep(3600000 * MILLISECOND);
     return unused;
@@ -230,6 +263,10 @@ int main(void) {
         {"init and shutdown nest", passes_apart, .initial_state = nesting},
         {"restarts keep objects and leak no descriptor", passes_apart, .initial_state = restarts},
         {"a shutdown never strands a spawn", passes_apart, .initial_state = shutdown_beside_spawns},
+        {"a worker's destructor is refused during a shutdown", passes_apart,
+         .initial_state = spawn_during_shutdown},
+        {"a collection's hook starts no other", passes_apart,
+         .initial_state = allocation_in_a_hook},
         {"an idle runtime does not wake", passes_apart, .initial_state = idling},
         {"the host's handler gets its faults", passes_apart, .initial_state = handled_fault},
         {"also those on a stack that may be its own", passes_apart,

@@ -178,7 +178,7 @@ static void it_reports_when_resources_are_short(void **state) {
     assert_check("scheduler", "failed", "cannot start worker");
     assert_int_equal(json_integer_value(at("facts", "memory", "address_space_limit")),
                      200000 << 10);
-    examine(1, "ulimit -n 4;", "");
+    examine(1, "exec 3</dev/null 4<&-; ulimit -n 5;", "");
     assert_check("io", "failed", "open files");
     examine(1, "ulimit -v 400000; LD_LIBRARY_PATH='" BROKEN "'", "");
     assert_check("gpu", "failed", "does not load");

@@ -114,17 +114,15 @@ static int with_too_many(void) {
     return 0;
 }
 
-static void passes(void **state) { assert_passes_apart(*(int (**)(void)) * state); }
-
 int main(void) {
-    static int (*ways[])(void) = {with_hooks, with_pins, with_neither, with_too_many,
-                                  with_finalizers};
     const struct CMUnitTest tests[] = {
-        {"hooks carry a thread-local along with its task", passes, .initial_state = &ways[0]},
-        {"pinning every task keeps it in place", passes, .initial_state = &ways[1]},
-        {"with neither, tasks see each other's", passes, .initial_state = &ways[2]},
-        {"the number of hooks has a limit", passes, .initial_state = &ways[3]},
-        {"finalizers switch out before their locals go", passes, .initial_state = &ways[4]},
+        {"hooks carry a thread-local along with its task", passes_apart,
+         .initial_state = with_hooks},
+        {"pinning every task keeps it in place", passes_apart, .initial_state = with_pins},
+        {"with neither, tasks see each other's", passes_apart, .initial_state = with_neither},
+        {"the number of hooks has a limit", passes_apart, .initial_state = with_too_many},
+        {"finalizers switch out before their locals go", passes_apart,
+         .initial_state = with_finalizers},
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,8 @@
 /* A C program that loads plug-ins while it uses Weft. Each case has a fresh process. */
+#include "base/sanitizer.h"
 #include "tests/support.h"
 #include <dlfcn.h>
+#include <link.h>
 #include <pthread.h>
 
 enum { TASKS = 20 };
@@ -49,6 +51,7 @@ static int loaded_before_the_first_task(void) {
 
 /* ---- A constructor calls Weft while another thread makes the first call. ---- */
 
+static bool constructor_calls_weft;
 static pthread_t first_caller;
 static _Atomic pid_t first_callers_id;
 static atomic_bool first_call_returned;
@@ -85,15 +88,99 @@ static bool is_asleep(pid_t thread) {
 /* Where hwloc has plug-ins, the first caller sleeps until this dlopen has ended. */
 __attribute__((visibility("default"))) void in_constructor(void);
 void in_constructor(void) {
+    if (!constructor_calls_weft) return;
     pthread_create(&first_caller, NULL, make_first_call, NULL);
     while (!first_call_returned && !is_asleep(first_callers_id)) sched_yield();
     run_a_task();
 }
 
 static int called_from_a_constructor(void) {
-    require(dlopen(CONSTRUCTOR_PLUG_IN, RTLD_NOW));
+    constructor_calls_weft = true;
+    require(dlopen(PLUG_IN, RTLD_NOW));
     require(pthread_join(first_caller, NULL) == 0 && tasks_done == 2);
     return 0;
+}
+
+static int hooks_keep_their_plug_in_loaded(void) {
+    static int switches;
+    void *plug_in = dlopen(PLUG_IN, RTLD_NOW);
+    weft_task_hooks hooks = {sizeof hooks, .arg = &switches};
+    require(plug_in && (*(void **)&hooks.switch_in = dlsym(plug_in, "count_switch")));
+    require(weft_task_add_hooks(&hooks) == 0 && dlclose(plug_in) == 0);
+    run_a_task();
+    require(switches > 0);
+    return 0;
+}
+
+/* ---- The loader's lock, which a collection needs too. ---- */
+
+static _Atomic pid_t collectors_id;
+static atomic_bool has_loader_lock, may_let_go;
+
+static void *collect(void *unused) {
+    collectors_id = gettid();
+    weft_gc_collect();
+    return unused;
+}
+
+static int allocate_while_listing(struct dl_phdr_info *object, size_t size, void *collector) {
+    (void)object, (void)size;
+    pthread_create(collector, NULL, collect, NULL);
+    while (!is_asleep(collectors_id)) sched_yield();
+    bool worked = true;
+    for (int index = 0; index < 1000 && worked; index++) {
+        void *made = weft_gc_alloc_data(100000);
+        worked = made && weft_gc_retain(made) == 0 && weft_gc_release(made) == 0;
+    }
+    return worked ? 1 : -1;
+}
+
+static int a_callback_of_dl_iterate_phdr_allocates(void) {
+    pthread_t collector;
+    require(weft_gc_alloc(16) && dl_iterate_phdr(allocate_while_listing, &collector) == 1);
+    weft_thread_detach();
+    require(pthread_join(collector, NULL) == 0);
+    return 0;
+}
+
+static int stay_in_callback(struct dl_phdr_info *object, size_t size, void *unused) {
+    (void)object, (void)size, (void)unused;
+    has_loader_lock = true;
+    while (!may_let_go) sched_yield();
+    return 1;
+}
+
+static void *hold_loader_lock(void *unused) {
+    dl_iterate_phdr(stay_in_callback, unused);
+    return unused;
+}
+
+static void *volatile in_static_data;
+
+__attribute__((noinline)) static weft_gc_weak *hold_in_static_data(void) {
+    return weft_gc_weak_new(in_static_data = weft_gc_alloc(16));
+}
+
+static int collect_in_child(void) {
+    weft_gc_weak *weak = hold_in_static_data();
+    clear_stack();
+    weft_gc_collect();
+    int64_t collections;
+    require(weft_stat("gc.collections", &collections) == 0 && collections == 1);
+    require(weft_gc_weak_get(weak) == in_static_data);
+    return 0;
+}
+
+static void a_child_collects_though_the_lock_was_taken_at_the_fork(void **state) {
+    (void)state;
+    if (WEFT__SANITIZED || EMULATED) skip(); /* their own state does not survive such a fork */
+    pthread_t holder;
+    assert_int_equal(pthread_create(&holder, NULL, hold_loader_lock, NULL), 0);
+    while (!has_loader_lock) sched_yield();
+    outcome result = run_apart(collect_in_child);
+    may_let_go = true;
+    pthread_join(holder, NULL);
+    assert_int_equal(result.status, 0);
 }
 
 int main(void) {
@@ -101,6 +188,9 @@ int main(void) {
         test_apart(loaded_by_a_running_task),
         test_apart(loaded_before_the_first_task),
         test_apart(called_from_a_constructor),
+        test_apart(hooks_keep_their_plug_in_loaded),
+        test_apart(a_callback_of_dl_iterate_phdr_allocates),
+        cmocka_unit_test(a_child_collects_though_the_lock_was_taken_at_the_fork),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
