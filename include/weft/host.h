@@ -3,8 +3,10 @@
 #include <weft/task.h>
 
 /* ---- Unwinding. A longjmp or an exception may pass managed cfunctions, pins, forks and holds, if
- * the task's state is restored. It must not leave a task, a loop body, a reduction, a job, a
- * coroutine, a blocking region or the recording of a GPU graph. ---- */
+ * the task's state is restored. An exception may also pass a blocking region. Neither may leave a
+ * task, a loop body, a reduction, a job, a coroutine or the recording of a GPU graph: an exception
+ * that tries ends the process with a report. C++ exceptions belong to their task or coroutine,
+ * which may wait or yield while one is in flight or caught. ---- */
 
 typedef struct weft_state {
     uint64_t reserved[8];
@@ -65,6 +67,6 @@ typedef struct weft_task_hooks {
 } weft_task_hooks;
 
 /* The struct is copied. It applies to the tasks that start from now on, stolen work included, and
- * lasts as long as the process. Later hooks nest inside earlier ones. WEFT_ENOMEM past 16.
- * Any thread; never waits or collects. */
+ * lasts as long as the process, as does a library that has the functions. Later hooks nest inside
+ * earlier ones. WEFT_ENOMEM past 16. Any thread; never waits or collects. */
 WEFT_API int weft_task_add_hooks(const weft_task_hooks *hooks);

@@ -196,8 +196,8 @@ typedef struct weft_gc_hooks {
     size_t size; /* sizeof(weft_gc_hooks); each function is optional */
     void (*roots)(weft_gc_tracer *tracer, void *arg);
     /* On the collecting thread, outside the pause. They may lock and use malloc, but call Weft only
-     * for counters, the clock, roots and handles. A lock that they take must not be held while
-     * allocating. */
+     * for counters, the clock, roots, handles and objects. A lock that they take must not be held
+     * while allocating. */
     void (*before)(const weft_gc_event *event, void *arg);
     void (*after)(const weft_gc_event *event, void *arg);
     void *arg; /* not a root */

@@ -40,9 +40,8 @@ WEFT_API int weft_init(void);
 
 /* Optional. The outermost one gives WEFT_EBUSY while a task or loop is unfinished; otherwise it
  * ends Weft's threads and releases the GPU. Objects, signatures and cfunctions stay valid, and the
- * runtime can start again. Destructors of thread-locals run on the ending threads, and must not
- * call Weft.
- * Any thread; may wait and collect. */
+ * runtime can start again. Destructors of thread-locals run on the ending threads, where a call
+ * that would start the runtime gives WEFT_EBUSY. Any thread; may wait and collect. */
 WEFT_API int weft_shutdown(void);
 
 /* An attached thread has its stack scanned and is stopped for collections, so outside weft_blocking

@@ -84,6 +84,6 @@ typedef struct weft_once {
 } weft_once;
 
 /* Calls fn unless an earlier call has returned 0, while other callers wait, and returns its result.
- * fn may wait. Calling it again from fn gives WEFT_EBUSY.
- * Any thread; may wait. */
+ * fn may wait, and an exception from it counts as a failure. Calling it again from fn gives
+ * WEFT_EBUSY. Any thread; may wait. */
 WEFT_API int weft_once_run(weft_once *once, int (*fn)(void *arg), void *arg);

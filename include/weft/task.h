@@ -1,8 +1,7 @@
 /* Tasks. A call that waits may return on another thread. So a function that waits must not use
  * errno or thread-locals, nor hold a pthread lock, unless it is pinned. A pinned task has its
  * thread to itself; while it waits, another thread gets the core. A plain thread acts as a pinned
- * task. No longjmp or exception may leave a task, a loop body or a blocking region; <weft/host.h>
- * has the rest. */
+ * task. No longjmp or exception may leave a task or a loop body; <weft/host.h> has the rest. */
 #pragma once
 #include <weft/api.h>
 
@@ -60,8 +59,8 @@ WEFT_API void weft_unpin(void);
  * Collections do not interrupt it, and if it lasts another thread gets the core. fn may use the
  * data of objects that the caller holds, but not move collected pointers. A Weft call or managed
  * cfunction inside leaves the region for as long as it runs. The frames of fn itself are not roots,
- * so an object that such a call hands to it is not kept alive.
- * Any thread; may wait. */
+ * so an object that such a call hands to it is not kept alive. An exception may leave fn, and so
+ * may pthread_cancel on a plain thread, but not a longjmp. Any thread; may wait. */
 WEFT_API int weft_blocking(void (*fn)(void *arg), void *arg);
 
 /* Task-local storage. A key is known by its address, and must outlive the tasks that use it. Values

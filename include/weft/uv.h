@@ -1,8 +1,8 @@
 /* Running any libuv request on Weft's loop. <weft.h> leaves this out. The host includes <uv.h> and
  * links the same libuv as Weft.
  *
- * start, cancel and libuv's callbacks run on the thread that serves all of Weft's timers and
- * sockets, so they must be short and never block. Of Weft they may call only weft_uv_finish,
+ * start, cancel and libuv's callbacks run on the thread that serves all of Weft's waits for
+ * descriptors, so they must be short and never block. Of Weft they may call only weft_uv_finish,
  * weft_unpark, weft_semaphore_release, weft_cancel, weft_group_cancel and weft_now. They may use
  * the data of objects that a task holds, but not move collected pointers, nor stop or close the
  * loop.
