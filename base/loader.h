@@ -26,3 +26,8 @@ const char *weft__loader_file_name(const char *path);
  * end of that list, which may be read at any time with no lock, and is NULL for as long as nothing
  * more is loaded. The result is NULL if dlclose could free the link. */
 struct link_map *const *weft__loader_list_end(void);
+
+/* For a visitor. The address of a function that the object exports, if the loader has finished
+ * relocating the object; otherwise NULL. Unlike dlsym, it never waits for another thread's dlopen.
+ */
+void *weft__loader_function(const struct dl_phdr_info *object, const char *name);

@@ -119,16 +119,21 @@ void weft__loader_keep(const void *address) {
         dlopen(object.dlfo_link_map->l_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
 }
 
-bool weft__loader_needs(uintptr_t bias, const ElfW(Dyn) * dynamic, const char *prefix) {
-    uintptr_t strings = 0;
+/* What an entry of the dynamic section points at, or NULL. The loader adds the bias to such an
+ * address only where the section is writable. */
+static const void *table_of(uintptr_t bias, const ElfW(Dyn) * dynamic, ElfW(Sxword) tag) {
     for (const ElfW(Dyn) *entry = dynamic; entry && entry->d_tag != DT_NULL; entry++)
-        if (entry->d_tag == DT_STRTAB) strings = entry->d_un.d_ptr;
+        if (entry->d_tag == tag)
+            return (const void *)(entry->d_un.d_ptr + (entry->d_un.d_ptr < bias ? bias : 0));
+    return NULL;
+}
+
+bool weft__loader_needs(uintptr_t bias, const ElfW(Dyn) * dynamic, const char *prefix) {
+    const char *strings = table_of(bias, dynamic, DT_STRTAB);
     if (!strings) return false;
-    /* The loader adds the bias to this address only where the section is writable. */
-    if (strings < bias) strings += bias;
     for (const ElfW(Dyn) *entry = dynamic; entry->d_tag != DT_NULL; entry++) {
         if (entry->d_tag != DT_NEEDED) continue;
-        const char *needed = weft__loader_file_name((const char *)strings + entry->d_un.d_val);
+        const char *needed = weft__loader_file_name(strings + entry->d_un.d_val);
         if (strncmp(needed, prefix, strlen(prefix)) == 0) return true;
     }
     return false;
@@ -157,4 +162,38 @@ struct link_map *const *weft__loader_list_end(void) {
     for (const struct link_map *each = last; each; each = loaded_for(each))
         if (each == own.dlfo_link_map || !each->l_prev) return &last->l_next;
     return NULL;
+}
+
+/* ---- Exported functions. ---- */
+
+/* The GNU hash table: this header, a Bloom filter, the buckets, and then a hash for each symbol
+ * from `first_symbol` on. A bucket holds its first symbol's index, and its last has an odd hash. */
+typedef struct hash_table {
+    uint32_t bucket_count, first_symbol, filter_words, filter_shift;
+    ElfW(Addr) filter[];
+} hash_table;
+
+static const ElfW(Sym) * find_symbol(const struct link_map *map, const char *name) {
+    const hash_table *table = table_of(map->l_addr, map->l_ld, DT_GNU_HASH);
+    const ElfW(Sym) *symbols = table_of(map->l_addr, map->l_ld, DT_SYMTAB);
+    const char *strings = table_of(map->l_addr, map->l_ld, DT_STRTAB);
+    if (!table || !symbols || !strings) return NULL;
+    uint32_t hash = 5381;
+    for (const char *letter = name; *letter; letter++) hash = hash * 33 + (unsigned char)*letter;
+    const uint32_t *buckets = (const uint32_t *)&table->filter[table->filter_words];
+    const uint32_t *hashes = buckets + table->bucket_count;
+    for (uint32_t index = buckets[hash % table->bucket_count]; index != 0; index++) {
+        if (strcmp(strings + symbols[index].st_name, name) == 0) return &symbols[index];
+        if (hashes[index - table->first_symbol] & 1) break;
+    }
+    return NULL;
+}
+
+/* _dl_find_object knows an object only once it has been relocated. */
+void *weft__loader_function(const struct dl_phdr_info *object, const char *name) {
+    struct dl_find_object found;
+    if (_dl_find_object((void *)object->dlpi_phdr, &found) != 0) return NULL;
+    const ElfW(Sym) *symbol = find_symbol(found.dlfo_link_map, name);
+    return symbol && symbol->st_shndx != SHN_UNDEF ? (void *)(object->dlpi_addr + symbol->st_value)
+                                                   : NULL;
 }

@@ -88,7 +88,7 @@ int weft__part_start_slow(weft__part *part) {
 int weft_init(void) {
     for (weft__part *part = registered; part; part = part->next)
         if (part->eager && part->prepare && !part->running) part->prepare();
-    weft__parts_lock();
+    if (!lock_unless_awaited()) return weft__fail_plainly(WEFT_EBUSY, TOO_LATE);
     int error = load_settings();
     for (weft__part *part = registered; part && !error; part = part->next)
         if (part->eager) error = start(part);

@@ -25,7 +25,18 @@ weft__thread_traits weft__thread_traits_get(void) {
 
 static void set_timer_slack(long nanoseconds) { prctl(PR_SET_TIMERSLACK, nanoseconds, 0L, 0L, 0L); }
 
+/* A write that failed while these were blocked has given its error. They would now end the process.
+ */
+static void discard_signals_of_writes(void) {
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGPIPE);
+    sigaddset(&set, SIGXFSZ);
+    while (sigtimedwait(&set, NULL, &(struct timespec){0}) > 0) continue;
+}
+
 void weft__thread_traits_set(const weft__thread_traits *traits) {
+    discard_signals_of_writes();
     set_timer_slack(traits->timer_slack);
     pthread_sigmask(SIG_SETMASK, &traits->signal_mask, NULL);
 }

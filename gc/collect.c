@@ -27,10 +27,11 @@ static bool try_to_lock(uint64_t deadline) {
     return locked;
 }
 
-/* False if the caller is in a callback of dl_iterate_phdr, and the collection under way is waiting
- * for that to end. The caller then passes the loader's lock, which is recursive, again and again,
- * while the collection never gets it. */
-__attribute__((noinline)) static bool lock_unless_awaited(void) {
+/* False if the caller is in a callback of dl_iterate_phdr, and so has the loader's lock, for which
+ * the collection under way is waiting. glibc does not say who has that lock. But it is recursive,
+ * so a caller that can take it three times over while the collection stays blocked must be its
+ * owner. */
+__attribute__((noinline)) static bool lock_unless_inside_loader(void) {
     enum { BETWEEN_LOOKS_NS = 100000000, LOOKS = 3 };
     static _Thread_local uint64_t held_up; /* the wait that this thread was last found to cause */
     if (held_up && held_up == weft__collection_awaits_loader) return false;
@@ -62,7 +63,7 @@ bool weft__may_collect(void) {
 }
 
 bool weft__collect(const weft__collection *wanted) {
-    if (!weft__may_collect() || !lock_unless_awaited()) return false;
+    if (!weft__may_collect() || !lock_unless_inside_loader()) return false;
     bool ran = weft__collection_run(wanted);
     unlock_and_finalize();
     return ran;
@@ -72,7 +73,7 @@ void weft__collect_now(void) {
     if (!weft__may_collect()) return;
     /* The caller is running, so no pause is under way: any that is counted later began later. */
     int64_t before = weft__gc_counts.full_collections;
-    if (!lock_unless_awaited()) return;
+    if (!lock_unless_inside_loader()) return;
     if (weft__gc_counts.full_collections == before)
         weft__collection_run(&(weft__collection){.full = true});
     unlock_and_finalize();
@@ -105,7 +106,7 @@ void weft__collect_if_due(void) {
     if (overdraft == 0) return;
     owe_if_in_bracket();
     if (!weft__may_collect()) return;
-    if (overdraft > 1 ? !lock_unless_awaited() : !try_to_lock(0)) return;
+    if (overdraft > 1 ? !lock_unless_inside_loader() : !try_to_lock(0)) return;
     if (weft__policy_overdraft() > 0)
         weft__collection_run(&(weft__collection){.full = weft__policy_wants_full()});
     unlock_and_finalize();

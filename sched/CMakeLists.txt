@@ -14,7 +14,7 @@ target_sources(weft_objects PRIVATE
   # Waiting
   chan.c cond.c mutex.c once.c park.c rwlock.c select.c semaphore.c
   # Input and output
-  descriptor_linux.c event_loop.c file.c poller_linux.c print.c request.c stream.c turn.c
+  descriptor_linux.c event_loop.c file.c io_wait.c poller_linux.c print.c request.c stream.c turn.c
   # Dumps
   backtrace.c dump.c dump_signal.c frame_rule.c pose_linux.c sighting.c
   frame_${CMAKE_SYSTEM_PROCESSOR}.c

@@ -38,6 +38,11 @@ int weft__descriptor_connect(int descriptor, const void *address, size_t size);
 /* The value of an integer option at SOL_SOCKET. */
 int weft__descriptor_option(int descriptor, int option);
 
+/* A daemon may close every descriptor, and open files of its own under the same numbers. So Weft
+ * marks an epoll set that it opens, and looks for the mark before it trusts the number. */
+void weft__descriptor_mark(int descriptor);
+bool weft__descriptor_is_marked(int descriptor);
+
 /* Sets the cause of an error, "cannot <verb> <the descriptor and its path>: <why>", and returns it.
  * 0 is passed through. */
 int weft__descriptor_fail(int error, const char *verb, int descriptor);

@@ -23,11 +23,11 @@ __attribute__((noinline)) static ssize_t checked(ssize_t result) {
     return result < 0 ? -errno : result;
 }
 
-/* /dev/ptmx and /dev/tty are each one file that stands for many terminals. */
+/* The masters of all pseudo-terminals are one file, /dev/ptmx. */
 static uint64_t terminal_behind(int descriptor, const struct statx *status) {
     unsigned terminal = 0;
     if (S_ISCHR(status->stx_mode) && status->stx_rdev_major == TTYAUX_MAJOR)
-        ioctl(descriptor, TIOCGDEV, &terminal);
+        ioctl(descriptor, TIOCGPTN, &terminal);
     return terminal;
 }
 
@@ -131,6 +131,13 @@ int weft__descriptor_connect(int descriptor, const void *address, size_t size) {
     fcntl(descriptor, F_SETFL, flags);
     return result;
 }
+
+/* All epoll sets look alike to fstat. So the mark is a choice of signal for O_ASYNC, which is off.
+ */
+enum { MARK = 61 };
+
+void weft__descriptor_mark(int descriptor) { fcntl(descriptor, F_SETSIG, MARK); }
+bool weft__descriptor_is_marked(int descriptor) { return fcntl(descriptor, F_GETSIG) == MARK; }
 
 int weft__descriptor_option(int descriptor, int option) {
     int value = 0;

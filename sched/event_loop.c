@@ -3,7 +3,8 @@
 #include "base/crash.h"
 #include "base/thread.h"
 #include "sched/call.h"
-#include "sched/poller.h"
+#include "sched/descriptor.h"
+#include "sched/topology.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
@@ -14,24 +15,15 @@ static uv_async_t wake_up;
 static pthread_t handle;
 static bool is_open; /* under the life cycle's lock */
 static atomic_bool is_ending;
-static _Atomic unsigned clients; /* calls between entering and leaving */
 static _Thread_local bool is_loop_thread;
 
-/* A daemon may close every descriptor, and open files of its own under the same numbers. All epoll
- * sets look alike to fstat, so the loop's is marked with a signal number that is never sent. */
-enum { MARK = 61 };
+static bool has_its_descriptors(void) { return weft__descriptor_is_marked(uv_backend_fd(&loop)); }
 
-static bool has_its_descriptors(void) { return fcntl(uv_backend_fd(&loop), F_GETSIG) == MARK; }
-
-void weft__event_loop_verify(void) {
-    if (!has_its_descriptors())
-        weft__crash("the program has closed the descriptors of Weft's event loop; call "
-                    "weft_shutdown before closing descriptors that it did not open");
-}
-
+/* libuv would write to whatever file has taken the place of its own. */
 void weft__event_loop_wake(void) {
     WEFT__DEFER_PTHREAD_CANCEL;
-    weft__event_loop_verify();
+    if (!has_its_descriptors())
+        weft__crash("the program has closed the descriptors that libuv opened for weft_uv_run");
     uv_async_send(&wake_up);
 }
 
@@ -42,7 +34,8 @@ static void on_wake_up(uv_async_t *unused) {
 }
 
 static void *run(void *unused) {
-    pthread_setname_np(pthread_self(), "weft io");
+    pthread_setname_np(pthread_self(), "weft libuv");
+    weft__topology_unbind();
     is_loop_thread = true;
     uv_run(&loop, UV_RUN_DEFAULT);
     return unused;
@@ -57,15 +50,13 @@ static void close_loop(void) {
     uv_walk(&loop, close_handle, NULL);
     uv_run(&loop, UV_RUN_DEFAULT);
     uv_loop_close(&loop);
-    weft__poller_close();
 }
 
 static int open_loop(void) {
     int error = uv_loop_init(&loop);
     if (error) return error;
-    fcntl(uv_backend_fd(&loop), F_SETSIG, MARK);
-    error = weft__poller_open(&loop);
-    if (!error) error = uv_async_init(&loop, &wake_up, on_wake_up);
+    weft__descriptor_mark(uv_backend_fd(&loop));
+    error = uv_async_init(&loop, &wake_up, on_wake_up);
     if (!error) error = uv_translate_sys_error(weft__hidden_thread_start(&handle, run, NULL));
     if (error) close_loop();
     return error;
@@ -101,11 +92,6 @@ static int start(void) {
                  : 0;
 }
 
-static int busy(void) {
-    if (clients == 0) return 0;
-    return weft_fail(WEFT_EBUSY, "cannot shut down: a wait for input or output has not finished");
-}
-
 static void await_end(void *unused) {
     (void)unused;
     pthread_join(handle, NULL);
@@ -119,27 +105,15 @@ static void stop(void) {
     is_open = false;
 }
 
-static weft__part part = {"event loop", .start = start, .busy = busy, .stop = stop};
+static weft__part part = {"event loop", .start = start, .stop = stop};
 
 WEFT__REGISTER static void register_part(void) { weft__part_register(&part); }
 
-__attribute__((noinline)) weft_task *weft__event_loop_enter(int *error) {
-    if (is_loop_thread) {
-        *error = weft_fail(WEFT_EBUSY, "a callback on Weft's loop cannot wait for that loop");
-        return NULL;
-    }
-    weft_task *self = weft__enter(error);
-    if (!self) return NULL;
-    clients++;
-    *error = weft__part_start(&part);
-    if (!*error) return self;
-    weft__event_loop_leave(self);
-    return NULL;
-}
+int weft__event_loop_start(void) { return weft__part_start(&part); }
 
-void weft__event_loop_leave(weft_task *self) {
-    clients--;
-    weft__leave(self);
+__attribute__((noinline)) int weft__event_loop_check_caller(void) {
+    if (!is_loop_thread) return 0;
+    return weft_fail(WEFT_EBUSY, "a callback on Weft's loop cannot wait for that loop");
 }
 
 /* The loop may be half changed, and its epoll set is the parent's too. So it is left as it is,
@@ -150,10 +124,8 @@ static void abandon_loop(void) {
                         loop.signal_pipefd[1]};
         for (size_t index = 0; index < sizeof opened / sizeof *opened; index++)
             close(opened[index]);
-        weft__poller_close();
     }
     is_open = false;
-    clients = 0;
 }
 
 WEFT__AT_FORK(.child = abandon_loop)

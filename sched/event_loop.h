@@ -1,19 +1,15 @@
-/* libuv's loop and the thread that runs it. They start at the first wait for a descriptor or for a
- * libuv request, so a program that has no such waits has none of the loop's descriptors. */
+/* libuv's loop and the thread that runs it. They start at the host's first libuv request. */
 #pragma once
 #include <uv.h>
-#include <weft/task.h>
 
-/* weft__enter and weft__leave for a call that waits for the loop. Entering starts the loop, or
- * gives WEFT_ENOMEM. A shutdown is refused meanwhile, even if the caller is a plain thread. */
-weft_task *weft__event_loop_enter(int *error);
-void weft__event_loop_leave(weft_task *self);
+/* Inside weft__io_enter: starts the loop, unless it is running. */
+int weft__event_loop_start(void);
 
-/* For such a call, or the loop's own thread: has the loop call weft__requests_serve soon. */
+/* On a thread that has done so, or the loop's own: has the loop call weft__requests_serve soon. */
 void weft__event_loop_wake(void);
 
-/* Ends the process with a report if the host has closed the loop's descriptors. */
-void weft__event_loop_verify(void);
+/* WEFT_EBUSY on the loop's own thread, which would wait for itself. */
+int weft__event_loop_check_caller(void);
 
 /* request.c, on the loop's thread: starts, cancels and ends the host's requests that are due. */
 void weft__requests_serve(uv_loop_t *loop);

@@ -16,9 +16,11 @@
 #include <string.h>
 #include <weft/runtime.h>
 
-enum { SEARCH_LASTS_TICKS = 20000, LONGEST_LOOKUP_NS = 250000000 };
+enum { SEARCH_LASTS_TICKS = 20000, LONGEST_LOOKUP_NS = 50000000 };
 
 typedef weft__exceptions *globals_getter(void);
+
+static const char GETTER[] = "__cxa_get_globals";
 
 /* NOLINTNEXTLINE(bugprone-reserved-identifier): the C++ ABI's name */
 extern __attribute__((weak)) globals_getter __cxa_get_globals;
@@ -40,11 +42,12 @@ static bool is_cxx_library(const char *path) {
     return strstr(name, "libstdc++") == name || strstr(name, "libc++abi") == name;
 }
 
-/* dlopen waits for any other thread's dlopen to end, whose constructors may be waiting for the task
- * that searched. So it runs on a thread of its own, and the task waits only for a while. */
+/* This also keeps the library loaded. dlopen waits for any other thread's dlopen to end, whose
+ * constructors may be waiting for the task that searched. So it runs on a thread of its own, and
+ * the task waits only for a while. */
 static void *look_up(void *unused) {
     void *handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
-    if (handle) get_globals = (globals_getter *)dlsym(handle, "__cxa_get_globals");
+    if (handle) get_globals = (globals_getter *)dlsym(handle, GETTER);
     looking_up = 0;
     weft__futex_wake(&looking_up, INT_MAX);
     return unused;
@@ -72,6 +75,26 @@ static bool start_lookup(void) {
     return started;
 }
 
+static int find_getter(struct dl_phdr_info *object, size_t size, void *getter) {
+    (void)size;
+    if (!is_cxx_library(object->dlpi_name)) return 0;
+    *(void **)getter = weft__loader_function(object, GETTER);
+    return 1;
+}
+
+/* The constructors of a dlopen are still running, and may be using tasks that throw. The loader
+ * sets up a library's thread-locals just after relocating it, so it is given a moment for that. */
+static void look_up_beside_dlopen(void) {
+    enum { MOMENT_NS = 1000000 };
+    void *getter = NULL;
+    weft__lock_acquire(&lock);
+    weft__loader_visit(find_getter, &getter);
+    weft__lock_release(&lock);
+    if (!getter) return;
+    weft__futex_sleep(weft_now() + MOMENT_NS);
+    get_globals = (globals_getter *)getter;
+}
+
 static void search(void *unused) {
     (void)unused;
     uint64_t began = weft__cpu_ticks();
@@ -83,6 +106,7 @@ static void search(void *unused) {
     uint64_t deadline = lookup_deadline;
     weft__lock_release(&lock);
     while (looking_up && weft__futex_wait(&looking_up, 1, deadline)) continue;
+    if (looking_up && !get_globals) look_up_beside_dlopen();
     searched_at = began;
 }
 
@@ -94,7 +118,10 @@ weft__exceptions *weft__exceptions_find(weft__thread *thread) {
     return getter ? thread->exceptions = getter() : NULL;
 }
 
-static void forget_lookup(void) { looking_up = loads_seen = 0; }
+static void forget_lookup(void) {
+    looking_up = 0;
+    loads_seen = 0;
+}
 
 WEFT__AT_FORK(.lock = &lock, .child = forget_lookup)
 

@@ -19,7 +19,7 @@ static inline void weft__fence_end(weft_task *self, const weft__fence *fence) {
 }
 
 /* Calls fn(arg). If an exception or the end of the thread tries to unwind past the call, the
- * process ends with a report that names `what`, a literal, before any frame has been unwound. */
+ * process ends with a report that names `what`, a literal. */
 void weft__call_no_throw(void (*fn)(void *arg), void *arg, const char *what);
 
 /* The same behind a fence, for the task that is running. */

@@ -9,6 +9,7 @@
 #include "sched/worker.h"
 #include <errno.h>
 #include <unistd.h>
+#include <uv.h>
 #include <weft/cancel.h>
 #include <weft/error.h>
 #include <weft/runtime.h>

@@ -2,7 +2,6 @@
  * them non-blocking, allow one watcher each, and abort if one were closed at the wrong moment. */
 #pragma once
 #include <stdint.h>
-#include <uv.h>
 
 /* 0 when the descriptor may have become ready for WEFT_READABLE or WEFT_WRITABLE, or cannot be
  * watched because it always is. The caller finds out by trying. */
@@ -10,7 +9,3 @@ int weft__poller_wait(int descriptor, unsigned events, uint64_t deadline);
 
 /* Ends every wait for the descriptor with that result: 0 or WEFT_ECLOSED. */
 void weft__poller_dismiss(int descriptor, int result);
-
-/* For the event loop. Opening returns a libuv error. */
-int weft__poller_open(uv_loop_t *loop);
-void weft__poller_close(void);

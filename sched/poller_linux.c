@@ -1,16 +1,23 @@
-/* The poller: an epoll set that is itself one descriptor of the event loop. A waiter arms its
- * descriptor for one event, from its own thread. Nothing is kept once its waiters have left, so the
- * host may close it in any way; an event that was left armed wakes someone in vain at worst. */
+/* The poller: an epoll set, and a thread that waits for it. A waiter arms its descriptor for one
+ * event, from its own thread. Nothing is kept once its waiters have left, so the host may close the
+ * descriptor in any way; an event that was left armed wakes someone in vain at worst.
+ *
+ * The set is opened by the first wait, and again if the host has closed it. While there is no
+ * descriptor or thread to spare for it, waiters wake every few milliseconds to try again. */
 #include "base/checked.h"
+#include "base/thread.h"
 #include "sched/call.h"
-#include "sched/event_loop.h"
+#include "sched/descriptor.h"
+#include "sched/io_wait.h"
 #include "sched/poller.h"
 #include "sched/suspend.h"
+#include "sched/topology.h"
 #include "sched/world.h"
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
-#include <weft/io.h>
 #include <weft/runtime.h>
 
 enum { BUCKETS = 4096, BATCH = 128, RETRY_NS = 10000000 };
@@ -29,8 +36,11 @@ typedef struct bucket {
 } bucket;
 
 static bucket buckets[BUCKETS];
-static int set = -1;
-static uv_poll_t set_poll;
+
+static weft__lock opening; /* over changing these */
+static _Atomic int set = -1;
+static int ending; /* an eventfd in the set, which tells the thread to end */
+static pthread_t handle;
 
 static bucket *bucket_of(int descriptor) { return &buckets[(unsigned)descriptor % BUCKETS]; }
 
@@ -73,17 +83,106 @@ void weft__poller_dismiss(int descriptor, int result) {
     deliver(descriptor, EPOLLIN | EPOLLOUT, result);
 }
 
-/* One batch at a time, so that libuv's requests are served in between. */
-static void on_events(uv_poll_t *poll, int status, int readable) {
-    (void)poll, (void)status, (void)readable;
+/* ---- The set and its thread. ---- */
+
+enum { ENDING = -1 }; /* in place of a descriptor, in an event */
+
+static void *serve(void *own_set) {
+    pthread_setname_np(pthread_self(), "weft poller");
+    weft__topology_unbind();
     struct epoll_event batch[BATCH];
-    int count = epoll_wait(set, batch, BATCH, 0);
-    for (int index = 0; index < count; index++) {
-        uint32_t events = batch[index].events;
-        if (events & (EPOLLHUP | EPOLLERR)) events = EPOLLIN | EPOLLOUT;
-        deliver(batch[index].data.fd, events, 0);
+    for (int count = 0; count >= 0 || weft__descriptor_is_marked((int)(intptr_t)own_set);) {
+        count = epoll_wait((int)(intptr_t)own_set, batch, BATCH, -1);
+        for (int index = 0; index < count; index++) {
+            uint32_t events = batch[index].events;
+            if (batch[index].data.fd == ENDING) return NULL;
+            if (events & (EPOLLHUP | EPOLLERR)) events = EPOLLIN | EPOLLOUT;
+            deliver(batch[index].data.fd, events, 0);
+        }
+    }
+    return NULL;
+}
+
+/* If the host has closed 0, 1 or 2, its next write there must not reach a descriptor of Weft's. */
+static int above_standard(int descriptor) {
+    if (descriptor < 0 || descriptor > STDERR_FILENO) return descriptor;
+    int moved = fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(descriptor);
+    return moved;
+}
+
+static void open_set(void) {
+    int made = above_standard(epoll_create1(EPOLL_CLOEXEC));
+    if (made < 0) return;
+    weft__descriptor_mark(made);
+    ending = above_standard(eventfd(0, EFD_CLOEXEC));
+    struct epoll_event event = {EPOLLIN, {.fd = ENDING}};
+    if (ending >= 0 && epoll_ctl(made, EPOLL_CTL_ADD, ending, &event) == 0 &&
+        weft__hidden_thread_start(&handle, serve, (void *)(intptr_t)made) == 0) {
+        set = made;
+        return;
+    }
+    if (ending >= 0) close(ending);
+    close(made);
+}
+
+static bool is_open(void) {
+    int descriptor = set;
+    return descriptor >= 0 && weft__descriptor_is_marked(descriptor);
+}
+
+/* The host has closed the set. Its thread may sleep in it for good, and its watchers start again.
+ */
+static void abandon_set(void) {
+    set = -1;
+    pthread_detach(handle);
+    for (bucket *each = buckets; each < buckets + BUCKETS; each++) {
+        weft__list claimed = {0};
+        weft__critical_lock(weft__thread_self(), &each->lock);
+        while (each->watchers.first)
+            weft__waiter_claim(weft__waiter_of(each->watchers.first), &each->watchers, &claimed);
+        weft__critical_unlock(weft__thread_self(), &each->lock);
+        weft__waiters_release(&claimed);
     }
 }
+
+static void await_end(void *unused) {
+    (void)unused;
+    eventfd_write(ending, 1);
+    pthread_join(handle, NULL);
+}
+
+static void close_set(void) {
+    close(ending);
+    close(set);
+}
+
+static void stop(void) {
+    if (is_open()) {
+        weft__run_safe(await_end, NULL);
+        close_set();
+    } else if (set >= 0) {
+        abandon_set();
+    }
+    set = -1;
+}
+
+static weft__part part = {"poller", .stop = stop};
+
+WEFT__REGISTER static void register_part(void) { weft__part_register(&part); }
+
+__attribute__((noinline)) static bool try_to_open(void) {
+    if (is_open()) return true;
+    WEFT__DEFER_PTHREAD_CANCEL;
+    weft__lock_acquire(&opening);
+    if (set >= 0 && !is_open()) abandon_set();
+    if (set < 0) open_set();
+    bool opened = set >= 0;
+    weft__lock_release(&opening);
+    return opened;
+}
+
+/* ---- Waiting. ---- */
 
 static bool withdraw(weft__waiter *waiter, void *arg) {
     bucket *home = arg;
@@ -95,57 +194,42 @@ static bool withdraw(weft__waiter *waiter, void *arg) {
 }
 
 static int watch(weft_task *self, int descriptor, uint32_t events, uint64_t deadline) {
+    bool has_set = try_to_open();
+    uint64_t retry = has_set ? WEFT_FOREVER : weft_now() + RETRY_NS;
     bucket *home = bucket_of(descriptor);
     watcher own = {{.task = self}, descriptor, .events = events};
     weft__critical_lock(self->thread, &home->lock);
     weft__link *latest = home->watchers.last;
     while (latest && ((watcher *)latest)->descriptor != descriptor) latest = latest->previous;
     own.armed = events | (latest ? ((watcher *)latest)->armed : 0);
-    int refusal = arm(descriptor, own.armed);
+    int refusal = has_set ? arm(descriptor, own.armed) : 0;
     if (!refusal) weft__list_append(&home->watchers, &own.waiter.link);
     weft__critical_unlock(self->thread, &home->lock);
-    if (refusal == EPERM) return 0;
-    if (refusal) {
-        weft__event_loop_verify();
-        return WEFT_ERRNO(refusal);
-    }
+    if (refusal) return refusal == EPERM ? 0 : WEFT_ERRNO(refusal);
     weft__chaos();
-    int error = weft__waiter_wait(&own.waiter, "descriptor", home, withdraw, deadline);
+    int error = weft__waiter_wait(&own.waiter, "descriptor", home, withdraw,
+                                  retry < deadline ? retry : deadline);
+    if (error == WEFT_ETIMEDOUT && retry < deadline) return 0;
     return error ? error : own.result;
-}
-
-/* A server that has run out of descriptors must still be able to serve those that it has. */
-static int wait_without_loop(uint64_t deadline) {
-    uint64_t retry = weft_now() + RETRY_NS;
-    return weft_sleep_until(retry < deadline ? retry : deadline);
 }
 
 int weft__poller_wait(int descriptor, unsigned events, uint64_t deadline) {
     int error;
-    weft_task *self = weft__event_loop_enter(&error);
-    if (!self) return error == WEFT_ENOMEM ? wait_without_loop(deadline) : error;
+    weft_task *self = weft__io_enter(&error);
+    if (!self) return error;
     uint32_t in = events & WEFT_READABLE ? EPOLLIN : 0, out = events & WEFT_WRITABLE ? EPOLLOUT : 0;
-    error = watch(self, descriptor, in | out, deadline);
-    weft__event_loop_leave(self);
+    error = weft__part_start(&part);
+    if (!error) error = watch(self, descriptor, in | out, deadline);
+    weft__io_leave(self);
     return error;
-}
-
-int weft__poller_open(uv_loop_t *loop) {
-    set = epoll_create1(EPOLL_CLOEXEC);
-    if (set < 0) return uv_translate_sys_error(errno);
-    int error = uv_poll_init(loop, &set_poll, set);
-    return error ? error : uv_poll_start(&set_poll, UV_READABLE, on_events);
-}
-
-void weft__poller_close(void) {
-    if (set >= 0) close(set);
-    set = -1;
 }
 
 /* Only buckets in use are written, so that the other pages are not copied. */
 static void forget_watchers(void) {
+    if (is_open()) close_set();
+    set = -1;
     for (bucket *each = buckets; each < buckets + BUCKETS; each++)
         if (each->watchers.first || weft__spin_is_held(&each->lock)) *each = (bucket){0};
 }
 
-WEFT__AT_FORK(.child = forget_watchers)
+WEFT__AT_FORK(.lock = &opening, .child = forget_watchers)

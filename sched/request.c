@@ -3,6 +3,7 @@
  * because libuv may touch a request after its callback has returned. */
 #include "base/checked.h"
 #include "sched/event_loop.h"
+#include "sched/io_wait.h"
 #include "sched/suspend.h"
 #include "sched/world.h"
 #include <weft/cancel.h>
@@ -58,7 +59,7 @@ static void advance(uv_loop_t *loop, weft_uv_call *call) {
     }
 }
 
-/* One batch at a time, so that descriptors are served in between. */
+/* One batch at a time, so that the loop's other events are served in between. */
 void weft__requests_serve(uv_loop_t *loop) {
     for (int count = 0; count < BATCH; count++) {
         weft__list ended = {0};
@@ -101,12 +102,13 @@ static int run(weft_task *self, weft_uv_call *call, uint64_t deadline) {
 int weft_uv_run_until(weft_uv_start *start, void (*cancel)(void *arg), void *arg,
                       uint64_t deadline) {
     if (!start) return weft_fail(WEFT_EINVAL, "a libuv request needs a function that starts it");
-    int error;
-    weft_task *self = weft__event_loop_enter(&error);
+    int error = weft__event_loop_check_caller();
+    weft_task *self = error ? NULL : weft__io_enter(&error);
     if (!self) return error;
     weft_uv_call call = {{.task = self}, .arg = arg, .start = start, .cancel = cancel};
-    error = run(self, &call, deadline);
-    weft__event_loop_leave(self);
+    error = weft__event_loop_start();
+    if (!error) error = run(self, &call, deadline);
+    weft__io_leave(self);
     return error;
 }
 

@@ -95,12 +95,8 @@ bool weft__scan_some(weft__visitor *visit, void *arg) {
 /* Inside the critical bracket it cannot wait for the table of the host's stacks. */
 bool weft__scan_sees_caller(void) {
     weft_task *self = weft__thread_self()->task;
-    char *here = weft__cpu_stack_pointer();
-    if (weft__stack_contains(self->stack, here) || self->followed) return true;
-    if (weft__stack_reaches(self->stack, here)) {
-        self->stack->low = here; /* so that later allocations at this depth are fast */
-        return true;
-    }
+    const char *here = weft__cpu_stack_pointer();
+    if (self->followed || weft__stack_extend(self->stack, here)) return true;
     if (self->head.critical) return weft__host_stacks_exist();
     return self->uses_host_stacks = weft__host_stack_find(here).low;
 }

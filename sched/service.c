@@ -124,7 +124,8 @@ static void *serve(void *unused) {
     for (uint32_t seen = wake_ups; !(chores & WEFT__CHORE_END); seen = wake_ups) {
         take_up_chores();
         ring_due_alarms();
-        uint64_t deadline = sleeps_until = earliest_deadline();
+        uint64_t deadline = earliest_deadline();
+        sleeps_until = deadline;
         weft__chaos();
         if (earliest_deadline() == deadline) weft__futex_wait(&wake_ups, seen, deadline);
         sleeps_until = 0;
@@ -150,7 +151,8 @@ void weft__service_stop(void) {
 }
 
 static void forget_chores(void) {
-    chores = sleeps_until = 0;
+    chores = 0;
+    sleeps_until = 0;
     for (weft__alarm *alarm = alarms; alarm; alarm = alarm->next) alarm->deadline = 0;
 }
 

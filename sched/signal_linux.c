@@ -6,6 +6,7 @@
 #include "sched/pose.h"
 #include "sched/signal.h"
 #include "sched/world.h"
+#include <dlfcn.h>
 #include <errno.h>
 
 enum { ENOUGH_TO_HELP = 64 << 10 }; /* of the signal stack, for marking */
@@ -24,7 +25,10 @@ weft__setting weft__stop_signal = {"stop_signal", WEFT__SETTING_COUNT, 34, 64,
 /* The actions that Weft's has replaced: the host's first, and then those of libraries that took the
  * signal later. They are only added to, by the thread that installs the handler. */
 enum { MOST_DISPLACED = 16 };
-static struct sigaction displaced[MOST_DISPLACED];
+static struct displaced {
+    struct sigaction action;
+    const struct link_map *library; /* that has its handler, if any does */
+} displaced[MOST_DISPLACED];
 static _Atomic int displaced_count;
 
 static void answer_in_place(weft__thread *thread, void *unused) {
@@ -51,6 +55,15 @@ static void answer(weft__thread *thread, const ucontext_t *context) {
     }
 }
 
+static const struct link_map *library_of(const struct sigaction *action) {
+    struct dl_find_object object;
+    return _dl_find_object((void *)action->sa_handler, &object) == 0 ? object.dlfo_link_map : NULL;
+}
+
+static bool is_unloaded(const struct displaced *each) {
+    return each->library != library_of(&each->action);
+}
+
 static void call(const struct sigaction *action, int number, siginfo_t *info, void *context) {
     if (action->sa_handler == SIG_DFL || action->sa_handler == SIG_IGN) return;
     if (action->sa_flags & SA_SIGINFO)
@@ -74,9 +87,10 @@ static void forward(int number, siginfo_t *info, void *context) {
     const char *frame = __builtin_frame_address(0);
     bool came_back = outer.info == info && frame < outer.frame;
     int index = (came_back ? outer.index : displaced_count) - 1;
+    while (index >= 0 && is_unloaded(&displaced[index])) index--;
     if (index < 0) return;
     forwarding = (struct forwarding){info, frame, index};
-    call(&displaced[index], number, info, context);
+    call(&displaced[index].action, number, info, context);
     forwarding = outer;
 }
 
@@ -94,8 +108,8 @@ static void on_signal(int number, siginfo_t *info, void *context) {
 static void note_displaced(const struct sigaction *action) {
     int count = displaced_count;
     if (count == MOST_DISPLACED) return;
-    if (count > 0 && displaced[count - 1].sa_handler == action->sa_handler) return;
-    displaced[count] = *action;
+    if (count > 0 && displaced[count - 1].action.sa_handler == action->sa_handler) return;
+    displaced[count] = (struct displaced){*action, library_of(action)};
     displaced_count = count + 1;
 }
 

@@ -23,8 +23,8 @@ static weft__pool warm[NODES][WEFT__STACK_RANKS], cold[WEFT__STACK_RANKS];
  * them, or a spawn would fail while they lay in other threads' caches. It pairs with nothing. */
 static _Atomic bool scarce[WEFT__STACK_RANKS];
 
-/* ---- Counting the stacks in use. Each thread keeps up to two steps of them to itself, so the
- * shared count seldom changes, and is never too high. ---- */
+/* ---- Counting the stacks in use. Each thread counts up to 63 by itself, and moves 32 at a time to
+ * or from the shared count. So the shared count seldom changes, and is never too high. ---- */
 
 enum { COUNT_STEP = 32 };
 
@@ -148,7 +148,7 @@ void weft__stack_restart(weft__stack *stack, void (*entry)(void)) {
 
 static void give_back(weft__stack_cache *cache, weft__stack *stack);
 
-/* If the system has no more, the stack has to do. */
+/* Trades a narrow stack for a wide one, unless the system has no more. */
 __attribute__((noinline)) static weft__stack *widen(weft__stack_cache *cache, weft__stack *stack) {
     weft__stack *wide = weft__stack_reserve(cache, size_of(stack->rank));
     if (wide) weft__stack_release(cache, stack);

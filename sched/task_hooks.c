@@ -3,6 +3,7 @@
 #include "base/loader.h"
 #include "base/lock.h"
 #include "base/options.h"
+#include "sched/worker.h"
 #include <weft/error.h>
 #include <weft/host.h>
 
@@ -34,6 +35,8 @@ int weft_task_add_hooks(const weft_task_hooks *hooks) {
 
 void weft__worker_hooks_start(weft__thread *worker) {
     while (worker->hooks < weft__task_hook_count) {
+        /* Revealing it later would undo what the hook does to its signal mask. */
+        if (worker->is_hidden) weft__worker_reveal(worker);
         const weft_task_hooks *each = &added[worker->hooks++];
         if (each->worker_start) each->worker_start(each->arg);
     }

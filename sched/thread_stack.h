@@ -10,6 +10,9 @@ int weft__thread_stack_adopt(weft__stack *own);
 /* Whether the address is on the stack, which may be any kind. It may be used in a pause. */
 bool weft__stack_reaches(const weft__stack *stack, const char *address);
 
+/* The same for the caller's own stack, outside a pause. Its record then covers the address. */
+bool weft__stack_extend(weft__stack *stack, const char *address);
+
 /* The lowest page of any stack that is mapped. It may be used in a pause. */
 const char *weft__stack_lowest_used(const weft__stack *stack);
 

@@ -51,6 +51,7 @@ static int find_bounds(char **low, char **high) {
 static _Thread_local struct {
     char *low, *high;
     size_t size_limit; /* when they were found */
+    bool grows;
 } known;
 
 static int find_and_keep_bounds(void) {
@@ -58,35 +59,43 @@ static int find_and_keep_bounds(void) {
     return find_bounds(&known.low, &known.high);
 }
 
+/* An emulator maps the whole of the first stack at the start, and so that one never grows. */
+static int examine_stack(void) {
+    int error = find_and_keep_bounds();
+    known.grows = !error && __libc_stack_end >= known.low && __libc_stack_end < known.high &&
+                  !weft__pages_are_mapped(known.low, known.high - known.low);
+    return error;
+}
+
 int weft__thread_stack_adopt(weft__stack *own) {
-    int error = known.high ? 0 : find_and_keep_bounds();
+    int error = known.high ? 0 : examine_stack();
     if (error) return error;
     *own = (weft__stack){.low = known.low, .high = known.high};
-    own->grows = weft__stack_contains(own, __libc_stack_end);
+    own->grows = known.grows;
     if (own->grows && own->high - own->low > SURELY_OWN) own->low = own->high - SURELY_OWN;
     if (WEFT__TSAN) own->fiber = __tsan_get_current_fiber();
     return 0;
 }
 
-/* The kernel keeps a gap below the first stack, so whatever is mapped all the way up to its top is
- * part of it. An emulator keeps no gap, but there the limit is the size. */
-static const char *lowest_possible(const weft__stack *stack) {
-    size_t limit = stack->grows ? size_limit() : 0;
-    if (limit <= (size_t)(stack->high - stack->low)) return stack->low;
-    return limit < (uintptr_t)stack->high ? stack->high - limit : NULL;
-}
-
+/* The kernel keeps a gap below a stack that grows, so whatever is mapped all the way up to its top
+ * is part of it. */
 bool weft__stack_reaches(const weft__stack *stack, const char *address) {
     if (weft__stack_contains(stack, address)) return true;
-    return address < stack->low && address >= lowest_possible(stack) &&
+    return stack->grows && address < stack->low &&
            weft__pages_are_mapped(page_of(address), stack->high - page_of(address));
+}
+
+bool weft__stack_extend(weft__stack *stack, const char *address) {
+    bool reaches = weft__stack_reaches(stack, address);
+    if (reaches && address < stack->low) stack->low = page_of(address);
+    return reaches;
 }
 
 const char *weft__stack_lowest_used(const weft__stack *stack) {
     size_t page = weft__page_size();
-    const char *lowest = lowest_possible(stack);
     char *low = page_of(stack->high);
-    while (low - page >= lowest && weft__pages_are_mapped(low - page, page)) low -= page;
+    while ((stack->grows || low - page >= stack->low) && weft__pages_are_mapped(low - page, page))
+        low -= page;
     return low;
 }
 

@@ -128,6 +128,8 @@ void weft__topology_bind(int index, int count) {
     if (result != 0) weft__log(WEFT__LOG_WARNING, "cannot bind worker %d to a core: %m", index);
 }
 
+void weft__topology_unbind(void) { weft__topology_bind(0, 0); }
+
 /* ---- Telling, which loads nothing for good: the host may yet change its affinity. ---- */
 
 static hwloc_topology_t borrow(void) {

@@ -31,3 +31,6 @@ int weft__topology_node(int place);
 /* On a worker. If "bind" asks for it, gives it one of `count` processors spread over the
  * machine, and a worker beyond those all of them. */
 void weft__topology_bind(int index, int count);
+
+/* On a new thread that is no worker, and may have inherited a worker's one processor. */
+void weft__topology_unbind(void);

@@ -1,11 +1,10 @@
 /* Running any libuv request on Weft's loop. <weft.h> leaves this out. The host includes <uv.h> and
  * links the same libuv as Weft.
  *
- * start, cancel and libuv's callbacks run on the thread that serves all of Weft's waits for
- * descriptors, so they must be short and never block. Of Weft they may call only weft_uv_finish,
- * weft_unpark, weft_semaphore_release, weft_cancel, weft_group_cancel and weft_now. They may use
- * the data of objects that a task holds, but not move collected pointers, nor stop or close the
- * loop.
+ * start, cancel and libuv's callbacks run on the one thread that runs the loop, so they must be
+ * short and never block. Of Weft they may call only weft_uv_finish, weft_unpark,
+ * weft_semaphore_release, weft_cancel, weft_group_cancel and weft_now. They may use the data of
+ * objects that a task holds, but not move collected pointers, nor stop or close the loop.
  *
  * Handles may stay open between calls. A shutdown closes those that are left, with no close
  * callback, and waits for requests under way, so their memory must last until it returns. Callbacks

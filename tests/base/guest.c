@@ -4,8 +4,10 @@
 #include "tests/support.h"
 #include <fcntl.h>
 #include <pthread.h>
+#include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <weft/uv.h>
 
 /* ---- A program that only allocates. ---- */
 
@@ -128,18 +130,74 @@ static int so_has_a_finalizers_child(void) {
     return 0;
 }
 
-/* ---- A program that closes descriptors after the event loop has opened some. ---- */
+static void write_to_broken_pipe(void *object, void *failed) {
+    (void)object;
+    int ends[2];
+    if (pipe(ends) == 0 && close(ends[0]) == 0) *(bool *)failed = write(ends[1], "x", 1) < 0;
+}
+
+static int a_finalizers_sigpipe_does_not_come_later(void) {
+    static bool failed;
+    require(weft_configure("threads", "1") == 0);
+    for (int index = 0; index < 4; index++)
+        require(weft_gc_finalize(weft_gc_alloc(16), write_to_broken_pipe, &failed) == 0);
+    weft_gc_collect();
+    weft_task *task;
+    require(weft_gc_wait_finalizers() == 0 && failed);
+    require(weft_spawn(&task, nap, NULL) == 0 && weft_wait(task, NULL) == 0);
+    return 0;
+}
+
+static void block_sigusr2(void *unused) {
+    (void)unused;
+    sigset_t set = only(SIGUSR2);
+    pthread_sigmask(SIG_BLOCK, &set, NULL);
+}
+
+static void *check_hooks_mask(void *unused) {
+    (void)unused;
+    return as_pointer(blocks(SIGUSR2) && !blocks(SIGTERM));
+}
+
+static int a_workers_hook_may_change_its_mask(void) {
+    weft_task_hooks hooks = {sizeof hooks, .worker_start = block_sigusr2};
+    weft_task *task;
+    void *is_right;
+    require(weft_task_add_hooks(&hooks) == 0 && weft_spawn(&task, check_hooks_mask, NULL) == 0);
+    require(weft_wait(task, &is_right) == 0 && is_right);
+    return 0;
+}
+
+/* ---- A program that closes all descriptors after Weft has opened some. ---- */
 
 enum { FILES = 16 };
 
-static int replace_descriptors(void) {
+static void *print_later(void *descriptor) {
+    weft_sleep(20 * MILLISECOND);
+    return as_pointer(weft_print((int)(intptr_t)descriptor, "x"));
+}
+
+static int wait_for_a_pipe(void) {
     int ends[2];
-    require(pipe(ends) == 0);
-    require(weft_poll_until(ends[0], WEFT_READABLE, NULL, weft_now() + 50 * MILLISECOND) ==
-            WEFT_ETIMEDOUT);
-    closefrom(3);
-    for (int index = 0; index < FILES; index++) require(open("/dev/null", O_WRONLY) == 3 + index);
+    weft_task *task;
+    require(pipe(ends) == 0 && weft_spawn(&task, print_later, as_pointer(ends[1])) == 0);
+    require(weft_poll(ends[0], WEFT_READABLE, NULL) == 0 && weft_wait(task, NULL) == 0);
     return 0;
+}
+
+/* They are epoll sets, which are the hardest to tell from Weft's own. */
+static int replace_descriptors(void) {
+    require(wait_for_a_pipe() == 0);
+    closefrom(3);
+    for (int index = 0; index < FILES; index++) require(epoll_create1(0) == 3 + index);
+    return 0;
+}
+
+static int waiting_goes_on(void) {
+    require(replace_descriptors() == 0 && wait_for_a_pipe() == 0);
+    require(replace_descriptors() == 0 && weft_shutdown() == 0);
+    for (int index = 0; index < FILES; index++) require(fcntl(3 + index, F_GETFD) == 0);
+    return wait_for_a_pipe();
 }
 
 static int a_child_keeps_the_files_that_took_their_place(void) {
@@ -154,12 +212,19 @@ static int a_child_keeps_the_files_that_took_their_place(void) {
     return 0;
 }
 
-static int use_the_closed_loop(void) {
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0});
-    return replace_descriptors() || weft_shutdown();
+static int finish_at_once(struct uv_loop_s *loop, weft_uv_call *call, void *unused) {
+    (void)loop, (void)unused;
+    weft_uv_finish(call, 0);
+    return 0;
 }
 
-static void using_the_loop_again_is_reported(void **state) {
+static int use_the_closed_loop(void) {
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+    require(weft_uv_run(finish_at_once, NULL, NULL) == 0 && replace_descriptors() == 0);
+    return weft_uv_run(finish_at_once, NULL, NULL);
+}
+
+static void using_libuvs_loop_again_is_reported(void **state) {
     (void)state;
     outcome result = run_apart(use_the_closed_loop);
     assert_true(WIFSIGNALED(result.status));
@@ -259,8 +324,11 @@ int main(void) {
         test_apart(no_descriptor_is_opened),
         test_apart(tasks_have_the_hosts_mask),
         test_apart(so_has_a_finalizers_child),
+        test_apart(a_finalizers_sigpipe_does_not_come_later),
+        test_apart(a_workers_hook_may_change_its_mask),
         test_apart(a_child_keeps_the_files_that_took_their_place),
-        cmocka_unit_test(using_the_loop_again_is_reported),
+        test_apart(waiting_goes_on),
+        cmocka_unit_test(using_libuvs_loop_again_is_reported),
         test_apart(the_stop_signal_is_taken_back),
         test_apart(handlers_that_pass_it_on_each_run_once),
     };

@@ -51,7 +51,7 @@ static int loaded_before_the_first_task(void) {
 
 /* ---- A constructor calls Weft while another thread makes the first call. ---- */
 
-static bool constructor_calls_weft;
+static void (*constructor)(void);
 static pthread_t first_caller;
 static _Atomic pid_t first_callers_id;
 static atomic_bool first_call_returned;
@@ -85,19 +85,52 @@ static bool is_asleep(pid_t thread) {
     return found && state == 'S';
 }
 
-/* Where hwloc has plug-ins, the first caller sleeps until this dlopen has ended. */
 __attribute__((visibility("default"))) void in_constructor(void);
 void in_constructor(void) {
-    if (!constructor_calls_weft) return;
+    if (constructor) constructor();
+}
+
+/* Where hwloc has plug-ins, the first caller sleeps until this dlopen has ended. */
+static void call_beside_first_caller(void) {
     pthread_create(&first_caller, NULL, make_first_call, NULL);
     while (!first_call_returned && !is_asleep(first_callers_id)) sched_yield();
     run_a_task();
 }
 
 static int called_from_a_constructor(void) {
-    constructor_calls_weft = true;
+    constructor = call_beside_first_caller;
     require(dlopen(PLUG_IN, RTLD_NOW));
     require(pthread_join(first_caller, NULL) == 0 && tasks_done == 2);
+    return 0;
+}
+
+static int constructors_error = -1;
+
+static void load_and_use_cxx(void) { constructors_error = loaded_before_the_first_task(); }
+
+static int loaded_and_used_inside_dlopen(void) {
+    constructor = load_and_use_cxx;
+    require(dlopen(PLUG_IN, RTLD_NOW));
+    return constructors_error;
+}
+
+static _Atomic pid_t collectors_id;
+
+static void *collect(void *unused) {
+    collectors_id = gettid();
+    weft_gc_collect();
+    return unused;
+}
+
+static int a_handler_of_the_stop_signal_is_unloaded(void) {
+    void *plug_in = dlopen(PLUG_IN, RTLD_NOW);
+    struct sigaction action = {.sa_flags = SA_RESTART}, before;
+    require(plug_in && (*(void **)&action.sa_handler = dlsym(plug_in, "ignore_signal")));
+    require(weft_thread_attach() == 0 && sigaction(SIGURG, &action, &before) == 0);
+    pthread_t collector;
+    require(pthread_create(&collector, NULL, collect, NULL) == 0);
+    require(pthread_join(collector, NULL) == 0 && sigaction(SIGURG, &before, NULL) == 0);
+    require(dlclose(plug_in) == 0 && raise(SIGURG) == 0);
     return 0;
 }
 
@@ -114,14 +147,7 @@ static int hooks_keep_their_plug_in_loaded(void) {
 
 /* ---- The loader's lock, which a collection needs too. ---- */
 
-static _Atomic pid_t collectors_id;
 static atomic_bool has_loader_lock, may_let_go;
-
-static void *collect(void *unused) {
-    collectors_id = gettid();
-    weft_gc_collect();
-    return unused;
-}
 
 static int allocate_while_listing(struct dl_phdr_info *object, size_t size, void *collector) {
     (void)object, (void)size;
@@ -188,6 +214,8 @@ int main(void) {
         test_apart(loaded_by_a_running_task),
         test_apart(loaded_before_the_first_task),
         test_apart(called_from_a_constructor),
+        test_apart(loaded_and_used_inside_dlopen),
+        test_apart(a_handler_of_the_stop_signal_is_unloaded),
         test_apart(hooks_keep_their_plug_in_loaded),
         test_apart(a_callback_of_dl_iterate_phdr_allocates),
         cmocka_unit_test(a_child_collects_though_the_lock_was_taken_at_the_fork),

@@ -107,18 +107,23 @@ static int run_on_a_thread(void *(*fn)(void *)) {
 
 static void wait_for_collector(void *error) { *(int *)error = run_on_a_thread(collect); }
 
-/* The frame holds the object before this thread has made any call to Weft at this depth. */
+/* The frame holds the object before this thread has allocated at this depth, and while the limit is
+ * lowered again. */
 __attribute__((noinline)) static int hold_an_object(void) {
     require(run_on_a_thread(make_object) == 0);
     void *volatile held = handed;
     handed = NULL;
+    struct rlimit limit;
+    require(getrlimit(RLIMIT_STACK, &limit) == 0);
+    clear_stack(); /* so that the stack need not grow under the lower limit */
+    require(setrlimit(RLIMIT_STACK, &(struct rlimit){limit.rlim_cur / 4, limit.rlim_max}) == 0);
     int error = -1;
     require(weft_blocking(wait_for_collector, &error) == 0 && !error);
+    require(setrlimit(RLIMIT_STACK, &limit) == 0);
     require(weft_gc_weak_get(watch) == held && weft_gc_alloc(100000) && weft_gc_alloc(16));
     char *low, *high, *here = __builtin_frame_address(0);
     require(weft_stack_bounds((void **)&low, (void **)&high) == 0 && low < here && here < high);
-    struct rlimit limit;
-    require(getrlimit(RLIMIT_STACK, &limit) == 0 && (rlim_t)(high - low) <= limit.rlim_cur);
+    require((rlim_t)(high - low) <= limit.rlim_cur);
     return 0;
 }
 
