@@ -1,5 +1,4 @@
 target_sources(weft_objects PRIVATE
-  acquire.c adopt.c
-  array.c blas.c cache.c compile.c context.c device.c dlpack.c driver.c facts.c generation.c graph.c image.c
-  kernel.c launch.c library.c memory.c pinned.c pool.c queue.c stream.c timing.c transfer.c wait.c
-  work.c)
+  acquire.c adopt.c array.c blas.c cache.c compile.c context.c device.c dlpack.c driver.c facts.c
+  free.c generation.c graph.c image.c kernel.c launch.c library.c memory.c pinned.c pool.c queue.c
+  stream.c timing.c transfer.c trim.c wait.c work.c)

@@ -29,7 +29,7 @@ static int end_lease(lease *self) {
         error = weft__queue_submit(queue, &self->work);
     weft__run_safe(pop_context, &(weft__cu_context){0});
     weft_unpin();
-    queue->acquired = false;
+    queue->acquired = queue->stream->lent = false;
     queue->task->end_span = NULL;
     weft__work_drop(&self->work);
     weft__gpu_drop();
@@ -106,6 +106,7 @@ static int find_handle(weft__queue *queue, void **handle, weft_gpu_handle_kind k
     switch (kind) {
     case WEFT_GPU_HANDLE_CONTEXT: *handle = stream->context->handle; return 0;
     case WEFT_GPU_HANDLE_STREAM:
+        stream->lent = true;
         *handle = queue->recording ? stream->recorder : stream->handle;
         return 0;
     case WEFT_GPU_HANDLE_CUBLAS: return weft__blas_lend(handle, queue);

@@ -51,10 +51,14 @@ int weft_gpu_stream_adopt(void *stream) {
     return weft__queue_leave(queue, __func__, queue ? adopt(queue, stream) : error);
 }
 
+static int refuse_captured(void *stream) { return weft__stream_refuse_captured(stream); }
+
 static int end_adoption(weft__queue *queue) {
     if (queue->recording || queue->acquired) return weft__queue_refuse_change(queue);
     if (!queue->stream || !weft__stream_has_adopted(queue->stream))
         return weft_fail(WEFT_EINVAL, "the task has adopted no stream");
+    int error = weft__context_run(queue->stream->context, refuse_captured, queue->stream);
+    if (error) return error;
     weft_local_set(&adoption_key, NULL);
     return disown(queue->stream);
 }

@@ -105,6 +105,7 @@ static void *run_loader(void *arg) {
     loading *job = arg;
     unsigned options[] = {WEFT__CU_JIT_ERROR_LOG, WEFT__CU_JIT_ERROR_LOG_SIZE};
     void *values[] = {job->log, (void *)(sizeof job->log - 1)};
+    weft__cu.cuThreadExchangeStreamCaptureMode(&(unsigned){WEFT__CU_CAPTURE_RELAXED});
     job->result = weft__cu.cuCtxSetCurrent(job->context->handle);
     if (!job->result)
         job->result = weft__cu.cuModuleLoadDataEx(job->module, job->image, 2, options, values);

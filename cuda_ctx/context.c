@@ -7,7 +7,7 @@ weft__context *_Atomic weft__contexts;
 
 /* The host may have made another context current, so the driver is asked each time, and the host
  * gets its own back. A thread that had none keeps only the one that CUDA's runtime would bind. */
-int weft__context_bind(weft__context *context, int (*fn)(void *), void *arg) {
+static int call_in_context(weft__context *context, int (*fn)(void *), void *arg) {
     weft__cu_context before = NULL;
     weft__cu.cuCtxGetCurrent(&before);
     if (before == context->handle) return fn(arg);
@@ -18,6 +18,17 @@ int weft__context_bind(weft__context *context, int (*fn)(void *), void *arg) {
     if (error) return error;
     error = fn(arg);
     if (!keeps) weft__cu.cuCtxPopCurrent(&before);
+    return error;
+}
+
+/* While the host captures a graph in CUDA's default mode, a call that allocates, frees or waits
+ * invalidates the capture, from any thread and on any stream, unless its thread is in relaxed mode.
+ * Weft's calls are on streams of its own, and no graph of the host's depends on them. */
+int weft__context_bind(weft__context *context, int (*fn)(void *), void *arg) {
+    unsigned mode = WEFT__CU_CAPTURE_RELAXED;
+    weft__cu.cuThreadExchangeStreamCaptureMode(&mode);
+    int error = call_in_context(context, fn, arg);
+    weft__cu.cuThreadExchangeStreamCaptureMode(&mode);
     return error;
 }
 

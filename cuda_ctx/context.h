@@ -23,9 +23,10 @@ typedef struct weft__context {
 /* Of all devices, newest first. It only grows during a generation. */
 extern weft__context *_Atomic weft__contexts;
 
-/* Every driver call is made inside one of these two, which bind the context to the thread and keep
- * collections from waiting for it. They return fn's result. The first is for calls that only queue
- * work, and has the rules of weft__run_safe. The second is a weft_blocking region. */
+/* Every driver call is made inside one of these two, which bind the context to the thread, keep the
+ * call from disturbing a capture of the host's, and keep collections from waiting for it. They
+ * return fn's result. The first is for calls that only queue work, and has the rules of
+ * weft__run_safe. The second is a weft_blocking region. */
 int weft__context_run(weft__context *context, int (*fn)(void *arg), void *arg);
 int weft__context_run_blocking(weft__context *context, int (*fn)(void *arg), void *arg);
 

@@ -158,8 +158,11 @@ typedef struct opening {
 static void set_up(void *arg) {
     opening *job = arg;
     weft__context *context = job->context;
+    unsigned mode = WEFT__CU_CAPTURE_RELAXED; /* as in weft__context_bind */
+    weft__cu.cuThreadExchangeStreamCaptureMode(&mode);
     job->error =
         weft__cu_check((context->slot ? create : retain_primary)(context), "making a context");
+    weft__cu.cuThreadExchangeStreamCaptureMode(&mode);
     if (job->error) return;
     job->error = weft__context_bind(context, furnish, context);
     if (job->error) destroy_context(context);

@@ -36,6 +36,7 @@ enum {
     WEFT__CU_INVALID_SOURCE = 300,
     WEFT__CU_NOT_FOUND = 500,
     WEFT__CU_NOT_READY = 600,
+    WEFT__CU_CAPTURE_IMPLICIT = 906,
 
     WEFT__CU_DEVICE_MULTIPROCESSORS = 16,
     WEFT__CU_DEVICE_MAJOR = 75,
@@ -59,6 +60,7 @@ enum {
     WEFT__CU_ALLOCATION_PINNED = 1,
     WEFT__CU_LOCATION_DEVICE = 1,
     WEFT__CU_POOL_RELEASE_THRESHOLD = 4,
+    WEFT__CU_POOL_USED_HIGH = 8,
 
     WEFT__CU_BLAS_ALLOC_FAILED = 3,
     WEFT__CU_BLAS_FLOAT = 0,
@@ -100,10 +102,13 @@ typedef struct weft__cu_entries {
     weft__cu_result (*cuEventElapsedTime)(float *milliseconds, weft__cu_event from,
                                           weft__cu_event to);
     weft__cu_result (*cuEventRecord)(weft__cu_event event, weft__cu_stream stream);
+    weft__cu_result (*cuEventQuery)(weft__cu_event event);
+    weft__cu_result (*cuEventSynchronize)(weft__cu_event event);
 
     weft__cu_result (*cuMemPoolCreate)(weft__cu_pool *pool, const struct CUmemPoolProps_st *);
     weft__cu_result (*cuMemPoolDestroy)(weft__cu_pool pool);
     weft__cu_result (*cuMemPoolSetAttribute)(weft__cu_pool pool, unsigned attribute, void *value);
+    weft__cu_result (*cuMemPoolGetAttribute)(weft__cu_pool pool, unsigned attribute, void *value);
     weft__cu_result (*cuMemPoolTrimTo)(weft__cu_pool pool, size_t keep);
     weft__cu_result (*cuMemAllocFromPoolAsync)(weft__cu_address *address, size_t size,
                                                weft__cu_pool pool, weft__cu_stream stream);
@@ -144,6 +149,8 @@ typedef struct weft__cu_entries {
                                                         size_t shared_memory, int limit);
 
     weft__cu_result (*cuStreamBeginCapture)(weft__cu_stream stream, unsigned mode);
+    weft__cu_result (*cuStreamIsCapturing)(weft__cu_stream stream, unsigned *status);
+    weft__cu_result (*cuThreadExchangeStreamCaptureMode)(unsigned *mode);
     weft__cu_result (*cuStreamEndCapture)(weft__cu_stream stream, weft__cu_graph *graph);
     weft__cu_result (*cuGraphInstantiateWithFlags)(weft__cu_executable *, weft__cu_graph graph,
                                                    unsigned long long flags);

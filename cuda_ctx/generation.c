@@ -9,6 +9,7 @@
 #include "cuda_ctx/device.h"
 #include "cuda_ctx/facts.h"
 #include "cuda_ctx/pool.h"
+#include "cuda_ctx/trim.h"
 #include "sched/call.h"
 #include <stdio.h>
 #include <weft/error.h>
@@ -108,6 +109,7 @@ static int busy(void) {
 /* Errors are passed over: after a kernel's fault every call fails, and there is no more to do. */
 static void release_all(void *unused) {
     (void)unused;
+    weft__trim_stop();
     weft__log(WEFT__LOG_DEBUG, "waiting for the GPU's queued work");
     weft__streams_drain(NULL);
     weft__log(WEFT__LOG_DEBUG, "the GPU is idle");

@@ -2,12 +2,17 @@
 #include "cuda_ctx/pool.h"
 #include "base/memory.h"
 #include "base/random.h"
+#include "cuda_ctx/free.h"
+#include "cuda_ctx/trim.h"
 #include "gc/finalizer_task.h"
 #include <string.h>
 #include <weft/error.h>
 #include <weft/gc.h>
 
 enum { RECLAIM_ROUNDS = 8, SHELVES = 8, SHELF_LENGTH = 128, LARGEST_SHELVED = 64 << 10 };
+
+/* A pool is never trimmed below this unless the device is full, since its first block is slow. */
+enum { LEAST_KEPT = 32 << 20 };
 
 static const weft__setting_word limit_words[] = {{"off", UINT64_MAX}, {0}};
 weft__setting weft__limit_setting = {"gpu_memory_limit", WEFT__SETTING_SIZE, 1,
@@ -35,6 +40,7 @@ typedef struct weft__pool_of_device {
     weft__lock chores_lock; /* over the primary context's stream for chores */
     weft_mutex turn;        /* to make room, and to allocate while that is being done */
     atomic_bool reclaiming;
+    uint64_t frees_when_trimmed; /* the trimming thread's */
     shelf shelves[SHELVES];
 } pool;
 
@@ -169,12 +175,38 @@ static void retire(weft__memory *memory) {
         if (freed.address) weft__context_run(freed.last_use.stream->context, free_block, &freed);
     }
     self->frees++;
+    weft__trim_later();
 }
 
 static void free_at_shutdown(weft__resource *resource) {
     weft__memory *memory = weft__container(resource, weft__memory, resource);
     weft__stream_free(resource->context->chores, memory->address);
     count_bytes(-(ptrdiff_t)memory->size);
+}
+
+/* ---- Giving memory back to the device. ---- */
+
+/* While arrays are being freed, more will be made, and mapping memory is slow. So the pool keeps
+ * the most that it has had in use since the last round, and a quarter more for its gaps. */
+static int trim(void *arg) {
+    weft__device *device = arg;
+    pool *self = device->pool;
+    uint64_t frees = self->frees, peak = 0;
+    bool busy = frees != self->frees_when_trimmed, unfinished = busy;
+    self->frees_when_trimmed = frees;
+    if (busy)
+        weft__cu.cuMemPoolGetAttribute(self->handle, WEFT__CU_POOL_USED_HIGH, &peak);
+    else
+        clear_shelves(self);
+    weft__cu.cuMemPoolSetAttribute(self->handle, WEFT__CU_POOL_USED_HIGH, &(uint64_t){0});
+    for (weft__context *each = weft__contexts; each; each = each->next)
+        if (each->device == device) unfinished |= weft__frees_observe(each);
+    weft__cu.cuMemPoolTrimTo(self->handle, peak + peak / 4 + LEAST_KEPT);
+    return unfinished;
+}
+
+bool weft__pool_trim(weft__device *device) {
+    return weft__context_bind(device->primary, trim, device) == 1; /* errors are negative */
 }
 
 /* ---- Allocating. ---- */
@@ -222,6 +254,8 @@ static int ask_driver(void *arg) {
     block *wanted = arg;
     weft__stream *stream = wanted->last_use.stream;
     const weft__device *device = stream->context->device;
+    int error = weft__stream_refuse_captured(stream);
+    if (error) return error;
     weft__cu_result result = weft__cu.cuMemAllocFromPoolAsync(
         &wanted->address, wanted->size ? wanted->size : 1, device->pool->handle, stream->handle);
     wanted->last_use.ticket = ++stream->issued;

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/part.h"
 #include "cuda_ctx/device.h"
+#include "cuda_ctx/free.h"
 #include "cuda_ctx/generation.h"
 #include <weft/error.h>
 
@@ -32,6 +33,7 @@ static void destroy_batch(batch *made) {
         if (stream->blas) weft__cu.cublasDestroy_v2(stream->blas);
         if (stream->recorder) weft__cu.cuStreamDestroy(stream->recorder);
         if (stream->event) weft__cu.cuEventDestroy(stream->event);
+        weft__frees_close(stream);
         weft__cu.cuStreamDestroy(stream->own);
     }
     if (made->pinned) weft__cu.cuMemFreeHost(made->pinned);
@@ -140,6 +142,33 @@ int weft__stream_lend(weft__context *context, int (*fn)(weft__stream *, void *),
     return error;
 }
 
+bool weft__streams_visit(weft__context *context, bool (*visit)(weft__stream *)) {
+    bool any = false;
+    for (batch *each = context->batches; each; each = each->next)
+        for (size_t index = 0; index < each->count; index++) any |= visit(&each->streams[index]);
+    return any;
+}
+
+/* ---- The host's captures. ---- */
+
+/* The default stream counts while a stream that synchronizes with it is being captured. */
+static bool is_capturing(weft__cu_stream handle) {
+    unsigned status = 0;
+    return weft__cu.cuStreamIsCapturing(handle, &status) == WEFT__CU_CAPTURE_IMPLICIT || status;
+}
+
+static int refuse_capture(void) {
+    return weft_fail(WEFT_EINVAL, "the host is capturing a graph on a stream that the call needs");
+}
+
+bool weft__stream_is_captured(const weft__stream *stream) {
+    return (weft__stream_has_adopted(stream) || stream->lent) && is_capturing(stream->handle);
+}
+
+int weft__stream_refuse_captured(const weft__stream *stream) {
+    return weft__stream_is_captured(stream) ? refuse_capture() : 0;
+}
+
 /* ---- Ordering. ---- */
 
 static int check_order(weft__cu_result result) {
@@ -151,7 +180,8 @@ static int record_event(void *arg) {
     weft__stream *stream = arg;
     uint64_t issued = stream->issued;
     weft__chaos();
-    int error = check_order(weft__cu.cuEventRecord(stream->event, stream->handle));
+    int error = weft__stream_refuse_captured(stream);
+    if (!error) error = check_order(weft__cu.cuEventRecord(stream->event, stream->handle));
     if (!error) stream->event_ticket = issued;
     return error;
 }
@@ -174,28 +204,12 @@ int weft__stream_follow(weft__stream *stream, weft__point point) {
     return error;
 }
 
-typedef struct release {
-    weft__stream *stream;
-    weft__cu_address address;
-} release;
-
-static int queue_free(void *arg) {
-    const release *job = arg;
-    weft__lock_acquire(&job->stream->lock);
-    weft__cu.cuMemFreeAsync(job->address, job->stream->handle);
-    weft__lock_release(&job->stream->lock);
-    return 0;
-}
-
-void weft__stream_free(weft__stream *stream, weft__cu_address address) {
-    weft__context_bind(stream->context, queue_free, &(release){stream, address});
-}
-
 /* ---- The host's streams. ---- */
 
 int weft__stream_check_foreign(const weft__context *primary, weft__cu_stream foreign) {
     if ((uintptr_t)foreign == WEFT__CU_STREAM_PER_THREAD)
         return weft_fail(WEFT_EINVAL, "the per-thread stream cannot follow work between threads");
+    if (is_capturing(foreign)) return refuse_capture();
     weft__cu_context context;
     int error = weft__cu_check(weft__cu.cuStreamGetCtx(foreign, &context), "examining a stream");
     if (error || context == primary->handle) return error;
@@ -219,7 +233,8 @@ int weft__stream_link(weft__stream *stream, weft__cu_stream earlier, weft__cu_st
 /* The ticket stands for whatever the host has queued. */
 int weft__stream_redirect(weft__stream *stream, weft__cu_stream handle) {
     weft__lock_acquire(&stream->lock);
-    int error = link_locked(stream, stream->handle, handle);
+    int error = weft__stream_refuse_captured(stream);
+    if (!error) error = link_locked(stream, stream->handle, handle);
     stream->handle = handle;
     stream->issued++;
     weft__lock_release(&stream->lock);
@@ -228,17 +243,18 @@ int weft__stream_redirect(weft__stream *stream, weft__cu_stream handle) {
 
 /* An adopted stream may be disowned and destroyed at any time, so it is waited for at one remove.
  */
-static int drain_context(void *context) {
-    for (batch *each = ((weft__context *)context)->batches; each; each = each->next) {
-        for (weft__stream *stream = each->streams; stream < each->streams + each->count; stream++) {
-            weft__lock_acquire(&stream->lock);
-            if (weft__stream_has_adopted(stream)) link_locked(stream, stream->handle, stream->own);
-            weft__lock_release(&stream->lock);
-            weft__cu.cuStreamSynchronize(stream->own);
-        }
-    }
-    return 0;
+static bool drain_stream(weft__stream *stream) {
+    weft__lock_acquire(&stream->lock);
+    bool captured = weft__stream_is_captured(stream);
+    if (!captured) weft__frees_resume(stream);
+    if (!captured && weft__stream_has_adopted(stream))
+        link_locked(stream, stream->handle, stream->own);
+    weft__lock_release(&stream->lock);
+    if (!captured) weft__cu.cuStreamSynchronize(stream->own);
+    return false;
 }
+
+static int drain_context(void *context) { return weft__streams_visit(context, drain_stream); }
 
 void weft__streams_drain(const weft__device *device) {
     for (weft__context *each = weft__contexts; each; each = each->next)

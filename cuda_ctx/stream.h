@@ -1,7 +1,9 @@
 /* Streams. They are lent to one task at a time, and last as long as their context.
  *
- * Each piece of work on a stream has a ticket, counting from 1. Work is never captured on these
- * streams, so any thread may record an event or queue a free on one at any time. */
+ * Each piece of work on a stream has a ticket, counting from 1. Weft never captures on these
+ * streams, so any thread may record an event or queue a free on one at any time. The host can
+ * capture on one that it has lent to Weft or borrowed, and nothing is queued there until that
+ * capture ends. */
 #pragma once
 #include "base/lock.h"
 #include "cuda_ctx/context.h"
@@ -27,6 +29,14 @@ struct weft__stream {
     weft__cu_stream handle; /* where work goes: its own, or one that it has adopted */
     weft__cu_event event;
     uint64_t event_ticket; /* how much the event covers */
+
+    atomic_bool lent; /* the host has its handle, from weft_gpu_handle */
+
+    /* free.c */
+    struct weft__deferred_free *deferred; /* under the lock: frees that wait for a capture to end */
+    bool has_new_frees;                   /* under the lock: some are later than free_event */
+    weft__cu_event free_event;            /* the trimming thread's, as is the next */
+    bool free_event_pending;
 
     /* timing.c, under its locks */
     int lane;
@@ -69,13 +79,18 @@ int weft__stream_wait(weft__stream *stream); /* for all its work; the caller has
 /* Blocks until each stream of that device, or of all, has been idle. */
 void weft__streams_drain(const struct weft__device *device);
 
-/* From any thread: frees pooled memory after the stream's work. */
-void weft__stream_free(weft__stream *stream, weft__cu_address address);
-
 /* ---- These call the driver, with the context bound. ---- */
 
 int weft__streams_open(weft__context *context);
 void weft__streams_close(weft__context *context);
+
+/* Calls visit for each stream of the context, lent or idle. True if any call returned true. */
+bool weft__streams_visit(weft__context *context, bool (*visit)(weft__stream *stream));
+
+/* Whether the host is capturing a graph where the stream's work goes, and the same as an error.
+ * The caller has the stream, or its lock. */
+bool weft__stream_is_captured(const weft__stream *stream);
+int weft__stream_refuse_captured(const weft__stream *stream);
 
 /* Orders the stream's later work after as much of the point as has been issued. */
 int weft__stream_follow(weft__stream *stream, weft__point point);

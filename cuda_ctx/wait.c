@@ -21,6 +21,8 @@ static int check_wait(weft__cu_result result) {
 
 static int queue_mark(void *arg) {
     weft__stream *stream = arg;
+    int error = weft__stream_refuse_captured(stream);
+    if (error) return error;
     return check_wait(weft__cu.cuStreamWriteValue64(stream->handle, (uintptr_t)stream->finished,
                                                     stream->issued, 0));
 }

@@ -45,7 +45,7 @@ typedef struct submission {
 static int issue_in_order(void *arg) {
     weft__stream *stream = ((submission *)arg)->stream;
     const weft__work *work = ((submission *)arg)->work;
-    int error = 0;
+    int error = weft__stream_refuse_captured(stream);
     for (size_t i = 0; i < work->count && !error; i++)
         error = weft__memory_use(work->accesses[i].array->memory, work->accesses[i].span, stream);
     if (!error && work->issue)

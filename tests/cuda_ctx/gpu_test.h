@@ -16,14 +16,16 @@ static inline weft_gpu_info device_info(void) {
 
 static inline bool on_stand_in(void) { return strstr(device_info().name, "stand-in"); }
 
-/* An entry point of the driver as it was in CUDA 11.3, found as a host would. */
-static inline void *driver(const char *name) {
+/* An entry point of the driver as it was in that version of CUDA, found as a host would. */
+static inline void *driver_of(int version, const char *name) {
     int (*find)(const char *, void **, int, uint64_t, int *) =
         dlsym(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), "cuGetProcAddress_v2");
     void *address = NULL;
-    if (!find || find(name, &address, 11030, 0, NULL) || !address) abort();
+    if (!find || find(name, &address, version, 0, NULL) || !address) abort();
     return address;
 }
+
+static inline void *driver(const char *name) { return driver_of(11030, name); }
 
 static inline bool in_worker_contexts(void) { return getenv("WEFT_GPU_CONTEXTS"); }
 

@@ -1,44 +1,10 @@
 /* Living with others: the host's own calls, its streams, and DLPack. */
-#include "cuda_ctx/dlpack.h"
-#include "tests/cuda_ctx/gpu_test.h"
+#include "tests/cuda_ctx/host.h"
 #include <pthread.h>
-#include <stdatomic.h>
-
-enum { LENGTH = 64, SIZE = LENGTH * sizeof(float) };
-
-static int host_fill(void *address, float value, void *stream) {
-    int (*fill)(void *, uint32_t, size_t, void *) = driver("cuMemsetD32Async");
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    int result = fill(address, bits, LENGTH, stream);
-    return result ? weft_fail(WEFT_EGPU, "the host's fill gave %d", result) : 0;
-}
 
 static int host_copy(void *to, void *from, void *stream) {
     int (*copy)(void *, void *, size_t, void *) = driver("cuMemcpyAsync");
     return copy(to, from, SIZE, stream) ? weft_fail(WEFT_EGPU, "the host's copy failed") : 0;
-}
-
-static int call_with(const char *name, void *handle) {
-    return ((int (*)(void *))driver(name))(handle);
-}
-
-/* The host's part runs on the test's thread, which has the primary context. */
-static void *host_stream(void) {
-    void *stream;
-    assert_int_equal(((int (*)(void **, unsigned))driver("cuStreamCreate"))(&stream, 1), 0);
-    return stream;
-}
-
-static void hold_up_on(void *stream) {
-    assert_ok(weft_gpu_stream_adopt(stream));
-    assert_ok(hold_up());
-    assert_ok(weft_gpu_stream_disown());
-}
-
-static int double_late(void *array) {
-    int error = hold_up();
-    return error ? error : add(array, array);
 }
 
 /* ---- Acquiring. ---- */
@@ -236,11 +202,6 @@ static void an_adopted_stream_carries_the_tasks_work(void **state) {
 
 /* ---- DLPack. ---- */
 
-static weft_gpu_layout matrix(void) {
-    static const int64_t shape[] = {4, LENGTH / 4};
-    return (weft_gpu_layout){sizeof(weft_gpu_layout), WEFT_GPU_TYPE_FLOAT, 32, 2, shape};
-}
-
 static int delete_tensor(void *tensor) {
     ((weft__tensor *)tensor)->deleter(tensor);
     return 0;
@@ -270,31 +231,6 @@ static void an_export_shares_the_memory_and_orders_both_ways(void **state) {
     delete_tensor(to);
     assert_ok(check_floats(target, 2));
     assert_int_equal(call_with("cuStreamDestroy", stream), 0);
-}
-
-static atomic_int deletions;
-static float last_values[LENGTH];
-
-/* Like a library's, it would let the memory be used again at once. */
-static void delete_own(weft__tensor *tensor) {
-    void *context;
-    ((int (*)(void **, int))driver("cuDevicePrimaryCtxRetain"))(&context, 0);
-    call_with("cuCtxPushCurrent", context);
-    ((int (*)(void *, void *, size_t, void *))driver("cuMemcpyDtoHAsync"))(
-        last_values, tensor->data, SIZE, NULL);
-    call_with("cuMemFree", tensor->data);
-    call_with("cuCtxPopCurrent", &context);
-    ((int (*)(int))driver("cuDevicePrimaryCtxRelease"))(0);
-    deletions++;
-}
-
-static weft__tensor own_tensor(void) {
-    static int64_t length = LENGTH;
-    weft__tensor tensor = {1,  1, NULL,   delete_own, 0, NULL, 2, 0, 1, WEFT_GPU_TYPE_FLOAT,
-                           32, 1, &length};
-    assert_int_equal(((int (*)(void **, size_t))driver("cuMemAlloc"))(&tensor.data, SIZE), 0);
-    deletions = 0;
-    return tensor;
 }
 
 static void an_import_is_deleted_once_its_work_is_done(void **state) {

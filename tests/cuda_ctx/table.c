@@ -59,9 +59,12 @@ static const struct {
     DRIVER(cuEventDestroy, 4000),
     DRIVER(cuEventElapsedTime, 2000),
     DRIVER(cuEventRecord, 2000),
+    DRIVER(cuEventQuery, 2000),
+    DRIVER(cuEventSynchronize, 2000),
     DRIVER(cuMemPoolCreate, 11020),
     DRIVER(cuMemPoolDestroy, 11020),
     DRIVER(cuMemPoolSetAttribute, 11020),
+    DRIVER(cuMemPoolGetAttribute, 11020),
     DRIVER(cuMemPoolTrimTo, 11020),
     DRIVER(cuMemAllocFromPoolAsync, 11020),
     DRIVER(cuMemFreeAsync, 11020),
@@ -83,6 +86,8 @@ static const struct {
     DRIVER(cuFuncGetParamInfo, 12040),
     DRIVER(cuOccupancyMaxPotentialBlockSize, 6050),
     DRIVER(cuStreamBeginCapture, 10010),
+    DRIVER(cuStreamIsCapturing, 10000),
+    DRIVER(cuThreadExchangeStreamCaptureMode, 10010),
     DRIVER(cuStreamEndCapture, 10000),
     DRIVER(cuGraphInstantiateWithFlags, 11040),
     DRIVER(cuGraphDestroy, 10000),
@@ -158,6 +163,8 @@ static void constants_and_layouts_agree(void **state) {
     assert_int_equal(WEFT__CU_BLAS_COMPUTE_FLOAT, CUBLAS_COMPUTE_32F);
     assert_int_equal(WEFT__CU_BLAS_COMPUTE_TF32, CUBLAS_COMPUTE_32F_FAST_TF32);
     assert_int_equal(WEFT__CU_BLAS_ANY_ALGORITHM, CUBLAS_GEMM_DEFAULT);
+    assert_int_equal(WEFT__CU_CAPTURE_IMPLICIT, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
+    assert_int_equal(WEFT__CU_POOL_USED_HIGH, CU_MEMPOOL_ATTR_USED_MEM_HIGH);
     assert_int_equal(false, CUBLAS_OP_N);
     assert_int_equal(true, CUBLAS_OP_T);
     assert_int_equal(sizeof(weft__cu_pool_properties), sizeof(CUmemPoolProps));

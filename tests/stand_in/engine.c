@@ -16,7 +16,7 @@ typedef struct item {
 static pthread_t engines[ENGINES];
 static pthread_cond_t more_work = PTHREAD_COND_INITIALIZER, stream_idle = PTHREAD_COND_INITIALIZER;
 static weft__list busy_streams, destroyed_streams;
-static _Thread_local int device __attribute__((tls_model("initial-exec")));
+static _Thread_local weft__cu_stream running __attribute__((tls_model("initial-exec")));
 static uint64_t random_state;
 static bool stopping;
 
@@ -78,14 +78,14 @@ static weft__cu_stream choose_stream(void) {
     return chosen;
 }
 
-int stand_in_running_on(void) { return device; }
+weft__cu_stream stand_in_running_stream(void) { return running; }
 
 /* After a fault, work is dropped. */
 static void run_next(weft__cu_stream stream) {
     item *next = item_at(weft__list_take(&stream->queue));
     const operation *work = &next->work;
     if (work->run && !stream->context->fault) {
-        device = stream->context->device;
+        running = stream;
         stream->running = true;
         if (work->exclusive) *work->exclusive = true;
         pthread_mutex_unlock(&stand_in_lock);

@@ -18,7 +18,48 @@ struct CUmemPoolHandle_st {
 };
 
 static void *device_blocks, *pinned_blocks; /* trees, by address */
-static size_t used[MOST_DEVICES];
+
+/* Each device's memory, as if all of it went through one pool. */
+static struct usage {
+    size_t used, most_used;
+    size_t unobserved; /* freed by work that the host has not synchronized with */
+    size_t reserved;   /* taken from the device: at least what is used */
+} usages[MOST_DEVICES];
+
+/* A free that has run, and that the host has not synchronized with. */
+typedef struct past_free {
+    struct past_free *next;
+    weft__cu_stream stream;
+    uint64_t count; /* of the stream's work, up to and with the free */
+    size_t size;
+    int device;
+} past_free;
+
+static past_free *past_frees;
+
+static size_t larger(size_t a, size_t b) { return a > b ? a : b; }
+
+static void note_free(const block *freed) {
+    weft__cu_stream stream = stand_in_running_stream();
+    usages[freed->device].used -= freed->size;
+    usages[freed->device].unobserved += freed->size;
+    past_free *note = malloc(sizeof *note);
+    if (!note) abort();
+    *note = (past_free){past_frees, stream, stream->completed + 1, freed->size, freed->device};
+    past_frees = note;
+}
+
+void stand_in_observe(weft__cu_stream stream, uint64_t count) {
+    for (past_free **at = &past_frees, *each; (each = *at);) {
+        if (each->stream != stream || each->count > count) {
+            at = &each->next;
+            continue;
+        }
+        usages[each->device].unobserved -= each->size;
+        *at = each->next;
+        free(each);
+    }
+}
 
 /* A block has its end too, since a kernel may be given an empty range there. */
 static int compare_blocks(const void *left, const void *right) {
@@ -50,7 +91,7 @@ static result remove_block(void **tree, void *begin) {
     block *found = find_block(tree, begin, 0);
     bool right = found && found->begin == begin && (found->valid || tree == &pinned_blocks);
     if (right) tdelete(found, tree, compare_blocks);
-    if (right && tree == &device_blocks) used[found->device] -= found->size;
+    if (right && tree == &device_blocks) note_free(found);
     pthread_mutex_unlock(&stand_in_lock);
     if (!right) return ILLEGAL_ADDRESS;
     free(found->begin);
@@ -68,13 +109,14 @@ static bool is_valid_on(int device, const void *begin, size_t size) {
 }
 
 bool stand_in_valid(const void *begin, size_t size) {
-    return is_valid_on(stand_in_running_on(), begin, size);
+    return is_valid_on(stand_in_running_stream()->context->device, begin, size);
 }
 
 /* ---- Pools. Memory counts from the call that allocates it until its free has run. ---- */
 
 result cuMemPoolCreate(weft__cu_pool *pool, const weft__cu_pool_properties *properties) {
-    if (stand_in_check()) return INVALID_CONTEXT;
+    result error = stand_in_check_unsafe();
+    if (error) return error;
     if (properties->allocation_type != WEFT__CU_ALLOCATION_PINNED ||
         properties->location_type != WEFT__CU_LOCATION_DEVICE)
         return INVALID_VALUE;
@@ -89,12 +131,41 @@ result cuMemPoolDestroy(weft__cu_pool pool) {
 }
 
 result cuMemPoolSetAttribute(weft__cu_pool pool, unsigned attribute, void *value) {
-    return pool && value && attribute == WEFT__CU_POOL_RELEASE_THRESHOLD ? 0 : INVALID_VALUE;
+    if (!pool || !value) return INVALID_VALUE;
+    if (attribute == WEFT__CU_POOL_RELEASE_THRESHOLD) return 0;
+    if (attribute != WEFT__CU_POOL_USED_HIGH || *(uint64_t *)value) return INVALID_VALUE;
+    pthread_mutex_lock(&stand_in_lock);
+    usages[pool->device].most_used = 0;
+    pthread_mutex_unlock(&stand_in_lock);
+    return 0;
+}
+
+result cuMemPoolGetAttribute(weft__cu_pool pool, unsigned attribute, void *value) {
+    if (!pool || !value || attribute != WEFT__CU_POOL_USED_HIGH) return INVALID_VALUE;
+    pthread_mutex_lock(&stand_in_lock);
+    *(uint64_t *)value = usages[pool->device].most_used;
+    pthread_mutex_unlock(&stand_in_lock);
+    return 0;
 }
 
 result cuMemPoolTrimTo(weft__cu_pool pool, size_t keep) {
-    (void)keep;
-    return pool ? stand_in_check() : INVALID_VALUE;
+    result error = pool ? stand_in_check_unsafe() : INVALID_VALUE;
+    if (error) return error;
+    pthread_mutex_lock(&stand_in_lock);
+    struct usage *usage = &usages[pool->device];
+    keep = larger(keep, usage->used + usage->unobserved);
+    if (keep < usage->reserved) usage->reserved = keep;
+    pthread_mutex_unlock(&stand_in_lock);
+    return 0;
+}
+
+result cuMemGetInfo(size_t *available, size_t *total) {
+    if (stand_in_check()) return INVALID_CONTEXT;
+    *total = stand_in_memory_size();
+    pthread_mutex_lock(&stand_in_lock);
+    *available = *total - usages[stand_in_current()->device].reserved;
+    pthread_mutex_unlock(&stand_in_lock);
+    return 0;
 }
 
 static result validate(void *data) {
@@ -106,10 +177,14 @@ static result validate(void *data) {
 
 result cuMemAllocFromPoolAsync(weft__cu_address *address, size_t size, weft__cu_pool pool,
                                weft__cu_stream stream) {
-    if (!pool || !size) return INVALID_VALUE;
+    result error = pool && size ? stand_in_check_unsafe() : INVALID_VALUE;
+    if (error) return error;
     pthread_mutex_lock(&stand_in_lock);
-    bool fits = size <= stand_in_memory_size() - used[pool->device];
-    if (fits) used[pool->device] += size;
+    struct usage *usage = &usages[pool->device];
+    bool fits = size <= stand_in_memory_size() - usage->used;
+    if (fits) usage->used += size;
+    usage->most_used = larger(usage->most_used, usage->used);
+    usage->reserved = larger(usage->reserved, usage->used);
     pthread_mutex_unlock(&stand_in_lock);
     if (!fits) return OUT_OF_MEMORY;
     block *made = add_block(&device_blocks, size, pool->device);
@@ -120,6 +195,8 @@ result cuMemAllocFromPoolAsync(weft__cu_address *address, size_t size, weft__cu_
 static result free_block(void *data) { return remove_block(&device_blocks, *(void **)data); }
 
 result cuMemFreeAsync(weft__cu_address address, weft__cu_stream stream) {
+    result error = stand_in_check_unsafe();
+    if (error) return error;
     return stand_in_submit_now(stream, (operation){free_block, &address, sizeof address});
 }
 
@@ -138,13 +215,14 @@ result cuMemFree(weft__cu_address address) {
 
 result cuMemHostAlloc(void **memory, size_t size, unsigned flags) {
     (void)flags;
-    if (stand_in_check()) return INVALID_CONTEXT;
-    *memory = add_block(&pinned_blocks, size, ANY_DEVICE)->begin;
-    return 0;
+    result error = stand_in_check_unsafe();
+    if (!error) *memory = add_block(&pinned_blocks, size, ANY_DEVICE)->begin;
+    return error;
 }
 
 result cuMemFreeHost(void *memory) {
-    return stand_in_check() ? INVALID_CONTEXT : remove_block(&pinned_blocks, memory);
+    result error = stand_in_check_unsafe();
+    return error ? error : remove_block(&pinned_blocks, memory);
 }
 
 /* ---- Copies and fills. ---- */

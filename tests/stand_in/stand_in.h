@@ -6,7 +6,9 @@
  *   starts as NaN;
  * - a fault is sticky in its context, where no host callback runs after it, and what waits for that
  *   context from another goes on regardless;
- * - what is forbidden during a capture fails, and breaks the capture;
+ * - what is forbidden during a capture fails, and breaks the capture. Unless the capture or the
+ *   calling thread is relaxed, that includes allocating, freeing and waiting on any stream;
+ * - a pool keeps freed memory until it is trimmed, after the host has synchronized with the free;
  * - releasing the last context with anything left over aborts.
  *
  * STAND_IN_DEVICES sets the number of devices, STAND_IN_MEGABYTES the memory of each,
@@ -83,6 +85,7 @@ struct CUstream_st {
     uint64_t queued, completed;
     bool running;
 
+    weft__link strict; /* among those in a capture that is not relaxed */
     struct CUgraph_st *capture;
     bool broken, relaxed;
     pthread_t capturer;
@@ -114,8 +117,8 @@ void stand_in_stop_engines(void);
 /* Keeps a destroyed stream until the engines stop, since others may still be waiting for it. */
 void stand_in_bury(weft__cu_stream stream);
 
-/* For work as it runs: the device of its stream. */
-int stand_in_running_on(void);
+/* For work as it runs: its stream. */
+weft__cu_stream stand_in_running_stream(void);
 
 /* ---- stream.c ---- */
 
@@ -125,9 +128,15 @@ result stand_in_submit(weft__cu_stream stream, operation work);
 /* The same for work that cannot be captured. */
 result stand_in_submit_now(weft__cu_stream stream, operation work);
 
+/* For a call that CUDA counts as potentially unsafe during a capture. It takes the lock. */
+result stand_in_check_unsafe(void);
+
 result cuStreamSynchronize(weft__cu_stream stream);
 
 /* ---- memory.c ---- */
+
+/* With the lock held: the host has synchronized with that much of the stream's work. */
+void stand_in_observe(weft__cu_stream stream, uint64_t count);
 
 /* Whether the range lies in memory that the running work may use at this moment. */
 bool stand_in_valid(const void *begin, size_t size);

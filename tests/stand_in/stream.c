@@ -17,6 +17,27 @@ struct CUgraphExec_st {
     struct CUevent_st last_launch; /* launches of one graph do not overlap */
 };
 
+static weft__list strict_captures;
+static _Thread_local unsigned capture_mode __attribute__((tls_model("initial-exec")));
+
+result cuThreadExchangeStreamCaptureMode(unsigned *mode) {
+    unsigned before = capture_mode;
+    capture_mode = *mode;
+    *mode = before;
+    return 0;
+}
+
+result stand_in_check_unsafe(void) {
+    if (stand_in_check()) return INVALID_CONTEXT;
+    if (capture_mode == WEFT__CU_CAPTURE_RELAXED) return 0;
+    pthread_mutex_lock(&stand_in_lock);
+    for (weft__link *link = strict_captures.first; link; link = link->next)
+        weft__container(link, struct CUstream_st, strict)->broken = true;
+    result error = strict_captures.first ? CAPTURE_UNSUPPORTED : 0;
+    pthread_mutex_unlock(&stand_in_lock);
+    return error;
+}
+
 /* Takes the lock, looks up the default stream, and says whether the stream may be used. */
 static result begin(weft__cu_stream *handle, bool capturable) {
     pthread_mutex_lock(&stand_in_lock);
@@ -63,22 +84,30 @@ result cuStreamGetCtx(weft__cu_stream stream, weft__cu_context *context) {
     return *context ? 0 : INVALID_CONTEXT;
 }
 
-result cuStreamSynchronize(weft__cu_stream stream) {
+static result synchronize(weft__cu_stream stream) {
     result error = begin(&stream, false);
     if (error == INVALID_CONTEXT || (error && error != stream->context->fault)) return end(error);
     stand_in_await(stream);
+    stand_in_observe(stream, stream->completed);
     return end(stream->context->fault);
 }
 
+result cuStreamSynchronize(weft__cu_stream stream) {
+    result error = stand_in_check_unsafe();
+    return error ? error : synchronize(stream);
+}
+
 result cuStreamDestroy(weft__cu_stream stream) {
-    result error = cuStreamSynchronize(stream);
+    result error = synchronize(stream);
     pthread_mutex_lock(&stand_in_lock);
     if (error != INVALID_CONTEXT) stand_in_bury(stream);
     return end(error);
 }
 
 result cuStreamQuery(weft__cu_stream stream) {
-    result error = begin(&stream, false);
+    result error = stand_in_check_unsafe();
+    if (error) return error;
+    error = begin(&stream, false);
     return end(error ? error : stream->completed < stream->queued ? NOT_READY : 0);
 }
 
@@ -160,6 +189,22 @@ result cuEventRecord(weft__cu_event event, weft__cu_stream stream) {
     return end(0);
 }
 
+result cuEventQuery(weft__cu_event event) {
+    result error = stand_in_check_unsafe();
+    if (error) return error;
+    pthread_mutex_lock(&stand_in_lock);
+    return end(event->context->fault ? event->context->fault : has_happened(event) ? 0 : NOT_READY);
+}
+
+result cuEventSynchronize(weft__cu_event event) {
+    result error = stand_in_check_unsafe();
+    if (error) return error;
+    pthread_mutex_lock(&stand_in_lock);
+    if (!has_happened(event)) stand_in_await(event->stream);
+    stand_in_observe(event->stream, event->count);
+    return end(event->context->fault);
+}
+
 static result check_time(weft__cu_event event) {
     if (stand_in_check_in(event->context)) return INVALID_CONTEXT;
     if (!event->is_timed || !event->stream) return INVALID_HANDLE;
@@ -195,8 +240,16 @@ result cuStreamBeginCapture(weft__cu_stream stream, unsigned mode) {
     stream->capture->device = stream->context->device;
     stream->broken = false;
     stream->relaxed = mode == WEFT__CU_CAPTURE_RELAXED;
+    if (!stream->relaxed) weft__list_append(&strict_captures, &stream->strict);
     stream->capturer = pthread_self();
     return end(0);
+}
+
+result cuStreamIsCapturing(weft__cu_stream stream, unsigned *status) {
+    pthread_mutex_lock(&stand_in_lock);
+    *status =
+        (uintptr_t)stream > WEFT__CU_LEGACY_STREAM && stream->capture ? 1 + stream->broken : 0;
+    return end(stand_in_check());
 }
 
 result cuGraphDestroy(weft__cu_graph graph) {
@@ -215,6 +268,7 @@ result cuStreamEndCapture(weft__cu_stream stream, weft__cu_graph *graph) {
         cuGraphDestroy(stream->capture);
     else
         *graph = stream->capture;
+    if (!stream->relaxed) weft__list_remove(&strict_captures, &stream->strict);
     stream->capture = NULL;
     return end(error);
 }
