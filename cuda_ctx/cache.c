@@ -17,11 +17,14 @@ weft__setting weft__cache_setting = {"kernel_cache", WEFT__SETTING_CHOICE, .word
                                      .live = true, .value = 1};
 
 /* FNV-1a (Fowler, Noll and Vo). */
-static uint64_t hash(const void *data, size_t size) {
-    uint64_t sum = 0xcbf29ce484222325;
+uint64_t weft__cache_hash(uint64_t sum, const void *data, size_t size) {
     for (size_t index = 0; index < size; index++)
         sum = (sum ^ ((const uint8_t *)data)[index]) * 0x100000001b3;
     return sum;
+}
+
+static uint64_t hash(const void *data, size_t size) {
+    return weft__cache_hash(WEFT__EMPTY_HASH, data, size);
 }
 
 static bool find_path(char path[PATH_MAX], const char *target, const char *source) {

@@ -1,12 +1,13 @@
-/* Compiling with NVRTC, by way of the cache. The image is machine code for this very device, so the
- * driver compiles nothing, and may be older than NVRTC within a major version. PTX is compiled by
- * the driver as it is loaded, and kept in the driver's own cache. */
+/* Compiling by way of the cache, and loading modules. */
 #include "cuda_ctx/compile.h"
 #include "base/memory.h"
 #include "cuda_ctx/cache.h"
 #include "cuda_ctx/device.h"
 #include "cuda_ctx/generation.h"
+#include "cuda_ctx/libc_headers.h"
+#include "cuda_ctx/nvrtc.h"
 #include "cuda_ctx/pool.h"
+#include <inttypes.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -29,33 +30,8 @@ static int run_deeply(void *(*fn)(void *), void *arg) {
 
 /* ---- CUDA C. ---- */
 
-typedef struct compilation {
-    const char *source;
-    int capability;
-    weft__cu_result result;
-    char *output; /* the image, or on failure the log; NULL when out of memory */
-    size_t size;
-} compilation;
-
-static void *run_compiler(void *arg) {
-    compilation *job = arg;
-    char architecture[32];
-    snprintf(architecture, sizeof architecture, "-arch=sm_%d", job->capability);
-    weft__cu_program program;
-    job->result = weft__cu.nvrtcCreateProgram(&program, job->source, "kernel.cu", 0, NULL, NULL);
-    if (job->result) return NULL;
-    job->result = weft__cu.nvrtcCompileProgram(program, 1, (const char *[]){architecture});
-    (job->result ? weft__cu.nvrtcGetProgramLogSize : weft__cu.nvrtcGetCUBINSize)(program,
-                                                                                 &job->size);
-    job->output = weft__alloc_quietly(job->size);
-    if (job->output)
-        (job->result ? weft__cu.nvrtcGetProgramLog : weft__cu.nvrtcGetCUBIN)(program, job->output);
-    weft__cu.nvrtcDestroyProgram(&program);
-    return NULL;
-}
-
-static int compile(compilation *job) {
-    int error = run_deeply(run_compiler, job);
+static int compile(weft__compilation *job) {
+    int error = run_deeply(weft__nvrtc_run, job);
     if (error) return error;
     weft__gpu_counts.compilations++;
     if (job->result)
@@ -64,31 +40,70 @@ static int compile(compilation *job) {
     return job->output ? 0 : weft_fail(WEFT_ENOMEM, "out of memory for a compiled kernel");
 }
 
-static int find_or_compile(void *arg) {
-    compilation *job = arg;
+enum { TARGET_SIZE = 96 };
+
+static void name_target(char target[TARGET_SIZE], const weft__compilation *job, uint64_t digest) {
     int major = 0, minor = 0;
     weft__cu.nvrtcVersion(&major, &minor);
-    char target[64];
-    snprintf(target, sizeof target, "sm_%d-nvrtc-%d.%d", job->capability, major, minor);
+    for (int index = 0; index < WEFT__LIBC_HEADERS; index++) {
+        const char *text = weft__libc_headers[index].text;
+        digest = weft__cache_hash(digest, text, strlen(text) + 1);
+    }
+    snprintf(target, TARGET_SIZE, "%s-nvrtc-%d.%d-%016" PRIx64, job->architecture, major, minor,
+             digest);
+}
+
+/* If a header changed while NVRTC ran, there is no telling which version it read. */
+static bool has_same_includes(const weft__compilation *job, const weft__includes *before) {
+    weft__includes after;
+    weft__includes_scan(&after, job->source, &job->path);
+    weft__includes_clear(&after);
+    return after.complete && after.digest == before->digest;
+}
+
+static int find_or_compile(weft__compilation *job, const weft__includes *includes) {
+    if (!includes->complete) return compile(job);
+    char target[TARGET_SIZE];
+    name_target(target, job, includes->digest);
     job->output = weft__cache_load(target, job->source);
     if (job->output) {
         weft__gpu_counts.cache_hits++;
         return 0;
     }
     int error = compile(job);
-    if (!error) weft__cache_store(target, job->source, job->output, job->size);
+    if (!error && has_same_includes(job, includes))
+        weft__cache_store(target, job->source, job->output, job->size);
     return error;
 }
 
-int weft__compile(char **image, const char *source, weft__context *context) {
-    compilation job = {source, context->device->info.capability};
-    int error = weft__cu_require(WEFT__CU_COMPILER);
-    if (!error) error = weft__context_run_blocking(context, find_or_compile, &job);
+typedef struct request {
+    char **image;
+    weft__includes *includes;
+    const char *source;
+    int capability;
+} request;
+
+static int serve(void *arg) {
+    const request *wanted = arg;
+    weft__compilation job;
+    int error = weft__nvrtc_prepare(&job, wanted->source, wanted->capability);
+    if (error) return error;
+    weft__includes_clear(wanted->includes);
+    weft__includes_scan(wanted->includes, wanted->source, &job.path);
+    error = find_or_compile(&job, wanted->includes);
+    weft__include_path_clear(&job.path);
     if (error)
         weft__free(job.output);
     else
-        *image = job.output;
+        *wanted->image = job.output;
     return error;
+}
+
+int weft__compile(char **image, weft__includes *includes, const char *source,
+                  weft__context *context) {
+    request wanted = {image, includes, source, context->device->info.capability};
+    int error = weft__cu_require(WEFT__CU_COMPILER);
+    return error ? error : weft__context_run_blocking(context, serve, &wanted);
 }
 
 /* ---- Modules. ---- */

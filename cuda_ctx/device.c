@@ -130,8 +130,7 @@ static weft__cu_result retain_primary(weft__context *context) {
     if (result) return result;
     info->block_shared_memory = (size_t)attribute(device, WEFT__CU_DEVICE_BLOCK_SHARED_MEMORY);
     info->multiprocessors = attribute(device, WEFT__CU_DEVICE_MULTIPROCESSORS);
-    info->capability =
-        10 * attribute(device, WEFT__CU_DEVICE_MAJOR) + attribute(device, WEFT__CU_DEVICE_MINOR);
+    info->capability = weft__cu_capability(device->handle);
     device->primary = context;
     return weft__cu.cuDevicePrimaryCtxRetain(&context->handle, device->handle);
 }

@@ -82,6 +82,8 @@ const weft__cu_symbol weft__cu_symbols[] = {
     {ENTRY(cublasGemmEx), WEFT__CU_BLAS},
     {ENTRY(cublasGemmStridedBatchedEx), WEFT__CU_BLAS},
     {ENTRY(nvrtcVersion), WEFT__CU_COMPILER},
+    {ENTRY(nvrtcGetNumSupportedArchs), WEFT__CU_COMPILER},
+    {ENTRY(nvrtcGetSupportedArchs), WEFT__CU_COMPILER},
     {ENTRY(nvrtcGetErrorString), WEFT__CU_COMPILER},
     {ENTRY(nvrtcCreateProgram), WEFT__CU_COMPILER},
     {ENTRY(nvrtcDestroyProgram), WEFT__CU_COMPILER},
@@ -90,6 +92,8 @@ const weft__cu_symbol weft__cu_symbols[] = {
     {ENTRY(nvrtcGetProgramLog), WEFT__CU_COMPILER},
     {ENTRY(nvrtcGetCUBINSize), WEFT__CU_COMPILER},
     {ENTRY(nvrtcGetCUBIN), WEFT__CU_COMPILER},
+    {ENTRY(nvrtcGetPTXSize), WEFT__CU_COMPILER},
+    {ENTRY(nvrtcGetPTX), WEFT__CU_COMPILER},
     {0},
 };
 
@@ -129,6 +133,23 @@ static int load_driver(void) {
     return 0;
 }
 
+int weft__cu_capability(int device) {
+    int major = 0, minor = 0;
+    weft__cu.cuDeviceGetAttribute(&major, WEFT__CU_DEVICE_MAJOR, device);
+    weft__cu.cuDeviceGetAttribute(&minor, WEFT__CU_DEVICE_MINOR, device);
+    return 10 * major + minor;
+}
+
+int weft__cu_oldest_capability(void) {
+    int count, oldest = 0;
+    if (!ready[WEFT__CU_CORE] || weft__cu.cuDeviceGetCount(&count)) return 0;
+    for (int ordinal = 0, device; ordinal < count; ordinal++) {
+        int capability = weft__cu.cuDeviceGet(&device, ordinal) ? 0 : weft__cu_capability(device);
+        if (capability && (!oldest || capability < oldest)) oldest = capability;
+    }
+    return oldest;
+}
+
 static int load(weft__cu_feature feature) {
     if (feature == WEFT__CU_CORE) return load_driver();
     void *library = NULL;
@@ -136,10 +157,10 @@ static int load(weft__cu_feature feature) {
     int error = 0;
     if (feature == WEFT__CU_BLAS) {
         title = "cuBLAS";
-        error = weft__library_open_blas(&library, driver_version);
+        error = weft__library_open_blas(&library, driver_version, weft__cu_oldest_capability());
     } else if (feature == WEFT__CU_COMPILER) {
         title = "NVRTC";
-        error = weft__library_open_compiler(&library, driver_version);
+        error = weft__library_open_compiler(&library, driver_version, weft__cu_oldest_capability());
     }
     const char *missing = error ? NULL : resolve(feature, library);
     return missing ? weft_fail(WEFT_ENOTSUP, "%s lacks %s", title, missing) : error;

@@ -176,6 +176,8 @@ typedef struct weft__cu_entries {
         int algorithm);
 
     weft__cu_result (*nvrtcVersion)(int *major, int *minor);
+    weft__cu_result (*nvrtcGetNumSupportedArchs)(int *count);
+    weft__cu_result (*nvrtcGetSupportedArchs)(int *capabilities);
     const char *(*nvrtcGetErrorString)(weft__cu_result result);
     weft__cu_result (*nvrtcCreateProgram)(weft__cu_program *program, const char *source,
                                           const char *name, int header_count,
@@ -186,6 +188,8 @@ typedef struct weft__cu_entries {
     weft__cu_result (*nvrtcGetProgramLog)(weft__cu_program program, char *log);
     weft__cu_result (*nvrtcGetCUBINSize)(weft__cu_program program, size_t *size);
     weft__cu_result (*nvrtcGetCUBIN)(weft__cu_program program, char *image);
+    weft__cu_result (*nvrtcGetPTXSize)(weft__cu_program program, size_t *size);
+    weft__cu_result (*nvrtcGetPTX)(weft__cu_program program, char *text);
 } weft__cu_entries;
 
 /* An entry may be used once its feature has been required. */
@@ -215,6 +219,11 @@ extern const weft__cu_symbol weft__cu_symbols[];
 
 /* Loads the feature's library unless it is loaded, which it then stays. May wait. */
 int weft__cu_require(weft__cu_feature feature);
+
+/* A device's compute capability, as 90 for 9.0, and the lowest among all the devices. 0 if the
+ * driver has not started. Neither opens a device. */
+int weft__cu_capability(int device);
+int weft__cu_oldest_capability(void);
 
 /* A result of the driver as a Weft error, whose cause starts with what was being done. */
 int weft__cu_check(weft__cu_result result, const char *doing);

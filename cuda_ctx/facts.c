@@ -2,6 +2,7 @@
  * refuses can still be named. It keeps no state. */
 #include "cuda_ctx/facts.h"
 #include "cuda_ctx/device.h"
+#include "cuda_ctx/generation.h"
 #include "cuda_ctx/library.h"
 #include "sched/call.h"
 #include <dlfcn.h>
@@ -13,6 +14,7 @@
 
 typedef struct finding {
     int driver_version; /* of one that Weft can use, or 0 */
+    int capability;     /* of the oldest GPU, or 0 */
     bool no_driver;
     char path[PATH_MAX], version[40], why_not[2400]; /* of the latest library; empty if unknown */
 } finding;
@@ -38,10 +40,15 @@ static void find_driver(void *arg) {
     found->no_driver = !library && weft__library_driver_is_absent();
 }
 
+static void find_capability(void *found) {
+    ((finding *)found)->capability = weft__gpu_forked ? 0 : weft__cu_oldest_capability();
+}
+
 static void find_compiler(void *arg) {
     finding *found = arg;
     void *library = NULL;
-    int error = weft__library_open_compiler(&library, found->driver_version), major, minor;
+    int error = weft__library_open_compiler(&library, found->driver_version, found->capability),
+        major, minor;
     note_library(found, library, error);
     __typeof__(weft__cu.nvrtcVersion) ask = library ? dlsym(library, "nvrtcVersion") : NULL;
     if (ask && ask(&major, &minor) == 0)
@@ -52,7 +59,8 @@ static void find_blas(void *arg) {
     enum { MAJOR, MINOR, PATCH }; /* NVIDIA's libraryPropertyType */
     finding *found = arg;
     void *library = NULL;
-    int error = weft__library_open_blas(&library, found->driver_version), major, minor, patch;
+    int error = weft__library_open_blas(&library, found->driver_version, found->capability), major,
+        minor, patch;
     note_library(found, library, error);
     weft__cu_result (*ask)(unsigned, int *) = library ? dlsym(library, "cublasGetProperty") : NULL;
     if (ask && !ask(MAJOR, &major) && !ask(MINOR, &minor) && !ask(PATCH, &patch))
@@ -85,6 +93,7 @@ void weft__gpu_describe_all(weft__facts *facts) {
     weft__run_safe(find_driver, &found);
     tell_library(facts, &found, "driver_path", "driver_cuda_version");
     if (weft__facts_are_wanted(facts)) tell_device(facts, found.no_driver);
+    weft__run_safe(find_capability, &found);
     if (!found.driver_version)
         found = (finding){.why_not = "not looked for, with no usable driver"};
     if (found.driver_version && weft__facts_are_wanted(facts))

@@ -5,6 +5,7 @@
 #include "cuda_ctx/compile.h"
 #include "cuda_ctx/image.h"
 #include "cuda_ctx/queue.h"
+#include "sched/call.h"
 #include <search.h>
 #include <string.h>
 #include <weft/error.h>
@@ -15,7 +16,9 @@ typedef struct program {
     bool is_source;   /* CUDA C, and not an image */
     weft_mutex mutex; /* over the rest, and held while compiling */
     struct module *modules;
-    weft_gpu_kernel *kernels; /* of every generation, newest first */
+    weft_gpu_kernel *kernels;  /* of every generation, newest first */
+    weft__includes includes;   /* as they were when it was last compiled */
+    struct program *successor; /* the same text, since one of its headers has changed */
 } program;
 
 /* A program in one context. */
@@ -76,6 +79,28 @@ static int intern_program(program **found, const program *wanted) {
     return error;
 }
 
+typedef struct header_check {
+    const weft__includes *includes;
+    bool changed;
+} header_check;
+
+static void check_headers(void *arg) {
+    header_check *self = arg;
+    self->changed = weft__includes_changed(self->includes);
+}
+
+/* With the mutex held. Kernels that the host already has keep their code, so a program whose
+ * headers have changed is not compiled again, but succeeded by another. */
+static int add_successor_if_stale(program *self) {
+    header_check check = {&self->includes};
+    if (!self->successor && self->modules && self->includes.own)
+        weft__run_safe(check_headers, &check);
+    if (!check.changed) return 0;
+    if (!(self->successor = weft__alloc(sizeof *self))) return WEFT_ENOMEM;
+    *self->successor = (program){self->bytes, self->size, self->is_source};
+    return 0;
+}
+
 /* ---- Modules. The program's mutex is held. ---- */
 
 static void unload_module(weft__resource *resource) {
@@ -93,7 +118,8 @@ static int find_image(module *self, weft__context *context) {
         if (each->resource.context->device->info.capability == context->device->info.capability)
             self->image = each->image;
     if (self->image) return 0;
-    int error = weft__compile(&self->compiled, self->program->bytes, context);
+    int error =
+        weft__compile(&self->compiled, &self->program->includes, self->program->bytes, context);
     self->image = self->compiled;
     return error;
 }
@@ -236,10 +262,13 @@ static int get_kernel(const weft_gpu_kernel **kernel, program wanted, const char
     }
     program *owner = NULL;
     int error = intern_program(&owner, &wanted);
-    if (!owner) return error;
-    weft_mutex_lock(&owner->mutex);
-    error = find_kernel(kernel, owner, name, context);
-    weft_mutex_unlock(&owner->mutex);
+    for (program *next; owner; owner = next) {
+        weft_mutex_lock(&owner->mutex);
+        error = add_successor_if_stale(owner);
+        next = owner->successor;
+        if (!error && !next) error = find_kernel(kernel, owner, name, context);
+        weft_mutex_unlock(&owner->mutex);
+    }
     return error;
 }
 

@@ -12,9 +12,12 @@ static int probe(void) {
     if (make_floats(&array, 1, 3) || make_floats(&sum, 1, 0) || check_floats(array, 3))
         return puts(weft_last_error()) < 0;
     puts("arrays work");
-    puts(add(array, array) ? weft_last_error() : "kernels work");
+    puts(add(array, array) || check_floats(array, 6) ? weft_last_error() : "kernels work");
     weft_gpu_product product = {sizeof product, {array}, {array}, {sum}, 1, 1, 1, .alpha = 1};
     puts(weft_gpu_gemm(&product) ? weft_last_error() : "products work");
+    const char *source = getenv("PROBE_SOURCE");
+    if (source && launch_named(source, "probe", (weft_gpu_shape){0}, NULL, 0))
+        puts(weft_last_error());
     return weft_shutdown();
 }
 
@@ -134,6 +137,44 @@ static void a_library_without_an_entry_is_named(void **state) {
     assert_says("cuBLAS lacks cublas");
 }
 
+static void an_old_gpu_gets_the_libraries_that_still_support_it(void **state) {
+    (void)state;
+    need_no_cuda_12();
+    install("libnvrtc.so.13", "path/libnvrtc.so.13");
+    install("libcublas.so.13", "path/libcublas.so.13");
+    run_with("STAND_IN_CAPABILITY=70");
+    assert_says("cannot compile for a GPU as old as sm_70: install the NVRTC of CUDA 12");
+
+    install("libolder_nvrtc.so.12", "path/libnvrtc.so.12");
+    install("libcublas.so.13", "path/libcublas.so.12");
+    run_with("STAND_IN_CAPABILITY=61 WEFT_LOG=debug");
+    assert_says("libcublas.so.12 on the loader's path: opened");
+    assert_says("kernels work\nproducts work");
+    run_with("WEFT_LOG=debug");
+    assert_says("kernels work\nproducts work");
+    assert_null(strstr(output, ".so.12"));
+}
+
+static void a_gpu_newer_than_nvrtc_gets_ptx(void **state) {
+    (void)state;
+    install("libolder_nvrtc.so.12", "a kit/lib/libnvrtc.so.12");
+    for (int cached = 0; cached < 2; cached++) {
+        run_with("CUDA_PATH=\"$PWD/a kit\" XDG_CACHE_HOME=$PWD STAND_IN_CAPABILITY=120");
+        assert_says("kernels work");
+    }
+    assert_int_equal(system("test -f weft/kernels/compute_80-*"), 0);
+}
+
+static void the_toolkits_headers_are_found(void **state) {
+    (void)state;
+    install("libnvrtc.so.13", "path/libnvrtc.so.13");
+    assert_int_equal(
+        system("mkdir 'a kit/include' && echo '#error from the kit' >'a kit/include/cuda_fp16.h'"),
+        0);
+    run_with("CUDA_PATH=\"$PWD/a kit\" PROBE_SOURCE='#include <cuda_fp16.h>'");
+    assert_says("from the kit");
+}
+
 int main(int count, char **words) {
     (void)words;
     if (count > 1) return probe();
@@ -150,6 +191,12 @@ int main(int count, char **words) {
         cmocka_unit_test_setup_teardown(cuda_path_comes_first_and_may_be_older_than_the_driver,
                                         make_machine, remove_machine),
         cmocka_unit_test_setup_teardown(a_library_without_an_entry_is_named, make_machine,
+                                        remove_machine),
+        cmocka_unit_test_setup_teardown(an_old_gpu_gets_the_libraries_that_still_support_it,
+                                        make_machine, remove_machine),
+        cmocka_unit_test_setup_teardown(a_gpu_newer_than_nvrtc_gets_ptx, make_machine,
+                                        remove_machine),
+        cmocka_unit_test_setup_teardown(the_toolkits_headers_are_found, make_machine,
                                         remove_machine),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

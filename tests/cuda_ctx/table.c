@@ -101,6 +101,8 @@ static const struct {
     LIBRARY(cublasGemmEx),
     LIBRARY(cublasGemmStridedBatchedEx),
     LIBRARY(nvrtcVersion),
+    LIBRARY(nvrtcGetNumSupportedArchs),
+    LIBRARY(nvrtcGetSupportedArchs),
     LIBRARY(nvrtcGetErrorString),
     LIBRARY(nvrtcCreateProgram),
     LIBRARY(nvrtcDestroyProgram),
@@ -109,6 +111,8 @@ static const struct {
     LIBRARY(nvrtcGetProgramLog),
     LIBRARY(nvrtcGetCUBINSize),
     LIBRARY(nvrtcGetCUBIN),
+    LIBRARY(nvrtcGetPTXSize),
+    LIBRARY(nvrtcGetPTX),
 };
 
 static void every_entry_has_the_type_of_its_version(void **state) {

@@ -17,10 +17,16 @@ target_link_libraries(stand_in_cublas PRIVATE stand_in_cuda)
 target_compile_options(stand_in_cublas PRIVATE -O3)
 
 # The version follows the prelude, so that no kernel cached for an older one is used.
+# The older NVRTC has a name that nothing looks for, so a test sees it only by making a link to it.
 stand_in_library(nvrtc 13 compiler.c nvrtc.c)
+stand_in_library(older_nvrtc 12 compiler.c nvrtc.c)
+add_dependencies(stand_in_nvrtc stand_in_older_nvrtc)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS prelude.hpp kernel.h)
 file(MD5 ${CMAKE_CURRENT_SOURCE_DIR}/prelude.hpp prelude_hash)
 string(SUBSTRING ${prelude_hash} 0 7 prelude_hash)
-target_compile_definitions(stand_in_nvrtc PRIVATE PRELUDE_HASH=0x${prelude_hash})
+target_compile_definitions(stand_in_nvrtc PRIVATE PRELUDE_HASH=0x${prelude_hash}
+                           ARCHITECTURES=75,80,90,100)
+target_compile_definitions(stand_in_older_nvrtc PRIVATE PRELUDE_HASH=0x${prelude_hash}
+                           ARCHITECTURES=50,61,70,75,80)
 set_property(SOURCE compiler.c PROPERTY COMPILE_DEFINITIONS COMPILER="${STAND_IN_COMPILER}"
              PRELUDE="${CMAKE_CURRENT_SOURCE_DIR}/prelude.hpp")

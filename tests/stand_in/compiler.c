@@ -2,15 +2,18 @@
 #include "tests/stand_in/compiler.h"
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* Macros are expanded first, so that kernels can be found by a pattern. The second pattern gives
- * every `extern __shared__` array the prelude's one buffer. */
+ * every `extern __shared__` array the prelude's one buffer. A namespace keeps the text's types
+ * apart from those of the host's headers, which the prelude includes. */
 static const char build[] =
-    "cd %s && exec 2>log && '" COMPILER "' -E -x c++ -D__CUDACC__ -D__CUDA_ARCH__=900 "
-    "'-D__launch_bounds__(...)=' kernel.cu >expanded && { "
+    "cd %s && exec 2>log && '" COMPILER
+    "' -E -nostdinc -I. -I\"$OLDPWD\" @options -x c++ -D__CUDACC__ -D__CUDA_ARCH__=900 "
+    "'-D__launch_bounds__(...)=' kernel.cu >expanded && { echo 'namespace kernel {' && "
     "sed -E 's/extern +__shared__([^;]*\\[\\])/extern \\1 asm(\"dynamic_shared\")/g' expanded && "
     "grep -v '^#' expanded | tr '\\n' ' ' | grep -oE '__global__ +void +\\w+' | "
-    "sed -E 's/.* (\\w+)/STAND_IN_KERNEL(\\1)/' | sort -u; } >kernel.cpp && "
+    "sed -E 's/.* (\\w+)/STAND_IN_KERNEL(\\1)/' | sort -u; echo '}'; } >kernel.cpp && "
     "'" COMPILER "' -std=c++17 -O2 -w -shared -fPIC -fvisibility=hidden -fno-exceptions "
     "-fno-gnu-unique -fno-strict-aliasing -fcf-protection=none -Wl,--as-needed "
     "-include '" PRELUDE "' kernel.cpp -o image";
@@ -32,12 +35,26 @@ static text read_file(const char *folder, const char *name) {
     return whole;
 }
 
-bool stand_in_compile(const char *source, text *log, text *image) {
-    char folder[] = "/tmp/stand-in-XXXXXX", command[sizeof build + sizeof folder];
-    FILE *file = mkdtemp(folder) ? open_in(folder, "kernel.cu", "we") : NULL;
+static void write_file(const char *folder, const char *name, const char *contents) {
+    FILE *file = open_in(folder, name, "we");
+    if (!file || fputs(contents, file) < 0 || fclose(file)) abort();
+}
+
+static void write_input(const char *folder, const compiler_input *input) {
+    write_file(folder, "kernel.cu", input->source);
+    for (int i = 0; i < input->header_count; i++)
+        write_file(folder, input->header_names[i], input->header_texts[i]);
+    FILE *file = open_in(folder, "options", "we");
     if (!file) abort();
-    fputs(source, file);
+    for (int i = 0; i < input->option_count; i++)
+        if (strncmp(input->options[i], "-I", 2) == 0) fprintf(file, "'%s'\n", input->options[i]);
     fclose(file);
+}
+
+bool stand_in_compile(const compiler_input *input, text *log, text *image) {
+    char folder[] = "/tmp/stand-in-XXXXXX", command[sizeof build + sizeof folder];
+    if (!mkdtemp(folder)) abort();
+    write_input(folder, input);
     snprintf(command, sizeof command, build, folder);
     bool built = system(command) == 0;
     *log = read_file(folder, "log");

@@ -9,6 +9,14 @@ typedef struct text {
     size_t size;
 } text;
 
+/* Like NVRTC, the compiler sees no header of the host's C library. It has those that it is given,
+ * and the files in the working folder and in those of the -I options. */
+typedef struct compiler_input {
+    const char *source;
+    int header_count, option_count;
+    const char *const *header_names, *const *header_texts, *const *options;
+} compiler_input;
+
 /* The caller frees both texts, even if it fails. */
-__attribute__((visibility("hidden"))) bool stand_in_compile(const char *source, text *log,
+__attribute__((visibility("hidden"))) bool stand_in_compile(const compiler_input *input, text *log,
                                                             text *image);

@@ -1,5 +1,6 @@
 /* The stand-in's modules and launches. An image is a shared library made by its NVRTC. It cannot
- * run PTX, so a text must bring the same in CUDA C, on a line that starts with `//!`. */
+ * run PTX, so a text must bring the same in CUDA C, on a line that starts with `//!`, or its
+ * NVRTC's image on one that starts with `//=`. */
 #include "tests/stand_in/compiler.h"
 #include "tests/stand_in/kernel.h"
 #include "tests/stand_in/stand_in.h"
@@ -50,11 +51,22 @@ static result load_library(weft__cu_module *module, const void *image) {
 static result load_line(weft__cu_module *module, const char *line) {
     char *source = strndup(line, strcspn(line, "\n"));
     text log, image;
-    bool built = stand_in_compile(source, &log, &image);
+    bool built = stand_in_compile(&(compiler_input){source}, &log, &image);
     result error = built ? load_library(module, image.data) : INVALID_PTX;
     free(source);
     free(log.data);
     free(image.data);
+    return error;
+}
+
+static result load_hexadecimal(weft__cu_module *module, const char *digits) {
+    size_t size = strlen(digits) / 2;
+    unsigned char *image = calloc(1, size + sizeof(ElfW(Ehdr)));
+    if (!image) abort();
+    for (size_t i = 0; i < size; i++)
+        image[i] = (unsigned char)strtol((char[]){digits[2 * i], digits[2 * i + 1], 0}, NULL, 16);
+    result error = load_library(module, image);
+    free(image);
     return error;
 }
 
@@ -67,6 +79,7 @@ result cuModuleLoadDataEx(weft__cu_module *module, const void *image, unsigned c
     if (strncmp(image, ELFMAG, SELFMAG) == 0) return load_library(module, image);
     const char *line = strstr(image, "\n//!");
     if (line) return load_line(module, line + strlen("\n//!"));
+    if ((line = strstr(image, "\n//="))) return load_hexadecimal(module, line + strlen("\n//="));
     snprintf(values[0], (size_t)values[1], "ptxas application ptx input, line 1; error");
     return INVALID_PTX;
 }

@@ -220,6 +220,7 @@ template <class T> T min(T a, T b) { return b < a ? b : a; }
 template <class T> T max(T a, T b) { return a < b ? b : a; }
 template <class T> T __ldg(const T *address) { return *address; }
 static float4 make_float4(float x, float y, float z, float w) { return {x, y, z, w}; }
+static float __int_as_float(int bits) { return *(float *)&bits; }
 static float rsqrtf(float x) { return 1 / sqrtf(x); }
 static float __fdividef(float x, float y) { return x / y; }
 #define __expf expf

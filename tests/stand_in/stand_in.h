@@ -12,10 +12,11 @@
  * - releasing the last context with anything left over aborts.
  *
  * STAND_IN_DEVICES sets the number of devices, STAND_IN_MEGABYTES the memory of each,
- * STAND_IN_VERSION the driver's version (0 makes it a stub), STAND_IN_INIT_RESULT what cuInit
- * returns, and STAND_IN_MISSING an entry point to withhold. STAND_IN_NO_STREAM_WRITES makes its
- * devices too old for cuStreamWriteValue64. STAND_IN_ENDS_AT_EXIT gives it an exit handler, after
- * which no context can be used. One lock covers all its state. */
+ * STAND_IN_CAPABILITY the compute capability of the first, STAND_IN_VERSION the driver's version (0
+ * makes it a stub), STAND_IN_INIT_RESULT what cuInit returns, and STAND_IN_MISSING an entry point
+ * to withhold. STAND_IN_NO_STREAM_WRITES makes its devices too old for cuStreamWriteValue64.
+ * STAND_IN_ENDS_AT_EXIT gives it an exit handler, after which no context can be used. One lock
+ * covers all its state. */
 #pragma once
 #include "base/list.h"
 #include "cuda_ctx/driver.h"
