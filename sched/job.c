@@ -110,6 +110,7 @@ void weft__jobs_share_and_offer(weft_task *self) {
 void weft__job_enlist(weft__job *job, weft_task *owner, weft_task *thief) {
     thief->float_modes = job->float_modes;
     thief->gpu = job->gpu;
+    thief->gpu_recording = job->gpu_recording;
     weft__show(&thief->employer, owner);
     thief->post = job;
     thief->work.is_urgent = owner->work.is_urgent;

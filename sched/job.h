@@ -16,7 +16,7 @@ struct weft__job {
     weft__link link;
     const weft__job_type *type;
     uint32_t float_modes;
-    uint8_t gpu;
+    uint8_t gpu, gpu_recording;
     bool shielded;            /* its owner was holding cancellation off */
     bool stolen;              /* of a fork, under jobs_lock */
     _Atomic unsigned thieves; /* those that have not finished */
@@ -47,6 +47,7 @@ static inline void weft__job_init(weft__job *job, const weft__job_type *type,
     *job = (weft__job){.type = type,
                        .float_modes = weft__cpu_float_modes(),
                        .gpu = self->gpu,
+                       .gpu_recording = self->gpu_recording,
                        .shielded = self->holds,
                        .fork_depth = weft__fork_depth};
 }

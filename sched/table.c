@@ -50,7 +50,7 @@ weft_task *weft__table_take(weft__pile *cache, weft__task_kind kind) {
     weft__show(&task->fn, NULL);
     task->value = task->on_end_arg = NULL;
     weft__show(&task->name[0], '\0');
-    task->gpu = 0;
+    task->gpu = task->gpu_recording = 0;
     task->uses_host_stacks = false;
     task->followed = NULL;
     weft__poke(&task->canceled, false);

@@ -90,6 +90,7 @@ struct weft_task {
     weft__spare spare;
     uint32_t float_modes, spawns;
     uint8_t gpu; /* cuda_ctx/: which one it has chosen, or 0; its tasks and thieves inherit that */
+    uint8_t gpu_recording; /* cuda_ctx/: which graph it records, or 0; only thieves inherit that */
     weft__cause cause;
     unsigned callbacks;          /* call.c: blocking regions that have called back into Weft */
     struct weft__locals *locals; /* local.c */
