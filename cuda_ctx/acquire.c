@@ -1,6 +1,6 @@
 /* Lending a task's arrays and handles to the host. The lease is a task-local that is set after the
  * queue's, so a task's end undoes it while the task still has its streams. */
-#include "cuda_ctx/blas.h"
+#include "cuda_ctx/blas_handle.h"
 #include "cuda_ctx/queue.h"
 #include "sched/call.h"
 #include <weft/error.h>
@@ -13,6 +13,7 @@ typedef struct lease {
     weft__queue *queue;
     const weft__recording *recording;
     weft__work work;
+    bool has_blas; /* the host has had the cuBLAS handle, and may have set its modes */
     weft__access accesses[];
 } lease;
 
@@ -98,6 +99,13 @@ int weft_gpu_release(void) {
     return weft__queue_leave(queue, __func__, queue ? release() : error);
 }
 
+static int lend_blas(weft__queue *queue, void **handle) {
+    lease *self = weft_local_get(&lease_key);
+    int error = weft__blas_lend(handle, queue, !self->has_blas);
+    self->has_blas |= !error;
+    return error;
+}
+
 static int find_handle(weft__queue *queue, void **handle, weft_gpu_handle_kind kind) {
     if (!handle) return weft_fail(WEFT_EINVAL, "it needs a place for the handle");
     if (!queue->acquired)
@@ -106,10 +114,10 @@ static int find_handle(weft__queue *queue, void **handle, weft_gpu_handle_kind k
     switch (kind) {
     case WEFT_GPU_HANDLE_CONTEXT: *handle = stream->context->handle; return 0;
     case WEFT_GPU_HANDLE_STREAM:
-        stream->lent = true;
-        *handle = queue->recording ? stream->recorder : stream->handle;
+        stream->lent = queue->host_has_queued = true;
+        *handle = queue->recording ? queue->recording->stream : stream->handle;
         return 0;
-    case WEFT_GPU_HANDLE_CUBLAS: return weft__blas_lend(handle, queue);
+    case WEFT_GPU_HANDLE_CUBLAS: return lend_blas(queue, handle);
     }
     return weft_fail(WEFT_EINVAL, "%d is not a kind of handle", (int)kind);
 }

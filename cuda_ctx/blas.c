@@ -1,20 +1,15 @@
-/* Matrix products through cuBLAS, which is loaded at the first one. Each stream has a handle.
- *
- * cuBLAS gets its workspace from Weft, always of one size: it then allocates nothing inside a
- * graph, and picks the same algorithm, with the same rounding, on every stream. */
-#include "cuda_ctx/blas.h"
+/* Checking matrix products, and queuing them through cuBLAS. */
 #include "base/options.h"
-#include "cuda_ctx/pool.h"
+#include "cuda_ctx/blas_handle.h"
 #include <limits.h>
 #include <weft/error.h>
 
-enum { WORKSPACE_SIZE = 4 << 20 };
 enum { A, B, C, WORKSPACE };
 
-/* How a matrix lies in its memory, in bytes. The extent is from its first row to its last's end. */
+/* How a batch of matrices lies in memory, in bytes. The extent is from the start of a matrix's
+ * first row to the end of its last. */
 typedef struct area {
-    const weft__memory *memory;
-    size_t width, row_stride, extent, batch_stride;
+    size_t address, width, row_stride, extent, batch_stride;
 } area;
 
 typedef struct multiplication {
@@ -23,49 +18,8 @@ typedef struct multiplication {
     weft__access accesses[WORKSPACE + 1];
     int row_strides[C + 1];
     area areas[C + 1];
-    weft__cu_blas blas;
-    weft__cu_address workspace;
+    weft__blas_setup blas;
 } multiplication;
-
-static int check_blas(weft__cu_result result, const char *doing) {
-    if (!result) return 0;
-    return weft_fail(result == WEFT__CU_BLAS_ALLOC_FAILED ? WEFT_ENOMEM : WEFT_EGPU,
-                     "%s: %s (cuBLAS error %u)", doing, weft__cu.cublasGetStatusString(result),
-                     result);
-}
-
-static int create_handle(void *stream) {
-    weft__cu_blas blas;
-    int error = check_blas(weft__cu.cublasCreate_v2(&blas), "starting cuBLAS");
-    if (!error) ((weft__stream *)stream)->blas = blas;
-    return error;
-}
-
-static int attempt_handle(void *stream) {
-    return weft__context_run_blocking(((weft__stream *)stream)->context, create_handle, stream);
-}
-
-static int equip(weft__queue *queue, multiplication *job) {
-    weft__stream *stream = queue->stream;
-    weft__recording *recording = queue->recording;
-    int error = weft__cu_require(WEFT__CU_BLAS);
-    if (!error && !stream->blas)
-        error = weft__pool_retry(stream->context->device, attempt_handle, stream);
-    if (error) return error;
-    job->blas = stream->blas;
-    if (!recording) {
-        if (!stream->workspace)
-            error = weft__pool_take_private(&stream->workspace, WORKSPACE_SIZE, stream);
-        job->workspace = stream->workspace;
-        return error;
-    }
-    weft__memory pattern = {.source = &weft__pooled, .size = WORKSPACE_SIZE};
-    if (!recording->workspace) error = weft__array_new(&recording->workspace, &pattern, stream);
-    if (error) return error;
-    job->accesses[WORKSPACE] = weft__array_access(recording->workspace, 0, WORKSPACE_SIZE, true);
-    job->workspace = weft__access_address(&job->accesses[WORKSPACE]);
-    return 0;
-}
 
 /* Checks that a matrix of the given shape, as the product sees it, lies inside its array. */
 static int take_matrix(multiplication *job, int which, const weft_gpu_matrix *matrix, int rows,
@@ -89,31 +43,57 @@ static int take_matrix(multiplication *job, int which, const weft_gpu_matrix *ma
         return weft_fail(WEFT_EINVAL, "matrix %c reaches past the %zu floats of its array", name,
                          room);
     job->row_strides[which] = (int)stride;
-    job->areas[which] = (area){array->memory, width * sizeof(float), stride * sizeof(float),
-                               extent * sizeof(float), matrix->batch_stride * sizeof(float)};
     job->accesses[which] = weft__array_access(array, matrix->offset * sizeof(float),
                                               count * sizeof(float), which == C);
+    job->areas[which] = (area){weft__access_address(&job->accesses[which]), width * sizeof(float),
+                               stride * sizeof(float), extent * sizeof(float),
+                               job->batch > 1 ? matrix->batch_stride * sizeof(float) : 0};
     return 0;
 }
 
 /* Whether the first row of the matrix that starts later meets any row of the other. */
-static bool meet(const area *one, size_t one_at, const area *other, size_t other_at) {
-    if (one_at < other_at) return meet(other, other_at, one, one_at);
+static bool first_row_meets(const area *one, size_t one_at, const area *other, size_t other_at) {
+    if (one_at < other_at) return first_row_meets(other, other_at, one, one_at);
     if (one_at - other_at >= other->extent) return false;
     size_t column = (one_at - other_at) % other->row_stride;
     return column < other->width || column + one->width > other->row_stride;
 }
 
-/* Matrices may lie in each other's gaps. Comparing each of one batch with the first of the other
- * finds every overlap of those that have the same strides, or no gaps. */
+/* With equal strides, every row lies among the other matrix's rows as the first one does. */
+static bool meet(const area *one, size_t one_at, const area *other, size_t other_at) {
+    if (one_at >= other_at + other->extent || other_at >= one_at + one->extent) return false;
+    if (one->row_stride == other->row_stride) return first_row_meets(one, one_at, other, other_at);
+    area row = {.width = one->width, .row_stride = one->width, .extent = one->width};
+    for (size_t at = one_at; at < one_at + one->extent; at += one->row_stride)
+        if (first_row_meets(&row, at, other, other_at)) return true;
+    return false;
+}
+
+/* Whether one matrix meets any of a batch of results, whose batch_stride is not 0. */
+static bool meets_batch(const area *one, size_t at, const area *c, size_t batch) {
+    size_t each =
+        at < c->address + c->extent ? 0 : (at - c->address - c->extent) / c->batch_stride + 1;
+    for (; each < batch && c->address + each * c->batch_stride < at + one->extent; each++)
+        if (meet(one, at, c, c->address + each * c->batch_stride)) return true;
+    return false;
+}
+
+/* Matrices may lie in each other's gaps. With equal batch strides, it is enough to compare each
+ * matrix of one batch with the first of the other. */
 static bool overlaps_result(const multiplication *job, int which) {
     const area *own = &job->areas[which], *c = &job->areas[C];
-    weft__span at = job->accesses[which].span, c_at = job->accesses[C].span;
-    if (own->memory != c->memory || at.begin >= c_at.end || c_at.begin >= at.end) return false;
-    for (size_t each = which == C; each < (size_t)job->batch; each++)
-        if (meet(own, at.begin + each * own->batch_stride, c, c_at.begin) ||
-            meet(own, at.begin, c, c_at.begin + each * c->batch_stride))
+    size_t batch = (size_t)job->batch;
+    if (own->address >= c->address + (batch - 1) * c->batch_stride + c->extent ||
+        c->address >= own->address + (batch - 1) * own->batch_stride + own->extent)
+        return false;
+    for (size_t each = which == C; each < batch; each++) {
+        size_t at = own->address + each * own->batch_stride;
+        if (own->batch_stride != c->batch_stride
+                ? meets_batch(own, at, c, batch)
+                : meet(own, at, c, c->address) ||
+                      meet(own, own->address, c, c->address + each * c->batch_stride))
             return true;
+    }
     return false;
 }
 
@@ -152,29 +132,21 @@ static weft__cu_result multiply(const multiplication *job) {
     unsigned type = WEFT__CU_BLAS_FLOAT;
     unsigned compute = product->tf32 ? WEFT__CU_BLAS_COMPUTE_TF32 : WEFT__CU_BLAS_COMPUTE_FLOAT;
     if (job->batch == 1)
-        return weft__cu.cublasGemmEx(job->blas, product->b.transposed, product->a.transposed,
+        return weft__cu.cublasGemmEx(job->blas.handle, product->b.transposed, product->a.transposed,
                                      product->n, product->m, product->k, &product->alpha, b, type,
                                      strides[B], a, type, strides[A], &product->beta, c, type,
                                      strides[C], compute, WEFT__CU_BLAS_ANY_ALGORITHM);
     return weft__cu.cublasGemmStridedBatchedEx(
-        job->blas, product->b.transposed, product->a.transposed, product->n, product->m, product->k,
-        &product->alpha, b, type, strides[B], (long long)product->b.batch_stride, a, type,
-        strides[A], (long long)product->a.batch_stride, &product->beta, c, type, strides[C],
+        job->blas.handle, product->b.transposed, product->a.transposed, product->n, product->m,
+        product->k, &product->alpha, b, type, strides[B], (long long)product->b.batch_stride, a,
+        type, strides[A], (long long)product->a.batch_stride, &product->beta, c, type, strides[C],
         (long long)product->c.batch_stride, job->batch, compute, WEFT__CU_BLAS_ANY_ALGORITHM);
 }
 
-/* Setting the stream resets the workspace, so it comes first. */
-static int aim_handle(weft__cu_stream stream, void *arg) {
-    const multiplication *job = arg;
-    weft__cu_result result = weft__cu.cublasSetStream_v2(job->blas, stream);
-    if (!result)
-        result = weft__cu.cublasSetWorkspace_v2(job->blas, (void *)job->workspace, WORKSPACE_SIZE);
-    return check_blas(result, "setting up cuBLAS");
-}
-
-static int issue_product(weft__cu_stream stream, void *job) {
-    int error = aim_handle(stream, job);
-    return error ? error : check_blas(multiply(job), "multiplying matrices");
+static int issue_product(weft__cu_stream stream, void *arg) {
+    multiplication *job = arg;
+    int error = weft__blas_aim(stream, &job->blas);
+    return error ? error : weft__blas_check(multiply(job), "multiplying matrices");
 }
 
 static int submit_product(weft__queue *queue, const weft_gpu_product *given) {
@@ -184,8 +156,9 @@ static int submit_product(weft__queue *queue, const weft_gpu_product *given) {
     size_t count = queue->recording ? WORKSPACE + 1 : C + 1;
     int error = weft__options_read(&product, sizeof product, given, "weft_gpu_product");
     if (!error) error = take_product(&job, &product);
-    if (!error) error = equip(queue, &job);
+    if (!error) error = weft__blas_prepare(&job.blas, queue);
     if (error) return error;
+    job.accesses[WORKSPACE] = job.blas.access;
     return weft__queue_submit(queue,
                               &(weft__work){job.accesses, count, issue_product, &job, "gemm"});
 }
@@ -194,13 +167,4 @@ int weft_gpu_gemm(const weft_gpu_product *product) {
     int error;
     weft__queue *queue = weft__queue_enter(&error);
     return weft__queue_leave(queue, __func__, queue ? submit_product(queue, product) : error);
-}
-
-int weft__blas_lend(void **handle, weft__queue *queue) {
-    multiplication job;
-    weft__work work = {&job.accesses[WORKSPACE], queue->recording ? 1 : 0, aim_handle, &job};
-    int error = equip(queue, &job);
-    if (!error) error = weft__queue_submit(queue, &work);
-    if (!error) *handle = job.blas;
-    return error;
 }

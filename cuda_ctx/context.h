@@ -17,6 +17,8 @@ typedef struct weft__context {
     weft__list idle;             /* taken from the end, where those with a warm cuBLAS handle are */
     weft__list spare;            /* idle too, but without staging */
     struct weft__stream *chores; /* never lent to a task */
+    weft__cu_stream empty;       /* never has work, so synchronizing with it never waits */
+    atomic_bool prints;          /* a module in it may call printf */
     atomic_bool followed;        /* work in another context has waited for work in this one */
 } weft__context;
 

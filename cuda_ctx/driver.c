@@ -5,6 +5,7 @@
 #include "sched/call.h"
 #include <dlfcn.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <string.h>
 #include <weft/error.h>
 #include <weft/sync.h>
@@ -99,6 +100,19 @@ const weft__cu_symbol weft__cu_symbols[] = {
 
 weft__cu_entries weft__cu;
 
+weft__cu_blas_mode weft__cu_blas_modes[WEFT__CU_BLAS_MODES] = {
+    {"MathMode"},
+    {"PointerMode_v2"},
+    {"AtomicsMode"},
+    {"SmCountTarget"},
+    {"EmulationStrategy"},
+    {"EmulationSpecialValuesSupport"},
+    {"FixedPointEmulationMantissaControl"},
+    {"FixedPointEmulationMaxMantissaBitCount"},
+    {"FixedPointEmulationMantissaBitOffset"},
+};
+weft__cu_result (*weft__cu_blas_set_bit_count_pointer)(weft__cu_blas, int *);
+
 static atomic_bool ready[WEFT__CU_EXTRA];
 static weft_mutex mutex;
 static int driver_version;
@@ -120,6 +134,19 @@ static const char *resolve(weft__cu_feature feature, void *library) {
         if (!address) missing = symbol->name;
     }
     return missing;
+}
+
+static void resolve_blas_modes(void *library) {
+    for (int index = 0; index < WEFT__CU_BLAS_MODES; index++) {
+        weft__cu_blas_mode *mode = &weft__cu_blas_modes[index];
+        char name[64];
+        snprintf(name, sizeof name, "cublasGet%s", mode->name);
+        mode->get = dlsym(library, name);
+        snprintf(name, sizeof name, "cublasSet%s", mode->name);
+        mode->set = mode->get ? dlsym(library, name) : NULL;
+    }
+    weft__cu_blas_set_bit_count_pointer =
+        dlsym(library, "cublasSetFixedPointEmulationMantissaBitCountPointer");
 }
 
 static int load_driver(void) {
@@ -158,6 +185,7 @@ static int load(weft__cu_feature feature) {
     if (feature == WEFT__CU_BLAS) {
         title = "cuBLAS";
         error = weft__library_open_blas(&library, driver_version, weft__cu_oldest_capability());
+        if (!error) resolve_blas_modes(library);
     } else if (feature == WEFT__CU_COMPILER) {
         title = "NVRTC";
         error = weft__library_open_compiler(&library, driver_version, weft__cu_oldest_capability());

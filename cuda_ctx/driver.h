@@ -195,6 +195,19 @@ typedef struct weft__cu_entries {
 /* An entry may be used once its feature has been required. */
 extern weft__cu_entries weft__cu;
 
+/* The modes of a cuBLAS handle, each an int or an enum. One that this cuBLAS lacks is NULL. */
+typedef struct weft__cu_blas_mode {
+    const char *name; /* as it follows cublasGet and cublasSet */
+    weft__cu_result (*get)(weft__cu_blas blas, int *value);
+    weft__cu_result (*set)(weft__cu_blas blas, int value);
+} weft__cu_blas_mode;
+
+enum { WEFT__CU_BLAS_MODES = 9 };
+extern weft__cu_blas_mode weft__cu_blas_modes[WEFT__CU_BLAS_MODES];
+
+/* The one mode that is a pointer, where emulated products report their precision. May be NULL. */
+extern weft__cu_result (*weft__cu_blas_set_bit_count_pointer)(weft__cu_blas blas, int *count);
+
 typedef enum weft__cu_feature {
     WEFT__CU_CORE, /* comes before all others */
     WEFT__CU_CONTEXTS,

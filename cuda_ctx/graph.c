@@ -1,5 +1,6 @@
 /* Graphs. Capture is relaxed, and on a stream that nothing else uses: so the task may change thread
- * while it records, and no other task's allocation, free or wait can break the capture. */
+ * while it records, its thieves may take part, and no other task's allocation, free or wait can
+ * break the capture. */
 #include "base/memory.h"
 #include "cuda_ctx/queue.h"
 #include "gc/type.h"
@@ -79,11 +80,14 @@ typedef struct recorder {
 
 static int record_graph(weft__queue *queue, weft_gpu_graph *graph, recorder *host) {
     weft__context *context = queue->stream->context;
+    weft__recording *recording = weft_gc_alloc(sizeof *recording);
+    if (!recording) return WEFT_ENOMEM;
     capture taking = {queue->stream};
     int error = weft__context_run(context, begin_capture, &taking);
     if (error) return error;
-    weft__recording recording = {0};
-    queue->recording = &recording;
+    *recording = (weft__recording){.context = context, .stream = queue->stream->recorder};
+    weft__recording_begin(recording, queue->task);
+    queue->recording = recording;
     weft__fence fence;
     weft__fence_begin(queue->task, &fence, "the recording of a graph");
     error = host->record(host->arg);
@@ -93,9 +97,11 @@ static int record_graph(weft__queue *queue, weft_gpu_graph *graph, recorder *hos
         weft_gpu_release();
         if (!error) error = weft_fail(WEFT_EINVAL, "the recording did not release its arrays");
     }
+    weft__recording_end(recording, queue->task);
     queue->recording = NULL;
-    graph->accesses = recording.accesses;
-    graph->count = recording.count;
+    queue->lent_workspace = NULL;
+    graph->accesses = recording->accesses;
+    graph->count = recording->count;
     if (weft__gpu_forked) return weft__gpu_hold(); /* which says why not */
     if (error) {
         weft__context_run(context, end_capture, &taking); /* leaves weft_last_error as it is */

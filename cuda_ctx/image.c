@@ -2,7 +2,6 @@
  * ELF file. A fatbin is a header with its size, and then images that may be packed. */
 #include "cuda_ctx/image.h"
 #include <elf.h>
-#include <stdbool.h>
 #include <string.h>
 #include <weft/error.h>
 
@@ -42,7 +41,8 @@ static bool is_whole_cubin(const char *image, size_t size) {
     Elf64_Shdr names = section_of(image, header->e_shstrndx);
     for (size_t index = 0; index < header->e_shnum; index++) {
         Elf64_Shdr each = section_of(image, index);
-        bool in_file = each.sh_type == SHT_PROGBITS || each.sh_type == SHT_LOPROC;
+        bool in_file = each.sh_type == SHT_PROGBITS || each.sh_type == SHT_STRTAB ||
+                       each.sh_type == SHT_LOPROC;
         if (each.sh_name > names.sh_size || (in_file && !fits(each.sh_offset, each.sh_size, size)))
             return false;
     }
@@ -64,6 +64,25 @@ int weft__image_check(const char *image, size_t size) {
                      strncmp(image, "\x1f\x8b", 2) == 0 ? ", but is compressed with gzip"
                      : strstr(image, "__global__")      ? "; CUDA C is for weft_gpu_kernel_get"
                                                         : "");
+}
+
+/* ---- Output. ---- */
+
+static bool names_output(const char *text, size_t size) {
+    return memmem(text, size, "vprintf", strlen("vprintf")) ||
+           memmem(text, size, "__assertfail", strlen("__assertfail"));
+}
+
+/* A cubin imports those functions by name. A fatbin may be compressed, so it cannot be searched. */
+bool weft__image_may_print(const char *image) {
+    if (is_fatbin(image)) return true;
+    if (!is_cubin(image)) return names_output(image, strlen(image));
+    for (size_t index = 0; index < ((const Elf64_Ehdr *)image)->e_shnum; index++) {
+        Elf64_Shdr each = section_of(image, index);
+        if (each.sh_type == SHT_STRTAB && names_output(image + each.sh_offset, each.sh_size))
+            return true;
+    }
+    return false;
 }
 
 /* ---- Parameters. ---- */

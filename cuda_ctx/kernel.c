@@ -137,6 +137,7 @@ static int find_module(const module **found, program *owner, weft__context *cont
         weft__free(made);
         return error;
     }
+    if (weft__image_may_print(made->image)) context->prints = true;
     weft__resource_add(&made->resource, context, unload_module);
     *found = owner->modules = made;
     return 0;

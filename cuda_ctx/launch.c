@@ -1,54 +1,7 @@
-/* Sizing a kernel's blocks, and launching it. */
+/* Checking a launch, and queuing it. */
 #include "cuda_ctx/kernel.h"
 #include "cuda_ctx/queue.h"
 #include <weft/error.h>
-
-/* ---- Occupancy. ---- */
-
-typedef struct occupancy {
-    const weft__function *kernel;
-    size_t (*shared_memory)(int block_size);
-    int block_size;
-} occupancy;
-
-static int ask_occupancy(void *arg) {
-    occupancy *query = arg;
-    int grid_size;
-    int error = weft__cu_check(
-        weft__cu.cuOccupancyMaxPotentialBlockSize(
-            &grid_size, &query->block_size, query->kernel->handle, query->shared_memory, 0, 0),
-        "finding a block size");
-    if (error || query->block_size > 0) return error;
-    return weft_fail(WEFT_EINVAL, "no block of %s fits in %zu bytes of shared memory",
-                     query->kernel->name, query->kernel->most_shared_memory);
-}
-
-/* The callback may call Weft, which only a blocking region allows. */
-static int find_block_size(weft__queue *queue, unsigned *block_size, const weft_gpu_kernel *kernel,
-                           size_t (*shared_memory)(int)) {
-    if (!block_size || !kernel) return weft_fail(WEFT_EINVAL, "it needs a place and a kernel");
-    weft__context *context = queue->stream->context;
-    occupancy query = {NULL, shared_memory};
-    int error = weft__kernel_function(&query.kernel, kernel, context);
-    if (!error) error = weft__cu_require(WEFT__CU_OCCUPANCY);
-    if (error) return error;
-    queue->called_back = true;
-    error = (shared_memory ? weft__context_run_blocking : weft__context_run)(context, ask_occupancy,
-                                                                             &query);
-    queue->called_back = false;
-    if (!error) *block_size = (unsigned)query.block_size;
-    return error;
-}
-
-int weft_gpu_occupancy(const weft_gpu_kernel *kernel, size_t (*shared_memory)(int block_size),
-                       unsigned *block_size) {
-    int error;
-    weft__queue *queue = weft__queue_enter(&error);
-    if (queue) error = find_block_size(queue, block_size, kernel, shared_memory);
-    return weft__queue_leave(queue, __func__, error);
-}
-
-/* ---- Launching. ---- */
 
 typedef struct launch {
     const weft__function *kernel;

@@ -132,6 +132,30 @@ static void end_queue(void *value) {
 
 /* ---- Entering and leaving. ---- */
 
+/* A thief joins at its first GPU call, with a stream in the context where the graph is captured. */
+static int join_recording(weft__queue *queue) {
+    static const weft_local root;
+    weft__recording *recording = weft__recording_inherited(queue->task);
+    if (!recording) return 0;
+    weft__stream *stream;
+    int error = weft_local_set(&root, recording);
+    if (error || (error = weft__stream_take(&stream, recording->context))) return error;
+    weft__list_append(&queue->streams, &stream->link);
+    queue->stream = stream;
+    queue->recording = recording;
+    return 0;
+}
+
+/* A fork that outlasts the recording goes on as if its join had run it. */
+static int follow_recording(weft__queue *queue) {
+    int error = queue->recording ? 0 : join_recording(queue);
+    if (error || (queue->recording && (!queue->recording->ended || queue->acquired))) return error;
+    queue->recording = NULL;
+    queue->lent_workspace = NULL;
+    queue->task->gpu_recording = 0;
+    return 0;
+}
+
 static int find_queue(weft__queue **found, weft_task *self) {
     static const weft_local key = {end_queue};
     weft__queue *queue = weft_local_get(&key);
@@ -143,12 +167,11 @@ static int find_queue(weft__queue **found, weft_task *self) {
             return error;
         }
     }
-    if (queue->called_back)
-        return weft_fail(WEFT_EINVAL, "the GPU cannot be used in weft_gpu_occupancy's callback");
     if (queue->generation != weft__gpu_generation)
         *queue = (weft__queue){self, weft__gpu_generation};
-    *found = queue;
-    return 0;
+    int error = weft__unlikely(self->gpu_recording) ? follow_recording(queue) : 0;
+    if (!error) *found = queue;
+    return error;
 }
 
 weft__queue *weft__queue_enter_bare(int *error) {
@@ -198,7 +221,7 @@ int weft__queue_refuse_recording(const weft__queue *queue, const char *what) {
 }
 
 int weft__queue_submit(weft__queue *queue, const weft__work *work) {
-    return queue->recording ? weft__work_record(work, queue->stream, queue->recording)
+    return queue->recording ? weft__recording_add(queue->recording, work, queue->stream)
                             : weft__work_submit(work, queue->stream);
 }
 
@@ -260,6 +283,11 @@ static int wait_for_streams(weft__queue *queue) {
     if (!error && tie_of(queue)) queue->stream->issued++; /* for what the host has queued */
     for (weft__link *link = queue->streams.first; link && !error; link = link->next)
         error = weft__stream_wait(stream_at(link));
+    if (!error && queue->host_has_queued) {
+        weft__context_flush_output(
+            queue->stream->context); /* the host's kernels may have printed too */
+        queue->host_has_queued = queue->stream->lent;
+    }
     return error;
 }
 

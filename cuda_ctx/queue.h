@@ -1,16 +1,18 @@
-/* A task's way to the GPU: its streams, and the graph that it is recording. No other task sees it.
- */
+/* A task's way to the GPU: its streams, and the graph that it is recording. No other task sees the
+ * queue. */
 #pragma once
-#include "cuda_ctx/work.h"
+#include "cuda_ctx/recording.h"
 
 typedef struct weft__queue {
     weft_task *task;
     uint64_t generation;
-    weft__list streams;   /* one on each device that it has used */
-    weft__stream *stream; /* the one in use, if any */
-    weft__recording *recording;
-    bool acquired;    /* the host is between weft_gpu_acquire and weft_gpu_release */
-    bool called_back; /* the driver is calling the host, under a lock of its own */
+    weft__list streams;         /* one on each device that it has used */
+    weft__stream *stream;       /* the one in use, if any */
+    weft__recording *recording; /* its own, or that of the task whose loop or fork it runs */
+    weft_gpu_array
+        *lent_workspace;  /* for the host's products in that recording, which keeps it alive */
+    bool acquired;        /* the host is between weft_gpu_acquire and weft_gpu_release */
+    bool host_has_queued; /* it has had the stream's handle since the last weft_gpu_sync */
 } weft__queue;
 
 /* Brackets a public function: enters the runtime, holds the generation, and finds the task's queue,

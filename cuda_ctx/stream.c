@@ -31,6 +31,7 @@ static void destroy_batch(batch *made) {
         if (stream->workspace) weft__cu.cuMemFreeAsync(stream->workspace, stream->own);
         weft__cu.cuStreamSynchronize(stream->own);
         if (stream->blas) weft__cu.cublasDestroy_v2(stream->blas);
+        if (stream->lent_blas) weft__cu.cublasDestroy_v2(stream->lent_blas);
         if (stream->recorder) weft__cu.cuStreamDestroy(stream->recorder);
         if (stream->event) weft__cu.cuEventDestroy(stream->event);
         weft__frees_close(stream);
@@ -98,6 +99,9 @@ int weft__streams_open(weft__context *context) {
     int error = add_batch(context);
     if (error) return error;
     context->chores = take_idle(context);
+    error = weft__cu_check(weft__cu.cuStreamCreate(&context->empty, WEFT__CU_STREAM_NON_BLOCKING),
+                           "making streams");
+    if (error) return error;
     const weft__stream *first = context->batches->streams;
     return weft__cu_check(
         weft__cu.cuStreamWriteValue64(first->own, (uintptr_t)first->finished, 0, 0),
@@ -108,6 +112,7 @@ int weft__streams_open(weft__context *context) {
 void weft__streams_close(weft__context *context) {
     weft__lock_acquire(&idle_lock);
     weft__lock_release(&idle_lock);
+    if (context->empty) weft__cu.cuStreamDestroy(context->empty);
     for (batch *each; (each = context->batches); weft__gpu_counts.streams -= BATCH_SIZE) {
         context->batches = each->next;
         destroy_batch(each);

@@ -49,8 +49,12 @@ struct weft__stream {
     char *staging;                            /* pinned memory, if it has any */
     size_t staged;                            /* how much of that unfinished work may be using */
     weft__cu_stream recorder;                 /* where graphs are captured; made when needed */
-    weft__cu_blas blas;                       /* made when needed, as is */
-    weft__cu_address workspace;               /* the memory that it works in */
+
+    /* blas_handle.c makes these when they are needed. */
+    weft__cu_blas blas;                  /* for Weft's own products */
+    weft__cu_blas lent_blas;             /* for the host's */
+    int lent_modes[WEFT__CU_BLAS_MODES]; /* those that lent_blas was made with */
+    weft__cu_address workspace;          /* the memory that both work in */
 };
 
 static inline bool weft__point_reached(weft__point point) {
@@ -73,6 +77,9 @@ int weft__stream_lend(weft__context *context, int (*fn)(weft__stream *stream, vo
                       void *arg);
 
 int weft__stream_wait(weft__stream *stream); /* for all its work; the caller has entered */
+
+/* Writes out what the finished kernels of the context have printed. May wait. */
+void weft__context_flush_output(weft__context *context);
 
 /* ---- These call the driver, and bind the contexts that they need. ---- */
 

@@ -90,11 +90,29 @@ static int await_traced(weft__point point) {
     return error;
 }
 
+/* The driver writes out what kernels have printed when the host synchronizes with any stream of
+ * their context. That costs as much as a launch, so only contexts that may print are flushed. */
+static int synchronize_with_nothing(void *context) {
+    weft__cu.cuStreamSynchronize(((weft__context *)context)->empty);
+    return 0;
+}
+
+void weft__context_flush_output(weft__context *context) {
+    weft__context_run_blocking(context, synchronize_with_nothing, context);
+}
+
+/* Of every context, since the work that was waited for may have followed another's. */
+static void flush_all_output(void) {
+    for (weft__context *each = weft__contexts; each; each = each->next)
+        if (each->prints) weft__context_flush_output(each);
+}
+
 int weft__stream_wait(weft__stream *stream) {
     weft__point point = {stream, stream->issued};
     int error =
         weft__point_reached(point) ? 0 : weft__context_run(stream->context, queue_mark, stream);
     if (!error) error = weft__tracing() ? await_traced(point) : await(point);
     if (!error) stream->staged = 0;
+    flush_all_output(); /* after a fault too, which a failed assert explains */
     return error ? error : check_followed(stream->context);
 }

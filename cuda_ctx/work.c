@@ -2,7 +2,6 @@
 #include "cuda_ctx/work.h"
 #include "base/timeline.h"
 #include "cuda_ctx/timing.h"
-#include <string.h>
 #include <weft/error.h>
 #include <weft/gc.h>
 
@@ -60,48 +59,6 @@ int weft__work_submit(const weft__work *work, weft__stream *stream) {
     if (error) return error;
     error = (work->blocks ? weft__context_run_blocking : weft__context_run)(
         stream->context, issue_in_order, &(submission){stream, work});
-    if (!work->claimed) weft__work_drop(work);
-    return error;
-}
-
-/* ---- Recording. ---- */
-
-static int issue_to_recorder(void *arg) {
-    const submission *submitted = arg;
-    return submitted->work->issue(submitted->stream->recorder, submitted->work->arg);
-}
-
-/* Spans that touch are joined, so that a graph's launch has few to claim. */
-static int record_access(weft__recording *recording, weft__access next) {
-    for (size_t i = 0; i < recording->count; i++) {
-        weft__span *span = &recording->accesses[i].span;
-        if (recording->accesses[i].array->memory != next.array->memory ||
-            span->write != next.span.write || span->begin > next.span.end ||
-            next.span.begin > span->end)
-            continue;
-        if (next.span.begin < span->begin) span->begin = next.span.begin;
-        if (next.span.end > span->end) span->end = next.span.end;
-        return 0;
-    }
-    if (recording->count == recording->capacity) {
-        size_t capacity = 2 * recording->capacity + 16;
-        weft__access *grown = weft_gc_alloc(capacity * sizeof *grown);
-        if (!grown) return WEFT_ENOMEM;
-        if (recording->count) memcpy(grown, recording->accesses, recording->count * sizeof *grown);
-        recording->accesses = grown;
-        recording->capacity = capacity;
-    }
-    recording->accesses[recording->count++] = next;
-    return 0;
-}
-
-int weft__work_record(const weft__work *work, weft__stream *stream, weft__recording *recording) {
-    int error = work->claimed ? 0 : weft__work_claim(work, stream);
-    if (error) return error;
-    for (size_t i = 0; i < work->count && !error; i++)
-        error = record_access(recording, work->accesses[i]);
-    if (!error && work->issue)
-        error = weft__context_run(stream->context, issue_to_recorder, &(submission){stream, work});
     if (!work->claimed) weft__work_drop(work);
     return error;
 }

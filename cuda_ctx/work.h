@@ -13,19 +13,9 @@ typedef struct weft__work {
     bool claimed;     /* the caller has claimed its arrays, so they may since have been freed */
 } weft__work;
 
-/* It lives on the recording task's stack, and so keeps what it points to alive. */
-typedef struct weft__recording {
-    weft__access *accesses; /* collected */
-    size_t count, capacity;
-    weft_gpu_array *workspace; /* for cuBLAS, since the graph may run on any stream */
-} weft__recording;
-
 /* Checks that the stream may do this to the work's arrays, and claims all of them or none. */
 int weft__work_claim(const weft__work *work, const weft__stream *stream);
 void weft__work_drop(const weft__work *work);
 
 /* Queues work after whatever it conflicts with. */
 int weft__work_submit(const weft__work *work, weft__stream *stream);
-
-/* Adds work to the graph that the stream's recorder is capturing. */
-int weft__work_record(const weft__work *work, weft__stream *stream, weft__recording *recording);

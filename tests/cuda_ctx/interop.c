@@ -101,6 +101,11 @@ static void a_recording_is_left_only_by_returning(void **state) {
     assert_fails((intptr_t)result, WEFT_EBUSY, "recording");
 }
 
+static void *blas_entry(const char *name) {
+    void *library = dlopen("libcublas.so.13", RTLD_NOW | RTLD_NOLOAD);
+    return dlsym(library ? library : dlopen("libcublas.so.12", RTLD_NOW | RTLD_NOLOAD), name);
+}
+
 static int square_by_hand(void *arg) {
     enum { SIDE = 8, FLOAT = 0, COMPUTE_FLOAT = 68, ANY_ALGORITHM = -1 };
     weft_gpu_array **arrays = arg;
@@ -108,10 +113,8 @@ static int square_by_hand(void *arg) {
     int error =
         weft_gpu_acquire((weft_gpu_arg[]){{.write = arrays[0]}, {.read = arrays[1]}}, 2, at);
     if (error || (error = weft_gpu_handle(WEFT_GPU_HANDLE_CUBLAS, &blas))) return error;
-    void *library = dlopen("libcublas.so.13", RTLD_NOW | RTLD_NOLOAD);
-    if (!library) library = dlopen("libcublas.so.12", RTLD_NOW | RTLD_NOLOAD);
     int (*gemm)(void *, int, int, int, int, int, float *, void *, int, int, void *, int, int,
-                float *, void *, int, int, int, int) = dlsym(library, "cublasGemmEx");
+                float *, void *, int, int, int, int) = blas_entry("cublasGemmEx");
     if (gemm(blas, 0, 0, SIDE, SIDE, SIDE, &(float){1}, at[1], FLOAT, SIDE, at[1], FLOAT, SIDE,
              &(float){0}, at[0], FLOAT, SIDE, COMPUTE_FLOAT, ANY_ALGORITHM))
         return weft_fail(WEFT_EGPU, "the host's product failed");
@@ -129,6 +132,74 @@ static void the_cublas_handle_follows_the_task(void **state) {
     assert_ok(double_late(arrays[1]));
     assert_ok(weft_gpu_graph_launch(graph));
     assert_ok(check_floats(arrays[0], 8 * 4 * 4));
+}
+
+/* Multiplies by the identity a value that TF32 would round to 1. */
+static int multiply_exactly(void *unused) {
+    (void)unused;
+    enum { SIDE = 256 };
+    const float value = 1 + 0x1p-20F;
+    float *ones = weft_gc_alloc_data(SIDE * SIDE * sizeof(float));
+    for (int i = 0; i < SIDE * SIDE; i++) ones[i] = i % (SIDE + 1) == 0;
+    weft_gpu_array *a, *identity, *c;
+    if (make_floats(&a, SIDE * SIDE, value) || make_floats(&c, SIDE * SIDE, 0) ||
+        make_floats(&identity, SIDE * SIDE, 0) ||
+        weft_gpu_upload(identity, ones, SIDE * SIDE * sizeof(float)))
+        return -1;
+    weft_gpu_product product = {sizeof product, {a}, {identity}, {c}, SIDE, SIDE, SIDE, .alpha = 1};
+    return weft_gpu_gemm(&product) || check_floats(c, value);
+}
+
+enum { TF32_MATH = 3, DEVICE_POINTERS = 1 };
+
+static int mode_of(const char *getter) {
+    void *blas;
+    int mode = -1;
+    if (!weft_gpu_handle(WEFT_GPU_HANDLE_CUBLAS, &blas))
+        ((int (*)(void *, int *))blas_entry(getter))(blas, &mode);
+    return mode;
+}
+
+static void the_hosts_cublas_modes_end_with_its_span(void **state) {
+    (void)state;
+    void *blas;
+    assert_ok(weft_gpu_acquire(NULL, 0, NULL));
+    assert_ok(weft_gpu_handle(WEFT_GPU_HANDLE_CUBLAS, &blas));
+    assert_int_equal(((int (*)(void *, int))blas_entry("cublasSetMathMode"))(blas, TF32_MATH), 0);
+    assert_ok(multiply_exactly(NULL));
+    assert_int_equal(
+        ((int (*)(void *, int))blas_entry("cublasSetPointerMode_v2"))(blas, DEVICE_POINTERS), 0);
+    assert_int_equal(mode_of("cublasGetMathMode"), TF32_MATH);
+    assert_ok(weft_gpu_release());
+
+    assert_ok(multiply_exactly(NULL));
+    assert_ok(weft_gpu_acquire(NULL, 0, NULL));
+    assert_int_equal(mode_of("cublasGetMathMode"), 0);
+    assert_int_equal(mode_of("cublasGetPointerMode_v2"), 0);
+    assert_ok(weft_gpu_release());
+}
+
+static int square_in_body(int64_t begin, int64_t end, void *pairs) {
+    int error = weft_sleep(1000000); /* so that ranges are stolen */
+    for (int64_t i = begin; i < end && !error; i++)
+        error = square_by_hand((weft_gpu_array **)pairs + 2 * i);
+    return error;
+}
+
+enum { PAIRS = 8 };
+
+static int square_in_loop(void *pairs) { return weft_for(0, PAIRS, square_in_body, pairs); }
+
+static void a_graph_records_the_hosts_work_in_a_loop(void **state) {
+    (void)state;
+    weft_gpu_array *pairs[2 * PAIRS];
+    weft_gpu_graph *graph;
+    for (int i = 0; i < 2 * PAIRS; i++) pairs[i] = floats(LENGTH, (float)i);
+    assert_ok(weft_gpu_graph_new(&graph, square_in_loop, pairs));
+    for (int i = 0; i < 2 * PAIRS; i += 2) assert_ok(check_floats(pairs[i], (float)i));
+    assert_ok(weft_gpu_graph_launch(graph));
+    for (int i = 0; i < 2 * PAIRS; i += 2)
+        assert_ok(check_floats(pairs[i], (float)(8 * (i + 1) * (i + 1))));
 }
 
 static void misuse_is_named(void **state) {
@@ -363,6 +434,8 @@ int main(void) {
         cmocka_unit_test(restoring_ends_a_span_that_began_since),
         cmocka_unit_test(a_recording_is_left_only_by_returning),
         cmocka_unit_test(the_cublas_handle_follows_the_task),
+        cmocka_unit_test(the_hosts_cublas_modes_end_with_its_span),
+        cmocka_unit_test(a_graph_records_the_hosts_work_in_a_loop),
         cmocka_unit_test(misuse_is_named),
         cmocka_unit_test(an_adopted_stream_carries_the_tasks_work),
         cmocka_unit_test(an_export_shares_the_memory_and_orders_both_ways),

@@ -121,10 +121,16 @@ static void bad_images_are_named(void **state) {
 
 static size_t bytes_for_each_thread;
 
-/* It also shows that the callback may call Weft, though not for the GPU. */
+static int use_the_gpu(void *unused) {
+    (void)unused;
+    weft_gpu_array *array;
+    return make_floats(&array, 1, 1) || add(array, array) || check_floats(array, 2);
+}
+
+/* It also shows that the callback may collect, use the GPU, and wait for a task that does. */
 static size_t shared_memory_for(int block_size) {
     weft_gc_collect();
-    if (weft_gpu_sync() != WEFT_EINVAL) abort();
+    if (block_size == 1024 && (use_the_gpu(NULL) || elsewhere(use_the_gpu, NULL))) abort();
     return bytes_for_each_thread * (size_t)block_size;
 }
 
@@ -138,6 +144,56 @@ static void occupancy_asks_the_callback(void **state) {
     assert_in_range(size, 1, 100);
     bytes_for_each_thread = 1 << 20;
     assert_fails(weft_gpu_occupancy(total(), shared_memory_for, &size), WEFT_EINVAL, "no block");
+}
+
+static int print_number(void *number) {
+    static const char text[] =
+        "extern \"C\" __global__ void say(int number) { printf(\"%d;\", number); }";
+    return launch_named(text, "say", (weft_gpu_shape){0}, &(weft_gpu_arg){.value = number}, 1);
+}
+
+typedef struct printing {
+    weft_job job;
+    atomic_bool started;
+    int number, error;
+} printing;
+
+static void print_in_fork(weft_task *task, weft_job *job) {
+    (void)task;
+    printing *self = (printing *)job;
+    self->started = true;
+    self->error = print_number(&self->number);
+}
+
+/* An even number is printed by the task itself, and an odd one by a thief. */
+static int print_and_sync(int number) {
+    if (number % 2 == 0) return print_number(&number) || weft_gpu_sync();
+    printing fork = {.number = number};
+    weft_fork(weft_self(), &fork.job, print_in_fork);
+    while (!fork.started) weft_sleep(100000);
+    weft_join(weft_self(), &fork.job);
+    return fork.error || weft_gpu_sync();
+}
+
+static void a_kernels_output_has_appeared_by_the_next_sync(void **state) {
+    (void)state;
+    char expected[1024] = "", found[1024] = "";
+    FILE *file = tmpfile();
+    fflush(stdout);
+    int saved = dup(STDOUT_FILENO), error = 0;
+    dup2(fileno(file), STDOUT_FILENO);
+    for (int number = 0; number < 100 && !error; number++) {
+        error = print_and_sync(number);
+        printf("synced;");
+        fflush(stdout);
+        sprintf(expected + strlen(expected), "%d;synced;", number);
+    }
+    dup2(saved, STDOUT_FILENO);
+    close(saved);
+    assert_ok(error);
+    assert_true(pread(fileno(file), found, sizeof found - 1, 0) > 0);
+    assert_string_equal(found, expected);
+    fclose(file);
 }
 
 static int get_total(int64_t begin, int64_t end, void *kernels) {
@@ -247,6 +303,7 @@ int main(int count, char **words) {
         cmocka_unit_test(a_cubin_is_loaded_whole_or_not_at_all),
         cmocka_unit_test(bad_images_are_named),
         cmocka_unit_test(occupancy_asks_the_callback),
+        cmocka_unit_test(a_kernels_output_has_appeared_by_the_next_sync),
         cmocka_unit_test(writers_may_race),
         cmocka_unit_test(a_text_is_compiled_once_and_a_damaged_entry_again),
         cmocka_unit_test(contexts_share_one_compilation),

@@ -120,11 +120,13 @@ static void matrices_may_interleave_but_c_overlaps_nothing(void **state) {
     (void)state;
     enum { FLOATS = 256 };
     weft_gpu_array *both = floats(FLOATS, 0), *other = floats(FLOATS, 0);
-    int refused = 0, rounds = 500;
+    int refused = 0, rounds = 3000;
     for (int round = 0; round < rounds; round++) {
         int side = 1 + (int)below(3), batch = 1 + (int)below(3);
         weft_gpu_matrix c = {both, below(20), side + below(8), 1 + below(30)}, input = c;
         input.offset = below(20);
+        if (below(2)) input.row_stride = side + below(8);
+        if (below(2)) input.batch_stride = below(30);
         weft_gpu_product product = {sizeof product, {other}, {other}, c, side, side, side, batch};
         *(round % 2 ? &product.a : &product.b) = input;
         bool covered[FLOATS] = {0};
@@ -136,7 +138,7 @@ static void matrices_may_interleave_but_c_overlaps_nothing(void **state) {
             assert_ok(weft_gpu_gemm(&product));
         }
     }
-    assert_in_range(refused, rounds / 4, rounds / 4 * 3);
+    assert_in_range(refused, rounds / 8, rounds / 8 * 7);
 }
 
 static void an_overlap_is_seen_through_a_view(void **state) {

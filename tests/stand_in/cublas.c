@@ -1,14 +1,17 @@
 /* The stand-in's cuBLAS: column-major float products. A captured one must have been given a
- * workspace, and two that run at once in one workspace fault. */
+ * workspace, and two that run at once in one workspace fault. With the TF32 math mode, a product
+ * rounds its second matrix even if it asks for full precision. */
 #include "tests/stand_in/stand_in.h"
 #include <stdatomic.h>
 
 enum { BLAS_NOT_INITIALIZED = 1, BLAS_INVALID_VALUE = 7, BLAS_EXECUTION_FAILED = 13 };
+enum { TF32_MATH = 3 };
 
 struct cublasContext {
     weft__cu_context context;
     weft__cu_stream stream;
     void *workspace;
+    int math_mode, pointer_mode;
 };
 
 typedef struct matrix {
@@ -21,6 +24,7 @@ typedef struct product {
     size_t m, n, k, batch;
     float alpha, beta;
     _Atomic(void *) *workspace;
+    uint32_t kept_bits;
 } product;
 
 result cublasGetProperty(unsigned property, int *value) {
@@ -43,7 +47,28 @@ result cublasDestroy_v2(weft__cu_blas blas) {
 }
 
 result cublasSetStream_v2(weft__cu_blas blas, weft__cu_stream stream) {
-    *blas = (struct cublasContext){blas->context, stream, NULL};
+    blas->stream = stream;
+    blas->workspace = NULL;
+    return 0;
+}
+
+result cublasGetMathMode(weft__cu_blas blas, int *mode) {
+    *mode = blas->math_mode;
+    return 0;
+}
+
+result cublasSetMathMode(weft__cu_blas blas, int mode) {
+    blas->math_mode = mode;
+    return 0;
+}
+
+result cublasGetPointerMode_v2(weft__cu_blas blas, int *mode) {
+    *mode = blas->pointer_mode;
+    return 0;
+}
+
+result cublasSetPointerMode_v2(weft__cu_blas blas, int mode) {
+    blas->pointer_mode = mode;
     return 0;
 }
 
@@ -67,7 +92,12 @@ __attribute__((no_sanitize("address", "thread", "undefined"))) static void
 multiply_column(const product *work, const float *a, const float *b, float *restrict c) {
     for (size_t i = 0; i < work->m; i++) c[i] = work->beta != 0 ? work->beta * c[i] : 0;
     for (size_t inner = 0; inner < work->k; inner++) {
-        float factor = work->alpha * b[inner * work->b.row_step];
+        union {
+            float value;
+            uint32_t bits;
+        } element = {b[inner * work->b.row_step]};
+        element.bits &= work->kept_bits;
+        float factor = work->alpha * element.value;
         const float *column = a + inner * work->a.column_step;
         for (size_t i = 0, step = work->a.row_step; i < work->m; i++)
             c[i] += factor * column[i * step];
@@ -105,7 +135,7 @@ result cublasGemmStridedBatchedEx(weft__cu_blas blas, unsigned transpose_a, unsi
     if (m < 1 || n < 1 || k < 1 || batch < 1 || a_leading < (transpose_a ? k : m) ||
         b_leading < (transpose_b ? n : k) || c_leading < m || a_type || b_type || c_type ||
         (compute != WEFT__CU_BLAS_COMPUTE_FLOAT && compute != WEFT__CU_BLAS_COMPUTE_TF32) ||
-        algorithm != WEFT__CU_BLAS_ANY_ALGORITHM)
+        algorithm != WEFT__CU_BLAS_ANY_ALGORITHM || blas->pointer_mode)
         return BLAS_INVALID_VALUE;
     product work = {matrix_of(a, transpose_a, a_leading, a_stride),
                     matrix_of(b, transpose_b, b_leading, b_stride),
@@ -116,7 +146,8 @@ result cublasGemmStridedBatchedEx(weft__cu_blas blas, unsigned transpose_a, unsi
                     .batch = batch,
                     .alpha = *(const float *)alpha,
                     .beta = *(const float *)beta,
-                    .workspace = blas->workspace};
+                    .workspace = blas->workspace,
+                    .kept_bits = blas->math_mode == TF32_MATH ? ~0U << 13 : ~0U};
     result error = (blas->workspace ? stand_in_submit : stand_in_submit_now)(
         blas->stream, (operation){run_product, &work, sizeof work});
     return error ? BLAS_EXECUTION_FAILED : 0;

@@ -30,6 +30,13 @@ struct CUfunc_st {
     size_t most_shared_memory;
 };
 
+static void buffer_output(const char *more) {
+    pthread_mutex_lock(&stand_in_lock);
+    char *output = stand_in_running_stream()->context->output;
+    strncat(output, more, OUTPUT_SIZE - 1 - strlen(output));
+    pthread_mutex_unlock(&stand_in_lock);
+}
+
 static result load_library(weft__cu_module *module, const void *image) {
     const ElfW(Ehdr) *header = image;
     size_t size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
@@ -43,6 +50,8 @@ static result load_library(weft__cu_module *module, const void *image) {
         close(file);
         return INVALID_IMAGE;
     }
+    void (**print)(const char *) = dlsym(library, "stand_in_vprintf");
+    if (print) *print = buffer_output;
     *module = stand_in_new(sizeof **module);
     **module = (struct CUmod_st){file, library, stand_in_current(), unmap_stacks};
     return 0;

@@ -2,6 +2,7 @@
  * threads are fibers, and each warp runs until it reaches a barrier, so a missing one shows. */
 #include "kernel.h"
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <time.h>
@@ -203,6 +204,16 @@ template <class T, class U> T atomicAdd(T *total, U more) {
     return std::exchange(*total, *total + more);
 }
 static void __threadfence() {}
+
+/* The driver sets it. Like the real vprintf, it is named only in images that print. */
+[[gnu::visibility("default")]] inline void (*stand_in_vprintf)(const char *text);
+
+template <class... Types> static void buffered_printf(const char *format, Types... values) {
+    char text[256];
+    snprintf(text, sizeof text, format, values...);
+    stand_in_vprintf(text);
+}
+#define printf buffered_printf
 
 /* Nanoseconds, as if the GPU ran at 1 GHz. */
 static long long clock64() {

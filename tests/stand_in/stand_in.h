@@ -8,6 +8,7 @@
  *   context from another goes on regardless;
  * - what is forbidden during a capture fails, and breaks the capture. Unless the capture or the
  *   calling thread is relaxed, that includes allocating, freeing and waiting on any stream;
+ * - what kernels print appears only when the host synchronizes with a stream of their context;
  * - a pool keeps freed memory until it is trimmed, after the host has synchronized with the free;
  * - releasing the last context with anything left over aborts.
  *
@@ -48,7 +49,7 @@ enum {
     CAPTURE_WRONG_THREAD = 908,
 };
 
-enum { MOST_DEVICES = 4, ANY_DEVICE = -1 };
+enum { MOST_DEVICES = 4, ANY_DEVICE = -1, OUTPUT_SIZE = 4096 };
 
 /* ---- context.c ---- */
 
@@ -96,6 +97,7 @@ struct CUctx_st {
     int device;
     _Atomic int retained;
     result fault;
+    char output[OUTPUT_SIZE]; /* what kernels have printed, until a synchronization */
     struct CUstream_st default_stream;
     weft__cu_context next; /* among those that were created */
 };

@@ -1,6 +1,7 @@
 /* The stand-in's streams, events and graphs. */
 #include "tests/stand_in/stand_in.h"
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -89,6 +90,8 @@ static result synchronize(weft__cu_stream stream) {
     if (error == INVALID_CONTEXT || (error && error != stream->context->fault)) return end(error);
     stand_in_await(stream);
     stand_in_observe(stream, stream->completed);
+    if (*stream->context->output) fputs(stream->context->output, stdout);
+    *stream->context->output = '\0';
     return end(stream->context->fault);
 }
 
