@@ -34,7 +34,7 @@ typedef struct weft__page {
     bool has_old : 1;   /* that was so when the last collection ended */
     bool used : 1;      /* allocated from since then */
     bool unswept : 1;
-    bool kept : 1;             /* in a pause: its heap does not give it up */
+    bool kept : 1;             /* no collection reclaims it: see heap.c and large.h */
     bool dirty;                /* it may hold what an earlier owner wrote */
     uint32_t reciprocal;       /* 2^32 / slot_size, rounded up; 0 for a large object */
     uint32_t back;             /* pages back to the object's first */

@@ -21,6 +21,7 @@ static weft__type coroutine = {{.name = "coroutine", .trace = weft__coroutine_tr
                                WEFT__SCAN_FUNCTION};
 static weft__type weak = {{.name = "weak reference"}, WEFT__SCAN_NOTHING};
 static weft__type gpu = {{.name = "GPU array or graph"}, WEFT__SCAN_EVERY_WORD};
+static weft__type pinned = {{.name = "pinned GPU array"}, WEFT__SCAN_NOTHING};
 
 weft__type *weft__types[WEFT_GC_MAX_TYPES] = {
     [WEFT_GC_CONSERVATIVE] = &conservative,
@@ -30,6 +31,7 @@ weft__type *weft__types[WEFT_GC_MAX_TYPES] = {
     [WEFT__COROUTINE_TYPE] = &coroutine,
     [WEFT__WEAK_TYPE] = &weak,
     [WEFT__GPU_TYPE] = &gpu,
+    [WEFT__PINNED_TYPE] = &pinned,
 };
 _Atomic unsigned weft__type_count = WEFT__FIRST_HOST_TYPE;
 static weft__lock lock; /* over adding one */
