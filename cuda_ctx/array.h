@@ -23,6 +23,11 @@ static inline weft__cu_address weft__access_address(const weft__access *access) 
     return access->array->memory->address + access->span.begin;
 }
 
+/* Only for a pinned array. */
+static inline void *weft__access_host_address(const weft__access *access) {
+    return (char *)access->array->memory->origin + access->span.begin;
+}
+
 /* A view, or an imported tensor, may start at any byte. */
 static inline bool weft__array_is_aligned(const weft_gpu_array *array, size_t alignment) {
     return (array->memory->address + array->offset) % alignment == 0;

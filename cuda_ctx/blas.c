@@ -27,6 +27,8 @@ static int take_matrix(multiplication *job, int which, const weft_gpu_matrix *ma
     char name = "abc"[which];
     weft_gpu_array *array = matrix->array;
     if (!array) return weft_fail(WEFT_EINVAL, "matrix %c has no array", name);
+    int error = weft__memory_check(array->memory); /* or its address could be another array's */
+    if (error) return error;
     if (!weft__array_is_aligned(array, sizeof(float)))
         return weft_fail(WEFT_EINVAL, "matrix %c is in an array that is not aligned for floats",
                          name);

@@ -3,7 +3,9 @@
 #include "cuda_ctx/dlpack.h"
 #include "base/memory.h"
 #include "base/options.h"
+#include "cuda_ctx/alias.h"
 #include "cuda_ctx/queue.h"
+#include "cuda_ctx/strides.h"
 #include "sched/call.h"
 #include "sched/held.h"
 #include <weft/error.h>
@@ -78,7 +80,8 @@ static void end_loan(loan *self) {
     weft__free(self);
 }
 
-/* If the receiver's work cannot be followed, the array is kept for good. */
+/* If the receiver's work cannot be followed, the array is kept until a shutdown. That happens while
+ * its stream is being captured, and then the host's graph may well be using the array. */
 static void delete_export(weft__tensor *tensor) {
     int error;
     weft_task *task = weft__gpu_forked ? NULL : weft__enter(&error);
@@ -146,7 +149,8 @@ static int export_array(weft__tensor **tensor, weft_gpu_array *array, const weft
     self->handover = (handover){NULL, foreign, true};
     weft__held_add(&self->held, &self->access.array, sizeof self->access.array);
     weft_gc_keep_alive(array);
-    error = weft__stream_lend(memory->resource.context, hand_over, self);
+    error = weft__alias_join(memory); /* the tensor may come back as an import */
+    if (!error) error = weft__stream_lend(memory->resource.context, hand_over, self);
     if (error) {
         end_loan(self);
         return error;
@@ -170,6 +174,7 @@ int weft_gpu_export(weft__tensor **tensor, weft_gpu_array *array, const weft_gpu
 typedef struct import {
     weft_gpu_array **array;
     weft__tensor *tensor;
+    const weft_gpu_layout *layout;
     size_t size;
     handover handover;
 } import;
@@ -179,8 +184,11 @@ static int take(weft__memory *memory, weft__stream *stream) {
     self->handover.stream = stream;
     int error = weft__work_submit(&(weft__work){NULL, 0, issue_link, &self->handover}, stream);
     if (error) return error;
+    memory->uses.items[memory->uses.count++] =
+        (weft__use){{stream, stream->issued}, {0, memory->size, true}};
+    if (memory->size) error = weft__strides_new(&memory->strides, self->layout);
+    if (error || (error = weft__alias_join(memory))) return error;
     memory->origin = self->tensor;
-    memory->uses[memory->count++] = (weft__use){{stream, stream->issued}, {0, memory->size, true}};
     weft_gc_count_outside((ptrdiff_t)memory->size);
     return 0;
 }
@@ -202,10 +210,8 @@ static void retire(weft__memory *memory) {
     delete_import(memory);
 }
 
-static void leave_at_shutdown(weft__resource *resource) { (void)resource; }
-
 static int make_array(weft__stream *stream, void *arg) {
-    static const weft__memory_source source = {take, retire, leave_at_shutdown, delete_import};
+    static const weft__memory_source source = {take, retire, NULL, delete_import};
     import *self = arg;
     const weft__tensor *tensor = self->tensor;
     weft__memory pattern = {.tie.calls_host = true,
@@ -245,7 +251,7 @@ static int import_tensor(weft_gpu_array **array, weft_gpu_layout *layout, weft__
                              tensor->shape,
                              tensor->strides,
                              tensor->flags & WEFT__DLPACK_READ_ONLY};
-import job = {array, tensor, .handover.foreign = foreign };
+import job = {array, tensor, & found, .handover.foreign = foreign };
     weft__context *primary;
     error = measure(&job.size, &found);
     if (!error && job.size && !tensor->data)

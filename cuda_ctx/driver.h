@@ -115,6 +115,10 @@ typedef struct weft__cu_entries {
     weft__cu_result (*cuMemFreeAsync)(weft__cu_address address, weft__cu_stream stream);
     weft__cu_result (*cuMemHostAlloc)(void **memory, size_t size, unsigned flags);
     weft__cu_result (*cuMemFreeHost)(void *memory);
+    weft__cu_result (*cuMemHostRegister)(void *memory, size_t size, unsigned flags);
+    weft__cu_result (*cuMemHostUnregister)(void *memory);
+    weft__cu_result (*cuMemHostGetDevicePointer)(weft__cu_address *address, void *memory,
+                                                 unsigned flags);
     weft__cu_result (*cuMemcpyHtoDAsync)(weft__cu_address to, const void *from, size_t size,
                                          weft__cu_stream stream);
     weft__cu_result (*cuMemcpyDtoHAsync)(void *to, weft__cu_address from, size_t size,

@@ -1,7 +1,8 @@
 /* Beginning and ending generations.
  *
- * Lock order in this layer: a memory, a shelf or a stream for chores, then a stream's own. Those of
- * timing.c come before that of the resources. No other weft__lock is held together with another. */
+ * Lock order in this layer: a memory, a shelf or a stream for chores, then a stream's own. That of
+ * alias.c comes between a memory's and a stream's. Those of timing.c come before that of the
+ * resources. No other weft__lock is held together with another. */
 #include "cuda_ctx/generation.h"
 #include "base/log.h"
 #include "base/part.h"

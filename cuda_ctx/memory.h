@@ -3,19 +3,8 @@
 #pragma once
 #include "cuda_ctx/device.h"
 #include "cuda_ctx/generation.h"
-#include "cuda_ctx/stream.h"
+#include "cuda_ctx/uses.h"
 #include "gc/tie.h"
-
-/* What one piece of work does to a range of bytes. */
-typedef struct weft__span {
-    size_t begin, end;
-    bool write;
-} weft__span;
-
-typedef struct weft__use {
-    weft__point point;
-    weft__span span;
-} weft__use;
 
 typedef struct weft__memory weft__memory;
 
@@ -24,7 +13,7 @@ typedef struct weft__memory_source {
     /* Sets the address, for work on that stream. The rest is set. May wait and collect. */
     int (*take)(weft__memory *memory, weft__stream *stream);
     void (*retire)(weft__memory *memory);    /* once it is freed and has no claims; may wait */
-    void (*close)(weft__resource *resource); /* in its stead, by a shutdown */
+    void (*close)(weft__resource *resource); /* optional: in its stead, by a shutdown */
     void (*forget)(weft__memory *memory);    /* optional: last of all, in any case */
 } weft__memory_source;
 
@@ -39,12 +28,14 @@ struct weft__memory {
     size_t size;
     int device; /* or WEFT__ON_HOST */
     bool read_only;
+    struct weft__strides *strides; /* only for an imported tensor with gaps between its elements */
     atomic_size_t claims; /* one until it is freed, and one for each user that puts that off */
 
     weft__lock lock; /* over the rest, while there are claims */
     atomic_bool freed;
-    weft__use *uses; /* with room for one at least */
-    size_t count, capacity;
+    weft__uses uses; /* with room for one at least */
+    struct weft__address_region
+        *region; /* alias.c: set once another array may have the same bytes */
 };
 
 /* Makes memory like the pattern, and ties it to a collected owner. May wait and collect. */

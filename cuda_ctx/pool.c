@@ -138,8 +138,8 @@ static void count_bytes(ptrdiff_t bytes) {
 static weft__point last_use_of(const weft__memory *memory) {
     weft__context *primary = memory->resource.context;
     weft__point last = {primary->chores, 0};
-    for (const weft__use *each = memory->uses; each < memory->uses + memory->count; each++) {
-        weft__point point = each->point;
+    for (size_t index = 0; index < memory->uses.count; index++) {
+        weft__point point = memory->uses.items[index].point;
         bool local = point.stream->context->device == primary->device;
         if (weft__point_reached(point)) {
             if (local && !last.ticket) last.stream = point.stream;
@@ -317,7 +317,7 @@ static int take(weft__memory *memory, weft__stream *stream) {
     if (error) return error;
     memory->address = wanted.address;
     memory->device = device->info.device;
-    memory->uses[memory->count++] = (weft__use){wanted.last_use, {0, size, true}};
+    memory->uses.items[memory->uses.count++] = (weft__use){wanted.last_use, {0, size, true}};
     count_bytes((ptrdiff_t)size);
     return 0;
 }

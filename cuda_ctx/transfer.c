@@ -3,6 +3,7 @@
  * The driver may block a thread that copies to or from pageable memory until the stream is idle. So
  * a small copy goes through the stream's pinned staging, and a large one first waits as a task. */
 #include "cuda_ctx/queue.h"
+#include "cuda_ctx/strides.h"
 #include <string.h>
 #include <weft/error.h>
 
@@ -20,11 +21,18 @@ static const char *name_of(const transfer *copy) {
     return copy->access.span.write ? "upload" : "download";
 }
 
+static weft__cu_result upload_run(size_t offset, size_t size, weft__cu_stream stream,
+                                  const void *arg) {
+    const transfer *copy = arg;
+    return weft__cu.cuMemcpyHtoDAsync(weft__access_address(&copy->access) + offset,
+                                      (char *)copy->host + offset, size, stream);
+}
+
 static int issue_copy(weft__cu_stream stream, void *arg) {
     const transfer *copy = arg;
     weft__cu_address address = weft__access_address(&copy->access);
     if (copy->access.span.write)
-        return weft__cu_check(weft__cu.cuMemcpyHtoDAsync(address, copy->host, copy->size, stream),
+        return weft__cu_check(weft__strides_write(&copy->access, upload_run, stream, copy),
                               "copying to the GPU");
     return weft__cu_check(weft__cu.cuMemcpyDtoHAsync(copy->host, address, copy->size, stream),
                           "copying from the GPU");
@@ -54,8 +62,9 @@ static int copy_staged(weft__queue *queue, transfer copy) {
     stream->staged += (copy.size + STAGING_ALIGNMENT - 1) / STAGING_ALIGNMENT * STAGING_ALIGNMENT;
 
     if (copy.access.span.write) memcpy(staged.host, copy.host, copy.size);
-    error = weft__queue_submit(
-        queue, &(weft__work){&staged.access, 1, issue_copy, &staged, name_of(&copy)});
+    error = weft__queue_submit(queue,
+                               &(weft__work){&staged.access, 1, issue_copy, &staged, name_of(&copy),
+                                             .blocks = copy.access.array->memory->strides});
     if (error || copy.access.span.write) return error;
     error = weft__stream_wait(stream);
     if (!error) memcpy(copy.host, staged.host, copy.size);
@@ -67,7 +76,7 @@ static int copy_pinned(weft__queue *queue, transfer copy) {
     int error = weft__work_claim(&work, queue->stream);
     if (error) return error;
     error = weft__queue_await(queue, &copy.access);
-    void *data = (void *)weft__access_address(&copy.access);
+    void *data = weft__access_host_address(&copy.access);
     bool upload = copy.access.span.write;
     if (!error) memmove(upload ? data : copy.host, upload ? copy.host : data, copy.size);
     weft__work_drop(&work);
@@ -108,18 +117,32 @@ int weft_gpu_download(void *destination, weft_gpu_array *array, size_t size) {
 enum { TO, FROM };
 
 /* Pooled memory of another device can be reached only by naming its primary context. */
-static int issue_array_copy(weft__cu_stream stream, void *arg) {
+static weft__cu_result copy_run(size_t offset, size_t size, weft__cu_stream stream,
+                                const void *arg) {
     const weft__work *work = arg;
     const weft__access *to = &work->accesses[TO], *from = &work->accesses[FROM];
-    weft__cu_address target = weft__access_address(to), source = weft__access_address(from);
-    size_t size = to->array->size;
-    if (!size) return 0;
-    return weft__cu_check(work->any_device
-                              ? weft__cu.cuMemcpyPeerAsync(
-                                    target, to->array->memory->resource.context->handle, source,
-                                    from->array->memory->resource.context->handle, size, stream)
-                              : weft__cu.cuMemcpyAsync(target, source, size, stream),
+    weft__cu_address target = weft__access_address(to) + offset,
+                     source = weft__access_address(from) + offset;
+    if (!work->any_device) return weft__cu.cuMemcpyAsync(target, source, size, stream);
+    return weft__cu.cuMemcpyPeerAsync(target, to->array->memory->resource.context->handle, source,
+                                      from->array->memory->resource.context->handle, size, stream);
+}
+
+static int issue_array_copy(weft__cu_stream stream, void *arg) {
+    const weft__work *work = arg;
+    return weft__cu_check(weft__strides_write(&work->accesses[TO], copy_run, stream, work),
                           "copying an array");
+}
+
+/* By address, since two imports may have the same bytes. A freed array's may be another's by now.
+ */
+static int refuse_overlap(const weft_gpu_array *to, const weft_gpu_array *from) {
+    weft__cu_address target = to->memory->address + to->offset,
+                     source = from->memory->address + from->offset;
+    if (target >= source + from->size || source >= target + to->size) return 0;
+    int error = weft__memory_check(to->memory);
+    if (!error) error = weft__memory_check(from->memory);
+    return error ? error : weft_fail(WEFT_EINVAL, "the arrays overlap");
 }
 
 static int copy_arrays(weft__queue *queue, weft_gpu_array *to, weft_gpu_array *from) {
@@ -127,18 +150,17 @@ static int copy_arrays(weft__queue *queue, weft_gpu_array *to, weft_gpu_array *f
     if (to->size != from->size)
         return weft_fail(WEFT_EINVAL, "an array of %zu bytes cannot be copied to one of %zu",
                          from->size, to->size);
-    if (to->memory == from->memory && to->offset < from->offset + from->size &&
-        from->offset < to->offset + to->size)
-        return weft_fail(WEFT_EINVAL, "the arrays overlap");
+    int error = refuse_overlap(to, from);
+    if (error) return error;
     int here = queue->stream->context->device->info.device;
     int target = to->memory->device, source = from->memory->device;
     weft__access accesses[] = {[TO] = weft__array_access(to, 0, to->size, true),
                                [FROM] = weft__array_access(from, 0, from->size, false)};
     weft__work work = {accesses, 2, issue_array_copy, &work, "copy"};
-    work.blocks = target == WEFT__ON_HOST && source == WEFT__ON_HOST;
+    work.blocks = (target == WEFT__ON_HOST && source == WEFT__ON_HOST) || to->memory->strides;
     work.any_device =
         target != WEFT__ON_HOST && source != WEFT__ON_HOST && (target != here || source != here);
-    int error = work.any_device ? weft__queue_refuse_recording(queue, "a copy on another GPU") : 0;
+    if (work.any_device) error = weft__queue_refuse_recording(queue, "a copy on another GPU");
     if (!error) error = weft__cu_require(WEFT__CU_COPIES);
     return error ? error : weft__queue_submit(queue, &work);
 }
@@ -161,18 +183,21 @@ typedef struct filling {
     } value;
 } filling;
 
+static weft__cu_result fill_run(size_t offset, size_t size, weft__cu_stream stream,
+                                const void *arg) {
+    const filling *fill = arg;
+    weft__cu_address address = weft__access_address(&fill->access) + offset;
+    switch (fill->value_size) {
+    case 1: return weft__cu.cuMemsetD8Async(address, fill->value.one, size, stream);
+    case 2: return weft__cu.cuMemsetD16Async(address, fill->value.two, size / 2, stream);
+    default: return weft__cu.cuMemsetD32Async(address, fill->value.four, size / 4, stream);
+    }
+}
+
 static int issue_fill(weft__cu_stream stream, void *arg) {
     const filling *fill = arg;
-    weft__cu_address address = weft__access_address(&fill->access);
-    size_t count = fill->access.array->size / fill->value_size;
-    if (!count) return 0;
-    weft__cu_result result;
-    switch (fill->value_size) {
-    case 1: result = weft__cu.cuMemsetD8Async(address, fill->value.one, count, stream); break;
-    case 2: result = weft__cu.cuMemsetD16Async(address, fill->value.two, count, stream); break;
-    default: result = weft__cu.cuMemsetD32Async(address, fill->value.four, count, stream);
-    }
-    return weft__cu_check(result, "filling an array");
+    return weft__cu_check(weft__strides_write(&fill->access, fill_run, stream, fill),
+                          "filling an array");
 }
 
 static int fill_array(weft__queue *queue, weft_gpu_array *array, const void *value,
@@ -186,9 +211,15 @@ static int fill_array(weft__queue *queue, weft_gpu_array *array, const void *val
     if (!weft__array_is_aligned(array, value_size))
         return weft_fail(WEFT_EINVAL, "the array is not aligned for values of %zu bytes",
                          value_size);
+    const weft__strides *strides = array->memory->strides;
+    if (strides && (array->offset % value_size || !weft__strides_are_aligned(strides, value_size)))
+        return weft_fail(WEFT_EINVAL,
+                         "the gaps between the tensor's elements would cut values of %zu bytes",
+                         value_size);
     filling fill = {weft__array_access(array, 0, array->size, true), value_size};
     memcpy(&fill.value, value, value_size);
-    return weft__queue_submit(queue, &(weft__work){&fill.access, 1, issue_fill, &fill, "fill"});
+    return weft__queue_submit(
+        queue, &(weft__work){&fill.access, 1, issue_fill, &fill, "fill", .blocks = strides});
 }
 
 int weft_gpu_fill(weft_gpu_array *array, const void *value, size_t value_size) {

@@ -1,5 +1,6 @@
-/* Allocating large objects. */
+/* Allocating large objects, and freeing them by hand. */
 #include "gc/large.h"
+#include "base/pages.h"
 #include "base/sanitizer.h"
 #include "gc/page.h"
 #include "gc/policy.h"
@@ -50,5 +51,28 @@ void weft__large_free(weft__page *first) {
     weft__critical_lock(thread, &thread->heap_lock);
     weft__space_give_now(first, count);
     weft__policy_refund(count * WEFT__PAGE);
+    weft__critical_unlock(thread, &thread->heap_lock);
+}
+
+/* With a free slot, no stray word can mark it again. */
+weft__page *weft__large_keep(void *object) {
+    weft__slot slot = weft__slot_now_at(object);
+    *slot.state = WEFT__SLOT_FREE;
+    slot.page->kept = true;
+    return slot.page;
+}
+
+void weft__large_truncate(void *object) {
+    weft__page *first = weft__slot_now_at(object).page;
+    size_t count = weft__page_span(first), system_page = weft__page_size();
+    if (count == 1) return;
+    uintptr_t low = ((uintptr_t)object + WEFT__PAGE + system_page - 1) & -system_page;
+    uintptr_t high = ((uintptr_t)object + count * WEFT__PAGE) & -system_page;
+    if (low < high) weft__pages_discard((void *)low, high - low);
+    weft__thread *thread = weft__thread_self();
+    weft__critical_lock(thread, &thread->heap_lock);
+    first->slot_size = WEFT__PAGE;
+    weft__space_give_now(first + 1, count - 1);
+    weft__policy_refund((count - 1) * WEFT__PAGE);
     weft__critical_unlock(thread, &thread->heap_lock);
 }

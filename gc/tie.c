@@ -1,7 +1,7 @@
 /* Ties. The list of living ones is added to in critical sections, and read only in pauses. */
 #include "gc/tie.h"
+#include "gc/large.h"
 #include "gc/mark.h"
-#include "gc/space.h"
 #include "sched/world.h"
 #include <weft/sync.h>
 
@@ -36,6 +36,7 @@ bool weft__ties_find_dead(bool full) {
             continue;
         }
         *at = tie->next;
+        if (tie->keeps_pages) tie->kept = weft__large_keep(tie->object);
         tie->object = NULL;
         weft__tie **list = tie->calls_host ? &for_host : &dead;
         tie->next = *list;
@@ -49,11 +50,17 @@ bool weft__ties_find_dead(bool full) {
     return atomic_exchange(&due_for_host, for_host) != for_host || found > 0;
 }
 
+static void release_tie(weft__tie *tie) {
+    weft__page *kept = tie->keeps_pages ? tie->kept : NULL; /* the release may free the tie */
+    tie->release(tie);
+    if (kept) weft__large_free(kept);
+}
+
 void weft__ties_release(void) {
     weft_mutex_lock(&releasing);
     for (weft__tie *tie = atomic_exchange(&due, NULL), *next; tie; tie = next) {
         next = tie->next;
-        tie->release(tie);
+        release_tie(tie);
         unreleased--;
     }
     behind = false;
@@ -64,7 +71,7 @@ void weft__ties_release_all(void) {
     weft__ties_release();
     for (weft__tie *tie = atomic_exchange(&due_for_host, NULL), *next; tie; tie = next) {
         next = tie->next;
-        tie->release(tie);
+        release_tie(tie);
     }
 }
 

@@ -1,6 +1,7 @@
 # Each of these runs on the stand-in, and on the real driver, where no GPU means a skip; and on each
 # with the primary context, and as NAME.worker with a context for each worker.
-foreach(name arrays captures devices graphs headers interop kernels life order products trimming)
+foreach(name arrays captures devices graphs headers imports interop kernels life order pinned products
+             trimming)
   weft_test(gpu_${name} ${name}.c)
   target_link_libraries(test_gpu_${name} PRIVATE ${CMAKE_DL_LIBS})
   foreach(variant worker real real.worker)

@@ -20,6 +20,8 @@
 #undef cuDevicePrimaryCtxRelease
 #undef cuEventDestroy
 #undef cuEventElapsedTime
+#undef cuMemHostGetDevicePointer
+#undef cuMemHostRegister
 #undef cuMemcpyDtoHAsync
 #undef cuMemcpyHtoDAsync
 #undef cuStreamBeginCapture
@@ -70,6 +72,9 @@ static const struct {
     DRIVER(cuMemFreeAsync, 11020),
     DRIVER(cuMemHostAlloc, 2020),
     DRIVER(cuMemFreeHost, 2000),
+    DRIVER(cuMemHostRegister, 6050),
+    DRIVER(cuMemHostUnregister, 4000),
+    DRIVER(cuMemHostGetDevicePointer, 3020),
     DRIVER(cuMemcpyHtoDAsync, 3020),
     DRIVER(cuMemcpyDtoHAsync, 3020),
     DRIVER(cuMemcpyAsync, 4000),
@@ -157,7 +162,8 @@ static void constants_and_layouts_agree(void **state) {
     assert_int_equal(WEFT__CU_JIT_ERROR_LOG, CU_JIT_ERROR_LOG_BUFFER);
     assert_int_equal(WEFT__CU_JIT_ERROR_LOG_SIZE, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES);
     assert_int_equal(WEFT__CU_STREAM_PER_THREAD, (uintptr_t)CU_STREAM_PER_THREAD);
-    assert_int_equal(WEFT__CU_HOST_PORTABLE, CU_MEMHOSTALLOC_PORTABLE);
+    assert_int_equal(WEFT__CU_HOST_PORTABLE, CU_MEMHOSTREGISTER_PORTABLE);
+    assert_int_equal(WEFT__CU_HOST_MAPPED, CU_MEMHOSTREGISTER_DEVICEMAP);
     assert_int_equal(WEFT__CU_HOST_MAPPED, CU_MEMHOSTALLOC_DEVICEMAP);
     assert_int_equal(WEFT__CU_ALLOCATION_PINNED, CU_MEM_ALLOCATION_TYPE_PINNED);
     assert_int_equal(WEFT__CU_LOCATION_DEVICE, CU_MEM_LOCATION_TYPE_DEVICE);

@@ -9,7 +9,7 @@ enum { ALIGNMENT = 256, POISONED = 64 << 10 };
 typedef struct block {
     char *begin;
     size_t size;
-    bool valid;
+    bool valid, registered;
     int device;
 } block;
 
@@ -94,7 +94,7 @@ static result remove_block(void **tree, void *begin) {
     if (right && tree == &device_blocks) note_free(found);
     pthread_mutex_unlock(&stand_in_lock);
     if (!right) return ILLEGAL_ADDRESS;
-    free(found->begin);
+    if (!found->registered) free(found->begin);
     stand_in_delete(found);
     return 0;
 }
@@ -223,6 +223,26 @@ result cuMemHostAlloc(void **memory, size_t size, unsigned flags) {
 result cuMemFreeHost(void *memory) {
     result error = stand_in_check_unsafe();
     return error ? error : remove_block(&pinned_blocks, memory);
+}
+
+result cuMemHostRegister(void *memory, size_t size, unsigned flags) {
+    result error = size && flags & WEFT__CU_HOST_MAPPED ? stand_in_check_unsafe() : INVALID_VALUE;
+    if (error) return error;
+    block *made = stand_in_new(sizeof *made);
+    *made = (block){memory, size, .registered = true, .device = ANY_DEVICE};
+    pthread_mutex_lock(&stand_in_lock);
+    block **found = tsearch(made, &pinned_blocks, compare_blocks);
+    bool is_new = found && *found == made;
+    pthread_mutex_unlock(&stand_in_lock);
+    if (!is_new) stand_in_delete(made);
+    return is_new ? 0 : ALREADY_REGISTERED;
+}
+
+result cuMemHostUnregister(void *memory) { return cuMemFreeHost(memory); }
+
+result cuMemHostGetDevicePointer(weft__cu_address *address, void *memory, unsigned flags) {
+    *address = (uintptr_t)memory;
+    return flags ? INVALID_VALUE : stand_in_check();
 }
 
 /* ---- Copies and fills. ---- */
