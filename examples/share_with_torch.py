@@ -47,7 +47,7 @@ def double(array: c_void_p) -> None:
 
 def address(array: c_void_p) -> int | None:
     found = c_void_p()
-    call("gpu_acquire", byref(found), byref(Arg(read=array)), c_size_t(1))
+    call("gpu_acquire", byref(Arg(read=array)), c_size_t(1), byref(found))
     call("gpu_release")
     return found.value
 
@@ -80,7 +80,7 @@ def main() -> None:
     tensor = torch.full((COUNT,), 1.5, device="cuda")
     capsule = tensor.__dlpack__(max_version=(1, 0))
     managed = c_void_p(pythonapi.PyCapsule_GetPointer(py_object(capsule), FRESH))
-    call("gpu_import", byref(theirs), None, managed, stream)
+    call("gpu_import", byref(theirs), managed, stream, None)
     pythonapi.PyCapsule_SetName(py_object(capsule), USED)
     double(theirs)
     show("PyTorch's tensor", tensor, theirs, 3)
