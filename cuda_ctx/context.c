@@ -28,7 +28,7 @@ int weft__context_bind(weft__context *context, int (*fn)(void *), void *arg) {
     unsigned mode = WEFT__CU_CAPTURE_RELAXED;
     weft__cu.cuThreadExchangeStreamCaptureMode(&mode);
     int error = call_in_context(context, fn, arg);
-    weft__cu.cuThreadExchangeStreamCaptureMode(&mode);
+    if (mode != WEFT__CU_CAPTURE_RELAXED) weft__cu.cuThreadExchangeStreamCaptureMode(&mode);
     return error;
 }
 
