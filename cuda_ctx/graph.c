@@ -71,12 +71,17 @@ static int end_capture(void *arg) {
     return 0;
 }
 
-/* The host's function, and whether the error is its own. */
+/* The host's function, and its result. */
 typedef struct recorder {
     int (*record)(void *arg);
     void *arg;
-    bool failed;
+    int error;
 } recorder;
+
+static void call_host(void *arg) {
+    recorder *host = arg;
+    host->error = host->record(host->arg);
+}
 
 static int record_graph(weft__queue *queue, weft_gpu_graph *graph, recorder *host) {
     weft__context *context = queue->stream->context;
@@ -88,11 +93,8 @@ static int record_graph(weft__queue *queue, weft_gpu_graph *graph, recorder *hos
     *recording = (weft__recording){.context = context, .stream = queue->stream->recorder};
     weft__recording_begin(recording, queue->task);
     queue->recording = recording;
-    weft__fence fence;
-    weft__fence_begin(queue->task, &fence, "the recording of a graph");
-    error = host->record(host->arg);
-    weft__fence_end(queue->task, &fence);
-    host->failed = error != 0;
+    weft__fence_call(queue->task, call_host, host, "the recording of a graph");
+    error = host->error;
     if (queue->acquired) {
         weft_gpu_release();
         if (!error) error = weft_fail(WEFT_EINVAL, "the recording did not release its arrays");
@@ -132,7 +134,7 @@ int weft_gpu_graph_new(weft_gpu_graph **graph, int (*record)(void *arg), void *a
     int error;
     weft__queue *queue = weft__queue_enter(&error);
     if (queue) error = make_graph(queue, graph, &host);
-    return weft__queue_leave(queue, host.failed ? NULL : __func__, error);
+    return weft__queue_leave(queue, host.error ? NULL : __func__, error);
 }
 
 static int issue_graph(weft__cu_stream stream, void *arg) {

@@ -5,11 +5,9 @@
  * task refuses a shutdown. It is not attached, and touches no collected object. */
 #include "cuda_ctx/trim.h"
 #include "atomics/futex.h"
-#include "base/crash.h"
+#include "base/thread.h"
 #include "cuda_ctx/pool.h"
 #include "sched/call.h"
-#include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <weft/runtime.h>
 
@@ -45,6 +43,7 @@ static void *run(void *unused) {
 }
 
 static void join(void) {
+    WEFT__DEFER_PTHREAD_CANCEL;
     if (joinable) pthread_join(thread, NULL);
     joinable = false;
 }
@@ -68,18 +67,12 @@ static void stop_at_exit(void) {
     weft__trim_stop();
 }
 
-/* The host's signals are not for this thread. If the system refuses it, the next free tries again.
- */
+/* If the system refuses the thread, the next free tries again. */
 static void start(void *unused) {
     weft__lock_acquire(&lock);
     join();
     if (!stops_at_exit) stops_at_exit = atexit(stop_at_exit) == 0;
-    sigset_t all, before;
-    sigfillset(&all);
-    weft__crash_allow_faults(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    joinable = !exiting && pthread_create(&thread, NULL, run, unused) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    joinable = !exiting && weft__hidden_thread_start(&thread, run, unused) == 0;
     if (!joinable) state = ENDED;
     weft__lock_release(&lock);
 }

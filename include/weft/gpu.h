@@ -38,7 +38,7 @@ typedef struct weft_gpu_info {
 WEFT_API int weft_gpu_describe(weft_gpu_info *info);
 
 /* Waits for all that this task has queued, on any device, with that of the loops and forks that it
- * has joined.
+ * has joined. What those kernels have printed has then been written to stdout.
  * Any thread; may wait and collect. */
 WEFT_API int weft_gpu_sync(void);
 
@@ -50,12 +50,12 @@ typedef struct weft_gpu_array weft_gpu_array;
 WEFT_API int weft_gpu_array_new(weft_gpu_array **array, size_t size);
 
 /* The same in pinned host memory, which every device can use, and copy with no wait. It is slow to
- * make and to free.
+ * make and to free, and counts towards heap_limit.
  * Any thread; may wait and collect. */
 WEFT_API int weft_gpu_array_new_pinned(weft_gpu_array **array, size_t size);
 
 /* Waits for the work queued on a pinned array, and gives its bytes. They are the host's to use
- * until more work is queued on them, and do not keep the array alive.
+ * until more work is queued on them, and a pointer to any of them keeps the array alive.
  * Any thread; may wait and collect. */
 WEFT_API int weft_gpu_array_data(weft_gpu_array *array, void **data);
 
@@ -95,8 +95,8 @@ WEFT_API int weft_gpu_fill(weft_gpu_array *array, const void *value, size_t valu
 
 typedef struct weft_gpu_kernel weft_gpu_kernel; /* for all devices; never freed by the caller */
 
-/* The extern "C" kernel of that name in CUDA C text. Each text is compiled once, and loaded at its
- * first use in each context.
+/* The extern "C" kernel of that name in CUDA C text. Each text is compiled once, or again if a
+ * header that it includes has changed, and loaded at its first use in each context.
  * Any thread; may wait and collect. */
 WEFT_API int weft_gpu_kernel_get(const weft_gpu_kernel **kernel, const char *source,
                                  const char *name);
@@ -107,8 +107,7 @@ WEFT_API int weft_gpu_kernel_load(const weft_gpu_kernel **kernel, const void *im
                                   const char *name);
 
 /* The block size that fills the device best. shared_memory, if any, gives the dynamic shared memory
- * that a block size needs; it is called on this thread, under a lock of the driver's, so it may
- * allocate and collect but not use the GPU or wait for a task that does.
+ * that a block size needs; it is called on this task, once for each possible size.
  * Any thread; may wait and collect. */
 WEFT_API int weft_gpu_occupancy(const weft_gpu_kernel *kernel,
                                 size_t (*shared_memory)(int block_size), unsigned *block_size);
@@ -153,16 +152,17 @@ typedef struct weft_gpu_product {
     bool tf32; /* allows the tensor cores to round the inputs */
 } weft_gpu_product;
 
-/* Queues the product. c must not overlap a or b. Any thread; may wait and collect. */
+/* Queues the product. WEFT_EINVAL if c overlaps a or b. Any thread; may wait and collect. */
 WEFT_API int weft_gpu_gemm(const weft_gpu_product *product);
 
 /* ---- Graphs. ---- */
 
 typedef struct weft_gpu_graph weft_gpu_graph; /* collected; keeps its arrays alive */
 
-/* Records the launches, fills, copies and products that record makes on this task, without running
- * them. A nonzero result from record is returned, and makes no graph. Uploads, downloads, waits and
- * other graphs cannot be recorded. No longjmp or exception may leave record.
+/* Records the launches, fills, copies and products that record makes on this task and in its loops
+ * and forks, without running them. A nonzero result from record is returned, and makes no graph.
+ * Uploads, downloads, waits and other graphs give WEFT_EINVAL there. An exception that leaves
+ * record ends the process with a report, and no longjmp may leave it.
  * Any thread; may wait and collect. */
 WEFT_API int weft_gpu_graph_new(weft_gpu_graph **graph, int (*record)(void *arg), void *arg);
 

@@ -1,5 +1,7 @@
 /* Sharing the GPU with a host's own CUDA calls and with other libraries. A stream here is a
- * CUstream or a cudaStream_t of a device's primary context, and NULL is the default one. */
+ * CUstream or a cudaStream_t of a device's primary context, and NULL is the default one. A call
+ * that needs a stream on which the host is capturing a graph gives WEFT_EINVAL, and leaves the
+ * capture intact. */
 #pragma once
 #include <weft/gpu.h>
 
@@ -20,8 +22,8 @@ WEFT_API int weft_gpu_release(void);
 typedef enum weft_gpu_handle_kind {
     WEFT_GPU_HANDLE_CONTEXT, /* CUcontext */
     WEFT_GPU_HANDLE_STREAM,  /* CUstream */
-    WEFT_GPU_HANDLE_CUBLAS,  /* cublasHandle_t, set to that stream; leave its modes as they were
-                                found */
+    WEFT_GPU_HANDLE_CUBLAS,  /* cublasHandle_t, set to that stream; each span starts with default
+                                modes */
 } weft_gpu_handle_kind;
 
 /* One of the task's handles, which is lent until the span ends.
@@ -29,7 +31,7 @@ typedef enum weft_gpu_handle_kind {
 WEFT_API int weft_gpu_handle(weft_gpu_handle_kind kind, void **handle);
 
 /* Has this task queue its work on the host's stream, after what it has queued so far. The stream
- * must last, and not be captured, until it is disowned, the task ends or Weft shuts down.
+ * must last until it is disowned, the task ends or Weft shuts down.
  * Any thread; may wait and collect. */
 WEFT_API int weft_gpu_stream_adopt(void *stream);
 
@@ -71,7 +73,8 @@ WEFT_API int weft_gpu_export(struct DLManagedTensorVersioned **tensor, weft_gpu_
 /* Makes an array of another library's tensor, with no copy, ordered after what is queued on that
  * stream. If it succeeds Weft owns the tensor, and deletes it once the array is freed or collected
  * and its work is done: in the call that lets go of a freed one, or else as a finalizer. layout may
- * be NULL; its pointers last as long as the tensor.
+ * be NULL; its pointers last as long as the tensor. The array reaches from the first element to the
+ * last, and fills, uploads and copies leave any gaps between the elements alone.
  * Any thread; may wait and collect. */
 WEFT_API int weft_gpu_import(weft_gpu_array **array, struct DLManagedTensorVersioned *tensor,
                              void *stream, weft_gpu_layout *layout);

@@ -1,6 +1,22 @@
 /* A driver that cannot serve, or can only in part. The tests go from the worst driver to the best,
  * since what has once been loaded stays. */
 #include "tests/cuda_ctx/gpu_test.h"
+#include <pthread.h>
+
+static int end_thread(void *unused) { pthread_exit(unused); }
+
+static int unwind_from_a_recording(void) {
+    return weft_gpu_graph_new(&(weft_gpu_graph *){0}, end_thread, NULL);
+}
+
+/* The end of a thread unwinds as an exception does. This needs a process where Weft has not
+ * started. */
+static void unwinding_from_a_recording_is_reported(void **state) {
+    (void)state;
+    outcome result = run_apart(unwind_from_a_recording);
+    assert_int_not_equal(result.status, 0);
+    assert_non_null(strstr(result.errors, "the recording of a graph"));
+}
 
 static void restart_with(const char *missing, const char *init_result) {
     assert_ok(weft_shutdown());
@@ -44,6 +60,7 @@ static void a_missing_entry_disables_only_its_feature(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(unwinding_from_a_recording_is_reported),
         cmocka_unit_test(a_driver_without_a_needed_entry_is_refused),
         cmocka_unit_test(a_driver_that_does_not_start_says_why),
         cmocka_unit_test(a_missing_entry_disables_only_its_feature),
