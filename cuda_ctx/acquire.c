@@ -30,7 +30,8 @@ static int end_lease(lease *self) {
         error = weft__queue_submit(queue, &self->work);
     weft__run_safe(pop_context, &(weft__cu_context){0});
     weft_unpin();
-    queue->acquired = queue->stream->lent = false;
+    queue->acquired = false;
+    queue->stream->lent = false;
     queue->task->end_span = NULL;
     weft__work_drop(&self->work);
     weft__gpu_drop();
@@ -114,7 +115,8 @@ static int find_handle(weft__queue *queue, void **handle, weft_gpu_handle_kind k
     switch (kind) {
     case WEFT_GPU_HANDLE_CONTEXT: *handle = stream->context->handle; return 0;
     case WEFT_GPU_HANDLE_STREAM:
-        stream->lent = queue->host_has_queued = true;
+        stream->lent = true;
+        queue->host_has_queued = true;
         *handle = queue->recording ? queue->recording->stream : stream->handle;
         return 0;
     case WEFT_GPU_HANDLE_CUBLAS: return lend_blas(queue, handle);

@@ -116,14 +116,14 @@ static void note_file(scan *self, const char *folder, const char *name, int leng
     }
 }
 
-/* NVRTC looks beside the including file, in the working folder, and on the include path. */
+/* NVRTC looks beside the including file and on the include path. The text itself counts as a file
+ * in the working folder. */
 static void note_name(scan *self, const char *folder, const char *name, int length) {
     if (*name == '/') {
         note_file(self, "", name, length);
         return;
     }
     note_file(self, folder, name, length);
-    note_file(self, ".", name, length);
     for (size_t index = 0; index < self->path->count; index++)
         note_file(self, self->path->folders[index], name, length);
 }

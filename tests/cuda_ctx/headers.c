@@ -39,12 +39,14 @@ static void the_cache_follows_nested_headers(void **state) {
     static const char source[] = "#include \"sub/outer.h\"" STORE("VALUE");
     assert_int_equal(mkdir("sub", 0700), 0);
     write_file("sub/outer.h", "#pragma once\n# inc\\\nlude /* a comment */ \"inner.h\"\n");
-    write_file("inner.h", "#define VALUE 1\n");
+    write_file("sub/inner.h", "#define VALUE 1\n");
     assert_false(stores_after_restart(source, 1));
     assert_true(stores_after_restart(source, 1));
-    write_file("inner.h", "#define VALUE 2\n");
+    write_file("sub/inner.h",
+               "#include \"outer.h\"\n#if __has_include(\"late.h\")\n#define VALUE 3\n"
+               "#else\n#define VALUE 2\n#endif\n");
     assert_false(stores_after_restart(source, 2));
-    write_file("sub/inner.h", "#include \"outer.h\"\n#define VALUE 3\n"); /* it hides the other */
+    write_file("sub/late.h", "");
     assert_false(stores_after_restart(source, 3));
 }
 

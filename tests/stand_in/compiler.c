@@ -8,9 +8,11 @@
  * every `extern __shared__` array the prelude's one buffer. A namespace keeps the text's types
  * apart from those of the host's headers, which the prelude includes. */
 static const char build[] =
-    "cd %s && exec 2>log && '" COMPILER
-    "' -E -nostdinc -I. -I\"$OLDPWD\" @options -x c++ -D__CUDACC__ -D__CUDA_ARCH__=900 "
-    "'-D__launch_bounds__(...)=' kernel.cu >expanded && { echo 'namespace kernel {' && "
+    "cd %s && exec 2>log && (here=$PWD; cd \"$OLDPWD\" && '" COMPILER
+    "' -E -nostdinc -I$here @$here/options "
+    "-x c++ -D__CUDACC__ -D__CUDA_ARCH__=900 '-D__launch_bounds__(...)=' -) <kernel.cu >expanded "
+    "&& "
+    "{ echo 'namespace kernel {' && "
     "sed -E 's/extern +__shared__([^;]*\\[\\])/extern \\1 asm(\"dynamic_shared\")/g' expanded && "
     "grep -v '^#' expanded | tr '\\n' ' ' | grep -oE '__global__ +void +\\w+' | "
     "sed -E 's/.* (\\w+)/STAND_IN_KERNEL(\\1)/' | sort -u; echo '}'; } >kernel.cpp && "

@@ -10,7 +10,8 @@ typedef struct text {
 } text;
 
 /* Like NVRTC, the compiler sees no header of the host's C library. It has those that it is given,
- * and the files in the working folder and in those of the -I options. */
+ * and the files in the folders of the -I options. Only the text itself finds files in the working
+ * folder. */
 typedef struct compiler_input {
     const char *source;
     int header_count, option_count;
