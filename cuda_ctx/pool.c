@@ -2,6 +2,7 @@
 #include "cuda_ctx/pool.h"
 #include "base/memory.h"
 #include "base/random.h"
+#include "cuda_ctx/driver_pool.h"
 #include "cuda_ctx/free.h"
 #include "cuda_ctx/trim.h"
 #include "gc/finalizer_task.h"
@@ -10,9 +11,6 @@
 #include <weft/gc.h>
 
 enum { RECLAIM_ROUNDS = 8, SHELVES = 8, SHELF_LENGTH = 128, LARGEST_SHELVED = 64 << 10 };
-
-/* A pool is never trimmed below this unless the device is full, since its first block is slow. */
-enum { LEAST_KEPT = 32 << 20 };
 
 static const weft__setting_word limit_words[] = {{"off", UINT64_MAX}, {0}};
 weft__setting weft__limit_setting = {"gpu_memory_limit", WEFT__SETTING_SIZE, 1,
@@ -34,8 +32,10 @@ typedef struct shelf {
 } shelf;
 
 typedef struct weft__pool_of_device {
-    weft__cu_pool handle;
-    _Atomic size_t bytes;   /* in arrays */
+    weft__driver_pool driver;
+    _Atomic size_t bytes; /* in arrays */
+    _Atomic size_t peak;  /* of those since the last trim, roughly */
+    _Atomic size_t private_bytes;
     _Atomic uint64_t frees; /* of arrays */
     weft__lock chores_lock; /* over the primary context's stream for chores */
     weft_mutex turn;        /* to make room, and to allocate while that is being done */
@@ -99,30 +99,15 @@ static void clear_shelves(pool *self) {
 int weft__pool_open(weft__device *device) {
     pool *self = device->pool = weft__alloc(sizeof *self);
     if (!self) return WEFT_ENOMEM;
-    weft__cu_pool_properties properties = {.allocation_type = WEFT__CU_ALLOCATION_PINNED,
-                                           .location_type = WEFT__CU_LOCATION_DEVICE,
-                                           .device = device->handle};
-    uint64_t keep = UINT64_MAX; /* or the pool would shrink at every wait */
-    weft__cu_address first;
-    weft__cu_stream stream = device->primary->chores->own;
-    weft__cu_result result = weft__cu.cuMemPoolCreate(&self->handle, (const void *)&properties);
-    if (!result)
-        result =
-            weft__cu.cuMemPoolSetAttribute(self->handle, WEFT__CU_POOL_RELEASE_THRESHOLD, &keep);
-    /* A pool's first allocation is slow, and would stall all the tasks that start together. */
-    if (!result) result = weft__cu.cuMemAllocFromPoolAsync(&first, 1, self->handle, stream);
-    if (!result) result = weft__cu.cuMemFreeAsync(first, stream);
-    if (!result) result = weft__cu.cuStreamSynchronize(stream);
-    return weft__cu_check(result, "making a memory pool");
+    return weft__driver_pool_open(&self->driver, device->handle, device->primary->chores->own);
 }
 
-/* The driver lets the pool last until what is left in it has been freed. */
 void weft__pool_close(weft__device *device) {
     pool *self = device->pool;
     if (!self) return;
     clear_shelves(self);
     weft__streams_drain(device);
-    if (self->handle) weft__cu.cuMemPoolDestroy(self->handle);
+    weft__driver_pool_close(&self->driver);
     weft__free(self);
     device->pool = NULL;
 }
@@ -186,22 +171,20 @@ static void free_at_shutdown(weft__resource *resource) {
 
 /* ---- Giving memory back to the device. ---- */
 
-/* While arrays are being freed, more will be made, and mapping memory is slow. So the pool keeps
- * the most that it has had in use since the last round, and a quarter more for its gaps. */
 static int trim(void *arg) {
     weft__device *device = arg;
     pool *self = device->pool;
-    uint64_t frees = self->frees, peak = 0;
+    uint64_t frees = self->frees;
+    size_t peak = atomic_exchange(&self->peak, self->bytes);
     bool busy = frees != self->frees_when_trimmed, unfinished = busy;
     self->frees_when_trimmed = frees;
-    if (busy)
-        weft__cu.cuMemPoolGetAttribute(self->handle, WEFT__CU_POOL_USED_HIGH, &peak);
-    else
-        clear_shelves(self);
-    weft__cu.cuMemPoolSetAttribute(self->handle, WEFT__CU_POOL_USED_HIGH, &(uint64_t){0});
+    if (!busy) clear_shelves(self);
     for (weft__context *each = weft__contexts; each; each = each->next)
         if (each->device == device) unfinished |= weft__frees_observe(each);
-    weft__cu.cuMemPoolTrimTo(self->handle, peak + peak / 4 + LEAST_KEPT);
+    if (busy)
+        weft__driver_pool_trim_busy(&self->driver, peak + self->private_bytes);
+    else
+        weft__driver_pool_trim_idle(&self->driver);
     return unfinished;
 }
 
@@ -215,8 +198,7 @@ static int drain_and_trim(void *arg) {
     weft__device *device = arg;
     clear_shelves(device->pool);
     weft__streams_drain(device);
-    return weft__cu_check(weft__cu.cuMemPoolTrimTo(device->pool->handle, 0),
-                          "trimming the GPU's memory pool");
+    return weft__driver_pool_empty(&device->pool->driver);
 }
 
 /* Others wait meanwhile, or they could take all that is freed before this task has its turn. */
@@ -257,7 +239,8 @@ static int ask_driver(void *arg) {
     int error = weft__stream_refuse_captured(stream);
     if (error) return error;
     weft__cu_result result = weft__cu.cuMemAllocFromPoolAsync(
-        &wanted->address, wanted->size ? wanted->size : 1, device->pool->handle, stream->handle);
+        &wanted->address, wanted->size ? wanted->size : 1,
+        weft__driver_pool_handle(&device->pool->driver), stream->handle);
     wanted->last_use.ticket = ++stream->issued;
     weft__gpu_counts.allocations++;
     if (result != WEFT__CU_OUT_OF_MEMORY) return weft__cu_check(result, "allocating on the GPU");
@@ -273,8 +256,10 @@ static int attempt_block(void *wanted) {
 int weft__pool_take_private(weft__cu_address *address, size_t size, weft__stream *stream) {
     block wanted = {0, size, {stream}};
     int error = weft__pool_retry(stream->context->device, attempt_block, &wanted);
-    if (!error) *address = wanted.address;
-    return error;
+    if (error) return error;
+    *address = wanted.address;
+    stream->context->device->pool->private_bytes += size;
+    return 0;
 }
 
 static int reserve(const weft__device *device, size_t size) {
@@ -319,6 +304,8 @@ static int take(weft__memory *memory, weft__stream *stream) {
     memory->device = device->info.device;
     memory->uses.items[memory->uses.count++] = (weft__use){wanted.last_use, {0, size, true}};
     count_bytes((ptrdiff_t)size);
+    size_t held = device->pool->bytes;
+    if (held > device->pool->peak) device->pool->peak = held;
     return 0;
 }
 

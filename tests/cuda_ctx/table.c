@@ -174,7 +174,7 @@ static void constants_and_layouts_agree(void **state) {
     assert_int_equal(WEFT__CU_BLAS_COMPUTE_TF32, CUBLAS_COMPUTE_32F_FAST_TF32);
     assert_int_equal(WEFT__CU_BLAS_ANY_ALGORITHM, CUBLAS_GEMM_DEFAULT);
     assert_int_equal(WEFT__CU_CAPTURE_IMPLICIT, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
-    assert_int_equal(WEFT__CU_POOL_USED_HIGH, CU_MEMPOOL_ATTR_USED_MEM_HIGH);
+    assert_int_equal(WEFT__CU_POOL_RESERVED, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);
     assert_int_equal(false, CUBLAS_OP_N);
     assert_int_equal(true, CUBLAS_OP_T);
     assert_int_equal(sizeof(weft__cu_pool_properties), sizeof(CUmemPoolProps));

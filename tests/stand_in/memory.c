@@ -11,28 +11,31 @@ typedef struct block {
     size_t size;
     bool valid, registered;
     int device;
+    weft__cu_pool pool;
 } block;
 
 struct CUmemPoolHandle_st {
     int device;
+    void *token; /* until it is destroyed */
+    size_t used;
+    size_t unobserved; /* frees that have run, and that the host has not synchronized with */
+    size_t reserved;   /* taken from the device */
 };
 
-static void *device_blocks, *pinned_blocks; /* trees, by address */
+enum { MOST_POOLS = 64 };
 
-/* Each device's memory, as if all of it went through one pool. */
-static struct usage {
-    size_t used, most_used;
-    size_t unobserved; /* freed by work that the host has not synchronized with */
-    size_t reserved;   /* taken from the device: at least what is used */
-} usages[MOST_DEVICES];
+/* They are never freed, since their blocks may outlast them. The first few serve cuMemAlloc. */
+static struct CUmemPoolHandle_st pools[MOST_POOLS];
+static size_t used[MOST_DEVICES];
+
+static void *device_blocks, *pinned_blocks; /* trees, by address */
 
 /* A free that has run, and that the host has not synchronized with. */
 typedef struct past_free {
     struct past_free *next;
     weft__cu_stream stream;
     uint64_t count; /* of the stream's work, up to and with the free */
-    size_t size;
-    int device;
+    weft__cu_pool pool;
 } past_free;
 
 static past_free *past_frees;
@@ -41,11 +44,12 @@ static size_t larger(size_t a, size_t b) { return a > b ? a : b; }
 
 static void note_free(const block *freed) {
     weft__cu_stream stream = stand_in_running_stream();
-    usages[freed->device].used -= freed->size;
-    usages[freed->device].unobserved += freed->size;
+    used[freed->device] -= freed->size;
+    freed->pool->used -= freed->size;
+    freed->pool->unobserved++;
     past_free *note = malloc(sizeof *note);
     if (!note) abort();
-    *note = (past_free){past_frees, stream, stream->completed + 1, freed->size, freed->device};
+    *note = (past_free){past_frees, stream, stream->completed + 1, freed->pool};
     past_frees = note;
 }
 
@@ -55,7 +59,7 @@ void stand_in_observe(weft__cu_stream stream, uint64_t count) {
             at = &each->next;
             continue;
         }
-        usages[each->device].unobserved -= each->size;
+        each->pool->unobserved--;
         *at = each->next;
         free(each);
     }
@@ -120,51 +124,56 @@ result cuMemPoolCreate(weft__cu_pool *pool, const weft__cu_pool_properties *prop
     if (properties->allocation_type != WEFT__CU_ALLOCATION_PINNED ||
         properties->location_type != WEFT__CU_LOCATION_DEVICE)
         return INVALID_VALUE;
-    *pool = stand_in_new(sizeof **pool);
+    pthread_mutex_lock(&stand_in_lock);
+    for (*pool = pools + MOST_DEVICES; (*pool)->token || (*pool)->used;)
+        if (++*pool == pools + MOST_POOLS) abort();
+    (*pool)->token = stand_in_new(1);
     (*pool)->device = properties->device;
+    pthread_mutex_unlock(&stand_in_lock);
     return 0;
 }
 
 result cuMemPoolDestroy(weft__cu_pool pool) {
-    stand_in_delete(pool);
+    pthread_mutex_lock(&stand_in_lock);
+    stand_in_delete(pool->token);
+    pool->token = NULL;
+    pool->reserved = 0;
+    pthread_mutex_unlock(&stand_in_lock);
     return stand_in_check();
 }
 
 result cuMemPoolSetAttribute(weft__cu_pool pool, unsigned attribute, void *value) {
-    if (!pool || !value) return INVALID_VALUE;
-    if (attribute == WEFT__CU_POOL_RELEASE_THRESHOLD) return 0;
-    if (attribute != WEFT__CU_POOL_USED_HIGH || *(uint64_t *)value) return INVALID_VALUE;
-    pthread_mutex_lock(&stand_in_lock);
-    usages[pool->device].most_used = 0;
-    pthread_mutex_unlock(&stand_in_lock);
-    return 0;
+    return pool && value && attribute == WEFT__CU_POOL_RELEASE_THRESHOLD ? 0 : INVALID_VALUE;
 }
 
 result cuMemPoolGetAttribute(weft__cu_pool pool, unsigned attribute, void *value) {
-    if (!pool || !value || attribute != WEFT__CU_POOL_USED_HIGH) return INVALID_VALUE;
+    if (!pool || !value || attribute != WEFT__CU_POOL_RESERVED) return INVALID_VALUE;
     pthread_mutex_lock(&stand_in_lock);
-    *(uint64_t *)value = usages[pool->device].most_used;
+    *(uint64_t *)value = pool->reserved;
     pthread_mutex_unlock(&stand_in_lock);
     return 0;
 }
 
+/* As if all the pool's free memory were one block, which each free merges with. */
 result cuMemPoolTrimTo(weft__cu_pool pool, size_t keep) {
     result error = pool ? stand_in_check_unsafe() : INVALID_VALUE;
     if (error) return error;
     pthread_mutex_lock(&stand_in_lock);
-    struct usage *usage = &usages[pool->device];
-    keep = larger(keep, usage->used + usage->unobserved);
-    if (keep < usage->reserved) usage->reserved = keep;
+    keep = larger(keep, pool->used);
+    if (!pool->unobserved && keep < pool->reserved) pool->reserved = keep;
     pthread_mutex_unlock(&stand_in_lock);
     return 0;
 }
 
 result cuMemGetInfo(size_t *available, size_t *total) {
     if (stand_in_check()) return INVALID_CONTEXT;
-    *total = stand_in_memory_size();
+    size_t taken = 0;
     pthread_mutex_lock(&stand_in_lock);
-    *available = *total - usages[stand_in_current()->device].reserved;
+    for (weft__cu_pool each = pools; each < pools + MOST_POOLS; each++)
+        if (each->token && each->device == stand_in_current()->device) taken += each->reserved;
     pthread_mutex_unlock(&stand_in_lock);
+    *total = stand_in_memory_size();
+    *available = *total > taken ? *total - taken : 0;
     return 0;
 }
 
@@ -180,14 +189,17 @@ result cuMemAllocFromPoolAsync(weft__cu_address *address, size_t size, weft__cu_
     result error = pool && size ? stand_in_check_unsafe() : INVALID_VALUE;
     if (error) return error;
     pthread_mutex_lock(&stand_in_lock);
-    struct usage *usage = &usages[pool->device];
-    bool fits = size <= stand_in_memory_size() - usage->used;
-    if (fits) usage->used += size;
-    usage->most_used = larger(usage->most_used, usage->used);
-    usage->reserved = larger(usage->reserved, usage->used);
+    int device = pool < pools + MOST_DEVICES ? (int)(pool - pools) : pool->device;
+    bool fits = size <= stand_in_memory_size() - used[device];
+    if (fits) {
+        used[device] += size;
+        pool->used += size;
+        pool->reserved = larger(pool->reserved, pool->used);
+    }
     pthread_mutex_unlock(&stand_in_lock);
     if (!fits) return OUT_OF_MEMORY;
-    block *made = add_block(&device_blocks, size, pool->device);
+    block *made = add_block(&device_blocks, size, device);
+    made->pool = pool;
     *address = (uintptr_t)made->begin;
     return stand_in_submit_now(stream, (operation){validate, &made, sizeof made});
 }
@@ -202,8 +214,7 @@ result cuMemFreeAsync(weft__cu_address address, weft__cu_stream stream) {
 
 result cuMemAlloc(weft__cu_address *address, size_t size) {
     if (stand_in_check()) return INVALID_CONTEXT;
-    struct CUmemPoolHandle_st pool = {stand_in_current()->device};
-    result error = cuMemAllocFromPoolAsync(address, size, &pool, NULL);
+    result error = cuMemAllocFromPoolAsync(address, size, &pools[stand_in_current()->device], NULL);
     return error ? error : cuStreamSynchronize(NULL);
 }
 

@@ -9,7 +9,8 @@
  * - what is forbidden during a capture fails, and breaks the capture. Unless the capture or the
  *   calling thread is relaxed, that includes allocating, freeing and waiting on any stream;
  * - what kernels print appears only when the host synchronizes with a stream of their context;
- * - a pool keeps freed memory until it is trimmed, after the host has synchronized with the free;
+ * - a pool keeps freed memory until it is trimmed, after the host has synchronized with all its
+ * frees;
  * - releasing the last context with anything left over aborts.
  *
  * STAND_IN_DEVICES sets the number of devices, STAND_IN_MEGABYTES the memory of each,
