@@ -1,5 +1,4 @@
-/* The cuBLAS handles of a task's stream, and their workspaces. cuBLAS is loaded at the first use.
- */
+/* The cuBLAS handles of a task's stream, and their workspaces. The first use loads cuBLAS. */
 #pragma once
 #include "cuda_ctx/queue.h"
 

@@ -3,8 +3,7 @@
  * those of the toolkit's <cuda/std/cstdint>, so that a kernel may include both. */
 #include "cuda_ctx/libc_headers.h"
 
-/* The toolkit defines some of the same macros in other words, and the warnings would hide an error.
- */
+/* The toolkit defines some of these macros too, and the warnings would hide an error. */
 #define PROLOGUE "#pragma once\n#pragma nv_diag_suppress 47\n"
 
 static const char STDINT[] = PROLOGUE

@@ -1,5 +1,4 @@
-/* Headers of the C library, for kernels. NVRTC has none, and the host's do not compile for a GPU.
- */
+/* C library headers for kernels. NVRTC has none, and the host's do not compile for a GPU. */
 #pragma once
 
 typedef struct weft__libc_header {

@@ -73,8 +73,7 @@ int weft__library_open_driver(void **library, int *version) {
     return 0;
 }
 
-/* Returns the library if it serves the oldest GPU, and otherwise NULL so that the search goes on.
- */
+/* Returns the library if it serves the oldest GPU, or else NULL, and the search goes on. */
 static void *if_it_serves(search *self, void *library, const char *name, int major) {
     if (!library || !self->capability || self->serves(library, major, self->capability))
         return library;

@@ -15,8 +15,7 @@ int weft__library_open_driver(void **library, int *version);
 int weft__library_open_blas(void **library, int driver_version, int capability);
 int weft__library_open_compiler(void **library, int driver_version, int capability);
 
-/* The newest architecture of an NVRTC that is not newer than the capability, or 0 if it has none.
- */
+/* An NVRTC's newest architecture that is not newer than the capability, or 0 if it has none. */
 int weft__library_best_architecture(weft__cu_result (*count_them)(int *),
                                     weft__cu_result (*list_them)(int *), int capability);
 

@@ -6,12 +6,11 @@
 typedef struct weft__queue {
     weft_task *task;
     uint64_t generation;
-    weft__list streams;         /* one on each device that it has used */
-    weft__stream *stream;       /* the one in use, if any */
-    weft__recording *recording; /* its own, or that of the task whose loop or fork it runs */
-    weft_gpu_array
-        *lent_workspace;  /* for the host's products in that recording, which keeps it alive */
-    bool acquired;        /* the host is between weft_gpu_acquire and weft_gpu_release */
+    weft__list streams;             /* one on each device that it has used */
+    weft__stream *stream;           /* the one in use, if any */
+    weft__recording *recording;     /* its own, or that of the task whose loop or fork it runs */
+    weft_gpu_array *lent_workspace; /* of the host's products there; the recording keeps it alive */
+    bool acquired;                  /* the host is between weft_gpu_acquire and weft_gpu_release */
     bool host_has_queued; /* it has had the stream's handle since the last weft_gpu_sync */
 } weft__queue;
 

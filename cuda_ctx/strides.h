@@ -6,8 +6,7 @@
 
 typedef struct weft__strides weft__strides;
 
-/* For a layout whose extent has been checked. *made is NULL if it has no gaps. The caller frees it.
- */
+/* For a checked layout. The caller frees *made, which is NULL if the layout has no gaps. */
 int weft__strides_new(weft__strides **made, const weft_gpu_layout *layout);
 
 /* Whether each run of the array's memory starts and ends at a multiple of that many bytes. */
@@ -17,7 +16,6 @@ bool weft__strides_are_aligned(const weft__strides *strides, size_t alignment);
 typedef weft__cu_result weft__run_writer(size_t offset, size_t size, weft__cu_stream stream,
                                          const void *arg);
 
-/* Calls write for each run that a write access covers, until one fails. Without gaps there is one.
- */
+/* Calls write for each run that the access covers, until a call fails. No gaps means one run. */
 weft__cu_result weft__strides_write(const weft__access *access, weft__run_writer *write,
                                     weft__cu_stream stream, const void *arg);

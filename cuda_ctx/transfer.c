@@ -134,8 +134,8 @@ static int issue_array_copy(weft__cu_stream stream, void *arg) {
                           "copying an array");
 }
 
-/* By address, since two imports may have the same bytes. A freed array's may be another's by now.
- */
+/* Compares addresses, since two imports may have the same bytes. A freed array's address may have
+ * been reused, so its own error comes first. */
 static int refuse_overlap(const weft_gpu_array *to, const weft_gpu_array *from) {
     weft__cu_address target = to->memory->address + to->offset,
                      source = from->memory->address + from->offset;

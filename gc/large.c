@@ -54,16 +54,20 @@ void weft__large_free(weft__page *first) {
     weft__critical_unlock(thread, &thread->heap_lock);
 }
 
+static weft__page *first_page_of(const char *object) {
+    return &weft__space.pages[(size_t)(object - weft__space.base) / WEFT__PAGE];
+}
+
 /* With a free slot, no stray word can mark it again. */
 weft__page *weft__large_keep(void *object) {
-    weft__slot slot = weft__slot_now_at(object);
-    *slot.state = WEFT__SLOT_FREE;
-    slot.page->kept = true;
-    return slot.page;
+    weft__page *first = first_page_of(object);
+    *weft__page_states(first) = WEFT__SLOT_FREE;
+    first->kept = true;
+    return first;
 }
 
 void weft__large_truncate(void *object) {
-    weft__page *first = weft__slot_now_at(object).page;
+    weft__page *first = first_page_of(object);
     size_t count = weft__page_span(first), system_page = weft__page_size();
     if (count == 1) return;
     uintptr_t low = ((uintptr_t)object + WEFT__PAGE + system_page - 1) & -system_page;

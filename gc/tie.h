@@ -11,11 +11,10 @@ typedef struct weft__tie {
     void (*release)(struct weft__tie *tie);
     struct weft__tie *next;
     bool calls_host; /* its release may want a lock of the host's, so no other task waits for it */
-    /* The object is a large one that is not scanned, and something outside the process's threads,
-     * such as a GPU, may use its bytes until the release. So its pages are reused only after that.
-     */
+    /* Set for a large, unscanned object whose bytes a GPU may use until the release. Its pages are
+     * then reused only after the release. */
     bool keeps_pages;
-    struct weft__page *kept;
+    struct weft__page *kept; /* the first of those pages, once the object is dead */
 } weft__tie;
 
 /* release runs once, some time after object is cleared: on the finalizer task, which

@@ -140,7 +140,7 @@ static int multiply_exactly(void *unused) {
     enum { SIDE = 256 };
     const float value = 1 + 0x1p-20F;
     float *ones = weft_gc_alloc_data(SIDE * SIDE * sizeof(float));
-    for (int i = 0; i < SIDE * SIDE; i++) ones[i] = i % (SIDE + 1) == 0;
+    for (int i = 0; i < SIDE * SIDE; i++) ones[i] = i % (SIDE + 1) ? 0.0F : 1.0F;
     weft_gpu_array *a, *identity, *c;
     if (make_floats(&a, SIDE * SIDE, value) || make_floats(&c, SIDE * SIDE, 0) ||
         make_floats(&identity, SIDE * SIDE, 0) ||

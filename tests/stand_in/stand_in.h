@@ -10,7 +10,7 @@
  *   calling thread is relaxed, that includes allocating, freeing and waiting on any stream;
  * - what kernels print appears only when the host synchronizes with a stream of their context;
  * - a pool keeps freed memory until it is trimmed, after the host has synchronized with all its
- * frees;
+ *   frees;
  * - releasing the last context with anything left over aborts.
  *
  * STAND_IN_DEVICES sets the number of devices, STAND_IN_MEGABYTES the memory of each,
