@@ -6,6 +6,7 @@
 #include "cuda_ctx/free.h"
 #include "cuda_ctx/trim.h"
 #include "gc/finalizer_task.h"
+#include "sched/call.h"
 #include <string.h>
 #include <weft/error.h>
 #include <weft/gc.h>
@@ -80,10 +81,9 @@ static block shelve(shelf *self, block freed) {
     return oldest;
 }
 
-static int free_block(void *arg) {
+static void free_block(void *arg) {
     const block *freed = arg;
     weft__stream_free(freed->last_use.stream, freed->address);
-    return 0;
 }
 
 static void clear_shelves(pool *self) {
@@ -157,7 +157,7 @@ static void retire(weft__memory *memory) {
         weft__context_run(memory->resource.context, free_after_several, memory);
     } else {
         if (freed.size <= LARGEST_SHELVED) freed = shelve(shelf_for(self, freed.size), freed);
-        if (freed.address) weft__context_run(freed.last_use.stream->context, free_block, &freed);
+        if (freed.address) weft__run_safe(free_block, &freed); /* it binds the context itself */
     }
     self->frees++;
     weft__trim_later();
