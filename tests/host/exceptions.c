@@ -277,6 +277,7 @@ static void an_exception_is_stopped_with_one_report(void **state) {
 
 static void so_is_the_end_of_a_thread(void **state) {
     (void)state;
+    if (WEFT__TSAN) skip(); /* it refuses pthread_exit on a task's stack by itself */
     misdeed = pthread_exit;
     assert_stopped(from_task, "has ended a thread inside a task");
     assert_stopped(from_body, "has ended a thread inside a loop body");

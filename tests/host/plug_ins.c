@@ -210,15 +210,19 @@ static void a_child_collects_though_the_lock_was_taken_at_the_fork(void **state)
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {
+    const struct CMUnitTest cxx[] = {
         test_apart(loaded_by_a_running_task),
         test_apart(loaded_before_the_first_task),
-        test_apart(called_from_a_constructor),
         test_apart(loaded_and_used_inside_dlopen),
+    };
+    const struct CMUnitTest tests[] = {
+        test_apart(called_from_a_constructor),
         test_apart(a_handler_of_the_stop_signal_is_unloaded),
         test_apart(hooks_keep_their_plug_in_loaded),
         test_apart(a_callback_of_dl_iterate_phdr_allocates),
         cmocka_unit_test(a_child_collects_though_the_lock_was_taken_at_the_fork),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    /* AddressSanitizer cannot throw through a C++ library that it did not find at the start. */
+    return (!WEFT__ASAN && cmocka_run_group_tests(cxx, NULL, NULL)) ||
+           cmocka_run_group_tests(tests, NULL, NULL);
 }
