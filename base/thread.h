@@ -8,6 +8,13 @@
  * for a signal that is meant for the host. Returns an errno. */
 int weft__hidden_thread_start(pthread_t *handle, void *(*fn)(void *arg), void *arg);
 
+/* How many of those have begun to run their function, and how many have returned from it. */
+typedef struct weft__hidden_threads {
+    long started, ended;
+} weft__hidden_threads;
+
+weft__hidden_threads weft__hidden_threads_count(void);
+
 /* What a thread passes on to the threads and processes that it starts, and what a hidden thread
  * therefore has to take over from the host before it runs the host's tasks. */
 typedef struct weft__thread_traits {

@@ -1,20 +1,54 @@
 /* The system's threads on Linux. */
 #include "base/checked.h"
 #include "base/crash.h"
+#include "base/part.h"
 #include "base/thread.h"
 #include <errno.h>
 #include <sys/prctl.h>
 
+static _Atomic long started, ended;
+
+weft__hidden_threads weft__hidden_threads_count(void) {
+    return (weft__hidden_threads){started, ended};
+}
+
+/* It lies in the creator's frame, until the new thread has taken its copy. */
+typedef struct start_call {
+    void *(*fn)(void *arg);
+    void *arg;
+    _Atomic uint32_t is_taken;
+} start_call;
+
+static void *run_counted(void *in_creator) {
+    start_call *call = in_creator;
+    void *(*fn)(void *) = call->fn, *arg = call->arg;
+    started++;
+    call->is_taken = true;
+    weft__futex_wake(&call->is_taken, 1);
+    void *result = fn(arg);
+    ended++;
+    return result;
+}
+
 /* A new thread starts with the mask of the one that creates it. */
 int weft__hidden_thread_start(pthread_t *handle, void *(*fn)(void *arg), void *arg) {
+    start_call call = {fn, arg};
     sigset_t all, before;
     sigfillset(&all);
     weft__crash_allow_faults(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = weft__chaos_fails() ? EAGAIN : pthread_create(handle, NULL, fn, arg);
+    int error = weft__chaos_fails() ? EAGAIN : pthread_create(handle, NULL, run_counted, &call);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    while (!error && !call.is_taken) weft__futex_wait(&call.is_taken, false, UINT64_MAX);
     return error;
 }
+
+static void forget_threads(void) {
+    started = 0;
+    ended = 0;
+}
+
+WEFT__AT_FORK(.child = forget_threads)
 
 weft__thread_traits weft__thread_traits_get(void) {
     weft__thread_traits traits = {.timer_slack = prctl(PR_GET_TIMERSLACK, 0L, 0L, 0L, 0L)};

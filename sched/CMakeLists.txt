@@ -1,6 +1,6 @@
 target_sources(weft_objects PRIVATE
   # Threads, and stopping them
-  call.c held.c scan.c signal_linux.c thread.c thread_stack_linux.c topology.c worker.c world.c
+  call.c held.c last_thread_linux.c scan.c signal_linux.c thread.c thread_stack_linux.c topology.c worker.c world.c
   # Running tasks
   core.c queue.c run.c scheduler.c stack.c suspend.c switch.c table.c timeline.c
   switch_${CMAKE_SYSTEM_PROCESSOR}.S

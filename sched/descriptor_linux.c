@@ -19,6 +19,8 @@
 #include <unistd.h>
 #include <weft/error.h>
 
+#define LINK_FORMAT "/proc/self/fd/%d"
+
 __attribute__((noinline)) static ssize_t checked(ssize_t result) {
     return result < 0 ? -errno : result;
 }
@@ -107,11 +109,28 @@ ssize_t weft__descriptor_try_pipe(const weft__transfer *transfer) {
     return result == -EOPNOTSUPP && move(transfer, 0, 0) == -EBADF ? -EBADF : result;
 }
 
+/* A terminal that is writable may have room for only one byte, and a write waits for room for all.
+ * Its flags are shared with other processes, such as the shell, so it is opened again without
+ * blocking. -1 if it cannot be, as a pseudo-terminal's master cannot. */
+static int reopen_terminal(int descriptor) {
+    int flags = fcntl(descriptor, F_GETFL);
+    bool blocks_writers = (flags & O_ACCMODE) != O_RDONLY && !(flags & O_NONBLOCK);
+    if (!blocks_writers || !isatty(descriptor) || ioctl(descriptor, TIOCGPTN, &(unsigned){0}) == 0)
+        return -1;
+    char link[32];
+    snprintf(link, sizeof link, LINK_FORMAT, descriptor);
+    return open(link, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+}
+
 /* A pipe that is writable is only known to have room for PIPE_BUF bytes. */
 ssize_t weft__descriptor_move(void *transfer) {
-    const weft__transfer *asked = transfer;
-    bool too_long = asked->direction == WEFT_WRITABLE && asked->size > PIPE_BUF;
-    return move(asked, too_long ? PIPE_BUF : asked->size, 0);
+    weft__transfer asked = *(weft__transfer *)transfer;
+    if (asked.direction == WEFT_READABLE) return move(&asked, asked.size, 0);
+    int terminal = reopen_terminal(asked.descriptor);
+    if (terminal >= 0) asked.descriptor = terminal;
+    ssize_t result = move(&asked, asked.size < PIPE_BUF ? asked.size : PIPE_BUF, 0);
+    if (terminal >= 0) close(terminal);
+    return result;
 }
 
 ssize_t weft__descriptor_accept(void *transfer) {
@@ -161,7 +180,7 @@ int weft__path_fail(int error, const char *verb, const char *path) {
 __attribute__((noinline)) int weft__descriptor_fail(int error, const char *verb, int descriptor) {
     if (!error) return 0;
     char link[32], path[PATH_MAX];
-    snprintf(link, sizeof link, "/proc/self/fd/%d", descriptor);
+    snprintf(link, sizeof link, LINK_FORMAT, descriptor);
     int length = weft_errno_of(error) ? (int)readlink(link, path, sizeof path) : 0;
     if (length <= 0)
         return weft_fail(error, "cannot %s descriptor %d: %s", verb, descriptor, reason(error));

@@ -22,8 +22,9 @@ static void claim_for(const weft_task *task, const weft__stack *stack, const wef
     const char *setting = nest                           ? "coroutine_stack_size"
                           : task->kind == WEFT__TASK_JOB ? "job_stack_size"
                                                          : "stack_size";
-    weft__crash("stack overflow in task \"%s\" (%p), which has %td KiB; raise the %s setting",
-                task->name, (const void *)task, (stack->high - stack->low) >> 10, setting);
+    weft__crash("stack overflow in task \"%s\" (%p)%s, which has %td KiB; raise the %s setting",
+                task->name, (const void *)task, nest ? ", in a coroutine" : "",
+                (stack->high - stack->low) >> 10, setting);
 }
 
 /* A frame that is larger than the guard passes over it, and faults somewhere below if at all. The

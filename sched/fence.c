@@ -41,6 +41,7 @@ _Unwind_Reason_Code weft__stack_personality(int version, _Unwind_Action actions,
     (void)version, (void)language, (void)exception, (void)frame;
     const weft_task *self = weft__task_self();
     return stop_unwinding(actions, self->nest                     ? "a coroutine"
+                                   : self->work.is_internal       ? "a finalizer"
                                    : self->kind == WEFT__TASK_JOB ? "a job"
                                                                   : "a task");
 }

@@ -45,7 +45,7 @@ static int64_t count_threads(void) {
 
 static int64_t count_workers(void) { return weft__workers_count(); }
 
-static int64_t count_tasks(void) {
+int64_t weft__scheduler_count_tasks(void) {
     int64_t count = 0;
     for (const weft__slab *slab = weft__slabs(); slab; slab = slab->next)
         for (int index = 0; index < WEFT__SLAB_TASKS; index++)
@@ -101,7 +101,7 @@ void weft__scheduler_start_helpers(void) {
 }
 
 static int busy(void) {
-    int64_t tasks = count_tasks();
+    int64_t tasks = weft__scheduler_count_tasks();
     if (tasks > 0)
         return weft_fail(WEFT_EBUSY, "cannot shut down: %lld task%s not finished", (long long)tasks,
                          tasks == 1 ? " has" : "s have");
@@ -121,7 +121,7 @@ static weft__setting *const settings[] = {&threads,
                                           NULL};
 static const weft__counter counters[] = {{"sched.threads", .read = count_threads},
                                          {"sched.workers", .read = count_workers},
-                                         {"sched.tasks", .read = count_tasks},
+                                         {"sched.tasks", .read = weft__scheduler_count_tasks},
                                          {0}};
 weft__part weft__scheduler = {
     "scheduler",    settings,     counters,    .needs = &weft__threads_part,

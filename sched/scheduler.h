@@ -14,5 +14,8 @@ extern weft__setting weft__stack_size, weft__job_stack_size, weft__pin_tasks;
 /* Starts it if that would give a pause more threads. A failure only means that there are none. */
 void weft__scheduler_start_helpers(void);
 
+/* Spawned tasks that have not finished. */
+int64_t weft__scheduler_count_tasks(void);
+
 /* Gives back the memory of all pooled stacks, as the service thread does a few at a time. */
 void weft__scheduler_trim_stacks(void);

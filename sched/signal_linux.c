@@ -8,6 +8,7 @@
 #include "sched/world.h"
 #include <dlfcn.h>
 #include <errno.h>
+#include <string.h>
 
 enum { ENOUGH_TO_HELP = 64 << 10 }; /* of the signal stack, for marking */
 
@@ -113,6 +114,17 @@ static void note_displaced(const struct sigaction *action) {
     displaced_count = count + 1;
 }
 
+/* A thread that was stopped in a call such as sleep is open to cancellation at any instruction, and
+ * must not end while it counts as stopped. glibc cancels by a signal that sigaddset refuses to add.
+ */
+static void block_pthread_cancel(sigset_t *mask) {
+    enum { CANCEL_SIGNAL = 32 };
+    uint64_t bits;
+    memcpy(&bits, mask, sizeof bits);
+    bits |= UINT64_C(1) << (CANCEL_SIGNAL - 1);
+    memcpy(mask, &bits, sizeof bits);
+}
+
 void weft__signal_install(void) {
     int number = (int)weft__stop_signal.value;
     struct sigaction present;
@@ -122,6 +134,7 @@ void weft__signal_install(void) {
                                .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
     /* No handler of the host may run on a stopped thread, unless it faults. */
     sigfillset(&action.sa_mask);
+    block_pthread_cancel(&action.sa_mask);
     weft__crash_allow_faults(&action.sa_mask);
     sigaction(number, &action, NULL);
 }

@@ -187,7 +187,7 @@ __attribute__((noinline)) static void shed_if_due(weft__stack_cache *cache) {
     weft__service_ask(WEFT__CHORE_TRIM);
 }
 
-static void give_back(weft__stack_cache *cache, weft__stack *stack) {
+static inline void give_back(weft__stack_cache *cache, weft__stack *stack) {
     if (weft__unlikely(++cache->releases % RELEASES_PER_LOOK == 0)) shed_if_due(cache);
     int rank = stack->rank;
     weft__pool *home = &warm[stack->node % NODES][rank];

@@ -8,7 +8,7 @@
  * for a frame of 1 MiB. But that spreads stacks out, and triples their page tables. So stacks that
  * are handed out while more than WEFT__MANY_STACKS are in use have narrow guards. */
 enum {
-    WEFT__WIDE_GUARD = (1 << 20) + (64 << 10),
+    WEFT__WIDE_GUARD = (1 << 20) + WEFT__CPU_STACK_GUARD,
     WEFT__NARROW_GUARD = WEFT__CPU_STACK_GUARD,
     WEFT__MANY_STACKS = 10000,
 };

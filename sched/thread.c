@@ -5,6 +5,7 @@
 #include "sched/call.h"
 #include "sched/dump_signal.h"
 #include "sched/fault.h"
+#include "sched/last_thread.h"
 #include "sched/random.h"
 #include "sched/signal.h"
 #include "sched/survivor.h"
@@ -100,6 +101,7 @@ __attribute__((noinline)) void weft__thread_leave(weft__thread *thread) {
 
 static void leave_at_exit(void *unused) {
     (void)unused;
+    weft__last_thread_watch();
     weft__thread *thread = weft__thread_self();
     if (!thread) return;
     if (thread->own->region) weft__region_abandon(thread->own);

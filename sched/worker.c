@@ -205,8 +205,10 @@ int weft__workers_start(int wanted) {
     close_cores(false);
     int error = workers ? grow_to(wanted) : ENOMEM;
     if (!error) return 0;
-    return weft_fail(WEFT_ENOMEM, "cannot start worker thread %d of %d: %s", count + 1, wanted,
-                     strerror(error));
+    return weft_fail(WEFT_ENOMEM,
+                     "cannot start worker thread %d of %d: %s; lower the threads setting, or raise "
+                     "ulimit -u or ulimit -v",
+                     count + 1, wanted, strerror(error));
 }
 
 void weft__workers_stop(void) {

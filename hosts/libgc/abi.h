@@ -110,6 +110,7 @@ int GC_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void 
                       void *arg);
 int GC_pthread_join(pthread_t thread, void **value);
 int GC_pthread_detach(pthread_t thread);
+int GC_pthread_cancel(pthread_t thread);
 __attribute__((noreturn)) void GC_pthread_exit(void *value);
 int GC_pthread_sigmask(int how, const sigset_t *set, sigset_t *old);
 void *GC_dlopen(const char *path, int flags);

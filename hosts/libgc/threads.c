@@ -231,3 +231,5 @@ int GC_pthread_detach(pthread_t thread) {
     libgc_unlock();
     return error;
 }
+
+int GC_pthread_cancel(pthread_t thread) { return pthread_cancel(thread); }

@@ -1,7 +1,8 @@
 /* Files, pipes, sockets and terminals, by their ordinary descriptors. A call suspends only its
  * task, works whether or not O_NONBLOCK is set, leaves the descriptor's flags as they were, and
  * never raises SIGPIPE. In a canceled task all but weft_close give WEFT_ECANCELED. A call that a
- * disk has begun is not interrupted, by cancellation or by a deadline. */
+ * disk has begun is not interrupted, by cancellation or by a deadline; docs/io.md has two rare
+ * cases more. */
 #pragma once
 #include <weft/error.h>
 

@@ -81,6 +81,37 @@ static int no_descriptor_is_opened(void) {
     return 0;
 }
 
+/* ---- A main thread that exits first. ---- */
+
+static atomic_int finished;
+
+static void *finish_late(void *unused) {
+    usleep(50000);
+    finished++;
+    return unused;
+}
+
+static void *start_a_thread_late(void *unused) {
+    weft_sleep(50 * MILLISECOND);
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, finish_late, NULL) == 0) pthread_detach(thread);
+    return unused;
+}
+
+static void check_all_finished(void) { _exit(finished != 1); }
+
+static int exit_main_first(void) {
+    require(only_allocate() == 0 && atexit(check_all_finished) == 0);
+    require(weft_spawn(NULL, start_a_thread_late, NULL) == 0);
+    pthread_exit(NULL);
+}
+
+static void the_process_ends_with_its_last_thread_or_task(void **state) {
+    (void)state;
+    if (WEFT__TSAN || EMULATED) skip(); /* each has a thread of its own, which never ends */
+    assert_passes_apart(exit_main_first);
+}
+
 /* ---- What children inherit. ---- */
 
 enum { TIMER_SLACK = 70000 };
@@ -322,6 +353,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         test_apart(hidden_threads_take_no_signal),
         test_apart(no_descriptor_is_opened),
+        cmocka_unit_test(the_process_ends_with_its_last_thread_or_task),
         test_apart(tasks_have_the_hosts_mask),
         test_apart(so_has_a_finalizers_child),
         test_apart(a_finalizers_sigpipe_does_not_come_later),

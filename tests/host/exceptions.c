@@ -159,6 +159,24 @@ static void pthread_cancel_passes_a_blocking_region(void **state) {
     weft_gc_collect();
 }
 
+static void *attach_and_sleep(void *unused) {
+    if (weft_thread_attach() == 0) sleep_for_ever(unused);
+    return unused;
+}
+
+/* The request arrives while the thread is still in the stop signal's handler. */
+static void pthread_cancel_follows_a_collection(void **state) {
+    (void)state;
+    if (WEFT__SANITIZED) skip();
+    for (int round = 0; round < 100; round++) {
+        pthread_t thread;
+        assert_int_equal(pthread_create(&thread, NULL, attach_and_sleep, NULL), 0);
+        assert_ok(weft_semaphore_acquire(&is_inside));
+        weft_gc_collect();
+        assert_true(pthread_cancel(thread) == 0 && pthread_join(thread, NULL) == 0);
+    }
+}
+
 static void *echo(void *arg) { return arg; }
 
 /* Starting reads files and waits for threads, and printing writes, all under locks. */
@@ -296,6 +314,7 @@ int main(void) {
         cmocka_unit_test(an_exception_lets_the_next_caller_of_once_try),
         cmocka_unit_test(a_finalizer_that_throws_lets_its_object_go),
         cmocka_unit_test(pthread_cancel_passes_a_blocking_region),
+        cmocka_unit_test(pthread_cancel_follows_a_collection),
     };
     return cmocka_run_group_tests(apart, NULL, NULL) || run_at_each_thread_count(tests);
 }

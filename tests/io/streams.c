@@ -262,6 +262,19 @@ static void a_full_terminal_holds_up_no_other(void **state) {
     close_ends(idle);
 }
 
+/* Odd sizes leave the terminal with some room, but less than the next write needs. */
+static void a_write_to_a_full_terminal_keeps_its_deadline(void **state) {
+    (void)state;
+    for (size_t size = 3001; size < 4096; size += 211) {
+        int ends[2], error;
+        make_ends(TERMINAL, ends);
+        do error = weft_write_until(ends[1], sent, size, NULL, weft_now() + 5 * MILLISECOND);
+        while (!error);
+        assert_int_equal(error, WEFT_ETIMEDOUT);
+        close_ends(ends);
+    }
+}
+
 static void *accept_one(void *listener) {
     int connection, error = weft_accept(&connection, (int)(intptr_t)listener);
     return as_pointer(error ? error : connection);
@@ -363,6 +376,7 @@ int main(void) {
         cmocka_unit_test(a_number_can_be_reused_after_a_plain_close),
         cmocka_unit_test(a_line_that_has_begun_is_finished),
         cmocka_unit_test(a_full_terminal_holds_up_no_other),
+        cmocka_unit_test(a_write_to_a_full_terminal_keeps_its_deadline),
         cmocka_unit_test(sockets_connect_and_accept),
         cmocka_unit_test(connecting_waits_for_room_in_a_local_queue),
         cmocka_unit_test(a_plain_thread_that_waits_prevents_a_shutdown),

@@ -308,6 +308,21 @@ static void a_child_collects_but_not_on_an_unknown_stack(void **state) {
     assert_true(result.status != 0 && strstr(result.errors, "GC_stackbottom"));
 }
 
+static void *await_cancellation(void *unused) {
+    for (;; sched_yield()) pthread_testcancel();
+    return unused;
+}
+
+static void a_thread_is_canceled(void **state) {
+    (void)state;
+    pthread_t thread;
+    void *result;
+    assert_int_equal(GC_pthread_create(&thread, NULL, await_cancellation, NULL), 0);
+    assert_true(GC_pthread_cancel(thread) == 0 && GC_pthread_join(thread, &result) == 0);
+    assert_ptr_equal(result, PTHREAD_CANCELED);
+    GC_gcollect();
+}
+
 __attribute__((noinline)) static int allocate_below(int bytes) {
     enum { FRAME = 16 << 10 };
     volatile char *frame = __builtin_alloca(FRAME);
@@ -335,6 +350,7 @@ int main(void) {
         cmocka_unit_test(threads_share_the_heap),
         cmocka_unit_test(the_argument_and_the_result_of_a_thread_are_roots),
         cmocka_unit_test(a_thread_registers_by_hand),
+        cmocka_unit_test(a_thread_is_canceled),
         cmocka_unit_test(a_blocking_call_is_not_interrupted),
         cmocka_unit_test(a_collection_that_has_started_outlasts_disabling),
         cmocka_unit_test(a_fiber_is_scanned_running_and_resting),

@@ -34,7 +34,8 @@ static bool has_room(size_t mebibytes) {
 static int fail_for_room(void) {
     return weft_fail(WEFT_ENOMEM,
                      "training on the CPU needs at least %d MiB of address space for OpenBLAS, "
-                     "and too little is left; raise the limit (ulimit -v or -d)",
+                     "beside the data, the heap and the threads, and too little is left; use fewer "
+                     "--threads, or raise the limit (ulimit -v or -d)",
                      LIBRARY_MIB + BUFFER_MIB);
 }
 
