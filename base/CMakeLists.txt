@@ -1,9 +1,13 @@
 target_sources(weft_objects PRIVATE
-  cgroup_linux.c clock.c code_linux.c copy_linux.c counter.c crash.c error.c facts.c fork.c lock.c log.c
-  map.c memory.c options.c pages_linux.c part.c probe_linux.c setting.c symbol_linux.c setting_text.c
-  loader_linux.c thread_linux.c)
-target_sources(weft_objects PRIVATE ring.c timeline.c trace_file.c trace_json.c)
-target_sources(weft_objects PRIVATE interrupted_${CMAKE_SYSTEM_PROCESSOR}.c)
+  os/clock_linux.c os/code_linux.c os/module_linux.c os/pages_linux.c os/probe_linux.c
+  os/registers_linux_${CMAKE_SYSTEM_PROCESSOR}.c os/symbol_linux.c os/system_linux.c
+  os/thread_linux.c
+  unwind/backtrace.c unwind/dwarf.c unwind/frame_${CMAKE_SYSTEM_PROCESSOR}.c
+  runtime/atfork.c runtime/copy_linux.c runtime/counter.c runtime/crash.c runtime/error.c
+  runtime/lock.c runtime/log.c runtime/map.c runtime/memory.c
+  runtime/no_throw_${CMAKE_SYSTEM_PROCESSOR}.S runtime/options.c runtime/setting.c
+  runtime/setting_text.c runtime/subsystem.c runtime/sysinfo.c
+  trace/file.c trace/json.c trace/ring.c trace/trace.c)
 if(WEFT_CHECKED)
-  target_sources(weft_objects PRIVATE chaos.c)
+  target_sources(weft_objects PRIVATE os/chaos.c)
 endif()

@@ -2,7 +2,7 @@
  * queue's, so a task's end undoes it while the task still has its streams. */
 #include "cuda_ctx/blas_handle.h"
 #include "cuda_ctx/queue.h"
-#include "sched/call.h"
+#include "sched/run/call.h"
 #include <weft/error.h>
 #include <weft/gc.h>
 #include <weft/gpu_interop.h>

@@ -5,7 +5,7 @@
  * An array that overlaps several regions merges them into the lowest. The others then forward to
  * that one, as in a union-find forest, until their last arrays have gone. */
 #include "cuda_ctx/alias.h"
-#include "base/memory.h"
+#include "base/runtime/memory.h"
 #include <search.h>
 #include <weft/error.h>
 

@@ -1,5 +1,5 @@
 /* Checking matrix products, and queuing them through cuBLAS. */
-#include "base/options.h"
+#include "base/runtime/options.h"
 #include "cuda_ctx/blas_handle.h"
 #include <limits.h>
 #include <weft/error.h>

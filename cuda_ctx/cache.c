@@ -1,8 +1,8 @@
 /* An entry is a file named for its target and a hash of its text. It holds the image, the text and
  * a checksum, so that neither damage nor a clash of hashes can run the wrong code. */
 #include "cuda_ctx/cache.h"
-#include "base/log.h"
-#include "base/memory.h"
+#include "base/runtime/log.h"
+#include "base/runtime/memory.h"
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>

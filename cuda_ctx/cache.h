@@ -1,7 +1,7 @@
 /* Compiled kernels on disk, shared between threads and processes. The cache is only a short cut:
  * whatever goes wrong with it counts as a miss. Its functions block. */
 #pragma once
-#include "base/setting.h"
+#include "base/runtime/setting.h"
 #include <stddef.h>
 #include <stdint.h>
 

@@ -1,6 +1,6 @@
 /* Compiling by way of the cache, and loading modules. */
 #include "cuda_ctx/compile.h"
-#include "base/memory.h"
+#include "base/runtime/memory.h"
 #include "cuda_ctx/cache.h"
 #include "cuda_ctx/device.h"
 #include "cuda_ctx/generation.h"

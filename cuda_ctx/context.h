@@ -1,6 +1,6 @@
 /* A context of the driver's, and how calls are made under it. It lasts for its generation. */
 #pragma once
-#include "base/list.h"
+#include "base/runtime/list.h"
 #include "cuda_ctx/driver.h"
 #include <stdatomic.h>
 #include <weft/sync.h>

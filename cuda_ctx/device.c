@@ -1,11 +1,11 @@
 /* Finding, opening and closing devices and their contexts. */
 #include "cuda_ctx/device.h"
-#include "base/log.h"
-#include "base/memory.h"
+#include "base/runtime/log.h"
+#include "base/runtime/memory.h"
 #include "cuda_ctx/generation.h"
 #include "cuda_ctx/pool.h"
-#include "sched/call.h"
-#include "sched/core.h"
+#include "sched/run/call.h"
+#include "sched/run/core.h"
 #include <stdlib.h>
 #include <weft/error.h>
 

@@ -1,6 +1,6 @@
 /* The devices. Each is opened when a task first uses it. The caller holds the generation. */
 #pragma once
-#include "base/setting.h"
+#include "base/runtime/setting.h"
 #include "cuda_ctx/context.h"
 #include <weft/gpu.h>
 #include <weft/task.h>

@@ -1,13 +1,13 @@
 /* Arrays as DLPack tensors, and tensors as arrays. The other library's stream is linked with one
  * that is borrowed for the moment, so the array knows of its work as it does of any task's. */
 #include "cuda_ctx/dlpack.h"
-#include "base/memory.h"
-#include "base/options.h"
+#include "base/runtime/memory.h"
+#include "base/runtime/options.h"
 #include "cuda_ctx/alias.h"
 #include "cuda_ctx/queue.h"
 #include "cuda_ctx/strides.h"
-#include "sched/call.h"
-#include "sched/held.h"
+#include "sched/run/call.h"
+#include "sched/thread/root_range.h"
 #include <weft/error.h>
 #include <weft/gc.h>
 #include <weft/gpu_interop.h>

@@ -4,7 +4,7 @@
  * free. Weft's waits read a ticket and do not synchronize, so the trimming thread records an event
  * behind each stream's frees, and synchronizes with that event after it has happened. */
 #include "cuda_ctx/free.h"
-#include "base/memory.h"
+#include "base/runtime/memory.h"
 
 typedef struct weft__deferred_free {
     struct weft__deferred_free *next;

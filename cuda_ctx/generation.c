@@ -4,14 +4,14 @@
  * alias.c comes between a memory's and a stream's. Those of timing.c come before that of the
  * resources. No other weft__lock is held together with another. */
 #include "cuda_ctx/generation.h"
-#include "base/log.h"
-#include "base/part.h"
+#include "base/runtime/log.h"
+#include "base/runtime/subsystem.h"
 #include "cuda_ctx/cache.h"
 #include "cuda_ctx/device.h"
 #include "cuda_ctx/facts.h"
 #include "cuda_ctx/pool.h"
 #include "cuda_ctx/trim.h"
-#include "sched/call.h"
+#include "sched/run/call.h"
 #include <stdio.h>
 #include <weft/error.h>
 #include <weft/sync.h>

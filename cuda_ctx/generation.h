@@ -1,7 +1,7 @@
 /* The GPU layer's life cycle. A generation lasts from the first call that needs the driver until a
  * shutdown or a fork, and whatever was made in another one is stale. */
 #pragma once
-#include "base/list.h"
+#include "base/runtime/list.h"
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>

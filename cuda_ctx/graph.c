@@ -1,10 +1,10 @@
 /* Graphs. Capture is relaxed, and on a stream that nothing else uses: so the task may change thread
  * while it records, its thieves may take part, and no other task's allocation, free or wait can
  * break the capture. */
-#include "base/memory.h"
+#include "base/runtime/memory.h"
 #include "cuda_ctx/queue.h"
 #include "gc/type.h"
-#include "sched/fence.h"
+#include "sched/thread/unwind_barrier.h"
 #include <weft/error.h>
 #include <weft/gc.h>
 #include <weft/gpu_interop.h>

@@ -5,7 +5,7 @@
  * adds nothing to the digest, so the digest also changes when a header appears that would hide
  * another. */
 #include "cuda_ctx/includes.h"
-#include "base/memory.h"
+#include "base/runtime/memory.h"
 #include "cuda_ctx/cache.h"
 #include <ctype.h>
 #include <fcntl.h>

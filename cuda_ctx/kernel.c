@@ -1,11 +1,11 @@
 /* Finding kernels by their text and name, and loading them into each context that uses them.
  * Programs and kernels are never freed, so that a stale one can be recognized. */
 #include "cuda_ctx/kernel.h"
-#include "base/memory.h"
+#include "base/runtime/memory.h"
 #include "cuda_ctx/compile.h"
 #include "cuda_ctx/image.h"
 #include "cuda_ctx/queue.h"
-#include "sched/call.h"
+#include "sched/run/call.h"
 #include <search.h>
 #include <string.h>
 #include <weft/error.h>

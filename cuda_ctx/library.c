@@ -1,6 +1,6 @@
 /* Libraries are opened by their versioned names, since the plain ones come only with a toolkit. */
 #include "cuda_ctx/library.h"
-#include "base/log.h"
+#include "base/runtime/log.h"
 #include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>

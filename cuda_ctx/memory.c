@@ -1,7 +1,7 @@
 /* The record of who uses each array's memory, from its making to its free. */
 #include "cuda_ctx/memory.h"
-#include "base/checked.h"
-#include "base/memory.h"
+#include "base/runtime/check.h"
+#include "base/runtime/memory.h"
 #include "cuda_ctx/alias.h"
 #include "gc/collect.h"
 #include <string.h>

@@ -2,7 +2,7 @@
  * nothing, and may be older than NVRTC within a major version. For a GPU that is newer than itself
  * it makes PTX, which the driver compiles as it loads it, and keeps in a cache of its own. */
 #include "cuda_ctx/nvrtc.h"
-#include "base/memory.h"
+#include "base/runtime/memory.h"
 #include "cuda_ctx/libc_headers.h"
 #include "cuda_ctx/library.h"
 #include <limits.h>

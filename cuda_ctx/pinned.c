@@ -4,7 +4,7 @@
  *
  * The driver does not order the end of a registration, so that waits for the array's work. A dead
  * array's pages are kept from reuse until then. */
-#include "base/pages.h"
+#include "base/os/pages.h"
 #include "cuda_ctx/pool.h"
 #include "cuda_ctx/queue.h"
 #include "gc/large.h"

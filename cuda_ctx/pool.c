@@ -1,12 +1,12 @@
 /* Taking device memory and giving it back, the limit on it, and what is done when it runs out. */
 #include "cuda_ctx/pool.h"
-#include "base/memory.h"
-#include "base/random.h"
+#include "base/runtime/memory.h"
+#include "base/util/hash.h"
 #include "cuda_ctx/driver_pool.h"
 #include "cuda_ctx/free.h"
 #include "cuda_ctx/trim.h"
 #include "gc/finalizer_task.h"
-#include "sched/call.h"
+#include "sched/run/call.h"
 #include <string.h>
 #include <weft/error.h>
 #include <weft/gc.h>

@@ -1,9 +1,9 @@
 /* Giving each task its streams, and handing their work on when it ends. */
 #include "cuda_ctx/queue.h"
-#include "base/memory.h"
-#include "base/options.h"
-#include "sched/call.h"
-#include "sched/job.h"
+#include "base/runtime/memory.h"
+#include "base/runtime/options.h"
+#include "sched/run/call.h"
+#include "sched/run/job.h"
 #include <string.h>
 #include <weft/error.h>
 

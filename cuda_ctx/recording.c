@@ -4,7 +4,7 @@
  * A job has room for one byte, so a thief inherits only the recording's number. It finds the
  * recording by that number, among those of the tasks that it works for. */
 #include "cuda_ctx/recording.h"
-#include "sched/job.h"
+#include "sched/run/job.h"
 #include <string.h>
 #include <weft/error.h>
 #include <weft/gc.h>

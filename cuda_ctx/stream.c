@@ -1,8 +1,8 @@
 /* Each context's pool of streams, and ordering between streams. */
 #include "cuda_ctx/stream.h"
-#include "base/checked.h"
-#include "base/memory.h"
-#include "base/part.h"
+#include "base/runtime/check.h"
+#include "base/runtime/memory.h"
+#include "base/runtime/subsystem.h"
 #include "cuda_ctx/device.h"
 #include "cuda_ctx/free.h"
 #include "cuda_ctx/generation.h"

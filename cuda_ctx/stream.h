@@ -5,7 +5,7 @@
  * capture on one that it has lent to Weft or borrowed, and nothing is queued there until that
  * capture ends. */
 #pragma once
-#include "base/lock.h"
+#include "base/runtime/lock.h"
 #include "cuda_ctx/context.h"
 #include <weft/task.h>
 

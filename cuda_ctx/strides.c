@@ -1,7 +1,7 @@
 /* A tensor's axes are sorted by stride. The innermost ones that leave no gap are folded into a run,
  * and the rest repeat that run. Sizes here are in bytes. */
 #include "cuda_ctx/strides.h"
-#include "base/memory.h"
+#include "base/runtime/memory.h"
 #include <stdlib.h>
 #include <string.h>
 #include <weft/error.h>

@@ -5,12 +5,12 @@
  * read before it, whose time on the host's clock is an estimate. No event can happen before it was
  * queued or after it was read, which keeps the estimate within a few microseconds. */
 #include "cuda_ctx/timing.h"
-#include "base/memory.h"
-#include "base/part.h"
-#include "base/timeline.h"
+#include "base/runtime/memory.h"
+#include "base/runtime/subsystem.h"
+#include "base/trace/trace.h"
 #include "cuda_ctx/device.h"
 #include "cuda_ctx/generation.h"
-#include "sched/call.h"
+#include "sched/run/call.h"
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -5,9 +5,9 @@
  * task refuses a shutdown. It is not attached, and touches no collected object. */
 #include "cuda_ctx/trim.h"
 #include "atomics/futex.h"
-#include "base/thread.h"
+#include "base/os/thread.h"
 #include "cuda_ctx/pool.h"
-#include "sched/call.h"
+#include "sched/run/call.h"
 #include <stdlib.h>
 #include <weft/runtime.h>
 

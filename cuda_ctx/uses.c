@@ -1,6 +1,6 @@
 /* Ordering work by the bytes that it reads and writes. */
 #include "cuda_ctx/uses.h"
-#include "base/memory.h"
+#include "base/runtime/memory.h"
 #include <string.h>
 #include <weft/error.h>
 

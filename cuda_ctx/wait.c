@@ -1,11 +1,11 @@
 /* Waiting for a stream. The GPU writes a ticket to host memory, so polling takes no lock of the
  * driver's. */
 #include "atomics/cpu.h"
-#include "base/checked.h"
+#include "base/runtime/check.h"
 #include "cuda_ctx/timing.h"
-#include "sched/cancel.h"
-#include "sched/suspend.h"
-#include "sched/timeline.h"
+#include "sched/run/cancel.h"
+#include "sched/run/suspend.h"
+#include "sched/run/timeline.h"
 #include <weft/runtime.h>
 #include <weft/task.h>
 

@@ -1,6 +1,6 @@
 /* Checking work, ordering it and handing it to the driver. */
 #include "cuda_ctx/work.h"
-#include "base/timeline.h"
+#include "base/trace/trace.h"
 #include "cuda_ctx/timing.h"
 #include <weft/error.h>
 #include <weft/gc.h>

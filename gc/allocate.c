@@ -5,8 +5,8 @@
 #include "gc/large.h"
 #include "gc/policy.h"
 #include "gc/type.h"
-#include "sched/call.h"
-#include "sched/scan.h"
+#include "sched/host/scan.h"
+#include "sched/run/call.h"
 #include <weft/error.h>
 
 typedef struct request {

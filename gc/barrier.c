@@ -1,11 +1,11 @@
 /* The write barrier. An address picks its card by its low bits alone, so the inline form needs no
  * range check: memory outside the heap shares cards with it, which only costs a needless scan. */
 #include "gc/barrier.h"
-#include "base/checked.h"
-#include "base/pages.h"
+#include "base/os/pages.h"
+#include "base/runtime/check.h"
 #include "gc/tracer.h"
 #include "gc/type.h"
-#include "sched/call.h"
+#include "sched/run/call.h"
 #include <string.h>
 
 enum {

@@ -1,12 +1,12 @@
 /* When collections run, and on whose thread: because they are due, asked for or owed. One runs at a
  * time, and none while collection is disabled. */
 #include "gc/collect.h"
-#include "base/loader.h"
-#include "base/lock.h"
+#include "base/os/module.h"
+#include "base/runtime/lock.h"
 #include "gc/finalizer_task.h"
 #include "gc/policy.h"
-#include "sched/call.h"
-#include "sched/nest.h"
+#include "sched/host/resume_frame.h"
+#include "sched/run/call.h"
 #include <weft/error.h>
 #include <weft/runtime.h>
 

@@ -1,9 +1,9 @@
 /* One collection, from start to end. Locks are taken in this order, all before the world stops:
  * that of collect.c, the hooks, the loader's list of libraries, the finalizers, the added roots. */
 #include "gc/collection.h"
-#include "base/loader.h"
-#include "base/log.h"
-#include "base/thread.h"
+#include "base/os/module.h"
+#include "base/os/thread.h"
+#include "base/runtime/log.h"
 #include "gc/barrier.h"
 #include "gc/collect.h"
 #include "gc/coroutine.h"
@@ -21,9 +21,9 @@
 #include "gc/tracer.h"
 #include "gc/verify.h"
 #include "gc/weak.h"
-#include "sched/call.h"
-#include "sched/scheduler.h"
-#include "sched/timeline.h"
+#include "sched/run/call.h"
+#include "sched/run/scheduler.h"
+#include "sched/run/timeline.h"
 #include <weft/runtime.h>
 
 /* With this much alive, or in use, workers are started to help even if the program has no use for

@@ -1,6 +1,6 @@
 /* The collector as a part of the runtime: its start, its settings and its counters. */
 #include "gc/collector.h"
-#include "base/log.h"
+#include "base/runtime/log.h"
 #include "gc/coroutine.h"
 #include "gc/finalizer_task.h"
 #include "gc/mark.h"

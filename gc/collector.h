@@ -1,6 +1,6 @@
 /* The collector as a part of the runtime. */
 #pragma once
-#include "base/part.h"
+#include "base/runtime/subsystem.h"
 
 extern weft__part weft__collector;
 

@@ -6,11 +6,11 @@
 #include "gc/mark.h"
 #include "gc/policy.h"
 #include "gc/tracer.h"
-#include "sched/call.h"
-#include "sched/coroutine.h"
-#include "sched/scan.h"
-#include "sched/scheduler.h"
-#include "sched/switch.h"
+#include "sched/host/coroutine.h"
+#include "sched/host/scan.h"
+#include "sched/run/call.h"
+#include "sched/run/scheduler.h"
+#include "sched/run/switch.h"
 #include <weft/error.h>
 
 /* What a stack counts as towards collections: its first page, and its share of the page tables. */

@@ -1,6 +1,6 @@
 /* Coroutines as collected objects. */
 #pragma once
-#include "base/setting.h"
+#include "base/runtime/setting.h"
 #include <weft/object.h>
 
 extern weft__setting weft__coroutine_stack_size;

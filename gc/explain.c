@@ -1,11 +1,11 @@
 /* Where the memory is, and why: each answer comes from a full collection of its own. */
-#include "base/memory.h"
-#include "base/pages.h"
+#include "base/os/pages.h"
+#include "base/runtime/memory.h"
 #include "gc/collect.h"
 #include "gc/tracer.h"
 #include "gc/weak.h"
-#include "sched/call.h"
-#include "sched/scan.h"
+#include "sched/host/scan.h"
+#include "sched/run/call.h"
 #include <stdarg.h>
 #include <stdio.h>
 #include <weft/error.h>

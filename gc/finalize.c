@@ -1,14 +1,14 @@
 /* Finalizers. Their records are outside the heap, so the collector sees only what it is shown. A
  * record stays registered until it starts to run, so that a due one can still be removed. */
 #include "gc/finalize.h"
-#include "base/lock.h"
-#include "base/map.h"
-#include "base/memory.h"
-#include "base/options.h"
+#include "base/runtime/lock.h"
+#include "base/runtime/map.h"
+#include "base/runtime/memory.h"
+#include "base/runtime/options.h"
 #include "gc/mark.h"
 #include "gc/space.h"
-#include "sched/call.h"
-#include "sched/held.h"
+#include "sched/run/call.h"
+#include "sched/thread/root_range.h"
 #include <weft/error.h>
 #include <weft/sync.h>
 

@@ -1,14 +1,14 @@
 /* Starting the finalizer task, and waiting for it, from any thread. Each collection that finds work
  * for the task begins a round. Waiters wait for a round's end. */
 #include "gc/finalizer_task.h"
-#include "base/lock.h"
+#include "base/runtime/lock.h"
 #include "gc/finalize.h"
 #include "gc/tie.h"
-#include "sched/call.h"
-#include "sched/cancel.h"
-#include "sched/park.h"
-#include "sched/task_hooks.h"
-#include "sched/thread.h"
+#include "sched/run/call.h"
+#include "sched/run/cancel.h"
+#include "sched/run/task_hooks.h"
+#include "sched/sync/park.h"
+#include "sched/thread/thread.h"
 #include <weft/error.h>
 #include <weft/gc.h>
 #include <weft/runtime.h>

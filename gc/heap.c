@@ -3,13 +3,13 @@
  * A thread that was stopped by the signal may be half-way through a bump, so its runs do not move.
  * Their slots only count as free during the marking, so that no stray word can make one old. */
 #include "gc/heap.h"
-#include "base/checked.h"
-#include "base/pages.h"
-#include "base/sanitizer.h"
+#include "base/os/pages.h"
+#include "base/runtime/check.h"
+#include "base/util/sanitizer.h"
 #include "gc/policy.h"
 #include "gc/type.h"
 #include "gc/verify.h"
-#include "sched/thread.h"
+#include "sched/thread/thread.h"
 #include <string.h>
 
 enum { MOST_SPARE_PAGES = 8 };

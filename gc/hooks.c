@@ -1,11 +1,11 @@
 /* The table of hooks, which are called in the order in which they were added. */
 #include "gc/hooks.h"
-#include "base/lock.h"
-#include "base/map.h"
-#include "base/memory.h"
-#include "base/options.h"
-#include "base/part.h"
-#include "sched/fence.h"
+#include "base/runtime/lock.h"
+#include "base/runtime/map.h"
+#include "base/runtime/memory.h"
+#include "base/runtime/options.h"
+#include "base/runtime/subsystem.h"
+#include "sched/thread/unwind_barrier.h"
 #include <weft/error.h>
 
 typedef struct record {

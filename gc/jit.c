@@ -1,9 +1,9 @@
 /* The description of the fast paths in <weft/object.h>, and stopping the world for the host. */
-#include "base/code.h"
+#include "base/os/code.h"
 #include "gc/barrier.h"
 #include "gc/collect.h"
 #include "gc/space.h"
-#include "sched/call.h"
+#include "sched/run/call.h"
 #include <weft/error.h>
 #include <weft/jit.h>
 #include <weft/runtime.h>

@@ -1,10 +1,10 @@
 /* Allocating large objects, and freeing them by hand. */
 #include "gc/large.h"
-#include "base/pages.h"
-#include "base/sanitizer.h"
+#include "base/os/pages.h"
+#include "base/util/sanitizer.h"
 #include "gc/page.h"
 #include "gc/policy.h"
-#include "sched/world.h"
+#include "sched/thread/world.h"
 #include <string.h>
 
 static void describe(weft__page *first, size_t count, size_t size, weft_gc_type type) {

@@ -1,7 +1,7 @@
 /* The table of links, by the address of their word. It shares the lock of the roots. */
 #include "gc/link.h"
-#include "base/map.h"
-#include "base/memory.h"
+#include "base/runtime/map.h"
+#include "base/runtime/memory.h"
 #include "gc/mark.h"
 #include "gc/roots.h"
 #include "gc/space.h"

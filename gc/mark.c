@@ -4,13 +4,13 @@
  * covers those too (Garner, Blackburn and Frampton, "Effective Prefetch for Mark-Sweep Garbage
  * Collection"). */
 #include "gc/mark.h"
-#include "base/checked.h"
-#include "base/pages.h"
+#include "base/os/pages.h"
+#include "base/runtime/check.h"
 #include "gc/barrier.h"
 #include "gc/edges.h"
 #include "gc/tracer.h"
-#include "sched/scan.h"
-#include "sched/world.h"
+#include "sched/host/scan.h"
+#include "sched/thread/world.h"
 #include <weft/error.h>
 
 enum {

@@ -1,7 +1,7 @@
 /* Marking, in a pause. Only the thread that collects calls these, except where it says otherwise.
  */
 #pragma once
-#include "base/setting.h"
+#include "base/runtime/setting.h"
 #include <weft/object.h>
 
 extern weft__setting weft__pointer_mask;

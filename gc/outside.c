@@ -1,5 +1,5 @@
 /* The counted malloc. Each block starts with its size. */
-#include "base/memory.h"
+#include "base/runtime/memory.h"
 #include <weft/error.h>
 #include <weft/gc.h>
 

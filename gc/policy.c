@@ -2,11 +2,11 @@
  * each allocated byte stays level. Stacks and outside memory count on both sides. Within that
  * growth, a young collection is due after each nursery, for as long as young collections pay. */
 #include "gc/policy.h"
-#include "base/cgroup.h"
-#include "base/pages.h"
+#include "base/os/pages.h"
+#include "base/os/system.h"
 #include "gc/type.h"
-#include "sched/core.h"
-#include "sched/thread.h"
+#include "sched/run/core.h"
+#include "sched/thread/thread.h"
 #include <weft/gc.h>
 
 enum {

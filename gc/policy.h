@@ -1,6 +1,6 @@
 /* When to collect, which kind, and how large the heap may be. */
 #pragma once
-#include "base/setting.h"
+#include "base/runtime/setting.h"
 #include <stddef.h>
 
 extern weft__setting weft__heap_limit, weft__heap_minimum, weft__heap_growth, weft__generations,

@@ -1,9 +1,9 @@
 /* Added roots and counted handles, each in a table by address. */
 #include "gc/roots.h"
-#include "base/lock.h"
-#include "base/map.h"
-#include "base/memory.h"
-#include "base/part.h"
+#include "base/runtime/lock.h"
+#include "base/runtime/map.h"
+#include "base/runtime/memory.h"
+#include "base/runtime/subsystem.h"
 #include "gc/mark.h"
 #include "gc/space.h"
 #include <weft/error.h>

@@ -1,8 +1,8 @@
 /* Handing out runs of pages, lowest first, so that the top of the heap empties. */
 #include "gc/space.h"
-#include "base/pages.h"
+#include "base/os/pages.h"
 #include "gc/barrier.h"
-#include "sched/world.h"
+#include "sched/thread/world.h"
 #include <weft/error.h>
 
 enum {

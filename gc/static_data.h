@@ -1,6 +1,6 @@
 /* The static data of the executable and its libraries, as roots. */
 #pragma once
-#include "base/setting.h"
+#include "base/runtime/setting.h"
 
 extern weft__setting weft__static_roots;
 

@@ -1,5 +1,5 @@
 /* Static data in ELF objects. */
-#include "base/loader.h"
+#include "base/os/module.h"
 #include "gc/mark.h"
 #include "gc/static_data.h"
 

@@ -1,7 +1,7 @@
 /* Tracing described objects, and the weak slots and ephemerons that they report. */
 #include "gc/trace.h"
-#include "base/pages.h"
-#include "base/random.h"
+#include "base/os/pages.h"
+#include "base/util/hash.h"
 #include "gc/mark.h"
 #include "gc/tracer.h"
 

@@ -1,6 +1,6 @@
 /* One marker's state, and the inner loop of marking. Only its own thread touches a tracer. */
 #pragma once
-#include "base/sanitizer.h"
+#include "base/util/sanitizer.h"
 #include "gc/type.h"
 #include <stdalign.h>
 

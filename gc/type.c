@@ -1,9 +1,9 @@
 /* The table of types. */
 #include "gc/type.h"
-#include "base/lock.h"
-#include "base/memory.h"
-#include "base/options.h"
-#include "base/part.h"
+#include "base/runtime/lock.h"
+#include "base/runtime/memory.h"
+#include "base/runtime/options.h"
+#include "base/runtime/subsystem.h"
 #include "gc/coroutine.h"
 #include <weft/error.h>
 

@@ -1,7 +1,7 @@
 /* Verifying the heap: every marked object is scanned once more, and must lead to nothing new. */
 #include "gc/verify.h"
-#include "base/checked.h"
-#include "base/sanitizer.h"
+#include "base/runtime/check.h"
+#include "base/util/sanitizer.h"
 #include "gc/mark.h"
 #include "gc/tracer.h"
 #include <string.h>

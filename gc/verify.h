@@ -1,6 +1,6 @@
 /* The settings that find bugs, in Weft or in its host. Checked builds have both on. */
 #pragma once
-#include "base/setting.h"
+#include "base/runtime/setting.h"
 #include "gc/space.h"
 
 extern weft__setting weft__verify, weft__poison;

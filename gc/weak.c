@@ -3,8 +3,8 @@
 #include "gc/weak.h"
 #include "gc/mark.h"
 #include "gc/type.h"
-#include "sched/call.h"
-#include "sched/world.h"
+#include "sched/run/call.h"
+#include "sched/thread/world.h"
 #include <weft/gc.h>
 
 struct weft_gc_weak {

@@ -1,4 +1,4 @@
-/* sched/core.c, with what calls it in queue.c, run.c, mail.h, monitor.c and service.c. Two workers
+/* sched/run/core.c, with what calls it in queue.c, run.c, mail.h, monitor.c and service.c. Two workers
  * start asleep, a plain thread brings work as one of several stories has it, and any task may run
  * for ever. When nothing can move any more, no work may be waiting beside a free core. Steps on
  * words that a story never changes are left out of it.

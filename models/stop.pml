@@ -1,4 +1,4 @@
-/* sched/world.[ch] and sched/signal_linux.c, with the blocking region of sched/call.c. Each thread
+/* sched/world.[ch] and sched/thread/interrupt_linux.c, with the blocking region of sched/run/call.c. Each thread
  * is a process, and the stop signal's handler is another that runs only in its place. A dump is a
  * second sender of that signal.
  *

@@ -1,22 +1,16 @@
 target_sources(weft_objects PRIVATE
-  # Threads, and stopping them
-  call.c held.c last_thread_linux.c scan.c signal_linux.c thread.c thread_stack_linux.c topology.c worker.c world.c
-  # Running tasks
-  core.c queue.c run.c scheduler.c stack.c suspend.c switch.c table.c timeline.c
-  switch_${CMAKE_SYSTEM_PROCESSOR}.S
-  # Tasks
-  cancel.c fault.c group.c local.c random.c survivor.c task.c
-  # What hosts build their control flow on
-  coroutine.c exception_linux.c fence.c host_stack.c task_hooks.c unwind.c
-  fence_${CMAKE_SYSTEM_PROCESSOR}.S
-  # Forks and loops
-  fork.c job.c loop.c loop_queued.c loop_split.c loop_static.c reduce.c
-  # Waiting
-  chan.c cond.c mutex.c once.c park.c rwlock.c select.c semaphore.c
-  # Input and output
-  descriptor_linux.c event_loop.c file.c io_wait.c poller_linux.c print.c request.c stream.c turn.c
-  # Dumps
-  backtrace.c dump.c dump_signal.c frame_rule.c pose_linux.c sighting.c
-  frame_${CMAKE_SYSTEM_PROCESSOR}.c
-  # The service thread
-  monitor.c service.c timer.c)
+  context/stack.c context/switch_${CMAKE_SYSTEM_PROCESSOR}.S context/thread_stack_linux.c
+  thread/exception.c thread/interrupt_linux.c thread/root_range.c thread/task_table.c
+  thread/thread.c thread/topology.c thread/world.c
+  run/atfork_child.c run/call.c run/cancel.c run/core.c run/job.c run/last_thread.c run/local.c
+  run/monitor.c run/queue.c run/random.c run/scheduler.c run/service.c run/suspend.c run/switch.c
+  run/task.c run/task_hooks.c run/timeline.c run/timer.c run/worker.c run/worker_loop.c
+  sync/chan.c sync/cond.c sync/group.c sync/lock.c sync/once.c sync/park.c sync/rwlock.c
+  sync/select.c sync/semaphore.c
+  parallel/fork_join.c parallel/loop.c parallel/loop_queued.c parallel/loop_static.c
+  parallel/reduce.c parallel/schedule.c
+  host/coroutine.c host/host_stack.c host/scan.c host/unwind.c
+  io/descriptor_linux.c io/event_loop.c io/file.c io/poller_linux.c io/print.c io/request.c
+  io/stream.c io/turn.c io/wait.c
+  debug/dump.c debug/dump_signal_linux.c debug/fault.c debug/longjmp_check.c debug/sample_linux.c
+  debug/snapshot.c)

@@ -6,12 +6,12 @@
  * so that after a peak the others fall out of use, and collections stop paying for them. */
 #include "trampolines/block.h"
 #include "atomics/relaxed.h"
-#include "base/checked.h"
-#include "base/code.h"
-#include "base/memory.h"
-#include "base/pages.h"
-#include "base/part.h"
-#include "sched/held.h"
+#include "base/os/code.h"
+#include "base/os/pages.h"
+#include "base/runtime/check.h"
+#include "base/runtime/memory.h"
+#include "base/runtime/subsystem.h"
+#include "sched/thread/root_range.h"
 #include <weft/error.h>
 
 enum { STRIDE = 2 * WEFT__BLOCK_SIZE, FIRST_REGION = 16 * STRIDE, ROOM_FOR_PROGRAM = 128 << 20 };

@@ -1,9 +1,9 @@
 /* Calls through a slot, on whatever thread makes them. A target may free its slot, so nothing looks
  * at one after the call. Unwinding leaves a managed entry as returning does. */
 #include "trampolines/call.h"
-#include "base/crash.h"
+#include "base/runtime/crash.h"
 #include "gc/tie.h"
-#include "sched/call.h"
+#include "sched/run/call.h"
 #include "trampolines/handler.h"
 
 _Static_assert(offsetof(weft__layout, integer_registers) == WEFT__LAYOUT_INTEGER_REGISTERS &&

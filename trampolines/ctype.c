@@ -1,7 +1,7 @@
 /* Laying out and interning structs and arrays. */
 #include "trampolines/ctype.h"
-#include "base/map.h"
-#include "base/random.h"
+#include "base/runtime/map.h"
+#include "base/util/hash.h"
 
 typedef struct composite {
     weft__map_entry entry; /* keyed by a hash of the count and the members */

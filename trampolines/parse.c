@@ -5,7 +5,7 @@
  *     member    = type { "[" length "]" }
  */
 #include "trampolines/parse.h"
-#include "base/ascii.h"
+#include "base/util/ascii.h"
 #include <stdlib.h>
 #include <string.h>
 #include <weft/error.h>

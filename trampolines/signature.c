@@ -1,7 +1,7 @@
 /* Interning signatures, and choosing how calls of each are entered. Any thread may come here. */
 #include "trampolines/signature.h"
-#include "base/part.h"
-#include "base/random.h"
+#include "base/runtime/subsystem.h"
+#include "base/util/hash.h"
 #include "trampolines/parse.h"
 #include <weft/error.h>
 

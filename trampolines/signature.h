@@ -1,6 +1,6 @@
 /* A parsed signature. It never changes and is never freed, so any thread may read it. */
 #pragma once
-#include "base/map.h"
+#include "base/runtime/map.h"
 #include "trampolines/abi.h"
 
 struct weft_signature {

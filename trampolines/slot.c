@@ -5,8 +5,8 @@
  * stay the caller's from start to end. */
 #include "trampolines/slot.h"
 #include "atomics/cpu.h"
-#include "base/checked.h"
-#include "base/part.h"
+#include "base/runtime/check.h"
+#include "base/runtime/subsystem.h"
 #include "trampolines/block.h"
 #include <pthread.h>
 

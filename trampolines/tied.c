@@ -1,12 +1,12 @@
 /* cfunctions tied to collected objects, and the table that finds them again. Any thread may come
  * here. The table's lock is taken before the allocator's. */
-#include "base/checked.h"
-#include "base/list.h"
-#include "base/map.h"
-#include "base/memory.h"
-#include "base/part.h"
+#include "base/runtime/check.h"
+#include "base/runtime/list.h"
+#include "base/runtime/map.h"
+#include "base/runtime/memory.h"
+#include "base/runtime/subsystem.h"
 #include "gc/tie.h"
-#include "sched/call.h"
+#include "sched/run/call.h"
 #include "trampolines/cfunction.h"
 #include <weft/error.h>
 #include <weft/gc.h>

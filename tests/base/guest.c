@@ -1,6 +1,6 @@
 /* Weft as a guest in the host's process: its signals and its descriptors. Each case has a fresh
  * process. */
-#include "base/sanitizer.h"
+#include "base/util/sanitizer.h"
 #include "tests/support.h"
 #include <fcntl.h>
 #include <pthread.h>

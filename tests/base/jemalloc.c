@@ -1,5 +1,5 @@
 /* In a program that links jemalloc, Weft's records go to an arena of their own. */
-#include "base/sanitizer.h"
+#include "base/util/sanitizer.h"
 #include "tests/support.h"
 #include <jemalloc/jemalloc.h>
 

@@ -1,6 +1,6 @@
 /* Starting and stopping the runtime, and faults. Each case has a fresh process. */
-#include "base/sanitizer.h"
-#include "sched/stack.h"
+#include "base/util/sanitizer.h"
+#include "sched/context/stack.h"
 #include "tests/support.h"
 #include <dirent.h>
 #include <pthread.h>

@@ -1,5 +1,5 @@
 /* Settings, counters and errors. */
-#include "base/part.h"
+#include "base/runtime/subsystem.h"
 #include "tests/support.h"
 #include <errno.h>
 

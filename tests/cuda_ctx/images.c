@@ -1,5 +1,5 @@
 /* Reading what NVIDIA's compiler makes, which needs its library but no GPU. */
-#include "base/random.h"
+#include "base/util/hash.h"
 #include "cuda_ctx/image.h"
 #include "tests/cuda_ctx/by_hand.h"
 

@@ -1,5 +1,5 @@
 /* Imported tensors that have gaps, or that share their bytes with other arrays. */
-#include "base/random.h"
+#include "base/util/hash.h"
 #include "tests/cuda_ctx/host.h"
 
 static uint64_t seed;

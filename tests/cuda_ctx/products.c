@@ -1,5 +1,5 @@
 /* Matrix products, against a plain loop. The entries are small whole numbers, so sums are exact. */
-#include "base/random.h"
+#include "base/util/hash.h"
 #include "tests/cuda_ctx/gpu_test.h"
 #include <dlfcn.h>
 

@@ -1,5 +1,5 @@
 /* Headers, compiled by the real NVRTC of an installed toolkit. It needs no driver and no GPU. */
-#include "base/memory.h"
+#include "base/runtime/memory.h"
 #include "cuda_ctx/libc_headers.h"
 #include "cuda_ctx/library.h"
 #include "cuda_ctx/nvrtc.h"

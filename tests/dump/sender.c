@@ -1,6 +1,6 @@
 /* A dump that is caught half-way through sending the stop signal. Its view of a task may be out of
  * date, so it may even be sending to the record of a thread that has left. */
-#include "sched/world.h"
+#include "sched/thread/world.h"
 #include "tests/support.h"
 
 static weft__thread *_Atomic target;

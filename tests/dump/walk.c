@@ -1,5 +1,5 @@
 /* The walker of stacks: against the C library's, and on rubbish. */
-#include "sched/backtrace.h"
+#include "base/unwind/backtrace.h"
 #include "tests/dump/scene.h"
 #include "tests/support.h"
 #include <alloca.h>

@@ -1,5 +1,5 @@
 /* What keeps an object alive, and what does not. */
-#include "base/sanitizer.h"
+#include "base/util/sanitizer.h"
 #include "tests/gc/garbage.h"
 #include "tests/gc/registers.h"
 #include <dlfcn.h>

@@ -1,5 +1,5 @@
 /* The collector's settings and limits, each in a process of its own. */
-#include "base/sanitizer.h"
+#include "base/util/sanitizer.h"
 #include "tests/gc/probes.h"
 #include <sys/resource.h>
 

@@ -1,5 +1,5 @@
 /* C++ exceptions and pthread_cancel: whose they are, what they pass, and where they are stopped. */
-#include "base/sanitizer.h"
+#include "base/util/sanitizer.h"
 #include "tests/cxx.h"
 #include "tests/support.h"
 #include <pthread.h>

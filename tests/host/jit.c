@@ -1,7 +1,7 @@
 /* Hand-written machine code on the described fast paths, with a collection after each instruction
  * in turn; the safepoint flag; and patching code in a stop. */
 #include "tests/host/jit.h"
-#include "base/sanitizer.h"
+#include "base/util/sanitizer.h"
 #include "tests/support.h"
 #include <pthread.h>
 #include <sys/mman.h>

@@ -1,5 +1,5 @@
 /* A C program that loads plug-ins while it uses Weft. Each case has a fresh process. */
-#include "base/sanitizer.h"
+#include "base/util/sanitizer.h"
 #include "tests/support.h"
 #include <dlfcn.h>
 #include <link.h>

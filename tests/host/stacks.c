@@ -1,5 +1,5 @@
 /* The bounds of stacks, and stacks that the host switches to by itself. */
-#include "base/sanitizer.h"
+#include "base/util/sanitizer.h"
 #include "tests/gc/probes.h"
 #include <sys/mman.h>
 #include <ucontext.h>

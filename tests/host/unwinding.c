@@ -1,5 +1,5 @@
 /* Saving and restoring a task's state, and the jumps that are refused or reported. */
-#include "base/sanitizer.h"
+#include "base/util/sanitizer.h"
 #include "tests/support.h"
 
 static weft_state at_try;

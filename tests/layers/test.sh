@@ -18,7 +18,7 @@ while read -r verdict folder line; do
     [[ $got == "$verdict" ]] || { echo "in $folder/, $line is $got" && exit 1; }
     rm "$tree/$folder/file.c"
 done <<'END'
-allowed gc #include "sched/call.h"
+allowed gc #include "sched/run/call.h"
 allowed gc #include <weft/task.h>
 allowed sched #include <sched.h>
 allowed base #include <sys/mman.h>
@@ -32,8 +32,8 @@ refused atomics #include <weft/error.h>
 refused cuda_ctx #include <weft.h>
 refused cuda_ctx #include "tests/test.h"
 refused gc #include <sys/mman.h>
-refused tools/train #include "base/random.h"
+refused tools/train #include "base/util/hash.h"
 refused stress_tests #include "../sched/call.h"
 refused stress_tests void weft__chaos_delay(void);
-refused include/weft #include "base/list.h"
+refused include/weft #include "base/runtime/list.h"
 END

@@ -1,5 +1,5 @@
 /* Threads, and stacks that a program switches to. */
-#include "base/sanitizer.h"
+#include "base/util/sanitizer.h"
 #include "tests/libgc/watch.h"
 #include <poll.h>
 #include <sys/resource.h>

@@ -1,6 +1,6 @@
 /* Where stacks end: their guards, and the main thread's limit. It is compiled without stack probes,
  * and each case has a fresh process. */
-#include "base/sanitizer.h"
+#include "base/util/sanitizer.h"
 #include "tests/support.h"
 #include <pthread.h>
 #include <sys/resource.h>

@@ -1,5 +1,5 @@
 /* The memory of stacks that a busy worker keeps at hand. */
-#include "base/sanitizer.h"
+#include "base/util/sanitizer.h"
 #include "tests/support.h"
 #include <sys/mman.h>
 

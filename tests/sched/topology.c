@@ -1,7 +1,7 @@
 /* Near victims, binding and NUMA-local stacks, on machines that hwloc makes up. */
-#include "sched/topology.h"
-#include "sched/queue.h"
-#include "sched/scheduler.h"
+#include "sched/thread/topology.h"
+#include "sched/run/queue.h"
+#include "sched/run/scheduler.h"
 #include "tests/support.h"
 #include <sched.h>
 

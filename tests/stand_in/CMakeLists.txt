@@ -6,7 +6,7 @@ function(stand_in_library name version)
   set_target_properties(stand_in_${name} PROPERTIES OUTPUT_NAME ${name} SOVERSION ${version}
     LIBRARY_OUTPUT_DIRECTORY ${WEFT_STAND_IN_DIR} C_VISIBILITY_PRESET default)
   target_include_directories(stand_in_${name} PRIVATE ${PROJECT_SOURCE_DIR})
-  # It borrows base/list.h, whose checks report through libweft.
+  # It borrows base/runtime/list.h, whose checks report through libweft.
   target_compile_options(stand_in_${name} PRIVATE -Wno-missing-prototypes -UWEFT_CHECKED -DWEFT_CHECKED=0)
   target_link_libraries(stand_in_${name} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 endfunction()

@@ -1,6 +1,6 @@
 /* The threads that stand for the GPU. Each takes the next operation of any stream that is ready,
  * at random, so that an order which nothing asked for does not hold. */
-#include "base/random.h"
+#include "base/util/hash.h"
 #include "tests/stand_in/stand_in.h"
 #include <stdlib.h>
 #include <string.h>

@@ -20,7 +20,7 @@
  * STAND_IN_ENDS_AT_EXIT gives it an exit handler, after which no context can be used. One lock
  * covers all its state. */
 #pragma once
-#include "base/list.h"
+#include "base/runtime/list.h"
 #include "cuda_ctx/driver.h"
 #include <pthread.h>
 #include <stdbool.h>

@@ -1,7 +1,7 @@
 /* Arguments and results arrive whole, through every kind of entry. The C compiler built both ends
  * of each call, from the source that generate.c wrote. */
 #include "abi_cases.h"
-#include "base/random.h"
+#include "base/util/hash.h"
 #include "helpers.h"
 
 abi_value sent[MOST_ARGUMENTS], received[MOST_ARGUMENTS], answer, returned;

@@ -1,5 +1,5 @@
 /* Forks while other threads are inside each of the trampolines' locks. */
-#include "base/sanitizer.h"
+#include "base/util/sanitizer.h"
 #include "helpers.h"
 #include <pthread.h>
 

@@ -1,6 +1,6 @@
 /* Writes the C source of random structs and calls (abi_cases.h). Usage: generate FILE SEED CALLS */
 #include "abi_cases.h"
-#include "base/random.h"
+#include "base/util/hash.h"
 #include <err.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* Parsing signatures. */
-#include "base/random.h"
+#include "base/util/hash.h"
 #include "fuzz.h"
 #include "helpers.h"
 #include <stdio.h>

@@ -1,4 +1,0 @@
-/* Linux's signal context on AArch64, which has no red zone. */
-#include "base/interrupted.h"
-
-char *weft__interrupted_stack(const ucontext_t *context) { return (char *)context->uc_mcontext.sp; }

@@ -1,0 +1,123 @@
+/* Address space on Linux. */
+#include "base/os/pages.h"
+#include "base/runtime/check.h"
+#include "base/util/sanitizer.h"
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+enum { GUARD_INSTALL = 102 }; /* MADV_GUARD_INSTALL, which older headers lack */
+
+size_t weft__page_size(void) { return (size_t)getpagesize(); }
+
+size_t weft__physical_memory(void) { return (size_t)sysconf(_SC_PHYS_PAGES) * weft__page_size(); }
+
+size_t weft__address_space(void) {
+    struct rlimit limit;
+    getrlimit(RLIMIT_AS, &limit);
+    return limit.rlim_cur;
+}
+
+static void *map(void *wanted, size_t size, int protection) {
+    if (weft__chaos_fails()) return NULL;
+    void *begin =
+        mmap(wanted, size, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return begin == MAP_FAILED ? NULL : begin;
+}
+
+void *weft__pages_map(size_t size) { return map(NULL, size, PROT_READ | PROT_WRITE); }
+
+void *weft__pages_map_records(size_t size) {
+    void *begin = weft__pages_map(size);
+    if (WEFT__ASAN && begin) __lsan_register_root_region(begin, size);
+    return begin;
+}
+
+void *weft__pages_map_sparse(size_t size) {
+    void *begin = weft__pages_map(size);
+    if (begin) madvise(begin, size, MADV_NOHUGEPAGE);
+    return begin;
+}
+
+/* With larger pages, a huge one is 32 or 512 MiB. */
+void weft__pages_prefer_huge(void *begin, size_t size) {
+    if (weft__page_size() == 4096) madvise(begin, size, MADV_HUGEPAGE);
+}
+
+void *weft__pages_reserve(size_t size) { return weft__pages_reserve_at(NULL, size); }
+
+void *weft__pages_reserve_at(void *wanted, size_t size) {
+    void *begin = map(wanted, size, PROT_NONE);
+    if (begin) weft__pages_show_in_cores(begin, size, false);
+    if (WEFT__ASAN && begin) __lsan_register_root_region(begin, size);
+    return begin;
+}
+
+/* LeakSanitizer would read whatever is mapped there next, guard pages included. */
+void weft__pages_unreserve(void *begin, size_t size) {
+    if (WEFT__ASAN) __lsan_unregister_root_region(begin, size);
+    weft__pages_unmap(begin, size);
+}
+
+bool weft__pages_commit(void *begin, size_t size) {
+    if (weft__chaos_fails() || mprotect(begin, size, PROT_READ | PROT_WRITE) != 0) return false;
+    weft__pages_show_in_cores(begin, size, true);
+    return true;
+}
+
+void weft__pages_show_in_cores(void *begin, size_t size, bool shows) {
+    madvise(begin, size, shows ? MADV_DODUMP : MADV_DONTDUMP);
+}
+
+void *weft__pages_resize(void *begin, size_t size, size_t new_size) {
+    if (weft__chaos_fails()) return NULL;
+    void *moved = mremap(begin, size, new_size, MREMAP_MAYMOVE);
+    return moved == MAP_FAILED ? NULL : moved;
+}
+
+/* An emulator may accept any advice, even one that does not exist, and then not follow it. */
+static bool advice_is_heeded(void *page) {
+    static _Atomic int heeded = -1;
+    if (heeded < 0) heeded = madvise(page, 1, -1) != 0;
+    return heeded;
+}
+
+static bool guard_by_advice(void *begin, size_t size) {
+    return advice_is_heeded(begin) && madvise(begin, size, GUARD_INSTALL) == 0;
+}
+
+bool weft__pages_guard(void *begin, size_t size) {
+    if (weft__chaos_fails()) return false;
+    return guard_by_advice(begin, size) || mprotect(begin, size, PROT_NONE) == 0;
+}
+
+bool weft__pages_discard(void *begin, size_t size) {
+    weft__check(((uintptr_t)begin | size) % weft__page_size() == 0); /* or it would take more */
+    return madvise(begin, size, MADV_DONTNEED) == 0;
+}
+
+bool weft__pages_are_mapped(void *begin, size_t size) { return msync(begin, size, MS_ASYNC) == 0; }
+
+void weft__pages_unmap(void *begin, size_t size) { munmap(begin, size); }
+
+static uint64_t most_mappings(void) {
+    FILE *file = fopen("/proc/sys/vm/max_map_count", "re");
+    if (!file) return UINT64_MAX;
+    char line[32];
+    uint64_t most = fgets(line, sizeof line, file) ? strtoull(line, NULL, 10) : UINT64_MAX;
+    fclose(file);
+    return most;
+}
+
+void weft__pages_describe(weft__facts *facts) {
+    size_t size = weft__page_size();
+    void *page = weft__pages_map(size);
+    const char *method = !page ? NULL : guard_by_advice(page, size) ? "madvise" : "mprotect";
+    if (page) weft__pages_unmap(page, size);
+    weft__fact_bytes(facts, "page_size", size, NULL);
+    weft__fact_text(facts, "guard_pages", method, "no page could be mapped to try");
+    weft__fact_number(facts, "mapping_limit", most_mappings(), "the system does not say");
+}

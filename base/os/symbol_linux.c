@@ -1,0 +1,88 @@
+/* Names come from the symbol table of the file on disk. dladdr knows no static function, and waits
+ * for the loader's lock. The library may be unloaded meanwhile, so its memory is only probed. */
+#include "base/os/symbol.h"
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <link.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char PROGRAM[] = "/proc/self/exe";
+
+static bool read_at(int file, void *copy, size_t size, uint64_t offset) {
+    return pread(file, copy, size, (off_t)offset) == (ssize_t)size;
+}
+
+static bool read_section(int file, const Elf64_Ehdr *header, unsigned index, Elf64_Shdr *section) {
+    return read_at(file, section, sizeof *section, header->e_shoff + index * sizeof *section);
+}
+
+/* A file that was rebuilt since it was loaded has another build ID in one of its notes. */
+static bool differs(int file, const Elf64_Shdr *note, weft__probe *probe, uintptr_t bias) {
+    char on_disk[64], loaded[sizeof on_disk];
+    size_t size = note->sh_size < sizeof on_disk ? note->sh_size : sizeof on_disk;
+    return !read_at(file, on_disk, size, note->sh_offset) ||
+           !weft__probe_read(probe, bias + note->sh_addr, loaded, size) ||
+           memcmp(on_disk, loaded, size) != 0;
+}
+
+/* A stripped file still has the symbols that it exports. */
+static bool find_table(int file, weft__probe *probe, uintptr_t bias, Elf64_Shdr *table,
+                       Elf64_Shdr *names) {
+    Elf64_Ehdr header;
+    if (!read_at(file, &header, sizeof header, 0)) return false;
+    table->sh_type = SHT_NULL;
+    for (unsigned index = 0; index < header.e_shnum; index++) {
+        Elf64_Shdr section;
+        if (!read_section(file, &header, index, &section)) return false;
+        bool is_note = section.sh_type == SHT_NOTE && (section.sh_flags & SHF_ALLOC);
+        if (is_note && differs(file, &section, probe, bias)) return false;
+        if (section.sh_type == SHT_SYMTAB || (section.sh_type == SHT_DYNSYM && !table->sh_type))
+            *table = section;
+    }
+    return table->sh_type && read_section(file, &header, table->sh_link, names);
+}
+
+/* Where its name lies among the table's names, or 0. */
+static uint32_t find_function(int file, const Elf64_Shdr *table, uintptr_t offset) {
+    Elf64_Sym symbols[256];
+    for (uint64_t at = 0; at < table->sh_size; at += sizeof symbols) {
+        size_t size = table->sh_size - at < sizeof symbols ? table->sh_size - at : sizeof symbols;
+        if (!read_at(file, symbols, size, table->sh_offset + at)) return 0;
+        for (const Elf64_Sym *each = symbols; each < symbols + size / sizeof *each; each++)
+            if (offset - each->st_value < each->st_size && ELF64_ST_TYPE(each->st_info) == STT_FUNC)
+                return each->st_name;
+    }
+    return 0;
+}
+
+static void name_function(const char *path, weft__probe *probe, uintptr_t bias,
+                          weft__symbol *symbol) {
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0) return;
+    Elf64_Shdr table, names;
+    bool found = find_table(file, probe, bias, &table, &names);
+    uint32_t name = found ? find_function(file, &table, symbol->offset) : 0;
+    size_t room = sizeof symbol->function - 1;
+    if (name && pread(file, symbol->function, room, (off_t)(names.sh_offset + name)) < 0)
+        symbol->function[0] = '\0';
+    close(file);
+}
+
+void weft__symbol_find(weft__probe *probe, uintptr_t address, weft__symbol *symbol) {
+    *symbol = (weft__symbol){.offset = address};
+    struct dl_find_object object;
+    struct link_map map;
+    if (_dl_find_object((void *)address, &object) != 0 ||
+        !weft__probe_read(probe, (uintptr_t)object.dlfo_link_map, &map, sizeof map))
+        return;
+    symbol->offset -= map.l_addr;
+    size_t room = sizeof symbol->file - 1;
+    for (size_t at = 0; at < room; at++)
+        if (!weft__probe_read(probe, (uintptr_t)map.l_name + at, &symbol->file[at], 1) ||
+            !symbol->file[at])
+            break;
+    bool is_program = !symbol->file[0];
+    if (is_program && readlink(PROGRAM, symbol->file, room) < 0) return;
+    name_function(is_program ? PROGRAM : symbol->file, probe, map.l_addr, symbol);
+}

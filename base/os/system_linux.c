@@ -1,0 +1,68 @@
+/* Control groups, of version 1 or 2, at their usual mount points. */
+#include "base/os/system.h"
+#include "base/os/thread.h"
+#include <limits.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define NO_LIMIT UINT64_MAX
+
+/* The given number on a file's first line. "max", -1 and a missing file all mean no limit. */
+static uint64_t read_number(const char *folder, const char *name, int column) {
+    char path[PATH_MAX + 32], line[64];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    FILE *file = fopen(path, "re");
+    if (!file) return NO_LIMIT;
+    char *text = fgets(line, sizeof line, file);
+    fclose(file);
+    if (text && column > 0) text = strchr(text, ' ');
+    long long number = text ? strtoll(text, NULL, 10) : 0;
+    return number > 0 ? (uint64_t)number : NO_LIMIT;
+}
+
+static uint64_t read_cpus(const char *folder, bool unified) {
+    uint64_t quota = read_number(folder, unified ? "cpu.max" : "cpu.cfs_quota_us", 0);
+    uint64_t period = read_number(folder, unified ? "cpu.max" : "cpu.cfs_period_us", unified);
+    return quota == NO_LIMIT || period == NO_LIMIT ? NO_LIMIT : (quota + period - 1) / period;
+}
+
+static uint64_t read_memory(const char *folder, bool unified) {
+    uint64_t limit = read_number(folder, unified ? "memory.max" : "memory.limit_in_bytes", 0);
+    return limit > INT64_MAX / 2 ? NO_LIMIT : limit; /* version 1 has no word for that */
+}
+
+static bool lists(char *controllers, const char *wanted) {
+    for (const char *name; (name = strsep(&controllers, ","));)
+        if (strcmp(name, wanted) == 0) return true;
+    return false;
+}
+
+/* Walking up also serves a container that sees only its own group, mounted at the top. */
+static uint64_t tightest(const char *controller, uint64_t (*read_limit)(const char *, bool)) {
+    WEFT__DEFER_PTHREAD_CANCEL;
+    uint64_t least = NO_LIMIT;
+    FILE *groups = fopen("/proc/self/cgroup", "re");
+    if (!groups) return least;
+    char line[PATH_MAX - 64], folder[PATH_MAX];
+    while (fgets(line, sizeof line, groups)) {
+        char *rest = line;
+        strsep(&rest, ":");
+        char *controllers = strsep(&rest, ":"), *group = strsep(&rest, "\n");
+        bool unified = controllers && !*controllers;
+        if (!group || !(unified || lists(controllers, controller))) continue;
+        for (char *slash = group + strlen(group); slash; slash = strrchr(group, '/')) {
+            *slash = '\0';
+            snprintf(folder, sizeof folder, "/sys/fs/cgroup/%s%s", unified ? "" : controller,
+                     group);
+            uint64_t limit = read_limit(folder, unified);
+            if (limit < least) least = limit;
+        }
+    }
+    fclose(groups);
+    return least;
+}
+
+uint64_t weft__cgroup_cpus(void) { return tightest("cpu", read_cpus); }
+uint64_t weft__cgroup_memory(void) { return tightest("memory", read_memory); }

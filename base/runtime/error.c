@@ -1,0 +1,89 @@
+/* Error codes and their causes. A cause belongs to one task, or to a thread that runs none. */
+#include "base/runtime/error.h"
+#include "base/runtime/memory.h"
+#include <errno.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <weft/error.h>
+
+static _Thread_local weft__cause own, *in_use;
+static pthread_key_t exit_key;
+static bool has_key;
+
+int weft_errno_of(int code) { return code < WEFT_ERRNO(0) ? WEFT_ERRNO(0) - code : 0; }
+
+const char *weft_strerror(int code) {
+    const char *of_system = weft_errno_of(code) ? strerrordesc_np(weft_errno_of(code)) : NULL;
+    if (of_system) return of_system;
+    switch (code) {
+    case 0: return "success";
+    case WEFT_EINVAL: return "invalid argument";
+    case WEFT_ENOMEM: return "out of memory";
+    case WEFT_EBUSY: return "busy";
+    case WEFT_ETIMEDOUT: return "timed out";
+    case WEFT_ECANCELED: return "canceled";
+    case WEFT_ECLOSED: return "closed";
+    case WEFT_EIO: return "input or output failed";
+    case WEFT_ENOTSUP: return "not supported";
+    case WEFT_ENOGPU: return "no usable GPU";
+    case WEFT_EGPU: return "the GPU failed";
+    default: return "unknown error";
+    }
+}
+
+/* Whatever touches a thread-local is kept out of line: its caller may have changed thread. */
+__attribute__((noinline)) void weft__cause_use(weft__cause *cause) { in_use = cause; }
+
+void weft__cause_clear(weft__cause *cause) {
+    weft__free(cause->allocated);
+    *cause = (weft__cause){0};
+}
+
+static void clear_at_exit(void *cause) { weft__cause_clear(cause); }
+static void make_exit_key(void) { has_key = pthread_key_create(&exit_key, clear_at_exit) == 0; }
+
+__attribute__((noinline)) void weft__cause_swap(weft__cause *other) {
+    if (!in_use) {
+        static pthread_once_t once = PTHREAD_ONCE_INIT;
+        pthread_once(&once, make_exit_key);
+        if (has_key) pthread_setspecific(exit_key, &own);
+    }
+    weft__cause *current = in_use ? in_use : &own;
+    weft__cause before = *current;
+    *current = *other;
+    *other = before;
+}
+
+__attribute__((noinline)) const char *weft_last_error(void) {
+    const weft__cause *cause = in_use ? in_use : &own;
+    return cause->text ? cause->text : "";
+}
+
+int weft__fail_plainly(int code, const char *literal) {
+    weft__cause cause = {literal};
+    weft__cause_swap(&cause);
+    if (cause.allocated) weft__cause_clear(&cause);
+    return code;
+}
+
+__attribute__((noinline)) int weft_fail(int code, const char *format, ...) {
+    int saved = errno;
+    va_list args;
+    va_start(args, format);
+    int length = vsnprintf(NULL, 0, format, args);
+    va_end(args);
+    char *text = length < 0 ? NULL : weft__alloc_quietly((size_t)length + 1);
+    if (text) {
+        errno = saved;
+        va_start(args, format);
+        vsnprintf(text, (size_t)length + 1, format, args);
+        va_end(args);
+    }
+    weft__cause cause = {text ? text : weft_strerror(code), text};
+    weft__cause_swap(&cause);
+    weft__cause_clear(&cause);
+    errno = saved;
+    return code;
+}

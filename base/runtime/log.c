@@ -1,0 +1,39 @@
+/* The log's level, and the writing of a line. Any thread may get here, in a pause or a crash. */
+#include "base/runtime/log.h"
+#include "base/os/thread.h"
+#include "base/runtime/subsystem.h"
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+static const weft__setting_word levels[] = {{"off", WEFT__LOG_OFF},
+                                            {"warning", WEFT__LOG_WARNING},
+                                            {"info", WEFT__LOG_INFO},
+                                            {"debug", WEFT__LOG_DEBUG},
+                                            {0}};
+static weft__setting wanted = {"log", WEFT__SETTING_CHOICE, .words = levels, .live = true,
+                               .value = WEFT__LOG_WARNING};
+
+void weft__log_line(const char *format, va_list args) {
+    WEFT__DEFER_PTHREAD_CANCEL;
+    char line[1000] = "weft: ";
+    size_t length = strlen(line);
+    vsnprintf(line + length, sizeof line - length, format, args);
+    length = strlen(line);
+    line[length++] = '\n';
+    if (write(STDERR_FILENO, line, length) < 0) return; /* there is nowhere to say so */
+}
+
+void weft__log(weft__log_level level, const char *format, ...) {
+    if (level > wanted.value) return;
+    va_list args;
+    va_start(args, format);
+    weft__log_line(format, args);
+    va_end(args);
+}
+
+WEFT__REGISTER static void register_part(void) {
+    static weft__setting *const settings[] = {&wanted, NULL};
+    static weft__part part = {"log", settings};
+    weft__part_register(&part);
+}

@@ -1,0 +1,59 @@
+/* The table of records by address. */
+#include "base/runtime/map.h"
+#include "base/runtime/memory.h"
+#include "base/util/hash.h"
+#include <stdbool.h>
+
+static weft__map_entry **bucket_of(const weft__map *map, const void *key) {
+    return &map->buckets[weft__mix((uintptr_t)key) & (map->bucket_count - 1)];
+}
+
+static void chain(weft__map *map, weft__map_entry *entry) {
+    weft__map_entry **bucket = bucket_of(map, entry->key);
+    entry->chained = *bucket;
+    *bucket = entry;
+}
+
+static bool grow(weft__map *map) {
+    size_t count = map->bucket_count ? 2 * map->bucket_count : 64;
+    weft__map_entry **buckets = weft__alloc(count * sizeof *buckets);
+    if (!buckets) return false;
+    weft__free(map->buckets);
+    map->buckets = buckets;
+    map->bucket_count = count;
+    for (weft__link *link = map->all.first; link; link = link->next)
+        chain(map, (weft__map_entry *)link);
+    return true;
+}
+
+static weft__map_entry *first_with(weft__map_entry *entry, const void *key) {
+    while (entry && entry->key != key) entry = entry->chained;
+    return entry;
+}
+
+weft__map_entry *weft__map_find(const weft__map *map, const void *key) {
+    return map->buckets ? first_with(*bucket_of(map, key), key) : NULL;
+}
+
+weft__map_entry *weft__map_find_next(const weft__map_entry *entry) {
+    return first_with(entry->chained, entry->key);
+}
+
+weft__map_entry *weft__map_add(weft__map *map, void *key, size_t size) {
+    if (map->count == map->bucket_count && !grow(map)) return NULL;
+    weft__map_entry *entry = weft__alloc(size);
+    if (!entry) return NULL;
+    entry->key = key;
+    chain(map, entry);
+    weft__list_append(&map->all, &entry->link);
+    map->count++;
+    return entry;
+}
+
+void weft__map_remove(weft__map *map, weft__map_entry *entry) {
+    weft__map_entry **at = bucket_of(map, entry->key);
+    while (*at != entry) at = &(*at)->chained;
+    *at = entry->chained;
+    weft__list_remove(&map->all, &entry->link);
+    map->count--;
+}

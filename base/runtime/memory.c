@@ -1,0 +1,99 @@
+/* The runtime's allocator. jemalloc is bound weakly, since its initial-exec thread-locals are too
+ * large for a library that may be loaded by dlopen. Whether it is there never changes. */
+#include "base/runtime/memory.h"
+#include "base/os/pages.h"
+#include "base/os/system.h"
+#include "base/runtime/check.h"
+#include "base/runtime/subsystem.h"
+#include "base/util/sanitizer.h"
+#include <jemalloc/jemalloc.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <weft/error.h>
+
+#pragma weak mallocx
+#pragma weak rallocx
+#pragma weak dallocx
+#pragma weak mallctl
+
+static int arena_flags;
+
+static bool has_jemalloc(void) { return !WEFT__SANITIZED && mallocx && dallocx && mallctl; }
+
+/* Without an arena of its own, Weft shares the host's. */
+static void make_arena(void) {
+    unsigned arena;
+    size_t size = sizeof arena;
+    if (mallctl("arenas.create", &arena, &size, NULL, 0) == 0) arena_flags = MALLOCX_ARENA(arena);
+}
+
+/* The thread's cache would hand out the host's blocks, and give the host Weft's. */
+static int flags(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_arena);
+    return arena_flags | MALLOCX_TCACHE_NONE;
+}
+
+/* A checked build counts them, so that a leak shows at once. It is relaxed, and pairs with nothing.
+ */
+static _Atomic int64_t blocks;
+
+static void *count(void *memory, int change) {
+    if (WEFT_CHECKED && memory) atomic_fetch_add_explicit(&blocks, change, memory_order_relaxed);
+    return memory;
+}
+
+void *weft__alloc_quietly(size_t size) {
+    if (size == 0) size = 1;
+    if (size > PTRDIFF_MAX || weft__chaos_fails()) return NULL;
+    return count(has_jemalloc() ? mallocx(size, flags() | MALLOCX_ZERO) : calloc(1, size), 1);
+}
+
+void *weft__resize_quietly(void *memory, size_t size) {
+    if (size > PTRDIFF_MAX || weft__chaos_fails()) return NULL;
+    if (!memory) return count(has_jemalloc() ? mallocx(size, flags()) : malloc(size), 1);
+    return has_jemalloc() ? rallocx(memory, size, flags()) : realloc(memory, size);
+}
+
+void *weft__alloc(size_t size) {
+    void *memory = weft__alloc_quietly(size);
+    if (!memory) weft_fail(WEFT_ENOMEM, "out of memory for a record of %zu bytes", size);
+    return memory;
+}
+
+char *weft__copy_text(const char *text) {
+    size_t size = strlen(text) + 1;
+    char *copy = weft__alloc(size);
+    return copy ? memcpy(copy, text, size) : NULL;
+}
+
+void weft__free(void *memory) {
+    count(memory, -1);
+    if (memory && has_jemalloc())
+        dallocx(memory, MALLOCX_TCACHE_NONE);
+    else
+        free(memory);
+}
+
+static int64_t count_jemalloc(void) { return has_jemalloc(); }
+
+static void describe(weft__facts *facts) {
+    weft__fact_bytes(facts, "physical", weft__physical_memory(), "the system does not say");
+    weft__fact_bytes(facts, "cgroup_limit", weft__cgroup_memory(), "no limit");
+    weft__fact_bytes(facts, "address_space_limit", weft__address_space(), "no limit");
+    const char *version = NULL;
+    if (has_jemalloc()) mallctl("version", &version, &(size_t){sizeof version}, NULL, 0);
+    weft__fact_text(facts, "allocator", has_jemalloc() ? "jemalloc" : "system", NULL);
+    weft__fact_text(facts, "jemalloc_version", version, "not in use");
+    weft__pages_describe(facts);
+}
+
+WEFT__REGISTER static void register_part(void) {
+    static const weft__counter counters[] = {{"memory.jemalloc", .read = count_jemalloc},
+                                             {WEFT_CHECKED ? "memory.blocks" : NULL, &blocks},
+                                             {0}};
+    static weft__part part = {"memory", .counters = counters, .topic = "memory",
+                              .describe = describe};
+    weft__part_register(&part);
+}

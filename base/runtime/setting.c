@@ -1,0 +1,186 @@
+/* Changing settings, and telling where each value came from. All of a setting but its value is
+ * under the life cycle's lock. */
+#include "base/runtime/memory.h"
+#include "base/runtime/setting_text.h"
+#include "base/runtime/subsystem.h"
+#include <errno.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <weft/error.h>
+#include <weft/runtime.h>
+
+enum { VARIABLE_SIZE = 64, COMPLAINT_SIZE = 640 };
+
+/* Names the setting's variable, and returns its text if that is still to take effect. */
+static const char *read_variable(const weft__part *part, const weft__setting *setting,
+                                 char variable[VARIABLE_SIZE]) {
+    snprintf(variable, VARIABLE_SIZE, "WEFT_%s", setting->name);
+    for (char *letter = variable; *letter; letter++)
+        if (*letter >= 'a' && *letter <= 'z') *letter -= 'a' - 'A';
+    if (part->started || setting->origin > WEFT_SETTING_ENVIRONMENT) return NULL;
+    const char *text = secure_getenv(variable);
+    return text && !weft__text_is_word(text, "") ? text : NULL;
+}
+
+/* ---- Changing. ---- */
+
+static int change_path(weft__setting *setting, const char *name, const char *text) {
+    size_t length;
+    const char *found = weft__setting_find_path(text, &length);
+    char *path = found ? weft__copy_text(found) : NULL;
+    if (found && !path) return WEFT_ENOMEM;
+    if (path) path[length] = '\0';
+    bool same = path && setting->path ? strcmp(path, setting->path) == 0 : path == setting->path;
+    int error = same ? 0 : setting->accept_path(path);
+    if (same || error) {
+        weft__free(path);
+        return error ? weft_fail(error, "%s is \"%s\": %s", name, text, weft_last_error()) : 0;
+    }
+    weft__free(setting->path);
+    setting->path = path;
+    return 0;
+}
+
+static int parse(const weft__setting *setting, const char *name, const char *text,
+                 uint64_t *value) {
+    if (setting->kind == WEFT__SETTING_PATH || weft__setting_parse(setting, text, value)) return 0;
+    char complaint[COMPLAINT_SIZE];
+    weft__setting_complain(setting, name, text, complaint, sizeof complaint);
+    return weft_fail(WEFT_EINVAL, "%s", complaint);
+}
+
+static int change_value(const weft__part *part, weft__setting *setting, uint64_t value) {
+    if (part->started && !setting->live && value != setting->value)
+        return weft_fail(WEFT_EBUSY, "%s cannot change once the %s has started", setting->name,
+                         part->name);
+    setting->value = value;
+    if (part->started && setting->changed) setting->changed();
+    return 0;
+}
+
+/* A text that is overridden must still be a good one, or a host's mistake would show only for some
+ * of its users. A default is kept for as long as the variable is unread, since that may be bad, but
+ * not a path, whose file would be made. */
+static int change(const weft__part *part, weft__setting *setting, const char *text,
+                  weft_setting_origin origin) {
+    char variable[VARIABLE_SIZE];
+    bool is_path = setting->kind == WEFT__SETTING_PATH;
+    bool unread = read_variable(part, setting, variable);
+    weft_setting_origin rival = unread && is_path ? WEFT_SETTING_ENVIRONMENT : setting->origin;
+    const char *name = origin == WEFT_SETTING_ENVIRONMENT ? variable : setting->name;
+    uint64_t value = 0;
+    int error = parse(setting, name, text, &value);
+    if (error || origin < rival) return error;
+    error = is_path ? change_path(setting, name, text) : change_value(part, setting, value);
+    if (!error) setting->origin = origin;
+    return error;
+}
+
+int weft__settings_load(const weft__part *part) {
+    int error = 0;
+    for (weft__setting *const *setting = part->settings; setting && *setting && !error; setting++) {
+        char variable[VARIABLE_SIZE];
+        const char *text = read_variable(part, *setting, variable);
+        if (text) error = change(part, *setting, text, WEFT_SETTING_ENVIRONMENT);
+    }
+    return error;
+}
+
+static int configure(const char *name, const char *value, weft_setting_origin origin) {
+    if (!name || !value) return weft_fail(WEFT_EINVAL, "a setting needs a name and a value");
+    for (weft__part *part = weft__parts(); part; part = part->next) {
+        for (weft__setting *const *setting = part->settings; setting && *setting; setting++) {
+            if (!weft__text_is_word(name, (*setting)->name)) continue;
+            weft__parts_lock();
+            int error = change(part, *setting, value, origin);
+            weft__parts_unlock();
+            return error;
+        }
+    }
+    return weft_fail(WEFT_EINVAL, "there is no setting named \"%s\"", name);
+}
+
+int weft_configure(const char *name, const char *value) {
+    return configure(name, value, WEFT_SETTING_CONFIGURED);
+}
+
+int weft_configure_default(const char *name, const char *value) {
+    return configure(name, value, WEFT_SETTING_HOST_DEFAULT);
+}
+
+/* ---- Telling, which changes nothing. ---- */
+
+typedef struct account {
+    weft_setting record;
+    char variable[VARIABLE_SIZE], error[COMPLAINT_SIZE];
+    char value[PATH_MAX + 1]; /* so a path that is cut is still too long */
+} account;
+
+/* 0 or an errno. Opening the file would tell for certain, but might make or empty it. */
+__attribute__((noinline)) static int why_unwritable(const char *path) {
+    struct stat status;
+    if (stat(path, &status) == 0)
+        return S_ISDIR(status.st_mode) ? EISDIR : access(path, W_OK) ? errno : 0;
+    if (errno != ENOENT) return errno;
+    if (path[strlen(path) - 1] == '/') return EISDIR;
+    char folder[PATH_MAX + 1];
+    snprintf(folder, sizeof folder, "%s", path);
+    return access(dirname(folder), W_OK | X_OK) ? errno : 0;
+}
+
+static void tell_path(account *told, const weft__setting *setting, const char *text) {
+    size_t length;
+    const char *found = text ? weft__setting_find_path(text, &length) : NULL;
+    snprintf(told->value, sizeof told->value, "%.*s", found ? (int)length : 3,
+             found ? found : "off");
+    int number = found ? why_unwritable(told->value) : 0;
+    if (number)
+        snprintf(told->error, sizeof told->error, "%s is \"%.200s\", which cannot be written: %s",
+                 told->variable, text, strerrordesc_np(number));
+    if (!text || number)
+        snprintf(told->value, sizeof told->value, "%s", setting->path ? setting->path : "off");
+}
+
+static void tell_value(account *told, const weft__setting *setting, const char *text) {
+    uint64_t value = setting->value;
+    if (text && !weft__setting_parse(setting, text, &value)) {
+        weft__setting_complain(setting, told->variable, text, told->error, sizeof told->error);
+        value = setting->value;
+    }
+    if (weft__setting_format(setting, value, told->value, sizeof told->value))
+        told->record.number = (int64_t)value;
+    else if (setting->automatic && strcmp(told->value, "auto") == 0)
+        told->record.number = setting->automatic();
+}
+
+static void tell(account *told, const weft__part *part, const weft__setting *setting) {
+    told->record = (weft_setting){
+        sizeof told->record, setting->name, told->variable, told->value, -1, setting->origin};
+    *told->error = '\0';
+    const char *text = read_variable(part, setting, told->variable);
+    (setting->kind == WEFT__SETTING_PATH ? tell_path : tell_value)(told, setting, text);
+    if (*told->error)
+        told->record.error = told->error;
+    else if (text)
+        told->record.origin = WEFT_SETTING_ENVIRONMENT;
+}
+
+int weft_settings_visit(int (*visit)(const weft_setting *setting, void *arg), void *arg) {
+    if (!visit) return weft_fail(WEFT_EINVAL, "weft_settings_visit needs a function");
+    for (const weft__part *part = weft__parts(); part; part = part->next) {
+        for (weft__setting *const *setting = part->settings; setting && *setting; setting++) {
+            account told;
+            weft__parts_lock();
+            tell(&told, part, *setting);
+            weft__parts_unlock();
+            int result = visit(&told.record, arg);
+            if (result) return result;
+        }
+    }
+    return 0;
+}

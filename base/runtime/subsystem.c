@@ -1,0 +1,151 @@
+/* The life cycle: starting parts as they are needed, and stopping them all. */
+#include "base/runtime/subsystem.h"
+#include "base/os/thread.h"
+#include "base/runtime/copy.h"
+#include "base/runtime/crash.h"
+#include "base/runtime/error.h"
+#include "base/runtime/lock.h"
+#include "base/runtime/log.h"
+#include <weft/error.h>
+#include <weft/runtime.h>
+
+static weft__part *registered; /* complete before main */
+
+static _Thread_local bool is_awaited;
+static atomic_bool is_stopping;
+
+static weft__lock lock; /* over the rest */
+static weft__part *last_started;
+static unsigned users;
+static int holders_cancel_state;
+
+const char *weft_version(void) { return WEFT_VERSION; }
+
+void weft__part_register(weft__part *part) {
+    part->next = registered;
+    registered = part;
+}
+
+weft__part *weft__parts(void) { return registered; }
+
+void weft__parts_await_this_thread(void) { is_awaited = true; }
+
+/* False if a shutdown has the lock, and will keep it until this very thread has ended. */
+__attribute__((noinline)) static bool lock_unless_awaited(void) {
+    enum { BETWEEN_LOOKS_NS = 1000000 };
+    if (!is_awaited) weft__lock_acquire(&lock);
+    while (is_awaited && !weft__lock_acquire_until(&lock, weft_now() + BETWEEN_LOOKS_NS))
+        if (is_stopping) return false;
+    holders_cancel_state = weft__pthread_cancel_defer();
+    return true;
+}
+
+static const char TOO_LATE[] =
+    "a worker's hook or destructor called Weft while weft_shutdown was ending it";
+
+void weft__parts_lock(void) {
+    if (!lock_unless_awaited()) weft__crash("%s", TOO_LATE);
+}
+
+void weft__parts_unlock(void) {
+    int state = holders_cancel_state;
+    weft__lock_release(&lock);
+    weft__pthread_cancel_restore(&state);
+}
+
+/* The environment is read for all parts at once, so that a bad variable shows at the first call. */
+static int load_settings(void) {
+    int error = 0;
+    for (weft__part *part = registered; part && !error; part = part->next)
+        error = weft__settings_load(part);
+    return error;
+}
+
+static int start(weft__part *part) {
+    if (part->started) return 0;
+    int error = weft__copy_check();
+    if (!error) error = load_settings();
+    if (!error && part->needs) error = start(part->needs);
+    if (!error && part->start) error = part->start();
+    if (error) return error;
+    if (!part->permanent) {
+        part->started_before = last_started;
+        last_started = part;
+    }
+    part->running = part->started = true;
+    weft__log(WEFT__LOG_DEBUG, "started %s", part->name);
+    return 0;
+}
+
+int weft__part_start_slow(weft__part *part) {
+    if (part->prepare) part->prepare();
+    if (!lock_unless_awaited()) return weft__fail_plainly(WEFT_EBUSY, TOO_LATE);
+    int error = start(part);
+    weft__parts_unlock();
+    return error;
+}
+
+int weft_init(void) {
+    for (weft__part *part = registered; part; part = part->next)
+        if (part->eager && part->prepare && !part->running) part->prepare();
+    if (!lock_unless_awaited()) return weft__fail_plainly(WEFT_EBUSY, TOO_LATE);
+    int error = load_settings();
+    for (weft__part *part = registered; part && !error; part = part->next)
+        if (part->eager) error = start(part);
+    if (!error) users++;
+    weft__parts_unlock();
+    return error;
+}
+
+static void set_running(bool running) {
+    for (weft__part *part = last_started; part; part = part->started_before)
+        part->running = running;
+}
+
+static int stop_all(void) {
+    set_running(false);
+    for (weft__part *part = last_started; part; part = part->started_before) {
+        int error = part->busy ? part->busy() : 0;
+        if (error) {
+            set_running(true);
+            return error;
+        }
+    }
+    is_stopping = true;
+    for (; last_started; last_started = last_started->started_before) {
+        if (last_started->stop) last_started->stop();
+        last_started->started = false;
+    }
+    is_stopping = false;
+    users = 0;
+    return 0;
+}
+
+/* With the lock held: true if that was not the last user. */
+static bool leave_to_others(void) {
+    if (users <= 1) return false;
+    users--;
+    return true;
+}
+
+int weft_shutdown(void) {
+    weft__parts_lock();
+    bool nested = leave_to_others();
+    weft__parts_unlock();
+    if (nested) return 0;
+
+    for (weft__part *part = registered; part; part = part->next)
+        if (part->running && part->drain) part->drain();
+
+    weft__parts_lock();
+    int error = leave_to_others() ? 0 : stop_all();
+    weft__parts_unlock();
+    return error;
+}
+
+static void forget_started(void) {
+    for (; last_started; last_started = last_started->started_before)
+        last_started->running = last_started->started = false;
+}
+
+WEFT__AT_FORK(.lock = &lock, .child = forget_started)

@@ -1,0 +1,106 @@
+/* Each stripe fills a block of its own. Full blocks wait in a queue, and once there are no fresh
+ * ones, the oldest is used again. So threads may come and go, and a busy one can fill the whole
+ * ring. Lock order: a stripe, then the queue. */
+#include "base/trace/ring.h"
+#include "atomics/spin.h"
+#include "base/os/pages.h"
+#include "base/runtime/list.h"
+#include <assert.h>
+#include <stdalign.h>
+
+enum { STRIPES = 64, BLOCK_EVENTS = 64 };
+
+typedef struct block {
+    alignas(WEFT__CACHE_LINE) weft__link link;
+    size_t count;
+    uint64_t latest_end;
+    weft__event events[BLOCK_EVENTS];
+} block;
+
+/* With its part of the list that closing makes. */
+enum { BLOCK_COST = sizeof(block) + BLOCK_EVENTS * sizeof(weft__event *) };
+static_assert(WEFT__RING_SMALLEST / BLOCK_COST > STRIPES, "there is always a block to take");
+
+typedef struct stripe {
+    alignas(WEFT__CACHE_LINE) weft__spin lock;
+    bool is_open;
+    block *filling;
+} stripe;
+
+static stripe stripes[STRIPES];
+
+static struct {
+    block *blocks; /* followed by that list */
+    size_t size, capacity;
+
+    weft__spin lock; /* over the rest */
+    size_t used;
+    weft__list full;
+    uint64_t dropped, dropped_until;
+} ring;
+
+static block *reuse_oldest(void) {
+    block *oldest = weft__container(weft__list_take(&ring.full), block, link);
+    ring.dropped += oldest->count;
+    if (oldest->latest_end > ring.dropped_until) ring.dropped_until = oldest->latest_end;
+    oldest->count = oldest->latest_end = 0;
+    return oldest;
+}
+
+static block *exchange(block *full) {
+    weft__spin_lock(&ring.lock);
+    if (full) weft__list_append(&ring.full, &full->link);
+    block *empty = ring.used < ring.capacity ? &ring.blocks[ring.used++] : reuse_oldest();
+    weft__spin_unlock(&ring.lock);
+    return empty;
+}
+
+void weft__timeline_record(const weft__event *event, unsigned key) {
+    stripe *own = &stripes[key % STRIPES];
+    weft__spin_lock(&own->lock);
+    if (own->is_open) {
+        block *to = own->filling;
+        if (!to || to->count == BLOCK_EVENTS) to = own->filling = exchange(to);
+        to->events[to->count++] = *event;
+        if (event->end > to->latest_end) to->latest_end = event->end;
+    }
+    weft__spin_unlock(&own->lock);
+}
+
+static void set_open(bool is_open) {
+    for (stripe *each = stripes; each < stripes + STRIPES; each++) {
+        weft__spin_lock(&each->lock);
+        each->is_open = is_open;
+        each->filling = NULL;
+        weft__spin_unlock(&each->lock);
+    }
+}
+
+bool weft__ring_open(size_t size) {
+    ring.size = size - size % weft__page_size();
+    ring.capacity = ring.size / BLOCK_COST;
+    ring.blocks = weft__pages_map(ring.size);
+    if (ring.blocks) set_open(true);
+    return ring.blocks != NULL;
+}
+
+weft__ring_contents weft__ring_close(void) {
+    set_open(false);
+    weft__ring_contents all = {(weft__event **)(ring.blocks + ring.capacity), 0, ring.dropped,
+                               ring.dropped_until};
+    for (block *each = ring.blocks; each < ring.blocks + ring.used; each++)
+        for (size_t index = 0; index < each->count; index++)
+            all.events[all.count++] = &each->events[index];
+    return all;
+}
+
+void weft__ring_free(void) {
+    if (ring.blocks) weft__pages_unmap(ring.blocks, ring.size);
+    ring = (__typeof__(ring)){0};
+}
+
+void weft__ring_forget(void) {
+    for (stripe *each = stripes; each < stripes + STRIPES; each++)
+        if (weft__spin_is_held(&each->lock) || each->is_open) *each = (stripe){0};
+    weft__ring_free();
+}

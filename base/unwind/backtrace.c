@@ -1,0 +1,84 @@
+/* From a frame to its caller: by the compiler's tables, or by the frame pointer where a JIT has
+ * made none. */
+#include "base/unwind/backtrace.h"
+
+enum { LARGEST_FRAME = 1 << 20 }; /* beyond which a register is not taken for a frame pointer */
+
+/* 0 if it cannot be read. */
+static uintptr_t load(weft__walker *walker, uintptr_t address) {
+    uintptr_t word;
+    return weft__probe_read(&walker->probe, address, &word, sizeof word) ? word : 0;
+}
+
+static uintptr_t call_before(uintptr_t link) { return link ? weft__frame_strip(link) - 1 : 0; }
+
+weft__frame weft__frame_calling(weft__walker *walker, uintptr_t base) {
+    uintptr_t link = base + sizeof base, above = link + sizeof link;
+    return (weft__frame){call_before(load(walker, link)), weft__frames.record_is_on_top ? above : 0,
+                         load(walker, base)};
+}
+
+weft__frame weft__frame_resting(weft__walker *walker, uintptr_t pointer) {
+    weft__frame frame = weft__frame_calling(walker, pointer + weft__frames.resting_record);
+    frame.stack = pointer + weft__frames.resting_size;
+    return frame;
+}
+
+static const weft__frame_rule *rule_for(weft__walker *walker, uintptr_t code) {
+    struct weft__kept_rule *kept = &walker->rules[code % WEFT__RULES_KEPT];
+    if (kept->code != code) kept->exists = weft__frame_rule_find(&walker->probe, code, &kept->rule);
+    kept->code = code;
+    return kept->exists ? &kept->rule : NULL;
+}
+
+/* 0 if it is not known. */
+static uintptr_t locate(weft__place place, const weft__frame *frame, uintptr_t top) {
+    uintptr_t anchor = place.anchor == WEFT__FROM_STACK  ? frame->stack
+                       : place.anchor == WEFT__FROM_BASE ? frame->base
+                       : place.anchor == WEFT__FROM_TOP  ? top
+                                                         : 0;
+    return anchor ? anchor + place.offset : 0;
+}
+
+static uintptr_t find_top(weft__walker *walker, const weft__frame *frame,
+                          const weft__frame_rule *rule) {
+    /* A frame that was reached by a frame pointer has one too, which points at its caller's. */
+    if (!frame->stack && frame->base && rule->base.anchor == WEFT__FROM_TOP)
+        return frame->base - rule->base.offset;
+    uintptr_t top = locate(rule->top, frame, 0);
+    return rule->top_is_saved ? load(walker, top) : top;
+}
+
+/* Its code is 0 if it was not found. */
+static weft__frame caller_of(weft__walker *walker, weft__frame frame,
+                             const weft__frame_rule *rule) {
+    if (!rule) {
+        bool has_base = frame.base && (!frame.stack || frame.base - frame.stack < LARGEST_FRAME);
+        return has_base ? weft__frame_calling(walker, frame.base) : (weft__frame){0};
+    }
+    uintptr_t top = find_top(walker, &frame, rule), base = frame.base, link = frame.link;
+    if (rule->base.anchor != WEFT__UNCHANGED) base = load(walker, locate(rule->base, &frame, top));
+    if (rule->link.anchor != WEFT__UNCHANGED) link = load(walker, locate(rule->link, &frame, top));
+    return (weft__frame){rule->is_signal ? link : call_before(link), top, base};
+}
+
+void weft__backtrace_add(weft__backtrace *backtrace, uintptr_t code) {
+    if (backtrace->count < WEFT__MOST_FRAMES)
+        backtrace->code[backtrace->count++] = code;
+    else
+        backtrace->code[WEFT__MOST_FRAMES - 1] = WEFT__FRAMES_UNSEEN;
+}
+
+bool weft__backtrace_walk(weft__backtrace *backtrace, weft__walker *walker, weft__frame frame,
+                          uintptr_t limit) {
+    while (frame.code > WEFT__FRAMES_OF_RESUMER) {
+        bool is_full = backtrace->count == WEFT__MOST_FRAMES;
+        if (frame.stack > limit) return true;
+        weft__backtrace_add(backtrace, frame.code);
+        const weft__frame_rule *rule = rule_for(walker, frame.code);
+        if (is_full || (rule && rule->link.anchor == WEFT__UNDEFINED)) return true;
+        frame = caller_of(walker, frame, rule);
+    }
+    weft__backtrace_add(backtrace, WEFT__FRAMES_UNSEEN);
+    return false;
+}

@@ -1,0 +1,15 @@
+/* Finding the registers of a thread that is running, for a dump. The thread that asks is safe or
+ * not attached, so no stop of the world catches it half-way. */
+#pragma once
+#include "sched/thread/thread.h"
+
+/* Holds the thread still, with its registers in `interrupted`, until it is released. False if it
+ * stopped running, or did not answer the stop signal in a second. */
+bool weft__pose_ask(weft__thread *thread);
+void weft__pose_release(weft__thread *thread);
+
+/* In the stop signal's handler. */
+void weft__pose_answer(weft__thread *thread, const ucontext_t *context);
+
+/* Where a thread sleeps in the kernel, without disturbing it. All zero if it does not. */
+weft__frame weft__pose_asleep(const weft__thread *thread);

@@ -1,0 +1,68 @@
+/* A thread's `pose` goes from FREE to WANTED by the one that asks, to HELD by its own handler, and
+ * back to FREE by the one that asked. Neither waits long for the other. */
+#include "sched/debug/sample.h"
+#include "sched/thread/interrupt.h"
+#include "sched/thread/world.h"
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#include <weft/runtime.h>
+
+enum { FREE, WANTED, HELD };
+
+static const uint64_t PATIENCE = 1000000000, NAP = 200000; /* in nanoseconds */
+
+static bool change(weft__thread *thread, uint32_t from, uint32_t to) {
+    bool changed = atomic_compare_exchange_strong(&thread->pose, &from, to);
+    if (changed) weft__futex_wake(&thread->pose, INT32_MAX);
+    return changed;
+}
+
+/* False once it is no use waiting. */
+static bool nap(weft__thread *thread, uint32_t pose, uint64_t deadline) {
+    uint64_t now = weft_now();
+    if (now > deadline || !weft__world_is_running(thread->state)) return false;
+    weft__futex_wait(&thread->pose, pose, now + NAP);
+    return true;
+}
+
+bool weft__pose_ask(weft__thread *thread) {
+    if (!weft__stop_signal.value) return false;
+    uint64_t deadline = weft_now() + PATIENCE;
+    while (!change(thread, FREE, WANTED)) /* another dump has it */
+        if (!nap(thread, HELD, deadline)) return false;
+    bool sent = weft__world_signal_running(thread);
+    while (sent && thread->pose == WANTED && nap(thread, WANTED, deadline)) continue;
+    return !change(thread, WANTED, FREE);
+}
+
+void weft__pose_release(weft__thread *thread) { change(thread, HELD, FREE); }
+
+/* ThreadSanitizer runs a handler later than its signal, with a context that is out of date. */
+__attribute__((noinline)) void weft__pose_answer(weft__thread *thread, const ucontext_t *context) {
+    weft__frame frame = weft__frame_interrupted(context);
+    if (WEFT__TSAN) {
+        const uintptr_t *record = __builtin_frame_address(0);
+        frame = (weft__frame){record[1] - 1, 0, record[0]};
+    }
+    thread->interrupted = frame;
+    if (thread->pose != WANTED || !change(thread, WANTED, HELD)) return;
+    uint64_t deadline = weft_now() + PATIENCE;
+    while (thread->pose == HELD && weft__futex_wait(&thread->pose, HELD, deadline)) continue;
+}
+
+/* The file ends with the stack pointer and the next instruction, or says "running". */
+weft__frame weft__pose_asleep(const weft__thread *thread) {
+    char text[256];
+    snprintf(text, sizeof text, "/proc/self/task/%d/syscall", (int)thread->id);
+    int file = open(text, O_RDONLY | O_CLOEXEC);
+    if (file < 0) return (weft__frame){0};
+    ssize_t length = read(file, text, sizeof text - 1);
+    close(file);
+    text[length > 0 ? length : 0] = '\0';
+    char *next = strrchr(text, ' '), *stack = next ? memrchr(text, ' ', next - text) : NULL;
+    if (!stack) return (weft__frame){0};
+    return (weft__frame){strtoul(next, NULL, 16) - 1, strtoul(stack, NULL, 16)};
+}

@@ -1,0 +1,128 @@
+/* The table of the host's stacks, ordered by address, and the bounds of the caller's stack. */
+#include "sched/host/host_stack.h"
+#include "base/runtime/memory.h"
+#include "base/util/sanitizer.h"
+#include "sched/context/thread_stack.h"
+#include "sched/run/call.h"
+#include <search.h>
+#include <weft/error.h>
+#include <weft/host.h>
+#include <weft/runtime.h>
+
+static void *root;
+static atomic_size_t count;
+
+/* Ranges that overlap are equal. */
+static int by_address(const void *first, const void *second) {
+    const weft__host_stack *left = first, *right = second;
+    return left->high <= right->low ? -1 : left->low >= right->high;
+}
+
+static weft__host_stack *around(const char *address) {
+    weft__host_stack key = {(char *)address, (char *)((uintptr_t)address + 1)};
+    weft__host_stack **node = tfind(&key, &root, by_address);
+    return node ? *node : NULL;
+}
+
+bool weft__host_stacks_exist(void) { return count > 0; }
+
+static void find(void *arg) {
+    weft__host_stack *answer = arg;
+    const weft__host_stack *found = around(answer->low);
+    *answer = found ? *found : (weft__host_stack){0};
+}
+
+weft__host_stack weft__host_stack_find(const char *address) {
+    weft__host_stack answer = {(char *)address};
+    weft__world_between_stops(find, &answer);
+    return answer;
+}
+
+/* Replaces the stack with what the table now has in its place, or NULL. */
+static void add(void *arg) {
+    weft__host_stack **stack = arg, **node = tsearch(*stack, &root, by_address);
+    count += node && *node == *stack;
+    *stack = node ? *node : NULL;
+}
+
+int weft_stack_add(void *low, size_t size, void *const *pointer) {
+    if (!low || size == 0 || size > UINTPTR_MAX - (uintptr_t)low)
+        return weft_fail(WEFT_EINVAL, "%zu bytes at %p are not a stack", size, low);
+    weft__host_stack *made = weft__alloc(sizeof *made), *listed = made;
+    if (!made) return WEFT_ENOMEM;
+    *made = (weft__host_stack){low, (char *)low + size, pointer};
+    weft__world_between_stops(add, &listed);
+    if (listed == made) return 0;
+    weft__free(made);
+    return listed ? weft_fail(WEFT_EINVAL, "the stack at %p overlaps one that is registered", low)
+                  : weft_fail(WEFT_ENOMEM, "out of memory for the table of stacks");
+}
+
+/* Replaces the address with the stack that began there, or NULL. */
+static void take(void *arg) {
+    void **low = arg;
+    weft__host_stack *found = around(*low);
+    *low = found && found->low == *low ? found : NULL;
+    if (!*low) return;
+    tdelete(found, &root, by_address);
+    count--;
+}
+
+int weft_stack_remove(void *low) {
+    void *taken = low;
+    weft__world_between_stops(take, &taken);
+    if (!taken) return weft_fail(WEFT_EINVAL, "no stack at %p is registered", low);
+    weft__free(taken);
+    return 0;
+}
+
+int weft_stack_follow(void *const *high) {
+    int error;
+    weft_task *self = weft__enter(&error);
+    if (!self) return error;
+    self->followed = high;
+    self->uses_host_stacks = high;
+    weft__leave(self);
+    return 0;
+}
+
+int weft_stack_bounds(void **low, void **high) {
+    if (!low || !high) return weft_fail(WEFT_EINVAL, "there is no place for the stack's bounds");
+    int error = weft_thread_attach();
+    if (error) return error;
+    const weft_task *self = weft__task_self();
+    const char *here = weft__cpu_stack_pointer();
+    weft__host_stack found =
+        weft__stack_reaches(self->stack, here)
+            ? (weft__host_stack){weft__stack_limit(self->stack), self->stack->high}
+            : weft__host_stack_find(here);
+    if (!found.low) return weft_fail(WEFT_ENOTSUP, "the caller's stack is not registered");
+    *low = found.low;
+    *high = found.high;
+    return 0;
+}
+
+typedef struct visitor {
+    weft__visitor *visit;
+    void *arg;
+    bool whole;
+} visitor;
+
+/* The pointer of one that is running is stale, which at worst repeats work. */
+WEFT__UNSANITIZED static void visit_node(const void *node, VISIT when, void *arg) {
+    if (when != postorder && when != leaf) return;
+    const weft__host_stack *stack = *(weft__host_stack *const *)node;
+    const visitor *by = arg;
+    const char *low = stack->pointer && !by->whole ? *stack->pointer : NULL;
+    by->visit(low >= stack->low && low <= stack->high ? low : stack->low, stack->high, by->arg);
+}
+
+void weft__host_stack_visit(const char *pointer, weft__visitor *visit, void *arg) {
+    if (!pointer) twalk_r(root, visit_node, &(visitor){visit, arg, .whole = true});
+    const weft__host_stack *stack = around(pointer);
+    if (stack) visit(pointer, stack->high, arg);
+}
+
+void weft__host_stacks_visit(weft__visitor *visit, void *arg) {
+    twalk_r(root, visit_node, &(visitor){visit, arg});
+}

@@ -1,0 +1,122 @@
+/* Finding the scheduler's roots. A slab of task records is one share of the work. */
+#include "sched/host/scan.h"
+#include "base/util/sanitizer.h"
+#include "sched/context/thread_stack.h"
+#include "sched/host/host_stack.h"
+#include "sched/host/resume_frame.h"
+#include "sched/thread/root_range.h"
+#include "sched/thread/task_table.h"
+#include "sched/thread/thread.h"
+#include <stdio.h>
+
+static weft__slab *_Atomic next_slab;
+static atomic_bool held_taken;
+
+/* AddressSanitizer keeps locals in frames of its own, which the real stack points to. */
+WEFT__UNSANITIZED static void visit_frames(const char *begin, const char *end, void *fake_stack,
+                                           weft__visitor *visit, void *arg) {
+    visit(begin, end, arg);
+    if (!WEFT__ASAN || !fake_stack) return;
+    for (void *const *word = (void *const *)((uintptr_t)begin & -sizeof *word);
+         (const char *)word < end; word++) {
+        void *low, *high;
+        if (__asan_addr_is_in_fake_stack(fake_stack, *word, &low, &high)) visit(low, high, arg);
+    }
+}
+
+/* Where a thread left its own stack for another is not known, so all that it has used counts. */
+static void visit_stack(const weft__stack *stack, const char *pointer, void *fake_stack,
+                        weft__visitor *visit, void *arg) {
+    bool is_on_it = weft__stack_reaches(stack, pointer);
+    visit_frames(is_on_it ? pointer : weft__stack_lowest_used(stack), stack->high, fake_stack,
+                 visit, arg);
+    if (!is_on_it) weft__host_stack_visit(pointer, visit, arg);
+}
+
+void weft__scan_resting(const weft__stack *stack, weft__visitor *visit, void *arg) {
+    visit_stack(stack, stack->pointer, stack->fiber, visit, arg);
+}
+
+/* A word that still names the task's own stack says nothing about the one that it is on. */
+WEFT__UNSANITIZED static void visit_followed(const weft_task *task, const char *pointer,
+                                             weft__visitor *visit, void *arg) {
+    if (!task->followed || weft__stack_contains(task->stack, pointer)) return;
+    const char *high = *task->followed;
+    if (high > pointer && !weft__stack_contains(task->stack, high - 1)) visit(pointer, high, arg);
+}
+
+static void visit_running(const weft_task *task, weft__visitor *visit, void *arg) {
+    const weft__saved *saved = &task->thread->saved;
+    visit_stack(task->stack, saved->stack_pointer, saved->fake_stack, visit, arg);
+    visit_followed(task, saved->stack_pointer, visit, arg);
+    visit_frames(saved->signal_frame, saved->signal_frame_end, saved->fake_stack, visit, arg);
+}
+
+static void visit_task(const weft_task *task, weft__visitor *visit, void *arg) {
+    weft__task_kind kind = task->kind;
+    if (kind == WEFT__TASK_FREE || kind == WEFT__TASK_WORKER || kind == WEFT__TASK_LOST) return;
+    visit(&task->value, &task->value + 1, arg);
+    if (task->on_end_arg) visit(&task->on_end_arg, &task->on_end_arg + 1, arg);
+    if (task->locals) {
+        const void *begin, *end;
+        weft__locals_bounds(task->locals, &begin, &end);
+        visit(begin, end, arg);
+    }
+    if (task->thread) {
+        visit_running(task, visit, arg);
+    } else if (task->stack && !task->fn) {
+        weft__scan_resting(task->stack, visit, arg);
+        visit_followed(task, task->stack->pointer, visit, arg);
+    }
+    for (const weft__nest *nest = task->nest; nest; nest = nest->outer)
+        weft__scan_resting(nest->resumer, visit, arg);
+}
+
+void weft__scan_begin(void) {
+    next_slab = weft__slabs();
+    held_taken = false;
+}
+
+bool weft__scan_some(weft__visitor *visit, void *arg) {
+    weft__slab *slab = next_slab;
+    while (slab && !atomic_compare_exchange_weak(&next_slab, &slab, slab->next)) {
+    }
+    if (slab) {
+        for (int index = 0; index < WEFT__SLAB_TASKS; index++)
+            visit_task(&slab->tasks[index], visit, arg);
+        return true;
+    }
+    if (held_taken || atomic_exchange(&held_taken, true)) return false;
+    weft__held_visit(visit, arg);
+    weft__host_stacks_visit(visit, arg);
+    return true;
+}
+
+/* Inside the critical bracket it cannot wait for the table of the host's stacks. */
+bool weft__scan_sees_caller(void) {
+    weft_task *self = weft__thread_self()->task;
+    const char *here = weft__cpu_stack_pointer();
+    if (self->followed || weft__stack_extend(self->stack, here)) return true;
+    if (self->head.critical) return weft__host_stacks_exist();
+    return self->uses_host_stacks = weft__host_stack_find(here).low;
+}
+
+static void look_for(const void *begin, const void *end, void *arg) {
+    const void **word = arg;
+    if ((uintptr_t)*word - (uintptr_t)begin < (uintptr_t)end - (uintptr_t)begin) *word = NULL;
+}
+
+bool weft__scan_describe(const void *word, char *text, size_t size) {
+    for (const weft__slab *slab = weft__slabs(); slab; slab = slab->next) {
+        for (const weft_task *task = slab->tasks; task < slab->tasks + WEFT__SLAB_TASKS; task++) {
+            visit_task(task, look_for, &word);
+            if (word) continue;
+            if (task->kind == WEFT__TASK_THREAD)
+                snprintf(text, size, "the stack or locals of thread %d", (int)task->thread->id);
+            else
+                snprintf(text, size, "the stack, locals or value of task \"%s\"", task->name);
+            return true;
+        }
+    }
+    return false;
+}

@@ -1,0 +1,81 @@
+/* Saving a task's state at a `try`, and restoring it. A state counts from where the running
+ * coroutine was resumed, so it stays right when another task resumes that. */
+#include "sched/host/resume_frame.h"
+#include "sched/run/cancel.h"
+#include "sched/thread/unwind_barrier.h"
+#include <string.h>
+#include <weft/error.h>
+#include <weft/host.h>
+
+typedef struct saved {
+    const weft__stack *stack;
+    const weft__fence *fence;
+    uint64_t forks;
+    weft__depths depths;
+} saved;
+
+_Static_assert(sizeof(saved) <= sizeof(weft_state), "a state must fit the host's record");
+
+int (*weft__collection_release)(void);
+
+/* With a sign of -1, it takes off the resumer's share, or else the pin of a thread's own task,
+ * which a task gains by forking the process. */
+static weft__depths shift(weft__depths depths, const weft_task *self, int sign) {
+    const weft__depths *base =
+        self->nest ? &self->nest->depths : &(weft__depths){.pins = self == self->thread->own};
+    return (weft__depths){depths.pins + sign * base->pins,
+                          depths.host_pins + sign * base->host_pins,
+                          depths.calls + sign * base->calls,
+                          depths.cancel_holds + sign * base->cancel_holds,
+                          depths.collection_holds + sign * base->collection_holds,
+                          depths.critical + sign * base->critical,
+                          depths.spans + sign * base->spans};
+}
+
+int weft_state_save(weft_state *state) {
+    if (!state) return weft_fail(WEFT_EINVAL, "there is no place for the state");
+    int error;
+    weft_task *self = weft__enter(&error);
+    if (!self) return error;
+    uint64_t forks = weft__forks_mark(self);
+    weft__leave(self);
+    saved now = {self->stack, self->fence.record, forks, shift(weft__depths_of(self), self, -1)};
+    memcpy(state, &now, sizeof now);
+    return 0;
+}
+
+static void undo(weft_task *self, weft__depths wanted, uint64_t forks) {
+    if ((int)self->head.critical > wanted.critical)
+        weft__show(&self->head.critical, wanted.critical); /* for this thread's stop signal */
+    int error;
+    weft__enter(&error);
+    weft__forks_join_since(self, forks);
+    if (self->end_span && wanted.spans <= 0) self->end_span();
+    while (self->collection_holds > wanted.collection_holds && weft__collection_release() == 0)
+        continue;
+    if ((int)self->holds > wanted.cancel_holds)
+        weft__holds_change(self, wanted.cancel_holds - (int)self->holds);
+    weft__calls_unwind(self, wanted.pins, wanted.host_pins, wanted.calls);
+    weft__leave(self);
+}
+
+/* Out of line, so that it can tell where its caller's frame ends. */
+__attribute__((noinline)) int weft_state_restore(const weft_state *state) {
+    if (!state) return weft_fail(WEFT_EINVAL, "there is no state to restore");
+    saved then;
+    memcpy(&then, state, sizeof then);
+    weft_task *self = weft__task_self();
+    if (self) weft__fences_check(self);
+    if (!self || then.stack != self->stack)
+        return weft_fail(WEFT_EINVAL, "the state is not of this task or coroutine, and a jump must "
+                                      "not leave either");
+    if (then.fence != self->fence.record)
+        return weft_fail(WEFT_EINVAL, "a jump must not leave %s",
+                         self->fence.record ? self->fence.what : "a frame that has returned");
+    if (weft__forks_lie_below(self, __builtin_dwarf_cfa()))
+        return weft_fail(WEFT_EINVAL, "a jump has passed the frame of a fork that was not joined; "
+                                      "restore the state before such a jump");
+    uint64_t forks = self->nest && self->nest->forks > then.forks ? self->nest->forks : then.forks;
+    undo(self, shift(then.depths, self, 1), forks);
+    return 0;
+}

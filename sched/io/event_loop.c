@@ -1,0 +1,131 @@
+/* Opening, running and closing the event loop. */
+#include "sched/io/event_loop.h"
+#include "base/os/thread.h"
+#include "base/runtime/crash.h"
+#include "sched/io/descriptor.h"
+#include "sched/run/call.h"
+#include "sched/thread/topology.h"
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+#include <weft/error.h>
+
+static uv_loop_t loop;
+static uv_async_t wake_up;
+static pthread_t handle;
+static bool is_open; /* under the life cycle's lock */
+static atomic_bool is_ending;
+static _Thread_local bool is_loop_thread;
+
+static bool has_its_descriptors(void) { return weft__descriptor_is_marked(uv_backend_fd(&loop)); }
+
+/* libuv would write to whatever file has taken the place of its own. */
+void weft__event_loop_wake(void) {
+    WEFT__DEFER_PTHREAD_CANCEL;
+    if (!has_its_descriptors())
+        weft__crash("the program has closed the descriptors that libuv opened for weft_uv_run");
+    uv_async_send(&wake_up);
+}
+
+static void on_wake_up(uv_async_t *unused) {
+    (void)unused;
+    if (is_ending) uv_stop(&loop);
+    weft__requests_serve(&loop);
+}
+
+static void *run(void *unused) {
+    pthread_setname_np(pthread_self(), "weft libuv");
+    weft__topology_unbind();
+    is_loop_thread = true;
+    uv_run(&loop, UV_RUN_DEFAULT);
+    return unused;
+}
+
+static void close_handle(uv_handle_t *open, void *unused) {
+    (void)unused;
+    if (!uv_is_closing(open)) uv_close(open, NULL);
+}
+
+static void close_loop(void) {
+    uv_walk(&loop, close_handle, NULL);
+    uv_run(&loop, UV_RUN_DEFAULT);
+    uv_loop_close(&loop);
+}
+
+static int open_loop(void) {
+    int error = uv_loop_init(&loop);
+    if (error) return error;
+    weft__descriptor_mark(uv_backend_fd(&loop));
+    error = uv_async_init(&loop, &wake_up, on_wake_up);
+    if (!error) error = uv_translate_sys_error(weft__hidden_thread_start(&handle, run, NULL));
+    if (error) close_loop();
+    return error;
+}
+
+/* libuv aborts on closing a descriptor of its own that is 0, 1 or 2, so those that the host has
+ * closed are filled meanwhile, with ones that refuse reads and writes just the same. It also
+ * aborts, or leaks, if uv_loop_init runs out of descriptors, so as many as that takes are tried
+ * first. */
+__attribute__((noinline)) static int open_loop_with_room(void) {
+    enum { STANDARD = 3, FOR_LOOP_INIT = 6 };
+    int held[STANDARD + FOR_LOOP_INIT], count = 0, standard = 0, error = 0;
+    while (!error && count < standard + FOR_LOOP_INIT) {
+        held[count] = open("/", O_PATH | O_CLOEXEC);
+        if (held[count] < 0)
+            error = uv_translate_sys_error(errno);
+        else if (held[count++] < STANDARD && standard < STANDARD)
+            standard++;
+    }
+    while (count > standard) close(held[--count]);
+    if (!error) error = open_loop();
+    while (count > 0) close(held[--count]);
+    return error;
+}
+
+/* ---- The life cycle. ---- */
+
+static int start(void) {
+    is_ending = false;
+    int error = open_loop_with_room();
+    is_open = !error;
+    return error ? weft_fail(WEFT_ENOMEM, "cannot start the event loop: %s", uv_strerror(error))
+                 : 0;
+}
+
+static void await_end(void *unused) {
+    (void)unused;
+    pthread_join(handle, NULL);
+}
+
+static void stop(void) {
+    is_ending = true;
+    weft__event_loop_wake();
+    weft__run_safe(await_end, NULL);
+    close_loop();
+    is_open = false;
+}
+
+static weft__part part = {"event loop", .start = start, .stop = stop};
+
+WEFT__REGISTER static void register_part(void) { weft__part_register(&part); }
+
+int weft__event_loop_start(void) { return weft__part_start(&part); }
+
+__attribute__((noinline)) int weft__event_loop_check_caller(void) {
+    if (!is_loop_thread) return 0;
+    return weft_fail(WEFT_EBUSY, "a callback on Weft's loop cannot wait for that loop");
+}
+
+/* The loop may be half changed, and its epoll set is the parent's too. So it is left as it is,
+ * and only the descriptors that uv_loop_init opened are closed. */
+static void abandon_loop(void) {
+    if (is_open && has_its_descriptors()) {
+        int opened[] = {uv_backend_fd(&loop), loop.async_io_watcher.fd, loop.signal_pipefd[0],
+                        loop.signal_pipefd[1]};
+        for (size_t index = 0; index < sizeof opened / sizeof *opened; index++)
+            close(opened[index]);
+    }
+    is_open = false;
+}
+
+WEFT__AT_FORK(.child = abandon_loop)

@@ -1,0 +1,166 @@
+/* Reading, writing, accepting and connecting. Each tries first, and waits in the poller only if it
+ * would have blocked. */
+#include "sched/io/file.h"
+#include "sched/io/poller.h"
+#include "sched/io/turn.h"
+#include <errno.h>
+#include <sys/socket.h>
+#include <weft/cancel.h>
+#include <weft/error.h>
+#include <weft/runtime.h>
+#include <weft/task.h>
+
+enum { RETRY_CONNECT_NS = 1000000 };
+
+static int wait_for(int descriptor, unsigned events, uint64_t deadline) {
+    if (deadline != WEFT_FOREVER && weft_now() >= deadline) return WEFT_ETIMEDOUT;
+    return weft__poller_wait(descriptor, events, deadline);
+}
+
+static int await_ready(int descriptor, unsigned events, int *ready, uint64_t deadline) {
+    int error = weft_canceled() ? WEFT_ECANCELED : 0;
+    while (!error) {
+        weft__transfer_pace();
+        *ready = weft__descriptor_ready(descriptor, events);
+        if (*ready != 0) return weft__error_of(*ready);
+        error = wait_for(descriptor, events, deadline);
+    }
+    return error;
+}
+
+int weft_poll_until(int descriptor, unsigned events, unsigned *ready, uint64_t deadline) {
+    if (!events || events & ~(unsigned)(WEFT_READABLE | WEFT_WRITABLE))
+        return weft_fail(WEFT_EINVAL, "the events must be WEFT_READABLE, WEFT_WRITABLE or both");
+    int found = 0, error = await_ready(descriptor, events, &found, deadline);
+    if (ready) *ready = error ? 0 : (unsigned)found;
+    return weft__descriptor_fail(error, "wait for", descriptor);
+}
+
+int weft_poll(int descriptor, unsigned events, unsigned *ready) {
+    return weft_poll_until(descriptor, events, ready, WEFT_FOREVER);
+}
+
+/* For a call that cannot be told not to block. Weft's callers take turns, so that what one finds
+ * ready is still there for it; the blocking region is in case another process takes it. */
+static int try_when_ready(ssize_t (*fn)(void *), weft__transfer *transfer,
+                          const weft__identity *file, ssize_t *result, uint64_t deadline) {
+    weft__turn *turn;
+    int error = weft__turn_take(&turn, file, transfer->direction, deadline);
+    if (error) return error;
+    int ready = weft__descriptor_ready(transfer->descriptor, transfer->direction);
+    if (ready > 0)
+        error = weft__file_run(fn, transfer, result, deadline);
+    else
+        error = weft__error_of(ready < 0 ? ready : -EAGAIN);
+    weft__turn_give(turn);
+    return error;
+}
+
+static int try_move(weft__transfer *transfer, ssize_t *moved, uint64_t deadline) {
+    *moved = weft__descriptor_try_socket(transfer);
+    if (*moved != -ENOTSOCK) return weft__error_of(*moved);
+    weft__identity file;
+    int error = weft__error_of(weft__descriptor_identify(transfer->descriptor, &file));
+    if (error) return error;
+    if (file.kind == WEFT__FILE) return weft__file_run(weft__file_move, transfer, moved, deadline);
+    if (file.kind == WEFT__PIPE) {
+        *moved = weft__descriptor_try_pipe(transfer);
+        if (*moved != -EOPNOTSUPP) return weft__error_of(*moved);
+    }
+    return try_when_ready(weft__descriptor_move, transfer, &file, moved, deadline);
+}
+
+static int try_accept(weft__transfer *transfer, ssize_t *connection, uint64_t deadline) {
+    int listens = weft__descriptor_option(transfer->descriptor, SO_ACCEPTCONN);
+    if (listens == 0) return weft_fail(WEFT_EINVAL, "the socket is not listening");
+    if (listens < 0) return weft__error_of(listens);
+    weft__identity file;
+    int error = weft__error_of(weft__descriptor_identify(transfer->descriptor, &file));
+    if (error) return error;
+    return try_when_ready(weft__descriptor_accept, transfer, &file, connection, deadline);
+}
+
+static int keep_trying(int (*attempt)(weft__transfer *, ssize_t *, uint64_t),
+                       weft__transfer *transfer, ssize_t *result, uint64_t deadline) {
+    int error = weft_canceled() ? WEFT_ECANCELED : 0;
+    while (!error) {
+        weft__transfer_pace();
+        error = attempt(transfer, result, deadline);
+        if (error != WEFT_ERRNO(EAGAIN) && error != WEFT_ERRNO(EINTR)) break;
+        error = wait_for(transfer->descriptor, transfer->direction, deadline);
+    }
+    return error;
+}
+
+int weft_read_until(int descriptor, void *data, size_t size, size_t *count, uint64_t deadline) {
+    weft__transfer transfer = {descriptor, WEFT_READABLE, data, size, -1};
+    ssize_t moved = 0;
+    int error = weft__transfer_check(&transfer, count);
+    if (!error && size > 0) error = keep_trying(try_move, &transfer, &moved, deadline);
+    if (!error) *count = (size_t)moved;
+    return weft__descriptor_fail(error, "read", descriptor);
+}
+
+int weft_read(int descriptor, void *data, size_t size, size_t *count) {
+    return weft_read_until(descriptor, data, size, count, WEFT_FOREVER);
+}
+
+/* Even nothing is written once, since it makes a datagram. */
+int weft_write_until(int descriptor, const void *data, size_t size, size_t *count,
+                     uint64_t deadline) {
+    weft__transfer rest = {descriptor, WEFT_WRITABLE, (char *)data, size, -1};
+    int error = weft__transfer_check(&rest, count);
+    while (!error) {
+        ssize_t moved = 0;
+        error = keep_trying(try_move, &rest, &moved, deadline);
+        if (error) break;
+        rest.size -= (size_t)moved;
+        if (rest.size == 0) break;
+        rest.data += moved;
+        if (moved == 0) error = WEFT_ERRNO(EIO);
+    }
+    if (count) *count = size - rest.size;
+    return weft__descriptor_fail(error, "write to", descriptor);
+}
+
+int weft_write(int descriptor, const void *data, size_t size, size_t *count) {
+    return weft_write_until(descriptor, data, size, count, WEFT_FOREVER);
+}
+
+int weft_accept_until(int *connection, int listener, uint64_t deadline) {
+    if (!connection) return weft_fail(WEFT_EINVAL, "there is no place for the connection");
+    ssize_t result = -1;
+    int error =
+        keep_trying(try_accept, &(weft__transfer){listener, WEFT_READABLE}, &result, deadline);
+    *connection = error ? -1 : (int)result;
+    return weft__descriptor_fail(error, "accept on", listener);
+}
+
+int weft_accept(int *connection, int listener) {
+    return weft_accept_until(connection, listener, WEFT_FOREVER);
+}
+
+static int connect_socket(int descriptor, const void *address, size_t size, uint64_t deadline) {
+    if (weft_canceled()) return WEFT_ECANCELED;
+    int result;
+    /* A local listener's queue is full, and no event tells when it has room. */
+    while ((result = weft__descriptor_connect(descriptor, address, size)) == -EAGAIN) {
+        int error = weft_now() >= deadline ? WEFT_ETIMEDOUT : weft_sleep(RETRY_CONNECT_NS);
+        if (error) return error;
+    }
+    if (result != -EINPROGRESS) return weft__error_of(result);
+    int error = await_ready(descriptor, WEFT_WRITABLE, &result, deadline);
+    if (error) return error;
+    result = weft__descriptor_option(descriptor, SO_ERROR);
+    return weft__error_of(result > 0 ? -result : result);
+}
+
+int weft_connect_until(int descriptor, const void *address, size_t size, uint64_t deadline) {
+    if (!address) return weft_fail(WEFT_EINVAL, "there is no address to connect to");
+    int error = connect_socket(descriptor, address, size, deadline);
+    return weft__descriptor_fail(error, "connect", descriptor);
+}
+
+int weft_connect(int descriptor, const void *address, size_t size) {
+    return weft_connect_until(descriptor, address, size, WEFT_FOREVER);
+}

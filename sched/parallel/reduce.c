@@ -1,0 +1,118 @@
+/* Reductions and scans, as loops over blocks that each have a value of their own. */
+#include "atomics/cpu.h"
+#include "base/runtime/memory.h"
+#include "base/runtime/options.h"
+#include "sched/run/call.h"
+#include "sched/thread/root_range.h"
+#include <string.h>
+#include <weft/error.h>
+#include <weft/loop.h>
+
+enum { DEFAULT_BLOCKS = 1024 };
+
+typedef struct plan {
+    weft_reduction how;
+    int (*reduce)(int64_t begin, int64_t end, void *value, void *arg); /* or else */
+    int (*scan)(int64_t begin, int64_t end, void *value, bool final, void *arg);
+    void *arg;
+    bool final;
+    uint64_t begin, count, length, blocks;
+    size_t stride;
+    char *values; /* one for each block, then the total, then one to spare */
+    void *result;
+    int error;
+} plan;
+
+static void *value_of(const plan *self, uint64_t block) {
+    return self->values + block * self->stride;
+}
+
+static void set_identity(const plan *self, void *value) {
+    if (self->how.identity) memcpy(value, self->how.identity, self->how.value_size);
+}
+
+static int run_blocks(int64_t first, int64_t last, void *arg) {
+    const plan *self = arg;
+    int error = 0;
+    for (uint64_t block = (uint64_t)first; block < (uint64_t)last && !error; block++) {
+        uint64_t from = block * self->length;
+        uint64_t to = self->count - from > self->length ? from + self->length : self->count;
+        int64_t begin = (int64_t)(self->begin + from), end = (int64_t)(self->begin + to);
+        void *value = value_of(self, block);
+        if (!self->final) set_identity(self, value);
+        error = self->scan ? self->scan(begin, end, value, self->final, self->arg)
+                           : self->reduce(begin, end, value, self->arg);
+    }
+    return error;
+}
+
+/* For a scan, each block's value becomes the total of those before it. */
+static void *combine_blocks(const plan *self) {
+    void *total = value_of(self, self->blocks), *before = value_of(self, self->blocks + 1);
+    set_identity(self, total);
+    for (uint64_t block = 0; block < self->blocks; block++) {
+        if (self->scan) memcpy(before, total, self->how.value_size);
+        self->how.combine(total, value_of(self, block), self->arg);
+        if (self->scan) memcpy(value_of(self, block), before, self->how.value_size);
+    }
+    return total;
+}
+
+static void run_passes(void *arg) {
+    plan *self = arg;
+    self->error = weft_for(0, (int64_t)self->blocks, run_blocks, self);
+    if (self->error) return;
+    const void *total = combine_blocks(self);
+    self->final = true;
+    if (self->scan) self->error = weft_for(0, (int64_t)self->blocks, run_blocks, self);
+    if (!self->error && self->result) memcpy(self->result, total, self->how.value_size);
+}
+
+static int run_with_values(weft_task *task, plan *self) {
+    size_t size;
+    self->stride = (self->how.value_size + WEFT__CACHE_LINE - 1) & -(size_t)WEFT__CACHE_LINE;
+    if (!self->stride || __builtin_mul_overflow(self->stride, self->blocks + 3, &size))
+        return weft_fail(WEFT_ENOMEM, "a value of %zu bytes is too large", self->how.value_size);
+    char *memory = weft__alloc(size);
+    if (!memory) return WEFT_ENOMEM;
+    self->values = memory + (-(uintptr_t)memory % WEFT__CACHE_LINE);
+    weft__held held = {.owner = task};
+    weft__held_add(&held, memory, size);
+    weft__fence_call(task, run_passes, self, "a reduction");
+    weft__held_remove(&held);
+    weft__free(memory);
+    return self->error;
+}
+
+static int run(plan *self, int64_t begin, int64_t end, const weft_reduction *how) {
+    int error = weft__options_read(&self->how, sizeof self->how, how, "weft_reduction");
+    if (error) return error;
+    if (!self->how.value_size || !self->how.combine ||
+        !(self->scan || (self->reduce && self->result)))
+        return weft_fail(WEFT_EINVAL,
+                         "a reduction needs a body, a value_size, combine and a result");
+    if (begin < end) {
+        self->begin = (uint64_t)begin;
+        self->count = (uint64_t)end - (uint64_t)begin;
+        self->length =
+            (self->count - 1) / (self->how.blocks ? self->how.blocks : DEFAULT_BLOCKS) + 1;
+        self->blocks = (self->count - 1) / self->length + 1;
+    }
+    weft_task *task = weft__enter(&error);
+    if (!task) return error;
+    error = run_with_values(task, self);
+    weft__leave(task);
+    return error;
+}
+
+int weft_reduce(void *result, int64_t begin, int64_t end,
+                int (*body)(int64_t begin, int64_t end, void *value, void *arg), void *arg,
+                const weft_reduction *reduction) {
+    return run(&(plan){.reduce = body, .arg = arg, .result = result}, begin, end, reduction);
+}
+
+int weft_scan(void *result, int64_t begin, int64_t end,
+              int (*body)(int64_t begin, int64_t end, void *value, bool final, void *arg),
+              void *arg, const weft_reduction *reduction) {
+    return run(&(plan){.scan = body, .arg = arg, .result = result}, begin, end, reduction);
+}

@@ -1,9 +1,0 @@
-/* Deriving random streams. Programs depend on the numbers, so the formulas never change. */
-#pragma once
-#include "base/random.h"
-#include <weft/random.h>
-
-/* A stream is SplitMix64's sequence, mixed again with its key, so that no two are shifts of one. */
-static inline void weft__random_derive(weft_random *stream, uint64_t seed, uint64_t index) {
-    *stream = (weft_random){weft__mix(weft__random(&seed) + weft__random(&index) * 3), 0};
-}

@@ -1,0 +1,189 @@
+/* Entering and leaving the runtime, pins, and blocking regions. All of it is the task's own. */
+#include "sched/run/call.h"
+#include "base/os/thread.h"
+#include "sched/run/core.h"
+#include "sched/run/job.h"
+#include "sched/run/monitor.h"
+#include "sched/run/queue.h"
+#include "sched/run/worker.h"
+#include "sched/thread/world.h"
+#include <errno.h>
+#include <weft/error.h>
+#include <weft/runtime.h>
+
+typedef struct weft__region {
+    void (*fn)(void *arg);
+    void *arg;
+    struct weft__region *outer;
+    weft__saved saved; /* as the region began: the frames of fn are never scanned */
+    unsigned calls;    /* Weft calls under way inside it; it is in force while there are none */
+} weft__region;
+
+/* A region in force counts as a critical section, which a safe thread is never asked to end. */
+static void region_begin(weft_task *self) {
+    weft__thread *thread = self->thread;
+    weft__jobs_offer(self);
+    weft__queue_count_urgent(self, -1);
+    if (thread->has_core) weft__monitor_block_begin(thread);
+    self->head.heap = NULL; /* so that inline allocation calls in, and leaves the region */
+    thread->saved = self->region->saved;
+    weft__world_go_safe(thread);
+    weft__world_flush_signal(thread);
+}
+
+static void region_end(weft_task *self) {
+    weft__thread *thread = self->thread;
+    if (thread->has_core && !weft__monitor_block_end(thread)) weft__core_regain(thread);
+    weft__queue_count_urgent(self, 1);
+    weft__world_go_on(thread);
+}
+
+weft_task *weft__enter_slowly(int *error) {
+    weft__thread *thread = weft__thread_self();
+    if (weft__unlikely(!thread)) {
+        if ((*error = weft_thread_attach())) return NULL;
+        thread = weft__thread_self();
+    }
+    weft_task *self = thread->task;
+    if (weft__unlikely(self->region) && self->region->calls++ == 0) {
+        self->callbacks++;
+        region_end(self);
+        weft__critical_end(thread);
+    }
+    if (weft__world_wants(thread)) weft__safepoint(thread);
+    return self;
+}
+
+void weft__leave_slowly(weft_task *self) {
+    if (--self->region->calls == 0) {
+        self->callbacks--;
+        weft__critical_begin(self->thread);
+        region_begin(self);
+    }
+}
+
+weft_task *weft__enter_pinned_slowly(bool *attached_here) {
+    int error, saved_errno = errno;
+    *attached_here = !weft__thread_self();
+    weft_task *self = weft__enter(&error);
+    if (self) self->pins++;
+    errno = saved_errno;
+    return self;
+}
+
+/* Only a pin that the host asked for can be refused, so only those are counted. */
+static int tie_thread(weft__thread *thread, bool quietly) {
+    if (thread->task->pins > 0) return 0;
+    int error = weft__workers_tie(quietly);
+    thread->tied = !error;
+    return error;
+}
+
+static void drop_pin(weft_task *self) {
+    if (--self->pins > 0 || !self->thread->tied) return;
+    self->thread->tied = false;
+    weft__workers_untie();
+}
+
+void weft__leave_pinned_slowly(weft_task *self, bool attached_here) {
+    int saved_errno = errno;
+    drop_pin(self);
+    weft__leave(self);
+    if (attached_here) weft__thread_leave(self->thread);
+    errno = saved_errno;
+}
+
+unsigned weft__region_calls(const weft_task *self) { return self->region->calls; }
+
+void weft__calls_unwind(weft_task *self, int pins, int host_pins, int calls) {
+    while ((int)self->host_pins > host_pins && self->host_pins > 0) weft_unpin();
+    while ((int)self->pins > pins) drop_pin(self);
+    while (self->region && (int)self->region->calls > calls + 1) weft__leave(self);
+}
+
+void weft__pin_for_life(weft_task *self) {
+    tie_thread(self->thread, true);
+    self->pins++;
+}
+
+int weft_pin(void) {
+    int error = weft_thread_attach();
+    if (!error) error = tie_thread(weft__thread_self(), false);
+    if (error) return error;
+    weft_task *self = weft__task_self();
+    self->pins++;
+    self->host_pins++;
+    return 0;
+}
+
+/* An unmatched call must not undo the pins that the runtime relies on. */
+void weft_unpin(void) {
+    weft_task *self = weft__task_self();
+    if (!self || self->host_pins == 0) return;
+    self->host_pins--;
+    drop_pin(self);
+}
+
+/* ---- An exception or pthread_cancel may unwind these frames, so each ends in a clean-up. ---- */
+
+static void close_region(weft__region *const *region) {
+    int saved_errno = errno;
+    weft_task *self = weft__thread_self()->task;
+    region_end(self);
+    weft__show(&self->region, (*region)->outer);
+    errno = saved_errno;
+}
+
+static void run_region(weft__thread *thread, void *arg) {
+    weft_task *self = thread->task;
+    __attribute__((cleanup(close_region))) weft__region *region = arg;
+    region->outer = self->region;
+    region->saved = thread->saved;
+    weft__show(&self->region, region);
+    int saved_errno = errno;
+    region_begin(self);
+    errno = saved_errno;
+    region->fn(region->arg);
+}
+
+static void end_block(const weft__fence *fence) {
+    weft_task *self = weft__thread_self()->task;
+    weft__fence_end(self, fence);
+    weft__leave_pinned(self, false);
+}
+
+/* The thread is attached. */
+static void block(void (*fn)(void *arg), void *arg) {
+    weft_task *self = weft__enter_pinned(&(bool){false});
+    __attribute__((cleanup(end_block))) weft__fence fence;
+    weft__fence_begin(self, &fence, "a blocking region");
+    weft__world_save(self->thread, run_region, &(weft__region){fn, arg});
+}
+
+void weft__region_abandon(weft_task *self) {
+    if (!weft__world_is_running(self->thread->state)) {
+        region_end(self);
+        weft__critical_end(self->thread);
+    }
+    weft__show(&self->region, NULL);
+    self->fence = (weft__last_fence){0};
+    self->callbacks = 0;
+}
+
+int weft_blocking(void (*fn)(void *arg), void *arg) {
+    if (!fn) return weft_fail(WEFT_EINVAL, "weft_blocking needs a function");
+    int error = weft_thread_attach();
+    if (!error) error = tie_thread(weft__thread_self(), false);
+    if (!error) block(fn, arg);
+    return error;
+}
+
+void weft__blocking(void (*fn)(void *arg), void *arg) {
+    WEFT__DEFER_PTHREAD_CANCEL;
+    if (weft_thread_attach() != 0) {
+        fn(arg); /* nothing waits for a thread that Weft does not know */
+        return;
+    }
+    tie_thread(weft__thread_self(), true);
+    block(fn, arg);
+}

@@ -1,0 +1,111 @@
+/* Asking for cancellation, and delivering it. */
+#include "sched/run/cancel.h"
+#include "sched/run/call.h"
+#include "sched/run/core.h"
+#include "sched/run/job.h"
+#include "sched/run/service.h"
+#include "sched/run/suspend.h"
+#include "sched/thread/world.h"
+#include <weft/cancel.h>
+#include <weft/error.h>
+
+alignas(WEFT__CACHE_LINE) _Atomic uint64_t weft__cancel_epoch = 1;
+static weft_task *_Atomic undelivered;
+
+bool weft__canceled_above(weft_task *self) {
+    uint64_t epoch = weft__cancel_epoch;
+    for (const weft_task *above = self->parent; above; above = above->parent)
+        if (above->canceled) return !self->holds;
+    self->cancel_epoch = epoch;
+    return false;
+}
+
+/* No ancestor can be unlinking meanwhile, since each outlasts its children. */
+void weft__cancel_link(weft_task *self) {
+    weft__thread *thread = self->thread;
+    for (weft_task *child = self; child->parent; child = child->parent) {
+        weft__critical_lock(thread, &child->parent->children_lock);
+        if (!weft__peek(&child->linked))
+            weft__list_append(&child->parent->children, &child->sibling);
+        weft__poke(&child->linked, true);
+        weft__critical_unlock(thread, &child->parent->children_lock);
+    }
+    self->may_wait = true;
+}
+
+void weft__cancel_unlink(weft_task *self) {
+    if (weft__peek(&self->linked)) {
+        weft__critical_lock(self->thread, &self->parent->children_lock);
+        weft__list_remove(&self->parent->children, &self->sibling);
+        weft__poke(&self->linked, false);
+        weft__critical_unlock(self->thread, &self->parent->children_lock);
+    }
+    self->may_wait = false;
+    self->parent = NULL;
+}
+
+/* It takes no lock and keeps errno. A record that is reused before delivery only gets a wake-up. */
+void weft_cancel(weft_task *task) {
+    if (!task || atomic_exchange(&task->canceled, true)) return;
+    weft__cancel_epoch++;
+    if (!atomic_exchange(&task->undelivered, true)) {
+        weft_task *first = undelivered;
+        do task->next_undelivered = first;
+        while (!atomic_compare_exchange_weak(&undelivered, &first, task));
+    }
+    weft__service_ask(WEFT__CHORE_CANCEL);
+    /* A plain thread, or a task that has forked, may be waiting while there is no service. */
+    if (task->kind != WEFT__TASK_THREAD && weft__fork_depth == 0) return;
+    for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
+        if (thread->own == task) weft__core_disturb(thread);
+}
+
+static void wake_tree(weft_task *task) {
+    weft__wake(task);
+    weft__spin_lock(&task->children_lock);
+    for (weft__link *link = task->children.first; link; link = link->next)
+        wake_tree(weft__container(link, weft_task, sibling));
+    weft__spin_unlock(&task->children_lock);
+}
+
+void weft__cancel_deliver(void) {
+    for (weft_task *task = atomic_exchange(&undelivered, NULL), *next; task; task = next) {
+        next = task->next_undelivered;
+        task->undelivered = false;
+        wake_tree(task);
+    }
+}
+
+bool weft_canceled(void) {
+    const weft__thread *thread = weft__thread_self();
+    return thread && weft__canceled(thread->task);
+}
+
+/* A fork is shielded or not as it is shared, so those made so far are shared first. */
+void weft__holds_change(weft_task *self, int change) {
+    weft__forks_mark(self);
+    self->holds += change;
+}
+
+int weft_cancel_hold(void) {
+    int error;
+    weft_task *self = weft__enter(&error);
+    if (!self) return error;
+    weft__holds_change(self, 1);
+    weft__leave(self);
+    return 0;
+}
+
+void weft_cancel_release(void) {
+    const weft__thread *thread = weft__thread_self();
+    if (thread && thread->task->holds > 0) weft__holds_change(thread->task, -1);
+}
+
+bool weft_cancel_clear(void) {
+    const weft__thread *thread = weft__thread_self();
+    return thread && atomic_exchange(&thread->task->canceled, false);
+}
+
+static void forget_undelivered(void) { undelivered = NULL; }
+
+WEFT__AT_FORK(.child = forget_undelivered)

@@ -1,0 +1,283 @@
+/* Handing out cores, and the sleep of threads that have none. The invariants are in core.h. */
+#include "sched/run/core.h"
+#include "base/runtime/check.h"
+#include "sched/run/call.h"
+#include "sched/run/mailbox.h"
+#include "sched/run/monitor.h"
+#include "sched/run/queue.h"
+#include "sched/run/service.h"
+#include "sched/thread/topology.h"
+#include "sched/thread/world.h"
+#include <string.h>
+#include <weft/runtime.h>
+
+/* The bits of a thread's bell. */
+enum { RUNG = 1, HELP = 2, CLOSE = 4, DISTURBED = 8, ASLEEP = 16 };
+
+static struct {
+    alignas(WEFT__CACHE_LINE) _Atomic int count;
+    _Atomic int taken;
+    _Atomic int queued; /* the length of queue */
+    alignas(WEFT__CACHE_LINE) _Atomic int searching;
+    alignas(WEFT__CACHE_LINE) weft__spin lock; /* over the rest */
+    weft__list idle;                           /* workers; the latest to rest is woken first */
+    weft__list queue;                          /* threads of pinned tasks that want a core */
+    bool closed;
+    _Atomic unsigned turn;
+} cores;
+
+int weft__cores(void) { return weft__peek(&cores.count); }
+bool weft__cores_free(void) { return cores.taken < cores.count; }
+int weft__cores_idle(void) {
+    return weft__peek(&cores.count) - weft__peek(&cores.taken) + weft__peek(&cores.searching);
+}
+bool weft__cores_searched(void) { return cores.searching > 0; }
+bool weft__core_queued(void) { return cores.queued > 0; }
+bool weft__cores_overdrawn(void) { return cores.taken > cores.count; }
+bool weft__core_wanted(void) { return cores.queued > 0 || weft__cores_overdrawn(); }
+
+static weft__thread *thread_of(weft__link *link) {
+    return link ? weft__container(link, weft__thread, resting) : NULL;
+}
+
+static void ring_at_once(weft__thread *thread, uint32_t bit) {
+    if (atomic_fetch_or(&thread->bell, bit) & ASLEEP) weft__futex_wake(&thread->bell, 1);
+}
+
+static void ring(weft__thread *thread, uint32_t bit) {
+    weft__chaos();
+    ring_at_once(thread, bit);
+}
+
+void weft__core_disturb(weft__thread *thread) { ring_at_once(thread, DISTURBED); }
+
+static bool lacks_searcher(void) {
+    return (weft__cores_free() || weft__queues_starve_urgent()) && cores.searching == 0;
+}
+
+/* With the lock held. */
+static void end_idleness(weft__thread *worker) {
+    weft__list_remove(&cores.idle, &worker->resting);
+    worker->is_idle = false;
+    cores.searching++;
+    cores.taken++;
+}
+
+/* False if one is needed, as judged under the lock, and none is idle. */
+static bool wake_if(bool (*is_needed)(void)) {
+    weft__spin_lock(&cores.lock);
+    bool needed = is_needed();
+    weft__thread *worker = needed ? thread_of(cores.idle.last) : NULL;
+    if (worker) end_idleness(worker);
+    weft__spin_unlock(&cores.lock);
+    if (worker) ring(worker, RUNG);
+    return worker || !needed;
+}
+
+static void wake_worker(void) {
+    if (!wake_if(lacks_searcher)) weft__service_ask(WEFT__CHORE_ADD_WORKER);
+}
+
+void weft__cores_recruit(void) {
+    if (weft__cores_free()) wake_if(weft__cores_free);
+}
+
+void weft__core_summon(weft__thread *worker) {
+    weft__spin_lock(&cores.lock);
+    bool was_idle = worker->is_idle;
+    if (was_idle) end_idleness(worker);
+    weft__spin_unlock(&cores.lock);
+    if (was_idle) ring(worker, RUNG);
+}
+
+void weft__cores_notify(void) {
+    weft__chaos();
+    if (lacks_searcher()) wake_worker();
+}
+
+void weft__cores_lend(int extra) {
+    while (cores.queued > 0 && cores.taken < cores.count + extra) {
+        weft__spin_lock(&cores.lock);
+        bool free = cores.taken < cores.count + extra;
+        weft__thread *thread = free ? thread_of(weft__list_take(&cores.queue)) : NULL;
+        if (thread) {
+            cores.queued--;
+            cores.taken++;
+        }
+        weft__spin_unlock(&cores.lock);
+        if (thread) ring(thread, RUNG);
+    }
+}
+
+/* Step 2. A task that is to run next on a busy worker is left to the monitor. */
+static void look_for_work(void) {
+    weft__chaos();
+    if (!lacks_searcher()) return;
+    if (weft__queues_hold_work())
+        wake_worker();
+    else if (weft__queues_hold_woken())
+        weft__monitor_arm();
+}
+
+/* Pinned tasks and the rest take turns, so that neither kind starves. */
+static void share_free_cores(void) {
+    if (cores.queued > 0 && cores.turn++ % 2) look_for_work();
+    weft__cores_lend(0);
+    look_for_work();
+}
+
+void weft__cores_set(int count) {
+    cores.count = count;
+    share_free_cores();
+}
+
+void weft__core_seize(weft__thread *thread) {
+    weft__poke(&thread->has_core, true);
+    cores.taken++;
+}
+
+void weft__core_reclaim(void) {
+    cores.taken--;
+    share_free_cores();
+}
+
+void weft__core_release(weft__thread *thread) {
+    weft__poke(&thread->has_core, false);
+    weft__core_reclaim();
+}
+
+/* A library that calls back may hold a lock for which every core is waiting. */
+void weft__core_resume(weft__thread *thread, bool needs_core) {
+    bool seizes = needs_core && (thread->task->work.is_urgent || thread->task->callbacks > 0);
+    if (seizes) cores.taken++;
+    if (seizes || !needs_core) {
+        ring(thread, RUNG);
+        return;
+    }
+    weft__spin_lock(&cores.lock);
+    weft__list_append(&cores.queue, &thread->resting);
+    cores.queued++;
+    weft__spin_unlock(&cores.lock);
+    weft__chaos();
+    weft__cores_lend(0);
+    if (cores.queued > 0) weft__monitor_arm();
+}
+
+typedef struct sleeper {
+    weft__thread *thread;
+    uint64_t deadline;
+    uint32_t heard;
+} sleeper;
+
+static void sleep_on_bell(void *arg) {
+    sleeper *self = arg;
+    _Atomic uint32_t *bell = &self->thread->bell;
+    bool in_time = true;
+    while (!self->heard && in_time) {
+        if (atomic_fetch_or(bell, ASLEEP) == 0)
+            in_time = weft__futex_wait(bell, ASLEEP, self->deadline);
+        uint32_t bits = atomic_exchange(bell, 0);
+        if (bits & HELP) weft__world_help();
+        self->heard = bits & (RUNG | CLOSE | DISTURBED);
+    }
+}
+
+static uint32_t hear(weft__thread *thread, uint64_t deadline) {
+    sleeper self = {thread, deadline, 0};
+    weft__run_safe(sleep_on_bell, &self);
+    return self.heard;
+}
+
+bool weft__core_await(weft__thread *thread, uint64_t deadline) {
+    return hear(thread, deadline) & RUNG;
+}
+
+/* What ended the sleep. */
+static uint32_t hear_ring_or_close(weft__thread *thread) {
+    uint32_t heard;
+    do heard = hear(thread, WEFT_FOREVER) & ~DISTURBED;
+    while (!heard);
+    return heard;
+}
+
+void weft__core_await_ring(weft__thread *thread) { hear_ring_or_close(thread); }
+
+void weft__core_regain(weft__thread *thread) {
+    weft__core_resume(thread, true);
+    weft__core_await_ring(thread);
+    weft__poke(&thread->has_core, true);
+}
+
+void weft__core_search_begin(void) { cores.searching++; }
+
+void weft__core_search_end(void) {
+    cores.searching--;
+    look_for_work();
+}
+
+bool weft__core_rest(weft__thread *worker) {
+    /* It is listed first, so that its own last look at the queues can wake it. */
+    weft__spin_lock(&cores.lock);
+    bool closed = cores.closed;
+    worker->is_idle = !closed;
+    worker->seen_idle = false;
+    if (!closed) weft__list_append(&cores.idle, &worker->resting);
+    weft__spin_unlock(&cores.lock);
+    weft__chaos();
+    if (weft__mail_waits(worker)) weft__core_summon(worker);
+    if (worker->has_core) {
+        cores.searching--;
+        weft__core_release(worker);
+    } else {
+        look_for_work();
+    }
+    weft__poke(&worker->has_core, !closed && hear_ring_or_close(worker) == RUNG);
+    return worker->has_core;
+}
+
+bool weft__cores_lack_worker(void) {
+    weft__spin_lock(&cores.lock);
+    bool none_idle = !cores.idle.first;
+    weft__spin_unlock(&cores.lock);
+    return none_idle && lacks_searcher() && weft__queues_hold_work();
+}
+
+bool weft__core_dismiss_if_unused(weft__thread *worker) {
+    weft__spin_lock(&cores.lock);
+    bool unused = worker->is_idle && worker->seen_idle;
+    worker->seen_idle = worker->is_idle;
+    if (unused) {
+        weft__list_remove(&cores.idle, &worker->resting);
+        worker->is_idle = false;
+    }
+    weft__spin_unlock(&cores.lock);
+    if (unused) ring(worker, CLOSE);
+    return unused;
+}
+
+void weft__cores_close(bool closed) {
+    weft__spin_lock(&cores.lock);
+    cores.closed = closed;
+    for (weft__thread *worker; closed && (worker = thread_of(weft__list_take(&cores.idle)));) {
+        worker->is_idle = false;
+        ring(worker, CLOSE);
+    }
+    weft__spin_unlock(&cores.lock);
+}
+
+/* More helpers than processors would only wait for each other. */
+int weft__cores_for_help(void) {
+    int count = weft__cores(), processors = weft__topology_processors();
+    return count < processors ? count : processors;
+}
+
+void weft__cores_call_idle(int count) {
+    weft__spin_lock(&cores.lock);
+    for (weft__link *link = cores.idle.last; link && count-- > 0; link = link->previous)
+        ring(thread_of(link), HELP);
+    weft__spin_unlock(&cores.lock);
+}
+
+static void forget_cores(void) { memset(&cores, 0, sizeof cores); }
+
+WEFT__AT_FORK(.child = forget_cores)

@@ -1,0 +1,158 @@
+/* Offering, stealing and joining jobs. */
+#include "sched/run/job.h"
+#include "base/runtime/check.h"
+#include "sched/run/cancel.h"
+#include "sched/run/core.h"
+#include "sched/run/queue.h"
+#include "sched/run/random.h"
+#include "sched/run/scheduler.h"
+#include "sched/run/suspend.h"
+#include "sched/run/timeline.h"
+#include "sched/thread/world.h"
+#include <weft/runtime.h>
+
+/* Work that ends within this many ticks is finished sooner by its owner alone. */
+enum { TOO_YOUNG = 3000, MOST_LOOKS = 8 };
+
+/* Work that has lasted this long is likely to last until sleeping workers arrive. */
+enum { LONG_LIVED = 30000 };
+
+int weft__parallel_begin(weft_task *self) {
+    unsigned open = weft__peek(&self->parallel);
+    if (self->thread->has_core) {
+        weft__poke(&self->parallel, open + 1);
+        return 0;
+    }
+    self->parallel = open + 1; /* seq_cst, so that a shutdown cannot miss it */
+    int error = weft__part_start(&weft__host_work);
+    if (!error) weft__core_seize(self->thread);
+    return error;
+}
+
+/* The core has better things to do as soon as there is work that no searcher takes. */
+void weft__job_spin(const weft_task *self, const weft__job *job, uint64_t patience) {
+    weft__thread *thread = self->thread;
+    uint64_t start = weft__cpu_ticks();
+    for (unsigned round = 1; job->thieves > 0 && weft__cpu_ticks() - start < patience; round++) {
+        if (weft__cores() == 1 || weft__core_queued()) return;
+        if (!weft__deque_empty(&thread->deque) && !weft__cores_searched()) return;
+        if (round % 256 == 0 && weft__queues_hold_work()) return;
+        if (round % 256 == 0) weft__futex_yield();
+        weft__cpu_relax();
+    }
+}
+
+static void leave_with(weft_task *heir, weft__bequest *bequest) {
+    bequest->next = heir->bequests;
+    while (!atomic_compare_exchange_weak(&heir->bequests, &bequest->next, bequest)) continue;
+}
+
+void weft__job_bequeath(weft_task *thief, weft__bequest *bequest) {
+    bequest->job = thief->post;
+    leave_with(thief->employer, bequest);
+}
+
+/* Those of the task's other jobs stay for their own joins. */
+__attribute__((noinline)) static void inherit(weft_task *self, const weft__job *job) {
+    for (weft__bequest *each = atomic_exchange(&self->bequests, NULL), *next; each; each = next) {
+        next = each->next;
+        if (each->job == job)
+            each->receive(each);
+        else
+            leave_with(self, each);
+    }
+}
+
+void weft__parallel_end(weft_task *self, weft__job *job, uint64_t patience) {
+    if (job && job->thieves > 0) weft__job_spin(self, job, patience);
+    weft__thread *thread = self->thread;
+    if (weft__peek(&self->parallel) == 1 && !thread->is_worker && thread->has_core) {
+        weft__critical_begin(thread);
+        weft__core_release(thread);
+        weft__critical_end(thread);
+    }
+    while (job && job->thieves > 0 && !weft__job_predates_fork(job))
+        weft__suspend_firmly(self, "the thieves of job", job);
+    if (weft__unlikely(self->bequests)) inherit(self, job);
+    unsigned open = weft__peek(&self->parallel); /* waiting may have shared more forks */
+    /* Release pairs with the load of a shutdown, which frees what this task has used. */
+    atomic_store_explicit(&self->parallel, open - 1, memory_order_release);
+}
+
+static weft__job *oldest_with_work(const weft_task *owner) {
+    for (weft__link *link = owner->jobs.first; link; link = link->next) {
+        weft__job *job = weft__container(link, weft__job, link);
+        if (!weft__job_predates_fork(job) && job->type->can_split(job)) return job;
+    }
+    return NULL;
+}
+
+static void unlock_and_offer(weft_task *self) {
+    bool offers = !self->offered && oldest_with_work(self);
+    if (offers) self->offered = true;
+    weft__spin_unlock(&self->jobs_lock);
+    if (offers) weft__queue_push(self->thread, &self->offer);
+}
+
+void weft__jobs_unlock_and_publish(weft_task *self) {
+    if (!self->offered && weft__cores() > 1)
+        unlock_and_offer(self);
+    else
+        weft__spin_unlock(&self->jobs_lock);
+}
+
+void weft__jobs_share_and_offer(weft_task *self) {
+    weft__spin_lock(&self->jobs_lock);
+    weft__forks_share(self);
+    unlock_and_offer(self);
+}
+
+void weft__job_enlist(weft__job *job, weft_task *owner, weft_task *thief) {
+    thief->float_modes = job->float_modes;
+    thief->gpu = job->gpu;
+    thief->gpu_recording = job->gpu_recording;
+    weft__show(&thief->employer, owner);
+    thief->post = job;
+    thief->work.is_urgent = owner->work.is_urgent;
+    weft__queue_count_urgent(thief, 1);
+    weft__task_name(thief, "stolen work");
+    weft__random_derive(&thief->random, (uintptr_t)job, weft__cpu_ticks());
+    if (!job->shielded) weft__cancel_inherit(thief, owner);
+}
+
+void weft__job_finish(weft__job *job, weft_task *owner) {
+    if (weft__tracing()) weft__timeline_thief_ends();
+    weft__chaos();
+    if (atomic_fetch_sub(&job->thieves, 1) == 1) weft__wake(owner);
+}
+
+/* While the thief holds the offer, an owner that runs one short loop after another makes no more.
+ */
+static void let_ripen(const weft_task *owner) {
+    for (int look = 0; look < MOST_LOOKS; look++) {
+        uint64_t now = weft__cpu_ticks();
+        if (now - weft__peek(&owner->jobs_since) >= TOO_YOUNG) return;
+        while (weft__cpu_ticks() - now < TOO_YOUNG) weft__cpu_relax();
+    }
+}
+
+weft_task *weft__jobs_steal(weft__thread *worker, weft_task *owner) {
+    let_ripen(owner);
+    size_t stack_size = weft__peek(&weft__job_stack_size.value);
+    weft_task *thief = weft__task_new(worker, WEFT__TASK_JOB, stack_size);
+    weft__chaos();
+
+    weft__spin_lock(&owner->jobs_lock);
+    weft__job *job = thief ? oldest_with_work(owner) : NULL;
+    if (job) job->type->split(job, owner, thief);
+    bool more = owner->offered = job && oldest_with_work(owner);
+    weft__spin_unlock(&owner->jobs_lock);
+
+    if (more) {
+        weft__queue_push(worker, &owner->offer);
+        if (weft__cpu_ticks() - weft__peek(&owner->jobs_since) > LONG_LIVED) weft__cores_recruit();
+    }
+    if (weft__tracing() && job) weft__timeline_steal_job(owner);
+    if (thief && !job) weft__task_end(worker, thief);
+    return job ? thief : NULL;
+}

@@ -1,0 +1,104 @@
+/* Jobs: work in a task's frames that other tasks may take. Shared ones stay in a list of the task's
+ * own, which follows it between threads. The run queues carry only its offer to steal from that. */
+#pragma once
+#include "atomics/relaxed.h"
+#include "sched/thread/world.h"
+
+typedef struct weft__job weft__job;
+
+/* Both run under the owner's jobs_lock. Splitting sets the thief's fn and value. */
+typedef struct weft__job_type {
+    bool (*can_split)(const weft__job *job);
+    void (*split)(weft__job *job, weft_task *owner, weft_task *thief);
+} weft__job_type;
+
+struct weft__job {
+    weft__link link;
+    const weft__job_type *type;
+    uint32_t float_modes;
+    uint8_t gpu, gpu_recording;
+    bool shielded;            /* its owner was holding cancellation off */
+    bool stolen;              /* of a fork, under jobs_lock */
+    _Atomic unsigned thieves; /* those that have not finished */
+    unsigned fork_depth;      /* of the process where it began */
+};
+
+/* In a forked child, such a job's thieves never finish, and it gets no new ones. */
+static inline bool weft__job_predates_fork(const weft__job *job) {
+    return weft__unlikely(job->fork_depth != weft__fork_depth);
+}
+
+/* ---- For the owner. ---- */
+
+/* Brackets a loop, or the time that a fork is shared. A plain thread has a core meanwhile, and a
+ * shutdown is refused. Even if the scheduler cannot start, beginning needs its end. */
+int weft__parallel_begin(weft_task *self);
+
+/* Waits for the job's thieves first, if a job is given, spinning for that many ticks at most. Any
+ * that are still counted afterwards did not survive a fork. */
+void weft__parallel_end(weft_task *self, weft__job *job, uint64_t patience);
+
+/* Only the spin. */
+void weft__job_spin(const weft_task *self, const weft__job *job, uint64_t patience);
+
+/* Notes what thieves inherit. */
+static inline void weft__job_init(weft__job *job, const weft__job_type *type,
+                                  const weft_task *self) {
+    *job = (weft__job){.type = type,
+                       .float_modes = weft__cpu_float_modes(),
+                       .gpu = self->gpu,
+                       .gpu_recording = self->gpu_recording,
+                       .shielded = self->holds,
+                       .fork_depth = weft__fork_depth};
+}
+
+/* In a critical section, with the task's jobs_lock held. It releases the lock, and makes sure that
+ * the jobs are on offer. With one core they are offered only if the task waits. */
+void weft__jobs_unlock_and_publish(weft_task *self);
+
+void weft__jobs_share_and_offer(weft_task *self);
+
+/* In a critical section: offers all that a task has, as it is about to wait. */
+static inline void weft__jobs_offer(weft_task *self) {
+    if (weft__unlikely(weft__peek(&self->parallel) > 0)) weft__jobs_share_and_offer(self);
+}
+
+/* fork.c: moves the private forks to the list, under jobs_lock. */
+void weft__forks_share(weft_task *self);
+
+/* Divides the task's forks so far from later ones. Only shared ones have numbers, so it shares. */
+static inline uint64_t weft__forks_mark(weft_task *self) {
+    if (weft__unlikely(self->head.newest)) {
+        weft__critical_begin(self->thread);
+        weft__jobs_share_and_offer(self);
+        weft__critical_end(self->thread);
+    }
+    return self->forks;
+}
+
+/* fork.c, for unwinding. The second looks for a fork whose frame has gone, without reading it. */
+void weft__forks_join_since(weft_task *self, uint64_t mark);
+bool weft__forks_lie_below(weft_task *self, const char *address);
+
+/* ---- For thieves. ---- */
+
+/* In a critical section: takes up the offer. A new task with part of the oldest job, or NULL. */
+weft_task *weft__jobs_steal(weft__thread *worker, weft_task *owner);
+
+/* In a critical section: has a new task inherit what the job's thieves do. The caller counts it.
+ * The thief of an interactive task is one too, and counts as running from here. */
+void weft__job_enlist(weft__job *job, weft_task *owner, weft_task *thief);
+
+/* Something that a thief leaves unfinished, such as work on a GPU. The job's owner calls receive as
+ * it joins the job, where it has entered and may wait. */
+typedef struct weft__bequest {
+    void (*receive)(struct weft__bequest *bequest);
+    const weft__job *job;
+    struct weft__bequest *next;
+} weft__bequest;
+
+/* On a task of the kind WEFT__TASK_JOB, until it has been wound up. */
+void weft__job_bequeath(weft_task *thief, weft__bequest *bequest);
+
+/* The last thing that a thief does. The job may be gone when it returns. */
+void weft__job_finish(weft__job *job, weft_task *owner);

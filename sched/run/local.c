@@ -1,0 +1,87 @@
+/* Task-local storage: a short array for each task, which only that task touches. */
+#include "base/runtime/memory.h"
+#include "sched/run/call.h"
+#include "sched/thread/world.h"
+#include <string.h>
+#include <weft/error.h>
+
+typedef struct entry {
+    const weft_local *key;
+    void *value;
+} entry;
+
+typedef struct weft__locals {
+    size_t count, capacity;
+    entry entries[];
+} weft__locals;
+
+void weft__locals_bounds(const weft__locals *locals, const void **begin, const void **end) {
+    *begin = locals->entries;
+    *end = locals->entries + locals->count;
+}
+
+static entry *find(weft__locals *locals, const weft_local *key) {
+    for (size_t index = 0; locals && index < locals->count; index++)
+        if (locals->entries[index].key == key) return &locals->entries[index];
+    return NULL;
+}
+
+static void replace_array(weft_task *self, weft__locals *locals) {
+    weft__locals *old = self->locals;
+    weft__critical_begin(self->thread);
+    self->locals = locals;
+    weft__critical_end(self->thread);
+    weft__free(old);
+}
+
+static bool make_room(weft_task *self) {
+    const weft__locals *old = self->locals;
+    if (old && old->count < old->capacity) return true;
+    size_t capacity = old ? 2 * old->capacity : 3;
+    weft__locals *grown = weft__alloc(sizeof *grown + capacity * sizeof(entry));
+    if (!grown) return false;
+    if (old) memcpy(grown, old, sizeof *old + old->count * sizeof(entry));
+    grown->capacity = capacity;
+    replace_array(self, grown);
+    return true;
+}
+
+void *weft_local_get(const weft_local *key) {
+    const weft__thread *thread = weft__thread_self();
+    const entry *found = thread ? find(thread->task->locals, key) : NULL;
+    return found ? found->value : NULL;
+}
+
+int weft_local_set(const weft_local *key, void *value) {
+    if (!key) return weft_fail(WEFT_EINVAL, "a task-local needs a key");
+    int error = 0;
+    weft_task *self = weft__enter(&error);
+    if (!self) return error;
+    entry *found = find(self->locals, key);
+    if (found || make_room(self)) {
+        weft__critical_begin(self->thread);
+        if (!found) found = &self->locals->entries[self->locals->count++];
+        *found = (entry){key, value};
+        weft__critical_end(self->thread);
+    } else {
+        error = WEFT_ENOMEM;
+    }
+    weft__leave(self);
+    return error;
+}
+
+/* The newest goes first. A destroy function may set other locals, which are destroyed in turn.
+ * It is clean-up, so cancellation is held off. */
+void weft__locals_destroy(weft_task *self) {
+    self->holds++;
+    while (self->locals && self->locals->count > 0) {
+        weft__critical_begin(self->thread);
+        entry last = self->locals->entries[--self->locals->count];
+        weft__critical_end(self->thread);
+        if (last.value && last.key->destroy)
+            weft__call_no_throw(last.key->destroy, last.value,
+                                "the destroy function of a task-local");
+    }
+    if (self->locals) replace_array(self, NULL);
+    self->holds--;
+}

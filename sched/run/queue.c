@@ -1,0 +1,189 @@
+/* The run queues, and the order in which a worker takes from them. */
+#include "sched/run/queue.h"
+#include "atomics/relaxed.h"
+#include "base/runtime/check.h"
+#include "base/util/hash.h"
+#include "sched/run/core.h"
+#include "sched/run/monitor.h"
+#include "sched/run/timeline.h"
+#include "sched/thread/topology.h"
+
+enum {
+    WOKEN_IN_A_ROW = 3,
+    SHARED_EVERY = 4,       /* turns, so that timers, I/O and yielders are served */
+    CLOCK_EVERY = 61,       /* turns */
+    OLDEST_EVERY = 1000000, /* ticks, so that nothing starves at the top of a deque */
+};
+
+typedef struct line {
+    alignas(WEFT__CACHE_LINE) atomic_bool filled;
+    alignas(WEFT__CACHE_LINE) weft__spin lock;
+    weft__runnable *first, *last;
+} line;
+
+static line shared, urgent;
+static _Atomic int urgent_running;
+
+static void append(line *to, weft__runnable *work) {
+    work->next = NULL;
+    weft__spin_lock(&to->lock);
+    if (to->first) {
+        to->last->next = work;
+    } else {
+        to->first = work;
+        to->filled = true;
+    }
+    to->last = work;
+    weft__spin_unlock(&to->lock);
+}
+
+static weft__runnable *take_first(line *from) {
+    if (!from->filled) return NULL;
+    weft__spin_lock(&from->lock);
+    weft__runnable *work = from->first;
+    if (work) from->first = work->next;
+    if (work && !from->first) from->filled = false;
+    if (work && work->is_urgent) urgent_running++;
+    weft__spin_unlock(&from->lock);
+    return work;
+}
+
+void weft__queue_push(weft__thread *thread, weft__runnable *work) {
+    if (weft__unlikely(work->is_urgent))
+        append(&urgent, work);
+    else if (!thread || !weft__deque_push(&thread->deque, work))
+        append(&shared, work);
+    weft__cores_notify();
+}
+
+bool weft__queues_starve_urgent(void) { return urgent.filled && urgent_running == 0; }
+bool weft__queue_runs_alone(const weft_task *task) {
+    return task->work.is_urgent && urgent_running == 1;
+}
+weft__runnable *weft__queue_take_starved(void) {
+    return urgent_running == 0 ? take_first(&urgent) : NULL;
+}
+
+void weft__queues_add_urgent(int change) {
+    urgent_running += change;
+    if (change < 0 && urgent.filled) weft__cores_notify();
+}
+
+void weft__queue_push_woken(weft__thread *worker, weft_task *task) {
+    if (weft__unlikely(task->work.is_urgent)) {
+        weft__queue_push(worker, &task->work);
+        return;
+    }
+    weft__poke(&worker->woken_at, 0);
+    weft_task *displaced = atomic_exchange(&worker->woken, task);
+    if (displaced) weft__queue_push(worker, &displaced->work);
+    if (weft__cores_free()) weft__monitor_arm();
+}
+
+static weft_task *take_woken(weft__thread *thread) {
+    return weft__peek(&thread->woken) ? atomic_exchange(&thread->woken, NULL) : NULL;
+}
+
+void weft__queue_flush_woken(weft__thread *worker) {
+    weft_task *task = take_woken(worker);
+    if (task) weft__queue_push(worker, &task->work);
+}
+
+/* Whoever first sees the task notes the time, which spares its worker the clock. */
+weft_task *weft__queue_steal_woken(weft__thread *victim) {
+    if (!victim->woken) return NULL;
+    uint64_t now = weft__cpu_ticks(), seen = weft__peek(&victim->woken_at);
+    if (seen == 0) weft__poke(&victim->woken_at, now);
+    return seen != 0 && now - seen > WEFT__WOKEN_DELAY ? take_woken(victim) : NULL;
+}
+
+/* The list is walked as a ring, from the thread after the thief, which spreads thieves out. */
+static weft__thread *after(const weft__thread *thread) {
+    return thread->next ? thread->next : weft__threads();
+}
+
+/* An offer may turn out to have nothing behind it, so job.c records what comes of that. */
+static weft__runnable *note_steal(const weft__thread *victim, weft__runnable *work) {
+    if (weft__tracing() && work && !work->is_offer && victim != weft__thread_self())
+        weft__timeline_steal(victim, weft__container(work, weft_task, work));
+    return work;
+}
+
+weft__runnable *weft__queue_steal(weft__thread *thief) {
+    int here = weft__topology_place();
+    if (weft__peek(&thief->place) != here) weft__poke(&thief->place, here);
+    thief->stack_cache.node = weft__topology_node(here);
+    for (int reach = weft__topology_nearest(); reach <= WEFT__FARTHEST; reach++) {
+        for (weft__thread *victim = after(thief); victim != thief; victim = after(victim)) {
+            if (weft__topology_distance(here, weft__peek(&victim->place)) > reach) continue;
+            weft__chaos();
+            weft__runnable *work = weft__deque_steal(&victim->deque);
+            if (work) return note_steal(victim, work);
+            weft_task *task = weft__queue_steal_woken(victim);
+            if (task) return note_steal(victim, &task->work);
+        }
+    }
+    return NULL;
+}
+
+/* A woken task whose worker stays busy, or else the oldest work of a deque picked at random from
+ * those that have any, the worker's own included.
+ */
+static weft__runnable *take_oldest(weft__thread *worker) {
+    uint64_t now = weft__cpu_ticks();
+    if (now - worker->fair_at < OLDEST_EVERY) return NULL;
+    worker->fair_at = now;
+    weft__thread *picked = worker;
+    uint64_t candidates = 0;
+    for (weft__thread *thread = weft__threads(); thread; thread = thread->next) {
+        weft_task *overlooked = weft__queue_steal_woken(thread);
+        if (overlooked) return note_steal(thread, &overlooked->work);
+        if (!weft__deque_empty(&thread->deque) && weft__random(&worker->random) % ++candidates == 0)
+            picked = thread;
+    }
+    return note_steal(picked, weft__deque_steal(&picked->deque));
+}
+
+static weft__runnable *take_unwoken(weft__thread *worker) {
+    weft__runnable *work = weft__deque_pop(&worker->deque);
+    return work ? work : take_first(&shared);
+}
+
+/* Interactive tasks come first, but for one turn in each round of the clock. */
+weft__runnable *weft__queue_take(weft__thread *worker) {
+    weft__runnable *work = NULL;
+    unsigned turn = ++worker->turns;
+    if (weft__unlikely(turn % CLOCK_EVERY == 0) && (work = take_oldest(worker))) return work;
+    if (weft__unlikely(urgent.filled) && turn % CLOCK_EVERY != 1 && (work = take_first(&urgent)))
+        return work;
+    if (turn % SHARED_EVERY == 0 && (work = take_first(&shared))) return work;
+    if (weft__peek(&worker->woken) && ++worker->woken_streak > WOKEN_IN_A_ROW) {
+        worker->woken_streak = 0;
+        if ((work = take_unwoken(worker))) return work;
+    }
+    weft_task *woken = take_woken(worker);
+    if (woken) return &woken->work;
+    worker->woken_streak = 0;
+    work = take_unwoken(worker);
+    return work ? work : take_first(&urgent);
+}
+
+bool weft__queues_hold_work(void) {
+    for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
+        if (!weft__deque_empty(&thread->deque)) return true;
+    return shared.filled || urgent.filled;
+}
+
+bool weft__queues_hold_woken(void) {
+    for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
+        if (thread->woken) return true;
+    return false;
+}
+
+static void forget_work(void) {
+    shared = (line){0};
+    urgent = (line){0};
+    urgent_running = 0;
+}
+
+WEFT__AT_FORK(.child = forget_work)

@@ -1,0 +1,165 @@
+/* The service thread, its alarms and its chores. */
+#include "sched/run/service.h"
+#include "base/os/thread.h"
+#include "base/runtime/log.h"
+#include "sched/run/call.h"
+#include "sched/run/cancel.h"
+#include "sched/run/core.h"
+#include "sched/run/worker.h"
+#include <string.h>
+#include <weft/error.h>
+#include <weft/runtime.h>
+
+enum {
+    TRIM_AFTER_MS = 1000,
+    RETRY_WORKER_MS = 100,
+    WARN_AFTER_MS = 10000,
+    DISMISS_AFTER_MS = 2000
+};
+
+static pthread_t handle;
+static weft__alarm *alarms; /* complete before main */
+static _Atomic unsigned chores;
+
+static _Atomic uint32_t wake_ups; /* the futex that the thread sleeps on */
+
+/* When the thread will wake by itself, or 0 while it is awake. It looks at the alarms again after
+ * setting this, so either it sees a new deadline or whoever set the deadline sees this. */
+static _Atomic uint64_t sleeps_until;
+
+static void wake(void) {
+    wake_ups++;
+    weft__futex_wake(&wake_ups, 1);
+}
+
+void weft__service_ask(weft__chore chore) {
+    if (!(chores & chore) && !(atomic_fetch_or(&chores, chore) & chore)) wake();
+}
+
+/* ---- Alarms. ---- */
+
+void weft__alarm_register(weft__alarm *alarm) {
+    alarm->next = alarms;
+    alarms = alarm;
+}
+
+void weft__alarm_set(weft__alarm *alarm, uint64_t deadline) {
+    alarm->deadline = deadline;
+    if (deadline < sleeps_until) wake();
+}
+
+static void set_after(weft__alarm *alarm, uint64_t milliseconds) {
+    weft__alarm_set(alarm, weft_now() + milliseconds * 1000000);
+}
+
+static void ring_due_alarms(void) {
+    uint64_t now = weft_now();
+    for (weft__alarm *alarm = alarms; alarm; alarm = alarm->next) {
+        uint64_t deadline = alarm->deadline;
+        if (deadline && deadline <= now &&
+            atomic_compare_exchange_strong(&alarm->deadline, &deadline, 0))
+            alarm->ring();
+    }
+}
+
+static uint64_t earliest_deadline(void) {
+    uint64_t earliest = WEFT_FOREVER;
+    for (const weft__alarm *alarm = alarms; alarm; alarm = alarm->next) {
+        uint64_t deadline = alarm->deadline;
+        if (deadline && deadline < earliest) earliest = deadline;
+    }
+    return earliest;
+}
+
+/* ---- Chores. Long ones take several steps, so that timers are served in between. ---- */
+
+static void trim(void), add_worker(void), dismiss_workers(void);
+static weft__alarm trim_alarm = {trim}, worker_alarm = {add_worker},
+                   dismiss_alarm = {dismiss_workers};
+
+static void trim(void) {
+    chores &= ~WEFT__CHORE_TRIM;
+    if (weft__stacks_trim()) set_after(&trim_alarm, 1);
+}
+
+/* The chore stays set while the system refuses, so that nobody asks again meanwhile. */
+static void add_worker(void) {
+    static unsigned refusals; /* in a row */
+    chores &= ~WEFT__CHORE_ADD_WORKER;
+    int error = weft__cores_lack_worker() ? weft__workers_add() : 0;
+    refusals = error ? refusals + 1 : 0;
+    if (!error) return;
+    if (refusals == WARN_AFTER_MS / RETRY_WORKER_MS)
+        weft__log(WEFT__LOG_WARNING,
+                  "tasks have waited %d s for a thread: all %d workers are pinned or blocked, and "
+                  "max_threads or the system allows no more",
+                  WARN_AFTER_MS / 1000, weft__workers_count());
+    chores |= WEFT__CHORE_ADD_WORKER;
+    set_after(&worker_alarm, RETRY_WORKER_MS);
+}
+
+static void dismiss_workers(void) {
+    static int next;
+    chores &= ~WEFT__CHORE_DISMISS;
+    next = weft__workers_dismiss_some(next);
+    if (weft__workers_are_many()) set_after(&dismiss_alarm, next ? 1 : DISMISS_AFTER_MS);
+}
+
+static bool is_new(weft__chore chore, const weft__alarm *alarm) {
+    return (chores & chore) && !alarm->deadline;
+}
+
+static void take_up_chores(void) {
+    if (atomic_fetch_and(&chores, ~WEFT__CHORE_CANCEL) & WEFT__CHORE_CANCEL) weft__cancel_deliver();
+    if (is_new(WEFT__CHORE_ADD_WORKER, &worker_alarm)) add_worker();
+    if (is_new(WEFT__CHORE_TRIM, &trim_alarm)) set_after(&trim_alarm, TRIM_AFTER_MS);
+    if (is_new(WEFT__CHORE_DISMISS, &dismiss_alarm)) set_after(&dismiss_alarm, DISMISS_AFTER_MS);
+}
+
+/* ---- The thread. ---- */
+
+static void *serve(void *unused) {
+    pthread_setname_np(pthread_self(), "weft service");
+    weft__thread_wake_promptly();
+    for (uint32_t seen = wake_ups; !(chores & WEFT__CHORE_END); seen = wake_ups) {
+        take_up_chores();
+        ring_due_alarms();
+        uint64_t deadline = earliest_deadline();
+        sleeps_until = deadline;
+        weft__chaos();
+        if (earliest_deadline() == deadline) weft__futex_wait(&wake_ups, seen, deadline);
+        sleeps_until = 0;
+    }
+    return unused;
+}
+
+int weft__service_start(void) {
+    chores &= ~WEFT__CHORE_END;
+    int error = weft__hidden_thread_start(&handle, serve, NULL);
+    return error ? weft_fail(WEFT_ENOMEM, "cannot start the service thread: %s", strerror(error))
+                 : 0;
+}
+
+static void await_end(void *unused) {
+    (void)unused;
+    pthread_join(handle, NULL);
+}
+
+void weft__service_stop(void) {
+    weft__service_ask(WEFT__CHORE_END);
+    weft__run_safe(await_end, NULL);
+}
+
+static void forget_chores(void) {
+    chores = 0;
+    sleeps_until = 0;
+    for (weft__alarm *alarm = alarms; alarm; alarm = alarm->next) alarm->deadline = 0;
+}
+
+WEFT__AT_FORK(.child = forget_chores)
+
+WEFT__REGISTER static void register_alarms(void) {
+    weft__alarm_register(&trim_alarm);
+    weft__alarm_register(&worker_alarm);
+    weft__alarm_register(&dismiss_alarm);
+}

@@ -1,0 +1,193 @@
+/* Suspending and waking. A task's `rest` is AWAKE while it runs, becomes SUSPENDED only once its
+ * stack has been left, and is set to WOKEN by wakers. Whoever ends SUSPENDED makes it run again. */
+#include "sched/run/suspend.h"
+#include "base/runtime/check.h"
+#include "sched/run/call.h"
+#include "sched/run/cancel.h"
+#include "sched/run/core.h"
+#include "sched/run/job.h"
+#include "sched/run/queue.h"
+#include "sched/run/switch.h"
+#include "sched/run/task_hooks.h"
+#include "sched/run/timeline.h"
+#include "sched/run/timer.h"
+#include "sched/thread/exception.h"
+#include "sched/thread/world.h"
+#include <weft/error.h>
+#include <weft/runtime.h>
+
+/* A pinned task is suspended by blocking its thread, which may or may not need a core to go on. */
+enum { AWAKE, WOKEN, SUSPENDED, BLOCKED, BLOCKED_WITH_CORE };
+
+static bool begin_rest(weft_task *task, uint32_t how) {
+    uint32_t awake = AWAKE;
+    weft__chaos();
+    return atomic_compare_exchange_strong(&task->rest, &awake, how);
+}
+
+bool weft__suspend_commit(weft_task *task) { return begin_rest(task, SUSPENDED); }
+
+bool weft__suspend_is_over(const weft_task *task) { return task->rest == WOKEN; }
+
+void weft__wake(weft_task *task) {
+    weft__thread *thread = weft__critical_begin_any();
+    weft__chaos();
+    uint32_t was = atomic_exchange(&task->rest, WOKEN);
+    if (was == SUSPENDED) {
+        /* Only a worker that is free to switch will get to the task soon. */
+        if (thread && thread->is_worker && (thread->task == thread->own || !thread->task->pins))
+            weft__queue_push_woken(thread, task);
+        else
+            weft__queue_push(thread, &task->work);
+    } else if (was >= BLOCKED) {
+        weft__core_resume(task->thread, was == BLOCKED_WITH_CORE);
+    }
+    weft__critical_end_any(thread);
+}
+
+static void block_thread(weft_task *self, uint64_t deadline) {
+    weft__thread *thread = self->thread;
+    bool had_core = thread->has_core;
+    if (!begin_rest(self, had_core ? BLOCKED_WITH_CORE : BLOCKED)) return;
+    if (weft__tracing()) weft__timeline_block(self);
+    if (had_core) {
+        weft__queue_count_urgent(self, -1);
+        weft__queue_flush_woken(thread);
+        weft__core_release(thread);
+    }
+    if (!weft__core_await(thread, deadline)) {
+        weft__wake(self);
+        weft__core_await_ring(thread);
+    }
+    weft__poke(&thread->has_core, had_core);
+    weft__queue_count_urgent(self, 1);
+    if (weft__tracing()) weft__timeline_unblock(self);
+}
+
+static void suspend_task(weft_task *self, uint64_t deadline) {
+    weft__timer timer;
+    if (deadline != WEFT_FOREVER) weft__timer_add(&timer, self, deadline);
+    weft__switch_suspend(self);
+    if (deadline != WEFT_FOREVER) weft__timer_remove(&timer);
+}
+
+void weft__suspend_firmly(weft_task *self, const char *what, const void *object) {
+    weft__holds_change(self, 1);
+    weft__suspend(self, what, object, WEFT_FOREVER);
+    weft__holds_change(self, -1);
+}
+
+int weft__wait_failed(int error, const char *what) {
+    return weft_fail(error, "%s while waiting (%s)",
+                     error == WEFT_ECANCELED ? "canceled" : "the deadline passed", what);
+}
+
+/* These bracket a wait or a yield, as a critical section. A pinned task keeps its thread. */
+static inline weft__exceptions step_aside(weft_task *self) {
+    weft__exceptions exceptions = {0};
+    if (!self->pins) {
+        if (weft__unlikely(self->hooks)) weft__task_hooks_out(self);
+        exceptions = weft__exceptions_take(self->thread);
+    }
+    weft__critical_begin(self->thread);
+    weft__jobs_offer(self);
+    return exceptions;
+}
+
+static inline void step_back(weft_task *self, weft__exceptions exceptions) {
+    weft__critical_end(self->thread);
+    weft__exceptions_put_back(self->thread, exceptions);
+    if (weft__unlikely(self->hooks) && !self->pins) weft__task_hooks_in(self);
+}
+
+int weft__suspend(weft_task *self, const char *what, const void *object, uint64_t deadline) {
+    if (weft__unlikely(self->parent) && !self->may_wait) weft__cancel_link(self);
+    if (weft__canceled(self)) return WEFT_ECANCELED;
+    if (deadline != WEFT_FOREVER && weft_now() >= deadline) return WEFT_ETIMEDOUT;
+    weft__check(weft__peek(&self->thread->critical) == 0);
+    weft__poke(&self->waits_on, object);
+    weft__poke(&self->waits_for, what);
+    weft__exceptions exceptions = step_aside(self);
+    if (self->pins)
+        block_thread(self, deadline);
+    else
+        suspend_task(self, deadline);
+    /* An exchange, to see what the latest waker did before its wake-up is forgotten. */
+    atomic_exchange(&self->rest, AWAKE);
+    step_back(self, exceptions);
+    weft__poke(&self->waits_for, NULL);
+    return 0;
+}
+
+void weft__waiters_release(weft__list *claimed) {
+    for (weft__link *link = claimed->first; link;) {
+        weft__waiter *waiter = weft__waiter_of(link);
+        weft_task *task = waiter->task;
+        link = link->next;
+        /* Release pairs with the load in weft__waiter_wait; weft__wake orders the wake-up. */
+        atomic_store_explicit(&waiter->released, true, memory_order_release);
+        weft__wake(task);
+    }
+}
+
+int weft__waiter_wait(weft__waiter *waiter, const char *what, void *queue,
+                      bool (*withdraw)(weft__waiter *waiter, void *queue), uint64_t deadline) {
+    weft_task *self = waiter->task;
+    int error = 0;
+    while (!error && !waiter->released) error = weft__suspend(self, what, queue, deadline);
+    if (waiter->released) return 0;
+
+    weft__chaos();
+    weft__critical_begin(self->thread);
+    bool is_withdrawn = withdraw(waiter, queue);
+    weft__critical_end(self->thread);
+    if (is_withdrawn) return weft__wait_failed(error, what);
+    while (!waiter->released) weft__suspend_firmly(self, what, queue);
+    return 0;
+}
+
+/* A pinned task gives its core to whoever wants it, and queues for one again. */
+static void yield_thread(weft__thread *thread) {
+    weft__queue_flush_woken(thread);
+    if (!thread->has_core || weft__cores_free() ||
+        !(weft__core_wanted() || weft__queues_hold_work())) {
+        weft__futex_yield();
+        return;
+    }
+    weft__core_release(thread);
+    weft__core_regain(thread);
+}
+
+void weft_yield(void) {
+    int error;
+    weft_task *self = weft__thread_self() ? weft__enter(&error) : NULL;
+    if (!self) {
+        weft__futex_yield();
+        return;
+    }
+    weft__exceptions exceptions = step_aside(self);
+    if (self->pins)
+        yield_thread(self->thread);
+    else
+        weft__switch_yield(self);
+    step_back(self, exceptions);
+    weft__leave(self);
+}
+
+int weft_sleep_until(uint64_t deadline) {
+    int error;
+    weft_task *self = weft__enter(&error);
+    if (!self) return error;
+    static const char WHAT[] = "the end of a sleep";
+    do error = weft__suspend(self, WHAT, NULL, deadline);
+    while (!error);
+    error = error == WEFT_ECANCELED ? weft__wait_failed(error, WHAT) : 0;
+    weft__leave(self);
+    return error;
+}
+
+int weft_sleep(uint64_t nanoseconds) {
+    uint64_t deadline;
+    if (__builtin_add_overflow(weft_now(), nanoseconds, &deadline)) deadline = WEFT_FOREVER;
+    return weft_sleep_until(deadline);
+}

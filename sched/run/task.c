@@ -1,0 +1,231 @@
+/* A task's life: spawned, run, finished, and waited for. */
+#include "base/runtime/check.h"
+#include "base/runtime/options.h"
+#include "sched/run/call.h"
+#include "sched/run/cancel.h"
+#include "sched/run/queue.h"
+#include "sched/run/random.h"
+#include "sched/run/scheduler.h"
+#include "sched/run/suspend.h"
+#include "sched/run/task_hooks.h"
+#include "sched/thread/exception.h"
+#include "sched/thread/task_record.h"
+#include "sched/thread/task_table.h"
+#include "sched/thread/unwind_barrier.h"
+#include "sched/thread/world.h"
+#include <string.h>
+#include <weft/error.h>
+#include <weft/runtime.h>
+
+/* A task's `waiter` is NULL, the task that waits for it, or one of these. */
+#define DETACHED ((weft_task *)1)
+#define FINISHED ((weft_task *)2)
+
+weft_task *weft__task_new(weft__thread *thread, weft__task_kind kind, size_t stack_size) {
+    weft_task *task = weft__table_take(&thread->task_cache, kind);
+    if (!task) return NULL;
+    task->stack = weft__stack_reserve(&thread->stack_cache, stack_size);
+    if (!task->stack) {
+        weft__table_give(&thread->task_cache, task);
+        return NULL;
+    }
+    weft__poke(&task->waiter, DETACHED);
+    return task;
+}
+
+void weft__task_wind_up(weft_task *self) {
+    weft__fences_check(self);
+    weft__task_hooks_finish(self);
+    if (self->locals) weft__locals_destroy(self);
+    if (self->parent) weft__cancel_unlink(self);
+    void (*on_end)(void *) = self->on_end;
+    self->on_end = NULL;
+    if (on_end) on_end(self->on_end_arg);
+    if (weft__unlikely(self->pins > 0)) weft__calls_unwind(self, 0, 0, 0);
+}
+
+/* Out of line, so that a finished task leaves no pointer in the frame that outlives it. */
+__attribute__((noinline)) void weft__task_run(weft_task *self) {
+    void *(*fn)(void *) = self->fn;
+    weft__show(&self->fn, NULL);
+    weft__cpu_set_float_modes(self->float_modes);
+    weft__critical_end(self->thread);
+    if (weft__unlikely(weft__peek(&weft__pin_tasks.value))) weft__pin_for_life(self);
+    weft__task_hooks_begin(self);
+    self->value = fn(self->value);
+    weft__task_wind_up(self);
+    weft__exceptions_drop(self->thread);
+    if (self->cause.text) weft__cause_clear(&self->cause);
+    weft__critical_begin(self->thread);
+}
+
+void weft__task_end(weft__thread *thread, weft_task *task) {
+    if (task->stack) weft__stack_release(&thread->stack_cache, task->stack);
+    task->stack = NULL;
+    weft__poke(&task->kind, WEFT__TASK_FINISHED);
+    weft_task *waiter = atomic_exchange(&task->waiter, FINISHED);
+    if (waiter == DETACHED)
+        weft__table_give(&thread->task_cache, task);
+    else if (waiter)
+        weft__wake(waiter);
+}
+
+void weft__task_keep_result(weft_task *finished) {
+    if (finished->waiter != FINISHED) finished->waiter = FINISHED;
+}
+
+void weft__task_retire(weft_task *self) { self->kind = WEFT__TASK_RETIRED; }
+
+/* Names are shown in lines of text, so they hold no control character or cut-off UTF-8 sequence. */
+void weft__task_name(weft_task *task, const char *given) {
+    size_t length = strnlen(given, WEFT__TASK_NAME - 1);
+    while (length > 0 && (given[length] & 0xc0) == 0x80) length--;
+    for (size_t at = 0; at < length; at++) {
+        bool is_control = (unsigned char)given[at] < ' ' || given[at] == 0x7f;
+        weft__show(&task->name[at], is_control ? ' ' : given[at]);
+    }
+    weft__show(&task->name[length], '\0');
+}
+
+static int read_options(weft_task_options *known, const weft_task_options *given) {
+    int error = weft__options_read(known, sizeof *known, given, "weft_task_options");
+    if (!error && known->stack_size > weft__stack_size.most)
+        return weft_fail(WEFT_EINVAL, "a stack of %zu bytes is over the limit of 1 GiB",
+                         known->stack_size);
+    return error;
+}
+
+/* The task is made known to a shutdown, with seq_cst, before the scheduler is checked. */
+static int start_scheduler_for(weft_task *self, weft_task *task, weft__part *scheduler) {
+    task->kind = WEFT__TASK_SPAWNED;
+    int error = weft__part_start(scheduler);
+    if (!error) return 0;
+    weft__critical_begin(self->thread);
+    task->on_end = NULL;
+    weft__task_end(self->thread, task);
+    weft__critical_end(self->thread);
+    return error;
+}
+
+static inline int prepare(weft_task *self, weft_task **prepared, void *(*fn)(void *), void *arg,
+                          const weft_task_options *options, bool is_internal) {
+    weft__part *scheduler = is_internal ? &weft__scheduler : &weft__host_work;
+    weft_task_options known = {0};
+    int error = options ? read_options(&known, options) : 0;
+    /* The first spawn also reads the size of stacks from the environment. */
+    if (!error) error = weft__part_start(scheduler);
+    if (error) return error;
+    size_t stack_size = known.stack_size ? known.stack_size : weft__peek(&weft__stack_size.value);
+    weft__critical_begin(self->thread);
+    weft_task *task = *prepared = weft__task_new(self->thread, WEFT__TASK_SPAWNED, stack_size);
+    if (task) {
+        weft__show(&task->fn, fn);
+        task->value = arg;
+        task->on_end = known.on_end;
+        task->on_end_arg = known.on_end_arg;
+    }
+    weft__critical_end(self->thread);
+    if (!task) return weft__stack_fail(stack_size, "task");
+    task->float_modes = weft__cpu_float_modes();
+    task->gpu = self->gpu;
+    task->work.is_urgent = known.interactive;
+    task->work.is_internal = is_internal;
+    weft__random_derive(&task->random, self->random.key, self->spawns++);
+    if (known.name) weft__task_name(task, known.name);
+    return start_scheduler_for(self, task, scheduler);
+}
+
+int weft__task_prepare(weft_task *self, weft_task **prepared, void *(*fn)(void *), void *arg,
+                       const weft_task_options *options) {
+    return prepare(self, prepared, fn, arg, options, false);
+}
+
+void weft__task_launch(weft_task *self, weft_task *task, void *caller) {
+    task->spawned_at = caller;
+    weft__critical_begin(self->thread);
+    weft__queue_push(self->thread, &task->work);
+    weft__critical_end(self->thread);
+}
+
+static int spawn(weft_task **task, void *(*fn)(void *arg), void *arg,
+                 const weft_task_options *options, void *caller) {
+    if (!fn) return weft_fail(WEFT_EINVAL, "a task needs a function");
+    int error;
+    weft_task *self = weft__enter(&error), *made;
+    if (!self) return error;
+    error = weft__task_prepare(self, &made, fn, arg, options);
+    if (!error && task) {
+        weft__poke(&made->waiter, NULL);
+        *task = made;
+    }
+    if (!error) weft__task_launch(self, made, caller);
+    weft__leave(self);
+    return error;
+}
+
+__attribute__((noinline)) int weft_spawn_with(weft_task **task, void *(*fn)(void *arg), void *arg,
+                                              const weft_task_options *options) {
+    return spawn(task, fn, arg, options, __builtin_return_address(0));
+}
+
+__attribute__((noinline)) int weft_spawn(weft_task **task, void *(*fn)(void *arg), void *arg) {
+    return spawn(task, fn, arg, NULL, __builtin_return_address(0));
+}
+
+int weft__spawn_internal(void *(*fn)(void *arg), const char *name) {
+    int error;
+    weft_task *self = weft__enter(&error), *made;
+    if (!self) return error;
+    weft_task_options options = {sizeof options, name};
+    error = prepare(self, &made, fn, NULL, &options, true);
+    if (!error) weft__task_launch(self, made, __builtin_return_address(0));
+    weft__leave(self);
+    return error;
+}
+
+static int await(weft_task *self, weft_task *task, uint64_t deadline) {
+    if (task == self) return weft_fail(WEFT_EINVAL, "a task cannot wait for itself");
+    if (weft__peek(&task->kind) >= WEFT__TASK_JOB)
+        return weft_fail(WEFT_EINVAL, "only a task that was spawned can be waited for");
+    if (weft__peek(&task->kind) == WEFT__TASK_LOST)
+        return weft_fail(WEFT_ECANCELED, "the task did not survive a fork");
+    weft_task *waiter = task->waiter;
+    if (!waiter && atomic_compare_exchange_strong(&task->waiter, &waiter, self)) waiter = self;
+    if (waiter == DETACHED || weft__peek(&task->kind) == WEFT__TASK_FREE)
+        return weft_fail(WEFT_EINVAL, "the task's handle has already been released");
+    if (waiter != self && waiter != FINISHED)
+        return weft_fail(WEFT_EBUSY, "another task is already waiting for this one");
+    int error = 0;
+    while (!error && task->waiter != FINISHED) error = weft__suspend(self, "task", task, deadline);
+    if (error && atomic_compare_exchange_strong(&task->waiter, &waiter, NULL))
+        return weft__wait_failed(error, "task");
+    return 0;
+}
+
+int weft_wait_until(weft_task *task, void **result, uint64_t deadline) {
+    if (!task) return weft_fail(WEFT_EINVAL, "there is no task to wait for");
+    int error;
+    weft_task *self = weft__enter(&error);
+    if (!self) return error;
+    error = await(self, task, deadline);
+    if (!error) {
+        if (result) *result = task->value;
+        weft__critical_begin(self->thread);
+        weft__table_give(&self->thread->task_cache, task);
+        weft__critical_end(self->thread);
+    }
+    weft__leave(self);
+    return error;
+}
+
+int weft_wait(weft_task *task, void **result) {
+    return weft_wait_until(task, result, WEFT_FOREVER);
+}
+
+void weft_detach(weft_task *task) {
+    if (!task || atomic_exchange(&task->waiter, DETACHED) != FINISHED) return;
+    if (task->kind == WEFT__TASK_FREE || task->kind == WEFT__TASK_LOST) return;
+    weft__thread *thread = weft__critical_begin_any();
+    weft__table_give(thread ? &thread->task_cache : NULL, task);
+    weft__critical_end_any(thread);
+}

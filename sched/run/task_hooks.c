@@ -1,0 +1,63 @@
+/* The table of hooks, which is only added to, so that reading it takes no lock. */
+#include "sched/run/task_hooks.h"
+#include "base/os/module.h"
+#include "base/runtime/lock.h"
+#include "base/runtime/options.h"
+#include "sched/run/worker.h"
+#include <weft/error.h>
+#include <weft/host.h>
+
+enum { MOST_HOOKS = 16 };
+
+static weft__lock lock; /* over adding */
+static weft_task_hooks added[MOST_HOOKS];
+_Atomic uint8_t weft__task_hook_count;
+
+int weft_task_add_hooks(const weft_task_hooks *hooks) {
+    if (!hooks) return weft_fail(WEFT_EINVAL, "there are no hooks to add");
+    weft_task_hooks known = {0};
+    int error = weft__options_read(&known, sizeof known, hooks, "weft_task_hooks");
+    if (error) return error;
+    /* Hooks are never removed, so a plug-in that has added some must outlast its dlclose. */
+    weft__loader_keep(known.switch_in);
+    weft__loader_keep(known.switch_out);
+    weft__loader_keep(known.worker_start);
+    weft__loader_keep(known.worker_end);
+    weft__lock_acquire(&lock);
+    bool fits = weft__task_hook_count < MOST_HOOKS;
+    if (fits) {
+        added[weft__task_hook_count] = known;
+        weft__task_hook_count++;
+    }
+    weft__lock_release(&lock);
+    return fits ? 0 : weft_fail(WEFT_ENOMEM, "there are already %d sets of hooks", MOST_HOOKS);
+}
+
+void weft__worker_hooks_start(weft__thread *worker) {
+    while (worker->hooks < weft__task_hook_count) {
+        /* Revealing it later would undo what the hook does to its signal mask. */
+        if (worker->is_hidden) weft__worker_reveal(worker);
+        const weft_task_hooks *each = &added[worker->hooks++];
+        if (each->worker_start) each->worker_start(each->arg);
+    }
+}
+
+void weft__worker_hooks_end(weft__thread *worker) {
+    while (worker->hooks > 0) {
+        const weft_task_hooks *each = &added[--worker->hooks];
+        if (each->worker_end) each->worker_end(each->arg);
+    }
+}
+
+void weft__task_hooks_in(weft_task *self) {
+    weft__worker_hooks_start(self->thread);
+    for (const weft_task_hooks *each = added; each < added + self->hooks; each++)
+        if (each->switch_in) each->switch_in(self, each->arg);
+}
+
+void weft__task_hooks_out(weft_task *self) {
+    for (int index = self->hooks; index-- > 0;)
+        if (added[index].switch_out) added[index].switch_out(self, added[index].arg);
+}
+
+WEFT__AT_FORK(.lock = &lock)

@@ -1,0 +1,25 @@
+/* The host's hooks on tasks and workers. None is called in a critical section. */
+#pragma once
+#include "sched/thread/thread.h"
+
+/* How many sets of hooks there are. A task keeps the number that it started with. */
+extern _Atomic uint8_t weft__task_hook_count;
+
+void weft__task_hooks_in(weft_task *self);
+void weft__task_hooks_out(weft_task *self);
+
+/* On the task, around the life of its locals. Neither does anything a second time. */
+static inline void weft__task_hooks_begin(weft_task *self) {
+    if (self->hooks) return;
+    self->hooks = weft__task_hook_count;
+    if (weft__unlikely(self->hooks)) weft__task_hooks_in(self);
+}
+
+static inline void weft__task_hooks_finish(weft_task *self) {
+    if (weft__unlikely(self->hooks)) weft__task_hooks_out(self);
+    self->hooks = 0;
+}
+
+/* On the worker. Starting calls those that it has not yet had. */
+void weft__worker_hooks_start(weft__thread *worker);
+void weft__worker_hooks_end(weft__thread *worker);

@@ -1,0 +1,122 @@
+/* A worker's loop, on its own stack and in a critical section: finding the next task to run. */
+#include "sched/run/worker_loop.h"
+#include "base/runtime/check.h"
+#include "sched/run/job.h"
+#include "sched/run/mailbox.h"
+#include "sched/run/queue.h"
+#include "sched/run/switch.h"
+#include "sched/run/worker.h"
+#include "sched/thread/world.h"
+
+/* A worker searches for half as long as it has just worked, within these ticks. So a trickle of
+ * work costs little, and the workers of a long loop are still awake for the next one. */
+enum { SHORTEST_SEARCH = 40000, LONGEST_SEARCH = 3000000 };
+enum { PAUSES_PER_PASS = 16, PASSES_PER_YIELD = 8 };
+
+static weft__runnable the_mail; /* stands for whatever is in the mailbox */
+
+static void answer_stop(weft__thread *worker) {
+    if (weft__unlikely(weft__peek(&worker->state) == WEFT__ASKED)) weft__safepoint(worker);
+}
+
+/* What runs even on a core that another thread should have. */
+static weft__runnable *take_pressing(weft__thread *worker) {
+    return weft__mail_waits(worker) ? &the_mail : weft__queue_take_starved();
+}
+
+static weft__runnable *search(weft__thread *worker, uint64_t start, uint64_t patience) {
+    for (unsigned pass = 1;; pass++) {
+        answer_stop(worker);
+        weft__runnable *work = take_pressing(worker);
+        if (work || weft__cores_overdrawn()) return work;
+        if ((work = weft__queue_take(worker)) || (work = weft__queue_steal(worker))) return work;
+        if (weft__core_queued() || weft__cpu_ticks() - start > patience) return NULL;
+        for (int pause = 0; pause < PAUSES_PER_PASS && !weft__mail_waits(worker); pause++)
+            weft__cpu_relax();
+        if (pass % PASSES_PER_YIELD == 0) weft__futex_yield();
+    }
+}
+
+/* NULL when the worker is to end. */
+static weft__runnable *find_work(weft__thread *worker) {
+    answer_stop(worker);
+    bool gives_way = !worker->has_core || weft__core_wanted();
+    weft__runnable *work = gives_way ? NULL : weft__queue_take(worker);
+    if (work) return work;
+
+    weft__mail_open(worker);
+    if (worker->has_core) weft__core_search_begin();
+    if (gives_way) {
+        weft__queue_flush_woken(worker);
+    } else {
+        uint64_t now = weft__cpu_ticks(),
+                 patience = SHORTEST_SEARCH + (now - worker->busy_since) / 2;
+        work = search(worker, now, patience < LONGEST_SEARCH ? patience : LONGEST_SEARCH);
+    }
+    while (!work) {
+        if (!weft__core_rest(worker)) return NULL;
+        work = search(worker, weft__cpu_ticks(), SHORTEST_SEARCH);
+    }
+    weft__core_search_end();
+    worker->busy_since = weft__cpu_ticks();
+    return work;
+}
+
+static void put_back(weft__thread *worker, weft_task *task) {
+    weft__queue_count_urgent(task, -1);
+    weft__queue_push(worker, &task->work);
+}
+
+/* The task to run for that work, or for the mail that has come meanwhile, or NULL. */
+static weft_task *settle_on(weft__thread *worker, weft__runnable *work) {
+    weft_task *task = NULL;
+    if (work != &the_mail) {
+        task = work->is_offer ? weft__jobs_steal(worker, weft__container(work, weft_task, offer))
+                              : weft__container(work, weft_task, work);
+        if (!task) return NULL;
+    }
+    weft__loop *loop = weft__mail_close(worker);
+    if (loop || !task) {
+        if (task) put_back(worker, task);
+        return weft__loop_part(worker, loop, worker->index);
+    }
+    /* The task may be part of the very loop whose caller has taken this worker's core. */
+    if (weft__likely(!weft__cores_overdrawn()) || task->work.is_urgent) return task;
+    put_back(worker, task);
+    return NULL;
+}
+
+static weft__runnable *after_yield(weft__thread *worker, weft_task *task) {
+    weft__runnable *other = NULL;
+    if (!weft__core_wanted()) {
+        other = weft__queue_take(worker);
+        if (!other) other = weft__queue_steal(worker);
+        if (!other) return &task->work;
+    }
+    put_back(NULL, task);
+    return other;
+}
+
+/* Returns the work that is to run next, if that is already known. */
+static weft__runnable *run(weft__thread *worker, weft_task *task) {
+    if (weft__unlikely(worker->is_hidden) && !task->work.is_internal) {
+        weft__critical_end(worker);
+        weft__worker_reveal(worker);
+        weft__critical_begin(worker);
+    }
+    weft__runnable *next = weft__switch_in(worker, task);
+    weft_task *yielded = worker->yielded;
+    if (!yielded) return next;
+    worker->yielded = NULL;
+    weft__show(&yielded->thread, NULL);
+    return after_yield(worker, yielded);
+}
+
+void weft__run_worker(weft__thread *worker) {
+    weft__critical_begin(worker);
+    for (weft__runnable *work = NULL; work || (work = find_work(worker));) {
+        weft_task *task = settle_on(worker, work);
+        work = task ? run(worker, task) : NULL;
+    }
+    weft__critical_end(worker);
+}

@@ -1,0 +1,159 @@
+/* Groups. Each has a task record that never runs, as its members' parent for cancellation. */
+#include "base/runtime/memory.h"
+#include "sched/run/call.h"
+#include "sched/run/cancel.h"
+#include "sched/sync/park.h"
+#include "sched/thread/task_table.h"
+#include "sched/thread/world.h"
+#include <weft/cancel.h>
+#include <weft/error.h>
+#include <weft/group.h>
+#include <weft/runtime.h>
+#include <weft/sync.h>
+
+struct weft_group {
+    weft_task *node;
+    _Atomic uint32_t members;
+    weft__spin lock; /* over the first failure */
+    int result;
+    weft__cause cause;
+};
+
+int weft_group_new(weft_group **group) {
+    if (!group) return weft_fail(WEFT_EINVAL, "there is no place for the new group");
+    int error = 0;
+    weft_task *self = weft__enter(&error);
+    if (!self) return error;
+    weft_group *made = weft__alloc(sizeof *made);
+    if (made) {
+        weft__critical_begin(self->thread);
+        made->node = weft__table_take(&self->thread->task_cache, WEFT__TASK_GROUP);
+        weft__critical_end(self->thread);
+    }
+    if (made && made->node) {
+        made->node->value = made;
+        *group = made;
+    } else {
+        weft__free(made);
+        error = weft_fail(WEFT_ENOMEM, "out of memory for a group");
+    }
+    weft__leave(self);
+    return error;
+}
+
+/* Exchanges the task's cause and a result with the group's: always, or only if it has none. */
+static int trade_failure(weft_task *self, weft_group *group, int result, weft__cause *cause) {
+    weft__critical_lock(self->thread, &group->lock);
+    int had = group->result;
+    if (!result || !had) {
+        weft__cause old = group->cause;
+        group->result = result;
+        group->cause = *cause;
+        *cause = old;
+    }
+    weft__critical_unlock(self->thread, &group->lock);
+    return had;
+}
+
+static void *run_member(void *arg) {
+    weft_task *self = weft__thread_self()->task;
+    weft_group *group = (weft_group *)self->extra[0];
+    int result = ((int (*)(void *))self->extra[1])(arg);
+    if (result) {
+        trade_failure(self, group, result, &self->cause);
+        weft_cancel(group->node);
+    }
+    weft__task_wind_up(self);
+    weft__task_retire(self);
+    if (atomic_fetch_sub(&group->members, 1) == 1)
+        weft_unpark((const uint32_t *)&group->members, SIZE_MAX);
+    return NULL;
+}
+
+static int spawn(weft_group *group, int (*fn)(void *arg), void *arg,
+                 const weft_task_options *options, void *caller) {
+    if (!group || !fn) return weft_fail(WEFT_EINVAL, "a member needs a group and a function");
+    int error;
+    weft_task *self = weft__enter(&error), *task;
+    if (!self) return error;
+    error = weft__task_prepare(self, &task, run_member, arg, options);
+    if (!error) {
+        task->extra[0] = (uintptr_t)group;
+        task->extra[1] = (uintptr_t)fn;
+        group->members++;
+        weft__cancel_inherit(task, group->node);
+        weft__task_launch(self, task, caller);
+    }
+    weft__leave(self);
+    return error;
+}
+
+__attribute__((noinline)) int weft_group_spawn_with(weft_group *group, int (*fn)(void *arg),
+                                                    void *arg, const weft_task_options *options) {
+    return spawn(group, fn, arg, options, __builtin_return_address(0));
+}
+
+__attribute__((noinline)) int weft_group_spawn(weft_group *group, int (*fn)(void *arg), void *arg) {
+    return spawn(group, fn, arg, NULL, __builtin_return_address(0));
+}
+
+void weft_group_cancel(weft_group *group) {
+    if (group) weft_cancel(group->node);
+}
+
+static int await_members(weft_task *self, weft_group *group, uint64_t deadline) {
+    if (self->parent == group->node)
+        return weft_fail(WEFT_EINVAL, "a member cannot wait for its own group");
+    int error = 0;
+    for (uint32_t members; !error && (members = group->members) > 0;)
+        error = weft__park(&group->members, members, "group", &deadline);
+    if (error != WEFT_ECANCELED) return error;
+    weft_cancel(group->node);
+    weft__holds_change(self, 1);
+    error = await_members(self, group, deadline);
+    weft__holds_change(self, -1);
+    return error;
+}
+
+static int take_result(weft_task *self, weft_group *group) {
+    weft__cause cause = {0};
+    int result = trade_failure(self, group, 0, &cause);
+    if (result) weft__cause_swap(&cause);
+    weft__cause_clear(&cause);
+    if (atomic_exchange(&group->node->canceled, false) && !result)
+        return weft_fail(WEFT_ECANCELED, "the group was canceled");
+    return result;
+}
+
+int weft_group_wait_until(weft_group *group, uint64_t deadline) {
+    if (!group) return weft_fail(WEFT_EINVAL, "there is no group to wait for");
+    int error;
+    weft_task *self = weft__enter(&error);
+    if (!self) return error;
+    error = await_members(self, group, deadline);
+    if (!error) error = take_result(self, group);
+    weft__leave(self);
+    return error;
+}
+
+int weft_group_wait(weft_group *group) { return weft_group_wait_until(group, WEFT_FOREVER); }
+
+void weft_group_free(weft_group *group) {
+    if (!group) return;
+    if (group->members > 0) weft_cancel(group->node);
+    for (uint32_t members; (members = group->members) > 0;)
+        weft__park(&group->members, members, "group", NULL);
+    weft__thread *thread = weft__critical_begin_any();
+    weft__table_give(thread ? &thread->task_cache : NULL, group->node);
+    weft__critical_end_any(thread);
+    weft__cause_clear(&group->cause);
+    weft__free(group);
+}
+
+void weft__group_lose_members(weft_task *node) {
+    weft_group *group = node->value;
+    if (!group || (group->members == 0 && !weft__spin_is_held(&group->lock))) return;
+    if (weft__spin_is_held(&group->lock)) *group = (weft_group){node};
+    group->members = 0;
+    node->canceled = true;
+}

@@ -1,0 +1,44 @@
+/* The C++ library keeps the exceptions that are in flight or caught in a thread-local. They belong
+ * to a task or a coroutine instead, so one that leaves its thread takes them along in a local
+ * variable. The thread has none meanwhile, and so a new task or coroutine starts with none.
+ *
+ * These functions run outside critical sections, on the thread that they are given. */
+#pragma once
+#include "atomics/relaxed.h"
+#include "sched/thread/thread.h"
+#include <link.h>
+
+/* __cxa_eh_globals, from section 2.2.2 of the Itanium C++ ABI's "Exception Handling". */
+typedef struct weft__exceptions {
+    void *caught;
+    unsigned uncaught;
+} weft__exceptions;
+
+/* Points at NULL for as long as the process cannot have a C++ library. */
+extern struct link_map *const *weft__exceptions_possible;
+
+/* The thread's thread-local, or NULL if the process has no C++ library. */
+weft__exceptions *weft__exceptions_find(weft__thread *thread);
+
+static inline weft__exceptions *weft__exceptions_of(weft__thread *thread) {
+    if (thread->exceptions) return thread->exceptions;
+    return weft__glance(weft__exceptions_possible) ? weft__exceptions_find(thread) : NULL;
+}
+
+static inline weft__exceptions weft__exceptions_take(weft__thread *thread) {
+    weft__exceptions *live = weft__exceptions_of(thread), taken = {0};
+    if (live && weft__unlikely(live->caught || live->uncaught)) {
+        taken = *live;
+        *live = (weft__exceptions){0};
+    }
+    return taken;
+}
+
+static inline void weft__exceptions_put_back(weft__thread *thread, weft__exceptions taken) {
+    if (weft__unlikely(taken.caught || taken.uncaught)) *weft__exceptions_of(thread) = taken;
+}
+
+/* As a task or a coroutine ends. It has some left if it jumped out of a catch block by longjmp. */
+static inline void weft__exceptions_drop(weft__thread *thread) {
+    if (thread->exceptions) *thread->exceptions = (weft__exceptions){0};
+}

@@ -1,0 +1,179 @@
+/* The stop signal on Linux. SIGURG is the default because it is ignored unless handled, does not
+ * queue up, and passes through debuggers. */
+#include "base/os/pages.h"
+#include "base/os/registers.h"
+#include "base/runtime/crash.h"
+#include "sched/debug/sample.h"
+#include "sched/thread/interrupt.h"
+#include "sched/thread/world.h"
+#include <dlfcn.h>
+#include <errno.h>
+#include <string.h>
+
+enum { ENOUGH_TO_HELP = 64 << 10 }; /* of the signal stack, for marking */
+
+static const weft__setting_word names[] = {{"SIGURG", SIGURG},
+                                           {"SIGUSR1", SIGUSR1},
+                                           {"SIGUSR2", SIGUSR2},
+                                           {"SIGPWR", SIGPWR},
+                                           {"SIGXCPU", SIGXCPU},
+                                           {"off", 0},
+                                           {0}};
+/* As numbers it takes the real-time signals. */
+weft__setting weft__stop_signal = {"stop_signal", WEFT__SETTING_COUNT, 34, 64,
+                                   names,         .value = SIGURG};
+
+/* The actions that Weft's has replaced: the host's first, and then those of libraries that took the
+ * signal later. They are only added to, by the thread that installs the handler. */
+enum { MOST_DISPLACED = 16 };
+static struct displaced {
+    struct sigaction action;
+    const struct link_map *library; /* that has its handler, if any does */
+} displaced[MOST_DISPLACED];
+static _Atomic int displaced_count;
+
+static void answer_in_place(weft__thread *thread, void *unused) {
+    (void)unused;
+    weft__saved saved = thread->saved;
+    saved.interrupted = true;
+    weft__world_answer(thread, &saved, true);
+}
+
+/* The kernel has put every register, vector ones included, on the stack above this handler. */
+static void answer(weft__thread *thread, const ucontext_t *context) {
+    char *low = context->uc_stack.ss_sp, *high = low + context->uc_stack.ss_size;
+    char *here = weft__cpu_stack_pointer(), *interrupted = weft__interrupted_stack(context);
+    if (here < low || here >= high) {
+        weft__world_save(thread, answer_in_place, NULL);
+    } else if (interrupted < low || interrupted >= high) {
+        weft__saved saved = {interrupted, here, high, true};
+        weft__world_answer(thread, &saved, here - low >= ENOUGH_TO_HELP);
+    } else if (!thread->task->followed) {
+        /* It is in a handler of the host's, and Julia's waits there for other threads. Its stack
+         * pointer is not known, so whole stacks are scanned, which a followed one cannot be. It
+         * does not mark, since that handler may have blocked a fault that marking needs. */
+        weft__world_answer(thread, &(weft__saved){NULL, here, high, true}, false);
+    }
+}
+
+static const struct link_map *library_of(const struct sigaction *action) {
+    struct dl_find_object object;
+    return _dl_find_object((void *)action->sa_handler, &object) == 0 ? object.dlfo_link_map : NULL;
+}
+
+static bool is_unloaded(const struct displaced *each) {
+    return each->library != library_of(&each->action);
+}
+
+static void call(const struct sigaction *action, int number, siginfo_t *info, void *context) {
+    if (action->sa_handler == SIG_DFL || action->sa_handler == SIG_IGN) return;
+    if (action->sa_flags & SA_SIGINFO)
+        action->sa_sigaction(number, info, context);
+    else
+        action->sa_handler(number);
+}
+
+/* The innermost call of a displaced handler on this thread. It is stale if that handler has left by
+ * longjmp, so it counts only for the same siginfo_t, seen from a deeper frame. */
+static _Thread_local struct forwarding {
+    const siginfo_t *info;
+    const char *frame;
+    int index;
+} forwarding;
+
+/* A signal that Weft did not send goes to the latest handler that it displaced. That one may pass
+ * it on to Weft's, which it had displaced in turn. The signal then goes to the one before. */
+static void forward(int number, siginfo_t *info, void *context) {
+    struct forwarding outer = forwarding;
+    const char *frame = __builtin_frame_address(0);
+    bool came_back = outer.info == info && frame < outer.frame;
+    int index = (came_back ? outer.index : displaced_count) - 1;
+    while (index >= 0 && is_unloaded(&displaced[index])) index--;
+    if (index < 0) return;
+    forwarding = (struct forwarding){info, frame, index};
+    call(&displaced[index].action, number, info, context);
+    forwarding = outer;
+}
+
+static void on_signal(int number, siginfo_t *info, void *context) {
+    int saved_errno = errno;
+    weft__thread *thread = weft__thread_self();
+    if (thread) weft__pose_answer(thread, context);
+    if (thread && weft__world_wants(thread)) answer(thread, context);
+    errno = saved_errno;
+    bool is_ours = info->si_code == SI_QUEUE && info->si_value.sival_ptr == displaced;
+    if (!is_ours) forward(number, info, context);
+}
+
+/* A library that takes the signal again and again is listed once. */
+static void note_displaced(const struct sigaction *action) {
+    int count = displaced_count;
+    if (count == MOST_DISPLACED) return;
+    if (count > 0 && displaced[count - 1].action.sa_handler == action->sa_handler) return;
+    displaced[count] = (struct displaced){*action, library_of(action)};
+    displaced_count = count + 1;
+}
+
+/* A thread that was stopped in a call such as sleep is open to cancellation at any instruction, and
+ * must not end while it counts as stopped. glibc cancels by a signal that sigaddset refuses to add.
+ */
+static void block_pthread_cancel(sigset_t *mask) {
+    enum { CANCEL_SIGNAL = 32 };
+    uint64_t bits;
+    memcpy(&bits, mask, sizeof bits);
+    bits |= UINT64_C(1) << (CANCEL_SIGNAL - 1);
+    memcpy(mask, &bits, sizeof bits);
+}
+
+void weft__signal_install(void) {
+    int number = (int)weft__stop_signal.value;
+    struct sigaction present;
+    if (!number || sigaction(number, NULL, &present) != 0) return;
+    if (present.sa_sigaction != on_signal) note_displaced(&present);
+    struct sigaction action = {.sa_sigaction = on_signal,
+                               .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
+    /* No handler of the host may run on a stopped thread, unless it faults. */
+    sigfillset(&action.sa_mask);
+    block_pthread_cancel(&action.sa_mask);
+    weft__crash_allow_faults(&action.sa_mask);
+    sigaction(number, &action, NULL);
+}
+
+void weft__signal_unblock(int number) {
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, number);
+    pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+}
+
+/* The host's handlers run on it too, so it has a guard like a task's. */
+static char *map_signal_stack(void) {
+    size_t size = WEFT__WIDE_GUARD + WEFT__SIGNAL_STACK;
+    char *guard = weft__pages_map_sparse(size);
+    if (guard && weft__pages_guard(guard, WEFT__WIDE_GUARD)) return guard + WEFT__WIDE_GUARD;
+    if (guard) weft__pages_unmap(guard, size);
+    return NULL;
+}
+
+bool weft__signal_attach(weft__thread *thread) {
+    sigaltstack(NULL, &thread->host_signal_stack);
+    if (thread->host_signal_stack.ss_size < WEFT__SIGNAL_STACK) {
+        if (!thread->signal_stack) thread->signal_stack = map_signal_stack();
+        if (!thread->signal_stack) return false;
+        sigaltstack(&(stack_t){.ss_sp = thread->signal_stack, .ss_size = WEFT__SIGNAL_STACK}, NULL);
+    }
+    if (weft__stop_signal.value) weft__signal_unblock((int)weft__stop_signal.value);
+    return true;
+}
+
+void weft__signal_detach(weft__thread *thread) {
+    stack_t now;
+    sigaltstack(NULL, &now);
+    if (now.ss_sp && now.ss_sp == thread->signal_stack)
+        sigaltstack(&thread->host_signal_stack, NULL);
+}
+
+void weft__signal_send(weft__thread *thread) {
+    pthread_sigqueue(thread->handle, (int)weft__stop_signal.value,
+                     (union sigval){.sival_ptr = displaced});
+}

@@ -1,0 +1,71 @@
+/* The table of task records. */
+#include "sched/thread/task_table.h"
+#include "atomics/relaxed.h"
+#include "base/os/pages.h"
+#include "base/runtime/subsystem.h"
+
+enum { BATCH = 64 };
+
+static weft__slab *_Atomic slabs;
+static weft__pool pool;
+
+weft__slab *weft__slabs(void) { return slabs; }
+
+static void add_slab(weft__pile *cache, weft__slab *slab) {
+    for (int index = WEFT__SLAB_TASKS - 1; index >= 0; index--) {
+        slab->tasks[index].offer.is_offer = slab->tasks[index].head.wanted = true;
+        weft__pile_push(cache, &slab->tasks[index].spare);
+    }
+    weft__slab *first = slabs;
+    do slab->next = first;
+    while (!atomic_compare_exchange_weak(&slabs, &first, slab));
+}
+
+/* A large table grows by several huge pages at a time. */
+static void grow(weft__pile *cache) {
+    enum { SMALL_TABLE = 128, LARGE_STEP = 8 << 20 };
+    static _Atomic unsigned steps;
+    size_t size = steps++ < SMALL_TABLE ? sizeof(weft__slab) : LARGE_STEP;
+    weft__slab *added = weft__pages_map_records(size);
+    if (!added) return;
+    if (size == LARGE_STEP) weft__pages_prefer_huge(added, size);
+    for (size_t index = size / sizeof *added; index-- > 0;) add_slab(cache, &added[index]);
+}
+
+weft_task *weft__table_take(weft__pile *cache, weft__task_kind kind) {
+    weft__spare *spare = weft__pool_take(&pool, cache, BATCH);
+    if (weft__unlikely(!spare)) {
+        grow(cache);
+        spare = weft__pile_pop(cache);
+    }
+    if (!spare) return NULL;
+    /* A thread may never need another, and each would otherwise hold a slab of its own. */
+    if (weft__unlikely(kind == WEFT__TASK_THREAD || kind == WEFT__TASK_WORKER))
+        weft__pool_move(&pool, cache, &pool.pile, SIZE_MAX);
+    /* The fields that a task may leave set. */
+    weft_task *task = weft__container(spare, weft_task, spare);
+    task->pins = task->host_pins = task->holds = task->spawns = 0;
+    task->work.is_urgent = task->work.is_internal = false;
+    task->head.heap = NULL;
+    weft__show(&task->fn, NULL);
+    task->value = task->on_end_arg = NULL;
+    weft__show(&task->name[0], '\0');
+    task->gpu = task->gpu_recording = 0;
+    task->uses_host_stacks = false;
+    task->followed = NULL;
+    weft__poke(&task->canceled, false);
+    weft__poke(&task->kind, kind);
+    return task;
+}
+
+void weft__table_give(weft__pile *cache, weft_task *task) {
+    weft__poke(&task->kind, WEFT__TASK_FREE);
+    if (cache)
+        weft__pool_give(&pool, cache, &task->spare, BATCH);
+    else
+        weft__pool_give_one(&pool, &task->spare);
+}
+
+static void recover_pool(void) { weft__pool_recover(&pool); }
+
+WEFT__AT_FORK(.child = recover_pool)

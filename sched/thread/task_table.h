@@ -1,0 +1,17 @@
+/* All task records, in slabs that are only ever added to. Anyone may walk them. */
+#pragma once
+#include "sched/thread/task_record.h"
+
+enum { WEFT__SLAB_TASKS = 255 };
+
+typedef struct weft__slab {
+    struct weft__slab *next;
+    weft_task tasks[WEFT__SLAB_TASKS];
+} weft__slab;
+
+weft__slab *weft__slabs(void);
+
+/* In a critical section. Taking gives a blank record, or NULL when out of memory. Giving takes a
+ * NULL cache too. */
+weft_task *weft__table_take(weft__pile *cache, weft__task_kind kind);
+void weft__table_give(weft__pile *cache, weft_task *task);

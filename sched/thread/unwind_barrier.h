@@ -1,0 +1,40 @@
+/* A fence marks a frame of the runtime's that no longjmp may pass: one that runs a loop's bodies, a
+ * reduction, a job, a recording or a blocking region. It lies in that frame, and only its task
+ * touches it. A longjmp can only be noticed afterwards, but an exception is stopped on the spot. */
+#pragma once
+#include "sched/thread/task_record.h"
+
+typedef struct weft__fence {
+    const struct weft__fence *intact; /* its own address, until the frame is overwritten */
+    weft__last_fence outer;
+} weft__fence;
+
+static inline void weft__fence_begin(weft_task *self, weft__fence *fence, const char *what) {
+    *fence = (weft__fence){fence, self->fence};
+    self->fence = (weft__last_fence){fence, what};
+}
+
+static inline void weft__fence_end(weft_task *self, const weft__fence *fence) {
+    self->fence = fence->outer;
+}
+
+/* Calls fn(arg). If an exception or the end of the thread tries to unwind past the call, the
+ * process ends with a report that names `what`, a literal. */
+void weft__call_no_throw(void (*fn)(void *arg), void *arg, const char *what);
+
+/* The same behind a fence, for the task that is running. */
+static inline void weft__fence_call(weft_task *self, void (*fn)(void *arg), void *arg,
+                                    const char *what) {
+    weft__fence fence;
+    weft__fence_begin(self, &fence, what);
+    weft__call_no_throw(fn, arg, what);
+    weft__fence_end(self, &fence);
+}
+
+void weft__fences_verify(const weft_task *self);
+
+/* In a checked build: ends the process with a report if only a forbidden jump can have brought the
+ * caller here. */
+static inline void weft__fences_check(const weft_task *self) {
+    if (WEFT_CHECKED) weft__fences_verify(self);
+}

@@ -1,0 +1,306 @@
+/* The stop handshake, whose states are listed in world.h. */
+#include "sched/thread/world.h"
+#include "base/os/thread.h"
+#include "base/runtime/check.h"
+#include "base/runtime/lock.h"
+#include "base/runtime/log.h"
+#include "base/runtime/subsystem.h"
+#include "base/util/sanitizer.h"
+#include "sched/run/call.h"
+#include "sched/run/core.h"
+#include "sched/run/timeline.h"
+#include "sched/thread/interrupt.h"
+#include <limits.h>
+#include <string.h>
+#include <weft/runtime.h>
+
+/* In nanoseconds since a stop was asked for. */
+static const uint64_t GRACE = 50000, SIGNAL_AGAIN = 2000000, SLEEP_AFTER = 500000, NAP = 50000,
+                      GIVE_UP = 100000000, BLAME = 10000000000;
+
+/* A thread's `signal` has this bit, and counts the senders above it: the stopper, and any dumps. */
+enum { SENT = 1, SENDER = 2 };
+
+alignas(WEFT__CACHE_LINE) _Atomic unsigned char weft__world_stopping;
+static weft__lock stop_lock;
+static _Atomic uint32_t news; /* a futex that changes at each restart and each call for help */
+
+static weft__thread *last_to_stop; /* under that lock */
+
+static struct {
+    void (*fn)(void *arg); /* published by the store to seats */
+    void *arg;
+    _Atomic int seats, helping;
+} help;
+
+static bool change(weft__thread *thread, uint32_t from, uint32_t to) {
+    weft__chaos();
+    return atomic_compare_exchange_strong(&thread->state, &from, to);
+}
+
+WEFT__UNSANITIZED __attribute__((noinline)) void weft__wipe_dead_frames(void) {
+    char frames[WEFT__SANITIZED ? 16 << 10 : 2 << 10];
+    explicit_bzero(frames, sizeof frames);
+}
+
+static void run_paused(void (*fn)(void *arg), void *arg) {
+    weft__call_no_throw(fn, arg, "a function that runs while the world is stopped");
+    weft__wipe_dead_frames();
+}
+
+/* ---- The thread's side. ---- */
+
+/* Only the task and the signal's handler on its thread touch these words. */
+bool weft__world_outside_bracket(weft__thread *thread) {
+    weft_task_head *head = &thread->task->head;
+    bool inside = __atomic_load_n(&head->critical, __ATOMIC_RELAXED) > 0;
+    __atomic_store_n(&head->stop_put_off, inside, __ATOMIC_RELAXED);
+    return !inside;
+}
+
+/* A thread that is still attaching has no lane in a trace. */
+static void give_help(void) {
+    static const weft__event_type helping = {"gc", "help to mark"};
+    uint64_t began = weft__span_begin();
+    run_paused(help.fn, help.arg);
+    if (began && weft__thread_self()) weft__span_end(&helping, began, 0, 0);
+}
+
+void weft__world_help(void) {
+    if (help.seats <= 0) return;
+    help.helping++;
+    int seats = help.seats;
+    while (seats > 0 && !atomic_compare_exchange_weak(&help.seats, &seats, seats - 1)) {
+    }
+    if (seats > 0) give_help();
+    help.helping--;
+}
+
+/* Returns whether the thread waited. It is critical meanwhile, or the next stop could catch it
+ * half-way through offering help. That stop is answered at a later safepoint. */
+static bool wait_for_restart(weft__thread *thread, uint32_t from, bool may_help) {
+    weft__critical_begin(thread);
+    bool waits = change(thread, from, WEFT__WAITING);
+    for (uint32_t seen = news; waits && thread->state == WEFT__WAITING; seen = news) {
+        if (may_help) weft__world_help();
+        weft__futex_wait(&news, seen, WEFT_FOREVER);
+    }
+    weft__critical_end_quietly(thread);
+    return waits;
+}
+
+void weft__world_answer(weft__thread *thread, const weft__saved *saved, bool may_help) {
+    thread->saved = *saved;
+    if (WEFT__ASAN) thread->saved.fake_stack = __asan_get_current_fake_stack();
+    wait_for_restart(thread, WEFT__ASKED, may_help);
+}
+
+static void end_critical_section(weft__thread *const *thread) {
+    weft__critical_end_quietly(*thread);
+}
+
+/* fn runs in a critical section, which going safe makes harmless. An exception may leave fn. */
+__attribute__((noinline)) void weft__world_save(weft__thread *thread,
+                                                void (*fn)(weft__thread *, void *), void *arg) {
+    __builtin_unwind_init();
+    __attribute__((cleanup(end_critical_section))) weft__thread *critical = thread;
+    weft__critical_begin(critical);
+    thread->saved =
+        (weft__saved){weft__cpu_stack_pointer(), .frame_pointer = __builtin_frame_address(0)};
+    if (WEFT__ASAN) thread->saved.fake_stack = __asan_get_current_fake_stack();
+    fn(thread, arg);
+}
+
+static void wait_if_asked(weft__thread *thread, void *unused) {
+    (void)unused;
+    wait_for_restart(thread, WEFT__ASKED, true);
+}
+
+void weft__safepoint(weft__thread *thread) { weft__world_save(thread, wait_if_asked, NULL); }
+
+void weft__world_go_safe(weft__thread *thread) {
+    while (!change(thread, WEFT__RUNNING, WEFT__SAFE) && !change(thread, WEFT__ASKED, WEFT__HELD)) {
+    }
+}
+
+void weft__world_go_on(weft__thread *thread) {
+    while (!change(thread, WEFT__SAFE, WEFT__RUNNING) &&
+           !wait_for_restart(thread, WEFT__HELD, true)) {
+    }
+}
+
+/* Pairs with send_signal: either the sender sees that the thread no longer runs, or the thread
+ * sees the signal coming. The kernel delivers it on the way out of any system call. */
+void weft__world_flush_signal(weft__thread *thread) {
+    for (uint32_t signal; (signal = thread->signal) != 0;) {
+        if (signal == SENT) atomic_compare_exchange_strong(&thread->signal, &signal, 0);
+        weft__futex_yield();
+    }
+}
+
+void weft__world_arrive(weft__thread *thread) {
+    weft__critical_begin(thread);
+    weft__world_go_on(thread);
+}
+
+void weft__world_depart(weft__thread *thread) {
+    weft__world_go_safe(thread);
+    weft__world_flush_signal(thread);
+    weft__critical_end_quietly(thread);
+}
+
+typedef struct safe_call {
+    void (*fn)(void *arg);
+    void *arg;
+} safe_call;
+
+static void call_safely(weft__thread *thread, void *arg) {
+    const safe_call *call = arg;
+    weft__world_go_safe(thread);
+    call->fn(call->arg);
+    weft__world_go_on(thread);
+}
+
+void weft__run_safe(void (*fn)(void *arg), void *arg) {
+    WEFT__DEFER_PTHREAD_CANCEL;
+    weft__thread *thread = weft__thread_self();
+    if (thread && weft__world_is_running(thread->state))
+        weft__world_save(thread, call_safely, &(safe_call){fn, arg});
+    else
+        fn(arg);
+}
+
+/* ---- The stopper's side. ---- */
+
+static void announce(int threads) {
+    news++;
+    weft__futex_wake(&news, threads);
+}
+
+/* No sender waits for another, or a dump that was held up here would hold up the stopper. */
+static bool send_signal(weft__thread *thread, bool even_unasked) {
+    thread->signal += SENDER;
+    uint32_t state = thread->state;
+    bool sends = state == WEFT__ASKED || (even_unasked && state == WEFT__RUNNING);
+    weft__chaos();
+    if (sends) {
+        weft__signal_send(thread);
+        thread->signal |= SENT;
+    }
+    thread->signal -= SENDER;
+    return sends;
+}
+
+bool weft__world_signal_running(weft__thread *thread) { return send_signal(thread, true); }
+
+static void ask(weft__thread *thread) {
+    while (!change(thread, WEFT__SAFE, WEFT__HELD) && !change(thread, WEFT__RUNNING, WEFT__ASKED)) {
+    }
+}
+
+static void restart(weft__thread *thread) {
+    while (!change(thread, WEFT__HELD, WEFT__SAFE) &&
+           !change(thread, WEFT__WAITING, WEFT__RUNNING) &&
+           !change(thread, WEFT__ASKED, WEFT__RUNNING)) {
+    }
+}
+
+/* The thread that had still not answered at the end, or NULL. */
+static weft__thread *await_answers(void) {
+    uint64_t start = weft_now(), signal_at = start + GRACE;
+    unsigned round = 0;
+    last_to_stop = NULL;
+    for (weft__thread *late = weft__threads(); late;) {
+        if (late->state != WEFT__ASKED) {
+            late = late->next;
+            continue;
+        }
+        last_to_stop = late;
+        uint64_t now = weft_now();
+        if (now - start > GIVE_UP) return late;
+        if (now >= signal_at && weft__stop_signal.value) {
+            for (weft__thread *thread = late; thread; thread = thread->next)
+                send_signal(thread, false);
+            signal_at = now + SIGNAL_AGAIN;
+        }
+        if (now - start > SLEEP_AFTER)
+            weft__futex_sleep(now + NAP);
+        else
+            weft__spin_pause(&round);
+    }
+    return NULL;
+}
+
+static void blame(const weft__thread *late, uint64_t since) {
+    static uint64_t blamed; /* the stop that was last reported */
+    if (weft_now() - since < BLAME || blamed == since) return;
+    blamed = since;
+    weft__log(WEFT__LOG_WARNING,
+              "thread %d has not stopped for a collection in 10 s; if the stop signal is off or "
+              "blocked there, it needs weft_gc_safepoint or weft_blocking",
+              (int)late->id);
+}
+
+typedef struct pause_call {
+    void (*fn)(void *arg);
+    void *arg;
+    weft__thread *late;
+} pause_call;
+
+static void pause_others(weft__thread *self, void *arg) {
+    pause_call *call = arg;
+    for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
+        if (thread != self) ask(thread);
+    weft__poke(&weft__world_stopping, 1);
+    call->late = await_answers();
+    weft__poke(&weft__world_stopping, 0);
+    if (!call->late) run_paused(call->fn, call->arg);
+    for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
+        if (thread != self) restart(thread);
+    announce(INT_MAX);
+}
+
+bool weft__world_pause(void (*fn)(void *arg), void *arg, uint64_t since) {
+    WEFT__DEFER_PTHREAD_CANCEL;
+    pause_call call = {fn, arg, NULL};
+    weft__lock_acquire(&stop_lock);
+    weft__world_save(weft__thread_self(), pause_others, &call);
+    if (call.late) {
+        weft__signal_install(); /* a library may have taken the signal, and kept it to itself */
+        blame(call.late, since);
+    }
+    weft__lock_release(&stop_lock);
+    return !call.late;
+}
+
+const weft__thread *weft__world_last_to_stop(void) { return last_to_stop; }
+
+void weft__world_between_stops(void (*fn)(void *arg), void *arg) {
+    weft__lock_acquire(&stop_lock);
+    fn(arg);
+    weft__lock_release(&stop_lock);
+}
+
+void weft__world_recruit(void (*fn)(void *arg), void *arg) {
+    int wanted = weft__cores_for_help() - 1;
+    if (wanted <= 0) return;
+    help.fn = fn;
+    help.arg = arg;
+    help.seats = wanted;
+    announce(wanted);
+    for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
+        wanted -= thread->state == WEFT__WAITING;
+    weft__cores_call_idle(wanted);
+}
+
+void weft__world_dismiss(void) {
+    help.seats = 0;
+    for (unsigned round = 0; help.helping > 0;) weft__spin_pause(&round);
+}
+
+/* A helper may have been arriving late for the last pause. */
+static void forget_helpers(void) { help.helping = 0; }
+
+WEFT__AT_FORK(.lock = &stop_lock, .child = forget_helpers)
+
+WEFT__REGISTER static void make_locks_safe(void) { weft__lock_block_with(weft__run_safe); }
