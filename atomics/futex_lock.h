@@ -11,7 +11,7 @@ enum { WEFT__LOCK_FREE, WEFT__LOCK_HELD, WEFT__LOCK_CONTENDED };
 
 /* Only a hint for a spin, so the load is relaxed and pairs with nothing. */
 static inline bool weft__futex_lock_looks_free(const weft__futex_lock *lock) {
-    return weft__peek(&lock->state) == WEFT__LOCK_FREE;
+    return weft__relaxed_load(&lock->state) == WEFT__LOCK_FREE;
 }
 
 static inline bool weft__futex_lock_try(weft__futex_lock *lock) {

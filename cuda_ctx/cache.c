@@ -53,7 +53,7 @@ void *weft__cache_load(const char *target, const char *source) {
     if (file < 0) return NULL;
     struct stat status;
     size_t size = fstat(file, &status) == 0 ? (size_t)status.st_size : 0;
-    char *entry = weft__alloc_quietly(size);
+    char *entry = weft__alloc_no_error(size);
     bool whole = entry && read(file, entry, size) == (ssize_t)size && is_entry(entry, size, source);
     close(file);
     if (whole) return entry;

@@ -14,12 +14,12 @@ typedef struct weft__context {
     /* stream.c */
     struct weft__batch *_Atomic batches; /* only grows */
     weft_mutex growing;
-    weft__list idle;             /* taken from the end, where those with a warm cuBLAS handle are */
-    weft__list spare;            /* idle too, but without staging */
-    struct weft__stream *chores; /* never lent to a task */
-    weft__cu_stream empty;       /* never has work, so synchronizing with it never waits */
-    atomic_bool prints;          /* a module in it may call printf */
-    atomic_bool followed;        /* work in another context has waited for work in this one */
+    weft__list idle;  /* taken from the end, where those with a warm cuBLAS handle are */
+    weft__list spare; /* idle too, but without staging */
+    struct weft__stream *pending; /* never lent to a task */
+    weft__cu_stream empty;        /* never has work, so synchronizing with it never waits */
+    atomic_bool prints;           /* a module in it may call printf */
+    atomic_bool followed;         /* work in another context has waited for work in this one */
 } weft__context;
 
 /* Of all devices, newest first. It only grows during a generation. */

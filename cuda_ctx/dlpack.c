@@ -61,7 +61,7 @@ static int issue_link(weft__cu_stream own, void *arg) {
 /* It holds the generation, and a claim on the array, which it keeps alive. */
 typedef struct loan {
     weft__tensor tensor;
-    weft__held held;
+    weft__root_range held;
     weft__access access;
     handover handover;
     int64_t axes[]; /* the shape, and then the strides */
@@ -76,7 +76,7 @@ static int hand_over(weft__stream *stream, void *arg) {
 
 static void end_loan(loan *self) {
     weft__memory_drop(self->access.array->memory);
-    weft__held_remove(&self->held);
+    weft__root_range_remove(&self->held);
     weft__free(self);
 }
 
@@ -147,7 +147,7 @@ static int export_array(weft__tensor **tensor, weft_gpu_array *array, const weft
     }
     self->access = weft__array_access(array, 0, size, !layout.read_only && !memory->read_only);
     self->handover = (handover){NULL, foreign, true};
-    weft__held_add(&self->held, &self->access.array, sizeof self->access.array);
+    weft__root_range_add(&self->held, &self->access.array, sizeof self->access.array);
     weft_gc_keep_alive(array);
     error = weft__alias_join(memory); /* the tensor may come back as an import */
     if (!error) error = weft__stream_lend(memory->resource.context, hand_over, self);

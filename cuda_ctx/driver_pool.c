@@ -10,7 +10,7 @@
 
 enum {
     LEAST_KEPT = 32 << 20, /* since a pool's first block is slow to get */
-    MOST_PATIENCE = 16,
+    MOST_SPIN_TICKS = 16,
 };
 
 static weft__cu_result create(weft__cu_pool *handle, int device) {
@@ -69,7 +69,7 @@ void weft__driver_pool_trim_idle(weft__driver_pool *pool) {
  * arrays' peak. So each trim that the pool has had to undo doubles the wait before the next. */
 static bool should_skip(weft__driver_pool *pool, size_t reserved) {
     if (reserved > pool->reserved) {
-        if (pool->shrank && pool->patience < MOST_PATIENCE)
+        if (pool->shrank && pool->patience < MOST_SPIN_TICKS)
             pool->patience = pool->patience ? 2 * pool->patience : 1;
         pool->to_skip = pool->patience;
     }

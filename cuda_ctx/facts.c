@@ -67,38 +67,39 @@ static void find_blas(void *arg) {
         snprintf(found->version, sizeof found->version, "%d.%d.%d", major, minor, patch);
 }
 
-static void tell_library(weft__facts *facts, const finding *found, const char *path_name,
+static void tell_library(weft__sysinfo *facts, const finding *found, const char *path_name,
                          const char *version_name) {
-    weft__fact_text(facts, path_name, *found->path ? found->path : NULL, found->why_not);
-    weft__fact_text(facts, version_name, *found->version ? found->version : NULL, found->why_not);
+    weft__sysinfo_text(facts, path_name, *found->path ? found->path : NULL, found->why_not);
+    weft__sysinfo_text(facts, version_name, *found->version ? found->version : NULL,
+                       found->why_not);
 }
 
-static void tell_device(weft__facts *facts, bool no_driver) {
+static void tell_device(weft__sysinfo *facts, bool no_driver) {
     int count;
     weft_gpu_info info = {sizeof info};
     bool counted = weft_gpu_count(&count) == 0, opened = counted && weft_gpu_describe(&info) == 0;
     char why_not[1200];
     snprintf(why_not, sizeof why_not, "%s", weft_last_error());
     uint64_t uncounted = no_driver || weft__devices_absent ? 0 : UINT64_MAX;
-    weft__fact_number(facts, "devices", counted ? (uint64_t)count : uncounted, why_not);
-    weft__fact_number(facts, "device", opened ? (uint64_t)info.device : UINT64_MAX, why_not);
-    weft__fact_text(facts, "device_name", opened ? info.name : NULL, why_not);
-    weft__fact_bytes(facts, "device_memory", opened ? info.memory : UINT64_MAX, why_not);
-    weft__fact_number(facts, "device_capability", opened ? (uint64_t)info.capability : UINT64_MAX,
-                      why_not);
+    weft__sysinfo_number(facts, "devices", counted ? (uint64_t)count : uncounted, why_not);
+    weft__sysinfo_number(facts, "device", opened ? (uint64_t)info.device : UINT64_MAX, why_not);
+    weft__sysinfo_text(facts, "device_name", opened ? info.name : NULL, why_not);
+    weft__sysinfo_bytes(facts, "device_memory", opened ? info.memory : UINT64_MAX, why_not);
+    weft__sysinfo_number(facts, "device_capability",
+                         opened ? (uint64_t)info.capability : UINT64_MAX, why_not);
 }
 
-void weft__gpu_describe_all(weft__facts *facts) {
+void weft__gpu_describe_all(weft__sysinfo *facts) {
     finding found = {0};
     weft__run_safe(find_driver, &found);
     tell_library(facts, &found, "driver_path", "driver_cuda_version");
-    if (weft__facts_are_wanted(facts)) tell_device(facts, found.no_driver);
+    if (weft__sysinfo_is_wanted(facts)) tell_device(facts, found.no_driver);
     weft__run_safe(find_capability, &found);
     if (!found.driver_version)
         found = (finding){.why_not = "not looked for, with no usable driver"};
-    if (found.driver_version && weft__facts_are_wanted(facts))
+    if (found.driver_version && weft__sysinfo_is_wanted(facts))
         weft__run_safe(find_compiler, &found);
     tell_library(facts, &found, "nvrtc_path", "nvrtc_version");
-    if (found.driver_version && weft__facts_are_wanted(facts)) weft__run_safe(find_blas, &found);
+    if (found.driver_version && weft__sysinfo_is_wanted(facts)) weft__run_safe(find_blas, &found);
     tell_library(facts, &found, "cublas_path", "cublas_version");
 }

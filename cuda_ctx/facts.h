@@ -2,4 +2,4 @@
 #pragma once
 #include "base/runtime/sysinfo.h"
 
-void weft__gpu_describe_all(weft__facts *facts);
+void weft__gpu_describe_all(weft__sysinfo *facts);

@@ -18,7 +18,7 @@ static void queue_free(weft__stream *stream, weft__cu_address address) {
 
 /* With no memory for the note, the block stays allocated. */
 static void defer_free(weft__stream *stream, weft__cu_address address) {
-    deferred_free *note = weft__alloc_quietly(sizeof *note);
+    deferred_free *note = weft__alloc_no_error(sizeof *note);
     if (!note) return;
     *note = (deferred_free){stream->deferred, address};
     stream->deferred = note;

@@ -1,6 +1,6 @@
 /* Beginning and ending generations.
  *
- * Lock order in this layer: a memory, a shelf or a stream for chores, then a stream's own. That of
+ * Lock order in this layer: a memory, a shelf or a stream for pending, then a stream's own. That of
  * alias.c comes between a memory's and a stream's. Those of timing.c come before that of the
  * resources. No other weft__lock is held together with another. */
 #include "cuda_ctx/generation.h"
@@ -20,7 +20,7 @@ _Atomic uint64_t weft__gpu_generation;
 atomic_bool weft__gpu_forked;
 weft__gpu_counters weft__gpu_counts;
 
-static weft__part part;
+static weft__subsystem part;
 static atomic_size_t holders;
 static atomic_bool used; /* set before any lock of this layer is first taken */
 
@@ -73,7 +73,7 @@ int weft__gpu_hold(void) {
         return weft_fail(WEFT_ENOGPU, "CUDA cannot be used in a forked child once its parent has "
                                       "used it: exec first, or fork before the first GPU call");
     holders++;
-    int error = weft__part_start(&part);
+    int error = weft__subsystem_start(&part);
     if (!error && !weft__gpu_generation) error = start_once();
     if (error) holders--;
     return error;
@@ -85,8 +85,8 @@ bool weft__gpu_hold_generation(uint64_t generation) {
     bool was_present = generation == weft__gpu_generation;
     holders += was_present;
     if (!part.running) { /* a shutdown may be under way: see how it ends */
-        weft__parts_lock();
-        weft__parts_unlock();
+        weft__subsystems_lock();
+        weft__subsystems_unlock();
     }
     if (generation == weft__gpu_generation) return true;
     holders -= was_present;
@@ -134,9 +134,9 @@ static void forget_driver(void) {
     weft__gpu_counts.bytes = weft__gpu_counts.contexts = weft__gpu_counts.streams = 0;
 }
 
-WEFT__AT_FORK(.child = forget_driver)
+WEFT__ATFORK(.child = forget_driver)
 
-WEFT__REGISTER static void register_part(void) {
+WEFT__REGISTER static void register_subsystem(void) {
     static weft__setting *const settings[] = {&weft__device_setting, &weft__contexts_setting,
                                               &weft__limit_setting, &weft__cache_setting, NULL};
     static const weft__counter counters[] = {{"gpu.bytes", &weft__gpu_counts.bytes},
@@ -146,12 +146,12 @@ WEFT__REGISTER static void register_part(void) {
                                              {"gpu.compilations", &weft__gpu_counts.compilations},
                                              {"gpu.cache_hits", &weft__gpu_counts.cache_hits},
                                              {0}};
-    part = (weft__part){"GPU",
-                        settings,
-                        counters,
-                        .busy = busy,
-                        .stop = stop,
-                        .topic = "gpu",
-                        .describe = weft__gpu_describe_all};
-    weft__part_register(&part);
+    part = (weft__subsystem){"GPU",
+                             settings,
+                             counters,
+                             .busy = busy,
+                             .stop = stop,
+                             .topic = "gpu",
+                             .describe = weft__gpu_describe_all};
+    weft__subsystem_register(&part);
 }

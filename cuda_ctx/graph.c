@@ -93,7 +93,7 @@ static int record_graph(weft__queue *queue, weft_gpu_graph *graph, recorder *hos
     *recording = (weft__recording){.context = context, .stream = queue->stream->recorder};
     weft__recording_begin(recording, queue->task);
     queue->recording = recording;
-    weft__fence_call(queue->task, call_host, host, "the recording of a graph");
+    weft__call_behind_barrier(queue->task, call_host, host, "the recording of a graph");
     error = host->error;
     if (queue->acquired) {
         weft_gpu_release();

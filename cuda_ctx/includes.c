@@ -106,7 +106,7 @@ static void note_file(scan *self, const char *folder, const char *name, int leng
     size_t size = strlen(path) + 1;
     self->found->digest = weft__cache_hash(self->found->digest, path, size);
     if (tfind(path, &self->seen, compare_paths)) return;
-    header *made = weft__alloc_quietly(sizeof *made + size);
+    header *made = weft__alloc_no_error(sizeof *made + size);
     if (made && tsearch(memcpy(made->path, path, size), &self->seen, compare_paths)) {
         made->next = self->unread;
         self->unread = made;
@@ -180,7 +180,7 @@ static char *read_header(header *file) {
     if (descriptor < 0) return NULL;
     char *text = fstat(descriptor, &file->status)
                      ? NULL
-                     : weft__alloc_quietly((size_t)file->status.st_size + 1);
+                     : weft__alloc_no_error((size_t)file->status.st_size + 1);
     if (text && read(descriptor, text, (size_t)file->status.st_size) != file->status.st_size) {
         weft__free(text);
         text = NULL;
@@ -222,7 +222,7 @@ static void leave_key(void *key) { (void)key; }
 void weft__includes_scan(weft__includes *found, const char *source,
                          const weft__include_path *path) {
     size_t size = strlen(source) + 1;
-    char *text = weft__alloc_quietly(size);
+    char *text = weft__alloc_no_error(size);
     *found = (weft__includes){WEFT__EMPTY_HASH, text != NULL};
     scan self = {found, path};
     if (text) scan_text(&self, memcpy(text, source, size), ".");

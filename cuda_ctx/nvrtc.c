@@ -50,7 +50,7 @@ static void take_output(weft__compilation *job, weft__cu_program program,
                         weft__cu_result (*measure)(weft__cu_program, size_t *),
                         weft__cu_result (*copy)(weft__cu_program, char *)) {
     measure(program, &job->size);
-    job->output = weft__alloc_quietly(job->size);
+    job->output = weft__alloc_no_error(job->size);
     if (job->output) copy(program, job->output);
 }
 

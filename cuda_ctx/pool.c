@@ -38,7 +38,7 @@ typedef struct weft__pool_of_device {
     _Atomic size_t peak;  /* of those since the last trim, roughly */
     _Atomic size_t private_bytes;
     _Atomic uint64_t frees; /* of arrays */
-    weft__lock chores_lock; /* over the primary context's stream for chores */
+    weft__lock chores_lock; /* over the primary context's stream for pending */
     weft_mutex turn;        /* to make room, and to allocate while that is being done */
     atomic_bool reclaiming;
     uint64_t frees_when_trimmed; /* the trimming thread's */
@@ -99,7 +99,7 @@ static void clear_shelves(pool *self) {
 int weft__pool_open(weft__device *device) {
     pool *self = device->pool = weft__alloc(sizeof *self);
     if (!self) return WEFT_ENOMEM;
-    return weft__driver_pool_open(&self->driver, device->handle, device->primary->chores->own);
+    return weft__driver_pool_open(&self->driver, device->handle, device->primary->pending->own);
 }
 
 void weft__pool_close(weft__device *device) {
@@ -122,7 +122,7 @@ static void count_bytes(ptrdiff_t bytes) {
 /* The end of the memory's work, if that is all on one stream of its device, or else all zero. */
 static weft__point last_use_of(const weft__memory *memory) {
     weft__context *primary = memory->resource.context;
-    weft__point last = {primary->chores, 0};
+    weft__point last = {primary->pending, 0};
     for (size_t index = 0; index < memory->uses.count; index++) {
         weft__point point = memory->uses.items[index].point;
         bool local = point.stream->context->device == primary->device;
@@ -142,9 +142,9 @@ static int free_after_several(void *arg) {
     const weft__memory *memory = arg;
     weft__context *primary = memory->resource.context;
     weft__lock_acquire(&primary->device->pool->chores_lock);
-    int error = weft__memory_follow(memory, primary->chores);
+    int error = weft__memory_follow(memory, primary->pending);
     weft__lock_release(&primary->device->pool->chores_lock);
-    if (!error) weft__stream_free(primary->chores, memory->address);
+    if (!error) weft__stream_free(primary->pending, memory->address);
     return error;
 }
 
@@ -165,7 +165,7 @@ static void retire(weft__memory *memory) {
 
 static void free_at_shutdown(weft__resource *resource) {
     weft__memory *memory = weft__container(resource, weft__memory, resource);
-    weft__stream_free(resource->context->chores, memory->address);
+    weft__stream_free(resource->context->pending, memory->address);
     count_bytes(-(ptrdiff_t)memory->size);
 }
 

@@ -84,7 +84,7 @@ int weft__queue_move_to_primary(weft__queue *queue) {
  * becomes that of the task whose loop or fork it ran, once that is joined. ---- */
 
 typedef struct unfinished {
-    weft__bequest bequest;
+    weft__join_callback bequest;
     uint64_t generation;
     weft__point point;
 } unfinished;
@@ -95,7 +95,7 @@ static int drain(void *stream) {
 }
 
 /* A join cannot fail. If the work cannot be followed, it is waited for. */
-static void receive(weft__bequest *bequest) {
+static void receive(weft__join_callback *bequest) {
     unfinished left = *(unfinished *)bequest;
     weft__free(bequest);
     if (left.generation != weft__gpu_generation || weft__point_reached(left.point)) return;
@@ -111,13 +111,13 @@ static void receive(weft__bequest *bequest) {
 static void bequeath(const weft__queue *queue, weft__stream *stream) {
     weft__point point = {stream, stream->issued};
     if (weft__point_reached(point)) return;
-    unfinished *left = weft__alloc_quietly(sizeof *left);
+    unfinished *left = weft__alloc_no_error(sizeof *left);
     if (!left) {
         weft__stream_wait(stream);
         return;
     }
     *left = (unfinished){{receive}, queue->generation, point};
-    weft__job_bequeath(queue->task, &left->bequest);
+    weft__job_call_at_join(queue->task, &left->bequest);
 }
 
 /* While a thief runs there is no shutdown, so its generation can have ended only by a fork. */

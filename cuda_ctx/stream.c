@@ -22,7 +22,7 @@ typedef struct weft__batch {
 
 /* Over every context's idle streams. It outlasts them, as a task that has one may. */
 static weft__lock idle_lock;
-WEFT__AT_FORK(.lock = &idle_lock)
+WEFT__ATFORK(.lock = &idle_lock)
 
 /* ---- The pool. ---- */
 
@@ -98,7 +98,7 @@ static weft__stream *take_idle(weft__context *context) {
 int weft__streams_open(weft__context *context) {
     int error = add_batch(context);
     if (error) return error;
-    context->chores = take_idle(context);
+    context->pending = take_idle(context);
     error = weft__cu_check(weft__cu.cuStreamCreate(&context->empty, WEFT__CU_STREAM_NON_BLOCKING),
                            "making streams");
     if (error) return error;

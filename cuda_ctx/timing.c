@@ -66,7 +66,7 @@ static void shelve(weft__list *list, timing *pair) {
 static void record_untimed(weft__event *event) {
     event->type = &untimed;
     event->end = event->begin;
-    weft__timeline_record(event, 0);
+    weft__trace_record(event, 0);
 }
 
 /* ---- Reading, with its lock held and the context bound. ---- */
@@ -90,7 +90,7 @@ static void place(weft__event *event, uint64_t estimate, uint64_t length, uint64
 static void record_timed(stopwatch *watch, timing *done, int64_t gap, int64_t length) {
     place(&done->event, watch->reference_at + (uint64_t)gap, (uint64_t)length,
           done->stream->timed_until);
-    weft__timeline_record(&done->event, 0);
+    weft__trace_record(&done->event, 0);
     watch->reference_at = done->stream->timed_until = done->event.end;
     weft__cu_event unused = watch->reference;
     watch->reference = done->after;
@@ -195,7 +195,7 @@ static void destroy(weft__resource *resource) {
 static stopwatch *add_stopwatch(weft__context *context) {
     static bool flushes_at_exit;
     if (!flushes_at_exit) flushes_at_exit = atexit(flush) == 0;
-    stopwatch *watch = weft__cu.cuEventElapsedTime ? weft__alloc_quietly(sizeof *watch) : NULL;
+    stopwatch *watch = weft__cu.cuEventElapsedTime ? weft__alloc_no_error(sizeof *watch) : NULL;
     if (!watch) return NULL;
     if (weft__cu.cuStreamCreate(&watch->idle, WEFT__CU_STREAM_NON_BLOCKING) ||
         weft__cu.cuEventCreate(&watch->reference, 0)) {
@@ -253,7 +253,7 @@ static timing *take_timing(stopwatch *watch) {
     watch->timings += adds;
     weft__lock_release(&listing);
     if (link) return timing_at(link);
-    timing *made = adds ? weft__alloc_quietly(sizeof *made) : NULL;
+    timing *made = adds ? weft__alloc_no_error(sizeof *made) : NULL;
     if (!made ||
         !(weft__cu.cuEventCreate(&made->before, 0) || weft__cu.cuEventCreate(&made->after, 0)))
         return made;
@@ -286,6 +286,6 @@ int weft__timing_issue(const weft__work *work, weft__stream *stream) {
 }
 
 WEFT__REGISTER static void register_source(void) {
-    static weft__timeline_source source = {flush};
-    weft__timeline_register(&source);
+    static weft__trace_source source = {flush};
+    weft__trace_register(&source);
 }

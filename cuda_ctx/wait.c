@@ -46,7 +46,7 @@ static int check_followed(const weft__context *own) {
     int error = 0;
     for (weft__context *each = weft__contexts; each && !error; each = each->next)
         if (each != own && each->followed)
-            error = weft__context_run(each, check_fault, each->chores);
+            error = weft__context_run(each, check_fault, each->pending);
     return error;
 }
 
@@ -65,7 +65,7 @@ static int sleep_for(weft__point point) {
     weft__stream *stream = point.stream;
     weft_task *self = stream->waiter = weft_self();
     int error = weft__context_run(stream->context, queue_wake, stream);
-    weft__holds_change(self, 1);
+    weft__shield_change(self, 1);
     uint64_t deadline = weft_now() + FAULT_CHECK_NANOSECONDS;
     while (!error && !weft__point_reached(point)) {
         weft__chaos();
@@ -74,7 +74,7 @@ static int sleep_for(weft__point point) {
         if (!error) error = check_followed(stream->context);
         deadline = weft_now() + FAULT_CHECK_NANOSECONDS;
     }
-    weft__holds_change(self, -1);
+    weft__shield_change(self, -1);
     return error;
 }
 

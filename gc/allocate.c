@@ -34,7 +34,7 @@ static void try_allocate(void *arg) {
     weft__thread *thread = wanted->thread;
     unsigned size_class = weft__size_class(wanted->size);
     /* Allocations can be counted only if each comes here. */
-    size_t most = weft__peek(&weft__collect_every.value) ? 1 : WEFT__PAGE_SLOTS;
+    size_t most = weft__relaxed_load(&weft__collect_every.value) ? 1 : WEFT__PAGE_SLOTS;
     for (bool again = true; again;) {
         weft__critical_begin(thread);
         if (weft__heap_refill(thread->heap, wanted->type, size_class, most, &again))
@@ -44,7 +44,7 @@ static void try_allocate(void *arg) {
 }
 
 static int prepare(weft_task *self, weft_gc_type type, size_t size) {
-    int error = weft__part_start(&weft__collector);
+    int error = weft__subsystem_start(&weft__collector);
     if (error) return error;
     if (type >= weft__type_count) return weft_fail(WEFT_EINVAL, "%u is not a type", type);
     if (type == WEFT_GC_OPAQUE) return weft_fail(WEFT_EINVAL, "only Weft makes opaque objects");

@@ -74,7 +74,8 @@ static size_t rescan(weft_gc_tracer *tracer, const weft__page *page, char *begin
     size_t size = page->slot_size, slots = weft__page_slots(page);
     for (size_t slot = (size_t)(begin - memory) / size; slot < slots && memory + slot * size < end;
          slot++) {
-        if (weft__peek((const _Atomic uint8_t *)&states[slot]) != weft__space.mark) continue;
+        if (weft__relaxed_load((const _Atomic uint8_t *)&states[slot]) != weft__space.mark)
+            continue;
         const char *object = memory + slot * size;
         weft__tracer_push_part(tracer, page, object, object > begin ? object : begin,
                                object + size < end ? object + size : end);

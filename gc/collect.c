@@ -99,9 +99,10 @@ __attribute__((noinline)) static void owe_if_in_bracket(void) {
 
 /* Whoever finds a collection starting carries on a little, and helps once it is stopped. */
 void weft__collect_if_due(void) {
-    uint64_t every = weft__peek(&weft__collect_every.value);
+    uint64_t every = weft__relaxed_load(&weft__collect_every.value);
     size_t overdraft = weft__policy_overdraft();
-    if (weft__likely(!every && overdraft == 0) || weft__part_start(&weft__collector) != 0) return;
+    if (weft__likely(!every && overdraft == 0) || weft__subsystem_start(&weft__collector) != 0)
+        return;
     if (every) collect_if_forced(every);
     if (overdraft == 0) return;
     owe_if_in_bracket();
@@ -118,7 +119,7 @@ __attribute__((noinline)) static void collect_on_request(bool full) {
     int error;
     weft_task *self = weft__enter(&error);
     if (!self) return;
-    if (weft__part_start(&weft__collector) == 0) {
+    if (weft__subsystem_start(&weft__collector) == 0) {
         if (full || !weft__generations.value)
             weft__collect_now();
         else
@@ -172,6 +173,6 @@ __attribute__((noinline)) void weft_gc_safepoint(void) {
 /* The assembly keeps the use even when this is inlined at link time. */
 void weft_gc_keep_alive(const void *object) { __asm__ volatile("" : : "r"(object) : "memory"); }
 
-WEFT__AT_FORK(.lock = &collecting)
+WEFT__ATFORK(.lock = &collecting)
 
 WEFT__REGISTER static void offer_release(void) { weft__collection_release = weft_gc_enable; }

@@ -231,4 +231,4 @@ bool weft__collection_run(const weft__collection *asked) {
 /* A thread may have vanished between a store and its barrier. */
 static void distrust_cards(void) { cards_are_missing = true; }
 
-WEFT__AT_FORK(.child = distrust_cards)
+WEFT__ATFORK(.child = distrust_cards)

@@ -51,8 +51,8 @@ static const weft__counter counters[] = {{"gc.collections", &weft__gc_counts.col
                                          {"gc.stop_ns", &weft__gc_counts.stop_ns},
                                          {"gc.longest_stop_ns", &weft__gc_counts.longest_stop_ns},
                                          {0}};
-weft__part weft__collector = {"collector",    settings,
-                              counters,       .permanent = true,
-                              .start = start, .drain = weft__finalizer_task_drain};
+weft__subsystem weft__collector = {"collector",    settings,
+                                   counters,       .permanent = true,
+                                   .start = start, .drain = weft__finalizer_task_drain};
 
-WEFT__REGISTER static void register_part(void) { weft__part_register(&weft__collector); }
+WEFT__REGISTER static void register_subsystem(void) { weft__subsystem_register(&weft__collector); }

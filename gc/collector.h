@@ -2,7 +2,7 @@
 #pragma once
 #include "base/runtime/subsystem.h"
 
-extern weft__part weft__collector;
+extern weft__subsystem weft__collector;
 
 /* Written only by the thread that is collecting. */
 typedef struct weft__gc_counters {

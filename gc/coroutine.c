@@ -37,7 +37,7 @@ void weft__coroutine_trace(weft_gc_tracer *tracer, void *object, size_t size) {
     weft_gc_trace(tracer, coroutine->value);
     if (!coroutine->stack || coroutine->state != WEFT__COROUTINE_SUSPENDED) return;
     tracer->root_bytes += STACK_COST;
-    if (!coroutine->fn) weft__scan_resting(coroutine->stack, trace_frames, tracer);
+    if (!coroutine->fn) weft__scan_suspended(coroutine->stack, trace_frames, tracer);
 }
 
 void weft__coroutines_forget_dead(void) {
@@ -78,7 +78,7 @@ static void note_lent(weft__stack *stack) {
 static bool give_stack(weft__thread *thread, weft_coroutine *coroutine, bool *counted) {
     weft__critical_begin(thread);
     weft__stack *stack =
-        weft__switch_reserve(thread, weft__peek(&weft__coroutine_stack_size.value));
+        weft__switch_reserve(thread, weft__relaxed_load(&weft__coroutine_stack_size.value));
     if (stack) {
         coroutine->stack = stack;
         atomic_signal_fence(memory_order_seq_cst); /* a fork may come between the two */

@@ -99,9 +99,9 @@ static inline weft__words *weft__edges_push_cluster(const weft__marking *by, wef
                 continue;
             }
             size_t number = (value - page) * reciprocal >> 32;
-            int state = weft__peek(&states[number]);
+            int state = weft__relaxed_load(&states[number]);
             if (state != old && state != young) continue;
-            weft__poke(&states[number], by->space.mark);
+            weft__relaxed_store(&states[number], by->space.mark);
             pending[count++] = page + number * size;
             progress->bytes += size;
         } while ((uintptr_t)++at < object + size);

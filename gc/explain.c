@@ -14,7 +14,7 @@ static int collect(const weft__collection *wanted) {
     int error;
     weft_task *self = weft__enter(&error);
     if (!self) return error;
-    error = weft__part_start(&weft__collector);
+    error = weft__subsystem_start(&weft__collector);
     if (!error && !weft__collect(wanted)) error = weft_fail(WEFT_EBUSY, "collection is held off");
     weft__leave(self);
     return error;

@@ -28,7 +28,7 @@ struct weft_gc_queue {
     bool news;
     void (*notify)(void *arg);
     void *arg;
-    weft__held held; /* of arg */
+    weft__root_range held; /* of arg */
 };
 
 static weft__lock lock;      /* over all of these */
@@ -214,7 +214,7 @@ int weft_gc_queue_new(weft_gc_queue **queue, void (*notify)(void *arg), void *ar
     weft_gc_queue *made = weft__alloc(sizeof *made);
     if (!made) return WEFT_ENOMEM;
     *made = (weft_gc_queue){.notify = notify, .arg = arg};
-    weft__held_add(&made->held, &made->arg, sizeof made->arg);
+    weft__root_range_add(&made->held, &made->arg, sizeof made->arg);
     weft__finalizers_lock();
     weft__list_append(&queues, &made->link);
     weft__finalizers_unlock();
@@ -240,10 +240,10 @@ void weft_gc_queue_free(weft_gc_queue *queue) {
     weft__list_remove(&queues, &queue->link);
     weft__finalizers_unlock();
     weft_mutex_unlock(&notifying);
-    weft__held_remove(&queue->held);
+    weft__root_range_remove(&queue->held);
     weft__free(queue);
 }
 
 static void forget_notifier(void) { notifying = (weft_mutex){0}; }
 
-WEFT__AT_FORK(.lock = &lock, .child = forget_notifier)
+WEFT__ATFORK(.lock = &lock, .child = forget_notifier)

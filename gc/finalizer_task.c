@@ -90,13 +90,13 @@ int weft_gc_wait_finalizers(void) {
 /* The caller may hold a lock that a finalizer wants, and may rely on staying on its thread. */
 static int await_in_place(weft_task *self, uint64_t patience) {
     self->pins++;
-    weft__holds_change(self, 1);
+    weft__shield_change(self, 1);
     weft__cause own = {0};
     weft__cause_swap(&own);
     int error = await_round(self, weft_now() + patience);
     weft__cause_swap(&own);
     weft__cause_clear(&own);
-    weft__holds_change(self, -1);
+    weft__shield_change(self, -1);
     self->pins--;
     return error;
 }
@@ -141,4 +141,4 @@ static void forget_task(void) {
     active = false;
 }
 
-WEFT__AT_FORK(.lock = &lock, .child = forget_task)
+WEFT__ATFORK(.lock = &lock, .child = forget_task)

@@ -19,7 +19,7 @@ struct weft__heap {
     uint64_t types[WEFT_GC_MAX_TYPES / 64]; /* a bit for each that has had a run */
     weft__page *spare;                      /* taken in a batch, and not yet used */
     size_t pages;                           /* used since the last collection */
-    size_t filled;                          /* bytes that the policy has yet to hear of */
+    size_t filled;                          /* bytes that the policy has yet to park of */
     bool has_freed;
     /* Lists of what the host has freed. To the collector these are still objects, so the links
      * are negated. */
@@ -119,7 +119,7 @@ static void forget_freed(weft__heap *heap) {
 bool weft__heap_advance(weft__heap *heap, weft_gc_type type, unsigned size_class) {
     weft_gc_run *run = &heap->runs[type][size_class];
     weft__page *page = page_of(run);
-    return page && !weft__peek(&weft__collect_every.value) &&
+    return page && !weft__relaxed_load(&weft__collect_every.value) &&
            advance(run, page, slot_number(page, run->end), WEFT__PAGE_SLOTS);
 }
 
@@ -236,4 +236,4 @@ static void forget_other_runs(void) {
     }
 }
 
-WEFT__AT_FORK(.before = lock_heaps, .after = unlock_heaps, .child = forget_other_runs)
+WEFT__ATFORK(.before = lock_heaps, .after = unlock_heaps, .child = forget_other_runs)

@@ -71,4 +71,4 @@ int weft_gc_remove_hooks(const weft_gc_hooks *hooks) {
     return 0;
 }
 
-WEFT__AT_FORK(.lock = &lock)
+WEFT__ATFORK(.lock = &lock)

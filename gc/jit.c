@@ -33,7 +33,7 @@ int weft_jit_describe(unsigned version, const weft_jit **description) {
         return weft_fail(WEFT_ENOTSUP,
                          "this library describes version %d of its fast paths, not %u",
                          WEFT_JIT_VERSION, version);
-    int error = weft__part_start(&weft__collector);
+    int error = weft__subsystem_start(&weft__collector);
     if (error) return error;
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, describe_cards);

@@ -127,7 +127,7 @@ static void spread_work(weft_gc_tracer *self) {
         recruited = true;
         weft__world_recruit(help, NULL);
     }
-    if (weft__peek(&shared.idle) && self->count > 1 && !weft__peek(&shared.count))
+    if (weft__relaxed_load(&shared.idle) && self->count > 1 && !weft__relaxed_load(&shared.count))
         weft__tracer_spill(self);
 }
 
@@ -216,7 +216,8 @@ static void scan_root(const void *begin, const void *end, void *arg) {
 
 /* With the lock held. It leaves some for each other idle marker. */
 static bool take_shared(weft_gc_tracer *self) {
-    size_t takers = weft__peek(&shared.idle) + 1, count = (shared.count + takers - 1) / takers;
+    size_t takers = weft__relaxed_load(&shared.idle) + 1,
+           count = (shared.count + takers - 1) / takers;
     self->count = count < WEFT__TRACER_STACK / 2 ? count : WEFT__TRACER_STACK / 2;
     shared.count -= self->count;
     copy_ranges(self->stack, shared.ranges + shared.count, self->count);
@@ -233,7 +234,7 @@ static bool find_work(weft_gc_tracer *self) {
 
     shared.idle++;
     for (unsigned round = 0; !found && shared.busy > 0; weft__spin_pause(&round)) {
-        if (!weft__peek(&shared.count)) continue;
+        if (!weft__relaxed_load(&shared.count)) continue;
         weft__chaos();
         weft__spin_lock(&shared.lock);
         found = take_shared(self);
@@ -269,7 +270,7 @@ weft_gc_tracer *weft__mark_begin(bool full) {
     if (full) {
         weft__space.mark = before == WEFT__SLOT_LAST_MARK ? WEFT__SLOT_FIRST_MARK : before + 1;
         for (size_t index = 0; index < weft__space.extent; index++)
-            weft__poke(&weft__space.pages[index].marked, false);
+            weft__relaxed_store(&weft__space.pages[index].marked, false);
     }
     weft__now_marking = (weft__marking){weft__space, weft__pointer_mask.value, before, full};
     most_joined = 1;

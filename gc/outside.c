@@ -7,7 +7,7 @@ enum { HEADER = 16 };
 
 void *weft_realloc(void *memory, size_t size) {
     size_t *old = memory ? (size_t *)((char *)memory - HEADER) : NULL, old_size = old ? *old : 0;
-    size_t *block = size < PTRDIFF_MAX ? weft__resize_quietly(old, HEADER + size) : NULL;
+    size_t *block = size < PTRDIFF_MAX ? weft__resize_no_error(old, HEADER + size) : NULL;
     if (!block) {
         weft_fail(WEFT_ENOMEM, "out of memory for %zu bytes outside the heap", size);
         return NULL;

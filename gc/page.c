@@ -63,10 +63,10 @@ size_t weft__page_sweep(weft__page *page) {
 }
 
 static void reclaim(weft__page *page, bool sweeps) {
-    bool poisons = weft__peek(&weft__poison.value);
+    bool poisons = weft__relaxed_load(&weft__poison.value);
     if (poisons) weft__poison_dead(page);
     page->used = false;
-    page->has_old = weft__peek(&page->marked);
+    page->has_old = weft__relaxed_load(&page->marked);
     if (!page->has_old) {
         weft__space_give(page, weft__page_span(page));
     } else if (page->use == WEFT__PAGE_SMALL) {

@@ -71,7 +71,7 @@ size_t weft__policy_start(void) {
 }
 
 size_t weft__policy_limit(void) {
-    size_t limit = weft__peek(&weft__heap_limit.value);
+    size_t limit = weft__relaxed_load(&weft__heap_limit.value);
     if (limit == 0) limit = default_limit;
     return limit < weft__space_size() ? limit : weft__space_size();
 }
@@ -88,23 +88,24 @@ static size_t excess(size_t amount, size_t over) { return amount > over ? amount
 
 /* Old objects may hold outside memory, so only a full collection answers for it. */
 static size_t outside_overdraft(void) {
-    int64_t kept = weft__peek(&lowest_outside), grown = weft__peek(&outside) - kept;
-    size_t allowed = weft__peek(&growth) + (kept > 0 ? kept : 0);
+    int64_t kept = weft__relaxed_load(&lowest_outside), grown = weft__relaxed_load(&outside) - kept;
+    size_t allowed = weft__relaxed_load(&growth) + (kept > 0 ? kept : 0);
     return grown < (int64_t)allowed ? 0 : grown / allowed;
 }
 
 /* With a chosen growth the budget is small, and is stretched for as long as the gaps between
  * survivors serve most allocations, which then cost no memory. */
 static size_t count_spent(size_t bytes) {
-    if (!weft__peek(&weft__heap_growth.value)) return bytes;
-    size_t added = 2 * excess(weft__space_used(), weft__peek(&used_before));
+    if (!weft__relaxed_load(&weft__heap_growth.value)) return bytes;
+    size_t added = 2 * excess(weft__space_used(), weft__relaxed_load(&used_before));
     return added > bytes ? bytes : added > bytes / 3 ? added : bytes / 3;
 }
 
 size_t weft__policy_overdraft(void) {
-    size_t bytes = excess(weft__peek(&allocated), weft__peek(&refunded));
-    size_t allowed = weft__peek(&budget), minimum = weft__peek(&weft__heap_minimum.value);
-    if (bytes == 0 || bytes < allowed || weft__peek(&alive) + bytes < minimum)
+    size_t bytes = excess(weft__relaxed_load(&allocated), weft__relaxed_load(&refunded));
+    size_t allowed = weft__relaxed_load(&budget),
+           minimum = weft__relaxed_load(&weft__heap_minimum.value);
+    if (bytes == 0 || bytes < allowed || weft__relaxed_load(&alive) + bytes < minimum)
         return outside_overdraft();
     size_t spent = count_spent(bytes);
     return (spent >= allowed) + (spent >= allowed + allowed / 8) + outside_overdraft();

@@ -76,4 +76,4 @@ int weft_gc_release(void *object) {
     return found ? 0 : weft_fail(WEFT_EINVAL, "%p is not retained", object);
 }
 
-WEFT__AT_FORK(.lock = &lock)
+WEFT__ATFORK(.lock = &lock)

@@ -106,11 +106,11 @@ static bool commit(size_t end) {
 }
 
 static void add(_Atomic size_t *counter, size_t count) {
-    weft__poke(counter, weft__peek(counter) + count);
+    weft__relaxed_store(counter, weft__relaxed_load(counter) + count);
 }
 
 static weft__page *take(size_t count, size_t limit) {
-    size_t first = weft__peek(&used) + count <= limit / WEFT__PAGE ? find_run(count) : 0;
+    size_t first = weft__relaxed_load(&used) + count <= limit / WEFT__PAGE ? find_run(count) : 0;
     if (!first || !commit(first + count)) return NULL;
     weft__page *page = &weft__space.pages[first];
     flip(first, count);

@@ -31,7 +31,7 @@ bool weft__ties_find_dead(bool full) {
     size_t found = 0;
     for (weft__tie **at = &kept; *at && (full || *at != first_old);) {
         weft__tie *tie = *at;
-        if (!weft__is_unmarked(weft__peek(&tie->object))) {
+        if (!weft__is_unmarked(weft__relaxed_load(&tie->object))) {
             at = &tie->next;
             continue;
         }
@@ -86,4 +86,4 @@ static void forget_releaser(void) {
     for (const weft__tie *tie = due; tie; tie = tie->next) unreleased++;
 }
 
-WEFT__AT_FORK(.child = forget_releaser)
+WEFT__ATFORK(.child = forget_releaser)

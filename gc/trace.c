@@ -31,7 +31,7 @@ void weft_gc_trace_range(weft_gc_tracer *tracer, const void *begin, size_t size)
         weft__tracer_push(tracer, words.begin, words.end);
         return;
     }
-    /* The range may lie outside the object, which is what an observer wants to hear of. */
+    /* The range may lie outside the object, which is what an observer wants to park of. */
     for (const weft__word *at = words.begin; (uintptr_t)at < words.end; at++)
         weft_gc_trace(tracer, (void *)weft__read_word(at));
 }

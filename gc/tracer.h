@@ -74,14 +74,15 @@ static inline void weft__tracer_push_part(weft_gc_tracer *self, const weft__page
 /* Whether the slot holds an object that this collection has yet to mark. */
 static inline bool weft__slot_is_unmarked(const weft__marking *by, weft__slot slot) {
     if (!slot.page) return false;
-    uint8_t state = weft__peek((_Atomic uint8_t *)slot.state);
+    uint8_t state = weft__relaxed_load((_Atomic uint8_t *)slot.state);
     return state == WEFT__SLOT_NEW ? !slot.page->unswept : by->full && state == by->unmarked_old;
 }
 
 /* Two markers may both take an object, which only repeats work. */
 static inline void weft__slot_set_mark(const weft__marking *by, weft__slot slot) {
-    weft__poke((_Atomic uint8_t *)slot.state, by->space.mark);
-    if (weft__unlikely(!weft__peek(&slot.page->marked))) weft__poke(&slot.page->marked, true);
+    weft__relaxed_store((_Atomic uint8_t *)slot.state, by->space.mark);
+    if (weft__unlikely(!weft__relaxed_load(&slot.page->marked)))
+        weft__relaxed_store(&slot.page->marked, true);
 }
 
 static inline void weft__tracer_mark(weft_gc_tracer *self, const weft__marking *by, uintptr_t value,

@@ -101,4 +101,4 @@ int weft_gc_type_new(weft_gc_type *type, const weft_gc_type_options *options) {
     return error;
 }
 
-WEFT__AT_FORK(.lock = &lock)
+WEFT__ATFORK(.lock = &lock)

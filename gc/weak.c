@@ -25,7 +25,7 @@ weft_gc_weak *weft_gc_weak_new(void *object) {
     weft_gc_weak *weak = weft_gc_alloc_typed(WEFT__WEAK_TYPE, sizeof *weak);
     if (weak) {
         weft__critical_begin(self->thread);
-        weft__poke(&weak->object, object);
+        weft__relaxed_store(&weak->object, object);
         uintptr_t before = hidden_first;
         do weak->next = (weft_gc_weak *)~before; /* first, so that a fork finds the list whole */
         while (!atomic_compare_exchange_weak(&hidden_first, &before, ~(uintptr_t)weak));
@@ -54,7 +54,8 @@ static const weft_gc_weak *end_of(bool full) {
 
 void weft__weak_clear(bool full) {
     for (weft_gc_weak *weak = first(); weak != end_of(full); weak = weak->next)
-        if (weft__is_unmarked(weft__peek(&weak->object))) weft__poke(&weak->object, NULL);
+        if (weft__is_unmarked(weft__relaxed_load(&weak->object)))
+            weft__relaxed_store(&weak->object, NULL);
 }
 
 void weft__weak_forget_dead(bool full) {

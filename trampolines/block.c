@@ -22,7 +22,7 @@ typedef struct block {
     weft__link link; /* in its pool's list, unless all of its slots are lent */
     weft__slot *slots, *free;
     unsigned lent; /* live, or on a thread's own list */
-    weft__held held;
+    weft__root_range held;
 } block;
 
 static weft__list partly_used[WEFT__POOLS], unused[WEFT__POOLS];
@@ -85,8 +85,8 @@ static void set_lent(block *self, unsigned pool, unsigned lent) {
         weft__list_remove(self->lent ? &partly_used[pool] : &unused[pool], &self->link);
     if (lent < BLOCK_SLOTS)
         weft__list_append(lent ? &partly_used[pool] : &unused[pool], &self->link);
-    if (self->lent == 0) weft__held_add(&self->held, self->slots, WEFT__BLOCK_SIZE);
-    if (lent == 0) weft__held_remove(&self->held);
+    if (self->lent == 0) weft__root_range_add(&self->held, self->slots, WEFT__BLOCK_SIZE);
+    if (lent == 0) weft__root_range_remove(&self->held);
     self->lent = lent;
 }
 
@@ -150,21 +150,21 @@ static int64_t count_live(void) {
         for (size_t offset = 0; offset < region->used; offset += STRIDE) {
             weft__slot *slots = (weft__slot *)(region->begin + offset + WEFT__BLOCK_SIZE);
             for (size_t index = 0; index < BLOCK_SLOTS; index++)
-                count += weft__peek(&slots[index].state) != 0;
+                count += weft__relaxed_load(&slots[index].state) != 0;
         }
     }
     return count;
 }
 
-static void describe(weft__facts *facts) {
+static void describe(weft__sysinfo *facts) {
     weft__code_describe(facts);
-    weft__fact_bytes(facts, "block_size", WEFT__BLOCK_SIZE, NULL);
+    weft__sysinfo_bytes(facts, "block_size", WEFT__BLOCK_SIZE, NULL);
 }
 
-WEFT__REGISTER static void register_part(void) {
+WEFT__REGISTER static void register_subsystem(void) {
     static const weft__counter counters[] = {
         {"cfunction.slots", .read = count_slots}, {"cfunction.live", .read = count_live}, {0}};
-    static weft__part part = {"trampoline allocator", .counters = counters, .topic = "cfunction",
-                              .describe = describe};
-    weft__part_register(&part);
+    static weft__subsystem part = {"trampoline allocator", .counters = counters,
+                                   .topic = "cfunction", .describe = describe};
+    weft__subsystem_register(&part);
 }

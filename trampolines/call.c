@@ -16,7 +16,7 @@ static _Noreturn void report(const weft__slot *slot, const char *why) {
 }
 
 static inline uintptr_t state_of(const weft__slot *slot) {
-    uintptr_t state = weft__peek(&slot->state);
+    uintptr_t state = weft__relaxed_load(&slot->state);
     if (weft__unlikely(!state)) report(slot, "");
     return state;
 }

@@ -75,4 +75,4 @@ const weft_ctype *weft_signature_argument(const weft_signature *signature, size_
     return index < weft_signature_count(signature) ? signature->arguments[index].type : NULL;
 }
 
-WEFT__AT_FORK(.lock = &lock)
+WEFT__ATFORK(.lock = &lock)

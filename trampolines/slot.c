@@ -104,4 +104,4 @@ __attribute__((noinline)) bool weft__slot_free(weft__slot *slot, uintptr_t state
 }
 
 /* The slots that other threads kept are lost to the child. */
-WEFT__AT_FORK(.lock = &lock)
+WEFT__ATFORK(.lock = &lock)

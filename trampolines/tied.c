@@ -97,4 +97,4 @@ int weft_cfunction_tie(weft_fn *code, const weft_signature *signature, weft_fn t
     return error;
 }
 
-WEFT__AT_FORK(.lock = &lock)
+WEFT__ATFORK(.lock = &lock)

@@ -19,7 +19,7 @@ static _Thread_local uint64_t stream, stream_seed;
 static _Atomic uint64_t streams;
 
 static uint64_t next_draw(void) {
-    uint64_t wanted = weft__peek(&seed.value);
+    uint64_t wanted = weft__relaxed_load(&seed.value);
     if (stream_seed != wanted) {
         stream_seed = wanted;
         stream = weft__mix(wanted) ^
@@ -29,7 +29,7 @@ static uint64_t next_draw(void) {
 }
 
 __attribute__((noinline)) bool weft__chaos_draw_failure(void) {
-    uint64_t odds = weft__peek(&one_in.value);
+    uint64_t odds = weft__relaxed_load(&one_in.value);
     if (!odds || next_draw() % odds != 0) return false;
     atomic_fetch_add_explicit(&failures, 1, memory_order_relaxed);
     errno = ENOMEM;
@@ -37,7 +37,7 @@ __attribute__((noinline)) bool weft__chaos_draw_failure(void) {
 }
 
 __attribute__((noinline)) void weft__chaos_delay(void) {
-    if (!weft__peek(&seed.value)) return;
+    if (!weft__relaxed_load(&seed.value)) return;
     uint64_t draw = next_draw(), length = draw >> 32;
     if (draw % 1024 == 0) {
         weft__futex_sleep(weft_now() + length % 200000);
@@ -48,9 +48,9 @@ __attribute__((noinline)) void weft__chaos_delay(void) {
     }
 }
 
-WEFT__REGISTER static void register_part(void) {
+WEFT__REGISTER static void register_subsystem(void) {
     static weft__setting *const settings[] = {&seed, &one_in, NULL};
     static const weft__counter counters[] = {{"chaos.failures", &failures}, {0}};
-    static weft__part part = {"chaos", settings, counters};
-    weft__part_register(&part);
+    static weft__subsystem part = {"chaos", settings, counters};
+    weft__subsystem_register(&part);
 }

@@ -20,7 +20,7 @@ typedef struct weft__code {
 int weft__code_map(weft__code *code, size_t pattern, void *begin);
 
 /* Tries mapping some, and tells how that is done or why it cannot be. */
-void weft__code_describe(weft__facts *facts);
+void weft__code_describe(weft__sysinfo *facts);
 
 /* Makes every processor that runs the process fetch its instructions anew. The second works in a
  * pause, once the first has given 0. */

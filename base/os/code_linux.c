@@ -78,7 +78,7 @@ int weft__code_map(weft__code *code, size_t pattern, void *begin) {
     return 0;
 }
 
-void weft__code_describe(weft__facts *facts) {
+void weft__code_describe(weft__sysinfo *facts) {
     weft__code trial = {"", 1, 1, weft__page_size()};
     char why_not[128] = "no address space is left";
     void *page = weft__pages_reserve(trial.size);
@@ -86,7 +86,7 @@ void weft__code_describe(weft__facts *facts) {
     if (page && !mapped) snprintf(why_not, sizeof why_not, "%s", weft_last_error());
     if (page) weft__pages_unreserve(page, trial.size);
     if (is_open(&trial)) close(trial.descriptor);
-    weft__fact_text(facts, "mapping", mapped ? "sealed memfd" : NULL, why_not);
+    weft__sysinfo_text(facts, "mapping", mapped ? "sealed memfd" : NULL, why_not);
 }
 
 int weft__code_allow_refetch(void) {

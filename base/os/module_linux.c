@@ -109,7 +109,7 @@ static void distrust_lock(void) {
             half_unloaded = map;
 }
 
-WEFT__AT_FORK(.child = distrust_lock)
+WEFT__ATFORK(.child = distrust_lock)
 
 /* ---- Which libraries stay. ---- */
 

@@ -45,4 +45,4 @@ bool weft__pages_are_mapped(void *begin, size_t size);
 void weft__pages_unmap(void *begin, size_t size);
 
 /* How pages are guarded here, and how many mappings there may be. Unlike the rest, it allocates. */
-void weft__pages_describe(weft__facts *facts);
+void weft__pages_describe(weft__sysinfo *facts);

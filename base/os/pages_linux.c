@@ -112,12 +112,12 @@ static uint64_t most_mappings(void) {
     return most;
 }
 
-void weft__pages_describe(weft__facts *facts) {
+void weft__pages_describe(weft__sysinfo *facts) {
     size_t size = weft__page_size();
     void *page = weft__pages_map(size);
     const char *method = !page ? NULL : guard_by_advice(page, size) ? "madvise" : "mprotect";
     if (page) weft__pages_unmap(page, size);
-    weft__fact_bytes(facts, "page_size", size, NULL);
-    weft__fact_text(facts, "guard_pages", method, "no page could be mapped to try");
-    weft__fact_number(facts, "mapping_limit", most_mappings(), "the system does not say");
+    weft__sysinfo_bytes(facts, "page_size", size, NULL);
+    weft__sysinfo_text(facts, "guard_pages", method, "no page could be mapped to try");
+    weft__sysinfo_number(facts, "mapping_limit", most_mappings(), "the system does not say");
 }

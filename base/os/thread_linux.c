@@ -48,7 +48,7 @@ static void forget_threads(void) {
     ended = 0;
 }
 
-WEFT__AT_FORK(.child = forget_threads)
+WEFT__ATFORK(.child = forget_threads)
 
 weft__thread_traits weft__thread_traits_get(void) {
     weft__thread_traits traits = {.timer_slack = prctl(PR_GET_TIMERSLACK, 0L, 0L, 0L, 0L)};

@@ -6,23 +6,23 @@
 
 enum { FIRST_PATIENCE_NS = 200000 };
 
-unsigned weft__fork_depth;
+unsigned weft__process_generation;
 
-static weft__fork_handlers *registered; /* complete before main */
+static weft__atfork_handlers *registered; /* complete before main */
 static weft__lock forking;
 static weft__lock *outermost; /* under that: the lock that last had to be waited for */
 
-void weft__fork_register(weft__fork_handlers *handlers) {
+void weft__atfork_register(weft__atfork_handlers *handlers) {
     handlers->next = registered;
     registered = handlers;
 }
 
-static bool has_inner_lock(const weft__fork_handlers *each) {
+static bool has_inner_lock(const weft__atfork_handlers *each) {
     return each->lock && each->lock != outermost;
 }
 
-static void release_until(const weft__fork_handlers *end) {
-    for (const weft__fork_handlers *each = registered; each != end; each = each->next)
+static void release_until(const weft__atfork_handlers *end) {
+    for (const weft__atfork_handlers *each = registered; each != end; each = each->next)
         if (has_inner_lock(each)) weft__lock_release(each->lock);
     if (outermost) weft__lock_release(outermost);
 }
@@ -31,7 +31,7 @@ static void release_until(const weft__fork_handlers *end) {
  * for one that is already taken, so then all are let go, and that one is taken first. */
 static bool try_to_take_all(uint64_t patience) {
     if (outermost) weft__lock_acquire(outermost);
-    for (const weft__fork_handlers *each = registered; each; each = each->next) {
+    for (const weft__atfork_handlers *each = registered; each; each = each->next) {
         if (!has_inner_lock(each) || weft__lock_try(each->lock) ||
             weft__lock_acquire_until(each->lock, weft_now() + patience))
             continue;
@@ -45,21 +45,21 @@ static bool try_to_take_all(uint64_t patience) {
 static void prepare(void) {
     weft__lock_acquire(&forking);
     for (uint64_t patience = FIRST_PATIENCE_NS; !try_to_take_all(patience);) patience *= 2;
-    for (const weft__fork_handlers *each = registered; each; each = each->next)
+    for (const weft__atfork_handlers *each = registered; each; each = each->next)
         if (each->before) each->before();
 }
 
 static void resume(void) {
-    for (const weft__fork_handlers *each = registered; each; each = each->next)
+    for (const weft__atfork_handlers *each = registered; each; each = each->next)
         if (each->after) each->after();
     release_until(NULL);
     weft__lock_release(&forking);
 }
 
 static void resume_in_child(void) {
-    weft__fork_depth++;
+    weft__process_generation++;
     resume();
-    for (const weft__fork_handlers *each = registered; each; each = each->next)
+    for (const weft__atfork_handlers *each = registered; each; each = each->next)
         if (each->child) each->child();
 }
 

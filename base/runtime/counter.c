@@ -5,17 +5,17 @@
 #include <weft/runtime.h>
 
 /* A counter of a part that has not started may depend on its settings. */
-static int load_settings(weft__part *part) {
+static int load_settings(weft__subsystem *part) {
     if (part->running) return 0;
-    weft__parts_lock();
+    weft__subsystems_lock();
     int error = weft__settings_load(part);
-    weft__parts_unlock();
+    weft__subsystems_unlock();
     return error;
 }
 
 int weft_stat(const char *name, int64_t *value) {
     if (!name || !value) return weft_fail(WEFT_EINVAL, "weft_stat needs a name and a place");
-    for (weft__part *part = weft__parts(); part; part = part->next) {
+    for (weft__subsystem *part = weft__subsystems(); part; part = part->next) {
         for (const weft__counter *counter = part->counters; counter && counter->name; counter++) {
             if (!weft__text_is_word(name, counter->name)) continue;
             int error = load_settings(part);

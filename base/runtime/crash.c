@@ -39,7 +39,7 @@ static void take_the_floor(void) {
 
 static void forget_report(void) { reporting = false; }
 
-WEFT__AT_FORK(.child = forget_report)
+WEFT__ATFORK(.child = forget_report)
 
 __attribute__((format(printf, 1, 2))) static void say(const char *format, ...) {
     va_list args;

@@ -61,7 +61,7 @@ __attribute__((noinline)) const char *weft_last_error(void) {
     return cause->text ? cause->text : "";
 }
 
-int weft__fail_plainly(int code, const char *literal) {
+int weft__fail_literal(int code, const char *literal) {
     weft__cause cause = {literal};
     weft__cause_swap(&cause);
     if (cause.allocated) weft__cause_clear(&cause);
@@ -74,7 +74,7 @@ __attribute__((noinline)) int weft_fail(int code, const char *format, ...) {
     va_start(args, format);
     int length = vsnprintf(NULL, 0, format, args);
     va_end(args);
-    char *text = length < 0 ? NULL : weft__alloc_quietly((size_t)length + 1);
+    char *text = length < 0 ? NULL : weft__alloc_no_error((size_t)length + 1);
     if (text) {
         errno = saved;
         va_start(args, format);

@@ -16,4 +16,4 @@ void weft__cause_swap(weft__cause *other);
 void weft__cause_clear(weft__cause *cause);
 
 /* weft_fail for failures that are a part of normal work. It only keeps the pointer. */
-int weft__fail_plainly(int code, const char *literal);
+int weft__fail_literal(int code, const char *literal);

@@ -32,8 +32,8 @@ void weft__log(weft__log_level level, const char *format, ...) {
     va_end(args);
 }
 
-WEFT__REGISTER static void register_part(void) {
+WEFT__REGISTER static void register_subsystem(void) {
     static weft__setting *const settings[] = {&wanted, NULL};
-    static weft__part part = {"log", settings};
-    weft__part_register(&part);
+    static weft__subsystem part = {"log", settings};
+    weft__subsystem_register(&part);
 }

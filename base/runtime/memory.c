@@ -44,20 +44,20 @@ static void *count(void *memory, int change) {
     return memory;
 }
 
-void *weft__alloc_quietly(size_t size) {
+void *weft__alloc_no_error(size_t size) {
     if (size == 0) size = 1;
     if (size > PTRDIFF_MAX || weft__chaos_fails()) return NULL;
     return count(has_jemalloc() ? mallocx(size, flags() | MALLOCX_ZERO) : calloc(1, size), 1);
 }
 
-void *weft__resize_quietly(void *memory, size_t size) {
+void *weft__resize_no_error(void *memory, size_t size) {
     if (size > PTRDIFF_MAX || weft__chaos_fails()) return NULL;
     if (!memory) return count(has_jemalloc() ? mallocx(size, flags()) : malloc(size), 1);
     return has_jemalloc() ? rallocx(memory, size, flags()) : realloc(memory, size);
 }
 
 void *weft__alloc(size_t size) {
-    void *memory = weft__alloc_quietly(size);
+    void *memory = weft__alloc_no_error(size);
     if (!memory) weft_fail(WEFT_ENOMEM, "out of memory for a record of %zu bytes", size);
     return memory;
 }
@@ -78,22 +78,22 @@ void weft__free(void *memory) {
 
 static int64_t count_jemalloc(void) { return has_jemalloc(); }
 
-static void describe(weft__facts *facts) {
-    weft__fact_bytes(facts, "physical", weft__physical_memory(), "the system does not say");
-    weft__fact_bytes(facts, "cgroup_limit", weft__cgroup_memory(), "no limit");
-    weft__fact_bytes(facts, "address_space_limit", weft__address_space(), "no limit");
+static void describe(weft__sysinfo *facts) {
+    weft__sysinfo_bytes(facts, "physical", weft__physical_memory(), "the system does not say");
+    weft__sysinfo_bytes(facts, "cgroup_limit", weft__cgroup_memory(), "no limit");
+    weft__sysinfo_bytes(facts, "address_space_limit", weft__address_space(), "no limit");
     const char *version = NULL;
     if (has_jemalloc()) mallctl("version", &version, &(size_t){sizeof version}, NULL, 0);
-    weft__fact_text(facts, "allocator", has_jemalloc() ? "jemalloc" : "system", NULL);
-    weft__fact_text(facts, "jemalloc_version", version, "not in use");
+    weft__sysinfo_text(facts, "allocator", has_jemalloc() ? "jemalloc" : "system", NULL);
+    weft__sysinfo_text(facts, "jemalloc_version", version, "not in use");
     weft__pages_describe(facts);
 }
 
-WEFT__REGISTER static void register_part(void) {
+WEFT__REGISTER static void register_subsystem(void) {
     static const weft__counter counters[] = {{"memory.jemalloc", .read = count_jemalloc},
                                              {WEFT_CHECKED ? "memory.blocks" : NULL, &blocks},
                                              {0}};
-    static weft__part part = {"memory", .counters = counters, .topic = "memory",
-                              .describe = describe};
-    weft__part_register(&part);
+    static weft__subsystem part = {"memory", .counters = counters, .topic = "memory",
+                                   .describe = describe};
+    weft__subsystem_register(&part);
 }

@@ -8,10 +8,10 @@ void *weft__alloc(size_t size);
 char *weft__copy_text(const char *text);
 
 /* The same, but it sets no error. */
-void *weft__alloc_quietly(size_t size);
+void *weft__alloc_no_error(size_t size);
 
 /* realloc, for a size above 0. It does not zero, and sets no error. */
-void *weft__resize_quietly(void *memory, size_t size);
+void *weft__resize_no_error(void *memory, size_t size);
 
 /* NULL is ignored. */
 void weft__free(void *memory);

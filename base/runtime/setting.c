@@ -17,7 +17,7 @@
 enum { VARIABLE_SIZE = 64, COMPLAINT_SIZE = 640 };
 
 /* Names the setting's variable, and returns its text if that is still to take effect. */
-static const char *read_variable(const weft__part *part, const weft__setting *setting,
+static const char *read_variable(const weft__subsystem *part, const weft__setting *setting,
                                  char variable[VARIABLE_SIZE]) {
     snprintf(variable, VARIABLE_SIZE, "WEFT_%s", setting->name);
     for (char *letter = variable; *letter; letter++)
@@ -54,7 +54,7 @@ static int parse(const weft__setting *setting, const char *name, const char *tex
     return weft_fail(WEFT_EINVAL, "%s", complaint);
 }
 
-static int change_value(const weft__part *part, weft__setting *setting, uint64_t value) {
+static int change_value(const weft__subsystem *part, weft__setting *setting, uint64_t value) {
     if (part->started && !setting->live && value != setting->value)
         return weft_fail(WEFT_EBUSY, "%s cannot change once the %s has started", setting->name,
                          part->name);
@@ -66,7 +66,7 @@ static int change_value(const weft__part *part, weft__setting *setting, uint64_t
 /* A text that is overridden must still be a good one, or a host's mistake would show only for some
  * of its users. A default is kept for as long as the variable is unread, since that may be bad, but
  * not a path, whose file would be made. */
-static int change(const weft__part *part, weft__setting *setting, const char *text,
+static int change(const weft__subsystem *part, weft__setting *setting, const char *text,
                   weft_setting_origin origin) {
     char variable[VARIABLE_SIZE];
     bool is_path = setting->kind == WEFT__SETTING_PATH;
@@ -81,7 +81,7 @@ static int change(const weft__part *part, weft__setting *setting, const char *te
     return error;
 }
 
-int weft__settings_load(const weft__part *part) {
+int weft__settings_load(const weft__subsystem *part) {
     int error = 0;
     for (weft__setting *const *setting = part->settings; setting && *setting && !error; setting++) {
         char variable[VARIABLE_SIZE];
@@ -93,12 +93,12 @@ int weft__settings_load(const weft__part *part) {
 
 static int configure(const char *name, const char *value, weft_setting_origin origin) {
     if (!name || !value) return weft_fail(WEFT_EINVAL, "a setting needs a name and a value");
-    for (weft__part *part = weft__parts(); part; part = part->next) {
+    for (weft__subsystem *part = weft__subsystems(); part; part = part->next) {
         for (weft__setting *const *setting = part->settings; setting && *setting; setting++) {
             if (!weft__text_is_word(name, (*setting)->name)) continue;
-            weft__parts_lock();
+            weft__subsystems_lock();
             int error = change(part, *setting, value, origin);
-            weft__parts_unlock();
+            weft__subsystems_unlock();
             return error;
         }
     }
@@ -158,7 +158,7 @@ static void tell_value(account *told, const weft__setting *setting, const char *
         told->record.number = setting->automatic();
 }
 
-static void tell(account *told, const weft__part *part, const weft__setting *setting) {
+static void tell(account *told, const weft__subsystem *part, const weft__setting *setting) {
     told->record = (weft_setting){
         sizeof told->record, setting->name, told->variable, told->value, -1, setting->origin};
     *told->error = '\0';
@@ -172,12 +172,12 @@ static void tell(account *told, const weft__part *part, const weft__setting *set
 
 int weft_settings_visit(int (*visit)(const weft_setting *setting, void *arg), void *arg) {
     if (!visit) return weft_fail(WEFT_EINVAL, "weft_settings_visit needs a function");
-    for (const weft__part *part = weft__parts(); part; part = part->next) {
+    for (const weft__subsystem *part = weft__subsystems(); part; part = part->next) {
         for (weft__setting *const *setting = part->settings; setting && *setting; setting++) {
             account told;
-            weft__parts_lock();
+            weft__subsystems_lock();
             tell(&told, part, *setting);
-            weft__parts_unlock();
+            weft__subsystems_unlock();
             int result = visit(&told.record, arg);
             if (result) return result;
         }

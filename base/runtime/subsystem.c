@@ -9,26 +9,26 @@
 #include <weft/error.h>
 #include <weft/runtime.h>
 
-static weft__part *registered; /* complete before main */
+static weft__subsystem *registered; /* complete before main */
 
 static _Thread_local bool is_awaited;
 static atomic_bool is_stopping;
 
 static weft__lock lock; /* over the rest */
-static weft__part *last_started;
+static weft__subsystem *last_started;
 static unsigned users;
 static int holders_cancel_state;
 
 const char *weft_version(void) { return WEFT_VERSION; }
 
-void weft__part_register(weft__part *part) {
+void weft__subsystem_register(weft__subsystem *part) {
     part->next = registered;
     registered = part;
 }
 
-weft__part *weft__parts(void) { return registered; }
+weft__subsystem *weft__subsystems(void) { return registered; }
 
-void weft__parts_await_this_thread(void) { is_awaited = true; }
+void weft__subsystems_await_this_thread(void) { is_awaited = true; }
 
 /* False if a shutdown has the lock, and will keep it until this very thread has ended. */
 __attribute__((noinline)) static bool lock_unless_awaited(void) {
@@ -43,11 +43,11 @@ __attribute__((noinline)) static bool lock_unless_awaited(void) {
 static const char TOO_LATE[] =
     "a worker's hook or destructor called Weft while weft_shutdown was ending it";
 
-void weft__parts_lock(void) {
+void weft__subsystems_lock(void) {
     if (!lock_unless_awaited()) weft__crash("%s", TOO_LATE);
 }
 
-void weft__parts_unlock(void) {
+void weft__subsystems_unlock(void) {
     int state = holders_cancel_state;
     weft__lock_release(&lock);
     weft__pthread_cancel_restore(&state);
@@ -56,12 +56,12 @@ void weft__parts_unlock(void) {
 /* The environment is read for all parts at once, so that a bad variable shows at the first call. */
 static int load_settings(void) {
     int error = 0;
-    for (weft__part *part = registered; part && !error; part = part->next)
+    for (weft__subsystem *part = registered; part && !error; part = part->next)
         error = weft__settings_load(part);
     return error;
 }
 
-static int start(weft__part *part) {
+static int start(weft__subsystem *part) {
     if (part->started) return 0;
     int error = weft__copy_check();
     if (!error) error = load_settings();
@@ -77,34 +77,34 @@ static int start(weft__part *part) {
     return 0;
 }
 
-int weft__part_start_slow(weft__part *part) {
+int weft__subsystem_start_slow(weft__subsystem *part) {
     if (part->prepare) part->prepare();
-    if (!lock_unless_awaited()) return weft__fail_plainly(WEFT_EBUSY, TOO_LATE);
+    if (!lock_unless_awaited()) return weft__fail_literal(WEFT_EBUSY, TOO_LATE);
     int error = start(part);
-    weft__parts_unlock();
+    weft__subsystems_unlock();
     return error;
 }
 
 int weft_init(void) {
-    for (weft__part *part = registered; part; part = part->next)
+    for (weft__subsystem *part = registered; part; part = part->next)
         if (part->eager && part->prepare && !part->running) part->prepare();
-    if (!lock_unless_awaited()) return weft__fail_plainly(WEFT_EBUSY, TOO_LATE);
+    if (!lock_unless_awaited()) return weft__fail_literal(WEFT_EBUSY, TOO_LATE);
     int error = load_settings();
-    for (weft__part *part = registered; part && !error; part = part->next)
+    for (weft__subsystem *part = registered; part && !error; part = part->next)
         if (part->eager) error = start(part);
     if (!error) users++;
-    weft__parts_unlock();
+    weft__subsystems_unlock();
     return error;
 }
 
 static void set_running(bool running) {
-    for (weft__part *part = last_started; part; part = part->started_before)
+    for (weft__subsystem *part = last_started; part; part = part->started_before)
         part->running = running;
 }
 
 static int stop_all(void) {
     set_running(false);
-    for (weft__part *part = last_started; part; part = part->started_before) {
+    for (weft__subsystem *part = last_started; part; part = part->started_before) {
         int error = part->busy ? part->busy() : 0;
         if (error) {
             set_running(true);
@@ -129,17 +129,17 @@ static bool leave_to_others(void) {
 }
 
 int weft_shutdown(void) {
-    weft__parts_lock();
+    weft__subsystems_lock();
     bool nested = leave_to_others();
-    weft__parts_unlock();
+    weft__subsystems_unlock();
     if (nested) return 0;
 
-    for (weft__part *part = registered; part; part = part->next)
+    for (weft__subsystem *part = registered; part; part = part->next)
         if (part->running && part->drain) part->drain();
 
-    weft__parts_lock();
+    weft__subsystems_lock();
     int error = leave_to_others() ? 0 : stop_all();
-    weft__parts_unlock();
+    weft__subsystems_unlock();
     return error;
 }
 
@@ -148,4 +148,4 @@ static void forget_started(void) {
         last_started->running = last_started->started = false;
 }
 
-WEFT__AT_FORK(.lock = &lock, .child = forget_started)
+WEFT__ATFORK(.lock = &lock, .child = forget_started)

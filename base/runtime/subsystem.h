@@ -17,14 +17,14 @@ typedef struct weft__counter {
 
 /* Every field but the name is optional. All handlers but prepare, drain and describe run under the
  * life cycle's lock, so they must not suspend the task, start a part or change a setting. */
-typedef struct weft__part {
+typedef struct weft__subsystem {
     const char *name;
     weft__setting *const *settings; /* ends with NULL */
     const weft__counter *counters;  /* ends with a NULL name */
     bool eager;                     /* weft_init starts it */
     bool permanent;                 /* once started, it outlasts shutdowns */
 
-    struct weft__part *needs; /* a part that starts first */
+    struct weft__subsystem *needs; /* a part that starts first */
 
     void (*prepare)(void); /* before each attempt to start: what may wait for the dynamic loader */
     int (*start)(void);
@@ -32,27 +32,27 @@ typedef struct weft__part {
     int (*busy)(void);   /* an error here refuses the shutdown */
     void (*stop)(void);  /* parts stop in the reverse of the order in which they started */
 
-    const char *topic;                    /* of its facts, which it gives */
-    void (*describe)(weft__facts *facts); /* whether or not it has started */
+    const char *topic;                      /* of its facts, which it gives */
+    void (*describe)(weft__sysinfo *facts); /* whether or not it has started */
 
     /* Kept by base/. A shutdown clears running before it asks busy. So a call that first makes
      * itself visible to busy, with seq_cst, and then starts the part, cannot be missed. */
     atomic_bool running;
     bool started;
-    struct weft__part *next, *started_before;
-} weft__part;
+    struct weft__subsystem *next, *started_before;
+} weft__subsystem;
 
-void weft__part_register(weft__part *part);
-int weft__part_start_slow(weft__part *part);
+void weft__subsystem_register(weft__subsystem *part);
+int weft__subsystem_start_slow(weft__subsystem *part);
 
 /* Reads the part's settings from the environment and starts it, unless it is running. */
-static inline int weft__part_start(weft__part *part) {
-    return weft__likely(part->running) ? 0 : weft__part_start_slow(part);
+static inline int weft__subsystem_start(weft__subsystem *part) {
+    return weft__likely(part->running) ? 0 : weft__subsystem_start_slow(part);
 }
 
 /* For a thread that is ending, and that a shutdown may join. The host's destructors still run on
  * it. If they need the lock that the shutdown holds, they now fail instead of waiting for ever. */
-void weft__parts_await_this_thread(void);
+void weft__subsystems_await_this_thread(void);
 
 /* ---- Forks. ----
  *
@@ -62,30 +62,30 @@ void weft__parts_await_this_thread(void);
  *
  * All fields are optional. The files' handlers run in no set order, and on any thread, attached or
  * not. They must not wait, attach, start a part or stop the world. */
-typedef struct weft__fork_handlers {
+typedef struct weft__atfork_handlers {
     weft__lock *lock;     /* held across the fork; its order among the others does not matter */
     void (*before)(void); /* once all of those are held: takes spin locks */
     void (*after)(void);  /* in both processes: releases them */
     void (*child)(void);  /* last, with nothing held; kept cheap, since an exec often follows */
-    struct weft__fork_handlers *next;
-} weft__fork_handlers;
+    struct weft__atfork_handlers *next;
+} weft__atfork_handlers;
 
-/* At most once in a file: WEFT__AT_FORK(.lock = &lock, .child = forget_waiters) */
-#define WEFT__AT_FORK(...)                                                                         \
-    WEFT__REGISTER static void register_fork_handlers(void) {                                      \
-        static weft__fork_handlers handlers = {__VA_ARGS__};                                       \
-        weft__fork_register(&handlers);                                                            \
+/* At most once in a file: WEFT__ATFORK(.lock = &lock, .child = forget_waiters) */
+#define WEFT__ATFORK(...)                                                                          \
+    WEFT__REGISTER static void register_atfork_handlers(void) {                                    \
+        static weft__atfork_handlers handlers = {__VA_ARGS__};                                     \
+        weft__atfork_register(&handlers);                                                          \
     }
-void weft__fork_register(weft__fork_handlers *handlers);
+void weft__atfork_register(weft__atfork_handlers *handlers);
 
 /* One more in a child than in its parent. A record that no handler can reach keeps a copy, and so
  * finds out that it is from before a fork. */
-extern unsigned weft__fork_depth;
+extern unsigned weft__process_generation;
 
 /* For base/ itself: the registered parts, and the lock over their settings and their state. */
-weft__part *weft__parts(void);
-void weft__parts_lock(void);
-void weft__parts_unlock(void);
+weft__subsystem *weft__subsystems(void);
+void weft__subsystems_lock(void);
+void weft__subsystems_unlock(void);
 
 /* With that lock held: reads the part's settings from the environment, unless it has started. */
-int weft__settings_load(const weft__part *part);
+int weft__settings_load(const weft__subsystem *part);

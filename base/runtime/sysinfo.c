@@ -10,21 +10,21 @@
 #include <weft/error.h>
 #include <weft/runtime.h>
 
-struct weft__facts {
+struct weft__sysinfo {
     int (*visit)(const weft_fact *fact, void *arg);
     void *arg;
     const char *topic;
     int result;
 };
 
-static void tell(weft__facts *facts, const char *name, weft_fact_kind kind, const char *text,
+static void tell(weft__sysinfo *facts, const char *name, weft_fact_kind kind, const char *text,
                  uint64_t number) {
     weft_fact fact = {sizeof fact, facts->topic, name, kind, text, (int64_t)number};
     if (!facts->result) facts->result = facts->visit(&fact, facts->arg);
 }
 
-static void tell_number(weft__facts *facts, const char *name, weft_fact_kind kind, uint64_t number,
-                        const char *why_not) {
+static void tell_number(weft__sysinfo *facts, const char *name, weft_fact_kind kind,
+                        uint64_t number, const char *why_not) {
     char digits[24];
     snprintf(digits, sizeof digits, "%" PRIu64, number);
     if (number > INT64_MAX)
@@ -33,24 +33,28 @@ static void tell_number(weft__facts *facts, const char *name, weft_fact_kind kin
         tell(facts, name, kind, digits, number);
 }
 
-bool weft__facts_are_wanted(const weft__facts *facts) { return facts->result == 0; }
+bool weft__sysinfo_is_wanted(const weft__sysinfo *facts) { return facts->result == 0; }
 
-void weft__fact_text(weft__facts *facts, const char *name, const char *text, const char *why_not) {
+void weft__sysinfo_text(weft__sysinfo *facts, const char *name, const char *text,
+                        const char *why_not) {
     tell(facts, name, text ? WEFT_FACT_TEXT : WEFT_FACT_NONE, text ? text : why_not, 0);
 }
 
-void weft__fact_number(weft__facts *facts, const char *name, uint64_t number, const char *why_not) {
+void weft__sysinfo_number(weft__sysinfo *facts, const char *name, uint64_t number,
+                          const char *why_not) {
     tell_number(facts, name, WEFT_FACT_NUMBER, number, why_not);
 }
 
-void weft__fact_bytes(weft__facts *facts, const char *name, uint64_t bytes, const char *why_not) {
+void weft__sysinfo_bytes(weft__sysinfo *facts, const char *name, uint64_t bytes,
+                         const char *why_not) {
     tell_number(facts, name, WEFT_FACT_BYTES, bytes, why_not);
 }
 
 int weft_facts_visit(const char *topic, int (*visit)(const weft_fact *fact, void *arg), void *arg) {
     if (!visit) return weft_fail(WEFT_EINVAL, "weft_facts_visit needs a function");
-    weft__facts facts = {visit, arg};
-    for (const weft__part *part = weft__parts(); part && !facts.result; part = part->next) {
+    weft__sysinfo facts = {visit, arg};
+    for (const weft__subsystem *part = weft__subsystems(); part && !facts.result;
+         part = part->next) {
         if (!part->topic || (topic && !weft__text_is_word(topic, part->topic))) continue;
         facts.topic = part->topic;
         part->describe(&facts);
@@ -60,18 +64,18 @@ int weft_facts_visit(const char *topic, int (*visit)(const weft_fact *fact, void
     return facts.result;
 }
 
-static void describe(weft__facts *facts) {
+static void describe(weft__sysinfo *facts) {
     struct utsname system = {0};
     uname(&system);
-    weft__fact_text(facts, "version", weft_version(), NULL);
-    weft__fact_text(facts, "build", WEFT_CHECKED ? "checked" : "normal", NULL);
-    weft__fact_text(facts, "system", system.sysname, NULL);
-    weft__fact_text(facts, "kernel_version", system.release, NULL);
-    weft__fact_text(facts, "libc_version", gnu_get_libc_version(), NULL);
-    weft__fact_text(facts, "architecture", system.machine, NULL);
+    weft__sysinfo_text(facts, "version", weft_version(), NULL);
+    weft__sysinfo_text(facts, "build", WEFT_CHECKED ? "checked" : "normal", NULL);
+    weft__sysinfo_text(facts, "system", system.sysname, NULL);
+    weft__sysinfo_text(facts, "kernel_version", system.release, NULL);
+    weft__sysinfo_text(facts, "libc_version", gnu_get_libc_version(), NULL);
+    weft__sysinfo_text(facts, "architecture", system.machine, NULL);
 }
 
-WEFT__REGISTER static void register_part(void) {
-    static weft__part part = {"facts", .topic = "runtime", .describe = describe};
-    weft__part_register(&part);
+WEFT__REGISTER static void register_subsystem(void) {
+    static weft__subsystem part = {"facts", .topic = "runtime", .describe = describe};
+    weft__subsystem_register(&part);
 }

@@ -55,7 +55,7 @@ static block *exchange(block *full) {
     return empty;
 }
 
-void weft__timeline_record(const weft__event *event, unsigned key) {
+void weft__trace_record(const weft__event *event, unsigned key) {
     stripe *own = &stripes[key % STRIPES];
     weft__spin_lock(&own->lock);
     if (own->is_open) {

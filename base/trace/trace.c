@@ -17,15 +17,15 @@ static weft__setting path_setting = {"trace", WEFT__SETTING_PATH, .accept_path =
 static weft__setting size_setting = {"trace_size",      WEFT__SETTING_SIZE, WEFT__RING_SMALLEST,
                                      UINT64_C(1) << 40, .live = true,       .value = 64 << 20};
 
-static weft__timeline_source *sources; /* complete before main */
+static weft__trace_source *sources; /* complete before main */
 
 static weft__lock lock; /* over changing these; it comes after the life cycle's */
-atomic_bool weft__timeline_is_on;
+atomic_bool weft__trace_is_on;
 static atomic_bool has_begun; /* ever */
 static weft__trace_file file;
 static uint64_t began;
 
-void weft__timeline_register(weft__timeline_source *source) {
+void weft__trace_register(weft__trace_source *source) {
     source->next = sources;
     sources = source;
 }
@@ -33,8 +33,8 @@ void weft__timeline_register(weft__timeline_source *source) {
 static int begin(void) {
     has_begun = true;
     began = weft_now();
-    weft__timeline_is_on = weft__ring_open(size_setting.value);
-    if (weft__timeline_is_on) return 0;
+    weft__trace_is_on = weft__ring_open(size_setting.value);
+    if (weft__trace_is_on) return 0;
     weft__trace_file_close(&file);
     return weft_fail(WEFT_ENOMEM, "out of memory for a trace_size of %" PRIu64 " bytes",
                      (uint64_t)size_setting.value);
@@ -43,8 +43,8 @@ static int begin(void) {
 /* Recording goes on while the sources are flushed, or what ended meanwhile would be in neither. */
 static void write_events(FILE *stream) {
     uint64_t ended = weft_now();
-    for (const weft__timeline_source *each = sources; each; each = each->next) each->flush();
-    weft__timeline_is_on = false;
+    for (const weft__trace_source *each = sources; each; each = each->next) each->flush();
+    weft__trace_is_on = false;
     weft__ring_contents contents = weft__ring_close();
     if (contents.dropped)
         weft__log(WEFT__LOG_WARNING,
@@ -54,9 +54,9 @@ static void write_events(FILE *stream) {
 }
 
 static int end(void) {
-    if (!weft__timeline_is_on) return 0;
+    if (!weft__trace_is_on) return 0;
     int error = weft__trace_file_write(&file, write_events);
-    if (atomic_exchange(&weft__timeline_is_on, false)) weft__ring_close();
+    if (atomic_exchange(&weft__trace_is_on, false)) weft__ring_close();
     weft__ring_free();
     return error;
 }
@@ -90,7 +90,7 @@ static void make_change(void *arg) {
 static int accept_path(const char *path) {
     change wanted = {path};
     weft__setting *const only_size[] = {&size_setting, NULL};
-    if (path) wanted.error = weft__settings_load(&(weft__part){.settings = only_size});
+    if (path) wanted.error = weft__settings_load(&(weft__subsystem){.settings = only_size});
     if (!wanted.error) weft__run_blocked(make_change, &wanted);
     return wanted.error;
 }
@@ -110,16 +110,16 @@ __attribute__((destructor(101))) static void end_at_exit(void) {
 /* The life cycle's lock was held too, so the setting is whole. */
 static void begin_in_child(void) {
     weft__ring_forget();
-    if (!weft__timeline_is_on) return;
+    if (!weft__trace_is_on) return;
     weft__trace_file_inherit(&file, path_setting.path);
     began = weft_now();
-    weft__timeline_is_on = weft__ring_open(size_setting.value);
+    weft__trace_is_on = weft__ring_open(size_setting.value);
 }
 
-WEFT__AT_FORK(.lock = &lock, .child = begin_in_child)
+WEFT__ATFORK(.lock = &lock, .child = begin_in_child)
 
-WEFT__REGISTER static void register_part(void) {
+WEFT__REGISTER static void register_subsystem(void) {
     static weft__setting *const settings[] = {&size_setting, &path_setting, NULL};
-    static weft__part part = {"trace", settings};
-    weft__part_register(&part);
+    static weft__subsystem part = {"trace", settings};
+    weft__subsystem_register(&part);
 }

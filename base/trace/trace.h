@@ -6,10 +6,12 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-extern atomic_bool weft__timeline_is_on;
+extern atomic_bool weft__trace_is_on;
 
 /* Only a hint: an event may be recorded at any time, and what lies outside a trace is left out. */
-static inline bool weft__tracing(void) { return weft__unlikely(weft__peek(&weft__timeline_is_on)); }
+static inline bool weft__tracing(void) {
+    return weft__unlikely(weft__relaxed_load(&weft__trace_is_on));
+}
 
 enum { WEFT__EVENT_NUMBERS = 2, WEFT__EVENT_TEXT = 64 };
 
@@ -43,12 +45,12 @@ typedef struct weft__event {
 
 /* It takes only spin locks, so the thread is in a critical section, safe or not attached. Threads
  * that give different keys, such as their ids, seldom contend. */
-void weft__timeline_record(const weft__event *event, unsigned key);
+void weft__trace_record(const weft__event *event, unsigned key);
 
 /* As a trace ends, each source records what it still holds. The thread is safe meanwhile. */
-typedef struct weft__timeline_source {
+typedef struct weft__trace_source {
     void (*flush)(void);
-    struct weft__timeline_source *next;
-} weft__timeline_source;
+    struct weft__trace_source *next;
+} weft__trace_source;
 
-void weft__timeline_register(weft__timeline_source *source); /* before main */
+void weft__trace_register(weft__trace_source *source); /* before main */

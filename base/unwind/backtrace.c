@@ -18,7 +18,7 @@ weft__frame weft__frame_calling(weft__walker *walker, uintptr_t base) {
                          load(walker, base)};
 }
 
-weft__frame weft__frame_resting(weft__walker *walker, uintptr_t pointer) {
+weft__frame weft__frame_suspended(weft__walker *walker, uintptr_t pointer) {
     weft__frame frame = weft__frame_calling(walker, pointer + weft__frames.resting_record);
     frame.stack = pointer + weft__frames.resting_size;
     return frame;

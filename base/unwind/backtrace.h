@@ -33,4 +33,4 @@ bool weft__backtrace_walk(weft__backtrace *backtrace, weft__walker *walker, weft
 
 /* The frame that called the one with this frame pointer, and the one that left a resting stack. */
 weft__frame weft__frame_calling(weft__walker *walker, uintptr_t base);
-weft__frame weft__frame_resting(weft__walker *walker, uintptr_t pointer);
+weft__frame weft__frame_suspended(weft__walker *walker, uintptr_t pointer);

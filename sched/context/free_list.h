@@ -4,28 +4,28 @@
 #include "atomics/spin.h"
 #include <stddef.h>
 
-typedef struct weft__spare {
-    struct weft__spare *next;
-} weft__spare;
+typedef struct weft__free_node {
+    struct weft__free_node *next;
+} weft__free_node;
 
-typedef struct weft__pile {
-    weft__spare *first;
+typedef struct weft__free_list {
+    weft__free_node *first;
     size_t count;
-} weft__pile;
+} weft__free_list;
 
 typedef struct weft__pool {
     weft__spin lock;
-    weft__pile pile;
+    weft__free_list pile;
 } weft__pool;
 
-static inline void weft__pile_push(weft__pile *pile, weft__spare *spare) {
+static inline void weft__free_list_push(weft__free_list *pile, weft__free_node *spare) {
     spare->next = pile->first;
     pile->first = spare;
     pile->count++;
 }
 
-static inline weft__spare *weft__pile_pop(weft__pile *pile) {
-    weft__spare *spare = pile->first;
+static inline weft__free_node *weft__free_list_pop(weft__free_list *pile) {
+    weft__free_node *spare = pile->first;
     if (!spare) return NULL;
     pile->first = spare->next;
     pile->count--;
@@ -33,30 +33,31 @@ static inline weft__spare *weft__pile_pop(weft__pile *pile) {
 }
 
 /* Moves up to count records between a pool's pile and a cache, in either direction. */
-static inline void weft__pool_move(weft__pool *pool, weft__pile *from, weft__pile *to,
+static inline void weft__pool_move(weft__pool *pool, weft__free_list *from, weft__free_list *to,
                                    size_t count) {
     weft__spin_lock(&pool->lock);
-    for (; count > 0 && from->first; count--) weft__pile_push(to, weft__pile_pop(from));
+    for (; count > 0 && from->first; count--) weft__free_list_push(to, weft__free_list_pop(from));
     weft__spin_unlock(&pool->lock);
 }
 
-static inline weft__spare *weft__pool_take(weft__pool *pool, weft__pile *cache, size_t batch) {
+static inline weft__free_node *weft__pool_take(weft__pool *pool, weft__free_list *cache,
+                                               size_t batch) {
     if (weft__unlikely(!cache->first)) weft__pool_move(pool, &pool->pile, cache, batch);
-    return weft__pile_pop(cache);
+    return weft__free_list_pop(cache);
 }
 
 /* True if the cache was full, and a batch went to the pool. */
-static inline bool weft__pool_give(weft__pool *pool, weft__pile *cache, weft__spare *spare,
+static inline bool weft__pool_give(weft__pool *pool, weft__free_list *cache, weft__free_node *spare,
                                    size_t batch) {
     bool full = cache->count >= 4 * batch;
     if (weft__unlikely(full)) weft__pool_move(pool, cache, &pool->pile, batch);
-    weft__pile_push(cache, spare);
+    weft__free_list_push(cache, spare);
     return full;
 }
 
-static inline void weft__pool_give_one(weft__pool *pool, weft__spare *spare) {
+static inline void weft__pool_give_one(weft__pool *pool, weft__free_node *spare) {
     weft__spin_lock(&pool->lock);
-    weft__pile_push(&pool->pile, spare);
+    weft__free_list_push(&pool->pile, spare);
     weft__spin_unlock(&pool->lock);
 }
 

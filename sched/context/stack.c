@@ -31,7 +31,7 @@ enum { COUNT_STEP = 32 };
 static alignas(WEFT__CACHE_LINE) _Atomic int64_t in_use;
 static alignas(WEFT__CACHE_LINE) atomic_bool are_many; /* apart, since every spawn reads it */
 
-bool weft__stacks_are_few(void) { return !weft__peek(&are_many); }
+bool weft__stacks_are_few(void) { return !weft__relaxed_load(&are_many); }
 
 /* It looks again after a store, which may have undone that of a later change. */
 static void change_count(int change) {
@@ -72,7 +72,7 @@ static size_t batch_of(int rank) {
     return batch < 1 ? 1 : batch > LARGEST_BATCH ? LARGEST_BATCH : batch;
 }
 
-static weft__stack *stack_of(weft__spare *spare) {
+static weft__stack *stack_of(weft__free_node *spare) {
     return spare ? weft__container(spare, weft__stack, spare) : NULL;
 }
 
@@ -92,7 +92,7 @@ static weft__stack *new_record(void) {
     return record;
 }
 
-static void map_stacks(weft__pile *pile, int rank, size_t count) {
+static void map_stacks(weft__free_list *pile, int rank, size_t count) {
     size_t guard = weft__stack_guard_size(rank), stride = guard + size_of(rank);
     char *next = weft__pages_map_sparse(count * stride);
     if (!next) return;
@@ -102,7 +102,7 @@ static void map_stacks(weft__pile *pile, int rank, size_t count) {
         stack->low = next + guard;
         stack->high = next + stride;
         stack->rank = rank;
-        weft__pile_push(pile, &stack->spare);
+        weft__free_list_push(pile, &stack->spare);
     }
     if (count > 0) weft__pages_unmap(next, count * stride);
 }
@@ -113,13 +113,14 @@ static weft__stack *take_warm(weft__stack_cache *cache, int rank) {
 }
 
 static weft__stack *take_cold(weft__stack_cache *cache, int rank) {
-    weft__pile *own = &cache->cold[rank];
-    weft__spare *spare = weft__pool_take(&cold[rank], own, batch_of(rank));
+    weft__free_list *own = &cache->cold[rank];
+    weft__free_node *spare = weft__pool_take(&cold[rank], own, batch_of(rank));
     if (spare) return stack_of(spare);
     map_stacks(own, rank, batch_of(rank));
     if (!own->first) map_stacks(own, rank, 1);
-    if (weft__peek(&scarce[rank]) != !own->first) weft__poke(&scarce[rank], !own->first);
-    return stack_of(weft__pile_pop(own));
+    if (weft__relaxed_load(&scarce[rank]) != !own->first)
+        weft__relaxed_store(&scarce[rank], !own->first);
+    return stack_of(weft__free_list_pop(own));
 }
 
 weft__stack *weft__stack_reserve(weft__stack_cache *cache, size_t size) {
@@ -159,7 +160,7 @@ weft__stack *weft__stack_warm(weft__stack_cache *cache, weft__stack *stack, void
     if (weft__stack_is_too_narrow(stack)) stack = widen(cache, stack);
     if (stack->pointer && stack->node == cache->node) return stack;
     int rank = stack->rank;
-    weft__stack *better = stack_of(weft__pile_pop(&cache->warm[rank]));
+    weft__stack *better = stack_of(weft__free_list_pop(&cache->warm[rank]));
     if (!better && stack->pointer) better = take_warm(cache, rank);
     if (!better && stack->pointer) better = take_cold(cache, rank);
     if (better) {
@@ -184,23 +185,23 @@ __attribute__((noinline)) static void shed_if_due(weft__stack_cache *cache) {
         if (cache->warm[rank].first)
             weft__pool_move(pool, &cache->warm[rank], &pool->pile, SIZE_MAX);
     }
-    weft__service_ask(WEFT__CHORE_TRIM);
+    weft__service_ask(WEFT__PENDING_TRIM);
 }
 
 static inline void give_back(weft__stack_cache *cache, weft__stack *stack) {
     if (weft__unlikely(++cache->releases % RELEASES_PER_LOOK == 0)) shed_if_due(cache);
     int rank = stack->rank;
     weft__pool *home = &warm[stack->node % NODES][rank];
-    bool shares = weft__peek(&scarce[rank]);
+    bool shares = weft__relaxed_load(&scarce[rank]);
     if (!stack->pointer && shares) {
         weft__pool_give_one(&cold[rank], &stack->spare);
     } else if (!stack->pointer) {
         weft__pool_give(&cold[rank], &cache->cold[rank], &stack->spare, batch_of(rank));
     } else if (shares || stack->node != cache->node) {
         weft__pool_give_one(home, &stack->spare);
-        weft__service_ask(WEFT__CHORE_TRIM);
+        weft__service_ask(WEFT__PENDING_TRIM);
     } else if (weft__pool_give(home, &cache->warm[rank], &stack->spare, batch_of(rank))) {
-        weft__service_ask(WEFT__CHORE_TRIM);
+        weft__service_ask(WEFT__PENDING_TRIM);
     }
 }
 
@@ -210,7 +211,7 @@ void weft__stack_release(weft__stack_cache *cache, weft__stack *stack) {
 }
 
 static bool trim(weft__pool *pool, int rank) {
-    weft__pile taken = {0};
+    weft__free_list taken = {0};
     weft__pool_move(pool, &pool->pile, &taken, TRIM_AT_ONCE);
     bool more = taken.count == TRIM_AT_ONCE;
     for (weft__stack *stack = stack_of(taken.first); stack; stack = stack_of(stack->spare.next)) {
@@ -246,4 +247,4 @@ static void recover_pools(void) {
     }
 }
 
-WEFT__AT_FORK(.child = recover_pools)
+WEFT__ATFORK(.child = recover_pools)

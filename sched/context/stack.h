@@ -23,7 +23,7 @@ enum {
 };
 
 typedef struct weft__stack {
-    weft__spare spare;
+    weft__free_node spare;
     char *low, *high;
     void *pointer; /* where it was switched away from; NULL while it is cold */
     int rank;      /* if it is pooled */
@@ -38,7 +38,7 @@ typedef struct weft__stack {
 } weft__stack;
 
 typedef struct weft__stack_cache {
-    weft__pile warm[WEFT__STACK_RANKS], cold[WEFT__STACK_RANKS];
+    weft__free_list warm[WEFT__STACK_RANKS], cold[WEFT__STACK_RANKS];
     int node; /* where its thread last ran */
     unsigned releases;
     unsigned uncounted; /* stacks in use that the shared count lacks */

@@ -20,7 +20,7 @@ enum { MOST_LISTED = 20, BUCKETS = 1 << 14, SYMBOLS_KEPT = 4093 };
 
 typedef struct member {
     struct member *next;
-    weft__sighting sighting;
+    weft__snapshot snapshot;
 } member;
 
 typedef struct crowd {
@@ -64,14 +64,14 @@ static crowd *crowd_for(dump *all, const weft__activity *activity) {
 }
 
 static void gather(dump *all, const weft_task *task) {
-    weft__sighting sighting;
+    weft__snapshot snapshot;
     weft__activity activity;
-    if (!weft__sight(&all->walker, task, &sighting, &activity)) return;
-    *(sighting.is_thread ? &all->threads : &all->tasks) += 1;
+    if (!weft__snapshot_take(&all->walker, task, &snapshot, &activity)) return;
+    *(snapshot.is_thread ? &all->threads : &all->tasks) += 1;
     crowd *joined = crowd_for(all, &activity);
     if (joined->count++ >= MOST_LISTED) return;
     member *added = *joined->end = all->members_end++;
-    added->sighting = sighting;
+    added->snapshot = snapshot;
     joined->end = &added->next;
 }
 
@@ -136,7 +136,7 @@ static void put_activity(dump *all, const weft__activity *activity) {
     put(all, ": %s%s", activity->doing, activity->waits_for ? activity->waits_for : "");
 }
 
-static void write_member(dump *all, const weft__sighting *seen, const weft__activity *activity) {
+static void write_member(dump *all, const weft__snapshot *seen, const weft__activity *activity) {
     if (seen->is_thread) {
         put(all, "thread %d (%p)", (int)seen->thread, (const void *)seen->task);
     } else {
@@ -157,7 +157,7 @@ static void write_crowd(dump *all, const crowd *alike) {
     const weft__activity *activity = &alike->activity;
     end_line(all);
     for (const member *each = alike->first; each; each = each->next)
-        write_member(all, &each->sighting, activity);
+        write_member(all, &each->snapshot, activity);
     if (alike->count > MOST_LISTED) {
         put(all, "and %zu more", alike->count - MOST_LISTED);
         put_activity(all, activity);

@@ -58,4 +58,4 @@ int weft__dump_signal_listen(void) {
 
 static void forget_thread(void) { listening = false; }
 
-WEFT__AT_FORK(.child = forget_thread)
+WEFT__ATFORK(.child = forget_thread)

@@ -14,8 +14,8 @@ enum {
 
 /* nest is the resume of the coroutine whose stack this is, or NULL for the task's own. Frames are
  * known to reach that many bytes past its end. */
-static void claim_for(const weft_task *task, const weft__stack *stack, const weft__nest *nest,
-                      const char *address, ptrdiff_t past) {
+static void claim_for(const weft_task *task, const weft__stack *stack,
+                      const weft__resume_frame *nest, const char *address, ptrdiff_t past) {
     if (!stack || stack == &weft__thread_self()->stack) return;
     if (address >= stack->low || address < stack->low - past - weft__stack_guard_size(stack->rank))
         return;

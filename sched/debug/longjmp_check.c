@@ -61,9 +61,9 @@ WEFT__UNSANITIZED static bool is_on_a_threads_stack(const char *here) {
 }
 
 /* It reads a frame that may be dead. */
-WEFT__UNSANITIZED __attribute__((noinline)) void weft__fences_verify(const weft_task *self) {
+WEFT__UNSANITIZED __attribute__((noinline)) void weft__find_escaped_longjmp(const weft_task *self) {
     const char *here = weft__cpu_stack_pointer();
-    const weft__fence *fence = self->fence.record;
+    const weft__unwind_barrier *fence = self->fence.record;
     if (!weft__stack_contains(self->stack, here)) {
         /* A plain thread may call in from any stack. */
         if (self->stack != &self->thread->stack && !self->followed && !weft__host_stacks_exist() &&

@@ -5,11 +5,11 @@
 
 /* Holds the thread still, with its registers in `interrupted`, until it is released. False if it
  * stopped running, or did not answer the stop signal in a second. */
-bool weft__pose_ask(weft__thread *thread);
-void weft__pose_release(weft__thread *thread);
+bool weft__sample_begin(weft__thread *thread);
+void weft__sample_end(weft__thread *thread);
 
 /* In the stop signal's handler. */
-void weft__pose_answer(weft__thread *thread, const ucontext_t *context);
+void weft__sample_answer(weft__thread *thread, const ucontext_t *context);
 
 /* Where a thread sleeps in the kernel, without disturbing it. All zero if it does not. */
-weft__frame weft__pose_asleep(const weft__thread *thread);
+weft__frame weft__sample_sleeping(const weft__thread *thread);

@@ -28,20 +28,21 @@ static bool nap(weft__thread *thread, uint32_t pose, uint64_t deadline) {
     return true;
 }
 
-bool weft__pose_ask(weft__thread *thread) {
+bool weft__sample_begin(weft__thread *thread) {
     if (!weft__stop_signal.value) return false;
     uint64_t deadline = weft_now() + PATIENCE;
     while (!change(thread, FREE, WANTED)) /* another dump has it */
         if (!nap(thread, HELD, deadline)) return false;
-    bool sent = weft__world_signal_running(thread);
+    bool sent = weft__world_interrupt_running(thread);
     while (sent && thread->pose == WANTED && nap(thread, WANTED, deadline)) continue;
     return !change(thread, WANTED, FREE);
 }
 
-void weft__pose_release(weft__thread *thread) { change(thread, HELD, FREE); }
+void weft__sample_end(weft__thread *thread) { change(thread, HELD, FREE); }
 
 /* ThreadSanitizer runs a handler later than its signal, with a context that is out of date. */
-__attribute__((noinline)) void weft__pose_answer(weft__thread *thread, const ucontext_t *context) {
+__attribute__((noinline)) void weft__sample_answer(weft__thread *thread,
+                                                   const ucontext_t *context) {
     weft__frame frame = weft__frame_interrupted(context);
     if (WEFT__TSAN) {
         const uintptr_t *record = __builtin_frame_address(0);
@@ -54,7 +55,7 @@ __attribute__((noinline)) void weft__pose_answer(weft__thread *thread, const uco
 }
 
 /* The file ends with the stack pointer and the next instruction, or says "running". */
-weft__frame weft__pose_asleep(const weft__thread *thread) {
+weft__frame weft__sample_sleeping(const weft__thread *thread) {
     char text[256];
     snprintf(text, sizeof text, "/proc/self/task/%d/syscall", (int)thread->id);
     int file = open(text, O_RDONLY | O_CLOEXEC);

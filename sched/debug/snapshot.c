@@ -89,7 +89,7 @@ static bool walk(look *at, weft__frame frame, uintptr_t limit) {
 
 static void walk_resumers(look *at) {
     weft__probe *probe = &at->walker->probe;
-    weft__nest nest;
+    weft__resume_frame nest;
     weft__stack stack;
     for (uintptr_t next = at->seen.nest; next && at->backtrace->count < WEFT__MOST_FRAMES;
          next = (uintptr_t)nest.outer) {
@@ -97,7 +97,7 @@ static void walk_resumers(look *at) {
             !weft__probe_read(probe, (uintptr_t)nest.resumer, &stack, sizeof stack))
             return;
         weft__backtrace_add(at->backtrace, WEFT__FRAMES_OF_RESUMER);
-        walk(at, weft__frame_resting(at->walker, (uintptr_t)stack.pointer), NO_LIMIT);
+        walk(at, weft__frame_suspended(at->walker, (uintptr_t)stack.pointer), NO_LIMIT);
     }
 }
 
@@ -105,10 +105,10 @@ static void walk_resumers(look *at) {
  * frame pointer, and a walk that needs that ends early. */
 static bool walk_asleep(look *at, uintptr_t limit) {
     weft__thread *thread = at->seen.thread;
-    weft__frame frame = weft__pose_asleep(thread);
+    weft__frame frame = weft__sample_sleeping(thread);
     if (thread != weft__thread_self() && is_on_stack(at, frame.stack)) {
         bool is_whole = walk(at, frame, limit);
-        weft__frame after = weft__pose_asleep(thread);
+        weft__frame after = weft__sample_sleeping(thread);
         if (after.code == frame.code && after.stack == frame.stack) return is_whole;
     }
     at->backtrace->count = 0;
@@ -133,7 +133,7 @@ static bool look_at_held(look *at, weft__thread *thread) {
         walk(at, frame, NO_LIMIT);
         walk_resumers(at);
     }
-    weft__pose_release(thread);
+    weft__sample_end(thread);
     return is_there;
 }
 
@@ -143,10 +143,10 @@ static bool look_once(look *at) {
     if (at->seen.fn)
         weft__backtrace_add(at->backtrace, at->seen.fn);
     else if (!thread)
-        walk(at, weft__frame_resting(at->walker, at->seen.pointer), NO_LIMIT);
+        walk(at, weft__frame_suspended(at->walker, at->seen.pointer), NO_LIMIT);
     else if (!at->seen.is_running)
         walk_safe(at);
-    else if (!walk_asleep(at, NO_LIMIT) && weft__pose_ask(thread))
+    else if (!walk_asleep(at, NO_LIMIT) && weft__sample_begin(thread))
         return look_at_held(at, thread);
     walk_resumers(at);
     return still_holds(at);
@@ -164,8 +164,8 @@ static void describe(const look *at, weft__activity *activity) {
                                                           : "running";
 }
 
-bool weft__sight(weft__walker *walker, const weft_task *task, weft__sighting *sighting,
-                 weft__activity *activity) {
+bool weft__snapshot_take(weft__walker *walker, const weft_task *task, weft__snapshot *snapshot,
+                         weft__activity *activity) {
     *activity = (weft__activity){0};
     look at = {walker, task, &activity->backtrace};
     bool is_steady = false;
@@ -180,14 +180,14 @@ bool weft__sight(weft__walker *walker, const weft_task *task, weft__sighting *si
 
     const weft__thread *thread = at.seen.thread;
     uint32_t state = thread ? thread->state : WEFT__SAFE;
-    *sighting = (weft__sighting){task,
+    *snapshot = (weft__snapshot){task,
                                  .is_thread = at.seen.kind == WEFT__TASK_THREAD,
                                  .is_pinned = at.seen.pins,
-                                 .is_stopped = state == WEFT__WAITING,
+                                 .is_stopped = state == WEFT__STOPPED,
                                  .holds_up_stop = state == WEFT__ASKED,
                                  .thread = thread ? thread->id : 0,
                                  .waits_on = activity->waits_for ? at.seen.waits_on : NULL};
     for (int index = 0; index < WEFT__TASK_NAME - 1; index++)
-        sighting->name[index] = weft__glance(&task->name[index]);
+        snapshot->name[index] = weft__relaxed_load_plain(&task->name[index]);
     return true;
 }

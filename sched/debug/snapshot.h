@@ -4,14 +4,14 @@
 #include "sched/thread/task_record.h"
 #include <sys/types.h>
 
-typedef struct weft__sighting {
+typedef struct weft__snapshot {
     const weft_task *task;
     char name[WEFT__TASK_NAME];
     bool is_thread, is_pinned;
     bool is_stopped, holds_up_stop; /* its thread, while the world is being stopped */
     pid_t thread;                   /* 0 if it is on none */
     const void *waits_on;           /* or NULL */
-} weft__sighting;
+} weft__snapshot;
 
 /* What many tasks may have in common. Its bytes up to the last frame can be compared. */
 typedef struct weft__activity {
@@ -21,5 +21,5 @@ typedef struct weft__activity {
 } weft__activity;
 
 /* False if the record is not that of a task or plain thread. The caller is safe or not attached. */
-bool weft__sight(weft__walker *walker, const weft_task *task, weft__sighting *sighting,
-                 weft__activity *activity);
+bool weft__snapshot_take(weft__walker *walker, const weft_task *task, weft__snapshot *snapshot,
+                         weft__activity *activity);

@@ -55,10 +55,10 @@ static int refuse(uint32_t state) {
 /* In a critical section, which may be another thread's by the time that it returns. */
 static inline void *visit(weft_task *self, weft_coroutine *coroutine, void *value) {
     if (self->forks < coroutine->forks) self->forks = coroutine->forks;
-    weft__nest nest = {self->nest,  coroutine,
-                       self->stack, false,
-                       self->fence, weft__depths_of(self),
-                       self->forks, weft__peek(&self->parallel)};
+    weft__resume_frame nest = {self->nest,  coroutine,
+                               self->stack, false,
+                               self->fence, weft__depths_of(self),
+                               self->forks, weft__relaxed_load(&self->parallel)};
     if (!coroutine->fn) coroutine->value = value;
     self->nest = &nest;
     self->fence.record = NULL;
@@ -98,12 +98,12 @@ int weft_coroutine_resume(weft_coroutine *coroutine, void **value) {
 }
 
 /* What the coroutine has begun on this task and not ended, or NULL. */
-static inline const char *tie_of(const weft_task *self, const weft__nest *nest) {
+static inline const char *tie_of(const weft_task *self, const weft__resume_frame *nest) {
     weft__depths now = weft__depths_of(self);
     if (self->fence.record) return self->fence.what;
-    if (self->head.newest || weft__peek(&self->parallel) > nest->parallel) return "a fork";
+    if (self->head.newest || weft__relaxed_load(&self->parallel) > nest->parallel) return "a fork";
     if (now.pins != nest->depths.pins) return "a pin or a managed cfunction";
-    if (now.cancel_holds != nest->depths.cancel_holds) return "a hold on cancellation";
+    if (now.shields != nest->depths.shields) return "a hold on cancellation";
     if (now.collection_holds != nest->depths.collection_holds) return "weft_gc_disable";
     return now.critical != nest->depths.critical ? "the critical bracket" : NULL;
 }
@@ -111,7 +111,7 @@ static inline const char *tie_of(const weft_task *self, const weft__nest *nest) 
 /* It does not enter: the resume has, for as long as the coroutine runs. */
 int weft_coroutine_yield(void **value) {
     weft_task *self = weft__task_self();
-    const weft__nest *nest = self ? self->nest : NULL;
+    const weft__resume_frame *nest = self ? self->nest : NULL;
     if (!nest) return weft_fail(WEFT_EINVAL, "only a coroutine can yield");
     const char *tie = tie_of(self, nest);
     if (weft__unlikely(tie))

@@ -5,7 +5,7 @@
 #include "sched/run/job.h"
 
 typedef struct weft__depths {
-    int pins, host_pins, calls, cancel_holds, collection_holds, critical, spans;
+    int pins, host_pins, calls, shields, collection_holds, critical, spans;
 } weft__depths;
 
 static inline weft__depths weft__depths_of(const weft_task *self) {
@@ -19,17 +19,17 @@ static inline weft__depths weft__depths_of(const weft_task *self) {
 }
 
 /* One resume that is under way, in the resumer's frame. */
-typedef struct weft__nest {
-    struct weft__nest *outer;
+typedef struct weft__resume_frame {
+    struct weft__resume_frame *outer;
     struct weft_coroutine *coroutine;
     weft__stack *resumer;
     bool returned;
     /* The task's, as the coroutine got it. */
-    weft__last_fence fence;
+    weft__innermost_barrier fence;
     weft__depths depths;
     uint64_t forks;
     unsigned parallel;
-} weft__nest;
+} weft__resume_frame;
 
 /* The layer above says here how a hold on collection ends. */
 extern int (*weft__collection_release)(void);

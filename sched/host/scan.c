@@ -10,7 +10,7 @@
 #include <stdio.h>
 
 static weft__slab *_Atomic next_slab;
-static atomic_bool held_taken;
+static atomic_bool ranges_taken;
 
 /* AddressSanitizer keeps locals in frames of its own, which the real stack points to. */
 WEFT__UNSANITIZED static void visit_frames(const char *begin, const char *end, void *fake_stack,
@@ -33,7 +33,7 @@ static void visit_stack(const weft__stack *stack, const char *pointer, void *fak
     if (!is_on_it) weft__host_stack_visit(pointer, visit, arg);
 }
 
-void weft__scan_resting(const weft__stack *stack, weft__visitor *visit, void *arg) {
+void weft__scan_suspended(const weft__stack *stack, weft__visitor *visit, void *arg) {
     visit_stack(stack, stack->pointer, stack->fiber, visit, arg);
 }
 
@@ -65,16 +65,16 @@ static void visit_task(const weft_task *task, weft__visitor *visit, void *arg) {
     if (task->thread) {
         visit_running(task, visit, arg);
     } else if (task->stack && !task->fn) {
-        weft__scan_resting(task->stack, visit, arg);
+        weft__scan_suspended(task->stack, visit, arg);
         visit_followed(task, task->stack->pointer, visit, arg);
     }
-    for (const weft__nest *nest = task->nest; nest; nest = nest->outer)
-        weft__scan_resting(nest->resumer, visit, arg);
+    for (const weft__resume_frame *nest = task->nest; nest; nest = nest->outer)
+        weft__scan_suspended(nest->resumer, visit, arg);
 }
 
 void weft__scan_begin(void) {
     next_slab = weft__slabs();
-    held_taken = false;
+    ranges_taken = false;
 }
 
 bool weft__scan_some(weft__visitor *visit, void *arg) {
@@ -86,8 +86,8 @@ bool weft__scan_some(weft__visitor *visit, void *arg) {
             visit_task(&slab->tasks[index], visit, arg);
         return true;
     }
-    if (held_taken || atomic_exchange(&held_taken, true)) return false;
-    weft__held_visit(visit, arg);
+    if (ranges_taken || atomic_exchange(&ranges_taken, true)) return false;
+    weft__root_ranges_visit(visit, arg);
     weft__host_stacks_visit(visit, arg);
     return true;
 }

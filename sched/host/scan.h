@@ -11,7 +11,7 @@ void weft__scan_begin(void);
 bool weft__scan_some(weft__visitor *visit, void *arg);
 
 /* Visits a stack that has been switched away from. */
-void weft__scan_resting(const weft__stack *stack, weft__visitor *visit, void *arg);
+void weft__scan_suspended(const weft__stack *stack, weft__visitor *visit, void *arg);
 
 /* Whether the caller, which is attached, runs on a stack that a scan would find. */
 bool weft__scan_sees_caller(void);

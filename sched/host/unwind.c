@@ -9,7 +9,7 @@
 
 typedef struct saved {
     const weft__stack *stack;
-    const weft__fence *fence;
+    const weft__unwind_barrier *fence;
     uint64_t forks;
     weft__depths depths;
 } saved;
@@ -26,7 +26,7 @@ static weft__depths shift(weft__depths depths, const weft_task *self, int sign) 
     return (weft__depths){depths.pins + sign * base->pins,
                           depths.host_pins + sign * base->host_pins,
                           depths.calls + sign * base->calls,
-                          depths.cancel_holds + sign * base->cancel_holds,
+                          depths.shields + sign * base->shields,
                           depths.collection_holds + sign * base->collection_holds,
                           depths.critical + sign * base->critical,
                           depths.spans + sign * base->spans};
@@ -46,15 +46,16 @@ int weft_state_save(weft_state *state) {
 
 static void undo(weft_task *self, weft__depths wanted, uint64_t forks) {
     if ((int)self->head.critical > wanted.critical)
-        weft__show(&self->head.critical, wanted.critical); /* for this thread's stop signal */
+        weft__relaxed_store_plain(&self->head.critical,
+                                  wanted.critical); /* for this thread's stop signal */
     int error;
     weft__enter(&error);
     weft__forks_join_since(self, forks);
     if (self->end_span && wanted.spans <= 0) self->end_span();
     while (self->collection_holds > wanted.collection_holds && weft__collection_release() == 0)
         continue;
-    if ((int)self->holds > wanted.cancel_holds)
-        weft__holds_change(self, wanted.cancel_holds - (int)self->holds);
+    if ((int)self->holds > wanted.shields)
+        weft__shield_change(self, wanted.shields - (int)self->holds);
     weft__calls_unwind(self, wanted.pins, wanted.host_pins, wanted.calls);
     weft__leave(self);
 }
@@ -65,7 +66,7 @@ __attribute__((noinline)) int weft_state_restore(const weft_state *state) {
     saved then;
     memcpy(&then, state, sizeof then);
     weft_task *self = weft__task_self();
-    if (self) weft__fences_check(self);
+    if (self) weft__check_for_longjmp(self);
     if (!self || then.stack != self->stack)
         return weft_fail(WEFT_EINVAL, "the state is not of this task or coroutine, and a jump must "
                                       "not leave either");

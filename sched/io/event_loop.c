@@ -105,11 +105,11 @@ static void stop(void) {
     is_open = false;
 }
 
-static weft__part part = {"event loop", .start = start, .stop = stop};
+static weft__subsystem part = {"event loop", .start = start, .stop = stop};
 
-WEFT__REGISTER static void register_part(void) { weft__part_register(&part); }
+WEFT__REGISTER static void register_subsystem(void) { weft__subsystem_register(&part); }
 
-int weft__event_loop_start(void) { return weft__part_start(&part); }
+int weft__event_loop_start(void) { return weft__subsystem_start(&part); }
 
 __attribute__((noinline)) int weft__event_loop_check_caller(void) {
     if (!is_loop_thread) return 0;
@@ -128,4 +128,4 @@ static void abandon_loop(void) {
     is_open = false;
 }
 
-WEFT__AT_FORK(.child = abandon_loop)
+WEFT__ATFORK(.child = abandon_loop)

@@ -43,7 +43,7 @@ static void forget_calls(void) {
     line = (weft_mutex){0};
 }
 
-WEFT__AT_FORK(.child = forget_calls)
+WEFT__ATFORK(.child = forget_calls)
 
 /* If no call ends for long, they may all be waiting for one that is still in the queue. */
 static int watch_for_stall(uint32_t seen, uint64_t deadline) {
@@ -76,12 +76,12 @@ typedef struct file_call {
     void *arg;
     ssize_t result;
     bool borrows_thread;
-    unsigned fork_depth;
+    unsigned process_generation;
 } file_call;
 
 /* It also runs if the function of weft_file_call throws an exception. */
 static void end_call(const file_call *call) {
-    if (call->borrows_thread && call->fork_depth == weft__fork_depth) give_thread();
+    if (call->borrows_thread && call->process_generation == weft__process_generation) give_thread();
 }
 
 static void run_call(void *arg) {
@@ -96,7 +96,7 @@ int weft__file_run(ssize_t (*fn)(void *arg), void *arg, ssize_t *result, uint64_
     int error = borrows_thread ? queue_for_thread(deadline) : 0;
     if (error) return error;
     __attribute__((cleanup(end_call)))
-    file_call call = {fn, arg, 0, borrows_thread, weft__fork_depth};
+    file_call call = {fn, arg, 0, borrows_thread, weft__process_generation};
     weft__blocking(run_call, &call);
     *result = call.result;
     return weft__error_of(call.result);

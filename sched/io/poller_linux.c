@@ -167,9 +167,9 @@ static void stop(void) {
     set = -1;
 }
 
-static weft__part part = {"poller", .stop = stop};
+static weft__subsystem part = {"poller", .stop = stop};
 
-WEFT__REGISTER static void register_part(void) { weft__part_register(&part); }
+WEFT__REGISTER static void register_subsystem(void) { weft__subsystem_register(&part); }
 
 __attribute__((noinline)) static bool try_to_open(void) {
     if (is_open()) return true;
@@ -218,7 +218,7 @@ int weft__poller_wait(int descriptor, unsigned events, uint64_t deadline) {
     weft_task *self = weft__io_enter(&error);
     if (!self) return error;
     uint32_t in = events & WEFT_READABLE ? EPOLLIN : 0, out = events & WEFT_WRITABLE ? EPOLLOUT : 0;
-    error = weft__part_start(&part);
+    error = weft__subsystem_start(&part);
     if (!error) error = watch(self, descriptor, in | out, deadline);
     weft__io_leave(self);
     return error;
@@ -232,4 +232,4 @@ static void forget_watchers(void) {
         if (each->watchers.first || weft__spin_is_held(&each->lock)) *each = (bucket){0};
 }
 
-WEFT__AT_FORK(.lock = &opening, .child = forget_watchers)
+WEFT__ATFORK(.lock = &opening, .child = forget_watchers)

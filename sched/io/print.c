@@ -9,9 +9,9 @@
 
 static int write_line(int descriptor, const char *line, size_t size, uint64_t deadline) {
     weft__identity file;
-    weft__turn *turn;
+    weft__file_lock *turn;
     int error = weft__error_of(weft__descriptor_identify(descriptor, &file));
-    if (!error) error = weft__turn_take(&turn, &file, WEFT__TURN_LINE, deadline);
+    if (!error) error = weft__file_lock_take(&turn, &file, WEFT__WHOLE_LINE, deadline);
     if (error) return weft__descriptor_fail(error, "write to", descriptor);
     size_t written;
     error = weft_write_until(descriptor, line, size, &written, deadline);
@@ -20,7 +20,7 @@ static int write_line(int descriptor, const char *line, size_t size, uint64_t de
         error = weft_write(descriptor, line + written, size - written, NULL);
         weft_cancel_release();
     }
-    weft__turn_give(turn);
+    weft__file_lock_give(turn);
     return error;
 }
 

@@ -90,7 +90,7 @@ static int run(weft_task *self, weft_uv_call *call, uint64_t deadline) {
     if (error) {
         call->gave_up = true;
         post(call);
-        while (!call->waiter.released) weft__suspend_firmly(self, WHAT, call->arg);
+        while (!call->waiter.released) weft__suspend_uninterruptibly(self, WHAT, call->arg);
     }
     if (call->status >= 0) return 0;
     if (error) return weft__wait_failed(error, WHAT);
@@ -121,4 +121,4 @@ static void forget_calls(void) {
     weft__spin_unlock(&lock);
 }
 
-WEFT__AT_FORK(.child = forget_calls)
+WEFT__ATFORK(.child = forget_calls)

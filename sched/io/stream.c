@@ -44,15 +44,15 @@ int weft_poll(int descriptor, unsigned events, unsigned *ready) {
  * ready is still there for it; the blocking region is in case another process takes it. */
 static int try_when_ready(ssize_t (*fn)(void *), weft__transfer *transfer,
                           const weft__identity *file, ssize_t *result, uint64_t deadline) {
-    weft__turn *turn;
-    int error = weft__turn_take(&turn, file, transfer->direction, deadline);
+    weft__file_lock *turn;
+    int error = weft__file_lock_take(&turn, file, transfer->direction, deadline);
     if (error) return error;
     int ready = weft__descriptor_ready(transfer->descriptor, transfer->direction);
     if (ready > 0)
         error = weft__file_run(fn, transfer, result, deadline);
     else
         error = weft__error_of(ready < 0 ? ready : -EAGAIN);
-    weft__turn_give(turn);
+    weft__file_lock_give(turn);
     return error;
 }
 

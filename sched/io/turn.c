@@ -7,7 +7,7 @@
 #include "sched/sync/lock.h"
 #include <weft/error.h>
 
-struct weft__turn {
+struct weft__file_lock {
     weft__map_entry entry;
     size_t users;
     weft_mutex mutex;
@@ -16,7 +16,7 @@ struct weft__turn {
 static weft__lock lock; /* over the map and each turn's users */
 static weft__map turns;
 
-static void drop(weft__turn *turn) {
+static void drop(weft__file_lock *turn) {
     weft__lock_acquire(&lock);
     bool last = --turn->users == 0;
     if (last) weft__map_remove(&turns, &turn->entry);
@@ -24,12 +24,12 @@ static void drop(weft__turn *turn) {
     if (last) weft__free(turn);
 }
 
-int weft__turn_take(weft__turn **turn, const weft__identity *file, unsigned purpose,
-                    uint64_t deadline) {
+int weft__file_lock_take(weft__file_lock **turn, const weft__identity *file, unsigned purpose,
+                         uint64_t deadline) {
     void *key = (void *)(uintptr_t)(file->number * 3 + purpose);
     weft__lock_acquire(&lock);
-    weft__turn *found = (weft__turn *)weft__map_find(&turns, key);
-    if (!found) found = (weft__turn *)weft__map_add(&turns, key, sizeof *found);
+    weft__file_lock *found = (weft__file_lock *)weft__map_find(&turns, key);
+    if (!found) found = (weft__file_lock *)weft__map_add(&turns, key, sizeof *found);
     if (found) found->users++;
     weft__lock_release(&lock);
     if (!found) return WEFT_ENOMEM;
@@ -41,7 +41,7 @@ int weft__turn_take(weft__turn **turn, const weft__identity *file, unsigned purp
     return error;
 }
 
-void weft__turn_give(weft__turn *turn) {
+void weft__file_lock_give(weft__file_lock *turn) {
     weft_mutex_unlock(&turn->mutex);
     drop(turn);
 }
@@ -51,4 +51,4 @@ static void forget_turns(void) {
         weft__map_remove(&turns, entry);
 }
 
-WEFT__AT_FORK(.lock = &lock, .child = forget_turns)
+WEFT__ATFORK(.lock = &lock, .child = forget_turns)

@@ -3,11 +3,11 @@
 #pragma once
 #include "sched/io/descriptor.h"
 
-typedef struct weft__turn weft__turn;
+typedef struct weft__file_lock weft__file_lock;
 
 /* Each file has a turn for WEFT_READABLE, one for WEFT_WRITABLE, and this, which is taken first. */
-enum { WEFT__TURN_LINE = 0 };
+enum { WEFT__WHOLE_LINE = 0 };
 
-int weft__turn_take(weft__turn **turn, const weft__identity *file, unsigned purpose,
-                    uint64_t deadline);
-void weft__turn_give(weft__turn *turn);
+int weft__file_lock_take(weft__file_lock **turn, const weft__identity *file, unsigned purpose,
+                         uint64_t deadline);
+void weft__file_lock_give(weft__file_lock *turn);

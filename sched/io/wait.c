@@ -10,16 +10,16 @@ static int busy(void) {
     return weft_fail(WEFT_EBUSY, "cannot shut down: a wait for input or output has not finished");
 }
 
-static weft__part part = {"io", .busy = busy};
+static weft__subsystem part = {"io", .busy = busy};
 
-WEFT__REGISTER static void register_part(void) { weft__part_register(&part); }
+WEFT__REGISTER static void register_subsystem(void) { weft__subsystem_register(&part); }
 
 /* Once this part runs no shutdown succeeds, so the parts that the caller goes on to start stay. */
 weft_task *weft__io_enter(int *error) {
     weft_task *self = weft__enter(error);
     if (!self) return NULL;
     waiting++;
-    *error = weft__part_start(&part);
+    *error = weft__subsystem_start(&part);
     if (!*error) return self;
     weft__io_leave(self);
     return NULL;
@@ -32,4 +32,4 @@ void weft__io_leave(weft_task *self) {
 
 static void forget_waiters(void) { waiting = 0; }
 
-WEFT__AT_FORK(.child = forget_waiters)
+WEFT__ATFORK(.child = forget_waiters)

@@ -10,7 +10,7 @@
 #include <weft/cancel.h>
 
 /* How long a join spins. Suspending costs a pinned task two system calls. */
-enum { TASK_PATIENCE = 1000, PINNED_PATIENCE = 30000 };
+enum { TASK_SPIN_TICKS = 1000, PINNED_SPIN_TICKS = 30000 };
 
 /* It lies over the start of the host's record. */
 typedef struct shared_fork {
@@ -29,7 +29,7 @@ static void *run_stolen(void *arg) {
     weft_job *job = arg;
     weft_task *self = weft__thread_self()->task, *owner = (weft_task *)self->extra[0];
     job->fn(self, job);
-    weft__task_wind_up(self);
+    weft__task_clean_up(self);
     weft__job_finish(arg, owner);
     return NULL;
 }
@@ -49,7 +49,7 @@ static void split(weft__job *job, weft_task *owner, weft_task *thief) {
     weft__list_append(&owner->stolen_forks, &job->link);
     job->stolen = true;
     job->thieves++;
-    weft__show(&thief->fn, run_stolen);
+    weft__relaxed_store_plain(&thief->fn, run_stolen);
     thief->value = job;
     thief->extra[0] = (uintptr_t)owner;
     weft__job_enlist(job, owner, thief);
@@ -61,7 +61,7 @@ static void list(weft_task *self, weft_job *job) {
     weft__job *shared = (weft__job *)job;
     weft__job_init(shared, &fork_type, self);
     ((shared_fork *)shared)->number = self->forks++;
-    if (!self->jobs.first) weft__poke(&self->jobs_since, weft__cpu_ticks());
+    if (!self->jobs.first) weft__relaxed_store(&self->jobs_since, weft__cpu_ticks());
     weft__list_append(&self->jobs, &shared->link);
     self->listed_forks++;
 }
@@ -77,7 +77,7 @@ void weft__forks_share(weft_task *self) {
     for (weft_job *newer; oldest; oldest = newer) {
         newer = oldest->older;
         list(self, oldest);
-        weft__poke(&self->parallel, weft__peek(&self->parallel) + 1);
+        weft__relaxed_store(&self->parallel, weft__relaxed_load(&self->parallel) + 1);
     }
 }
 
@@ -111,7 +111,7 @@ static void call_job(void *arg) {
 }
 
 static void run_here(weft_task *self, weft_job *job) {
-    weft__fence_call(self, call_job, job, "a job");
+    weft__call_behind_barrier(self, call_job, job, "a job");
 }
 
 __attribute__((noinline)) static void join_slowly(weft_task *self, weft_job *job) {
@@ -127,7 +127,7 @@ __attribute__((noinline)) static void join_slowly(weft_task *self, weft_job *job
         unlist(self, shared);
     unlock_and_publish(self, weft__cores_idle());
     if (!stolen) run_here(self, job);
-    weft__parallel_end(self, shared, self->pins ? PINNED_PATIENCE : TASK_PATIENCE);
+    weft__parallel_end(self, shared, self->pins ? PINNED_SPIN_TICKS : TASK_SPIN_TICKS);
     if (weft__unlikely(shared->thieves > 0))
         weft_cancel(self); /* a join has no other way to fail */
     weft__leave(self);
@@ -147,7 +147,7 @@ static weft_job *newest_since(const weft__list *jobs, uint64_t mark) {
 }
 
 void weft__forks_join_since(weft_task *self, uint64_t mark) {
-    while (weft__peek(&self->parallel) > 0) {
+    while (weft__relaxed_load(&self->parallel) > 0) {
         weft__critical_lock(self->thread, &self->jobs_lock);
         weft__forks_share(self);
         weft_job *job = newest_since(&self->jobs, mark);
@@ -159,7 +159,7 @@ void weft__forks_join_since(weft_task *self, uint64_t mark) {
 }
 
 bool weft__forks_lie_below(weft_task *self, const char *address) {
-    if (weft__peek(&self->parallel) == 0) return false;
+    if (weft__relaxed_load(&self->parallel) == 0) return false;
     weft__critical_lock(self->thread, &self->jobs_lock);
     const void *newest[] = {self->head.newest, self->jobs.last, self->stolen_forks.last};
     weft__critical_unlock(self->thread, &self->jobs_lock);

@@ -15,8 +15,8 @@ enum {
     MOST_UNTIMED = 4,    /* of the largest ranges in a row; the clock costs more than a claim */
     DYNAMIC_RANGES = 8,
     SPARE_BODIES = 256, /* under way beyond one for each core, when bodies wait */
-    LEAST_PATIENCE = 20000,
-    MOST_PATIENCE = 3000000,
+    LEAST_SPIN_TICKS = 20000,
+    MOST_SPIN_TICKS = 3000000,
 };
 
 static const weft__event_type loop_span = {"loop", "loop", .numbers = {{"begin"}, {"end"}}},
@@ -31,7 +31,7 @@ void weft__loop_fail(weft_task *self, weft__loop *loop, uint64_t at, int result)
     weft__cause_swap(&cause);
     loop->failed = true;
     /* In a forked child the caller is alone in the loop, and a lost task may have had the lock. */
-    if (weft__job_predates_fork(&loop->job)) weft__spin_unlock(&loop->failure_lock);
+    if (weft__job_is_from_parent_process(&loop->job)) weft__spin_unlock(&loop->failure_lock);
     weft__critical_lock(self->thread, &loop->failure_lock);
     if (!loop->result || at < loop->failure_at) {
         weft__cause higher = loop->cause;
@@ -66,17 +66,17 @@ void weft__pace_update(weft__pace *pace, weft_task *self, const weft__loop *loop
 
 static void share_with_scratch(weft_task *self, weft__loop *loop, weft__loop_share *share) {
     size_t size = loop->scratch_size;
-    char *memory = size < PTRDIFF_MAX ? weft__alloc_quietly(size + 2 * WEFT__CACHE_LINE) : NULL;
+    char *memory = size < PTRDIFF_MAX ? weft__alloc_no_error(size + 2 * WEFT__CACHE_LINE) : NULL;
     if (!memory) {
         weft_fail(WEFT_ENOMEM, "out of memory for %zu bytes of scratch space", size);
         weft__loop_fail(self, loop, 0, WEFT_ENOMEM);
         return;
     }
     self->scratch = memory + (-(uintptr_t)memory % WEFT__CACHE_LINE);
-    weft__held held = {.owner = self};
-    weft__held_add(&held, self->scratch, size);
+    weft__root_range held = {.owner = self};
+    weft__root_range_add(&held, self->scratch, size);
     share(self, loop);
-    weft__held_remove(&held);
+    weft__root_range_remove(&held);
     weft__free(memory);
 }
 
@@ -97,7 +97,7 @@ static void call_share(void *arg) {
 static inline void run_share(weft_task *self, weft__loop *loop, weft__loop_share *share) {
     void *outer = self->scratch;
     self->scratch = NULL;
-    weft__fence_call(self, call_share, &(share_call){self, loop, share}, "a loop body");
+    weft__call_behind_barrier(self, call_share, &(share_call){self, loop, share}, "a loop body");
     self->scratch = outer;
 }
 
@@ -109,7 +109,7 @@ void *weft_scratch(void) {
 void weft__loop_list(weft_task *self, weft__loop *loop, const weft__job_type *type) {
     loop->job.type = type;
     weft__critical_lock(self->thread, &self->jobs_lock);
-    if (!self->jobs.first) weft__poke(&self->jobs_since, loop->started);
+    if (!self->jobs.first) weft__relaxed_store(&self->jobs_since, loop->started);
     weft__list_append(&self->jobs, &loop->job.link);
     weft__jobs_unlock_and_publish(self);
     weft__critical_end(self->thread);
@@ -123,16 +123,16 @@ void weft__loop_unlist(weft_task *self, weft__loop *loop) {
 
 /* Thieves of thieves also answer to the caller, since it alone is sure to outlast them. */
 void weft__loop_enlist(weft__loop *loop, weft_task *thief, void *(*fn)(void *)) {
-    weft__show(&thief->fn, fn);
+    weft__relaxed_store_plain(&thief->fn, fn);
     thief->value = loop;
     weft__job_enlist(&loop->job, loop->caller, thief);
 }
 
 void weft__loop_take_part(weft_task *self, weft__loop *loop, weft__loop_share *share) {
-    weft__poke(&self->parallel, 1);
+    weft__relaxed_store(&self->parallel, 1);
     run_share(self, loop, share);
-    weft__poke(&self->parallel, 0);
-    weft__task_wind_up(self);
+    weft__relaxed_store(&self->parallel, 0);
+    weft__task_clean_up(self);
 }
 
 static weft__loop_share *choose_schedule(weft__loop *loop, const weft_loop_options *options) {
@@ -155,15 +155,15 @@ static weft__loop_share *choose_schedule(weft__loop *loop, const weft_loop_optio
 }
 
 /* The longer the loop took, the less a spin adds to it, and the further apart its ends may be. */
-static uint64_t patience_for(const weft__loop *loop) {
+static uint64_t spin_budget_for(const weft__loop *loop) {
     if (loop->job.thieves == 0) return 0;
-    uint64_t ticks = LEAST_PATIENCE + (weft__cpu_ticks() - loop->started) / 2;
-    return ticks < MOST_PATIENCE ? ticks : MOST_PATIENCE;
+    uint64_t ticks = LEAST_SPIN_TICKS + (weft__cpu_ticks() - loop->started) / 2;
+    return ticks < MOST_SPIN_TICKS ? ticks : MOST_SPIN_TICKS;
 }
 
 /* Ending and beginning again spares a plain thread from queueing for its core after the wait. */
 void weft__loop_await(weft_task *self, weft__loop *loop) {
-    weft__job_spin(self, &loop->job, patience_for(loop));
+    weft__job_spin(self, &loop->job, spin_budget_for(loop));
     if (loop->job.thieves == 0) return;
     weft__parallel_end(self, &loop->job, 0);
     weft__parallel_begin(self);
@@ -187,7 +187,7 @@ static inline int run(int64_t begin, int64_t end, int (*body)(int64_t, int64_t, 
     uint64_t began = weft__span_begin();
     loop.started = weft__cpu_ticks();
     if (!error) run_share(self, &loop, choose_schedule(&loop, options));
-    weft__parallel_end(self, &loop.job, patience_for(&loop));
+    weft__parallel_end(self, &loop.job, spin_budget_for(&loop));
     if (weft__unlikely(began))
         weft__span_end(&loop_span, began, (int64_t)loop.begin, (int64_t)(loop.begin + loop.count));
     if (weft__unlikely(loop.job.thieves > 0)) {

@@ -28,7 +28,7 @@ static void *run_sent(void *arg) {
     weft__loop *loop = arg;
     weft_task *self = weft__thread_self()->task;
     weft__loop_take_part(self, loop, run_given_part);
-    weft__mail_open(self->thread); /* before the caller can start its next loop */
+    weft__mailbox_open(self->thread); /* before the caller can start its next loop */
     weft__job_finish(&loop->job, loop->caller);
     return NULL;
 }
@@ -47,7 +47,7 @@ static void leave_part(weft__loop *loop, int part) {
 
 weft_task *weft__loop_part(weft__thread *thread, weft__loop *loop, int part) {
     weft_task *task =
-        weft__task_new(thread, WEFT__TASK_JOB, weft__peek(&weft__job_stack_size.value));
+        weft__task_new(thread, WEFT__TASK_JOB, weft__relaxed_load(&weft__job_stack_size.value));
     if (task) {
         give_part(loop, task, part);
     } else {
@@ -83,10 +83,10 @@ void weft__loop_static(weft_task *self, weft__loop *loop) {
     weft__thread *thread = self->thread;
     int own = thread->is_worker && thread->index < parts ? thread->index : 0;
     loop->left = alloca(parts * sizeof *loop->left);
-    weft__poke(&loop->job.thieves, parts - 1);
+    weft__relaxed_store(&loop->job.thieves, parts - 1);
     weft__critical_begin(thread);
     for (int part = parts - 1; part >= 0; part--) {
-        if (part == own || weft__mail_send(weft__worker(part), loop)) continue;
+        if (part == own || weft__mailbox_send(weft__worker(part), loop)) continue;
         leave_part(loop, part);
         loop->job.thieves--;
     }

@@ -76,10 +76,10 @@ static int run_with_values(weft_task *task, plan *self) {
     char *memory = weft__alloc(size);
     if (!memory) return WEFT_ENOMEM;
     self->values = memory + (-(uintptr_t)memory % WEFT__CACHE_LINE);
-    weft__held held = {.owner = task};
-    weft__held_add(&held, memory, size);
-    weft__fence_call(task, run_passes, self, "a reduction");
-    weft__held_remove(&held);
+    weft__root_range held = {.owner = task};
+    weft__root_range_add(&held, memory, size);
+    weft__call_behind_barrier(task, run_passes, self, "a reduction");
+    weft__root_range_remove(&held);
     weft__free(memory);
     return self->error;
 }

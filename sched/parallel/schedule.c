@@ -32,14 +32,17 @@ static const weft__job_type range_type = {can_split, split};
 /* since is when the work began, for thieves to judge whether it is worth taking. */
 static void run_range(weft_task *self, weft__loop *loop, uint64_t first, uint64_t end,
                       uint64_t since) {
-    range own = {{.type = &range_type, .fork_depth = loop->job.fork_depth}, loop, first, end};
+    range own = {{.type = &range_type, .process_generation = loop->job.process_generation},
+                 loop,
+                 first,
+                 end};
     weft__pace pace = {1, since ? since : weft__cpu_ticks()};
     weft__critical_lock(self->thread, &self->jobs_lock);
-    if (!self->jobs.first) weft__poke(&self->jobs_since, since);
+    if (!self->jobs.first) weft__relaxed_store(&self->jobs_since, since);
     if (self->head.newest) weft__forks_share(self); /* they are older, and so larger */
     weft__list_append(&self->jobs, &own.job.link);
     for (;;) {
-        uint64_t from = own.next, end_now = weft__peek(&loop->failed) ? from : own.end;
+        uint64_t from = own.next, end_now = weft__relaxed_load(&loop->failed) ? from : own.end;
         bool last = end_now - from <= pace.chunk;
         uint64_t to = own.next = last ? end_now : from + pace.chunk;
         if (last) weft__list_remove(&self->jobs, &own.job.link);

@@ -40,13 +40,13 @@ static void end_process(void *unused) {
 /* A task stands in for main. It becomes the own task of a plain thread, so the child needs no
  * scheduler until it spawns. */
 static void survive(weft_task *self) {
-    self->work.is_urgent = false;
+    self->work.is_interactive = false;
     self->parent = NULL;
     self->linked = self->may_wait = false;
     if (self == self->thread->own) return;
     self->thread->own = self;
     self->pins++;
-    for (weft__nest *nest = self->nest; nest; nest = nest->outer) nest->depths.pins++;
+    for (weft__resume_frame *nest = self->nest; nest; nest = nest->outer) nest->depths.pins++;
     self->on_end = end_process;
 }
 
@@ -68,7 +68,7 @@ static void settle_all(void) {
 }
 
 void weft__survivor_register(void) {
-    static weft__fork_handlers handlers = {
+    static weft__atfork_handlers handlers = {
         .before = lock_jobs, .after = unlock_jobs, .child = settle_all};
-    weft__fork_register(&handlers);
+    weft__atfork_register(&handlers);
 }

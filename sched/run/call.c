@@ -23,18 +23,18 @@ typedef struct weft__region {
 static void region_begin(weft_task *self) {
     weft__thread *thread = self->thread;
     weft__jobs_offer(self);
-    weft__queue_count_urgent(self, -1);
+    weft__queue_count_interactive(self, -1);
     if (thread->has_core) weft__monitor_block_begin(thread);
     self->head.heap = NULL; /* so that inline allocation calls in, and leaves the region */
     thread->saved = self->region->saved;
     weft__world_go_safe(thread);
-    weft__world_flush_signal(thread);
+    weft__world_flush_interrupt(thread);
 }
 
 static void region_end(weft_task *self) {
     weft__thread *thread = self->thread;
     if (thread->has_core && !weft__monitor_block_end(thread)) weft__core_regain(thread);
-    weft__queue_count_urgent(self, 1);
+    weft__queue_count_interactive(self, 1);
     weft__world_go_on(thread);
 }
 
@@ -72,9 +72,9 @@ weft_task *weft__enter_pinned_slowly(bool *attached_here) {
 }
 
 /* Only a pin that the host asked for can be refused, so only those are counted. */
-static int tie_thread(weft__thread *thread, bool quietly) {
+static int lock_to_thread(weft__thread *thread, bool quietly) {
     if (thread->task->pins > 0) return 0;
-    int error = weft__workers_tie(quietly);
+    int error = weft__workers_lock_one(quietly);
     thread->tied = !error;
     return error;
 }
@@ -82,14 +82,14 @@ static int tie_thread(weft__thread *thread, bool quietly) {
 static void drop_pin(weft_task *self) {
     if (--self->pins > 0 || !self->thread->tied) return;
     self->thread->tied = false;
-    weft__workers_untie();
+    weft__workers_unlock_one();
 }
 
 void weft__leave_pinned_slowly(weft_task *self, bool attached_here) {
     int saved_errno = errno;
     drop_pin(self);
     weft__leave(self);
-    if (attached_here) weft__thread_leave(self->thread);
+    if (attached_here) weft__thread_detach(self->thread);
     errno = saved_errno;
 }
 
@@ -102,13 +102,13 @@ void weft__calls_unwind(weft_task *self, int pins, int host_pins, int calls) {
 }
 
 void weft__pin_for_life(weft_task *self) {
-    tie_thread(self->thread, true);
+    lock_to_thread(self->thread, true);
     self->pins++;
 }
 
 int weft_pin(void) {
     int error = weft_thread_attach();
-    if (!error) error = tie_thread(weft__thread_self(), false);
+    if (!error) error = lock_to_thread(weft__thread_self(), false);
     if (error) return error;
     weft_task *self = weft__task_self();
     self->pins++;
@@ -130,7 +130,7 @@ static void close_region(weft__region *const *region) {
     int saved_errno = errno;
     weft_task *self = weft__thread_self()->task;
     region_end(self);
-    weft__show(&self->region, (*region)->outer);
+    weft__relaxed_store_plain(&self->region, (*region)->outer);
     errno = saved_errno;
 }
 
@@ -139,24 +139,24 @@ static void run_region(weft__thread *thread, void *arg) {
     __attribute__((cleanup(close_region))) weft__region *region = arg;
     region->outer = self->region;
     region->saved = thread->saved;
-    weft__show(&self->region, region);
+    weft__relaxed_store_plain(&self->region, region);
     int saved_errno = errno;
     region_begin(self);
     errno = saved_errno;
     region->fn(region->arg);
 }
 
-static void end_block(const weft__fence *fence) {
+static void end_block(const weft__unwind_barrier *fence) {
     weft_task *self = weft__thread_self()->task;
-    weft__fence_end(self, fence);
+    weft__unwind_barrier_end(self, fence);
     weft__leave_pinned(self, false);
 }
 
 /* The thread is attached. */
 static void block(void (*fn)(void *arg), void *arg) {
     weft_task *self = weft__enter_pinned(&(bool){false});
-    __attribute__((cleanup(end_block))) weft__fence fence;
-    weft__fence_begin(self, &fence, "a blocking region");
+    __attribute__((cleanup(end_block))) weft__unwind_barrier fence;
+    weft__unwind_barrier_begin(self, &fence, "a blocking region");
     weft__world_save(self->thread, run_region, &(weft__region){fn, arg});
 }
 
@@ -165,15 +165,15 @@ void weft__region_abandon(weft_task *self) {
         region_end(self);
         weft__critical_end(self->thread);
     }
-    weft__show(&self->region, NULL);
-    self->fence = (weft__last_fence){0};
+    weft__relaxed_store_plain(&self->region, NULL);
+    self->fence = (weft__innermost_barrier){0};
     self->callbacks = 0;
 }
 
 int weft_blocking(void (*fn)(void *arg), void *arg) {
     if (!fn) return weft_fail(WEFT_EINVAL, "weft_blocking needs a function");
     int error = weft_thread_attach();
-    if (!error) error = tie_thread(weft__thread_self(), false);
+    if (!error) error = lock_to_thread(weft__thread_self(), false);
     if (!error) block(fn, arg);
     return error;
 }
@@ -184,6 +184,6 @@ void weft__blocking(void (*fn)(void *arg), void *arg) {
         fn(arg); /* nothing waits for a thread that Weft does not know */
         return;
     }
-    tie_thread(weft__thread_self(), true);
+    lock_to_thread(weft__thread_self(), true);
     block(fn, arg);
 }

@@ -9,7 +9,7 @@ weft_task *weft__enter_pinned_slowly(bool *attached_here);
 void weft__leave_pinned_slowly(weft_task *self, bool attached_here);
 
 static inline bool weft__may_just_enter(weft__thread *thread) {
-    if (WEFT_CHECKED && thread) weft__fences_check(thread->task);
+    if (WEFT_CHECKED && thread) weft__check_for_longjmp(thread->task);
     return weft__likely(thread && !thread->task->region && !weft__world_wants(thread));
 }
 

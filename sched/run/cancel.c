@@ -25,19 +25,19 @@ void weft__cancel_link(weft_task *self) {
     weft__thread *thread = self->thread;
     for (weft_task *child = self; child->parent; child = child->parent) {
         weft__critical_lock(thread, &child->parent->children_lock);
-        if (!weft__peek(&child->linked))
+        if (!weft__relaxed_load(&child->linked))
             weft__list_append(&child->parent->children, &child->sibling);
-        weft__poke(&child->linked, true);
+        weft__relaxed_store(&child->linked, true);
         weft__critical_unlock(thread, &child->parent->children_lock);
     }
     self->may_wait = true;
 }
 
 void weft__cancel_unlink(weft_task *self) {
-    if (weft__peek(&self->linked)) {
+    if (weft__relaxed_load(&self->linked)) {
         weft__critical_lock(self->thread, &self->parent->children_lock);
         weft__list_remove(&self->parent->children, &self->sibling);
-        weft__poke(&self->linked, false);
+        weft__relaxed_store(&self->linked, false);
         weft__critical_unlock(self->thread, &self->parent->children_lock);
     }
     self->may_wait = false;
@@ -53,11 +53,11 @@ void weft_cancel(weft_task *task) {
         do task->next_undelivered = first;
         while (!atomic_compare_exchange_weak(&undelivered, &first, task));
     }
-    weft__service_ask(WEFT__CHORE_CANCEL);
+    weft__service_ask(WEFT__PENDING_CANCEL);
     /* A plain thread, or a task that has forked, may be waiting while there is no service. */
-    if (task->kind != WEFT__TASK_THREAD && weft__fork_depth == 0) return;
+    if (task->kind != WEFT__TASK_THREAD && weft__process_generation == 0) return;
     for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
-        if (thread->own == task) weft__core_disturb(thread);
+        if (thread->own == task) weft__core_interrupt_park(thread);
 }
 
 static void wake_tree(weft_task *task) {
@@ -82,7 +82,7 @@ bool weft_canceled(void) {
 }
 
 /* A fork is shielded or not as it is shared, so those made so far are shared first. */
-void weft__holds_change(weft_task *self, int change) {
+void weft__shield_change(weft_task *self, int change) {
     weft__forks_mark(self);
     self->holds += change;
 }
@@ -91,14 +91,14 @@ int weft_cancel_hold(void) {
     int error;
     weft_task *self = weft__enter(&error);
     if (!self) return error;
-    weft__holds_change(self, 1);
+    weft__shield_change(self, 1);
     weft__leave(self);
     return 0;
 }
 
 void weft_cancel_release(void) {
     const weft__thread *thread = weft__thread_self();
-    if (thread && thread->task->holds > 0) weft__holds_change(thread->task, -1);
+    if (thread && thread->task->holds > 0) weft__shield_change(thread->task, -1);
 }
 
 bool weft_cancel_clear(void) {
@@ -108,4 +108,4 @@ bool weft_cancel_clear(void) {
 
 static void forget_undelivered(void) { undelivered = NULL; }
 
-WEFT__AT_FORK(.child = forget_undelivered)
+WEFT__ATFORK(.child = forget_undelivered)

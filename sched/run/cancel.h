@@ -18,7 +18,7 @@ static inline bool weft__canceled(weft_task *self) {
 }
 
 /* Begins (1) or ends (-1) holding cancellation off. Earlier forks are not covered. */
-void weft__holds_change(weft_task *self, int change);
+void weft__shield_change(weft_task *self, int change);
 
 /* Before the child starts. */
 static inline void weft__cancel_inherit(weft_task *child, weft_task *parent) {

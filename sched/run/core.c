@@ -12,7 +12,7 @@
 #include <weft/runtime.h>
 
 /* The bits of a thread's bell. */
-enum { RUNG = 1, HELP = 2, CLOSE = 4, DISTURBED = 8, ASLEEP = 16 };
+enum { UNPARKED = 1, HELP = 2, CLOSE = 4, INTERRUPTED = 8, ASLEEP = 16 };
 
 static struct {
     alignas(WEFT__CACHE_LINE) _Atomic int count;
@@ -26,10 +26,11 @@ static struct {
     _Atomic unsigned turn;
 } cores;
 
-int weft__cores(void) { return weft__peek(&cores.count); }
+int weft__cores(void) { return weft__relaxed_load(&cores.count); }
 bool weft__cores_free(void) { return cores.taken < cores.count; }
 int weft__cores_idle(void) {
-    return weft__peek(&cores.count) - weft__peek(&cores.taken) + weft__peek(&cores.searching);
+    return weft__relaxed_load(&cores.count) - weft__relaxed_load(&cores.taken) +
+           weft__relaxed_load(&cores.searching);
 }
 bool weft__cores_searched(void) { return cores.searching > 0; }
 bool weft__core_queued(void) { return cores.queued > 0; }
@@ -40,19 +41,19 @@ static weft__thread *thread_of(weft__link *link) {
     return link ? weft__container(link, weft__thread, resting) : NULL;
 }
 
-static void ring_at_once(weft__thread *thread, uint32_t bit) {
+static void unpark_at_once(weft__thread *thread, uint32_t bit) {
     if (atomic_fetch_or(&thread->bell, bit) & ASLEEP) weft__futex_wake(&thread->bell, 1);
 }
 
 static void ring(weft__thread *thread, uint32_t bit) {
     weft__chaos();
-    ring_at_once(thread, bit);
+    unpark_at_once(thread, bit);
 }
 
-void weft__core_disturb(weft__thread *thread) { ring_at_once(thread, DISTURBED); }
+void weft__core_interrupt_park(weft__thread *thread) { unpark_at_once(thread, INTERRUPTED); }
 
 static bool lacks_searcher(void) {
-    return (weft__cores_free() || weft__queues_starve_urgent()) && cores.searching == 0;
+    return (weft__cores_free() || weft__queues_starve_interactive()) && cores.searching == 0;
 }
 
 /* With the lock held. */
@@ -70,24 +71,24 @@ static bool wake_if(bool (*is_needed)(void)) {
     weft__thread *worker = needed ? thread_of(cores.idle.last) : NULL;
     if (worker) end_idleness(worker);
     weft__spin_unlock(&cores.lock);
-    if (worker) ring(worker, RUNG);
+    if (worker) ring(worker, UNPARKED);
     return worker || !needed;
 }
 
 static void wake_worker(void) {
-    if (!wake_if(lacks_searcher)) weft__service_ask(WEFT__CHORE_ADD_WORKER);
+    if (!wake_if(lacks_searcher)) weft__service_ask(WEFT__PENDING_ADD_WORKER);
 }
 
 void weft__cores_recruit(void) {
     if (weft__cores_free()) wake_if(weft__cores_free);
 }
 
-void weft__core_summon(weft__thread *worker) {
+void weft__core_wake_worker(weft__thread *worker) {
     weft__spin_lock(&cores.lock);
     bool was_idle = worker->is_idle;
     if (was_idle) end_idleness(worker);
     weft__spin_unlock(&cores.lock);
-    if (was_idle) ring(worker, RUNG);
+    if (was_idle) ring(worker, UNPARKED);
 }
 
 void weft__cores_notify(void) {
@@ -105,7 +106,7 @@ void weft__cores_lend(int extra) {
             cores.taken++;
         }
         weft__spin_unlock(&cores.lock);
-        if (thread) ring(thread, RUNG);
+        if (thread) ring(thread, UNPARKED);
     }
 }
 
@@ -113,9 +114,9 @@ void weft__cores_lend(int extra) {
 static void look_for_work(void) {
     weft__chaos();
     if (!lacks_searcher()) return;
-    if (weft__queues_hold_work())
+    if (weft__queues_have_work())
         wake_worker();
-    else if (weft__queues_hold_woken())
+    else if (weft__queues_have_run_next())
         weft__monitor_arm();
 }
 
@@ -132,7 +133,7 @@ void weft__cores_set(int count) {
 }
 
 void weft__core_seize(weft__thread *thread) {
-    weft__poke(&thread->has_core, true);
+    weft__relaxed_store(&thread->has_core, true);
     cores.taken++;
 }
 
@@ -142,16 +143,16 @@ void weft__core_reclaim(void) {
 }
 
 void weft__core_release(weft__thread *thread) {
-    weft__poke(&thread->has_core, false);
+    weft__relaxed_store(&thread->has_core, false);
     weft__core_reclaim();
 }
 
 /* A library that calls back may hold a lock for which every core is waiting. */
-void weft__core_resume(weft__thread *thread, bool needs_core) {
-    bool seizes = needs_core && (thread->task->work.is_urgent || thread->task->callbacks > 0);
+void weft__core_unpark(weft__thread *thread, bool needs_core) {
+    bool seizes = needs_core && (thread->task->work.is_interactive || thread->task->callbacks > 0);
     if (seizes) cores.taken++;
     if (seizes || !needs_core) {
-        ring(thread, RUNG);
+        ring(thread, UNPARKED);
         return;
     }
     weft__spin_lock(&cores.lock);
@@ -166,46 +167,46 @@ void weft__core_resume(weft__thread *thread, bool needs_core) {
 typedef struct sleeper {
     weft__thread *thread;
     uint64_t deadline;
-    uint32_t heard;
+    uint32_t reasons;
 } sleeper;
 
-static void sleep_on_bell(void *arg) {
+static void sleep_on_parker(void *arg) {
     sleeper *self = arg;
     _Atomic uint32_t *bell = &self->thread->bell;
     bool in_time = true;
-    while (!self->heard && in_time) {
+    while (!self->reasons && in_time) {
         if (atomic_fetch_or(bell, ASLEEP) == 0)
             in_time = weft__futex_wait(bell, ASLEEP, self->deadline);
         uint32_t bits = atomic_exchange(bell, 0);
         if (bits & HELP) weft__world_help();
-        self->heard = bits & (RUNG | CLOSE | DISTURBED);
+        self->reasons = bits & (UNPARKED | CLOSE | INTERRUPTED);
     }
 }
 
-static uint32_t hear(weft__thread *thread, uint64_t deadline) {
+static uint32_t park(weft__thread *thread, uint64_t deadline) {
     sleeper self = {thread, deadline, 0};
-    weft__run_safe(sleep_on_bell, &self);
-    return self.heard;
+    weft__run_safe(sleep_on_parker, &self);
+    return self.reasons;
 }
 
-bool weft__core_await(weft__thread *thread, uint64_t deadline) {
-    return hear(thread, deadline) & RUNG;
+bool weft__core_park_until(weft__thread *thread, uint64_t deadline) {
+    return park(thread, deadline) & UNPARKED;
 }
 
 /* What ended the sleep. */
-static uint32_t hear_ring_or_close(weft__thread *thread) {
-    uint32_t heard;
-    do heard = hear(thread, WEFT_FOREVER) & ~DISTURBED;
-    while (!heard);
-    return heard;
+static uint32_t park_uninterruptibly(weft__thread *thread) {
+    uint32_t reasons;
+    do reasons = park(thread, WEFT_FOREVER) & ~INTERRUPTED;
+    while (!reasons);
+    return reasons;
 }
 
-void weft__core_await_ring(weft__thread *thread) { hear_ring_or_close(thread); }
+void weft__core_park(weft__thread *thread) { park_uninterruptibly(thread); }
 
 void weft__core_regain(weft__thread *thread) {
-    weft__core_resume(thread, true);
-    weft__core_await_ring(thread);
-    weft__poke(&thread->has_core, true);
+    weft__core_unpark(thread, true);
+    weft__core_park(thread);
+    weft__relaxed_store(&thread->has_core, true);
 }
 
 void weft__core_search_begin(void) { cores.searching++; }
@@ -215,7 +216,7 @@ void weft__core_search_end(void) {
     look_for_work();
 }
 
-bool weft__core_rest(weft__thread *worker) {
+bool weft__core_go_idle(weft__thread *worker) {
     /* It is listed first, so that its own last look at the queues can wake it. */
     weft__spin_lock(&cores.lock);
     bool closed = cores.closed;
@@ -224,14 +225,14 @@ bool weft__core_rest(weft__thread *worker) {
     if (!closed) weft__list_append(&cores.idle, &worker->resting);
     weft__spin_unlock(&cores.lock);
     weft__chaos();
-    if (weft__mail_waits(worker)) weft__core_summon(worker);
+    if (weft__mailbox_is_full(worker)) weft__core_wake_worker(worker);
     if (worker->has_core) {
         cores.searching--;
         weft__core_release(worker);
     } else {
         look_for_work();
     }
-    weft__poke(&worker->has_core, !closed && hear_ring_or_close(worker) == RUNG);
+    weft__relaxed_store(&worker->has_core, !closed && park_uninterruptibly(worker) == UNPARKED);
     return worker->has_core;
 }
 
@@ -239,7 +240,7 @@ bool weft__cores_lack_worker(void) {
     weft__spin_lock(&cores.lock);
     bool none_idle = !cores.idle.first;
     weft__spin_unlock(&cores.lock);
-    return none_idle && lacks_searcher() && weft__queues_hold_work();
+    return none_idle && lacks_searcher() && weft__queues_have_work();
 }
 
 bool weft__core_dismiss_if_unused(weft__thread *worker) {
@@ -280,4 +281,4 @@ void weft__cores_call_idle(int count) {
 
 static void forget_cores(void) { memset(&cores, 0, sizeof cores); }
 
-WEFT__AT_FORK(.child = forget_cores)
+WEFT__ATFORK(.child = forget_cores)

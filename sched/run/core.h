@@ -40,15 +40,15 @@ void weft__core_reclaim(void);
 void weft__cores_lend(int extra);
 
 /* Rings the bell of a waiting thread, once a core has been found for it if it had one. */
-void weft__core_resume(weft__thread *thread, bool needs_core);
+void weft__core_unpark(weft__thread *thread, bool needs_core);
 
 /* Sleeps, safe, until the thread's bell is rung. False if the deadline or a disturbance came first,
  * which the second form ignores. */
-bool weft__core_await(weft__thread *thread, uint64_t deadline);
-void weft__core_await_ring(weft__thread *thread);
+bool weft__core_park_until(weft__thread *thread, uint64_t deadline);
+void weft__core_park(weft__thread *thread);
 
 /* From anywhere, also a signal handler. */
-void weft__core_disturb(weft__thread *thread);
+void weft__core_interrupt_park(weft__thread *thread);
 
 /* Queues for a core, and waits for it. */
 void weft__core_regain(weft__thread *thread);
@@ -66,10 +66,10 @@ void weft__core_search_end(void);
 
 /* Ends the search and gives the core up, if the worker has one, and sleeps. True when it is woken
  * to search with a core, and false when it is to end. */
-bool weft__core_rest(weft__thread *worker);
+bool weft__core_go_idle(weft__thread *worker);
 
 /* From another thread: wakes that worker if it is resting, even if no core is free. */
-void weft__core_summon(weft__thread *worker);
+void weft__core_wake_worker(weft__thread *worker);
 
 /* Whether there is work and a free core, but no idle worker to take them. */
 bool weft__cores_lack_worker(void);

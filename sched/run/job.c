@@ -12,19 +12,19 @@
 #include <weft/runtime.h>
 
 /* Work that ends within this many ticks is finished sooner by its owner alone. */
-enum { TOO_YOUNG = 3000, MOST_LOOKS = 8 };
+enum { STEAL_DELAY_TICKS = 3000, MOST_LOOKS = 8 };
 
 /* Work that has lasted this long is likely to last until sleeping workers arrive. */
 enum { LONG_LIVED = 30000 };
 
 int weft__parallel_begin(weft_task *self) {
-    unsigned open = weft__peek(&self->parallel);
+    unsigned open = weft__relaxed_load(&self->parallel);
     if (self->thread->has_core) {
-        weft__poke(&self->parallel, open + 1);
+        weft__relaxed_store(&self->parallel, open + 1);
         return 0;
     }
     self->parallel = open + 1; /* seq_cst, so that a shutdown cannot miss it */
-    int error = weft__part_start(&weft__host_work);
+    int error = weft__subsystem_start(&weft__host_work);
     if (!error) weft__core_seize(self->thread);
     return error;
 }
@@ -36,25 +36,26 @@ void weft__job_spin(const weft_task *self, const weft__job *job, uint64_t patien
     for (unsigned round = 1; job->thieves > 0 && weft__cpu_ticks() - start < patience; round++) {
         if (weft__cores() == 1 || weft__core_queued()) return;
         if (!weft__deque_empty(&thread->deque) && !weft__cores_searched()) return;
-        if (round % 256 == 0 && weft__queues_hold_work()) return;
+        if (round % 256 == 0 && weft__queues_have_work()) return;
         if (round % 256 == 0) weft__futex_yield();
         weft__cpu_relax();
     }
 }
 
-static void leave_with(weft_task *heir, weft__bequest *bequest) {
+static void leave_with(weft_task *heir, weft__join_callback *bequest) {
     bequest->next = heir->bequests;
     while (!atomic_compare_exchange_weak(&heir->bequests, &bequest->next, bequest)) continue;
 }
 
-void weft__job_bequeath(weft_task *thief, weft__bequest *bequest) {
+void weft__job_call_at_join(weft_task *thief, weft__join_callback *bequest) {
     bequest->job = thief->post;
     leave_with(thief->employer, bequest);
 }
 
 /* Those of the task's other jobs stay for their own joins. */
 __attribute__((noinline)) static void inherit(weft_task *self, const weft__job *job) {
-    for (weft__bequest *each = atomic_exchange(&self->bequests, NULL), *next; each; each = next) {
+    for (weft__join_callback *each = atomic_exchange(&self->bequests, NULL), *next; each;
+         each = next) {
         next = each->next;
         if (each->job == job)
             each->receive(each);
@@ -66,15 +67,15 @@ __attribute__((noinline)) static void inherit(weft_task *self, const weft__job *
 void weft__parallel_end(weft_task *self, weft__job *job, uint64_t patience) {
     if (job && job->thieves > 0) weft__job_spin(self, job, patience);
     weft__thread *thread = self->thread;
-    if (weft__peek(&self->parallel) == 1 && !thread->is_worker && thread->has_core) {
+    if (weft__relaxed_load(&self->parallel) == 1 && !thread->is_worker && thread->has_core) {
         weft__critical_begin(thread);
         weft__core_release(thread);
         weft__critical_end(thread);
     }
-    while (job && job->thieves > 0 && !weft__job_predates_fork(job))
-        weft__suspend_firmly(self, "the thieves of job", job);
+    while (job && job->thieves > 0 && !weft__job_is_from_parent_process(job))
+        weft__suspend_uninterruptibly(self, "the thieves of job", job);
     if (weft__unlikely(self->bequests)) inherit(self, job);
-    unsigned open = weft__peek(&self->parallel); /* waiting may have shared more forks */
+    unsigned open = weft__relaxed_load(&self->parallel); /* waiting may have shared more forks */
     /* Release pairs with the load of a shutdown, which frees what this task has used. */
     atomic_store_explicit(&self->parallel, open - 1, memory_order_release);
 }
@@ -82,7 +83,7 @@ void weft__parallel_end(weft_task *self, weft__job *job, uint64_t patience) {
 static weft__job *oldest_with_work(const weft_task *owner) {
     for (weft__link *link = owner->jobs.first; link; link = link->next) {
         weft__job *job = weft__container(link, weft__job, link);
-        if (!weft__job_predates_fork(job) && job->type->can_split(job)) return job;
+        if (!weft__job_is_from_parent_process(job) && job->type->can_split(job)) return job;
     }
     return NULL;
 }
@@ -111,10 +112,10 @@ void weft__job_enlist(weft__job *job, weft_task *owner, weft_task *thief) {
     thief->float_modes = job->float_modes;
     thief->gpu = job->gpu;
     thief->gpu_recording = job->gpu_recording;
-    weft__show(&thief->employer, owner);
+    weft__relaxed_store_plain(&thief->employer, owner);
     thief->post = job;
-    thief->work.is_urgent = owner->work.is_urgent;
-    weft__queue_count_urgent(thief, 1);
+    thief->work.is_interactive = owner->work.is_interactive;
+    weft__queue_count_interactive(thief, 1);
     weft__task_name(thief, "stolen work");
     weft__random_derive(&thief->random, (uintptr_t)job, weft__cpu_ticks());
     if (!job->shielded) weft__cancel_inherit(thief, owner);
@@ -128,17 +129,17 @@ void weft__job_finish(weft__job *job, weft_task *owner) {
 
 /* While the thief holds the offer, an owner that runs one short loop after another makes no more.
  */
-static void let_ripen(const weft_task *owner) {
+static void await_steal_delay(const weft_task *owner) {
     for (int look = 0; look < MOST_LOOKS; look++) {
         uint64_t now = weft__cpu_ticks();
-        if (now - weft__peek(&owner->jobs_since) >= TOO_YOUNG) return;
-        while (weft__cpu_ticks() - now < TOO_YOUNG) weft__cpu_relax();
+        if (now - weft__relaxed_load(&owner->jobs_since) >= STEAL_DELAY_TICKS) return;
+        while (weft__cpu_ticks() - now < STEAL_DELAY_TICKS) weft__cpu_relax();
     }
 }
 
 weft_task *weft__jobs_steal(weft__thread *worker, weft_task *owner) {
-    let_ripen(owner);
-    size_t stack_size = weft__peek(&weft__job_stack_size.value);
+    await_steal_delay(owner);
+    size_t stack_size = weft__relaxed_load(&weft__job_stack_size.value);
     weft_task *thief = weft__task_new(worker, WEFT__TASK_JOB, stack_size);
     weft__chaos();
 
@@ -150,7 +151,8 @@ weft_task *weft__jobs_steal(weft__thread *worker, weft_task *owner) {
 
     if (more) {
         weft__queue_push(worker, &owner->offer);
-        if (weft__cpu_ticks() - weft__peek(&owner->jobs_since) > LONG_LIVED) weft__cores_recruit();
+        if (weft__cpu_ticks() - weft__relaxed_load(&owner->jobs_since) > LONG_LIVED)
+            weft__cores_recruit();
     }
     if (weft__tracing() && job) weft__timeline_steal_job(owner);
     if (thief && !job) weft__task_end(worker, thief);

@@ -17,15 +17,15 @@ struct weft__job {
     const weft__job_type *type;
     uint32_t float_modes;
     uint8_t gpu, gpu_recording;
-    bool shielded;            /* its owner was holding cancellation off */
-    bool stolen;              /* of a fork, under jobs_lock */
-    _Atomic unsigned thieves; /* those that have not finished */
-    unsigned fork_depth;      /* of the process where it began */
+    bool shielded;               /* its owner was holding cancellation off */
+    bool stolen;                 /* of a fork, under jobs_lock */
+    _Atomic unsigned thieves;    /* those that have not finished */
+    unsigned process_generation; /* of the process where it began */
 };
 
 /* In a forked child, such a job's thieves never finish, and it gets no new ones. */
-static inline bool weft__job_predates_fork(const weft__job *job) {
-    return weft__unlikely(job->fork_depth != weft__fork_depth);
+static inline bool weft__job_is_from_parent_process(const weft__job *job) {
+    return weft__unlikely(job->process_generation != weft__process_generation);
 }
 
 /* ---- For the owner. ---- */
@@ -49,7 +49,7 @@ static inline void weft__job_init(weft__job *job, const weft__job_type *type,
                        .gpu = self->gpu,
                        .gpu_recording = self->gpu_recording,
                        .shielded = self->holds,
-                       .fork_depth = weft__fork_depth};
+                       .process_generation = weft__process_generation};
 }
 
 /* In a critical section, with the task's jobs_lock held. It releases the lock, and makes sure that
@@ -60,7 +60,7 @@ void weft__jobs_share_and_offer(weft_task *self);
 
 /* In a critical section: offers all that a task has, as it is about to wait. */
 static inline void weft__jobs_offer(weft_task *self) {
-    if (weft__unlikely(weft__peek(&self->parallel) > 0)) weft__jobs_share_and_offer(self);
+    if (weft__unlikely(weft__relaxed_load(&self->parallel) > 0)) weft__jobs_share_and_offer(self);
 }
 
 /* fork.c: moves the private forks to the list, under jobs_lock. */
@@ -91,14 +91,14 @@ void weft__job_enlist(weft__job *job, weft_task *owner, weft_task *thief);
 
 /* Something that a thief leaves unfinished, such as work on a GPU. The job's owner calls receive as
  * it joins the job, where it has entered and may wait. */
-typedef struct weft__bequest {
-    void (*receive)(struct weft__bequest *bequest);
+typedef struct weft__join_callback {
+    void (*receive)(struct weft__join_callback *bequest);
     const weft__job *job;
-    struct weft__bequest *next;
-} weft__bequest;
+    struct weft__join_callback *next;
+} weft__join_callback;
 
 /* On a task of the kind WEFT__TASK_JOB, until it has been wound up. */
-void weft__job_bequeath(weft_task *thief, weft__bequest *bequest);
+void weft__job_call_at_join(weft_task *thief, weft__join_callback *bequest);
 
 /* The last thing that a thief does. The job may be gone when it returns. */
 void weft__job_finish(weft__job *job, weft_task *owner);

@@ -22,7 +22,7 @@ void weft__monitor_arm(void) {
 }
 
 void weft__monitor_block_begin(weft__thread *thread) {
-    weft__poke(&thread->in_region, true);
+    weft__relaxed_store(&thread->in_region, true);
     thread->blocked_at = weft_now();
     weft__monitor_arm();
 }
@@ -30,17 +30,17 @@ void weft__monitor_block_begin(weft__thread *thread) {
 bool weft__monitor_block_end(weft__thread *thread) {
     weft__chaos();
     bool kept = atomic_exchange(&thread->blocked_at, 0) != 0;
-    weft__poke(&thread->has_core, kept);
-    weft__poke(&thread->in_region, false);
+    weft__relaxed_store(&thread->has_core, kept);
+    weft__relaxed_store(&thread->in_region, false);
     return kept;
 }
 
 static weft_task *take_overlooked(weft__thread *thread) {
     uint64_t start = weft__cpu_ticks();
-    weft_task *woken = weft__queue_steal_woken(thread);
+    weft_task *woken = weft__queue_steal_run_next(thread);
     if (woken || !thread->woken) return woken;
-    while (weft__cpu_ticks() - start < 2 * WEFT__WOKEN_DELAY) weft__cpu_relax();
-    return weft__queue_steal_woken(thread);
+    while (weft__cpu_ticks() - start < 2 * WEFT__RUN_NEXT_STEAL_DELAY) weft__cpu_relax();
+    return weft__queue_steal_run_next(thread);
 }
 
 static bool relieve(weft__thread *thread, uint64_t now) {
@@ -91,4 +91,4 @@ WEFT__REGISTER static void register_alarm(void) { weft__alarm_register(&alarm_cl
 
 static void disarm(void) { armed = false; }
 
-WEFT__AT_FORK(.child = disarm)
+WEFT__ATFORK(.child = disarm)

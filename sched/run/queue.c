@@ -9,7 +9,7 @@
 #include "sched/thread/topology.h"
 
 enum {
-    WOKEN_IN_A_ROW = 3,
+    RUN_NEXT_IN_A_ROW = 3,
     SHARED_EVERY = 4,       /* turns, so that timers, I/O and yielders are served */
     CLOCK_EVERY = 61,       /* turns */
     OLDEST_EVERY = 1000000, /* ticks, so that nothing starves at the top of a deque */
@@ -22,7 +22,7 @@ typedef struct line {
 } line;
 
 static line shared, urgent;
-static _Atomic int urgent_running;
+static _Atomic int interactive_running;
 
 static void append(line *to, weft__runnable *work) {
     work->next = NULL;
@@ -43,58 +43,58 @@ static weft__runnable *take_first(line *from) {
     weft__runnable *work = from->first;
     if (work) from->first = work->next;
     if (work && !from->first) from->filled = false;
-    if (work && work->is_urgent) urgent_running++;
+    if (work && work->is_interactive) interactive_running++;
     weft__spin_unlock(&from->lock);
     return work;
 }
 
 void weft__queue_push(weft__thread *thread, weft__runnable *work) {
-    if (weft__unlikely(work->is_urgent))
+    if (weft__unlikely(work->is_interactive))
         append(&urgent, work);
     else if (!thread || !weft__deque_push(&thread->deque, work))
         append(&shared, work);
     weft__cores_notify();
 }
 
-bool weft__queues_starve_urgent(void) { return urgent.filled && urgent_running == 0; }
+bool weft__queues_starve_interactive(void) { return urgent.filled && interactive_running == 0; }
 bool weft__queue_runs_alone(const weft_task *task) {
-    return task->work.is_urgent && urgent_running == 1;
+    return task->work.is_interactive && interactive_running == 1;
 }
 weft__runnable *weft__queue_take_starved(void) {
-    return urgent_running == 0 ? take_first(&urgent) : NULL;
+    return interactive_running == 0 ? take_first(&urgent) : NULL;
 }
 
-void weft__queues_add_urgent(int change) {
-    urgent_running += change;
+void weft__queues_add_interactive(int change) {
+    interactive_running += change;
     if (change < 0 && urgent.filled) weft__cores_notify();
 }
 
-void weft__queue_push_woken(weft__thread *worker, weft_task *task) {
-    if (weft__unlikely(task->work.is_urgent)) {
+void weft__queue_push_run_next(weft__thread *worker, weft_task *task) {
+    if (weft__unlikely(task->work.is_interactive)) {
         weft__queue_push(worker, &task->work);
         return;
     }
-    weft__poke(&worker->woken_at, 0);
+    weft__relaxed_store(&worker->woken_at, 0);
     weft_task *displaced = atomic_exchange(&worker->woken, task);
     if (displaced) weft__queue_push(worker, &displaced->work);
     if (weft__cores_free()) weft__monitor_arm();
 }
 
-static weft_task *take_woken(weft__thread *thread) {
-    return weft__peek(&thread->woken) ? atomic_exchange(&thread->woken, NULL) : NULL;
+static weft_task *take_run_next(weft__thread *thread) {
+    return weft__relaxed_load(&thread->woken) ? atomic_exchange(&thread->woken, NULL) : NULL;
 }
 
-void weft__queue_flush_woken(weft__thread *worker) {
-    weft_task *task = take_woken(worker);
+void weft__queue_flush_run_next(weft__thread *worker) {
+    weft_task *task = take_run_next(worker);
     if (task) weft__queue_push(worker, &task->work);
 }
 
 /* Whoever first sees the task notes the time, which spares its worker the clock. */
-weft_task *weft__queue_steal_woken(weft__thread *victim) {
+weft_task *weft__queue_steal_run_next(weft__thread *victim) {
     if (!victim->woken) return NULL;
-    uint64_t now = weft__cpu_ticks(), seen = weft__peek(&victim->woken_at);
-    if (seen == 0) weft__poke(&victim->woken_at, now);
-    return seen != 0 && now - seen > WEFT__WOKEN_DELAY ? take_woken(victim) : NULL;
+    uint64_t now = weft__cpu_ticks(), seen = weft__relaxed_load(&victim->woken_at);
+    if (seen == 0) weft__relaxed_store(&victim->woken_at, now);
+    return seen != 0 && now - seen > WEFT__RUN_NEXT_STEAL_DELAY ? take_run_next(victim) : NULL;
 }
 
 /* The list is walked as a ring, from the thread after the thief, which spreads thieves out. */
@@ -111,15 +111,15 @@ static weft__runnable *note_steal(const weft__thread *victim, weft__runnable *wo
 
 weft__runnable *weft__queue_steal(weft__thread *thief) {
     int here = weft__topology_place();
-    if (weft__peek(&thief->place) != here) weft__poke(&thief->place, here);
+    if (weft__relaxed_load(&thief->place) != here) weft__relaxed_store(&thief->place, here);
     thief->stack_cache.node = weft__topology_node(here);
     for (int reach = weft__topology_nearest(); reach <= WEFT__FARTHEST; reach++) {
         for (weft__thread *victim = after(thief); victim != thief; victim = after(victim)) {
-            if (weft__topology_distance(here, weft__peek(&victim->place)) > reach) continue;
+            if (weft__topology_distance(here, weft__relaxed_load(&victim->place)) > reach) continue;
             weft__chaos();
             weft__runnable *work = weft__deque_steal(&victim->deque);
             if (work) return note_steal(victim, work);
-            weft_task *task = weft__queue_steal_woken(victim);
+            weft_task *task = weft__queue_steal_run_next(victim);
             if (task) return note_steal(victim, &task->work);
         }
     }
@@ -136,7 +136,7 @@ static weft__runnable *take_oldest(weft__thread *worker) {
     weft__thread *picked = worker;
     uint64_t candidates = 0;
     for (weft__thread *thread = weft__threads(); thread; thread = thread->next) {
-        weft_task *overlooked = weft__queue_steal_woken(thread);
+        weft_task *overlooked = weft__queue_steal_run_next(thread);
         if (overlooked) return note_steal(thread, &overlooked->work);
         if (!weft__deque_empty(&thread->deque) && weft__random(&worker->random) % ++candidates == 0)
             picked = thread;
@@ -144,7 +144,7 @@ static weft__runnable *take_oldest(weft__thread *worker) {
     return note_steal(picked, weft__deque_steal(&picked->deque));
 }
 
-static weft__runnable *take_unwoken(weft__thread *worker) {
+static weft__runnable *take_queued(weft__thread *worker) {
     weft__runnable *work = weft__deque_pop(&worker->deque);
     return work ? work : take_first(&shared);
 }
@@ -157,24 +157,24 @@ weft__runnable *weft__queue_take(weft__thread *worker) {
     if (weft__unlikely(urgent.filled) && turn % CLOCK_EVERY != 1 && (work = take_first(&urgent)))
         return work;
     if (turn % SHARED_EVERY == 0 && (work = take_first(&shared))) return work;
-    if (weft__peek(&worker->woken) && ++worker->woken_streak > WOKEN_IN_A_ROW) {
+    if (weft__relaxed_load(&worker->woken) && ++worker->woken_streak > RUN_NEXT_IN_A_ROW) {
         worker->woken_streak = 0;
-        if ((work = take_unwoken(worker))) return work;
+        if ((work = take_queued(worker))) return work;
     }
-    weft_task *woken = take_woken(worker);
+    weft_task *woken = take_run_next(worker);
     if (woken) return &woken->work;
     worker->woken_streak = 0;
-    work = take_unwoken(worker);
+    work = take_queued(worker);
     return work ? work : take_first(&urgent);
 }
 
-bool weft__queues_hold_work(void) {
+bool weft__queues_have_work(void) {
     for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
         if (!weft__deque_empty(&thread->deque)) return true;
     return shared.filled || urgent.filled;
 }
 
-bool weft__queues_hold_woken(void) {
+bool weft__queues_have_run_next(void) {
     for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
         if (thread->woken) return true;
     return false;
@@ -183,7 +183,7 @@ bool weft__queues_hold_woken(void) {
 static void forget_work(void) {
     shared = (line){0};
     urgent = (line){0};
-    urgent_running = 0;
+    interactive_running = 0;
 }
 
-WEFT__AT_FORK(.child = forget_work)
+WEFT__ATFORK(.child = forget_work)

@@ -9,10 +9,10 @@
 void weft__queue_push(weft__thread *thread, weft__runnable *work);
 
 /* The task runs next on this worker, unless that takes so long that another steals it. */
-void weft__queue_push_woken(weft__thread *worker, weft_task *task);
+void weft__queue_push_run_next(weft__thread *worker, weft_task *task);
 
 /* Moves the task that was to run next to the deque, as the worker is about to stop. */
-void weft__queue_flush_woken(weft__thread *worker);
+void weft__queue_flush_run_next(weft__thread *worker);
 
 /* The next work from the worker's own queues or the shared one, or NULL. */
 weft__runnable *weft__queue_take(weft__thread *worker);
@@ -21,20 +21,20 @@ weft__runnable *weft__queue_take(weft__thread *worker);
 weft__runnable *weft__queue_take_starved(void);
 
 /* Counts an interactive task as running or not. Taking it from its queue has counted it once. */
-void weft__queues_add_urgent(int change);
-static inline void weft__queue_count_urgent(const weft_task *task, int change) {
-    if (weft__unlikely(task->work.is_urgent)) weft__queues_add_urgent(change);
+void weft__queues_add_interactive(int change);
+static inline void weft__queue_count_interactive(const weft_task *task, int change) {
+    if (weft__unlikely(task->work.is_interactive)) weft__queues_add_interactive(change);
 }
 
-bool weft__queues_starve_urgent(void);              /* one is ready, and none is running */
+bool weft__queues_starve_interactive(void);         /* one is ready, and none is running */
 bool weft__queue_runs_alone(const weft_task *task); /* it is the only such task running */
 
 /* One pass over the other threads, nearest first. */
 weft__runnable *weft__queue_steal(weft__thread *thief);
 
 /* The victim's woken task, if an earlier call saw it there that many ticks ago. */
-enum { WEFT__WOKEN_DELAY = 5000 };
-weft_task *weft__queue_steal_woken(weft__thread *victim);
+enum { WEFT__RUN_NEXT_STEAL_DELAY = 5000 };
+weft_task *weft__queue_steal_run_next(weft__thread *victim);
 
-bool weft__queues_hold_work(void); /* woken tasks aside */
-bool weft__queues_hold_woken(void);
+bool weft__queues_have_work(void); /* woken tasks aside */
+bool weft__queues_have_run_next(void);

@@ -97,7 +97,7 @@ static int start(void) {
 }
 
 void weft__scheduler_start_helpers(void) {
-    if (!weft__scheduler.running && count_threads() > 1) weft__part_start(&weft__scheduler);
+    if (!weft__scheduler.running && count_threads() > 1) weft__subsystem_start(&weft__scheduler);
 }
 
 static int busy(void) {
@@ -123,19 +123,19 @@ static const weft__counter counters[] = {{"sched.threads", .read = count_threads
                                          {"sched.workers", .read = count_workers},
                                          {"sched.tasks", .read = weft__scheduler_count_tasks},
                                          {0}};
-weft__part weft__scheduler = {
-    "scheduler",    settings,     counters,    .needs = &weft__threads_part,
+weft__subsystem weft__scheduler = {
+    "scheduler",    settings,     counters,    .needs = &weft__attachment,
     .start = start, .busy = busy, .stop = stop};
 
 static int start_host_work(void) {
-    weft__workers_take_after_caller();
+    weft__workers_inherit_from_caller();
     return 0;
 }
 
-weft__part weft__host_work = {"tasks and loops", .eager = true, .needs = &weft__scheduler,
-                              .prepare = weft__topology_load, .start = start_host_work};
+weft__subsystem weft__host_work = {"tasks and loops", .eager = true, .needs = &weft__scheduler,
+                                   .prepare = weft__topology_load, .start = start_host_work};
 
-WEFT__REGISTER static void register_parts(void) {
-    weft__part_register(&weft__scheduler);
-    weft__part_register(&weft__host_work);
+WEFT__REGISTER static void register_subsystems(void) {
+    weft__subsystem_register(&weft__scheduler);
+    weft__subsystem_register(&weft__host_work);
 }

@@ -3,11 +3,11 @@
 #include "base/runtime/subsystem.h"
 
 /* Starting it makes its threads. Waiting, between plain threads, needs none. */
-extern weft__part weft__scheduler;
+extern weft__subsystem weft__scheduler;
 
 /* What the host's own tasks, loops and forks start. It adds to the scheduler what marking and
  * finalizers do without: the machine's topology, and the caller's signal mask for the workers. */
-extern weft__part weft__host_work;
+extern weft__subsystem weft__host_work;
 
 extern weft__setting weft__stack_size, weft__job_stack_size, weft__pin_tasks;
 

@@ -1,4 +1,4 @@
-/* The service thread, its alarms and its chores. */
+/* The service thread, its alarms and its pending. */
 #include "sched/run/service.h"
 #include "base/os/thread.h"
 #include "base/runtime/log.h"
@@ -19,7 +19,7 @@ enum {
 
 static pthread_t handle;
 static weft__alarm *alarms; /* complete before main */
-static _Atomic unsigned chores;
+static _Atomic unsigned pending;
 
 static _Atomic uint32_t wake_ups; /* the futex that the thread sleeps on */
 
@@ -32,8 +32,8 @@ static void wake(void) {
     weft__futex_wake(&wake_ups, 1);
 }
 
-void weft__service_ask(weft__chore chore) {
-    if (!(chores & chore) && !(atomic_fetch_or(&chores, chore) & chore)) wake();
+void weft__service_ask(weft__pending_work work) {
+    if (!(pending & work) && !(atomic_fetch_or(&pending, work) & work)) wake();
 }
 
 /* ---- Alarms. ---- */
@@ -78,14 +78,14 @@ static weft__alarm trim_alarm = {trim}, worker_alarm = {add_worker},
                    dismiss_alarm = {dismiss_workers};
 
 static void trim(void) {
-    chores &= ~WEFT__CHORE_TRIM;
+    pending &= ~WEFT__PENDING_TRIM;
     if (weft__stacks_trim()) set_after(&trim_alarm, 1);
 }
 
-/* The chore stays set while the system refuses, so that nobody asks again meanwhile. */
+/* The work stays set while the system refuses, so that nobody asks again meanwhile. */
 static void add_worker(void) {
     static unsigned refusals; /* in a row */
-    chores &= ~WEFT__CHORE_ADD_WORKER;
+    pending &= ~WEFT__PENDING_ADD_WORKER;
     int error = weft__cores_lack_worker() ? weft__workers_add() : 0;
     refusals = error ? refusals + 1 : 0;
     if (!error) return;
@@ -94,26 +94,27 @@ static void add_worker(void) {
                   "tasks have waited %d s for a thread: all %d workers are pinned or blocked, and "
                   "max_threads or the system allows no more",
                   WARN_AFTER_MS / 1000, weft__workers_count());
-    chores |= WEFT__CHORE_ADD_WORKER;
+    pending |= WEFT__PENDING_ADD_WORKER;
     set_after(&worker_alarm, RETRY_WORKER_MS);
 }
 
 static void dismiss_workers(void) {
     static int next;
-    chores &= ~WEFT__CHORE_DISMISS;
+    pending &= ~WEFT__PENDING_DISMISS;
     next = weft__workers_dismiss_some(next);
     if (weft__workers_are_many()) set_after(&dismiss_alarm, next ? 1 : DISMISS_AFTER_MS);
 }
 
-static bool is_new(weft__chore chore, const weft__alarm *alarm) {
-    return (chores & chore) && !alarm->deadline;
+static bool is_new(weft__pending_work work, const weft__alarm *alarm) {
+    return (pending & work) && !alarm->deadline;
 }
 
-static void take_up_chores(void) {
-    if (atomic_fetch_and(&chores, ~WEFT__CHORE_CANCEL) & WEFT__CHORE_CANCEL) weft__cancel_deliver();
-    if (is_new(WEFT__CHORE_ADD_WORKER, &worker_alarm)) add_worker();
-    if (is_new(WEFT__CHORE_TRIM, &trim_alarm)) set_after(&trim_alarm, TRIM_AFTER_MS);
-    if (is_new(WEFT__CHORE_DISMISS, &dismiss_alarm)) set_after(&dismiss_alarm, DISMISS_AFTER_MS);
+static void start_pending_work(void) {
+    if (atomic_fetch_and(&pending, ~WEFT__PENDING_CANCEL) & WEFT__PENDING_CANCEL)
+        weft__cancel_deliver();
+    if (is_new(WEFT__PENDING_ADD_WORKER, &worker_alarm)) add_worker();
+    if (is_new(WEFT__PENDING_TRIM, &trim_alarm)) set_after(&trim_alarm, TRIM_AFTER_MS);
+    if (is_new(WEFT__PENDING_DISMISS, &dismiss_alarm)) set_after(&dismiss_alarm, DISMISS_AFTER_MS);
 }
 
 /* ---- The thread. ---- */
@@ -121,8 +122,8 @@ static void take_up_chores(void) {
 static void *serve(void *unused) {
     pthread_setname_np(pthread_self(), "weft service");
     weft__thread_wake_promptly();
-    for (uint32_t seen = wake_ups; !(chores & WEFT__CHORE_END); seen = wake_ups) {
-        take_up_chores();
+    for (uint32_t seen = wake_ups; !(pending & WEFT__PENDING_END); seen = wake_ups) {
+        start_pending_work();
         ring_due_alarms();
         uint64_t deadline = earliest_deadline();
         sleeps_until = deadline;
@@ -134,7 +135,7 @@ static void *serve(void *unused) {
 }
 
 int weft__service_start(void) {
-    chores &= ~WEFT__CHORE_END;
+    pending &= ~WEFT__PENDING_END;
     int error = weft__hidden_thread_start(&handle, serve, NULL);
     return error ? weft_fail(WEFT_ENOMEM, "cannot start the service thread: %s", strerror(error))
                  : 0;
@@ -146,17 +147,17 @@ static void await_end(void *unused) {
 }
 
 void weft__service_stop(void) {
-    weft__service_ask(WEFT__CHORE_END);
+    weft__service_ask(WEFT__PENDING_END);
     weft__run_safe(await_end, NULL);
 }
 
-static void forget_chores(void) {
-    chores = 0;
+static void forget_pending_work(void) {
+    pending = 0;
     sleeps_until = 0;
     for (weft__alarm *alarm = alarms; alarm; alarm = alarm->next) alarm->deadline = 0;
 }
 
-WEFT__AT_FORK(.child = forget_chores)
+WEFT__ATFORK(.child = forget_pending_work)
 
 WEFT__REGISTER static void register_alarms(void) {
     weft__alarm_register(&trim_alarm);

@@ -5,17 +5,17 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-typedef enum weft__chore {
-    WEFT__CHORE_ADD_WORKER = 1, /* there is work and a free core, but no idle worker */
-    WEFT__CHORE_TRIM = 2,       /* the pools hold warm stacks */
-    WEFT__CHORE_CANCEL = 4,     /* cancellations wait to be delivered */
-    WEFT__CHORE_END = 8,
-    WEFT__CHORE_DISMISS = 16, /* there are more workers than cores */
-} weft__chore;
+typedef enum weft__pending_work {
+    WEFT__PENDING_ADD_WORKER = 1, /* there is work and a free core, but no idle worker */
+    WEFT__PENDING_TRIM = 2,       /* the pools hold warm stacks */
+    WEFT__PENDING_CANCEL = 4,     /* cancellations wait to be delivered */
+    WEFT__PENDING_END = 8,
+    WEFT__PENDING_DISMISS = 16, /* there are more workers than cores */
+} weft__pending_work;
 
-/* From anywhere, also a signal handler; errno is kept. While there is no service, the chore waits
+/* From anywhere, also a signal handler; errno is kept. While there is no service, the work waits
  * for the next one to start. */
-void weft__service_ask(weft__chore chore);
+void weft__service_ask(weft__pending_work work);
 
 /* A function that the service thread calls at a time that any thread may set. */
 typedef struct weft__alarm {

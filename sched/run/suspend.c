@@ -36,11 +36,11 @@ void weft__wake(weft_task *task) {
     if (was == SUSPENDED) {
         /* Only a worker that is free to switch will get to the task soon. */
         if (thread && thread->is_worker && (thread->task == thread->own || !thread->task->pins))
-            weft__queue_push_woken(thread, task);
+            weft__queue_push_run_next(thread, task);
         else
             weft__queue_push(thread, &task->work);
     } else if (was >= BLOCKED) {
-        weft__core_resume(task->thread, was == BLOCKED_WITH_CORE);
+        weft__core_unpark(task->thread, was == BLOCKED_WITH_CORE);
     }
     weft__critical_end_any(thread);
 }
@@ -51,16 +51,16 @@ static void block_thread(weft_task *self, uint64_t deadline) {
     if (!begin_rest(self, had_core ? BLOCKED_WITH_CORE : BLOCKED)) return;
     if (weft__tracing()) weft__timeline_block(self);
     if (had_core) {
-        weft__queue_count_urgent(self, -1);
-        weft__queue_flush_woken(thread);
+        weft__queue_count_interactive(self, -1);
+        weft__queue_flush_run_next(thread);
         weft__core_release(thread);
     }
-    if (!weft__core_await(thread, deadline)) {
+    if (!weft__core_park_until(thread, deadline)) {
         weft__wake(self);
-        weft__core_await_ring(thread);
+        weft__core_park(thread);
     }
-    weft__poke(&thread->has_core, had_core);
-    weft__queue_count_urgent(self, 1);
+    weft__relaxed_store(&thread->has_core, had_core);
+    weft__queue_count_interactive(self, 1);
     if (weft__tracing()) weft__timeline_unblock(self);
 }
 
@@ -71,10 +71,10 @@ static void suspend_task(weft_task *self, uint64_t deadline) {
     if (deadline != WEFT_FOREVER) weft__timer_remove(&timer);
 }
 
-void weft__suspend_firmly(weft_task *self, const char *what, const void *object) {
-    weft__holds_change(self, 1);
+void weft__suspend_uninterruptibly(weft_task *self, const char *what, const void *object) {
+    weft__shield_change(self, 1);
     weft__suspend(self, what, object, WEFT_FOREVER);
-    weft__holds_change(self, -1);
+    weft__shield_change(self, -1);
 }
 
 int weft__wait_failed(int error, const char *what) {
@@ -104,9 +104,9 @@ int weft__suspend(weft_task *self, const char *what, const void *object, uint64_
     if (weft__unlikely(self->parent) && !self->may_wait) weft__cancel_link(self);
     if (weft__canceled(self)) return WEFT_ECANCELED;
     if (deadline != WEFT_FOREVER && weft_now() >= deadline) return WEFT_ETIMEDOUT;
-    weft__check(weft__peek(&self->thread->critical) == 0);
-    weft__poke(&self->waits_on, object);
-    weft__poke(&self->waits_for, what);
+    weft__check(weft__relaxed_load(&self->thread->critical) == 0);
+    weft__relaxed_store(&self->waits_on, object);
+    weft__relaxed_store(&self->waits_for, what);
     weft__exceptions exceptions = step_aside(self);
     if (self->pins)
         block_thread(self, deadline);
@@ -115,7 +115,7 @@ int weft__suspend(weft_task *self, const char *what, const void *object, uint64_
     /* An exchange, to see what the latest waker did before its wake-up is forgotten. */
     atomic_exchange(&self->rest, AWAKE);
     step_back(self, exceptions);
-    weft__poke(&self->waits_for, NULL);
+    weft__relaxed_store(&self->waits_for, NULL);
     return 0;
 }
 
@@ -142,15 +142,15 @@ int weft__waiter_wait(weft__waiter *waiter, const char *what, void *queue,
     bool is_withdrawn = withdraw(waiter, queue);
     weft__critical_end(self->thread);
     if (is_withdrawn) return weft__wait_failed(error, what);
-    while (!waiter->released) weft__suspend_firmly(self, what, queue);
+    while (!waiter->released) weft__suspend_uninterruptibly(self, what, queue);
     return 0;
 }
 
 /* A pinned task gives its core to whoever wants it, and queues for one again. */
 static void yield_thread(weft__thread *thread) {
-    weft__queue_flush_woken(thread);
+    weft__queue_flush_run_next(thread);
     if (!thread->has_core || weft__cores_free() ||
-        !(weft__core_wanted() || weft__queues_hold_work())) {
+        !(weft__core_wanted() || weft__queues_have_work())) {
         weft__futex_yield();
         return;
     }

@@ -9,7 +9,7 @@
 int weft__suspend(weft_task *self, const char *what, const void *object, uint64_t deadline);
 
 /* The same with no deadline, ignoring cancellation. */
-void weft__suspend_firmly(weft_task *self, const char *what, const void *object);
+void weft__suspend_uninterruptibly(weft_task *self, const char *what, const void *object);
 
 /* Sets the cause for one of those two errors, and returns it. */
 int weft__wait_failed(int error, const char *what);
@@ -46,7 +46,7 @@ static inline void weft__waiter_claim(weft__waiter *waiter, weft__list *queue,
                                       weft__list *claimed) {
     weft__list_remove(queue, &waiter->link);
     weft__list_append(claimed, &waiter->link);
-    weft__poke(&waiter->claimed, true);
+    weft__relaxed_store(&waiter->claimed, true);
 }
 
 void weft__waiters_release(weft__list *claimed);

@@ -14,14 +14,14 @@ static void run_tasks(void);
 
 static inline void assign(weft__thread *worker, weft_task *task) {
     weft__check(!task->thread);
-    weft__show(&task->thread, worker);
+    weft__relaxed_store_plain(&task->thread, worker);
     task->head.heap = worker->heap;
     worker->task = task;
     weft__cause_use(&task->cause);
 }
 
 static inline void assign_nothing(weft__thread *worker) {
-    worker->task = weft__peek(&worker->own);
+    worker->task = weft__relaxed_load(&worker->own);
     weft__cause_use(NULL);
 }
 
@@ -33,15 +33,16 @@ static inline void arrive(weft__thread *worker) {
     weft_task *task = worker->suspended;
     if (!task) return;
     worker->suspended = NULL;
-    weft__show(&task->thread, NULL);
-    weft__queue_count_urgent(task, -1);
-    if (weft__unlikely(!weft__suspend_commit(task))) weft__queue_push_woken(worker, task);
+    weft__relaxed_store_plain(&task->thread, NULL);
+    weft__queue_count_interactive(task, -1);
+    if (weft__unlikely(!weft__suspend_commit(task))) weft__queue_push_run_next(worker, task);
 }
 
 /* A task that can run at once, or NULL. Other work is left in `carried` for the worker. A hidden
  * worker goes back to its loop, which reveals it before it runs a task of the host's. */
 static inline weft_task *take_next(weft__thread *worker) {
-    if (weft__unlikely(weft__core_wanted() || weft__peek(&worker->mail) || worker->is_hidden))
+    if (weft__unlikely(weft__core_wanted() || weft__relaxed_load(&worker->mail) ||
+                       worker->is_hidden))
         return NULL;
     weft__runnable *work = weft__queue_take(worker);
     if (work && !work->is_offer) return weft__container(work, weft_task, work);
@@ -73,9 +74,9 @@ __attribute__((noinline)) static void pass_on(weft_task *self) {
     if (weft__tracing()) weft__timeline_task_ends(worker);
     weft__stack *stack = self->stack;
     self->stack = NULL;
-    weft__show(&self->thread, NULL);
+    weft__relaxed_store_plain(&self->thread, NULL);
     assign_nothing(worker);
-    weft__queue_count_urgent(self, -1);
+    weft__queue_count_interactive(self, -1);
     weft__task_end(worker, self);
 
     weft_task *next = take_next(worker);

@@ -22,19 +22,19 @@
 #define FINISHED ((weft_task *)2)
 
 weft_task *weft__task_new(weft__thread *thread, weft__task_kind kind, size_t stack_size) {
-    weft_task *task = weft__table_take(&thread->task_cache, kind);
+    weft_task *task = weft__task_table_take(&thread->task_cache, kind);
     if (!task) return NULL;
     task->stack = weft__stack_reserve(&thread->stack_cache, stack_size);
     if (!task->stack) {
-        weft__table_give(&thread->task_cache, task);
+        weft__task_table_give(&thread->task_cache, task);
         return NULL;
     }
-    weft__poke(&task->waiter, DETACHED);
+    weft__relaxed_store(&task->waiter, DETACHED);
     return task;
 }
 
-void weft__task_wind_up(weft_task *self) {
-    weft__fences_check(self);
+void weft__task_clean_up(weft_task *self) {
+    weft__check_for_longjmp(self);
     weft__task_hooks_finish(self);
     if (self->locals) weft__locals_destroy(self);
     if (self->parent) weft__cancel_unlink(self);
@@ -47,13 +47,13 @@ void weft__task_wind_up(weft_task *self) {
 /* Out of line, so that a finished task leaves no pointer in the frame that outlives it. */
 __attribute__((noinline)) void weft__task_run(weft_task *self) {
     void *(*fn)(void *) = self->fn;
-    weft__show(&self->fn, NULL);
+    weft__relaxed_store_plain(&self->fn, NULL);
     weft__cpu_set_float_modes(self->float_modes);
     weft__critical_end(self->thread);
-    if (weft__unlikely(weft__peek(&weft__pin_tasks.value))) weft__pin_for_life(self);
+    if (weft__unlikely(weft__relaxed_load(&weft__pin_tasks.value))) weft__pin_for_life(self);
     weft__task_hooks_begin(self);
     self->value = fn(self->value);
-    weft__task_wind_up(self);
+    weft__task_clean_up(self);
     weft__exceptions_drop(self->thread);
     if (self->cause.text) weft__cause_clear(&self->cause);
     weft__critical_begin(self->thread);
@@ -62,10 +62,10 @@ __attribute__((noinline)) void weft__task_run(weft_task *self) {
 void weft__task_end(weft__thread *thread, weft_task *task) {
     if (task->stack) weft__stack_release(&thread->stack_cache, task->stack);
     task->stack = NULL;
-    weft__poke(&task->kind, WEFT__TASK_FINISHED);
+    weft__relaxed_store(&task->kind, WEFT__TASK_FINISHED);
     weft_task *waiter = atomic_exchange(&task->waiter, FINISHED);
     if (waiter == DETACHED)
-        weft__table_give(&thread->task_cache, task);
+        weft__task_table_give(&thread->task_cache, task);
     else if (waiter)
         weft__wake(waiter);
 }
@@ -82,9 +82,9 @@ void weft__task_name(weft_task *task, const char *given) {
     while (length > 0 && (given[length] & 0xc0) == 0x80) length--;
     for (size_t at = 0; at < length; at++) {
         bool is_control = (unsigned char)given[at] < ' ' || given[at] == 0x7f;
-        weft__show(&task->name[at], is_control ? ' ' : given[at]);
+        weft__relaxed_store_plain(&task->name[at], is_control ? ' ' : given[at]);
     }
-    weft__show(&task->name[length], '\0');
+    weft__relaxed_store_plain(&task->name[length], '\0');
 }
 
 static int read_options(weft_task_options *known, const weft_task_options *given) {
@@ -96,9 +96,9 @@ static int read_options(weft_task_options *known, const weft_task_options *given
 }
 
 /* The task is made known to a shutdown, with seq_cst, before the scheduler is checked. */
-static int start_scheduler_for(weft_task *self, weft_task *task, weft__part *scheduler) {
+static int start_scheduler_for(weft_task *self, weft_task *task, weft__subsystem *scheduler) {
     task->kind = WEFT__TASK_SPAWNED;
-    int error = weft__part_start(scheduler);
+    int error = weft__subsystem_start(scheduler);
     if (!error) return 0;
     weft__critical_begin(self->thread);
     task->on_end = NULL;
@@ -109,17 +109,18 @@ static int start_scheduler_for(weft_task *self, weft_task *task, weft__part *sch
 
 static inline int prepare(weft_task *self, weft_task **prepared, void *(*fn)(void *), void *arg,
                           const weft_task_options *options, bool is_internal) {
-    weft__part *scheduler = is_internal ? &weft__scheduler : &weft__host_work;
+    weft__subsystem *scheduler = is_internal ? &weft__scheduler : &weft__host_work;
     weft_task_options known = {0};
     int error = options ? read_options(&known, options) : 0;
     /* The first spawn also reads the size of stacks from the environment. */
-    if (!error) error = weft__part_start(scheduler);
+    if (!error) error = weft__subsystem_start(scheduler);
     if (error) return error;
-    size_t stack_size = known.stack_size ? known.stack_size : weft__peek(&weft__stack_size.value);
+    size_t stack_size =
+        known.stack_size ? known.stack_size : weft__relaxed_load(&weft__stack_size.value);
     weft__critical_begin(self->thread);
     weft_task *task = *prepared = weft__task_new(self->thread, WEFT__TASK_SPAWNED, stack_size);
     if (task) {
-        weft__show(&task->fn, fn);
+        weft__relaxed_store_plain(&task->fn, fn);
         task->value = arg;
         task->on_end = known.on_end;
         task->on_end_arg = known.on_end_arg;
@@ -128,7 +129,7 @@ static inline int prepare(weft_task *self, weft_task **prepared, void *(*fn)(voi
     if (!task) return weft__stack_fail(stack_size, "task");
     task->float_modes = weft__cpu_float_modes();
     task->gpu = self->gpu;
-    task->work.is_urgent = known.interactive;
+    task->work.is_interactive = known.interactive;
     task->work.is_internal = is_internal;
     weft__random_derive(&task->random, self->random.key, self->spawns++);
     if (known.name) weft__task_name(task, known.name);
@@ -155,7 +156,7 @@ static int spawn(weft_task **task, void *(*fn)(void *arg), void *arg,
     if (!self) return error;
     error = weft__task_prepare(self, &made, fn, arg, options);
     if (!error && task) {
-        weft__poke(&made->waiter, NULL);
+        weft__relaxed_store(&made->waiter, NULL);
         *task = made;
     }
     if (!error) weft__task_launch(self, made, caller);
@@ -185,13 +186,13 @@ int weft__spawn_internal(void *(*fn)(void *arg), const char *name) {
 
 static int await(weft_task *self, weft_task *task, uint64_t deadline) {
     if (task == self) return weft_fail(WEFT_EINVAL, "a task cannot wait for itself");
-    if (weft__peek(&task->kind) >= WEFT__TASK_JOB)
+    if (weft__relaxed_load(&task->kind) >= WEFT__TASK_JOB)
         return weft_fail(WEFT_EINVAL, "only a task that was spawned can be waited for");
-    if (weft__peek(&task->kind) == WEFT__TASK_LOST)
+    if (weft__relaxed_load(&task->kind) == WEFT__TASK_LOST)
         return weft_fail(WEFT_ECANCELED, "the task did not survive a fork");
     weft_task *waiter = task->waiter;
     if (!waiter && atomic_compare_exchange_strong(&task->waiter, &waiter, self)) waiter = self;
-    if (waiter == DETACHED || weft__peek(&task->kind) == WEFT__TASK_FREE)
+    if (waiter == DETACHED || weft__relaxed_load(&task->kind) == WEFT__TASK_FREE)
         return weft_fail(WEFT_EINVAL, "the task's handle has already been released");
     if (waiter != self && waiter != FINISHED)
         return weft_fail(WEFT_EBUSY, "another task is already waiting for this one");
@@ -211,7 +212,7 @@ int weft_wait_until(weft_task *task, void **result, uint64_t deadline) {
     if (!error) {
         if (result) *result = task->value;
         weft__critical_begin(self->thread);
-        weft__table_give(&self->thread->task_cache, task);
+        weft__task_table_give(&self->thread->task_cache, task);
         weft__critical_end(self->thread);
     }
     weft__leave(self);
@@ -226,6 +227,6 @@ void weft_detach(weft_task *task) {
     if (!task || atomic_exchange(&task->waiter, DETACHED) != FINISHED) return;
     if (task->kind == WEFT__TASK_FREE || task->kind == WEFT__TASK_LOST) return;
     weft__thread *thread = weft__critical_begin_any();
-    weft__table_give(thread ? &thread->task_cache : NULL, task);
+    weft__task_table_give(thread ? &thread->task_cache : NULL, task);
     weft__critical_end_any(thread);
 }

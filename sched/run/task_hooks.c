@@ -60,4 +60,4 @@ void weft__task_hooks_out(weft_task *self) {
         if (added[index].switch_out) added[index].switch_out(self, added[index].arg);
 }
 
-WEFT__AT_FORK(.lock = &lock)
+WEFT__ATFORK(.lock = &lock)

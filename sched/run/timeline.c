@@ -31,17 +31,17 @@ weft__lane weft__lane_of(const weft__thread *thread) {
 void weft__event_name_task(weft__event *event, const weft_task *task) {
     enum { MOST_EMPLOYERS = 256 };
     for (int step = 0; step < MOST_EMPLOYERS && task->kind == WEFT__TASK_JOB; step++) {
-        const weft_task *employer = weft__glance(&task->employer);
+        const weft_task *employer = weft__relaxed_load_plain(&task->employer);
         if (employer) task = employer;
     }
     for (int at = 0; at < WEFT__TASK_NAME - 1; at++)
-        if (!(event->text[at] = weft__glance(&task->name[at]))) break;
+        if (!(event->text[at] = weft__relaxed_load_plain(&task->name[at]))) break;
 }
 
 /* The thread that ends a trace need not be attached. */
 void weft__span_record(const weft__event *event) {
     weft__thread *thread = weft__critical_begin_any();
-    weft__timeline_record(event, thread ? (unsigned)thread->id : 0);
+    weft__trace_record(event, thread ? (unsigned)thread->id : 0);
     weft__critical_end_any(thread);
 }
 
@@ -49,7 +49,7 @@ uint64_t weft__span_end(const weft__event_type *type, uint64_t begin, int64_t fi
                         int64_t second) {
     const weft__thread *thread = weft__thread_self();
     weft__event event = {type, .begin = begin, .end = weft_now(), .numbers = {first, second}};
-    if (weft__peek(&thread->turn_began) <= begin) event.lane = weft__lane_of(thread);
+    if (weft__relaxed_load(&thread->turn_began) <= begin) event.lane = weft__lane_of(thread);
     weft__span_record(&event);
     return event.end;
 }
@@ -58,11 +58,12 @@ uint64_t weft__span_end(const weft__event_type *type, uint64_t begin, int64_t fi
 
 static void record_turn(const weft__thread *worker, const weft_task *task, uint64_t end) {
     weft__task_kind kind = task->kind;
-    if (kind == WEFT__TASK_THREAD || kind == WEFT__TASK_WORKER || weft__peek(&task->polls_for))
+    if (kind == WEFT__TASK_THREAD || kind == WEFT__TASK_WORKER ||
+        weft__relaxed_load(&task->polls_for))
         return;
     bool is_thief = kind == WEFT__TASK_JOB;
     weft__event event = {is_thief ? &stolen_turn : &turn, weft__lane_of(worker),
-                         weft__peek(&worker->turn_began), end, .numbers = {(intptr_t)task}};
+                         weft__relaxed_load(&worker->turn_began), end, .numbers = {(intptr_t)task}};
     weft__event_name_task(&event, task);
     if (!*event.text) event.detail = is_thief ? "stolen work" : "task";
     weft__span_record(&event);
@@ -71,15 +72,19 @@ static void record_turn(const weft__thread *worker, const weft_task *task, uint6
 static uint64_t end_turn(weft__thread *worker) {
     uint64_t now = weft_now();
     record_turn(worker, worker->task, now);
-    weft__poke(&worker->turn_began, now);
+    weft__relaxed_store(&worker->turn_began, now);
     return now;
 }
 
 static void record_wait(const weft_task *task, const char *what, weft__lane lane, uint64_t end) {
-    const void *object = weft__peek(&task->polls_for) ? NULL : weft__peek(&task->waits_on);
-    weft__event event = {
-        &waiting, lane, weft__peek(&task->wait_began), end, {(intptr_t)task, (intptr_t)object},
-        what};
+    const void *object =
+        weft__relaxed_load(&task->polls_for) ? NULL : weft__relaxed_load(&task->waits_on);
+    weft__event event = {&waiting,
+                         lane,
+                         weft__relaxed_load(&task->wait_began),
+                         end,
+                         {(intptr_t)task, (intptr_t)object},
+                         what};
     weft__event_name_task(&event, task);
     weft__span_record(&event);
 }
@@ -87,14 +92,15 @@ static void record_wait(const weft_task *task, const char *what, weft__lane lane
 void weft__timeline_switch(weft__thread *worker, const weft_task *next) {
     uint64_t now = end_turn(worker);
     weft_task *last = worker->task;
-    if (!weft__peek(&last->polls_for)) weft__poke(&last->wait_began, now);
-    const char *what = next && !weft__peek(&next->polls_for) ? weft__peek(&next->waits_for) : NULL;
+    if (!weft__relaxed_load(&last->polls_for)) weft__relaxed_store(&last->wait_began, now);
+    const char *what =
+        next && !weft__relaxed_load(&next->polls_for) ? weft__relaxed_load(&next->waits_for) : NULL;
     if (what) record_wait(next, what, (weft__lane){0}, now);
 }
 
 void weft__timeline_task_ends(weft__thread *worker) {
     if (worker->task->kind == WEFT__TASK_JOB)
-        weft__poke(&worker->turn_began, weft_now());
+        weft__relaxed_store(&worker->turn_began, weft_now());
     else
         end_turn(worker);
 }
@@ -102,24 +108,25 @@ void weft__timeline_task_ends(weft__thread *worker) {
 void weft__timeline_thief_ends(void) { end_turn(weft__thread_self()); }
 
 void weft__timeline_block(weft_task *self) {
-    if (!weft__peek(&self->polls_for)) weft__poke(&self->wait_began, weft_now());
+    if (!weft__relaxed_load(&self->polls_for)) weft__relaxed_store(&self->wait_began, weft_now());
 }
 
 void weft__timeline_unblock(weft_task *self) {
-    if (!weft__peek(&self->polls_for))
-        record_wait(self, weft__peek(&self->waits_for), weft__lane_of(self->thread), weft_now());
+    if (!weft__relaxed_load(&self->polls_for))
+        record_wait(self, weft__relaxed_load(&self->waits_for), weft__lane_of(self->thread),
+                    weft_now());
 }
 
 void weft__timeline_poll_begin(weft_task *self, const char *what) {
-    weft__poke(&self->wait_began, self->pins ? weft_now() : end_turn(self->thread));
-    weft__poke(&self->polls_for, what);
+    weft__relaxed_store(&self->wait_began, self->pins ? weft_now() : end_turn(self->thread));
+    weft__relaxed_store(&self->polls_for, what);
 }
 
 void weft__timeline_poll_end(weft_task *self) {
     weft__lane lane = self->pins ? weft__lane_of(self->thread) : (weft__lane){0};
-    record_wait(self, weft__peek(&self->polls_for), lane,
+    record_wait(self, weft__relaxed_load(&self->polls_for), lane,
                 self->pins ? weft_now() : end_turn(self->thread));
-    weft__poke(&self->polls_for, NULL);
+    weft__relaxed_store(&self->polls_for, NULL);
 }
 
 /* ---- Steals. ---- */
@@ -138,17 +145,17 @@ void weft__timeline_steal(const weft__thread *victim, const weft_task *task) {
 }
 
 void weft__timeline_steal_job(const weft_task *owner) {
-    record_steal(&job_steal, weft__glance(&owner->thread), owner);
+    record_steal(&job_steal, weft__relaxed_load_plain(&owner->thread), owner);
 }
 
 /* ---- The trace's end. ---- */
 
 static void flush_task(const weft_task *task, uint64_t now) {
     if (!weft__task_is_listed(task->kind)) return;
-    const weft__thread *thread = weft__glance(&task->thread);
+    const weft__thread *thread = weft__relaxed_load_plain(&task->thread);
     if (thread) record_turn(thread, task, now);
-    const char *what = weft__peek(&task->polls_for);
-    if (!what) what = weft__peek(&task->waits_for);
+    const char *what = weft__relaxed_load(&task->polls_for);
+    if (!what) what = weft__relaxed_load(&task->waits_for);
     if (what) record_wait(task, what, (weft__lane){0}, now);
 }
 
@@ -159,6 +166,6 @@ static void flush(void) {
 }
 
 WEFT__REGISTER static void register_source(void) {
-    static weft__timeline_source source = {flush};
-    weft__timeline_register(&source);
+    static weft__trace_source source = {flush};
+    weft__trace_register(&source);
 }

@@ -109,4 +109,4 @@ static void forget_timers(void) {
     weft__spin_unlock(&lock);
 }
 
-WEFT__AT_FORK(.child = forget_timers)
+WEFT__ATFORK(.child = forget_timers)

@@ -35,7 +35,7 @@ static int first_count;  /* how many the scheduler started with */
 static weft__spin traits_lock;
 static weft__thread_traits host_traits; /* under that: what a worker takes on as it is revealed */
 
-void weft__workers_take_after_caller(void) {
+void weft__workers_inherit_from_caller(void) {
     weft__thread *thread = weft__thread_self();
     if (thread && thread->is_hidden) return;
     weft__thread_traits traits = weft__thread_traits_get();
@@ -62,22 +62,22 @@ typedef struct birth {
 static void *live(void *arg) {
     birth *report = arg;
     pthread_setname_np(pthread_self(), "weft worker");
-    report->error = weft__thread_join(WEFT__TASK_WORKER);
+    report->error = weft__thread_attach(WEFT__TASK_WORKER);
     weft__thread *worker = weft__thread_self();
     if (worker) {
         worker->is_hidden = true;
         worker->index = report->index;
         workers[report->index].thread = worker;
-        weft__mail_open(worker);
+        weft__mailbox_open(worker);
     }
     sem_post(&report->done);
     if (!worker) return NULL;
     weft__worker_hooks_start(worker);
     weft__run_worker(worker);
-    weft__mail_close(worker);
-    weft__parts_await_this_thread();
+    weft__mailbox_close(worker);
+    weft__subsystems_await_this_thread();
     weft__worker_hooks_end(worker);
-    weft__thread_leave(worker);
+    weft__thread_detach(worker);
     return NULL;
 }
 
@@ -129,7 +129,7 @@ static int grow_to(int wanted) {
     weft__lock_acquire(&adding);
     while (!error && count < wanted) error = add();
     weft__lock_release(&adding);
-    if (count > kept) weft__service_ask(WEFT__CHORE_DISMISS);
+    if (count > kept) weft__service_ask(WEFT__PENDING_DISMISS);
     return error;
 }
 
@@ -179,7 +179,7 @@ int weft__workers_dismiss_some(int from) {
 
 int weft__workers_add(void) { return grow_to(count + 1); }
 
-int weft__workers_tie(bool quietly) {
+int weft__workers_lock_one(bool quietly) {
     int wanted = atomic_fetch_add(&tied, 1) + 2;
     int error = count < wanted ? grow_to(wanted) : 0;
     if (!error) return 0;
@@ -190,7 +190,7 @@ int weft__workers_tie(bool quietly) {
         wanted > limit() ? "max_threads allows no more" : "the system refuses another");
 }
 
-void weft__workers_untie(void) { tied--; }
+void weft__workers_unlock_one(void) { tied--; }
 
 static void close_cores(bool closed) {
     weft__thread *thread = weft__critical_begin_any();
@@ -200,7 +200,7 @@ static void close_cores(bool closed) {
 
 int weft__workers_start(int wanted) {
     if (!workers) workers = weft__pages_map(WEFT__MOST_WORKERS * sizeof *workers);
-    weft__workers_take_after_caller();
+    weft__workers_inherit_from_caller();
     kept = first_count = wanted;
     close_cores(false);
     int error = workers ? grow_to(wanted) : ENOMEM;
@@ -235,4 +235,4 @@ static void forget_workers(void) {
     count = tied = ending = 0;
 }
 
-WEFT__AT_FORK(.lock = &adding, .child = forget_workers)
+WEFT__ATFORK(.lock = &adding, .child = forget_workers)

@@ -15,7 +15,7 @@ void weft__workers_stop(void);
 
 /* Workers that are revealed from now on get the caller's signal mask, unless the caller is hidden.
  */
-void weft__workers_take_after_caller(void);
+void weft__workers_inherit_from_caller(void);
 
 /* On a hidden worker, outside critical sections. It also applies the "bind" setting. */
 void weft__worker_reveal(weft__thread *worker);
@@ -33,8 +33,8 @@ int weft__workers_dismiss_some(int from);
 
 /* A pinned task ties its worker up. That fails unless one is left, or can be had, for other tasks.
  */
-int weft__workers_tie(bool quietly); /* quietly sets no cause */
-void weft__workers_untie(void);
+int weft__workers_lock_one(bool quietly); /* quietly sets no cause */
+void weft__workers_unlock_one(void);
 
 int weft__workers_count(void);
 weft__thread *weft__worker(int index); /* NULL if there is none */

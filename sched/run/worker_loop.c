@@ -16,12 +16,12 @@ enum { PAUSES_PER_PASS = 16, PASSES_PER_YIELD = 8 };
 static weft__runnable the_mail; /* stands for whatever is in the mailbox */
 
 static void answer_stop(weft__thread *worker) {
-    if (weft__unlikely(weft__peek(&worker->state) == WEFT__ASKED)) weft__safepoint(worker);
+    if (weft__unlikely(weft__relaxed_load(&worker->state) == WEFT__ASKED)) weft__safepoint(worker);
 }
 
 /* What runs even on a core that another thread should have. */
 static weft__runnable *take_pressing(weft__thread *worker) {
-    return weft__mail_waits(worker) ? &the_mail : weft__queue_take_starved();
+    return weft__mailbox_is_full(worker) ? &the_mail : weft__queue_take_starved();
 }
 
 static weft__runnable *search(weft__thread *worker, uint64_t start, uint64_t patience) {
@@ -31,7 +31,7 @@ static weft__runnable *search(weft__thread *worker, uint64_t start, uint64_t pat
         if (work || weft__cores_overdrawn()) return work;
         if ((work = weft__queue_take(worker)) || (work = weft__queue_steal(worker))) return work;
         if (weft__core_queued() || weft__cpu_ticks() - start > patience) return NULL;
-        for (int pause = 0; pause < PAUSES_PER_PASS && !weft__mail_waits(worker); pause++)
+        for (int pause = 0; pause < PAUSES_PER_PASS && !weft__mailbox_is_full(worker); pause++)
             weft__cpu_relax();
         if (pass % PASSES_PER_YIELD == 0) weft__futex_yield();
     }
@@ -44,17 +44,17 @@ static weft__runnable *find_work(weft__thread *worker) {
     weft__runnable *work = gives_way ? NULL : weft__queue_take(worker);
     if (work) return work;
 
-    weft__mail_open(worker);
+    weft__mailbox_open(worker);
     if (worker->has_core) weft__core_search_begin();
     if (gives_way) {
-        weft__queue_flush_woken(worker);
+        weft__queue_flush_run_next(worker);
     } else {
         uint64_t now = weft__cpu_ticks(),
                  patience = SHORTEST_SEARCH + (now - worker->busy_since) / 2;
         work = search(worker, now, patience < LONGEST_SEARCH ? patience : LONGEST_SEARCH);
     }
     while (!work) {
-        if (!weft__core_rest(worker)) return NULL;
+        if (!weft__core_go_idle(worker)) return NULL;
         work = search(worker, weft__cpu_ticks(), SHORTEST_SEARCH);
     }
     weft__core_search_end();
@@ -63,7 +63,7 @@ static weft__runnable *find_work(weft__thread *worker) {
 }
 
 static void put_back(weft__thread *worker, weft_task *task) {
-    weft__queue_count_urgent(task, -1);
+    weft__queue_count_interactive(task, -1);
     weft__queue_push(worker, &task->work);
 }
 
@@ -75,13 +75,13 @@ static weft_task *settle_on(weft__thread *worker, weft__runnable *work) {
                               : weft__container(work, weft_task, work);
         if (!task) return NULL;
     }
-    weft__loop *loop = weft__mail_close(worker);
+    weft__loop *loop = weft__mailbox_close(worker);
     if (loop || !task) {
         if (task) put_back(worker, task);
         return weft__loop_part(worker, loop, worker->index);
     }
     /* The task may be part of the very loop whose caller has taken this worker's core. */
-    if (weft__likely(!weft__cores_overdrawn()) || task->work.is_urgent) return task;
+    if (weft__likely(!weft__cores_overdrawn()) || task->work.is_interactive) return task;
     put_back(worker, task);
     return NULL;
 }
@@ -108,7 +108,7 @@ static weft__runnable *run(weft__thread *worker, weft_task *task) {
     weft_task *yielded = worker->yielded;
     if (!yielded) return next;
     worker->yielded = NULL;
-    weft__show(&yielded->thread, NULL);
+    weft__relaxed_store_plain(&yielded->thread, NULL);
     return after_yield(worker, yielded);
 }
 

@@ -16,8 +16,8 @@ int weft_chan_new(weft_chan **chan, size_t capacity) {
     weft_chan *made = weft__alloc(sizeof *made + capacity * sizeof(void *));
     if (!made) return WEFT_ENOMEM;
     made->capacity = capacity;
-    weft__poke(&made->fork_depth, weft__fork_depth);
-    if (capacity > 0) weft__held_add(&made->held, made->buffer, capacity * sizeof(void *));
+    weft__relaxed_store(&made->process_generation, weft__process_generation);
+    if (capacity > 0) weft__root_range_add(&made->held, made->buffer, capacity * sizeof(void *));
     *chan = made;
     return 0;
 }
@@ -55,7 +55,7 @@ void weft_chan_free(weft_chan *chan) {
     weft__thread *thread = weft__thread_self();
     weft__critical_lock(thread, withdrawal_lock_of(chan));
     weft__critical_unlock(thread, withdrawal_lock_of(chan));
-    if (chan->capacity > 0) weft__held_remove(&chan->held);
+    if (chan->capacity > 0) weft__root_range_remove(&chan->held);
     weft__free(chan);
 }
 
@@ -65,14 +65,14 @@ static weft__spin inheriting;
  * its values cannot be trusted. */
 void weft__chan_inherit(weft_chan *chan) {
     weft__spin_lock(&inheriting);
-    if (chan->fork_depth != weft__fork_depth) {
+    if (chan->process_generation != weft__process_generation) {
         if (weft__spin_is_held(&chan->lock)) {
             chan->closed = true;
             chan->count = 0;
             weft__spin_unlock(&chan->lock);
         }
         chan->senders = chan->receivers = (weft__list){0};
-        chan->fork_depth = weft__fork_depth;
+        chan->process_generation = weft__process_generation;
     }
     weft__spin_unlock(&inheriting);
 }
@@ -83,7 +83,7 @@ static void release_locks(void) {
         weft__spin_unlock(&withdrawals[index].lock);
 }
 
-WEFT__AT_FORK(.child = release_locks)
+WEFT__ATFORK(.child = release_locks)
 
 static void put(weft_chan *chan, void *value) {
     size_t at = chan->first + chan->count++;
@@ -148,7 +148,7 @@ bool weft__exchange_try(weft__exchange *exchange, weft__list *claimed) {
 
 int weft__exchange_result(const weft__exchange *exchange) {
     if (exchange->done) return 0;
-    return weft__fail_plainly(WEFT_ECLOSED, exchange->sends
+    return weft__fail_literal(WEFT_ECLOSED, exchange->sends
                                                 ? "cannot send on a closed channel"
                                                 : "cannot receive from a closed channel");
 }

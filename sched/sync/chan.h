@@ -11,10 +11,10 @@
 struct weft_chan {
     weft__spin lock; /* over all of it */
     bool closed;
-    _Atomic unsigned fork_depth; /* of the process that last used it */
+    _Atomic unsigned process_generation; /* of the process that last used it */
     weft__list senders, receivers;
     size_t capacity, first, count;
-    weft__held held;
+    weft__root_range held;
     void *buffer[]; /* an empty slot is NULL, so that it keeps nothing alive */
 };
 
@@ -28,7 +28,8 @@ static inline void weft__chan_verify(const weft_chan *chan) {
 
 /* In a critical section. */
 static inline void weft__chan_lock(weft_chan *chan) {
-    if (weft__unlikely(chan->fork_depth != weft__fork_depth)) weft__chan_inherit(chan);
+    if (weft__unlikely(chan->process_generation != weft__process_generation))
+        weft__chan_inherit(chan);
     weft__spin_lock(&chan->lock);
     weft__chan_verify(chan);
 }

@@ -27,7 +27,7 @@ int weft_group_new(weft_group **group) {
     weft_group *made = weft__alloc(sizeof *made);
     if (made) {
         weft__critical_begin(self->thread);
-        made->node = weft__table_take(&self->thread->task_cache, WEFT__TASK_GROUP);
+        made->node = weft__task_table_take(&self->thread->task_cache, WEFT__TASK_GROUP);
         weft__critical_end(self->thread);
     }
     if (made && made->node) {
@@ -63,7 +63,7 @@ static void *run_member(void *arg) {
         trade_failure(self, group, result, &self->cause);
         weft_cancel(group->node);
     }
-    weft__task_wind_up(self);
+    weft__task_clean_up(self);
     weft__task_retire(self);
     if (atomic_fetch_sub(&group->members, 1) == 1)
         weft_unpark((const uint32_t *)&group->members, SIZE_MAX);
@@ -109,9 +109,9 @@ static int await_members(weft_task *self, weft_group *group, uint64_t deadline) 
         error = weft__park(&group->members, members, "group", &deadline);
     if (error != WEFT_ECANCELED) return error;
     weft_cancel(group->node);
-    weft__holds_change(self, 1);
+    weft__shield_change(self, 1);
     error = await_members(self, group, deadline);
-    weft__holds_change(self, -1);
+    weft__shield_change(self, -1);
     return error;
 }
 
@@ -144,7 +144,7 @@ void weft_group_free(weft_group *group) {
     for (uint32_t members; (members = group->members) > 0;)
         weft__park(&group->members, members, "group", NULL);
     weft__thread *thread = weft__critical_begin_any();
-    weft__table_give(thread ? &thread->task_cache : NULL, group->node);
+    weft__task_table_give(thread ? &thread->task_cache : NULL, group->node);
     weft__critical_end_any(thread);
     weft__cause_clear(&group->cause);
     weft__free(group);

@@ -109,9 +109,9 @@ int weft__park_at(const uint32_t *key, const _Atomic uint32_t *address, uint32_t
         weft__futex_yield(); /* a firm caller keeps trying */
         return deadline ? error : 0;
     }
-    if (!deadline) weft__holds_change(self, 1);
+    if (!deadline) weft__shield_change(self, 1);
     error = park(self, (void *)key, address, expected, what, deadline ? *deadline : WEFT_FOREVER);
-    if (!deadline) weft__holds_change(self, -1);
+    if (!deadline) weft__shield_change(self, -1);
     weft__leave(self);
     return error;
 }
@@ -157,4 +157,4 @@ static void forget_waiters(void) {
         if (each->first || weft__spin_is_held(&each->lock)) *each = (bucket){0};
 }
 
-WEFT__AT_FORK(.child = forget_waiters)
+WEFT__ATFORK(.child = forget_waiters)

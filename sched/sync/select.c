@@ -61,7 +61,7 @@ static int await_winner(weft_task *self, selection *all, uint64_t deadline) {
     /* Giving up is winning with an exchange that is none of the cases. */
     weft__exchange *winner = NULL;
     if (!atomic_compare_exchange_strong(&all->winner, &winner, all->exchanges + all->count)) {
-        while (!winner->waiter.released) weft__suspend_firmly(self, WHAT, NULL);
+        while (!winner->waiter.released) weft__suspend_uninterruptibly(self, WHAT, NULL);
         error = 0;
     }
     for (weft__exchange *each = all->exchanges; each < all->exchanges + all->count; each++) {

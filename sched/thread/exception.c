@@ -123,7 +123,7 @@ static void forget_lookup(void) {
     loads_seen = 0;
 }
 
-WEFT__AT_FORK(.lock = &lock, .child = forget_lookup)
+WEFT__ATFORK(.lock = &lock, .child = forget_lookup)
 
 WEFT__REGISTER static void find_at_start(void) {
     get_globals = __cxa_get_globals;

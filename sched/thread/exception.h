@@ -22,7 +22,8 @@ weft__exceptions *weft__exceptions_find(weft__thread *thread);
 
 static inline weft__exceptions *weft__exceptions_of(weft__thread *thread) {
     if (thread->exceptions) return thread->exceptions;
-    return weft__glance(weft__exceptions_possible) ? weft__exceptions_find(thread) : NULL;
+    return weft__relaxed_load_plain(weft__exceptions_possible) ? weft__exceptions_find(thread)
+                                                               : NULL;
 }
 
 static inline weft__exceptions weft__exceptions_take(weft__thread *thread) {

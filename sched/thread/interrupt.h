@@ -10,13 +10,13 @@ enum { WEFT__SIGNAL_STACK = 128 << 10 };
 
 /* Installs the handler, or takes the signal back from a library that has installed its own. The
  * handler that was there gets the signals that Weft did not send. One thread at a time calls it. */
-void weft__signal_install(void);
+void weft__interrupt_install(void);
 
 /* On the calling thread. */
 void weft__signal_unblock(int number);
 
 /* On the thread itself. Attaching is false when out of memory. */
-bool weft__signal_attach(weft__thread *thread);
-void weft__signal_detach(weft__thread *thread);
+bool weft__interrupt_attach(weft__thread *thread);
+void weft__interrupt_detach(weft__thread *thread);
 
-void weft__signal_send(weft__thread *thread);
+void weft__interrupt_send(weft__thread *thread);

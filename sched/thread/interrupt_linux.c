@@ -98,7 +98,7 @@ static void forward(int number, siginfo_t *info, void *context) {
 static void on_signal(int number, siginfo_t *info, void *context) {
     int saved_errno = errno;
     weft__thread *thread = weft__thread_self();
-    if (thread) weft__pose_answer(thread, context);
+    if (thread) weft__sample_answer(thread, context);
     if (thread && weft__world_wants(thread)) answer(thread, context);
     errno = saved_errno;
     bool is_ours = info->si_code == SI_QUEUE && info->si_value.sival_ptr == displaced;
@@ -125,7 +125,7 @@ static void block_pthread_cancel(sigset_t *mask) {
     memcpy(mask, &bits, sizeof bits);
 }
 
-void weft__signal_install(void) {
+void weft__interrupt_install(void) {
     int number = (int)weft__stop_signal.value;
     struct sigaction present;
     if (!number || sigaction(number, NULL, &present) != 0) return;
@@ -155,7 +155,7 @@ static char *map_signal_stack(void) {
     return NULL;
 }
 
-bool weft__signal_attach(weft__thread *thread) {
+bool weft__interrupt_attach(weft__thread *thread) {
     sigaltstack(NULL, &thread->host_signal_stack);
     if (thread->host_signal_stack.ss_size < WEFT__SIGNAL_STACK) {
         if (!thread->signal_stack) thread->signal_stack = map_signal_stack();
@@ -166,14 +166,14 @@ bool weft__signal_attach(weft__thread *thread) {
     return true;
 }
 
-void weft__signal_detach(weft__thread *thread) {
+void weft__interrupt_detach(weft__thread *thread) {
     stack_t now;
     sigaltstack(NULL, &now);
     if (now.ss_sp && now.ss_sp == thread->signal_stack)
         sigaltstack(&thread->host_signal_stack, NULL);
 }
 
-void weft__signal_send(weft__thread *thread) {
+void weft__interrupt_send(weft__thread *thread) {
     pthread_sigqueue(thread->handle, (int)weft__stop_signal.value,
                      (union sigval){.sival_ptr = displaced});
 }

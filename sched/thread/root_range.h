@@ -2,16 +2,17 @@
 #pragma once
 #include "base/runtime/list.h"
 
-typedef struct weft__held {
+typedef struct weft__root_range {
     weft__link link;
     void *begin;
     size_t size;
     const struct weft_task *owner; /* set beforehand, if the record is on that task's stack */
-} weft__held;
+} weft__root_range;
 
 /* Callable from any thread, also under a weft__lock. The record must last until it is removed. */
-void weft__held_add(weft__held *held, void *begin, size_t size);
-void weft__held_remove(weft__held *held);
+void weft__root_range_add(weft__root_range *held, void *begin, size_t size);
+void weft__root_range_remove(weft__root_range *held);
 
 /* In a pause. */
-void weft__held_visit(void (*visit)(const void *begin, const void *end, void *arg), void *arg);
+void weft__root_ranges_visit(void (*visit)(const void *begin, const void *end, void *arg),
+                             void *arg);

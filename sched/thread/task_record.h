@@ -13,7 +13,7 @@ typedef struct weft__thread weft__thread;
 /* What run queues hold: a task to run, or a task's offer of jobs to steal. */
 typedef struct weft__runnable {
     struct weft__runnable *next;
-    bool is_offer, is_urgent;
+    bool is_offer, is_interactive;
     bool is_internal; /* from weft__spawn_internal */
 } weft__runnable;
 
@@ -36,13 +36,13 @@ static inline bool weft__task_is_listed(weft__task_kind kind) {
 
 enum { WEFT__TASK_NAME = 32 };
 
-typedef struct weft__last_fence {
-    const struct weft__fence *record; /* NULL if there is none on the running stack */
+typedef struct weft__innermost_barrier {
+    const struct weft__unwind_barrier *record; /* NULL if there is none on the running stack */
     const char *what;
-} weft__last_fence;
+} weft__innermost_barrier;
 
 /* Unless it is atomic or has a lock named, a field belongs to the thread that runs the task. Those
- * that scan.c reads change only in critical sections. sighting.c reads some at any time. */
+ * that scan.c reads change only in critical sections. snapshot.c reads some at any time. */
 struct weft_task {
     /* job.c and fork.c */
     alignas(WEFT__CACHE_LINE) weft_task_head head;
@@ -61,17 +61,17 @@ struct weft_task {
     weft__runnable work;
     const char *_Atomic waits_for;
     const void *_Atomic waits_on;
-    weft__thread *thread;        /* NULL while it is switched out */
-    weft__stack *stack;          /* its innermost coroutine's, if it is running one */
-    struct weft__nest *nest;     /* coroutine.c: the resume of that */
-    struct weft__region *region; /* call.c: the innermost blocking region */
-    weft__last_fence fence;      /* fence.h */
-    int (*end_span)(void);       /* cuda_ctx/: set while a span is open, which has a pin */
-    int collection_holds;        /* for the layer above: those that it began, less those it ended */
-    unsigned host_pins;          /* call.c: those of its pins that weft_unpin may undo */
-    uint8_t hooks;               /* task_hooks.c: how many sets it has been switched in with */
-    bool uses_host_stacks;       /* scan.c: it has been seen on one */
-    void *const *followed;       /* host_stack.c: says where the one that it is on ends */
+    weft__thread *thread;            /* NULL while it is switched out */
+    weft__stack *stack;              /* its innermost coroutine's, if it is running one */
+    struct weft__resume_frame *nest; /* coroutine.c: the resume of that */
+    struct weft__region *region;     /* call.c: the innermost blocking region */
+    weft__innermost_barrier fence;   /* fence.h */
+    int (*end_span)(void);           /* cuda_ctx/: set while a span is open, which has a pin */
+    int collection_holds;  /* for the layer above: those that it began, less those it ended */
+    unsigned host_pins;    /* call.c: those of its pins that weft_unpin may undo */
+    uint8_t hooks;         /* task_hooks.c: how many sets it has been switched in with */
+    bool uses_host_stacks; /* scan.c: it has been seen on one */
+    void *const *followed; /* host_stack.c: says where the one that it is on ends */
 
     /* cancel.c */
     atomic_bool canceled, undelivered;
@@ -87,7 +87,7 @@ struct weft_task {
     void *(*fn)(void *arg); /* NULL once it has started */
     void *value;            /* the argument, and then the result */
     weft_task *_Atomic waiter;
-    weft__spare spare;
+    weft__free_node spare;
     uint32_t float_modes, spawns;
     uint8_t gpu; /* cuda_ctx/: which one it has chosen, or 0; its tasks and thieves inherit that */
     uint8_t gpu_recording; /* cuda_ctx/: which graph it records, or 0; only thieves inherit that */
@@ -105,7 +105,7 @@ struct weft_task {
     /* job.c, rarely used */
     weft_task *employer;          /* of a thief: whose job it runs, */
     const struct weft__job *post; /* and which */
-    struct weft__bequest *_Atomic bequests;
+    struct weft__join_callback *_Atomic bequests;
 
     /* cancel.c, rarely used */
     weft__list children; /* under children_lock */
@@ -132,7 +132,7 @@ void weft__task_launch(weft_task *self, weft_task *task, void *caller);
 void weft__task_run(weft_task *self);
 
 /* On a task whose work is done: all of its end that may wait, or that its parent must outlast. */
-void weft__task_wind_up(weft_task *self);
+void weft__task_clean_up(weft_task *self);
 
 /* In a critical section, for a task that has given up its stack or never ran. */
 void weft__task_end(weft__thread *thread, weft_task *task);

@@ -11,10 +11,10 @@ static weft__pool pool;
 
 weft__slab *weft__slabs(void) { return slabs; }
 
-static void add_slab(weft__pile *cache, weft__slab *slab) {
+static void add_slab(weft__free_list *cache, weft__slab *slab) {
     for (int index = WEFT__SLAB_TASKS - 1; index >= 0; index--) {
         slab->tasks[index].offer.is_offer = slab->tasks[index].head.wanted = true;
-        weft__pile_push(cache, &slab->tasks[index].spare);
+        weft__free_list_push(cache, &slab->tasks[index].spare);
     }
     weft__slab *first = slabs;
     do slab->next = first;
@@ -22,7 +22,7 @@ static void add_slab(weft__pile *cache, weft__slab *slab) {
 }
 
 /* A large table grows by several huge pages at a time. */
-static void grow(weft__pile *cache) {
+static void grow(weft__free_list *cache) {
     enum { SMALL_TABLE = 128, LARGE_STEP = 8 << 20 };
     static _Atomic unsigned steps;
     size_t size = steps++ < SMALL_TABLE ? sizeof(weft__slab) : LARGE_STEP;
@@ -32,11 +32,11 @@ static void grow(weft__pile *cache) {
     for (size_t index = size / sizeof *added; index-- > 0;) add_slab(cache, &added[index]);
 }
 
-weft_task *weft__table_take(weft__pile *cache, weft__task_kind kind) {
-    weft__spare *spare = weft__pool_take(&pool, cache, BATCH);
+weft_task *weft__task_table_take(weft__free_list *cache, weft__task_kind kind) {
+    weft__free_node *spare = weft__pool_take(&pool, cache, BATCH);
     if (weft__unlikely(!spare)) {
         grow(cache);
-        spare = weft__pile_pop(cache);
+        spare = weft__free_list_pop(cache);
     }
     if (!spare) return NULL;
     /* A thread may never need another, and each would otherwise hold a slab of its own. */
@@ -45,21 +45,21 @@ weft_task *weft__table_take(weft__pile *cache, weft__task_kind kind) {
     /* The fields that a task may leave set. */
     weft_task *task = weft__container(spare, weft_task, spare);
     task->pins = task->host_pins = task->holds = task->spawns = 0;
-    task->work.is_urgent = task->work.is_internal = false;
+    task->work.is_interactive = task->work.is_internal = false;
     task->head.heap = NULL;
-    weft__show(&task->fn, NULL);
+    weft__relaxed_store_plain(&task->fn, NULL);
     task->value = task->on_end_arg = NULL;
-    weft__show(&task->name[0], '\0');
+    weft__relaxed_store_plain(&task->name[0], '\0');
     task->gpu = task->gpu_recording = 0;
     task->uses_host_stacks = false;
     task->followed = NULL;
-    weft__poke(&task->canceled, false);
-    weft__poke(&task->kind, kind);
+    weft__relaxed_store(&task->canceled, false);
+    weft__relaxed_store(&task->kind, kind);
     return task;
 }
 
-void weft__table_give(weft__pile *cache, weft_task *task) {
-    weft__poke(&task->kind, WEFT__TASK_FREE);
+void weft__task_table_give(weft__free_list *cache, weft_task *task) {
+    weft__relaxed_store(&task->kind, WEFT__TASK_FREE);
     if (cache)
         weft__pool_give(&pool, cache, &task->spare, BATCH);
     else
@@ -68,4 +68,4 @@ void weft__table_give(weft__pile *cache, weft_task *task) {
 
 static void recover_pool(void) { weft__pool_recover(&pool); }
 
-WEFT__AT_FORK(.child = recover_pool)
+WEFT__ATFORK(.child = recover_pool)

@@ -13,5 +13,5 @@ weft__slab *weft__slabs(void);
 
 /* In a critical section. Taking gives a blank record, or NULL when out of memory. Giving takes a
  * NULL cache too. */
-weft_task *weft__table_take(weft__pile *cache, weft__task_kind kind);
-void weft__table_give(weft__pile *cache, weft_task *task);
+weft_task *weft__task_table_take(weft__free_list *cache, weft__task_kind kind);
+void weft__task_table_give(weft__free_list *cache, weft_task *task);

@@ -44,7 +44,7 @@ static weft__thread *claim_record(void) {
 static void release_record(weft__thread *thread) {
     weft__world_depart(thread);
     weft__current_thread = NULL;
-    weft__signal_detach(thread);
+    weft__interrupt_detach(thread);
     thread->in_use = false;
 }
 
@@ -56,11 +56,11 @@ static void note_identity(weft__thread *thread) {
     thread->processor_clock = clock;
 }
 
-__attribute__((noinline)) int weft__thread_join(weft__task_kind kind) {
+__attribute__((noinline)) int weft__thread_attach(weft__task_kind kind) {
     weft__thread *thread = claim_record();
     if (!thread) return weft_fail(WEFT_ENOMEM, "out of memory for a thread's record");
     if (weft__thread_stack_adopt(&thread->stack) != 0 ||
-        pthread_setspecific(exit_key, thread) != 0 || !weft__signal_attach(thread)) {
+        pthread_setspecific(exit_key, thread) != 0 || !weft__interrupt_attach(thread)) {
         thread->in_use = false;
         return weft_fail(WEFT_ENOMEM, "out of memory for attaching a thread");
     }
@@ -71,7 +71,7 @@ __attribute__((noinline)) int weft__thread_join(weft__task_kind kind) {
     weft__world_arrive(thread);
     weft__current_thread = thread;
 
-    weft_task *own = weft__table_take(&thread->task_cache, kind);
+    weft_task *own = weft__task_table_take(&thread->task_cache, kind);
     if (!own) {
         release_record(thread);
         return weft_fail(WEFT_ENOMEM, "out of memory for a thread's task");
@@ -79,23 +79,23 @@ __attribute__((noinline)) int weft__thread_join(weft__task_kind kind) {
     weft__random_derive(&own->random, 0, 0);
     own->pins = 1;
     own->stack = &thread->stack;
-    weft__show(&own->thread, thread);
+    weft__relaxed_store_plain(&own->thread, thread);
     thread->task = own;
     thread->own = own;
     weft__critical_end(thread);
     return 0;
 }
 
-__attribute__((noinline)) void weft__thread_leave(weft__thread *thread) {
+__attribute__((noinline)) void weft__thread_detach(weft__thread *thread) {
     weft_task *own = thread->own;
     own->pins++; /* so that no destroy function detaches too */
     weft__locals_destroy(own);
     weft__critical_begin(thread);
-    weft__show(&own->thread, NULL);
+    weft__relaxed_store_plain(&own->thread, NULL);
     own->stack = NULL;
     thread->task = NULL;
     thread->own = NULL;
-    weft__table_give(&thread->task_cache, own);
+    weft__task_table_give(&thread->task_cache, own);
     release_record(thread);
 }
 
@@ -105,13 +105,13 @@ static void leave_at_exit(void *unused) {
     weft__thread *thread = weft__thread_self();
     if (!thread) return;
     if (thread->own->region) weft__region_abandon(thread->own);
-    weft__thread_leave(thread);
+    weft__thread_detach(thread);
 }
 
 int weft_thread_attach(void) {
     if (weft__thread_self()) return 0;
-    int error = weft__part_start(&weft__threads_part);
-    return error ? error : weft__thread_join(WEFT__TASK_THREAD);
+    int error = weft__subsystem_start(&weft__attachment);
+    return error ? error : weft__thread_attach(WEFT__TASK_THREAD);
 }
 
 weft_task *weft_self(void) { return weft_thread_attach() ? NULL : weft__thread_self()->task; }
@@ -125,7 +125,7 @@ int weft_thread_detach(void) {
     if (task->parallel > 0 || task->pins > 1)
         return weft_fail(WEFT_EBUSY,
                          "the thread is in a loop, a blocking region or a pinned section");
-    weft__thread_leave(thread);
+    weft__thread_detach(thread);
     return 0;
 }
 
@@ -164,22 +164,22 @@ static void forget_other_threads(void) {
     }
 }
 
-WEFT__AT_FORK(.child = forget_other_threads)
+WEFT__ATFORK(.child = forget_other_threads)
 
 static int start(void) {
     int error = weft__dump_signal_listen();
     if (error) return error;
     if (pthread_key_create(&exit_key, leave_at_exit) != 0)
         return weft_fail(WEFT_ENOMEM, "the process has no thread-specific key left");
-    weft__signal_install();
+    weft__interrupt_install();
     weft__faults_watch();
     return 0;
 }
 
 static weft__setting *const settings[] = {&weft__stop_signal, &weft__dump_signal, NULL};
-weft__part weft__threads_part = {"runtime", settings, .permanent = true, .start = start};
+weft__subsystem weft__attachment = {"runtime", settings, .permanent = true, .start = start};
 
-WEFT__REGISTER static void register_part(void) {
-    weft__part_register(&weft__threads_part);
+WEFT__REGISTER static void register_subsystem(void) {
+    weft__subsystem_register(&weft__attachment);
     weft__survivor_register();
 }

@@ -53,7 +53,7 @@ struct weft__thread {
     void *heap;           /* for the layer above, which finds it in the running task's head too */
     weft__spin heap_lock; /* likewise: only a fork contends for it */
     weft__stack stack;
-    weft__pile task_cache;
+    weft__free_list task_cache;
     weft__stack_cache stack_cache;
     char *signal_stack;
     stack_t host_signal_stack;
@@ -85,7 +85,7 @@ struct weft__thread {
 };
 
 /* Installs the signal handlers. It starts before any thread attaches. */
-extern weft__part weft__threads_part;
+extern weft__subsystem weft__attachment;
 
 weft__thread *weft__threads(void);
 
@@ -103,5 +103,5 @@ static inline weft_task *weft__task_self(void) {
 }
 
 /* Attaches the calling thread, which is not yet attached, as a plain thread or as a worker. */
-int weft__thread_join(weft__task_kind kind);
-void weft__thread_leave(weft__thread *thread);
+int weft__thread_attach(weft__task_kind kind);
+void weft__thread_detach(weft__thread *thread);

@@ -160,28 +160,28 @@ static uint64_t size_of(hwloc_topology_t topology, hwloc_obj_type_t type) {
     return cache && cache->attr->cache.size ? cache->attr->cache.size : UINT64_MAX;
 }
 
-static void describe(weft__facts *facts) {
+static void describe(weft__sysinfo *facts) {
     static const char unknown[] = "hwloc finds none";
     hwloc_topology_t topology = borrow();
     hwloc_obj_t package = first_of(topology, HWLOC_OBJ_PACKAGE);
-    weft__fact_text(facts, "model",
-                    package ? hwloc_obj_get_info_by_name(package, "CPUModel") : NULL, unknown);
-    weft__fact_number(facts, "online_processors", (uint64_t)sysconf(_SC_NPROCESSORS_ONLN),
-                      "the system does not say");
-    weft__fact_number(facts, "processors", count_of(topology, HWLOC_OBJ_PU), unknown);
-    weft__fact_number(facts, "cores", count_of(topology, HWLOC_OBJ_CORE), unknown);
-    weft__fact_number(facts, "numa_nodes", count_of(topology, HWLOC_OBJ_NUMANODE), unknown);
-    weft__fact_number(facts, "cgroup_quota", weft__cgroup_cpus(), "no limit");
-    weft__fact_bytes(facts, "l1_data_cache_size", size_of(topology, HWLOC_OBJ_L1CACHE), unknown);
-    weft__fact_bytes(facts, "l2_cache_size", size_of(topology, HWLOC_OBJ_L2CACHE), unknown);
-    weft__fact_bytes(facts, "l3_cache_size", size_of(topology, HWLOC_OBJ_L3CACHE), unknown);
-    weft__fact_number(facts, "l3_caches", count_of(topology, HWLOC_OBJ_L3CACHE), unknown);
+    weft__sysinfo_text(facts, "model",
+                       package ? hwloc_obj_get_info_by_name(package, "CPUModel") : NULL, unknown);
+    weft__sysinfo_number(facts, "online_processors", (uint64_t)sysconf(_SC_NPROCESSORS_ONLN),
+                         "the system does not say");
+    weft__sysinfo_number(facts, "processors", count_of(topology, HWLOC_OBJ_PU), unknown);
+    weft__sysinfo_number(facts, "cores", count_of(topology, HWLOC_OBJ_CORE), unknown);
+    weft__sysinfo_number(facts, "numa_nodes", count_of(topology, HWLOC_OBJ_NUMANODE), unknown);
+    weft__sysinfo_number(facts, "cgroup_quota", weft__cgroup_cpus(), "no limit");
+    weft__sysinfo_bytes(facts, "l1_data_cache_size", size_of(topology, HWLOC_OBJ_L1CACHE), unknown);
+    weft__sysinfo_bytes(facts, "l2_cache_size", size_of(topology, HWLOC_OBJ_L2CACHE), unknown);
+    weft__sysinfo_bytes(facts, "l3_cache_size", size_of(topology, HWLOC_OBJ_L3CACHE), unknown);
+    weft__sysinfo_number(facts, "l3_caches", count_of(topology, HWLOC_OBJ_L3CACHE), unknown);
     give_back(topology);
 }
 
-WEFT__REGISTER static void register_part(void) {
-    static weft__part part = {"topology", .topic = "cpu", .describe = describe};
-    weft__part_register(&part);
+WEFT__REGISTER static void register_subsystem(void) {
+    static weft__subsystem part = {"topology", .topic = "cpu", .describe = describe};
+    weft__subsystem_register(&part);
 }
 
-WEFT__AT_FORK(.lock = &lock)
+WEFT__ATFORK(.lock = &lock)

@@ -4,17 +4,18 @@
 #pragma once
 #include "sched/thread/task_record.h"
 
-typedef struct weft__fence {
-    const struct weft__fence *intact; /* its own address, until the frame is overwritten */
-    weft__last_fence outer;
-} weft__fence;
+typedef struct weft__unwind_barrier {
+    const struct weft__unwind_barrier *intact; /* its own address, until the frame is overwritten */
+    weft__innermost_barrier outer;
+} weft__unwind_barrier;
 
-static inline void weft__fence_begin(weft_task *self, weft__fence *fence, const char *what) {
-    *fence = (weft__fence){fence, self->fence};
-    self->fence = (weft__last_fence){fence, what};
+static inline void weft__unwind_barrier_begin(weft_task *self, weft__unwind_barrier *fence,
+                                              const char *what) {
+    *fence = (weft__unwind_barrier){fence, self->fence};
+    self->fence = (weft__innermost_barrier){fence, what};
 }
 
-static inline void weft__fence_end(weft_task *self, const weft__fence *fence) {
+static inline void weft__unwind_barrier_end(weft_task *self, const weft__unwind_barrier *fence) {
     self->fence = fence->outer;
 }
 
@@ -23,18 +24,18 @@ static inline void weft__fence_end(weft_task *self, const weft__fence *fence) {
 void weft__call_no_throw(void (*fn)(void *arg), void *arg, const char *what);
 
 /* The same behind a fence, for the task that is running. */
-static inline void weft__fence_call(weft_task *self, void (*fn)(void *arg), void *arg,
-                                    const char *what) {
-    weft__fence fence;
-    weft__fence_begin(self, &fence, what);
+static inline void weft__call_behind_barrier(weft_task *self, void (*fn)(void *arg), void *arg,
+                                             const char *what) {
+    weft__unwind_barrier fence;
+    weft__unwind_barrier_begin(self, &fence, what);
     weft__call_no_throw(fn, arg, what);
-    weft__fence_end(self, &fence);
+    weft__unwind_barrier_end(self, &fence);
 }
 
-void weft__fences_verify(const weft_task *self);
+void weft__find_escaped_longjmp(const weft_task *self);
 
 /* In a checked build: ends the process with a report if only a forbidden jump can have brought the
  * caller here. */
-static inline void weft__fences_check(const weft_task *self) {
-    if (WEFT_CHECKED) weft__fences_verify(self);
+static inline void weft__check_for_longjmp(const weft_task *self) {
+    if (WEFT_CHECKED) weft__find_escaped_longjmp(self);
 }

@@ -80,12 +80,12 @@ void weft__world_help(void) {
  * half-way through offering help. That stop is answered at a later safepoint. */
 static bool wait_for_restart(weft__thread *thread, uint32_t from, bool may_help) {
     weft__critical_begin(thread);
-    bool waits = change(thread, from, WEFT__WAITING);
-    for (uint32_t seen = news; waits && thread->state == WEFT__WAITING; seen = news) {
+    bool waits = change(thread, from, WEFT__STOPPED);
+    for (uint32_t seen = news; waits && thread->state == WEFT__STOPPED; seen = news) {
         if (may_help) weft__world_help();
         weft__futex_wait(&news, seen, WEFT_FOREVER);
     }
-    weft__critical_end_quietly(thread);
+    weft__critical_end_no_poll(thread);
     return waits;
 }
 
@@ -96,7 +96,7 @@ void weft__world_answer(weft__thread *thread, const weft__saved *saved, bool may
 }
 
 static void end_critical_section(weft__thread *const *thread) {
-    weft__critical_end_quietly(*thread);
+    weft__critical_end_no_poll(*thread);
 }
 
 /* fn runs in a critical section, which going safe makes harmless. An exception may leave fn. */
@@ -119,19 +119,20 @@ static void wait_if_asked(weft__thread *thread, void *unused) {
 void weft__safepoint(weft__thread *thread) { weft__world_save(thread, wait_if_asked, NULL); }
 
 void weft__world_go_safe(weft__thread *thread) {
-    while (!change(thread, WEFT__RUNNING, WEFT__SAFE) && !change(thread, WEFT__ASKED, WEFT__HELD)) {
+    while (!change(thread, WEFT__RUNNING, WEFT__SAFE) &&
+           !change(thread, WEFT__ASKED, WEFT__STOPPED_SAFE)) {
     }
 }
 
 void weft__world_go_on(weft__thread *thread) {
     while (!change(thread, WEFT__SAFE, WEFT__RUNNING) &&
-           !wait_for_restart(thread, WEFT__HELD, true)) {
+           !wait_for_restart(thread, WEFT__STOPPED_SAFE, true)) {
     }
 }
 
 /* Pairs with send_signal: either the sender sees that the thread no longer runs, or the thread
  * sees the signal coming. The kernel delivers it on the way out of any system call. */
-void weft__world_flush_signal(weft__thread *thread) {
+void weft__world_flush_interrupt(weft__thread *thread) {
     for (uint32_t signal; (signal = thread->signal) != 0;) {
         if (signal == SENT) atomic_compare_exchange_strong(&thread->signal, &signal, 0);
         weft__futex_yield();
@@ -145,8 +146,8 @@ void weft__world_arrive(weft__thread *thread) {
 
 void weft__world_depart(weft__thread *thread) {
     weft__world_go_safe(thread);
-    weft__world_flush_signal(thread);
-    weft__critical_end_quietly(thread);
+    weft__world_flush_interrupt(thread);
+    weft__critical_end_no_poll(thread);
 }
 
 typedef struct safe_call {
@@ -184,23 +185,24 @@ static bool send_signal(weft__thread *thread, bool even_unasked) {
     bool sends = state == WEFT__ASKED || (even_unasked && state == WEFT__RUNNING);
     weft__chaos();
     if (sends) {
-        weft__signal_send(thread);
+        weft__interrupt_send(thread);
         thread->signal |= SENT;
     }
     thread->signal -= SENDER;
     return sends;
 }
 
-bool weft__world_signal_running(weft__thread *thread) { return send_signal(thread, true); }
+bool weft__world_interrupt_running(weft__thread *thread) { return send_signal(thread, true); }
 
 static void ask(weft__thread *thread) {
-    while (!change(thread, WEFT__SAFE, WEFT__HELD) && !change(thread, WEFT__RUNNING, WEFT__ASKED)) {
+    while (!change(thread, WEFT__SAFE, WEFT__STOPPED_SAFE) &&
+           !change(thread, WEFT__RUNNING, WEFT__ASKED)) {
     }
 }
 
 static void restart(weft__thread *thread) {
-    while (!change(thread, WEFT__HELD, WEFT__SAFE) &&
-           !change(thread, WEFT__WAITING, WEFT__RUNNING) &&
+    while (!change(thread, WEFT__STOPPED_SAFE, WEFT__SAFE) &&
+           !change(thread, WEFT__STOPPED, WEFT__RUNNING) &&
            !change(thread, WEFT__ASKED, WEFT__RUNNING)) {
     }
 }
@@ -251,9 +253,9 @@ static void pause_others(weft__thread *self, void *arg) {
     pause_call *call = arg;
     for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
         if (thread != self) ask(thread);
-    weft__poke(&weft__world_stopping, 1);
+    weft__relaxed_store(&weft__world_stopping, 1);
     call->late = await_answers();
-    weft__poke(&weft__world_stopping, 0);
+    weft__relaxed_store(&weft__world_stopping, 0);
     if (!call->late) run_paused(call->fn, call->arg);
     for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
         if (thread != self) restart(thread);
@@ -266,7 +268,7 @@ bool weft__world_pause(void (*fn)(void *arg), void *arg, uint64_t since) {
     weft__lock_acquire(&stop_lock);
     weft__world_save(weft__thread_self(), pause_others, &call);
     if (call.late) {
-        weft__signal_install(); /* a library may have taken the signal, and kept it to itself */
+        weft__interrupt_install(); /* a library may have taken the signal, and kept it to itself */
         blame(call.late, since);
     }
     weft__lock_release(&stop_lock);
@@ -289,7 +291,7 @@ void weft__world_recruit(void (*fn)(void *arg), void *arg) {
     help.seats = wanted;
     announce(wanted);
     for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
-        wanted -= thread->state == WEFT__WAITING;
+        wanted -= thread->state == WEFT__STOPPED;
     weft__cores_call_idle(wanted);
 }
 
@@ -301,6 +303,6 @@ void weft__world_dismiss(void) {
 /* A helper may have been arriving late for the last pause. */
 static void forget_helpers(void) { help.helping = 0; }
 
-WEFT__AT_FORK(.lock = &stop_lock, .child = forget_helpers)
+WEFT__ATFORK(.lock = &stop_lock, .child = forget_helpers)
 
 WEFT__REGISTER static void make_locks_safe(void) { weft__lock_block_with(weft__run_safe); }

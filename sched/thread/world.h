@@ -17,7 +17,7 @@
 #include "atomics/relaxed.h"
 #include "sched/thread/thread.h"
 
-enum { WEFT__SAFE, WEFT__RUNNING, WEFT__ASKED, WEFT__HELD, WEFT__WAITING };
+enum { WEFT__SAFE, WEFT__RUNNING, WEFT__ASKED, WEFT__STOPPED_SAFE, WEFT__STOPPED };
 
 static inline bool weft__world_is_running(uint32_t state) {
     return state == WEFT__RUNNING || state == WEFT__ASKED;
@@ -33,25 +33,25 @@ void weft__safepoint(weft__thread *thread);
 bool weft__world_outside_bracket(weft__thread *thread);
 
 static inline bool weft__world_wants(weft__thread *thread) {
-    return weft__unlikely(weft__peek(&thread->state) == WEFT__ASKED) &&
-           weft__peek(&thread->critical) == 0 && weft__world_outside_bracket(thread);
+    return weft__unlikely(weft__relaxed_load(&thread->state) == WEFT__ASKED) &&
+           weft__relaxed_load(&thread->critical) == 0 && weft__world_outside_bracket(thread);
 }
 
 /* These nest. The signal fences pair with the stop signal's handler on the same thread. */
 static inline void weft__critical_begin(weft__thread *thread) {
-    weft__poke(&thread->critical, weft__peek(&thread->critical) + 1);
+    weft__relaxed_store(&thread->critical, weft__relaxed_load(&thread->critical) + 1);
     atomic_signal_fence(memory_order_seq_cst);
 }
 
 /* Leaves a stop that was put off to a later safepoint, or to the signal. */
-static inline void weft__critical_end_quietly(weft__thread *thread) {
+static inline void weft__critical_end_no_poll(weft__thread *thread) {
     atomic_signal_fence(memory_order_seq_cst);
-    weft__poke(&thread->critical, weft__peek(&thread->critical) - 1);
+    weft__relaxed_store(&thread->critical, weft__relaxed_load(&thread->critical) - 1);
     atomic_signal_fence(memory_order_seq_cst);
 }
 
 static inline void weft__critical_end(weft__thread *thread) {
-    weft__critical_end_quietly(thread);
+    weft__critical_end_no_poll(thread);
     if (weft__world_wants(thread)) weft__safepoint(thread);
 }
 
@@ -107,10 +107,10 @@ void weft__world_go_safe(weft__thread *thread);
 void weft__world_go_on(weft__thread *thread);
 
 /* On a safe thread: takes delivery of a stop signal that was already on its way. */
-void weft__world_flush_signal(weft__thread *thread);
+void weft__world_flush_interrupt(weft__thread *thread);
 
 /* From a safe or unattached thread: sends another the stop signal, unless it is not running. */
-bool weft__world_signal_running(weft__thread *thread);
+bool weft__world_interrupt_running(weft__thread *thread);
 
 /* A new thread starts running in a critical section; a leaving one ends one as it goes. */
 void weft__world_arrive(weft__thread *thread);

@@ -14,7 +14,7 @@ static int accept_path(const char *path) {
 }
 static weft__setting file = {"test_file", WEFT__SETTING_PATH, .accept_path = accept_path};
 static weft__setting *const settings[] = {&size, &bits, &file, NULL};
-static weft__part part = {"test part", settings};
+static weft__subsystem part = {"test part", settings};
 
 static void assert_reads(const char *text, uint64_t value) {
     assert_ok(weft_configure("test_size", text));
@@ -55,7 +55,7 @@ static void a_bad_value_is_named_and_changes_nothing(void **state) {
 static void a_fixed_setting_is_busy_while_its_part_runs(void **state) {
     (void)state;
     assert_reads("1K", 1024);
-    assert_ok(weft__part_start(&part));
+    assert_ok(weft__subsystem_start(&part));
     assert_fails(weft_configure("test_size", "2K"), WEFT_EBUSY, "test part");
     assert_reads("1024", 1024);
     assert_ok(weft_shutdown());
@@ -81,7 +81,7 @@ static void a_path_is_told_without_being_taken(void **state) {
 static void a_path_keeps_its_case_and_may_be_refused(void **state) {
     (void)state;
     setenv("WEFT_TEST_FILE", " My Trace.JSON\r\n", 1);
-    assert_ok(weft__part_start(&part));
+    assert_ok(weft__subsystem_start(&part));
     assert_string_equal(file.path, "My Trace.JSON");
     assert_ok(weft_configure("test_file", "My Trace.JSON"));
     assert_int_equal(paths_accepted, 1);
@@ -104,7 +104,7 @@ static void a_cause_may_quote_the_last_one(void **state) {
 }
 
 int main(void) {
-    weft__part_register(&part);
+    weft__subsystem_register(&part);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sizes_are_read_as_people_type_them),
         cmocka_unit_test(a_bad_value_is_named_and_changes_nothing),

@@ -7,7 +7,7 @@ static weft__thread *_Atomic target;
 static atomic_bool is_caught;
 
 static void *send_for_good(void *unused) {
-    for (;;) weft__world_signal_running(target);
+    for (;;) weft__world_interrupt_running(target);
     return unused;
 }
 

@@ -67,10 +67,10 @@ static void say(int index, int word) {
     assert_int_equal(send(clients[index], &word, sizeof word, 0), sizeof word);
 }
 
-static void hear(int index, int word) {
-    int heard;
-    assert_int_equal(recv(clients[index], &heard, sizeof heard, MSG_WAITALL), sizeof heard);
-    assert_int_equal(heard, word);
+static void park(int index, int word) {
+    int reasons;
+    assert_int_equal(recv(clients[index], &reasons, sizeof reasons, MSG_WAITALL), sizeof reasons);
+    assert_int_equal(reasons, word);
 }
 
 static void it_holds_many_connections_at_once(void **state) {
@@ -85,7 +85,7 @@ static void it_holds_many_connections_at_once(void **state) {
     connect_all(&echo, CONNECTIONS);
     for (int round = 1; round <= 2; round++) {
         for (int index = 0; index < CONNECTIONS; index++) say(index, index * round);
-        for (int index = CONNECTIONS - 1; index >= 0; index--) hear(index, index * round);
+        for (int index = CONNECTIONS - 1; index >= 0; index--) park(index, index * round);
     }
     assert_in_range(count_threads(&echo), 2, 16);
     stop_server(&echo);
@@ -105,7 +105,7 @@ static void it_recovers_from_running_out_of_descriptors(void **state) {
     assert_non_null(strstr(line, "Too many open files"));
     for (int index = 0; index < CALLERS; index++) {
         say(index, index);
-        hear(index, index);
+        park(index, index);
         close(clients[index]);
     }
     stop_server(&echo);
