@@ -4,8 +4,8 @@ pkg_check_modules(OPENBLAS REQUIRED openblas) # for its header: train/blas.c loa
 
 add_library(weft_train OBJECT
   train/blas.c train/cpu.c train/data.c train/gpu.c train/idx.c train/job.c train/kernel_text.S
-  train/launcher.c train/line.c train/locate.c train/network.c train/options.c train/ranks.c
-  train/report.c train/save.c train/train.c)
+  train/locate.c train/network.c train/options.c train/ranks.c train/report.c train/save.c
+  train/train.c)
 target_include_directories(weft_train PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(weft_train SYSTEM PUBLIC ${OPENBLAS_INCLUDE_DIRS})
 target_link_libraries(weft_train PUBLIC weft::weft ZLIB::ZLIB ${CMAKE_DL_LIBS} m)
@@ -21,8 +21,7 @@ set_source_files_properties(train/kernel_text.S PROPERTIES OBJECT_DEPENDS "${emb
 set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 
 add_executable(weft_command exec.c main.c
-  doctor/apart.c doctor/checks.c doctor/doctor.c doctor/findings.c doctor/print_json.c
-  doctor/print_text.c doctor/variables.c)
+  doctor/checks.c doctor/doctor.c doctor/report.c doctor/variables.c)
 add_dependencies(weft_command weft_libgc)
 target_link_libraries(weft_command PRIVATE weft_train weft::jemalloc)
 file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})

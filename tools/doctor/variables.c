@@ -1,5 +1,5 @@
 /* Only one thread runs here, so the environment may be read and changed. */
-#include "tools/doctor/variables.h"
+#include "tools/doctor/doctor.h"
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,6 +1,5 @@
 /* Prints progress and results. */
 #include "tools/train/report.h"
-#include "tools/train/line.h"
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,6 +7,53 @@
 #include <unistd.h>
 
 enum { REDRAW_NANOSECONDS = 100000000, TABLE_ROWS = 10 };
+
+/* ---- Lines. ---- */
+
+/* A model of shape 1,1 is a line. Its best fit has a closed form, to compare training with. */
+typedef struct line {
+    double slope, intercept;
+} line;
+
+static double x_of(const samples *points, int index) { return sample_at(points, index)[0]; }
+
+static double y_of(const samples *points, int index) { return sample_at(points, index)[padded(1)]; }
+
+/* The model must be trained, and its job must keep the weights. */
+static line line_of(const model *trained) {
+    return (line){trained->weights[0], trained->weights[1]};
+}
+
+static line line_least_squares(const samples *points) {
+    double mean_x = 0, mean_y = 0, variance = 0, covariance = 0;
+    for (int i = 0; i < points->count; i++) {
+        mean_x += x_of(points, i) / points->count;
+        mean_y += y_of(points, i) / points->count;
+    }
+    for (int i = 0; i < points->count; i++) {
+        double dx = x_of(points, i) - mean_x;
+        variance += dx * dx;
+        covariance += dx * (y_of(points, i) - mean_y);
+    }
+    double slope = covariance / variance;
+    return (line){slope, mean_y - slope * mean_x};
+}
+
+/* The mean squared error. */
+static double line_loss(line fit, const samples *points) {
+    double sum = 0;
+    for (int i = 0; i < points->count; i++)
+        sum += pow(fit.slope * x_of(points, i) + fit.intercept - y_of(points, i), 2);
+    return sum / points->count;
+}
+
+/* The largest gap between two lines for x from 0 to 1. */
+static double line_distance(line a, line b) {
+    double at_zero = a.intercept - b.intercept;
+    return fmax(fabs(at_zero), fabs(at_zero + a.slope - b.slope));
+}
+
+/* ---- Progress. ---- */
 
 static struct {
     int64_t total; /* 0 while nothing is shown */
@@ -36,6 +82,8 @@ void progress_end(void) {
     if (progress.total) fprintf(stderr, "\r%41s\r", "");
     progress.total = 0;
 }
+
+/* ---- The table. ---- */
 
 static double loss_of(const job *work, const model *trained) {
     return trained->score.loss / work->data.test.count;
@@ -108,6 +156,8 @@ void report_table(const job *work, const summary *run) {
     if (run->ranks > 1) printf(" with %d ranks", run->ranks);
     printf(" in %.4f s, after %.2f s of set-up.\n", run->seconds, run->setup_seconds);
 }
+
+/* ---- JSON. ---- */
 
 /* With as many digits as it takes to read it back. JSON has no NaN or infinity. */
 static void print_number(double value) {
