@@ -1,5 +1,6 @@
 # weft-stress. The harness is a library, so that its own tests can give it other scenarios.
-add_library(stress_harness OBJECT harness.c main.c)
+add_library(stress_harness OBJECT harness.c main.c ${PROJECT_SOURCE_DIR}/tools/command_line.c)
+target_include_directories(stress_harness PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(stress_harness PUBLIC
   $<IF:$<BOOL:${WEFT_STATIC_TESTS}>,weft::static,weft::weft> weft::jemalloc m)
 target_compile_definitions(stress_harness PUBLIC STRESS_SANITIZED=$<BOOL:${WEFT_SANITIZE}>

@@ -1,16 +1,16 @@
 /* The command line of weft-stress, and its list of scenarios. */
 #include "harness.h"
+#include "tools/command_line.h"
 #include <ctype.h>
 #include <err.h>
 #include <errno.h>
-#include <getopt.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { BAD_USAGE = 2, DEFAULT_SECONDS = 2, DEFAULT_WATCHDOG = 60, MOST_SECONDS = 1000000000 };
+enum { DEFAULT_SECONDS = 2, DEFAULT_WATCHDOG = 60, MOST_SECONDS = 1000000000 };
 
 static const char usage[] =
     "usage: weft-stress [SCENARIO...] [OPTION...]\n"
@@ -33,7 +33,7 @@ void stress_register(stress_scenario *scenario) {
 static const stress_scenario *find_scenario(const char *name) {
     for (const stress_scenario *scenario = scenarios; scenario; scenario = scenario->next)
         if (strcasecmp(name, scenario->name) == 0) return scenario;
-    errx(BAD_USAGE, "there is no scenario named \"%s\"; --list shows them", name);
+    errx(EXIT_USAGE, "there is no scenario named \"%s\"; --list shows them", name);
 }
 
 static _Noreturn void list_scenarios(void) {
@@ -43,11 +43,9 @@ static _Noreturn void list_scenarios(void) {
 }
 
 static uint64_t parse_whole(const char *option, const char *text, uint64_t least) {
-    char *rest;
-    errno = 0;
-    uint64_t value = strtoull(text, &rest, 10);
-    if (errno || rest == text || rest[strspn(rest, " ")] || strchr(text, '-') || value < least)
-        errx(BAD_USAGE, "%s is \"%s\", but it takes a whole number from %" PRIu64 " to %" PRIu64,
+    uint64_t value;
+    if (!parse_whole_number(text, least, UINT64_MAX, &value))
+        errx(EXIT_USAGE, "%s is \"%s\", but it takes a whole number from %" PRIu64 " to %" PRIu64,
              option, text, least, UINT64_MAX);
     return value;
 }
@@ -56,40 +54,49 @@ static double parse_seconds(const char *option, const char *text) {
     char *rest;
     double value = strtod(text, &rest);
     if (rest[strspn(rest, " ")] || !(value > 0 && value <= MOST_SECONDS))
-        errx(BAD_USAGE, "%s is \"%s\", but it takes a number of seconds above 0, up to %d", option,
+        errx(EXIT_USAGE, "%s is \"%s\", but it takes a number of seconds above 0, up to %d", option,
              text, MOST_SECONDS);
     return value;
 }
 
 static void require(int error) {
-    if (error) errx(BAD_USAGE, "%s", weft_last_error());
+    if (error) errx(EXIT_USAGE, "%s", weft_last_error());
 }
 
-/* Leaves the scenarios' names in argv, from optind on. */
+/* Leaves the operands, which name scenarios, in argv from argv[1] on, followed by NULL. */
 static stress_options parse_options(int argc, char **argv) {
-    static const struct option known[] = {{"list", no_argument, NULL, 'l'},
-                                          {"seconds", required_argument, NULL, 's'},
-                                          {"rounds", required_argument, NULL, 'r'},
-                                          {"threads", required_argument, NULL, 't'},
-                                          {"seed", required_argument, NULL, 'e'},
-                                          {"watchdog", required_argument, NULL, 'w'},
-                                          {"help", no_argument, NULL, 'h'},
-                                          {"apart", no_argument, NULL, 'a'},
-                                          {0}};
+    enum { LIST, SECONDS, ROUNDS, THREADS, SEED, WATCHDOG, APART };
+    static const command_option known[] = {
+        [LIST] = {"--list"},
+        [SECONDS] = {"--seconds", "a number of seconds"},
+        [ROUNDS] = {"--rounds", "a whole number"},
+        [THREADS] = {"--threads", "a value"},
+        [SEED] = {"--seed", "a whole number"},
+        [WATCHDOG] = {"--watchdog", "a number of seconds"},
+        [APART] = {"--apart"},
+        {0},
+    };
     stress_options options = {.watchdog = DEFAULT_WATCHDOG, .seed = weft_now() % 1000000000};
-    for (int option; (option = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
-        switch (option) {
-        case 'l': list_scenarios();
-        case 's': options.seconds = parse_seconds("--seconds", optarg); break;
-        case 'r': options.rounds = parse_whole("--rounds", optarg, 1); break;
-        case 't': require(weft_configure("threads", optarg)); break;
-        case 'e': options.seed = parse_whole("--seed", optarg, 0); break;
-        case 'w': options.watchdog = parse_seconds("--watchdog", optarg); break;
-        case 'a': options.apart = true; break;
-        case 'h': fputs(usage, stdout); exit(0);
-        default: fputs(usage, stderr); exit(BAD_USAGE);
+    command_line line = {argc, argv, known, .allows_abbreviations = true};
+    int operands = 0;
+    for (int next; (next = command_line_next(&line)) != COMMAND_LINE_END;) {
+        switch (next) {
+        case LIST: list_scenarios();
+        case SECONDS: options.seconds = parse_seconds("--seconds", line.value); break;
+        case ROUNDS: options.rounds = parse_whole("--rounds", line.value, 1); break;
+        case THREADS: require(weft_configure("threads", line.value)); break;
+        case SEED: options.seed = parse_whole("--seed", line.value, 0); break;
+        case WATCHDOG: options.watchdog = parse_seconds("--watchdog", line.value); break;
+        case APART: options.apart = true; break;
+        case COMMAND_LINE_OPERAND: argv[++operands] = argv[line.next - 1]; break;
+        case COMMAND_LINE_HELP: fputs(usage, stdout); exit(0);
+        default:
+            warnx("%s", weft_last_error());
+            fputs(usage, stderr);
+            exit(EXIT_USAGE);
         }
     }
+    argv[operands + 1] = NULL;
     if (options.seconds == 0 && !options.rounds) options.seconds = DEFAULT_SECONDS;
     int64_t threads;
     require(weft_stat("sched.threads", &threads));
@@ -132,22 +139,23 @@ static stress_verdict run(const stress_scenario *scenario, const stress_options 
 
 int main(int argc, char **argv) {
     stress_options options = parse_options(argc, argv);
-    for (int i = optind; i < argc; i++) find_scenario(argv[i]);
+    char **names = argv + 1;
+    for (char **name = names; *name; name++) find_scenario(*name);
 
     char seed[32];
     snprintf(seed, sizeof seed, "%" PRIu64, options.seed);
     if (WEFT_CHECKED) require(weft_configure("chaos_seed", seed));
     if (options.apart) {
-        const stress_scenario *scenario = optind < argc ? find_scenario(argv[optind]) : NULL;
+        const stress_scenario *scenario = *names ? find_scenario(*names) : NULL;
         if (!scenario || !scenario->apart)
-            errx(BAD_USAGE, "--apart takes a scenario that starts processes of its own");
+            errx(EXIT_USAGE, "--apart takes a scenario that starts processes of its own");
         stress_run_apart(scenario, &options);
     }
     printf("seed %s, threads %d%s\n", seed, options.threads, WEFT_CHECKED ? ", checked build" : "");
 
     int counts[STRESS_SKIPPED + 1] = {0};
-    for (int i = optind; i < argc; i++) counts[run(find_scenario(argv[i]), &options)]++;
-    if (optind == argc)
+    for (char **name = names; *name; name++) counts[run(find_scenario(*name), &options)]++;
+    if (!*names)
         for (const stress_scenario *scenario = scenarios; scenario; scenario = scenario->next)
             counts[run(scenario, &options)]++;
     printf("%d passed, %d failed, %d could not run\n", counts[STRESS_PASSED], counts[STRESS_FAILED],

@@ -2,7 +2,7 @@
 find_package(ZLIB REQUIRED)
 pkg_check_modules(OPENBLAS REQUIRED openblas) # for its header: train/blas.c loads the library
 
-add_library(weft_train OBJECT
+add_library(weft_train OBJECT command_line.c
   train/blas.c train/cpu.c train/data.c train/gpu.c train/idx.c train/job.c train/kernel_text.S
   train/locate.c train/network.c train/options.c train/ranks.c train/report.c train/save.c
   train/train.c)

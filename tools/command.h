@@ -1,9 +1,8 @@
-/* The subcommands of weft. Each takes the words after its name and returns the exit status. */
+/* The subcommands of weft. Each is called like main, with its own name as argv[0]. */
 #pragma once
+#include "tools/command_line.h"
 #include <stdlib.h>
 
-enum { EXIT_USAGE = 2 }; /* the command line itself is wrong */
-
-int doctor_command(int count, char **words);
-int exec_command(int count, char **words);
-int train_command(int count, char **words);
+int doctor_command(int argc, char **argv);
+int exec_command(int argc, char **argv);
+int train_command(int argc, char **argv);

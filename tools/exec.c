@@ -8,7 +8,6 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -133,24 +132,24 @@ static bool prepare_loader(const char *program) {
            prepend("LD_LIBRARY_PATH", ":;$", dirname(library));
 }
 
-int exec_command(int count, char **words) {
-    if (count > 0 && (!strcasecmp(words[0], "--help") || !strcasecmp(words[0], "-h"))) {
-        fputs(help, stdout);
-        return EXIT_SUCCESS;
-    }
-    bool separated = count > 0 && !strcmp(words[0], "--");
-    if (count == separated) {
-        fputs(help, stderr);
-        return EXIT_USAGE;
-    }
-    words += separated;
-    if (!separated && words[0][0] == '-') {
-        fprintf(stderr, "weft exec: there is no option '%s'; the program comes first\n", words[0]);
-        return EXIT_USAGE;
-    }
-    if (!prepare_loader(words[0])) return EXIT_CANNOT_RUN;
-    execvp(words[0], words);
+static int run_program(char **argv) {
+    if (!prepare_loader(argv[0])) return EXIT_CANNOT_RUN;
+    execvp(argv[0], argv);
     int error = errno;
-    fprintf(stderr, "weft exec: cannot run %s: %s\n", words[0], strerror(error));
+    fprintf(stderr, "weft exec: cannot run %s: %s\n", argv[0], strerror(error));
     return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}
+
+/* The first operand is the program, and the words after it are the program's own. */
+int exec_command(int argc, char **argv) {
+    static const command_option no_options[] = {{0}};
+    command_line line = {argc, argv, no_options};
+    switch (command_line_next(&line)) {
+    case COMMAND_LINE_OPERAND: return run_program(argv + line.next - 1);
+    case COMMAND_LINE_HELP: fputs(help, stdout); return EXIT_SUCCESS;
+    case COMMAND_LINE_END: fputs(help, stderr); return EXIT_USAGE;
+    default:
+        fprintf(stderr, "weft exec: there is no option '%s'; the program comes first\n", argv[1]);
+        return EXIT_USAGE;
+    }
 }

@@ -6,7 +6,7 @@
 
 static const struct command {
     const char *name, *summary;
-    int (*run)(int count, char **words);
+    int (*run)(int argc, char **argv);
 } commands[] = {
     {"doctor", "show what Weft finds on this machine, and check each part", doctor_command},
     {"exec", "run a program that uses the Boehm collector on Weft's instead", exec_command},
@@ -21,26 +21,33 @@ static void print_help(FILE *stream) {
     fputs("\n'weft COMMAND --help' lists a command's options.\n", stream);
 }
 
-static int dispatch(const char *name, int count, char **words) {
+static int run_command(int argc, char **argv) {
     for (int i = 0; i < COMMAND_COUNT; i++)
-        if (!strcasecmp(name, commands[i].name)) return commands[i].run(count, words);
-    if (!strcasecmp(name, "--help") || !strcasecmp(name, "-h") || !strcasecmp(name, "help")) {
+        if (!strcasecmp(argv[0], commands[i].name)) return commands[i].run(argc, argv);
+    if (!strcasecmp(argv[0], "help")) {
         print_help(stdout);
-    } else if (!strcasecmp(name, "--version")) {
-        printf("weft %s\n", weft_version());
-    } else {
-        fprintf(stderr, "weft: there is no command '%s'; 'weft --help' lists them\n", name);
-        return EXIT_USAGE;
+        return EXIT_SUCCESS;
     }
-    return EXIT_SUCCESS;
+    fprintf(stderr, "weft: there is no command '%s'; 'weft --help' lists them\n", argv[0]);
+    return EXIT_USAGE;
+}
+
+/* Only the first word is read here. The rest belong to the subcommand. */
+static int dispatch(int argc, char **argv) {
+    enum { VERSION };
+    static const command_option options[] = {[VERSION] = {"--version"}, {0}};
+    command_line line = {argc, argv, options};
+    switch (command_line_next(&line)) {
+    case COMMAND_LINE_OPERAND: return run_command(argc - line.next + 1, argv + line.next - 1);
+    case COMMAND_LINE_HELP: print_help(stdout); return EXIT_SUCCESS;
+    case VERSION: printf("weft %s\n", weft_version()); return EXIT_SUCCESS;
+    case COMMAND_LINE_END: print_help(stderr); return EXIT_USAGE;
+    default: fprintf(stderr, "weft: %s\n", weft_last_error()); return EXIT_USAGE;
+    }
 }
 
 int main(int argc, char **argv) {
-    if (argc < 2) {
-        print_help(stderr);
-        return EXIT_USAGE;
-    }
-    int status = dispatch(argv[1], argc - 2, argv + 2);
+    int status = dispatch(argc, argv);
     if (fflush(stdout) || ferror(stdout)) {
         perror("weft: cannot write to standard output");
         return EXIT_FAILURE;

@@ -60,6 +60,9 @@ static void rounds_go_on_until_the_time_is_up(void **state) {
     assert_true(weft_now() - start >= 300000000);
     run(STRESS "idles --seconds 1000 --rounds 3", 0);
     after("idles: passed 3 rounds");
+    run(STRESS "talks --ROUND 2 -- idles", 0);
+    after("talks: passed 2 rounds");
+    after("idles: passed 2 rounds");
 }
 
 static void a_failed_check_is_reported_once(void **state) {
@@ -109,6 +112,8 @@ static void bad_usage_runs_nothing(void **state) {
         {STRESS "--seed 18446744073709551616", "--seed is"},
         {STRESS "--threads many", "threads is \"many\""},
         {STRESS "--colour", "usage:"},
+        {STRESS "--colour", "no option '--colour'"},
+        {STRESS "--seed --list", "--seed needs a whole number"},
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         run(cases[i][0], 2);

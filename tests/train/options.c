@@ -6,6 +6,7 @@ static void help_and_version(void **state) {
     (void)state;
     assert_shell("weft --help | grep train");
     assert_shell("weft train --help | grep -e --layers");
+    assert_shell("weft help && weft -h && weft TRAIN -H && weft --VERSION");
     assert_shell("test \"$(weft --version)\" = 'weft %s'", weft_version());
     assert_int_equal(shell("weft")->status, 2);
     assert_refused(shell("weft trian"), 2, "no command 'trian'");
@@ -47,6 +48,11 @@ static void bad_flags_are_refused(void **state) {
         {"--step 3", "no option '--step'"},
         {"sweep", "no option 'sweep'"},
         {"--json=no", "no option"},
+        {"--step", "no option '--step'"},
+        {"--he", "no option '--he'"},
+        {"-x", "no option '-x'"},
+        {"-hx", "no option '-hx'"},
+        {"-- --json", "no option '--json'"},
         {"--steps", "--steps needs a value"},
         {"--save --json", "--save needs a value"},
         {"--data ''", "--data needs a value"},

@@ -58,35 +58,32 @@ typedef struct options {
     int seconds;
 } options;
 
-static bool read_seconds(options *chosen, const char *text) {
-    char *rest;
-    long seconds = strtol(text, &rest, 10);
+static int read_seconds(options *chosen, const char *text) {
+    uint64_t seconds;
+    if (!parse_whole_number(text, 1, MOST_SECONDS, &seconds))
+        return weft_fail(WEFT_EINVAL,
+                         "--timeout is \"%s\", but it takes a whole number of seconds from 1 to %d",
+                         text, MOST_SECONDS);
     chosen->seconds = (int)seconds;
-    if (seconds >= 1 && seconds <= MOST_SECONDS && !rest[strspn(rest, " ")]) return true;
-    fprintf(
-        stderr,
-        "weft doctor: --timeout is \"%s\", but it takes a whole number of seconds from 1 to %d\n",
-        text, MOST_SECONDS);
-    return false;
+    return 0;
 }
 
-static bool read_options(options *chosen, int count, char **words) {
-    static const char joined[] = "--timeout=";
-    for (int i = 0; i < count; i++) {
-        if (!strcasecmp(words[i], "--help") || !strcasecmp(words[i], "-h")) {
-            chosen->help = true;
-        } else if (!strcasecmp(words[i], "--json")) {
-            chosen->json = true;
-        } else if (!strcasecmp(words[i], "--timeout")) {
-            if (!read_seconds(chosen, ++i < count ? words[i] : "")) return false;
-        } else if (!strncasecmp(words[i], joined, strlen(joined))) {
-            if (!read_seconds(chosen, words[i] + strlen(joined))) return false;
-        } else {
-            fprintf(stderr, "weft doctor: there is no option '%s'; --help lists them\n", words[i]);
-            return false;
+static int read_options(options *chosen, int argc, char **argv) {
+    enum { JSON, TIMEOUT };
+    static const command_option known[] = {
+        [JSON] = {"--json"}, [TIMEOUT] = {"--timeout", "a whole number of seconds"}, {0}};
+    command_line line = {argc, argv, known};
+    for (int error = 0;;) {
+        switch (command_line_next(&line)) {
+        case JSON: chosen->json = true; break;
+        case TIMEOUT: error = read_seconds(chosen, line.value); break;
+        case COMMAND_LINE_HELP: chosen->help = true; break;
+        case COMMAND_LINE_END: return 0;
+        case COMMAND_LINE_OPERAND: return command_line_reject(line.value);
+        default: return WEFT_EINVAL;
         }
+        if (error) return error;
     }
-    return true;
 }
 
 static bool has_passed(const findings *found, const char *name) {
@@ -115,9 +112,12 @@ static void examine(findings *found, int seconds) {
     }
 }
 
-int doctor_command(int count, char **words) {
+int doctor_command(int argc, char **argv) {
     options chosen = {.seconds = DEFAULT_SECONDS};
-    if (!read_options(&chosen, count, words)) return EXIT_USAGE;
+    if (read_options(&chosen, argc, argv)) {
+        fprintf(stderr, "weft doctor: %s\n", weft_last_error());
+        return EXIT_USAGE;
+    }
     if (chosen.help) {
         fputs(help, stdout);
         return EXIT_SUCCESS;

@@ -1,8 +1,8 @@
-/* Reads the command line. Letter case never matters in a flag or a choice, a value may follow a
- * space or '=', and a list may run over several words. */
+/* The options of `weft train`, and the syntax of their values. Letter case does not matter in a
+ * choice, and a list may run over several words. */
 #include "tools/train/options.h"
+#include "tools/command_line.h"
 #include <ctype.h>
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -51,12 +51,7 @@ static int choose(const char *flag, const char *text, const char *const names[3]
 
 static int parse_whole(const char *flag, const char *text, uint64_t least, uint64_t most,
                        uint64_t *value) {
-    char *end;
-    errno = 0;
-    *value = strtoull(text, &end, 10);
-    if (end != text && !*skip_spaces(end) && !errno && !strchr(text, '-') && *value >= least &&
-        *value <= most)
-        return 0;
+    if (parse_whole_number(text, least, most, value)) return 0;
     return weft_fail(WEFT_EINVAL, "%s takes a whole number from %ju to %ju, not '%s'", flag,
                      (uintmax_t)least, (uintmax_t)most, text);
 }
@@ -103,48 +98,61 @@ static int add_rates(options *chosen, const char *text) {
     return 0;
 }
 
-/* The words that are still to be read. */
-typedef struct reader {
-    char **next, **end;
-} reader;
-
-/* Takes the next word, unless it is a flag. */
-static const char *take_value(reader *words) {
-    if (words->next == words->end) return NULL;
-    const char *word = *words->next;
-    if (word[0] == '-' && (word[1] == '-' || isalpha((unsigned char)word[1]))) return NULL;
-    return *words->next++;
-}
-
-static int parse_layers(options *chosen, const char *text, reader *words) {
+static int parse_layers(options *chosen, const char *text, command_line *line) {
     if (chosen->shape_count == MAX_MODELS)
         return weft_fail(WEFT_EINVAL, "--layers can be given at most %d times", MAX_MODELS);
     network *shape = &chosen->shapes[chosen->shape_count++];
     shape->depth = -1;
-    for (; text; text = take_value(words))
+    for (; text; text = command_line_next_value(line))
         if (add_widths(chosen, text)) return WEFT_EINVAL;
     if (shape->depth > 0) return 0;
     return weft_fail(WEFT_EINVAL, "--layers needs at least two widths: inputs and outputs");
 }
 
-static int parse_rates(options *chosen, const char *text, reader *words) {
+static int parse_rates(options *chosen, const char *text, command_line *line) {
     int before = chosen->rate_count;
-    for (; text; text = take_value(words))
+    for (; text; text = command_line_next_value(line))
         if (add_rates(chosen, text)) return WEFT_EINVAL;
     return chosen->rate_count > before ? 0 : weft_fail(WEFT_EINVAL, "--rates needs a value");
 }
 
-typedef enum { JOB, DATA, LAYERS, RATES, STEPS, BATCH, SEED, THREADS, DEVICE, SAVE } flag;
-static const char *const flags[] = {"--job",   "--data", "--layers",  "--rates",  "--steps",
-                                    "--batch", "--seed", "--threads", "--device", "--save"};
+typedef enum {
+    JOB,
+    DATA,
+    LAYERS,
+    RATES,
+    STEPS,
+    BATCH,
+    SEED,
+    THREADS,
+    DEVICE,
+    SAVE,
+    JSON
+} option_id;
 
-static int parse_value(options *chosen, flag which, const char *text, reader *words) {
-    const char *name = flags[which];
+static const command_option known[] = {
+    [JOB] = {"--job", "a value"},
+    [DATA] = {"--data", "a value"},
+    [LAYERS] = {"--layers", "a value"},
+    [RATES] = {"--rates", "a value"},
+    [STEPS] = {"--steps", "a value"},
+    [BATCH] = {"--batch", "a value"},
+    [SEED] = {"--seed", "a value"},
+    [THREADS] = {"--threads", "a value"},
+    [DEVICE] = {"--device", "a value"},
+    [SAVE] = {"--save", "a value"},
+    [JSON] = {"--json"},
+    {0},
+};
+
+static int parse_option(options *chosen, option_id which, command_line *line) {
+    const char *name = known[which].name, *text = line->value;
     int choice = 0;
-    if (!text || !*text) return weft_fail(WEFT_EINVAL, "%s needs a value", name);
+    if (known[which].needs && !*text) return weft_fail(WEFT_EINVAL, "%s needs a value", name);
     switch (which) {
-    case LAYERS: return parse_layers(chosen, text, words);
-    case RATES: return parse_rates(chosen, text, words);
+    case JSON: chosen->json = true; break;
+    case LAYERS: return parse_layers(chosen, text, line);
+    case RATES: return parse_rates(chosen, text, line);
     case STEPS: return parse_count(name, text, 0, MAX_STEPS, &chosen->steps);
     case BATCH: return parse_count(name, text, 1, MAX_BATCH, &chosen->batch);
     case THREADS: return parse_count(name, text, 1, MAX_THREADS, &chosen->threads);
@@ -163,29 +171,20 @@ static int parse_value(options *chosen, flag which, const char *text, reader *wo
     return choice < 0 ? choice : 0;
 }
 
-static int parse_flag(options *chosen, reader *words) {
-    const char *word = *words->next++;
-    size_t length = strcspn(word, "=");
-    for (flag which = JOB; which <= SAVE; which++)
-        if (is_word(word, length, flags[which]))
-            return parse_value(chosen, which, word[length] ? word + length + 1 : take_value(words),
-                               words);
-    if (!strcasecmp(word, "--json"))
-        chosen->json = true;
-    else if (!strcasecmp(word, "--help") || !strcasecmp(word, "-h"))
-        chosen->help = true;
-    else
-        return weft_fail(WEFT_EINVAL, "there is no option '%s'; --help lists them", word);
-    return 0;
-}
-
-int options_parse(options *chosen, int count, char **words) {
+int options_parse(options *chosen, int argc, char **argv) {
     *chosen = (options){.job = JOB_NONE, .steps = -1, .batch = 128, .threads = -1};
     chosen->shapes = calloc(MAX_MODELS, sizeof *chosen->shapes);
     chosen->rates = calloc(MAX_MODELS, sizeof *chosen->rates);
     if (!chosen->shapes || !chosen->rates) return weft_fail(WEFT_ENOMEM, "out of memory");
-    for (reader rest = {words, words + count}; rest.next < rest.end && !chosen->help;)
-        if (parse_flag(chosen, &rest)) return WEFT_EINVAL;
+    command_line line = {argc, argv, known};
+    for (int next; !chosen->help && (next = command_line_next(&line)) != COMMAND_LINE_END;) {
+        if (next == COMMAND_LINE_HELP)
+            chosen->help = true;
+        else if (next == COMMAND_LINE_OPERAND)
+            return command_line_reject(line.value);
+        else if (next == COMMAND_LINE_ERROR || parse_option(chosen, next, &line))
+            return WEFT_EINVAL;
+    }
     if (chosen->job == JOB_LINEAR && chosen->data)
         return weft_fail(WEFT_EINVAL, "--job linear makes its own data, so it takes no --data");
     if (chosen->job == JOB_NONE && !chosen->data) chosen->job = JOB_LINEAR;

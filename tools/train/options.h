@@ -24,5 +24,5 @@ typedef struct options {
 extern const char options_help[];
 
 /* Starts nothing, so the runtime can still be configured. Free them even after a failure. */
-int options_parse(options *chosen, int count, char **words);
+int options_parse(options *chosen, int argc, char **argv);
 void options_free(options *chosen);

@@ -208,17 +208,17 @@ static int run(const options *chosen) {
     return ranks_agree(ranks_is_first() ? deliver(&self, &result) : 0);
 }
 
-static int follow(options *chosen, int count, char **words) {
-    if (ranks_agree(options_parse(chosen, count, words))) return EXIT_USAGE;
+static int follow(options *chosen, int argc, char **argv) {
+    if (ranks_agree(options_parse(chosen, argc, argv))) return EXIT_USAGE;
     if (!ranks_any(chosen->help)) return run(chosen) ? EXIT_FAILURE : EXIT_SUCCESS;
     if (ranks_is_first()) fputs(options_help, stdout);
     return EXIT_SUCCESS;
 }
 
-int train_command(int count, char **words) {
+int train_command(int argc, char **argv) {
     prepare_process();
     options chosen = {0};
-    int status = ranks_join() ? EXIT_FAILURE : follow(&chosen, count, words);
+    int status = ranks_join() ? EXIT_FAILURE : follow(&chosen, argc, argv);
     if (status && ranks_is_first()) fprintf(stderr, "weft train: %s\n", weft_last_error());
     ranks_leave();
     options_free(&chosen);
