@@ -1,5 +1,6 @@
 # The weft command. It uses only the public API.
 find_package(ZLIB REQUIRED)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(OPENBLAS REQUIRED openblas) # for its header: train/blas.c loads the library
 
 add_library(weft_train OBJECT command_line.c
@@ -8,7 +9,7 @@ add_library(weft_train OBJECT command_line.c
   train/train.c)
 target_include_directories(weft_train PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(weft_train SYSTEM PUBLIC ${OPENBLAS_INCLUDE_DIRS})
-target_link_libraries(weft_train PUBLIC weft::weft ZLIB::ZLIB ${CMAKE_DL_LIBS} m)
+target_link_libraries(weft_train PUBLIC weft::weft PkgConfig::JANSSON ZLIB::ZLIB ${CMAKE_DL_LIBS} m)
 # These let Adam's loop be vectorized, and change no result.
 set_source_files_properties(train/cpu.c PROPERTIES
   COMPILE_OPTIONS "-ftree-vectorize;-fno-math-errno;-fno-trapping-math")

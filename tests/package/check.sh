@@ -144,7 +144,7 @@ check_deb() {
     hash dpkg-shlibdeps file || skip "CPack needs the packages dpkg-dev and file"
     cpack --config "$build/CPackConfig.cmake" -B "$scratch"
     local depends package needed=(libc6 libhwloc libuv1)
-    ((!HAS_TOOLS)) || needed+=(libjemalloc libopenblas zlib1g)
+    ((!HAS_TOOLS)) || needed+=(libjansson libjemalloc libopenblas zlib1g)
     depends=$(dpkg-deb --field weft_*.deb Depends)
     for package in "${needed[@]}"; do
         [[ $depends == *$package* ]] || fail "$package is not among: $depends"

@@ -40,6 +40,14 @@ static void a_model_for_each_shape_and_rate(void **state) {
     }
 }
 
+static void json_has_short_numbers_and_no_nan(void **state) {
+    (void)state;
+    assert_shell("weft train --device cpu --rates 0.3 --json | grep -F '\"rate\": 0.3,'");
+    json_t *models = train("--device cpu --data data --rates 0.30000000000000004,1e30 --steps 50");
+    assert_true(number_of(models, 0, "rate") == 0.30000000000000004);
+    assert_true(json_is_null(json_object_get(json_array_get(models, 1), "loss")));
+}
+
 static void bad_flags_are_refused(void **state) {
     (void)state;
     static const struct {
@@ -126,6 +134,7 @@ int main(void) {
         cmocka_unit_test(help_and_version),
         cmocka_unit_test(flags_are_taken_as_typed),
         cmocka_unit_test(a_model_for_each_shape_and_rate),
+        cmocka_unit_test(json_has_short_numbers_and_no_nan),
         cmocka_unit_test(bad_flags_are_refused),
         cmocka_unit_test(shapes_must_fit),
         cmocka_unit_test(without_a_gpu),

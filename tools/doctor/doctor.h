@@ -85,6 +85,3 @@ void run_apart(const check *wanted, int seconds, verdict *result, fact_list *fac
 
 void print_text(const findings *found);
 void print_json(const findings *found);
-
-/* The length of the UTF-8 character at the start of a text, or 0 if those bytes are not one. */
-int character_length(const char *text);

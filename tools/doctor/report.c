@@ -1,132 +1,105 @@
 /* The report for scripts. docs/doctor.md gives the format, in which keys may only be added. */
 #include "tools/doctor/doctor.h"
+#include <iconv.h>
 #include <inttypes.h>
+#include <jansson.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+
+/* ---- UTF-8. ---- */
+
+/* The length of the UTF-8 character that `text` starts with, or 0 if its first bytes are not one.
+ * iconv has this conversion built in, whereas mbrtowc would need a UTF-8 locale to be installed. */
+static int character_length(const char *text) {
+    enum { LONGEST = 4, LAST_CODE_POINT = 0x10ffff };
+    static iconv_t decoder;
+    if ((unsigned char)*text < 0x80) return 1;
+    if (!decoder) decoder = iconv_open("WCHAR_T", "UTF-8");
+    if (decoder == (iconv_t)-1) return 0;
+    wchar_t code = 0;
+    char *in = (char *)text, *out = (char *)&code;
+    size_t available = strnlen(text, LONGEST), room = sizeof code;
+    iconv(decoder, &in, &available, &out, &room); /* stops at an error, or when `code` is full */
+    return code <= LAST_CODE_POINT ? (int)(in - text) : 0;
+}
 
 /* ---- JSON, for scripts. ---- */
 
-/* RFC 3629, section 4. */
-int character_length(const char *text) {
-    const unsigned char *bytes = (const unsigned char *)text;
-    if (bytes[0] < 0x80) return 1;
-    if (bytes[0] < 0xc2 || bytes[0] > 0xf4) return 0;
-    int length = 2 + (bytes[0] >= 0xe0) + (bytes[0] >= 0xf0);
-    uint32_t code = bytes[0] & 0x7f >> length;
-    for (int i = 1; i < length; i++) {
-        if ((bytes[i] & 0xc0) != 0x80) return 0;
-        code = code << 6 | (bytes[i] & 0x3f);
-    }
-    static const uint32_t least[] = {[2] = 0x80, 0x800, 0x10000};
-    return code < least[length] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff) ? 0
-                                                                                         : length;
+/* Jansson's allocator. With it no call that builds the report can fail. */
+static void *allocate_or_exit(size_t size) {
+    void *memory = malloc(size);
+    if (memory) return memory;
+    fputs("weft doctor: out of memory for the JSON report\n", stderr);
+    exit(EXIT_FAILURE);
 }
 
-static void print_string(const char *text) {
-    if (!text) {
-        fputs("null", stdout);
-        return;
-    }
-    putchar('"');
+/* JSON's null for NULL. Each byte that is not UTF-8 becomes U+FFFD. */
+static json_t *string_or_null(const char *text) {
+    static const char replacement[] = "\xef\xbf\xbd";
+    if (!text) return json_null();
+    char *valid = allocate_or_exit(strlen(text) * strlen(replacement) + 1), *end = valid;
     for (int length; *text; text += length ? length : 1) {
         length = character_length(text);
-        if (!length)
-            fputs("\\ufffd", stdout);
-        else if (*text == '"' || *text == '\\')
-            printf("\\%c", *text);
-        else if ((unsigned char)*text < ' ')
-            printf("\\u%04x", *text);
-        else
-            fwrite(text, 1, (size_t)length, stdout);
+        end = length ? mempcpy(end, text, (size_t)length) : stpcpy(end, replacement);
     }
-    putchar('"');
+    json_t *string = json_stringn(valid, (size_t)(end - valid));
+    free(valid);
+    return string;
 }
 
-static void print_member(const char *before, const char *key, const char *text) {
-    printf("%s\"%s\": ", before, key);
-    print_string(text);
+static json_t *fact_value(const fact *each) {
+    if (each->kind == WEFT_FACT_NUMBER || each->kind == WEFT_FACT_BYTES)
+        return json_integer(each->number);
+    return string_or_null(each->kind == WEFT_FACT_TEXT ? each->text : NULL);
 }
 
-/* Starts a line for the next item of an object or an array. */
-static void next_item(int *count, int depth) {
-    printf("%s\n%*s", (*count)++ ? "," : "", 2 * depth, "");
+static void add_fact(json_t *topics, json_t *reasons, const fact *each) {
+    if (!json_object_get(topics, each->topic))
+        json_object_set_new(topics, each->topic, json_object());
+    json_object_set_new(json_object_get(topics, each->topic), each->name, fact_value(each));
+    if (each->kind != WEFT_FACT_NONE) return;
+    char key[sizeof each->topic + sizeof each->name];
+    snprintf(key, sizeof key, "%s.%s", each->topic, each->name);
+    json_object_set_new(reasons, key, string_or_null(each->text));
 }
 
-static void print_facts(const fact_list *facts) {
-    int topics = 0, items = 0;
-    for (const fact *each = facts->items, *end = each + facts->count; each < end; each++) {
-        if (items == 0) {
-            next_item(&topics, 2);
-            printf("\"%s\": {", each->topic);
-        }
-        next_item(&items, 3);
-        if (each->kind == WEFT_FACT_NUMBER || each->kind == WEFT_FACT_BYTES)
-            printf("\"%s\": %" PRId64, each->name, each->number);
-        else
-            print_member("", each->name, each->kind == WEFT_FACT_TEXT ? each->text : NULL);
-        if (each + 1 < end && !strcmp(each->topic, each[1].topic)) continue;
-        printf("\n    }");
-        items = 0;
-    }
-}
-
-static void print_reasons(const fact_list *facts) {
-    int count = 0;
-    for (const fact *each = facts->items; each < facts->items + facts->count; each++) {
-        if (each->kind != WEFT_FACT_NONE) continue;
-        next_item(&count, 2);
-        printf("\"%s.%s\": ", each->topic, each->name);
-        print_string(each->text);
-    }
-}
-
-static int print_setting_json(const weft_setting *setting, void *count) {
+static int add_setting(const weft_setting *setting, void *settings) {
     static const char *const origins[] = {"default", "host_default", "environment", "configured"};
-    next_item(count, 2);
-    printf("\"%s\": ", setting->name);
-    print_member("{", "value", setting->value);
-    if (setting->number < 0)
-        print_member(", ", "number", NULL);
-    else
-        printf(", \"number\": %" PRId64, setting->number);
-    print_member(", ", "origin", origins[setting->origin]);
-    print_member(", ", "variable", setting->variable);
-    print_member(", ", "error", setting->error);
-    putchar('}');
-    return 0;
+    json_t *number = setting->number < 0 ? json_null() : json_integer(setting->number);
+    return json_object_set_new(
+        settings, setting->name,
+        json_pack("{so so ss so so}", "value", string_or_null(setting->value), "number", number,
+                  "origin", origins[setting->origin], "variable", string_or_null(setting->variable),
+                  "error", string_or_null(setting->error)));
 }
 
-static void print_unknown(const char *name, const char *meant, void *count) {
-    next_item(count, 2);
-    print_member("{", "name", name);
-    print_member(", ", "suggestion", meant);
-    putchar('}');
+static void add_unknown_variable(const char *name, const char *meant, void *list) {
+    json_array_append_new(list, json_pack("{so so}", "name", string_or_null(name), "suggestion",
+                                          string_or_null(meant)));
 }
 
-static void print_verdicts(const findings *found) {
-    for (int count = 0; count < found->verdict_count;) {
-        const verdict *each = &found->verdicts[count];
-        next_item(&count, 2);
-        printf("\"%s\": ", each->check);
-        print_member("{", "status", grade_name(each->grade));
-        print_member(", ", "message", *each->message ? each->message : NULL);
-        print_member(", ", "advice", each->advice);
-        putchar('}');
-    }
+static void add_verdict(json_t *verdicts, const verdict *each) {
+    json_t *message = string_or_null(*each->message ? each->message : NULL);
+    json_object_set_new(verdicts, each->check,
+                        json_pack("{ss so ss?}", "status", grade_name(each->grade), "message",
+                                  message, "advice", each->advice));
 }
 
 void print_json(const findings *found) {
-    printf("{\n  \"ok\": %s,\n  \"facts\": {", findings_count(found, FAILED) ? "false" : "true");
-    print_facts(&found->facts);
-    printf("\n  },\n  \"reasons\": {");
-    print_reasons(&found->facts);
-    printf("\n  },\n  \"settings\": {");
-    weft_settings_visit(print_setting_json, &(int){0});
-    printf("\n  },\n  \"unknown_variables\": [");
-    variables_visit_unknown(print_unknown, &(int){0});
-    printf("\n  ],\n  \"checks\": {");
-    print_verdicts(found);
-    printf("\n  }\n}\n");
+    json_set_alloc_funcs(allocate_or_exit, free);
+    json_t *topics = json_object(), *reasons = json_object(), *settings = json_object();
+    json_t *unknown = json_array(), *verdicts = json_object();
+    for (int i = 0; i < found->facts.count; i++) add_fact(topics, reasons, &found->facts.items[i]);
+    weft_settings_visit(add_setting, settings);
+    variables_visit_unknown(add_unknown_variable, unknown);
+    for (int i = 0; i < found->verdict_count; i++) add_verdict(verdicts, &found->verdicts[i]);
+    json_t *report = json_pack("{sb so so so so so}", "ok", !findings_count(found, FAILED), "facts",
+                               topics, "reasons", reasons, "settings", settings,
+                               "unknown_variables", unknown, "checks", verdicts);
+    json_dumpf(report, stdout, JSON_INDENT(2)); /* main reports an error in writing */
+    putchar('\n');
+    json_decref(report);
 }
 
 /* ---- Text, for people. ---- */

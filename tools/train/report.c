@@ -1,5 +1,7 @@
 /* Prints progress and results. */
 #include "tools/train/report.h"
+#include <float.h>
+#include <jansson.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -159,47 +161,79 @@ void report_table(const job *work, const summary *run) {
 
 /* ---- JSON. ---- */
 
-/* With as many digits as it takes to read it back. JSON has no NaN or infinity. */
-static void print_number(double value) {
-    char text[32] = "null";
-    for (int digits = 15; digits <= 17 && isfinite(value); digits++) {
-        snprintf(text, sizeof text, "%.*g", digits, value);
-        if (strtod(text, NULL) == value) break;
-    }
-    fputs(text, stdout);
+/* JSON has no NaN or infinity, so those become null. */
+static json_t *real_or_null(double value) {
+    return isfinite(value) ? json_real(value) : json_null();
 }
 
-static void print_member(const char *name, double value) {
-    printf(", \"%s\": ", name);
-    print_number(value);
+/* The functions that build JSON return NULL when memory runs out. Jansson passes a NULL on. */
+static json_t *with_line(json_t *object, line fit) {
+    if (!json_object_set_new(object, "slope", real_or_null(fit.slope)) &&
+        !json_object_set_new(object, "intercept", real_or_null(fit.intercept)))
+        return object;
+    json_decref(object);
+    return NULL;
 }
 
-static void print_line_members(line fit) {
-    print_member("slope", fit.slope);
-    print_member("intercept", fit.intercept);
+static json_t *model_json(const job *work, const model *each) {
+    json_t *layers = json_array();
+    for (int i = 0; i <= each->net.depth; i++) {
+        if (json_array_append_new(layers, json_integer(each->net.width[i])) == 0) continue;
+        json_decref(layers);
+        return NULL;
+    }
+    json_t *object = json_pack("{so so so so}", "layers", layers, "rate", real_or_null(each->rate),
+                               "loss", real_or_null(loss_of(work, each)), "accuracy",
+                               real_or_null(accuracy_of(work, each)));
+    return work->fits_lines ? with_line(object, line_of(each)) : object;
 }
 
-void report_json(const job *work, const summary *run) {
-    printf("{\"device\": \"%s\"", run->card ? "gpu" : "cpu");
-    print_member("seconds", run->seconds);
-    print_member("setup_seconds", run->setup_seconds);
-    if (work->fits_lines) {
-        line best = line_least_squares(&work->data.test);
-        printf(", \"least_squares\": {\"loss\": ");
-        print_number(line_loss(best, &work->data.test));
-        print_line_members(best);
-        putchar('}');
+/* All of the report but its models. */
+static json_t *summary_json(const job *work, const summary *run) {
+    json_t *object =
+        json_pack("{ss so so}", "device", run->card ? "gpu" : "cpu", "seconds",
+                  real_or_null(run->seconds), "setup_seconds", real_or_null(run->setup_seconds));
+    if (!work->fits_lines) return object;
+    line best = line_least_squares(&work->data.test);
+    json_t *exact = json_pack("{so}", "loss", real_or_null(line_loss(best, &work->data.test)));
+    if (!json_object_set_new(object, "least_squares", with_line(exact, best))) return object;
+    json_decref(object);
+    return NULL;
+}
+
+/* The fewest digits, from 15, with which a real reads back the same. With Jansson's default of 17 a
+ * rate of 0.3 would be shown as 0.29999999999999999. */
+static int digits_for(const json_t *value) {
+    for (int digits = DBL_DIG; json_is_real(value) && digits < DBL_DECIMAL_DIG; digits++) {
+        char text[32];
+        snprintf(text, sizeof text, "%.*g", digits, json_real_value(value));
+        if (strtod(text, NULL) == json_real_value(value)) return digits;
     }
-    printf(", \"models\": [");
-    for (int i = 0; i < work->model_count; i++) {
-        const model *each = &work->models[i];
-        char text[SHAPE_TEXT_SIZE];
-        printf("%s\n  {\"layers\": [%s]", i ? "," : "", network_shape(&each->net, text));
-        print_member("rate", each->rate);
-        print_member("loss", loss_of(work, each));
-        print_member("accuracy", accuracy_of(work, each));
-        if (work->fits_lines) print_line_members(line_of(each));
-        putchar('}');
+    return DBL_DECIMAL_DIG;
+}
+
+/* Prints an object's members between two texts, and releases the object. Jansson takes one
+ * precision for each call, so the values are dumped one by one. */
+static int print_members(const char *before, json_t *object, const char *after) {
+    if (!object) return weft_fail(WEFT_ENOMEM, "out of memory for the JSON report");
+    const char *key;
+    json_t *value;
+    json_object_foreach(object, key, value) {
+        printf("%s\"%s\": ", before, key);
+        json_dumpf(value, stdout,
+                   JSON_ENCODE_ANY | JSON_COMPACT | JSON_REAL_PRECISION(digits_for(value)));
+        before = ", ";
     }
-    puts("\n]}");
+    fputs(after, stdout);
+    json_decref(object);
+    return 0;
+}
+
+/* The summary has the first line and each model a line of its own, for grep and diff. */
+int report_json(const job *work, const summary *run) {
+    int error = print_members("{", summary_json(work, run), ", \"models\": [");
+    for (int i = 0; i < work->model_count && !error; i++)
+        error = print_members(i ? ",\n  {" : "\n  {", model_json(work, &work->models[i]), "}");
+    if (!error) puts("\n]}");
+    return error;
 }

@@ -15,4 +15,4 @@ typedef struct summary {
 } summary;
 
 void report_table(const job *work, const summary *run);
-void report_json(const job *work, const summary *run);
+int report_json(const job *work, const summary *run);

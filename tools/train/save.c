@@ -3,6 +3,7 @@
  * thread calls this. */
 #include "tools/train/save.h"
 #include <errno.h>
+#include <jansson.h>
 #include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
@@ -60,23 +61,36 @@ int save_check(const char *path) {
     return 0;
 }
 
-static void write_header(FILE *stream, const job *work) {
-    size_t end = 0;
+/* Describes a tensor of `count` floats that starts at the offset `*end`, and moves `*end` past it.
+ * Takes the reference to `shape`. False if memory runs out. */
+static bool add_tensor(json_t *header, int index, int layer, const char *kind, json_t *shape,
+                       json_int_t count, json_int_t *end) {
+    char name[64];
+    snprintf(name, sizeof name, "%d.%d.%s", index, layer, kind);
+    json_int_t begin = *end;
+    *end += count * (json_int_t)sizeof(float);
+    return !json_object_set_new(
+        header, name,
+        json_pack("{ss so s[II]}", "dtype", "F32", "shape", shape, "data_offsets", begin, *end));
+}
+
+/* Returns text from malloc, or NULL if memory runs out. */
+static char *make_header(const job *work) {
+    json_t *header = json_object();
+    json_int_t end = 0;
+    bool complete = true;
     for (int i = 0; i < work->model_count; i++) {
         const network *net = &work->models[i].net;
-        for (int layer = 0; layer < net->depth; layer++) {
-            size_t in = net->width[layer], out = net->width[layer + 1];
-            size_t weight = end, bias = weight + out * in * sizeof(float);
-            end = bias + out * sizeof(float);
-            fprintf(stream,
-                    "%c\"%d.%d.weight\":{\"dtype\":\"F32\",\"shape\":[%zu,%zu],"
-                    "\"data_offsets\":[%zu,%zu]},"
-                    "\"%d.%d.bias\":{\"dtype\":\"F32\",\"shape\":[%zu],\"data_offsets\":[%zu,%zu]}",
-                    weight ? ',' : '{', i, layer, out, in, weight, bias, i, layer, out, bias, end);
+        for (int layer = 0; layer < net->depth && complete; layer++) {
+            json_int_t in = net->width[layer], out = net->width[layer + 1];
+            complete = add_tensor(header, i, layer, "weight", json_pack("[II]", out, in), out * in,
+                                  &end) &&
+                       add_tensor(header, i, layer, "bias", json_pack("[I]", out), out, &end);
         }
     }
-    fputc('}', stream);
-    fprintf(stream, "%*s", (int)(-ftell(stream) & 7), ""); /* aligns the tensors */
+    char *text = complete ? json_dumps(header, JSON_COMPACT) : NULL;
+    json_decref(header);
+    return text;
 }
 
 static void write_tensors(FILE *stream, const model *trained) {
@@ -91,13 +105,14 @@ static void write_tensors(FILE *stream, const model *trained) {
 }
 
 static bool write_all(FILE *stream, const job *work) {
-    uint64_t length = 0;
+    char *header = make_header(work);
+    if (!header) return false;                      /* malloc has set errno */
+    uint64_t length = (strlen(header) + 7) / 8 * 8; /* padded with spaces, to align the tensors */
     fwrite(&length, sizeof length, 1, stream);
-    write_header(stream, work);
-    length = ftell(stream) - sizeof length;
+    fprintf(stream, "%-*s", (int)length, header);
+    free(header);
     for (int i = 0; i < work->model_count; i++) write_tensors(stream, &work->models[i]);
-    return !ferror(stream) && !fseek(stream, 0, SEEK_SET) &&
-           fwrite(&length, sizeof length, 1, stream) && !fflush(stream);
+    return !ferror(stream) && !fflush(stream);
 }
 
 int save_weights(const job *work, const char *path) {

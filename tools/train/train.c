@@ -183,7 +183,10 @@ static int configure(const options *chosen) {
 /* Saving comes first, since a closed pipe ends the process. If it fails, the results count. */
 static int deliver(const trainer *self, const summary *result) {
     int error = self->chosen->save ? save_weights(&self->work, self->chosen->save) : 0;
-    (self->chosen->json ? report_json : report_table)(&self->work, result);
+    if (!self->chosen->json)
+        report_table(&self->work, result);
+    else if (report_json(&self->work, result))
+        return WEFT_ENOMEM;
     return error;
 }
 
