@@ -75,6 +75,12 @@ stress_scenario(mixed)
 set_tests_properties(stress.many-tasks PROPERTIES ENVIRONMENT STRESS_FEW_TASKS=1)
 set_tests_properties(stress.callback-limit PROPERTIES ENVIRONMENT STRESS_FEW_CALLBACKS=1)
 
+# On a real GPU these must run alone: gpu-pressure fills the device's memory.
+set(gpu_scenarios threaded-training stale-gpu-state allocating-inference opaque-calls gpu-pressure
+                  wrong-context early-free broken-capture)
+list(TRANSFORM gpu_scenarios PREPEND stress. OUTPUT_VARIABLE gpu_tests)
+set_tests_properties(${gpu_tests} PROPERTIES RESOURCE_LOCK gpu)
+
 # With no GPU its scenarios are skips, so they also run on the stand-in, with a setting of contexts.
 function(stress_on_stand_in contexts)
   foreach(name ${ARGN})
@@ -85,8 +91,7 @@ function(stress_on_stand_in contexts)
     weft_on_stand_in(${test})
   endforeach()
 endfunction()
-stress_on_stand_in(primary threaded-training stale-gpu-state no-gpu allocating-inference
-                   opaque-calls gpu-pressure wrong-context early-free broken-capture)
+stress_on_stand_in(primary ${gpu_scenarios} no-gpu)
 stress_on_stand_in(worker gpu-pressure wrong-context early-free broken-capture)
 set_property(TEST stress.gpu-pressure.stand-in.primary stress.gpu-pressure.stand-in.worker
              APPEND PROPERTY ENVIRONMENT STAND_IN_MEGABYTES=16)

@@ -15,5 +15,8 @@ endforeach()
 weft_on_stand_in(package.fully_static)
 weft_on_stand_in(package.fetch)
 
+# Both install from the build folder, and so rewrite its install_manifest.txt.
+set_tests_properties(package.install package.deb PROPERTIES RESOURCE_LOCK install_manifest)
+
 # These are slow, and no compiler or option changes what they show, so CI runs them in one build.
 set_tests_properties(package.install package.deb package.fetch PROPERTIES LABELS once)
