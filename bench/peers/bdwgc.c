@@ -1,4 +1,4 @@
-/* The Boehm collector, parallel marking on. Usage: bdwgc WORKLOAD SIZE THREADS */
+/* The Boehm collector, with parallel marking and huge pages. Usage: bdwgc WORKLOAD SIZE THREADS */
 #define GC_THREADS
 #include "timing.h"
 #include <gc.h>
@@ -6,11 +6,36 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 typedef struct node {
     struct node *left, *right;
 } node;
 enum { MAX_THREADS = 256, CHUNKS = 16, TABLE_SLOTS = 1 << 20 };
+
+static void *map_huge(void *addr, size_t len, int prot, int flags) {
+    void *mapped = (void *)syscall(SYS_mmap, addr, len, prot, flags, -1, 0);
+    if (mapped != MAP_FAILED) madvise(mapped, len, MADV_HUGEPAGE);
+    return mapped;
+}
+
+/* Weft asks for huge pages, and libgc has no setting for them, so this replaces the mmap that libgc
+ * calls, under its own lock. The heap grows in pieces that are too small or misaligned for huge
+ * pages, so the pieces are cut from a single mapping. */
+void *mmap(void *addr, size_t len, int prot, int flags, int fd, off_t offset) {
+    static const size_t reserved = 16UL << 30;
+    static char *range;
+    static size_t used;
+    if (!(flags & MAP_ANONYMOUS))
+        return (void *)syscall(SYS_mmap, addr, len, prot, flags, fd, offset);
+    if (flags & MAP_FIXED) return map_huge(addr, len, prot, flags);
+    if (!range) range = map_huge(NULL, reserved, prot, flags | MAP_NORESERVE);
+    if (range == MAP_FAILED || len > reserved - used) return MAP_FAILED;
+    used += len;
+    return range + used - len;
+}
 
 static node *build(int depth) {
     node *n = GC_MALLOC(sizeof *n);
