@@ -41,14 +41,16 @@ class Ratio:
 class Table:
     title: str
     columns: list[str]
-    rows: list[tuple[str, str, list[Ratio]]]  # with the workload and the peer
+    rows: list[tuple[str, str, list[Ratio | None]]]  # with the workload and the peer
 
 
 def cells(line: str) -> list[str]:
     return [cell.strip() for cell in line.strip().strip("|").split("|")]
 
 
-def read_ratio(cell: str) -> Ratio:
+def read_ratio(cell: str) -> Ratio | None:
+    if not cell:
+        return None
     found = re.fullmatch(r"(\*\*)?(\d+\.?\d*)(\*\*)?( \(.*\))?", cell)
     if not found or not float(found[2]):
         sys.exit(f'benchmarks.md: "{cell}" is not a ratio')
@@ -65,7 +67,7 @@ def read_tables(page: str) -> Iterator[Table]:
         for line in lines[1:]:
             row = dict(zip(head, line))
             name = line[0].split("`")[1] if line[0].startswith("`") else line[0].replace("`", "")
-            ratios = [read_ratio(row[column]) for column in table.columns if row[column]]
+            ratios = [read_ratio(row[column]) for column in table.columns]
             table.rows.append((name, row.get("peer", ""), ratios))
         yield table
 
@@ -84,7 +86,8 @@ def box(x: float, y: float, width: float, height: float, style: str) -> str:
 
 
 def draw(tables: list[Table]) -> Iterator[str]:
-    values = [ratio.value for table in tables for *_, ratios in table.rows for ratio in ratios]
+    values = [ratio.value for table in tables for *_, ratios in table.rows
+              for ratio in ratios if ratio]
     low, high = math.floor(math.log2(min(*values, 1))), math.ceil(math.log2(max(values)))
     height = TOP + sum(len(table.rows) + 2 for table in tables) * ROW
 
@@ -111,6 +114,9 @@ def draw(tables: list[Table]) -> Iterator[str]:
             yield text(16, y + 14, escape(name) + " " + span(peer and f"against {peer}", "faint"))
             figures = []
             for index, ratio in enumerate(ratios):
+                if not ratio:
+                    figures.append(span("-", "faint"))
+                    continue
                 left, right = sorted([place(1), place(ratio.value)])
                 colour = "faster" if ratio.value >= 1 else "slower"
                 yield box(left, y + 10 + 5 * (index - len(ratios) / 2), right - left, 4, colour)
