@@ -1,5 +1,5 @@
 /* Steps with raw, managed and tied cfunctions. */
-#include "steps.h"
+#include "stress_tests/steps/steps.h"
 
 typedef uint64_t callback(uint64_t number);
 

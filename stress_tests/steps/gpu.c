@@ -1,5 +1,5 @@
 /* Steps with arrays, kernels, graphs and products. Most arrays are left to the collector. */
-#include "steps.h"
+#include "stress_tests/steps/steps.h"
 
 enum { MOST = 512, BLOCK = 32, SIDE = 4 };
 

@@ -1,5 +1,5 @@
 /* Steps with objects of each kind, roots, weak references and finalizers. */
-#include "steps.h"
+#include "stress_tests/steps/steps.h"
 
 enum { SHELVES = 256, KINDS = 3 };
 

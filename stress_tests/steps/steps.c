@@ -1,5 +1,5 @@
 /* Choosing steps, and judging what their calls give. */
-#include "steps.h"
+#include "stress_tests/steps/steps.h"
 
 bool steps_use_gpu, steps_may_be_refused;
 

@@ -2,7 +2,7 @@
  * may take any at any time, and they nest. They share no lock, so a forked child may take them too.
  */
 #pragma once
-#include "../stress.h"
+#include "stress_tests/harness/stress.h"
 #include <stdatomic.h>
 
 typedef void step(uint64_t seed);

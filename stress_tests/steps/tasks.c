@@ -1,5 +1,5 @@
 /* Steps with tasks, loops, forks, coroutines, threads and cancellation. */
-#include "steps.h"
+#include "stress_tests/steps/steps.h"
 #include <pthread.h>
 #include <unistd.h>
 

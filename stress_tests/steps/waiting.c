@@ -1,5 +1,5 @@
 /* Steps with channels, locks, timers, and input and output. */
-#include "steps.h"
+#include "stress_tests/steps/steps.h"
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* Scenarios that end in each way that the harness must report. */
-#include "stress_tests/stress.h"
+#include "stress_tests/harness/stress.h"
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>

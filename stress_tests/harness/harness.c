@@ -1,0 +1,201 @@
+/* Running one scenario. A child process does the rounds, so that whatever ends it (a check, the
+ * watchdog, a signal or a sanitizer), the parent is there to report it. */
+#include "stress_tests/harness/harness.h"
+#include <err.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { WATCH_MICROSECONDS = 50000, DUMP_SECONDS = 10 };
+
+/* Shared with the parent, which reads it once the child has ended. */
+static struct outcome {
+    _Atomic uint64_t round; /* the latest to have begun, counting from 1 */
+    stress_verdict verdict;
+    char why[1000];
+} * outcome;
+
+static const stress_options *chosen;
+static const stress_scenario *running;
+
+/* When the scenario last got on. It is relaxed, and pairs with nothing. */
+static _Atomic uint64_t progress;
+
+static double seconds_since(uint64_t time) { return (double)(weft_now() - time) * 1e-9; }
+
+/* Returns only to the first caller. */
+static void claim_outcome(void) {
+    static atomic_flag claimed = ATOMIC_FLAG_INIT;
+    if (atomic_flag_test_and_set(&claimed))
+        for (;;) pause();
+}
+
+int stress_threads(void) { return chosen->threads; }
+
+int64_t stress_stat(const char *name) {
+    int64_t value;
+    stress_ok(weft_stat(name, &value));
+    return value;
+}
+
+void stress_skip(const char *why_format, ...) {
+    claim_outcome();
+    va_list args;
+    va_start(args, why_format);
+    vsnprintf(outcome->why, sizeof outcome->why, why_format, args);
+    va_end(args);
+    outcome->verdict = STRESS_SKIPPED;
+    _exit(0);
+}
+
+void stress_need_file(const char *path) {
+    if (access(path, R_OK) != 0) stress_skip("%s: %m", path);
+}
+
+void stress_fail(const char *file, int line, const char *format, ...) {
+    claim_outcome();
+    int used = snprintf(outcome->why, sizeof outcome->why, "%.200s:%d: ", basename(file), line);
+    va_list args;
+    va_start(args, format);
+    vsnprintf(outcome->why + used, sizeof outcome->why - used, format, args);
+    va_end(args);
+    if (chosen->apart) fprintf(stderr, "%s\n", outcome->why);
+    _exit(1);
+}
+
+/* A plain thread that never attaches, so that no fault of the runtime can stop it. A sanitizer that
+ * is stuck in a report can, and then the alarm ends the process. */
+static void *watch(void *unused) {
+    (void)unused;
+    do {
+        alarm((unsigned)chosen->watchdog + DUMP_SECONDS);
+        usleep(WATCH_MICROSECONDS);
+    } while (seconds_since(atomic_load_explicit(&progress, memory_order_relaxed)) <
+             chosen->watchdog);
+    alarm(DUMP_SECONDS);
+    claim_outcome();
+    snprintf(outcome->why, sizeof outcome->why, "it hung for %g s, with the tasks shown above",
+             chosen->watchdog);
+    weft_dump_tasks(STDERR_FILENO);
+    _exit(1);
+}
+
+void stress_progress(void) { atomic_store_explicit(&progress, weft_now(), memory_order_relaxed); }
+
+static bool is_done(uint64_t start) {
+    return outcome->round == chosen->rounds ||
+           (chosen->seconds > 0 && seconds_since(start) >= chosen->seconds);
+}
+
+static _Noreturn void run_rounds(const stress_scenario *scenario) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    stress_progress();
+    pthread_t watchdog;
+    int error = pthread_create(&watchdog, NULL, watch, NULL);
+    stress_check(!error, "cannot start the watchdog: %s", strerror(error));
+    pthread_detach(watchdog);
+
+    if (scenario->prepare) scenario->prepare();
+    uint64_t start = weft_now(), seeds = chosen->seed;
+    do {
+        stress_progress();
+        outcome->round++;
+        scenario->round(stress_random(&seeds));
+    } while (!is_done(start));
+    stress_progress();
+    if (scenario->finish) scenario->finish();
+    outcome->verdict = STRESS_PASSED;
+    exit(0); /* the sanitizers have their last word in exit's handlers */
+}
+
+stress_ending stress_program(const char *path, char *const *arguments) {
+    FILE *errors = tmpfile();
+    stress_check(errors, "cannot make a temporary file: %m");
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, fileno(errors), STDERR_FILENO);
+    pid_t child;
+    int error = posix_spawn(&child, path, &actions, NULL, arguments, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    stress_check(!error, "cannot start a process: %s", strerror(error));
+
+    stress_ending ending = {0};
+    stress_check(waitpid(child, &ending.status, 0) == child, "waitpid: %m");
+    rewind(errors);
+    ending.errors[fread(ending.errors, 1, sizeof ending.errors - 1, errors)] = '\0';
+    fclose(errors);
+    return ending;
+}
+
+stress_ending stress_apart(uint64_t seed) {
+    char seed_option[32], threads_option[32];
+    snprintf(seed_option, sizeof seed_option, "--seed=%" PRIu64, seed);
+    snprintf(threads_option, sizeof threads_option, "--threads=%d", chosen->threads);
+    char *arguments[] = {program_invocation_name,
+                         (char *)running->name,
+                         "--apart",
+                         seed_option,
+                         threads_option,
+                         NULL};
+    return stress_program("/proc/self/exe", arguments);
+}
+
+void stress_run_apart(const stress_scenario *scenario, const stress_options *options) {
+    static struct outcome own;
+    outcome = &own;
+    chosen = options;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    scenario->apart(options->seed);
+    exit(0);
+}
+
+static void report_failure(const char *name, int status) {
+    if (outcome->round)
+        printf("%s: FAILED in round %" PRIu64 ": ", name, outcome->round);
+    else
+        printf("%s: FAILED before the first round: ", name);
+    if (*outcome->why && outcome->verdict == STRESS_FAILED)
+        puts(outcome->why);
+    else if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM)
+        puts("it hung, and so did the watchdog");
+    else if (WIFSIGNALED(status))
+        printf("it crashed with signal %d (%s)\n", WTERMSIG(status), strsignal(WTERMSIG(status)));
+    else
+        printf("it exited with status %d\n", WEXITSTATUS(status));
+}
+
+stress_verdict stress_run(const stress_scenario *scenario, const stress_options *options) {
+    chosen = options;
+    running = scenario;
+    outcome =
+        mmap(NULL, sizeof *outcome, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (outcome == MAP_FAILED) err(1, "mmap");
+    uint64_t start = weft_now();
+    fflush(stdout);
+    pid_t child = fork();
+    if (child == 0) run_rounds(scenario);
+    int status;
+    if (child < 0 || waitpid(child, &status, 0) < 0) err(1, "cannot run %s", scenario->name);
+
+    stress_verdict verdict = status == 0 ? outcome->verdict : STRESS_FAILED;
+    if (verdict == STRESS_FAILED)
+        report_failure(scenario->name, status);
+    else if (verdict == STRESS_SKIPPED)
+        printf("%s: cannot run here: %s\n", scenario->name, outcome->why);
+    else
+        printf("%s: passed %" PRIu64 " round%s in %.1f s\n", scenario->name, outcome->round,
+               outcome->round == 1 ? "" : "s", seconds_since(start));
+    munmap(outcome, sizeof *outcome);
+    return verdict;
+}

@@ -1,0 +1,20 @@
+/* What the harness's own files share. Scenarios need only stress.h. */
+#pragma once
+#include "stress_tests/harness/stress.h"
+
+typedef struct stress_options {
+    double seconds;  /* for each scenario; 0 is no limit */
+    uint64_t rounds; /* the same; whichever limit comes first ends the scenario */
+    double watchdog; /* the seconds after which a round counts as hung */
+    uint64_t seed;
+    int threads;
+    bool apart; /* this process was started by stress_apart */
+} stress_options;
+
+typedef enum stress_verdict { STRESS_FAILED, STRESS_PASSED, STRESS_SKIPPED } stress_verdict;
+
+/* Runs the scenario in a child process, and prints how it went. Weft must not have started. */
+stress_verdict stress_run(const stress_scenario *scenario, const stress_options *options);
+
+/* The other side of stress_apart. */
+_Noreturn void stress_run_apart(const stress_scenario *scenario, const stress_options *options);

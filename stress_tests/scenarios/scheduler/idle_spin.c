@@ -1,0 +1,78 @@
+/* The processor time of the whole process, under a trickle of tiny jobs and then with none. A busy
+ * machine gives it less time, not more, so the limits hold there too. */
+#include "stress_tests/harness/stress.h"
+#include <stdatomic.h>
+#include <time.h>
+
+enum { DROPS = 50, GAP = 5000000, SEARCHES_END = 20000000, REST = 250000000, WIDTH = 8 };
+
+/* In cores. One worker that never slept would use 1. Rest leaves room for the watchdog. */
+static const double MOST_IN_TRICKLE = 0.5, MOST_AT_REST = 0.02;
+
+static atomic_long done;
+
+static void *tiny_task(void *unused) {
+    done += WIDTH;
+    return unused;
+}
+
+static int tiny_range(int64_t begin, int64_t end, void *unused) {
+    (void)unused;
+    done += end - begin;
+    return 0;
+}
+
+static void trickle(uint64_t seed) {
+    done = 0;
+    for (int drop = 0; drop < DROPS; drop++) {
+        weft_task *task;
+        if (stress_below(&seed, 2)) {
+            stress_ok(weft_spawn(&task, tiny_task, NULL));
+            stress_ok(weft_wait(task, NULL));
+        } else {
+            stress_ok(weft_for(0, WIDTH, tiny_range, NULL));
+        }
+        stress_ok(weft_sleep(GAP));
+    }
+    stress_check(done == DROPS * WIDTH, "%ld of %d jobs ran", done, DROPS * WIDTH);
+}
+
+static void sleep_through_rest(uint64_t unused) {
+    (void)unused;
+    stress_ok(weft_sleep(REST));
+}
+
+static double cores_used_by(void (*phase)(uint64_t seed), uint64_t seed) {
+    uint64_t began = weft_now();
+    clock_t before = clock();
+    phase(seed);
+    return (double)(clock() - before) / CLOCKS_PER_SEC / ((double)(weft_now() - began) * 1e-9);
+}
+
+/* Rest begins once the task has started and the workers' searches, of up to 3 ms each, are over. */
+static void *check_rest(void *unused) {
+    stress_ok(weft_sleep(SEARCHES_END));
+    double cores = cores_used_by(sleep_through_rest, 0);
+    stress_check(cores < MOST_AT_REST, "with nothing to do, %.3f cores were busy", cores);
+    return unused;
+}
+
+static void prepare(void) {
+    if (WEFT_CHECKED) stress_ok(weft_configure("chaos_seed", "0")); /* its delays spin */
+    trickle(0);                                                     /* starts the threads */
+}
+
+static void run(uint64_t seed) {
+    double cores = cores_used_by(trickle, seed);
+    stress_check(cores < MOST_IN_TRICKLE, "a trickle of jobs kept %.2f cores busy", cores);
+    if (seed % 2) {
+        weft_task *sleeper;
+        stress_ok(weft_spawn(&sleeper, check_rest, NULL));
+        stress_ok(weft_wait(sleeper, NULL));
+    } else {
+        check_rest(NULL);
+    }
+}
+
+STRESS_SCENARIO(.name = "idle-spin", .prepare = prepare, .round = run,
+                .summary = "processor time follows the work, and stops when it does")

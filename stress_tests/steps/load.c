@@ -1,0 +1,38 @@
+/* The background work. */
+#include "stress_tests/steps/load.h"
+#include "stress_tests/support/objects.h"
+
+enum { TASKS = 4 };
+
+static atomic_bool stopping;
+static weft_task *tasks[TASKS];
+static pthread_t thread;
+
+static void *keep_working(void *seed) {
+    stress_ok(weft_thread_attach());
+    for (uint64_t random = (uintptr_t)seed; !stopping; weft_yield())
+        steps_take_any(stress_random(&random));
+    return NULL;
+}
+
+void stress_load_start(uint64_t seed) {
+    steps_prepare();
+    stopping = false;
+    for (int index = 0; index < TASKS; index++)
+        stress_ok(weft_spawn(&tasks[index], keep_working, (void *)stress_random(&seed)));
+    thread = start_thread(keep_working, (void *)stress_random(&seed));
+}
+
+void stress_load_stop(void) {
+    stopping = true;
+    for (int index = 0; index < TASKS; index++) stress_ok(weft_wait(tasks[index], NULL));
+    pthread_join(thread, NULL);
+}
+
+void stress_load_expect_exit(void) {
+    const char *given = getenv("TSAN_OPTIONS");
+    char options[1024];
+    snprintf(options, sizeof options, "%s report_thread_leaks=0", given ? given : "");
+    setenv("TSAN_OPTIONS", options, 1);
+    setenv("LSAN_OPTIONS", "detect_leaks=0", 1);
+}
