@@ -1,5 +1,7 @@
-/* Running one scenario. A child process does the rounds, so that whatever ends it (a check, the
- * watchdog, a signal or a sanitizer), the parent is there to report it. */
+/* Runs one scenario. A child process does the rounds, so that the parent survives to report
+ * whatever ends them: a failed check, the watchdog, a signal or a sanitizer. The child leaves its
+ * verdict and the cause in `outcome`, a shared mapping. A watchdog thread in the child dumps the
+ * tasks and exits if `progress` grows stale. */
 #include "stress_tests/harness/harness.h"
 #include <err.h>
 #include <errno.h>
@@ -29,12 +31,14 @@ static struct outcome {
 static const stress_options *chosen;
 static const stress_scenario *running;
 
-/* When the scenario last got on. It is relaxed, and pairs with nothing. */
+/* The time of the latest stress_progress. Accesses are relaxed, since no other data depends on
+ * it. */
 static _Atomic uint64_t progress;
 
 static double seconds_since(uint64_t time) { return (double)(weft_now() - time) * 1e-9; }
 
-/* Returns only to the first caller. */
+/* Gives the first caller the right to write `outcome`. Later callers block until the process
+ * ends. */
 static void claim_outcome(void) {
     static atomic_flag claimed = ATOMIC_FLAG_INIT;
     if (atomic_flag_test_and_set(&claimed))
@@ -74,8 +78,8 @@ void stress_fail(const char *file, int line, const char *format, ...) {
     _exit(1);
 }
 
-/* A plain thread that never attaches, so that no fault of the runtime can stop it. A sanitizer that
- * is stuck in a report can, and then the alarm ends the process. */
+/* The watchdog. This thread never attaches to Weft, so no bug in the runtime can stop it. A
+ * sanitizer that is stuck in a report can, and SIGALRM then ends the process. */
 static void *watch(void *unused) {
     (void)unused;
     do {
@@ -116,7 +120,7 @@ static _Noreturn void run_rounds(const stress_scenario *scenario) {
     stress_progress();
     if (scenario->finish) scenario->finish();
     outcome->verdict = STRESS_PASSED;
-    exit(0); /* the sanitizers have their last word in exit's handlers */
+    exit(0); /* not _exit: the sanitizers report from exit handlers */
 }
 
 stress_ending stress_program(const char *path, char *const *arguments) {

@@ -4,7 +4,7 @@
 
 typedef struct stress_options {
     double seconds;  /* for each scenario; 0 is no limit */
-    uint64_t rounds; /* the same; whichever limit comes first ends the scenario */
+    uint64_t rounds; /* 0 is no limit; the first limit reached ends the scenario */
     double watchdog; /* the seconds after which a round counts as hung */
     uint64_t seed;
     int threads;
@@ -16,5 +16,5 @@ typedef enum stress_verdict { STRESS_FAILED, STRESS_PASSED, STRESS_SKIPPED } str
 /* Runs the scenario in a child process, and prints how it went. Weft must not have started. */
 stress_verdict stress_run(const stress_scenario *scenario, const stress_options *options);
 
-/* The other side of stress_apart. */
+/* The main function of a process that stress_apart has started. */
 _Noreturn void stress_run_apart(const stress_scenario *scenario, const stress_options *options);

@@ -1,5 +1,9 @@
-/* What a scenario of weft-stress is written against. Each scenario is one file, named for it, and
- * one line of CMakeLists.txt. It gets a process of its own, in which Weft has not yet started. */
+/* The interface that a scenario of weft-stress is written against.
+ *
+ * A scenario is one file in scenarios/PART/, named for the scenario, and one line of
+ * CMakeLists.txt. The harness forks a process for it, in which Weft has not yet started, and there
+ * calls `prepare`, then `round` until the time is up, then `finish`. A failed check, a crash, a
+ * sanitizer's report or a round that outlasts the watchdog fails the scenario. */
 #pragma once
 #include <weft.h>
 
@@ -29,11 +33,13 @@ typedef struct stress_ending {
     char errors[4096]; /* how its standard error begins, with any failed check */
 } stress_ending;
 
-/* Runs the scenario's `apart` in a new process, in which Weft has not yet looked at the machine. It
- * is for what would end or cripple the scenario's own. */
+/* Runs the scenario's `apart` function in a newly executed process, and waits for that process. Use
+ * it for work that would end or cripple the scenario's own process, or that must come before Weft
+ * has examined the machine. */
 stress_ending stress_apart(uint64_t seed);
 
-/* The same for another program. The arguments begin with its name, and end with NULL. */
+/* Runs another program, and waits for it. `arguments` begins with the program's name, and ends with
+ * NULL. */
 stress_ending stress_program(const char *path, char *const *arguments);
 
 /* Skips the scenario unless the file is there, as it may not be on another machine. */
@@ -44,18 +50,19 @@ void stress_need_file(const char *path);
 /* The "threads" setting of this run. */
 int stress_threads(void);
 
-/* Tells the watchdog that a long round is getting on. */
+/* Restarts the watchdog's timer, so that a long round does not count as hung. */
 void stress_progress(void);
 
 /* The value of one of Weft's counters. */
 int64_t stress_stat(const char *name);
 
-/* Keeps the thread busy for that long. */
+/* Busy-waits without letting any other task use the thread. */
 static inline void stress_spin(uint64_t nanoseconds) {
     for (uint64_t end = weft_now() + nanoseconds; weft_now() < end;) continue;
 }
 
-/* Both end the process. If several callers get here at once, the first is reported. */
+/* stress_skip and stress_fail end the process. Of several concurrent callers, only the first is
+ * reported. */
 _Noreturn void stress_skip(const char *why_format, ...) __attribute__((format(printf, 1, 2)));
 _Noreturn void stress_fail(const char *file, int line, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
@@ -67,8 +74,9 @@ _Noreturn void stress_fail(const char *file, int line, const char *format, ...)
 /* Fails, showing the cause, unless a Weft call gives 0. */
 #define stress_ok(call) stress_check((call) == 0, "%s: %s", #call, weft_last_error())
 
-/* The next number of the stream whose state is given (Wang Yi, wyrand). Any number will do as a
- * state, so a task gets a stream of its own from one draw, or from the seed plus its index. */
+/* Returns the next pseudo-random number and advances `*state` (Wang Yi, wyrand). Any value is a
+ * valid state, so a task can seed a stream of its own with one draw, or with the seed plus its
+ * index. */
 static inline uint64_t stress_random(uint64_t *state) {
     *state += 0xa0761d6478bd642f;
     __uint128_t product = (__uint128_t)*state * (*state ^ 0xe7037ed1a0b428db);
@@ -79,7 +87,7 @@ static inline uint64_t stress_below(uint64_t *state, uint64_t bound) {
     return stress_random(state) % bound;
 }
 
-/* Options for a loop on any one of the schedules. */
+/* Loop options with a schedule chosen at random. */
 static inline weft_loop_options stress_any_schedule(uint64_t *state) {
     return (weft_loop_options){sizeof(weft_loop_options),
                                (weft_schedule)stress_below(state, WEFT_SCHEDULE_GREEDY + 1)};

@@ -21,7 +21,7 @@ static int advance(void *arg) {
     return error ? error : weft_gpu_launch(kernel, &(weft_gpu_shape){.block = {BLOCK}}, args, 3);
 }
 
-/* Its input is filled with the seed. */
+/* Allocates the two arrays of a stage, and fills the input with the seed. */
 static bool set_up(stage *own, uint64_t seed) {
     uint32_t value = (uint32_t)seed;
     own->count = 1 + (unsigned)(seed % MOST);
@@ -61,7 +61,7 @@ static void replay(uint64_t seed) {
     if (granted(weft_gpu_graph_launch(graph)) && granted(weft_gpu_sync())) check_output(&own, seed);
 }
 
-/* A matrix of ones times one of that number, in three views of one array. */
+/* Multiplies a matrix of ones by a constant matrix, in three views of one array. */
 static void multiply(uint64_t seed) {
     enum { CELLS = SIDE * SIDE, SIZE = CELLS * sizeof(float) };
     float cells[3][CELLS] = {0}, number = (float)(seed % 1000);

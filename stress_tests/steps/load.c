@@ -1,4 +1,5 @@
-/* The background work. */
+/* The background load: a few tasks and one plain thread take random steps until `stopping` is
+ * set. */
 #include "stress_tests/steps/load.h"
 #include "stress_tests/support/objects.h"
 

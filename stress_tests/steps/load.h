@@ -2,11 +2,12 @@
 #pragma once
 #include "stress_tests/steps/steps.h"
 
-/* One thread calls both. */
+/* The same thread must start and stop the load. */
 void stress_load_start(uint64_t seed);
 void stress_load_stop(void);
 
-/* For a scenario whose processes apart exit under load. That may fall between the end of one of the
- * load's threads and its join, which ThreadSanitizer would call a leak. LeakSanitizer would say the
- * same of what a suspended task holds, since it cannot see its frames. */
+/* Turns off the sanitizers' leak reports in processes from stress_apart that exit under load. Such
+ * a process may exit after a thread has ended but before it is joined, which ThreadSanitizer calls
+ * a leak. LeakSanitizer would report memory that only a suspended task points to, since it cannot
+ * see that task's frames. */
 void stress_load_expect_exit(void);

@@ -1,7 +1,7 @@
 /* Steps with objects of each kind, roots, weak references and finalizers. */
 #include "stress_tests/steps/steps.h"
 
-enum { SHELVES = 256, KINDS = 3 };
+enum { SLOTS = 256, KINDS = 3 };
 
 /* Long-lived, so that its pointers lead from an old object to young ones. */
 typedef struct holder {
@@ -13,7 +13,7 @@ typedef struct holder {
 } holder;
 
 static weft_gc_type types[KINDS] = {WEFT_GC_CONSERVATIVE};
-static holder *_Atomic shelves[SHELVES]; /* a step owns what it takes from one */
+static holder *_Atomic slots[SLOTS]; /* a step owns the holder that it swaps out */
 static _Atomic int64_t finalizers_left;
 
 static void trace_holder(weft_gc_tracer *tracer, void *object, size_t size) {
@@ -37,7 +37,8 @@ bool object_steps_prepare(void) {
     return granted(weft_once_run(&once, make_types, NULL));
 }
 
-/* What is held weakly may have gone, but must be whole if it has not. */
+/* The target of a weak reference may have been collected, but must be intact if it is still
+ * there. */
 static void check_holder(const holder *old) {
     token_expect(old->strong, old->seed);
     const token *weak = weft_gc_weak_get(old->weak), *in_slot = old->weak_slot;
@@ -51,8 +52,8 @@ static void check_holder(const holder *old) {
 }
 
 static void refill_holder(uint64_t seed) {
-    holder *_Atomic *shelf = &shelves[stress_below(&seed, SHELVES)];
-    holder *own = atomic_exchange(shelf, NULL);
+    holder *_Atomic *slot = &slots[stress_below(&seed, SLOTS)];
+    holder *own = atomic_exchange(slot, NULL);
     if (own) check_holder(own);
     if (!own || stress_below(&seed, 8) == 0)
         own = obtained(weft_gc_new(weft_self(), types[stress_below(&seed, KINDS)], sizeof *own));
@@ -64,7 +65,7 @@ static void refill_holder(uint64_t seed) {
     weft_gc_store(&own->weak, obtained(weft_gc_weak_new(doomed)));
     weft_gc_store(&own->ephemeron,
                   obtained(weft_gc_ephemeron_new(own->strong, token_new(seed + 2))));
-    *shelf = own;
+    *slot = own;
 }
 
 static void resize(uint64_t seed) {
@@ -80,7 +81,8 @@ static void resize(uint64_t seed) {
     stress_check(size < 16 || !grown[size / 8 - 1], "an object's new part is dirty");
 }
 
-/* Out of line, so that the caller's frame does not hold what the roots are to. */
+/* Out of line, so that no pointer to the token stays in the caller's frame, and only the root under
+ * test keeps it alive. */
 __attribute__((noinline)) static void put_token(token **place, uint64_t seed, bool retains) {
     token *made = token_new(seed);
     *place = made && retains && !granted(weft_gc_retain(made)) ? NULL : made;
@@ -152,21 +154,21 @@ static void add_objects(weft_gc_type type, const char *name, size_t objects, siz
     *(size_t *)total += objects;
 }
 
-static void explain(token *held) {
+static void explain(token *live) {
     size_t objects = 0;
     if (granted(weft_gc_census(add_objects, &objects)))
         stress_check(objects >= 2, "a short census");
     char path[256] = "";
-    weft_gc_weak *weak = obtained(weft_gc_weak_new(held));
+    weft_gc_weak *weak = obtained(weft_gc_weak_new(live));
     if (weak && granted(weft_gc_why_alive(weak, path, sizeof path)))
         stress_check(*path, "a live object has no path");
 }
 
 static void collect(uint64_t seed) {
-    token *held = token_new(seed);
-    if (held && seed % 16 == 0) explain(held);
+    token *live = token_new(seed);
+    if (live && seed % 16 == 0) explain(live);
     seed % 4 ? weft_gc_collect_young() : weft_gc_collect();
-    token_expect(held, seed);
+    token_expect(live, seed);
 }
 
 step *const object_steps[] = {refill_holder, refill_holder,     resize,  hold_outside,

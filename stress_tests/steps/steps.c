@@ -41,7 +41,7 @@ void *steps_judge_pointer(void *pointer, const char *call, const char *file, int
 struct token {
     uint64_t seed;
     size_t count;
-    uint64_t *words; /* a data object, which only this holds */
+    uint64_t *words; /* a data object that only this token refers to */
 };
 
 token *token_new(uint64_t seed) {

@@ -152,14 +152,14 @@ static void cancel_group(uint64_t seed) {
 static void nap(void *microseconds) { usleep((useconds_t)(uintptr_t)microseconds); }
 
 static void block(uint64_t seed) {
-    token *held = token_new(seed);
+    token *live = token_new(seed);
     if (!granted(weft_pin())) return;
     pid_t thread = gettid();
     granted(weft_blocking(nap, (void *)(seed % 200)));
     steps_nest(seed);
     stress_check(gettid() == thread, "a pinned task has moved");
     weft_unpin();
-    token_expect(held, seed);
+    token_expect(live, seed);
 }
 
 static void *visit(void *seed) {
@@ -192,7 +192,7 @@ static void *take_next(void *generator) {
     return value;
 }
 
-/* It is resumed here and on another task, and mostly abandoned. */
+/* The generator is resumed here and then on another task. Two times in three it is abandoned. */
 static void run_generator(uint64_t seed) {
     weft_coroutine *generator = obtained(weft_coroutine_new(generate, (void *)seed));
     if (!generator) return;

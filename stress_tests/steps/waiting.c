@@ -9,7 +9,7 @@
 #include <unistd.h>
 #include <weft/uv.h>
 
-enum { MESSAGES = 8, CONTENDERS = 3, TURNS = 4, LINE = 600 };
+enum { MESSAGES = 8, CONTENDERS = 3, INCREMENTS = 4, LINE = 600 };
 
 typedef struct source {
     weft_chan *chan;
@@ -66,7 +66,7 @@ static void add_slowly(int *count) {
 
 static int contend(void *arg) {
     guarded *all = arg;
-    for (int turn = 0; turn < TURNS; turn++) {
+    for (int increment = 0; increment < INCREMENTS; increment++) {
         weft_rwlock_write(&all->rwlock);
         add_slowly(&all->under_rwlock);
         stress_ok(weft_rwlock_unlock(&all->rwlock));
@@ -89,7 +89,7 @@ static void lock(uint64_t unused) {
     stress_ok(weft_semaphore_release(&all.permit, 1));
     int expected = 0;
     for (int count = 0; count < CONTENDERS; count++)
-        expected += granted(weft_group_spawn(group, contend, &all)) ? TURNS : 0;
+        expected += granted(weft_group_spawn(group, contend, &all)) ? INCREMENTS : 0;
     weft_mutex_lock(&all.mutex);
     while (all.under_mutex < expected) stress_ok(weft_cond_wait(&all.done, &all.mutex));
     stress_ok(weft_mutex_unlock(&all.mutex));

@@ -8,11 +8,12 @@
 #include <sys/types.h>
 
 typedef struct control_group {
-    char path[PATH_MAX]; /* empty if the process is in none */
+    char path[PATH_MAX]; /* empty if the process is in no control group */
     bool unified;
 } control_group;
 
-/* Version 1 is preferred, since a controller that is there cannot also be in version 2. */
+/* Gives the path for a new group below the caller's own, named for the process `owner`. A cgroup v1
+ * hierarchy is preferred, since a controller that is mounted there cannot also be in v2. */
 static inline control_group name_control_group(const char *controller, pid_t owner) {
     control_group group = {0};
     FILE *file = fopen("/proc/self/cgroup", "re");

@@ -1,5 +1,6 @@
-/* Samples of the process's size, for the main thread. When they fill their table, every other one
- * goes. */
+/* Samples the process's resources between rounds, on the main thread. When the table of samples is
+ * full, every second sample is dropped and `stride` doubles, so the table always spans the whole
+ * run. */
 #include "stress_tests/support/footprint.h"
 #include <inttypes.h>
 
@@ -26,7 +27,7 @@ static const struct measure {
     {"alive", live, 1024, MIB},
     {"outside", outside, 1024, MIB},
     {"on the GPU", device, 1024, MIB},
-    {"streams", streams, 1, 512}, /* they are made 128 at a time */
+    {"streams", streams, 1, 512}, /* Weft creates streams 128 at a time */
     {"descriptors", descriptors, 1, 0},
     {"cfunction slots", cfunctions, 1, 16384},
     {"blocks", blocks, 1, 200},
@@ -68,7 +69,7 @@ typedef struct spread {
     int64_t least, median, most;
 } spread;
 
-/* Of one measure, in the first (0), middle or last third of the run. */
+/* Summarises measures[index] over the first (0), middle (1) or last (2) third of the run. */
 static spread spread_of(int index, size_t third) {
     int64_t values[SAMPLES / 3];
     size_t length = count / 3, first = (count - length) * third / 2;
@@ -77,8 +78,8 @@ static spread spread_of(int index, size_t third) {
     return (spread){values[0], values[length / 2], values[length - 1]};
 }
 
-/* A short run is still filling its caches, so it can show only a gross leak. A long one has settled
- * by its middle third, and shows a creep. */
+/* A short run is still filling its caches, so it can show only a gross leak. A long run has settled
+ * by its middle third, and can show a slow leak too. */
 void stress_footprint_judge(void) {
     bool settled = weft_now() - started >= SETTLED;
     for (int index = 0; count >= FEWEST_TO_JUDGE && index < MEASURES; index++) {

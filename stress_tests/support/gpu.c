@@ -39,24 +39,24 @@ int stress_add(weft_gpu_array *to, weft_gpu_array *from, int microseconds) {
     return weft_gpu_launch(stress_add_kernel, &(weft_gpu_shape){.block = {32}}, args, 4);
 }
 
-typedef struct part {
+typedef struct member {
     void (*body)(int index, uint64_t seed);
     int index;
     uint64_t seed;
     weft_task *task;
-} part;
+} member;
 
-static void *run_part(void *arg) {
-    const part *self = arg;
+static void *run_member(void *arg) {
+    const member *self = arg;
     self->body(self->index, self->seed);
     return NULL;
 }
 
 void stress_side_by_side(int count, void (*body)(int index, uint64_t seed), uint64_t seed) {
-    part *parts = weft_gc_alloc((size_t)count * sizeof *parts);
+    member *members = weft_gc_alloc((size_t)count * sizeof *members);
     for (int i = 0; i < count; i++) {
-        parts[i] = (part){body, i, stress_random(&seed)};
-        stress_ok(weft_spawn(&parts[i].task, run_part, &parts[i]));
+        members[i] = (member){body, i, stress_random(&seed)};
+        stress_ok(weft_spawn(&members[i].task, run_member, &members[i]));
     }
-    for (int i = 0; i < count; i++) stress_ok(weft_wait(parts[i].task, NULL));
+    for (int i = 0; i < count; i++) stress_ok(weft_wait(members[i].task, NULL));
 }

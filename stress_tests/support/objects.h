@@ -1,5 +1,5 @@
-/* What the collector's scenarios share: allocation that must succeed, lists whose every word
- * follows from a seed, and a thread that keeps collecting. */
+/* Helpers for scenarios that use the collector: allocation that must succeed, lists whose contents
+ * follow from a seed and so can be checked, plain threads, and a thread that keeps collecting. */
 #pragma once
 #include "stress_tests/harness/stress.h"
 #include <pthread.h>
@@ -28,6 +28,13 @@ static inline pthread_t start_thread(void *(*fn)(void *arg), void *arg) {
     return thread;
 }
 
+static inline void join_thread(void *thread) { pthread_join(*(pthread_t *)thread, NULL); }
+
+/* Joins inside weft_blocking, so that no collection needs to signal the caller meanwhile. */
+static inline void join_while_blocking(pthread_t thread) {
+    stress_ok(weft_blocking(join_thread, &thread));
+}
+
 typedef struct cell {
     struct cell *next;
     uint64_t number;
@@ -52,7 +59,8 @@ static inline void check_list(const cell *list, uint64_t seed) {
     stress_check(!list, "a live list has grown");
 }
 
-/* A young or a full collection, and then enough new cells to overwrite those that it freed. */
+/* Runs a young or a full collection, and then allocates enough cells to overwrite any that the
+ * collection wrongly freed. */
 static inline void collect_and_reuse(uint64_t *random) {
     int64_t before = stress_stat("gc.collections");
     stress_below(random, 2) ? weft_gc_collect_young() : weft_gc_collect();
@@ -84,7 +92,7 @@ static inline void stop_collector(collector *self) {
 
 enum { OF_EACH = 3 };
 
-/* Runs fn on that many tasks and that many plain threads at once, each with a seed of its own. */
+/* Runs `fn` on OF_EACH tasks and OF_EACH plain threads at once, each with a seed of its own. */
 static inline void run_on_tasks_and_threads(void *(*fn)(void *seed), uint64_t seed) {
     weft_task *tasks[OF_EACH];
     pthread_t threads[OF_EACH];

@@ -1,4 +1,5 @@
-/* Counting what the process has. It does not need Weft. */
+/* Counts the process's threads and descriptors. It does not use Weft, so unload_host.c can include
+ * it. */
 #pragma once
 #include <dirent.h>
 #include <err.h>
@@ -17,9 +18,9 @@ static inline int count_entries(const char *path, bool (*counts)(const char *nam
     return count;
 }
 
-/* A thread that has been joined is listed a little longer, with PF_EXITING among its flags. */
+/* /proc lists a joined thread a little longer, with PF_EXITING among its flags. */
 static inline bool is_living_thread(const char *id) {
-    enum { FLAGS_FIELD = 7, EXITING = 4 }; /* counted from its name */
+    enum { FLAGS_FIELD = 7, EXITING = 4 }; /* the field is counted from the thread's name */
     char text[512];
     snprintf(text, sizeof text, "/proc/self/task/%s/stat", id);
     FILE *file = fopen(text, "re");
@@ -30,7 +31,7 @@ static inline bool is_living_thread(const char *id) {
     return at && !(strtoul(at, NULL, 10) & EXITING);
 }
 
-/* An emulator's threads outlast the ones that they ran, so there it gives 0. */
+/* Returns 0 under an emulator, whose own threads outlast the threads that they emulate. */
 static inline int count_threads(void) {
     return EMULATED ? 0 : count_entries("/proc/self/task", is_living_thread);
 }

@@ -14,7 +14,8 @@ static weft_fn *codes;
 static int64_t add_number(int64_t value, void *number) { return value + (intptr_t)number; }
 static int64_t add_object(int64_t value, const int64_t *object) { return value + *object; }
 
-/* Some are managed, and are all that keeps their object alive. */
+/* Every OBJECT_EVERY-th cfunction is managed, and holds the only reference to its context
+ * object. */
 static int make(int64_t begin, int64_t end, void *first) {
     for (int64_t i = begin; i < end; i++) {
         int64_t amount = (intptr_t)first + i;
@@ -56,7 +57,8 @@ static void run_round(uint64_t seed) {
         stress_ok(weft_for(0, count, call_and_free, first));
         check_live(0);
     }
-    /* Twice the threads, since others may have stood in for those that waited. */
+    /* The bound allows for twice the threads, since a worker that waits may be replaced by
+     * another. */
     int64_t slots = stress_stat("cfunction.slots");
     stress_check(slots <= count + BLOCK + 2 * KEPT_BY_A_THREAD * (stress_threads() + 1),
                  "%" PRId64 " cfunctions took %" PRId64 " slots", count, slots);

@@ -1,7 +1,7 @@
-/* Tasks and plain threads make, call, hand over and free cfunctions at once, while collections run.
- * Every cfunction has a context of its own, so a slot that is given out twice shows as a wrong sum,
- * and one that is lost shows in the counters. */
-#include "stress_tests/harness/stress.h"
+/* Tasks and plain threads concurrently make, call, exchange and free cfunctions while collections
+ * run. Every cfunction has its own context, so a slot that is allocated twice gives a wrong sum,
+ * and a leaked slot shows in the counters. */
+#include "stress_tests/support/objects.h"
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -13,7 +13,7 @@ typedef int64_t adder(int64_t);
 static const weft_signature *unary;
 static _Atomic(weft_fn) mailboxes[MAILBOXES]; /* so that slots are freed by other threads */
 
-static int64_t *closures[CLOSURES]; /* this round's, which all tasks ask a tied cfunction for */
+static int64_t *closures[CLOSURES]; /* shared by all tasks in a round, for weft_cfunction_tie */
 static _Atomic(weft_fn) tied[CLOSURES];
 
 static int64_t add_number(int64_t value, void *number) { return value + (intptr_t)number; }
@@ -31,7 +31,7 @@ static void check_adds(weft_fn code, int64_t amount) {
     stress_check(sum == amount + 1, "1 + %" PRId64 " gave %" PRId64, amount, sum);
 }
 
-/* One in eight is managed, and is all that keeps its closure alive. */
+/* One cfunction in eight is managed, and holds the only reference to its closure. */
 static weft_fn new_adder(int64_t amount) {
     weft_fn code;
     if (amount % 8)
@@ -87,23 +87,22 @@ static void run_round(uint64_t seed) {
     }
     pthread_t threads[PLAIN_THREADS];
     for (int i = 0; i < PLAIN_THREADS; i++)
-        stress_check(pthread_create(&threads[i], NULL, work, (void *)stress_random(&seed)) == 0,
-                     "cannot start a thread");
+        threads[i] = start_thread(work, (void *)stress_random(&seed));
     stress_ok(weft_for(0, 2 * stress_threads(), work_in_loop, (void *)stress_random(&seed)));
     for (int i = 0; i < PLAIN_THREADS; i++) pthread_join(threads[i], NULL);
 }
 
 static void prepare(void) { stress_ok(weft_signature_parse(&unary, "i64(i64)")); }
 
-/* The last round's tied cfunctions remain, and stale words may hold a few more. */
+/* The last round's tied cfunctions are still live, and stale pointers on stacks may keep a few
+ * more. */
 static void finish(void) {
     for (int i = 0; i < MAILBOXES; i++)
         if (mailboxes[i]) stress_ok(weft_cfunction_free(mailboxes[i]));
     weft_gc_collect();
     stress_ok(weft_gc_wait_finalizers());
-    int64_t live, slots, workers = 2 * stress_threads() + PLAIN_THREADS;
-    stress_ok(weft_stat("cfunction.live", &live));
-    stress_ok(weft_stat("cfunction.slots", &slots));
+    int64_t live = stress_stat("cfunction.live"), slots = stress_stat("cfunction.slots");
+    int64_t workers = 2 * stress_threads() + PLAIN_THREADS;
     stress_check(live <= 2 * CLOSURES + workers, "%" PRId64 " cfunctions were never freed", live);
     stress_check(slots <= 4096 + 2 * MOST_AT_ONCE * workers, "it took %" PRId64 " slots", slots);
 }

@@ -6,7 +6,7 @@ enum {
     GENERATORS = STRESS_SANITIZED || EMULATED ? 1200 : 1000000,
     KEPT = STRESS_SANITIZED ? 4 : 64,
     KEEP_EVERY = 100,
-    ALLOWANCE = 96 << 20, /* the stacks of one in ten of them would take four times as much */
+    ALLOWANCE = 96 << 20, /* leaking a tenth of the stacks would take four times this */
 };
 
 static weft_coroutine *_Atomic kept[KEPT];
@@ -25,7 +25,7 @@ static uintptr_t next_of(weft_coroutine *generator) {
     return (uintptr_t)value;
 }
 
-/* One that is kept for a while turns old before it is dropped. */
+/* Every KEEP_EVERY-th generator stays in `kept` long enough to become old before it is dropped. */
 static int start_and_drop(int64_t begin, int64_t end, void *unused) {
     (void)unused;
     for (int64_t index = begin; index < end; index++) {
@@ -40,7 +40,7 @@ static int start_and_drop(int64_t begin, int64_t end, void *unused) {
     return 0;
 }
 
-/* Each core has an allocation budget, so the allowance holds only for a fixed number of them. */
+/* Each core has an allocation budget, so ALLOWANCE is valid only for a fixed number of threads. */
 static void prepare(void) {
     stress_ok(weft_configure("threads", "2"));
     stress_ok(weft_init());

@@ -1,7 +1,7 @@
 /* Tasks and plain threads build trees, and hand them to each other through every place where Weft
  * holds a value, while they wait, block, pin and collect. A tree's shape and contents follow from
  * its seed, so whoever ends up with it can check every word. */
-#include "stress_tests/harness/stress.h"
+#include "stress_tests/support/objects.h"
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -11,14 +11,14 @@ enum { TASKS = 24, THREADS = 3, STEPS = 40, DEEPEST = 6 };
 typedef struct tree {
     uint64_t seed;
     int depth;
-    unsigned char *bytes; /* points at the last of them */
+    unsigned char *bytes; /* an interior pointer, to the last byte of a data object */
     struct tree *children[2];
 } tree;
 
 static weft_chan *mailbox;
-static weft_mutex shelf_mutex;
-static tree *shelf;
-static const weft_local pocket;
+static weft_mutex shared_mutex;
+static tree *shared_tree;
+static const weft_local local_key;
 static atomic_long watched, finalized;
 
 static size_t size_for(uint64_t seed) { return 1 + seed % (seed % 97 == 0 ? 70000 : 200); }
@@ -70,50 +70,51 @@ static int regrow_children(int64_t begin, int64_t end, void *arg) {
     return 0;
 }
 
-static tree *swap_with_shelf(tree *held) {
-    weft_mutex_lock(&shelf_mutex);
-    tree *other = shelf ? shelf : grow(held->seed, 1);
-    shelf = held;
+static tree *swap_with_shared(tree *owned) {
+    weft_mutex_lock(&shared_mutex);
+    tree *other = shared_tree ? shared_tree : grow(owned->seed, 1);
+    shared_tree = owned;
     weft_yield();
-    stress_ok(weft_mutex_unlock(&shelf_mutex));
+    stress_ok(weft_mutex_unlock(&shared_mutex));
     return other;
 }
 
-/* Returns the tree that the caller then holds alone. */
-static tree *step(tree *held, uint64_t *random) {
-    void *next = held;
+/* Passes `owned` through one of Weft's features. Returns the tree that the caller owns
+ * afterwards. */
+static tree *step(tree *owned, uint64_t *random) {
+    void *next = owned;
     weft_task *task;
     switch (stress_below(random, 10)) {
     case 0:
-        stress_ok(weft_chan_send(mailbox, held));
+        stress_ok(weft_chan_send(mailbox, owned));
         stress_ok(weft_chan_recv(mailbox, &next));
         return next;
     case 1:
-        stress_ok(weft_spawn(&task, inspect_and_return, held));
+        stress_ok(weft_spawn(&task, inspect_and_return, owned));
         stress_ok(weft_sleep(stress_below(random, 100000)));
         stress_ok(weft_wait(task, &next));
         return next;
     case 2:
-        stress_ok(weft_local_set(&pocket, held));
+        stress_ok(weft_local_set(&local_key, owned));
         grow(stress_random(random), DEEPEST);
-        return weft_local_get(&pocket);
+        return weft_local_get(&local_key);
     case 3:
         stress_ok(weft_pin());
-        next = swap_with_shelf(held);
+        next = swap_with_shared(owned);
         weft_unpin();
         return next;
-    case 4: return swap_with_shelf(held);
-    case 5: stress_ok(weft_blocking(inspect_blocked, held)); return held;
-    case 6: stress_ok(weft_for(0, 2, regrow_children, held)); return held;
+    case 4: return swap_with_shared(owned);
+    case 5: stress_ok(weft_blocking(inspect_blocked, owned)); return owned;
+    case 6: stress_ok(weft_for(0, 2, regrow_children, owned)); return owned;
     case 7: {
-        weft_gc_weak *weak = weft_gc_weak_new(held);
+        weft_gc_weak *weak = weft_gc_weak_new(owned);
         if (stress_below(random, 20) == 0) weft_gc_collect();
-        stress_check(weft_gc_weak_get(weak) == held,
+        stress_check(weft_gc_weak_get(weak) == owned,
                      "a weak reference to a live object was cleared");
-        return held;
+        return owned;
     }
     case 8:
-        stress_ok(weft_gc_finalize(held, inspect_dying, NULL));
+        stress_ok(weft_gc_finalize(owned, inspect_dying, NULL));
         watched++;
         return grow(stress_random(random), 2);
     default: return grow(stress_random(random), (int)stress_below(random, DEEPEST + 1));
@@ -122,8 +123,8 @@ static tree *step(tree *held, uint64_t *random) {
 
 static void *wander(void *seed) {
     uint64_t random = (uintptr_t)seed;
-    tree *held = grow(stress_random(&random), 3);
-    for (int count = 0; count < STEPS; count++) inspect(held = step(held, &random));
+    tree *owned = grow(stress_random(&random), 3);
+    for (int count = 0; count < STEPS; count++) inspect(owned = step(owned, &random));
     return NULL;
 }
 
@@ -134,8 +135,7 @@ static void run(uint64_t seed) {
     for (int index = 0; index < TASKS; index++)
         stress_ok(weft_spawn(&tasks[index], wander, (void *)stress_random(&seed)));
     for (int index = 0; index < THREADS; index++)
-        stress_check(!pthread_create(&threads[index], NULL, wander, (void *)stress_random(&seed)),
-                     "no thread");
+        threads[index] = start_thread(wander, (void *)stress_random(&seed));
     for (int index = 0; index < TASKS; index++) stress_ok(weft_wait(tasks[index], NULL));
     for (int index = 0; index < THREADS; index++) pthread_join(threads[index], NULL);
     weft_chan_free(mailbox);

@@ -5,7 +5,7 @@
 enum { STEPS = 20, CLAIMED = 64 << 20, BUFFER = 100000 };
 
 static pthread_mutex_t lock = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
-static long owners; /* under the lock; those not yet finalized */
+static long owners; /* guarded by `lock`: the owners that are not yet finalized */
 static int64_t outside_at_first;
 
 static void take_lock(void) {
@@ -34,7 +34,8 @@ static void *claim(void *seed) {
         weft_free(allocated(weft_realloc(allocated(weft_malloc(BUFFER)), 2 * BUFFER)));
         owners++;
         pthread_mutex_unlock(&lock);
-        /* A large object, since only the slow path looks at the count. */
+        /* The object is large, since only the allocator's slow path checks the count of outside
+         * bytes. */
         stress_ok(weft_gc_finalize(allocated(weft_gc_alloc_data(BUFFER)), give_back, NULL));
         check_list(list, (uintptr_t)seed);
     }

@@ -1,7 +1,11 @@
-/* Random programs change graphs of every kind of object, and make the same changes to a shadow in
- * malloc memory, which the collector does not see. Whatever the shadow can reach must be in the
- * heap word for word, and nearly all else must go. A program locks one island of the graph at a
- * time, so objects pass between threads, and others' collections stop it at any instruction. */
+/* Model-based testing of the collector. Random programs change a graph that has every kind of
+ * object, and make the same changes to a shadow graph in malloc memory, which the collector does
+ * not see. Every object that is reachable in the shadow must be intact in the heap, and nearly all
+ * other objects must be freed.
+ *
+ * The graph is split into islands, and a program locks one island at a time. So objects pass
+ * between threads, and a collection that another program starts can stop this one at any
+ * instruction. */
 #include "stress_tests/support/objects.h"
 
 enum { ISLANDS = 4, ROOTS = 24, VISITS = 30, STEPS = 25 };
@@ -21,7 +25,8 @@ typedef enum kind {
     KINDS
 } kind;
 
-/* All kinds but the last two. An element is `stride` words, of which the last is its pointer. */
+/* The layout of every kind but WEAK_REFERENCE and EPHEMERON. An element is `stride` words, of which
+ * the last is a pointer. */
 typedef struct object {
     uint64_t stamp;
     void *weak;
@@ -32,7 +37,7 @@ static struct {
     weft_gc_type type;
     bool barrier;
     size_t stride;
-    size_t tag; /* added to its pointers */
+    size_t tag; /* added to each pointer that such an object stores */
 } kinds[KINDS] = {[CONSERVATIVE] = {WEFT_GC_CONSERVATIVE, .stride = 1, .tag = 9},
                   [DATA] = {WEFT_GC_DATA, .stride = 1}};
 
@@ -42,13 +47,14 @@ typedef struct node {
     void *address;
     size_t length;
     struct node **edges;
-    struct node *weak;  /* of its weak slot or reference, or an ephemeron's key */
+    struct node *weak;  /* the target of a weak slot or reference, or an ephemeron's key */
     struct node *value; /* an ephemeron's */
     bool reached, has_finalizer;
     atomic_bool finalized;
 } node;
 
-/* A third of the roots each are in an added range, reported by a hook, and retained. */
+/* The first third of `root_addresses` is a range given to weft_gc_add_roots, the second is reported
+ * by a hook, and the last is kept alive with weft_gc_retain. */
 typedef struct island {
     weft_mutex mutex;
     node *roots[ROOTS];
@@ -56,7 +62,7 @@ typedef struct island {
     weft_gc_hooks hooks;
     size_t count;
     node nodes[MOST_NODES];
-    weft_gc_weak *watchers[MOST_NODES]; /* an added range */
+    weft_gc_weak *watchers[MOST_NODES]; /* a root range */
 } island;
 
 enum { FIRST_HOOKED = ROOTS / 3, FIRST_RETAINED = 2 * FIRST_HOOKED };
@@ -138,7 +144,8 @@ static void check_edge(const node *it, size_t index) {
                  "element %zu of %zu in an object of kind %d changed", index, it->length, it->kind);
 }
 
-/* The weak target if it is still there. The caller's use of the result keeps it so. */
+/* Returns the weak target, or NULL if it was cleared. The target stays alive while the caller uses
+ * the result. */
 static void *read_weak(const node *it) {
     void *target = NULL, *value = NULL;
     if (has_weak_slot(it)) target = *(void *volatile *)&((object *)it->address)->weak;
@@ -158,7 +165,7 @@ static void reach(node *it, node **found, size_t *count) {
     found[(*count)++] = it;
 }
 
-/* The shadow's own collector, as plain as can be. */
+/* Marks the shadow breadth first, repeating until no ephemeron adds a value. */
 static void find_reachable(island *home) {
     node **found = allocated(malloc(MOST_NODES * sizeof *found));
     size_t count = 0;
@@ -203,19 +210,23 @@ static void finalize(void *address, void *arg) {
 
 /* ---- The programs. ---- */
 
-/* The shadow keeps nothing alive, so a program holds what it works on in `held`, on its stack. */
+/* The shadow keeps nothing alive, so a program puts the objects of its current step in
+ * `stack_roots`, on its stack. */
 typedef struct program {
     uint64_t random;
     island *home;
-    void *volatile held[24];
-    size_t holding;
+    void *volatile stack_roots[24];
+    size_t stack_root_count;
 } program;
 
 static size_t below(program *self, size_t bound) { return stress_below(&self->random, bound); }
 
-static void hold(program *self, void *address) { self->held[self->holding++] = address; }
+static void keep_on_stack(program *self, void *address) {
+    self->stack_roots[self->stack_root_count++] = address;
+}
 
-/* The end of a walk from a root. A last step along a weak pointer may bring garbage back. */
+/* Picks a node by a random walk from a root. The last step may follow a weak pointer, and so make
+ * an unreachable object reachable again. */
 static node *pick(program *self) {
     node *it = self->home->roots[below(self, ROOTS)];
     for (size_t steps = below(self, 8); it && steps > 0 && it->length && it->kind != DATA;
@@ -228,16 +239,16 @@ static node *pick(program *self) {
     check_stamp(it);
     void *target = below(self, 3) ? NULL : read_weak(it);
     if (target) {
-        hold(self, target);
+        keep_on_stack(self, target);
         it = it->value && below(self, 2) ? it->value : it->weak;
     }
-    hold(self, it->address);
+    keep_on_stack(self, it->address);
     return it;
 }
 
 static node *add_node(program *self, kind which, void *address, size_t length) {
     island *home = self->home;
-    hold(self, allocated(address));
+    keep_on_stack(self, allocated(address));
     node *it = &home->nodes[home->count];
     *it = (node){which, address, length, allocated(calloc(length + 1, sizeof(node *)))};
     home->watchers[home->count++] = allocated(weft_gc_weak_new(address));
@@ -314,7 +325,8 @@ static void set_weak_slot(program *self, node *it) {
     store(it, &((object *)it->address)->weak, address_of(it->weak));
 }
 
-/* From another object of the kind if one turns up, and otherwise within the object. */
+/* Copies from a randomly picked object if that has the same kind as `to`, and otherwise within
+ * `to`. */
 static void copy_elements(program *self, node *to) {
     node *from = pick(self);
     if (!from || from->kind != to->kind) from = to;
@@ -344,7 +356,7 @@ static void grow(program *self, node *old) {
 }
 
 static void step(program *self) {
-    while (self->holding > 0) self->held[--self->holding] = NULL;
+    while (self->stack_root_count > 0) self->stack_roots[--self->stack_root_count] = NULL;
     size_t choice = below(self, 100);
     node *it = choice < 50 ? NULL : pick(self);
     if (!it)
@@ -401,9 +413,11 @@ static void close_island(island *home) {
     stress_ok(weft_gc_remove_roots(home->watchers));
 }
 
-/* On a thread of its own, so that the main one never holds an object. */
+/* The final check. It runs on a thread of its own, so that no stale pointer stays on the main
+ * thread's stack. */
 static void *judge(void *unused) {
-    /* What a young collection made due rightly keeps the old garbage that it reaches. */
+    /* Finalizers that a young collection has queued keep alive the old garbage that they reach, so
+     * they must run first. */
     stress_ok(weft_gc_wait_finalizers());
     weft_gc_collect();
     stress_ok(weft_gc_wait_finalizers());

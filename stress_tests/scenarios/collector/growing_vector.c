@@ -1,6 +1,6 @@
-/* Vectors keep their elements in malloc memory, and change their length, capacity and buffer in the
- * worst order, slowly, inside the critical bracket. The trace function must never see half of it.
- */
+/* Vectors keep their elements in malloc memory, and change their length, capacity and buffer slowly
+ * and in the worst order, inside the critical bracket. The trace function must never see a
+ * half-finished update. */
 #include "stress_tests/support/objects.h"
 
 enum { VECTORS = 10, LENGTH = 200, LINGER = 5000 };
@@ -29,7 +29,7 @@ static void trace_vector(weft_gc_tracer *tracer, void *object, size_t size) {
 }
 
 static void linger(void) {
-    for (volatile int turn = 0; turn < LINGER; turn++) continue;
+    for (volatile int spin = 0; spin < LINGER; spin++) continue;
 }
 
 static void push(weft_task *task, vector *self, uint64_t number) {

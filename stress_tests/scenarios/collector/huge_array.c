@@ -1,6 +1,6 @@
-/* One array of 100 million pointers, millions of them to objects of their own. Marking it must lose
- * none, and must not need memory in proportion. Once it is old, a young collection must find the
- * few new objects that are stored in it. */
+/* One array holds 100 million pointers, to millions of distinct objects. Marking must find every
+ * object, with extra memory that does not grow with the array. Once the array is old, a young
+ * collection must find the few new objects that are stored in it. */
 #include "stress_tests/support/objects.h"
 
 enum {
@@ -52,7 +52,7 @@ static void *use_array(void *seed) {
     int64_t peak = process_bytes("VmHWM:");
     weft_gc_collect();
     int64_t extra = process_bytes("VmHWM:") - peak;
-    /* A sanitized build's array may be done before a helper wakes. */
+    /* A sanitized build's small array may be marked before any helper thread wakes. */
     stress_check(STRESS_SANITIZED || stress_threads() == 1 || stress_stat("gc.markers") > 1,
                  "one thread did all the marking");
     stress_check(extra <= MOST_EXTRA || STRESS_SANITIZED, "marking took %ld MiB", extra >> 20);
@@ -68,7 +68,8 @@ static void *use_array(void *seed) {
     return NULL;
 }
 
-/* The array's thread ends, so that the next round has room. */
+/* The array is used on a thread that then ends, so that no stale pointer keeps it into the next
+ * round. */
 static void run(uint64_t seed) {
     pthread_join(start_thread(use_array, (void *)seed), NULL);
     weft_gc_collect();

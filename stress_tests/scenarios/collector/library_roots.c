@@ -1,5 +1,5 @@
-/* An interpreter's library is loaded late and unloaded again, over and over, while another thread
- * collects. In between, its globals are all that holds two lists. */
+/* An interpreter's library is loaded and unloaded repeatedly while another thread collects. While
+ * the library is loaded, its global variables hold the only pointers to two lists. */
 #include "stress_tests/support/objects.h"
 #include <dlfcn.h>
 

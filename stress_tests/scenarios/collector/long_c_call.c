@@ -1,12 +1,14 @@
-/* Tasks sit in the C library until a pipe is closed, which happens only after collections have run.
- * Inside weft_blocking they outnumber the cores, must not be interrupted, and other tasks run.
- * Nor may a call be interrupted that begins just as a stop's signal is sent. */
+/* Tasks block in the C library until a pipe is closed, which happens only after several
+ * collections. With weft_blocking there are more such tasks than cores: their calls must not be
+ * interrupted, and other tasks must still run. A blocking call that begins just as the stop signal
+ * is sent must not be interrupted either. */
 #include "stress_tests/support/objects.h"
 #include <errno.h>
 #include <poll.h>
 
 enum { COLLECTIONS = 5, NAPS = 20 };
-enum { LONGEST_DELAY = 150000 }; /* in nanoseconds: past a stop's grace, and the monitor's tick */
+/* nanoseconds: longer than a stop waits before it signals, and than the monitor's tick */
+enum { LONGEST_DELAY = 150000 };
 
 static int ends[2];
 static bool blocking;

@@ -1,6 +1,7 @@
-/* A process fills its heap until allocation gives NULL, lets go, and does it again. Its limit is
- * heap_limit, and then that of a real control group, where one can be made. A sanitizer's or an
- * emulator's own memory would count against the group, so with one there is only heap_limit. */
+/* A process fills its heap until allocation returns NULL, drops the objects, and does it again. The
+ * limit is first the heap_limit setting, and then that of a real control group, if one can be made.
+ * The second part is left out under a sanitizer or an emulator, whose own memory would count
+ * against the group. */
 #include "stress_tests/support/control_group.h"
 #include "stress_tests/support/objects.h"
 #include <sys/stat.h>
@@ -24,7 +25,7 @@ static int fill(int64_t begin, int64_t end, void *unused) {
         if (!object) break;
         table[index] = memset(object, (unsigned char)index, size);
         filled += size;
-        weft_gc_alloc(size); /* garbage, which must make way */
+        weft_gc_alloc(size); /* garbage, which must be collected to make room */
     }
     stress_check(strstr(weft_last_error(), "heap_limit"), "the cause given is \"%s\"",
                  weft_last_error());

@@ -1,5 +1,5 @@
-/* Many threads each make garbage, then hold data, then let it go, and all stay alive throughout.
- * The heap and resident memory must follow the data, and not the number of threads. */
+/* Many threads each make garbage, then keep data alive, then drop it. No thread exits in between.
+ * The heap and resident memory must follow the live data, and not the number of threads. */
 #include "stress_tests/support/objects.h"
 
 enum {
@@ -9,15 +9,16 @@ enum {
     ALLOWANCE = 80 << 20, /* for the allocation budget, stacks and the collector's tables */
 };
 
-static pthread_barrier_t turn;
+static pthread_barrier_t phase_barrier;
 static int64_t resident_at_first;
 
 static size_t any_size(uint64_t *random) { return SMALLEST << stress_below(random, 8); }
 
 static void wait_at_barrier(void *barrier) { pthread_barrier_wait(barrier); }
 
-/* ThreadSanitizer would hold back the stop signal from a thread that waits there. */
-static void meet(void) { stress_ok(weft_blocking(wait_at_barrier, &turn)); }
+/* The wait is in weft_blocking, since ThreadSanitizer would delay the stop signal for a thread
+ * inside pthread_barrier_wait. */
+static void meet(void) { stress_ok(weft_blocking(wait_at_barrier, &phase_barrier)); }
 
 static void wait_for_judgement(void) {
     meet();
@@ -60,12 +61,12 @@ static void judge(const char *when, bool collect, int64_t data) {
     meet();
 }
 
-/* Each core has an allocation budget, so the allowance holds only for a fixed number of them. */
+/* Each core has an allocation budget, so ALLOWANCE is valid only for a fixed number of threads. */
 static void prepare(void) {
     stress_ok(weft_configure("threads", "2"));
     stress_ok(weft_init());
     resident_at_first = process_bytes("VmRSS:");
-    pthread_barrier_init(&turn, NULL, THREADS + 1);
+    pthread_barrier_init(&phase_barrier, NULL, THREADS + 1);
 }
 
 static void run(uint64_t seed) {

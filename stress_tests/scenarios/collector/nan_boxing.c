@@ -7,7 +7,7 @@
 enum { REGISTER, CHANNEL, TASK_LOCAL, CONSERVATIVE, BITMAP, TRACED, PLACES };
 
 static weft_gc_type types[PLACES];
-static const weft_local pocket;
+static const weft_local local_key;
 
 static void trace_value(weft_gc_tracer *tracer, void *object, size_t size) {
     (void)size;
@@ -45,13 +45,13 @@ static void try_place(int place, uint64_t *random) {
     stress_ok(weft_spawn(&task, put_away, &it));
     stress_ok(weft_wait(task, &boxed));
     if (place == TASK_LOCAL) {
-        stress_ok(weft_local_set(&pocket, boxed));
+        stress_ok(weft_local_set(&local_key, boxed));
         boxed = NULL;
     }
     collect_and_reuse(random);
     __asm__ volatile("" : "+r"(boxed)); /* or the compiler might unbox it early */
     if (place == CHANNEL) stress_ok(weft_chan_recv(it.chan, &boxed));
-    if (place == TASK_LOCAL) boxed = weft_local_get(&pocket);
+    if (place == TASK_LOCAL) boxed = weft_local_get(&local_key);
     if (place >= CONSERVATIVE) boxed = *it.holder;
     check_list((cell *)((uintptr_t)boxed & ~BOX), it.seed);
     weft_chan_free(it.chan);

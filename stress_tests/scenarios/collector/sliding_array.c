@@ -1,5 +1,5 @@
-/* Old arrays slide down with weft_gc_copy, so that the only pointer to a young cell moves from a
- * card that is set to one that is not, while other threads collect. */
+/* The elements of old arrays are shifted down with weft_gc_copy while other threads collect. That
+ * moves the only pointer to a young cell from a dirty card to a clean card. */
 #include "stress_tests/support/objects.h"
 
 enum { ARRAYS = 64, SLOTS = 512, PASSES = 4 };

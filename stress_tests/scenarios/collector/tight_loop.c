@@ -1,6 +1,7 @@
-/* Tasks and plain threads spin without calling Weft, and end only once collections have gone on
- * around them. Some hold a list. Others allocate inline: so slowly that collections come and go
- * between two calls to the slow path, or so fast that a stop often falls inside an allocation. */
+/* Tasks and plain threads spin without calling Weft until several collections have completed. Some
+ * only keep a list alive. Others allocate inline, either so slowly that whole collections fall
+ * between two calls of the slow path, or so fast that a thread is often stopped inside an
+ * allocation. */
 #include "stress_tests/support/objects.h"
 
 enum { COLLECTIONS = 10, MOST_TASKS = 4, KINDS = 3, THREADS = KINDS };
@@ -30,7 +31,7 @@ static void *allocate_inline(uint64_t random, int pause) {
             made->number = first + index;
             weft_gc_store(&last->next, made);
             last = made;
-            for (int turns = pause; turns > 0 && !stop; turns--) continue;
+            for (int spins = pause; spins > 0 && !stop; spins--) continue;
         }
         check_list(list, first);
     }

@@ -1,5 +1,7 @@
-/* A 2-8-8-1 network on 4,096 inputs made 267 allocations in each call. Here it runs as launches and
- * products, and as a graph of them, while Weft's three allocators are watched. */
+/* Guards against allocation in steady-state inference, where another stack made 267 allocations in
+ * each call. A 2-8-8-1 network on 4,096 inputs runs as launches and products, and as a graph of
+ * them. It must allocate nothing from Weft's malloc arena, from the collected heap or on the
+ * device. */
 #include "stress_tests/support/gpu.h"
 #include <stdio.h>
 
@@ -18,7 +20,7 @@ static weft_gpu_graph *graph;
 int mallctl(const char *name, void *old, size_t *old_size, void *new, size_t new_size)
     __attribute__((weak));
 
-/* Weft's arena is jemalloc's newest, and has no cache in front of it. */
+/* Counts the allocations from Weft's arena, which is jemalloc's newest and has no thread cache. */
 static uint64_t count_records(void) {
     if (!stress_stat("memory.jemalloc")) return 0;
     unsigned arenas;
@@ -66,7 +68,7 @@ static void infer(float input, bool replays) {
         stress_check(outputs[i] == expected, "output %d is %g, not %g", i, outputs[i], expected);
 }
 
-/* Long enough for the task to sleep, and to wake once in vain. */
+/* Waits long enough for the task to sleep, and to wake once before the GPU has finished. */
 static void wait_long(void) {
     stress_ok(stress_add(values[LAYERS], values[LAYERS], 50000));
     stress_ok(weft_gpu_sync());
@@ -88,7 +90,7 @@ static void prepare(void) {
     infer(0, false);
     stress_ok(weft_init());
 
-    stress_ok(weft_configure("gc_every", "1")); /* so that collections count objects */
+    stress_ok(weft_configure("gc_every", "1")); /* so that gc.collections counts allocations */
     int64_t collections = stress_stat("gc.collections");
     for (int i = 0; i < 3; i++) weft_gc_keep_alive(weft_gc_alloc(8));
     stress_check(stress_stat("gc.collections") > collections, "making objects counted none");

@@ -1,11 +1,12 @@
-/* Another thread freed or synchronized during a graph's capture, and broke it (vllm#48053). Here
- * tasks record slowly, changing threads, while others do all that Weft can do to a GPU. */
+/* Guards against a graph capture being broken when another thread frees or synchronizes
+ * (vllm#48053). Some tasks record graphs slowly, changing threads as they do, while other tasks
+ * allocate, free, synchronize and collect. */
 #include "stress_tests/support/gpu.h"
 #include <stdatomic.h>
 
 enum { RECORDERS = 3, MEDDLERS = 3, NODES = 6, REPLAYS = 3, LENGTH = 32 };
 
-static weft_gpu_array *one; /* which everyone reads */
+static weft_gpu_array *one; /* an array of ones, which every task reads */
 static atomic_int recording;
 
 typedef struct recorder {
@@ -39,9 +40,9 @@ static void meddle(uint64_t *seed) {
     case 0: stress_ok(weft_gpu_sync()); break;
     case 1: stress_expect_floats(one, 1, "the array that graphs read"); break;
     case 2: stress_expect_floats(array, 2, "a meddler's array"); break;
-    case 3: weft_gc_collect(); break; /* which destroys old graphs */
+    case 3: weft_gc_collect(); break; /* destroys unreachable graphs */
     case 4: stress_ok(weft_gpu_array_new_pinned(&array, 4096)); break;
-    default: /* this waits for every stream, and trims the pool */
+    default: /* a failing allocation waits for every stream, and trims the pool */
         if (stress_below(seed, 4)) break;
         stress_check(weft_gpu_array_new(&array, 64 << 20) == WEFT_ENOMEM, "the limit did not hold");
     }

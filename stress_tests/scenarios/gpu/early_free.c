@@ -1,6 +1,6 @@
-/* An array was freed while another stream's kernel read it (CUDA.jl#778). Here slow readers on
- * other tasks are still queued when an array is freed or collected, and new ones of its size are at
- * once filled with poison. */
+/* Guards against an array being freed while another stream's kernel reads it (CUDA.jl#778). Slow
+ * kernels of other tasks are still queued when the array is freed or collected, and new arrays of
+ * the same size are at once filled with -1. */
 #include "stress_tests/support/gpu.h"
 
 enum { OWNERS = 4, MOST_READERS = 3, LENGTH = 16 };
@@ -19,7 +19,8 @@ static void *read_late(void *arg) {
     return NULL;
 }
 
-/* Each kind has its own way back: to a shelf, to the driver's pool, and to the host. */
+/* Each kind is freed differently: 0 to Weft's cache of small blocks, 1 to the driver's pool, and 2
+ * as pinned host memory. */
 static weft_gpu_array *make(int kind, float value) {
     if (kind < 2) return stress_floats(kind ? 100000 : LENGTH, value);
     weft_gpu_array *array;

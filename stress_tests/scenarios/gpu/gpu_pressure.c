@@ -1,6 +1,7 @@
-/* Small handles to dead device arrays never prompted a collection (CuArrays.jl#491). Here a loop
- * allocates ten times the device's memory and frees nothing, beside an array that takes half of it.
- * Every other round does the same under a limit. */
+/* Guards against device memory running out because the small handles of dead arrays never prompt a
+ * collection (CuArrays.jl#491). A loop allocates ten times the device's memory and frees nothing,
+ * while a live array takes half of that memory. Every second round does the same under
+ * gpu_memory_limit. */
 #include "stress_tests/support/gpu.h"
 #include <stdio.h>
 
@@ -36,7 +37,8 @@ static void prepare(void) {
     memory = info.memory;
 }
 
-/* Stale words on stacks keep some dead arrays, so few bodies are under way at once. */
+/* Stale pointers on stacks keep some dead arrays alive, so the loop runs only a few bodies at
+ * once. */
 static void run_round(uint64_t seed) {
     static bool limited;
     char limit[32] = "off";

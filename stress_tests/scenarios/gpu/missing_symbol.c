@@ -1,5 +1,5 @@
-/* One absent driver function aborted a process. Here the stand-in driver withholds one, and only
- * the feature that needs it may fail. */
+/* Guards against a process aborting because the driver lacks one function. The stand-in driver
+ * withholds a function, and only the feature that needs that function may fail. */
 #include "stress_tests/support/gpu.h"
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
-/* A package could not even be loaded without CUDA. Here a new process finds a driver that is
- * broken, or none, or one that shows no device. Its tasks all ask at once, and go on with the CPU.
- */
+/* Guards against a host that cannot even start without CUDA. A new process finds no driver, a
+ * broken driver, or a driver that shows no device. Its tasks all ask for the GPU at once, must be
+ * told why there is none, and carry on with the CPU. */
 #include "stress_tests/support/gpu.h"
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 static char folder[] = "/tmp/weft-no-gpu-XXXXXX", library[64];
-static char *path, *broken_path; /* the loader's */
+static char *path, *broken_path; /* values for LD_LIBRARY_PATH */
 
 static int count_range(int64_t begin, int64_t end, void *total) {
     *(_Atomic int64_t *)total += end - begin;

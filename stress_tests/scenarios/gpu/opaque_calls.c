@@ -1,7 +1,9 @@
-/* A host's differentiator traced into lazy symbol lookup, just to fill an array. Here each
- * operation is called as an FFI would call it: by its exported name, with nothing from the header
- * but its type, and on a thread that Weft has never seen. */
+/* A host's automatic differentiation should be able to treat each GPU operation as one opaque call,
+ * and not trace into lazy symbol lookup. So each operation is called here as an FFI would call it:
+ * by its exported name, with nothing from the header but its type, and on a thread that Weft has
+ * never seen. */
 #include "stress_tests/support/gpu.h"
+#include "stress_tests/support/objects.h"
 #include <dlfcn.h>
 #include <pthread.h>
 
@@ -56,16 +58,14 @@ static void *compute(void *arg) {
     return NULL;
 }
 
-static void join(void *thread) { pthread_join(*(pthread_t *)thread, NULL); }
-
 static void run_round(uint64_t seed) {
     pthread_t threads[3];
     float firsts[3];
     for (int i = 0; i < 3; i++) {
         firsts[i] = (float)stress_below(&seed, 1000);
-        stress_check(pthread_create(&threads[i], NULL, compute, &firsts[i]) == 0, "no thread");
+        threads[i] = start_thread(compute, &firsts[i]);
     }
-    for (int i = 0; i < 3; i++) stress_ok(weft_blocking(join, &threads[i]));
+    for (int i = 0; i < 3; i++) join_while_blocking(threads[i]);
 }
 
 STRESS_SCENARIO(.name = "opaque-calls",

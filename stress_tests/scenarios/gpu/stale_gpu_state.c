@@ -1,5 +1,6 @@
-/* A saved process image held GPU handles from the process that had built it. Here every kind of
- * handle is kept across a fork and across a restart, with work still queued on it. */
+/* Guards against GPU handles outliving their context, as in a saved process image. Every kind of
+ * handle is kept across a fork and across a restart, with work still queued on it, and each later
+ * use must be refused. */
 #include "stress_tests/support/gpu.h"
 #include <string.h>
 #include <sys/wait.h>
@@ -49,8 +50,8 @@ static void expect_refusals(const handles *old, int expected, const char *words)
     stress_check(strstr(weft_last_error(), words), "the cause was: %s", weft_last_error());
 }
 
-/* The child lets go of the handles too, which must not reach the driver. A sanitizer's own state,
- * like an emulator's, is torn there. */
+/* The child also drops the handles, and collecting them must not call the driver. Under a sanitizer
+ * or an emulator the child exits at once, since their own state is inconsistent after a fork. */
 static void live_as_child(handles *old) {
     if (STRESS_SANITIZED || EMULATED) _exit(0);
     expect_refusals(old, WEFT_ENOGPU, "forked child");
@@ -79,7 +80,7 @@ static void run_round(uint64_t seed) {
     stress_check(stress_stat("gpu.bytes") == 0 && stress_stat("gpu.contexts") == 0,
                  "the shutdown left something on the GPU");
     handles new;
-    if (seed % 2) make(&new); /* which may have the old ones' addresses */
+    if (seed % 2) make(&new); /* the new handles may reuse the old addresses */
     expect_refusals(&old, WEFT_ECLOSED, "before a shutdown");
     weft_gc_collect();
     if (seed % 2) stress_expect_floats(new.array, 1, "an array made after the restart");

@@ -1,7 +1,7 @@
 /* The program that crashed Julia (julia#36752): a parallel loop trains 100 one-weight models on one
  * data set on the GPU, and every launch turns a fresh closure into a C callback for the occupancy
  * query. With collections running, each round must give what one thread gives, to the bit. */
-#include "stress_tests/harness/stress.h"
+#include "stress_tests/support/objects.h"
 #include <math.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -41,7 +41,7 @@ static const weft_signature *signature;
 static float expected[MODELS];
 static atomic_bool training;
 
-/* A callback that reached another launch's closure would leave this one's calls at 0. */
+/* If a callback reached another launch's closure, `calls` would stay 0 in its own. */
 typedef struct closure {
     size_t bytes_per_thread;
     int calls;
@@ -138,7 +138,8 @@ static int train_range(int64_t begin, int64_t end, void *unused) {
     return 0;
 }
 
-/* It is a thread, since a task would get no turn while the loop keeps every worker busy. */
+/* Runs on a plain thread, since a task would not be scheduled while the loop keeps every worker
+ * busy. */
 static void *collect(void *random) {
     do {
         weft_gc_collect();
@@ -147,15 +148,12 @@ static void *collect(void *random) {
     return NULL;
 }
 
-static void join(void *thread) { pthread_join(*(pthread_t *)thread, NULL); }
-
 static void run_round(uint64_t seed) {
-    pthread_t collector;
     training = true;
-    stress_check(pthread_create(&collector, NULL, collect, &seed) == 0, "no thread to collect on");
+    pthread_t thread = start_thread(collect, &seed);
     stress_ok(weft_for(0, MODELS, train_range, NULL));
     training = false;
-    stress_ok(weft_blocking(join, &collector));
+    join_while_blocking(thread);
 }
 
 STRESS_SCENARIO(.name = "threaded-training",

@@ -1,6 +1,6 @@
-/* A task moved, or a finalizer ran, under another context (CUDA.jl#1454). Here tasks on several
- * devices change threads between all their calls, finalizers use the GPU, and each call finds a
- * context of the host's own on its thread, or none. */
+/* Guards against a task or a finalizer running under the wrong CUDA context (CUDA.jl#1454). Tasks
+ * on several devices change threads between all their calls, and finalizers use the GPU. Before
+ * each call the thread's current context is set to the host's own, or to none. */
 #include "stress_tests/support/gpu.h"
 #include <dlfcn.h>
 #include <stdatomic.h>

@@ -1,5 +1,5 @@
-/* In a process of its own, several tasks fault at once under load. It must die of that signal,
- * after one whole report; or with no report, if the host has a handler. */
+/* In a child process under load, several tasks fault at once. The process must die of that signal
+ * after exactly one complete report. If the host has its own handler, there must be no report. */
 #include "stress_tests/steps/load.h"
 #include "stress_tests/support/objects.h"
 #include <inttypes.h>
@@ -8,7 +8,7 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-/* A seed's remainder by WAYS. */
+/* The ways to crash. seed % WAYS chooses. */
 enum { IN_TASKS, PAST_A_FILE, IN_A_LOOP, WILD_CALL, HANDLED, WAYS };
 enum { CULPRITS = 4, HOST_STATUS = 42 };
 
@@ -24,7 +24,7 @@ static void *fault(void *unused) {
     return unused;
 }
 
-/* The caller keeps the first range, and never faults. */
+/* The loop's caller runs the first range and sleeps, so only stolen ranges fault. */
 static int fault_in_later_ranges(int64_t begin, int64_t end, void *unused) {
     (void)end;
     return begin > 0 ? fault(unused) != NULL : weft_sleep(WEFT_FOREVER);
@@ -49,7 +49,7 @@ static void spawn_culprit(void *(*fn)(void *)) {
 static void crash_apart(uint64_t seed) {
     uint64_t way = seed % WAYS;
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});
-    signal(SIGSEGV, way == HANDLED ? on_fault : SIG_DFL); /* and not a sanitizer's */
+    signal(SIGSEGV, way == HANDLED ? on_fault : SIG_DFL); /* replaces a sanitizer's handler */
     signal(SIGBUS, SIG_DFL);
     sigset_t all; /* as a host does that takes its signals with sigwait */
     sigfillset(&all);
@@ -59,13 +59,14 @@ static void crash_apart(uint64_t seed) {
     forbidden = mmap(NULL, 1, protection, MAP_PRIVATE, memfd_create("empty", 0), 0);
     fprintf(stderr, "%p %#" PRIxPTR "\n", (void *)forbidden, (uintptr_t)spawn_culprit);
     stress_load_start(seed);
-    void (*volatile spawn)(void *(*fn)(void *)) = spawn_culprit; /* so that no copy of it runs */
+    /* volatile prevents inlining and cloning */
+    void (*volatile spawn)(void *(*fn)(void *)) = spawn_culprit;
     for (int count = way == IN_A_LOOP ? 1 : CULPRITS; count > 0; count--)
         spawn(way == IN_A_LOOP ? loop : fault);
     weft_sleep(WEFT_FOREVER);
 }
 
-/* A line of a backtrace ends with its address in brackets. 0 for any other line. */
+/* Returns the address in brackets that ends a line of a backtrace, or 0 for any other line. */
 static uintptr_t address_in(const char *line) {
     const char *bracket = line ? strrchr(line, '[') : NULL;
     char *rest = NULL;

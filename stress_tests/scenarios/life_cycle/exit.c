@@ -1,10 +1,11 @@
-/* A process of its own calls exit from each kind of caller, while tasks, collections and finalizers
- * go on. It must end with that status, and its handlers must be able to use Weft. */
+/* A child process calls exit from each kind of caller, while tasks, collections and finalizers run.
+ * The process must end with the status given to exit, and its atexit handlers must be able to use
+ * Weft. */
 #include "stress_tests/steps/load.h"
 #include "stress_tests/support/objects.h"
 #include <sys/wait.h>
 
-/* A seed's remainder by WAYS, and the status less FIRST_STATUS. */
+/* Who calls exit. seed % WAYS chooses, and the exit status is FIRST_STATUS plus this value. */
 enum { MAIN, THREAD, TASK, BLOCKING_REGION, LOOP, FINALIZER, WAYS };
 enum { FIRST_STATUS = 40 };
 
@@ -15,7 +16,8 @@ static void take_a_few_steps(uint64_t seed) {
     for (int count = 0; count < 3; count++) steps_take_any(stress_random(&seed));
 }
 
-/* The frames inside a blocking region are not roots. */
+/* The atexit handler. Inside a blocking region it takes no steps, since frames there are not
+ * roots. */
 static void say_goodbye(void) {
     if (status != FIRST_STATUS + BLOCKING_REGION) take_a_few_steps(last_seed);
     fputs("goodbye", stderr);

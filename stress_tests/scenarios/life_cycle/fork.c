@@ -7,7 +7,8 @@
 #include <sys/wait.h>
 #include <weft/uv.h>
 
-/* What the parent's other tasks are in the middle of, for good. */
+/* State that every child inherits. `receiver` and the member of `group` stay blocked on
+ * `never_sent_on`, and `finished` has ended but has not been waited for. */
 static weft_chan *never_sent_on;
 static weft_task *receiver, *finished;
 static weft_group *group;
@@ -38,7 +39,9 @@ static void reap(void *child) {
     stress_check(status == 0, "a child ended with status %#x", status);
 }
 
-/* True in the child. Under a sanitizer or an emulator, whose own state is torn, it ends at once. */
+/* Forks. Returns true in the child, and false in the parent once the child has exited. Under a
+ * sanitizer or an emulator the child exits at once, since their own state is inconsistent after a
+ * fork. */
 static bool in_child(void) {
     pid_t child = fork();
     stress_check(child >= 0, "fork: %m");
@@ -79,7 +82,7 @@ static void from_task(uint64_t seed) { on_task(fork_and_work, seed); }
 
 static void fork_in_region(void *is_child) { *(bool *)is_child = in_child(); }
 
-/* The child ends as its task does. */
+/* The child process exits when this task returns. */
 static void *block_and_return(void *seed) {
     bool is_child;
     stress_ok(weft_blocking(fork_in_region, &is_child));
@@ -95,7 +98,7 @@ static void *fork_and_yield(void *unused) {
     return unused;
 }
 
-/* The child's task stays on its thread, whatever it undoes. */
+/* In the child the task must stay on the thread that forked, even after weft_state_restore. */
 static void *resume_and_restore(void *seed) {
     weft_state before;
     void *is_child = NULL;
@@ -181,7 +184,7 @@ static void from_thief(uint64_t unused) {
     weft_join(self.owner, &self.job);
 }
 
-/* As uv_spawn does. */
+/* Forks on libuv's thread, as uv_spawn does. */
 static int fork_on_loop(struct uv_loop_s *loop, weft_uv_call *call, void *child) {
     (void)loop;
     if ((*(pid_t *)child = fork()) == 0) _exit(0);

@@ -1,6 +1,7 @@
-/* The host uses SIGSEGV as a barrier on its own pages, with one handler from before Weft started
- * and one from after, which chains. It also uses the stop signal. Each must get all of its own, and
- * a thread that waits in one must not hold up a collection. */
+/* The host uses SIGSEGV as a barrier on its own pages. It installs one handler before Weft starts,
+ * and afterwards a second handler that chains to Weft's. It also uses SIGURG, Weft's stop signal.
+ * Each handler must get every signal that is meant for it, and a thread that waits inside a handler
+ * must not delay a collection. */
 #include "stress_tests/steps/load.h"
 #include "stress_tests/support/objects.h"
 #include <sched.h>
@@ -29,7 +30,8 @@ static bool open_page(int handler, const char *address) {
     return mprotect(areas[handler] + offset / page_size * page_size, 1, PROT_READ) == 0;
 }
 
-/* Julia's handler edits its context, so nothing that is found there can be trusted. */
+/* Waits inside the handler. Julia's handler edits its ucontext, so this clears uc_stack to show
+ * that Weft does not rely on it. */
 static void linger(ucontext_t *context) {
     stack_t alternate = context->uc_stack;
     context->uc_stack = (stack_t){0};
@@ -78,7 +80,8 @@ static void touch_with_list(void) {
     check_list(list, seed);
 }
 
-/* On a followed stack the collection waits for the handler, so that one must end by itself. */
+/* On a stack given to weft_stack_follow the collection waits for the handler to return, so there
+ * the handler has a deadline. */
 static void *linger_on(void *stack_kind) {
     uintptr_t kind = (uintptr_t)stack_kind;
     linger_until = kind == FOLLOWED ? weft_now() + 10000000 : WEFT_FOREVER;
@@ -99,7 +102,7 @@ static void *linger_on(void *stack_kind) {
     return NULL;
 }
 
-/* As Julia's threads wait at its safepoints. */
+/* Collects while a thread waits in a SIGSEGV handler, as Julia's threads do at its safepoints. */
 static void collect_past_handlers(uint64_t seed) {
     for (uintptr_t kind = 0; kind < STACK_KINDS; kind++) {
         pthread_t thread = start_thread(linger_on, (void *)kind);

@@ -1,5 +1,5 @@
-/* A process of its own is sent SIGINT under load, at any moment and from inside pauses. Its handler
- * must run each time, and once it has none, the signal must end it. */
+/* A child process under load is sent SIGINT, at random moments and from inside pauses. The host's
+ * handler must run each time. Once the handler is removed, the signal must end the process. */
 #include "stress_tests/steps/load.h"
 #include "stress_tests/support/objects.h"
 #include <signal.h>

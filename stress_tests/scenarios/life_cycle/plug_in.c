@@ -1,5 +1,5 @@
-/* The plug-in. It leaves nothing behind that leads into its own code, as one that is unloaded must.
- */
+/* The plug-in of the scenarios unload and two-libraries. Since it is unloaded, it must leave Weft
+ * no pointer into its code. */
 #include "stress_tests/scenarios/life_cycle/plug_in.h"
 #include <weft.h>
 

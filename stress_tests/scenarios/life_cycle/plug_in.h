@@ -1,7 +1,7 @@
 /* A plug-in that uses Weft. It is built on the shared library, and again around the static one. */
 #pragma once
 
-/* Each gives NULL, or else the cause of its failure. */
+/* Each function returns NULL on success, and otherwise the cause of the failure. */
 typedef struct plug_in {
     const char *(*open)(void);
     const char *(*work)(void); /* from any thread */

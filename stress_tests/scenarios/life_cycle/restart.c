@@ -7,7 +7,8 @@ enum { IDLE_RESTARTS = 10 };
 
 static int threads, descriptors;
 
-/* From their first use on, libuv keeps a pipe, and the cfunctions a file. */
+/* Uses everything once before counting, since libuv keeps a pipe open after its first use, and the
+ * cfunctions keep a file. */
 static void prepare(void) {
     steps_prepare();
     steps_take_each(0);

@@ -1,5 +1,5 @@
-/* While the host's tasks work, a plug-in starts and shuts down the same runtime, and one with a
- * copy of its own is refused. */
+/* While the host's tasks run, a plug-in on the shared library starts and shuts down the same
+ * runtime. A second plug-in, which contains its own copy of Weft, must be refused. */
 #include "stress_tests/scenarios/life_cycle/plug_in.h"
 #include "stress_tests/steps/load.h"
 #include <dlfcn.h>

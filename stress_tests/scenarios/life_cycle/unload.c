@@ -1,4 +1,5 @@
-/* A host that does not link Weft loads and unloads a plug-in that does, in either way. */
+/* A host that does not link Weft loads and unloads a plug-in that does: first one on the shared
+ * library, then one on the static library. The host is unload_host.c. */
 #include "stress_tests/harness/stress.h"
 
 static void prepare(void) { stress_need_file(UNLOAD_HOST); }

@@ -1,5 +1,6 @@
 /* A host that knows nothing of Weft. It loads, uses and unloads the plug-in that its argument
- * names, and then does all that could lead back into code that has gone. */
+ * names. It then ends threads, raises the stop signal and forks, any of which could call into the
+ * unloaded code. */
 #include "stress_tests/scenarios/life_cycle/plug_in.h"
 #include "stress_tests/support/process.h"
 #include <dlfcn.h>
@@ -15,14 +16,15 @@ static const plug_in *loaded;
 static atomic_int working;
 static atomic_bool is_loaded;
 
-/* Where ThreadSanitizer delivers the stop signal, which it does not in a barrier. */
+/* Threads poll with this and use no barrier, where ThreadSanitizer would not deliver the stop
+ * signal. */
 static void nap(void) { usleep(100); }
 
 static void expect_success(const char *cause) {
     if (cause) errx(1, "%s", cause);
 }
 
-/* It stays attached, and ends only once the plug-in has gone. */
+/* This thread stays attached to Weft, and exits only after the plug-in has been unloaded. */
 static void *use_and_outlive(void *unused) {
     expect_success(loaded->work());
     for (working--; is_loaded;) nap();

@@ -1,12 +1,13 @@
-/* Tasks and plain threads take steps of all four parts at random. Memory must stay flat. */
+/* Tasks and plain threads take random steps that use the scheduler, the collector, cfunctions and
+ * the GPU. Memory must not grow. */
 #include "stress_tests/steps/steps.h"
 #include "stress_tests/support/footprint.h"
 #include <fcntl.h>
 #include <inttypes.h>
 
-enum { STEPS = 20, PLAIN_THREADS = 2, TASKS_PER_CORE = 2, MOST_HELD_BY_CHANCE = 100 };
+enum { STEPS = 20, PLAIN_THREADS = 2, TASKS_PER_CORE = 2, MOST_FALSELY_RETAINED = 100 };
 
-static int nowhere; /* for the list of tasks, which is read as they run */
+static int nowhere; /* /dev/null, for dumping the tasks while they run */
 
 static void *take_steps(void *seed) {
     uint64_t random = (uintptr_t)seed;
@@ -44,8 +45,8 @@ static void run(uint64_t seed) {
 static void finish(void) {
     weft_gc_collect();
     stress_ok(weft_gc_wait_finalizers());
-    stress_check(steps_finalizers_left() <= MOST_HELD_BY_CHANCE, "%" PRId64 " finalizers never ran",
-                 steps_finalizers_left());
+    stress_check(steps_finalizers_left() <= MOST_FALSELY_RETAINED,
+                 "%" PRId64 " finalizers never ran", steps_finalizers_left());
     stress_footprint_judge();
     stress_ok(weft_shutdown());
 }

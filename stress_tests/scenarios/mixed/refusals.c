@@ -1,12 +1,12 @@
-/* In a process of its own, so from the very first call, a checked build refuses memory, mappings
- * and threads at random while steps are taken. Each call must give WEFT_ENOMEM or carry on. Once
- * the refusals end everything must work, and nothing may have leaked. */
+/* Fault injection. A checked build refuses memory, mappings and threads at random while steps are
+ * taken, in a new process so that Weft's start-up is covered too. Each call must return WEFT_ENOMEM
+ * or succeed. Once the refusals end, everything must work and nothing may have leaked. */
 #include "stress_tests/steps/steps.h"
 #include "stress_tests/support/objects.h"
 #include "stress_tests/support/process.h"
 #include <inttypes.h>
 
-enum { TAKERS = 3, FEWEST_REFUSALS = 60, MOST_HELD_BY_CHANCE = 16 };
+enum { TAKERS = 3, FEWEST_REFUSALS = 60, MOST_FALSELY_RETAINED = 16 };
 
 static void *take_each(void *seed) {
     while (!steps_prepare()) continue;
@@ -45,11 +45,12 @@ static holdings refuse_and_recover(uint64_t *random) {
     return (holdings){count_threads(), count_descriptors(), stress_stat("memory.blocks")};
 }
 
-/* The first time makes what lasts for good. With AddressSanitizer, exit also looks for leaks. */
+/* The first pass makes the allocations that last for the life of the process, so only growth in the
+ * second pass is a leak. AddressSanitizer also looks for leaks at exit. */
 static void refuse_apart(uint64_t seed) {
     holdings first = refuse_and_recover(&seed), second = refuse_and_recover(&seed);
     stress_check(second.threads == first.threads && second.descriptors == first.descriptors &&
-                     second.blocks <= first.blocks + MOST_HELD_BY_CHANCE,
+                     second.blocks <= first.blocks + MOST_FALSELY_RETAINED,
                  "%d threads, %d descriptors and %" PRId64 " blocks became %d, %d and %" PRId64,
                  first.threads, first.descriptors, first.blocks, second.threads, second.descriptors,
                  second.blocks);

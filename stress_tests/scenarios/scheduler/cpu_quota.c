@@ -1,5 +1,6 @@
-/* A process in a control group with a CPU quota must get that many threads. The group is made below
- * the scenario's own, holds only that process, and is removed before anything is judged. */
+/* A process in a control group with a CPU quota must get as many threads as the quota has CPUs. The
+ * group is made below the scenario's own, holds only that process, and is removed before any check
+ * can fail. */
 #include "stress_tests/harness/stress.h"
 #include "stress_tests/support/control_group.h"
 #include <stdatomic.h>
@@ -8,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { PERIOD = 100000, ITERATIONS = 1000 }; /* the period is that of any new group */
+enum { PERIOD = 100000, ITERATIONS = 1000 }; /* PERIOD is a new group's default, in microseconds */
 
 static control_group group;
 
@@ -45,7 +46,7 @@ static void try_quota(long quota, long threads) {
                  (double)quota / PERIOD, expected, ending.status, ending.errors);
 }
 
-static long available; /* with no quota of this scenario's */
+static long available; /* the thread count without this scenario's quota */
 
 static void prepare(void) {
     group = name_control_group("cpu", getpid());
@@ -55,7 +56,7 @@ static void prepare(void) {
     if (available < 2) stress_skip("on one CPU a quota changes nothing");
 }
 
-/* A part of a CPU counts as a whole one. */
+/* A fraction of a CPU is rounded up. */
 static void run(uint64_t seed) {
     long whole = 1 + (long)stress_below(&seed, available - 1);
     try_quota(whole * PERIOD, whole);

@@ -1,12 +1,13 @@
-/* The processor time of the whole process, under a trickle of tiny jobs and then with none. A busy
- * machine gives it less time, not more, so the limits hold there too. */
+/* Measures the process's CPU time, under a trickle of tiny jobs and then with no work. A busy
+ * machine gives the process less CPU time, not more, so the limits hold there too. */
 #include "stress_tests/harness/stress.h"
 #include <stdatomic.h>
 #include <time.h>
 
 enum { DROPS = 50, GAP = 5000000, SEARCHES_END = 20000000, REST = 250000000, WIDTH = 8 };
 
-/* In cores. One worker that never slept would use 1. Rest leaves room for the watchdog. */
+/* The limits, in cores. A worker that never slept would use 1. MOST_AT_REST allows for the watchdog
+ * thread. */
 static const double MOST_IN_TRICKLE = 0.5, MOST_AT_REST = 0.02;
 
 static atomic_long done;
@@ -49,7 +50,8 @@ static double cores_used_by(void (*phase)(uint64_t seed), uint64_t seed) {
     return (double)(clock() - before) / CLOCKS_PER_SEC / ((double)(weft_now() - began) * 1e-9);
 }
 
-/* Rest begins once the task has started and the workers' searches, of up to 3 ms each, are over. */
+/* The measurement begins once the workers have stopped searching for work, which takes each up to 3
+ * ms. */
 static void *check_rest(void *unused) {
     stress_ok(weft_sleep(SEARCHES_END));
     double cores = cores_used_by(sleep_through_rest, 0);
@@ -58,7 +60,7 @@ static void *check_rest(void *unused) {
 }
 
 static void prepare(void) {
-    if (WEFT_CHECKED) stress_ok(weft_configure("chaos_seed", "0")); /* its delays spin */
+    if (WEFT_CHECKED) stress_ok(weft_configure("chaos_seed", "0")); /* chaos delays use CPU time */
     trickle(0);                                                     /* starts the threads */
 }
 

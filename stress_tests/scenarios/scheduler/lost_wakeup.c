@@ -1,5 +1,5 @@
-/* Work arrives at every moment of the workers' way from busy to asleep. The thread that brings it
- * then waits outside Weft, so nothing but the one wake-up can get the work run. */
+/* Work arrives at every point of a worker's transition from busy to parked. The thread that submits
+ * the work then waits outside Weft, so a single lost wake-up hangs the round. */
 #include "stress_tests/harness/stress.h"
 #include <semaphore.h>
 
@@ -43,7 +43,8 @@ static int reply_from_last(int64_t begin, int64_t end, void *question) {
     return 0;
 }
 
-/* Every order of magnitude is as likely, since how long a worker searches is not known here. */
+/* Spins for a roughly log-uniform time, since this file does not know how long a worker searches
+ * before it parks. */
 static void delay(uint64_t *random) {
     stress_spin(stress_below(random, UINT64_C(2) << stress_below(random, LONGEST_DELAY_BITS)));
 }

@@ -1,5 +1,5 @@
-/* A million tasks wait at once. Then a process with little address space runs out of stacks, and
- * must be told so, and carry on. */
+/* A million tasks wait at once. Also, a process with little address space runs out of stacks: it
+ * must get WEFT_ENOMEM and carry on. */
 #include "stress_tests/harness/stress.h"
 #include <stdatomic.h>
 #include <stdio.h>
@@ -20,7 +20,7 @@ static weft_semaphore arrivals;
 static atomic_long total;
 
 static int wait_at_gate(void *number) {
-    volatile long kept = (long)number; /* on its stack, which is its alone */
+    volatile long kept = (long)number; /* shows that no other task shares this stack */
     if (kept % 1024 == 0) stress_progress();
     stress_ok(weft_semaphore_release(&arrivals, 1));
     stress_check(weft_chan_recv(gate, NULL) == WEFT_ECLOSED, "a task got through the gate");
@@ -28,7 +28,8 @@ static int wait_at_gate(void *number) {
     return 0;
 }
 
-/* Has as many tasks as it can, up to most, wait at once, and calls meanwhile. Returns how many. */
+/* Spawns up to `most` tasks, stopping early if stacks run out, and calls `meanwhile` while they all
+ * wait. Returns the number spawned. */
 static long gather(long most, void (*meanwhile)(void)) {
     weft_group *group;
     stress_ok(weft_group_new(&group));
@@ -57,7 +58,7 @@ static int count_range(int64_t begin, int64_t end, void *count) {
     return 0;
 }
 
-/* They need no stack but the caller's. */
+/* Loops must work when no stack is left, since they can run on the caller's. */
 static void run_loops(void) {
     for (weft_schedule schedule = 0; schedule <= WEFT_SCHEDULE_GREEDY; schedule++) {
         atomic_long count = 0;
@@ -75,24 +76,25 @@ static rlim_t address_space_in_use(void) {
     return strtoul(pages, NULL, 10) * getpagesize();
 }
 
-/* The stacks are huge, so that there is room for everything else when there is none for them. */
+/* Each stack takes 1 GiB, so that other allocations still succeed when no further stack fits. */
 static void run_out_of_stacks(uint64_t seed) {
     stress_ok(weft_configure("stack_size", "1G"));
     stress_ok(weft_configure("job_stack_size", "1G"));
     stress_ok(weft_init());
     stress_ok(weft_thread_attach());
     /* Each worker may still be on the stack of a task that has just ended. */
-    long spare = 1 + (long)stress_below(&seed, 4), stacks = stress_threads() + spare;
+    long extra = 1 + (long)stress_below(&seed, 4), stacks = stress_threads() + extra;
     rlim_t limit = address_space_in_use() + (stacks << 30) + (900 << 20);
     stress_check(setrlimit(RLIMIT_AS, &(struct rlimit){limit, limit}) == 0, "setrlimit: %m");
     for (int attempt = 1; attempt <= 10; attempt++) {
         long count = gather(stacks + 1, run_loops);
-        stress_check(count >= spare && count <= stacks, "attempt %d got %ld of %ld stacks", attempt,
+        stress_check(count >= extra && count <= stacks, "attempt %d got %ld of %ld stacks", attempt,
                      count, stacks);
     }
 }
 
-/* Before Linux 6.13 each guard takes a mapping, and a process has too few of those. */
+/* Before Linux 6.13 each guard page takes a mapping, and vm.max_map_count is too low for a
+ * million. */
 static bool has_light_guards(void) {
     void *page = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     bool has = madvise(page, 1, GUARD_INSTALL) == 0;

@@ -11,7 +11,7 @@ static int visits[CELLS];
 
 typedef struct block {
     int level;
-    int64_t number; /* among those of its level */
+    int64_t number; /* among the blocks of its level */
     uint64_t seed;
 } block;
 
@@ -46,7 +46,8 @@ static int work_until_spread(int64_t begin, int64_t end, void *unused) {
     return spread ? SPREAD : 0;
 }
 
-/* The inner loop is endless on one thread, so running it serially shows as a hang. */
+/* The inner loop ends only when a second thread joins in, so running it serially shows as a
+ * hang. */
 static int run_endless_loop(int64_t begin, int64_t end, void *options) {
     (void)begin, (void)end;
     return weft_for_with(0, INT64_MAX, work_until_spread, NULL, options);

@@ -1,7 +1,7 @@
 /* An interpreter's prompt. An evaluation that would never end, deep in nested loops, gets a real
  * SIGINT, whose handler cancels it. Its clean-up must still be able to wait, and the next
  * evaluation must run as if nothing had happened. */
-#include "stress_tests/harness/stress.h"
+#include "stress_tests/support/objects.h"
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -20,8 +20,8 @@ static void on_interrupt(int number) {
     handled = true;
 }
 
-/* The kernel picks the thread for kill. ThreadSanitizer would hold the signal back on one that
- * sleeps in a system call of Weft's own. */
+/* With kill, the kernel picks the thread. A sanitized build uses only raise, since ThreadSanitizer
+ * would delay the signal on a thread that sleeps in one of Weft's raw system calls. */
 static void *press_control_c(void *seed) {
     uint64_t random = (uintptr_t)seed;
     usleep(stress_below(&random, 2) ? stress_below(&random, 2000) : 0);
@@ -97,9 +97,7 @@ static void *serve_prompt(void *seed) {
     uint64_t random = (uintptr_t)seed;
     evaluator = weft_self();
     handled = false;
-    pthread_t user;
-    stress_check(!pthread_create(&user, NULL, press_control_c, (void *)stress_random(&random)),
-                 "no thread");
+    pthread_t user = start_thread(press_control_c, (void *)stress_random(&random));
     pthread_detach(user);
     int result = evaluate((expression){never_end, stress_random(&random)});
     stress_check(result == WEFT_ECANCELED, "the evaluation gave %d: %s", result, weft_last_error());

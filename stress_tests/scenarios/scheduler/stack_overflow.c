@@ -1,4 +1,4 @@
-/* A process of its own overflows a stack, and must end with one report that names the task and the
+/* A child process overflows a stack, and must end with one report that names the task and the
  * setting to raise. */
 #include "stress_tests/harness/stress.h"
 #include <signal.h>
@@ -6,7 +6,7 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-/* A seed's remainder by WAYS. */
+/* The ways to overflow. seed % WAYS chooses. */
 enum { ALONE, AMID_COLLECTIONS, WHILE_COLLECTING, WHILE_WAITING, IN_A_LOOP, WAYS };
 
 static uint64_t way;
@@ -16,8 +16,8 @@ __attribute__((noinline)) static void descend(uint64_t seed, long depth) {
     if (depth == 0) return;
     volatile char *frame = __builtin_alloca(1 + stress_below(&seed, 1000));
     *frame = 1;
-    /* No report can follow an overflow inside ThreadSanitizer, which holds locks of its own there.
-     * So with it the stack runs out here, ahead of the calls. */
+    /* Weft cannot report an overflow inside ThreadSanitizer's runtime, which holds its own locks
+     * there. So this reads 28 KiB ahead, to hit the guard before any call does. */
     if (STRESS_THREAD_SANITIZED) (void)*(volatile char *)((uintptr_t)frame - (28 << 10));
     if (way == AMID_COLLECTIONS) stress_spin(20000);
     if (way == AMID_COLLECTIONS || way == WHILE_COLLECTING) weft_gc_alloc(1 + seed % 10000);
@@ -32,7 +32,8 @@ static void *overflow(void *seed) {
     return NULL;
 }
 
-/* The caller keeps the first range, and each other gets a stack from Weft. */
+/* The loop's caller runs the first range. The other ranges run on Weft's job stacks, and
+ * overflow. */
 static int overflow_in_later_ranges(int64_t begin, int64_t end, void *seed) {
     (void)end;
     if (begin > 0) overflow(seed);

@@ -1,6 +1,7 @@
-/* One function uses all that Weft finds through a thread-local, before and after waits that may
- * move it to another thread. `.ci/run lto` lets the compiler inline the library into it.
- */
+/* One function uses everything that Weft finds through a thread-local, before and after waits that
+ * may move the task to another thread. A compiler that cached a thread-local's address across a
+ * wait would break it. The lto steps of .ci/run let the compiler inline the library into that
+ * function. */
 #include "stress_tests/harness/stress.h"
 #include <stdlib.h>
 #include <unistd.h>
@@ -40,7 +41,7 @@ static void *wander(void *seed) {
     return NULL;
 }
 
-/* With several threads, it goes on until a task has moved. */
+/* With several threads, the round repeats until some task has changed thread. */
 static void run(uint64_t seed) {
     do {
         weft_task *tasks[TASKS];

@@ -1,5 +1,5 @@
-/* Short tasks keep every worker busy, and go on until the timers and sockets have all been served.
- * So if those starve, the round never ends. */
+/* Short tasks keep every worker busy until all the timers and sockets have been served. If timers
+ * or sockets starve, the round therefore hangs. */
 #include "stress_tests/harness/stress.h"
 #include <stdatomic.h>
 #include <sys/socket.h>
@@ -9,19 +9,16 @@ enum { CHAINS_PER_THREAD = 4, CLIENTS = 4, STEPS = 10, LONGEST_SLEEP = 300000, S
 static atomic_bool served;
 static weft_group *load;
 
-static void spin(void) {
-    for (uint64_t end = weft_now() + SHORT_TASK; weft_now() < end;) continue;
-}
-
 static int spawn_successor(void *unused) {
-    spin();
+    stress_spin(SHORT_TASK);
     return served ? 0 : weft_group_spawn(load, spawn_successor, unused);
 }
 
-/* A pair of these wake each other, so that each is always the next to run on its worker. */
+/* serve_ball and return_ball wake each other, so that one of them is always in the worker's
+ * run-next slot. */
 static int serve_ball(void *chan) {
     while (!served) {
-        spin();
+        stress_spin(SHORT_TASK);
         stress_ok(weft_chan_send(chan, NULL));
     }
     weft_chan_close(chan);
@@ -29,7 +26,7 @@ static int serve_ball(void *chan) {
 }
 
 static int return_ball(void *chan) {
-    for (void *ball; weft_chan_recv(chan, &ball) == 0;) spin();
+    for (void *ball; weft_chan_recv(chan, &ball) == 0;) stress_spin(SHORT_TASK);
     return 0;
 }
 

@@ -1,5 +1,6 @@
-/* Jobs and iterations take one lock, and under it join work of their own, while their siblings, who
- * want the lock too, lie ready to be stolen. A join that ran a sibling would never return. */
+/* Jobs and loop iterations take one lock, and while they hold it they fork and join work of their
+ * own. Their siblings want the same lock, and are ready to be stolen. A join that ran a sibling
+ * while it waited would deadlock. */
 #include "stress_tests/harness/stress.h"
 #include <pthread.h>
 #include <stdatomic.h>
@@ -44,7 +45,7 @@ static void in_parallel(int count, void (*fn)(uint64_t seed), uint64_t seed) {
     }
 }
 
-/* Some last, so that their joins find them stolen and unfinished. */
+/* Some pieces sleep, so that the join finds them stolen and unfinished. */
 static void do_piece(uint64_t seed) {
     if (stress_below(&seed, 4) == 0) stress_ok(weft_sleep(stress_below(&seed, 50000)));
     stress_spin(stress_below(&seed, 10000));

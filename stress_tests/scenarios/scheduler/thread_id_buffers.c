@@ -1,5 +1,5 @@
-/* Bodies and tasks fill their scratch space or task-local buffer, let others use their thread, and
- * must find it as they left it, on whichever thread they go on. */
+/* Loop bodies fill their scratch space, and tasks their task-local buffer. Each then lets other
+ * work use its thread, and must find its buffer unchanged on whichever thread it resumes. */
 #include "stress_tests/harness/stress.h"
 #include <stdatomic.h>
 #include <stdlib.h>

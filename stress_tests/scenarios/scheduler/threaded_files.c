@@ -11,7 +11,7 @@
 enum { WRITERS = 48, LINES = 6, PART = 5000, LONGEST = 100000, PREFIX = 6 };
 
 static uint64_t round_seed;
-static int shared, log_file, log_pipe[2]; /* two descriptors of the pipe's one end */
+static int shared, log_file, log_pipe[2]; /* log_pipe has two descriptors of one write end */
 
 static int open_unnamed(void) {
     int file;

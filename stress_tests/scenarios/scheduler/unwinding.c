@@ -54,7 +54,8 @@ static int compare(const void *left, const void *right, void *box) {
     return 0;
 }
 
-/* Tied, so that the jump leaks no cfunction. */
+/* The cfunction is made with weft_cfunction_tie, so that the collector frees it after the
+ * longjmp. */
 static void sort_then_throw(attempt *self, int depth) {
     attempt **box = allocated(weft_gc_alloc(sizeof(void *)));
     *box = self;
@@ -80,7 +81,7 @@ static void try_once(attempt *self) {
     reuse_the_stack();
 }
 
-/* It can yield only if no pin, fork or hold is left. */
+/* The yield succeeds only if weft_state_restore has undone every pin, fork and weft_gc_disable. */
 static void *try_and_yield(void *self) {
     for (;;) {
         try_once(self);
@@ -103,7 +104,7 @@ static void prepare(void) { stress_ok(weft_signature_parse(&comparison, "i32(ptr
 
 static void run(uint64_t seed) {
     run_on_tasks_and_threads(try_often, seed);
-    collect_and_reuse(&seed); /* which fails if collection is still held off */
+    collect_and_reuse(&seed); /* fails if collection is still disabled */
 }
 
 STRESS_SCENARIO(.name = "unwinding", .prepare = prepare, .round = run,
