@@ -93,7 +93,7 @@ static long count(const node *tree) {
     return tree->left ? 1 + count(tree->left) + count(tree->right) : 1;
 }
 
-/* The peers take jobs from one counter, on as many threads as there are. */
+/* The greedy schedule matches the peers, whose threads take jobs from one shared counter. */
 static void run_jobs(long jobs, int (*body)(int64_t begin, int64_t end, void *arg)) {
     weft_loop_options options = {sizeof options, WEFT_SCHEDULE_GREEDY};
     require(weft_for_with(0, jobs, body, NULL, &options));
@@ -152,7 +152,7 @@ static long run_churn(long writes) {
     return run_conservative_churn(writes);
 }
 
-/* ---- stop: that many collections beside a task in a tight loop ---- */
+/* ---- stop: SIZE collections beside a task in a tight loop ---- */
 
 static atomic_bool spinning;
 
@@ -174,7 +174,7 @@ static long run_stop(long collections) {
     return (long)pause_count;
 }
 
-/* ---- full: the pauses of full collections, with that many trees of 1 MiB alive ---- */
+/* ---- full: the pauses of full collections, with SIZE trees of 1 MiB alive ---- */
 
 static long run_full(long trees) {
     table = required(weft_gc_alloc((size_t)trees * sizeof *table));

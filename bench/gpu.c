@@ -1,6 +1,6 @@
-/* The GPU's workload that is no training job: a 2-8-8-1 network on inputs that are already on the
- * device, waited for after each call. Each layer is a launch of one kernel that takes any widths.
- */
+/* The inference workloads: a 2-8-8-1 network on inputs that are already on the device, with a wait
+ * after each call. Each layer is one launch of a generic dense kernel. `infer` replays the launches
+ * as a graph, and `infer-launches` makes them one by one. */
 #include "workload.h"
 
 enum { ROWS = 4096, LAYERS = 3, BLOCK = 128 };
@@ -22,7 +22,7 @@ static const weft_gpu_kernel *dense;
 static weft_gpu_array *values[LAYERS + 1], *weights[LAYERS];
 static weft_gpu_graph *graph;
 
-/* Small whole numbers, so that every way of computing gives the same. */
+/* An array of small integers, so that the result is exact in any order of summation. */
 static weft_gpu_array *pattern(int count) {
     weft_gpu_array *array;
     size_t size = (size_t)count * sizeof(float);

@@ -1,4 +1,5 @@
-/* The command line of weft-bench. It is called as the peers are, and prints as they do. */
+/* The command line of weft-bench. Its arguments and output match those of the programs in
+ * peers/. */
 #include "peers/timing.h"
 #include "workload.h"
 #include <errno.h>

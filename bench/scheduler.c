@@ -7,7 +7,7 @@ enum { BRANCHES = 10 };
 
 static const weft_loop_options static_schedule = {sizeof static_schedule, WEFT_SCHEDULE_STATIC};
 
-/* Go's main function is a goroutine, so what is measured against it starts in a task. */
+/* Go's main function is a goroutine, so the workloads that are compared with Go start in a task. */
 static long run_in_task(void *(*fn)(void *arg), void *arg) {
     weft_task *task;
     void *result;
@@ -147,16 +147,16 @@ static void *serve_balls(void *rounds) {
 
 static long run_pingpong(long rounds) { return run_in_task(serve_balls, (void *)rounds); }
 
-/* ---- parked: that many tasks wait at once ---- */
+/* ---- parked: SIZE tasks wait at once ---- */
 
 static weft_chan *gate;
 static weft_semaphore all_arrived;
-static atomic_long awaited, woken;
+static atomic_long awaited, resumed;
 
 static int wait_at_gate(void *unused) {
     (void)unused;
     if (--awaited == 0) require(weft_semaphore_release(&all_arrived, 1));
-    if (weft_chan_recv(gate, NULL) == WEFT_ECLOSED) woken++;
+    if (weft_chan_recv(gate, NULL) == WEFT_ECLOSED) resumed++;
     return 0;
 }
 
@@ -171,7 +171,7 @@ static void *park_tasks(void *count) {
     require(weft_group_wait(group));
     weft_group_free(group);
     weft_chan_free(gate);
-    return (void *)woken;
+    return (void *)resumed;
 }
 
 static long run_parked(long count) { return run_in_task(park_tasks, (void *)count); }

@@ -31,7 +31,8 @@ static void serve(int listener, weft_group *connections) {
         int connection, error = weft_accept(&connection, listener);
         if (!error) error = weft_group_spawn(connections, echo, (void *)(intptr_t)connection);
         if (!error) continue;
-        /* Out of descriptors or stacks: callers queue in the kernel until others have left. */
+        /* If descriptors or stacks run out, new connections queue in the kernel until others have
+         * closed. */
         weft_print(STDERR_FILENO, "%s", weft_last_error());
         if (connection >= 0) weft_close(connection);
         weft_sleep(100000000);

@@ -1,4 +1,9 @@
-/* weft exec: replaces itself with a program, for which the loader then finds Weft's libgc.so.1. */
+/* weft exec: runs a program on Weft's libgc.so.1 in place of the Boehm collector's.
+ *
+ * The command puts that library's folder first in LD_LIBRARY_PATH and calls execvp. It first reads
+ * the program's ELF headers and permissions, because the loader would silently keep the Boehm
+ * collector for some programs. A program with a DT_RPATH, which overrides LD_LIBRARY_PATH, gets the
+ * library through LD_PRELOAD too. A static or privileged program is refused. */
 #include "tools/command.h"
 #include <dlfcn.h>
 #include <elf.h>
@@ -21,7 +26,8 @@ static const char help[] =
     "instead, as well as the programs that it starts. With WEFT_LOG=info, each that used the\n"
     "collector ends with a line on standard error that counts its collections and pauses.\n";
 
-/* It is in a folder beside libweft, both when built and when installed. */
+/* Finds libgc.so.1, which is in the folder weft/ beside libweft, both when built and when
+ * installed. */
 static bool find_library(char library[PATH_MAX]) {
     Dl_info own;
     char folder[PATH_MAX];
@@ -35,7 +41,8 @@ static bool find_library(char library[PATH_MAX]) {
     return false;
 }
 
-/* Puts a path first in one of the loader's lists, which has no way to quote its special letters. */
+/* Puts `path` first in the loader's list `variable`. Fails if `path` has any of the `special`
+ * characters, which the loader has no way to quote. */
 static bool prepend(const char *variable, const char *special, const char *path) {
     const char *letter = strpbrk(path, special), *others = getenv(variable);
     if (letter) {
@@ -78,7 +85,7 @@ static bool has_entry(int file, const Elf64_Phdr *dynamic, int tag) {
     return false;
 }
 
-/* What would have the loader keep to another collector, and say nothing. */
+/* The reasons why the loader would silently ignore LD_LIBRARY_PATH. OWN_PATH is a DT_RPATH. */
 typedef enum obstacle { NONE, OWN_PATH, STATIC, OTHER_USER, CAPABLE } obstacle;
 
 static const char *const refusals[] = {[STATIC] = "linked statically",
@@ -94,7 +101,7 @@ static obstacle find_privilege(const char *path) {
     return getuid() != 0 && getxattr(path, "security.capability", NULL, 0) > 0 ? CAPABLE : NONE;
 }
 
-/* A program with privileges is often one that may be run but not read, so file may be -1. */
+/* `file` is -1 if the program cannot be read, which is common for a privileged program. */
 static obstacle find_obstacle(const char *path, int file) {
     obstacle privilege = find_privilege(path);
     if (file < 0) return privilege;
@@ -114,8 +121,8 @@ static obstacle find_obstacle(const char *path, int file) {
     return !is_dynamic ? STATIC : has_own_path ? OWN_PATH : NONE;
 }
 
-/* Preloading reaches every child, even one with no collector, so it is only for where it is needed.
- */
+/* LD_PRELOAD would load Weft into every descendant, even those that use no collector, so it is set
+ * only for a program with a DT_RPATH. */
 static bool prepare_loader(const char *program) {
     char searched[PATH_MAX];
     const char *path = find_program(program, searched);

@@ -1,11 +1,13 @@
-/* Errors, which unwind with longjmp. No jump may leave a task, a loop body or a coroutine. So each
- * runs in a context of its own, which catches all, and whoever gets the outcome throws it again. */
+/* Errors, which unwind with longjmp. A jump must not leave a task, a loop body or a coroutine. So
+ * each of those runs in a context of its own, which catches every error and returns it as an
+ * outcome. The code that receives the outcome throws it again. */
 #include "lisp.h"
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
 
-/* What builtins may use below the last check. The GPU's calls need the most. */
+/* The stack space that builtins may use after the last check_stack. The GPU's calls need the
+ * most. */
 enum { STACK_MARGIN = 144 << 10 };
 
 typedef struct handler {
@@ -14,7 +16,7 @@ typedef struct handler {
     failure *volatile caught;
 } handler;
 
-/* It is made ahead, since there may be no memory to make it with. */
+/* The out-of-memory failure is static, since there may be no memory to allocate it with. */
 static string no_memory_text = {STRING, {"out of memory"}};
 static failure no_memory = {FAILURE, &no_memory_text};
 
@@ -23,8 +25,9 @@ static _Noreturn void throw_failure(context *lisp, failure *thrown) {
     longjmp(lisp->handler->jump, 1);
 }
 
-/* Restoring ends what the jump has passed: a pin, a managed cfunction, a hold on cancellation. This
- * Lisp never forks, so it can wait until after the jump. */
+/* Calls `fn`, and returns its result or the failure that it threw. weft_state_restore undoes what
+ * the jump skipped: pins, calls of managed cfunctions, and weft_cancel_hold. This Lisp never uses
+ * weft_fork, so the restore can wait until after the jump. */
 value attempt(context *lisp, action *fn, void *arg) {
     handler here, *outer = lisp->handler;
     const place *at = lisp->at;
@@ -42,7 +45,8 @@ value attempt(context *lisp, action *fn, void *arg) {
     return outcome;
 }
 
-/* A loop body may get a larger stack than its caller has. It is not allowed to go any deeper. */
+/* A loop body may run on a larger stack than its caller's. The limit is STACK_SIZE even so, and the
+ * depth that a program can reach does not grow when its work is stolen. */
 value run_in_new_context(action *fn, void *arg) {
     void *low, *high;
     if (weft_stack_bounds(&low, &high)) return &no_memory;
@@ -76,7 +80,7 @@ void check(context *lisp, int code) {
     if (code) fail(lisp, "%s", code == WEFT_ECANCELED ? "interrupted" : weft_last_error());
 }
 
-/* Not a local's address, since AddressSanitizer moves locals off the stack. */
+/* Uses the frame's address and not a local's, since AddressSanitizer moves locals off the stack. */
 void check_stack(context *lisp) {
     if ((char *)__builtin_frame_address(0) < lisp->stack_limit) fail(lisp, "nested too deeply");
 }
@@ -101,8 +105,8 @@ static value try(context *lisp, value operands, binding **scope) {
     return apply(lisp, evaluate(lisp, second(operands), *scope), arguments);
 }
 
-/* (finally expression clean-up). The clean-up can wait even after an interrupt. If it throws, the
- * catch ends the hold. */
+/* (finally expression clean-up). weft_cancel_hold shields the clean-up, so that it can wait even
+ * after an interrupt. If the clean-up throws, `attempt` removes the shield. */
 static value finally(context *lisp, value operands, binding **scope) {
     value outcome = attempt_first(lisp, operands, *scope);
     check(lisp, weft_cancel_hold());

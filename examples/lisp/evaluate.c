@@ -29,8 +29,8 @@ value *find_variable(context *lisp, symbol *name, binding *scope) {
     return &name->global;
 }
 
-/* Weft neither preempts a task nor interrupts it. Every Lisp loop is made of calls, so this is
- * where others get a turn, and where Ctrl-C takes effect. */
+/* Weft neither preempts a task nor interrupts it. Every Lisp loop is made of calls, so a call is
+ * where a task yields to other tasks, and where Ctrl-C takes effect. */
 static void count_call(context *lisp) {
     if (++lisp->calls % CALLS_PER_TURN == 0) weft_yield();
     if (weft_canceled()) check(lisp, WEFT_ECANCELED);
@@ -55,7 +55,7 @@ static void check_count(context *lisp, const builtin *called, value arguments) {
              called->name);
 }
 
-/* Evaluates a body up to its last expression, and gives that. */
+/* Evaluates all but the last expression of a body, and returns the last for a tail call. */
 value all_but_last(context *lisp, value body, binding *scope) {
     for (; rest(body); body = rest(body)) evaluate(lisp, first(body), scope);
     return first(body);

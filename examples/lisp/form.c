@@ -1,4 +1,5 @@
-/* The special forms. A variable may be old by the time that it is set, hence the barrier. */
+/* The special forms. A binding may be an old object by the time that it is set, so stores to it use
+ * the write barrier. */
 #include "lisp.h"
 
 static value quote(context *lisp, value operands, binding **scope) {

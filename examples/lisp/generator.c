@@ -1,4 +1,4 @@
-/* Generators, on coroutines. One that is abandoned is collected, stack and all. */
+/* Generators, on coroutines. An abandoned generator is collected together with its stack. */
 #include "lisp.h"
 
 static value generate(context *lisp, value function) {
@@ -16,7 +16,8 @@ static value generator(context *lisp, value body, binding **scope) {
     return make_handle(lisp, GENERATOR, made);
 }
 
-/* It gives #f once the body has ended. If an error ended it, that is thrown here, once. */
+/* (next generator) returns #f once the body has ended. If an error ended the body, it is thrown
+ * here, once. */
 static value next(context *lisp, value arguments) {
     const handle *from = expect(lisp, first(arguments), GENERATOR);
     value outcome = NIL;
@@ -29,7 +30,7 @@ static value next(context *lisp, value arguments) {
 static value yield(context *lisp, value arguments) {
     if (!lisp->may_yield) fail(lisp, "only a generator's own body can yield");
     check(lisp, weft_coroutine_yield(&(value){first(arguments)}));
-    lisp->self = weft_self(); /* another task may have resumed it */
+    lisp->self = weft_self(); /* another task may have resumed the generator */
     return NIL;
 }
 

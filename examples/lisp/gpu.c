@@ -1,5 +1,5 @@
-/* Arrays of floats on the GPU. They are collected, and order the work on them by themselves, so
- * there is nothing here about freeing, streams or events. With no GPU, the first call says why. */
+/* Arrays of floats on the GPU. Weft collects the arrays and orders the work on them, so there is
+ * nothing here about freeing, streams or events. With no GPU, the first call fails and says why. */
 #include "lisp.h"
 #include <stdio.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 #include "value.h"
 
-/* Of one task, loop body or generator, on whose stack it lies. Nothing is thread-local. */
+/* The state of one task, loop body or generator, kept on its stack. Nothing is thread-local. */
 struct context {
     weft_task *self;
     struct handler *handler; /* the innermost */

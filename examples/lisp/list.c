@@ -1,7 +1,8 @@
-/* Lists. Programs cannot change them, so each one ends. */
+/* Lists. Programs cannot change a pair, so no list is circular. */
 #include "lisp.h"
 
-/* The new pair is younger than the one that it is stored in, so this needs the barrier. */
+/* The new pair is younger than the pair that it is stored in, so the store needs the write
+ * barrier. */
 void append(context *lisp, list_builder *list, value item) {
     pair *added = cons(lisp, item, NIL);
     if (list->last)

@@ -9,7 +9,7 @@
 
 static weft_task *_Atomic main_task;
 
-/* It reaches the bodies of the main thread's loops, however deeply they nest. */
+/* Canceling the main task also cancels the bodies of its loops, however deeply they nest. */
 static void interrupt(int number) {
     (void)number;
     weft_cancel(main_task); /* NOLINT(bugprone-signal-handler): it is made for this */
@@ -20,7 +20,7 @@ static void end_tasks(void) {
     weft_group_wait(all_tasks);
 }
 
-/* Whether it was a failure. The hold lets a canceled task write. */
+/* Returns whether the outcome was a failure. weft_cancel_hold lets a canceled task still write. */
 static bool report(value outcome) {
     if (kind_of(outcome) != FAILURE) return false;
     const failure *thrown = outcome;
@@ -47,7 +47,7 @@ static value define_builtins(context *lisp, void *unused) {
     return NIL;
 }
 
-/* All of it is read first, so a program with a mistake in its text does nothing. */
+/* The whole file is read first, so a program with a syntax error does nothing. */
 static value run_file(context *lisp, void *path) {
     source from = {.next = {path, 1, 1}};
     check(lisp, weft_open(&from.descriptor, path, O_RDONLY, 0));

@@ -1,4 +1,5 @@
-/* Arithmetic. Integers stay exact or fail, and a real among the arguments makes the result one. */
+/* Arithmetic. Integer results are exact or else an error. If any argument is a real, so is the
+ * result. */
 #include "lisp.h"
 
 double expect_number(context *lisp, value given) {
@@ -66,7 +67,8 @@ static value multiply(context *lisp, value arguments) { return fold(lisp, '*', 1
 static value divide(context *lisp, value arguments) { return fold(lisp, '/', 1, arguments); }
 static value remains(context *lisp, value arguments) { return fold(lisp, '%', 1, arguments); }
 
-/* It has the sign of the first less the second, and is NaN if they have no order. */
+/* The result has the sign of the first number minus the second, and is NaN if they are
+ * unordered. */
 static double order(context *lisp, value arguments) {
     value left = first(arguments), right = second(arguments);
     if (are_integers(left, right)) return (double)(integer_of(left) - integer_of(right));

@@ -14,7 +14,7 @@ static void trace_fields(weft_gc_tracer *tracer, value one, value two, const voi
     trace_values(tracer, (value[]){one, two, (value)three}, 3);
 }
 
-/* It runs in a pause, with other threads stopped at any instruction. */
+/* The trace function. It runs in a pause, with other threads stopped at any instruction. */
 static void trace(weft_gc_tracer *tracer, void *object, size_t size) {
     (void)size;
     const union {
@@ -60,8 +60,9 @@ void *allocate(context *lisp, weft_gc_type type, size_t size) {
     return object;
 }
 
-/* The caller may store, with no barrier, the values that it held before this call. The fence keeps
- * those stores behind the kind, without which the trace function would pass over them. */
+/* The caller may initialise the object, with no write barrier, from values that it had before this
+ * call. The fence keeps those stores after the store of the kind, since the trace function skips an
+ * object that has no kind yet. */
 void *make_object(context *lisp, kind which, size_t size) {
     kind *object = allocate(lisp, object_type, size);
     *object = which;

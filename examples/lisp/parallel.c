@@ -3,7 +3,7 @@
 
 enum { THROWN = 1 }; /* Weft's own codes are negative */
 
-/* It lies on the caller's stack, which keeps what it holds alive. */
+/* This record is on the caller's stack, which keeps the values in it alive. */
 typedef struct range {
     value function;
     vector *results;

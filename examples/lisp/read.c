@@ -43,7 +43,7 @@ static void advance(source *from) {
         from->next.column++;
 }
 
-/* Passes over what has arrived of the current line, after a mistake in it. */
+/* After a syntax error, skips the input that has already arrived of the current line. */
 void drop_line(source *from) {
     for (int line = from->next.line; from->used < from->filled && from->next.line == line;)
         advance(from);
@@ -142,7 +142,7 @@ static value read_quotation(context *lisp, source *from) {
     return cons(lisp, intern(lisp, "quote"), cons(lisp, quoted, NIL));
 }
 
-/* It leaves lisp->at where the expression began. */
+/* Leaves lisp->at at the start of the expression. */
 value read_expression(context *lisp, source *from) {
     int byte = skip_blanks(lisp, from);
     if (byte == END) return UNDEFINED;

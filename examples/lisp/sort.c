@@ -8,7 +8,7 @@ typedef struct sorting {
     value items[];
 } sorting;
 
-/* An error jumps from here through qsort, and the catch leaves the managed cfunction. */
+/* An error jumps from here through qsort. `attempt` then ends the call of the managed cfunction. */
 static int compare(const size_t *left, const size_t *right, const sorting *sort) {
     context *lisp = sort->lisp;
     value arguments = cons(lisp, sort->items[*left], cons(lisp, sort->items[*right], NIL));

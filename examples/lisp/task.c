@@ -1,10 +1,12 @@
 /* Tasks and channels. A wait suspends only its task, and gives WEFT_ECANCELED after Ctrl-C. */
 #include "lisp.h"
 
-/* Cancellation does not reach a task that was merely spawned, so all are members of this. */
+/* Cancellation does not reach a task from a plain weft_spawn, so every task is a member of this
+ * group. */
 weft_group *all_tasks;
 
-/* It gives 0 even for an error, which is for those who await it, and no reason to end the rest. */
+/* Returns 0 even after a Lisp error, so that the group's other tasks are not canceled. `await`
+ * throws the error. */
 static int run_task(void *arg) {
     task *own = arg;
     weft_gc_store(&own->result, run_in_new_context(call_thunk, own->function));
@@ -22,7 +24,8 @@ static value spawn(context *lisp, value body, binding **scope) {
     return made;
 }
 
-/* Any number may wait, any number of times. So it parks on a word, with no handle to release. */
+/* Any number of tasks may await a task, any number of times. So this parks on the `done` word, and
+ * needs no weft_task handle. */
 static value await(context *lisp, value arguments) {
     task *awaited = expect(lisp, first(arguments), TASK);
     while (!__atomic_load_n(&awaited->done, __ATOMIC_SEQ_CST))
@@ -61,7 +64,7 @@ static value send_value(context *lisp, value arguments) {
     return NIL;
 }
 
-/* It gives #f once the channel is closed and empty. */
+/* (receive channel) returns #f once the channel is closed and empty. */
 static value receive_value(context *lisp, value arguments) {
     const handle *channel = expect(lisp, first(arguments), CHANNEL);
     value received;

@@ -35,7 +35,7 @@ typedef enum kind {
     CHANNEL,
     GENERATOR,
     GPU_ARRAY,
-    BINDING, /* programs never hold this or the next */
+    BINDING, /* programs never see this kind or the next */
     FAILURE,
 } kind;
 
@@ -103,7 +103,7 @@ typedef struct task {
     value function, result;
 } task;
 
-/* A CHANNEL, GENERATOR or GPU_ARRAY: what Weft has made for it. */
+/* A CHANNEL, GENERATOR or GPU_ARRAY, which wraps the object that Weft has made for it. */
 typedef struct handle {
     kind kind;
     void *inner;
@@ -126,7 +126,7 @@ static inline value make_integer(int64_t number) { return (value)((uintptr_t)num
 static inline int64_t integer_of(value integer) { return (intptr_t)integer >> 1; }
 static inline value make_boolean(bool truth) { return truth ? TRUE : FALSE; }
 
-/* Of lists that are known to be long enough. */
+/* Accessors for lists that are known to be long enough. */
 static inline value first(value list) { return ((pair *)list)->first; }
 static inline value rest(value list) { return ((pair *)list)->rest; }
 static inline value second(value list) { return first(rest(list)); }

@@ -1,5 +1,6 @@
-/* Vectors that grow. The items lie outside the object, and its trace function reads them. So a
- * change is several steps, which the critical bracket keeps a collection from coming between. */
+/* Vectors that grow. The items lie outside the vector object, and the vector's trace function reads
+ * them. Growing changes several fields, so it happens inside the critical bracket, where no
+ * collection can stop the task. */
 #include "lisp.h"
 #include <string.h>
 

@@ -1,8 +1,8 @@
-/* Allocating and freeing. With GC_all_interior_pointers each object gets a byte more, so that a
- * pointer just past its end is inside it. An uncollectable object is one with a handle, and has a
- * type of its own so that GC_free knows to release that.
+/* Allocating and freeing. With GC_all_interior_pointers each object gets one extra byte, so that a
+ * pointer just past its end is inside it. An uncollectable object is kept alive with
+ * weft_gc_retain, and has a type of its own so that GC_free knows to release it.
  *
- * Each thread keeps the small objects that it freed last as spares, which it allocates first. */
+ * GC_free puts small objects in a cache of the calling thread, which allocation tries first. */
 #include "hosts/libgc/libgc.h"
 #include <errno.h>
 #include <string.h>
@@ -28,32 +28,35 @@ static void *refuse(size_t size) {
 
 static size_t padded(size_t size) { return size + (GC_all_interior_pointers && size < SIZE_MAX); }
 
-/* Not in GC_free, which must not collect. The task-local makes them a root. */
-static void make_spares(void) {
+/* Allocates the thread's cache. GC_free must not collect, so it only sets `wants_cache`, and the
+ * next slow allocation calls this. The task-local makes the cache a root. */
+static void make_cache(void) {
     static const weft_local key;
-    libgc_this.wants_spares = false;
-    libgc_spares *made = weft_gc_alloc(sizeof *made);
-    if (made && weft_local_set(&key, made) == 0) libgc_this.spares = made;
+    libgc_this.wants_cache = false;
+    libgc_cache *made = weft_gc_alloc(sizeof *made);
+    if (made && weft_local_set(&key, made) == 0) libgc_this.cache = made;
 }
 
 __attribute__((noinline)) static void *allocate_slowly(weft_gc_type type, size_t size) {
-    bool held_off = libgc_enter();
-    if (libgc_this.wants_spares) make_spares();
+    bool disabled_gc = libgc_enter();
+    if (libgc_this.wants_cache) make_cache();
     void *object = weft_gc_alloc_typed(type, padded(size));
-    libgc_leave(held_off);
+    libgc_leave(disabled_gc);
     return object ? object : refuse(size);
 }
 
-/* A size that wraps round to 0 goes the slow way. */
+/* If the extra byte wraps the size round to 0, `rank` is huge and the slow path takes it. */
 static inline void *allocate(weft_gc_type type, size_t size) {
     size_t whole = size + (unsigned)GC_all_interior_pointers, rank = (whole - 1) / LIBGC_STEP;
     if (rank >= LIBGC_SIZES) return allocate_slowly(type, size);
-    uint8_t *count = &libgc_this.spare_counts[type][rank];
+    uint8_t *count = &libgc_this.cache_counts[type][rank];
     if (*count) {
-        void **place = &(*libgc_this.spares)[type][rank][--*count], *spare = *place;
-        __asm__ volatile("" : "+r"(spare) : : "memory"); /* a stop finds it in one or the other */
+        void **place = &(*libgc_this.cache)[type][rank][--*count], *cached = *place;
+        /* keeps the object in a register before its slot is cleared, so a collection always sees
+         * it */
+        __asm__ volatile("" : "+r"(cached) : : "memory");
         *place = NULL;
-        return spare;
+        return cached;
     }
     void *object = weft_gc_try_new(libgc_this.self, type, whole);
     return __builtin_expect(object != NULL, 1) ? object : allocate_slowly(type, size);
@@ -64,12 +67,13 @@ void *GC_malloc_atomic(size_t size) { return allocate(WEFT_GC_DATA, size); }
 void *GC_malloc_ignore_off_page(size_t size) { return allocate(WEFT_GC_CONSERVATIVE, size); }
 void *GC_malloc_atomic_ignore_off_page(size_t size) { return allocate(WEFT_GC_DATA, size); }
 
-/* The type is not known until the library has started. */
+/* Takes a pointer to the type, since libgc_enter may only now start the library and create the
+ * type. */
 static void *allocate_retained(const weft_gc_type *type, size_t size) {
-    bool held_off = libgc_enter();
+    bool disabled_gc = libgc_enter();
     void *object = weft_gc_alloc_typed(*type, size);
     bool retained = object && weft_gc_retain(object) == 0;
-    libgc_leave(held_off);
+    libgc_leave(disabled_gc);
     return retained ? object : refuse(size);
 }
 
@@ -79,7 +83,8 @@ void *GC_malloc_atomic_uncollectable(size_t size) {
     return allocate_retained(&uncollectable_data, size);
 }
 
-/* In the order of their addresses, which is the one in which they will be used. */
+/* Returns a linked list of objects in address order, which is the order in which the program will
+ * use them. */
 void *GC_malloc_many(size_t size) {
     void **first = GC_malloc(size), **last = first;
     size_t each = padded(size);
@@ -91,9 +96,9 @@ void *GC_malloc_many(size_t size) {
 }
 
 void *GC_memalign(size_t alignment, size_t size) {
-    bool held_off = libgc_enter();
+    bool disabled_gc = libgc_enter();
     void *object = weft_gc_alloc_aligned(WEFT_GC_CONSERVATIVE, padded(size), alignment);
-    libgc_leave(held_off);
+    libgc_leave(disabled_gc);
     return object ? object : refuse(size);
 }
 
@@ -117,13 +122,13 @@ static size_t inspect(const char *caller, void *object, weft_gc_type *type) {
     return size;
 }
 
-/* False if the thread has no room for it. */
-static bool keep_spare(void *object, weft_gc_type type, size_t size) {
+/* Puts a freed object in the thread's cache. False if the cache cannot take it. */
+static bool cache_object(void *object, weft_gc_type type, size_t size) {
     size_t rank = size / LIBGC_STEP - 1;
-    if (type > WEFT_GC_DATA || rank >= LIBGC_SIZES || !libgc_this.spares) return false;
-    uint8_t *count = &libgc_this.spare_counts[type][rank];
-    if (*count == LIBGC_SPARES) return false;
-    (*libgc_this.spares)[type][rank][(*count)++] = object;
+    if (type > WEFT_GC_DATA || rank >= LIBGC_SIZES || !libgc_this.cache) return false;
+    uint8_t *count = &libgc_this.cache_counts[type][rank];
+    if (*count == LIBGC_CACHE_DEPTH) return false;
+    (*libgc_this.cache)[type][rank][(*count)++] = object;
     if (type != WEFT_GC_DATA) memset(object, 0, size);
     return true;
 }
@@ -132,14 +137,14 @@ __attribute__((noinline)) static void free_slowly(void *object, weft_gc_type typ
     GC_init();
     if (type > WEFT_GC_DATA) libgc_check(weft_gc_release(object), "GC_free");
     weft_gc_free(object);
-    libgc_this.wants_spares = !libgc_this.spares;
+    libgc_this.wants_cache = !libgc_this.cache;
 }
 
 void GC_free(void *object) {
     if (!object) return;
     weft_gc_type type;
     size_t size = inspect("GC_free", object, &type);
-    if (!keep_spare(object, type, size)) free_slowly(object, type);
+    if (!cache_object(object, type, size)) free_slowly(object, type);
 }
 
 /* A large object is rounded up, so that growing it by a little at a time seldom copies. */

@@ -1,22 +1,25 @@
-/* Collecting on request, and holding collections off. One that has called the start callback must
- * go on to push the other roots, since Crystal locks in the first and unlocks in the second. Weft
- * would give it up if collection were disabled in between, so that waits for it, as in libgc. */
+/* Explicit collections, and disabling collection.
+ *
+ * A collection that has called the program's start callback must go on to call its push_other_roots
+ * function, since Crystal takes a lock in the first and releases it in the second. Weft would
+ * abandon the collection if GC_disable came in between. So GC_disable waits for a running
+ * collection, as it does in libgc. */
 #include "hosts/libgc/libgc.h"
 #include <stdlib.h>
 
-/* Held through each collection, and over changes to the count. */
+/* Held throughout each collection, and while `disabled` changes. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_int disabled;
 static GC_callback *_Atomic on_start;
 
 void GC_gcollect(void) {
-    bool held_off = libgc_enter();
+    bool disabled_gc = libgc_enter();
     weft_gc_collect();
-    libgc_leave(held_off);
+    libgc_leave(disabled_gc);
     libgc_run_due_finalizers();
 }
 
-/* Collections are not incremental, so none is ever under way, and allocation starts those due. */
+/* Collections are not incremental, so there is never a partial collection to advance. */
 int GC_collect_a_little(void) {
     libgc_leave(libgc_enter());
     return 0;
@@ -30,21 +33,22 @@ static void wait_for_lock(void *unused) {
     pthread_mutex_lock(&lock);
 }
 
-/* Outside the bracket, weft_gc_disable would first let that collection run. */
-void libgc_hold_off(void) {
+/* Outside the critical bracket, weft_gc_disable would first let a pending collection run. */
+void libgc_disable_in_handler(void) {
     weft_gc_critical_begin(libgc_this.self);
     weft_gc_disable();
     weft_gc_critical_end(libgc_this.self);
 }
 
-/* A handler cannot let the collection finish, since its stack would not be scanned. */
+/* Takes `lock`, waiting for any running collection. A signal handler on the alternate stack cancels
+ * that collection instead, since the handler's stack would not be scanned. */
 static void lock_between_collections(const char *caller) {
     GC_init();
     if (pthread_mutex_trylock(&lock) == 0) return;
-    bool held_off = libgc_is_on_alternate_stack();
-    if (held_off) libgc_hold_off();
+    bool disabled_gc = libgc_is_on_alternate_stack();
+    if (disabled_gc) libgc_disable_in_handler();
     libgc_check(weft_blocking(wait_for_lock, NULL), caller);
-    libgc_leave(held_off);
+    libgc_leave(disabled_gc);
 }
 
 void GC_disable(void) {
@@ -75,7 +79,8 @@ static void after(const weft_gc_event *event, void *unused) {
     pthread_mutex_unlock(&lock);
 }
 
-/* A fork cannot take the lock: it would then wait for a collection that waits for the lock. */
+/* The atfork child handler. A prepare handler cannot take `lock`: the fork would then wait for a
+ * collection that itself waits for `lock`. */
 static void renew_lock(void) { pthread_mutex_init(&lock, NULL); }
 
 void libgc_collect_start(void) {

@@ -7,7 +7,8 @@ typedef enum order { NO_ORDER, IGNORE_SELF, STRICT } order;
 typedef struct finalizer {
     GC_finalization_proc *fn;
     void *data;
-    void *held; /* the object around data: unlike Weft's argument, it is a root */
+    /* the object that `data` points into, retained since libgc treats `data` as a root */
+    void *retained;
     order kind;
 } finalizer;
 
@@ -15,7 +16,7 @@ static weft_gc_queue *queue;
 atomic_bool libgc_finalizers_may_be_due;
 
 static void drop(finalizer *record) {
-    if (record->held) weft_gc_release(record->held);
+    if (record->retained) weft_gc_release(record->retained);
     free(record);
 }
 
@@ -29,7 +30,7 @@ static bool points_at_itself(void *const *object) {
 
 static void run(void *object, void *arg);
 
-/* Returns the record that it replaces. */
+/* Registers `record` as the object's finalizer, and returns the record that it replaces. */
 static finalizer *enlist(void *object, finalizer *record) {
     void *replaced;
     weft_gc_finalize_options options = {sizeof options, queue, record && record->kind != NO_ORDER,
@@ -39,7 +40,8 @@ static finalizer *enlist(void *object, finalizer *record) {
     return replaced;
 }
 
-/* Weft's order overlooks an object's pointers to itself, and libgc's strict one does not. */
+/* Weft's ordering ignores an object's pointers to itself. libgc's strict ordering treats them as a
+ * cycle and does not finalize the object, so such a finalizer is registered again and not run. */
 static void run(void *object, void *arg) {
     finalizer *record = arg;
     if (record->kind == STRICT && points_at_itself(object)) {
@@ -57,8 +59,8 @@ static void set_finalizer(void *object, finalizer wanted, GC_finalization_proc *
     bool is_collected = weft_gc_base(object);
     if (is_collected && wanted.fn) {
         if (!(record = malloc(sizeof *record))) GC_abort_on_oom();
-        wanted.held = weft_gc_base(wanted.data);
-        if (wanted.held) libgc_check(weft_gc_retain(wanted.held), "GC_register_finalizer");
+        wanted.retained = weft_gc_base(wanted.data);
+        if (wanted.retained) libgc_check(weft_gc_retain(wanted.retained), "GC_register_finalizer");
         *record = wanted;
     }
     if (is_collected) old = enlist(object, record);
@@ -97,7 +99,7 @@ void libgc_run_due_finalizers(void) {
     if (!libgc_this.finalizing) GC_invoke_finalizers();
 }
 
-/* A link to what is not collected never disappears. */
+/* A link to memory outside the collected heap is never cleared. */
 int GC_general_register_disappearing_link(void **link, const void *object) {
     GC_init();
     bool again = weft_gc_remove_link(link) == 0;

@@ -2,7 +2,8 @@
 #include "hosts/libgc/libgc.h"
 #include <stdlib.h>
 
-/* Weft knows a range only by its beginning, but a program removes all that lie within another. */
+/* Weft removes a root range by its start address, but GC_remove_roots removes every range that lies
+ * within the given bounds. So the ranges are also listed here. */
 typedef struct range {
     struct range *next;
     uintptr_t begin, end;
@@ -13,7 +14,7 @@ static range *added; /* under the lock */
 static void push_nothing(void) {}
 
 static GC_callback *_Atomic push_others = push_nothing;
-static _Thread_local weft_gc_tracer *tracer; /* while that runs */
+static _Thread_local weft_gc_tracer *tracer; /* non-NULL while push_others runs */
 
 void GC_add_roots(void *begin, void *end) {
     GC_init();
@@ -45,7 +46,7 @@ void GC_remove_roots(void *begin, void *end) {
     libgc_unlock();
 }
 
-/* Static data stays a root, as libgc too finds it anew for each collection. */
+/* Static data stays a root, as in libgc, which finds it again for each collection. */
 void GC_clear_roots(void) { GC_remove_roots(NULL, (void *)UINTPTR_MAX); }
 
 bool libgc_is_in_added_root(const void *address) {

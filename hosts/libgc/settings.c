@@ -19,8 +19,8 @@ static int configure(const char *setting, size_t value) {
     return weft_configure(setting, text);
 }
 
-/* These hold whatever they are set to: Weft honours every interior pointer, keeps what finalizers
- * can reach, and handles forks. */
+/* Whatever these are set to, Weft honours every interior pointer, keeps what finalizers can reach,
+ * and handles fork. */
 void GC_set_all_interior_pointers(int on) { GC_all_interior_pointers = on != 0; }
 int GC_get_all_interior_pointers(void) { return GC_all_interior_pointers; }
 void GC_register_displacement(size_t offset) { (void)offset; }
@@ -109,7 +109,8 @@ static void warn_of_other_variables(void) {
 }
 
 void libgc_settings_start(void) {
-    /* Not a default: programs leave only this signal alone, and may block or handle any other. */
+    /* This overrides WEFT_STOP_SIGNAL: programs leave only SIGPWR alone, and may block or handle
+     * any other signal. */
     libgc_check(weft_configure("stop_signal", "SIGPWR"), "starting");
     /* With no barrier, a young collection costs about as much as a full one. */
     libgc_check(weft_configure_default("gc_generations", "off"), "starting");

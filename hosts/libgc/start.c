@@ -21,7 +21,7 @@ GC_warn_proc *GC_get_warn_proc(void) { return warn_with; }
 void GC_ignore_warn_proc(char *format, GC_word arg) { (void)format, (void)arg; }
 void libgc_warn(const char *text) { GC_get_warn_proc()("GC Warning: %s\n", (GC_word)text); }
 
-/* The program's exit handlers might allocate. */
+/* Uses _exit, since the program's exit handlers might allocate. */
 void libgc_fail(const char *format, ...) {
     va_list args;
     va_start(args, format);
@@ -41,8 +41,8 @@ void GC_abort_on_oom(void) { libgc_fail("out of memory"); }
 void libgc_lock(void) { pthread_mutex_lock(&lock); }
 void libgc_unlock(void) { pthread_mutex_unlock(&lock); }
 
-/* The lock is held while calling Weft, so a fork must take it before Weft's: handlers that are
- * added later run earlier. */
+/* `lock` is held across calls to Weft, so a fork must take it before Weft's locks. Prepare handlers
+ * run in reverse order of registration, so pthread_atfork comes last here. */
 static void start(void) {
     libgc_settings_start();
     libgc_allocate_start();

@@ -1,4 +1,5 @@
-/* Threads and their stacks. One that allocates is attached whether or not it has registered. */
+/* Threads and their stacks. A thread that allocates is attached to Weft, whether or not it has
+ * registered. */
 #include "hosts/libgc/libgc.h"
 #include <dlfcn.h>
 #include <errno.h>
@@ -15,8 +16,7 @@ static void forget(void *unused) {
     libgc_this = (libgc_thread){(weft_task *)&detached};
 }
 
-/* Its destroy function runs just as the thread detaches, also when that is because it is exiting.
- */
+/* This task-local's destroy function runs when the thread detaches or exits. */
 static const weft_local attached = {forget};
 
 static void attach(void) {
@@ -54,8 +54,8 @@ static bool has_own_stack_grown(void) {
     return true;
 }
 
-/* Crystal allocates while it reports a fault. The system call is spared where the stack is plain.
- */
+/* Crystal allocates on the alternate stack while it reports a fault. The first test accepts the
+ * usual stacks without calling sigaltstack. */
 bool libgc_stack_is_scanned(void) {
     enum { LARGEST_STACK = 1 << 30 };
     GC_init();
@@ -97,7 +97,8 @@ int GC_get_stack_base(struct GC_stack_base *base) {
     return GC_SUCCESS;
 }
 
-/* With the handle, the program may leave it until a collection to say which stack this is on. */
+/* A program that has this handle may wait until a collection before it says which stack the thread
+ * is on. */
 void *GC_get_my_stackbottom(struct GC_stack_base *base) {
     GC_init();
     libgc_this.sets_bottom_late = true;
@@ -113,7 +114,8 @@ void GC_set_stackbottom(void *handle, const struct GC_stack_base *base) {
 typedef struct call {
     void *(*fn)(void *arg);
     void *value; /* the argument, and then the result */
-    void *held;  /* the object around the argument, until a new thread has it on its stack */
+    /* the object that the argument points into, retained until the new thread starts */
+    void *retained;
 } call;
 
 static void run_blocking(void *arg) {
@@ -140,7 +142,7 @@ int GC_pthread_sigmask(int how, const sigset_t *set, sigset_t *old) {
 /* A collection holds the loader's lock by itself. */
 void *GC_dlopen(const char *path, int flags) { return dlopen(path, flags); }
 
-/* ---- What a thread is given and what it returns stay alive in between. ---- */
+/* ---- A thread's argument stays alive until it starts, and its result until it is joined. ---- */
 
 typedef struct result {
     struct result *next;
@@ -173,7 +175,8 @@ static void *keep_result(void *value) {
     return value;
 }
 
-/* With the lock held. The oldest, since a new thread may have the same name by now. */
+/* Called with the lock held. Drops the oldest result of `thread`, since a new thread may have
+ * reused the pthread_t. */
 static void drop_result(pthread_t thread) {
     result **oldest = NULL;
     for (result **at = &unjoined; *at; at = &(*at)->next)
@@ -189,30 +192,31 @@ static void *run_thread(void *arg) {
     attach();
     call self = *(call *)arg;
     free(arg);
-    if (self.held) weft_gc_release(self.held);
+    if (self.retained) weft_gc_release(self.retained);
     return keep_result(self.fn(self.value));
 }
 
 int GC_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*fn)(void *arg),
                       void *arg) {
     GC_init();
-    void *held = weft_gc_base(arg);
+    void *retained = weft_gc_base(arg);
     call *start = malloc(sizeof *start);
-    if (!start || (held && weft_gc_retain(held) != 0)) {
+    if (!start || (retained && weft_gc_retain(retained) != 0)) {
         free(start);
         return EAGAIN;
     }
-    *start = (call){fn, arg, held};
+    *start = (call){fn, arg, retained};
     int error = pthread_create(thread, attributes, run_thread, start);
     if (!error) return 0;
-    if (held) weft_gc_release(held);
+    if (retained) weft_gc_release(retained);
     free(start);
     return error;
 }
 
 void GC_pthread_exit(void *value) { pthread_exit(keep_result(value)); }
 
-/* If the thread returned no object, a result under its name is that of a new thread. */
+/* If the thread returned no collected object, any result listed under its pthread_t belongs to a
+ * newer thread, and must stay. */
 int GC_pthread_join(pthread_t thread, void **value) {
     void *returned;
     int error = pthread_join(thread, &returned);

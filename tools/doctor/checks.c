@@ -1,5 +1,6 @@
-/* Each check verifies its results, and is small enough for the least heap and stacks that can be
- * set. */
+/* The checks of `weft doctor`, and the child process that each runs in. A check makes a quick use
+ * of one subsystem and verifies the results. It must fit in the smallest heap and stacks that the
+ * settings allow. */
 #include "tools/doctor/doctor.h"
 #include <errno.h>
 #include <fcntl.h>
@@ -20,7 +21,7 @@ static int expect(bool holds, const char *otherwise) {
     return holds ? 0 : weft_fail(WEFT_EIO, "%s", otherwise);
 }
 
-static int soften(trial *self, grade milder, const char *advice, int error) {
+static int downgrade(trial *self, grade milder, const char *advice, int error) {
     self->result.grade = milder;
     self->result.advice = advice;
     return error;
@@ -79,7 +80,8 @@ typedef struct cell {
     weft_gc_weak *garbage;
 } cell;
 
-/* A stray word on a stack may keep some of the garbage, but not most. */
+/* A stale pointer on a stack may keep some of the garbage alive, so only more than half must be
+ * freed. */
 static int build_and_collect(int64_t begin, int64_t end, void *unused) {
     (void)begin, (void)end, (void)unused;
     enum { CELLS = 100 };
@@ -147,12 +149,13 @@ static bool is_known(const trial *self, const char *name) {
 static int check_gpu(trial *self) {
     facts_gather(&self->facts, "gpu");
     int count, error = weft_gpu_count(&count);
-    if (error && is_known(self, "devices")) return soften(self, SKIPPED, NULL, error);
+    if (error && is_known(self, "devices")) return downgrade(self, SKIPPED, NULL, error);
     if (error && is_known(self, "driver_path") && !is_known(self, "driver_cuda_version"))
-        return soften(self, WARNED,
-                      "If this machine has a GPU, take that file's folder off the loader's path, "
-                      "where it hides the driver.",
-                      error);
+        return downgrade(
+            self, WARNED,
+            "If this machine has a GPU, take that file's folder off the loader's path, "
+            "where it hides the driver.",
+            error);
     weft_gpu_array *array;
     if (!error) error = upload(&array, 3);
     return error ? error : expect_on_gpu(array, 3);
@@ -166,7 +169,7 @@ static int check_nvrtc(trial *self) {
         error = weft_gpu_kernel_get(
             &kernel, "extern \"C\" __global__ void twice(float *x) { *x *= 2; }", "twice");
     if (error == WEFT_ENOTSUP)
-        return soften(
+        return downgrade(
             self, WARNED,
             "Kernels in CUDA C need NVRTC, from the CUDA toolkit. The rest works without it.",
             error);
@@ -183,7 +186,7 @@ static int check_cublas(trial *self) {
     if (!error) error = upload(&product.c.array, 0);
     if (!error) error = weft_gpu_gemm(&product);
     if (error == WEFT_ENOTSUP)
-        return soften(
+        return downgrade(
             self, WARNED,
             "Matrix products need cuBLAS, from the CUDA toolkit. The rest works without it.",
             error);
@@ -221,23 +224,23 @@ _Static_assert(sizeof checks / sizeof *checks <= MOST_CHECKS,
 
 /* ---- Running a check in a child process. ---- */
 
-/* The child answers through shared memory and is awaited by its signal, so this works even when no
- * descriptor is left. */
+/* The child returns its result through shared memory, and the parent waits for SIGCHLD. Neither
+ * needs a descriptor, so this works even when none is left. */
 
-enum { PATIENT_SECONDS = 5 };
+enum { SILENT_SECONDS = 5 }; /* after which the user is told which check is slow */
 
 typedef struct answer {
     trial trial;
     bool finished;
 } answer;
 
-static _Noreturn void serve(const check *wanted, answer *shared, pid_t parent) {
+static _Noreturn void run_as_child(const check *wanted, answer *shared, pid_t parent) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() != parent) _exit(1); /* it died too soon for that */
+    if (getppid() != parent) _exit(1); /* the parent died before prctl */
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});
     /* What a driver prints must stay out of the report. */
     if (dup2(STDERR_FILENO, STDOUT_FILENO) < 0) dup2(open("/dev/null", O_WRONLY), STDOUT_FILENO);
-    variables_set_aside();
+    variables_unset_harmful();
 
     verdict *result = &shared->trial.result;
     int error = wanted->run(&shared->trial);
@@ -265,15 +268,15 @@ static bool ends_within(pid_t child, int seconds, int *status) {
 }
 
 static bool await(const check *wanted, pid_t child, int seconds, int *status) {
-    if (seconds > PATIENT_SECONDS) {
-        if (ends_within(child, PATIENT_SECONDS, status)) return true;
+    if (seconds > SILENT_SECONDS) {
+        if (ends_within(child, SILENT_SECONDS, status)) return true;
         fprintf(stderr, "weft doctor: waiting up to %d s for the %s check\n", seconds,
                 wanted->name);
-        seconds -= PATIENT_SECONDS;
+        seconds -= SILENT_SECONDS;
     }
     if (ends_within(child, seconds, status)) return true;
     kill(child, SIGKILL);
-    ends_within(child, 1, status); /* one that is stuck in a driver may never end */
+    ends_within(child, 1, status); /* a child stuck in a driver may never end */
     return false;
 }
 
@@ -293,9 +296,9 @@ static void watch(const check *wanted, pid_t child, int seconds, const answer *s
         *result = shared->trial.result;
 }
 
-void run_apart(const check *wanted, int seconds, verdict *result, fact_list *facts) {
+void run_in_child(const check *wanted, int seconds, verdict *result, fact_list *facts) {
     *result = (verdict){wanted->name, FAILED, wanted->advice};
-    signal(SIGCHLD, SIG_DFL); /* if it came ignored, a child would leave no status */
+    signal(SIGCHLD, SIG_DFL); /* if SIGCHLD were ignored, a child would leave no status */
     answer *shared =
         mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     pid_t parent = getpid(), child = -1;
@@ -303,7 +306,7 @@ void run_apart(const check *wanted, int seconds, verdict *result, fact_list *fac
         shared->trial.result = *result;
         child = fork();
     }
-    if (child == 0) serve(wanted, shared, parent);
+    if (child == 0) run_as_child(wanted, shared, parent);
     if (child < 0) {
         snprintf(result->message, sizeof result->message, "cannot start a process for it: %s",
                  strerror(errno));

@@ -1,14 +1,14 @@
-/* weft doctor. This process starts no part of the runtime, so it can report whatever befalls one.
- */
+/* weft doctor: reports what Weft finds on this machine, and checks that each subsystem works.
+ *
+ * This process never starts the runtime. It gathers the facts that are safe to ask for, checks the
+ * WEFT_ variables (variables.c), and runs each other check in a child process (checks.c). So it can
+ * still print its report (report.c) when a subsystem crashes or hangs. */
 #include "tools/doctor/doctor.h"
 #include "tools/command.h"
-#include "tools/doctor/doctor.h"
 #include <stdio.h>
 #include <string.h>
 
 /* ---- Findings. ---- */
-
-/* Keeping facts, and counting verdicts. */
 
 static int keep(const weft_fact *given, void *list) {
     fact_list *facts = list;
@@ -98,12 +98,12 @@ static void examine(findings *found, int seconds) {
 
     verdict *result = &found->verdicts[found->verdict_count++];
     result->check = "settings";
-    variables_judge(result);
+    variables_check(result);
 
     for (const check *each = checks; each->name; each++, found->verdict_count++) {
         result = &found->verdicts[found->verdict_count];
         if (!each->needs || has_passed(found, each->needs)) {
-            run_apart(each, seconds, result, &found->facts);
+            run_in_child(each, seconds, result, &found->facts);
         } else {
             *result = (verdict){each->name, SKIPPED};
             snprintf(result->message, sizeof result->message, "the %s check did not pass",

@@ -1,5 +1,7 @@
-/* What `weft doctor` has found. Sizes are fixed, so that it works when memory is short, and so that
- * a check can leave its findings in memory that it shares with the command. One thread has it. */
+/* What the files of `weft doctor` share. doctor.c explains how the command works.
+ *
+ * The records have fixed sizes, so that the command works when memory is short, and so that a child
+ * process can return them through shared memory. The command has only one thread. */
 #pragma once
 #include <limits.h>
 #include <weft.h>
@@ -15,7 +17,7 @@ typedef struct fact {
     char text[TEXT_SIZE];
 } fact;
 
-/* Those of one topic lie together. */
+/* The facts of one topic are adjacent. */
 typedef struct fact_list {
     int count;
     fact items[MOST_FACTS];
@@ -46,27 +48,29 @@ int findings_count(const findings *found, grade wanted);
 
 /* The WEFT_ variables of the environment: those with bad values, and those that name no setting. */
 
-/* meant is the variable of the setting that is spelled most like it, or NULL if none is close. */
+/* Calls `visit` for each WEFT_ variable that names no setting. `meant` is the known variable with
+ * the closest spelling, or NULL if none is close. */
 void variables_visit_unknown(void (*visit)(const char *name, const char *meant, void *arg),
                              void *arg);
 
-void variables_judge(verdict *result);
+void variables_check(verdict *result);
 
-/* Keeps a check from failing for a bad variable, and from writing over the user's trace. */
-void variables_set_aside(void);
+/* Unsets WEFT_TRACE and every variable with a bad value, so that a check neither overwrites the
+ * user's trace nor fails because of a setting. */
+void variables_unset_harmful(void);
 
 /* ---- Checks (checks.c). ---- */
 
 /* A quick use of each part. Each check runs in a new process, where nothing has started. */
 
 typedef struct trial {
-    verdict result;  /* comes as a failure, with the check's advice */
-    fact_list facts; /* that only this process could safely ask for */
+    verdict result;  /* starts as FAILED, with the check's advice */
+    fact_list facts; /* the facts that are safe to gather only in the child */
 } trial;
 
 typedef struct check {
     const char *name;
-    int (*run)(trial *self); /* with an error, it may soften the grade and change the advice */
+    int (*run)(trial *self); /* on an error it may change self->result's grade and advice */
     const char *advice;
     const char *needs; /* an earlier check that must have passed, or NULL */
 } check;
@@ -74,10 +78,10 @@ typedef struct check {
 /* Ends with a NULL name. */
 extern const check checks[];
 
-/* Running a check in a process of its own, so that the command outlives a crash or a hang. */
-
-/* Adds the check's facts, as far as it got. The caller has one thread, and has started no part. */
-void run_apart(const check *wanted, int seconds, verdict *result, fact_list *facts);
+/* Runs a check in a child process, so that the command survives a crash or a hang. Sets `result`,
+ * and appends to `facts` whatever the child had gathered. The caller must have one thread, and must
+ * not have started any of Weft's subsystems. */
+void run_in_child(const check *wanted, int seconds, verdict *result, fact_list *facts);
 
 /* ---- The report (report.c). ---- */
 

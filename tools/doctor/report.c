@@ -1,4 +1,6 @@
-/* The report for scripts. docs/doctor.md gives the format, in which keys may only be added. */
+/* Prints the findings of `weft doctor`, as JSON or as text. docs/doctor.md gives the JSON format,
+ * to which keys may only be added. Paths and variables can hold any bytes, so both forms check that
+ * text is UTF-8. */
 #include "tools/doctor/doctor.h"
 #include <iconv.h>
 #include <inttypes.h>
@@ -104,12 +106,13 @@ void print_json(const findings *found) {
 
 /* ---- Text, for people. ---- */
 
-/* The report for people. The checks come last, where a terminal leaves them in view. */
+/* The checks come last, where a terminal leaves them in view. */
 
 enum { NAME_WIDTH = 22, VALUE_COLUMN = NAME_WIDTH + 2, VALUE_WIDTH = 20, LINE_WIDTH = 100 };
 
-/* Bytes that would work a terminal are spelled out. Further lines start under the first. */
-static int print_plainly(const char *text) {
+/* Prints `text` with control characters and invalid UTF-8 as \xNN, so that it cannot send commands
+ * to a terminal. Lines after the first are indented to VALUE_COLUMN. Returns the width printed. */
+static int print_escaped(const char *text) {
     int width = 0;
     for (int length; *text; text += length, width++) {
         const unsigned char *bytes = (const unsigned char *)text;
@@ -145,12 +148,12 @@ static void print_fact(const fact *each, const fact *before) {
     } else if (each->kind == WEFT_FACT_BYTES) {
         print_size(each->number);
     } else if (each->kind == WEFT_FACT_TEXT) {
-        print_plainly(each->text);
+        print_escaped(each->text);
     } else if (before && strlen(each->text) > VALUE_WIDTH && !strcmp(before->text, each->text)) {
         fputs("-", stdout); /* a long reason is given once */
     } else {
         fputs("- ", stdout);
-        print_plainly(each->text);
+        print_escaped(each->text);
     }
     putchar('\n');
 }
@@ -158,9 +161,9 @@ static void print_fact(const fact *each, const fact *before) {
 static int print_setting(const weft_setting *setting, void *unused) {
     (void)unused;
     print_name(setting->name);
-    int width = print_plainly(setting->value);
+    int width = print_escaped(setting->value);
     if (!strcmp(setting->value, "auto") && setting->number >= 0) {
-        width += printf(" = "); /* no count that is automatic comes to so much */
+        width += printf(" = "); /* a number above 65536 can only be a size in bytes */
         width += setting->number > 1 << 16 ? print_size(setting->number)
                                            : printf("%" PRId64, setting->number);
     }
@@ -185,7 +188,7 @@ static void print_verdict(const verdict *each) {
     print_name(each->check);
     printf("%s%s", each->grade == FAILED ? "FAILED" : grade_name(each->grade),
            *each->message ? ": " : "");
-    print_plainly(each->message);
+    print_escaped(each->message);
     putchar('\n');
     if (each->advice) print_advice(each->advice);
 }

@@ -1,4 +1,6 @@
-/* Only one thread runs here, so the environment may be read and changed. */
+/* Finds WEFT_ variables that have a bad value or name no setting, and suggests the setting that a
+ * misspelled name was meant for. Only one thread runs here, so the environment may be read and
+ * changed. */
 #include "tools/doctor/doctor.h"
 #include <ctype.h>
 #include <stdio.h>
@@ -6,12 +8,12 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { NAME_SIZE = 128, MOST_SLIPS = 3 };
+enum { NAME_SIZE = 128, MAX_DISTANCE = 3 };
 
 static int least(int a, int b) { return a < b ? a : b; }
 
-/* Levenshtein's distance, where letter case is free. */
-static int count_slips(const char *typed, const char *known) {
+/* The Levenshtein distance between the two names, ignoring letter case. */
+static int edit_distance(const char *typed, const char *known) {
     int row[NAME_SIZE], length = (int)strlen(typed);
     for (int i = 0; i <= length; i++) row[i] = i;
     for (; *known; known++) {
@@ -27,17 +29,18 @@ static int count_slips(const char *typed, const char *known) {
 
 typedef struct guess {
     char typed[NAME_SIZE], meant[NAME_SIZE];
-    int slips;
+    int distance;
 } guess;
 
-/* Ends the visit if the variable is this setting's. */
+/* Keeps the closest setting so far in the guess. An exact match returns nonzero, which ends the
+ * visit. */
 static int compare(const weft_setting *setting, void *arg) {
     guess *best = arg;
-    int slips = count_slips(best->typed, setting->variable);
+    int distance = edit_distance(best->typed, setting->variable);
     if (strcasestr(best->typed, setting->name))
-        slips = least(slips, 2); /* as in WEFT_NUM_THREADS */
-    if (slips < best->slips && 2 * (size_t)slips <= strlen(setting->name)) {
-        best->slips = slips;
+        distance = least(distance, 2); /* as in WEFT_NUM_THREADS */
+    if (distance < best->distance && 2 * (size_t)distance <= strlen(setting->name)) {
+        best->distance = distance;
         snprintf(best->meant, sizeof best->meant, "%s", setting->variable);
     }
     return strcmp(best->typed, setting->variable) == 0;
@@ -47,7 +50,7 @@ void variables_visit_unknown(void (*visit)(const char *name, const char *meant, 
                              void *arg) {
     for (char **entry = environ; *entry; entry++) {
         if (strncasecmp(*entry, "WEFT_", strlen("WEFT_")) != 0) continue;
-        guess best = {.slips = MOST_SLIPS + 1};
+        guess best = {.distance = MAX_DISTANCE + 1};
         snprintf(best.typed, sizeof best.typed, "%.*s", (int)strcspn(*entry, "="), *entry);
         if (!weft_settings_visit(compare, &best))
             visit(best.typed, *best.meant ? best.meant : NULL, arg);
@@ -81,7 +84,7 @@ static void note_unknown(const char *name, const char *meant, void *arg) {
         "Weft ignores such a variable. Correct its name, which is in capitals, or unset it.";
 }
 
-void variables_judge(verdict *result) {
+void variables_check(verdict *result) {
     weft_settings_visit(note_bad, result);
     variables_visit_unknown(note_unknown, result);
 }
@@ -92,7 +95,7 @@ static int unset_if_bad(const weft_setting *setting, void *unused) {
     return 0;
 }
 
-void variables_set_aside(void) {
+void variables_unset_harmful(void) {
     weft_settings_visit(unset_if_bad, NULL);
     unsetenv("WEFT_TRACE");
 }

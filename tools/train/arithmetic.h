@@ -31,9 +31,9 @@ typedef struct network {
     int weights[MAX_DEPTH];    /* width[i + 1] rows of padded(width[i]); they start the state */
     int weight_count;          /* of all layers together */
     int mean, square;          /* Adam's running averages, laid out as the weights are */
-    int gradient;              /* likewise */
+    int gradient;              /* laid out as the weights are */
     int values[MAX_DEPTH + 1]; /* rows of padded(width[i]) */
-    int deltas[MAX_DEPTH + 1]; /* the loss's derivatives by them, before ReLU */
+    int deltas[MAX_DEPTH + 1]; /* the loss's derivatives with respect to `values`, before ReLU */
     int size;
 } network;
 
@@ -44,7 +44,8 @@ PORTABLE int padded(int width) { return (width + 4) & ~3; }
 /* A sample is a padded row of inputs and then its target, padded too. */
 PORTABLE int sample_size(int inputs) { return padded(inputs) + 4; }
 
-/* Number index of the seed's stream, in [0, 1) (Steele, Lea and Flood, SplitMix64). */
+/* The number at position `index` of the seed's random stream, in [0, 1) (Steele, Lea and Flood,
+ * SplitMix64). */
 PORTABLE float uniform(unsigned long long seed, unsigned long long index) {
     unsigned long long bits = seed * 0xd1342543de82ef95ULL + (index + 1) * 0x9e3779b97f4a7c15ULL;
     bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9ULL;
@@ -58,8 +59,8 @@ PORTABLE float first_weight(const network *net, unsigned long long seed, int lay
     return (2 * uniform(seed, at) - 1) * bound;
 }
 
-/* Gives a zeroed state its weights and its constant ones. Several threads share the work by each
- * starting at its own first. */
+/* Sets the initial weights and the constant ones in a zeroed state. `threads` threads share the
+ * work, each calling this with its own index as `first`. */
 PORTABLE void initialize(const network *net, float *state, unsigned long long seed, int first,
                          int threads) {
     for (int layer = 0; layer < net->depth; layer++) {
@@ -73,7 +74,7 @@ PORTABLE void initialize(const network *net, float *state, unsigned long long se
     }
 }
 
-PORTABLE float relu(float value) { return value < 0 ? 0 : value; } /* a NaN stays one */
+PORTABLE float relu(float value) { return value < 0 ? 0 : value; } /* NaN stays NaN */
 
 /* Sums over samples. */
 typedef struct tally {
@@ -85,7 +86,8 @@ PORTABLE void tally_add(tally *sum, tally more) {
     sum->correct += more.correct;
 }
 
-/* Scores one sample's outputs, and sets deltas to scale times the derivatives of its loss. */
+/* Scores one sample's outputs, and sets `deltas` to the derivatives of its loss, multiplied by
+ * `scale`. */
 PORTABLE tally judge(const network *net, const float *outputs, float target, float scale,
                      float *deltas) {
     tally result = {0, 0};

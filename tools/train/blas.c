@@ -19,7 +19,7 @@ enum {
     LIBRARY_MIB = 64,  /* its code, and that of the libraries that it needs */
     CALLER_MIB = 32,   /* left over for each caller's thread, stack and malloc arena */
     FEWEST_SLOTS = 50, /* NUM_BUFFERS is this, or twice MAX_THREADS if that is more */
-    MOST_SLOTS = 128,  /* that are used here */
+    MOST_SLOTS = 128,  /* the most buffers that this file uses */
 };
 
 __typeof__(cblas_sgemm) *blas_sgemm;
@@ -49,8 +49,9 @@ static int count_slots(const char *config, int threading) {
     return slots < MOST_SLOTS ? (int)slots : MOST_SLOTS;
 }
 
-/* Borrows as many buffers as there is room for, up to `wanted`, and gives them back. Returns how
- * many that was. A buffer after the first must leave room for the threads that will use them. */
+/* Makes OpenBLAS map up to `wanted` buffers, by borrowing them all and giving them back. Returns
+ * the number mapped. Each buffer after the first must leave CALLER_MIB for every thread that will
+ * use one. */
 static int map_buffers(void *library, int wanted) {
     void *(*borrow)(int) = (void *(*)(int))dlsym(library, "blas_memory_alloc");
     void (*give_back)(void *) = (void (*)(void *))dlsym(library, "blas_memory_free");
@@ -69,7 +70,8 @@ static void lower(int *callers, int limit, const char **why_fewer, const char *w
     *why_fewer = why;
 }
 
-/* Were OpenBLAS linked, it would start its threads before main could tell it not to. */
+/* OpenBLAS is loaded and not linked, because a linked copy would start its threads before main
+ * could set the variables that prevent them. */
 int blas_open(int *callers, const char **why_fewer) {
     /* The OpenMP build maps a buffer already while it is being loaded. */
     if (!has_room(LIBRARY_MIB + BUFFER_MIB)) return fail_for_room();

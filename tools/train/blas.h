@@ -2,11 +2,12 @@
 #pragma once
 #include <cblas.h>
 
-/* Loads the library. Its own threads stay away only if OPENBLAS_NUM_THREADS and OMP_NUM_THREADS are
- * 1 by then. No other task may be at work meanwhile.
+/* Loads OpenBLAS. OPENBLAS_NUM_THREADS and OMP_NUM_THREADS must already be 1, or it starts threads
+ * of its own. No other task may be running.
  *
- * `callers` is how many tasks would like to be in blas_sgemm at once. It is lowered to how many may
- * be, which is at least 1, and `why_fewer` is then set to the reason. */
+ * On entry `*callers` is how many tasks would like to be in blas_sgemm at once. If OpenBLAS cannot
+ * serve that many, `*callers` is lowered, though never below 1, and `*why_fewer` is set to the
+ * reason. */
 int blas_open(int *callers, const char **why_fewer);
 
 extern __typeof__(cblas_sgemm) *blas_sgemm; /* set by blas_open */

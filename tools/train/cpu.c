@@ -1,5 +1,6 @@
-/* The plain form of the trainer, which the GPU's must agree with. A model's state belongs to the
- * task that trains it. */
+/* Training on the CPU: forward pass, backpropagation and Adam, with OpenBLAS for the products. This
+ * is the reference that the GPU's results must agree with. A model's state belongs to the task that
+ * trains it. */
 #include "tools/train/cpu.h"
 #include "tools/train/blas.h"
 #include "tools/train/report.h"
@@ -22,7 +23,7 @@ static matrix inputs_of(const network *net, const float *state, const float *bat
     return (matrix){state + net->values[layer], padded(net->width[layer]), CblasNoTrans};
 }
 
-/* Leaves every layer's values, and the last one's deltas. */
+/* The forward pass. Stores every layer's values and the last layer's deltas in `state`. */
 static tally forward(const network *net, float *state, const float *batch, int count) {
     for (int layer = 0; layer < net->depth; layer++) {
         int in = padded(net->width[layer]), out = net->width[layer + 1];
@@ -59,14 +60,15 @@ tally cpu_differentiate(const network *net, float *state, const float *batch, in
     return sum;
 }
 
-/* A batch is used where it lies, unless it wraps around the end of the samples. */
-static const float *batch_at(const samples *set, int first, int count, float *spare) {
+/* Returns the batch in place, or a copy in `scratch` if the batch wraps around the end of the
+ * samples. */
+static const float *batch_at(const samples *set, int first, int count, float *scratch) {
     int before_end = set->count - first;
     if (count <= before_end) return sample_at(set, first);
     size_t size = sample_size(set->inputs);
-    memcpy(spare, sample_at(set, first), before_end * size * sizeof(float));
-    memcpy(spare + before_end * size, set->rows, (count - before_end) * size * sizeof(float));
-    return spare;
+    memcpy(scratch, sample_at(set, first), before_end * size * sizeof(float));
+    memcpy(scratch + before_end * size, set->rows, (count - before_end) * size * sizeof(float));
+    return scratch;
 }
 
 static void update(const network *net, float *state, float rate, position at) {

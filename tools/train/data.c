@@ -1,4 +1,6 @@
-/* Makes datasets. */
+/* Makes a dataset, either from random points near a line or from four IDX files. locate.c finds the
+ * files and idx.c reads them. Here the images are shuffled, scaled, and laid out as the padded rows
+ * that arithmetic.h describes. */
 #include "tools/train/data.h"
 #include "tools/train/idx.h"
 #include <string.h>

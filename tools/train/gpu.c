@@ -1,5 +1,9 @@
-/* Drives the kernels of block.cu and group.cu. All device memory is in collected arrays, and each
- * task has a stream of its own, so nothing here needs a lock, an event or a clean-up path. */
+/* Training on the GPU. A model that fits in one block's shared memory is trained by a single launch
+ * (block.cu). Larger models of one shape are trained as a group: batched cuBLAS products alternate
+ * with the kernels of group.cu, and GRAPH_STEPS steps are recorded as a graph and replayed.
+ *
+ * All device memory is in collected arrays, and each task has a stream of its own, so nothing here
+ * needs a lock, an event or a clean-up path. */
 #include "tools/train/gpu.h"
 #include "tools/train/report.h"
 #include <string.h>
@@ -8,7 +12,7 @@ enum {
     GRAPH_STEPS = 4,        /* more would save launches, but take longer to record */
     STEPS_PER_WAIT = 64,    /* while a task waits, its thread queues another's work */
     SCORED_AT_ONCE = 1024,  /* test samples */
-    GROUP_FLOATS = 1 << 26, /* larger models fill the GPU without company */
+    GROUP_FLOATS = 1 << 26, /* the most state in a group; a larger model fills the GPU alone */
 };
 
 typedef enum { TRAIN_IN_BLOCK, BEGIN, ACTIVATE, MASK, FINISH, UPDATE, KERNEL_COUNT } kernel_name;
@@ -45,25 +49,27 @@ static int load_cublas(void) {
 
 static bool fits_in_block(const network *net) { return network_footprint(net) <= BLOCK_FLOATS; }
 
-enum { COMPILE_BLOCK, COMPILE_GROUP, LOAD_CUBLAS, UPLOAD_TRAIN, UPLOAD_TEST, CHORE_COUNT };
+enum { COMPILE_BLOCK, COMPILE_GROUP, LOAD_CUBLAS, UPLOAD_TRAIN, UPLOAD_TEST, SETUP_STEP_COUNT };
 
-static int do_chores(int64_t begin, int64_t end, void *arg) {
+static int run_setup_steps(int64_t begin, int64_t end, void *arg) {
     const job *work = arg;
     int in_block = 0, error = 0;
     for (int i = 0; i < work->model_count; i++) in_block += fits_in_block(&work->models[i].net);
     bool grouped = in_block < work->model_count;
-    for (int64_t chore = begin; chore < end && !error; chore++) {
-        if (chore == COMPILE_BLOCK && in_block)
+    for (int64_t item = begin; item < end && !error; item++) {
+        if (item == COMPILE_BLOCK && in_block)
             error = weft_gpu_kernel_get(&kernels[TRAIN_IN_BLOCK], block_text, "train_in_block");
-        if (chore == COMPILE_GROUP && grouped) error = compile_group_kernels();
-        if (chore == LOAD_CUBLAS && grouped) error = load_cublas();
-        if (chore == UPLOAD_TRAIN) error = upload(&train_samples, &work->data.train);
-        if (chore == UPLOAD_TEST) error = upload(&test_samples, &work->data.test);
+        if (item == COMPILE_GROUP && grouped) error = compile_group_kernels();
+        if (item == LOAD_CUBLAS && grouped) error = load_cublas();
+        if (item == UPLOAD_TRAIN) error = upload(&train_samples, &work->data.train);
+        if (item == UPLOAD_TEST) error = upload(&test_samples, &work->data.test);
     }
     return error;
 }
 
-int gpu_prepare(const job *work) { return weft_for(0, CHORE_COUNT, do_chores, (void *)work); }
+int gpu_prepare(const job *work) {
+    return weft_for(0, SETUP_STEP_COUNT, run_setup_steps, (void *)work);
+}
 
 int gpu_group_limit(const network *net) {
     if (fits_in_block(net) || net->size > GROUP_FLOATS) return 1;
@@ -99,8 +105,8 @@ static int train_in_block(const job *work, model *trained) {
     return 0;
 }
 
-/* Models of one shape, in step with each other. After a call has failed, those that follow do
- * nothing, and the error stays here. */
+/* Models of one shape that are trained in lockstep. `error` is sticky: after the first failure, the
+ * functions below do nothing. */
 typedef struct group {
     const job *work;
     network net;
@@ -120,7 +126,7 @@ static weft_gpu_array *zeros(group *g, size_t size) {
 
 static int blocks_for(int threads) { return (threads + BLOCK - 1) / BLOCK; }
 
-/* Runs that many blocks for each model. */
+/* Launches `blocks` blocks for each model of the group. */
 static void launch(group *g, kernel_name name, int blocks, const weft_gpu_arg *args, size_t count) {
     weft_gpu_shape shape = {{blocks, g->count}, {BLOCK}};
     if (!g->error) g->error = weft_gpu_launch(kernels[name], &shape, args, count);
@@ -143,7 +149,8 @@ static weft_gpu_matrix transposed(weft_gpu_matrix matrix) {
     return matrix;
 }
 
-/* What a layer reads, given the samples from first on. */
+/* A layer's input matrix. For layer 0 that is the samples of `source`, starting at sample
+ * `first`. */
 static weft_gpu_matrix inputs_of(const group *g, int layer, weft_gpu_array *source, int first) {
     if (layer > 0) return part(g, g->net.values[layer], g->net.width[layer]);
     size_t size = sample_size(g->net.width[0]);
@@ -157,7 +164,8 @@ static void for_each_value(group *g, kernel_name name, int layer, int rows) {
     launch(g, name, blocks_for(quads), args, sizeof args / sizeof *args);
 }
 
-/* Scores the samples into tallies or, without those, leaves the last two layers' deltas. */
+/* The forward pass. It adds the samples' scores to `tallies`. If `tallies` is NULL, this is a
+ * training step, and it stores the last two layers' deltas instead. */
 static void forward(group *g, weft_gpu_array *source, int first, int rows,
                     weft_gpu_array *tallies) {
     const network *net = &g->net;
@@ -266,7 +274,8 @@ int gpu_train(const job *work, model *models, int count) {
         g.rates.at[i] = (float)models[i].rate;
         g.seeds.at[i] = models[i].seed;
     }
-    /* Scoring takes fewer launches with room for more than a batch, where that room is cheap. */
+    /* Scoring takes fewer launches if the state has room for more rows than a batch, so add that
+     * room unless it doubles the state. */
     int rows = smaller(SCORED_AT_ONCE, work->data.test.count);
     network roomy = g.net;
     if (rows > work->batch && !network_lay_out(&roomy, rows) && roomy.size / 2 < g.net.size)

@@ -1,4 +1,5 @@
-/* For larger models: what lies between cuBLAS's products. blockIdx.y is a model of the group. */
+/* The kernels for a group of larger models: everything between cuBLAS's products. blockIdx.y is the
+ * model's index in the group. */
 
 static __device__ float *state_of(float *states, const network *net) {
     return states + (size_t)blockIdx.y * net->size;
@@ -48,9 +49,10 @@ extern "C" __global__ void mask(float *states, network net, int layer, int quads
     *deltas = masked(*deltas, ((quad *)(state + net.values[layer]))[thread_in_model()]);
 }
 
-/* The last layer is too narrow for a product to pay, so a block takes a few samples through the
- * ReLU before it, the layer, the loss, and back through both. Given tallies it adds the scores to
- * them; without, this is a step of training and it moves the position on. */
+/* The last layer is too narrow for a cuBLAS product to pay off. So each block takes FINISH_ROWS
+ * samples through the preceding ReLU, the last layer and the loss, and backpropagates through the
+ * layer and the ReLU. With `tallies` the kernel adds the scores to them. Without, this is a
+ * training step, and the kernel advances the position. */
 extern "C" __global__ void finish(float *states, network net, const float *samples, int first,
                                   int count, tally *tallies, position *at, int train_count) {
     __shared__ float outputs[FINISH_ROWS][MAX_CLASSES + 1], deltas[FINISH_ROWS][MAX_CLASSES + 1];

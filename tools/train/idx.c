@@ -50,7 +50,8 @@ static int read_header(idx_file *file, gzFile stream, bool holds_labels, int *ty
 }
 
 static int read_items(idx_file *file, gzFile stream) {
-    /* Asking for a byte too many makes zlib read on to the checksum, and miss it if it is gone. */
+    /* Asking for one byte more than the data makes zlib read the gzip checksum, and report an error
+     * if the checksum is missing. */
     size_t size = (size_t)file->count * file->item_size;
     file->bytes = weft_gc_alloc_data(size + 1);
     if (!file->bytes) return weft_fail(WEFT_ENOMEM, "%s: %s", file->path, weft_last_error());
@@ -68,8 +69,8 @@ static int read_items(idx_file *file, gzFile stream) {
     return fail_to_read(stream, file->path, where);
 }
 
-/* Turns 32-bit labels into bytes. QMNIST follows each label with seven more facts about the image.
- */
+/* Turns 32-bit labels into bytes. QMNIST follows each label with seven more numbers about the
+ * image, which are dropped. */
 static int narrow_labels(idx_file *file) {
     if (file->item_size != 4 && file->item_size != 4 * QMNIST_COLUMNS)
         return weft_fail(WEFT_EINVAL, "%s does not hold labels: its items have %d numbers, not 1",

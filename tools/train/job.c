@@ -24,7 +24,7 @@ static network shape_of(const options *chosen, const dataset *data, int index) {
     return (network){2, {inputs, hidden, outputs}};
 }
 
-/* One of count rates from 0.0001 to 0.01, in equal ratios. */
+/* Rate number `index` of `count`, spaced geometrically from 0.0001 to 0.01. */
 static double spread_rate(int index, int count) { return pow(10, -4 + 2.0 * index / (count - 1)); }
 
 /* Adam moves a weight by at most about the rate in each step. At 0.3 a line settles within 100
@@ -34,8 +34,8 @@ static double line_rate(int steps) { return fmax(0.001, 30 / fmax(steps, LINEAR_
 
 static bool is_line(const network *net) { return net->depth == 1 && !net->classifies; }
 
-/* Models of one shape start alike, so that only their rates set them apart. But one that repeats
- * an earlier model's shape and rate would repeat its result, so it gets a seed of its own. */
+/* Models of one shape get the same seed, so that they differ only in their rates. A model that
+ * repeats an earlier model's shape and rate would also repeat its result, so it gets a new seed. */
 static uint64_t seed_of(const model *models, int index, uint64_t seed) {
     const model *self = &models[index];
     for (int i = index - 1; i >= 0; i--)

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <weft.h>
 
-enum { MAX_STATE = 1 << 30 }; /* floats, with a batch; leaves an int room to step past them */
+enum { MAX_STATE = 1 << 30 }; /* floats, including a batch; keeps offsets well within an int */
 
 static int place(int64_t *end, int64_t count) {
     *end += count;

@@ -39,7 +39,7 @@ static const char *skip_spaces(const char *text) {
     return text;
 }
 
-/* Gives the index of the text among three names, or an error. */
+/* Returns the index of `text` in `names`, or a negative error code. */
 static int choose(const char *flag, const char *text, const char *const names[3]) {
     const char *word = skip_spaces(text);
     size_t length = strcspn(word, " \t\r\n");

@@ -23,6 +23,7 @@ typedef struct options {
 
 extern const char options_help[];
 
-/* Starts nothing, so the runtime can still be configured. Free them even after a failure. */
+/* Does not start the runtime, which can therefore still be configured. Call options_free even after
+ * a failure. */
 int options_parse(options *chosen, int argc, char **argv);
 void options_free(options *chosen);

@@ -1,5 +1,7 @@
-/* Sharing a job among ranks. Each reads the data and lists all the models itself, so only results
- * and errors travel. */
+/* Shares a job among MPI ranks. Each rank reads the data and lists all the models itself, and
+ * trains a contiguous share of them, so only results and errors are sent. MPI is in a module
+ * (transport.h), which is loaded only if a launcher's variables show that there are several
+ * ranks. */
 #include "tools/train/ranks.h"
 #include "tools/train/transport.h"
 #include <dlfcn.h>
@@ -86,7 +88,8 @@ static int64_t cost_of(const job *work, const int *starts, int group) {
            work->models[starts[group]].net.weight_count;
 }
 
-/* The groups lie end to end by their cost, and each goes to the rank whose part has its middle. */
+/* Lays the groups end to end by cost, and cuts the total into equal intervals, one for each rank. A
+ * group goes to the rank whose interval contains the group's midpoint. */
 share ranks_share(const job *work, const int *starts, int group_count) {
     int64_t total = 0, before = 0;
     for (int i = 0; i < group_count; i++) total += cost_of(work, starts, i);
@@ -139,8 +142,9 @@ int ranks_compare(const job *work, const options *chosen) {
         sum = add_bytes(sum, each->net.width, sizeof each->net.width);
         sum = add_bytes(sum, &each->rate, sizeof each->rate);
     }
-    /* The seed changes the data's order, and data of another size changes the defaults. So each is
-     * compared before what it changes. */
+    /* A different seed changes the data's order, and data of another size changes the default
+     * options. So the seed is compared first and the options last, and the error names the root
+     * cause. */
     uLong data = add_samples(add_samples(0, &work->data.train), &work->data.test);
     int error = compare(chosen->seed, "--seed differs");
     if (!error) error = compare(data, "data differs");

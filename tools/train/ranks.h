@@ -8,9 +8,9 @@ int ranks_join(void);
 void ranks_leave(void);
 
 int ranks_count(void);
-bool ranks_is_first(void); /* the one that prints and saves */
+bool ranks_is_first(void); /* rank 0, which prints and saves */
 
-/* Those from first up to end. */
+/* A range of groups or of models: from `first` up to, but not including, `end`. */
 typedef struct share {
     int first, end;
 } share;
@@ -22,12 +22,13 @@ share ranks_share(const job *work, const int *starts, int group_count);
 
 bool ranks_any(bool value);
 
-/* Gives all of them the error and the cause of the lowest one that has failed, if any has. */
+/* If any rank passes an error, every rank returns the error and the cause of the lowest such
+ * rank. */
 int ranks_agree(int error);
 
-/* Fails unless all have the same data, models and options. */
+/* Fails unless all ranks have the same data, models and options. */
 int ranks_compare(const job *work, const options *chosen);
 
-/* Brings every rank's trained models to the first. If this one has failed to train its own, the
- * others are not left to finish: it says why and ends them all. */
+/* Sends every rank's trained models to rank 0. A rank that passes an `error` prints the cause and
+ * aborts all ranks, without waiting for the others to finish training. */
 int ranks_gather(job *work, share models, int error);

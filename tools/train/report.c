@@ -1,4 +1,5 @@
-/* Prints progress and results. */
+/* What `weft train` prints: a progress bar while it trains, and then the results as a table or as
+ * JSON. For the linear job, both also give the exact least-squares line. */
 #include "tools/train/report.h"
 #include <float.h>
 #include <jansson.h>
@@ -67,7 +68,8 @@ void progress_begin(const job *work) {
     if (isatty(STDERR_FILENO)) progress.total = (int64_t)work->steps * work->model_count;
 }
 
-/* Whoever finds the line stale redraws it: a task of its own might never get a core. */
+/* Whichever caller finds the bar stale redraws it. A separate task for the bar might never get a
+ * core. */
 void progress_add(int64_t steps) {
     if (!progress.total) return;
     progress.done += steps;
@@ -95,7 +97,7 @@ static double accuracy_of(const job *work, const model *trained) {
     return work->data.classes ? trained->score.correct / work->data.test.count : NAN;
 }
 
-/* Orders the numbers of models by accuracy, then by loss, with those that diverged last. */
+/* Orders model indexes by accuracy, then by loss, with diverged models last. */
 static int compare_models(const void *left, const void *right, void *models) {
     int i = *(const int *)left, j = *(const int *)right;
     tally a = ((model *)models)[i].score, b = ((model *)models)[j].score;

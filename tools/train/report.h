@@ -2,8 +2,8 @@
 #pragma once
 #include "tools/train/job.h"
 
-/* Between the first and the last of these, any task may add the steps that its models have taken.
- */
+/* Between progress_begin and progress_end, any task may report the steps that its models have
+ * taken. */
 void progress_begin(const job *work);
 void progress_add(int64_t steps);
 void progress_end(void);

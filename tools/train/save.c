@@ -1,6 +1,6 @@
 /* Writes safetensors: the length of a JSON header, the header, and then the tensors' bytes. They go
- * to a draft in the same folder, which takes the file's place once it is on the disk. Only the main
- * thread calls this. */
+ * to a temporary file in the same folder, the draft, which is synced and then renamed over the
+ * target. Only the main thread calls this. */
 #include "tools/train/save.h"
 #include <errno.h>
 #include <jansson.h>

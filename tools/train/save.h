@@ -2,7 +2,8 @@
 #pragma once
 #include "tools/train/job.h"
 
-/* Fails if the file plainly cannot be written, and leaves nothing behind. */
+/* A check before training: fails if the file cannot be created or replaced. It leaves nothing
+ * behind. */
 int save_check(const char *path);
 
 /* Replaces the file as a whole, or not at all. */

@@ -1,4 +1,9 @@
-/* `weft train`: one parallel loop over the models, and what comes before and after it. */
+/* `weft train`: trains many small networks in one parallel loop.
+ *
+ * The options become a job (job.c), which is the data and a list of models. Models of one shape
+ * form groups, and each iteration of the loop trains one group, on the GPU (gpu.c) or on the CPU
+ * (cpu.c). Under mpirun each process, or rank, takes a share of the groups (ranks.c). Rank 0 then
+ * saves the weights (save.c) and prints the results (report.c). */
 #include "tools/command.h"
 #include "tools/train/blas.h"
 #include "tools/train/cpu.h"
@@ -14,7 +19,7 @@
 
 enum {
     MAX_ON_GPU = 128,      /* groups under way at once */
-    STAGE_STACK = 8 << 20, /* as much as the loops' thieves have */
+    STAGE_STACK = 8 << 20, /* the size of a stack on which stolen iterations run */
 };
 
 typedef struct trainer {
@@ -28,8 +33,8 @@ typedef struct trainer {
     int at_once;  /* the most groups that the device can have under way */
 } trainer;
 
-/* A stage of the command runs as a task with a name, which a trace also gives to the parts of its
- * loops. */
+/* Each stage of the command runs as a named task, so that a trace shows the name on the stage and
+ * on the iterations of its loops. */
 typedef struct stage {
     int (*fn)(trainer *self);
     trainer *owner;
@@ -70,8 +75,8 @@ static int train_groups(int64_t begin, int64_t end, void *arg) {
     return error;
 }
 
-/* Groups depend on the models alone, so results cannot depend on the threads or the ranks.
- * Returns the bytes in the largest. */
+/* Fills in `starts`, and returns the bytes that the largest group needs. The groups depend only on
+ * the models, so the results cannot depend on the number of threads or ranks. */
 static size_t form_groups(trainer *self) {
     const model *models = self->work.models;
     size_t largest = 1;
@@ -94,7 +99,8 @@ static int train_all(trainer *self) {
     size_t fit = 1 + memory / 4 / form_groups(self);
     int limit = fit < (size_t)self->at_once ? (int)fit : self->at_once;
     self->groups = ranks_share(&self->work, self->starts, self->group_count);
-    /* A loop with a limit is slower to spread over the threads, so it gets only one that binds. */
+    /* A loop with a limit spreads over the threads more slowly, so the limit is set only if there
+     * are more groups than it allows. */
     weft_loop_options bounded = {sizeof bounded};
     if (limit < self->groups.end - self->groups.first) bounded.limit = limit;
     return weft_for_with(self->groups.first, self->groups.end, train_groups, self, &bounded);
@@ -168,7 +174,8 @@ static int set_up(trainer *self) {
 static void prepare_process(void) {
     setenv("OPENBLAS_NUM_THREADS", "1", true);
     setenv("OMP_NUM_THREADS", "1", true);
-    /* Streams that run at once. CUDA's 8 leave the GPU idle, and 32 take too long to open. */
+    /* How many streams can run at once. CUDA's default of 8 leaves the GPU idle, and 32 take too
+     * long to open. */
     setenv("CUDA_DEVICE_MAX_CONNECTIONS", "16", false);
     signal(SIGXFSZ, SIG_IGN); /* past the limit on file size, a write just fails */
 }
@@ -180,7 +187,8 @@ static int configure(const options *chosen) {
     return weft_configure("threads", text);
 }
 
-/* Saving comes first, since a closed pipe ends the process. If it fails, the results count. */
+/* Saves before printing, since printing to a closed pipe ends the process. The results are printed
+ * even if saving fails. */
 static int deliver(const trainer *self, const summary *result) {
     int error = self->chosen->save ? save_weights(&self->work, self->chosen->save) : 0;
     if (!self->chosen->json)

@@ -7,7 +7,8 @@ typedef struct transport {
     void (*open)(int *rank, int *count);
     void (*close)(void);
     void (*abort)(int status); /* ends every rank */
-    /* Every rank calls these two, in the same order. The first sleeps while it waits. */
+    /* Collective calls: every rank makes them, in the same order. `lowest` returns the minimum over
+     * all ranks, and sleeps while it waits. */
     int (*lowest)(int value);
     void (*broadcast)(void *data, int size, int from);
     void (*send)(const void *data, int size, int to);
