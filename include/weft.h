@@ -1,26 +1,31 @@
 /* All of Weft's public API, except <weft/uv.h>.
  *
- * A function that can fail gives 0 or a code of <weft/error.h>, or if it returns a pointer, NULL.
- * What it makes or copies to comes first among its arguments, and what it reads out comes last,
- * before a deadline or offset. `_with` forms take options, in a struct that starts with its size;
- * NULL takes the defaults. `_until` forms take a deadline, by weft_now(); 0 only tries, and
- * WEFT_FOREVER never comes.
+ * Errors. A function that can fail returns 0 or a code of <weft/error.h>; if it returns a pointer,
+ * failure is NULL.
  *
- * Ownership. A function borrows its arguments until it returns, unless it says more. A collected
- * object lasts as long as something reaches it. Of anything else that a call makes, it says who
- * owns it.
+ * Arguments. A newly made object, or the destination of a copy, is the first argument. Other
+ * outputs come last, before any deadline or offset. `_with` forms take a struct of options whose
+ * first field is its size, or NULL for the defaults. `_until` forms take a deadline on the
+ * weft_now() clock: 0 tries once without waiting, and WEFT_FOREVER sets no limit.
+ *
+ * Ownership. A function borrows its arguments until it returns, unless its comment says otherwise.
+ * A collected object lasts as long as it is reachable. A function that makes anything else says who
+ * owns the result.
+ *
+ * The host is the program that uses Weft. A plain thread is a thread that Weft did not start.
  *
  * Each comment ends by saying who may call the functions under it, and what they may do:
  *
  *   Any thread               any task, or any plain thread, which is attached if that is needed.
  *                            Not a signal handler, nor a callback whose own comment forbids it.
- *   Any attached thread      the same, but a plain thread must have attached to hold the objects
+ *   Any attached thread      the same, but a plain thread must already be attached, so that its
+ *                            pointers to collected objects are roots
  *   may wait                 it may suspend the task, and return on another thread unless pinned
  *   may collect              it may run a collection and block a while for finalizers to catch up,
  *                            and returns on the same thread
- *   never waits or collects  it may still block briefly, on a lock or for another's collection
+ *   never waits or collects  it may still block briefly, on a lock or during a collection
  *
- * A function that calls one of the host's also does whatever that does. */
+ * A function that runs a host's callback may also do whatever the callback does. */
 #pragma once
 #include <weft/cancel.h>
 #include <weft/cfunction.h>

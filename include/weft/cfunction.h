@@ -5,14 +5,14 @@
 
 typedef void (*weft_fn)(void);
 
-/* ---- Signatures. They and their types are interned, so equal ones are one pointer, and they are
- * never freed. ---- */
+/* ---- Signatures. Signatures and their types are interned: equal ones are the same pointer, and
+ * none is ever freed. ---- */
 
 typedef struct weft_signature weft_signature;
 
-/* "i32(ptr,ptr)", "void()", "{f64,f64}({u8,f32[3]},i64)": void, i8..i64, u8..u64, f32, f64, ptr,
- * and structs of those, of structs and of arrays. Spaces and letter case do not matter. An error
- * points at the place.
+/* Parses text such as "i32(ptr,ptr)", "void()" or "{f64,f64}({u8,f32[3]},i64)". The types are void,
+ * i8..i64, u8..u64, f32, f64, ptr, and structs of those, of structs and of arrays. Spaces and
+ * letter case do not matter. An error message gives the column.
  * Any thread; never waits or collects. */
 WEFT_API int weft_signature_parse(const weft_signature **signature, const char *text);
 
@@ -46,14 +46,14 @@ WEFT_API const weft_ctype *weft_signature_result(const weft_signature *signature
 WEFT_API size_t weft_signature_count(const weft_signature *signature);
 WEFT_API const weft_ctype *weft_signature_argument(const weft_signature *signature, size_t index);
 
-/* A member of a struct or an element of an array, or NULL past the last. Unless offset is NULL, it
- * gets the member's distance in bytes from the start of the whole.
+/* A member of a struct or an element of an array, or NULL past the last. Unless offset is NULL,
+ * *offset is set to the member's offset in bytes within type.
  * Any thread; never waits or collects. */
 WEFT_API const weft_ctype *weft_ctype_member(const weft_ctype *type, size_t index, size_t *offset);
 
 /* ---- cfunctions. ---- */
 
-/* With no flags the entry is managed: on any thread, the target runs attached and pinned, and the
+/* With no flags a cfunction is managed: on any thread, the target runs attached and pinned, and the
  * thread's state is restored afterwards. */
 enum {
     WEFT_CFUNCTION_RAW = 1,     /* not managed: the target must not wait or touch objects */
@@ -71,16 +71,17 @@ typedef void weft_handler(const weft_signature *signature, void *result, void *c
 WEFT_API int weft_cfunction_new(weft_fn *code, const weft_signature *signature, weft_fn target,
                                 void *context, unsigned flags);
 
-/* No further call may begin, but those whose target is running, the caller's own included, return
- * as usual. WEFT_EINVAL if code is already freed, is tied, or is not a cfunction.
+/* Frees a cfunction. No further call may begin, but calls that are already in the target return as
+ * usual, so a target may free its own cfunction. WEFT_EINVAL if code is already freed, came from
+ * weft_cfunction_tie, or is not a cfunction.
  * Any thread; never waits or collects. */
 WEFT_API int weft_cfunction_free(weft_fn code);
 
-/* The cfunction that calls target with a collected object as its context. Asking again with the
- * same signature, target, object and flags gives the same pointer. It does not keep the object
- * alive, and Weft frees it once the object has died and its finalizer has run: so hold the object,
- * or call weft_gc_keep_alive, for as long as the pointer may be called. WEFT_EINVAL unless object
- * is the start of a collected object.
+/* Makes a cfunction whose context is a collected object, and which lasts as long as that object.
+ * The same signature, target, object and flags always give the same pointer. Weft frees the
+ * cfunction once the object has died and its finalizer has run. The cfunction does not keep the
+ * object alive, so keep a pointer to the object, or call weft_gc_keep_alive, for as long as *code
+ * may be called. WEFT_EINVAL unless object is the start of a collected object.
  * Any attached thread; may wait and collect. */
 WEFT_API int weft_cfunction_tie(weft_fn *code, const weft_signature *signature, weft_fn target,
                                 void *object, unsigned flags);

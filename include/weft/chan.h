@@ -4,7 +4,8 @@
 
 typedef struct weft_chan weft_chan;
 
-/* With a capacity of 0, sender and receiver meet. The caller owns the channel until weft_chan_free.
+/* With a capacity of 0, each send waits for a receiver. The caller owns the channel until
+ * weft_chan_free.
  * Any thread; never waits or collects. */
 WEFT_API int weft_chan_new(weft_chan **chan, size_t capacity);
 
@@ -18,11 +19,12 @@ WEFT_API int weft_chan_send_until(weft_chan *chan, void *value, uint64_t deadlin
 WEFT_API int weft_chan_recv(weft_chan *chan, void **value);
 WEFT_API int weft_chan_recv_until(weft_chan *chan, void **value, uint64_t deadline);
 
-/* Wakes all who wait on it. Closing again does nothing. Any thread; never waits or collects. */
+/* Closes the channel and wakes all its waiters. Closing again does nothing.
+ * Any thread; never waits or collects. */
 WEFT_API void weft_chan_close(weft_chan *chan);
 
-/* Closes and frees it. No call on the channel may begin after this, but calls that it has already
- * served or that are waiting need not have returned. NULL is ignored.
+/* Closes and frees the channel. No call on the channel may begin afterwards, but calls that are
+ * waiting, or have been served, need not have returned yet. NULL is ignored.
  * Any thread; never waits or collects. */
 WEFT_API void weft_chan_free(weft_chan *chan);
 
@@ -34,8 +36,9 @@ typedef struct weft_select_case {
 
 enum { WEFT_SELECT_MAX = 256 };
 
-/* Waits until a case is ready, does exactly one, and sets *chosen to its index. Ready cases are
- * picked at random. One whose channel is closed is ready, and gives WEFT_ECLOSED with *chosen set.
+/* Waits until a case is ready, performs exactly one, and sets *chosen to its index. Among ready
+ * cases the choice is random. A case whose channel is closed is ready, and gives WEFT_ECLOSED with
+ * *chosen set.
  * Any thread; may wait. */
 WEFT_API int weft_select(weft_select_case *cases, size_t count, size_t *chosen);
 WEFT_API int weft_select_until(weft_select_case *cases, size_t count, size_t *chosen,

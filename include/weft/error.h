@@ -1,5 +1,5 @@
-/* Errors. A function that returns int gives 0 or one of these codes, or else passes on what a
- * function of the host's has returned. More may be added. */
+/* Errors. A function that returns int gives 0 or one of these codes, or else passes on the result
+ * of a host's callback. More codes may be added. */
 #pragma once
 #include <weft/api.h>
 
@@ -16,18 +16,19 @@ enum {
     WEFT_EGPU = -10,
 };
 
-/* What the system refuses has a code for each errno: `if (error == WEFT_ERRNO(ENOENT))`. */
+/* The code for a failed system call, by its errno: `if (error == WEFT_ERRNO(ENOENT))`. */
 #define WEFT_ERRNO(number) (-1000 - (number))
 
-/* The errno in such a code, and 0 for any other. This int alone is not a code.
+/* The errno in a WEFT_ERRNO code, or 0 for any other code. Unlike other int results, this result is
+ * not itself a code.
  * Any thread; never waits or collects. */
 WEFT_API int weft_errno_of(int code);
 
 /* What a code means, as a string that is never freed. Any thread; never waits or collects. */
 WEFT_API const char *weft_strerror(int code);
 
-/* The cause, in words, of this task's latest failure, or "". Valid until its next failure or
- * its end.
+/* The message of this task's latest failure, or "". The string is valid until the task fails again
+ * or ends.
  * Any thread; never waits or collects. */
 WEFT_API const char *weft_last_error(void);
 

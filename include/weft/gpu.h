@@ -1,14 +1,15 @@
-/* The GPU. Each task has a stream of its own, which follows it between threads. Calls queue work on
- * it and return. Any may wait to open, load or make room for something, but only those that say so
- * wait for the work itself. Waits suspend only the task, and ignore cancellation. Arrays remember
- * who read and wrote them, so tasks share them with no events. After a shutdown, older arrays,
- * kernels and graphs give WEFT_ECLOSED. */
+/* The GPU. Each task has a stream of its own, which follows the task between threads. Calls queue
+ * work on that stream and return. Any call may wait to open a device, load a kernel or free memory,
+ * but only the calls that say so wait for the work itself. Waits suspend only the task, and ignore
+ * cancellation. Weft tracks the reads and writes of each array, so tasks share arrays without CUDA
+ * events. After a shutdown, older arrays, kernels and graphs give WEFT_ECLOSED. */
 #pragma once
 #include <weft/api.h>
 
 /* ---- Devices. ---- */
 
-/* Opens the task's device on first use. Never crashes or prints; weft_last_error() says why not.
+/* Whether the task's device works; the first call opens it. It never crashes or prints. After
+ * false, weft_last_error() gives the reason.
  * Any thread; may wait and collect. */
 WEFT_API bool weft_gpu_available(void);
 
@@ -19,8 +20,8 @@ WEFT_API int weft_gpu_count(int *count);
 
 enum { WEFT_GPU_DEFAULT = -1 }; /* the "gpu_device" setting */
 
-/* Sends this task's later work to that device, counting from 0, and opens it. The task's loops,
- * forks and new tasks start with the same.
+/* Opens that device, counting from 0, and sends this task's later work there. The task's loops,
+ * jobs and new tasks inherit the device.
  * Any thread; may wait and collect. */
 WEFT_API int weft_gpu_select(int device);
 
@@ -34,11 +35,11 @@ typedef struct weft_gpu_info {
     int device;
 } weft_gpu_info;
 
-/* Fills it in for the task's device. Any thread; may wait and collect. */
+/* Fills in *info for the task's device. Any thread; may wait and collect. */
 WEFT_API int weft_gpu_describe(weft_gpu_info *info);
 
-/* Waits for all that this task has queued, on any device, with that of the loops and forks that it
- * has joined. What those kernels have printed has then been written to stdout.
+/* Waits for all work queued on any device by this task, its finished loops and its joined jobs.
+ * Whatever those kernels printed has then been written to stdout.
  * Any thread; may wait and collect. */
 WEFT_API int weft_gpu_sync(void);
 
@@ -46,33 +47,34 @@ WEFT_API int weft_gpu_sync(void);
 
 typedef struct weft_gpu_array weft_gpu_array;
 
-/* On the task's device, and not zeroed. Any thread; may wait and collect. */
+/* An array on the task's device, not zeroed. Any thread; may wait and collect. */
 WEFT_API int weft_gpu_array_new(weft_gpu_array **array, size_t size);
 
-/* The same in pinned host memory, which every device can use, and copy with no wait. It is slow to
- * make and to free, and counts towards heap_limit.
+/* An array in pinned host memory, which every device can use, and can copy without waiting. It is
+ * slow to make and to free, and counts towards heap_limit.
  * Any thread; may wait and collect. */
 WEFT_API int weft_gpu_array_new_pinned(weft_gpu_array **array, size_t size);
 
-/* Waits for the work queued on a pinned array, and gives its bytes. They are the host's to use
- * until more work is queued on them, and a pointer to any of them keeps the array alive.
+/* Waits for the work queued on a pinned array, and gives the address of its bytes. The host may use
+ * the bytes until more work is queued on them. A pointer to any of them keeps the array alive.
  * Any thread; may wait and collect. */
 WEFT_API int weft_gpu_array_data(weft_gpu_array *array, void **data);
 
-/* A part of an array, which it keeps alive. Work on separate parts is not ordered.
+/* A view of a range of an array, which keeps the array alive. Work on views that do not overlap is
+ * not ordered.
  * Any thread; may wait and collect. */
 WEFT_API int weft_gpu_array_view(weft_gpu_array **view, weft_gpu_array *array, size_t offset,
                                  size_t size);
 
-/* Its size, or 0 for NULL. Any thread; never waits or collects. */
+/* The array's size, or 0 for NULL. Any thread; never waits or collects. */
 WEFT_API size_t weft_gpu_array_size(const weft_gpu_array *array);
 
-/* Its device, or -1 if it is pinned. Any thread; never waits or collects. */
+/* The array's device, or -1 if it is pinned. Any thread; never waits or collects. */
 WEFT_API int weft_gpu_array_device(const weft_gpu_array *array, int *device);
 
-/* Gives the memory back early, after the work already queued on it. Later use is an error, also
+/* Frees the array's memory early, after the work already queued on it. Later use is an error, also
  * through a view or a graph. A view cannot be freed, and NULL is ignored. For a pinned or imported
- * array it waits.
+ * array, the call waits for that work.
  * Any thread; may wait and collect. */
 WEFT_API int weft_gpu_array_free(weft_gpu_array *array);
 
@@ -82,8 +84,8 @@ WEFT_API int weft_gpu_upload(weft_gpu_array *array, const void *source, size_t s
 /* Waits until the data has arrived. Any thread; may wait and collect. */
 WEFT_API int weft_gpu_download(void *destination, weft_gpu_array *array, size_t size);
 
-/* Between arrays of one size that do not overlap. They may be on other devices, unless one is
- * pinned: the other must then be pinned too, or on the task's device.
+/* Copies between arrays of equal size that do not overlap. They may be on any devices, unless one
+ * is pinned: the other must then be pinned too, or on the task's device.
  * Any thread; may wait and collect. */
 WEFT_API int weft_gpu_copy(weft_gpu_array *to, weft_gpu_array *from);
 
@@ -95,13 +97,14 @@ WEFT_API int weft_gpu_fill(weft_gpu_array *array, const void *value, size_t valu
 
 typedef struct weft_gpu_kernel weft_gpu_kernel; /* for all devices; never freed by the caller */
 
-/* The extern "C" kernel of that name in CUDA C text. Each text is compiled once, or again if a
+/* The extern "C" kernel of that name in CUDA C source. Each source is compiled once, or again if a
  * header that it includes has changed, and loaded at its first use in each context.
  * Any thread; may wait and collect. */
 WEFT_API int weft_gpu_kernel_get(const weft_gpu_kernel **kernel, const char *source,
                                  const char *name);
 
-/* The same from PTX text, a cubin or a fatbin, which is copied. It needs only the driver.
+/* The kernel of that name in PTX text, a cubin or a fatbin, which is copied. This needs only the
+ * driver.
  * Any thread; may wait and collect. */
 WEFT_API int weft_gpu_kernel_load(const weft_gpu_kernel **kernel, const void *image, size_t size,
                                   const char *name);
@@ -117,7 +120,7 @@ typedef struct weft_gpu_shape {
     size_t shared_memory;
 } weft_gpu_shape;
 
-/* One of the three is set. An array is passed as its device address. */
+/* A kernel's argument. Set exactly one field. An array is passed as its device address. */
 typedef struct weft_gpu_arg {
     weft_gpu_array *read;
     weft_gpu_array *write; /* it may be read too */
@@ -126,7 +129,7 @@ typedef struct weft_gpu_arg {
 
 enum { WEFT_GPU_MAX_ARGS = 64 };
 
-/* The values are copied, and the arrays kept until the kernel has run.
+/* Queues a kernel. The values are copied, and the arrays are kept alive until the kernel has run.
  * Any thread; may wait and collect. */
 WEFT_API int weft_gpu_launch(const weft_gpu_kernel *kernel, const weft_gpu_shape *shape,
                              const weft_gpu_arg *args, size_t count);
@@ -160,9 +163,9 @@ WEFT_API int weft_gpu_gemm(const weft_gpu_product *product);
 typedef struct weft_gpu_graph weft_gpu_graph; /* collected; keeps its arrays alive */
 
 /* Records the launches, fills, copies and products that record makes on this task and in its loops
- * and forks, without running them. A nonzero result from record is returned, and makes no graph.
- * Uploads, downloads, waits and other graphs give WEFT_EINVAL there. An exception that leaves
- * record ends the process with a report, and no longjmp may leave it.
+ * and jobs, without running them. A nonzero result from record is returned, and makes no graph.
+ * Uploads, downloads, waits and other graphs give WEFT_EINVAL inside record. An exception that
+ * leaves record ends the process with a report, and no longjmp may leave it.
  * Any thread; may wait and collect. */
 WEFT_API int weft_gpu_graph_new(weft_gpu_graph **graph, int (*record)(void *arg), void *arg);
 

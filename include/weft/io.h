@@ -1,8 +1,8 @@
 /* Files, pipes, sockets and terminals, by their ordinary descriptors. A call suspends only its
  * task, works whether or not O_NONBLOCK is set, leaves the descriptor's flags as they were, and
- * never raises SIGPIPE. In a canceled task all but weft_close give WEFT_ECANCELED. A call that a
- * disk has begun is not interrupted, by cancellation or by a deadline; docs/io.md has two rare
- * cases more. */
+ * never raises SIGPIPE. In a canceled task, all calls but weft_close give WEFT_ECANCELED. Neither
+ * cancellation nor a deadline interrupts a system call on a regular file or a disk; docs/io.md
+ * lists the few other such cases. */
 #pragma once
 #include <weft/error.h>
 
@@ -10,7 +10,8 @@
  * Any thread; may wait. */
 WEFT_API int weft_open(int *descriptor, const char *path, int flags, unsigned mode);
 
-/* Closes any descriptor, even if it gives an error. Calls that wait for it give WEFT_ECLOSED.
+/* Closes any descriptor. The descriptor is closed even if the result is an error. Calls that are
+ * waiting on it give WEFT_ECLOSED.
  * Any thread; may wait. */
 WEFT_API int weft_close(int descriptor);
 
@@ -20,13 +21,14 @@ WEFT_API int weft_read(int descriptor, void *data, size_t size, size_t *count);
 WEFT_API int weft_read_until(int descriptor, void *data, size_t size, size_t *count,
                              uint64_t deadline);
 
-/* Writes all of it. count may be NULL; it says how much was written before a failure.
+/* Writes all size bytes. Unless count is NULL, *count is the number written, also after a failure.
  * Any thread; may wait. */
 WEFT_API int weft_write(int descriptor, const void *data, size_t size, size_t *count);
 WEFT_API int weft_write_until(int descriptor, const void *data, size_t size, size_t *count,
                               uint64_t deadline);
 
-/* The same at an offset in a file, whose position stays. Only the file's end cuts a read short.
+/* Read and write at an offset, without moving the file's position. A read is short only at the end
+ * of the file.
  * Any thread; may wait. */
 WEFT_API int weft_read_at(int descriptor, void *data, size_t size, size_t *count, int64_t offset);
 WEFT_API int weft_write_at(int descriptor, const void *data, size_t size, size_t *count,
@@ -35,8 +37,9 @@ WEFT_API int weft_write_at(int descriptor, const void *data, size_t size, size_t
 /* Waits until what was written to the file is on its disk. Any thread; may wait. */
 WEFT_API int weft_fsync(int descriptor);
 
-/* Any other call on files, such as stat or rename. fn runs as in weft_blocking, but queues when
- * threads are short. If it returns -1, its errno is the error, and the cause names path.
+/* Runs any other call on files, such as stat or rename. fn runs as in weft_blocking, but queues
+ * when too many threads are blocked. If fn returns -1, the result is WEFT_ERRNO(errno), and the
+ * message names path.
  * Any thread; may wait. */
 WEFT_API int weft_file_call(int (*fn)(const char *path, void *arg), const char *path, void *arg);
 
@@ -62,8 +65,8 @@ WEFT_API int weft_connect_until(int descriptor, const void *address, size_t size
 enum { WEFT_READABLE = 1, WEFT_WRITABLE = 2, WEFT_HUNG_UP = 4 };
 
 /* Waits until the descriptor is readable or writable, as events asks, or has hung up or failed.
- * ready, which may be NULL, says which. Any number may wait for one descriptor, and all that it is
- * ready for go on. A regular file is always ready.
+ * Unless ready is NULL, *ready says which. Any number of tasks may wait on one descriptor, and all
+ * whose events are ready wake. A regular file is always ready.
  * Any thread; may wait. */
 WEFT_API int weft_poll(int descriptor, unsigned events, unsigned *ready);
 WEFT_API int weft_poll_until(int descriptor, unsigned events, unsigned *ready, uint64_t deadline);

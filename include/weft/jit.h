@@ -6,8 +6,9 @@ enum { WEFT_JIT_VERSION = 1 };
 
 /* Offsets and sizes are in bytes. None of it changes while the process lasts. */
 typedef struct weft_jit {
-    /* From weft_self(): the pointer to its runs, the 32-bit depth of the critical bracket, and the
-     * byte that asks for weft_gc_safepoint as the bracket ends. */
+    /* Offsets from weft_self(): of the pointer to the thread's runs of free slots, of the 32-bit
+     * nesting depth of critical sections, and of the byte that requests weft_gc_safepoint when a
+     * critical section ends. */
     uint32_t runs_offset, critical_offset, put_off_offset;
     /* A run lies at runs + type * type_stride + (size - 1) / granule * run_stride. */
     uint32_t type_stride, run_stride, next_offset, end_offset;
@@ -21,14 +22,14 @@ typedef struct weft_jit {
 } weft_jit;
 
 /* Describes the fast paths to a compiler that was written for that version, and starts the
- * collector. WEFT_ENOTSUP if this library does not know the version; the compiler can then call
- * weft_gc_alloc_typed, weft_gc_store_ffi and weft_gc_safepoint. Never freed by the caller.
+ * collector. The description is never freed. WEFT_ENOTSUP if this library does not know the
+ * version; the compiler can then call weft_gc_alloc_typed, weft_gc_store_ffi and weft_gc_safepoint.
  * Any thread; never waits or collects. */
 WEFT_API int weft_jit_describe(unsigned version, const weft_jit **description);
 
-/* Runs fn while every other attached thread is stopped, at any instruction, or is held inside its
- * blocking region. fn must not lock, use malloc or call Weft. Every processor then drops the
- * instructions that it had fetched; on AArch64, fn calls __builtin___clear_cache for what it has
- * written. WEFT_EBUSY inside the critical bracket.
+/* Runs fn while every other attached thread is either stopped, at any instruction, or unable to
+ * leave its blocking region. fn must not lock, use malloc or call Weft. Afterwards every processor
+ * discards the instructions that it had fetched; on AArch64, fn must also call
+ * __builtin___clear_cache for the code that it wrote. WEFT_EBUSY inside a critical section.
  * Any thread; never waits or collects. */
 WEFT_API int weft_stop_world(void (*fn)(void *arg), void *arg);

@@ -2,10 +2,11 @@
 #pragma once
 #include <weft/api.h>
 
-/* The `@threads` loop. Calls body on disjoint ranges that cover [begin, end); the caller runs
- * ranges too. A body may wait, allocate and nest loops, but iterations must not wait for each
- * other. It may run in another task, with task-locals and a GPU stream of its own. A nonzero result
- * stops further ranges; the lowest such range gives the loop its result and its weft_last_error.
+/* A parallel loop, like Julia's `@threads`. Calls body on disjoint ranges that cover [begin, end);
+ * the caller runs ranges too. A body may wait, allocate and nest loops, but iterations must not
+ * wait for each other. A body may run in another task, which has its own task-locals and GPU
+ * stream. After a nonzero result no more ranges start, and the lowest failed range gives the loop
+ * its result and its weft_last_error.
  * Any thread; may wait and collect. */
 WEFT_API int weft_for(int64_t begin, int64_t end,
                       int (*body)(int64_t begin, int64_t end, void *arg), void *arg);
@@ -20,21 +21,21 @@ typedef enum weft_schedule {
 typedef struct weft_loop_options {
     size_t size; /* sizeof(weft_loop_options); a field left zero takes its default */
     weft_schedule schedule;
-    /* The most bodies under way at once, waiting ones included. It may exceed the thread count.
-     * The default is about 256 more than that. */
+    /* The most bodies under way at once, including those that are waiting. It may exceed the thread
+     * count. The default is about the thread count plus 256. */
     unsigned limit;
     uint64_t chunk;      /* of the dynamic schedule; by default, eight ranges for each core */
     size_t scratch_size; /* for weft_scratch */
 } weft_loop_options;
 
-/* The same with options. Any thread; may wait and collect. */
+/* weft_for with options. Any thread; may wait and collect. */
 WEFT_API int weft_for_with(int64_t begin, int64_t end,
                            int (*body)(int64_t begin, int64_t end, void *arg), void *arg,
                            const weft_loop_options *options);
 
-/* The scratch_size bytes that are the body's own until it returns, also across waits; NULL if its
- * loop asked for none. They are a root, aligned to 64 bytes, and either zero or as an earlier range
- * left them.
+/* A buffer of scratch_size bytes that is private to this body until it returns, also across waits;
+ * NULL if the loop asked for none. The buffer is a root, is aligned to 64 bytes, and is either zero
+ * or as an earlier range left it.
  * Only a loop's body; never waits or collects. */
 WEFT_API void *weft_scratch(void);
 
@@ -55,8 +56,9 @@ WEFT_API int weft_reduce(void *result, int64_t begin, int64_t end,
                          int (*body)(int64_t begin, int64_t end, void *value, void *arg), void *arg,
                          const weft_reduction *reduction);
 
-/* A reduction, and then a second pass in which final is true and value starts as the total of all
- * earlier blocks: body adds its block again, and stores the running totals. result may be NULL.
+/* A prefix sum, in two passes. The first is weft_reduce, with final false. In the second, final is
+ * true and value starts as the total of all earlier blocks: body adds its block again, and stores
+ * the running totals. result may be NULL.
  * Any thread; may wait and collect. */
 WEFT_API int weft_scan(void *result, int64_t begin, int64_t end,
                        int (*body)(int64_t begin, int64_t end, void *value, bool final, void *arg),

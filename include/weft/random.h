@@ -6,12 +6,13 @@ typedef struct weft_random {
     uint64_t key, count;
 } weft_random;
 
-/* Starts the stream that belongs to a seed and an index, such as a loop's. This is cheap enough to
- * do in every iteration.
+/* Starts the stream for a seed and an index, such as a loop's index. This is cheap enough to do in
+ * every iteration.
  *
- * Here and below, NULL is the calling task's own stream. That starts from its spawner's and from
- * how many tasks the spawner had started, or at seed 0 and index 0 on a plain thread. Loop bodies
- * and jobs run in whichever task is free, so to be repeatable they use an index.
+ * Here and below, a NULL stream means the calling task's own. A task's stream is derived from its
+ * spawner's stream and from how many tasks the spawner had started; a plain thread's has seed 0 and
+ * index 0. Loop bodies and jobs run in whichever task is free, so for repeatable results they must
+ * start a stream from an index.
  * Any thread; never waits or collects. */
 WEFT_API void weft_random_start(weft_random *stream, uint64_t seed, uint64_t index);
 

@@ -1,6 +1,6 @@
-/* The runtime. There is one per process, started by the first call that needs it. A forked child
- * may use it: only the caller survives there, and waiting for any other task gives WEFT_ECANCELED.
- */
+/* The runtime. There is one per process, started by the first call that needs it. The child of a
+ * fork() may use it. Only the caller of fork() exists there, and waiting for any other task gives
+ * WEFT_ECANCELED. */
 #pragma once
 #include <weft/api.h>
 
@@ -18,15 +18,15 @@
  * Any thread; never waits or collects. */
 WEFT_API const char *weft_version(void);
 
-/* "threads" is also WEFT_THREADS, "heap_limit" WEFT_HEAP_LIMIT, and so on; this call wins. Sizes
- * take suffixes: "512M". A setting that cannot change while running gives WEFT_EBUSY. "threads"
- * counts the cores that run Weft's work at once, callers included. Changing "trace" blocks the
+/* Changes a setting, overriding its environment variable: WEFT_THREADS for "threads",
+ * WEFT_HEAP_LIMIT for "heap_limit", and so on. docs/settings.md lists them. Sizes take suffixes:
+ * "512M". A setting that cannot change while running gives WEFT_EBUSY. Changing "trace" blocks the
  * thread until the earlier trace is written.
  * Any thread; never waits or collects. */
 WEFT_API int weft_configure(const char *name, const char *value);
 
-/* weft_configure, except that the user's variable wins, as does weft_configure itself, in either
- * order.
+/* Changes a setting's default. The environment variable and weft_configure both override this,
+ * whichever is set first.
  * Any thread; never waits or collects. */
 WEFT_API int weft_configure_default(const char *name, const char *value);
 
@@ -34,14 +34,16 @@ WEFT_API int weft_configure_default(const char *name, const char *value);
  * Any thread; never waits or collects. */
 WEFT_API int weft_stat(const char *name, int64_t *value);
 
-/* Optional. It nests with weft_shutdown, so that several libraries can share the runtime.
+/* Optional: starts the runtime. Calls nest with weft_shutdown, so that several libraries can share
+ * the runtime.
  * Any thread; never waits or collects. */
 WEFT_API int weft_init(void);
 
-/* Optional. The outermost one gives WEFT_EBUSY while a task or loop is unfinished; otherwise it
+/* Optional. The outermost call gives WEFT_EBUSY while a task or loop is unfinished; otherwise it
  * ends Weft's threads and releases the GPU. Objects, signatures and cfunctions stay valid, and the
  * runtime can start again. Destructors of thread-locals run on the ending threads, where a call
- * that would start the runtime gives WEFT_EBUSY. Any thread; may wait and collect. */
+ * that would start the runtime gives WEFT_EBUSY.
+ * Any thread; may wait and collect. */
 WEFT_API int weft_shutdown(void);
 
 /* An attached thread has its stack scanned and is stopped for collections, so outside weft_blocking
@@ -51,7 +53,8 @@ WEFT_API int weft_shutdown(void);
  * Any thread; never waits or collects. */
 WEFT_API int weft_thread_attach(void);
 
-/* Destroys the thread's task-locals first. WEFT_EBUSY in a task, a loop or a pinned section.
+/* Destroys the thread's task-locals, and detaches it. WEFT_EBUSY in a task, in a loop or while
+ * pinned.
  * Any thread; may wait and collect. */
 WEFT_API int weft_thread_detach(void);
 
