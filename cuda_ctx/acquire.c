@@ -2,7 +2,8 @@
  * queue's, so a task's end undoes it while the task still has its streams. */
 #include "cuda_ctx/blas_handle.h"
 #include "cuda_ctx/queue.h"
-#include "sched/run/call.h"
+#include "sched/mutator.h"
+#include "sched/task_state.h"
 #include <weft/error.h>
 #include <weft/gc.h>
 #include <weft/gpu_interop.h>
@@ -16,6 +17,10 @@ typedef struct lease {
     bool has_blas; /* the host has had the cuBLAS handle, and may have set its modes */
     weft__access accesses[];
 } lease;
+
+static weft__scope_kind acquiring = {"weft_gpu_acquire", weft_gpu_release};
+
+WEFT__REGISTER static void register_scope(void) { weft__scope_register(&acquiring); }
 
 static void push_context(void *context) { weft__cu.cuCtxPushCurrent(context); }
 static void pop_context(void *context) { weft__cu.cuCtxPopCurrent(context); }
@@ -32,7 +37,7 @@ static int end_lease(lease *self) {
     weft_unpin();
     queue->acquired = false;
     queue->stream->lent = false;
-    queue->task->end_span = NULL;
+    weft__scope_end(queue->task, &acquiring);
     weft__work_drop(&self->work);
     weft__gpu_drop();
     return error;
@@ -74,7 +79,7 @@ static int acquire(weft__queue *queue, void **addresses, const weft_gpu_arg *arr
     weft__gpu_hold_generation(queue->generation);
     weft__run_safe(push_context, queue->stream->context->handle);
     queue->acquired = true;
-    queue->task->end_span = weft_gpu_release;
+    weft__scope_begin(queue->task, &acquiring);
     for (size_t index = 0; index < count; index++)
         addresses[index] = (void *)weft__access_address(&self->accesses[index]);
     return 0;

@@ -1,7 +1,7 @@
 /* Binding contexts to threads. */
 #include "cuda_ctx/context.h"
 #include "cuda_ctx/device.h"
-#include "sched/run/call.h"
+#include "sched/mutator.h"
 
 weft__context *_Atomic weft__contexts;
 

@@ -4,8 +4,7 @@
 #include "base/runtime/memory.h"
 #include "cuda_ctx/generation.h"
 #include "cuda_ctx/pool.h"
-#include "sched/run/call.h"
-#include "sched/run/core.h"
+#include "sched/mutator.h"
 #include <stdlib.h>
 #include <weft/error.h>
 
@@ -210,8 +209,8 @@ int weft__device_open(weft__context **context, int index) {
 /* Plain threads use the primary context. Workers past `threads` only stand in for blocked ones, so
  * they share, and there are never more contexts than that. */
 int weft__device_context_for(weft__context **context, int index, const weft_task *task) {
-    bool has_own = weft__contexts_setting.value && task->thread->is_worker;
-    int slot = has_own ? (task->thread->index + 1) % weft__cores() : 0;
+    int worker = weft__worker_index(task->thread);
+    int slot = weft__contexts_setting.value && worker >= 0 ? (worker + 1) % weft__cores() : 0;
     int error = weft__device_open(context, index);
     if (!error && slot) error = weft__cu_require(WEFT__CU_CONTEXTS);
     return error || !slot ? error : open_context(context, &devices[index], slot);

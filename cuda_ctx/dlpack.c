@@ -6,8 +6,8 @@
 #include "cuda_ctx/alias.h"
 #include "cuda_ctx/queue.h"
 #include "cuda_ctx/strides.h"
-#include "sched/run/call.h"
-#include "sched/thread/root_range.h"
+#include "sched/mutator.h"
+#include "sched/roots.h"
 #include <weft/error.h>
 #include <weft/gc.h>
 #include <weft/gpu_interop.h>

@@ -2,7 +2,7 @@
  * before the feature is marked ready. */
 #include "cuda_ctx/driver.h"
 #include "cuda_ctx/library.h"
-#include "sched/run/call.h"
+#include "sched/mutator.h"
 #include <dlfcn.h>
 #include <stdatomic.h>
 #include <stdio.h>

@@ -4,7 +4,7 @@
 #include "cuda_ctx/device.h"
 #include "cuda_ctx/generation.h"
 #include "cuda_ctx/library.h"
-#include "sched/run/call.h"
+#include "sched/mutator.h"
 #include <dlfcn.h>
 #include <limits.h>
 #include <link.h>

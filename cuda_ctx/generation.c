@@ -11,7 +11,7 @@
 #include "cuda_ctx/facts.h"
 #include "cuda_ctx/pool.h"
 #include "cuda_ctx/trim.h"
-#include "sched/run/call.h"
+#include "sched/mutator.h"
 #include <stdio.h>
 #include <weft/error.h>
 #include <weft/sync.h>

@@ -4,7 +4,7 @@
 #include "base/runtime/memory.h"
 #include "cuda_ctx/queue.h"
 #include "gc/type.h"
-#include "sched/thread/unwind_barrier.h"
+#include "sched/mutator.h"
 #include <weft/error.h>
 #include <weft/gc.h>
 #include <weft/gpu_interop.h>

@@ -5,7 +5,7 @@
 #include "cuda_ctx/compile.h"
 #include "cuda_ctx/image.h"
 #include "cuda_ctx/queue.h"
-#include "sched/run/call.h"
+#include "sched/mutator.h"
 #include <search.h>
 #include <string.h>
 #include <weft/error.h>

@@ -5,6 +5,7 @@
  * The driver does not order the end of a registration, so that waits for the array's work. A dead
  * array's pages are kept from reuse until then. */
 #include "base/os/pages.h"
+#include "base/os/system.h"
 #include "cuda_ctx/pool.h"
 #include "cuda_ctx/queue.h"
 #include "gc/large.h"

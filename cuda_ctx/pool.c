@@ -6,7 +6,7 @@
 #include "cuda_ctx/free.h"
 #include "cuda_ctx/trim.h"
 #include "gc/finalizer_task.h"
-#include "sched/run/call.h"
+#include "sched/mutator.h"
 #include <string.h>
 #include <weft/error.h>
 #include <weft/gc.h>

@@ -2,8 +2,8 @@
 #include "cuda_ctx/queue.h"
 #include "base/runtime/memory.h"
 #include "base/runtime/options.h"
-#include "sched/run/call.h"
-#include "sched/run/job.h"
+#include "sched/mutator.h"
+#include "sched/task_state.h"
 #include <string.h>
 #include <weft/error.h>
 
@@ -37,7 +37,11 @@ int weft__queue_refuse_change(const weft__queue *queue) {
     return tie ? weft_fail(WEFT_EINVAL, "not while the task %s", tie) : 0;
 }
 
-/* A task's `gpu` is one more than the device that it has selected. */
+/* One more than the device that the task has selected, or 0 for the default. */
+static uint8_t *chosen_device(weft_task *task) {
+    return weft__inherited(task, WEFT__INHERITED_BY_ALL);
+}
+
 static int use_choice(weft__queue *queue, int choice) {
     int device = choice ? choice - 1 : weft__device_default();
     if (queue->stream && (device_of(queue->stream) == device || tie_of(queue))) return 0;
@@ -123,7 +127,7 @@ static void bequeath(const weft__queue *queue, weft__stream *stream) {
 /* While a thief runs there is no shutdown, so its generation can have ended only by a fork. */
 static void end_queue(void *value) {
     weft__queue *queue = value;
-    if (queue->task->kind == WEFT__TASK_JOB && queue->generation == weft__gpu_generation)
+    if (weft__task_is_thief(queue->task) && queue->generation == weft__gpu_generation)
         for (weft__link *link = queue->streams.first; link; link = link->next)
             bequeath(queue, stream_at(link));
     weft__streams_give_back(&queue->streams, queue->generation);
@@ -152,7 +156,7 @@ static int follow_recording(weft__queue *queue) {
     if (error || (queue->recording && (!queue->recording->ended || queue->acquired))) return error;
     queue->recording = NULL;
     queue->lent_workspace = NULL;
-    queue->task->gpu_recording = 0;
+    *weft__recording_number(queue->task) = 0;
     return 0;
 }
 
@@ -169,7 +173,7 @@ static int find_queue(weft__queue **found, weft_task *self) {
     }
     if (queue->generation != weft__gpu_generation)
         *queue = (weft__queue){self, weft__gpu_generation};
-    int error = weft__unlikely(self->gpu_recording) ? follow_recording(queue) : 0;
+    int error = weft__unlikely(*weft__recording_number(self)) ? follow_recording(queue) : 0;
     if (!error) *found = queue;
     return error;
 }
@@ -189,18 +193,17 @@ weft__queue *weft__queue_enter_bare(int *error) {
 
 weft__queue *weft__queue_enter(int *error) {
     weft__queue *queue = weft__queue_enter_bare(error);
-    if (!queue || !(*error = use_choice(queue, queue->task->gpu))) return queue;
+    if (!queue || !(*error = use_choice(queue, *chosen_device(queue->task)))) return queue;
     weft__queue_leave(queue, NULL, *error);
     return NULL;
 }
 
 /* A task with no name is given by its address, as in weft_dump_tasks. */
 static void name_call(const char *call, int error) {
-    const weft__thread *thread = weft__thread_self();
-    const weft_task *task = thread ? thread->task : NULL;
-    while (task && task->kind == WEFT__TASK_JOB) task = task->employer;
-    if (task && *task->name)
-        weft_fail(error, "%s in task \"%s\": %s", call, task->name, weft_last_error());
+    const weft_task *task = weft__task_self();
+    if (task) task = weft__task_origin(task);
+    if (task && *weft__task_name(task))
+        weft_fail(error, "%s in task \"%s\": %s", call, weft__task_name(task), weft_last_error());
     else
         weft_fail(error, "%s in task %p: %s", call, (const void *)task, weft_last_error());
 }
@@ -255,7 +258,7 @@ static int select_device(weft__queue *queue, int device) {
     int error = weft__queue_refuse_change(queue);
     if (!error && device != WEFT_GPU_DEFAULT) error = weft__device_open(&primary, device);
     if (!error) error = use_choice(queue, device + 1);
-    if (!error) queue->task->gpu = (uint8_t)(device + 1);
+    if (!error) *chosen_device(queue->task) = (uint8_t)(device + 1);
     return error;
 }
 

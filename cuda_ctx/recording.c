@@ -4,7 +4,7 @@
  * A job has room for one byte, so a thief inherits only the recording's number. It finds the
  * recording by that number, among those of the tasks that it works for. */
 #include "cuda_ctx/recording.h"
-#include "sched/run/job.h"
+#include "sched/task_state.h"
 #include <string.h>
 #include <weft/error.h>
 #include <weft/gc.h>
@@ -18,14 +18,14 @@ void weft__recording_begin(weft__recording *recording, weft_task *self) {
     weft__forks_mark(self);
     recording->owner = self;
     weft__lock_acquire(&lock);
-    self->gpu_recording = recording->number = last_number = last_number % UINT8_MAX + 1;
+    *weft__recording_number(self) = recording->number = last_number = last_number % UINT8_MAX + 1;
     weft__list_append(&recordings, &recording->link);
     weft__lock_release(&lock);
 }
 
 /* In a forked child, a task that has vanished may hold either lock. */
 void weft__recording_end(weft__recording *recording, weft_task *self) {
-    self->gpu_recording = 0;
+    *weft__recording_number(self) = 0;
     if (weft__gpu_forked) return;
     weft__lock_acquire(&lock);
     weft__list_remove(&recordings, &recording->link);
@@ -36,16 +36,17 @@ void weft__recording_end(weft__recording *recording, weft_task *self) {
 }
 
 static bool works_for(const weft_task *task, const weft_task *owner) {
-    while (task != owner && task->kind == WEFT__TASK_JOB) task = task->employer;
+    while (task != owner && weft__task_is_thief(task)) task = weft__thief_owner(task);
     return task == owner;
 }
 
-weft__recording *weft__recording_inherited(const weft_task *thief) {
+weft__recording *weft__recording_inherited(weft_task *thief) {
     weft__recording *found = NULL;
     weft__lock_acquire(&lock);
     for (weft__link *link = recordings.first; link && !found; link = link->next) {
         weft__recording *each = weft__container(link, weft__recording, link);
-        if (each->number == thief->gpu_recording && works_for(thief, each->owner)) found = each;
+        if (each->number == *weft__recording_number(thief) && works_for(thief, each->owner))
+            found = each;
     }
     weft__lock_release(&lock);
     return found;

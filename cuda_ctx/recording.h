@@ -2,6 +2,7 @@
  * forks that begin meanwhile add their work to it too. */
 #pragma once
 #include "cuda_ctx/work.h"
+#include "sched/task_state.h"
 
 /* Collected, so a thief may outlast the recording, and so it keeps its arrays alive. */
 typedef struct weft__recording {
@@ -23,8 +24,13 @@ void weft__recording_begin(weft__recording *recording, weft_task *self);
 void weft__recording_end(weft__recording *recording, weft_task *self);
 
 /* For a thief whose gpu_recording is set: that recording, or NULL if it has ended. */
-weft__recording *weft__recording_inherited(const weft_task *thief);
+weft__recording *weft__recording_inherited(weft_task *thief);
 
 /* Adds work to the graph. The stream is the calling task's own. May wait and collect. */
 int weft__recording_add(weft__recording *recording, const weft__work *work,
                         const weft__stream *stream);
+
+/* The number of the recording that the task or its owner has open, or 0. */
+static inline uint8_t *weft__recording_number(weft_task *task) {
+    return weft__inherited(task, WEFT__INHERITED_BY_THIEVES);
+}

@@ -10,7 +10,7 @@
 #include "base/trace/trace.h"
 #include "cuda_ctx/device.h"
 #include "cuda_ctx/generation.h"
-#include "sched/run/call.h"
+#include "sched/mutator.h"
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -7,7 +7,7 @@
 #include "atomics/futex.h"
 #include "base/os/thread.h"
 #include "cuda_ctx/pool.h"
-#include "sched/run/call.h"
+#include "sched/mutator.h"
 #include <stdlib.h>
 #include <weft/runtime.h>
 
@@ -20,7 +20,7 @@ static _Atomic int state;
 static _Atomic uint32_t stopping; /* a futex */
 
 static weft__lock lock; /* over the rest */
-static pthread_t thread;
+static weft__os_thread thread;
 static bool joinable, stops_at_exit, exiting;
 
 /* False if the thread has been told to stop. */
@@ -30,8 +30,8 @@ static bool sleep_for_period(void) {
     return !stopping;
 }
 
-static void *run(void *unused) {
-    pthread_setname_np(pthread_self(), "weft gpu trim");
+static void run(void *unused) {
+    (void)unused;
     while (sleep_for_period()) {
         state = RUNNING;
         bool unfinished = false;
@@ -39,12 +39,10 @@ static void *run(void *unused) {
             if (each->slot == 0) unfinished |= weft__pool_trim(each->device);
         if (!unfinished && atomic_compare_exchange_strong(&state, &(int){RUNNING}, ENDED)) break;
     }
-    return unused;
 }
 
 static void join(void) {
-    WEFT__DEFER_PTHREAD_CANCEL;
-    if (joinable) pthread_join(thread, NULL);
+    if (joinable) weft__os_thread_join(thread);
     joinable = false;
 }
 
@@ -72,7 +70,8 @@ static void start(void *unused) {
     weft__lock_acquire(&lock);
     join();
     if (!stops_at_exit) stops_at_exit = atexit(stop_at_exit) == 0;
-    joinable = !exiting && weft__hidden_thread_start(&thread, run, unused) == 0;
+    joinable = !exiting && weft__os_thread_start(&thread, run, unused,
+                                                 (weft__os_thread_options){"weft gpu trim"}) == 0;
     if (!joinable) state = ENDED;
     weft__lock_release(&lock);
 }

@@ -3,9 +3,7 @@
 #include "atomics/cpu.h"
 #include "base/runtime/check.h"
 #include "cuda_ctx/timing.h"
-#include "sched/run/cancel.h"
-#include "sched/run/suspend.h"
-#include "sched/run/timeline.h"
+#include "sched/mutator.h"
 #include <weft/runtime.h>
 #include <weft/task.h>
 

@@ -3,7 +3,7 @@ target_sources(weft_objects PRIVATE
   allocate.c heap.c large.c object.c outside.c page.c space.c type.c
   # Collecting
   barrier.c collect.c collection.c collector.c hooks.c mark.c policy.c roots.c
-  static_data_linux.c trace.c
+  static_data.c trace.c
   # What is let go
   ephemeron.c finalize.c finalizer_task.c link.c tie.c weak.c
   # For language hosts

@@ -5,8 +5,8 @@
 #include "gc/large.h"
 #include "gc/policy.h"
 #include "gc/type.h"
-#include "sched/host/scan.h"
-#include "sched/run/call.h"
+#include "sched/mutator.h"
+#include "sched/roots.h"
 #include <weft/error.h>
 
 typedef struct request {
@@ -122,9 +122,7 @@ __attribute__((noinline)) static void *allocate_on_page(weft_task *self, weft_gc
 static inline void *allocate(weft_gc_type type, size_t size) {
     const weft__thread *thread = weft__thread_self();
     if (weft__unlikely(!thread)) return allocate_slowly(type, size);
-    if (weft__unlikely(!weft__stack_contains(thread->task->stack, weft__cpu_stack_pointer())) &&
-        !thread->task->uses_host_stacks)
-        return allocate_slowly(type, size);
+    if (!weft__is_on_known_stack(thread->task)) return allocate_slowly(type, size);
     void *object = weft_gc_try_new(thread->task, type, size);
     return weft__likely(object) ? object : allocate_on_page(thread->task, type, size);
 }

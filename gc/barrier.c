@@ -5,7 +5,7 @@
 #include "base/runtime/check.h"
 #include "gc/tracer.h"
 #include "gc/type.h"
-#include "sched/run/call.h"
+#include "sched/mutator.h"
 #include <string.h>
 
 enum {

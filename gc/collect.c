@@ -5,8 +5,9 @@
 #include "base/runtime/lock.h"
 #include "gc/finalizer_task.h"
 #include "gc/policy.h"
-#include "sched/host/resume_frame.h"
-#include "sched/run/call.h"
+#include "sched/mutator.h"
+#include "sched/pause.h"
+#include "sched/task_state.h"
 #include <weft/error.h>
 #include <weft/runtime.h>
 
@@ -18,7 +19,7 @@ static _Atomic int disabled;
 static _Thread_local bool owed;
 
 static void do_nothing(void *unused) { (void)unused; }
-static void pass_loader_lock(void *unused) { weft__loader_hold(do_nothing, unused); }
+static void pass_loader_lock(void *unused) { weft__modules_hold(do_nothing, unused); }
 
 static bool try_to_lock(uint64_t deadline) {
     bool locked = weft__lock_try(&collecting) ||
@@ -137,13 +138,15 @@ static void wipe_and_collect(bool full) {
 void weft_gc_collect(void) { wipe_and_collect(true); }
 void weft_gc_collect_young(void) { wipe_and_collect(false); }
 
+static weft__scope_kind disabling = {"weft_gc_disable", weft_gc_enable};
+
 /* An attached caller cannot be here during a pause, and one that begins later sees the count. */
 void weft_gc_disable(void) {
     int error;
     weft_task *self = weft__enter(&error);
     disabled++;
     if (!self) return;
-    self->collection_holds++;
+    weft__scope_begin(self, &disabling);
     weft__leave(self);
 }
 
@@ -152,7 +155,7 @@ int weft_gc_enable(void) {
     while (count > 0 && !atomic_compare_exchange_weak(&disabled, &count, count - 1)) continue;
     if (count == 0) return weft_fail(WEFT_EINVAL, "collection is not disabled");
     weft_task *self = weft__task_self();
-    if (self) self->collection_holds--;
+    if (self) weft__scope_end(self, &disabling);
     return 0;
 }
 
@@ -175,4 +178,4 @@ void weft_gc_keep_alive(const void *object) { __asm__ volatile("" : : "r"(object
 
 WEFT__ATFORK(.lock = &collecting)
 
-WEFT__REGISTER static void offer_release(void) { weft__collection_release = weft_gc_enable; }
+WEFT__REGISTER static void register_scope(void) { weft__scope_register(&disabling); }

@@ -21,9 +21,8 @@
 #include "gc/tracer.h"
 #include "gc/verify.h"
 #include "gc/weak.h"
-#include "sched/run/call.h"
-#include "sched/run/scheduler.h"
-#include "sched/run/timeline.h"
+#include "sched/mutator.h"
+#include "sched/pause.h"
 #include <weft/runtime.h>
 
 /* With this much alive, or in use, workers are started to help even if the program has no use for
@@ -52,7 +51,7 @@ static void trace_stop(attempt *self) {
     const weft__thread *last = weft__world_last_to_stop();
     self->phase_began = self->since + self->event.stop_ns;
     weft__event event = {&stopping, weft__lane_of(weft__thread_self()), self->since,
-                         self->phase_began, .numbers = {last ? last->id : 0}};
+                         self->phase_began, .numbers = {last ? weft__thread_id(last) : 0}};
     if (last && last->task) weft__event_name_task(&event, last->task);
     weft__span_record(&event);
 }
@@ -192,7 +191,7 @@ static void pause_and_collect(attempt *self) {
     enum { BETWEEN_ATTEMPTS = 1000000 };
     for (;;) {
         weft__collection_awaits_loader = weft_now();
-        weft__loader_hold(try_to_stop, self);
+        weft__modules_hold(try_to_stop, self);
         if (self->stopped) break;
         weft__futex_sleep(weft_now() + BETWEEN_ATTEMPTS);
     }

@@ -6,11 +6,9 @@
 #include "gc/mark.h"
 #include "gc/policy.h"
 #include "gc/tracer.h"
-#include "sched/host/coroutine.h"
-#include "sched/host/scan.h"
-#include "sched/run/call.h"
-#include "sched/run/scheduler.h"
-#include "sched/run/switch.h"
+#include "sched/coroutine.h"
+#include "sched/mutator.h"
+#include "sched/roots.h"
 #include <weft/error.h>
 
 /* What a stack counts as towards collections: its first page, and its share of the page tables. */
@@ -77,12 +75,9 @@ static void note_lent(weft__stack *stack) {
 /* False if there is none. */
 static bool give_stack(weft__thread *thread, weft_coroutine *coroutine, bool *counted) {
     weft__critical_begin(thread);
-    weft__stack *stack =
-        weft__switch_reserve(thread, weft__relaxed_load(&weft__coroutine_stack_size.value));
+    size_t size = weft__relaxed_load(&weft__coroutine_stack_size.value);
+    weft__stack *stack = weft__coroutine_take_stack(thread, coroutine, size);
     if (stack) {
-        coroutine->stack = stack;
-        atomic_signal_fence(memory_order_seq_cst); /* a fork may come between the two */
-        stack->coroutine = coroutine;
         *counted = !stack->is_lent;
         if (*counted) note_lent(stack);
     }

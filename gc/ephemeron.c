@@ -1,6 +1,6 @@
 /* The ready-made ephemeron: an object of a key and a value, which only a pause ever clears. */
 #include "gc/type.h"
-#include "sched/run/call.h"
+#include "sched/mutator.h"
 #include <weft/gc.h>
 
 /* Both words were held since before it was made, so they need no barrier. They are stored at once,

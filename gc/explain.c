@@ -4,8 +4,8 @@
 #include "gc/collect.h"
 #include "gc/tracer.h"
 #include "gc/weak.h"
-#include "sched/host/scan.h"
-#include "sched/run/call.h"
+#include "sched/mutator.h"
+#include "sched/roots.h"
 #include <stdarg.h>
 #include <stdio.h>
 #include <weft/error.h>

@@ -7,8 +7,8 @@
 #include "base/runtime/options.h"
 #include "gc/mark.h"
 #include "gc/space.h"
-#include "sched/run/call.h"
-#include "sched/thread/root_range.h"
+#include "sched/mutator.h"
+#include "sched/roots.h"
 #include <weft/error.h>
 #include <weft/sync.h>
 

@@ -4,11 +4,8 @@
 #include "base/runtime/lock.h"
 #include "gc/finalize.h"
 #include "gc/tie.h"
-#include "sched/run/call.h"
-#include "sched/run/cancel.h"
-#include "sched/run/task_hooks.h"
-#include "sched/sync/park.h"
-#include "sched/thread/thread.h"
+#include "sched/mutator.h"
+#include "sched/task_state.h"
 #include <weft/error.h>
 #include <weft/gc.h>
 #include <weft/runtime.h>
@@ -89,7 +86,7 @@ int weft_gc_wait_finalizers(void) {
 
 /* The caller may hold a lock that a finalizer wants, and may rely on staying on its thread. */
 static int await_in_place(weft_task *self, uint64_t patience) {
-    self->pins++;
+    weft__pin(self);
     weft__shield_change(self, 1);
     weft__cause own = {0};
     weft__cause_swap(&own);
@@ -97,7 +94,7 @@ static int await_in_place(weft_task *self, uint64_t patience) {
     weft__cause_swap(&own);
     weft__cause_clear(&own);
     weft__shield_change(self, -1);
-    self->pins--;
+    weft__unpin(self);
     return error;
 }
 

@@ -9,7 +9,8 @@
 #include "gc/policy.h"
 #include "gc/type.h"
 #include "gc/verify.h"
-#include "sched/thread/thread.h"
+#include "sched/mutator.h"
+#include "sched/pause.h"
 #include <string.h>
 
 enum { MOST_SPARE_PAGES = 8 };
@@ -25,6 +26,14 @@ struct weft__heap {
      * are negated. */
     uintptr_t freed[WEFT_GC_MAX_TYPES][WEFT__SIZE_CLASSES];
 };
+
+enum { HEAP_LOCKS = 256 }; /* threads beyond these share them */
+
+static struct { alignas(WEFT__CACHE_LINE) weft__spin lock; } heap_locks[HEAP_LOCKS];
+
+weft__spin *weft__heap_lock(const weft__thread *thread) {
+    return &heap_locks[weft__thread_number(thread) % HEAP_LOCKS].lock;
+}
 
 weft__heap *weft__heap_new(void) { return weft__pages_map_sparse(sizeof(weft__heap)); }
 
@@ -151,7 +160,7 @@ static bool refill(weft__heap *heap, weft_gc_type type, unsigned size_class, siz
 
 bool weft__heap_refill(weft__heap *heap, weft_gc_type type, unsigned size_class, size_t most,
                        bool *again) {
-    weft__spin *lock = &weft__thread_self()->heap_lock;
+    weft__spin *lock = weft__heap_lock(weft__thread_self());
     weft__spin_lock(lock);
     bool filled = refill(heap, type, size_class, most, again);
     weft__spin_unlock(lock);
@@ -193,9 +202,9 @@ unsigned weft__heaps_retire(void) {
     for (const weft__thread *thread = weft__threads(); thread; thread = thread->next) {
         weft__heap *heap = thread->heap;
         if (!heap) continue;
-        each_run(thread, thread->saved.interrupted ? keep : give_up);
+        each_run(thread, weft__thread_was_interrupted(thread) ? keep : give_up);
         forget_freed(heap);
-        if (!thread->saved.interrupted) memset(heap->types, 0, sizeof heap->types);
+        if (!weft__thread_was_interrupted(thread)) memset(heap->types, 0, sizeof heap->types);
         for (weft__page *page; (page = heap->spare);) {
             heap->spare = page->next;
             weft__space_give(page, 1);
@@ -211,15 +220,12 @@ void weft__heaps_resume(void) {
         if (thread->heap) each_run(thread, resume);
 }
 
-/* Outside collections, pages change hands only under the taker's heap_lock. */
 static void lock_heaps(void) {
-    for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
-        weft__spin_lock(&thread->heap_lock);
+    for (int index = 0; index < HEAP_LOCKS; index++) weft__spin_lock(&heap_locks[index].lock);
 }
 
 static void unlock_heaps(void) {
-    for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
-        weft__spin_unlock(&thread->heap_lock);
+    for (int index = 0; index < HEAP_LOCKS; index++) weft__spin_unlock(&heap_locks[index].lock);
 }
 
 static void forget(weft_gc_run *run, weft__page *page) {

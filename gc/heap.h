@@ -1,12 +1,17 @@
 /* Per-thread heaps. */
 #pragma once
 #include "gc/space.h"
+#include "sched/mutator.h"
 
 /* It begins with the runs that weft_gc_new uses. */
 typedef struct weft__heap weft__heap;
 
 /* NULL when out of memory. It takes no lock. */
 weft__heap *weft__heap_new(void);
+
+/* Outside collections, a thread takes or gives pages only under its lock. fork() takes all of these
+ * locks, so that the child finds no page half changed. */
+weft__spin *weft__heap_lock(const weft__thread *thread);
 
 /* The rest, on the heap's thread, in a critical section. */
 

@@ -5,7 +5,6 @@
 #include "base/runtime/memory.h"
 #include "base/runtime/options.h"
 #include "base/runtime/subsystem.h"
-#include "sched/thread/unwind_barrier.h"
 #include <weft/error.h>
 
 typedef struct record {

@@ -1,9 +1,12 @@
 /* The description of the fast paths in <weft/object.h>, and stopping the world for the host. */
 #include "base/os/code.h"
+#include "base/os/thread.h"
 #include "gc/barrier.h"
 #include "gc/collect.h"
 #include "gc/space.h"
-#include "sched/run/call.h"
+#include "sched/mutator.h"
+#include "sched/pause.h"
+#include <string.h>
 #include <weft/error.h>
 #include <weft/jit.h>
 #include <weft/runtime.h>
@@ -35,8 +38,8 @@ int weft_jit_describe(unsigned version, const weft_jit **description) {
                          WEFT_JIT_VERSION, version);
     int error = weft__subsystem_start(&weft__collector);
     if (error) return error;
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, describe_cards);
+    static weft__os_once once;
+    weft__os_once_run(&once, describe_cards);
     *description = &described;
     return 0;
 }
@@ -52,14 +55,21 @@ static void apply(void *arg) {
     weft__code_refetch();
 }
 
+static int allow_refetch(void) {
+    int refusal = weft__code_allow_refetch();
+    if (!refusal) return 0;
+    return weft_fail(WEFT_ENOTSUP, "processors cannot be made to see changed code: membarrier: %s",
+                     strerror(refusal));
+}
+
 int weft_stop_world(void (*fn)(void *arg), void *arg) {
     if (!fn) return weft_fail(WEFT_EINVAL, "weft_stop_world needs a function");
     int error;
     weft_task *self = weft__enter(&error);
     if (!self) return error;
     error = self->head.critical
-                ? weft_fail(WEFT_EBUSY, "the world cannot be stopped inside the critical bracket")
-                : weft__code_allow_refetch();
+                ? weft_fail(WEFT_EBUSY, "the world cannot be stopped inside the critical section")
+                : allow_refetch();
     for (uint64_t since = weft_now();
          !error && !weft__world_pause(apply, &(patch){fn, arg}, since);)
         continue;

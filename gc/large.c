@@ -2,9 +2,10 @@
 #include "gc/large.h"
 #include "base/os/pages.h"
 #include "base/util/sanitizer.h"
+#include "gc/heap.h"
 #include "gc/page.h"
 #include "gc/policy.h"
-#include "sched/thread/world.h"
+#include "sched/mutator.h"
 #include <string.h>
 
 static void describe(weft__page *first, size_t count, size_t size, weft_gc_type type) {
@@ -19,7 +20,7 @@ void *weft__large_alloc(size_t size, weft_gc_type type) {
     size = (size + WEFT__GRANULE - 1) & -(size_t)WEFT__GRANULE;
     size_t count = (size + WEFT__PAGE - 1) / WEFT__PAGE;
     weft__thread *thread = weft__thread_self();
-    weft__critical_lock(thread, &thread->heap_lock);
+    weft__critical_lock(thread, weft__heap_lock(thread));
     weft__page *first = weft__space_take(count, weft__policy_limit());
     if (first) {
         /* Zeroing may take long, and the marker must not see the old words. So until then it is
@@ -31,16 +32,16 @@ void *weft__large_alloc(size_t size, weft_gc_type type) {
     }
     /* Volatile, so that the object is held as a pointer and not as a page to be multiplied out. */
     char *volatile object = first ? weft__page_memory(first) : NULL;
-    weft__critical_unlock(thread, &thread->heap_lock);
+    weft__critical_unlock(thread, weft__heap_lock(thread));
     if (!first) return NULL;
 
     weft__policy_count(count * WEFT__PAGE);
     if (type == WEFT_GC_DATA) return object;
     for (size_t index = 0; index < count; index++)
         if (first[index].dirty) memset(object + index * WEFT__PAGE, 0, WEFT__PAGE);
-    weft__critical_lock(thread, &thread->heap_lock);
+    weft__critical_lock(thread, weft__heap_lock(thread));
     weft__page_describe(first, type, size);
-    weft__critical_unlock(thread, &thread->heap_lock);
+    weft__critical_unlock(thread, weft__heap_lock(thread));
     weft__cpu_order_stores(); /* as in heap.c */
     return object;
 }
@@ -48,10 +49,10 @@ void *weft__large_alloc(size_t size, weft_gc_type type) {
 void weft__large_free(weft__page *first) {
     size_t count = weft__page_span(first);
     weft__thread *thread = weft__thread_self();
-    weft__critical_lock(thread, &thread->heap_lock);
+    weft__critical_lock(thread, weft__heap_lock(thread));
     weft__space_give_now(first, count);
     weft__policy_refund(count * WEFT__PAGE);
-    weft__critical_unlock(thread, &thread->heap_lock);
+    weft__critical_unlock(thread, weft__heap_lock(thread));
 }
 
 static weft__page *first_page_of(const char *object) {
@@ -74,9 +75,9 @@ void weft__large_truncate(void *object) {
     uintptr_t high = ((uintptr_t)object + count * WEFT__PAGE) & -system_page;
     if (low < high) weft__pages_discard((void *)low, high - low);
     weft__thread *thread = weft__thread_self();
-    weft__critical_lock(thread, &thread->heap_lock);
+    weft__critical_lock(thread, weft__heap_lock(thread));
     first->slot_size = WEFT__PAGE;
     weft__space_give_now(first + 1, count - 1);
     weft__policy_refund((count - 1) * WEFT__PAGE);
-    weft__critical_unlock(thread, &thread->heap_lock);
+    weft__critical_unlock(thread, weft__heap_lock(thread));
 }

@@ -9,8 +9,8 @@
 #include "gc/barrier.h"
 #include "gc/edges.h"
 #include "gc/tracer.h"
-#include "sched/host/scan.h"
-#include "sched/thread/world.h"
+#include "sched/pause.h"
+#include "sched/roots.h"
 #include <weft/error.h>
 
 enum {
@@ -125,7 +125,7 @@ static void help(void *unused);
 static void spread_work(weft_gc_tracer *self) {
     if (self == markers && self->scanned > RECRUIT_AFTER && !recruited && !self->observe) {
         recruited = true;
-        weft__world_recruit(help, NULL);
+        weft__recruit_helpers(help, NULL);
     }
     if (weft__relaxed_load(&shared.idle) && self->count > 1 && !weft__relaxed_load(&shared.count))
         weft__tracer_spill(self);
@@ -310,7 +310,7 @@ void weft__mark_trace(void) {
     markers->scanned = 0;
     recruited = false;
     work(markers);
-    if (recruited) weft__world_dismiss();
+    if (recruited) weft__dismiss_helpers();
     if (joined > most_joined) most_joined = joined;
     if (shared.overflowed) keep_everything();
 }

@@ -2,7 +2,7 @@
 #include "gc/heap.h"
 #include "gc/large.h"
 #include "gc/type.h"
-#include "sched/run/call.h"
+#include "sched/mutator.h"
 #include <string.h>
 #include <weft/error.h>
 

@@ -2,11 +2,10 @@
  * each allocated byte stays level. Stacks and outside memory count on both sides. Within that
  * growth, a young collection is due after each nursery, for as long as young collections pay. */
 #include "gc/policy.h"
-#include "base/os/pages.h"
 #include "base/os/system.h"
 #include "gc/type.h"
-#include "sched/run/core.h"
-#include "sched/thread/thread.h"
+#include "sched/mutator.h"
+#include "sched/pause.h"
 #include <weft/gc.h>
 
 enum {

@@ -1,8 +1,9 @@
 /* Handing out runs of pages, lowest first, so that the top of the heap empties. */
 #include "gc/space.h"
 #include "base/os/pages.h"
+#include "base/os/system.h"
 #include "gc/barrier.h"
-#include "sched/thread/world.h"
+#include "sched/mutator.h"
 #include <weft/error.h>
 
 enum {

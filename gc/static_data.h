@@ -4,5 +4,5 @@
 
 extern weft__setting weft__static_roots;
 
-/* In a pause, inside weft__loader_hold. */
+/* In a pause, inside weft__modules_hold. */
 void weft__static_data_mark(void);

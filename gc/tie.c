@@ -2,7 +2,7 @@
 #include "gc/tie.h"
 #include "gc/large.h"
 #include "gc/mark.h"
-#include "sched/thread/world.h"
+#include "sched/mutator.h"
 #include <weft/sync.h>
 
 enum { TOLERATED_BACKLOG = 1024 };

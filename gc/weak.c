@@ -3,8 +3,7 @@
 #include "gc/weak.h"
 #include "gc/mark.h"
 #include "gc/type.h"
-#include "sched/run/call.h"
-#include "sched/thread/world.h"
+#include "sched/mutator.h"
 #include <weft/gc.h>
 
 struct weft_gc_weak {

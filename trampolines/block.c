@@ -11,7 +11,9 @@
 #include "base/runtime/check.h"
 #include "base/runtime/memory.h"
 #include "base/runtime/subsystem.h"
-#include "sched/thread/root_range.h"
+#include "sched/roots.h"
+#include <errno.h>
+#include <string.h>
 #include <weft/error.h>
 
 enum { STRIDE = 2 * WEFT__BLOCK_SIZE, FIRST_REGION = 16 * STRIDE, ROOM_FOR_PROGRAM = 128 << 20 };
@@ -39,6 +41,14 @@ static int out_of_space(void) {
     return weft_fail(WEFT_ENOMEM, "out of address space or mappings for more cfunctions");
 }
 
+static int map_code(weft__code *code, size_t pattern, void *begin) {
+    int error = weft__code_map(code, pattern, begin);
+    if (!error) return 0;
+    bool is_forbidden = error == EACCES || error == EPERM || error == ENOSYS;
+    return weft_fail(is_forbidden ? WEFT_ENOTSUP : WEFT_ENOMEM, "cannot %s executable code: %s",
+                     code->failed_step, strerror(error));
+}
+
 /* Processors predict a jump across the address space more slowly, and that would double the cost of
  * a raw call. So regions go downwards from below a target's program, if that space is free. */
 static char *reserve_near(weft_fn target, size_t size) {
@@ -58,7 +68,7 @@ static int add_block(unsigned pool, weft_fn target) {
     char *code = region->begin + region->used;
     weft__slot *slots = weft__slot_of((weft_fn)code);
     if (!weft__pages_commit(slots, WEFT__BLOCK_SIZE)) return out_of_space();
-    int error = weft__code_map(&stubs, pool, code);
+    int error = map_code(&stubs, pool, code);
     if (error) return error;
     block *added = &region->blocks[region->used / STRIDE];
     added->slots = slots;
@@ -157,7 +167,13 @@ static int64_t count_live(void) {
 }
 
 static void describe(weft__sysinfo *facts) {
-    weft__code_describe(facts);
+    weft__code trial = {"", 1, 1, weft__page_size()};
+    void *page = weft__pages_reserve(trial.size);
+    bool is_mapped = page && map_code(&trial, 0, page) == 0;
+    if (page) weft__pages_unreserve(page, trial.size);
+    weft__owned_file_close(&trial.file);
+    weft__sysinfo_text(facts, "mapping", is_mapped ? weft__code_method : NULL,
+                       page ? weft_last_error() : "no address space is left");
     weft__sysinfo_bytes(facts, "block_size", WEFT__BLOCK_SIZE, NULL);
 }
 

@@ -3,7 +3,7 @@
 #include "trampolines/call.h"
 #include "base/runtime/crash.h"
 #include "gc/tie.h"
-#include "sched/run/call.h"
+#include "sched/mutator.h"
 #include "trampolines/handler.h"
 
 _Static_assert(offsetof(weft__layout, integer_registers) == WEFT__LAYOUT_INTEGER_REGISTERS &&
@@ -34,14 +34,12 @@ typedef struct visit {
     unsigned pins; /* the runtime's, with its own */
 } visit;
 
-static inline unsigned runtime_pins(const weft_task *self) { return self->pins - self->host_pins; }
-
 /* If the thread cannot be attached, there is nobody to return the error to. The target then runs
  * all the same, and gets that error from the first Weft call that needs the thread. */
 static inline visit enter(void) {
     bool attached_here;
     weft_task *self = weft__enter_pinned(&attached_here);
-    return (visit){self, attached_here, self ? runtime_pins(self) : 0};
+    return (visit){self, attached_here, self ? weft__runtime_pins(self) : 0};
 }
 
 static inline void leave(visit *entered) {
@@ -51,7 +49,7 @@ static inline void leave(visit *entered) {
 
 /* A host that restored its state before it threw has left already. */
 static inline void unwind(visit *entered) {
-    if (entered->self && runtime_pins(entered->self) >= entered->pins) leave(entered);
+    if (entered->self && weft__runtime_pins(entered->self) >= entered->pins) leave(entered);
 }
 
 void weft__call_general(const weft__slot *slot, char *frame) {

@@ -5,7 +5,7 @@
  *     member    = type { "[" length "]" }
  */
 #include "trampolines/parse.h"
-#include "base/util/ascii.h"
+#include "base/util/text.h"
 #include <stdlib.h>
 #include <string.h>
 #include <weft/error.h>

@@ -5,10 +5,10 @@
  * stay the caller's from start to end. */
 #include "trampolines/slot.h"
 #include "atomics/cpu.h"
+#include "base/os/thread.h"
 #include "base/runtime/check.h"
 #include "base/runtime/subsystem.h"
 #include "trampolines/block.h"
-#include <pthread.h>
 
 _Static_assert(sizeof(weft__slot) == WEFT__SLOT_SIZE &&
                    offsetof(weft__slot, entry) == WEFT__SLOT_ENTRY &&
@@ -24,9 +24,6 @@ static _Thread_local struct {
     bool exit_is_watched;
 } own;
 
-static pthread_key_t exit_key;
-static bool has_key;
-
 static void return_all_but(unsigned pool, unsigned keep) {
     weft__lock_acquire(&lock);
     weft__blocks_take_back(&own.first[pool], own.count[pool] - keep, pool);
@@ -41,12 +38,9 @@ static void return_all(void *unused) {
         if (own.first[pool]) return_all_but(pool, 0);
 }
 
-static void make_exit_key(void) { has_key = pthread_key_create(&exit_key, return_all) == 0; }
-
 static void watch_exit(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, make_exit_key);
-    if (has_key) pthread_setspecific(exit_key, &own);
+    static weft__exit_hook at_exit = {return_all};
+    weft__exit_hook_arm(&at_exit, &own);
     own.exit_is_watched = true;
 }
 

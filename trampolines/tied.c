@@ -6,7 +6,7 @@
 #include "base/runtime/memory.h"
 #include "base/runtime/subsystem.h"
 #include "gc/tie.h"
-#include "sched/run/call.h"
+#include "sched/mutator.h"
 #include "trampolines/cfunction.h"
 #include <weft/error.h>
 #include <weft/gc.h>

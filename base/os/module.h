@@ -1,33 +1,55 @@
-/* What the dynamic loader has loaded, and which library needs which. */
+/* Modules: the program and the shared libraries that are loaded into it. */
 #pragma once
-#include <link.h>
 #include <stdbool.h>
+#include <stdint.h>
 
-/* Calls fn while no library can be listed or unmapped. fn may call weft__loader_visit. */
-void weft__loader_hold(void (*fn)(void *arg), void *arg);
+/* ---- Visiting them all, under the loader's lock. This also works in a child of fork() in which a
+ * vanished thread still holds that lock. ---- */
 
-/* dl_iterate_phdr, which also works in a child that was forked while another thread had the
- * loader's lock. The program comes first. */
-typedef int weft__loader_visitor(struct dl_phdr_info *object, size_t size, void *arg);
-int weft__loader_visit(weft__loader_visitor *visit, void *arg);
+/* It lasts until the visitor returns. */
+typedef struct weft__module {
+    const char *path;   /* empty for the program itself */
+    uint64_t loads;     /* the same for all; it changes whenever a module has been loaded */
+    const void *record; /* the system's own */
+} weft__module;
 
-/* Has the library that contains the address stay loaded after dlclose. The caller holds no lock,
- * since this waits for any other thread's dlopen. */
-void weft__loader_keep(const void *address);
-
-/* Whether the object with that load bias and dynamic section needs a library whose file name
- * begins with the prefix. */
-bool weft__loader_needs(uintptr_t bias, const ElfW(Dyn) * dynamic, const char *prefix);
-
-/* The part of a path after its last slash. */
-const char *weft__loader_file_name(const char *path);
-
-/* For a constructor. The loader appends each new library to a list. This is the link at the present
- * end of that list, which may be read at any time with no lock, and is NULL for as long as nothing
- * more is loaded. The result is NULL if dlclose could free the link. */
-struct link_map *const *weft__loader_list_end(void);
-
-/* For a visitor. The address of a function that the object exports, if the loader has finished
- * relocating the object; otherwise NULL. Unlike dlsym, it never waits for another thread's dlopen.
+/* The program comes first. Stops at the first visit that returns true, and returns whether one did.
  */
-void *weft__loader_function(const struct dl_phdr_info *object, const char *name);
+bool weft__modules_visit(bool (*visit)(const weft__module *module, void *arg), void *arg);
+
+/* Calls fn while no module can be listed or unmapped. fn may call weft__modules_visit. */
+void weft__modules_hold(void (*fn)(void *arg), void *arg);
+
+bool weft__module_contains(const weft__module *module, const void *address);
+
+/* Whether the module needs Weft's shared library, and whether it has a copy of Weft inside it. */
+bool weft__module_needs_weft(const weft__module *module);
+bool weft__module_has_weft(const weft__module *module);
+
+/* Visits each range of its static data that code can write to. */
+void weft__module_visit_data(const weft__module *module,
+                             void (*visit)(const void *begin, const void *end));
+
+/* A function that the module exports, if the loader has finished relocating the module; otherwise
+ * NULL. Unlike dlsym, this never waits for another thread's dlopen. */
+void *weft__module_function(const weft__module *module, const char *name);
+
+/* ---- With no lock, so also in a signal handler. ---- */
+
+/* A value that stands for the module around the address while it stays loaded, or NULL for none. */
+const void *weft__module_at(const void *address);
+
+/* The .eh_frame_hdr of the module around the address, or 0. */
+uintptr_t weft__module_unwind_index(uintptr_t address);
+
+/* For a constructor. A word that stays NULL until another module is loaded, and that may be read at
+ * any time. The result itself is NULL if the system has no such word. */
+const void *const *weft__modules_growth_flag(void);
+
+/* ---- These wait for any other thread's dlopen, so their caller holds no lock. ---- */
+
+/* Has the module around the address stay loaded after dlclose. */
+void weft__module_keep(const void *address);
+
+/* The same for the loaded module with that path. Returns a function that it exports, or NULL. */
+void *weft__module_keep_and_find(const char *path, const char *name);

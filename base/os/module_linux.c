@@ -1,19 +1,25 @@
-/* The list of loaded objects, as glibc shows it to debuggers. */
+/* Modules on Linux. This is the library's one reader of loaded ELF objects: their program headers,
+ * notes and dynamic sections, and the list that glibc keeps of them. */
+#include "atomics/futex.h"
+#include "base/os/file.h"
 #include "base/os/module.h"
 #include "base/os/pages.h"
 #include "base/os/thread.h"
-#include "base/runtime/subsystem.h"
 #include "base/util/sanitizer.h"
 #include <dlfcn.h>
+#include <link.h>
+#include <pthread.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/single_threaded.h>
 #include <weft/runtime.h>
 
-/* ---- The loader's lock. glibc holds it during dl_iterate_phdr, and takes it to list a new object
- * and to unmap an old one. It is recursive. But if another thread has it at a fork, it stays taken
- * in the child for good. Nothing can change the list then, so the list is read without the lock.
- * The lock cannot be tried, so a thread is sent to take it, and is waited for only for a while. */
+/* ---- The loader's lock. ----
+ *
+ * glibc holds it during dl_iterate_phdr, and takes it to list a new object and to unmap an old one.
+ * It is recursive. But if another thread has it at a fork(), it stays taken in the child for good.
+ * Nothing can change the list then, so the list is read without the lock. There is no way to try
+ * the lock, so a tester thread is sent to take it, and is waited for only for a second. */
 
 enum { LOCK_WORKS, LOCK_UNTESTED, TESTER_STARTING, TESTER_WAITS, LOCK_IS_LOST };
 
@@ -30,17 +36,18 @@ static void set_lock_state(uint32_t state) {
     weft__futex_wake(&lock_state, INT32_MAX);
 }
 
-static void *take_lock(void *unused) {
+static void take_lock(void *unused) {
+    (void)unused;
     set_lock_state(TESTER_WAITS);
     dl_iterate_phdr(stop_at_once, NULL);
     set_lock_state(LOCK_WORKS);
-    return unused;
 }
 
 static void start_test(void) {
-    pthread_t tester;
-    if (weft__hidden_thread_start(&tester, take_lock, NULL) == 0)
-        pthread_detach(tester);
+    weft__os_thread tester;
+    if (weft__os_thread_start(&tester, take_lock, NULL, (weft__os_thread_options){"weft loader"}) ==
+        0)
+        weft__os_thread_detach(tester);
     else
         set_lock_state(LOCK_WORKS);
 }
@@ -73,13 +80,24 @@ static bool describe(const struct link_map *map, struct dl_phdr_info *object) {
     return object->dlpi_phdr;
 }
 
-int weft__loader_visit(weft__loader_visitor *visit, void *arg) {
-    if (lock_state == LOCK_WORKS || !is_lock_lost()) return dl_iterate_phdr(visit, arg);
-    int result = 0;
+typedef struct visitor {
+    bool (*visit)(const weft__module *module, void *arg);
+    void *arg;
+} visitor;
+
+static int visit_object(struct dl_phdr_info *object, size_t size, void *arg) {
+    (void)size;
+    const visitor *by = arg;
+    return by->visit(&(weft__module){object->dlpi_name, object->dlpi_adds, object}, by->arg);
+}
+
+bool weft__modules_visit(bool (*visit)(const weft__module *module, void *arg), void *arg) {
+    visitor by = {visit, arg};
+    if (lock_state == LOCK_WORKS || !is_lock_lost()) return dl_iterate_phdr(visit_object, &by);
     struct dl_phdr_info object;
-    for (const struct link_map *map = _r_debug.r_map; map && !result; map = map->l_next)
-        if (describe(map, &object)) result = visit(&object, sizeof object, arg);
-    return result;
+    for (const struct link_map *map = _r_debug.r_map; map; map = map->l_next)
+        if (describe(map, &object) && visit_object(&object, sizeof object, &by)) return true;
+    return false;
 }
 
 typedef struct held_call {
@@ -87,15 +105,15 @@ typedef struct held_call {
     void *arg;
 } held_call;
 
-static int call_once(struct dl_phdr_info *object, size_t size, void *arg) {
-    (void)object, (void)size;
+static bool call_once(const weft__module *first, void *arg) {
+    (void)first;
     const held_call *call = arg;
     call->fn(call->arg);
-    return 1;
+    return true;
 }
 
-void weft__loader_hold(void (*fn)(void *arg), void *arg) {
-    weft__loader_visit(call_once, &(held_call){fn, arg});
+void weft__modules_hold(void (*fn)(void *arg), void *arg) {
+    weft__modules_visit(call_once, &(held_call){fn, arg});
 }
 
 /* ThreadSanitizer allows no new thread in the child of a process that had several. */
@@ -109,15 +127,73 @@ static void distrust_lock(void) {
             half_unloaded = map;
 }
 
-WEFT__ATFORK(.child = distrust_lock)
-
-/* ---- Which libraries stay. ---- */
-
-void weft__loader_keep(const void *address) {
-    struct dl_find_object object;
-    if (_dl_find_object((void *)address, &object) == 0 && *object.dlfo_link_map->l_name)
-        dlopen(object.dlfo_link_map->l_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+__attribute__((constructor(101))) static void watch_forks(void) {
+    pthread_atfork(NULL, NULL, distrust_lock);
 }
+
+/* ---- Program headers. ---- */
+
+typedef struct segment {
+    const char *begin, *end;
+    const ElfW(Phdr) * header; /* NULL after the last */
+} segment;
+
+/* The module's first segment of that type after `previous`, which starts out as zero. */
+static segment next_segment(const weft__module *module, ElfW(Word) type, segment previous) {
+    const struct dl_phdr_info *object = module->record;
+    const ElfW(Phdr) *header = previous.header ? previous.header + 1 : object->dlpi_phdr;
+    for (; header < object->dlpi_phdr + object->dlpi_phnum; header++) {
+        if (header->p_type != type) continue;
+        const char *begin = (const char *)(object->dlpi_addr + header->p_vaddr);
+        return (segment){begin, begin + header->p_memsz, header};
+    }
+    return (segment){0};
+}
+
+bool weft__module_contains(const weft__module *module, const void *address) {
+    for (segment each = {0}; (each = next_segment(module, PT_LOAD, each)).header;)
+        if ((const char *)address >= each.begin && (const char *)address < each.end) return true;
+    return false;
+}
+
+/* The loader makes the start of the writable data read-only before any code can store there. */
+void weft__module_visit_data(const weft__module *module,
+                             void (*visit)(const void *begin, const void *end)) {
+    segment constants = next_segment(module, PT_GNU_RELRO, (segment){0});
+    for (segment each = {0}; (each = next_segment(module, PT_LOAD, each)).header;) {
+        const char *begin = each.begin == constants.begin ? constants.end : each.begin;
+        if ((each.header->p_flags & PF_W) && begin < each.end) visit(begin, each.end);
+    }
+}
+
+/* Copies of Weft find each other by this note, since a static one may export no symbol. The numbers
+ * are the lengths of its name and its contents, and its type. */
+__asm__(".pushsection .note.weft, \"a\", %note\n"
+        ".balign 4\n"
+        ".long 5, 0, 1\n"
+        ".asciz \"Weft\"\n"
+        ".balign 4\n"
+        ".popsection");
+
+static bool has_wefts_note(segment notes) {
+    static const char NAME[] = "Weft";
+    size_t alignment = notes.header->p_align == 8 ? 8 : 4;
+    for (const char *at = notes.begin; at + sizeof(ElfW(Nhdr)) <= notes.end;) {
+        const ElfW(Nhdr) *note = (const void *)at;
+        if (note->n_namesz == sizeof NAME && memcmp(note + 1, NAME, sizeof NAME) == 0) return true;
+        at += (sizeof *note + note->n_namesz + alignment - 1) & -alignment;
+        at += (note->n_descsz + alignment - 1) & -alignment;
+    }
+    return false;
+}
+
+bool weft__module_has_weft(const weft__module *module) {
+    for (segment each = {0}; (each = next_segment(module, PT_NOTE, each)).header;)
+        if (has_wefts_note(each)) return true;
+    return false;
+}
+
+/* ---- Dynamic sections. ---- */
 
 /* What an entry of the dynamic section points at, or NULL. The loader adds the bias to such an
  * address only where the section is writable. */
@@ -128,43 +204,23 @@ static const void *table_of(uintptr_t bias, const ElfW(Dyn) * dynamic, ElfW(Sxwo
     return NULL;
 }
 
-bool weft__loader_needs(uintptr_t bias, const ElfW(Dyn) * dynamic, const char *prefix) {
+/* Whether the object needs a library whose file name begins with the prefix. */
+static bool needs(uintptr_t bias, const ElfW(Dyn) * dynamic, const char *prefix) {
     const char *strings = table_of(bias, dynamic, DT_STRTAB);
     if (!strings) return false;
     for (const ElfW(Dyn) *entry = dynamic; entry->d_tag != DT_NULL; entry++) {
         if (entry->d_tag != DT_NEEDED) continue;
-        const char *needed = weft__loader_file_name(strings + entry->d_un.d_val);
+        const char *needed = weft__path_file_name(strings + entry->d_un.d_val);
         if (strncmp(needed, prefix, strlen(prefix)) == 0) return true;
     }
     return false;
 }
 
-const char *weft__loader_file_name(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
+bool weft__module_needs_weft(const weft__module *module) {
+    const struct dl_phdr_info *object = module->record;
+    const void *dynamic = next_segment(module, PT_DYNAMIC, (segment){0}).begin;
+    return needs(object->dlpi_addr, dynamic, "libweft.so");
 }
-
-/* The earliest object that needs this one, or NULL if this one was loaded for its own sake. */
-static const struct link_map *loaded_for(const struct link_map *object) {
-    const struct link_map *found = NULL;
-    const char *name = weft__loader_file_name(object->l_name);
-    for (const struct link_map *each = object->l_prev; each; each = each->l_prev)
-        if (weft__loader_needs(each->l_addr, each->l_ld, name)) found = each;
-    return found;
-}
-
-/* The program and Weft's own object are never unloaded, and so neither is what they need. */
-struct link_map *const *weft__loader_list_end(void) {
-    struct dl_find_object own;
-    if (_dl_find_object((void *)loaded_for, &own) != 0) return NULL;
-    const struct link_map *last = own.dlfo_link_map;
-    while (last->l_next) last = last->l_next;
-    for (const struct link_map *each = last; each; each = loaded_for(each))
-        if (each == own.dlfo_link_map || !each->l_prev) return &last->l_next;
-    return NULL;
-}
-
-/* ---- Exported functions. ---- */
 
 /* The GNU hash table: this header, a Bloom filter, the buckets, and then a hash for each symbol
  * from `first_symbol` on. A bucket holds its first symbol's index, and its last has an odd hash. */
@@ -190,10 +246,55 @@ static const ElfW(Sym) * find_symbol(const struct link_map *map, const char *nam
 }
 
 /* _dl_find_object knows an object only once it has been relocated. */
-void *weft__loader_function(const struct dl_phdr_info *object, const char *name) {
-    struct dl_find_object found;
-    if (_dl_find_object((void *)object->dlpi_phdr, &found) != 0) return NULL;
-    const ElfW(Sym) *symbol = find_symbol(found.dlfo_link_map, name);
-    return symbol && symbol->st_shndx != SHN_UNDEF ? (void *)(object->dlpi_addr + symbol->st_value)
+void *weft__module_function(const weft__module *module, const char *name) {
+    const struct link_map *map = weft__module_at(next_segment(module, PT_LOAD, (segment){0}).begin);
+    const ElfW(Sym) *symbol = map ? find_symbol(map, name) : NULL;
+    return symbol && symbol->st_shndx != SHN_UNDEF ? (void *)(map->l_addr + symbol->st_value)
                                                    : NULL;
+}
+
+/* ---- The loader's list. ---- */
+
+const void *weft__module_at(const void *address) {
+    struct dl_find_object object;
+    return _dl_find_object((void *)address, &object) == 0 ? object.dlfo_link_map : NULL;
+}
+
+uintptr_t weft__module_unwind_index(uintptr_t address) {
+    struct dl_find_object object;
+    return _dl_find_object((void *)address, &object) == 0 ? (uintptr_t)object.dlfo_eh_frame : 0;
+}
+
+/* The earliest object that needs this one, or NULL if this one was loaded for its own sake. */
+static const struct link_map *loaded_for(const struct link_map *object) {
+    const struct link_map *found = NULL;
+    const char *name = weft__path_file_name(object->l_name);
+    for (const struct link_map *each = object->l_prev; each; each = each->l_prev)
+        if (needs(each->l_addr, each->l_ld, name)) found = each;
+    return found;
+}
+
+/* The loader appends each new object to its list, so the flag is the last object's link. That is
+ * safe to read only if the object is never unloaded: as the program and Weft are not, nor what they
+ * need. */
+const void *const *weft__modules_growth_flag(void) {
+    const struct link_map *own = weft__module_at((const void *)loaded_for), *last = own;
+    while (last && last->l_next) last = last->l_next;
+    for (const struct link_map *each = last; each; each = loaded_for(each))
+        if (each == own || !each->l_prev) return (const void *const *)&last->l_next;
+    return NULL;
+}
+
+static void *keep(const char *path) {
+    return dlopen(path, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+}
+
+void weft__module_keep(const void *address) {
+    const struct link_map *map = weft__module_at(address);
+    if (map && *map->l_name) keep(map->l_name);
+}
+
+void *weft__module_keep_and_find(const char *path, const char *name) {
+    void *handle = keep(path);
+    return handle ? dlsym(handle, name) : NULL;
 }

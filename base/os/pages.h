@@ -1,13 +1,11 @@
 /* Address space. These take no lock in the process and set no error but errno, so they may be used
  * in pauses and critical sections. Addresses and sizes are multiples of the page size. */
 #pragma once
-#include "base/runtime/sysinfo.h"
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 size_t weft__page_size(void);
-size_t weft__physical_memory(void);
-size_t weft__address_space(void); /* what the process may map in all */
 
 /* Zeroed memory that costs nothing until touched, or NULL. */
 void *weft__pages_map(size_t size);
@@ -44,5 +42,8 @@ bool weft__pages_discard(void *begin, size_t size);
 bool weft__pages_are_mapped(void *begin, size_t size);
 void weft__pages_unmap(void *begin, size_t size);
 
-/* How pages are guarded here, and how many mappings there may be. Unlike the rest, it allocates. */
-void weft__pages_describe(weft__sysinfo *facts);
+/* How weft__pages_guard works here, in a word, or NULL if no page could be mapped to try. */
+const char *weft__pages_guard_method(void);
+
+/* How many mappings the process may have, or UINT64_MAX. Unlike the rest, this allocates. */
+uint64_t weft__pages_mapping_limit(void);

@@ -1,25 +1,16 @@
 /* Address space on Linux. */
+#include "base/os/chaos.h"
 #include "base/os/pages.h"
-#include "base/runtime/check.h"
 #include "base/util/sanitizer.h"
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 enum { GUARD_INSTALL = 102 }; /* MADV_GUARD_INSTALL, which older headers lack */
 
 size_t weft__page_size(void) { return (size_t)getpagesize(); }
-
-size_t weft__physical_memory(void) { return (size_t)sysconf(_SC_PHYS_PAGES) * weft__page_size(); }
-
-size_t weft__address_space(void) {
-    struct rlimit limit;
-    getrlimit(RLIMIT_AS, &limit);
-    return limit.rlim_cur;
-}
 
 static void *map(void *wanted, size_t size, int protection) {
     if (weft__chaos_fails()) return NULL;
@@ -95,7 +86,8 @@ bool weft__pages_guard(void *begin, size_t size) {
 }
 
 bool weft__pages_discard(void *begin, size_t size) {
-    weft__check(((uintptr_t)begin | size) % weft__page_size() == 0); /* or it would take more */
+    /* The kernel would round the size up, and take more. */
+    if (((uintptr_t)begin | size) % weft__page_size() != 0) return false;
     return madvise(begin, size, MADV_DONTNEED) == 0;
 }
 
@@ -103,7 +95,7 @@ bool weft__pages_are_mapped(void *begin, size_t size) { return msync(begin, size
 
 void weft__pages_unmap(void *begin, size_t size) { munmap(begin, size); }
 
-static uint64_t most_mappings(void) {
+uint64_t weft__pages_mapping_limit(void) {
     FILE *file = fopen("/proc/sys/vm/max_map_count", "re");
     if (!file) return UINT64_MAX;
     char line[32];
@@ -112,12 +104,11 @@ static uint64_t most_mappings(void) {
     return most;
 }
 
-void weft__pages_describe(weft__sysinfo *facts) {
+const char *weft__pages_guard_method(void) {
     size_t size = weft__page_size();
     void *page = weft__pages_map(size);
-    const char *method = !page ? NULL : guard_by_advice(page, size) ? "madvise" : "mprotect";
-    if (page) weft__pages_unmap(page, size);
-    weft__sysinfo_bytes(facts, "page_size", size, NULL);
-    weft__sysinfo_text(facts, "guard_pages", method, "no page could be mapped to try");
-    weft__sysinfo_number(facts, "mapping_limit", most_mappings(), "the system does not say");
+    if (!page) return NULL;
+    const char *method = guard_by_advice(page, size) ? "madvise" : "mprotect";
+    weft__pages_unmap(page, size);
+    return method;
 }

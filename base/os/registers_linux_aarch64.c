@@ -1,4 +1,12 @@
 /* Linux's signal context on AArch64, which has no red zone. */
 #include "base/os/registers.h"
+#include <ucontext.h>
 
-char *weft__interrupted_stack(const ucontext_t *context) { return (char *)context->uc_mcontext.sp; }
+weft__frame weft__frame_interrupted(const void *context) {
+    const mcontext_t *machine = &((const ucontext_t *)context)->uc_mcontext;
+    return (weft__frame){machine->pc, machine->sp, machine->regs[29], machine->regs[30]};
+}
+
+char *weft__interrupted_stack(const void *context) {
+    return (char *)weft__frame_interrupted(context).stack;
+}

@@ -1,7 +1,13 @@
 /* Linux's signal context on x86-64. */
 #include "base/os/registers.h"
+#include <ucontext.h>
 
-char *weft__interrupted_stack(const ucontext_t *context) {
+weft__frame weft__frame_interrupted(const void *context) {
+    const greg_t *registers = ((const ucontext_t *)context)->uc_mcontext.gregs;
+    return (weft__frame){registers[REG_RIP], registers[REG_RSP], registers[REG_RBP]};
+}
+
+char *weft__interrupted_stack(const void *context) {
     enum { RED_ZONE = 128 };
-    return (char *)context->uc_mcontext.gregs[REG_RSP] - RED_ZONE;
+    return (char *)weft__frame_interrupted(context).stack - RED_ZONE;
 }

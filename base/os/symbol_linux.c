@@ -1,7 +1,7 @@
 /* Names come from the symbol table of the file on disk. dladdr knows no static function, and waits
  * for the loader's lock. The library may be unloaded meanwhile, so its memory is only probed. */
+#include "base/os/module.h"
 #include "base/os/symbol.h"
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
 #include <string.h>
@@ -71,11 +71,9 @@ static void name_function(const char *path, weft__probe *probe, uintptr_t bias,
 
 void weft__symbol_find(weft__probe *probe, uintptr_t address, weft__symbol *symbol) {
     *symbol = (weft__symbol){.offset = address};
-    struct dl_find_object object;
+    uintptr_t module = (uintptr_t)weft__module_at((const void *)address);
     struct link_map map;
-    if (_dl_find_object((void *)address, &object) != 0 ||
-        !weft__probe_read(probe, (uintptr_t)object.dlfo_link_map, &map, sizeof map))
-        return;
+    if (!weft__probe_read(probe, module, &map, sizeof map)) return;
     symbol->offset -= map.l_addr;
     size_t room = sizeof symbol->file - 1;
     for (size_t at = 0; at < room; at++)

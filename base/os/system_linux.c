@@ -1,11 +1,67 @@
-/* Control groups, of version 1 or 2, at their usual mount points. */
+/* The machine and the process on Linux. */
+#include "base/os/pages.h"
 #include "base/os/system.h"
 #include "base/os/thread.h"
+#include <errno.h>
+#include <gnu/libc-version.h>
 #include <limits.h>
-#include <stdbool.h>
+#include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
+#include <sys/utsname.h>
+#include <time.h>
+#include <unistd.h>
+#include <weft/runtime.h>
+
+uint64_t weft_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+int weft__processors_online(void) { return (int)sysconf(_SC_NPROCESSORS_ONLN); }
+
+int weft__processors_allowed(void) {
+    enum { MOST_PROCESSORS = 8192 }; /* that Linux can be built for */
+    cpu_set_t allowed[MOST_PROCESSORS / CPU_SETSIZE];
+    if (sched_getaffinity(0, sizeof allowed, allowed) != 0) return weft__processors_online();
+    return CPU_COUNT_S(sizeof allowed, allowed);
+}
+
+unsigned weft__processor_in_use(void) { return (unsigned)sched_getcpu(); }
+
+size_t weft__physical_memory(void) { return (size_t)sysconf(_SC_PHYS_PAGES) * weft__page_size(); }
+
+size_t weft__address_space(void) {
+    struct rlimit limit;
+    getrlimit(RLIMIT_AS, &limit);
+    return limit.rlim_cur;
+}
+
+weft__system_names weft__system_get_names(void) {
+    struct utsname kernel = {0};
+    uname(&kernel);
+    weft__system_names names = {.libc_version = gnu_get_libc_version()};
+    snprintf(names.system, sizeof names.system, "%s", kernel.sysname);
+    snprintf(names.kernel_version, sizeof names.kernel_version, "%s", kernel.release);
+    snprintf(names.architecture, sizeof names.architecture, "%s", kernel.machine);
+    return names;
+}
+
+int weft__process_id(void) { return getpid(); }
+const char *weft__program_path(void) { return program_invocation_name; }
+const char *weft__program_name(void) { return program_invocation_short_name; }
+const char *weft__environment(const char *name) { return secure_getenv(name); }
+const char *weft__errno_text(int number) { return strerrordesc_np(number); }
+
+void weft__process_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void)) {
+    pthread_atfork(prepare, parent, child);
+}
+
+/* ---- Control groups, of version 1 or 2, at their usual mount points. ---- */
 
 #define NO_LIMIT UINT64_MAX
 

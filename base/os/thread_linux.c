@@ -1,46 +1,96 @@
-/* The system's threads on Linux. */
+/* Threads on Linux. */
+#include "atomics/futex.h"
+#include "base/os/chaos.h"
+#include "base/os/signal_linux.h"
 #include "base/os/thread.h"
-#include "base/runtime/check.h"
-#include "base/runtime/crash.h"
-#include "base/runtime/subsystem.h"
+#include <assert.h>
 #include <errno.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
+#include <time.h>
+#include <unistd.h>
 
+/* ---- Weft's own threads. ---- */
+
+/* How many have entered their function, and how many have returned from it. */
 static _Atomic long started, ended;
-
-weft__hidden_threads weft__hidden_threads_count(void) {
-    return (weft__hidden_threads){started, ended};
-}
 
 /* It lies in the creator's frame, until the new thread has taken its copy. */
 typedef struct start_call {
-    void *(*fn)(void *arg);
+    void (*fn)(void *arg);
     void *arg;
+    const char *name;
     _Atomic uint32_t is_taken;
 } start_call;
 
-static void *run_counted(void *in_creator) {
+static void *run_thread(void *in_creator) {
     start_call *call = in_creator;
-    void *(*fn)(void *) = call->fn, *arg = call->arg;
+    void (*fn)(void *) = call->fn;
+    void *arg = call->arg;
+    const char *name = call->name;
     started++;
     call->is_taken = true;
     weft__futex_wake(&call->is_taken, 1);
-    void *result = fn(arg);
+    pthread_setname_np(pthread_self(), name);
+    fn(arg);
     ended++;
-    return result;
+    return NULL;
 }
 
-/* A new thread starts with the mask of the one that creates it. */
-int weft__hidden_thread_start(pthread_t *handle, void *(*fn)(void *arg), void *arg) {
-    start_call call = {fn, arg};
+/* A new thread starts with the signal mask of the thread that creates it. */
+int weft__os_thread_start(weft__os_thread *thread, void (*fn)(void *arg), void *arg,
+                          weft__os_thread_options options) {
+    if (weft__chaos_fails()) return EAGAIN;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    if (options.stack_size) pthread_attr_setstacksize(&attributes, options.stack_size);
     sigset_t all, before;
     sigfillset(&all);
-    weft__crash_allow_faults(&all);
+    weft__signals_allow_faults(&all);
+    start_call call = {fn, arg, options.name};
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = weft__chaos_fails() ? EAGAIN : pthread_create(handle, NULL, run_counted, &call);
+    int error = pthread_create(thread, &attributes, run_thread, &call);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attributes);
     while (!error && !call.is_taken) weft__futex_wait(&call.is_taken, false, UINT64_MAX);
     return error;
+}
+
+void weft__os_thread_join(weft__os_thread thread) {
+    WEFT__DEFER_PTHREAD_CANCEL;
+    pthread_join(thread, NULL);
+}
+
+bool weft__os_thread_try_join(weft__os_thread thread) {
+    return pthread_tryjoin_np(thread, NULL) == 0;
+}
+void weft__os_thread_detach(weft__os_thread thread) { pthread_detach(thread); }
+
+/* The main thread is counted until the process ends, even if it has exited. 0 without /proc. */
+static long count_all_threads(void) {
+    FILE *status = fopen("/proc/self/status", "re");
+    if (!status) return 0;
+    static const char KEY[] = "Threads:";
+    char line[256];
+    long count = 0;
+    while (!count && fgets(line, sizeof line, status))
+        if (strncmp(line, KEY, sizeof KEY - 1) == 0) count = strtol(line + sizeof KEY, NULL, 10);
+    fclose(status);
+    return count;
+}
+
+weft__host_threads weft__os_host_threads(void) {
+    char target[8];
+    /* The link goes when the main thread exits. */
+    if (readlink("/proc/self/exe", target, sizeof target) >= 0) return WEFT__HOST_THREADS_REMAIN;
+    long started_before = started, ended_before = ended, all = count_all_threads();
+    if (all == 0) return WEFT__HOST_THREADS_UNKNOWN;
+    bool is_steady = started == started_before && ended == ended_before;
+    return is_steady && all == 1 + started_before - ended_before ? WEFT__HOST_THREADS_ENDED
+                                                                 : WEFT__HOST_THREADS_REMAIN;
 }
 
 static void forget_threads(void) {
@@ -48,31 +98,73 @@ static void forget_threads(void) {
     ended = 0;
 }
 
-WEFT__ATFORK(.child = forget_threads)
+__attribute__((constructor(101))) static void watch_forks(void) {
+    pthread_atfork(NULL, NULL, forget_threads);
+}
 
-weft__thread_traits weft__thread_traits_get(void) {
-    weft__thread_traits traits = {.timer_slack = prctl(PR_GET_TIMERSLACK, 0L, 0L, 0L, 0L)};
-    pthread_sigmask(SIG_SETMASK, NULL, &traits.signal_mask);
-    weft__crash_allow_faults(&traits.signal_mask);
+/* ---- Traits. ---- */
+
+static_assert(sizeof(sigset_t) == sizeof((weft__os_thread_traits){0}.signal_mask), "a mask fits");
+
+weft__os_thread_traits weft__os_thread_get_traits(void) {
+    weft__os_thread_traits traits = {.timer_slack = prctl(PR_GET_TIMERSLACK, 0L, 0L, 0L, 0L)};
+    sigset_t mask;
+    sigemptyset(&mask);
+    pthread_sigmask(SIG_SETMASK, NULL, &mask);
+    weft__signals_allow_faults(&mask);
+    memcpy(traits.signal_mask, &mask, sizeof mask);
     return traits;
 }
 
 static void set_timer_slack(long nanoseconds) { prctl(PR_SET_TIMERSLACK, nanoseconds, 0L, 0L, 0L); }
 
-/* A write that failed while these were blocked has given its error. They would now end the process.
- */
-static void discard_signals_of_writes(void) {
-    sigset_t set;
-    sigemptyset(&set);
-    sigaddset(&set, SIGPIPE);
-    sigaddset(&set, SIGXFSZ);
-    while (sigtimedwait(&set, NULL, &(struct timespec){0}) > 0) continue;
-}
-
-void weft__thread_traits_set(const weft__thread_traits *traits) {
-    discard_signals_of_writes();
+void weft__os_thread_set_traits(const weft__os_thread_traits *traits) {
+    /* A write that failed while the thread was hidden has given its error. Its signal is still
+     * pending, and would now end the process. */
+    weft__signals_discard_of_writes();
     set_timer_slack(traits->timer_slack);
-    pthread_sigmask(SIG_SETMASK, &traits->signal_mask, NULL);
+    sigset_t mask;
+    memcpy(&mask, traits->signal_mask, sizeof mask);
+    pthread_sigmask(SIG_SETMASK, &mask, NULL);
 }
 
-void weft__thread_wake_promptly(void) { set_timer_slack(1); }
+void weft__os_thread_wake_promptly(void) { set_timer_slack(1); }
+
+/* ---- Any thread. ---- */
+
+weft__os_thread weft__os_thread_self(void) { return pthread_self(); }
+int weft__os_thread_id(void) { return gettid(); }
+bool weft__os_thread_is_main(void) { return gettid() == getpid(); }
+
+int weft__os_cpu_clock(void) {
+    clockid_t clock;
+    pthread_getcpuclockid(pthread_self(), &clock);
+    return clock;
+}
+
+uint64_t weft__os_cpu_time(int clock) {
+    struct timespec used;
+    if (clock_gettime(clock, &used) != 0) return 0;
+    return (uint64_t)used.tv_sec * 1000000000 + (uint64_t)used.tv_nsec;
+}
+
+void weft__os_once_run(weft__os_once *once, void (*fn)(void)) { pthread_once(&once->state, fn); }
+
+/* Threads that race to make the key each make one, and all but the first delete theirs. */
+bool weft__exit_hook_arm(weft__exit_hook *hook, void *value) {
+    if (!hook->key) {
+        pthread_key_t made;
+        if (pthread_key_create(&made, hook->fn) != 0) return false;
+        if (!atomic_compare_exchange_strong(&hook->key, &(unsigned){0}, made + 1))
+            pthread_key_delete(made);
+    }
+    return pthread_setspecific(hook->key - 1, value) == 0;
+}
+
+int weft__pthread_cancel_defer(void) {
+    int state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+    return state;
+}
+
+void weft__pthread_cancel_restore(const int *state) { pthread_setcancelstate(*state, NULL); }

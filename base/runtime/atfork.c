@@ -1,6 +1,6 @@
 /* Running the handlers of a fork, on the thread that forks. */
+#include "base/os/system.h"
 #include "base/runtime/subsystem.h"
-#include <pthread.h>
 #include <stdlib.h>
 #include <weft/runtime.h>
 
@@ -68,5 +68,5 @@ static void resume_in_child(void) {
 WEFT__REGISTER static void watch_forks(void) {
     void *volatile first = malloc(1);
     free(first);
-    pthread_atfork(prepare, resume, resume_in_child);
+    weft__process_atfork(prepare, resume, resume_in_child);
 }

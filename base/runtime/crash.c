@@ -1,45 +1,33 @@
-/* Crash reports, and the handler of faults. Any thread may get here, in a signal handler. */
+/* Crash reports. Any thread may get here, also in a signal handler or while the world is stopped,
+ * so nothing here takes a lock or calls malloc. */
 #include "base/runtime/crash.h"
-#include "base/os/registers.h"
+#include "base/os/fault.h"
+#include "base/os/file.h"
+#include "base/os/pages.h"
+#include "base/os/symbol.h"
 #include "base/os/thread.h"
 #include "base/runtime/log.h"
 #include "base/runtime/subsystem.h"
-#include <execinfo.h>
-#include <setjmp.h>
-#include <signal.h>
+#include "base/unwind/backtrace.h"
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
+#include <unwind.h>
 
-enum { FRAMES = 32, REPORT_SECONDS = 5 };
-
-static const int others[] = {SIGBUS, SIGILL, SIGFPE}; /* the faults beside SIGSEGV */
-
-static void (*claim_fault)(const char *address, const char *stack_pointer);
 static bool (*_Atomic identify_culprit)(weft__culprit *culprit);
-static struct sigaction host_action; /* for SIGSEGV */
-static atomic_bool reporting;
-static _Atomic pid_t unwinding; /* the reporting thread, while a fault sends it to give_up */
-static sigjmp_buf give_up;
-
-/* The first backtrace loads the unwinder. In a crash that would wait for ever for the loader's
- * lock, if a collector held it while waiting for the crashing thread to stop. */
-__attribute__((constructor)) static void load_unwinder(void) {
-    void *frame;
-    backtrace(&frame, 1);
-}
+static _Atomic int reporter; /* the id of the thread that writes the report, or 0 */
 
 /* Returns only to the first caller, which is to end the process. */
-static void take_the_floor(void) {
-    if (unwinding == gettid()) siglongjmp(give_up, 1);
+static void become_reporter(void) {
     weft__pthread_cancel_defer();
-    if (atomic_exchange(&reporting, true))
-        for (;;) pause();
+    int first = 0;
+    if (atomic_compare_exchange_strong(&reporter, &first, weft__os_thread_id())) return;
+    if (first == weft__os_thread_id()) abort(); /* the report itself has crashed */
+    for (;;) weft__futex_sleep(UINT64_MAX);
 }
 
-static void forget_report(void) { reporting = false; }
+static void forget_reporter(void) { reporter = 0; }
 
-WEFT__ATFORK(.child = forget_report)
+WEFT__ATFORK(.child = forget_reporter)
 
 __attribute__((format(printf, 1, 2))) static void say(const char *format, ...) {
     va_list args;
@@ -48,113 +36,93 @@ __attribute__((format(printf, 1, 2))) static void say(const char *format, ...) {
     va_end(args);
 }
 
-/* The unwinder itself faults after a wild jump or on a damaged stack. What it had found is shown.
- */
-static void show_backtrace(void) {
-    static void *frames[FRAMES + 1];
-    if (sigsetjmp(give_up, true) == 0) {
-        unwinding = gettid();
-        backtrace(frames, FRAMES);
+static void show_frame(weft__walker *walker, uintptr_t code) {
+    weft__symbol symbol;
+    char line[sizeof symbol + 32] = "    ...\n";
+    if (code != WEFT__FRAMES_UNSEEN) {
+        weft__symbol_find(&walker->probe, code, &symbol);
+        snprintf(line, sizeof line, "    %s (%s%s%#lx)\n", *symbol.function ? symbol.function : "?",
+                 symbol.file, *symbol.file ? "+" : "", (unsigned long)symbol.offset);
     }
-    unwinding = 0;
-    int count = 0;
-    while (frames[count]) count++;
-    backtrace_symbols_fd(frames, count, STDERR_FILENO);
+    weft__file_write_all(WEFT__STANDARD_ERROR, line, strlen(line));
 }
 
-static void show_code(const weft__culprit *culprit) {
-    /* This may still wait for a lock that is never released. */
-    sigset_t mask;
-    pthread_sigmask(SIG_SETMASK, NULL, &mask);
-    weft__crash_allow_faults(&mask);
-    sigdelset(&mask, SIGALRM);
-    signal(SIGALRM, SIG_DFL);
-    pthread_sigmask(SIG_SETMASK, &mask, NULL);
-    alarm(REPORT_SECONDS);
-
-    show_backtrace();
+/* It starts at `fault`, or at the caller if that is NULL. The process is about to end, so the
+ * walker is never unmapped. */
+__attribute__((noinline)) static void show_backtrace(const weft__culprit *culprit,
+                                                     const weft__frame *fault) {
+    weft__walker *walker = weft__pages_map_sparse(sizeof *walker);
+    if (!walker) return;
+    weft__probe_open(&walker->probe);
+    weft__backtrace backtrace = {0};
+    weft__frame first =
+        fault ? *fault : weft__frame_calling(walker, (uintptr_t)__builtin_frame_address(0));
+    if (fault && !weft__probe_read(&walker->probe, first.code, &(char){0}, 1)) { /* a wild call */
+        weft__backtrace_add(&backtrace, first.code);
+        first = weft__frame_before_call(walker, first);
+    }
+    weft__backtrace_walk(&backtrace, walker, first, UINTPTR_MAX);
+    for (size_t index = 0; index < backtrace.count; index++)
+        show_frame(walker, backtrace.code[index]);
     if (!culprit->spawned_at) return;
     say("the task was spawned at");
-    backtrace_symbols_fd(&culprit->spawned_at, 1, STDERR_FILENO);
+    show_frame(walker, culprit->spawned_at);
 }
 
-__attribute__((format(printf, 1, 0))) static void report(const char *format, va_list args) {
-    take_the_floor();
-    weft__log_line(format, args);
+static void show_culprit(void) {
     weft__culprit culprit = {0};
     if (identify_culprit) identify_culprit(&culprit);
-    show_code(&culprit);
-}
-
-void weft__crash_report(const char *format, ...) {
-    va_list args;
-    va_start(args, format);
-    report(format, args);
-    va_end(args);
+    show_backtrace(&culprit, NULL);
 }
 
 void weft__crash(const char *format, ...) {
+    become_reporter();
     va_list args;
     va_start(args, format);
-    report(format, args);
+    weft__log_line(format, args);
     va_end(args);
+    show_culprit();
     abort();
 }
 
-static void report_fault(int number, const siginfo_t *info) {
-    take_the_floor();
+/* ---- Faults. ---- */
+
+static void report_fault(const char *name, const void *address, weft__frame frame) {
+    become_reporter();
     weft__culprit culprit = {0};
     if (!identify_culprit(&culprit)) return;
-    say("SIG%s at address %#lx in %s", sigabbrev_np(number), (unsigned long)info->si_addr,
-        culprit.text);
-    show_code(&culprit);
-}
-
-static bool is_sent(const siginfo_t *info) { return info->si_code <= 0; } /* as by kill */
-
-/* Returning repeats a fault, so a debugger or a core file shows it where it happened. */
-static void on_unhandled(int number, siginfo_t *info, void *context) {
-    (void)context;
-    if (!is_sent(info)) report_fault(number, info);
-    signal(number, SIG_DFL);
-    if (is_sent(info)) raise(number);
-}
-
-static void on_memory_fault(int number, siginfo_t *info, void *context) {
-    bool unhandled = host_action.sa_handler == SIG_DFL || host_action.sa_handler == SIG_IGN;
-    if (!is_sent(info))
-        claim_fault(info->si_addr, unhandled ? weft__interrupted_stack(context) : NULL);
-    if (host_action.sa_handler == SIG_IGN && is_sent(info)) return;
-    if (unhandled)
-        on_unhandled(number, info, context);
-    else if (host_action.sa_flags & SA_SIGINFO)
-        host_action.sa_sigaction(number, info, context);
-    else
-        host_action.sa_handler(number);
-}
-
-/* The host's mask and flags stay, so that its handler runs as it asked to. */
-static void install(int number, struct sigaction action, void (*fn)(int, siginfo_t *, void *)) {
-    action.sa_sigaction = fn;
-    action.sa_flags |= SA_SIGINFO | SA_ONSTACK;
-    sigaction(number, &action, NULL);
+    say("SIG%s at address %#lx in %s", name, (unsigned long)(uintptr_t)address, culprit.text);
+    show_backtrace(&culprit, &frame);
 }
 
 void weft__crash_watch_faults(void (*claim)(const char *address, const char *stack_pointer),
                               bool (*identify)(weft__culprit *culprit)) {
-    claim_fault = claim;
     identify_culprit = identify;
-    sigaction(SIGSEGV, NULL, &host_action);
-    install(SIGSEGV, host_action, on_memory_fault);
-    for (size_t index = 0; index < sizeof others / sizeof *others; index++) {
-        struct sigaction before;
-        sigaction(others[index], NULL, &before);
-        if (before.sa_handler == SIG_DFL) install(others[index], before, on_unhandled);
-    }
+    weft__os_watch_faults((weft__fault_handlers){claim, report_fault});
 }
 
-void weft__crash_allow_faults(sigset_t *mask) {
-    sigdelset(mask, SIGSEGV);
-    for (size_t index = 0; index < sizeof others / sizeof *others; index++)
-        sigdelset(mask, others[index]);
+/* ---- Exceptions. The unwinder calls this personality routine when it meets the frame of
+ * weft__call_no_throw, which keeps `what` at its stack pointer. The outermost frame of a task's
+ * stack has the same routine, and keeps NULL there. ---- */
+
+_Unwind_Reason_Code weft__no_throw_personality(int version, _Unwind_Action actions,
+                                               uint64_t language,
+                                               struct _Unwind_Exception *exception,
+                                               struct _Unwind_Context *frame);
+
+/* Failing the search for a handler makes C++ call std::terminate, which names the exception. */
+_Unwind_Reason_Code weft__no_throw_personality(int version, _Unwind_Action actions,
+                                               uint64_t language,
+                                               struct _Unwind_Exception *exception,
+                                               struct _Unwind_Context *frame) {
+    (void)version, (void)language, (void)exception;
+    const char *what = *(const char **)_Unwind_GetCFA(frame);
+    weft__culprit culprit = {0};
+    if (!what && identify_culprit(&culprit)) what = culprit.stack_user;
+    if (actions & _UA_FORCE_UNWIND)
+        weft__crash("pthread_exit or pthread_cancel has ended a thread inside %s", what);
+    become_reporter();
+    say("an exception has left %s; catch it there", what);
+    show_culprit();
+    return _URC_FATAL_PHASE1_ERROR;
 }

@@ -1,27 +1,24 @@
-/* Reports of faults that cannot be returned as errors. */
+/* Reports of what cannot be returned as an error. Each is written whole and with a backtrace, and
+ * only the first thread to get here writes one: the others stop for good. */
 #pragma once
-#include <signal.h>
 #include <stdbool.h>
+#include <stdint.h>
 
-/* Writes one whole report with a backtrace, however many threads get here, and aborts. */
+/* Reports, and aborts. */
 _Noreturn void weft__crash(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* Only the report, for a caller that has other code end the process. If the process is still there
- * a few seconds later, SIGALRM ends it. */
-void weft__crash_report(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* Calls fn(arg). If an exception or the end of the thread tries to unwind past the call, the
+ * process ends with a report that names `what`, a literal such as "a loop body". */
+void weft__call_no_throw(void (*fn)(void *arg), void *arg, const char *what);
 
-/* What a thread was running. */
+/* What the crashing thread was running. */
 typedef struct weft__culprit {
     char text[160];
-    void *spawned_at; /* or NULL */
+    const char *stack_user; /* what runs on its stack: a literal such as "a coroutine" */
+    uintptr_t spawned_at;   /* the code that spawned its task, or 0 */
 } weft__culprit;
 
-/* Shows each memory fault's address to claim, which calls weft__crash if the fault is Weft's and
- * otherwise returns. The fault then goes to the handler that was there before. With none it ends
- * the process as usual, after a report if identify knows the thread. Only then does claim get the
- * stack pointer, since a guess from that must not take a fault from the host. Call it once. */
+/* Has faults reported too. Call it once. `claim` is as in base/os/fault.h. `identify` describes the
+ * calling thread, or is false for one that Weft does not know, whose faults get no report. */
 void weft__crash_watch_faults(void (*claim)(const char *address, const char *stack_pointer),
                               bool (*identify)(weft__culprit *culprit));
-
-/* Takes the signals of faults out of a mask. A blocked one ends the process past every handler. */
-void weft__crash_allow_faults(sigset_t *mask);

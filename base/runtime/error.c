@@ -1,21 +1,20 @@
 /* Error codes and their causes. A cause belongs to one task, or to a thread that runs none. */
 #include "base/runtime/error.h"
+#include "base/os/system.h"
+#include "base/os/thread.h"
 #include "base/runtime/memory.h"
 #include <errno.h>
-#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <weft/error.h>
 
 static _Thread_local weft__cause own, *in_use;
-static pthread_key_t exit_key;
-static bool has_key;
 
 int weft_errno_of(int code) { return code < WEFT_ERRNO(0) ? WEFT_ERRNO(0) - code : 0; }
 
 const char *weft_strerror(int code) {
-    const char *of_system = weft_errno_of(code) ? strerrordesc_np(weft_errno_of(code)) : NULL;
+    const char *of_system = weft_errno_of(code) ? weft__errno_text(weft_errno_of(code)) : NULL;
     if (of_system) return of_system;
     switch (code) {
     case 0: return "success";
@@ -42,14 +41,10 @@ void weft__cause_clear(weft__cause *cause) {
 }
 
 static void clear_at_exit(void *cause) { weft__cause_clear(cause); }
-static void make_exit_key(void) { has_key = pthread_key_create(&exit_key, clear_at_exit) == 0; }
 
 __attribute__((noinline)) void weft__cause_swap(weft__cause *other) {
-    if (!in_use) {
-        static pthread_once_t once = PTHREAD_ONCE_INIT;
-        pthread_once(&once, make_exit_key);
-        if (has_key) pthread_setspecific(exit_key, &own);
-    }
+    static weft__exit_hook at_exit = {clear_at_exit};
+    if (!in_use) weft__exit_hook_arm(&at_exit, &own);
     weft__cause *current = in_use ? in_use : &own;
     weft__cause before = *current;
     *current = *other;

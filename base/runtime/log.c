@@ -1,10 +1,9 @@
 /* The log's level, and the writing of a line. Any thread may get here, in a pause or a crash. */
 #include "base/runtime/log.h"
-#include "base/os/thread.h"
+#include "base/os/file.h"
 #include "base/runtime/subsystem.h"
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 static const weft__setting_word levels[] = {{"off", WEFT__LOG_OFF},
                                             {"warning", WEFT__LOG_WARNING},
@@ -15,13 +14,12 @@ static weft__setting wanted = {"log", WEFT__SETTING_CHOICE, .words = levels, .li
                                .value = WEFT__LOG_WARNING};
 
 void weft__log_line(const char *format, va_list args) {
-    WEFT__DEFER_PTHREAD_CANCEL;
     char line[1000] = "weft: ";
     size_t length = strlen(line);
     vsnprintf(line + length, sizeof line - length, format, args);
     length = strlen(line);
     line[length++] = '\n';
-    if (write(STDERR_FILENO, line, length) < 0) return; /* there is nowhere to say so */
+    weft__file_write_all(WEFT__STANDARD_ERROR, line, length);
 }
 
 void weft__log(weft__log_level level, const char *format, ...) {

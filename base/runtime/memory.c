@@ -3,11 +3,11 @@
 #include "base/runtime/memory.h"
 #include "base/os/pages.h"
 #include "base/os/system.h"
+#include "base/os/thread.h"
 #include "base/runtime/check.h"
 #include "base/runtime/subsystem.h"
 #include "base/util/sanitizer.h"
 #include <jemalloc/jemalloc.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <weft/error.h>
@@ -30,8 +30,8 @@ static void make_arena(void) {
 
 /* The thread's cache would hand out the host's blocks, and give the host Weft's. */
 static int flags(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, make_arena);
+    static weft__os_once once;
+    weft__os_once_run(&once, make_arena);
     return arena_flags | MALLOCX_TCACHE_NONE;
 }
 
@@ -86,7 +86,11 @@ static void describe(weft__sysinfo *facts) {
     if (has_jemalloc()) mallctl("version", &version, &(size_t){sizeof version}, NULL, 0);
     weft__sysinfo_text(facts, "allocator", has_jemalloc() ? "jemalloc" : "system", NULL);
     weft__sysinfo_text(facts, "jemalloc_version", version, "not in use");
-    weft__pages_describe(facts);
+    weft__sysinfo_bytes(facts, "page_size", weft__page_size(), NULL);
+    weft__sysinfo_text(facts, "guard_pages", weft__pages_guard_method(),
+                       "no page could be mapped to try");
+    weft__sysinfo_number(facts, "mapping_limit", weft__pages_mapping_limit(),
+                         "the system does not say");
 }
 
 WEFT__REGISTER static void register_subsystem(void) {

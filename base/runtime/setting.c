@@ -1,16 +1,13 @@
 /* Changing settings, and telling where each value came from. All of a setting but its value is
  * under the life cycle's lock. */
+#include "base/os/chaos.h"
+#include "base/os/file.h"
+#include "base/os/system.h"
 #include "base/runtime/memory.h"
 #include "base/runtime/setting_text.h"
 #include "base/runtime/subsystem.h"
-#include <errno.h>
-#include <libgen.h>
-#include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 #include <weft/error.h>
 #include <weft/runtime.h>
 
@@ -23,7 +20,7 @@ static const char *read_variable(const weft__subsystem *part, const weft__settin
     for (char *letter = variable; *letter; letter++)
         if (*letter >= 'a' && *letter <= 'z') *letter -= 'a' - 'A';
     if (part->started || setting->origin > WEFT_SETTING_ENVIRONMENT) return NULL;
-    const char *text = secure_getenv(variable);
+    const char *text = weft__environment(variable);
     return text && !weft__text_is_word(text, "") ? text : NULL;
 }
 
@@ -118,30 +115,18 @@ int weft_configure_default(const char *name, const char *value) {
 typedef struct account {
     weft_setting record;
     char variable[VARIABLE_SIZE], error[COMPLAINT_SIZE];
-    char value[PATH_MAX + 1]; /* so a path that is cut is still too long */
+    char value[WEFT__PATH_SIZE + 1]; /* so a path that is cut is still too long */
 } account;
-
-/* 0 or an errno. Opening the file would tell for certain, but might make or empty it. */
-__attribute__((noinline)) static int why_unwritable(const char *path) {
-    struct stat status;
-    if (stat(path, &status) == 0)
-        return S_ISDIR(status.st_mode) ? EISDIR : access(path, W_OK) ? errno : 0;
-    if (errno != ENOENT) return errno;
-    if (path[strlen(path) - 1] == '/') return EISDIR;
-    char folder[PATH_MAX + 1];
-    snprintf(folder, sizeof folder, "%s", path);
-    return access(dirname(folder), W_OK | X_OK) ? errno : 0;
-}
 
 static void tell_path(account *told, const weft__setting *setting, const char *text) {
     size_t length;
     const char *found = text ? weft__setting_find_path(text, &length) : NULL;
     snprintf(told->value, sizeof told->value, "%.*s", found ? (int)length : 3,
              found ? found : "off");
-    int number = found ? why_unwritable(told->value) : 0;
+    int number = found ? weft__file_check_writable(told->value) : 0;
     if (number)
         snprintf(told->error, sizeof told->error, "%s is \"%.200s\", which cannot be written: %s",
-                 told->variable, text, strerrordesc_np(number));
+                 told->variable, text, weft__errno_text(number));
     if (!text || number)
         snprintf(told->value, sizeof told->value, "%s", setting->path ? setting->path : "off");
 }
@@ -183,4 +168,43 @@ int weft_settings_visit(int (*visit)(const weft_setting *setting, void *arg), vo
         }
     }
     return 0;
+}
+
+/* ---- Counters. ---- */
+
+/* A counter of a part that has not started may depend on its settings. */
+static int load_settings(weft__subsystem *part) {
+    if (part->running) return 0;
+    weft__subsystems_lock();
+    int error = weft__settings_load(part);
+    weft__subsystems_unlock();
+    return error;
+}
+
+int weft_stat(const char *name, int64_t *value) {
+    if (!name || !value) return weft_fail(WEFT_EINVAL, "weft_stat needs a name and a place");
+    for (weft__subsystem *part = weft__subsystems(); part; part = part->next) {
+        for (const weft__counter *counter = part->counters; counter && counter->name; counter++) {
+            if (!weft__text_is_word(name, counter->name)) continue;
+            int error = load_settings(part);
+            if (!error) *value = counter->value ? *counter->value : counter->read();
+            return error;
+        }
+    }
+    return weft_fail(WEFT_EINVAL, "there is no counter named \"%s\"", name);
+}
+
+/* ---- The settings of fault injection, which base/os/ cannot register for itself. ---- */
+
+WEFT__REGISTER static void register_chaos(void) {
+    static weft__setting seed = {"chaos_seed", WEFT__SETTING_BITS, .live = true};
+    static weft__setting one_in = {"chaos_failures", WEFT__SETTING_COUNT, 0, UINT32_MAX,
+                                   .live = true};
+    static _Atomic int64_t failures;
+    static weft__setting *const settings[] = {&seed, &one_in, NULL};
+    static const weft__counter counters[] = {{"chaos.failures", &failures}, {0}};
+    static weft__subsystem chaos = {"chaos", settings, counters};
+    if (!WEFT_CHECKED) return;
+    weft__chaos_control = (weft__chaos_controls){&seed.value, &one_in.value, &failures};
+    weft__subsystem_register(&chaos);
 }

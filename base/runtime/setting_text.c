@@ -1,6 +1,6 @@
 /* Reading settings as people type them: in any letter case, and with spaces around. */
 #include "base/runtime/setting_text.h"
-#include "base/util/ascii.h"
+#include "base/util/text.h"
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>

@@ -1,7 +1,8 @@
 /* The life cycle: starting parts as they are needed, and stopping them all. */
 #include "base/runtime/subsystem.h"
+#include "base/os/module.h"
+#include "base/os/system.h"
 #include "base/os/thread.h"
-#include "base/runtime/copy.h"
 #include "base/runtime/crash.h"
 #include "base/runtime/error.h"
 #include "base/runtime/lock.h"
@@ -53,6 +54,37 @@ void weft__subsystems_unlock(void) {
     weft__pthread_cancel_restore(&state);
 }
 
+/* ---- Two copies of Weft in one process would each stop only their own threads, and fight over the
+ * signals. So only the copy that was loaded first may start. ---- */
+
+static const char *first_copy, *own_copy; /* the paths of their modules */
+
+static bool note_copy(const weft__module *module, void *unused) {
+    (void)unused;
+    if (!first_copy && weft__module_has_weft(module)) first_copy = module->path;
+    if (weft__module_contains(module, &lock)) own_copy = module->path;
+    return own_copy;
+}
+
+/* Threads, signal handlers and destructors of thread-locals lead into this code for good. So a
+ * library that has the static Weft inside it stays loaded, as the shared one does. */
+WEFT__REGISTER static void find_copies(void) {
+    weft__modules_visit(note_copy, NULL);
+    weft__module_keep(&lock);
+}
+
+static const char *shown(const char *path) { return *path ? path : weft__program_path(); }
+
+static int check_is_first_copy(void) {
+    if (!first_copy || !own_copy || first_copy == own_copy) return 0;
+    return weft_fail(WEFT_EBUSY,
+                     "%s has a second copy of Weft, beside the one in %s; link both with the "
+                     "shared library",
+                     shown(own_copy), shown(first_copy));
+}
+
+/* ---- Starting. ---- */
+
 /* The environment is read for all parts at once, so that a bad variable shows at the first call. */
 static int load_settings(void) {
     int error = 0;
@@ -63,9 +95,11 @@ static int load_settings(void) {
 
 static int start(weft__subsystem *part) {
     if (part->started) return 0;
-    int error = weft__copy_check();
+    int error = check_is_first_copy();
     if (!error) error = load_settings();
     if (!error && part->needs) error = start(part->needs);
+    for (weft__subsystem *each = registered; each && !error; each = each->next)
+        if (each->precedes == part) error = start(each);
     if (!error && part->start) error = part->start();
     if (error) return error;
     if (!part->permanent) {

@@ -24,7 +24,8 @@ typedef struct weft__subsystem {
     bool eager;                     /* weft_init starts it */
     bool permanent;                 /* once started, it outlasts shutdowns */
 
-    struct weft__subsystem *needs; /* a part that starts first */
+    struct weft__subsystem *needs;    /* a subsystem that starts before this one */
+    struct weft__subsystem *precedes; /* one in a lower folder, before which this one starts */
 
     void (*prepare)(void); /* before each attempt to start: what may wait for the dynamic loader */
     int (*start)(void);

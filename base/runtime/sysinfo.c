@@ -1,12 +1,10 @@
 /* Asking the parts for their facts, and those of the runtime as a whole. It keeps no state. */
 #include "base/runtime/sysinfo.h"
-#include "base/runtime/check.h"
+#include "base/os/system.h"
 #include "base/runtime/setting_text.h"
 #include "base/runtime/subsystem.h"
-#include <gnu/libc-version.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/utsname.h>
 #include <weft/error.h>
 #include <weft/runtime.h>
 
@@ -65,14 +63,13 @@ int weft_facts_visit(const char *topic, int (*visit)(const weft_fact *fact, void
 }
 
 static void describe(weft__sysinfo *facts) {
-    struct utsname system = {0};
-    uname(&system);
+    weft__system_names names = weft__system_get_names();
     weft__sysinfo_text(facts, "version", weft_version(), NULL);
     weft__sysinfo_text(facts, "build", WEFT_CHECKED ? "checked" : "normal", NULL);
-    weft__sysinfo_text(facts, "system", system.sysname, NULL);
-    weft__sysinfo_text(facts, "kernel_version", system.release, NULL);
-    weft__sysinfo_text(facts, "libc_version", gnu_get_libc_version(), NULL);
-    weft__sysinfo_text(facts, "architecture", system.machine, NULL);
+    weft__sysinfo_text(facts, "system", names.system, NULL);
+    weft__sysinfo_text(facts, "kernel_version", names.kernel_version, NULL);
+    weft__sysinfo_text(facts, "libc_version", names.libc_version, NULL);
+    weft__sysinfo_text(facts, "architecture", names.architecture, NULL);
 }
 
 WEFT__REGISTER static void register_subsystem(void) {

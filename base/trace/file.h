@@ -1,18 +1,12 @@
 /* The file of a trace. No two traces that are under way ever have the same one. */
 #pragma once
-#include <limits.h>
-#include <stdbool.h>
-#include <stdio.h>
-#include <sys/types.h>
+#include "base/os/file.h"
 
 /* All zero is none. */
 typedef struct weft__trace_file {
-    char path[PATH_MAX];
-    char folder[PATH_MAX]; /* if the path is relative: the working one as the trace began */
-    bool is_open;
-    int descriptor;
-    dev_t device; /* these two tell whether the host has closed the descriptor */
-    ino_t inode;
+    char path[WEFT__PATH_SIZE];
+    char folder[WEFT__PATH_SIZE]; /* if the path is relative: the working one as the trace began */
+    weft__owned_file open;
 } weft__trace_file;
 
 /* Creates the file, or empties one that holds a trace. %p in the pattern is the process's id. */

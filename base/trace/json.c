@@ -1,11 +1,10 @@
 /* Writing a trace as JSON. Numbers are printed as integers, which no locale changes. */
 #include "base/trace/json.h"
+#include "base/os/system.h"
 #include "base/util/text.h"
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 /* ---- Text. ---- */
 
@@ -136,14 +135,14 @@ static int compare(const void *left, const void *right) {
 
 void weft__trace_json_write(FILE *file, weft__ring_contents contents, uint64_t begin,
                             uint64_t end) {
-    writer self = {file, getpid(), begin};
+    writer self = {file, weft__process_id(), begin};
     fprintf(file,
             WEFT__TRACE_OPENING
             "\"" WEFT_VERSION "\","
             "\"origin_ns\":%" PRIu64 ",\"dropped_events\":%" PRIu64 "},\"traceEvents\":[\n"
             "{\"ph\":\"M\",\"pid\":%d,\"name\":\"process_name\",\"args\":{\"name\":\"",
             begin, contents.dropped, self.process);
-    put_text(file, program_invocation_short_name);
+    put_text(file, weft__program_name());
     fputs("\"}}", file);
     if (contents.dropped) put_loss(&self, contents, end);
 

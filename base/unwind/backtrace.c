@@ -18,10 +18,11 @@ weft__frame weft__frame_calling(weft__walker *walker, uintptr_t base) {
                          load(walker, base)};
 }
 
-weft__frame weft__frame_suspended(weft__walker *walker, uintptr_t pointer) {
-    weft__frame frame = weft__frame_calling(walker, pointer + weft__frames.resting_record);
-    frame.stack = pointer + weft__frames.resting_size;
-    return frame;
+weft__frame weft__frame_before_call(weft__walker *walker, weft__frame callee) {
+    if (!weft__frames.record_is_on_top)
+        return (weft__frame){call_before(callee.link), callee.stack, callee.base};
+    return (weft__frame){call_before(load(walker, callee.stack)), callee.stack + sizeof(uintptr_t),
+                         callee.base};
 }
 
 static const weft__frame_rule *rule_for(weft__walker *walker, uintptr_t code) {
@@ -32,21 +33,21 @@ static const weft__frame_rule *rule_for(weft__walker *walker, uintptr_t code) {
 }
 
 /* 0 if it is not known. */
-static uintptr_t locate(weft__place place, const weft__frame *frame, uintptr_t top) {
+static uintptr_t locate(weft__location place, const weft__frame *frame, uintptr_t cfa) {
     uintptr_t anchor = place.anchor == WEFT__FROM_STACK  ? frame->stack
                        : place.anchor == WEFT__FROM_BASE ? frame->base
-                       : place.anchor == WEFT__FROM_TOP  ? top
+                       : place.anchor == WEFT__FROM_CFA  ? cfa
                                                          : 0;
     return anchor ? anchor + place.offset : 0;
 }
 
-static uintptr_t find_top(weft__walker *walker, const weft__frame *frame,
+static uintptr_t find_cfa(weft__walker *walker, const weft__frame *frame,
                           const weft__frame_rule *rule) {
     /* A frame that was reached by a frame pointer has one too, which points at its caller's. */
-    if (!frame->stack && frame->base && rule->base.anchor == WEFT__FROM_TOP)
+    if (!frame->stack && frame->base && rule->base.anchor == WEFT__FROM_CFA)
         return frame->base - rule->base.offset;
-    uintptr_t top = locate(rule->top, frame, 0);
-    return rule->top_is_saved ? load(walker, top) : top;
+    uintptr_t cfa = locate(rule->cfa, frame, 0);
+    return rule->cfa_is_saved ? load(walker, cfa) : cfa;
 }
 
 /* Its code is 0 if it was not found. */
@@ -56,10 +57,10 @@ static weft__frame caller_of(weft__walker *walker, weft__frame frame,
         bool has_base = frame.base && (!frame.stack || frame.base - frame.stack < LARGEST_FRAME);
         return has_base ? weft__frame_calling(walker, frame.base) : (weft__frame){0};
     }
-    uintptr_t top = find_top(walker, &frame, rule), base = frame.base, link = frame.link;
-    if (rule->base.anchor != WEFT__UNCHANGED) base = load(walker, locate(rule->base, &frame, top));
-    if (rule->link.anchor != WEFT__UNCHANGED) link = load(walker, locate(rule->link, &frame, top));
-    return (weft__frame){rule->is_signal ? link : call_before(link), top, base};
+    uintptr_t cfa = find_cfa(walker, &frame, rule), base = frame.base, link = frame.link;
+    if (rule->base.anchor != WEFT__UNCHANGED) base = load(walker, locate(rule->base, &frame, cfa));
+    if (rule->link.anchor != WEFT__UNCHANGED) link = load(walker, locate(rule->link, &frame, cfa));
+    return (weft__frame){rule->is_signal ? link : call_before(link), cfa, base};
 }
 
 void weft__backtrace_add(weft__backtrace *backtrace, uintptr_t code) {

@@ -31,6 +31,8 @@ void weft__backtrace_add(weft__backtrace *backtrace, uintptr_t code);
 bool weft__backtrace_walk(weft__backtrace *backtrace, weft__walker *walker, weft__frame frame,
                           uintptr_t limit);
 
-/* The frame that called the one with this frame pointer, and the one that left a resting stack. */
+/* The frame that called the one with this frame pointer. */
 weft__frame weft__frame_calling(weft__walker *walker, uintptr_t base);
-weft__frame weft__frame_suspended(weft__walker *walker, uintptr_t pointer);
+
+/* The frame that called one which has not run its first instruction. */
+weft__frame weft__frame_before_call(weft__walker *walker, weft__frame callee);

@@ -2,25 +2,26 @@
 #pragma once
 #include "base/os/probe.h"
 
-typedef enum weft__anchor {
+typedef enum weft__base_register {
     WEFT__UNCHANGED, /* the value is still in its register */
     WEFT__UNDEFINED, /* there is none: the frame is the outermost */
-    WEFT__OBSCURE,   /* it would take a register that a weft__frame does not have */
+    WEFT__UNTRACKED, /* it would take a register that a weft__frame does not have */
     WEFT__FROM_STACK,
     WEFT__FROM_BASE,
-    WEFT__FROM_TOP,
-} weft__anchor;
+    WEFT__FROM_CFA,
+} weft__base_register;
 
-typedef struct weft__place {
-    weft__anchor anchor;
+typedef struct weft__location {
+    weft__base_register anchor;
     int32_t offset;
-} weft__place;
+} weft__location;
 
 typedef struct weft__frame_rule {
-    weft__place top;        /* of the frame, which is the caller's stack pointer */
-    bool top_is_saved;      /* in that place, and is not the place itself */
-    bool is_signal;         /* the caller made no call, but was interrupted */
-    weft__place base, link; /* where the caller's frame pointer and the return address are saved */
+    weft__location cfa; /* of the frame, which is the caller's stack pointer */
+    bool cfa_is_saved;  /* in that place, and is not the place itself */
+    bool is_signal;     /* the caller made no call, but was interrupted */
+    weft__location base,
+        link; /* where the caller's frame pointer and the return address are saved */
 } weft__frame_rule;
 
 /* False if there is no table for the code. It takes no lock. */

@@ -1,13 +1,7 @@
 /* Frames on AArch64. */
 #include "base/unwind/frame.h"
 
-const weft__frame_layout weft__frames = {
-    .stack_register = 31, .base_register = 29, .resting_size = 176, .resting_record = 0};
-
-weft__frame weft__frame_interrupted(const ucontext_t *context) {
-    const mcontext_t *machine = &context->uc_mcontext;
-    return (weft__frame){machine->pc, machine->sp, machine->regs[29], machine->regs[30]};
-}
+const weft__frame_layout weft__frames = {.stack_register = 31, .base_register = 29};
 
 /* The instruction is xpaclri, which a processor that signs nothing ignores. */
 uintptr_t weft__frame_strip(uintptr_t address) {

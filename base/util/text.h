@@ -1,7 +1,22 @@
-/* Reading UTF-8, as in RFC 3629. */
+/* Reading text, whatever the host's locale. */
 #pragma once
 #include <stdbool.h>
 #include <stdint.h>
+
+/* ---- Names in any letter case. strncasecmp follows the locale, and in Turkish, I is not i. ----
+ */
+
+static inline int weft__lower(char letter) {
+    return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
+}
+
+static inline bool weft__starts_with_name(const char *text, const char *name) {
+    for (; *name; text++, name++)
+        if (weft__lower(*text) != weft__lower(*name)) return false;
+    return true;
+}
+
+/* ---- UTF-8, as in RFC 3629. ---- */
 
 typedef struct weft__character {
     int length; /* in bytes; 0 if they are not well-formed */

@@ -1,5 +1,5 @@
 /* Vectors that grow. The items lie outside the vector object, and the vector's trace function reads
- * them. Growing changes several fields, so it happens inside the critical bracket, where no
+ * them. Growing changes several fields, so it happens inside a critical section, where no
  * collection can stop the task. */
 #include "lisp.h"
 #include <string.h>

@@ -33,7 +33,7 @@ static void wait_for_lock(void *unused) {
     pthread_mutex_lock(&lock);
 }
 
-/* Outside the critical bracket, weft_gc_disable would first let a pending collection run. */
+/* Outside a critical section, weft_gc_disable would first let a pending collection run. */
 void libgc_disable_in_handler(void) {
     weft_gc_critical_begin(libgc_this.self);
     weft_gc_disable();

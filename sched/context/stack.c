@@ -6,7 +6,6 @@
 #include "base/runtime/list.h"
 #include "base/runtime/subsystem.h"
 #include "base/util/sanitizer.h"
-#include "sched/run/service.h"
 #include <stdalign.h>
 #include <weft/error.h>
 
@@ -54,6 +53,10 @@ static void count_released(weft__stack_cache *cache) {
 }
 
 /* ---- The pools. ---- */
+
+static void (*ask_for_trim)(void);
+
+void weft__stacks_trim_with(void (*ask)(void)) { ask_for_trim = ask; }
 
 static int rank_for(size_t size) {
     int rank =
@@ -185,7 +188,7 @@ __attribute__((noinline)) static void shed_if_due(weft__stack_cache *cache) {
         if (cache->warm[rank].first)
             weft__pool_move(pool, &cache->warm[rank], &pool->pile, SIZE_MAX);
     }
-    weft__service_ask(WEFT__PENDING_TRIM);
+    ask_for_trim();
 }
 
 static inline void give_back(weft__stack_cache *cache, weft__stack *stack) {
@@ -199,9 +202,9 @@ static inline void give_back(weft__stack_cache *cache, weft__stack *stack) {
         weft__pool_give(&cold[rank], &cache->cold[rank], &stack->spare, batch_of(rank));
     } else if (shares || stack->node != cache->node) {
         weft__pool_give_one(home, &stack->spare);
-        weft__service_ask(WEFT__PENDING_TRIM);
+        ask_for_trim();
     } else if (weft__pool_give(home, &cache->warm[rank], &stack->spare, batch_of(rank))) {
-        weft__service_ask(WEFT__PENDING_TRIM);
+        ask_for_trim();
     }
 }
 

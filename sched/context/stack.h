@@ -22,6 +22,8 @@ enum {
     WEFT__STACK_RANKS = 2 * WEFT__STACK_SIZES,
 };
 
+struct weft_task;
+
 typedef struct weft__stack {
     weft__free_node spare;
     char *low, *high;
@@ -31,7 +33,10 @@ typedef struct weft__stack {
     bool grows;    /* it is the first thread's, and may reach below `low`; see thread_stack.h */
     void *fiber;   /* ThreadSanitizer's fiber, or AddressSanitizer's fake stack */
 
-    /* For the layer above, in critical sections. */
+    /* While a coroutine has the stack, what runs on it in place of a task; otherwise NULL. */
+    void (*entry)(struct weft_task *self);
+
+    /* The collector's list of coroutines' stacks; see sched/coroutine.h. */
     struct weft_coroutine *coroutine;
     struct weft__stack *next_lent;
     bool is_lent;
@@ -71,6 +76,13 @@ int weft__stack_fail(size_t size, const char *user);
 void weft__switch(void **from, void *to);
 void weft__switch_within(void **from, void *to);
 
+/* What a switch leaves at a stack's saved pointer: how many bytes, and where among them the frame
+ * pointer and the return address are. Backtraces start from this. */
+typedef struct weft__saved_layout {
+    uint32_t size, frame_record;
+} weft__saved_layout;
+extern const weft__saved_layout weft__switch_layout;
+
 __attribute__((always_inline)) static inline void
 weft__stack_switch(weft__stack *from, weft__stack *to, void (*how)(void **from, void *to)) {
     void *pointer = to->pointer;
@@ -89,6 +101,10 @@ void weft__stack_entered(const weft__stack *stack);
 
 /* Gives the memory of some pooled warm stacks back. True if there are more. */
 bool weft__stacks_trim(void);
+
+/* Before main. `ask` is called, in a critical section, when the pools have stacks worth trimming.
+ */
+void weft__stacks_trim_with(void (*ask)(void));
 
 static inline bool weft__stack_contains(const weft__stack *stack, const char *address) {
     return address >= stack->low && address <= stack->high;

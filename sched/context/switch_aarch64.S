@@ -83,12 +83,23 @@ function weft__switch_prepare
     ret
 end weft__switch_prepare
 
-/* The outermost frame, where unwinders stop. They look one byte before a return address. */
+/* const weft__saved_layout weft__switch_layout */
+    .pushsection .rodata
+    .globl weft__switch_layout
+    .hidden weft__switch_layout
+    .p2align 2
+weft__switch_layout:
+    .long FRAME, 0
+    .popsection
+
+/* The outermost frame, where unwinders stop. They look one byte before a return address. The
+ * personality routine, in base/runtime/crash.c, expects NULL at the stack pointer. */
 function weft__switch_start
-    .cfi_personality 0x1b, weft__stack_personality /* DW_EH_PE_pcrel | DW_EH_PE_sdata4 */
+    .cfi_personality 0x1b, weft__no_throw_personality /* DW_EH_PE_pcrel | DW_EH_PE_sdata4 */
     .cfi_undefined x30
     nop
 .Lfirst_instruction:
+    stp xzr, xzr, [sp, -16]!
     blr x19
     brk 0
 end weft__switch_start

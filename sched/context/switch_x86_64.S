@@ -104,13 +104,24 @@ function weft__switch_prepare
     .cfi_endproc
     .size weft__switch_prepare, . - weft__switch_prepare
 
-/* The outermost frame, where unwinders stop. They look one byte before a return address. */
+/* const weft__saved_layout weft__switch_layout */
+    .pushsection .rodata
+    .globl weft__switch_layout
+    .hidden weft__switch_layout
+    .p2align 2
+weft__switch_layout:
+    .long 64, 48
+    .popsection
+
+/* The outermost frame, where unwinders stop. They look one byte before a return address. The
+ * personality routine, in base/runtime/crash.c, expects NULL at the stack pointer. */
 function weft__switch_start
     .cfi_startproc
-    .cfi_personality 0x1b, weft__stack_personality /* DW_EH_PE_pcrel | DW_EH_PE_sdata4 */
+    .cfi_personality 0x1b, weft__no_throw_personality /* DW_EH_PE_pcrel | DW_EH_PE_sdata4 */
     .cfi_undefined %rip
     nop
 .Lfirst_instruction:
+    movq $0, (%rsp)
     call *%rbx
     ud2
     .cfi_endproc

@@ -3,6 +3,7 @@
 #include "base/os/thread.h"
 #include "sched/context/thread_stack.h"
 #include <errno.h>
+#include <pthread.h>
 #include <sys/auxv.h>
 #include <sys/resource.h>
 #include <unistd.h>

@@ -1,19 +1,17 @@
 /* The dump of all tasks. It looks at every one before it writes anything, and lists together those
  * that are doing the same. It takes no lock and never calls malloc, so it works in a hang. */
+#include "base/os/file.h"
 #include "base/os/pages.h"
 #include "base/os/symbol.h"
+#include "base/os/system.h"
 #include "base/util/hash.h"
 #include "base/util/text.h"
 #include "sched/debug/snapshot.h"
-#include "sched/run/call.h"
 #include "sched/thread/task_table.h"
-#include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
+#include "sched/thread/world.h"
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 #include <weft/error.h>
 
 enum { MOST_LISTED = 20, BUCKETS = 1 << 14, SYMBOLS_KEPT = 4093 };
@@ -88,15 +86,7 @@ __attribute__((format(printf, 2, 3))) static void put(dump *all, const char *for
 
 static void end_line(dump *all) {
     all->line[all->length++] = '\n';
-    for (size_t done = 0; done < all->length && !all->error;) {
-        ssize_t written = write(all->descriptor, all->line + done, all->length - done);
-        if (written >= 0)
-            done += written;
-        else if (errno == EAGAIN)
-            poll(&(struct pollfd){all->descriptor, POLLOUT}, 1, -1);
-        else if (errno != EINTR)
-            all->error = errno;
-    }
+    if (!all->error) all->error = weft__file_write_all(all->descriptor, all->line, all->length);
     all->length = 0;
 }
 
@@ -188,8 +178,8 @@ static void run(void *arg) {
     bool has_probe = weft__probe_open(&all->walker.probe);
     for (const weft__slab *slab = all->slabs; slab; slab = slab->next)
         for (int index = 0; index < WEFT__SLAB_TASKS; index++) gather(all, &slab->tasks[index]);
-    put(all, "weft: process %d has %zu task%s and %zu attached thread%s", (int)getpid(), all->tasks,
-        all->tasks == 1 ? "" : "s", all->threads, all->threads == 1 ? "" : "s");
+    put(all, "weft: process %d has %zu task%s and %zu attached thread%s", weft__process_id(),
+        all->tasks, all->tasks == 1 ? "" : "s", all->threads, all->threads == 1 ? "" : "s");
     if (!has_probe) put(all, ", but too many open files to read their stacks");
     end_line(all);
     write_crowds(all);
@@ -202,7 +192,8 @@ static int refuse(int error) {
 
 int weft_dump_tasks(int descriptor) {
     /* The probe's pipe would take the place of one that is closed. */
-    if (fcntl(descriptor, F_GETFD) < 0) return refuse(errno);
+    int error = weft__file_check_descriptor(descriptor);
+    if (error) return refuse(error);
     const weft__slab *slabs = weft__slabs();
     size_t records = 0;
     for (const weft__slab *slab = slabs; slab; slab = slab->next) records += WEFT__SLAB_TASKS;
@@ -215,7 +206,7 @@ int weft_dump_tasks(int descriptor) {
     all->crowds_end = all->crowds;
     all->members_end = (member *)(all->crowds + records);
     weft__run_safe(run, all);
-    int error = all->error;
+    error = all->error;
     weft__pages_unmap(all, size);
     return error ? refuse(error) : 0;
 }

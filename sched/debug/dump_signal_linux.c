@@ -1,8 +1,10 @@
 /* The dump has a thread of its own, which never attaches and so never stops. In a stop of the world
  * it may also be the only one that does not block the signal. */
+#include "base/os/signal_linux.h"
 #include "base/os/thread.h"
 #include "base/runtime/log.h"
 #include "sched/debug/dump_signal.h"
+#include "sched/run/scheduler.h"
 #include "sched/thread/interrupt.h"
 #include <semaphore.h>
 #include <string.h>
@@ -24,8 +26,8 @@ static void on_signal(int number) {
     sem_post(&wanted);
 }
 
-static void *listen_for_good(void *unused) {
-    pthread_setname_np(pthread_self(), "weft dump");
+static void listen_for_good(void *unused) {
+    (void)unused;
     weft__signal_unblock((int)weft__dump_signal.value);
     for (;;) {
         if (sem_wait(&wanted) != 0) continue;
@@ -33,7 +35,6 @@ static void *listen_for_good(void *unused) {
         if (weft_dump_tasks(STDERR_FILENO) != 0)
             weft__log(WEFT__LOG_WARNING, "%s", weft_last_error());
     }
-    return unused;
 }
 
 int weft__dump_signal_listen(void) {
@@ -45,13 +46,14 @@ int weft__dump_signal_listen(void) {
     sem_init(&wanted, false, 0);
     struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART | SA_ONSTACK}, host;
     sigaction(number, &action, &host);
-    pthread_t thread;
-    int error = weft__hidden_thread_start(&thread, listen_for_good, NULL);
+    weft__os_thread thread;
+    int error = weft__os_thread_start(&thread, listen_for_good, NULL,
+                                      (weft__os_thread_options){"weft dump"});
     if (error) {
         sigaction(number, &host, NULL);
         return weft_fail(WEFT_ENOMEM, "cannot start a thread for dump_signal: %s", strerror(error));
     }
-    pthread_detach(thread);
+    weft__os_thread_detach(thread);
     listening = true;
     return 0;
 }
@@ -59,3 +61,10 @@ int weft__dump_signal_listen(void) {
 static void forget_thread(void) { listening = false; }
 
 WEFT__ATFORK(.child = forget_thread)
+
+/* A child of fork() gets its thread back when it starts the scheduler. */
+WEFT__REGISTER static void register_subsystem(void) {
+    static weft__subsystem listener = {"dump signal", .precedes = &weft__scheduler,
+                                       .start = weft__dump_signal_listen};
+    weft__subsystem_register(&listener);
+}

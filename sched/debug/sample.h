@@ -8,8 +8,5 @@
 bool weft__sample_begin(weft__thread *thread);
 void weft__sample_end(weft__thread *thread);
 
-/* In the stop signal's handler. */
-void weft__sample_answer(weft__thread *thread, const ucontext_t *context);
-
 /* Where a thread sleeps in the kernel, without disturbing it. All zero if it does not. */
 weft__frame weft__sample_sleeping(const weft__thread *thread);

@@ -15,16 +15,16 @@ enum { FREE, WANTED, HELD };
 static const uint64_t PATIENCE = 1000000000, NAP = 200000; /* in nanoseconds */
 
 static bool change(weft__thread *thread, uint32_t from, uint32_t to) {
-    bool changed = atomic_compare_exchange_strong(&thread->pose, &from, to);
-    if (changed) weft__futex_wake(&thread->pose, INT32_MAX);
+    bool changed = atomic_compare_exchange_strong(&thread->sample.state, &from, to);
+    if (changed) weft__futex_wake(&thread->sample.state, INT32_MAX);
     return changed;
 }
 
 /* False once it is no use waiting. */
 static bool nap(weft__thread *thread, uint32_t pose, uint64_t deadline) {
     uint64_t now = weft_now();
-    if (now > deadline || !weft__world_is_running(thread->state)) return false;
-    weft__futex_wait(&thread->pose, pose, now + NAP);
+    if (now > deadline || !weft__world_is_running(thread->world.state)) return false;
+    weft__futex_wait(&thread->sample.state, pose, now + NAP);
     return true;
 }
 
@@ -34,30 +34,32 @@ bool weft__sample_begin(weft__thread *thread) {
     while (!change(thread, FREE, WANTED)) /* another dump has it */
         if (!nap(thread, HELD, deadline)) return false;
     bool sent = weft__world_interrupt_running(thread);
-    while (sent && thread->pose == WANTED && nap(thread, WANTED, deadline)) continue;
+    while (sent && thread->sample.state == WANTED && nap(thread, WANTED, deadline)) continue;
     return !change(thread, WANTED, FREE);
 }
 
 void weft__sample_end(weft__thread *thread) { change(thread, HELD, FREE); }
 
 /* ThreadSanitizer runs a handler later than its signal, with a context that is out of date. */
-__attribute__((noinline)) void weft__sample_answer(weft__thread *thread,
-                                                   const ucontext_t *context) {
+__attribute__((noinline)) static void answer(weft__thread *thread, const void *context) {
     weft__frame frame = weft__frame_interrupted(context);
     if (WEFT__TSAN) {
         const uintptr_t *record = __builtin_frame_address(0);
         frame = (weft__frame){record[1] - 1, 0, record[0]};
     }
-    thread->interrupted = frame;
-    if (thread->pose != WANTED || !change(thread, WANTED, HELD)) return;
+    thread->sample.frame = frame;
+    if (thread->sample.state != WANTED || !change(thread, WANTED, HELD)) return;
     uint64_t deadline = weft_now() + PATIENCE;
-    while (thread->pose == HELD && weft__futex_wait(&thread->pose, HELD, deadline)) continue;
+    while (thread->sample.state == HELD && weft__futex_wait(&thread->sample.state, HELD, deadline))
+        continue;
 }
+
+WEFT__REGISTER static void observe_interrupts(void) { weft__interrupt_observe(answer); }
 
 /* The file ends with the stack pointer and the next instruction, or says "running". */
 weft__frame weft__sample_sleeping(const weft__thread *thread) {
     char text[256];
-    snprintf(text, sizeof text, "/proc/self/task/%d/syscall", (int)thread->id);
+    snprintf(text, sizeof text, "/proc/self/task/%d/syscall", (int)thread->os.id);
     int file = open(text, O_RDONLY | O_CLOEXEC);
     if (file < 0) return (weft__frame){0};
     ssize_t length = read(file, text, sizeof text - 1);

@@ -25,11 +25,11 @@ typedef struct reading {
 
 /* The fields belong to other threads, which write them plainly. */
 WEFT__UNSANITIZED static void read_fields(const volatile weft_task *task, reading *now) {
-    now->fn = (uintptr_t)task->fn;
-    now->spawned_at = now->kind == WEFT__TASK_SPAWNED ? (uintptr_t)task->spawned_at : 0;
-    now->pins = task->pins > 0;
-    now->region = (uintptr_t)task->region;
-    now->nest = (uintptr_t)task->nest;
+    now->fn = (uintptr_t)task->life.fn;
+    now->spawned_at = now->kind == WEFT__TASK_SPAWNED ? (uintptr_t)task->life.spawned_at : 0;
+    now->pins = task->calls.pins > 0;
+    now->region = (uintptr_t)task->calls.region;
+    now->nest = (uintptr_t)task->host.resume;
     now->thread = task->thread;
     const volatile weft__stack *stack = task->stack;
     if (!stack) return;
@@ -39,23 +39,23 @@ WEFT__UNSANITIZED static void read_fields(const volatile weft_task *task, readin
 }
 
 WEFT__UNSANITIZED static weft__frame read_interrupted(const volatile weft__thread *thread) {
-    const volatile weft__frame *frame = &thread->interrupted;
+    const volatile weft__frame *frame = &thread->sample.frame;
     return (weft__frame){frame->code, frame->stack, frame->base, frame->link};
 }
 
 WEFT__UNSANITIZED static void read_saved(const volatile weft__thread *thread, reading *now) {
-    if (thread->saved.interrupted)
+    if (thread->world.saved.interrupted)
         now->signaled_at = read_interrupted(thread);
     else
-        now->base = (uintptr_t)thread->saved.frame_pointer;
+        now->base = (uintptr_t)thread->world.saved.frame_pointer;
 }
 
 static reading read_task(const weft_task *task) {
-    reading now = {task->kind, .waits_for = task->waits_for};
-    if (now.waits_for) now.waits_on = task->waits_on;
+    reading now = {task->kind, .waits_for = task->wait.what};
+    if (now.waits_for) now.waits_on = task->wait.object;
     read_fields(task, &now);
     if (!now.thread) return now;
-    now.is_running = weft__world_is_running(now.thread->state);
+    now.is_running = weft__world_is_running(now.thread->world.state);
     if (!now.is_running) read_saved(now.thread, &now);
     return now;
 }
@@ -87,6 +87,13 @@ static bool walk(look *at, weft__frame frame, uintptr_t limit) {
     return weft__backtrace_walk(at->backtrace, at->walker, frame, limit);
 }
 
+/* The frame that switched away from a stack, and left it with that pointer. */
+static weft__frame suspended_frame(weft__walker *walker, uintptr_t pointer) {
+    weft__frame frame = weft__frame_calling(walker, pointer + weft__switch_layout.frame_record);
+    frame.stack = pointer + weft__switch_layout.size;
+    return frame;
+}
+
 static void walk_resumers(look *at) {
     weft__probe *probe = &at->walker->probe;
     weft__resume_frame nest;
@@ -97,7 +104,7 @@ static void walk_resumers(look *at) {
             !weft__probe_read(probe, (uintptr_t)nest.resumer, &stack, sizeof stack))
             return;
         weft__backtrace_add(at->backtrace, WEFT__FRAMES_OF_RESUMER);
-        walk(at, weft__frame_suspended(at->walker, (uintptr_t)stack.pointer), NO_LIMIT);
+        walk(at, suspended_frame(at->walker, (uintptr_t)stack.pointer), NO_LIMIT);
     }
 }
 
@@ -143,7 +150,7 @@ static bool look_once(look *at) {
     if (at->seen.fn)
         weft__backtrace_add(at->backtrace, at->seen.fn);
     else if (!thread)
-        walk(at, weft__frame_suspended(at->walker, at->seen.pointer), NO_LIMIT);
+        walk(at, suspended_frame(at->walker, at->seen.pointer), NO_LIMIT);
     else if (!at->seen.is_running)
         walk_safe(at);
     else if (!walk_asleep(at, NO_LIMIT) && weft__sample_begin(thread))
@@ -179,15 +186,15 @@ bool weft__snapshot_take(weft__walker *walker, const weft_task *task, weft__snap
     describe(&at, activity);
 
     const weft__thread *thread = at.seen.thread;
-    uint32_t state = thread ? thread->state : WEFT__SAFE;
+    uint32_t state = thread ? thread->world.state : WEFT__SAFE;
     *snapshot = (weft__snapshot){task,
                                  .is_thread = at.seen.kind == WEFT__TASK_THREAD,
                                  .is_pinned = at.seen.pins,
                                  .is_stopped = state == WEFT__STOPPED,
                                  .holds_up_stop = state == WEFT__ASKED,
-                                 .thread = thread ? thread->id : 0,
+                                 .thread = thread ? thread->os.id : 0,
                                  .waits_on = activity->waits_for ? at.seen.waits_on : NULL};
     for (int index = 0; index < WEFT__TASK_NAME - 1; index++)
-        snapshot->name[index] = weft__relaxed_load_plain(&task->name[index]);
+        snapshot->name[index] = weft__relaxed_load_plain(&task->life.name[index]);
     return true;
 }

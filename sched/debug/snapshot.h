@@ -2,14 +2,13 @@
 #pragma once
 #include "base/unwind/backtrace.h"
 #include "sched/thread/task_record.h"
-#include <sys/types.h>
 
 typedef struct weft__snapshot {
     const weft_task *task;
     char name[WEFT__TASK_NAME];
     bool is_thread, is_pinned;
     bool is_stopped, holds_up_stop; /* its thread, while the world is being stopped */
-    pid_t thread;                   /* 0 if it is on none */
+    int thread;                     /* 0 if it is on none */
     const void *waits_on;           /* or NULL */
 } weft__snapshot;
 

@@ -13,8 +13,8 @@ from typing import Any, Dict, Iterator, List, Optional, Tuple
 import gdb
 import gdb.unwinder
 
-# What weft__switch leaves on a resting stack, word by word, as sched/switch_*.S has it.
-RESTING: Dict[str, List[str]] = {
+# What weft__switch leaves on a suspended stack, word by word. See sched/context/switch_*.S.
+SAVED_REGISTERS: Dict[str, List[str]] = {
     "i386:x86-64": ["", "r15", "r14", "r13", "r12", "rbx", "rbp", "pc"],
     "aarch64": ["x29", "pc"] + [f"x{number}" for number in range(19, 29)] + [""] * 10,
 }
@@ -71,7 +71,8 @@ class Table:
         first = find_static("weft__slabs", "slabs")
         slab_type = first.type.strip_typedefs().target().strip_typedefs()
         self.record = slab_type["tasks"].type.target().strip_typedefs()
-        self.offsets = {field.name: field.bitpos // 8 for field in self.record.fields()}
+        self.offsets: Dict[str, int] = {}
+        self.name_type = self.record["life"].type.strip_typedefs()["name"].type
         self.kinds = {int(find_static("weft__slabs", kind).value()): kind for kind in LISTED}
         self.woken = int(find_static("weft__wake", "WOKEN").value())
         self.slabs: List[gdb.Value] = []
@@ -85,34 +86,42 @@ class Table:
     def value(self, address: int) -> gdb.Value:
         return gdb.Value(address).cast(self.record.pointer())
 
-    def field(self, record: bytes, name: str, form: str = "Q") -> Any:
-        return struct.unpack_from("<" + form, record, self.offsets[name])[0]
+    def field(self, record: bytes, path: str, form: str = "Q") -> Any:
+        """A field such as "wait.state", in one of the struct module's forms."""
+        if path not in self.offsets:
+            offset, outer = 0, self.record
+            for name in path.split("."):
+                offset += outer[name].bitpos // 8
+                outer = outer[name].type.strip_typedefs()
+            self.offsets[path] = offset
+        return struct.unpack_from("<" + form, record, self.offsets[path])[0]
 
     def literal(self, address: int) -> str:
         if address not in self.literals:
-            text = gdb.Value(address).cast(self.record["name"].type.target().pointer())
+            text = gdb.Value(address).cast(self.name_type.target().pointer())
             self.literals[address] = text.string()
         return self.literals[address]
 
     def state(self, record: bytes) -> str:
-        what, on = self.field(record, "waits_for"), self.field(record, "waits_on")
-        if what and self.field(record, "rest", "I") != self.woken:
+        what, on = self.field(record, "wait.what"), self.field(record, "wait.object")
+        if what and self.field(record, "wait.state", "I") != self.woken:
             return f"waiting for {self.literal(what)}" + (f" {on:#x}" if on else "")
-        if self.field(record, "fn"):
+        if self.field(record, "life.fn"):
             return "not yet started"
         if what or not self.field(record, "thread"):
             return "ready to run"
-        return "in a blocking region" if self.field(record, "region") else "running"
+        return "in a blocking region" if self.field(record, "calls.region") else "running"
 
     def task(self, number: int, address: int, record: bytes, kind: str) -> Task:
         is_on_thread = self.field(record, "thread") != 0
-        thread = int(self.value(address)["thread"]["id"]) if is_on_thread else 0
+        thread = int(self.value(address)["thread"]["os"]["id"]) if is_on_thread else 0
         state = self.state(record)
         if kind == "WEFT__TASK_THREAD":
             return Task(number, address, f"thread {thread}", state, thread)
         if thread:
-            state += f", {'pinned to' if self.field(record, 'pins', 'I') else 'on'} thread {thread}"
-        name = self.field(record, "name", f"{self.record['name'].type.sizeof}s")
+            is_pinned = self.field(record, "calls.pins", "I")
+            state += f", {'pinned to' if is_pinned else 'on'} thread {thread}"
+        name = self.field(record, "life.name", f"{self.name_type.sizeof}s")
         return Task(number, address, f'"{plain(name)}"', state, thread)
 
     def __iter__(self) -> Iterator[Task]:
@@ -173,7 +182,7 @@ class Graft(gdb.unwinder.Unwinder):
     @contextmanager
     def on(self, stack: gdb.Value) -> Iterator[None]:
         frame = gdb.newest_frame()
-        names = RESTING[frame.architecture().name()]
+        names = SAVED_REGISTERS[frame.architecture().name()]
         pointer, size = int(stack["pointer"]), 8 * len(names)
         words = struct.unpack(f"<{len(names)}Q", read(pointer, size))
         if not any(words):
@@ -213,14 +222,15 @@ def apply(word: str, command: str) -> None:
     task = table.find(word)
     record = table.value(task.address)
     print(task)
-    if record["fn"]:
-        print(f"It will call {record['fn']} with {record['value']}.")
+    life = record["life"]
+    if life["fn"]:
+        print(f"It will call {life['fn']} with {life['value']}.")
         return
     stacks: List[Optional[gdb.Value]] = [None if task.thread else record["stack"]]
-    nest = record["nest"]
-    while nest:
-        stacks.append(nest["resumer"])
-        nest = nest["outer"]
+    resume = record["host"]["resume"]
+    while resume:
+        stacks.append(resume["resumer"])
+        resume = resume["outer"]
     errors = []
     with selection_kept():
         for index, stack in enumerate(stacks):

@@ -8,7 +8,7 @@
 
 /* Out of line, so that a finished coroutine leaves no pointer in the frame that outlives it. */
 __attribute__((noinline)) static weft_task *run_function(weft_task *self) {
-    weft_coroutine *coroutine = self->nest->coroutine;
+    weft_coroutine *coroutine = self->host.resume->coroutine;
     void *(*fn)(void *) = coroutine->fn, *value = coroutine->value;
     coroutine->fn = NULL;
     coroutine->value = NULL;
@@ -17,14 +17,27 @@ __attribute__((noinline)) static weft_task *run_function(weft_task *self) {
     self = weft__thread_self()->task;
     weft__exceptions_drop(self->thread);
     weft__critical_begin(self->thread);
-    self->nest->coroutine->value = value;
-    self->nest->returned = true;
+    self->host.resume->coroutine->value = value;
+    self->host.resume->has_returned = true;
     return self;
 }
 
-void weft__coroutine_run(weft_task *self) {
+/* The entry function of a coroutine's stack. It runs in a critical section, and returns when the
+ * stack has a new user. */
+static void run_to_end(weft_task *self) {
     self = run_function(self);
-    weft__stack_switch(self->stack, self->nest->resumer, weft__switch_within);
+    weft__stack_switch(self->stack, self->host.resume->resumer, weft__switch_within);
+}
+
+weft__stack *weft__coroutine_take_stack(weft__thread *thread, weft_coroutine *coroutine,
+                                        size_t size) {
+    weft__stack *stack = weft__switch_reserve(thread, size);
+    if (!stack) return NULL;
+    stack->entry = run_to_end;
+    coroutine->stack = stack;
+    atomic_signal_fence(memory_order_seq_cst); /* another thread may fork() between the two */
+    stack->coroutine = coroutine;
+    return stack;
 }
 
 static void give_back_stack(weft__thread *thread, weft_coroutine *coroutine) {
@@ -32,6 +45,7 @@ static void give_back_stack(weft__thread *thread, weft_coroutine *coroutine) {
     stack->coroutine = NULL;
     atomic_signal_fence(memory_order_seq_cst); /* a fork may come between the two */
     coroutine->stack = NULL;
+    stack->entry = NULL;
     weft__stack_release(&thread->stack_cache, stack);
 }
 
@@ -54,27 +68,31 @@ static int refuse(uint32_t state) {
 
 /* In a critical section, which may be another thread's by the time that it returns. */
 static inline void *visit(weft_task *self, weft_coroutine *coroutine, void *value) {
-    if (self->forks < coroutine->forks) self->forks = coroutine->forks;
-    weft__resume_frame nest = {self->nest,  coroutine,
-                               self->stack, false,
-                               self->fence, weft__depths_of(self),
-                               self->forks, weft__relaxed_load(&self->parallel)};
+    if (self->jobs.forks_shared < coroutine->forks) self->jobs.forks_shared = coroutine->forks;
+    weft__resume_frame nest = {self->host.resume,
+                               coroutine,
+                               self->stack,
+                               false,
+                               self->barrier,
+                               weft__depths_of(self),
+                               self->jobs.forks_shared,
+                               weft__relaxed_load(&self->jobs.open)};
     if (!coroutine->fn) coroutine->value = value;
-    self->nest = &nest;
-    self->fence.record = NULL;
+    self->host.resume = &nest;
+    self->barrier.record = NULL;
     self->stack = coroutine->stack;
     weft__stack_switch(nest.resumer, self->stack, weft__switch_within);
     self->stack = nest.resumer;
-    self->fence = nest.fence;
-    self->nest = nest.outer;
+    self->barrier = nest.barrier;
+    self->host.resume = nest.outer;
 
     value = coroutine->value;
     coroutine->value = NULL;
-    coroutine->forks = self->forks;
-    if (nest.returned) give_back_stack(self->thread, coroutine);
+    coroutine->forks = self->jobs.forks_shared;
+    if (nest.has_returned) give_back_stack(self->thread, coroutine);
     /* Release pairs with claim. */
     atomic_store_explicit(&coroutine->state,
-                          nest.returned ? WEFT__COROUTINE_FINISHED : WEFT__COROUTINE_SUSPENDED,
+                          nest.has_returned ? WEFT__COROUTINE_FINISHED : WEFT__COROUTINE_SUSPENDED,
                           memory_order_release);
     return value;
 }
@@ -100,18 +118,20 @@ int weft_coroutine_resume(weft_coroutine *coroutine, void **value) {
 /* What the coroutine has begun on this task and not ended, or NULL. */
 static inline const char *tie_of(const weft_task *self, const weft__resume_frame *nest) {
     weft__depths now = weft__depths_of(self);
-    if (self->fence.record) return self->fence.what;
-    if (self->head.newest || weft__relaxed_load(&self->parallel) > nest->parallel) return "a fork";
+    if (self->barrier.record) return self->barrier.what;
+    if (self->head.newest || weft__relaxed_load(&self->jobs.open) > nest->open_jobs)
+        return "a fork";
     if (now.pins != nest->depths.pins) return "a pin or a managed cfunction";
-    if (now.shields != nest->depths.shields) return "a hold on cancellation";
-    if (now.collection_holds != nest->depths.collection_holds) return "weft_gc_disable";
-    return now.critical != nest->depths.critical ? "the critical bracket" : NULL;
+    if (now.shields != nest->depths.shields) return "a cancellation shield";
+    for (int index = 0; index < WEFT__SCOPE_KINDS; index++)
+        if (now.scopes[index] != nest->depths.scopes[index]) return weft__scope_kinds[index]->name;
+    return now.critical != nest->depths.critical ? "a critical section" : NULL;
 }
 
 /* It does not enter: the resume has, for as long as the coroutine runs. */
 int weft_coroutine_yield(void **value) {
     weft_task *self = weft__task_self();
-    const weft__resume_frame *nest = self ? self->nest : NULL;
+    const weft__resume_frame *nest = self ? self->host.resume : NULL;
     if (!nest) return weft_fail(WEFT_EINVAL, "only a coroutine can yield");
     const char *tie = tie_of(self, nest);
     if (weft__unlikely(tie))
@@ -151,3 +171,21 @@ int weft_coroutine_close(weft_coroutine *coroutine) {
     weft__leave(self);
     return found == WEFT__COROUTINE_RUNNING ? refuse(found) : 0;
 }
+
+/* ---- A task that calls fork() becomes its thread's own task in the child, and so gains a pin.
+ * That pin must not count as one that its running coroutines have taken. ---- */
+
+static bool gains_pin; /* one fork() runs its handlers at a time */
+
+static void note_forking_task(void) {
+    const weft_task *self = weft__task_self();
+    gains_pin = self && self != self->thread->own;
+}
+
+static void count_gained_pin(void) {
+    if (!gains_pin) return;
+    for (weft__resume_frame *each = weft__task_self()->host.resume; each; each = each->outer)
+        each->depths.pins++;
+}
+
+WEFT__ATFORK(.before = note_forking_task, .child = count_gained_pin)

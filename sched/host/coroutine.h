@@ -16,9 +16,9 @@ struct weft_coroutine {
     uint64_t forks; /* its last task's count, which the next one's must not be behind */
 };
 
-/* On a stack that has just been switched to, in a critical section: runs the task's innermost
- * coroutine to its end. It returns when the stack has a new user. */
-void weft__coroutine_run(weft_task *self);
+/* In a critical section: gives a new one a stack of that size. NULL if there is none. */
+weft__stack *weft__coroutine_take_stack(weft__thread *thread, weft_coroutine *coroutine,
+                                        size_t size);
 
 /* In a critical section or a pause: takes the stack of one that is not running. */
 void weft__coroutine_drop_stack(weft__thread *thread, weft_coroutine *coroutine);

@@ -1,10 +1,10 @@
 /* The table of the host's stacks, ordered by address, and the bounds of the caller's stack. */
 #include "sched/host/host_stack.h"
+#include "base/os/tree.h"
 #include "base/runtime/memory.h"
 #include "base/util/sanitizer.h"
 #include "sched/context/thread_stack.h"
 #include "sched/run/call.h"
-#include <search.h>
 #include <weft/error.h>
 #include <weft/host.h>
 #include <weft/runtime.h>
@@ -20,8 +20,7 @@ static int by_address(const void *first, const void *second) {
 
 static weft__host_stack *around(const char *address) {
     weft__host_stack key = {(char *)address, (char *)((uintptr_t)address + 1)};
-    weft__host_stack **node = tfind(&key, &root, by_address);
-    return node ? *node : NULL;
+    return weft__tree_find(&root, &key, by_address);
 }
 
 bool weft__host_stacks_exist(void) { return count > 0; }
@@ -40,9 +39,9 @@ weft__host_stack weft__host_stack_find(const char *address) {
 
 /* Replaces the stack with what the table now has in its place, or NULL. */
 static void add(void *arg) {
-    weft__host_stack **stack = arg, **node = tsearch(*stack, &root, by_address);
-    count += node && *node == *stack;
-    *stack = node ? *node : NULL;
+    weft__host_stack **stack = arg, *listed = weft__tree_insert(&root, *stack, by_address);
+    count += listed == *stack;
+    *stack = listed;
 }
 
 int weft_stack_add(void *low, size_t size, void *const *pointer) {
@@ -64,7 +63,7 @@ static void take(void *arg) {
     weft__host_stack *found = around(*low);
     *low = found && found->low == *low ? found : NULL;
     if (!*low) return;
-    tdelete(found, &root, by_address);
+    weft__tree_remove(&root, found, by_address);
     count--;
 }
 
@@ -80,8 +79,8 @@ int weft_stack_follow(void *const *high) {
     int error;
     weft_task *self = weft__enter(&error);
     if (!self) return error;
-    self->followed = high;
-    self->uses_host_stacks = high;
+    self->host.followed = high;
+    self->host.uses_own_stacks = high;
     weft__leave(self);
     return 0;
 }
@@ -109,20 +108,19 @@ typedef struct visitor {
 } visitor;
 
 /* The pointer of one that is running is stale, which at worst repeats work. */
-WEFT__UNSANITIZED static void visit_node(const void *node, VISIT when, void *arg) {
-    if (when != postorder && when != leaf) return;
-    const weft__host_stack *stack = *(weft__host_stack *const *)node;
+WEFT__UNSANITIZED static void visit_node(void *record, void *arg) {
+    const weft__host_stack *stack = record;
     const visitor *by = arg;
     const char *low = stack->pointer && !by->whole ? *stack->pointer : NULL;
     by->visit(low >= stack->low && low <= stack->high ? low : stack->low, stack->high, by->arg);
 }
 
 void weft__host_stack_visit(const char *pointer, weft__visitor *visit, void *arg) {
-    if (!pointer) twalk_r(root, visit_node, &(visitor){visit, arg, .whole = true});
+    if (!pointer) weft__tree_visit(root, visit_node, &(visitor){visit, arg, .whole = true});
     const weft__host_stack *stack = around(pointer);
     if (stack) visit(pointer, stack->high, arg);
 }
 
 void weft__host_stacks_visit(weft__visitor *visit, void *arg) {
-    twalk_r(root, visit_node, &(visitor){visit, arg});
+    weft__tree_visit(root, visit_node, &(visitor){visit, arg});
 }

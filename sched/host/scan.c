@@ -4,6 +4,7 @@
 #include "sched/context/thread_stack.h"
 #include "sched/host/host_stack.h"
 #include "sched/host/resume_frame.h"
+#include "sched/run/task_state.h"
 #include "sched/thread/root_range.h"
 #include "sched/thread/task_table.h"
 #include "sched/thread/thread.h"
@@ -40,13 +41,13 @@ void weft__scan_suspended(const weft__stack *stack, weft__visitor *visit, void *
 /* A word that still names the task's own stack says nothing about the one that it is on. */
 WEFT__UNSANITIZED static void visit_followed(const weft_task *task, const char *pointer,
                                              weft__visitor *visit, void *arg) {
-    if (!task->followed || weft__stack_contains(task->stack, pointer)) return;
-    const char *high = *task->followed;
+    if (!task->host.followed || weft__stack_contains(task->stack, pointer)) return;
+    const char *high = *task->host.followed;
     if (high > pointer && !weft__stack_contains(task->stack, high - 1)) visit(pointer, high, arg);
 }
 
 static void visit_running(const weft_task *task, weft__visitor *visit, void *arg) {
-    const weft__saved *saved = &task->thread->saved;
+    const weft__saved *saved = &task->thread->world.saved;
     visit_stack(task->stack, saved->stack_pointer, saved->fake_stack, visit, arg);
     visit_followed(task, saved->stack_pointer, visit, arg);
     visit_frames(saved->signal_frame, saved->signal_frame_end, saved->fake_stack, visit, arg);
@@ -55,20 +56,20 @@ static void visit_running(const weft_task *task, weft__visitor *visit, void *arg
 static void visit_task(const weft_task *task, weft__visitor *visit, void *arg) {
     weft__task_kind kind = task->kind;
     if (kind == WEFT__TASK_FREE || kind == WEFT__TASK_WORKER || kind == WEFT__TASK_LOST) return;
-    visit(&task->value, &task->value + 1, arg);
-    if (task->on_end_arg) visit(&task->on_end_arg, &task->on_end_arg + 1, arg);
-    if (task->locals) {
+    visit(&task->life.value, &task->life.value + 1, arg);
+    if (task->life.on_end_arg) visit(&task->life.on_end_arg, &task->life.on_end_arg + 1, arg);
+    if (task->state.locals) {
         const void *begin, *end;
-        weft__locals_bounds(task->locals, &begin, &end);
+        weft__locals_bounds(task->state.locals, &begin, &end);
         visit(begin, end, arg);
     }
     if (task->thread) {
         visit_running(task, visit, arg);
-    } else if (task->stack && !task->fn) {
+    } else if (task->stack && !task->life.fn) {
         weft__scan_suspended(task->stack, visit, arg);
         visit_followed(task, task->stack->pointer, visit, arg);
     }
-    for (const weft__resume_frame *nest = task->nest; nest; nest = nest->outer)
+    for (const weft__resume_frame *nest = task->host.resume; nest; nest = nest->outer)
         weft__scan_suspended(nest->resumer, visit, arg);
 }
 
@@ -96,9 +97,9 @@ bool weft__scan_some(weft__visitor *visit, void *arg) {
 bool weft__scan_sees_caller(void) {
     weft_task *self = weft__thread_self()->task;
     const char *here = weft__cpu_stack_pointer();
-    if (self->followed || weft__stack_extend(self->stack, here)) return true;
+    if (self->host.followed || weft__stack_extend(self->stack, here)) return true;
     if (self->head.critical) return weft__host_stacks_exist();
-    return self->uses_host_stacks = weft__host_stack_find(here).low;
+    return self->host.uses_own_stacks = weft__host_stack_find(here).low;
 }
 
 static void look_for(const void *begin, const void *end, void *arg) {
@@ -112,9 +113,9 @@ bool weft__scan_describe(const void *word, char *text, size_t size) {
             visit_task(task, look_for, &word);
             if (word) continue;
             if (task->kind == WEFT__TASK_THREAD)
-                snprintf(text, size, "the stack or locals of thread %d", (int)task->thread->id);
+                snprintf(text, size, "the stack or locals of thread %d", (int)task->thread->os.id);
             else
-                snprintf(text, size, "the stack, locals or value of task \"%s\"", task->name);
+                snprintf(text, size, "the stack, locals or value of task \"%s\"", task->life.name);
             return true;
         }
     }

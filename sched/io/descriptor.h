@@ -1,7 +1,7 @@
 /* System calls on the host's descriptors. None suspends the task, so errno is safe inside them, and
  * they give it back negated, as libuv does. */
 #pragma once
-#include <sys/types.h>
+#include <stddef.h>
 #include <weft/io.h>
 
 typedef struct weft__identity {
@@ -25,18 +25,27 @@ typedef struct weft__transfer {
 
 /* These give -EAGAIN rather than block: for a socket (else -ENOTSOCK), and for a pipe, where the
  * kernel can (else -EOPNOTSUPP). */
-ssize_t weft__descriptor_try_socket(const weft__transfer *transfer);
-ssize_t weft__descriptor_try_pipe(const weft__transfer *transfer);
+ptrdiff_t weft__descriptor_try_socket(const weft__transfer *transfer);
+ptrdiff_t weft__descriptor_try_pipe(const weft__transfer *transfer);
 
 /* Given a weft__transfer, these may block, though hardly when the descriptor is ready. */
-ssize_t weft__descriptor_move(void *transfer);
-ssize_t weft__descriptor_accept(void *transfer);
+ptrdiff_t weft__descriptor_move(void *transfer);
+ptrdiff_t weft__descriptor_accept(void *transfer);
 
 /* Starts to connect, without blocking. */
 int weft__descriptor_connect(int descriptor, const void *address, size_t size);
 
-/* The value of an integer option at SOL_SOCKET. */
-int weft__descriptor_option(int descriptor, int option);
+/* 1 if the socket listens, and 0 if not. */
+int weft__descriptor_listens(int descriptor);
+
+/* How the socket's latest connect has ended. */
+int weft__descriptor_connect_result(int descriptor);
+
+int weft__descriptor_close(int descriptor);
+
+/* Calls `open_more` and returns its result, while descriptors 0, 1 and 2 are all taken. If the
+ * process cannot open a few more descriptors, it fails instead. */
+int weft__descriptors_with_room(int (*open_more)(void));
 
 /* A daemon may close every descriptor, and open files of its own under the same numbers. So Weft
  * marks an epoll set that it opens, and looks for the mark before it trusts the number. */
@@ -51,6 +60,6 @@ int weft__descriptor_fail(int error, const char *verb, int descriptor);
 int weft__path_fail(int error, const char *verb, const char *path);
 
 /* Weft's code for one of these results. */
-static inline int weft__error_of(ssize_t result) {
+static inline int weft__error_of(ptrdiff_t result) {
     return result < 0 ? WEFT_ERRNO((int)-result) : 0;
 }

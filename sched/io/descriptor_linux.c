@@ -21,7 +21,7 @@
 
 #define LINK_FORMAT "/proc/self/fd/%d"
 
-__attribute__((noinline)) static ssize_t checked(ssize_t result) {
+__attribute__((noinline)) static ptrdiff_t checked(ptrdiff_t result) {
     return result < 0 ? -errno : result;
 }
 
@@ -66,7 +66,7 @@ int weft__descriptor_ready(int descriptor, unsigned events) {
            (entry.revents & (POLLHUP | POLLRDHUP | POLLERR) ? WEFT_HUNG_UP : 0);
 }
 
-ssize_t weft__descriptor_try_socket(const weft__transfer *transfer) {
+ptrdiff_t weft__descriptor_try_socket(const weft__transfer *transfer) {
     WEFT__DEFER_PTHREAD_CANCEL;
     int descriptor = transfer->descriptor;
     if (transfer->direction == WEFT_READABLE)
@@ -76,12 +76,12 @@ ssize_t weft__descriptor_try_socket(const weft__transfer *transfer) {
 
 /* SIGPIPE goes to the thread that writes, which blocks it meanwhile and then takes it. A write that
  * is cut short may have raised it too. */
-static ssize_t write_unsignalled(int descriptor, const struct iovec *bytes, int flags) {
+static ptrdiff_t write_unsignalled(int descriptor, const struct iovec *bytes, int flags) {
     sigset_t broken, before;
     sigemptyset(&broken);
     sigaddset(&broken, SIGPIPE);
     pthread_sigmask(SIG_BLOCK, &broken, &before);
-    ssize_t result = checked(pwritev2(descriptor, bytes, 1, -1, flags));
+    ptrdiff_t result = checked(pwritev2(descriptor, bytes, 1, -1, flags));
     if (result == -EPIPE || (result > 0 && (size_t)result < bytes->iov_len))
         sigtimedwait(&broken, NULL, &(struct timespec){0});
     pthread_sigmask(SIG_SETMASK, &before, NULL);
@@ -89,23 +89,23 @@ static ssize_t write_unsignalled(int descriptor, const struct iovec *bytes, int 
 }
 
 /* ThreadSanitizer does not know these calls, so it is told that a read follows the writes. */
-static ssize_t move(const weft__transfer *transfer, size_t size, int flags) {
+static ptrdiff_t move(const weft__transfer *transfer, size_t size, int flags) {
     static char order;
     struct iovec bytes = {transfer->data, size};
     if (transfer->direction == WEFT_WRITABLE) {
         if (WEFT__TSAN) __tsan_release(&order);
         return write_unsignalled(transfer->descriptor, &bytes, flags);
     }
-    ssize_t result = checked(preadv2(transfer->descriptor, &bytes, 1, -1, flags));
+    ptrdiff_t result = checked(preadv2(transfer->descriptor, &bytes, 1, -1, flags));
     if (WEFT__TSAN) __tsan_acquire(&order);
     return result;
 }
 
 /* Where the system lacks the call, its refusal would hide that this is the wrong end of the pipe,
  * which never becomes ready. */
-ssize_t weft__descriptor_try_pipe(const weft__transfer *transfer) {
+ptrdiff_t weft__descriptor_try_pipe(const weft__transfer *transfer) {
     WEFT__DEFER_PTHREAD_CANCEL;
-    ssize_t result = move(transfer, transfer->size, RWF_NOWAIT);
+    ptrdiff_t result = move(transfer, transfer->size, RWF_NOWAIT);
     return result == -EOPNOTSUPP && move(transfer, 0, 0) == -EBADF ? -EBADF : result;
 }
 
@@ -123,19 +123,19 @@ static int reopen_terminal(int descriptor) {
 }
 
 /* A pipe that is writable is only known to have room for PIPE_BUF bytes. */
-ssize_t weft__descriptor_move(void *transfer) {
+ptrdiff_t weft__descriptor_move(void *transfer) {
     weft__transfer asked = *(weft__transfer *)transfer;
     if (asked.direction == WEFT_READABLE) return move(&asked, asked.size, 0);
     int terminal = reopen_terminal(asked.descriptor);
     if (terminal >= 0) asked.descriptor = terminal;
-    ssize_t result = move(&asked, asked.size < PIPE_BUF ? asked.size : PIPE_BUF, 0);
+    ptrdiff_t result = move(&asked, asked.size < PIPE_BUF ? asked.size : PIPE_BUF, 0);
     if (terminal >= 0) close(terminal);
     return result;
 }
 
-ssize_t weft__descriptor_accept(void *transfer) {
+ptrdiff_t weft__descriptor_accept(void *transfer) {
     int listener = ((weft__transfer *)transfer)->descriptor;
-    ssize_t result = checked(accept4(listener, NULL, NULL, SOCK_CLOEXEC));
+    ptrdiff_t result = checked(accept4(listener, NULL, NULL, SOCK_CLOEXEC));
     return result == -ECONNABORTED ? -EAGAIN : result;
 }
 
@@ -158,11 +158,44 @@ enum { MARK = 61 };
 void weft__descriptor_mark(int descriptor) { fcntl(descriptor, F_SETSIG, MARK); }
 bool weft__descriptor_is_marked(int descriptor) { return fcntl(descriptor, F_GETSIG) == MARK; }
 
-int weft__descriptor_option(int descriptor, int option) {
+static int socket_option(int descriptor, int option) {
     int value = 0;
     socklen_t size = sizeof value;
     int result = (int)checked(getsockopt(descriptor, SOL_SOCKET, option, &value, &size));
     return result < 0 ? result : value;
+}
+
+int weft__descriptor_listens(int descriptor) { return socket_option(descriptor, SO_ACCEPTCONN); }
+
+int weft__descriptor_connect_result(int descriptor) {
+    int result = socket_option(descriptor, SO_ERROR);
+    return result > 0 ? -result : result;
+}
+
+/* libuv's close is a bare system call, which ThreadSanitizer would miss, and then report the next
+ * use of the number as a race. An interrupted close has closed. */
+int weft__descriptor_close(int descriptor) {
+    int result = (int)checked(close(descriptor));
+    return result == -EINTR ? 0 : result;
+}
+
+/* The placeholders refuse reads and writes, just as closed descriptors do. */
+int weft__descriptors_with_room(int (*open_more)(void)) {
+    enum { STANDARD = 3, HEADROOM = 8 };
+    int placeholders[STANDARD + HEADROOM], count = 0, standard = 0, error = 0;
+    while (count < standard + HEADROOM) {
+        int descriptor = (int)checked(open("/", O_PATH | O_CLOEXEC));
+        if (descriptor < 0) {
+            error = descriptor;
+            break;
+        }
+        placeholders[count++] = descriptor;
+        if (descriptor < STANDARD && standard < STANDARD) standard++;
+    }
+    while (count > standard) close(placeholders[--count]);
+    if (!error) error = open_more();
+    while (count > 0) close(placeholders[--count]);
+    return error;
 }
 
 static const char *reason(int error) {

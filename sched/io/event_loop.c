@@ -5,14 +5,11 @@
 #include "sched/io/descriptor.h"
 #include "sched/run/call.h"
 #include "sched/thread/topology.h"
-#include <errno.h>
-#include <fcntl.h>
-#include <unistd.h>
 #include <weft/error.h>
 
 static uv_loop_t loop;
 static uv_async_t wake_up;
-static pthread_t handle;
+static weft__os_thread handle;
 static bool is_open; /* under the life cycle's lock */
 static atomic_bool is_ending;
 static _Thread_local bool is_loop_thread;
@@ -33,12 +30,11 @@ static void on_wake_up(uv_async_t *unused) {
     weft__requests_serve(&loop);
 }
 
-static void *run(void *unused) {
-    pthread_setname_np(pthread_self(), "weft libuv");
+static void run(void *unused) {
+    (void)unused;
     weft__topology_unbind();
     is_loop_thread = true;
     uv_run(&loop, UV_RUN_DEFAULT);
-    return unused;
 }
 
 static void close_handle(uv_handle_t *open, void *unused) {
@@ -57,28 +53,10 @@ static int open_loop(void) {
     if (error) return error;
     weft__descriptor_mark(uv_backend_fd(&loop));
     error = uv_async_init(&loop, &wake_up, on_wake_up);
-    if (!error) error = uv_translate_sys_error(weft__hidden_thread_start(&handle, run, NULL));
+    if (!error)
+        error = uv_translate_sys_error(
+            weft__os_thread_start(&handle, run, NULL, (weft__os_thread_options){"weft libuv"}));
     if (error) close_loop();
-    return error;
-}
-
-/* libuv aborts on closing a descriptor of its own that is 0, 1 or 2, so those that the host has
- * closed are filled meanwhile, with ones that refuse reads and writes just the same. It also
- * aborts, or leaks, if uv_loop_init runs out of descriptors, so as many as that takes are tried
- * first. */
-__attribute__((noinline)) static int open_loop_with_room(void) {
-    enum { STANDARD = 3, FOR_LOOP_INIT = 6 };
-    int held[STANDARD + FOR_LOOP_INIT], count = 0, standard = 0, error = 0;
-    while (!error && count < standard + FOR_LOOP_INIT) {
-        held[count] = open("/", O_PATH | O_CLOEXEC);
-        if (held[count] < 0)
-            error = uv_translate_sys_error(errno);
-        else if (held[count++] < STANDARD && standard < STANDARD)
-            standard++;
-    }
-    while (count > standard) close(held[--count]);
-    if (!error) error = open_loop();
-    while (count > 0) close(held[--count]);
     return error;
 }
 
@@ -86,7 +64,9 @@ __attribute__((noinline)) static int open_loop_with_room(void) {
 
 static int start(void) {
     is_ending = false;
-    int error = open_loop_with_room();
+    /* libuv aborts if it runs out of descriptors as it starts, or if one of its own is 0, 1 or 2.
+     */
+    int error = weft__descriptors_with_room(open_loop);
     is_open = !error;
     return error ? weft_fail(WEFT_ENOMEM, "cannot start the event loop: %s", uv_strerror(error))
                  : 0;
@@ -94,7 +74,7 @@ static int start(void) {
 
 static void await_end(void *unused) {
     (void)unused;
-    pthread_join(handle, NULL);
+    weft__os_thread_join(handle);
 }
 
 static void stop(void) {
@@ -116,15 +96,10 @@ __attribute__((noinline)) int weft__event_loop_check_caller(void) {
     return weft_fail(WEFT_EBUSY, "a callback on Weft's loop cannot wait for that loop");
 }
 
-/* The loop may be half changed, and its epoll set is the parent's too. So it is left as it is,
- * and only the descriptors that uv_loop_init opened are closed. */
+/* The loop may be half changed, and its epoll set is the parent's too, so no call of libuv's can
+ * close it. The child lets go of the set. libuv's other descriptors stay open until an exec. */
 static void abandon_loop(void) {
-    if (is_open && has_its_descriptors()) {
-        int opened[] = {uv_backend_fd(&loop), loop.async_io_watcher.fd, loop.signal_pipefd[0],
-                        loop.signal_pipefd[1]};
-        for (size_t index = 0; index < sizeof opened / sizeof *opened; index++)
-            close(opened[index]);
-    }
+    if (is_open && has_its_descriptors()) weft__descriptor_close(uv_backend_fd(&loop));
     is_open = false;
 }
 

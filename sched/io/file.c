@@ -8,7 +8,6 @@
 #include "sched/sync/park.h"
 #include "sched/thread/thread.h"
 #include <errno.h>
-#include <unistd.h>
 #include <uv.h>
 #include <weft/cancel.h>
 #include <weft/error.h>
@@ -72,9 +71,9 @@ static int queue_for_thread(uint64_t deadline) {
 }
 
 typedef struct file_call {
-    ssize_t (*fn)(void *arg);
+    ptrdiff_t (*fn)(void *arg);
     void *arg;
-    ssize_t result;
+    ptrdiff_t result;
     bool borrows_thread;
     unsigned process_generation;
 } file_call;
@@ -89,10 +88,10 @@ static void run_call(void *arg) {
     call->result = call->fn(call->arg);
 }
 
-int weft__file_run(ssize_t (*fn)(void *arg), void *arg, ssize_t *result, uint64_t deadline) {
+int weft__file_run(ptrdiff_t (*fn)(void *arg), void *arg, ptrdiff_t *result, uint64_t deadline) {
     if (weft_canceled()) return WEFT_ECANCELED;
     const weft__thread *thread = weft__thread_self();
-    bool borrows_thread = thread && !thread->task->pins;
+    bool borrows_thread = thread && !thread->task->calls.pins;
     int error = borrows_thread ? queue_for_thread(deadline) : 0;
     if (error) return error;
     __attribute__((cleanup(end_call)))
@@ -102,8 +101,8 @@ int weft__file_run(ssize_t (*fn)(void *arg), void *arg, ssize_t *result, uint64_
     return weft__error_of(call.result);
 }
 
-static ssize_t result_of(uv_fs_t *request) {
-    ssize_t result = request->result;
+static ptrdiff_t result_of(uv_fs_t *request) {
+    ptrdiff_t result = request->result;
     uv_fs_req_cleanup(request);
     return result;
 }
@@ -113,7 +112,7 @@ typedef struct opening {
     int flags, mode;
 } opening;
 
-static ssize_t open_file(void *arg) {
+static ptrdiff_t open_file(void *arg) {
     const opening *asked = arg;
     uv_fs_t request;
     uv_fs_open(NULL, &request, asked->path, asked->flags, asked->mode, NULL);
@@ -123,18 +122,14 @@ static ssize_t open_file(void *arg) {
 int weft_open(int *descriptor, const char *path, int flags, unsigned mode) {
     if (!descriptor || !path)
         return weft_fail(WEFT_EINVAL, "weft_open needs a path, and a place for the descriptor");
-    ssize_t result;
+    ptrdiff_t result;
     int error =
         weft__file_run(open_file, &(opening){path, flags, (int)mode}, &result, WEFT_FOREVER);
     *descriptor = error ? -1 : (int)result;
     return weft__path_fail(error, "open", path);
 }
 
-/* libuv's close is a bare system call, which ThreadSanitizer would miss, and then report the next
- * use of the number as a race. An interrupted close has closed. */
-static ssize_t close_file(void *descriptor) {
-    return close(*(int *)descriptor) == 0 || errno == EINTR ? 0 : -errno;
-}
+static ptrdiff_t close_file(void *descriptor) { return weft__descriptor_close(*(int *)descriptor); }
 
 int weft_close(int descriptor) {
     weft__poller_dismiss(descriptor, WEFT_ECLOSED);
@@ -148,19 +143,19 @@ int weft_close(int descriptor) {
                      uv_strerror((int)call.result));
 }
 
-static ssize_t sync_file(void *descriptor) {
+static ptrdiff_t sync_file(void *descriptor) {
     uv_fs_t request;
     uv_fs_fsync(NULL, &request, *(int *)descriptor, NULL);
     return result_of(&request);
 }
 
 int weft_fsync(int descriptor) {
-    ssize_t result;
+    ptrdiff_t result;
     int error = weft__file_run(sync_file, &descriptor, &result, WEFT_FOREVER);
     return weft__descriptor_fail(error, "sync", descriptor);
 }
 
-ssize_t weft__file_move(void *transfer) {
+ptrdiff_t weft__file_move(void *transfer) {
     const weft__transfer *asked = transfer;
     uv_buf_t bytes = {.base = asked->data, .len = asked->size};
     uv_fs_t request;
@@ -173,7 +168,8 @@ ssize_t weft__file_move(void *transfer) {
 
 void weft__transfer_pace(void) {
     weft__thread *thread = weft__thread_self();
-    if (thread && thread->has_core && ++thread->transfers % TRANSFERS_PER_YIELD == 0) weft_yield();
+    if (thread && thread->core.is_held && ++thread->io_transfers % TRANSFERS_PER_YIELD == 0)
+        weft_yield();
 }
 
 int weft__transfer_check(const weft__transfer *transfer, size_t *count) {
@@ -188,7 +184,7 @@ static int move_all_at(weft__transfer rest, size_t *count) {
     int error = weft__transfer_check(&rest, count);
     if (!error && rest.offset < 0) error = weft_fail(WEFT_EINVAL, "the offset is negative");
     while (!error && rest.size > 0) {
-        ssize_t moved;
+        ptrdiff_t moved;
         weft__transfer_pace();
         error = weft__file_run(weft__file_move, &rest, &moved, WEFT_FOREVER);
         if (error) break;
@@ -218,7 +214,7 @@ typedef struct host_call {
 } host_call;
 
 /* The task is pinned here, so errno is safe even if fn waits. */
-__attribute__((noinline)) static ssize_t call_host(void *arg) {
+__attribute__((noinline)) static ptrdiff_t call_host(void *arg) {
     const host_call *call = arg;
     errno = 0;
     if (call->fn(call->path, call->arg) != -1) return 0;
@@ -227,7 +223,7 @@ __attribute__((noinline)) static ssize_t call_host(void *arg) {
 
 int weft_file_call(int (*fn)(const char *path, void *arg), const char *path, void *arg) {
     if (!fn || !path) return weft_fail(WEFT_EINVAL, "weft_file_call needs a function and a path");
-    ssize_t result;
+    ptrdiff_t result;
     int error = weft__file_run(call_host, &(host_call){fn, path, arg}, &result, WEFT_FOREVER);
     return weft__path_fail(error, "use", path);
 }

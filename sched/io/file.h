@@ -4,10 +4,10 @@
 
 /* Runs fn in a blocking region, queueing while too many do, and gives Weft's code for what it
  * returned, which is also left in *result. */
-int weft__file_run(ssize_t (*fn)(void *arg), void *arg, ssize_t *result, uint64_t deadline);
+int weft__file_run(ptrdiff_t (*fn)(void *arg), void *arg, ptrdiff_t *result, uint64_t deadline);
 
 /* For weft__file_run: does a weft__transfer on a file. */
-ssize_t weft__file_move(void *transfer);
+ptrdiff_t weft__file_move(void *transfer);
 
 /* Before each try at a descriptor. Now and then it yields, since one may be ready for ever. */
 void weft__transfer_pace(void);

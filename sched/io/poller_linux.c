@@ -40,7 +40,7 @@ static bucket buckets[BUCKETS];
 static weft__lock opening; /* over changing these */
 static _Atomic int set = -1;
 static int ending; /* an eventfd in the set, which tells the thread to end */
-static pthread_t handle;
+static weft__os_thread handle;
 
 static bucket *bucket_of(int descriptor) { return &buckets[(unsigned)descriptor % BUCKETS]; }
 
@@ -87,20 +87,18 @@ void weft__poller_dismiss(int descriptor, int result) {
 
 enum { ENDING = -1 }; /* in place of a descriptor, in an event */
 
-static void *serve(void *own_set) {
-    pthread_setname_np(pthread_self(), "weft poller");
+static void serve(void *own_set) {
     weft__topology_unbind();
     struct epoll_event batch[BATCH];
     for (int count = 0; count >= 0 || weft__descriptor_is_marked((int)(intptr_t)own_set);) {
         count = epoll_wait((int)(intptr_t)own_set, batch, BATCH, -1);
         for (int index = 0; index < count; index++) {
             uint32_t events = batch[index].events;
-            if (batch[index].data.fd == ENDING) return NULL;
+            if (batch[index].data.fd == ENDING) return;
             if (events & (EPOLLHUP | EPOLLERR)) events = EPOLLIN | EPOLLOUT;
             deliver(batch[index].data.fd, events, 0);
         }
     }
-    return NULL;
 }
 
 /* If the host has closed 0, 1 or 2, its next write there must not reach a descriptor of Weft's. */
@@ -118,7 +116,8 @@ static void open_set(void) {
     ending = above_standard(eventfd(0, EFD_CLOEXEC));
     struct epoll_event event = {EPOLLIN, {.fd = ENDING}};
     if (ending >= 0 && epoll_ctl(made, EPOLL_CTL_ADD, ending, &event) == 0 &&
-        weft__hidden_thread_start(&handle, serve, (void *)(intptr_t)made) == 0) {
+        weft__os_thread_start(&handle, serve, (void *)(intptr_t)made,
+                              (weft__os_thread_options){"weft poller"}) == 0) {
         set = made;
         return;
     }
@@ -135,7 +134,7 @@ static bool is_open(void) {
  */
 static void abandon_set(void) {
     set = -1;
-    pthread_detach(handle);
+    weft__os_thread_detach(handle);
     for (bucket *each = buckets; each < buckets + BUCKETS; each++) {
         weft__list claimed = {0};
         weft__critical_lock(weft__thread_self(), &each->lock);
@@ -149,7 +148,7 @@ static void abandon_set(void) {
 static void await_end(void *unused) {
     (void)unused;
     eventfd_write(ending, 1);
-    pthread_join(handle, NULL);
+    weft__os_thread_join(handle);
 }
 
 static void close_set(void) {

@@ -1,8 +1,10 @@
 /* Printing whole lines. Each is written before its call returns, which keeps a task's order. */
 #include "base/runtime/memory.h"
-#include "sched/io/turn.h"
+#include "sched/io/file_lock.h"
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 #include <weft/cancel.h>
 #include <weft/error.h>
 #include <weft/runtime.h>
@@ -24,15 +26,16 @@ static int write_line(int descriptor, const char *line, size_t size, uint64_t de
     return error;
 }
 
-__attribute__((format(printf, 3, 0))) static int print(int descriptor, uint64_t deadline,
-                                                       const char *format, va_list args) {
+/* Out of line, since it reads errno and its caller may have changed thread. */
+__attribute__((noinline, format(printf, 3, 0))) static int print(int descriptor, uint64_t deadline,
+                                                                 const char *format, va_list args) {
     if (!format) return weft_fail(WEFT_EINVAL, "there is no format to print");
     char room[512];
     va_list copy;
     va_copy(copy, args);
     int length = vsnprintf(room, sizeof room, format, copy);
     va_end(copy);
-    if (length < 0) return weft_fail(WEFT_EINVAL, "cannot format the line: %m");
+    if (length < 0) return weft_fail(WEFT_EINVAL, "cannot format the line: %s", strerror(errno));
     size_t size = (size_t)length + 1;
     char *line = size <= sizeof room ? room : weft__alloc(size);
     if (!line) return WEFT_ENOMEM;

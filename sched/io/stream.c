@@ -1,10 +1,9 @@
 /* Reading, writing, accepting and connecting. Each tries first, and waits in the poller only if it
  * would have blocked. */
 #include "sched/io/file.h"
+#include "sched/io/file_lock.h"
 #include "sched/io/poller.h"
-#include "sched/io/turn.h"
 #include <errno.h>
-#include <sys/socket.h>
 #include <weft/cancel.h>
 #include <weft/error.h>
 #include <weft/runtime.h>
@@ -42,8 +41,8 @@ int weft_poll(int descriptor, unsigned events, unsigned *ready) {
 
 /* For a call that cannot be told not to block. Weft's callers take turns, so that what one finds
  * ready is still there for it; the blocking region is in case another process takes it. */
-static int try_when_ready(ssize_t (*fn)(void *), weft__transfer *transfer,
-                          const weft__identity *file, ssize_t *result, uint64_t deadline) {
+static int try_when_ready(ptrdiff_t (*fn)(void *), weft__transfer *transfer,
+                          const weft__identity *file, ptrdiff_t *result, uint64_t deadline) {
     weft__file_lock *turn;
     int error = weft__file_lock_take(&turn, file, transfer->direction, deadline);
     if (error) return error;
@@ -56,7 +55,7 @@ static int try_when_ready(ssize_t (*fn)(void *), weft__transfer *transfer,
     return error;
 }
 
-static int try_move(weft__transfer *transfer, ssize_t *moved, uint64_t deadline) {
+static int try_move(weft__transfer *transfer, ptrdiff_t *moved, uint64_t deadline) {
     *moved = weft__descriptor_try_socket(transfer);
     if (*moved != -ENOTSOCK) return weft__error_of(*moved);
     weft__identity file;
@@ -70,8 +69,8 @@ static int try_move(weft__transfer *transfer, ssize_t *moved, uint64_t deadline)
     return try_when_ready(weft__descriptor_move, transfer, &file, moved, deadline);
 }
 
-static int try_accept(weft__transfer *transfer, ssize_t *connection, uint64_t deadline) {
-    int listens = weft__descriptor_option(transfer->descriptor, SO_ACCEPTCONN);
+static int try_accept(weft__transfer *transfer, ptrdiff_t *connection, uint64_t deadline) {
+    int listens = weft__descriptor_listens(transfer->descriptor);
     if (listens == 0) return weft_fail(WEFT_EINVAL, "the socket is not listening");
     if (listens < 0) return weft__error_of(listens);
     weft__identity file;
@@ -80,8 +79,8 @@ static int try_accept(weft__transfer *transfer, ssize_t *connection, uint64_t de
     return try_when_ready(weft__descriptor_accept, transfer, &file, connection, deadline);
 }
 
-static int keep_trying(int (*attempt)(weft__transfer *, ssize_t *, uint64_t),
-                       weft__transfer *transfer, ssize_t *result, uint64_t deadline) {
+static int keep_trying(int (*attempt)(weft__transfer *, ptrdiff_t *, uint64_t),
+                       weft__transfer *transfer, ptrdiff_t *result, uint64_t deadline) {
     int error = weft_canceled() ? WEFT_ECANCELED : 0;
     while (!error) {
         weft__transfer_pace();
@@ -94,7 +93,7 @@ static int keep_trying(int (*attempt)(weft__transfer *, ssize_t *, uint64_t),
 
 int weft_read_until(int descriptor, void *data, size_t size, size_t *count, uint64_t deadline) {
     weft__transfer transfer = {descriptor, WEFT_READABLE, data, size, -1};
-    ssize_t moved = 0;
+    ptrdiff_t moved = 0;
     int error = weft__transfer_check(&transfer, count);
     if (!error && size > 0) error = keep_trying(try_move, &transfer, &moved, deadline);
     if (!error) *count = (size_t)moved;
@@ -111,7 +110,7 @@ int weft_write_until(int descriptor, const void *data, size_t size, size_t *coun
     weft__transfer rest = {descriptor, WEFT_WRITABLE, (char *)data, size, -1};
     int error = weft__transfer_check(&rest, count);
     while (!error) {
-        ssize_t moved = 0;
+        ptrdiff_t moved = 0;
         error = keep_trying(try_move, &rest, &moved, deadline);
         if (error) break;
         rest.size -= (size_t)moved;
@@ -129,7 +128,7 @@ int weft_write(int descriptor, const void *data, size_t size, size_t *count) {
 
 int weft_accept_until(int *connection, int listener, uint64_t deadline) {
     if (!connection) return weft_fail(WEFT_EINVAL, "there is no place for the connection");
-    ssize_t result = -1;
+    ptrdiff_t result = -1;
     int error =
         keep_trying(try_accept, &(weft__transfer){listener, WEFT_READABLE}, &result, deadline);
     *connection = error ? -1 : (int)result;
@@ -151,8 +150,7 @@ static int connect_socket(int descriptor, const void *address, size_t size, uint
     if (result != -EINPROGRESS) return weft__error_of(result);
     int error = await_ready(descriptor, WEFT_WRITABLE, &result, deadline);
     if (error) return error;
-    result = weft__descriptor_option(descriptor, SO_ERROR);
-    return weft__error_of(result > 0 ? -result : result);
+    return weft__error_of(weft__descriptor_connect_result(descriptor));
 }
 
 int weft_connect_until(int descriptor, const void *address, size_t size, uint64_t deadline) {

@@ -108,30 +108,30 @@ void *weft_scratch(void) {
 
 void weft__loop_list(weft_task *self, weft__loop *loop, const weft__job_type *type) {
     loop->job.type = type;
-    weft__critical_lock(self->thread, &self->jobs_lock);
-    if (!self->jobs.first) weft__relaxed_store(&self->jobs_since, loop->started);
-    weft__list_append(&self->jobs, &loop->job.link);
+    weft__critical_lock(self->thread, &self->jobs.lock);
+    if (!self->jobs.list.first) weft__relaxed_store(&self->jobs.listed_at, loop->started);
+    weft__list_append(&self->jobs.list, &loop->job.link);
     weft__jobs_unlock_and_publish(self);
     weft__critical_end(self->thread);
 }
 
 void weft__loop_unlist(weft_task *self, weft__loop *loop) {
-    weft__critical_lock(self->thread, &self->jobs_lock);
-    weft__list_remove(&self->jobs, &loop->job.link);
-    weft__critical_unlock(self->thread, &self->jobs_lock);
+    weft__critical_lock(self->thread, &self->jobs.lock);
+    weft__list_remove(&self->jobs.list, &loop->job.link);
+    weft__critical_unlock(self->thread, &self->jobs.lock);
 }
 
 /* Thieves of thieves also answer to the caller, since it alone is sure to outlast them. */
 void weft__loop_enlist(weft__loop *loop, weft_task *thief, void *(*fn)(void *)) {
-    weft__relaxed_store_plain(&thief->fn, fn);
-    thief->value = loop;
+    weft__relaxed_store_plain(&thief->life.fn, fn);
+    thief->life.value = loop;
     weft__job_enlist(&loop->job, loop->caller, thief);
 }
 
 void weft__loop_take_part(weft_task *self, weft__loop *loop, weft__loop_share *share) {
-    weft__relaxed_store(&self->parallel, 1);
+    weft__relaxed_store(&self->jobs.open, 1);
     run_share(self, loop, share);
-    weft__relaxed_store(&self->parallel, 0);
+    weft__relaxed_store(&self->jobs.open, 0);
     weft__task_clean_up(self);
 }
 

@@ -3,6 +3,8 @@
 #pragma once
 #include "sched/run/cancel.h"
 #include "sched/run/job.h"
+#include "sched/run/mailbox.h"
+#include "sched/run/task.h"
 #include "sched/run/timeline.h"
 #include "sched/thread/root_range.h"
 #include <weft/loop.h>
@@ -20,6 +22,7 @@ typedef struct weft__loop {
     weft_task *caller;
     uint64_t started;
     _Atomic uint64_t next; /* of the queued schedules */
+    weft__message message; /* what a static loop sends to its workers */
     uint16_t *left;        /* under the caller's jobs_lock: static parts that nobody has taken */
     _Atomic unsigned left_count;
 

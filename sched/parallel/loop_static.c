@@ -1,11 +1,9 @@
 /* The static schedule. Part k goes to worker k, and a caller that is not one of those takes part 0.
  * A busy worker is not waited for: its part is left for any thief, or else for the caller. */
 #include "sched/parallel/loop.h"
-#include "sched/run/mailbox.h"
 #include "sched/run/scheduler.h"
 #include "sched/run/worker.h"
 #include "sched/thread/world.h"
-#include <alloca.h>
 
 _Static_assert(WEFT__MOST_WORKERS - 1 <= UINT16_MAX, "a part's number fits in `left`");
 
@@ -18,7 +16,7 @@ static void run_part(weft_task *self, weft__loop *loop, uint64_t part) {
 }
 
 static void run_given_part(weft_task *self, weft__loop *loop) {
-    uint64_t began = weft__span_begin(), part = self->extra[0];
+    uint64_t began = weft__span_begin(), part = self->arguments.part;
     run_part(self, loop, part);
     if (weft__unlikely(began))
         weft__loop_trace_part(loop, began, bound(loop, part), bound(loop, part + 1));
@@ -34,18 +32,21 @@ static void *run_sent(void *arg) {
 }
 
 static void give_part(weft__loop *loop, weft_task *thief, int part) {
-    thief->extra[0] = (uintptr_t)part;
+    thief->arguments.part = (uint64_t)part;
     weft__loop_enlist(loop, thief, run_sent);
 }
 
 /* In a critical section. */
 static void leave_part(weft__loop *loop, int part) {
-    weft__spin_lock(&loop->caller->jobs_lock);
+    weft__spin_lock(&loop->caller->jobs.lock);
     loop->left[loop->left_count++] = (uint16_t)part;
-    weft__spin_unlock(&loop->caller->jobs_lock);
+    weft__spin_unlock(&loop->caller->jobs.lock);
 }
 
-weft_task *weft__loop_part(weft__thread *thread, weft__loop *loop, int part) {
+/* If there is no stack for a task, the worker's part is left to the caller. */
+static weft_task *receive_part(weft__message *message, weft__thread *thread) {
+    weft__loop *loop = weft__container(message, weft__loop, message);
+    int part = thread->worker.index;
     weft_task *task =
         weft__task_new(thread, WEFT__TASK_JOB, weft__relaxed_load(&weft__job_stack_size.value));
     if (task) {
@@ -68,9 +69,9 @@ static void split(weft__job *job, weft_task *owner, weft_task *thief) {
 
 static void run_left_parts(weft_task *self, weft__loop *loop) {
     while (loop->left_count > 0) {
-        weft__critical_lock(self->thread, &self->jobs_lock);
+        weft__critical_lock(self->thread, &self->jobs.lock);
         int part = loop->left_count > 0 ? loop->left[--loop->left_count] : -1;
-        weft__critical_unlock(self->thread, &self->jobs_lock);
+        weft__critical_unlock(self->thread, &self->jobs.lock);
         if (part >= 0) run_part(self, loop, part);
     }
 }
@@ -81,12 +82,13 @@ void weft__loop_static(weft_task *self, weft__loop *loop) {
     if (loop->limit > loop->count) loop->limit = (unsigned)loop->count;
     int parts = (int)loop->limit;
     weft__thread *thread = self->thread;
-    int own = thread->is_worker && thread->index < parts ? thread->index : 0;
-    loop->left = alloca(parts * sizeof *loop->left);
+    int own = thread->is_worker && thread->worker.index < parts ? thread->worker.index : 0;
+    loop->left = __builtin_alloca(parts * sizeof *loop->left);
+    loop->message.receive = receive_part;
     weft__relaxed_store(&loop->job.thieves, parts - 1);
     weft__critical_begin(thread);
     for (int part = parts - 1; part >= 0; part--) {
-        if (part == own || weft__mailbox_send(weft__worker(part), loop)) continue;
+        if (part == own || weft__mailbox_send(weft__worker(part), &loop->message)) continue;
         leave_part(loop, part);
         loop->job.thieves--;
     }

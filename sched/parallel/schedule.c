@@ -2,6 +2,7 @@
  * thief takes the back half of what is left, as a range of its own. */
 #include "base/runtime/check.h"
 #include "sched/parallel/loop.h"
+#include "sched/run/shared_fork.h"
 #include "sched/thread/world.h"
 
 typedef struct range {
@@ -20,8 +21,8 @@ static bool can_split(const weft__job *job) {
 
 static void split(weft__job *job, weft_task *owner, weft_task *thief) {
     range *self = (range *)job;
-    thief->extra[1] = self->end;
-    thief->extra[0] = self->end = self->next + (self->end - self->next) / 2;
+    thief->arguments.range.to = self->end;
+    thief->arguments.range.from = self->end = self->next + (self->end - self->next) / 2;
     (void)owner;
     self->loop->job.thieves++;
     weft__loop_enlist(self->loop, thief, run_stolen);
@@ -37,15 +38,15 @@ static void run_range(weft_task *self, weft__loop *loop, uint64_t first, uint64_
                  first,
                  end};
     weft__pace pace = {1, since ? since : weft__cpu_ticks()};
-    weft__critical_lock(self->thread, &self->jobs_lock);
-    if (!self->jobs.first) weft__relaxed_store(&self->jobs_since, since);
+    weft__critical_lock(self->thread, &self->jobs.lock);
+    if (!self->jobs.list.first) weft__relaxed_store(&self->jobs.listed_at, since);
     if (self->head.newest) weft__forks_share(self); /* they are older, and so larger */
-    weft__list_append(&self->jobs, &own.job.link);
+    weft__list_append(&self->jobs.list, &own.job.link);
     for (;;) {
         uint64_t from = own.next, end_now = weft__relaxed_load(&loop->failed) ? from : own.end;
         bool last = end_now - from <= pace.chunk;
         uint64_t to = own.next = last ? end_now : from + pace.chunk;
-        if (last) weft__list_remove(&self->jobs, &own.job.link);
+        if (last) weft__list_remove(&self->jobs.list, &own.job.link);
         weft__jobs_unlock_and_publish(self);
         weft__critical_end(self->thread);
         weft__chaos();
@@ -53,12 +54,13 @@ static void run_range(weft_task *self, weft__loop *loop, uint64_t first, uint64_
         if (from < to) weft__loop_run_body(self, loop, from, to);
         if (last) break;
         weft__pace_update(&pace, self, loop, to - from);
-        weft__critical_lock(self->thread, &self->jobs_lock);
+        weft__critical_lock(self->thread, &self->jobs.lock);
     }
 }
 
 static void run_stolen_range(weft_task *self, weft__loop *loop) {
-    uint64_t began = weft__span_begin(), from = self->extra[0], to = self->extra[1];
+    uint64_t began = weft__span_begin(), from = self->arguments.range.from,
+             to = self->arguments.range.to;
     run_range(self, loop, from, to, 0);
     if (weft__unlikely(began)) weft__loop_trace_part(loop, began, from, to);
 }

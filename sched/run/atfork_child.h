@@ -2,4 +2,4 @@
 #pragma once
 
 /* Before main. A constructor would not do: a static link leaves out a file that nothing calls. */
-void weft__survivor_register(void);
+void weft__atfork_child_register(void);

@@ -1,6 +1,7 @@
 /* Entering and leaving the runtime, pins, and blocking regions. All of it is the task's own. */
 #include "sched/run/call.h"
 #include "base/os/thread.h"
+#include "sched/run/attach.h"
 #include "sched/run/core.h"
 #include "sched/run/job.h"
 #include "sched/run/monitor.h"
@@ -24,16 +25,16 @@ static void region_begin(weft_task *self) {
     weft__thread *thread = self->thread;
     weft__jobs_offer(self);
     weft__queue_count_interactive(self, -1);
-    if (thread->has_core) weft__monitor_block_begin(thread);
+    if (thread->core.is_held) weft__monitor_block_begin(thread);
     self->head.heap = NULL; /* so that inline allocation calls in, and leaves the region */
-    thread->saved = self->region->saved;
+    thread->world.saved = self->calls.region->saved;
     weft__world_go_safe(thread);
     weft__world_flush_interrupt(thread);
 }
 
 static void region_end(weft_task *self) {
     weft__thread *thread = self->thread;
-    if (thread->has_core && !weft__monitor_block_end(thread)) weft__core_regain(thread);
+    if (thread->core.is_held && !weft__monitor_block_end(thread)) weft__core_regain(thread);
     weft__queue_count_interactive(self, 1);
     weft__world_go_on(thread);
 }
@@ -45,8 +46,8 @@ weft_task *weft__enter_slowly(int *error) {
         thread = weft__thread_self();
     }
     weft_task *self = thread->task;
-    if (weft__unlikely(self->region) && self->region->calls++ == 0) {
-        self->callbacks++;
+    if (weft__unlikely(self->calls.region) && self->calls.region->calls++ == 0) {
+        self->calls.callbacks++;
         region_end(self);
         weft__critical_end(thread);
     }
@@ -55,8 +56,8 @@ weft_task *weft__enter_slowly(int *error) {
 }
 
 void weft__leave_slowly(weft_task *self) {
-    if (--self->region->calls == 0) {
-        self->callbacks--;
+    if (--self->calls.region->calls == 0) {
+        self->calls.callbacks--;
         weft__critical_begin(self->thread);
         region_begin(self);
     }
@@ -66,22 +67,22 @@ weft_task *weft__enter_pinned_slowly(bool *attached_here) {
     int error, saved_errno = errno;
     *attached_here = !weft__thread_self();
     weft_task *self = weft__enter(&error);
-    if (self) self->pins++;
+    if (self) self->calls.pins++;
     errno = saved_errno;
     return self;
 }
 
 /* Only a pin that the host asked for can be refused, so only those are counted. */
 static int lock_to_thread(weft__thread *thread, bool quietly) {
-    if (thread->task->pins > 0) return 0;
+    if (thread->task->calls.pins > 0) return 0;
     int error = weft__workers_lock_one(quietly);
-    thread->tied = !error;
+    thread->worker.is_locked = !error;
     return error;
 }
 
 static void drop_pin(weft_task *self) {
-    if (--self->pins > 0 || !self->thread->tied) return;
-    self->thread->tied = false;
+    if (--self->calls.pins > 0 || !self->thread->worker.is_locked) return;
+    self->thread->worker.is_locked = false;
     weft__workers_unlock_one();
 }
 
@@ -93,17 +94,17 @@ void weft__leave_pinned_slowly(weft_task *self, bool attached_here) {
     errno = saved_errno;
 }
 
-unsigned weft__region_calls(const weft_task *self) { return self->region->calls; }
+unsigned weft__region_calls(const weft_task *self) { return self->calls.region->calls; }
 
 void weft__calls_unwind(weft_task *self, int pins, int host_pins, int calls) {
-    while ((int)self->host_pins > host_pins && self->host_pins > 0) weft_unpin();
-    while ((int)self->pins > pins) drop_pin(self);
-    while (self->region && (int)self->region->calls > calls + 1) weft__leave(self);
+    while ((int)self->calls.host_pins > host_pins && self->calls.host_pins > 0) weft_unpin();
+    while ((int)self->calls.pins > pins) drop_pin(self);
+    while (self->calls.region && (int)self->calls.region->calls > calls + 1) weft__leave(self);
 }
 
 void weft__pin_for_life(weft_task *self) {
     lock_to_thread(self->thread, true);
-    self->pins++;
+    self->calls.pins++;
 }
 
 int weft_pin(void) {
@@ -111,16 +112,16 @@ int weft_pin(void) {
     if (!error) error = lock_to_thread(weft__thread_self(), false);
     if (error) return error;
     weft_task *self = weft__task_self();
-    self->pins++;
-    self->host_pins++;
+    self->calls.pins++;
+    self->calls.host_pins++;
     return 0;
 }
 
 /* An unmatched call must not undo the pins that the runtime relies on. */
 void weft_unpin(void) {
     weft_task *self = weft__task_self();
-    if (!self || self->host_pins == 0) return;
-    self->host_pins--;
+    if (!self || self->calls.host_pins == 0) return;
+    self->calls.host_pins--;
     drop_pin(self);
 }
 
@@ -130,16 +131,16 @@ static void close_region(weft__region *const *region) {
     int saved_errno = errno;
     weft_task *self = weft__thread_self()->task;
     region_end(self);
-    weft__relaxed_store_plain(&self->region, (*region)->outer);
+    weft__relaxed_store_plain(&self->calls.region, (*region)->outer);
     errno = saved_errno;
 }
 
 static void run_region(weft__thread *thread, void *arg) {
     weft_task *self = thread->task;
     __attribute__((cleanup(close_region))) weft__region *region = arg;
-    region->outer = self->region;
-    region->saved = thread->saved;
-    weft__relaxed_store_plain(&self->region, region);
+    region->outer = self->calls.region;
+    region->saved = thread->world.saved;
+    weft__relaxed_store_plain(&self->calls.region, region);
     int saved_errno = errno;
     region_begin(self);
     errno = saved_errno;
@@ -161,13 +162,13 @@ static void block(void (*fn)(void *arg), void *arg) {
 }
 
 void weft__region_abandon(weft_task *self) {
-    if (!weft__world_is_running(self->thread->state)) {
+    if (!weft__world_is_running(self->thread->world.state)) {
         region_end(self);
         weft__critical_end(self->thread);
     }
-    weft__relaxed_store_plain(&self->region, NULL);
-    self->fence = (weft__innermost_barrier){0};
-    self->callbacks = 0;
+    weft__relaxed_store_plain(&self->calls.region, NULL);
+    self->barrier = (weft__innermost_barrier){0};
+    self->calls.callbacks = 0;
 }
 
 int weft_blocking(void (*fn)(void *arg), void *arg) {

@@ -10,7 +10,7 @@ void weft__leave_pinned_slowly(weft_task *self, bool attached_here);
 
 static inline bool weft__may_just_enter(weft__thread *thread) {
     if (WEFT_CHECKED && thread) weft__check_for_longjmp(thread->task);
-    return weft__likely(thread && !thread->task->region && !weft__world_wants(thread));
+    return weft__likely(thread && !thread->task->calls.region && !weft__world_wants(thread));
 }
 
 /* Brackets a public function that waits or touches collected objects. Entering attaches the thread,
@@ -24,7 +24,7 @@ static inline weft_task *weft__enter(int *error) {
 }
 
 static inline void weft__leave(weft_task *self) {
-    if (weft__unlikely(self->region)) weft__leave_slowly(self);
+    if (weft__unlikely(self->calls.region)) weft__leave_slowly(self);
 }
 
 /* weft__leave as a clean-up, for a function that the host's exceptions may pass. */
@@ -38,25 +38,33 @@ static inline weft_task *weft__enter_pinned(bool *attached_here) {
     weft__thread *thread = weft__thread_self();
     if (!weft__may_just_enter(thread)) return weft__enter_pinned_slowly(attached_here);
     *attached_here = false;
-    thread->task->pins++;
+    thread->task->calls.pins++;
     return thread->task;
 }
 
 static inline void weft__leave_pinned(weft_task *self, bool attached_here) {
-    if (weft__unlikely(attached_here || self->region || self->thread->tied))
+    if (weft__unlikely(attached_here || self->calls.region || self->thread->worker.is_locked))
         weft__leave_pinned_slowly(self, attached_here);
     else
-        self->pins--;
+        self->calls.pins--;
 }
 
 /* weft_blocking, but never refused, and pthread_cancel does not act inside it. At max_threads it
  * takes the last thread, and other tasks wait for it, so fn should end without their help. */
 void weft__blocking(void (*fn)(void *arg), void *arg);
 
-/* Runs a short foreign call, such as one into a driver, where collections neither wait for it nor
- * signal it. Unlike weft_blocking it keeps the core. fn must not call Weft, except to take a
- * weft__lock, allocate a record, fail or log. Works on unattached threads, and nests. */
-void weft__run_safe(void (*fn)(void *arg), void *arg);
+static inline void weft__calls_reset(weft_task *task) {
+    task->calls.pins = task->calls.host_pins = 0;
+}
+
+/* A pin of the runtime's own, for a short time. Unlike weft_pin it never adds a worker. */
+static inline void weft__pin(weft_task *self) { self->calls.pins++; }
+static inline void weft__unpin(weft_task *self) { self->calls.pins--; }
+
+/* How many of the task's pins weft_unpin cannot undo. */
+static inline unsigned weft__runtime_pins(const weft_task *self) {
+    return self->calls.pins - self->calls.host_pins;
+}
 
 /* For a task as it starts. Where no thread is to spare, others wait for this one. */
 void weft__pin_for_life(weft_task *self);
@@ -70,11 +78,3 @@ unsigned weft__region_calls(const weft_task *self);
 
 /* Inside a bracket: closes those around it, and drops pins, until no more than these are left. */
 void weft__calls_unwind(weft_task *self, int pins, int host_pins, int calls);
-
-/* Starts a detached task that the host has not asked for. A worker that runs only such tasks takes
- * none of the host's signals. */
-int weft__spawn_internal(void *(*fn)(void *arg), const char *name);
-
-/* Says that the calling task, which is detached, is about to return and will not wait again, so a
- * shutdown need not refuse because of it. */
-void weft__task_retire(weft_task *self);

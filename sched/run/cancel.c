@@ -14,43 +14,43 @@ static weft_task *_Atomic undelivered;
 
 bool weft__canceled_above(weft_task *self) {
     uint64_t epoch = weft__cancel_epoch;
-    for (const weft_task *above = self->parent; above; above = above->parent)
-        if (above->canceled) return !self->holds;
-    self->cancel_epoch = epoch;
+    for (const weft_task *above = self->cancel.parent; above; above = above->cancel.parent)
+        if (above->cancel.is_requested) return !self->cancel.shields;
+    self->cancel.epoch = epoch;
     return false;
 }
 
 /* No ancestor can be unlinking meanwhile, since each outlasts its children. */
 void weft__cancel_link(weft_task *self) {
     weft__thread *thread = self->thread;
-    for (weft_task *child = self; child->parent; child = child->parent) {
-        weft__critical_lock(thread, &child->parent->children_lock);
-        if (!weft__relaxed_load(&child->linked))
-            weft__list_append(&child->parent->children, &child->sibling);
-        weft__relaxed_store(&child->linked, true);
-        weft__critical_unlock(thread, &child->parent->children_lock);
+    for (weft_task *child = self; child->cancel.parent; child = child->cancel.parent) {
+        weft__critical_lock(thread, &child->cancel.parent->tree.lock);
+        if (!weft__relaxed_load(&child->cancel.is_linked))
+            weft__list_append(&child->cancel.parent->tree.children, &child->tree.sibling);
+        weft__relaxed_store(&child->cancel.is_linked, true);
+        weft__critical_unlock(thread, &child->cancel.parent->tree.lock);
     }
-    self->may_wait = true;
+    self->cancel.may_wait = true;
 }
 
 void weft__cancel_unlink(weft_task *self) {
-    if (weft__relaxed_load(&self->linked)) {
-        weft__critical_lock(self->thread, &self->parent->children_lock);
-        weft__list_remove(&self->parent->children, &self->sibling);
-        weft__relaxed_store(&self->linked, false);
-        weft__critical_unlock(self->thread, &self->parent->children_lock);
+    if (weft__relaxed_load(&self->cancel.is_linked)) {
+        weft__critical_lock(self->thread, &self->cancel.parent->tree.lock);
+        weft__list_remove(&self->cancel.parent->tree.children, &self->tree.sibling);
+        weft__relaxed_store(&self->cancel.is_linked, false);
+        weft__critical_unlock(self->thread, &self->cancel.parent->tree.lock);
     }
-    self->may_wait = false;
-    self->parent = NULL;
+    self->cancel.may_wait = false;
+    self->cancel.parent = NULL;
 }
 
 /* It takes no lock and keeps errno. A record that is reused before delivery only gets a wake-up. */
 void weft_cancel(weft_task *task) {
-    if (!task || atomic_exchange(&task->canceled, true)) return;
+    if (!task || atomic_exchange(&task->cancel.is_requested, true)) return;
     weft__cancel_epoch++;
-    if (!atomic_exchange(&task->undelivered, true)) {
+    if (!atomic_exchange(&task->cancel.is_undelivered, true)) {
         weft_task *first = undelivered;
-        do task->next_undelivered = first;
+        do task->tree.next_undelivered = first;
         while (!atomic_compare_exchange_weak(&undelivered, &first, task));
     }
     weft__service_ask(WEFT__PENDING_CANCEL);
@@ -62,16 +62,16 @@ void weft_cancel(weft_task *task) {
 
 static void wake_tree(weft_task *task) {
     weft__wake(task);
-    weft__spin_lock(&task->children_lock);
-    for (weft__link *link = task->children.first; link; link = link->next)
-        wake_tree(weft__container(link, weft_task, sibling));
-    weft__spin_unlock(&task->children_lock);
+    weft__spin_lock(&task->tree.lock);
+    for (weft__link *link = task->tree.children.first; link; link = link->next)
+        wake_tree(weft__container(link, weft_task, tree.sibling));
+    weft__spin_unlock(&task->tree.lock);
 }
 
 void weft__cancel_deliver(void) {
     for (weft_task *task = atomic_exchange(&undelivered, NULL), *next; task; task = next) {
-        next = task->next_undelivered;
-        task->undelivered = false;
+        next = task->tree.next_undelivered;
+        task->cancel.is_undelivered = false;
         wake_tree(task);
     }
 }
@@ -84,7 +84,7 @@ bool weft_canceled(void) {
 /* A fork is shielded or not as it is shared, so those made so far are shared first. */
 void weft__shield_change(weft_task *self, int change) {
     weft__forks_mark(self);
-    self->holds += change;
+    self->cancel.shields += change;
 }
 
 int weft_cancel_hold(void) {
@@ -98,12 +98,12 @@ int weft_cancel_hold(void) {
 
 void weft_cancel_release(void) {
     const weft__thread *thread = weft__thread_self();
-    if (thread && thread->task->holds > 0) weft__shield_change(thread->task, -1);
+    if (thread && thread->task->cancel.shields > 0) weft__shield_change(thread->task, -1);
 }
 
 bool weft_cancel_clear(void) {
     const weft__thread *thread = weft__thread_self();
-    return thread && atomic_exchange(&thread->task->canceled, false);
+    return thread && atomic_exchange(&thread->task->cancel.is_requested, false);
 }
 
 static void forget_undelivered(void) { undelivered = NULL; }

@@ -1,11 +1,11 @@
 /* Handing out cores, and the sleep of threads that have none. The invariants are in core.h. */
 #include "sched/run/core.h"
 #include "base/runtime/check.h"
-#include "sched/run/call.h"
 #include "sched/run/mailbox.h"
 #include "sched/run/monitor.h"
 #include "sched/run/queue.h"
 #include "sched/run/service.h"
+#include "sched/run/timeline.h"
 #include "sched/thread/topology.h"
 #include "sched/thread/world.h"
 #include <string.h>
@@ -38,11 +38,12 @@ bool weft__cores_overdrawn(void) { return cores.taken > cores.count; }
 bool weft__core_wanted(void) { return cores.queued > 0 || weft__cores_overdrawn(); }
 
 static weft__thread *thread_of(weft__link *link) {
-    return link ? weft__container(link, weft__thread, resting) : NULL;
+    return link ? weft__container(link, weft__thread, core.link) : NULL;
 }
 
 static void unpark_at_once(weft__thread *thread, uint32_t bit) {
-    if (atomic_fetch_or(&thread->bell, bit) & ASLEEP) weft__futex_wake(&thread->bell, 1);
+    if (atomic_fetch_or(&thread->core.parker, bit) & ASLEEP)
+        weft__futex_wake(&thread->core.parker, 1);
 }
 
 static void ring(weft__thread *thread, uint32_t bit) {
@@ -58,7 +59,7 @@ static bool lacks_searcher(void) {
 
 /* With the lock held. */
 static void end_idleness(weft__thread *worker) {
-    weft__list_remove(&cores.idle, &worker->resting);
+    weft__list_remove(&cores.idle, &worker->core.link);
     worker->is_idle = false;
     cores.searching++;
     cores.taken++;
@@ -133,7 +134,7 @@ void weft__cores_set(int count) {
 }
 
 void weft__core_seize(weft__thread *thread) {
-    weft__relaxed_store(&thread->has_core, true);
+    weft__relaxed_store(&thread->core.is_held, true);
     cores.taken++;
 }
 
@@ -143,20 +144,21 @@ void weft__core_reclaim(void) {
 }
 
 void weft__core_release(weft__thread *thread) {
-    weft__relaxed_store(&thread->has_core, false);
+    weft__relaxed_store(&thread->core.is_held, false);
     weft__core_reclaim();
 }
 
 /* A library that calls back may hold a lock for which every core is waiting. */
 void weft__core_unpark(weft__thread *thread, bool needs_core) {
-    bool seizes = needs_core && (thread->task->work.is_interactive || thread->task->callbacks > 0);
+    bool seizes =
+        needs_core && (thread->task->work.is_interactive || thread->task->calls.callbacks > 0);
     if (seizes) cores.taken++;
     if (seizes || !needs_core) {
         ring(thread, UNPARKED);
         return;
     }
     weft__spin_lock(&cores.lock);
-    weft__list_append(&cores.queue, &thread->resting);
+    weft__list_append(&cores.queue, &thread->core.link);
     cores.queued++;
     weft__spin_unlock(&cores.lock);
     weft__chaos();
@@ -172,7 +174,7 @@ typedef struct sleeper {
 
 static void sleep_on_parker(void *arg) {
     sleeper *self = arg;
-    _Atomic uint32_t *bell = &self->thread->bell;
+    _Atomic uint32_t *bell = &self->thread->core.parker;
     bool in_time = true;
     while (!self->reasons && in_time) {
         if (atomic_fetch_or(bell, ASLEEP) == 0)
@@ -206,7 +208,7 @@ void weft__core_park(weft__thread *thread) { park_uninterruptibly(thread); }
 void weft__core_regain(weft__thread *thread) {
     weft__core_unpark(thread, true);
     weft__core_park(thread);
-    weft__relaxed_store(&thread->has_core, true);
+    weft__relaxed_store(&thread->core.is_held, true);
 }
 
 void weft__core_search_begin(void) { cores.searching++; }
@@ -221,19 +223,19 @@ bool weft__core_go_idle(weft__thread *worker) {
     weft__spin_lock(&cores.lock);
     bool closed = cores.closed;
     worker->is_idle = !closed;
-    worker->seen_idle = false;
-    if (!closed) weft__list_append(&cores.idle, &worker->resting);
+    worker->core.was_seen_idle = false;
+    if (!closed) weft__list_append(&cores.idle, &worker->core.link);
     weft__spin_unlock(&cores.lock);
     weft__chaos();
     if (weft__mailbox_is_full(worker)) weft__core_wake_worker(worker);
-    if (worker->has_core) {
+    if (worker->core.is_held) {
         cores.searching--;
         weft__core_release(worker);
     } else {
         look_for_work();
     }
-    weft__relaxed_store(&worker->has_core, !closed && park_uninterruptibly(worker) == UNPARKED);
-    return worker->has_core;
+    weft__relaxed_store(&worker->core.is_held, !closed && park_uninterruptibly(worker) == UNPARKED);
+    return worker->core.is_held;
 }
 
 bool weft__cores_lack_worker(void) {
@@ -245,10 +247,10 @@ bool weft__cores_lack_worker(void) {
 
 bool weft__core_dismiss_if_unused(weft__thread *worker) {
     weft__spin_lock(&cores.lock);
-    bool unused = worker->is_idle && worker->seen_idle;
-    worker->seen_idle = worker->is_idle;
+    bool unused = worker->is_idle && worker->core.was_seen_idle;
+    worker->core.was_seen_idle = worker->is_idle;
     if (unused) {
-        weft__list_remove(&cores.idle, &worker->resting);
+        weft__list_remove(&cores.idle, &worker->core.link);
         worker->is_idle = false;
     }
     weft__spin_unlock(&cores.lock);
@@ -272,7 +274,21 @@ int weft__cores_for_help(void) {
     return count < processors ? count : processors;
 }
 
-void weft__cores_call_idle(int count) {
+static void (*help_fn)(void *arg); /* published by the call for help */
+
+/* A thread that is still attaching has no lane in a trace. */
+static void help_in_span(void *arg) {
+    static const weft__event_type helping = {"gc", "help to mark"};
+    uint64_t began = weft__span_begin();
+    help_fn(arg);
+    if (began && weft__thread_self()) weft__span_end(&helping, began, 0, 0);
+}
+
+void weft__recruit_helpers(void (*fn)(void *arg), void *arg) {
+    int wanted = weft__cores_for_help() - 1;
+    if (wanted <= 0) return;
+    help_fn = fn;
+    int count = weft__world_call_for_help(help_in_span, arg, wanted);
     weft__spin_lock(&cores.lock);
     for (weft__link *link = cores.idle.last; link && count-- > 0; link = link->previous)
         ring(thread_of(link), HELP);

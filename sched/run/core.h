@@ -85,5 +85,5 @@ void weft__cores_close(bool closed);
 /* How many threads can usefully share a pause's work. */
 int weft__cores_for_help(void);
 
-/* Has up to count resting workers call weft__world_help. */
-void weft__cores_call_idle(int count);
+/* In a pause: has stopped threads and idle workers call fn, as many as there are other cores. */
+void weft__recruit_helpers(void (*fn)(void *arg), void *arg);

@@ -6,7 +6,9 @@
 #include "sched/run/queue.h"
 #include "sched/run/random.h"
 #include "sched/run/scheduler.h"
+#include "sched/run/shared_fork.h"
 #include "sched/run/suspend.h"
+#include "sched/run/task.h"
 #include "sched/run/timeline.h"
 #include "sched/thread/world.h"
 #include <weft/runtime.h>
@@ -18,12 +20,12 @@ enum { STEAL_DELAY_TICKS = 3000, MOST_LOOKS = 8 };
 enum { LONG_LIVED = 30000 };
 
 int weft__parallel_begin(weft_task *self) {
-    unsigned open = weft__relaxed_load(&self->parallel);
-    if (self->thread->has_core) {
-        weft__relaxed_store(&self->parallel, open + 1);
+    unsigned open = weft__relaxed_load(&self->jobs.open);
+    if (self->thread->core.is_held) {
+        weft__relaxed_store(&self->jobs.open, open + 1);
         return 0;
     }
-    self->parallel = open + 1; /* seq_cst, so that a shutdown cannot miss it */
+    self->jobs.open = open + 1; /* seq_cst, so that a shutdown cannot miss it */
     int error = weft__subsystem_start(&weft__host_work);
     if (!error) weft__core_seize(self->thread);
     return error;
@@ -43,18 +45,18 @@ void weft__job_spin(const weft_task *self, const weft__job *job, uint64_t patien
 }
 
 static void leave_with(weft_task *heir, weft__join_callback *bequest) {
-    bequest->next = heir->bequests;
-    while (!atomic_compare_exchange_weak(&heir->bequests, &bequest->next, bequest)) continue;
+    bequest->next = heir->join_callbacks;
+    while (!atomic_compare_exchange_weak(&heir->join_callbacks, &bequest->next, bequest)) continue;
 }
 
 void weft__job_call_at_join(weft_task *thief, weft__join_callback *bequest) {
-    bequest->job = thief->post;
-    leave_with(thief->employer, bequest);
+    bequest->job = thief->thief.job;
+    leave_with(thief->thief.owner, bequest);
 }
 
 /* Those of the task's other jobs stay for their own joins. */
 __attribute__((noinline)) static void inherit(weft_task *self, const weft__job *job) {
-    for (weft__join_callback *each = atomic_exchange(&self->bequests, NULL), *next; each;
+    for (weft__join_callback *each = atomic_exchange(&self->join_callbacks, NULL), *next; each;
          each = next) {
         next = each->next;
         if (each->job == job)
@@ -67,21 +69,21 @@ __attribute__((noinline)) static void inherit(weft_task *self, const weft__job *
 void weft__parallel_end(weft_task *self, weft__job *job, uint64_t patience) {
     if (job && job->thieves > 0) weft__job_spin(self, job, patience);
     weft__thread *thread = self->thread;
-    if (weft__relaxed_load(&self->parallel) == 1 && !thread->is_worker && thread->has_core) {
+    if (weft__relaxed_load(&self->jobs.open) == 1 && !thread->is_worker && thread->core.is_held) {
         weft__critical_begin(thread);
         weft__core_release(thread);
         weft__critical_end(thread);
     }
     while (job && job->thieves > 0 && !weft__job_is_from_parent_process(job))
         weft__suspend_uninterruptibly(self, "the thieves of job", job);
-    if (weft__unlikely(self->bequests)) inherit(self, job);
-    unsigned open = weft__relaxed_load(&self->parallel); /* waiting may have shared more forks */
+    if (weft__unlikely(self->join_callbacks)) inherit(self, job);
+    unsigned open = weft__relaxed_load(&self->jobs.open); /* waiting may have shared more forks */
     /* Release pairs with the load of a shutdown, which frees what this task has used. */
-    atomic_store_explicit(&self->parallel, open - 1, memory_order_release);
+    atomic_store_explicit(&self->jobs.open, open - 1, memory_order_release);
 }
 
 static weft__job *oldest_with_work(const weft_task *owner) {
-    for (weft__link *link = owner->jobs.first; link; link = link->next) {
+    for (weft__link *link = owner->jobs.list.first; link; link = link->next) {
         weft__job *job = weft__container(link, weft__job, link);
         if (!weft__job_is_from_parent_process(job) && job->type->can_split(job)) return job;
     }
@@ -89,35 +91,34 @@ static weft__job *oldest_with_work(const weft_task *owner) {
 }
 
 static void unlock_and_offer(weft_task *self) {
-    bool offers = !self->offered && oldest_with_work(self);
-    if (offers) self->offered = true;
-    weft__spin_unlock(&self->jobs_lock);
-    if (offers) weft__queue_push(self->thread, &self->offer);
+    bool offers = !self->jobs.is_offered && oldest_with_work(self);
+    if (offers) self->jobs.is_offered = true;
+    weft__spin_unlock(&self->jobs.lock);
+    if (offers) weft__queue_push(self->thread, &self->jobs.offer);
 }
 
 void weft__jobs_unlock_and_publish(weft_task *self) {
-    if (!self->offered && weft__cores() > 1)
+    if (!self->jobs.is_offered && weft__cores() > 1)
         unlock_and_offer(self);
     else
-        weft__spin_unlock(&self->jobs_lock);
+        weft__spin_unlock(&self->jobs.lock);
 }
 
 void weft__jobs_share_and_offer(weft_task *self) {
-    weft__spin_lock(&self->jobs_lock);
+    weft__spin_lock(&self->jobs.lock);
     weft__forks_share(self);
     unlock_and_offer(self);
 }
 
 void weft__job_enlist(weft__job *job, weft_task *owner, weft_task *thief) {
-    thief->float_modes = job->float_modes;
-    thief->gpu = job->gpu;
-    thief->gpu_recording = job->gpu_recording;
-    weft__relaxed_store_plain(&thief->employer, owner);
-    thief->post = job;
+    thief->life.float_modes = job->float_modes;
+    memcpy(thief->state.inherited, job->inherited, sizeof job->inherited);
+    weft__relaxed_store_plain(&thief->thief.owner, owner);
+    thief->thief.job = job;
     thief->work.is_interactive = owner->work.is_interactive;
     weft__queue_count_interactive(thief, 1);
-    weft__task_name(thief, "stolen work");
-    weft__random_derive(&thief->random, (uintptr_t)job, weft__cpu_ticks());
+    weft__task_set_name(thief, "stolen work");
+    weft__random_derive(&thief->random.stream, (uintptr_t)job, weft__cpu_ticks());
     if (!job->shielded) weft__cancel_inherit(thief, owner);
 }
 
@@ -132,7 +133,7 @@ void weft__job_finish(weft__job *job, weft_task *owner) {
 static void await_steal_delay(const weft_task *owner) {
     for (int look = 0; look < MOST_LOOKS; look++) {
         uint64_t now = weft__cpu_ticks();
-        if (now - weft__relaxed_load(&owner->jobs_since) >= STEAL_DELAY_TICKS) return;
+        if (now - weft__relaxed_load(&owner->jobs.listed_at) >= STEAL_DELAY_TICKS) return;
         while (weft__cpu_ticks() - now < STEAL_DELAY_TICKS) weft__cpu_relax();
     }
 }
@@ -143,15 +144,15 @@ weft_task *weft__jobs_steal(weft__thread *worker, weft_task *owner) {
     weft_task *thief = weft__task_new(worker, WEFT__TASK_JOB, stack_size);
     weft__chaos();
 
-    weft__spin_lock(&owner->jobs_lock);
+    weft__spin_lock(&owner->jobs.lock);
     weft__job *job = thief ? oldest_with_work(owner) : NULL;
     if (job) job->type->split(job, owner, thief);
-    bool more = owner->offered = job && oldest_with_work(owner);
-    weft__spin_unlock(&owner->jobs_lock);
+    bool more = owner->jobs.is_offered = job && oldest_with_work(owner);
+    weft__spin_unlock(&owner->jobs.lock);
 
     if (more) {
-        weft__queue_push(worker, &owner->offer);
-        if (weft__cpu_ticks() - weft__relaxed_load(&owner->jobs_since) > LONG_LIVED)
+        weft__queue_push(worker, &owner->jobs.offer);
+        if (weft__cpu_ticks() - weft__relaxed_load(&owner->jobs.listed_at) > LONG_LIVED)
             weft__cores_recruit();
     }
     if (weft__tracing() && job) weft__timeline_steal_job(owner);

@@ -3,6 +3,7 @@
 #pragma once
 #include "atomics/relaxed.h"
 #include "sched/thread/world.h"
+#include <string.h>
 
 typedef struct weft__job weft__job;
 
@@ -16,7 +17,7 @@ struct weft__job {
     weft__link link;
     const weft__job_type *type;
     uint32_t float_modes;
-    uint8_t gpu, gpu_recording;
+    uint8_t inherited[WEFT__INHERITED_VALUES];
     bool shielded;               /* its owner was holding cancellation off */
     bool stolen;                 /* of a fork, under jobs_lock */
     _Atomic unsigned thieves;    /* those that have not finished */
@@ -46,10 +47,9 @@ static inline void weft__job_init(weft__job *job, const weft__job_type *type,
                                   const weft_task *self) {
     *job = (weft__job){.type = type,
                        .float_modes = weft__cpu_float_modes(),
-                       .gpu = self->gpu,
-                       .gpu_recording = self->gpu_recording,
-                       .shielded = self->holds,
+                       .shielded = self->cancel.shields,
                        .process_generation = weft__process_generation};
+    memcpy(job->inherited, self->state.inherited, sizeof job->inherited);
 }
 
 /* In a critical section, with the task's jobs_lock held. It releases the lock, and makes sure that
@@ -60,11 +60,8 @@ void weft__jobs_share_and_offer(weft_task *self);
 
 /* In a critical section: offers all that a task has, as it is about to wait. */
 static inline void weft__jobs_offer(weft_task *self) {
-    if (weft__unlikely(weft__relaxed_load(&self->parallel) > 0)) weft__jobs_share_and_offer(self);
+    if (weft__unlikely(weft__relaxed_load(&self->jobs.open) > 0)) weft__jobs_share_and_offer(self);
 }
-
-/* fork.c: moves the private forks to the list, under jobs_lock. */
-void weft__forks_share(weft_task *self);
 
 /* Divides the task's forks so far from later ones. Only shared ones have numbers, so it shares. */
 static inline uint64_t weft__forks_mark(weft_task *self) {
@@ -73,12 +70,8 @@ static inline uint64_t weft__forks_mark(weft_task *self) {
         weft__jobs_share_and_offer(self);
         weft__critical_end(self->thread);
     }
-    return self->forks;
+    return self->jobs.forks_shared;
 }
-
-/* fork.c, for unwinding. The second looks for a fork whose frame has gone, without reading it. */
-void weft__forks_join_since(weft_task *self, uint64_t mark);
-bool weft__forks_lie_below(weft_task *self, const char *address);
 
 /* ---- For thieves. ---- */
 

@@ -22,23 +22,23 @@ void weft__monitor_arm(void) {
 }
 
 void weft__monitor_block_begin(weft__thread *thread) {
-    weft__relaxed_store(&thread->in_region, true);
-    thread->blocked_at = weft_now();
+    weft__relaxed_store(&thread->monitor.is_in_region, true);
+    thread->monitor.blocked_at = weft_now();
     weft__monitor_arm();
 }
 
 bool weft__monitor_block_end(weft__thread *thread) {
     weft__chaos();
-    bool kept = atomic_exchange(&thread->blocked_at, 0) != 0;
-    weft__relaxed_store(&thread->has_core, kept);
-    weft__relaxed_store(&thread->in_region, false);
+    bool kept = atomic_exchange(&thread->monitor.blocked_at, 0) != 0;
+    weft__relaxed_store(&thread->core.is_held, kept);
+    weft__relaxed_store(&thread->monitor.is_in_region, false);
     return kept;
 }
 
 static weft_task *take_overlooked(weft__thread *thread) {
     uint64_t start = weft__cpu_ticks();
     weft_task *woken = weft__queue_steal_run_next(thread);
-    if (woken || !thread->woken) return woken;
+    if (woken || !thread->run_next.task) return woken;
     while (weft__cpu_ticks() - start < 2 * WEFT__RUN_NEXT_STEAL_DELAY) weft__cpu_relax();
     return weft__queue_steal_run_next(thread);
 }
@@ -46,9 +46,9 @@ static weft_task *take_overlooked(weft__thread *thread) {
 static bool relieve(weft__thread *thread, uint64_t now) {
     weft_task *woken = weft__cores_free() ? take_overlooked(thread) : NULL;
     if (woken) weft__queue_push(NULL, &woken->work);
-    uint64_t since = thread->blocked_at;
+    uint64_t since = thread->monitor.blocked_at;
     bool lasted = since != 0 && since + BLOCK_LASTS < now &&
-                  atomic_compare_exchange_strong(&thread->blocked_at, &since, 0);
+                  atomic_compare_exchange_strong(&thread->monitor.blocked_at, &since, 0);
     if (lasted) weft__core_reclaim();
     return woken || lasted;
 }
@@ -61,13 +61,11 @@ static void lend_for_stuck(uint64_t now) {
     looked_at = now;
     int stuck = 0;
     for (weft__thread *thread = weft__threads(); thread; thread = thread->next) {
-        struct timespec used;
-        if (!thread->has_core || thread->in_region ||
-            clock_gettime(thread->processor_clock, &used) != 0)
-            continue;
-        uint64_t time = (uint64_t)used.tv_sec * 1000000000 + (uint64_t)used.tv_nsec;
-        stuck += time == thread->processor_time;
-        thread->processor_time = time;
+        if (!thread->core.is_held || thread->monitor.is_in_region) continue;
+        uint64_t time = weft__os_cpu_time(thread->os.cpu_clock);
+        if (time == 0) continue; /* it has just ended */
+        stuck += time == thread->monitor.cpu_time;
+        thread->monitor.cpu_time = time;
     }
     weft__cores_lend(stuck);
 }
@@ -84,7 +82,8 @@ static void tick(void) {
     weft__chaos();
     if (weft__core_queued()) weft__monitor_arm();
     for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
-        if (thread->blocked_at || (thread->woken && weft__cores_free())) weft__monitor_arm();
+        if (thread->monitor.blocked_at || (thread->run_next.task && weft__cores_free()))
+            weft__monitor_arm();
 }
 
 WEFT__REGISTER static void register_alarm(void) { weft__alarm_register(&alarm_clock); }

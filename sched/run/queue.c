@@ -74,14 +74,16 @@ void weft__queue_push_run_next(weft__thread *worker, weft_task *task) {
         weft__queue_push(worker, &task->work);
         return;
     }
-    weft__relaxed_store(&worker->woken_at, 0);
-    weft_task *displaced = atomic_exchange(&worker->woken, task);
+    weft__relaxed_store(&worker->run_next.seen_at, 0);
+    weft_task *displaced = atomic_exchange(&worker->run_next.task, task);
     if (displaced) weft__queue_push(worker, &displaced->work);
     if (weft__cores_free()) weft__monitor_arm();
 }
 
 static weft_task *take_run_next(weft__thread *thread) {
-    return weft__relaxed_load(&thread->woken) ? atomic_exchange(&thread->woken, NULL) : NULL;
+    return weft__relaxed_load(&thread->run_next.task)
+               ? atomic_exchange(&thread->run_next.task, NULL)
+               : NULL;
 }
 
 void weft__queue_flush_run_next(weft__thread *worker) {
@@ -91,9 +93,9 @@ void weft__queue_flush_run_next(weft__thread *worker) {
 
 /* Whoever first sees the task notes the time, which spares its worker the clock. */
 weft_task *weft__queue_steal_run_next(weft__thread *victim) {
-    if (!victim->woken) return NULL;
-    uint64_t now = weft__cpu_ticks(), seen = weft__relaxed_load(&victim->woken_at);
-    if (seen == 0) weft__relaxed_store(&victim->woken_at, now);
+    if (!victim->run_next.task) return NULL;
+    uint64_t now = weft__cpu_ticks(), seen = weft__relaxed_load(&victim->run_next.seen_at);
+    if (seen == 0) weft__relaxed_store(&victim->run_next.seen_at, now);
     return seen != 0 && now - seen > WEFT__RUN_NEXT_STEAL_DELAY ? take_run_next(victim) : NULL;
 }
 
@@ -131,14 +133,15 @@ weft__runnable *weft__queue_steal(weft__thread *thief) {
  */
 static weft__runnable *take_oldest(weft__thread *worker) {
     uint64_t now = weft__cpu_ticks();
-    if (now - worker->fair_at < OLDEST_EVERY) return NULL;
-    worker->fair_at = now;
+    if (now - worker->fairness.oldest_taken_at < OLDEST_EVERY) return NULL;
+    worker->fairness.oldest_taken_at = now;
     weft__thread *picked = worker;
     uint64_t candidates = 0;
     for (weft__thread *thread = weft__threads(); thread; thread = thread->next) {
         weft_task *overlooked = weft__queue_steal_run_next(thread);
         if (overlooked) return note_steal(thread, &overlooked->work);
-        if (!weft__deque_empty(&thread->deque) && weft__random(&worker->random) % ++candidates == 0)
+        if (!weft__deque_empty(&thread->deque) &&
+            weft__random(&worker->fairness.random) % ++candidates == 0)
             picked = thread;
     }
     return note_steal(picked, weft__deque_steal(&picked->deque));
@@ -152,18 +155,19 @@ static weft__runnable *take_queued(weft__thread *worker) {
 /* Interactive tasks come first, but for one turn in each round of the clock. */
 weft__runnable *weft__queue_take(weft__thread *worker) {
     weft__runnable *work = NULL;
-    unsigned turn = ++worker->turns;
+    unsigned turn = ++worker->fairness.ticks;
     if (weft__unlikely(turn % CLOCK_EVERY == 0) && (work = take_oldest(worker))) return work;
     if (weft__unlikely(urgent.filled) && turn % CLOCK_EVERY != 1 && (work = take_first(&urgent)))
         return work;
     if (turn % SHARED_EVERY == 0 && (work = take_first(&shared))) return work;
-    if (weft__relaxed_load(&worker->woken) && ++worker->woken_streak > RUN_NEXT_IN_A_ROW) {
-        worker->woken_streak = 0;
+    if (weft__relaxed_load(&worker->run_next.task) &&
+        ++worker->fairness.run_next_streak > RUN_NEXT_IN_A_ROW) {
+        worker->fairness.run_next_streak = 0;
         if ((work = take_queued(worker))) return work;
     }
     weft_task *woken = take_run_next(worker);
     if (woken) return &woken->work;
-    worker->woken_streak = 0;
+    worker->fairness.run_next_streak = 0;
     work = take_queued(worker);
     return work ? work : take_first(&urgent);
 }
@@ -176,7 +180,7 @@ bool weft__queues_have_work(void) {
 
 bool weft__queues_have_run_next(void) {
     for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
-        if (thread->woken) return true;
+        if (thread->run_next.task) return true;
     return false;
 }
 

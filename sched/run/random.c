@@ -1,19 +1,18 @@
 /* Random streams. A task's own is touched only by that task. */
 #include "sched/run/random.h"
-#include "sched/thread/task_record.h"
 
 /* A thread that cannot attach still gets numbers. */
 static weft_random *resolve(weft_random *stream) {
     static _Thread_local weft_random unattached;
     if (stream) return stream;
     weft_task *self = weft_self();
-    return self ? &self->random : &unattached;
+    return self ? &self->random.stream : &unattached;
 }
 
 void weft_random_start(weft_random *stream, uint64_t seed, uint64_t index) {
     weft__random_derive(resolve(stream), seed, index);
     weft_task *self = stream ? NULL : weft_self();
-    if (self) self->spawns = 0;
+    if (self) self->random.spawns = 0;
 }
 
 uint64_t weft_random_next(weft_random *stream) {

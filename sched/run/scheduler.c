@@ -1,6 +1,6 @@
 /* Starting and stopping the scheduler. */
 #include "sched/run/scheduler.h"
-#include "sched/debug/dump_signal.h"
+#include "sched/run/attach.h"
 #include "sched/run/core.h"
 #include "sched/run/service.h"
 #include "sched/run/worker.h"
@@ -84,10 +84,8 @@ static void stop(void) {
 }
 
 static int start(void) {
-    int error = weft__dump_signal_listen(); /* again, in a forked child */
-    if (error) return error;
     weft__topology_count();
-    error = weft__workers_start((int)count_threads());
+    int error = weft__workers_start((int)count_threads());
     if (!error) error = weft__service_start();
     if (error)
         weft__workers_stop();
@@ -107,7 +105,7 @@ static int busy(void) {
                          tasks == 1 ? " has" : "s have");
     for (const weft__slab *slab = weft__slabs(); slab; slab = slab->next)
         for (int index = 0; index < WEFT__SLAB_TASKS; index++)
-            if (slab->tasks[index].parallel > 0)
+            if (slab->tasks[index].jobs.open > 0)
                 return weft_fail(WEFT_EBUSY, "cannot shut down: a loop or a fork has not finished");
     return 0;
 }

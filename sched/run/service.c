@@ -17,7 +17,7 @@ enum {
     DISMISS_AFTER_MS = 2000
 };
 
-static pthread_t handle;
+static weft__os_thread handle;
 static weft__alarm *alarms; /* complete before main */
 static _Atomic unsigned pending;
 
@@ -119,9 +119,9 @@ static void start_pending_work(void) {
 
 /* ---- The thread. ---- */
 
-static void *serve(void *unused) {
-    pthread_setname_np(pthread_self(), "weft service");
-    weft__thread_wake_promptly();
+static void serve(void *unused) {
+    (void)unused;
+    weft__os_thread_wake_promptly();
     for (uint32_t seen = wake_ups; !(pending & WEFT__PENDING_END); seen = wake_ups) {
         start_pending_work();
         ring_due_alarms();
@@ -131,19 +131,19 @@ static void *serve(void *unused) {
         if (earliest_deadline() == deadline) weft__futex_wait(&wake_ups, seen, deadline);
         sleeps_until = 0;
     }
-    return unused;
 }
 
 int weft__service_start(void) {
     pending &= ~WEFT__PENDING_END;
-    int error = weft__hidden_thread_start(&handle, serve, NULL);
+    int error =
+        weft__os_thread_start(&handle, serve, NULL, (weft__os_thread_options){"weft service"});
     return error ? weft_fail(WEFT_ENOMEM, "cannot start the service thread: %s", strerror(error))
                  : 0;
 }
 
 static void await_end(void *unused) {
     (void)unused;
-    pthread_join(handle, NULL);
+    weft__os_thread_join(handle);
 }
 
 void weft__service_stop(void) {
@@ -159,7 +159,10 @@ static void forget_pending_work(void) {
 
 WEFT__ATFORK(.child = forget_pending_work)
 
+static void ask_for_trim(void) { weft__service_ask(WEFT__PENDING_TRIM); }
+
 WEFT__REGISTER static void register_alarms(void) {
+    weft__stacks_trim_with(ask_for_trim);
     weft__alarm_register(&trim_alarm);
     weft__alarm_register(&worker_alarm);
     weft__alarm_register(&dismiss_alarm);

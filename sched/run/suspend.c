@@ -22,20 +22,21 @@ enum { AWAKE, WOKEN, SUSPENDED, BLOCKED, BLOCKED_WITH_CORE };
 static bool begin_rest(weft_task *task, uint32_t how) {
     uint32_t awake = AWAKE;
     weft__chaos();
-    return atomic_compare_exchange_strong(&task->rest, &awake, how);
+    return atomic_compare_exchange_strong(&task->wait.state, &awake, how);
 }
 
 bool weft__suspend_commit(weft_task *task) { return begin_rest(task, SUSPENDED); }
 
-bool weft__suspend_is_over(const weft_task *task) { return task->rest == WOKEN; }
+bool weft__suspend_is_over(const weft_task *task) { return task->wait.state == WOKEN; }
 
 void weft__wake(weft_task *task) {
     weft__thread *thread = weft__critical_begin_any();
     weft__chaos();
-    uint32_t was = atomic_exchange(&task->rest, WOKEN);
+    uint32_t was = atomic_exchange(&task->wait.state, WOKEN);
     if (was == SUSPENDED) {
         /* Only a worker that is free to switch will get to the task soon. */
-        if (thread && thread->is_worker && (thread->task == thread->own || !thread->task->pins))
+        if (thread && thread->is_worker &&
+            (thread->task == thread->own || !thread->task->calls.pins))
             weft__queue_push_run_next(thread, task);
         else
             weft__queue_push(thread, &task->work);
@@ -47,7 +48,7 @@ void weft__wake(weft_task *task) {
 
 static void block_thread(weft_task *self, uint64_t deadline) {
     weft__thread *thread = self->thread;
-    bool had_core = thread->has_core;
+    bool had_core = thread->core.is_held;
     if (!begin_rest(self, had_core ? BLOCKED_WITH_CORE : BLOCKED)) return;
     if (weft__tracing()) weft__timeline_block(self);
     if (had_core) {
@@ -59,7 +60,7 @@ static void block_thread(weft_task *self, uint64_t deadline) {
         weft__wake(self);
         weft__core_park(thread);
     }
-    weft__relaxed_store(&thread->has_core, had_core);
+    weft__relaxed_store(&thread->core.is_held, had_core);
     weft__queue_count_interactive(self, 1);
     if (weft__tracing()) weft__timeline_unblock(self);
 }
@@ -85,8 +86,8 @@ int weft__wait_failed(int error, const char *what) {
 /* These bracket a wait or a yield, as a critical section. A pinned task keeps its thread. */
 static inline weft__exceptions step_aside(weft_task *self) {
     weft__exceptions exceptions = {0};
-    if (!self->pins) {
-        if (weft__unlikely(self->hooks)) weft__task_hooks_out(self);
+    if (!self->calls.pins) {
+        if (weft__unlikely(self->hook_sets)) weft__task_hooks_out(self);
         exceptions = weft__exceptions_take(self->thread);
     }
     weft__critical_begin(self->thread);
@@ -97,25 +98,25 @@ static inline weft__exceptions step_aside(weft_task *self) {
 static inline void step_back(weft_task *self, weft__exceptions exceptions) {
     weft__critical_end(self->thread);
     weft__exceptions_put_back(self->thread, exceptions);
-    if (weft__unlikely(self->hooks) && !self->pins) weft__task_hooks_in(self);
+    if (weft__unlikely(self->hook_sets) && !self->calls.pins) weft__task_hooks_in(self);
 }
 
 int weft__suspend(weft_task *self, const char *what, const void *object, uint64_t deadline) {
-    if (weft__unlikely(self->parent) && !self->may_wait) weft__cancel_link(self);
+    if (weft__unlikely(self->cancel.parent) && !self->cancel.may_wait) weft__cancel_link(self);
     if (weft__canceled(self)) return WEFT_ECANCELED;
     if (deadline != WEFT_FOREVER && weft_now() >= deadline) return WEFT_ETIMEDOUT;
-    weft__check(weft__relaxed_load(&self->thread->critical) == 0);
-    weft__relaxed_store(&self->waits_on, object);
-    weft__relaxed_store(&self->waits_for, what);
+    weft__check(weft__relaxed_load(&self->thread->world.critical) == 0);
+    weft__relaxed_store(&self->wait.object, object);
+    weft__relaxed_store(&self->wait.what, what);
     weft__exceptions exceptions = step_aside(self);
-    if (self->pins)
+    if (self->calls.pins)
         block_thread(self, deadline);
     else
         suspend_task(self, deadline);
     /* An exchange, to see what the latest waker did before its wake-up is forgotten. */
-    atomic_exchange(&self->rest, AWAKE);
+    atomic_exchange(&self->wait.state, AWAKE);
     step_back(self, exceptions);
-    weft__relaxed_store(&self->waits_for, NULL);
+    weft__relaxed_store(&self->wait.what, NULL);
     return 0;
 }
 
@@ -149,7 +150,7 @@ int weft__waiter_wait(weft__waiter *waiter, const char *what, void *queue,
 /* A pinned task gives its core to whoever wants it, and queues for one again. */
 static void yield_thread(weft__thread *thread) {
     weft__queue_flush_run_next(thread);
-    if (!thread->has_core || weft__cores_free() ||
+    if (!thread->core.is_held || weft__cores_free() ||
         !(weft__core_wanted() || weft__queues_have_work())) {
         weft__futex_yield();
         return;
@@ -166,7 +167,7 @@ void weft_yield(void) {
         return;
     }
     weft__exceptions exceptions = step_aside(self);
-    if (self->pins)
+    if (self->calls.pins)
         yield_thread(self->thread);
     else
         weft__switch_yield(self);

@@ -3,10 +3,10 @@
  * Whatever cannot be done while a stack is in use is left for `arrive`, on the other side. */
 #include "sched/run/switch.h"
 #include "base/runtime/check.h"
-#include "sched/host/coroutine.h"
 #include "sched/run/core.h"
 #include "sched/run/queue.h"
 #include "sched/run/suspend.h"
+#include "sched/run/task.h"
 #include "sched/run/timeline.h"
 #include "sched/thread/world.h"
 
@@ -26,13 +26,13 @@ static inline void assign_nothing(weft__thread *worker) {
 }
 
 static inline void arrive(weft__thread *worker) {
-    if (worker->spent_stack) {
-        weft__stack_release(&worker->stack_cache, worker->spent_stack);
-        worker->spent_stack = NULL;
+    if (worker->handover.spent_stack) {
+        weft__stack_release(&worker->stack_cache, worker->handover.spent_stack);
+        worker->handover.spent_stack = NULL;
     }
-    weft_task *task = worker->suspended;
+    weft_task *task = worker->handover.suspended;
     if (!task) return;
-    worker->suspended = NULL;
+    worker->handover.suspended = NULL;
     weft__relaxed_store_plain(&task->thread, NULL);
     weft__queue_count_interactive(task, -1);
     if (weft__unlikely(!weft__suspend_commit(task))) weft__queue_push_run_next(worker, task);
@@ -41,12 +41,12 @@ static inline void arrive(weft__thread *worker) {
 /* A task that can run at once, or NULL. Other work is left in `carried` for the worker. A hidden
  * worker goes back to its loop, which reveals it before it runs a task of the host's. */
 static inline weft_task *take_next(weft__thread *worker) {
-    if (weft__unlikely(weft__core_wanted() || weft__relaxed_load(&worker->mail) ||
-                       worker->is_hidden))
+    if (weft__unlikely(weft__core_wanted() || weft__relaxed_load(&worker->mailbox) ||
+                       worker->worker.is_hidden))
         return NULL;
     weft__runnable *work = weft__queue_take(worker);
     if (work && !work->is_offer) return weft__container(work, weft_task, work);
-    worker->carried = work;
+    worker->handover.work = work;
     return NULL;
 }
 
@@ -54,7 +54,8 @@ static inline weft_task *take_next(weft__thread *worker) {
 static inline void go(weft__thread *worker, weft__stack *from, weft_task *next) {
     if (weft__tracing()) weft__timeline_switch(worker, next);
     if (next) {
-        if (next->fn) next->stack = weft__stack_warm(&worker->stack_cache, next->stack, run_tasks);
+        if (next->life.fn)
+            next->stack = weft__stack_warm(&worker->stack_cache, next->stack, run_tasks);
         assign(worker, next);
     } else {
         assign_nothing(worker);
@@ -64,7 +65,7 @@ static inline void go(weft__thread *worker, weft__stack *from, weft_task *next) 
 }
 
 static bool can_take_over(const weft__stack *stack, const weft_task *next) {
-    return next && next->fn && next->stack->rank == stack->rank &&
+    return next && next->life.fn && next->stack->rank == stack->rank &&
            !weft__stack_is_too_narrow(stack);
 }
 
@@ -85,7 +86,7 @@ __attribute__((noinline)) static void pass_on(weft_task *self) {
         next->stack = stack;
         assign(worker, next);
     } else {
-        worker->spent_stack = stack;
+        worker->handover.spent_stack = stack;
         go(worker, stack, next);
     }
 }
@@ -96,8 +97,8 @@ static void run_tasks(void) {
     for (;;) {
         weft__thread *worker = weft__thread_self();
         weft_task *self = worker->task;
-        if (self->nest) {
-            weft__coroutine_run(self);
+        if (self->stack->entry) {
+            self->stack->entry(self);
         } else {
             arrive(worker);
             weft__task_run(self);
@@ -114,21 +115,21 @@ weft__stack *weft__switch_reserve(weft__thread *thread, size_t size) {
 void weft__switch_restart(weft__stack *stack) { weft__stack_restart(stack, run_tasks); }
 
 weft__runnable *weft__switch_in(weft__thread *worker, weft_task *task) {
-    worker->carried = NULL;
+    worker->handover.work = NULL;
     go(worker, &worker->stack, task);
     arrive(worker);
-    return worker->carried;
+    return worker->handover.work;
 }
 
 void weft__switch_suspend(weft_task *self) {
     weft__thread *worker = self->thread;
-    worker->suspended = self;
+    worker->handover.suspended = self;
     go(worker, self->stack, take_next(worker));
     arrive(self->thread);
 }
 
 void weft__switch_yield(weft_task *self) {
-    self->thread->yielded = self;
+    self->thread->handover.yielded = self;
     go(self->thread, self->stack, NULL);
     arrive(self->thread);
 }

@@ -1,4 +1,5 @@
 /* A task's life: spawned, run, finished, and waited for. */
+#include "sched/run/task.h"
 #include "base/runtime/check.h"
 #include "base/runtime/options.h"
 #include "sched/run/call.h"
@@ -8,8 +9,8 @@
 #include "sched/run/scheduler.h"
 #include "sched/run/suspend.h"
 #include "sched/run/task_hooks.h"
+#include "sched/run/task_state.h"
 #include "sched/thread/exception.h"
-#include "sched/thread/task_record.h"
 #include "sched/thread/task_table.h"
 #include "sched/thread/unwind_barrier.h"
 #include "sched/thread/world.h"
@@ -21,38 +22,60 @@
 #define DETACHED ((weft_task *)1)
 #define FINISHED ((weft_task *)2)
 
-weft_task *weft__task_new(weft__thread *thread, weft__task_kind kind, size_t stack_size) {
+static void reset_life(weft_task *task) {
+    weft__relaxed_store_plain(&task->life.fn, NULL);
+    task->life.value = task->life.on_end_arg = NULL;
+    weft__relaxed_store_plain(&task->life.name[0], '\0');
+}
+
+/* A task that ends leaves most fields as the next one needs them, so only the rest are written. */
+weft_task *weft__task_new_record(weft__thread *thread, weft__task_kind kind) {
     weft_task *task = weft__task_table_take(&thread->task_cache, kind);
+    if (!task) return NULL;
+    task->head.heap = NULL;
+    task->work.is_interactive = task->work.is_internal = false;
+    task->host.followed = NULL;
+    task->host.uses_own_stacks = false;
+    weft__calls_reset(task);
+    weft__cancel_reset(task);
+    weft__random_reset(task);
+    weft__task_state_reset(task);
+    reset_life(task);
+    return task;
+}
+
+weft_task *weft__task_new(weft__thread *thread, weft__task_kind kind, size_t stack_size) {
+    weft_task *task = weft__task_new_record(thread, kind);
     if (!task) return NULL;
     task->stack = weft__stack_reserve(&thread->stack_cache, stack_size);
     if (!task->stack) {
         weft__task_table_give(&thread->task_cache, task);
         return NULL;
     }
-    weft__relaxed_store(&task->waiter, DETACHED);
+    weft__relaxed_store(&task->life.waiter, DETACHED);
     return task;
 }
 
 void weft__task_clean_up(weft_task *self) {
     weft__check_for_longjmp(self);
     weft__task_hooks_finish(self);
-    if (self->locals) weft__locals_destroy(self);
-    if (self->parent) weft__cancel_unlink(self);
-    void (*on_end)(void *) = self->on_end;
-    self->on_end = NULL;
-    if (on_end) on_end(self->on_end_arg);
-    if (weft__unlikely(self->pins > 0)) weft__calls_unwind(self, 0, 0, 0);
+    if (self->state.locals) weft__locals_destroy(self);
+    if (self->cancel.parent) weft__cancel_unlink(self);
+    void (*on_end)(void *) = self->life.on_end;
+    self->life.on_end = NULL;
+    if (on_end) on_end(self->life.on_end_arg);
+    if (weft__unlikely(self->calls.pins > 0)) weft__calls_unwind(self, 0, 0, 0);
 }
 
 /* Out of line, so that a finished task leaves no pointer in the frame that outlives it. */
 __attribute__((noinline)) void weft__task_run(weft_task *self) {
-    void *(*fn)(void *) = self->fn;
-    weft__relaxed_store_plain(&self->fn, NULL);
-    weft__cpu_set_float_modes(self->float_modes);
+    void *(*fn)(void *) = self->life.fn;
+    weft__relaxed_store_plain(&self->life.fn, NULL);
+    weft__cpu_set_float_modes(self->life.float_modes);
     weft__critical_end(self->thread);
     if (weft__unlikely(weft__relaxed_load(&weft__pin_tasks.value))) weft__pin_for_life(self);
     weft__task_hooks_begin(self);
-    self->value = fn(self->value);
+    self->life.value = fn(self->life.value);
     weft__task_clean_up(self);
     weft__exceptions_drop(self->thread);
     if (self->cause.text) weft__cause_clear(&self->cause);
@@ -63,7 +86,7 @@ void weft__task_end(weft__thread *thread, weft_task *task) {
     if (task->stack) weft__stack_release(&thread->stack_cache, task->stack);
     task->stack = NULL;
     weft__relaxed_store(&task->kind, WEFT__TASK_FINISHED);
-    weft_task *waiter = atomic_exchange(&task->waiter, FINISHED);
+    weft_task *waiter = atomic_exchange(&task->life.waiter, FINISHED);
     if (waiter == DETACHED)
         weft__task_table_give(&thread->task_cache, task);
     else if (waiter)
@@ -71,20 +94,21 @@ void weft__task_end(weft__thread *thread, weft_task *task) {
 }
 
 void weft__task_keep_result(weft_task *finished) {
-    if (finished->waiter != FINISHED) finished->waiter = FINISHED;
+    if (finished->life.waiter != FINISHED) finished->life.waiter = FINISHED;
 }
 
 void weft__task_retire(weft_task *self) { self->kind = WEFT__TASK_RETIRED; }
 
 /* Names are shown in lines of text, so they hold no control character or cut-off UTF-8 sequence. */
-void weft__task_name(weft_task *task, const char *given) {
-    size_t length = strnlen(given, WEFT__TASK_NAME - 1);
+void weft__task_set_name(weft_task *task, const char *given) {
+    const char *end = memchr(given, '\0', WEFT__TASK_NAME - 1);
+    size_t length = end ? (size_t)(end - given) : WEFT__TASK_NAME - 1;
     while (length > 0 && (given[length] & 0xc0) == 0x80) length--;
     for (size_t at = 0; at < length; at++) {
         bool is_control = (unsigned char)given[at] < ' ' || given[at] == 0x7f;
-        weft__relaxed_store_plain(&task->name[at], is_control ? ' ' : given[at]);
+        weft__relaxed_store_plain(&task->life.name[at], is_control ? ' ' : given[at]);
     }
-    weft__relaxed_store_plain(&task->name[length], '\0');
+    weft__relaxed_store_plain(&task->life.name[length], '\0');
 }
 
 static int read_options(weft_task_options *known, const weft_task_options *given) {
@@ -101,7 +125,7 @@ static int start_scheduler_for(weft_task *self, weft_task *task, weft__subsystem
     int error = weft__subsystem_start(scheduler);
     if (!error) return 0;
     weft__critical_begin(self->thread);
-    task->on_end = NULL;
+    task->life.on_end = NULL;
     weft__task_end(self->thread, task);
     weft__critical_end(self->thread);
     return error;
@@ -120,19 +144,19 @@ static inline int prepare(weft_task *self, weft_task **prepared, void *(*fn)(voi
     weft__critical_begin(self->thread);
     weft_task *task = *prepared = weft__task_new(self->thread, WEFT__TASK_SPAWNED, stack_size);
     if (task) {
-        weft__relaxed_store_plain(&task->fn, fn);
-        task->value = arg;
-        task->on_end = known.on_end;
-        task->on_end_arg = known.on_end_arg;
+        weft__relaxed_store_plain(&task->life.fn, fn);
+        task->life.value = arg;
+        task->life.on_end = known.on_end;
+        task->life.on_end_arg = known.on_end_arg;
     }
     weft__critical_end(self->thread);
     if (!task) return weft__stack_fail(stack_size, "task");
-    task->float_modes = weft__cpu_float_modes();
-    task->gpu = self->gpu;
+    task->life.float_modes = weft__cpu_float_modes();
+    *weft__inherited(task, WEFT__INHERITED_BY_ALL) = *weft__inherited(self, WEFT__INHERITED_BY_ALL);
     task->work.is_interactive = known.interactive;
     task->work.is_internal = is_internal;
-    weft__random_derive(&task->random, self->random.key, self->spawns++);
-    if (known.name) weft__task_name(task, known.name);
+    weft__random_inherit(task, self);
+    if (known.name) weft__task_set_name(task, known.name);
     return start_scheduler_for(self, task, scheduler);
 }
 
@@ -142,7 +166,7 @@ int weft__task_prepare(weft_task *self, weft_task **prepared, void *(*fn)(void *
 }
 
 void weft__task_launch(weft_task *self, weft_task *task, void *caller) {
-    task->spawned_at = caller;
+    task->life.spawned_at = caller;
     weft__critical_begin(self->thread);
     weft__queue_push(self->thread, &task->work);
     weft__critical_end(self->thread);
@@ -156,7 +180,7 @@ static int spawn(weft_task **task, void *(*fn)(void *arg), void *arg,
     if (!self) return error;
     error = weft__task_prepare(self, &made, fn, arg, options);
     if (!error && task) {
-        weft__relaxed_store(&made->waiter, NULL);
+        weft__relaxed_store(&made->life.waiter, NULL);
         *task = made;
     }
     if (!error) weft__task_launch(self, made, caller);
@@ -190,15 +214,16 @@ static int await(weft_task *self, weft_task *task, uint64_t deadline) {
         return weft_fail(WEFT_EINVAL, "only a task that was spawned can be waited for");
     if (weft__relaxed_load(&task->kind) == WEFT__TASK_LOST)
         return weft_fail(WEFT_ECANCELED, "the task did not survive a fork");
-    weft_task *waiter = task->waiter;
-    if (!waiter && atomic_compare_exchange_strong(&task->waiter, &waiter, self)) waiter = self;
+    weft_task *waiter = task->life.waiter;
+    if (!waiter && atomic_compare_exchange_strong(&task->life.waiter, &waiter, self)) waiter = self;
     if (waiter == DETACHED || weft__relaxed_load(&task->kind) == WEFT__TASK_FREE)
         return weft_fail(WEFT_EINVAL, "the task's handle has already been released");
     if (waiter != self && waiter != FINISHED)
         return weft_fail(WEFT_EBUSY, "another task is already waiting for this one");
     int error = 0;
-    while (!error && task->waiter != FINISHED) error = weft__suspend(self, "task", task, deadline);
-    if (error && atomic_compare_exchange_strong(&task->waiter, &waiter, NULL))
+    while (!error && task->life.waiter != FINISHED)
+        error = weft__suspend(self, "task", task, deadline);
+    if (error && atomic_compare_exchange_strong(&task->life.waiter, &waiter, NULL))
         return weft__wait_failed(error, "task");
     return 0;
 }
@@ -210,7 +235,7 @@ int weft_wait_until(weft_task *task, void **result, uint64_t deadline) {
     if (!self) return error;
     error = await(self, task, deadline);
     if (!error) {
-        if (result) *result = task->value;
+        if (result) *result = task->life.value;
         weft__critical_begin(self->thread);
         weft__task_table_give(&self->thread->task_cache, task);
         weft__critical_end(self->thread);
@@ -224,7 +249,7 @@ int weft_wait(weft_task *task, void **result) {
 }
 
 void weft_detach(weft_task *task) {
-    if (!task || atomic_exchange(&task->waiter, DETACHED) != FINISHED) return;
+    if (!task || atomic_exchange(&task->life.waiter, DETACHED) != FINISHED) return;
     if (task->kind == WEFT__TASK_FREE || task->kind == WEFT__TASK_LOST) return;
     weft__thread *thread = weft__critical_begin_any();
     weft__task_table_give(thread ? &thread->task_cache : NULL, task);

@@ -19,10 +19,10 @@ int weft_task_add_hooks(const weft_task_hooks *hooks) {
     int error = weft__options_read(&known, sizeof known, hooks, "weft_task_hooks");
     if (error) return error;
     /* Hooks are never removed, so a plug-in that has added some must outlast its dlclose. */
-    weft__loader_keep(known.switch_in);
-    weft__loader_keep(known.switch_out);
-    weft__loader_keep(known.worker_start);
-    weft__loader_keep(known.worker_end);
+    weft__module_keep(known.switch_in);
+    weft__module_keep(known.switch_out);
+    weft__module_keep(known.worker_start);
+    weft__module_keep(known.worker_end);
     weft__lock_acquire(&lock);
     bool fits = weft__task_hook_count < MOST_HOOKS;
     if (fits) {
@@ -34,29 +34,29 @@ int weft_task_add_hooks(const weft_task_hooks *hooks) {
 }
 
 void weft__worker_hooks_start(weft__thread *worker) {
-    while (worker->hooks < weft__task_hook_count) {
+    while (worker->worker.hook_sets < weft__task_hook_count) {
         /* Revealing it later would undo what the hook does to its signal mask. */
-        if (worker->is_hidden) weft__worker_reveal(worker);
-        const weft_task_hooks *each = &added[worker->hooks++];
+        if (worker->worker.is_hidden) weft__worker_reveal(worker);
+        const weft_task_hooks *each = &added[worker->worker.hook_sets++];
         if (each->worker_start) each->worker_start(each->arg);
     }
 }
 
 void weft__worker_hooks_end(weft__thread *worker) {
-    while (worker->hooks > 0) {
-        const weft_task_hooks *each = &added[--worker->hooks];
+    while (worker->worker.hook_sets > 0) {
+        const weft_task_hooks *each = &added[--worker->worker.hook_sets];
         if (each->worker_end) each->worker_end(each->arg);
     }
 }
 
 void weft__task_hooks_in(weft_task *self) {
     weft__worker_hooks_start(self->thread);
-    for (const weft_task_hooks *each = added; each < added + self->hooks; each++)
+    for (const weft_task_hooks *each = added; each < added + self->hook_sets; each++)
         if (each->switch_in) each->switch_in(self, each->arg);
 }
 
 void weft__task_hooks_out(weft_task *self) {
-    for (int index = self->hooks; index-- > 0;)
+    for (int index = self->hook_sets; index-- > 0;)
         if (added[index].switch_out) added[index].switch_out(self, added[index].arg);
 }
 

@@ -10,14 +10,14 @@ void weft__task_hooks_out(weft_task *self);
 
 /* On the task, around the life of its locals. Neither does anything a second time. */
 static inline void weft__task_hooks_begin(weft_task *self) {
-    if (self->hooks) return;
-    self->hooks = weft__task_hook_count;
-    if (weft__unlikely(self->hooks)) weft__task_hooks_in(self);
+    if (self->hook_sets) return;
+    self->hook_sets = weft__task_hook_count;
+    if (weft__unlikely(self->hook_sets)) weft__task_hooks_in(self);
 }
 
 static inline void weft__task_hooks_finish(weft_task *self) {
-    if (weft__unlikely(self->hooks)) weft__task_hooks_out(self);
-    self->hooks = 0;
+    if (weft__unlikely(self->hook_sets)) weft__task_hooks_out(self);
+    self->hook_sets = 0;
 }
 
 /* On the worker. Starting calls those that it has not yet had. */

@@ -24,24 +24,24 @@ static const weft__event_type turn = {"task", "", .numbers = {{"task", true}}},
 
 weft__lane weft__lane_of(const weft__thread *thread) {
     const weft_task *own = thread->own;
-    return (weft__lane){own && own->kind == WEFT__TASK_WORKER ? "worker" : "thread", thread->id};
+    return (weft__lane){own && own->kind == WEFT__TASK_WORKER ? "worker" : "thread", thread->os.id};
 }
 
 /* The task may be another thread's, and its employers may have ended, so the walk is bounded. */
 void weft__event_name_task(weft__event *event, const weft_task *task) {
     enum { MOST_EMPLOYERS = 256 };
     for (int step = 0; step < MOST_EMPLOYERS && task->kind == WEFT__TASK_JOB; step++) {
-        const weft_task *employer = weft__relaxed_load_plain(&task->employer);
+        const weft_task *employer = weft__relaxed_load_plain(&task->thief.owner);
         if (employer) task = employer;
     }
     for (int at = 0; at < WEFT__TASK_NAME - 1; at++)
-        if (!(event->text[at] = weft__relaxed_load_plain(&task->name[at]))) break;
+        if (!(event->text[at] = weft__relaxed_load_plain(&task->life.name[at]))) break;
 }
 
 /* The thread that ends a trace need not be attached. */
 void weft__span_record(const weft__event *event) {
     weft__thread *thread = weft__critical_begin_any();
-    weft__trace_record(event, thread ? (unsigned)thread->id : 0);
+    weft__trace_record(event, thread ? (unsigned)thread->os.id : 0);
     weft__critical_end_any(thread);
 }
 
@@ -49,7 +49,7 @@ uint64_t weft__span_end(const weft__event_type *type, uint64_t begin, int64_t fi
                         int64_t second) {
     const weft__thread *thread = weft__thread_self();
     weft__event event = {type, .begin = begin, .end = weft_now(), .numbers = {first, second}};
-    if (weft__relaxed_load(&thread->turn_began) <= begin) event.lane = weft__lane_of(thread);
+    if (weft__relaxed_load(&thread->slice_began) <= begin) event.lane = weft__lane_of(thread);
     weft__span_record(&event);
     return event.end;
 }
@@ -59,11 +59,12 @@ uint64_t weft__span_end(const weft__event_type *type, uint64_t begin, int64_t fi
 static void record_turn(const weft__thread *worker, const weft_task *task, uint64_t end) {
     weft__task_kind kind = task->kind;
     if (kind == WEFT__TASK_THREAD || kind == WEFT__TASK_WORKER ||
-        weft__relaxed_load(&task->polls_for))
+        weft__relaxed_load(&task->trace.polls_for))
         return;
     bool is_thief = kind == WEFT__TASK_JOB;
     weft__event event = {is_thief ? &stolen_turn : &turn, weft__lane_of(worker),
-                         weft__relaxed_load(&worker->turn_began), end, .numbers = {(intptr_t)task}};
+                         weft__relaxed_load(&worker->slice_began), end,
+                         .numbers = {(intptr_t)task}};
     weft__event_name_task(&event, task);
     if (!*event.text) event.detail = is_thief ? "stolen work" : "task";
     weft__span_record(&event);
@@ -72,16 +73,16 @@ static void record_turn(const weft__thread *worker, const weft_task *task, uint6
 static uint64_t end_turn(weft__thread *worker) {
     uint64_t now = weft_now();
     record_turn(worker, worker->task, now);
-    weft__relaxed_store(&worker->turn_began, now);
+    weft__relaxed_store(&worker->slice_began, now);
     return now;
 }
 
 static void record_wait(const weft_task *task, const char *what, weft__lane lane, uint64_t end) {
     const void *object =
-        weft__relaxed_load(&task->polls_for) ? NULL : weft__relaxed_load(&task->waits_on);
+        weft__relaxed_load(&task->trace.polls_for) ? NULL : weft__relaxed_load(&task->wait.object);
     weft__event event = {&waiting,
                          lane,
-                         weft__relaxed_load(&task->wait_began),
+                         weft__relaxed_load(&task->trace.wait_began),
                          end,
                          {(intptr_t)task, (intptr_t)object},
                          what};
@@ -92,15 +93,17 @@ static void record_wait(const weft_task *task, const char *what, weft__lane lane
 void weft__timeline_switch(weft__thread *worker, const weft_task *next) {
     uint64_t now = end_turn(worker);
     weft_task *last = worker->task;
-    if (!weft__relaxed_load(&last->polls_for)) weft__relaxed_store(&last->wait_began, now);
-    const char *what =
-        next && !weft__relaxed_load(&next->polls_for) ? weft__relaxed_load(&next->waits_for) : NULL;
+    if (!weft__relaxed_load(&last->trace.polls_for))
+        weft__relaxed_store(&last->trace.wait_began, now);
+    const char *what = next && !weft__relaxed_load(&next->trace.polls_for)
+                           ? weft__relaxed_load(&next->wait.what)
+                           : NULL;
     if (what) record_wait(next, what, (weft__lane){0}, now);
 }
 
 void weft__timeline_task_ends(weft__thread *worker) {
     if (worker->task->kind == WEFT__TASK_JOB)
-        weft__relaxed_store(&worker->turn_began, weft_now());
+        weft__relaxed_store(&worker->slice_began, weft_now());
     else
         end_turn(worker);
 }
@@ -108,25 +111,27 @@ void weft__timeline_task_ends(weft__thread *worker) {
 void weft__timeline_thief_ends(void) { end_turn(weft__thread_self()); }
 
 void weft__timeline_block(weft_task *self) {
-    if (!weft__relaxed_load(&self->polls_for)) weft__relaxed_store(&self->wait_began, weft_now());
+    if (!weft__relaxed_load(&self->trace.polls_for))
+        weft__relaxed_store(&self->trace.wait_began, weft_now());
 }
 
 void weft__timeline_unblock(weft_task *self) {
-    if (!weft__relaxed_load(&self->polls_for))
-        record_wait(self, weft__relaxed_load(&self->waits_for), weft__lane_of(self->thread),
+    if (!weft__relaxed_load(&self->trace.polls_for))
+        record_wait(self, weft__relaxed_load(&self->wait.what), weft__lane_of(self->thread),
                     weft_now());
 }
 
 void weft__timeline_poll_begin(weft_task *self, const char *what) {
-    weft__relaxed_store(&self->wait_began, self->pins ? weft_now() : end_turn(self->thread));
-    weft__relaxed_store(&self->polls_for, what);
+    weft__relaxed_store(&self->trace.wait_began,
+                        self->calls.pins ? weft_now() : end_turn(self->thread));
+    weft__relaxed_store(&self->trace.polls_for, what);
 }
 
 void weft__timeline_poll_end(weft_task *self) {
-    weft__lane lane = self->pins ? weft__lane_of(self->thread) : (weft__lane){0};
-    record_wait(self, weft__relaxed_load(&self->polls_for), lane,
-                self->pins ? weft_now() : end_turn(self->thread));
-    weft__relaxed_store(&self->polls_for, NULL);
+    weft__lane lane = self->calls.pins ? weft__lane_of(self->thread) : (weft__lane){0};
+    record_wait(self, weft__relaxed_load(&self->trace.polls_for), lane,
+                self->calls.pins ? weft_now() : end_turn(self->thread));
+    weft__relaxed_store(&self->trace.polls_for, NULL);
 }
 
 /* ---- Steals. ---- */
@@ -135,7 +140,7 @@ static void record_steal(const weft__event_type *type, const weft__thread *victi
                          const weft_task *task) {
     uint64_t now = weft_now();
     weft__event event = {type, weft__lane_of(weft__thread_self()), now, now,
-                         .numbers = {(intptr_t)task, victim ? victim->id : 0}};
+                         .numbers = {(intptr_t)task, victim ? victim->os.id : 0}};
     weft__event_name_task(&event, task);
     weft__span_record(&event);
 }
@@ -154,8 +159,8 @@ static void flush_task(const weft_task *task, uint64_t now) {
     if (!weft__task_is_listed(task->kind)) return;
     const weft__thread *thread = weft__relaxed_load_plain(&task->thread);
     if (thread) record_turn(thread, task, now);
-    const char *what = weft__relaxed_load(&task->polls_for);
-    if (!what) what = weft__relaxed_load(&task->waits_for);
+    const char *what = weft__relaxed_load(&task->trace.polls_for);
+    if (!what) what = weft__relaxed_load(&task->wait.what);
     if (what) record_wait(task, what, (weft__lane){0}, now);
 }
 

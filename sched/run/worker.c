@@ -3,6 +3,7 @@
 #include "base/os/pages.h"
 #include "base/os/thread.h"
 #include "base/runtime/lock.h"
+#include "sched/run/attach.h"
 #include "sched/run/call.h"
 #include "sched/run/mailbox.h"
 #include "sched/run/service.h"
@@ -12,15 +13,15 @@
 #include "sched/thread/topology.h"
 #include "sched/thread/world.h"
 #include <errno.h>
-#include <semaphore.h>
 #include <string.h>
 #include <weft/error.h>
+#include <weft/runtime.h>
 
 weft__setting weft__max_threads = {"max_threads",      WEFT__SETTING_COUNT, 2,
                                    WEFT__MOST_WORKERS, .live = true,        .value = 4096};
 
 typedef struct record {
-    pthread_t handle;
+    weft__os_thread handle;
     weft__thread *_Atomic thread; /* NULL if no worker has the place */
     bool is_ending;               /* under the lock: its last one is dismissed, and not joined */
 } record;
@@ -33,60 +34,64 @@ static _Atomic int kept; /* changes under it: the first that many never end for 
 static int first_count;  /* how many the scheduler started with */
 
 static weft__spin traits_lock;
-static weft__thread_traits host_traits; /* under that: what a worker takes on as it is revealed */
+static weft__os_thread_traits
+    host_traits; /* under that: what a worker takes on as it is revealed */
 
 void weft__workers_inherit_from_caller(void) {
     weft__thread *thread = weft__thread_self();
-    if (thread && thread->is_hidden) return;
-    weft__thread_traits traits = weft__thread_traits_get();
-    if (weft__stop_signal.value) sigdelset(&traits.signal_mask, (int)weft__stop_signal.value);
+    if (thread && thread->worker.is_hidden) return;
+    weft__os_thread_traits traits = weft__os_thread_get_traits();
     weft__critical_lock(thread, &traits_lock);
     host_traits = traits;
     weft__critical_unlock(thread, &traits_lock);
 }
 
+static void take_on(const weft__os_thread_traits *traits) {
+    weft__os_thread_set_traits(traits);
+    weft__interrupt_unblock();
+}
+
 void weft__worker_reveal(weft__thread *worker) {
     weft__critical_lock(worker, &traits_lock);
-    weft__thread_traits traits = host_traits;
+    weft__os_thread_traits traits = host_traits;
     weft__critical_unlock(worker, &traits_lock);
-    weft__thread_traits_set(&traits);
-    weft__topology_bind(worker->index, first_count);
-    worker->is_hidden = false;
+    take_on(&traits);
+    weft__topology_bind(worker->worker.index, first_count);
+    worker->worker.is_hidden = false;
 }
 
 typedef struct birth {
-    sem_t done;
+    _Atomic uint32_t is_done; /* a futex */
     int index, error;
 } birth;
 
-static void *live(void *arg) {
+static void live(void *arg) {
     birth *report = arg;
-    pthread_setname_np(pthread_self(), "weft worker");
     report->error = weft__thread_attach(WEFT__TASK_WORKER);
     weft__thread *worker = weft__thread_self();
     if (worker) {
-        worker->is_hidden = true;
-        worker->index = report->index;
+        worker->worker.is_hidden = true;
+        worker->worker.index = report->index;
         workers[report->index].thread = worker;
         weft__mailbox_open(worker);
     }
-    sem_post(&report->done);
-    if (!worker) return NULL;
+    report->is_done = true;
+    weft__futex_wake(&report->is_done, 1);
+    if (!worker) return;
     weft__worker_hooks_start(worker);
     weft__run_worker(worker);
     weft__mailbox_close(worker);
     weft__subsystems_await_this_thread();
     weft__worker_hooks_end(worker);
     weft__thread_detach(worker);
-    return NULL;
 }
 
 static void await_birth(void *arg) {
     birth *report = arg;
-    while (sem_wait(&report->done) != 0) continue;
+    while (!report->is_done) weft__futex_wait(&report->is_done, false, WEFT_FOREVER);
 }
 
-static void await_end(void *worker) { pthread_join(((record *)worker)->handle, NULL); }
+static void await_end(void *worker) { weft__os_thread_join(((record *)worker)->handle); }
 
 static void bury(record *worker) {
     weft__run_safe(await_end, worker);
@@ -105,14 +110,13 @@ static int add(void) {
     if (count + ending == WEFT__MOST_WORKERS) return EAGAIN;
     birth report = {.index = empty_place()};
     record *worker = &workers[report.index];
-    sem_init(&report.done, 0, 0);
-    int error = weft__hidden_thread_start(&worker->handle, live, &report);
+    int error = weft__os_thread_start(&worker->handle, live, &report,
+                                      (weft__os_thread_options){"weft worker"});
     if (!error) weft__run_safe(await_birth, &report);
     if (!error && report.error) {
         bury(worker);
         error = ENOMEM;
     }
-    sem_destroy(&report.done);
     if (!error) count++;
     return error;
 }
@@ -156,7 +160,7 @@ static bool dismiss(record *worker) {
 /* The host's hooks and destructors run as a worker ends, and may want a lock whose holder needs the
  * service. So the service never waits for that. */
 static bool bury_if_ended(record *worker) {
-    if (!worker->is_ending || pthread_tryjoin_np(worker->handle, NULL) != 0) return false;
+    if (!worker->is_ending || !weft__os_thread_try_join(worker->handle)) return false;
     worker->is_ending = false;
     ending--;
     return true;
@@ -227,9 +231,9 @@ weft__thread *weft__worker(int index) { return workers[index].thread; }
 static void forget_workers(void) {
     weft__spin_unlock(&traits_lock);
     weft__thread *thread = weft__thread_self();
-    if (thread && thread->is_hidden) {
-        weft__thread_traits_set(&host_traits);
-        thread->is_hidden = false;
+    if (thread && thread->worker.is_hidden) {
+        take_on(&host_traits);
+        thread->worker.is_hidden = false;
     }
     while (places > 0) workers[--places] = (record){0};
     count = tied = ending = 0;

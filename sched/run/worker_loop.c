@@ -16,7 +16,8 @@ enum { PAUSES_PER_PASS = 16, PASSES_PER_YIELD = 8 };
 static weft__runnable the_mail; /* stands for whatever is in the mailbox */
 
 static void answer_stop(weft__thread *worker) {
-    if (weft__unlikely(weft__relaxed_load(&worker->state) == WEFT__ASKED)) weft__safepoint(worker);
+    if (weft__unlikely(weft__relaxed_load(&worker->world.state) == WEFT__ASKED))
+        weft__safepoint(worker);
 }
 
 /* What runs even on a core that another thread should have. */
@@ -40,17 +41,17 @@ static weft__runnable *search(weft__thread *worker, uint64_t start, uint64_t pat
 /* NULL when the worker is to end. */
 static weft__runnable *find_work(weft__thread *worker) {
     answer_stop(worker);
-    bool gives_way = !worker->has_core || weft__core_wanted();
+    bool gives_way = !worker->core.is_held || weft__core_wanted();
     weft__runnable *work = gives_way ? NULL : weft__queue_take(worker);
     if (work) return work;
 
     weft__mailbox_open(worker);
-    if (worker->has_core) weft__core_search_begin();
+    if (worker->core.is_held) weft__core_search_begin();
     if (gives_way) {
         weft__queue_flush_run_next(worker);
     } else {
         uint64_t now = weft__cpu_ticks(),
-                 patience = SHORTEST_SEARCH + (now - worker->busy_since) / 2;
+                 patience = SHORTEST_SEARCH + (now - worker->worker.busy_since) / 2;
         work = search(worker, now, patience < LONGEST_SEARCH ? patience : LONGEST_SEARCH);
     }
     while (!work) {
@@ -58,7 +59,7 @@ static weft__runnable *find_work(weft__thread *worker) {
         work = search(worker, weft__cpu_ticks(), SHORTEST_SEARCH);
     }
     weft__core_search_end();
-    worker->busy_since = weft__cpu_ticks();
+    worker->worker.busy_since = weft__cpu_ticks();
     return work;
 }
 
@@ -71,14 +72,15 @@ static void put_back(weft__thread *worker, weft_task *task) {
 static weft_task *settle_on(weft__thread *worker, weft__runnable *work) {
     weft_task *task = NULL;
     if (work != &the_mail) {
-        task = work->is_offer ? weft__jobs_steal(worker, weft__container(work, weft_task, offer))
-                              : weft__container(work, weft_task, work);
+        task = work->is_offer
+                   ? weft__jobs_steal(worker, weft__container(work, weft_task, jobs.offer))
+                   : weft__container(work, weft_task, work);
         if (!task) return NULL;
     }
-    weft__loop *loop = weft__mailbox_close(worker);
-    if (loop || !task) {
+    weft__message *message = weft__mailbox_close(worker);
+    if (message || !task) {
         if (task) put_back(worker, task);
-        return weft__loop_part(worker, loop, worker->index);
+        return message->receive(message, worker);
     }
     /* The task may be part of the very loop whose caller has taken this worker's core. */
     if (weft__likely(!weft__cores_overdrawn()) || task->work.is_interactive) return task;
@@ -99,15 +101,15 @@ static weft__runnable *after_yield(weft__thread *worker, weft_task *task) {
 
 /* Returns the work that is to run next, if that is already known. */
 static weft__runnable *run(weft__thread *worker, weft_task *task) {
-    if (weft__unlikely(worker->is_hidden) && !task->work.is_internal) {
+    if (weft__unlikely(worker->worker.is_hidden) && !task->work.is_internal) {
         weft__critical_end(worker);
         weft__worker_reveal(worker);
         weft__critical_begin(worker);
     }
     weft__runnable *next = weft__switch_in(worker, task);
-    weft_task *yielded = worker->yielded;
+    weft_task *yielded = worker->handover.yielded;
     if (!yielded) return next;
-    worker->yielded = NULL;
+    worker->handover.yielded = NULL;
     weft__relaxed_store_plain(&yielded->thread, NULL);
     return after_yield(worker, yielded);
 }

@@ -2,6 +2,7 @@
 #include "base/runtime/memory.h"
 #include "sched/run/call.h"
 #include "sched/run/cancel.h"
+#include "sched/run/task.h"
 #include "sched/sync/park.h"
 #include "sched/thread/task_table.h"
 #include "sched/thread/world.h"
@@ -27,11 +28,11 @@ int weft_group_new(weft_group **group) {
     weft_group *made = weft__alloc(sizeof *made);
     if (made) {
         weft__critical_begin(self->thread);
-        made->node = weft__task_table_take(&self->thread->task_cache, WEFT__TASK_GROUP);
+        made->node = weft__task_new_record(self->thread, WEFT__TASK_GROUP);
         weft__critical_end(self->thread);
     }
     if (made && made->node) {
-        made->node->value = made;
+        made->node->life.value = made;
         *group = made;
     } else {
         weft__free(made);
@@ -57,8 +58,8 @@ static int trade_failure(weft_task *self, weft_group *group, int result, weft__c
 
 static void *run_member(void *arg) {
     weft_task *self = weft__thread_self()->task;
-    weft_group *group = (weft_group *)self->extra[0];
-    int result = ((int (*)(void *))self->extra[1])(arg);
+    weft_group *group = self->arguments.member.group;
+    int result = self->arguments.member.fn(arg);
     if (result) {
         trade_failure(self, group, result, &self->cause);
         weft_cancel(group->node);
@@ -78,8 +79,8 @@ static int spawn(weft_group *group, int (*fn)(void *arg), void *arg,
     if (!self) return error;
     error = weft__task_prepare(self, &task, run_member, arg, options);
     if (!error) {
-        task->extra[0] = (uintptr_t)group;
-        task->extra[1] = (uintptr_t)fn;
+        task->arguments.member.group = group;
+        task->arguments.member.fn = fn;
         group->members++;
         weft__cancel_inherit(task, group->node);
         weft__task_launch(self, task, caller);
@@ -102,7 +103,7 @@ void weft_group_cancel(weft_group *group) {
 }
 
 static int await_members(weft_task *self, weft_group *group, uint64_t deadline) {
-    if (self->parent == group->node)
+    if (self->cancel.parent == group->node)
         return weft_fail(WEFT_EINVAL, "a member cannot wait for its own group");
     int error = 0;
     for (uint32_t members; !error && (members = group->members) > 0;)
@@ -120,7 +121,7 @@ static int take_result(weft_task *self, weft_group *group) {
     int result = trade_failure(self, group, 0, &cause);
     if (result) weft__cause_swap(&cause);
     weft__cause_clear(&cause);
-    if (atomic_exchange(&group->node->canceled, false) && !result)
+    if (atomic_exchange(&group->node->cancel.is_requested, false) && !result)
         return weft_fail(WEFT_ECANCELED, "the group was canceled");
     return result;
 }
@@ -150,10 +151,19 @@ void weft_group_free(weft_group *group) {
     weft__free(group);
 }
 
-void weft__group_lose_members(weft_task *node) {
-    weft_group *group = node->value;
+static void lose_members(weft_task *node) {
+    weft_group *group = node->life.value;
     if (!group || (group->members == 0 && !weft__spin_is_held(&group->lock))) return;
     if (weft__spin_is_held(&group->lock)) *group = (weft_group){node};
     group->members = 0;
-    node->canceled = true;
+    node->cancel.is_requested = true;
 }
+
+/* Members do not survive a fork(), so in the child a group that had any counts as canceled. */
+static void lose_all_members(void) {
+    for (weft__slab *slab = weft__slabs(); slab; slab = slab->next)
+        for (int index = 0; index < WEFT__SLAB_TASKS; index++)
+            if (slab->tasks[index].kind == WEFT__TASK_GROUP) lose_members(&slab->tasks[index]);
+}
+
+WEFT__ATFORK(.child = lose_all_members)

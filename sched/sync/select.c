@@ -5,7 +5,6 @@
 #include "sched/run/call.h"
 #include "sched/sync/chan.h"
 #include "sched/thread/world.h"
-#include <alloca.h>
 #include <weft/error.h>
 #include <weft/runtime.h>
 
@@ -43,7 +42,7 @@ static weft__exchange *try_or_queue(weft__thread *thread, selection *all) {
     weft__list claimed = {0};
     weft__critical_begin(thread);
     for (size_t index = 0; index < all->chan_count; index++) weft__chan_lock(all->chans[index]);
-    weft__exchange *ready = try_each(all, &thread->random, &claimed);
+    weft__exchange *ready = try_each(all, &thread->fairness.random, &claimed);
     for (weft__exchange *each = all->exchanges; !ready && each < all->exchanges + all->count;
          each++)
         if (each->chan) weft__list_append(weft__exchange_queue(each), &each->waiter.link);
@@ -75,8 +74,8 @@ static int await_winner(weft_task *self, selection *all, uint64_t deadline) {
 
 static int choose(weft_task *self, weft_select_case *cases, size_t count, size_t *chosen,
                   uint64_t deadline) {
-    selection all = {alloca((count + 1) * sizeof *all.exchanges), count,
-                     alloca((count + 1) * sizeof *all.chans)};
+    selection all = {__builtin_alloca((count + 1) * sizeof *all.exchanges), count,
+                     __builtin_alloca((count + 1) * sizeof *all.chans)};
     for (size_t index = 0; index < count; index++) {
         const weft_select_case *given = &cases[index];
         all.exchanges[index] = (weft__exchange){{.task = self},

@@ -6,11 +6,11 @@
  * search of the last 20 microseconds. The library is listed before it is relocated and initialized,
  * and those steps and a first throw take many times as long. */
 #include "sched/thread/exception.h"
+#include "base/os/file.h"
 #include "base/os/module.h"
 #include "base/os/thread.h"
 #include "base/runtime/lock.h"
-#include "sched/run/call.h"
-#include <dlfcn.h>
+#include "sched/thread/world.h"
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -25,61 +25,66 @@ static const char GETTER[] = "__cxa_get_globals";
 /* NOLINTNEXTLINE(bugprone-reserved-identifier): the C++ ABI's name */
 extern __attribute__((weak)) globals_getter __cxa_get_globals;
 
-static struct link_map *const always = (struct link_map *)&always;
-struct link_map *const *weft__exceptions_possible = &always;
+static const void *const always = &always;
+const void *const *weft__exceptions_possible = &always;
 
 static globals_getter *_Atomic get_globals;
 static _Atomic uint64_t searched_at;
 static _Atomic uint32_t looking_up; /* a futex, which is 1 while a thread runs look_up */
 
-static weft__lock lock; /* over the rest; a fork holds it, and so never meets a search */
-static unsigned long long loads_seen; /* the loader's count at the last search */
-static char library[PATH_MAX];
+static weft__lock lock;     /* over the rest; a fork holds it, and so never meets a search */
+static uint64_t loads_seen; /* the loader's count at the last search */
+static char library[WEFT__PATH_SIZE];
 static uint64_t lookup_deadline;
 
 static bool is_cxx_library(const char *path) {
-    const char *name = weft__loader_file_name(path);
+    const char *name = weft__path_file_name(path);
     return strstr(name, "libstdc++") == name || strstr(name, "libc++abi") == name;
 }
 
 /* This also keeps the library loaded. dlopen waits for any other thread's dlopen to end, whose
  * constructors may be waiting for the task that searched. So it runs on a thread of its own, and
  * the task waits only for a while. */
-static void *look_up(void *unused) {
-    void *handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
-    if (handle) get_globals = (globals_getter *)dlsym(handle, GETTER);
+static void look_up(void *unused) {
+    (void)unused;
+    void *getter = weft__module_keep_and_find(library, GETTER);
+    if (getter) get_globals = (globals_getter *)getter;
     looking_up = 0;
     weft__futex_wake(&looking_up, INT_MAX);
-    return unused;
 }
 
-/* Gives 1 and sets `library` at a C++ library, or -1 at once if nothing new has been loaded. */
-static int visit_object(struct dl_phdr_info *object, size_t size, void *loads) {
-    (void)size;
-    *(unsigned long long *)loads = object->dlpi_adds;
-    if (object->dlpi_adds == loads_seen) return -1;
-    if (!is_cxx_library(object->dlpi_name)) return 0;
-    snprintf(library, sizeof library, "%s", object->dlpi_name);
-    return 1;
+typedef struct finding {
+    uint64_t loads;
+    bool is_found; /* and `library` names it */
+} finding;
+
+/* It stops at a C++ library, or at once if nothing has been loaded since the last search. */
+static bool find_library(const weft__module *module, void *arg) {
+    finding *result = arg;
+    result->loads = module->loads;
+    if (module->loads == loads_seen) return true;
+    result->is_found = is_cxx_library(module->path);
+    if (result->is_found) snprintf(library, sizeof library, "%s", module->path);
+    return result->is_found;
 }
 
 static bool start_lookup(void) {
-    pthread_t thread;
+    weft__os_thread thread;
     lookup_deadline = weft_now() + LONGEST_LOOKUP_NS;
     looking_up = 1;
-    bool started = weft__hidden_thread_start(&thread, look_up, NULL) == 0;
+    bool started = weft__os_thread_start(&thread, look_up, NULL,
+                                         (weft__os_thread_options){"weft lookup"}) == 0;
     if (started)
-        pthread_detach(thread);
+        weft__os_thread_detach(thread);
     else
         looking_up = 0;
     return started;
 }
 
-static int find_getter(struct dl_phdr_info *object, size_t size, void *getter) {
-    (void)size;
-    if (!is_cxx_library(object->dlpi_name)) return 0;
-    *(void **)getter = weft__loader_function(object, GETTER);
-    return 1;
+static bool find_getter(const weft__module *module, void *getter) {
+    if (!is_cxx_library(module->path)) return false;
+    *(void **)getter = weft__module_function(module, GETTER);
+    return true;
 }
 
 /* The constructors of a dlopen are still running, and may be using tasks that throw. The loader
@@ -88,7 +93,7 @@ static void look_up_beside_dlopen(void) {
     enum { MOMENT_NS = 1000000 };
     void *getter = NULL;
     weft__lock_acquire(&lock);
-    weft__loader_visit(find_getter, &getter);
+    weft__modules_visit(find_getter, &getter);
     weft__lock_release(&lock);
     if (!getter) return;
     weft__futex_sleep(weft_now() + MOMENT_NS);
@@ -99,10 +104,11 @@ static void search(void *unused) {
     (void)unused;
     uint64_t began = weft__cpu_ticks();
     weft__lock_acquire(&lock);
-    unsigned long long loads = 0;
-    if (!looking_up && !get_globals &&
-        (weft__loader_visit(visit_object, &loads) <= 0 || start_lookup()))
-        loads_seen = loads;
+    if (!looking_up && !get_globals) {
+        finding result = {0};
+        weft__modules_visit(find_library, &result);
+        if (!result.is_found || start_lookup()) loads_seen = result.loads;
+    }
     uint64_t deadline = lookup_deadline;
     weft__lock_release(&lock);
     while (looking_up && weft__futex_wait(&looking_up, 1, deadline)) continue;
@@ -127,7 +133,7 @@ WEFT__ATFORK(.lock = &lock, .child = forget_lookup)
 
 WEFT__REGISTER static void find_at_start(void) {
     get_globals = __cxa_get_globals;
-    if (get_globals || weft__loader_visit(visit_object, &(unsigned long long){0}) > 0) return;
-    struct link_map *const *end = weft__loader_list_end();
-    if (end) weft__exceptions_possible = end;
+    if (get_globals || weft__modules_visit(find_library, &(finding){0})) return;
+    const void *const *growth_flag = weft__modules_growth_flag();
+    if (growth_flag) weft__exceptions_possible = growth_flag;
 }

@@ -6,7 +6,6 @@
 #pragma once
 #include "atomics/relaxed.h"
 #include "sched/thread/thread.h"
-#include <link.h>
 
 /* __cxa_eh_globals, from section 2.2.2 of the Itanium C++ ABI's "Exception Handling". */
 typedef struct weft__exceptions {
@@ -15,7 +14,7 @@ typedef struct weft__exceptions {
 } weft__exceptions;
 
 /* Points at NULL for as long as the process cannot have a C++ library. */
-extern struct link_map *const *weft__exceptions_possible;
+extern const void *const *weft__exceptions_possible;
 
 /* The thread's thread-local, or NULL if the process has no C++ library. */
 weft__exceptions *weft__exceptions_find(weft__thread *thread);

@@ -1,13 +1,14 @@
 /* The stop signal on Linux. SIGURG is the default because it is ignored unless handled, does not
  * queue up, and passes through debuggers. */
+#include "base/os/module.h"
 #include "base/os/pages.h"
 #include "base/os/registers.h"
-#include "base/runtime/crash.h"
-#include "sched/debug/sample.h"
+#include "base/os/signal_linux.h"
 #include "sched/thread/interrupt.h"
 #include "sched/thread/world.h"
-#include <dlfcn.h>
+#include <assert.h>
 #include <errno.h>
+#include <pthread.h>
 #include <string.h>
 
 enum { ENOUGH_TO_HELP = 64 << 10 }; /* of the signal stack, for marking */
@@ -28,13 +29,13 @@ weft__setting weft__stop_signal = {"stop_signal", WEFT__SETTING_COUNT, 34, 64,
 enum { MOST_DISPLACED = 16 };
 static struct displaced {
     struct sigaction action;
-    const struct link_map *library; /* that has its handler, if any does */
+    const void *library; /* that has its handler, if any does */
 } displaced[MOST_DISPLACED];
 static _Atomic int displaced_count;
 
 static void answer_in_place(weft__thread *thread, void *unused) {
     (void)unused;
-    weft__saved saved = thread->saved;
+    weft__saved saved = thread->world.saved;
     saved.interrupted = true;
     weft__world_answer(thread, &saved, true);
 }
@@ -48,7 +49,7 @@ static void answer(weft__thread *thread, const ucontext_t *context) {
     } else if (interrupted < low || interrupted >= high) {
         weft__saved saved = {interrupted, here, high, true};
         weft__world_answer(thread, &saved, here - low >= ENOUGH_TO_HELP);
-    } else if (!thread->task->followed) {
+    } else if (!thread->task->host.followed) {
         /* It is in a handler of the host's, and Julia's waits there for other threads. Its stack
          * pointer is not known, so whole stacks are scanned, which a followed one cannot be. It
          * does not mark, since that handler may have blocked a fault that marking needs. */
@@ -56,21 +57,12 @@ static void answer(weft__thread *thread, const ucontext_t *context) {
     }
 }
 
-static const struct link_map *library_of(const struct sigaction *action) {
-    struct dl_find_object object;
-    return _dl_find_object((void *)action->sa_handler, &object) == 0 ? object.dlfo_link_map : NULL;
+static const void *library_of(const struct sigaction *action) {
+    return weft__module_at((const void *)action->sa_handler);
 }
 
 static bool is_unloaded(const struct displaced *each) {
     return each->library != library_of(&each->action);
-}
-
-static void call(const struct sigaction *action, int number, siginfo_t *info, void *context) {
-    if (action->sa_handler == SIG_DFL || action->sa_handler == SIG_IGN) return;
-    if (action->sa_flags & SA_SIGINFO)
-        action->sa_sigaction(number, info, context);
-    else
-        action->sa_handler(number);
 }
 
 /* The innermost call of a displaced handler on this thread. It is stale if that handler has left by
@@ -91,14 +83,20 @@ static void forward(int number, siginfo_t *info, void *context) {
     while (index >= 0 && is_unloaded(&displaced[index])) index--;
     if (index < 0) return;
     forwarding = (struct forwarding){info, frame, index};
-    call(&displaced[index].action, number, info, context);
+    weft__signal_call(&displaced[index].action, number, info, context);
     forwarding = outer;
+}
+
+static void (*observer)(weft__thread *thread, const void *context);
+
+void weft__interrupt_observe(void (*fn)(weft__thread *thread, const void *context)) {
+    observer = fn;
 }
 
 static void on_signal(int number, siginfo_t *info, void *context) {
     int saved_errno = errno;
     weft__thread *thread = weft__thread_self();
-    if (thread) weft__sample_answer(thread, context);
+    if (thread && observer) observer(thread, context);
     if (thread && weft__world_wants(thread)) answer(thread, context);
     errno = saved_errno;
     bool is_ours = info->si_code == SI_QUEUE && info->si_value.sival_ptr == displaced;
@@ -135,15 +133,12 @@ void weft__interrupt_install(void) {
     /* No handler of the host may run on a stopped thread, unless it faults. */
     sigfillset(&action.sa_mask);
     block_pthread_cancel(&action.sa_mask);
-    weft__crash_allow_faults(&action.sa_mask);
+    weft__signals_allow_faults(&action.sa_mask);
     sigaction(number, &action, NULL);
 }
 
-void weft__signal_unblock(int number) {
-    sigset_t set;
-    sigemptyset(&set);
-    sigaddset(&set, number);
-    pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+void weft__interrupt_unblock(void) {
+    if (weft__stop_signal.value) weft__signal_unblock((int)weft__stop_signal.value);
 }
 
 /* The host's handlers run on it too, so it has a guard like a task's. */
@@ -156,24 +151,28 @@ static char *map_signal_stack(void) {
 }
 
 bool weft__interrupt_attach(weft__thread *thread) {
-    sigaltstack(NULL, &thread->host_signal_stack);
-    if (thread->host_signal_stack.ss_size < WEFT__SIGNAL_STACK) {
-        if (!thread->signal_stack) thread->signal_stack = map_signal_stack();
-        if (!thread->signal_stack) return false;
-        sigaltstack(&(stack_t){.ss_sp = thread->signal_stack, .ss_size = WEFT__SIGNAL_STACK}, NULL);
+    weft__thread_signal_stacks *stacks = &thread->signal_stacks;
+    stack_t hosts;
+    static_assert(sizeof hosts == sizeof stacks->hosts, "the record holds a stack_t");
+    sigaltstack(NULL, &hosts);
+    memcpy(stacks->hosts, &hosts, sizeof hosts);
+    if (hosts.ss_size < WEFT__SIGNAL_STACK) {
+        if (!stacks->own) stacks->own = map_signal_stack();
+        if (!stacks->own) return false;
+        sigaltstack(&(stack_t){.ss_sp = stacks->own, .ss_size = WEFT__SIGNAL_STACK}, NULL);
     }
-    if (weft__stop_signal.value) weft__signal_unblock((int)weft__stop_signal.value);
+    weft__interrupt_unblock();
     return true;
 }
 
 void weft__interrupt_detach(weft__thread *thread) {
-    stack_t now;
+    stack_t now, hosts;
     sigaltstack(NULL, &now);
-    if (now.ss_sp && now.ss_sp == thread->signal_stack)
-        sigaltstack(&thread->host_signal_stack, NULL);
+    memcpy(&hosts, thread->signal_stacks.hosts, sizeof hosts);
+    if (now.ss_sp && now.ss_sp == thread->signal_stacks.own) sigaltstack(&hosts, NULL);
 }
 
 void weft__interrupt_send(weft__thread *thread) {
-    pthread_sigqueue(thread->handle, (int)weft__stop_signal.value,
+    pthread_sigqueue(thread->os.handle, (int)weft__stop_signal.value,
                      (union sigval){.sival_ptr = displaced});
 }

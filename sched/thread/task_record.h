@@ -41,106 +41,145 @@ typedef struct weft__innermost_barrier {
     const char *what;
 } weft__innermost_barrier;
 
-/* Unless it is atomic or has a lock named, a field belongs to the thread that runs the task. Those
- * that scan.c reads change only in critical sections. snapshot.c reads some at any time. */
-struct weft_task {
-    /* job.c and fork.c */
-    alignas(WEFT__CACHE_LINE) weft_task_head head;
-    weft__spin jobs_lock;
-    bool offered;          /* under jobs_lock: offer is in a queue, or with a thief */
-    unsigned listed_forks; /* under jobs_lock */
-    weft__list jobs;       /* under jobs_lock: oldest first */
-    _Atomic uint64_t jobs_since;
+/* ---- The parts of a record. Each names the file that owns it. Unless a field is atomic or has a
+ * lock named, only the thread that runs the task changes it. ---- */
+
+/* run/job.c: work in the task's frames that thieves may take. */
+typedef struct weft__task_jobs {
+    weft__spin lock;
+    bool is_offered;            /* under the lock: `offer` is in a run queue, or with a thief */
+    unsigned listed_forks;      /* under the lock: how many in `list` are forks */
+    weft__list list;            /* under the lock: oldest first */
+    _Atomic uint64_t listed_at; /* in ticks: when `list` last stopped being empty */
     weft__runnable offer;
-    weft__list stolen_forks; /* under jobs_lock: those not yet joined, oldest first */
-    uint64_t forks;          /* how many it has shared, which numbers them */
+    weft__list stolen_forks; /* under the lock: those not yet joined, oldest first */
+    uint64_t forks_shared;   /* so far, which numbers them */
+    _Atomic unsigned open;   /* loops and shared forks that have not ended */
+} weft__task_jobs;
 
-    /* suspend.c */
-    _Atomic uint32_t rest;
-    unsigned pins;
-    weft__runnable work;
-    const char *_Atomic waits_for;
-    const void *_Atomic waits_on;
-    weft__thread *thread;            /* NULL while it is switched out */
-    weft__stack *stack;              /* its innermost coroutine's, if it is running one */
-    struct weft__resume_frame *nest; /* coroutine.c: the resume of that */
-    struct weft__region *region;     /* call.c: the innermost blocking region */
-    weft__innermost_barrier fence;   /* fence.h */
-    int (*end_span)(void);           /* cuda_ctx/: set while a span is open, which has a pin */
-    int collection_holds;  /* for the layer above: those that it began, less those it ended */
-    unsigned host_pins;    /* call.c: those of its pins that weft_unpin may undo */
-    uint8_t hooks;         /* task_hooks.c: how many sets it has been switched in with */
-    bool uses_host_stacks; /* scan.c: it has been seen on one */
-    void *const *followed; /* host_stack.c: says where the one that it is on ends */
+/* run/suspend.c */
+typedef struct weft__task_wait {
+    _Atomic uint32_t state;
+    const char *_Atomic what; /* NULL unless it waits; this and `object` are for dumps and traces */
+    const void *_Atomic object;
+} weft__task_wait;
 
-    /* cancel.c */
-    atomic_bool canceled, undelivered;
-    atomic_bool linked; /* changes under its parent's children_lock */
-    bool may_wait;      /* it and all its ancestors are linked */
-    unsigned holds;
+/* run/call.c: the calls that the task is inside. */
+typedef struct weft__task_calls {
+    unsigned pins;               /* while it has any, it stays on its thread */
+    unsigned host_pins;          /* those of its pins that weft_unpin may undo */
+    unsigned callbacks;          /* blocking regions that have called back into Weft */
+    struct weft__region *region; /* the innermost blocking region */
+} weft__task_calls;
+
+/* host/: the control flow of a language. */
+typedef struct weft__task_host {
+    struct weft__resume_frame *resume; /* of the innermost coroutine that it is running */
+    void *const *followed;             /* weft_stack_follow: where the stack that it is on ends */
+    bool uses_own_stacks;              /* it has been seen on a stack that the host made */
+} weft__task_host;
+
+/* run/cancel.c */
+typedef struct weft__task_cancel {
+    atomic_bool is_requested;
+    atomic_bool is_undelivered; /* the service thread has yet to wake it and its descendants */
+    atomic_bool is_linked;      /* to its parent's children; changes under that one's tree lock */
+    bool may_wait;              /* it and all its ancestors are linked */
+    unsigned shields;           /* while it has any, cancellation is held off */
     weft_task *parent;
-    uint64_t cancel_epoch;     /* when it last found that no parent was canceled */
-    _Atomic unsigned parallel; /* job.c: its open loops and shared forks */
+    uint64_t epoch; /* when it last found that no ancestor was canceled */
+} weft__task_cancel;
 
-    /* task.c */
-    _Atomic weft__task_kind kind;
+/* run/cancel.c: the links that few tasks need. */
+typedef struct weft__task_tree {
+    weft__list children; /* under the lock */
+    weft__spin lock;
+    weft__link sibling;
+    weft_task *next_undelivered;
+} weft__task_tree;
+
+/* run/task.c: from the spawn to the wait for the result. */
+typedef struct weft__task_life {
     void *(*fn)(void *arg); /* NULL once it has started */
     void *value;            /* the argument, and then the result */
     weft_task *_Atomic waiter;
-    weft__free_node spare;
-    uint32_t float_modes, spawns;
-    uint8_t gpu; /* cuda_ctx/: which one it has chosen, or 0; its tasks and thieves inherit that */
-    uint8_t gpu_recording; /* cuda_ctx/: which graph it records, or 0; only thieves inherit that */
-    weft__cause cause;
-    unsigned callbacks;          /* call.c: blocking regions that have called back into Weft */
-    struct weft__locals *locals; /* local.c */
-    void *scratch;               /* loop.c */
-    weft_random random;
     void (*on_end)(void *arg);
     void *on_end_arg;
-    uintptr_t extra[2]; /* more arguments, for the runtime's own functions */
-    char name[WEFT__TASK_NAME];
     void *spawned_at; /* the code that asked for it, for dumps and crash reports */
+    uint32_t float_modes;
+    char name[WEFT__TASK_NAME];
+} weft__task_life;
 
-    /* job.c, rarely used */
-    weft_task *employer;          /* of a thief: whose job it runs, */
-    const struct weft__job *post; /* and which */
-    struct weft__join_callback *_Atomic bequests;
+enum { WEFT__INHERITED_VALUES = 2, WEFT__SCOPE_KINDS = 2 };
 
-    /* cancel.c, rarely used */
-    weft__list children; /* under children_lock */
-    weft__spin children_lock;
-    weft__link sibling;
-    weft_task *next_undelivered;
+/* run/task_state.c: what the host and the layers above attach to a task. */
+typedef struct weft__task_state {
+    struct weft__locals *locals;
+    int scopes[WEFT__SCOPE_KINDS];
+    uint8_t inherited[WEFT__INHERITED_VALUES];
+} weft__task_state;
 
-    /* timeline.c */
+/* run/random.c */
+typedef struct weft__task_random {
+    weft_random stream;
+    uint32_t spawns; /* so far, which numbers its children's streams */
+} weft__task_random;
+
+/* run/job.c, for a task of the kind WEFT__TASK_JOB. */
+typedef struct weft__task_thief {
+    weft_task *owner; /* whose job it runs */
+    const struct weft__job *job;
+} weft__task_thief;
+
+/* What the runtime's own task functions take besides life.value. */
+typedef union weft__task_arguments {
+    struct {
+        uint64_t from, to;
+    } range;       /* parallel/: of a loop with the default schedule */
+    uint64_t part; /* parallel/: of a static loop */
+    struct {
+        struct weft_group *group;
+        int (*fn)(void *arg);
+    } member; /* sync/group.c */
+} weft__task_arguments;
+
+/* run/timeline.c */
+typedef struct weft__task_trace {
     _Atomic uint64_t wait_began;
     const char *_Atomic polls_for;
+} weft__task_trace;
+
+/* What host/scan.c reads changes only in critical sections. debug/snapshot.c reads at any time. The
+ * parts that most tasks never touch come last, so that their cache lines stay cold. */
+struct weft_task {
+    alignas(WEFT__CACHE_LINE) weft_task_head head; /* what the public inline functions use */
+    weft__task_jobs jobs;
+    weft__task_wait wait;
+    weft__runnable work;  /* its entry in a run queue */
+    weft__thread *thread; /* NULL while it is switched out */
+    weft__stack *stack;   /* its innermost coroutine's, if it is running one */
+    weft__task_calls calls;
+    weft__task_host host;
+    weft__innermost_barrier barrier; /* unwind_barrier.h */
+    weft__task_cancel cancel;
+    _Atomic weft__task_kind kind;
+    uint8_t hook_sets; /* run/task_hooks.c: how many it has been switched in with */
+    weft__free_node free_node;
+    weft__cause cause; /* its weft_last_error */
+    weft__task_state state;
+    weft__task_random random;
+    void *scratch;                                      /* parallel/loop.c */
+    struct weft__join_callback *_Atomic join_callbacks; /* run/job.c */
+    weft__task_arguments arguments;
+    weft__task_life life;
+
+    weft__task_thief thief;
+    weft__task_tree tree;
+    weft__task_trace trace;
 };
 
-/* In a critical section: a task with a reserved stack, or NULL. The caller sets fn and value. */
-weft_task *weft__task_new(weft__thread *thread, weft__task_kind kind, size_t stack_size);
-
-void weft__task_name(weft_task *task, const char *given);
-
-/* A spawn in two steps, between which nothing may wait. The task starts out detached. */
-int weft__task_prepare(weft_task *self, weft_task **prepared, void *(*fn)(void *), void *arg,
-                       const weft_task_options *options);
-void weft__task_launch(weft_task *self, weft_task *task, void *caller);
-
-/* On a new task's stack: runs it to its end. It is called and returns in a critical section. */
-void weft__task_run(weft_task *self);
-
-/* On a task whose work is done: all of its end that may wait, or that its parent must outlast. */
-void weft__task_clean_up(weft_task *self);
-
-/* In a critical section, for a task that has given up its stack or never ran. */
-void weft__task_end(weft__thread *thread, weft_task *task);
-
-/* In a forked child: for a task whose end may have been cut short, and for a group's record. */
-void weft__task_keep_result(weft_task *finished);
-void weft__group_lose_members(weft_task *node);
-
-/* On the task: destroys its task-locals. */
-void weft__locals_destroy(weft_task *self);
-void weft__locals_bounds(const struct weft__locals *locals, const void **begin, const void **end);
+/* The task whose work this is: itself, or for a thief the first owner that is no thief. */
+static inline const weft_task *weft__task_origin(const weft_task *task) {
+    while (task->kind == WEFT__TASK_JOB) task = task->thief.owner;
+    return task;
+}

@@ -13,8 +13,8 @@ weft__slab *weft__slabs(void) { return slabs; }
 
 static void add_slab(weft__free_list *cache, weft__slab *slab) {
     for (int index = WEFT__SLAB_TASKS - 1; index >= 0; index--) {
-        slab->tasks[index].offer.is_offer = slab->tasks[index].head.wanted = true;
-        weft__free_list_push(cache, &slab->tasks[index].spare);
+        slab->tasks[index].jobs.offer.is_offer = slab->tasks[index].head.wanted = true;
+        weft__free_list_push(cache, &slab->tasks[index].free_node);
     }
     weft__slab *first = slabs;
     do slab->next = first;
@@ -42,18 +42,7 @@ weft_task *weft__task_table_take(weft__free_list *cache, weft__task_kind kind) {
     /* A thread may never need another, and each would otherwise hold a slab of its own. */
     if (weft__unlikely(kind == WEFT__TASK_THREAD || kind == WEFT__TASK_WORKER))
         weft__pool_move(&pool, cache, &pool.pile, SIZE_MAX);
-    /* The fields that a task may leave set. */
-    weft_task *task = weft__container(spare, weft_task, spare);
-    task->pins = task->host_pins = task->holds = task->spawns = 0;
-    task->work.is_interactive = task->work.is_internal = false;
-    task->head.heap = NULL;
-    weft__relaxed_store_plain(&task->fn, NULL);
-    task->value = task->on_end_arg = NULL;
-    weft__relaxed_store_plain(&task->name[0], '\0');
-    task->gpu = task->gpu_recording = 0;
-    task->uses_host_stacks = false;
-    task->followed = NULL;
-    weft__relaxed_store(&task->canceled, false);
+    weft_task *task = weft__container(spare, weft_task, free_node);
     weft__relaxed_store(&task->kind, kind);
     return task;
 }
@@ -61,9 +50,9 @@ weft_task *weft__task_table_take(weft__free_list *cache, weft__task_kind kind) {
 void weft__task_table_give(weft__free_list *cache, weft_task *task) {
     weft__relaxed_store(&task->kind, WEFT__TASK_FREE);
     if (cache)
-        weft__pool_give(&pool, cache, &task->spare, BATCH);
+        weft__pool_give(&pool, cache, &task->free_node, BATCH);
     else
-        weft__pool_give_one(&pool, &task->spare);
+        weft__pool_give_one(&pool, &task->free_node);
 }
 
 static void recover_pool(void) { weft__pool_recover(&pool); }

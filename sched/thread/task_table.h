@@ -11,7 +11,7 @@ typedef struct weft__slab {
 
 weft__slab *weft__slabs(void);
 
-/* In a critical section. Taking gives a blank record, or NULL when out of memory. Giving takes a
- * NULL cache too. */
+/* In a critical section. Taking gives a record as its last user left it, or NULL when out of
+ * memory. Giving takes a NULL cache too. */
 weft_task *weft__task_table_take(weft__free_list *cache, weft__task_kind kind);
 void weft__task_table_give(weft__free_list *cache, weft_task *task);

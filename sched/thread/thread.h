@@ -2,11 +2,10 @@
  * never freed, so anyone may walk the list, and work that a departed thread left still runs. */
 #pragma once
 #include "atomics/deque.h"
+#include "base/os/registers.h"
+#include "base/os/thread.h"
 #include "base/runtime/subsystem.h"
-#include "base/unwind/frame.h"
 #include "sched/thread/task_record.h"
-#include <pthread.h>
-#include <signal.h>
 
 /* Where a thread that is not running has left its values. */
 typedef struct weft__saved {
@@ -17,76 +16,118 @@ typedef struct weft__saved {
     void *frame_pointer;                   /* of weft__world_save, where a dump begins */
 } weft__saved;
 
-/* Unless it is atomic, a field belongs to the thread itself. */
+/* ---- The parts of a record. Each names the file that owns it. Unless a field is atomic or has a
+ * lock named, only the thread itself uses it. ---- */
+
+/* world.c */
+typedef struct weft__thread_world {
+    _Atomic uint32_t state;
+    _Atomic uint32_t interrupts; /* those on their way to it */
+    _Atomic unsigned critical;   /* how many critical sections it is in */
+    weft__saved saved;
+} weft__thread_world;
+
+/* thread.c: what the system knows it by. */
+typedef struct weft__thread_os {
+    _Atomic weft__os_thread handle;
+    _Atomic int id, cpu_clock;
+} weft__thread_os;
+
+/* interrupt.h: the stacks for signal handlers. */
+typedef struct weft__thread_signal_stacks {
+    char *own;          /* it stays with the record */
+    uintptr_t hosts[3]; /* the system's description of the one that `own` has replaced */
+} weft__thread_signal_stacks;
+
+/* run/queue.c: the task that a worker woke last, and will run next. */
+typedef struct weft__thread_run_next {
+    weft_task *_Atomic task;
+    _Atomic uint64_t seen_at; /* in ticks: when a thief first saw it there, or 0 */
+} weft__thread_run_next;
+
+/* run/queue.c: what keeps a worker's choice among the queues fair. */
+typedef struct weft__thread_fairness {
+    unsigned ticks;           /* scheduler ticks: how often it has chosen */
+    unsigned run_next_streak; /* how often in a row it has chosen the run-next slot */
+    uint64_t oldest_taken_at; /* when it last looked for work that others have overlooked */
+    uint64_t random;
+} weft__thread_fairness;
+
+/* run/monitor.c */
+typedef struct weft__thread_monitor {
+    _Atomic uint64_t blocked_at; /* nonzero while it blocks and still has its core */
+    atomic_bool is_in_region;    /* so its core is, or will be, taken away */
+    uint64_t cpu_time;           /* the monitor's own: what it last read */
+} weft__thread_monitor;
+
+/* run/core.c */
+typedef struct weft__thread_core {
+    atomic_bool is_held;     /* only the thread changes it */
+    _Atomic uint32_t parker; /* the futex that it sleeps on */
+    weft__link link;         /* under the cores' lock: among the idle, or those that want a core */
+    bool was_seen_idle;      /* under that lock */
+} weft__thread_core;
+
+/* run/worker.c */
+typedef struct weft__thread_worker {
+    int index;
+    bool is_hidden;      /* it has run no task of the host's yet, and takes no signal */
+    bool is_locked;      /* to a pinned task, and counted as such */
+    uint8_t hook_sets;   /* how many have seen it start */
+    uint64_t busy_since; /* in ticks: when its last search ended */
+} weft__thread_worker;
+
+/* run/switch.c: what one side of a switch leaves for the other. */
+typedef struct weft__thread_handover {
+    weft_task *suspended, *yielded;
+    weft__stack *spent_stack; /* of a task that has ended */
+    weft__runnable *work;     /* taken from a queue, but only the worker's loop can start it */
+} weft__thread_handover;
+
+/* debug/sample.h */
+typedef struct weft__thread_sample {
+    _Atomic uint32_t state;
+    weft__frame frame; /* where the latest interrupt found it */
+} weft__thread_sample;
+
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): writers are kept on separate lines */
 struct weft__thread {
-    weft__deque deque; /* queue.c */
+    weft__deque deque; /* run/queue.c */
 
-    /* What thieves and the monitor read. */
+    /* What other threads read often, and what seldom changes. */
     alignas(WEFT__CACHE_LINE) weft__thread *next;
+    unsigned number; /* how many records were made before this one */
     atomic_bool in_use;
-    atomic_bool is_idle;                                /* core.c: changes under its lock */
-    _Atomic int place;                                  /* topology.c: where it last ran */
-    alignas(WEFT__CACHE_LINE) weft_task *_Atomic woken; /* queue.c: the task that runs next */
-    _Atomic uint64_t woken_at;
-    struct weft__loop *_Atomic mail; /* mail.h */
-    _Atomic uint64_t blocked_at;     /* monitor.c: nonzero while it blocks and still has its core */
+    atomic_bool is_idle; /* run/core.c: changes under its lock */
+    _Atomic int place;   /* run/queue.c: the processor where it last searched */
 
-    atomic_bool in_region;   /* monitor.c: so its core is, or will be, taken away */
-    uint64_t processor_time; /* the monitor's own: what it last read */
+    /* What other threads read often, and what often changes. */
+    alignas(WEFT__CACHE_LINE) weft__thread_run_next run_next;
+    struct weft__message *_Atomic mailbox; /* run/mailbox.h */
+    weft__thread_monitor monitor;
 
-    /* world.c */
-    alignas(WEFT__CACHE_LINE) _Atomic uint32_t state;
-    _Atomic uint32_t signal;
-    _Atomic unsigned critical;
-    _Atomic pthread_t handle;
-    _Atomic pid_t id;
-    _Atomic clockid_t processor_clock;
-    weft__saved saved;
-
+    alignas(WEFT__CACHE_LINE) weft__thread_world world;
+    weft__thread_os os;
     weft_task *task;        /* what it is running */
     weft_task *_Atomic own; /* the task of its own stack */
+    void *heap; /* the allocator's, opaque here; a switch copies it to the task's head */
     bool is_worker;
-    bool is_hidden;       /* worker.c: it has run no task of the host's yet, and takes no signal */
-    bool tied;            /* call.c: counted as taken by a pinned task */
-    int index;            /* among the workers */
-    void *heap;           /* for the layer above, which finds it in the running task's head too */
-    weft__spin heap_lock; /* likewise: only a fork contends for it */
+    weft__thread_worker worker;
     weft__stack stack;
     weft__free_list task_cache;
     weft__stack_cache stack_cache;
-    char *signal_stack;
-    stack_t host_signal_stack;
-
-    /* core.c */
-    atomic_bool has_core; /* only the thread changes it */
-    _Atomic uint32_t bell;
-    weft__link resting; /* under the cores' lock */
-    bool seen_idle;     /* likewise */
-
-    /* pose_linux.c */
-    _Atomic uint32_t pose;
-    weft__frame interrupted; /* by the latest stop signal */
-
+    weft__thread_signal_stacks signal_stacks;
+    weft__thread_core core;
+    weft__thread_sample sample;
     struct weft__exceptions
-        *exceptions;    /* exception.h: the C++ library's thread-local, once known */
-    unsigned transfers; /* file.c */
-    uint8_t hooks;      /* task_hooks.c: how many sets have seen it start */
-
-    /* switch.c */
-    weft_task *suspended, *yielded;
-    weft__stack *spent_stack;
-    weft__runnable *carried;
-    _Atomic uint64_t turn_began; /* timeline.c */
-
-    /* run.c and queue.c */
-    unsigned turns, woken_streak;
-    uint64_t fair_at, busy_since, random;
+        *exceptions;       /* exception.h: the C++ library's thread-local, once known */
+    unsigned io_transfers; /* io/file.c */
+    weft__thread_handover handover;
+    _Atomic uint64_t slice_began; /* run/timeline.c: when it switched to its task */
+    weft__thread_fairness fairness;
 };
 
-/* Installs the signal handlers. It starts before any thread attaches. */
-extern weft__subsystem weft__attachment;
-
+/* The first of all records, in use or not. */
 weft__thread *weft__threads(void);
 
 /* The calling thread, or NULL if it is not attached. Ask again after anything that may wait. */
@@ -102,6 +143,15 @@ static inline weft_task *weft__task_self(void) {
     return thread ? thread->task : NULL;
 }
 
-/* Attaches the calling thread, which is not yet attached, as a plain thread or as a worker. */
-int weft__thread_attach(weft__task_kind kind);
-void weft__thread_detach(weft__thread *thread);
+/* Gives the calling thread a record, with no task yet, or NULL when out of memory. The thread then
+ * takes part in stops of the world, and is in a critical section. */
+weft__thread *weft__thread_claim(void);
+
+/* Undoes that, and ends the critical section that the caller is in. */
+void weft__thread_release(weft__thread *thread);
+
+/* On the thread itself: fills in the `os` part. */
+void weft__thread_note_identity(weft__thread *thread);
+
+/* In a child of fork(): frees the record of a thread that has vanished. */
+void weft__thread_forget(weft__thread *thread);

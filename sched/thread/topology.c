@@ -6,15 +6,12 @@
 #include "base/runtime/log.h"
 #include "base/runtime/memory.h"
 #include "base/runtime/subsystem.h"
+#include <errno.h>
 #include <hwloc.h>
-#include <sched.h>
-#include <unistd.h>
+#include <string.h>
 #include <weft/runtime.h>
 
-enum {
-    PLACES = 4096,          /* processors beyond these share entries, which only blurs distances */
-    MOST_PROCESSORS = 8192, /* that Linux can be built for */
-};
+enum { PLACES = 4096 }; /* processors beyond these share entries, which only blurs distances */
 
 static struct { _Atomic uint16_t cache, node; } places[PLACES];
 static _Atomic int nearest = WEFT__FARTHEST;
@@ -82,12 +79,9 @@ void weft__topology_load(void) {
 
 int weft__topology_foresee_processors(void) {
     if (processors > 0) return processors;
-    cpu_set_t allowed[MOST_PROCESSORS / CPU_SETSIZE];
-    long count = sched_getaffinity(0, sizeof allowed, allowed) == 0
-                     ? CPU_COUNT_S(sizeof allowed, allowed)
-                     : sysconf(_SC_NPROCESSORS_ONLN);
+    int count = weft__processors_allowed();
     uint64_t quota = weft__cgroup_cpus();
-    return (int)(quota < (uint64_t)count ? (long)quota : count);
+    return quota < (uint64_t)count ? (int)quota : count;
 }
 
 void weft__topology_count(void) {
@@ -97,7 +91,7 @@ void weft__topology_count(void) {
 int weft__topology_processors(void) { return processors > 0 ? processors : 1; }
 
 int weft__topology_place(void) {
-    return nearest == WEFT__FARTHEST ? 0 : (int)((unsigned)sched_getcpu() % PLACES);
+    return nearest == WEFT__FARTHEST ? 0 : (int)(weft__processor_in_use() % PLACES);
 }
 
 int weft__topology_distance(int place, int other) {
@@ -125,7 +119,8 @@ void weft__topology_bind(int index, int count) {
     hwloc_obj_t root = hwloc_get_root_obj(machine);
     int result = index < count ? bind_to_share(root, index, count)
                                : hwloc_set_cpubind(machine, root->cpuset, HWLOC_CPUBIND_THREAD);
-    if (result != 0) weft__log(WEFT__LOG_WARNING, "cannot bind worker %d to a core: %m", index);
+    if (result != 0)
+        weft__log(WEFT__LOG_WARNING, "cannot bind worker %d to a core: %s", index, strerror(errno));
 }
 
 void weft__topology_unbind(void) { weft__topology_bind(0, 0); }
@@ -166,7 +161,7 @@ static void describe(weft__sysinfo *facts) {
     hwloc_obj_t package = first_of(topology, HWLOC_OBJ_PACKAGE);
     weft__sysinfo_text(facts, "model",
                        package ? hwloc_obj_get_info_by_name(package, "CPUModel") : NULL, unknown);
-    weft__sysinfo_number(facts, "online_processors", (uint64_t)sysconf(_SC_NPROCESSORS_ONLN),
+    weft__sysinfo_number(facts, "online_processors", (uint64_t)weft__processors_online(),
                          "the system does not say");
     weft__sysinfo_number(facts, "processors", count_of(topology, HWLOC_OBJ_PU), unknown);
     weft__sysinfo_number(facts, "cores", count_of(topology, HWLOC_OBJ_CORE), unknown);

@@ -6,9 +6,6 @@
 #include "base/runtime/log.h"
 #include "base/runtime/subsystem.h"
 #include "base/util/sanitizer.h"
-#include "sched/run/call.h"
-#include "sched/run/core.h"
-#include "sched/run/timeline.h"
 #include "sched/thread/interrupt.h"
 #include <limits.h>
 #include <string.h>
@@ -35,12 +32,13 @@ static struct {
 
 static bool change(weft__thread *thread, uint32_t from, uint32_t to) {
     weft__chaos();
-    return atomic_compare_exchange_strong(&thread->state, &from, to);
+    return atomic_compare_exchange_strong(&thread->world.state, &from, to);
 }
 
 WEFT__UNSANITIZED __attribute__((noinline)) void weft__wipe_dead_frames(void) {
     char frames[WEFT__SANITIZED ? 16 << 10 : 2 << 10];
-    explicit_bzero(frames, sizeof frames);
+    memset(frames, 0, sizeof frames);
+    __asm__ volatile("" : : "r"(frames) : "memory"); /* or the compiler would drop the stores */
 }
 
 static void run_paused(void (*fn)(void *arg), void *arg) {
@@ -58,21 +56,13 @@ bool weft__world_outside_bracket(weft__thread *thread) {
     return !inside;
 }
 
-/* A thread that is still attaching has no lane in a trace. */
-static void give_help(void) {
-    static const weft__event_type helping = {"gc", "help to mark"};
-    uint64_t began = weft__span_begin();
-    run_paused(help.fn, help.arg);
-    if (began && weft__thread_self()) weft__span_end(&helping, began, 0, 0);
-}
-
 void weft__world_help(void) {
     if (help.seats <= 0) return;
     help.helping++;
     int seats = help.seats;
     while (seats > 0 && !atomic_compare_exchange_weak(&help.seats, &seats, seats - 1)) {
     }
-    if (seats > 0) give_help();
+    if (seats > 0) run_paused(help.fn, help.arg);
     help.helping--;
 }
 
@@ -81,7 +71,7 @@ void weft__world_help(void) {
 static bool wait_for_restart(weft__thread *thread, uint32_t from, bool may_help) {
     weft__critical_begin(thread);
     bool waits = change(thread, from, WEFT__STOPPED);
-    for (uint32_t seen = news; waits && thread->state == WEFT__STOPPED; seen = news) {
+    for (uint32_t seen = news; waits && thread->world.state == WEFT__STOPPED; seen = news) {
         if (may_help) weft__world_help();
         weft__futex_wait(&news, seen, WEFT_FOREVER);
     }
@@ -90,8 +80,8 @@ static bool wait_for_restart(weft__thread *thread, uint32_t from, bool may_help)
 }
 
 void weft__world_answer(weft__thread *thread, const weft__saved *saved, bool may_help) {
-    thread->saved = *saved;
-    if (WEFT__ASAN) thread->saved.fake_stack = __asan_get_current_fake_stack();
+    thread->world.saved = *saved;
+    if (WEFT__ASAN) thread->world.saved.fake_stack = __asan_get_current_fake_stack();
     wait_for_restart(thread, WEFT__ASKED, may_help);
 }
 
@@ -105,9 +95,9 @@ __attribute__((noinline)) void weft__world_save(weft__thread *thread,
     __builtin_unwind_init();
     __attribute__((cleanup(end_critical_section))) weft__thread *critical = thread;
     weft__critical_begin(critical);
-    thread->saved =
+    thread->world.saved =
         (weft__saved){weft__cpu_stack_pointer(), .frame_pointer = __builtin_frame_address(0)};
-    if (WEFT__ASAN) thread->saved.fake_stack = __asan_get_current_fake_stack();
+    if (WEFT__ASAN) thread->world.saved.fake_stack = __asan_get_current_fake_stack();
     fn(thread, arg);
 }
 
@@ -133,8 +123,8 @@ void weft__world_go_on(weft__thread *thread) {
 /* Pairs with send_signal: either the sender sees that the thread no longer runs, or the thread
  * sees the signal coming. The kernel delivers it on the way out of any system call. */
 void weft__world_flush_interrupt(weft__thread *thread) {
-    for (uint32_t signal; (signal = thread->signal) != 0;) {
-        if (signal == SENT) atomic_compare_exchange_strong(&thread->signal, &signal, 0);
+    for (uint32_t signal; (signal = thread->world.interrupts) != 0;) {
+        if (signal == SENT) atomic_compare_exchange_strong(&thread->world.interrupts, &signal, 0);
         weft__futex_yield();
     }
 }
@@ -165,7 +155,7 @@ static void call_safely(weft__thread *thread, void *arg) {
 void weft__run_safe(void (*fn)(void *arg), void *arg) {
     WEFT__DEFER_PTHREAD_CANCEL;
     weft__thread *thread = weft__thread_self();
-    if (thread && weft__world_is_running(thread->state))
+    if (thread && weft__world_is_running(thread->world.state))
         weft__world_save(thread, call_safely, &(safe_call){fn, arg});
     else
         fn(arg);
@@ -180,15 +170,15 @@ static void announce(int threads) {
 
 /* No sender waits for another, or a dump that was held up here would hold up the stopper. */
 static bool send_signal(weft__thread *thread, bool even_unasked) {
-    thread->signal += SENDER;
-    uint32_t state = thread->state;
+    thread->world.interrupts += SENDER;
+    uint32_t state = thread->world.state;
     bool sends = state == WEFT__ASKED || (even_unasked && state == WEFT__RUNNING);
     weft__chaos();
     if (sends) {
         weft__interrupt_send(thread);
-        thread->signal |= SENT;
+        thread->world.interrupts |= SENT;
     }
-    thread->signal -= SENDER;
+    thread->world.interrupts -= SENDER;
     return sends;
 }
 
@@ -213,7 +203,7 @@ static weft__thread *await_answers(void) {
     unsigned round = 0;
     last_to_stop = NULL;
     for (weft__thread *late = weft__threads(); late;) {
-        if (late->state != WEFT__ASKED) {
+        if (late->world.state != WEFT__ASKED) {
             late = late->next;
             continue;
         }
@@ -240,7 +230,7 @@ static void blame(const weft__thread *late, uint64_t since) {
     weft__log(WEFT__LOG_WARNING,
               "thread %d has not stopped for a collection in 10 s; if the stop signal is off or "
               "blocked there, it needs weft_gc_safepoint or weft_blocking",
-              (int)late->id);
+              (int)late->os.id);
 }
 
 typedef struct pause_call {
@@ -283,19 +273,17 @@ void weft__world_between_stops(void (*fn)(void *arg), void *arg) {
     weft__lock_release(&stop_lock);
 }
 
-void weft__world_recruit(void (*fn)(void *arg), void *arg) {
-    int wanted = weft__cores_for_help() - 1;
-    if (wanted <= 0) return;
+int weft__world_call_for_help(void (*fn)(void *arg), void *arg, int wanted) {
     help.fn = fn;
     help.arg = arg;
     help.seats = wanted;
     announce(wanted);
     for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
-        wanted -= thread->state == WEFT__STOPPED;
-    weft__cores_call_idle(wanted);
+        wanted -= thread->world.state == WEFT__STOPPED;
+    return wanted;
 }
 
-void weft__world_dismiss(void) {
+void weft__dismiss_helpers(void) {
     help.seats = 0;
     for (unsigned round = 0; help.helping > 0;) weft__spin_pause(&round);
 }

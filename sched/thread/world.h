@@ -33,20 +33,20 @@ void weft__safepoint(weft__thread *thread);
 bool weft__world_outside_bracket(weft__thread *thread);
 
 static inline bool weft__world_wants(weft__thread *thread) {
-    return weft__unlikely(weft__relaxed_load(&thread->state) == WEFT__ASKED) &&
-           weft__relaxed_load(&thread->critical) == 0 && weft__world_outside_bracket(thread);
+    return weft__unlikely(weft__relaxed_load(&thread->world.state) == WEFT__ASKED) &&
+           weft__relaxed_load(&thread->world.critical) == 0 && weft__world_outside_bracket(thread);
 }
 
 /* These nest. The signal fences pair with the stop signal's handler on the same thread. */
 static inline void weft__critical_begin(weft__thread *thread) {
-    weft__relaxed_store(&thread->critical, weft__relaxed_load(&thread->critical) + 1);
+    weft__relaxed_store(&thread->world.critical, weft__relaxed_load(&thread->world.critical) + 1);
     atomic_signal_fence(memory_order_seq_cst);
 }
 
 /* Leaves a stop that was put off to a later safepoint, or to the signal. */
 static inline void weft__critical_end_no_poll(weft__thread *thread) {
     atomic_signal_fence(memory_order_seq_cst);
-    weft__relaxed_store(&thread->critical, weft__relaxed_load(&thread->critical) - 1);
+    weft__relaxed_store(&thread->world.critical, weft__relaxed_load(&thread->world.critical) - 1);
     atomic_signal_fence(memory_order_seq_cst);
 }
 
@@ -77,6 +77,11 @@ static inline void weft__critical_unlock(weft__thread *thread, weft__spin *lock)
     weft__critical_end_any(thread);
 }
 
+/* Runs a short foreign call, such as one into a driver, where collections neither wait for it nor
+ * signal it. Unlike weft_blocking it keeps the core. fn must not call Weft, except to take a
+ * weft__lock, allocate a record, fail or log. Works on unattached threads, and nests. */
+void weft__run_safe(void (*fn)(void *arg), void *arg);
+
 /* ---- For the thread that stops the others. ---- */
 
 /* Clears the stack just below the caller. Calls that have returned leave pointers there, which the
@@ -91,11 +96,12 @@ bool weft__world_pause(void (*fn)(void *arg), void *arg, uint64_t since);
 /* In a pause: the thread that was waited for last, or NULL if none was. */
 const weft__thread *weft__world_last_to_stop(void);
 
-/* In a pause: has stopped threads and idle workers call fn, as many as there are other cores. */
-void weft__world_recruit(void (*fn)(void *arg), void *arg);
+/* In a pause: lets up to `wanted` other threads call fn, and wakes the stopped ones for that.
+ * Returns how many more it would take. */
+int weft__world_call_for_help(void (*fn)(void *arg), void *arg, int wanted);
 
 /* In a pause: lets no more of them start, and waits for those that did. */
-void weft__world_dismiss(void);
+void weft__dismiss_helpers(void);
 
 /* ---- For the rest of sched/. ---- */
 

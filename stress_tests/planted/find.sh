@@ -101,7 +101,8 @@ for fault in "${chosen[@]}"; do
     kind=$(field "$fault" Build)
     scenario=$(field "$fault" Scenario)
     scenario=${scenario%% *}
-    if [[ ! -v build_options[${kind:-none}] || ! -f $root/stress_tests/${scenario//-/_}.c ]]; then
+    if [[ ! -v build_options[${kind:-none}] ]] ||
+        ! compgen -G "$root/stress_tests/scenarios/*/${scenario//-/_}.c" >/dev/null; then
         fail "$fault" "its header needs a Build (${!build_options[*]}) and a Scenario that exists"
     elif ! apply "$fault" --dry-run --directory "$root"; then
         fail "$fault" "it no longer applies"

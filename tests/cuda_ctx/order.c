@@ -163,12 +163,11 @@ static atomic_int arrived;
 
 static int take_turns(void *unused) {
     (void)unused;
-    int error = weft_gpu_sync();
-    for (arrived++; arrived < TASKS;) weft_sleep(1000000);
     weft_gpu_array *own;
     float ones[LENGTH];
     for (int i = 0; i < LENGTH; i++) ones[i] = 1;
-    if (!error) error = weft_gpu_array_new(&own, sizeof ones);
+    int error = weft_gpu_array_new(&own, sizeof ones); /* which takes the task's stream */
+    for (arrived++; arrived < TASKS;) weft_sleep(1000000);
     if (!error) error = weft_gpu_upload(own, ones, sizeof ones);
     for (int i = 0; i < TURNS && !error; i++) {
         weft_mutex_lock(&turn);

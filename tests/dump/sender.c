@@ -2,6 +2,9 @@
  * date, so it may even be sending to the record of a thread that has left. */
 #include "sched/thread/world.h"
 #include "tests/support.h"
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
 
 static weft__thread *_Atomic target;
 static atomic_bool is_caught;
@@ -13,7 +16,7 @@ static void *send_for_good(void *unused) {
 
 static void wait_if_half_way(int number) {
     (void)number;
-    if (target->signal == 0) return;
+    if (target->world.interrupts == 0) return;
     for (is_caught = true;;) pause();
 }
 

@@ -68,7 +68,7 @@ static void rubbish_ends_a_walk_and_nothing_else(void **state) {
         }
         weft__backtrace found = {0};
         weft__probe_forget(&walker.probe);
-        weft__backtrace_walk(&found, &walker, weft__frame_suspended(&walker, (uintptr_t)words),
+        weft__backtrace_walk(&found, &walker, weft__frame_calling(&walker, (uintptr_t)words),
                              UINTPTR_MAX);
         assert_in_range(found.count, 1, WEFT__MOST_FRAMES);
         if (found.count > longest) longest = found.count;

@@ -152,7 +152,7 @@ static void code_is_patched_while_others_run_it(void **state) {
     for (int index = 0; index < 2; index++) pthread_join(callers[index], NULL);
 
     weft_gc_critical_begin(weft_self());
-    assert_fails(weft_stop_world(patch, NULL), WEFT_EBUSY, "critical bracket");
+    assert_fails(weft_stop_world(patch, NULL), WEFT_EBUSY, "critical section");
     weft_gc_critical_end(weft_self());
     const weft_jit *jit;
     assert_fails(weft_jit_describe(WEFT_JIT_VERSION + 1, &jit), WEFT_ENOTSUP, "version");

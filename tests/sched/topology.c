@@ -3,6 +3,7 @@
 #include "sched/run/queue.h"
 #include "sched/run/scheduler.h"
 #include "tests/support.h"
+#include <pthread.h>
 #include <sched.h>
 
 /* Processors 0 to 3 are on one node, and each pair shares a cache. */

@@ -1,4 +1,4 @@
-/* The parser's fuzz target. signature.c feeds it briefly, and docs/cfunctions.md says how to give
+/* The parser's fuzz target. signature.c feeds it briefly, and docs/testing.md says how to give
  * it to libFuzzer. */
 #include "fuzz.h"
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* Vectors keep their elements in malloc memory, and change their length, capacity and buffer slowly
- * and in the worst order, inside the critical bracket. The trace function must never see a
+ * and in the worst order, inside a critical section. The trace function must never see a
  * half-finished update. */
 #include "stress_tests/support/objects.h"
 
@@ -91,4 +91,4 @@ static void run(uint64_t seed) {
 }
 
 STRESS_SCENARIO(.name = "growing-vector", .prepare = prepare, .round = run,
-                .summary = "no stop falls inside the critical bracket of a vector that grows")
+                .summary = "no stop falls inside the critical section of a vector that grows")

@@ -57,7 +57,7 @@ static void crash_apart(uint64_t seed) {
     calls_it = way == WILD_CALL;
     int protection = way == PAST_A_FILE ? PROT_READ : PROT_NONE;
     forbidden = mmap(NULL, 1, protection, MAP_PRIVATE, memfd_create("empty", 0), 0);
-    fprintf(stderr, "%p %#" PRIxPTR "\n", (void *)forbidden, (uintptr_t)spawn_culprit);
+    fprintf(stderr, "%p\n", (void *)forbidden);
     stress_load_start(seed);
     /* volatile prevents inlining and cloning */
     void (*volatile spawn)(void *(*fn)(void *)) = spawn_culprit;
@@ -66,31 +66,27 @@ static void crash_apart(uint64_t seed) {
     weft_sleep(WEFT_FOREVER);
 }
 
-/* Returns the address in brackets that ends a line of a backtrace, or 0 for any other line. */
-static uintptr_t address_in(const char *line) {
-    const char *bracket = line ? strrchr(line, '[') : NULL;
-    char *rest = NULL;
-    uintptr_t address = bracket ? strtoull(bracket + 1, &rest, 16) : 0;
-    return address && strcmp(rest, "]") == 0 && bracket == strchr(line, '[') ? address : 0;
+/* Whether it is a line of a backtrace, such as "    main (./host+0x2a41)". */
+static bool is_frame(const char *line) {
+    return line && strstr(line, "    ") == line && strstr(line, "0x") &&
+           line[strlen(line) - 1] == ')';
 }
 
 static void check_report(uint64_t way, const char *errors) {
-    enum { LONGEST_FUNCTION = 1024, FEWEST_FRAMES = 3 };
+    enum { FEWEST_FRAMES = 3 };
     char text[sizeof((stress_ending *)0)->errors], *rest, expected[128];
     snprintf(text, sizeof text, "%s", errors);
-    uintptr_t address = strtoull(text, &rest, 16), spawner = strtoull(rest, &rest, 16);
+    uintptr_t address = strtoull(text, &rest, 16);
     snprintf(expected, sizeof expected, "weft: %s at address %#" PRIxPTR " in %stask \"culprit\" (",
              way == PAST_A_FILE ? "SIGBUS" : "SIGSEGV", address,
              way == IN_A_LOOP ? "work stolen from " : "");
     const char *line = strtok(rest, "\n");
     stress_check(line && strstr(line, expected) == line, "no %s...) in: %s", expected, errors);
     int frames = 0;
-    while (address_in(line = strtok(NULL, "\n"))) frames++;
-    /* A sanitizer's backtrace may give none of its frames if it is cut short. */
-    stress_check(frames >= FEWEST_FRAMES || (STRESS_SANITIZED && way == WILD_CALL),
-                 "no whole backtrace in: %s", errors);
+    while (is_frame(line = strtok(NULL, "\n"))) frames++;
+    stress_check(frames >= FEWEST_FRAMES, "no whole backtrace in: %s", errors);
     stress_check(line && strcmp(line, "weft: the task was spawned at") == 0 &&
-                     address_in(strtok(NULL, "\n")) - spawner < LONGEST_FUNCTION,
+                     is_frame(line = strtok(NULL, "\n")) && strstr(line, "    spawn_culprit ("),
                  "the spawn is not shown in: %s", errors);
     line = strtok(NULL, "\n");
     stress_check(!line || EMULATED, "the report is followed by: %s", errors + (line - text));

@@ -1,4 +1,6 @@
-/* Task-local storage: a short array for each task, which only that task touches. */
+/* Task-local storage, which is a short array for each task, and the table of kinds of scope. */
+#include "sched/run/task_state.h"
+#include "base/runtime/check.h"
 #include "base/runtime/memory.h"
 #include "sched/run/call.h"
 #include "sched/thread/world.h"
@@ -27,15 +29,15 @@ static entry *find(weft__locals *locals, const weft_local *key) {
 }
 
 static void replace_array(weft_task *self, weft__locals *locals) {
-    weft__locals *old = self->locals;
+    weft__locals *old = self->state.locals;
     weft__critical_begin(self->thread);
-    self->locals = locals;
+    self->state.locals = locals;
     weft__critical_end(self->thread);
     weft__free(old);
 }
 
 static bool make_room(weft_task *self) {
-    const weft__locals *old = self->locals;
+    const weft__locals *old = self->state.locals;
     if (old && old->count < old->capacity) return true;
     size_t capacity = old ? 2 * old->capacity : 3;
     weft__locals *grown = weft__alloc(sizeof *grown + capacity * sizeof(entry));
@@ -48,7 +50,7 @@ static bool make_room(weft_task *self) {
 
 void *weft_local_get(const weft_local *key) {
     const weft__thread *thread = weft__thread_self();
-    const entry *found = thread ? find(thread->task->locals, key) : NULL;
+    const entry *found = thread ? find(thread->task->state.locals, key) : NULL;
     return found ? found->value : NULL;
 }
 
@@ -57,10 +59,10 @@ int weft_local_set(const weft_local *key, void *value) {
     int error = 0;
     weft_task *self = weft__enter(&error);
     if (!self) return error;
-    entry *found = find(self->locals, key);
+    entry *found = find(self->state.locals, key);
     if (found || make_room(self)) {
         weft__critical_begin(self->thread);
-        if (!found) found = &self->locals->entries[self->locals->count++];
+        if (!found) found = &self->state.locals->entries[self->state.locals->count++];
         *found = (entry){key, value};
         weft__critical_end(self->thread);
     } else {
@@ -73,15 +75,24 @@ int weft_local_set(const weft_local *key, void *value) {
 /* The newest goes first. A destroy function may set other locals, which are destroyed in turn.
  * It is clean-up, so cancellation is held off. */
 void weft__locals_destroy(weft_task *self) {
-    self->holds++;
-    while (self->locals && self->locals->count > 0) {
+    self->cancel.shields++;
+    while (self->state.locals && self->state.locals->count > 0) {
         weft__critical_begin(self->thread);
-        entry last = self->locals->entries[--self->locals->count];
+        entry last = self->state.locals->entries[--self->state.locals->count];
         weft__critical_end(self->thread);
         if (last.value && last.key->destroy)
             weft__call_no_throw(last.key->destroy, last.value,
                                 "the destroy function of a task-local");
     }
-    if (self->locals) replace_array(self, NULL);
-    self->holds--;
+    if (self->state.locals) replace_array(self, NULL);
+    self->cancel.shields--;
+}
+
+const weft__scope_kind *weft__scope_kinds[WEFT__SCOPE_KINDS];
+
+void weft__scope_register(weft__scope_kind *kind) {
+    static int count;
+    weft__check(count < WEFT__SCOPE_KINDS);
+    kind->index = count++;
+    weft__scope_kinds[kind->index] = kind;
 }

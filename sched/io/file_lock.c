@@ -1,5 +1,5 @@
 /* The turns that are held or waited for. */
-#include "sched/io/turn.h"
+#include "sched/io/file_lock.h"
 #include "base/runtime/lock.h"
 #include "base/runtime/map.h"
 #include "base/runtime/memory.h"

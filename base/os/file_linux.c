@@ -1,0 +1,126 @@
+/* Files on Linux. */
+#include "base/os/file.h"
+#include "base/os/signal_linux.h"
+#include "base/os/thread.h"
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* What uses errno is kept out of line, since its caller may have changed thread. */
+__attribute__((noinline)) int weft__file_write_all(int descriptor, const void *data, size_t size) {
+    WEFT__DEFER_PTHREAD_CANCEL;
+    for (size_t done = 0; done < size;) {
+        ssize_t written = write(descriptor, (const char *)data + done, size - done);
+        if (written >= 0)
+            done += written;
+        else if (errno == EAGAIN)
+            poll(&(struct pollfd){descriptor, POLLOUT}, 1, -1);
+        else if (errno != EINTR)
+            return errno;
+    }
+    return 0;
+}
+
+__attribute__((noinline)) int weft__file_check_descriptor(int descriptor) {
+    return fcntl(descriptor, F_GETFD) < 0 ? errno : 0;
+}
+
+__attribute__((noinline)) int weft__file_check_writable(const char *path) {
+    struct stat status;
+    if (stat(path, &status) == 0)
+        return S_ISDIR(status.st_mode) ? EISDIR : access(path, W_OK) ? errno : 0;
+    if (errno != ENOENT) return errno;
+    if (path[strlen(path) - 1] == '/') return EISDIR;
+    char folder[WEFT__PATH_SIZE + 1];
+    snprintf(folder, sizeof folder, "%s", path);
+    return access(dirname(folder), W_OK | X_OK) ? errno : 0;
+}
+
+bool weft__path_is_absolute(const char *path) { return *path == '/'; }
+
+const char *weft__path_file_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+bool weft__working_folder(char path[WEFT__PATH_SIZE]) { return getcwd(path, WEFT__PATH_SIZE); }
+
+/* ---- Owned files. ---- */
+
+int weft__owned_file_adopt(weft__owned_file *file, int descriptor) {
+    struct stat status;
+    if (fstat(descriptor, &status) != 0) {
+        int error = errno;
+        close(descriptor);
+        return error;
+    }
+    *file = (weft__owned_file){true, descriptor, status.st_dev, status.st_ino};
+    return 0;
+}
+
+bool weft__owned_file_is_open(const weft__owned_file *file) {
+    struct stat status;
+    return file->was_opened && fstat(file->descriptor, &status) == 0 &&
+           status.st_dev == file->device && status.st_ino == file->inode;
+}
+
+void weft__owned_file_close(weft__owned_file *file) {
+    if (weft__owned_file_is_open(file)) close(file->descriptor);
+    file->was_opened = false;
+}
+
+/* Also true of a file that was cut short within the signature. */
+static bool begins_as(const char *path, const char *signature) {
+    char opening[64];
+    size_t size = strnlen(signature, sizeof opening);
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0) return false;
+    ssize_t length = read(descriptor, opening, size);
+    close(descriptor);
+    return length >= 0 && memcmp(opening, signature, (size_t)length) == 0;
+}
+
+/* Appending spares what the program itself writes to the file meanwhile. A file system that has no
+ * locks is used without. */
+static int lock_and_empty(int descriptor, const char *path, const char *signature) {
+    struct stat status;
+    if (fstat(descriptor, &status) != 0 || fcntl(descriptor, F_SETFL, O_APPEND) != 0) return errno;
+    if (!S_ISREG(status.st_mode)) return 0;
+    if (flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) return EWOULDBLOCK;
+    if (status.st_size > 0 && !begins_as(path, signature)) return EEXIST;
+    return ftruncate(descriptor, 0) == 0 ? 0 : errno;
+}
+
+/* With O_NONBLOCK, a pipe that nobody reads is refused rather than waited for. */
+int weft__owned_file_create(weft__owned_file *file, const char *path, const char *signature) {
+    int descriptor = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666);
+    if (descriptor < 0) return errno;
+    int error = lock_and_empty(descriptor, path, signature);
+    if (!error) return weft__owned_file_adopt(file, descriptor);
+    close(descriptor);
+    return error;
+}
+
+/* The signal of a failed write would end the process, and at exit the program's own output has yet
+ * to be flushed. */
+int weft__owned_file_fill(weft__owned_file *file, void (*fill)(FILE *stream)) {
+    FILE *stream = fdopen(file->descriptor, "w");
+    if (!stream) {
+        int error = errno;
+        weft__owned_file_close(file);
+        return error;
+    }
+    sigset_t before = weft__signals_block_of_writes();
+    fill(stream);
+    int error = ferror(stream) ? errno : 0;
+    if (fclose(stream) != 0) error = errno;
+    file->was_opened = false;
+    if (error == EPIPE || error == EFBIG) weft__signals_discard_of_writes();
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return error;
+}

@@ -1,0 +1,16 @@
+/* The scheduler's interface for roots: the stacks and other memory that may point to collected
+ * objects. The layers above may use the names that are listed here, and no others.
+ *
+ *   adding    weft__root_range, weft__root_range_add, weft__root_range_remove
+ *   visiting  weft__visitor, weft__scan_begin, weft__scan_some, weft__scan_suspended
+ *   asking    weft__scan_sees_caller, weft__scan_describe */
+#pragma once
+#include "sched/host/scan.h"
+#include "sched/thread/root_range.h"
+#include "sched/thread/task_record.h"
+
+/* A quick form of weft__scan_sees_caller, which has to decide when this is false. */
+static inline bool weft__is_on_known_stack(const weft_task *self) {
+    return weft__likely(weft__stack_contains(self->stack, weft__cpu_stack_pointer())) ||
+           self->host.uses_own_stacks;
+}

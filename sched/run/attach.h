@@ -1,0 +1,10 @@
+/* Attaching a thread to the runtime, which gives it a record and a task for its own stack. */
+#pragma once
+#include "sched/thread/thread.h"
+
+/* It installs the stop signal's handler, and starts before any thread attaches. */
+extern weft__subsystem weft__attachment;
+
+/* Attaches the calling thread, which is not yet attached, as a plain thread or as a worker. */
+int weft__thread_attach(weft__task_kind kind);
+void weft__thread_detach(weft__thread *thread);
