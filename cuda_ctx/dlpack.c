@@ -214,7 +214,7 @@ static int make_array(weft__stream *stream, void *arg) {
     static const weft__memory_source source = {take, retire, NULL, delete_import};
     import *self = arg;
     const weft__tensor *tensor = self->tensor;
-    weft__memory pattern = {.tie.calls_host = true,
+    weft__memory pattern = {.cleaner.calls_host = true,
                             .source = &source,
                             .origin = self,
                             .address = (uintptr_t)tensor->data + tensor->byte_offset,

@@ -12,7 +12,7 @@
 /* A graph's part outside the collected heap. */
 typedef struct executable {
     weft__resource resource;
-    weft__tie tie;
+    weft__cleaner cleaner;
     weft__lock lock; /* the driver lets one thread at a time use the handle */
     weft__cu_executable handle;
 } executable;
@@ -34,8 +34,8 @@ static int destroy_early(void *resource) {
     return 0;
 }
 
-static void release(weft__tie *tie) {
-    executable *dead = weft__container(tie, executable, tie);
+static void release(weft__cleaner *cleaner) {
+    executable *dead = weft__container(cleaner, executable, cleaner);
     if (dead->handle && weft__gpu_hold_generation(dead->resource.generation)) {
         weft__context_run(dead->resource.context, destroy_early, &dead->resource);
         weft__gpu_drop();
@@ -119,10 +119,10 @@ static int make_graph(weft__queue *queue, weft_gpu_graph **made, recorder *host)
     if (!error && queue->acquired) error = weft__queue_refuse_change(queue);
     if (!error) error = weft__cu_require(WEFT__CU_GRAPHS);
     if (error) return error;
-    weft__ties_keep_up();
+    weft__cleaners_keep_up();
     weft_gpu_graph *graph = weft_gc_alloc_typed(WEFT__GPU_TYPE, sizeof *graph);
     if (!graph || !(graph->executable = weft__alloc(sizeof(executable)))) return WEFT_ENOMEM;
-    error = weft__tie_add(&graph->executable->tie, graph, release);
+    error = weft__cleaner_add(&graph->executable->cleaner, graph, release);
     if (error) weft__free(graph->executable);
     if (!error) error = record_graph(queue, graph, host);
     if (!error) *made = graph;

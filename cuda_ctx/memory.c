@@ -87,8 +87,8 @@ static void discard(weft__memory *memory) {
     weft__free(memory);
 }
 
-static void release(weft__tie *tie) {
-    weft__memory *memory = weft__container(tie, weft__memory, tie);
+static void release(weft__cleaner *cleaner) {
+    weft__memory *memory = weft__container(cleaner, weft__memory, cleaner);
     if (!memory->freed && weft__gpu_hold_generation(memory->resource.generation)) {
         weft__memory_free(memory);
         weft__gpu_drop();
@@ -106,7 +106,7 @@ static void close_at_shutdown(weft__resource *resource) {
 int weft__memory_new(weft__memory **made, void *owner, const weft__memory *pattern,
                      weft__stream *stream) {
     weft__collect_if_due();
-    weft__ties_keep_up();
+    weft__cleaners_keep_up();
     weft__memory *memory = weft__alloc(sizeof *memory);
     if (!memory) return WEFT_ENOMEM;
     memcpy(memory, pattern, sizeof *memory);
@@ -119,5 +119,5 @@ int weft__memory_new(weft__memory **made, void *owner, const weft__memory *patte
     memory->claims = 1;
     weft__resource_add(&memory->resource, stream->context->device->primary, close_at_shutdown);
     *made = memory;
-    return weft__tie_add(&memory->tie, owner, release); /* which fails only for a bad owner */
+    return weft__cleaner_add(&memory->cleaner, owner, release); /* fails only for a bad owner */
 }

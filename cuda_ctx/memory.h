@@ -4,7 +4,7 @@
 #include "cuda_ctx/device.h"
 #include "cuda_ctx/generation.h"
 #include "cuda_ctx/uses.h"
-#include "gc/tie.h"
+#include "gc/cleaner.h"
 
 typedef struct weft__memory weft__memory;
 
@@ -21,7 +21,7 @@ enum { WEFT__ON_HOST = -1 };
 
 struct weft__memory {
     weft__resource resource; /* of the device's primary context */
-    weft__tie tie;
+    weft__cleaner cleaner;
     const weft__memory_source *source;
     void *origin; /* the source's */
     weft__cu_address address;

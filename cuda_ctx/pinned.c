@@ -51,7 +51,7 @@ static int unpin(void *memory) {
 static void retire(weft__memory *memory) {
     weft__memory_await(memory);
     weft__context_run_blocking(memory->resource.context, unpin, memory);
-    void *array = memory->tie.object;
+    void *array = memory->cleaner.object;
     if (array) weft__large_truncate(array);
 }
 
@@ -70,7 +70,7 @@ static int make_array(weft_gpu_array **made, size_t size, weft__stream *stream) 
         weft_gc_alloc_typed(WEFT__PINNED_TYPE, whole > WEFT__PAGE ? whole : WEFT__PAGE);
     if (!array) return WEFT_ENOMEM;
     array->size = size;
-    weft__memory pattern = {.tie.keeps_pages = true,
+    weft__memory pattern = {.cleaner.keeps_pages = true,
                             .source = &source,
                             .origin = (void *)(((uintptr_t)(array + 1) + page - 1) & -page),
                             .size = size,

@@ -209,7 +209,7 @@ static int reclaim(weft__device *device, int (*attempt)(void *), void *arg) {
     if (error == WEFT_ENOMEM) {
         self->reclaiming = true;
         weft_gc_collect();
-        weft__ties_release();
+        weft__cleaners_run();
         error = weft__context_run_blocking(device->primary, drain_and_trim, device);
         if (!error) error = attempt(arg);
         self->reclaiming = false;

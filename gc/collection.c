@@ -5,6 +5,7 @@
 #include "base/os/thread.h"
 #include "base/runtime/log.h"
 #include "gc/barrier.h"
+#include "gc/cleaner.h"
 #include "gc/collect.h"
 #include "gc/coroutine.h"
 #include "gc/finalize.h"
@@ -16,7 +17,6 @@
 #include "gc/policy.h"
 #include "gc/roots.h"
 #include "gc/static_data.h"
-#include "gc/tie.h"
 #include "gc/trace.h"
 #include "gc/tracer.h"
 #include "gc/verify.h"
@@ -123,7 +123,7 @@ static void let_go(bool full) {
     weft__weak_forget_dead(full);
     weft__links_forget_dead();
     weft__coroutines_forget_dead();
-    due |= weft__ties_find_dead(full);
+    due |= weft__cleaners_find_dead(full);
     if (due) weft__finalizer_task_note();
 }
 

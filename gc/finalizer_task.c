@@ -2,8 +2,8 @@
  * for the task begins a round. Waiters wait for a round's end. */
 #include "gc/finalizer_task.h"
 #include "base/runtime/lock.h"
+#include "gc/cleaner.h"
 #include "gc/finalize.h"
-#include "gc/tie.h"
 #include "sched/mutator.h"
 #include "sched/task_state.h"
 #include <weft/error.h>
@@ -43,7 +43,7 @@ static void *run_rounds(void *unused) {
         uint32_t round = rounds_begun;
         running = self;
         weft__task_hooks_begin(self);
-        weft__ties_release_all();
+        weft__cleaners_run_all();
         weft__finalizers_run();
         weft__task_hooks_finish(self);
         weft__locals_destroy(self);

@@ -1,4 +1,4 @@
-/* The task that runs finalizers and releases ties. It exists only while some are due. */
+/* The task that runs finalizers and releases cleaners. It exists only while some are due. */
 #pragma once
 #include <weft/task.h>
 

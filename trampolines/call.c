@@ -2,7 +2,7 @@
  * at one after the call. Unwinding leaves a managed entry as returning does. */
 #include "trampolines/call.h"
 #include "base/runtime/crash.h"
-#include "gc/tie.h"
+#include "gc/cleaner.h"
 #include "sched/mutator.h"
 #include "trampolines/handler.h"
 
@@ -23,7 +23,7 @@ static inline uintptr_t state_of(const weft__slot *slot) {
 
 static inline void *context_of(const weft__slot *slot, uintptr_t state) {
     if (!(state & WEFT__SLOT_TIED)) return slot->context;
-    void *object = ((weft__tie *)slot->context)->object;
+    void *object = ((weft__cleaner *)slot->context)->object;
     if (!object) report(slot, ": the object that it was tied to has died");
     return object;
 }

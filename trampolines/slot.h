@@ -17,7 +17,7 @@ typedef struct weft__slot {
 enum {
     WEFT__SLOT_RAW = WEFT_CFUNCTION_RAW,
     WEFT__SLOT_HANDLER = WEFT_CFUNCTION_HANDLER,
-    WEFT__SLOT_TIED = 4, /* context is a weft__tie, which hides the object from the collector */
+    WEFT__SLOT_TIED = 4, /* context is a weft__cleaner, which hides the object from the collector */
     WEFT__SLOT_FLAGS = 7,
 };
 

@@ -5,7 +5,7 @@
 #include "base/runtime/map.h"
 #include "base/runtime/memory.h"
 #include "base/runtime/subsystem.h"
-#include "gc/tie.h"
+#include "gc/cleaner.h"
 #include "sched/mutator.h"
 #include "trampolines/cfunction.h"
 #include <weft/error.h>
@@ -13,7 +13,7 @@
 
 typedef struct tied {
     weft__map_entry entry; /* keyed by the object's address */
-    weft__tie tie;
+    weft__cleaner cleaner;
     weft__slot *slot;
 } tied;
 
@@ -31,20 +31,21 @@ static weft__lock lock; /* over the table, and the slots that it leads to */
 static weft__map table;
 
 /* A dying cfunction never matches, not even a new object at the same address: the pause that found
- * its object dead cleared the tie. One that does match cannot die, since the caller holds it. */
+ * its object dead cleared the cleaner. One that does match cannot die, since the caller holds it.
+ */
 static weft__slot *find(const request *wanted) {
     weft__map_entry *at = weft__map_find(&table, wanted->object);
     for (; at; at = weft__map_find_next(at)) {
         const tied *known = (const tied *)at;
-        if (known->tie.object == wanted->object && known->slot->target == wanted->target &&
+        if (known->cleaner.object == wanted->object && known->slot->target == wanted->target &&
             known->slot->state == ((uintptr_t)wanted->signature | wanted->flags))
             return known->slot;
     }
     return NULL;
 }
 
-static void release(weft__tie *tie) {
-    tied *dead = weft__container(tie, tied, tie);
+static void release(weft__cleaner *cleaner) {
+    tied *dead = weft__container(cleaner, tied, cleaner);
     weft__chaos();
     weft__lock_acquire(&lock);
     weft__map_remove(&table, &dead->entry);
@@ -61,10 +62,11 @@ static weft__slot *add(const request *wanted, int *error) {
         return NULL;
     }
     weft_fn code;
-    *error = weft__slot_new(&code, wanted->signature, wanted->target, &record->tie, wanted->flags);
+    *error =
+        weft__slot_new(&code, wanted->signature, wanted->target, &record->cleaner, wanted->flags);
     if (!*error) {
         record->slot = weft__slot_of(code);
-        *error = weft__tie_add(&record->tie, wanted->object, release);
+        *error = weft__cleaner_add(&record->cleaner, wanted->object, release);
     }
     if (*error) {
         if (record->slot) weft__slot_free(record->slot, record->slot->state);
@@ -84,7 +86,7 @@ int weft_cfunction_tie(weft_fn *code, const weft_signature *signature, weft_fn t
     int error = 0;
     weft_task *self = weft__enter(&error);
     if (!self) return error;
-    weft__ties_keep_up();
+    weft__cleaners_keep_up();
 
     request wanted = {signature, target, object, flags | WEFT__SLOT_TIED};
     weft__lock_acquire(&lock);
