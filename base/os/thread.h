@@ -44,6 +44,10 @@ void weft__os_thread_wake_promptly(void);
 
 /* ---- Any thread. ---- */
 
+/* Runs fn on a new thread with a stack of that size, and waits for it to end. The thread has the
+ * caller's signal mask. Returns an errno if there can be no such thread. */
+int weft__os_call_with_stack(void (*fn)(void *arg), void *arg, size_t stack_size);
+
 weft__os_thread weft__os_thread_self(void);
 int weft__os_thread_id(void); /* the kernel's number, as debuggers show it */
 bool weft__os_thread_is_main(void);

@@ -132,6 +132,24 @@ void weft__os_thread_wake_promptly(void) { set_timer_slack(1); }
 
 /* ---- Any thread. ---- */
 
+static void *run_call(void *arg) {
+    const start_call *call = arg;
+    call->fn(call->arg);
+    return NULL;
+}
+
+int weft__os_call_with_stack(void (*fn)(void *arg), void *arg, size_t stack_size) {
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, stack_size);
+    start_call call = {fn, arg};
+    pthread_t thread;
+    int error = pthread_create(&thread, &attributes, run_call, &call);
+    pthread_attr_destroy(&attributes);
+    if (!error) weft__os_thread_join(thread);
+    return error;
+}
+
 weft__os_thread weft__os_thread_self(void) { return pthread_self(); }
 int weft__os_thread_id(void) { return gettid(); }
 bool weft__os_thread_is_main(void) { return gettid() == getpid(); }
