@@ -26,7 +26,7 @@ static inline void *_Atomic *weft__deque_slot(weft__deque *deque, int64_t index)
 static inline bool weft__deque_empty(weft__deque *deque) { return deque->top >= deque->bottom; }
 
 /* In a forked child. An empty one is not written, so its pages are not copied. */
-static inline void weft__deque_forget(weft__deque *deque) {
+static inline void weft__deque_reset(weft__deque *deque) {
     if (deque->bottom != deque->top) deque->bottom = deque->top;
 }
 

@@ -48,7 +48,7 @@ typedef struct weft__pool_of_device {
 /* ---- Shelves. ---- */
 
 static shelf *shelf_for(pool *self, size_t size) {
-    return &self->shelves[(weft__spread(size) >> 32) % SHELVES];
+    return &self->shelves[(weft__fibonacci_hash(size) >> 32) % SHELVES];
 }
 
 static block remove_at(shelf *self, size_t index) {

@@ -41,7 +41,7 @@ static bool reserve(size_t pages) {
     if (pages > HUGE_STATES)
         weft__pages_prefer_huge(side + HUGE_STATES * WEFT__PAGE_SLOTS,
                                 (pages - HUGE_STATES) * WEFT__PAGE_SLOTS);
-    weft__pages_show_in_cores(side, pages * WEFT__PAGE_SLOTS, false);
+    weft__pages_set_dumpable(side, pages * WEFT__PAGE_SLOTS, false);
     weft__space.states = side;
     weft__space.pages = (weft__page *)(side + pages * WEFT__PAGE_SLOTS);
     taken = (uint64_t *)(weft__space.pages + pages);
@@ -99,7 +99,7 @@ static bool commit(size_t end) {
         committed = rounded;
         /* A huge page ahead, so that the edge never cuts through one that is wanted. */
         size_t shown = rounded + HUGE_STATES < capacity ? rounded + HUGE_STATES : capacity;
-        weft__pages_show_in_cores(weft__space.states, shown * WEFT__PAGE_SLOTS, true);
+        weft__pages_set_dumpable(weft__space.states, shown * WEFT__PAGE_SLOTS, true);
     }
     /* Pairs with the loads that take no lock: pages below the extent are mapped. */
     if (end > weft__space.extent) __atomic_store_n(&weft__space.extent, end, __ATOMIC_RELEASE);

@@ -28,7 +28,7 @@ void weft__pages_unreserve(void *begin, size_t size); /* the whole of one */
 void *weft__pages_reserve_at(void *wanted, size_t size);
 
 /* Whether pages go in a core file. Reserved ones do not, or gdb's gcore would write them all. */
-void weft__pages_show_in_cores(void *begin, size_t size, bool shows);
+void weft__pages_set_dumpable(void *begin, size_t size, bool shows);
 
 /* Resizes a mapping, which may move. NULL leaves it as it was. */
 void *weft__pages_resize(void *begin, size_t size, size_t new_size);

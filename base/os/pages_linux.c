@@ -42,7 +42,7 @@ void *weft__pages_reserve(size_t size) { return weft__pages_reserve_at(NULL, siz
 
 void *weft__pages_reserve_at(void *wanted, size_t size) {
     void *begin = map(wanted, size, PROT_NONE);
-    if (begin) weft__pages_show_in_cores(begin, size, false);
+    if (begin) weft__pages_set_dumpable(begin, size, false);
     if (WEFT__ASAN && begin) __lsan_register_root_region(begin, size);
     return begin;
 }
@@ -55,11 +55,11 @@ void weft__pages_unreserve(void *begin, size_t size) {
 
 bool weft__pages_commit(void *begin, size_t size) {
     if (weft__chaos_fails() || mprotect(begin, size, PROT_READ | PROT_WRITE) != 0) return false;
-    weft__pages_show_in_cores(begin, size, true);
+    weft__pages_set_dumpable(begin, size, true);
     return true;
 }
 
-void weft__pages_show_in_cores(void *begin, size_t size, bool shows) {
+void weft__pages_set_dumpable(void *begin, size_t size, bool shows) {
     madvise(begin, size, shows ? MADV_DODUMP : MADV_DONTDUMP);
 }
 

@@ -20,4 +20,4 @@ void weft__probe_close(weft__probe *probe);
 /* It may give what an earlier read found, until the probe is told to forget. */
 bool weft__probe_read(weft__probe *probe, uintptr_t address, void *copy, size_t size);
 
-static inline void weft__probe_forget(weft__probe *probe) { probe->begin = 0; }
+static inline void weft__probe_invalidate(weft__probe *probe) { probe->begin = 0; }

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 bool weft__probe_open(weft__probe *probe) {
-    weft__probe_forget(probe);
+    weft__probe_invalidate(probe);
     if (pipe2(probe->ends, O_CLOEXEC | O_NONBLOCK) == 0) return true;
     probe->ends[0] = probe->ends[1] = -1;
     return false;

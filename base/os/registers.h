@@ -5,10 +5,10 @@
 
 /* The registers that lead from a frame to its caller. Each is 0 where it is not known. */
 typedef struct weft__frame {
-    uintptr_t code; /* inside the instruction that it is at, so a return address less one */
-    uintptr_t stack;
-    uintptr_t base; /* the frame pointer, which code that keeps none uses as any other register */
-    uintptr_t link; /* the return address, while it is in a register */
+    uintptr_t pc; /* within the current instruction; for a caller, its return address minus one */
+    uintptr_t sp;
+    uintptr_t fp; /* code that keeps no frame pointer may hold anything in this register */
+    uintptr_t lr; /* the return address, while it is still in the link register */
 } weft__frame;
 
 weft__frame weft__frame_interrupted(const void *context);

@@ -8,5 +8,5 @@ weft__frame weft__frame_interrupted(const void *context) {
 }
 
 char *weft__interrupted_stack(const void *context) {
-    return (char *)weft__frame_interrupted(context).stack;
+    return (char *)weft__frame_interrupted(context).sp;
 }

@@ -9,5 +9,5 @@ weft__frame weft__frame_interrupted(const void *context) {
 
 char *weft__interrupted_stack(const void *context) {
     enum { RED_ZONE = 128 };
-    return (char *)weft__frame_interrupted(context).stack - RED_ZONE;
+    return (char *)weft__frame_interrupted(context).sp - RED_ZONE;
 }

@@ -56,10 +56,10 @@ __attribute__((noinline)) static void show_backtrace(const weft__culprit *culpri
     weft__probe_open(&walker->probe);
     weft__backtrace backtrace = {0};
     weft__frame first =
-        fault ? *fault : weft__frame_calling(walker, (uintptr_t)__builtin_frame_address(0));
-    if (fault && !weft__probe_read(&walker->probe, first.code, &(char){0}, 1)) { /* a wild call */
-        weft__backtrace_add(&backtrace, first.code);
-        first = weft__frame_before_call(walker, first);
+        fault ? *fault : weft__frame_calling(&walker->probe, (uintptr_t)__builtin_frame_address(0));
+    if (fault && !weft__probe_read(&walker->probe, first.pc, &(char){0}, 1)) { /* a wild call */
+        weft__backtrace_add(&backtrace, first.pc);
+        first = weft__frame_before_call(&walker->probe, first);
     }
     weft__backtrace_walk(&backtrace, walker, first, UINTPTR_MAX);
     for (size_t index = 0; index < backtrace.count; index++)

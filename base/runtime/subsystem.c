@@ -29,7 +29,7 @@ void weft__subsystem_register(weft__subsystem *part) {
 
 weft__subsystem *weft__subsystems(void) { return registered; }
 
-void weft__subsystems_await_this_thread(void) { is_awaited = true; }
+void weft__subsystems_mark_thread_exiting(void) { is_awaited = true; }
 
 /* False if a shutdown has the lock, and will keep it until this very thread has ended. */
 __attribute__((noinline)) static bool lock_unless_awaited(void) {

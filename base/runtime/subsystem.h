@@ -53,7 +53,7 @@ static inline int weft__subsystem_start(weft__subsystem *part) {
 
 /* For a thread that is ending, and that a shutdown may join. The host's destructors still run on
  * it. If they need the lock that the shutdown holds, they now fail instead of waiting for ever. */
-void weft__subsystems_await_this_thread(void);
+void weft__subsystems_mark_thread_exiting(void);
 
 /* ---- Forks. ----
  *

@@ -32,7 +32,7 @@ bool weft__backtrace_walk(weft__backtrace *backtrace, weft__walker *walker, weft
                           uintptr_t limit);
 
 /* The frame that called the one with this frame pointer. */
-weft__frame weft__frame_calling(weft__walker *walker, uintptr_t base);
+weft__frame weft__frame_calling(weft__probe *probe, uintptr_t base);
 
 /* The frame that called one which has not run its first instruction. */
-weft__frame weft__frame_before_call(weft__walker *walker, weft__frame callee);
+weft__frame weft__frame_before_call(weft__probe *probe, weft__frame callee);

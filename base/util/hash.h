@@ -5,7 +5,7 @@
 #define WEFT__GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
 
 /* A cheaper hash than weft__mix, of which only the high bits are good (Fibonacci hashing). */
-static inline uint64_t weft__spread(uint64_t bits) { return bits * WEFT__GOLDEN_RATIO; }
+static inline uint64_t weft__fibonacci_hash(uint64_t bits) { return bits * WEFT__GOLDEN_RATIO; }
 
 static inline uint64_t weft__mix(uint64_t bits) {
     bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;

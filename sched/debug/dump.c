@@ -51,7 +51,7 @@ static crowd *crowd_for(dump *all, const weft__activity *activity) {
     const weft__backtrace *backtrace = &activity->backtrace;
     uint64_t hash = activity->spawned_at;
     for (unsigned index = 0; index < backtrace->count; index++)
-        hash = weft__spread(hash + backtrace->code[index]);
+        hash = weft__fibonacci_hash(hash + backtrace->code[index]);
     size_t size = (const char *)&backtrace->code[backtrace->count] - (const char *)activity;
     crowd **bucket = &all->buckets[(hash >> 32) % BUCKETS];
     for (crowd *each = *bucket; each; each = each->next_in_bucket)

@@ -40,7 +40,7 @@ WEFT__UNSANITIZED static void read_fields(const volatile weft_task *task, readin
 
 WEFT__UNSANITIZED static weft__frame read_interrupted(const volatile weft__thread *thread) {
     const volatile weft__frame *frame = &thread->sample.frame;
-    return (weft__frame){frame->code, frame->stack, frame->base, frame->link};
+    return (weft__frame){frame->pc, frame->sp, frame->fp, frame->lr};
 }
 
 WEFT__UNSANITIZED static void read_saved(const volatile weft__thread *thread, reading *now) {
@@ -80,7 +80,7 @@ static bool is_on_stack(const look *at, uintptr_t pointer) {
 static void begin(look *at) {
     at->seen = read_task(at->task);
     at->backtrace->count = 0;
-    weft__probe_forget(&at->walker->probe);
+    weft__probe_invalidate(&at->walker->probe);
 }
 
 static bool walk(look *at, weft__frame frame, uintptr_t limit) {
@@ -89,8 +89,9 @@ static bool walk(look *at, weft__frame frame, uintptr_t limit) {
 
 /* The frame that switched away from a stack, and left it with that pointer. */
 static weft__frame suspended_frame(weft__walker *walker, uintptr_t pointer) {
-    weft__frame frame = weft__frame_calling(walker, pointer + weft__switch_layout.frame_record);
-    frame.stack = pointer + weft__switch_layout.size;
+    weft__frame frame =
+        weft__frame_calling(&walker->probe, pointer + weft__switch_layout.frame_record);
+    frame.sp = pointer + weft__switch_layout.size;
     return frame;
 }
 
@@ -113,10 +114,10 @@ static void walk_resumers(look *at) {
 static bool walk_asleep(look *at, uintptr_t limit) {
     weft__thread *thread = at->seen.thread;
     weft__frame frame = weft__sample_sleeping(thread);
-    if (thread != weft__thread_self() && is_on_stack(at, frame.stack)) {
+    if (thread != weft__thread_self() && is_on_stack(at, frame.sp)) {
         bool is_whole = walk(at, frame, limit);
         weft__frame after = weft__sample_sleeping(thread);
-        if (after.code == frame.code && after.stack == frame.stack) return is_whole;
+        if (after.pc == frame.pc && after.sp == frame.sp) return is_whole;
     }
     at->backtrace->count = 0;
     weft__backtrace_add(at->backtrace, WEFT__FRAMES_UNSEEN);
@@ -126,7 +127,7 @@ static bool walk_asleep(look *at, uintptr_t limit) {
 static void walk_safe(look *at) {
     uintptr_t base = at->seen.base;
     if (base && at->seen.region && !at->seen.waits_for) walk_asleep(at, base);
-    walk(at, base ? weft__frame_calling(at->walker, base) : at->seen.signaled_at, NO_LIMIT);
+    walk(at, base ? weft__frame_calling(&at->walker->probe, base) : at->seen.signaled_at, NO_LIMIT);
 }
 
 /* In the middle of a switch, the thread is on another stack than its task's. So it is on one of the
@@ -135,7 +136,7 @@ static bool look_at_held(look *at, weft__thread *thread) {
     begin(at);
     weft__frame frame = read_interrupted(thread);
     bool is_there = at->seen.thread == thread &&
-                    (at->is_last || is_on_stack(at, frame.stack ? frame.stack : frame.base));
+                    (at->is_last || is_on_stack(at, frame.sp ? frame.sp : frame.fp));
     if (is_there) {
         walk(at, frame, NO_LIMIT);
         walk_resumers(at);

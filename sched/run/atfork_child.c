@@ -73,7 +73,7 @@ static void carry_on_alone(weft__thread *thread) {
 }
 
 static void settle_thread(weft__thread *thread) {
-    weft__deque_forget(&thread->deque);
+    weft__deque_reset(&thread->deque);
     thread->world.interrupts = thread->sample.state =
         0; /* a dump may have been at any record, even a free one */
     if (thread == weft__thread_self())

@@ -81,7 +81,7 @@ static void live(void *arg) {
     weft__worker_hooks_start(worker);
     weft__run_worker(worker);
     weft__mailbox_close(worker);
-    weft__subsystems_await_this_thread();
+    weft__subsystems_mark_thread_exiting();
     weft__worker_hooks_end(worker);
     weft__thread_detach(worker);
 }

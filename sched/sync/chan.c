@@ -30,7 +30,7 @@ enum { WITHDRAWAL_BITS = 6 };
 static struct { alignas(WEFT__CACHE_LINE) weft__spin lock; } withdrawals[1 << WITHDRAWAL_BITS];
 
 static weft__spin *withdrawal_lock_of(const weft_chan *chan) {
-    return &withdrawals[weft__spread((uintptr_t)chan) >> (64 - WITHDRAWAL_BITS)].lock;
+    return &withdrawals[weft__fibonacci_hash((uintptr_t)chan) >> (64 - WITHDRAWAL_BITS)].lock;
 }
 
 bool weft__exchange_withdraw(weft__waiter *waiter, void *arg) {

@@ -32,7 +32,7 @@ typedef struct bucket {
 static bucket buckets[1 << BUCKET_BITS];
 
 static bucket *bucket_of(const void *address) {
-    return &buckets[weft__spread((uintptr_t)address) >> (64 - BUCKET_BITS)];
+    return &buckets[weft__fibonacci_hash((uintptr_t)address) >> (64 - BUCKET_BITS)];
 }
 
 /* The pointer to the address's first waiter, or the NULL that ends the bucket. */

@@ -14,7 +14,7 @@ static volatile sig_atomic_t compared, whole, wrong;
 static void compare(int number, siginfo_t *info, void *context) {
     (void)number, (void)info;
     weft__backtrace ours = {0};
-    weft__probe_forget(&walker.probe);
+    weft__probe_invalidate(&walker.probe);
     weft__backtrace_walk(&ours, &walker, weft__frame_interrupted(context), UINTPTR_MAX);
     void *theirs[WEFT__MOST_FRAMES];
     int count = backtrace(theirs, WEFT__MOST_FRAMES), first = 0;
@@ -67,8 +67,8 @@ static void rubbish_ends_a_walk_and_nothing_else(void **state) {
             words[at] = kinds[rand_r(&seed) % 4];
         }
         weft__backtrace found = {0};
-        weft__probe_forget(&walker.probe);
-        weft__backtrace_walk(&found, &walker, weft__frame_calling(&walker, (uintptr_t)words),
+        weft__probe_invalidate(&walker.probe);
+        weft__backtrace_walk(&found, &walker, weft__frame_calling(&walker.probe, (uintptr_t)words),
                              UINTPTR_MAX);
         assert_in_range(found.count, 1, WEFT__MOST_FRAMES);
         if (found.count > longest) longest = found.count;
