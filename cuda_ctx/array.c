@@ -2,7 +2,7 @@
 #include "cuda_ctx/array.h"
 #include "cuda_ctx/pool.h"
 #include "cuda_ctx/queue.h"
-#include "gc/type.h"
+#include "gc/heap/type.h"
 #include <weft/error.h>
 
 int weft__array_new(weft_gpu_array **made, const weft__memory *pattern, weft__stream *stream) {

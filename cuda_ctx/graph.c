@@ -3,7 +3,7 @@
  * break the capture. */
 #include "base/runtime/memory.h"
 #include "cuda_ctx/queue.h"
-#include "gc/type.h"
+#include "gc/heap/type.h"
 #include "sched/mutator.h"
 #include <weft/error.h>
 #include <weft/gc.h>

@@ -3,7 +3,7 @@
 #include "base/runtime/check.h"
 #include "base/runtime/memory.h"
 #include "cuda_ctx/alias.h"
-#include "gc/collect.h"
+#include "gc/trigger.h"
 #include <string.h>
 #include <weft/error.h>
 

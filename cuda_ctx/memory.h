@@ -4,7 +4,7 @@
 #include "cuda_ctx/device.h"
 #include "cuda_ctx/generation.h"
 #include "cuda_ctx/uses.h"
-#include "gc/cleaner.h"
+#include "gc/weak/cleaner.h"
 
 typedef struct weft__memory weft__memory;
 

@@ -8,8 +8,8 @@
 #include "base/os/system.h"
 #include "cuda_ctx/pool.h"
 #include "cuda_ctx/queue.h"
-#include "gc/large.h"
-#include "gc/type.h"
+#include "gc/heap/large.h"
+#include "gc/heap/type.h"
 #include <weft/error.h>
 #include <weft/gc.h>
 

@@ -5,7 +5,7 @@
 #include "cuda_ctx/driver_pool.h"
 #include "cuda_ctx/free.h"
 #include "cuda_ctx/trim.h"
-#include "gc/finalizer_task.h"
+#include "gc/weak/finalizer_task.h"
 #include "sched/mutator.h"
 #include <string.h>
 #include <weft/error.h>

@@ -1,12 +1,7 @@
 target_sources(weft_objects PRIVATE
-  # Allocating
-  allocate.c heap.c large.c object.c outside.c page.c space.c type.c
-  # Collecting
-  barrier.c collect.c collection.c collector.c hooks.c mark.c policy.c roots.c
-  static_data.c trace.c
-  # What is let go
-  ephemeron.c finalize.c finalizer_task.c link.c cleaner.c weak.c
-  # For language hosts
-  coroutine.c jit.c
-  # Finding bugs
-  explain.c verify.c)
+  heap/large.c heap/local.c heap/page.c heap/space.c heap/type.c
+  mark/barrier.c mark/mark.c mark/roots.c mark/static_data.c mark/trace.c
+  weak/cleaner.c weak/coroutine.c weak/ephemeron.c weak/finalizer.c weak/finalizer_task.c
+  weak/link.c weak/weak.c
+  debug/explain.c debug/verify.c
+  allocate.c cycle.c hooks.c init.c jit.c object.c outside.c policy.c trigger.c)

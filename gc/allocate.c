@@ -1,10 +1,10 @@
 /* Allocation, from where the inline form gives up: refilling a run, collecting, and failing. */
-#include "gc/collect.h"
-#include "gc/finalizer_task.h"
-#include "gc/heap.h"
-#include "gc/large.h"
+#include "gc/heap/large.h"
+#include "gc/heap/local.h"
+#include "gc/heap/type.h"
 #include "gc/policy.h"
-#include "gc/type.h"
+#include "gc/trigger.h"
+#include "gc/weak/finalizer_task.h"
 #include "sched/mutator.h"
 #include "sched/roots.h"
 #include <weft/error.h>

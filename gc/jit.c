@@ -1,9 +1,9 @@
 /* The description of the fast paths in <weft/object.h>, and stopping the world for the host. */
 #include "base/os/code.h"
 #include "base/os/thread.h"
-#include "gc/barrier.h"
-#include "gc/collect.h"
-#include "gc/space.h"
+#include "gc/heap/space.h"
+#include "gc/mark/barrier.h"
+#include "gc/trigger.h"
 #include "sched/mutator.h"
 #include "sched/pause.h"
 #include <string.h>

@@ -1,7 +1,7 @@
 /* Asking about an object, resizing it and freeing it. */
-#include "gc/heap.h"
-#include "gc/large.h"
-#include "gc/type.h"
+#include "gc/heap/large.h"
+#include "gc/heap/local.h"
+#include "gc/heap/type.h"
 #include "sched/mutator.h"
 #include <string.h>
 #include <weft/error.h>

@@ -3,7 +3,7 @@
  * growth, a young collection is due after each nursery, for as long as young collections pay. */
 #include "gc/policy.h"
 #include "base/os/system.h"
-#include "gc/type.h"
+#include "gc/heap/type.h"
 #include "sched/mutator.h"
 #include "sched/pause.h"
 #include <weft/gc.h>

@@ -2,7 +2,7 @@
  * at one after the call. Unwinding leaves a managed entry as returning does. */
 #include "trampolines/call.h"
 #include "base/runtime/crash.h"
-#include "gc/cleaner.h"
+#include "gc/weak/cleaner.h"
 #include "sched/mutator.h"
 #include "trampolines/handler.h"
 

@@ -5,7 +5,7 @@
 #include "base/runtime/map.h"
 #include "base/runtime/memory.h"
 #include "base/runtime/subsystem.h"
-#include "gc/cleaner.h"
+#include "gc/weak/cleaner.h"
 #include "sched/mutator.h"
 #include "trampolines/cfunction.h"
 #include <weft/error.h>

@@ -59,8 +59,9 @@ check_loops_only() {
     "$CC" -I"$source/include" "$here/loop.c" "$build/lib/libweft.a" "${dependencies[@]}" -lm -o loop
     ./loop
     symbols loop >linked
-    symbols --extern-only "$build"/CMakeFiles/weft_objects.dir/{gc,trampolines,cuda_ctx}/*.o |
-        grep ^weft_ >upper
+    local objects
+    mapfile -t objects < <(find "$build"/CMakeFiles/weft_objects.dir/{gc,trampolines,cuda_ctx} -name '*.o')
+    symbols --extern-only "${objects[@]}" | grep ^weft_ >upper
     grep -qx weft_for linked || fail "the program has no weft_for"
     grep -qx weft_gc_alloc upper || fail "the collector's objects were not found"
     ! grep -Fxf upper linked || fail "a program that only runs a loop contains those"

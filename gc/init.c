@@ -1,0 +1,58 @@
+/* The collector as a part of the runtime: its start, its settings and its counters. */
+#include "gc/init.h"
+#include "base/runtime/log.h"
+#include "gc/debug/verify.h"
+#include "gc/heap/page.h"
+#include "gc/mark/mark.h"
+#include "gc/mark/static_data.h"
+#include "gc/policy.h"
+#include "gc/weak/coroutine.h"
+#include "gc/weak/finalizer_task.h"
+
+weft__gc_counters weft__gc_counts;
+
+__attribute__((destructor)) static void report_at_exit(void) {
+    if (!weft__collector.running) return;
+    weft__log(WEFT__LOG_INFO,
+              "collections=%lld full=%lld pause_total_ms=%.3f pause_longest_ms=%.3f heap_kib=%zu",
+              (long long)weft__gc_counts.collections, (long long)weft__gc_counts.full_collections,
+              (double)weft__gc_counts.pause_ns / 1e6,
+              (double)weft__gc_counts.longest_pause_ns / 1e6, weft__space_resident() >> 10);
+}
+
+static int start(void) {
+    weft__size_classes_init();
+    int error = weft__mark_start();
+    return error ? error : weft__space_reserve(weft__policy_start());
+}
+
+static int64_t count_heap(void) { return (int64_t)weft__space_resident(); }
+
+static weft__setting *const settings[] = {&weft__heap_limit,
+                                          &weft__heap_minimum,
+                                          &weft__heap_growth,
+                                          &weft__static_roots,
+                                          &weft__pointer_mask,
+                                          &weft__generations,
+                                          &weft__collect_every,
+                                          &weft__verify,
+                                          &weft__poison,
+                                          &weft__coroutine_stack_size,
+                                          NULL};
+static const weft__counter counters[] = {{"gc.collections", &weft__gc_counts.collections},
+                                         {"gc.full_collections", &weft__gc_counts.full_collections},
+                                         {"gc.live_bytes", &weft__gc_counts.live_bytes},
+                                         {"gc.heap_bytes", .read = count_heap},
+                                         {"gc.allocated_bytes", .read = weft__policy_allocated},
+                                         {"gc.outside_bytes", .read = weft__policy_outside},
+                                         {"gc.markers", &weft__gc_counts.markers},
+                                         {"gc.pause_ns", &weft__gc_counts.pause_ns},
+                                         {"gc.longest_pause_ns", &weft__gc_counts.longest_pause_ns},
+                                         {"gc.stop_ns", &weft__gc_counts.stop_ns},
+                                         {"gc.longest_stop_ns", &weft__gc_counts.longest_stop_ns},
+                                         {0}};
+weft__subsystem weft__collector = {"collector",    settings,
+                                   counters,       .permanent = true,
+                                   .start = start, .drain = weft__finalizer_task_drain};
+
+WEFT__REGISTER static void register_subsystem(void) { weft__subsystem_register(&weft__collector); }

@@ -1,0 +1,141 @@
+/* Starting the finalizer task, and waiting for it, from any thread. Each collection that finds work
+ * for the task begins a round. Waiters wait for a round's end. */
+#include "gc/weak/finalizer_task.h"
+#include "base/runtime/lock.h"
+#include "gc/weak/cleaner.h"
+#include "gc/weak/finalizer.h"
+#include "sched/mutator.h"
+#include "sched/task_state.h"
+#include <weft/error.h>
+#include <weft/gc.h>
+#include <weft/runtime.h>
+#include <weft/sync.h>
+
+enum { PATIENCE = 1000000000, STALLED = 10000000 };
+
+static _Atomic uint32_t rounds_begun, rounds_ended;
+static _Atomic uint32_t progress; /* parked on; changes when a round ends or the task goes */
+static weft__lock lock;           /* over deciding to start or end the task */
+static atomic_bool active;
+static weft_task *_Atomic running;
+
+void weft__finalizer_task_note(void) { rounds_begun++; }
+
+static void announce(void) {
+    progress++;
+    weft_unpark((const uint32_t *)&progress, SIZE_MAX);
+}
+
+static bool end_if_done(weft_task *self) {
+    weft__lock_acquire(&lock);
+    bool done = rounds_ended == rounds_begun;
+    if (done) {
+        weft__task_retire(self);
+        active = false;
+    }
+    weft__lock_release(&lock);
+    return done;
+}
+
+static void *run_rounds(void *unused) {
+    weft_task *self = weft__thread_self()->task;
+    for (bool done = false; !done; announce()) {
+        uint32_t round = rounds_begun;
+        running = self;
+        weft__task_hooks_begin(self);
+        weft__cleaners_run_all();
+        weft__finalizers_run();
+        weft__task_hooks_finish(self);
+        weft__locals_destroy(self);
+        running = NULL;
+        rounds_ended = round;
+        done = end_if_done(self);
+    }
+    return unused;
+}
+
+int weft__finalizer_task_start(void) {
+    if (rounds_ended == rounds_begun) return 0;
+    weft__lock_acquire(&lock);
+    int error = 0;
+    if (!active && rounds_ended != rounds_begun) {
+        error = weft__spawn_internal(run_rounds, "finalizers");
+        active = !error;
+    }
+    weft__lock_release(&lock);
+    return error;
+}
+
+static int await_round(const weft_task *self, uint64_t deadline) {
+    if (self == running) return weft_fail(WEFT_EBUSY, "a finalizer cannot wait for finalizers");
+    uint32_t round = rounds_begun;
+    int error = weft__finalizer_task_start();
+    for (uint32_t seen = progress; !error && (int32_t)(round - rounds_ended) > 0; seen = progress)
+        error = weft__park(&progress, seen, "finalizers", &deadline);
+    return error;
+}
+
+int weft_gc_wait_finalizers(void) {
+    int error;
+    weft_task *self = weft__enter(&error);
+    if (!self) return error;
+    error = await_round(self, WEFT_FOREVER);
+    weft__leave(self);
+    return error;
+}
+
+/* The caller may hold a lock that a finalizer wants, and may rely on staying on its thread. */
+static int await_in_place(weft_task *self, uint64_t patience) {
+    weft__pin(self);
+    weft__shield_change(self, 1);
+    weft__cause own = {0};
+    weft__cause_swap(&own);
+    int error = await_round(self, weft_now() + patience);
+    weft__cause_swap(&own);
+    weft__cause_clear(&own);
+    weft__shield_change(self, -1);
+    weft__unpin(self);
+    return error;
+}
+
+void weft__finalizer_task_await(weft_task *self) { await_in_place(self, PATIENCE); }
+
+/* Whether no finalizer and no round has ended for long. Callers that race may skip one wait. */
+static bool is_stuck(void) {
+    static _Atomic unsigned seen = UINT32_MAX;
+    static _Atomic uint64_t seen_at;
+    unsigned done = weft__finalizers_ran() + rounds_ended;
+    if (atomic_exchange(&seen, done) != done) seen_at = weft_now();
+    return weft_now() > seen_at + PATIENCE;
+}
+
+/* A finalizer that makes no progress may want the caller's lock, or may only lack a processor. So
+ * the wait grows with the backlog, and stops altogether once it is stuck. */
+void weft__finalizer_task_keep_up(weft_task *self) {
+    enum { MOST_BEHIND = 16 };
+    for (uint32_t ended = rounds_ended, behind; (behind = rounds_begun - ended) > 1 && !is_stuck();
+         ended = rounds_ended) {
+        unsigned ran = weft__finalizers_ran();
+        uint64_t patience = (uint64_t)STALLED * (behind < MOST_BEHIND ? behind - 1 : MOST_BEHIND);
+        if (await_in_place(self, patience) != WEFT_ETIMEDOUT || weft__finalizers_ran() == ran)
+            return;
+    }
+}
+
+uint32_t weft__finalizer_task_ended(void) { return rounds_ended; }
+bool weft__finalizer_task_behind(uint32_t ended) { return rounds_begun != ended; }
+
+void weft__finalizer_task_drain(void) {
+    uint64_t deadline = weft_now() + PATIENCE;
+    for (uint32_t seen = progress; active; seen = progress)
+        if (weft_park_until((const uint32_t *)&progress, seen, deadline) != 0) return;
+}
+
+/* What is still due runs on a new one. */
+static void forget_task(void) {
+    if (running && running == weft__task_self()) return;
+    running = NULL;
+    active = false;
+}
+
+WEFT__ATFORK(.lock = &lock, .child = forget_task)
