@@ -3,9 +3,8 @@ target_sources(weft_objects PRIVATE
   thread/exception.c thread/interrupt_linux.c thread/root_range.c thread/task_table.c
   thread/thread.c thread/topology.c thread/world.c
   run/atfork_child.c run/attach.c run/call.c run/cancel.c run/core.c run/job.c run/monitor.c
-  run/queue.c run/random.c run/scheduler.c run/service.c run/shared_fork.c run/suspend.c
-  run/switch.c run/task.c run/task_hooks.c run/task_state.c run/timeline.c run/timer.c
-  run/worker.c run/worker_loop.c
+  run/queue.c run/random.c run/scheduler.c run/service.c run/suspend.c run/switch.c run/task.c
+  run/task_hooks.c run/task_state.c run/timeline.c run/timer.c run/worker.c run/worker_loop.c
   sync/chan.c sync/cond.c sync/group.c sync/lock.c sync/once.c sync/park.c sync/rwlock.c
   sync/select.c sync/semaphore.c
   parallel/fork_join.c parallel/loop.c parallel/loop_queued.c parallel/loop_static.c

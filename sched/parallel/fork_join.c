@@ -5,7 +5,7 @@
 #include "sched/parallel/fork_join.h"
 #include "sched/run/call.h"
 #include "sched/run/core.h"
-#include "sched/run/shared_fork.h"
+#include "sched/run/job.h"
 #include "sched/thread/world.h"
 #include <weft/cancel.h>
 

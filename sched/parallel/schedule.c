@@ -2,7 +2,7 @@
  * thief takes the back half of what is left, as a range of its own. */
 #include "base/runtime/check.h"
 #include "sched/parallel/loop.h"
-#include "sched/run/shared_fork.h"
+#include "sched/run/job.h"
 #include "sched/thread/world.h"
 
 typedef struct range {

@@ -1,6 +1,6 @@
 /* What a fork of the process does to tasks. The one that forks survives, and the others are lost.
  * Their stacks stay as they were, but are no longer roots. */
-#include "sched/run/atfork_child.h"
+#include "sched/run/attach.h"
 #include "sched/run/task.h"
 #include "sched/thread/task_table.h"
 #include "sched/thread/thread.h"

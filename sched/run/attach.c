@@ -1,6 +1,5 @@
 /* Attaching and detaching threads, and what happens when one exits. */
 #include "sched/run/attach.h"
-#include "sched/run/atfork_child.h"
 #include "sched/run/call.h"
 #include "sched/run/random.h"
 #include "sched/run/scheduler.h"

@@ -8,7 +8,6 @@
 #include "sched/run/mailbox.h"
 #include "sched/run/service.h"
 #include "sched/run/task_hooks.h"
-#include "sched/run/worker_loop.h"
 #include "sched/thread/interrupt.h"
 #include "sched/thread/topology.h"
 #include "sched/thread/world.h"

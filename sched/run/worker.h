@@ -38,3 +38,6 @@ void weft__workers_unlock_one(void);
 
 int weft__workers_count(void);
 weft__thread *weft__worker(int index); /* NULL if there is none */
+
+/* On a worker, in worker_loop.c: finds and runs tasks until the worker is told to exit. */
+void weft__run_worker(weft__thread *worker);

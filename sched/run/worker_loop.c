@@ -1,5 +1,4 @@
 /* A worker's loop, on its own stack and in a critical section: finding the next task to run. */
-#include "sched/run/worker_loop.h"
 #include "base/runtime/check.h"
 #include "sched/run/job.h"
 #include "sched/run/mailbox.h"
