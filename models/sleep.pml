@@ -1,15 +1,15 @@
-/* sched/run/core.c, with what calls it in queue.c, run.c, mail.h, monitor.c and service.c. Two workers
- * start asleep, a plain thread brings work as one of several stories has it, and any task may run
- * for ever. When nothing can move any more, no work may be waiting beside a free core. Steps on
- * words that a story never changes are left out of it.
+/* sched/run/core.c, with its callers in queue.c, worker_loop.c, mailbox.h, monitor.c and service.c.
+ * Two workers start asleep, a plain thread brings work according to one of several scenarios, and
+ * any task may run for ever. When nothing can move any more, no work may be waiting while a core is
+ * free. A scenario leaves out the steps on variables that it never changes.
  *
- * broken: relaxed_push         work_left_waiting
- * broken: no_last_look         work_left_waiting
- * broken: no_look_after_find   work_left_waiting
- * broken: relaxed_disarming    work_left_waiting
- * broken: no_look_at_mail      mail_left_waiting
- * broken: queuer_never_serves  pinned_task_left_waiting
- * broken: no_word_at_its_end   interactive_task_starved
+ * broken: relaxed_push           work_left_waiting
+ * broken: no_recheck_when_idle   work_left_waiting
+ * broken: no_recheck_after_find  work_left_waiting
+ * broken: relaxed_disarming      work_left_waiting
+ * broken: no_mailbox_check       message_left_waiting
+ * broken: queuer_never_serves    pinned_task_left_waiting
+ * broken: no_notify_at_task_end  interactive_task_starved
  */
 #define WORKERS 2
 #define PLAIN 2
@@ -22,30 +22,30 @@
 #define WORDS 6
 #include "memory.pml"
 
-#define RUNG 1
-#define CLOSE 4
+#define UNPARKED 1
+#define EXIT 4
 #define ASLEEP 16
 
-mtype = { mail_closed, mail_open, mail_loop, ordinary, interactive, the_mail };
-mtype = { spawning, waking, pinning, mailing, blocking, interacting, closing };
+mtype = { mailbox_closed, mailbox_open, mailbox_full, ordinary, interactive, message_marker };
+mtype = { spawning, waking, pinning, messaging, blocking, interacting, closing };
 
-hidden byte work_left_waiting, pinned_task_left_waiting, mail_left_waiting,
+hidden byte work_left_waiting, pinned_task_left_waiting, message_left_waiting,
     interactive_task_starved, cores_miscounted, worker_outlives_close;
 
 byte count, taken, searching, queued; /* only the plain thread ever queues */
 bool lock, closed;
 byte idle[WORKERS], idlers; /* the list, oldest first */
-byte bell[PLAIN + 1];
+byte parker[PLAIN + 1];
 bool asleep[PLAIN + 1]; /* in the kernel */
 
 /* Work is only counted, and taking it is one step: deque.pml shows that much. */
-byte shared, urgent, urgent_running;
-bool woken[WORKERS], blocked[WORKERS];
-mtype mail[WORKERS] = mail_closed;
+byte shared, interactive_queued, interactive_running;
+bool run_next[WORKERS], blocked[WORKERS];
+mtype mailbox[WORKERS] = mailbox_closed;
 bool alarm_set, add_worker;
 byte workers;
 
-byte deeds;       /* how many more times a task may do more than run */
+byte actions;       /* how many more times a task may do more than run */
 byte busy, ended; /* threads that keep a core for ever, and workers that have ended */
 
 /* Locking empties the buffer, and a late unlock only delays others, so that is not buffered. */
@@ -54,7 +54,7 @@ byte busy, ended; /* threads that keep a core for ever, and workers that have en
 
 #define when(condition, statements) if :: condition -> statements :: else fi
 #define or_else(condition, statements) if :: condition :: else -> statements fi
-#define in_story(name, statements) when(story == name, statements)
+#define in_scenario(name, statements) when(scenario == name, statements)
 
 /* A block, which `need` leaves early if its condition is false. */
 #define block(statements) do :: statements; break od
@@ -62,30 +62,31 @@ byte busy, ended; /* threads that keep a core for ever, and workers that have en
 
 #define deque_filled(thread) (load(LENGTH(thread)) > 0)
 
-/* No story uses both of the shared queues, so they are read in one step. */
+/* No scenario uses both of the shared queues, so they are read in one step. */
 #define if_queues_lack_work(statements) \
     or_else(deque_filled(0), or_else(deque_filled(1), or_else(deque_filled(PLAIN), \
-        or_else(shared || urgent, statements))))
+        or_else(shared || interactive_queued, statements))))
 
 inline monitor_arm() {
     when(!load(ARMED), rmw(alarm_set = alarm_set || !memory[ARMED]; memory[ARMED] = true))
 }
 
-/* ---- core.c. `other` is the thread that is being woken. ---- */
+/* ---- core.c. `other` is the thread that is being run_next. ---- */
 
-inline ring(bits) {
+inline signal_parker(bits) {
     if
-    :: rmw_when(bell[other] & ASLEEP, bell[other] = bell[other] | bits);
+    :: rmw_when(parker[other] & ASLEEP, parker[other] = parker[other] | bits);
         atomic { asleep[other] = false; other = 0 }
-    :: rmw_when(!(bell[other] & ASLEEP), bell[other] = bell[other] | bits; other = 0)
+    :: rmw_when(!(parker[other] & ASLEEP), parker[other] = parker[other] | bits; other = 0)
     fi
 }
 
 inline lacks_searcher() {
     if
     :: taken < count
-    :: taken >= count && story != interacting -> break
-    :: taken >= count && story == interacting -> need(urgent); need(urgent_running == 0)
+    :: taken >= count && scenario != interacting -> break
+    :: taken >= count && scenario == interacting ->
+        need(interactive_queued); need(interactive_running == 0)
     fi;
     need(searching == 0)
 }
@@ -98,11 +99,11 @@ inline unlist(whom) {
     store(IS_IDLE(other), false)
 }
 
-/* The rest of end_idleness, with the unlock and the ring that always follow it. */
-inline count_and_ring() {
+/* The rest of end_idleness, with the unlock and the unpark that always follow it. */
+inline count_and_unpark() {
     rmw(searching++);
     rmw(taken++; spin_unlock());
-    ring(RUNG)
+    signal_parker(UNPARKED)
 }
 
 inline wake_worker() {
@@ -110,17 +111,17 @@ inline wake_worker() {
     block(lacks_searcher(); needed = true);
     if
     :: atomic { needed && idlers > 0 -> needed = false; unlist(idle[idlers - 1]) };
-        count_and_ring()
+        count_and_unpark()
     :: atomic { needed && idlers == 0 -> needed = false; spin_unlock() };
         rmw(add_worker = workers < WORKERS)
     :: atomic { !needed -> spin_unlock() }
     fi
 }
 
-inline core_summon(whom) {
+inline core_wake_worker(whom) {
     spin_lock();
     if
-    :: atomic { load(IS_IDLE(whom)) -> unlist(whom) }; count_and_ring()
+    :: atomic { load(IS_IDLE(whom)) -> unlist(whom) }; count_and_unpark()
     :: atomic { !load(IS_IDLE(whom)) -> spin_unlock() }
     fi
 }
@@ -135,38 +136,39 @@ inline cores_lend() {
           or_else(taken < count && queued > 0, spin_unlock(); break);
           rmw(queued--);
           rmw(taken++; spin_unlock(); other = PLAIN);
-          ring(RUNG))
+          signal_parker(UNPARKED))
 }
 
-inline look_for_work() {
+inline recheck_queues() {
     block(lacks_searcher();
-          if_queues_lack_work(need(story == waking);
-                              or_else(woken[0], need(woken[1]));
+          if_queues_lack_work(need(scenario == waking);
+                              or_else(run_next[0], need(run_next[1]));
                               monitor_arm();
                               break);
           wake_worker())
 }
 
-/* weft__core_reclaim up to its last look. It may always be the turn of unpinned work. */
+/* weft__core_reclaim up to its last check of the queues. Unpinned work may always go first. */
 inline free_core() {
     rmw(taken--);
-    in_story(pinning, if :: queued > 0 -> look_for_work() :: true fi; cores_lend())
+    in_scenario(pinning, if :: queued > 0 -> recheck_queues() :: true fi; cores_lend())
 }
 
-inline core_reclaim() { free_core(); look_for_work() }
+inline core_reclaim() { free_core(); recheck_queues() }
 
 inline core_release() { has_core = false; core_reclaim() }
 
-inline hear_ring_or_close() {
+inline park() {
     do
     ::  if
-        :: rmw_when(bell[self] == 0, bell[self] = ASLEEP);
-            atomic { asleep[self] = bell[self] == ASLEEP; !asleep[self] }
-        :: rmw_when(bell[self] != 0, bell[self] = bell[self] | ASLEEP)
+        :: rmw_when(parker[self] == 0, parker[self] = ASLEEP);
+            atomic { asleep[self] = parker[self] == ASLEEP; !asleep[self] }
+        :: rmw_when(parker[self] != 0, parker[self] = parker[self] | ASLEEP)
         fi;
         if
-        :: rmw_when(bell[self] == ASLEEP, bell[self] = 0)
-        :: rmw_when(bell[self] != ASLEEP, has_core = bell[self] & RUNG; bell[self] = 0); break
+        :: rmw_when(parker[self] == ASLEEP, parker[self] = 0)
+        :: rmw_when(parker[self] != ASLEEP, has_core = parker[self] & UNPARKED; parker[self] = 0);
+            break
         fi
     od
 }
@@ -175,16 +177,16 @@ inline core_regain() {
     spin_lock();
     rmw(queued++; spin_unlock());
     unless_broken(queuer_never_serves, cores_lend());
-    hear_ring_or_close()
+    park()
 }
 
 inline core_search_end() {
     rmw(searching--);
-    unless_broken(no_look_after_find, look_for_work())
+    unless_broken(no_recheck_after_find, recheck_queues())
 }
 
 /* It leaves has_core false if the worker is to end. */
-inline core_rest() {
+inline core_go_idle() {
     spin_lock();
     atomic {
         was_closed = closed;
@@ -192,18 +194,19 @@ inline core_rest() {
         when(!closed, idle[idlers] = self; idlers++);
         spin_unlock()
     };
-    in_story(mailing,
-             when(mail[self] == mail_loop && !broken(no_look_at_mail), core_summon(self)));
+    in_scenario(messaging,
+                when(mailbox[self] == mailbox_full && !broken(no_mailbox_check),
+                     core_wake_worker(self)));
     when(has_core, rmw(searching--); has_core = false; free_core());
-    unless_broken(no_last_look, look_for_work());
-    when(!was_closed, hear_ring_or_close())
+    unless_broken(no_recheck_when_idle, recheck_queues());
+    when(!was_closed, park())
 }
 
 inline cores_close() {
     spin_lock();
     closed = true;
     do
-    :: atomic { idlers > 0 -> unlist(idle[0]) }; ring(CLOSE)
+    :: atomic { idlers > 0 -> unlist(idle[0]) }; signal_parker(EXIT)
     :: atomic { idlers == 0 -> spin_unlock() }; break
     od
 }
@@ -217,47 +220,48 @@ inline queue_push() {
 
 #define take(guard, change, kind) rmw_when(guard, change; work = kind)
 #define steal(victim) take(memory[LENGTH(victim)] > 0, memory[LENGTH(victim)]--, ordinary)
-#define take_from_lines \
+#define take_from_fifos \
     :: take(shared, shared--, ordinary) \
-    :: take(urgent, urgent--, interactive); rmw(urgent_running++)
+    :: take(interactive_queued, interactive_queued--, interactive); rmw(interactive_running++)
 
-/* ---- run.c ---- */
+/* ---- worker_loop.c ---- */
 
 /* Passes that find nothing change nothing, so one stands for all. It may miss anything, which
- * covers a lost race, the end of its patience, and giving way. */
+ * covers a lost race, the end of its spin budget, and giving way. */
 inline search() {
     if
-    :: mail[self] == mail_loop -> work = the_mail
-    take_from_lines
+    :: mailbox[self] == mailbox_full -> work = message_marker
+    take_from_fifos
     :: steal(0)
     :: steal(1)
     :: steal(PLAIN)
-    :: take(woken[1 - self], woken[1 - self] = false, ordinary)
+    :: take(run_next[1 - self], run_next[1 - self] = false, ordinary)
     :: true
     fi
 }
 
 inline find_work() {
     gives_way = !has_core;
-    when(!gives_way && story == pinning, gives_way = queued > 0);
+    when(!gives_way && scenario == pinning, gives_way = queued > 0);
     when(!gives_way, gives_way = taken > count);
     if
     :: !gives_way ->
         if
-        take_from_lines
-        :: take(woken[self], woken[self] = false, ordinary)
+        take_from_fifos
+        :: take(run_next[self], run_next[self] = false, ordinary)
         :: steal(self)
-        :: !woken[self] && !deque_filled(self)
+        :: !run_next[self] && !deque_filled(self)
         fi
     :: else
     fi;
     if
     :: !work ->
-        in_story(mailing, when(mail[self] == mail_closed, rmw(mail[self] = mail_open)));
+        in_scenario(messaging,
+                    when(mailbox[self] == mailbox_closed, rmw(mailbox[self] = mailbox_open)));
         when(has_core, rmw(searching++));
         do
         :: !gives_way -> search(); gives_way = true
-        :: gives_way && !work -> core_rest(); when(!has_core, goto leave); gives_way = false
+        :: gives_way && !work -> core_go_idle(); when(!has_core, goto leave); gives_way = false
         :: gives_way && work -> break
         od;
         core_search_end()
@@ -266,37 +270,38 @@ inline find_work() {
     gives_way = false
 }
 
-inline settle_on() {
-    in_story(mailing, rmw(has_mail = mail[self] == mail_loop; mail[self] = mail_closed));
-    when(work == ordinary && (has_mail || taken > count),
-         work = (has_mail -> the_mail : 0); queue_push());
-    has_mail = false
+inline task_for() {
+    in_scenario(messaging,
+                rmw(has_message = mailbox[self] == mailbox_full; mailbox[self] = mailbox_closed));
+    when(work == ordinary && (has_message || taken > count),
+         work = (has_message -> message_marker : 0); queue_push());
+    has_message = false
 }
 
-#define deed(name) atomic { story == name && deeds > 0 -> deeds-- }
+#define action(name) atomic { scenario == name && actions > 0 -> actions-- }
 
 inline run_task() {
     if
-    :: deed(spawning); queue_push()
-    :: deed(waking); rmw(woken[self] = true); when(taken < count, monitor_arm())
-    :: deed(blocking); rmw(blocked[self] = true); monitor_arm(); goto stay
+    :: action(spawning); queue_push()
+    :: action(waking); rmw(run_next[self] = true); when(taken < count, monitor_arm())
+    :: action(blocking); rmw(blocked[self] = true); monitor_arm(); goto stay
     :: true
     fi;
     if
-    :: atomic { story != closing -> busy++ }; goto stay
+    :: atomic { scenario != closing -> busy++ }; goto stay
     :: work == interactive ->
-        rmw(urgent_running--);
-        when(urgent && !broken(no_word_at_its_end), cores_notify())
+        rmw(interactive_running--);
+        when(interactive_queued && !broken(no_notify_at_task_end), cores_notify())
     :: work != interactive
     fi;
     work = 0
 }
 
-proctype worker(byte self, story) {
+proctype worker(byte self, scenario) {
     byte other, work;
-    bool needed, has_core, has_mail, gives_way, was_closed;
+    bool needed, has_core, has_message, gives_way, was_closed;
     do
-    :: find_work(); settle_on(); when(work, run_task())
+    :: find_work(); task_for(); when(work, run_task())
     od;
 leave:
     ended++;
@@ -306,40 +311,40 @@ stay:
 
 /* ---- monitor.c and service.c ---- */
 
-inline relieve(thread) {
+inline check_thread(thread) {
     if
-    :: story == waking ->
-        block(need(taken < count); need(woken[thread]);
-              rmw(needed = woken[thread]; woken[thread] = false);
+    :: scenario == waking ->
+        block(need(taken < count); need(run_next[thread]);
+              rmw(needed = run_next[thread]; run_next[thread] = false);
               need(needed);
               rmw(shared++; needed = false);
               cores_notify())
-    :: story == blocking ->
+    :: scenario == blocking ->
         when(blocked[thread], rmw(blocked[thread] = false); core_reclaim())
     fi
 }
 
-inline look_again(thread) {
-    block(or_else(blocked[thread], need(woken[thread]); need(taken < count)); monitor_arm())
+inline recheck_thread(thread) {
+    block(or_else(blocked[thread], need(run_next[thread]); need(taken < count)); monitor_arm())
 }
 
 inline tick() {
     do
-    :: relieve(each); each = 1 - each; when(each == 0, break)
+    :: check_thread(each); each = 1 - each; when(each == 0, break)
     od;
     store_unless_broken(relaxed_disarming, ARMED, false);
-    look_again(0); look_again(1)
+    recheck_thread(0); recheck_thread(1)
 }
 
 inline add_a_worker() {
     spin_lock();
     atomic { needed = idlers == 0; spin_unlock() };
     block(need(needed); lacks_searcher(); if_queues_lack_work(break); need(workers < WORKERS);
-          atomic { run worker(workers, story); workers++ });
+          atomic { run worker(workers, scenario); workers++ });
     needed = false
 }
 
-proctype service(byte self, story) {
+proctype service(byte self, scenario) {
     byte other, each;
     bool needed;
     do
@@ -348,64 +353,64 @@ proctype service(byte self, story) {
     od
 }
 
-/* ---- The stories. ---- */
+/* ---- The scenarios. ---- */
 
-inline mail_send(to) {
+inline mailbox_send(to) {
     if
-    :: rmw_when(mail[to] == mail_open, mail[to] = mail_loop);
-        when(load(IS_IDLE(to)), core_summon(to))
-    :: mail[to] != mail_open
+    :: rmw_when(mailbox[to] == mailbox_open, mailbox[to] = mailbox_full);
+        when(load(IS_IDLE(to)), core_wake_worker(to))
+    :: mailbox[to] != mailbox_open
     fi
 }
 
-proctype plain(byte self, story, tasks) {
+proctype plain(byte self, scenario, tasks) {
     byte other, each;
     bool needed, has_core;
-    when(story == pinning || story == mailing, rmw(taken++); has_core = true);
+    when(scenario == pinning || scenario == messaging, rmw(taken++); has_core = true);
     do
     :: tasks > 0 -> tasks--; queue_push()
     :: else -> break
     od;
-    in_story(mailing, mail_send(0));
-    in_story(interacting, for (each : 1 .. 2) { rmw(urgent++); cores_notify() });
-    in_story(closing, cores_close());
+    in_scenario(messaging, mailbox_send(0));
+    in_scenario(interacting, for (each : 1 .. 2) { rmw(interactive_queued++); cores_notify() });
+    in_scenario(closing, cores_close());
     when(has_core, core_release());
-    in_story(pinning, core_regain(); busy++)
+    in_scenario(pinning, core_regain(); busy++)
 }
 
-#define tell(name, cores, first_workers, plain_tasks, more) \
-    story = name; count = cores; workers = first_workers; tasks = plain_tasks; deeds = more
+#define choose(name, cores, first_workers, plain_tasks, more) \
+    scenario = name; count = cores; workers = first_workers; tasks = plain_tasks; actions = more
 
 init {
-    byte self = SERVICE, story, tasks;
+    byte self = SERVICE, scenario, tasks;
     atomic {
         if
-        :: tell(spawning, 1, 2, 2, 1)
-        :: tell(spawning, 2, 2, 2, 1)
-        :: tell(waking, 2, 2, 1, 2)
-        :: tell(pinning, 1, 2, 2, 0)
-        :: tell(mailing, 2, 2, 1, 0)
-        :: tell(blocking, 1, 1, 2, 1)
-        :: tell(interacting, 1, 2, 1, 0)
-        :: tell(closing, 2, 2, 2, 0)
-        :: tell(pinning, 2, 2, 1, 0)
+        :: choose(spawning, 1, 2, 2, 1)
+        :: choose(spawning, 2, 2, 2, 1)
+        :: choose(waking, 2, 2, 1, 2)
+        :: choose(pinning, 1, 2, 2, 0)
+        :: choose(messaging, 2, 2, 1, 0)
+        :: choose(blocking, 1, 1, 2, 1)
+        :: choose(interacting, 1, 2, 1, 0)
+        :: choose(closing, 2, 2, 2, 0)
+        :: choose(pinning, 2, 2, 1, 0)
         fi;
-        run worker(0, story);
-        when(workers > 1, run worker(1, story));
+        run worker(0, scenario);
+        when(workers > 1, run worker(1, scenario));
         timeout; /* they are asleep */
-        run plain(PLAIN, story, tasks);
-        run service(SERVICE, story)
+        run plain(PLAIN, scenario, tasks);
+        run service(SERVICE, scenario)
     };
     atomic {
         timeout;
         forbid(cores_miscounted, taken != busy || searching > 0 || lock);
         forbid(pinned_task_left_waiting, taken < count && queued > 0);
-        forbid(mail_left_waiting, mail[0] == mail_loop);
-        forbid(interactive_task_starved, urgent && urgent_running == 0);
+        forbid(message_left_waiting, mailbox[0] == mailbox_full);
+        forbid(interactive_task_starved, interactive_queued && interactive_running == 0);
         forbid(worker_outlives_close, closed && ended < workers);
         forbid(work_left_waiting, taken < count && !closed &&
-               (deque_filled(0) || deque_filled(1) || deque_filled(PLAIN) || shared || urgent ||
-                woken[0] || woken[1]))
+               (deque_filled(0) || deque_filled(1) || deque_filled(PLAIN) || shared ||
+                interactive_queued || run_next[0] || run_next[1]))
     };
     do
     :: timeout /* sleep is no deadlock */

@@ -1,20 +1,20 @@
-/* sched/world.[ch] and sched/thread/interrupt_linux.c, with the blocking region of sched/run/call.c. Each thread
- * is a process, and the stop signal's handler is another that runs only in its place. A dump is a
- * second sender of that signal.
+/* sched/thread/world.[ch] and interrupt_linux.c, with the blocking region of sched/run/call.c. Each
+ * thread is a Promela process. The stop signal's handler is another, which runs only while its
+ * thread does not. A dump is a second sender of that signal.
  *
- * broken: signal_ignores_critical  stopped_half_way
- * broken: signal_ignores_bracket   stopped_half_way
- * broken: safe_threads_not_held    values_not_saved
- * broken: one_signal_only          stop_never_answered
- * broken: sender_unannounced       signal_in_blocking_call
- * broken: senders_not_counted      signal_in_blocking_call
- * broken: departure_unflushed      signal_to_departed_thread
- * broken: relaxed_dismissal        help_outside_pause
- * broken: news_read_late           invalid end state
+ * broken: signal_ignores_critical       stopped_half_way
+ * broken: signal_ignores_host_critical  stopped_half_way
+ * broken: safe_threads_not_stopped      values_not_saved
+ * broken: one_signal_only               stop_never_answered
+ * broken: sender_unannounced            signal_in_blocking_call
+ * broken: senders_not_counted           signal_in_blocking_call
+ * broken: departure_unflushed           signal_to_departed_thread
+ * broken: relaxed_dismissal             help_outside_pause
+ * broken: events_read_late              invalid end state
  */
 #define THREADS 3
 
-#define SEATS 0
+#define VACANCIES 0
 #define HELP_FN 1
 #define WORDS 2
 #include "memory.pml"
@@ -22,8 +22,8 @@
 #define SAFE 0
 #define RUNNING 1
 #define ASKED 2
-#define HELD 3
-#define WAITING 4
+#define STOPPED_SAFE 3
+#define STOPPED 4
 
 #define SENT 1
 #define SENDER 2
@@ -32,10 +32,10 @@ hidden byte runs_in_pause, stopped_half_way, values_not_saved, signal_in_blockin
     signal_to_departed_thread, help_outside_pause, stop_never_answered;
 hidden byte each;
 
-byte state[THREADS], signal[THREADS], critical[THREADS], bracket[THREADS];
+byte state[THREADS], interrupts[THREADS], critical[THREADS], host_critical[THREADS];
 byte most_stops;
 bool stop_lock;
-byte news, helping;
+byte events, helping;
 
 /* The kernel. */
 bool pending[THREADS], handling[THREADS], asleep[THREADS];
@@ -46,12 +46,12 @@ bool half_done[THREADS], in_blocking_call[THREADS], departed[THREADS];
 byte stops, paused;  /* paused is the number of the stop whose fn is running, or 0 */
 
 /* A failed exchange changes nothing, so a loop of them is a choice that waits for one to work. */
-#define change(thread, from, to) rmw_when(state[thread] == from, state[thread] = to)
+#define change_state(thread, from, to) rmw_when(state[thread] == from, state[thread] = to)
 
 inline futex_wait() {
     atomic {
         if
-        :: news == seen || broken(news_read_late) -> asleep[self] = true; seen = 0; !asleep[self]
+        :: events == seen || broken(events_read_late) -> asleep[self] = true; seen = 0; !asleep[self]
         :: seen = 0 /* it may always return early */
         fi
     }
@@ -63,17 +63,17 @@ inline futex_wait() {
 /* ---- The thread's side. ---- */
 
 #define critical_begin() critical[self]++
-#define critical_end_quietly() critical[self]--
+#define critical_end_no_poll() critical[self]--
 
 inline world_help() {
     if
-    :: load(SEATS) == 0
+    :: load(VACANCIES) == 0
     :: else ->
         rmw(helping++);
         if
-        :: rmw_when(memory[SEATS] > 0, memory[SEATS]--);
+        :: rmw_when(memory[VACANCIES] > 0, memory[VACANCIES]--);
             forbid(help_outside_pause, !paused || load(HELP_FN) != paused)
-        :: load(SEATS) == 0
+        :: load(VACANCIES) == 0
         fi;
         rmw(helping--)
     fi
@@ -81,39 +81,39 @@ inline world_help() {
 
 /* `waits` is the result. Its callers are already critical, or have the signal blocked. */
 inline wait_for_restart(from) {
-    rmw(waits = state[self] == from; state[self] = (waits -> WAITING : state[self]));
+    rmw(waits = state[self] == from; state[self] = (waits -> STOPPED : state[self]));
     do
     :: !waits -> break
     :: waits ->
-        seen = news;
+        seen = events;
         if
-        :: state[self] == WAITING -> world_help(); futex_wait()
-        :: atomic { state[self] != WAITING -> seen = 0 }; break
+        :: state[self] == STOPPED -> world_help(); futex_wait()
+        :: atomic { state[self] != STOPPED -> seen = 0 }; break
         fi
     od
 }
 
 #define save_begin() atomic { critical_begin(); saved[self] = true }
-#define save_end() atomic { critical_end_quietly(); waits = false }
+#define save_end() atomic { critical_end_no_poll(); waits = false }
 
 #define world_wants() \
     (state[self] == ASKED && (critical[self] == 0 || broken(signal_ignores_critical)) && \
-     (bracket[self] == 0 || broken(signal_ignores_bracket)))
+     (host_critical[self] == 0 || broken(signal_ignores_host_critical)))
 
 inline safepoint() { save_begin(); wait_for_restart(ASKED); save_end() }
 
-inline go_safe() {
+inline enter_safe() {
     if
-    :: change(self, RUNNING, SAFE)
-    :: change(self, ASKED, HELD)
+    :: change_state(self, RUNNING, SAFE)
+    :: change_state(self, ASKED, STOPPED_SAFE)
     fi
 }
 
-inline go_on() {
+inline leave_safe() {
     do
-    :: change(self, SAFE, RUNNING); break
+    :: change_state(self, SAFE, RUNNING); break
     :: state[self] != SAFE ->
-        wait_for_restart(HELD);
+        wait_for_restart(STOPPED_SAFE);
         if
         :: waits -> waits = false; break
         :: else
@@ -121,10 +121,10 @@ inline go_on() {
     od
 }
 
-inline flush_signal() {
+inline flush_interrupt() {
     do
-    :: signal[self] == 0 -> break
-    :: rmw_when(signal[self] == SENT, signal[self] = 0); futex_yield()
+    :: interrupts[self] == 0 -> break
+    :: rmw_when(interrupts[self] == SENT, interrupts[self] = 0); futex_yield()
     od
 }
 
@@ -148,13 +148,13 @@ end:
 
 /* ---- The stopper's side. ---- */
 
-inline announce_to_all() {
-    rmw(news++);
+inline wake_all_stopped() {
+    rmw(events++);
     atomic { asleep[0] = false; asleep[1] = false; asleep[2] = false }
 }
 
-inline announce_to_one() {
-    rmw(news++);
+inline wake_one_stopped() {
+    rmw(events++);
     atomic {
         if
         :: asleep[0] -> asleep[0] = false
@@ -165,23 +165,23 @@ inline announce_to_one() {
     }
 }
 
-inline send_signal(even_unasked) {
-    rmw(unless_broken(sender_unannounced, signal[other] = signal[other] + SENDER));
+inline send_interrupt(even_unasked) {
+    rmw(unless_broken(sender_unannounced, interrupts[other] = interrupts[other] + SENDER));
     if
     :: (state[other] == ASKED || even_unasked && state[other] == RUNNING) &&
-       !(signal[other] & SENT && broken(one_signal_only)) ->
+       !(interrupts[other] & SENT && broken(one_signal_only)) ->
         atomic {
             forbid(signal_to_departed_thread, departed[other]);
             pending[other] = true
         };
-        rmw(signal[other] = signal[other] | SENT)
+        rmw(interrupts[other] = interrupts[other] | SENT)
     :: else
     fi;
     atomic {
         if
         :: broken(sender_unannounced) || broken(senders_not_counted) ->
-            signal[other] = signal[other] & SENT
-        :: else -> signal[other] = signal[other] - SENDER
+            interrupts[other] = interrupts[other] & SENT
+        :: else -> interrupts[other] = interrupts[other] - SENDER
         fi;
         other = 0
     }
@@ -189,17 +189,17 @@ inline send_signal(even_unasked) {
 
 inline ask(thread) {
     if
-    :: change(thread, SAFE, (broken(safe_threads_not_held) -> SAFE : HELD))
-    :: change(thread, RUNNING, ASKED)
+    :: change_state(thread, SAFE, (broken(safe_threads_not_stopped) -> SAFE : STOPPED_SAFE))
+    :: change_state(thread, RUNNING, ASKED)
     fi
 }
 
 inline restart(thread) {
     if
-    :: change(thread, HELD, SAFE)
-    :: change(thread, WAITING, RUNNING)
-    :: change(thread, ASKED, RUNNING)
-    :: broken(safe_threads_not_held) && state[thread] <= RUNNING
+    :: change_state(thread, STOPPED_SAFE, SAFE)
+    :: change_state(thread, STOPPED, RUNNING)
+    :: change_state(thread, ASKED, RUNNING)
+    :: broken(safe_threads_not_stopped) && state[thread] <= RUNNING
     fi
 }
 
@@ -210,27 +210,27 @@ inline await_answers() {
     :: late == threads -> break
     :: atomic { late < threads && state[late] != ASKED -> late++ }
     :: late < threads && state[late] == ASKED -> break
-    :: atomic { late < threads -> select(other : late .. threads - 1) }; send_signal(false)
+    :: atomic { late < threads -> select(other : late .. threads - 1) }; send_interrupt(false)
     :: late < threads ->
         if
         :: state[late] != ASKED
         :: timeout ->
             other = late;
-            send_signal(false);
+            send_interrupt(false);
             state[late] != ASKED || timeout;
             forbid(stop_never_answered, state[late] == ASKED)
         fi
     od
 }
 
-inline world_recruit() {
+inline call_for_help() {
     store_relaxed(HELP_FN, paused);
-    store(SEATS, 1);
-    announce_to_one()
+    store(VACANCIES, 1);
+    wake_one_stopped()
 }
 
-inline world_dismiss() {
-    store_unless_broken(relaxed_dismissal, SEATS, 0);
+inline dismiss_helpers() {
+    store_unless_broken(relaxed_dismissal, VACANCIES, 0);
     helping == 0
 }
 
@@ -244,7 +244,7 @@ inline collect() {
         skip
     };
     if
-    :: world_recruit(); world_dismiss()
+    :: call_for_help(); dismiss_helpers()
     :: skip
     fi;
     paused = 0
@@ -264,7 +264,7 @@ inline pause_others() {
     :: else -> late = 0
     fi;
     for_each_other(restart(other));
-    announce_to_all()
+    wake_all_stopped()
 }
 
 /* With stop_lock held. */
@@ -276,13 +276,13 @@ inline world_pause() {
 
 /* ---- What threads do. ---- */
 
-/* The parts that a thread may play, any number of times and in any order. */
+/* The roles that a thread may play, any number of times and in any order. */
 #define STOPPER 1
 #define RUNNER 2
 #define BLOCKER 4
 #define IDLER 8
 
-#define plays(part) (parts & (part) && !has_lock)
+#define plays(role) (roles & (role) && !has_lock)
 #define may_stop (plays(STOPPER) && stops < most_stops)
 #define take_stop_lock() stop_lock = true; has_lock = true
 
@@ -294,20 +294,20 @@ inline update_two_words(depth) {
 }
 
 inline blocking_region() {
-    flush_signal();
+    flush_interrupt();
     in_blocking_call[self] = true;
     in_blocking_call[self] = false
 }
 
 /* The record passes to a new thread. */
 inline depart_and_arrive() {
-    unless_broken(departure_unflushed, flush_signal());
-    atomic { critical_end_quietly(); departed[self] = true; pending[self] = false };
+    unless_broken(departure_unflushed, flush_interrupt());
+    atomic { critical_end_no_poll(); departed[self] = true; pending[self] = false };
     atomic { departed[self] = false; critical_begin() }
 }
 
 /* Its end is a tight loop, which never calls Weft again. */
-proctype thread(byte self, parts, threads) provided (!handling[self]) {
+proctype thread(byte self, roles, threads) provided (!handling[self]) {
     byte seen, late, other, before;
     bool waits, has_lock;
     do
@@ -315,24 +315,24 @@ proctype thread(byte self, parts, threads) provided (!handling[self]) {
     :: atomic { may_stop && !stop_lock -> take_stop_lock() }
     :: atomic { plays(RUNNER) -> touch_objects() }
     :: update_two_words(critical[self])
-    :: update_two_words(bracket[self])
+    :: update_two_words(host_critical[self])
     :: plays(RUNNER) && world_wants() -> safepoint()
     :: atomic { plays(BLOCKER | IDLER) -> save_begin() };
-        go_safe();
+        enter_safe();
         if
         :: plays(BLOCKER) -> blocking_region()
         :: plays(BLOCKER) -> depart_and_arrive()
-        :: plays(IDLER) -> world_help() /* its bell may be heard long after the pause */
+        :: plays(IDLER) -> world_help() /* it may wake long after the pause */
         :: atomic { may_stop && !stop_lock -> take_stop_lock() }
         fi;
-        go_on();
+        leave_safe();
         save_end()
     :: atomic { !has_lock -> touch_objects() }; break
     od
 }
 
 /* It may pick a thread that has long since stopped running, or left. */
-proctype dump(byte self, other) { send_signal(true) }
+proctype dump(byte self, other) { send_interrupt(true) }
 
 init {
     atomic {

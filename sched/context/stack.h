@@ -1,6 +1,11 @@
-/* Stacks, and switching between them. A pooled stack is cold until it first runs, and then warm:
- * it keeps its pages and its outermost frame, which runs one task or coroutine after another. */
+/* Stacks for tasks and coroutines, and switching between them.
+ *
+ * A pooled stack is cold while it has address space but no pages in use, and warm once it has run.
+ * A warm stack keeps its pages and its outermost frame, which runs one task or coroutine after
+ * another. A spawn only reserves a stack, so that it can report failure. When the task first runs,
+ * the reserved stack is exchanged for a warm one if there is one. */
 #pragma once
+#include "base/runtime/check.h"
 #include "base/util/sanitizer.h"
 #include "sched/context/free_list.h"
 
@@ -13,27 +18,28 @@ enum {
     WEFT__MANY_STACKS = 10000,
 };
 
-/* A pooled stack's rank says which pools it belongs in: one for each size with a wide guard, and
- * then one for each with a narrow guard. */
+/* A stack's size class selects its pools. There is a class for each size with a wide guard,
+ * followed by a class for each size with a narrow guard. */
 enum {
     WEFT__STACK_SMALLEST = 64 << 10, /* pooled sizes are this times a power of two */
     WEFT__STACK_SIZES = 15,
     WEFT__STACK_LARGEST = WEFT__STACK_SMALLEST << (WEFT__STACK_SIZES - 1),
-    WEFT__STACK_RANKS = 2 * WEFT__STACK_SIZES,
+    WEFT__STACK_CLASSES = 2 * WEFT__STACK_SIZES,
 };
 
 struct weft_task;
 
 typedef struct weft__stack {
-    weft__free_node spare;
+    weft__free_node free_node;
     char *low, *high;
-    void *pointer; /* where it was switched away from; NULL while it is cold */
-    int rank;      /* if it is pooled */
-    int node;      /* the NUMA node where it was warmed */
-    bool grows;    /* it is the first thread's, and may reach below `low`; see thread_stack.h */
-    void *fiber;   /* ThreadSanitizer's fiber, or AddressSanitizer's fake stack */
+    void *pointer;  /* its saved stack pointer; NULL while it is cold */
+    int size_class; /* of a pooled stack */
+    int node;       /* the NUMA node where it was warmed */
+    bool grows;     /* the main thread's, which may extend below `low`; see thread_stack.h */
+    void *fiber;    /* ThreadSanitizer's fiber, or AddressSanitizer's fake stack */
 
-    /* While a coroutine has the stack, what runs on it in place of a task; otherwise NULL. */
+    /* While a coroutine owns the stack, the function that the outermost frame calls. Otherwise
+     * NULL, and that frame runs tasks. */
     void (*entry)(struct weft_task *self);
 
     /* The collector's list of coroutines' stacks; see sched/coroutine.h. */
@@ -43,41 +49,46 @@ typedef struct weft__stack {
 } weft__stack;
 
 typedef struct weft__stack_cache {
-    weft__free_list warm[WEFT__STACK_RANKS], cold[WEFT__STACK_RANKS];
-    int node; /* where its thread last ran */
+    weft__free_list warm[WEFT__STACK_CLASSES], cold[WEFT__STACK_CLASSES];
+    int node; /* the NUMA node where the cache's thread last ran */
     unsigned releases;
-    unsigned uncounted; /* stacks in use that the shared count lacks */
-    uint64_t shed_at;
+    unsigned uncounted; /* stacks in use that are not yet in the shared count */
+    uint64_t flushed_at;
 } weft__stack_cache;
 
-/* These run in a critical section. Reserving gives NULL if the system has no more. */
+/* The next three run in a critical section. Reserving gives NULL if the system has no more address
+ * space. */
 weft__stack *weft__stack_reserve(weft__stack_cache *cache, size_t size);
-/* Trades a reserved stack for a warm one of this node if it can; a cold one starts at entry. */
+/* Returns a stack that is ready to switch to: `stack`, or a warm one of this NUMA node in exchange
+ * for it. A stack that was cold will start at `entry`. */
 weft__stack *weft__stack_warm(weft__stack_cache *cache, weft__stack *stack, void (*entry)(void));
 void weft__stack_release(weft__stack_cache *cache, weft__stack *stack);
 
-static inline size_t weft__stack_guard_size(int rank) {
-    return rank < WEFT__STACK_SIZES ? WEFT__WIDE_GUARD : WEFT__NARROW_GUARD;
+static inline size_t weft__stack_guard_size(int size_class) {
+    return size_class < WEFT__STACK_SIZES ? WEFT__WIDE_GUARD : WEFT__NARROW_GUARD;
 }
 
 /* Whether few enough stacks are in use for wide guards. */
 bool weft__stacks_are_few(void);
 
-/* Whether a reserved stack has a narrow guard for which the reason has passed. Warming trades it.
- */
+/* Whether a stack has a narrow guard although few stacks are in use by now. weft__stack_warm
+ * exchanges such a stack for one with a wide guard. */
 static inline bool weft__stack_is_too_narrow(const weft__stack *stack) {
-    return weft__unlikely(stack->rank >= WEFT__STACK_SIZES) && weft__stacks_are_few();
+    return weft__unlikely(stack->size_class >= WEFT__STACK_SIZES) && weft__stacks_are_few();
 }
 
-/* Outside one: the error for a reservation that gave NULL. user is "task" or the like. */
+/* Outside critical sections: sets and returns the error for a reservation that gave NULL. `user` is
+ * "task" or "coroutine". */
 int weft__stack_fail(size_t size, const char *user);
 
-/* The two ways to switch: between tasks, and within one, whose floating-point modes stay. */
+/* Both save the callee-saved registers, store the stack pointer in *from, and resume `to`.
+ * weft__switch also switches the floating-point modes, since each task has its own.
+ * weft__switch_within keeps them, for a task and its coroutines. */
 void weft__switch(void **from, void *to);
 void weft__switch_within(void **from, void *to);
 
-/* What a switch leaves at a stack's saved pointer: how many bytes, and where among them the frame
- * pointer and the return address are. Backtraces start from this. */
+/* The layout of what a switch saves: its size in bytes, and the offset of the frame pointer and
+ * return address in it. The backtrace of a suspended task starts from these. */
 typedef struct weft__saved_layout {
     uint32_t size, frame_record;
 } weft__saved_layout;
@@ -85,6 +96,7 @@ extern const weft__saved_layout weft__switch_layout;
 
 __attribute__((always_inline)) static inline void
 weft__stack_switch(weft__stack *from, weft__stack *to, void (*how)(void **from, void *to)) {
+    weft__check(from != to && to->pointer);
     void *pointer = to->pointer;
     if (WEFT__ASAN) __sanitizer_start_switch_fiber(&from->fiber, to->low, to->high - to->low);
     if (WEFT__TSAN) from->fiber = __tsan_get_current_fiber(); /* which may be the host's */
@@ -93,17 +105,18 @@ weft__stack_switch(weft__stack *from, weft__stack *to, void (*how)(void **from, 
     if (WEFT__ASAN) __sanitizer_finish_switch_fiber(from->fiber, NULL, NULL);
 }
 
-/* Forgets the frames of a stack that is not running. It will start at entry. */
+/* Discards the frames of a stack that is not running. The next switch to it starts at `entry`. */
 void weft__stack_restart(weft__stack *stack, void (*entry)(void));
 
-/* An entry function calls this first. */
+/* An entry function calls this first, to tell AddressSanitizer that the switch is complete. */
 void weft__stack_entered(const weft__stack *stack);
 
-/* Gives the memory of some pooled warm stacks back. True if there are more. */
+/* Returns the pages of some of the pools' warm stacks to the system, which makes them cold. True if
+ * more are left. */
 bool weft__stacks_trim(void);
 
-/* Before main. `ask` is called, in a critical section, when the pools have stacks worth trimming.
- */
+/* Before main. `ask` will be called, in a critical section, whenever the pools hold warm stacks,
+ * and should arrange for a later weft__stacks_trim. */
 void weft__stacks_trim_with(void (*ask)(void));
 
 static inline bool weft__stack_contains(const weft__stack *stack, const char *address) {

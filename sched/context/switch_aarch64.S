@@ -1,4 +1,4 @@
-/* Switching stacks on AArch64. From its saved pointer upwards, a resting stack holds: x29, where to
+/* Switching stacks on AArch64. From its saved pointer upwards, a suspended stack holds: x29, where to
  * go on, x19 to x28, d8 to d15, and the floating-point control register. x18 is the platform's.
  *
  * Callers may sign their return addresses, since a process's threads share one key. The file claims
@@ -55,7 +55,7 @@ function weft__switch
 end weft__switch
 
 /* void weft__switch_within(void **from, void *to): the same, but the modes stay as they are, and the
- * resting stack gets the default ones. */
+ * suspended stack gets the default ones. */
 function weft__switch_within
     sub sp, sp, FRAME
     .cfi_adjust_cfa_offset FRAME
@@ -70,7 +70,7 @@ function weft__switch_within
     ret
 end weft__switch_within
 
-/* void *weft__switch_prepare(void *high, void (*entry)(void)): the pointer of a new resting stack */
+/* void *weft__switch_prepare(void *high, void (*entry)(void)): the pointer of a new suspended stack */
 function weft__switch_prepare
     sub x2, x0, FRAME
 1:  stp xzr, xzr, [x0, -16]!

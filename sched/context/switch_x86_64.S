@@ -1,4 +1,4 @@
-/* Switching stacks on x86-64. From its saved pointer upwards, a resting stack holds: the two
+/* Switching stacks on x86-64. From its saved pointer upwards, a suspended stack holds: the two
  * floating-point control words, r15, r14, r13, r12, rbx, rbp, and where to go on.
  * The file claims no shadow-stack support, so the linker turns that off for the process. */
     .text
@@ -69,7 +69,7 @@ function weft__switch
     .size weft__switch, . - weft__switch
 
 /* void weft__switch_within(void **from, void *to): the same, but the modes stay as they are, and the
- * resting stack gets the default ones. A `ret` would always be predicted to go back to the caller. */
+ * suspended stack gets the default ones. A `ret` would always be predicted to go back to the caller. */
 function weft__switch_within
     .cfi_startproc
     save_all
@@ -86,7 +86,7 @@ function weft__switch_within
     .cfi_endproc
     .size weft__switch_within, . - weft__switch_within
 
-/* void *weft__switch_prepare(void *high, void (*entry)(void)): the pointer of a new resting stack */
+/* void *weft__switch_prepare(void *high, void (*entry)(void)): the pointer of a new suspended stack */
 function weft__switch_prepare
     .cfi_startproc
     lea -80(%rdi), %rax

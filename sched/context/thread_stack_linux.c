@@ -11,10 +11,10 @@
 /* NOLINTNEXTLINE(bugprone-reserved-identifier): where glibc notes the first stack pointer */
 extern char *__libc_stack_end;
 
-/* The kernel maps nothing else this near the top of the first stack, whatever the limit. */
-enum { SURELY_OWN = 8 << 20 };
+/* The kernel maps nothing else this near the top of the main thread's stack, whatever the limit. */
+enum { ALWAYS_STACK = 8 << 20 };
 
-enum { TAKEN_FOR_UNLIMITED = 1 << 30 };
+enum { SIZE_IF_UNLIMITED = 1 << 30 };
 
 static char *page_of(const char *address) {
     return (char *)((uintptr_t)address & -weft__page_size());
@@ -26,9 +26,9 @@ static size_t size_limit(void) {
     return limit.rlim_cur;
 }
 
-/* glibc reads /proc to answer for the first thread, which needs that and a free descriptor. Without
- * them the limit has to do. It counts from the top of the environment, where the program's name is.
- */
+/* For the main thread, glibc reads /proc/self/maps, which fails if /proc is not mounted or no
+ * descriptor is free. The bounds are then computed from RLIMIT_STACK, which counts from the top of
+ * the environment, where the program's name is stored. */
 static int find_bounds(char **low, char **high) {
     WEFT__DEFER_PTHREAD_CANCEL;
     pthread_attr_t attributes;
@@ -41,14 +41,15 @@ static int find_bounds(char **low, char **high) {
     } else if (error != ENOMEM && gettid() == getpid()) {
         char *top = page_of((char *)getauxval(AT_EXECFN)) + 2 * weft__page_size();
         size_t limit = size_limit();
-        *low = page_of(top - (limit == RLIM_INFINITY ? TAKEN_FOR_UNLIMITED : limit));
+        *low = page_of(top - (limit == RLIM_INFINITY ? SIZE_IF_UNLIMITED : limit));
         *high = page_of(__libc_stack_end) + weft__page_size();
         error = 0;
     }
     return error;
 }
 
-/* Finding them is slow, and a managed cfunction attaches an unknown thread at every call. */
+/* The bounds are cached because finding them is slow, and a managed cfunction attaches an unknown
+ * thread at every call. */
 static _Thread_local struct {
     char *low, *high;
     size_t size_limit; /* when they were found */
@@ -60,7 +61,8 @@ static int find_and_keep_bounds(void) {
     return find_bounds(&known.low, &known.high);
 }
 
-/* An emulator maps the whole of the first stack at the start, and so that one never grows. */
+/* Under an emulator such as QEMU, the main thread's whole stack is mapped from the start and never
+ * grows. */
 static int examine_stack(void) {
     int error = find_and_keep_bounds();
     known.grows = !error && __libc_stack_end >= known.low && __libc_stack_end < known.high &&
@@ -73,13 +75,13 @@ int weft__thread_stack_adopt(weft__stack *own) {
     if (error) return error;
     *own = (weft__stack){.low = known.low, .high = known.high};
     own->grows = known.grows;
-    if (own->grows && own->high - own->low > SURELY_OWN) own->low = own->high - SURELY_OWN;
+    if (own->grows && own->high - own->low > ALWAYS_STACK) own->low = own->high - ALWAYS_STACK;
     if (WEFT__TSAN) own->fiber = __tsan_get_current_fiber();
     return 0;
 }
 
-/* The kernel keeps a gap below a stack that grows, so whatever is mapped all the way up to its top
- * is part of it. */
+/* The kernel keeps an unmapped gap below a stack that grows. So an address is on that stack if
+ * every page from it to the top is mapped. */
 bool weft__stack_reaches(const weft__stack *stack, const char *address) {
     if (weft__stack_contains(stack, address)) return true;
     return stack->grows && address < stack->low &&

@@ -21,7 +21,8 @@ enum { LONGEST_LEAP = 8 << 20 };
 static void claim_for(const weft_task *task, const weft__stack *stack,
                       const weft__resume_frame *nest, const char *address, ptrdiff_t past) {
     if (!stack || stack == &weft__thread_self()->stack) return;
-    if (address >= stack->low || address < stack->low - past - weft__stack_guard_size(stack->rank))
+    if (address >= stack->low ||
+        address < stack->low - past - weft__stack_guard_size(stack->size_class))
         return;
     const char *setting = nest                           ? "coroutine_stack_size"
                           : task->kind == WEFT__TASK_JOB ? "job_stack_size"

@@ -1,12 +1,13 @@
-/* What a fork of the process does to tasks. The one that forks survives, and the others are lost.
- * Their stacks stay as they were, but are no longer roots. */
+/* What fork() does to tasks and threads. In the child, the task that called it goes on as if it
+ * were main. All other tasks are lost: they never run again, and their stacks keep their contents
+ * but are not roots. */
 #include "sched/run/attach.h"
 #include "sched/run/task.h"
 #include "sched/thread/task_table.h"
 #include "sched/thread/thread.h"
 #include <stdlib.h>
 
-/* So that no thief is half-way through taking one of the caller's jobs. */
+/* Held across fork(), so that no thief is in the middle of taking one of the caller's jobs. */
 static void lock_jobs(void) {
     weft_task *self = weft__task_self();
     if (self) weft__spin_lock(&self->jobs.lock);
@@ -17,8 +18,9 @@ static void unlock_jobs(void) {
     if (self) weft__spin_unlock(&self->jobs.lock);
 }
 
-/* What other threads do to a record, even a free one. Most need no write, and so no copy. */
-static void cut_ties(weft_task *task) {
+/* Undoes what other threads may have been doing to a record, even to a free one. Each field is
+ * tested first, because a write would make the child copy the page. */
+static void reset_shared_state(weft_task *task) {
     if (task->jobs.is_offered) task->jobs.is_offered = false;
     if (task->cancel.is_undelivered) task->cancel.is_undelivered = false;
     if (weft__spin_is_held(&task->jobs.lock)) weft__spin_unlock(&task->jobs.lock);
@@ -27,7 +29,7 @@ static void cut_ties(weft_task *task) {
         task->tree.children = (weft__list){0};
 }
 
-static void lose(weft_task *task) {
+static void mark_lost(weft_task *task) {
     task->kind = WEFT__TASK_LOST;
     task->jobs.open = 0;
     task->wait.state = 0; /* so that no wake-up makes it run */
@@ -38,9 +40,9 @@ static void end_process(void *unused) {
     exit(0);
 }
 
-/* A task stands in for main. It becomes the own task of a plain thread, so the child needs no
- * scheduler until it spawns. */
-static void survive(weft_task *self) {
+/* The calling task becomes the own task of a plain thread, so the child needs no scheduler until it
+ * spawns. The child exits when that task returns. */
+static void become_main(weft_task *self) {
     self->work.is_interactive = false;
     self->cancel.parent = NULL;
     self->cancel.is_linked = self->cancel.may_wait = false;
@@ -50,20 +52,20 @@ static void survive(weft_task *self) {
     self->life.on_end = end_process;
 }
 
-static void settle(weft_task *task) {
-    cut_ties(task);
+static void reset_task(weft_task *task) {
+    reset_shared_state(task);
     weft__task_kind kind = task->kind;
     switch (kind) {
     case WEFT__TASK_FREE:
     case WEFT__TASK_LOST:
     case WEFT__TASK_GROUP: break;
     case WEFT__TASK_FINISHED: weft__task_keep_result(task); break;
-    default: task == weft__task_self() ? survive(task) : lose(task);
+    default: task == weft__task_self() ? become_main(task) : mark_lost(task);
     }
 }
 
-/* A worker goes on as a plain thread, with no core. */
-static void carry_on_alone(weft__thread *thread) {
+/* The calling thread goes on as a plain thread with no core, even if it was a worker. */
+static void become_plain_thread(weft__thread *thread) {
     weft__thread_note_identity(thread);
     thread->is_worker = thread->worker.is_locked = false;
     thread->core.is_held = thread->monitor.is_in_region = false;
@@ -72,25 +74,25 @@ static void carry_on_alone(weft__thread *thread) {
     thread->core.parker = 0;
 }
 
-static void settle_thread(weft__thread *thread) {
+static void reset_thread(weft__thread *thread) {
     weft__deque_reset(&thread->deque);
-    thread->world.interrupts = thread->sample.state =
-        0; /* a dump may have been at any record, even a free one */
+    /* A dump may have been sampling any record, even a free one. */
+    thread->world.interrupts = thread->sample.state = 0;
     if (thread == weft__thread_self())
-        carry_on_alone(thread);
+        become_plain_thread(thread);
     else if (thread->in_use)
         weft__thread_forget(thread);
 }
 
-static void settle_all(void) {
+static void reset_all(void) {
     for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
-        settle_thread(thread);
+        reset_thread(thread);
     for (weft__slab *slab = weft__slabs(); slab; slab = slab->next)
-        for (int index = 0; index < WEFT__SLAB_TASKS; index++) settle(&slab->tasks[index]);
+        for (int index = 0; index < WEFT__SLAB_TASKS; index++) reset_task(&slab->tasks[index]);
 }
 
 void weft__atfork_child_register(void) {
     static weft__atfork_handlers handlers = {
-        .before = lock_jobs, .after = unlock_jobs, .child = settle_all};
+        .before = lock_jobs, .after = unlock_jobs, .child = reset_all};
     weft__atfork_register(&handlers);
 }

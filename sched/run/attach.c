@@ -72,7 +72,7 @@ __attribute__((noinline)) int weft__thread_attach(weft__task_kind kind) {
 
 __attribute__((noinline)) void weft__thread_detach(weft__thread *thread) {
     weft_task *own = thread->own;
-    weft__pin(own); /* so that no destroy function detaches too */
+    weft__pin(own); /* so that a destroy function cannot detach the thread too */
     weft__locals_destroy(own);
     weft__critical_begin(thread);
     weft__relaxed_store_plain(&own->thread, NULL);
@@ -119,6 +119,6 @@ WEFT__REGISTER static void register_subsystem(void) {
     weft__atfork_child_register();
 }
 
-/* debug/ registers itself, and nothing calls it. A static link would leave it out but for this. */
+/* debug/ registers itself, and nothing calls it. This reference keeps it in a static link. */
 extern weft__subsystem weft__crash_reports;
 __attribute__((used)) static const weft__subsystem *const link_debugging = &weft__crash_reports;

@@ -2,7 +2,7 @@
 #pragma once
 #include "sched/thread/thread.h"
 
-/* It installs the stop signal's handler, and starts before any thread attaches. */
+/* The subsystem that installs the stop signal's handler. It starts before any thread attaches. */
 extern weft__subsystem weft__attachment;
 
 /* Attaches the calling thread, which is not yet attached, as a plain thread or as a worker. */

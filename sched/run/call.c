@@ -1,6 +1,8 @@
-/* Entering and leaving the runtime, pins, and blocking regions. All of it is the task's own. */
+/* Entering and leaving the runtime, pins, and blocking regions. A task changes only its own state
+ * here. */
 #include "sched/run/call.h"
 #include "base/os/thread.h"
+#include "base/runtime/check.h"
 #include "sched/run/attach.h"
 #include "sched/run/core.h"
 #include "sched/run/job.h"
@@ -16,27 +18,29 @@ typedef struct weft__region {
     void (*fn)(void *arg);
     void *arg;
     struct weft__region *outer;
-    weft__saved saved; /* as the region began: the frames of fn are never scanned */
-    unsigned calls;    /* Weft calls under way inside it; it is in force while there are none */
+    weft__saved saved; /* the registers at the start: the frames of fn are never scanned */
+    unsigned calls;    /* Weft calls that fn has open; the region is suspended while nonzero */
 } weft__region;
 
-/* A region in force counts as a critical section, which a safe thread is never asked to end. */
-static void region_begin(weft_task *self) {
+/* Makes the thread safe, and lets the monitor reclaim its core. The thread stays in a critical
+ * section while the region is active, which delays no stop because the thread is safe. */
+static void region_resume(weft_task *self) {
     weft__thread *thread = self->thread;
     weft__jobs_offer(self);
     weft__queue_count_interactive(self, -1);
     if (thread->core.is_held) weft__monitor_block_begin(thread);
-    self->head.heap = NULL; /* so that inline allocation calls in, and leaves the region */
+    self->head.heap =
+        NULL; /* so that inline allocation takes its slow path, which calls weft__enter */
     thread->world.saved = self->calls.region->saved;
-    weft__world_go_safe(thread);
+    weft__world_enter_safe(thread);
     weft__world_flush_interrupt(thread);
 }
 
-static void region_end(weft_task *self) {
+static void region_suspend(weft_task *self) {
     weft__thread *thread = self->thread;
     if (thread->core.is_held && !weft__monitor_block_end(thread)) weft__core_regain(thread);
     weft__queue_count_interactive(self, 1);
-    weft__world_go_on(thread);
+    weft__world_leave_safe(thread);
 }
 
 weft_task *weft__enter_slowly(int *error) {
@@ -48,7 +52,7 @@ weft_task *weft__enter_slowly(int *error) {
     weft_task *self = thread->task;
     if (weft__unlikely(self->calls.region) && self->calls.region->calls++ == 0) {
         self->calls.callbacks++;
-        region_end(self);
+        region_suspend(self);
         weft__critical_end(thread);
     }
     if (weft__world_wants(thread)) weft__safepoint(thread);
@@ -59,7 +63,7 @@ void weft__leave_slowly(weft_task *self) {
     if (--self->calls.region->calls == 0) {
         self->calls.callbacks--;
         weft__critical_begin(self->thread);
-        region_begin(self);
+        region_resume(self);
     }
 }
 
@@ -72,15 +76,17 @@ weft_task *weft__enter_pinned_slowly(bool *attached_here) {
     return self;
 }
 
-/* Only a pin that the host asked for can be refused, so only those are counted. */
-static int lock_to_thread(weft__thread *thread, bool quietly) {
+/* Before a task's first pin: makes sure that another worker is left for the other tasks. Short pins
+ * of the runtime's own skip this, because they cannot report a failure. */
+static int lock_to_thread(weft__thread *thread, bool no_error) {
     if (thread->task->calls.pins > 0) return 0;
-    int error = weft__workers_lock_one(quietly);
+    int error = weft__workers_lock_one(no_error);
     thread->worker.is_locked = !error;
     return error;
 }
 
 static void drop_pin(weft_task *self) {
+    weft__check(self->calls.pins > 0);
     if (--self->calls.pins > 0 || !self->thread->worker.is_locked) return;
     self->thread->worker.is_locked = false;
     weft__workers_unlock_one();
@@ -125,12 +131,13 @@ void weft_unpin(void) {
     drop_pin(self);
 }
 
-/* ---- An exception or pthread_cancel may unwind these frames, so each ends in a clean-up. ---- */
+/* ---- Blocking regions. An exception or pthread_cancel may unwind these frames, so each has a
+ * clean-up function. ---- */
 
 static void close_region(weft__region *const *region) {
     int saved_errno = errno;
     weft_task *self = weft__thread_self()->task;
-    region_end(self);
+    region_suspend(self);
     weft__relaxed_store_plain(&self->calls.region, (*region)->outer);
     errno = saved_errno;
 }
@@ -142,28 +149,28 @@ static void run_region(weft__thread *thread, void *arg) {
     region->saved = thread->world.saved;
     weft__relaxed_store_plain(&self->calls.region, region);
     int saved_errno = errno;
-    region_begin(self);
+    region_resume(self);
     errno = saved_errno;
     region->fn(region->arg);
 }
 
-static void end_block(const weft__unwind_barrier *fence) {
+static void end_block(const weft__unwind_barrier *barrier) {
     weft_task *self = weft__thread_self()->task;
-    weft__unwind_barrier_end(self, fence);
+    weft__unwind_barrier_end(self, barrier);
     weft__leave_pinned(self, false);
 }
 
 /* The thread is attached. */
 static void block(void (*fn)(void *arg), void *arg) {
     weft_task *self = weft__enter_pinned(&(bool){false});
-    __attribute__((cleanup(end_block))) weft__unwind_barrier fence;
-    weft__unwind_barrier_begin(self, &fence, "a blocking region");
+    __attribute__((cleanup(end_block))) weft__unwind_barrier barrier;
+    weft__unwind_barrier_begin(self, &barrier, "a blocking region");
     weft__world_save(self->thread, run_region, &(weft__region){fn, arg});
 }
 
 void weft__region_abandon(weft_task *self) {
     if (!weft__world_is_running(self->thread->world.state)) {
-        region_end(self);
+        region_suspend(self);
         weft__critical_end(self->thread);
     }
     weft__relaxed_store_plain(&self->calls.region, NULL);
@@ -182,7 +189,7 @@ int weft_blocking(void (*fn)(void *arg), void *arg) {
 void weft__blocking(void (*fn)(void *arg), void *arg) {
     WEFT__DEFER_PTHREAD_CANCEL;
     if (weft_thread_attach() != 0) {
-        fn(arg); /* nothing waits for a thread that Weft does not know */
+        fn(arg); /* no collection waits for an unattached thread */
         return;
     }
     lock_to_thread(weft__thread_self(), true);

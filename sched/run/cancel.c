@@ -1,4 +1,4 @@
-/* Asking for cancellation, and delivering it. */
+/* Requesting cancellation, and waking the tasks that it affects. cancel.h describes the tree. */
 #include "sched/run/cancel.h"
 #include "sched/run/call.h"
 #include "sched/run/core.h"
@@ -20,7 +20,7 @@ bool weft__canceled_above(weft_task *self) {
     return false;
 }
 
-/* No ancestor can be unlinking meanwhile, since each outlasts its children. */
+/* No ancestor can be unlinking itself meanwhile, because each outlives its children. */
 void weft__cancel_link(weft_task *self) {
     weft__thread *thread = self->thread;
     for (weft_task *child = self; child->cancel.parent; child = child->cancel.parent) {
@@ -44,7 +44,8 @@ void weft__cancel_unlink(weft_task *self) {
     self->cancel.parent = NULL;
 }
 
-/* It takes no lock and keeps errno. A record that is reused before delivery only gets a wake-up. */
+/* It takes no lock and keeps errno, so a signal handler may call it. If the record is reused before
+ * delivery, its next task only gets a spurious wake-up. */
 void weft_cancel(weft_task *task) {
     if (!task || atomic_exchange(&task->cancel.is_requested, true)) return;
     weft__cancel_epoch++;
@@ -54,7 +55,8 @@ void weft_cancel(weft_task *task) {
         while (!atomic_compare_exchange_weak(&undelivered, &first, task));
     }
     weft__service_ask(WEFT__PENDING_CANCEL);
-    /* A plain thread, or a task that has forked, may be waiting while there is no service. */
+    /* A plain thread, or the task that called fork() in a child, may be waiting while there is no
+     * service thread to wake it. */
     if (task->kind != WEFT__TASK_THREAD && weft__process_generation == 0) return;
     for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
         if (thread->own == task) weft__core_interrupt_park(thread);
@@ -81,7 +83,7 @@ bool weft_canceled(void) {
     return thread && weft__canceled(thread->task);
 }
 
-/* A fork is shielded or not as it is shared, so those made so far are shared first. */
+/* A fork records whether it is shielded when it is shared, so earlier forks are shared first. */
 void weft__shield_change(weft_task *self, int change) {
     weft__forks_mark(self);
     self->cancel.shields += change;

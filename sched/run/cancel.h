@@ -1,14 +1,15 @@
-/* Cancellation follows a tree: a thief's parent is the task that it works for, and a member's is
- * its group. A parent outlasts its children. A task finds out that it is canceled by looking up the
- * tree, so that is true at once; the service thread walks down it to wake those that wait.
+/* Cancellation follows a tree. A thief's parent is the task that it stole from, and a group
+ * member's parent is its group. A parent always outlives its children. A running task tests for
+ * cancellation by walking up the tree, so a request takes effect at once. The service thread walks
+ * down the tree to wake the tasks that are waiting.
  *
- * Only that walk holds more than one children_lock, a parent's before its child's. It wakes tasks
- * meanwhile, so the locks of the run queues and the cores come after those. */
+ * Only that downward walk holds more than one `tree.lock`, taking a parent's before its child's. It
+ * wakes tasks meanwhile, so the locks of the run queues and the cores come after those. */
 #pragma once
 #include "atomics/relaxed.h"
 #include "sched/thread/task_record.h"
 
-/* Changes with each cancellation, so that a task looks up the tree only then. */
+/* Incremented by each cancellation. A task walks up the tree only when this has changed. */
 extern _Atomic uint64_t weft__cancel_epoch;
 
 bool weft__canceled_above(weft_task *self);
@@ -19,7 +20,8 @@ static inline bool weft__canceled(weft_task *self) {
            weft__canceled_above(self);
 }
 
-/* Begins (1) or ends (-1) holding cancellation off. Earlier forks are not covered. */
+/* Raises (1) or lowers (-1) a cancellation shield, under which the task does not see a
+ * cancellation. Forks that the task made earlier keep the state that they were made in. */
 void weft__shield_change(weft_task *self, int change);
 
 static inline void weft__cancel_reset(weft_task *task) {
@@ -33,10 +35,10 @@ static inline void weft__cancel_inherit(weft_task *child, weft_task *parent) {
     child->cancel.epoch = 0;
 }
 
-/* Most children never wait, so one joins its parent's list only before its first wait, or that of a
- * child of its own. It then tests for cancellation again. */
+/* Most children never wait, so a child is added to its parent's list only before its own first
+ * wait, or that of a descendant. The caller must test for cancellation after linking. */
 void weft__cancel_link(weft_task *self);
 void weft__cancel_unlink(weft_task *self);
 
-/* For the service thread. */
+/* On the service thread: wakes the newly canceled tasks and their descendants. */
 void weft__cancel_deliver(void);

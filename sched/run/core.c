@@ -1,4 +1,4 @@
-/* Handing out cores, and the sleep of threads that have none. The invariants are in core.h. */
+/* Handing out cores, and parking the threads that have none. core.h has the invariants. */
 #include "sched/run/core.h"
 #include "base/runtime/check.h"
 #include "sched/run/mailbox.h"
@@ -11,19 +11,20 @@
 #include <string.h>
 #include <weft/runtime.h>
 
-/* The bits of a thread's bell. */
-enum { UNPARKED = 1, HELP = 2, CLOSE = 4, INTERRUPTED = 8, ASLEEP = 16 };
+/* The bits of a parker. ASLEEP says that the thread needs a futex wake-up. The others say why it is
+ * being woken. */
+enum { UNPARKED = 1, HELP = 2, EXIT = 4, INTERRUPTED = 8, ASLEEP = 16 };
 
 static struct {
     alignas(WEFT__CACHE_LINE) _Atomic int count;
     _Atomic int taken;
     _Atomic int queued; /* the length of queue */
     alignas(WEFT__CACHE_LINE) _Atomic int searching;
-    alignas(WEFT__CACHE_LINE) weft__spin lock; /* over the rest */
-    weft__list idle;                           /* workers; the latest to rest is woken first */
+    alignas(WEFT__CACHE_LINE) weft__spin lock; /* guards the rest */
+    weft__list idle;                           /* workers; the last to go idle is woken first */
     weft__list queue;                          /* threads of pinned tasks that want a core */
     bool closed;
-    _Atomic unsigned turn;
+    _Atomic unsigned alternation;
 } cores;
 
 int weft__cores(void) { return weft__relaxed_load(&cores.count); }
@@ -34,45 +35,47 @@ int weft__cores_idle(void) {
 }
 bool weft__cores_searched(void) { return cores.searching > 0; }
 bool weft__core_queued(void) { return cores.queued > 0; }
-bool weft__cores_overdrawn(void) { return cores.taken > cores.count; }
-bool weft__core_wanted(void) { return cores.queued > 0 || weft__cores_overdrawn(); }
+bool weft__cores_oversubscribed(void) { return cores.taken > cores.count; }
+bool weft__core_wanted(void) { return cores.queued > 0 || weft__cores_oversubscribed(); }
 
 static weft__thread *thread_of(weft__link *link) {
     return link ? weft__container(link, weft__thread, core.link) : NULL;
 }
 
-static void unpark_at_once(weft__thread *thread, uint32_t bit) {
+static void set_parker_bit(weft__thread *thread, uint32_t bit) {
     if (atomic_fetch_or(&thread->core.parker, bit) & ASLEEP)
         weft__futex_wake(&thread->core.parker, 1);
 }
 
-static void ring(weft__thread *thread, uint32_t bit) {
+static void signal_parker(weft__thread *thread, uint32_t bit) {
     weft__chaos();
-    unpark_at_once(thread, bit);
+    set_parker_bit(thread, bit);
 }
 
-void weft__core_interrupt_park(weft__thread *thread) { unpark_at_once(thread, INTERRUPTED); }
+void weft__core_interrupt_park(weft__thread *thread) { set_parker_bit(thread, INTERRUPTED); }
 
 static bool lacks_searcher(void) {
     return (weft__cores_free() || weft__queues_starve_interactive()) && cores.searching == 0;
 }
 
-/* With the lock held. */
+/* With the lock held: takes the worker off the idle list, as a searcher with a core. */
 static void end_idleness(weft__thread *worker) {
+    weft__check(weft__spin_is_held(&cores.lock) && worker->is_idle);
     weft__list_remove(&cores.idle, &worker->core.link);
     worker->is_idle = false;
     cores.searching++;
     cores.taken++;
 }
 
-/* False if one is needed, as judged under the lock, and none is idle. */
+/* Wakes an idle worker if is_needed, which is tested under the lock. False if a worker is needed
+ * and none is idle. */
 static bool wake_if(bool (*is_needed)(void)) {
     weft__spin_lock(&cores.lock);
     bool needed = is_needed();
     weft__thread *worker = needed ? thread_of(cores.idle.last) : NULL;
     if (worker) end_idleness(worker);
     weft__spin_unlock(&cores.lock);
-    if (worker) ring(worker, UNPARKED);
+    if (worker) signal_parker(worker, UNPARKED);
     return worker || !needed;
 }
 
@@ -89,7 +92,7 @@ void weft__core_wake_worker(weft__thread *worker) {
     bool was_idle = worker->is_idle;
     if (was_idle) end_idleness(worker);
     weft__spin_unlock(&cores.lock);
-    if (was_idle) ring(worker, UNPARKED);
+    if (was_idle) signal_parker(worker, UNPARKED);
 }
 
 void weft__cores_notify(void) {
@@ -107,12 +110,13 @@ void weft__cores_lend(int extra) {
             cores.taken++;
         }
         weft__spin_unlock(&cores.lock);
-        if (thread) ring(thread, UNPARKED);
+        if (thread) signal_parker(thread, UNPARKED);
     }
 }
 
-/* Step 2. A task that is to run next on a busy worker is left to the monitor. */
-static void look_for_work(void) {
+/* Step 2 of core.h. A task in a busy worker's run-next slot is left to the monitor, since that
+ * worker will most likely run it soon. */
+static void recheck_queues(void) {
     weft__chaos();
     if (!lacks_searcher()) return;
     if (weft__queues_have_work())
@@ -121,11 +125,11 @@ static void look_for_work(void) {
         weft__monitor_arm();
 }
 
-/* Pinned tasks and the rest take turns, so that neither kind starves. */
+/* Pinned tasks and the run queues get the first choice alternately, so that neither starves. */
 static void share_free_cores(void) {
-    if (cores.queued > 0 && cores.turn++ % 2) look_for_work();
+    if (cores.queued > 0 && cores.alternation++ % 2) recheck_queues();
     weft__cores_lend(0);
-    look_for_work();
+    recheck_queues();
 }
 
 void weft__cores_set(int count) {
@@ -134,27 +138,31 @@ void weft__cores_set(int count) {
 }
 
 void weft__core_seize(weft__thread *thread) {
+    weft__check(!thread->core.is_held);
     weft__relaxed_store(&thread->core.is_held, true);
     cores.taken++;
 }
 
 void weft__core_reclaim(void) {
+    weft__check(cores.taken > 0);
     cores.taken--;
     share_free_cores();
 }
 
 void weft__core_release(weft__thread *thread) {
+    weft__check(thread->core.is_held);
     weft__relaxed_store(&thread->core.is_held, false);
     weft__core_reclaim();
 }
 
-/* A library that calls back may hold a lock for which every core is waiting. */
+/* A callback from a blocking region seizes a core, because the library that makes it may hold a
+ * lock for which the tasks on all the cores are waiting. */
 void weft__core_unpark(weft__thread *thread, bool needs_core) {
     bool seizes =
         needs_core && (thread->task->work.is_interactive || thread->task->calls.callbacks > 0);
     if (seizes) cores.taken++;
     if (seizes || !needs_core) {
-        ring(thread, UNPARKED);
+        signal_parker(thread, UNPARKED);
         return;
     }
     weft__spin_lock(&cores.lock);
@@ -174,14 +182,14 @@ typedef struct sleeper {
 
 static void sleep_on_parker(void *arg) {
     sleeper *self = arg;
-    _Atomic uint32_t *bell = &self->thread->core.parker;
+    _Atomic uint32_t *parker = &self->thread->core.parker;
     bool in_time = true;
     while (!self->reasons && in_time) {
-        if (atomic_fetch_or(bell, ASLEEP) == 0)
-            in_time = weft__futex_wait(bell, ASLEEP, self->deadline);
-        uint32_t bits = atomic_exchange(bell, 0);
+        if (atomic_fetch_or(parker, ASLEEP) == 0)
+            in_time = weft__futex_wait(parker, ASLEEP, self->deadline);
+        uint32_t bits = atomic_exchange(parker, 0);
         if (bits & HELP) weft__world_help();
-        self->reasons = bits & (UNPARKED | CLOSE | INTERRUPTED);
+        self->reasons = bits & (UNPARKED | EXIT | INTERRUPTED);
     }
 }
 
@@ -195,7 +203,7 @@ bool weft__core_park_until(weft__thread *thread, uint64_t deadline) {
     return park(thread, deadline) & UNPARKED;
 }
 
-/* What ended the sleep. */
+/* Returns the bits that ended the sleep. */
 static uint32_t park_uninterruptibly(weft__thread *thread) {
     uint32_t reasons;
     do reasons = park(thread, WEFT_FOREVER) & ~INTERRUPTED;
@@ -214,12 +222,14 @@ void weft__core_regain(weft__thread *thread) {
 void weft__core_search_begin(void) { cores.searching++; }
 
 void weft__core_search_end(void) {
+    weft__check(cores.searching > 0);
     cores.searching--;
-    look_for_work();
+    recheck_queues();
 }
 
 bool weft__core_go_idle(weft__thread *worker) {
-    /* It is listed first, so that its own last look at the queues can wake it. */
+    /* The worker joins the idle list first, so that its own last check of the queues can wake
+     * it. */
     weft__spin_lock(&cores.lock);
     bool closed = cores.closed;
     worker->is_idle = !closed;
@@ -232,7 +242,7 @@ bool weft__core_go_idle(weft__thread *worker) {
         cores.searching--;
         weft__core_release(worker);
     } else {
-        look_for_work();
+        recheck_queues();
     }
     weft__relaxed_store(&worker->core.is_held, !closed && park_uninterruptibly(worker) == UNPARKED);
     return worker->core.is_held;
@@ -254,7 +264,7 @@ bool weft__core_dismiss_if_unused(weft__thread *worker) {
         worker->is_idle = false;
     }
     weft__spin_unlock(&cores.lock);
-    if (unused) ring(worker, CLOSE);
+    if (unused) signal_parker(worker, EXIT);
     return unused;
 }
 
@@ -263,7 +273,7 @@ void weft__cores_close(bool closed) {
     cores.closed = closed;
     for (weft__thread *worker; closed && (worker = thread_of(weft__list_take(&cores.idle)));) {
         worker->is_idle = false;
-        ring(worker, CLOSE);
+        signal_parker(worker, EXIT);
     }
     weft__spin_unlock(&cores.lock);
 }
@@ -276,7 +286,7 @@ int weft__cores_for_help(void) {
 
 static void (*help_fn)(void *arg); /* published by the call for help */
 
-/* A thread that is still attaching has no lane in a trace. */
+/* A thread that is still attaching can help too, but has no lane in a trace. */
 static void help_in_span(void *arg) {
     static const weft__event_type helping = {"gc", "help to mark"};
     uint64_t began = weft__span_begin();
@@ -291,7 +301,7 @@ void weft__recruit_helpers(void (*fn)(void *arg), void *arg) {
     int count = weft__world_call_for_help(help_in_span, arg, wanted);
     weft__spin_lock(&cores.lock);
     for (weft__link *link = cores.idle.last; link && count-- > 0; link = link->previous)
-        ring(thread_of(link), HELP);
+        signal_parker(thread_of(link), HELP);
     weft__spin_unlock(&cores.lock);
 }
 

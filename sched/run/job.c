@@ -1,4 +1,4 @@
-/* Offering, stealing and joining jobs. */
+/* Offering, stealing and joining jobs. job.h describes owners, thieves and offers. */
 #include "sched/run/job.h"
 #include "base/runtime/check.h"
 #include "sched/run/cancel.h"
@@ -13,11 +13,12 @@
 #include <assert.h>
 #include <weft/runtime.h>
 
-/* Work that ends within this many ticks is finished sooner by its owner alone. */
-enum { STEAL_DELAY_TICKS = 3000, MOST_LOOKS = 8 };
+/* The steal delay: a job is not stolen until it is this old, because its owner alone finishes a
+ * shorter one sooner. */
+enum { STEAL_DELAY_TICKS = 3000, MOST_DELAYS = 8 };
 
-/* Work that has lasted this long is likely to last until sleeping workers arrive. */
-enum { LONG_LIVED = 30000 };
+/* A job that is this old will probably last until sleeping workers have woken up. */
+enum { LONG_LIVED_TICKS = 30000 };
 
 int weft__parallel_begin(weft_task *self) {
     unsigned open = weft__relaxed_load(&self->jobs.open);
@@ -31,11 +32,12 @@ int weft__parallel_begin(weft_task *self) {
     return error;
 }
 
-/* The core has better things to do as soon as there is work that no searcher takes. */
-void weft__job_spin(const weft_task *self, const weft__job *job, uint64_t patience) {
+/* The spin ends early if the core is needed: by a pinned task, or for queued work that no searching
+ * worker will take. */
+void weft__job_spin(const weft_task *self, const weft__job *job, uint64_t spin_budget) {
     weft__thread *thread = self->thread;
     uint64_t start = weft__cpu_ticks();
-    for (unsigned round = 1; job->thieves > 0 && weft__cpu_ticks() - start < patience; round++) {
+    for (unsigned round = 1; job->thieves > 0 && weft__cpu_ticks() - start < spin_budget; round++) {
         if (weft__cores() == 1 || weft__core_queued()) return;
         if (!weft__deque_empty(&thread->deque) && !weft__cores_searched()) return;
         if (round % 256 == 0 && weft__queues_have_work()) return;
@@ -44,30 +46,31 @@ void weft__job_spin(const weft_task *self, const weft__job *job, uint64_t patien
     }
 }
 
-static void leave_with(weft_task *heir, weft__join_callback *bequest) {
-    bequest->next = heir->join_callbacks;
-    while (!atomic_compare_exchange_weak(&heir->join_callbacks, &bequest->next, bequest)) continue;
+static void push_join_callback(weft_task *owner, weft__join_callback *callback) {
+    callback->next = owner->join_callbacks;
+    while (!atomic_compare_exchange_weak(&owner->join_callbacks, &callback->next, callback))
+        continue;
 }
 
-void weft__job_call_at_join(weft_task *thief, weft__join_callback *bequest) {
-    bequest->job = thief->thief.job;
-    leave_with(thief->thief.owner, bequest);
+void weft__job_call_at_join(weft_task *thief, weft__join_callback *callback) {
+    callback->job = thief->thief.job;
+    push_join_callback(thief->thief.owner, callback);
 }
 
-/* Those of the task's other jobs stay for their own joins. */
-__attribute__((noinline)) static void inherit(weft_task *self, const weft__job *job) {
+/* Callbacks that belong to the task's other jobs go back on the list. */
+__attribute__((noinline)) static void run_join_callbacks(weft_task *self, const weft__job *job) {
     for (weft__join_callback *each = atomic_exchange(&self->join_callbacks, NULL), *next; each;
          each = next) {
         next = each->next;
         if (each->job == job)
             each->receive(each);
         else
-            leave_with(self, each);
+            push_join_callback(self, each);
     }
 }
 
-void weft__parallel_end(weft_task *self, weft__job *job, uint64_t patience) {
-    if (job && job->thieves > 0) weft__job_spin(self, job, patience);
+void weft__parallel_end(weft_task *self, weft__job *job, uint64_t spin_budget) {
+    if (job && job->thieves > 0) weft__job_spin(self, job, spin_budget);
     weft__thread *thread = self->thread;
     if (weft__relaxed_load(&self->jobs.open) == 1 && !thread->is_worker && thread->core.is_held) {
         weft__critical_begin(thread);
@@ -76,8 +79,9 @@ void weft__parallel_end(weft_task *self, weft__job *job, uint64_t patience) {
     }
     while (job && job->thieves > 0 && !weft__job_is_from_parent_process(job))
         weft__suspend_uninterruptibly(self, "the thieves of job", job);
-    if (weft__unlikely(self->join_callbacks)) inherit(self, job);
-    unsigned open = weft__relaxed_load(&self->jobs.open); /* waiting may have shared more forks */
+    if (weft__unlikely(self->join_callbacks)) run_join_callbacks(self, job);
+    unsigned open = weft__relaxed_load(&self->jobs.open); /* a wait may have shared more forks */
+    weft__check(open > 0);
     /* Release pairs with the load of a shutdown, which frees what this task has used. */
     atomic_store_explicit(&self->jobs.open, open - 1, memory_order_release);
 }
@@ -123,15 +127,16 @@ void weft__job_enlist(weft__job *job, weft_task *owner, weft_task *thief) {
 }
 
 void weft__job_finish(weft__job *job, weft_task *owner) {
+    weft__check(job->thieves > 0);
     if (weft__tracing()) weft__timeline_thief_ends();
     weft__chaos();
     if (atomic_fetch_sub(&job->thieves, 1) == 1) weft__wake(owner);
 }
 
-/* While the thief holds the offer, an owner that runs one short loop after another makes no more.
- */
+/* Waits until the owner's jobs are old enough to steal. The worker keeps the offer meanwhile, so an
+ * owner that runs many short loops in a row does not queue a new offer for each. */
 static void await_steal_delay(const weft_task *owner) {
-    for (int look = 0; look < MOST_LOOKS; look++) {
+    for (int delays = 0; delays < MOST_DELAYS; delays++) {
         uint64_t now = weft__cpu_ticks();
         if (now - weft__relaxed_load(&owner->jobs.listed_at) >= STEAL_DELAY_TICKS) return;
         while (weft__cpu_ticks() - now < STEAL_DELAY_TICKS) weft__cpu_relax();
@@ -152,7 +157,7 @@ weft_task *weft__jobs_steal(weft__thread *worker, weft_task *owner) {
 
     if (more) {
         weft__queue_push(worker, &owner->jobs.offer);
-        if (weft__cpu_ticks() - weft__relaxed_load(&owner->jobs.listed_at) > LONG_LIVED)
+        if (weft__cpu_ticks() - weft__relaxed_load(&owner->jobs.listed_at) > LONG_LIVED_TICKS)
             weft__cores_recruit();
     }
     if (weft__tracing() && job) weft__timeline_steal_job(owner);
@@ -180,6 +185,7 @@ static bool can_split(const weft__job *job) {
 }
 
 void weft__fork_unlist(weft_task *owner, weft__job *job) {
+    weft__check(weft__spin_is_held(&owner->jobs.lock) && owner->jobs.listed_forks > 0);
     weft__list_remove(&owner->jobs.list, &job->link);
     if (--owner->jobs.listed_forks == 0) weft__forks_want(owner, true);
 }

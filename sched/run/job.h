@@ -1,5 +1,9 @@
-/* Jobs: work in a task's frames that other tasks may take. Shared ones stay in a list of the task's
- * own, which follows it between threads. The run queues carry only its offer to steal from that. */
+/* Jobs: work in a task's stack frames that other workers may steal, namely a loop or a shared fork.
+ * The task is the job's owner, and a task that is created to run stolen work is a thief.
+ *
+ * Jobs stay in a list in their owner's record, which follows the owner from thread to thread. So a
+ * join can always take its job back. The run queues hold only the owner's offer, an entry that
+ * tells a worker to steal from that list. */
 #pragma once
 #include "atomics/relaxed.h"
 #include "sched/thread/world.h"
@@ -7,7 +11,8 @@
 
 typedef struct weft__job weft__job;
 
-/* Both run under the owner's jobs_lock. Splitting sets the thief's fn and value. */
+/* Both run under the owner's jobs.lock. `split` gives some or all of the job to the thief, by
+ * setting the thief's life.fn and life.value. */
 typedef struct weft__job_type {
     bool (*can_split)(const weft__job *job);
     void (*split)(weft__job *job, weft_task *owner, weft_task *thief);
@@ -18,31 +23,33 @@ struct weft__job {
     const weft__job_type *type;
     uint32_t float_modes;
     uint8_t inherited[WEFT__INHERITED_VALUES];
-    bool shielded;               /* its owner was holding cancellation off */
-    bool stolen;                 /* of a fork, under jobs_lock */
+    bool shielded;               /* its owner was under a cancellation shield */
+    bool stolen;                 /* for a fork; under the owner's jobs.lock */
     _Atomic unsigned thieves;    /* those that have not finished */
     unsigned process_generation; /* of the process where it began */
 };
 
-/* In a forked child, such a job's thieves never finish, and it gets no new ones. */
+/* In a child of fork(), the thieves of a job that began in the parent never finish, and the job
+ * gets no new ones. */
 static inline bool weft__job_is_from_parent_process(const weft__job *job) {
     return weft__unlikely(job->process_generation != weft__process_generation);
 }
 
 /* ---- For the owner. ---- */
 
-/* Brackets a loop, or the time that a fork is shared. A plain thread has a core meanwhile, and a
- * shutdown is refused. Even if the scheduler cannot start, beginning needs its end. */
+/* weft__parallel_begin and weft__parallel_end enclose a loop, or the time during which a fork is
+ * shared. In between, a plain thread holds a core and weft_shutdown is refused. The end must be
+ * called even if the beginning fails to start the scheduler. */
 int weft__parallel_begin(weft_task *self);
 
-/* Waits for the job's thieves first, if a job is given, spinning for that many ticks at most. Any
- * that are still counted afterwards did not survive a fork. */
-void weft__parallel_end(weft_task *self, weft__job *job, uint64_t patience);
+/* If `job` is not NULL, first waits for its thieves: it spins for at most `spin_budget` ticks, and
+ * then suspends. Thieves that are still counted afterwards were lost in a fork(). */
+void weft__parallel_end(weft_task *self, weft__job *job, uint64_t spin_budget);
 
-/* Only the spin. */
-void weft__job_spin(const weft_task *self, const weft__job *job, uint64_t patience);
+/* Spins until the job has no thieves, for at most `spin_budget` ticks. */
+void weft__job_spin(const weft_task *self, const weft__job *job, uint64_t spin_budget);
 
-/* Notes what thieves inherit. */
+/* Records in the job what its thieves will inherit from the owner. */
 static inline void weft__job_init(weft__job *job, const weft__job_type *type,
                                   const weft_task *self) {
     *job = (weft__job){.type = type,
@@ -52,18 +59,22 @@ static inline void weft__job_init(weft__job *job, const weft__job_type *type,
     memcpy(job->inherited, self->state.inherited, sizeof job->inherited);
 }
 
-/* In a critical section, with the task's jobs_lock held. It releases the lock, and makes sure that
- * the jobs are on offer. With one core they are offered only if the task waits. */
+/* In a critical section, with the task's jobs.lock held. Releases the lock, and queues the task's
+ * offer unless it is queued already. With one core it queues nothing, because jobs are then offered
+ * only when their owner waits. */
 void weft__jobs_unlock_and_publish(weft_task *self);
 
+/* In a critical section: shares all of the task's private forks, and queues its offer. */
 void weft__jobs_share_and_offer(weft_task *self);
 
-/* In a critical section: offers all that a task has, as it is about to wait. */
+/* In a critical section, before a task waits: offers all of its jobs and forks, so that other
+ * workers can run them meanwhile. */
 static inline void weft__jobs_offer(weft_task *self) {
     if (weft__unlikely(weft__relaxed_load(&self->jobs.open) > 0)) weft__jobs_share_and_offer(self);
 }
 
-/* Divides the task's forks so far from later ones. Only shared ones have numbers, so it shares. */
+/* Returns a number that is above those of the task's forks so far, and at most those of later ones.
+ * Only shared forks have numbers, so it first shares the private ones. */
 static inline uint64_t weft__forks_mark(weft_task *self) {
     if (weft__unlikely(self->head.newest)) {
         weft__critical_begin(self->thread);
@@ -73,9 +84,10 @@ static inline uint64_t weft__forks_mark(weft_task *self) {
     return self->jobs.forks_shared;
 }
 
-/* ---- Shared forks. ---- */
+/* ---- Shared forks. A fork is private, and not a job, until it is shared; parallel/fork_join.c
+ * says when. These functions run under the task's jobs.lock. ---- */
 
-/* It lies over the start of the host's weft_job. */
+/* It overlays the start of the host's weft_job. */
 typedef struct weft__shared_fork {
     weft__job job;
     uint64_t number; /* how many its task had shared before */
@@ -83,8 +95,8 @@ typedef struct weft__shared_fork {
 
 extern const weft__job_type weft__fork_type;
 
-/* Sets head.wanted, which has the owner's inline weft_fork share its next fork. It is only a hint,
- * so it orders nothing. */
+/* Sets head.wanted, which makes the owner's inline weft_fork share its next fork. It is only a
+ * hint, so it orders nothing. */
 static inline void weft__forks_want(weft_task *owner, bool wanted) {
     __atomic_store_n(&owner->head.wanted, wanted, __ATOMIC_RELAXED);
 }
@@ -98,23 +110,26 @@ void weft__forks_share(weft_task *self);
 
 /* ---- For thieves. ---- */
 
-/* In a critical section: takes up the offer. A new task with part of the oldest job, or NULL. */
+/* In a critical section, for a worker that has taken the owner's offer from a queue. Returns a
+ * thief with some of the oldest job, or NULL if no work is left. */
 weft_task *weft__jobs_steal(weft__thread *worker, weft_task *owner);
 
-/* In a critical section: has a new task inherit what the job's thieves do. The caller counts it.
- * The thief of an interactive task is one too, and counts as running from here. */
+/* In a critical section: makes a new task a thief of the job, with the state that thieves inherit.
+ * The caller increments job->thieves. The thief of an interactive task is interactive too, and
+ * counts as running from here on. */
 void weft__job_enlist(weft__job *job, weft_task *owner, weft_task *thief);
 
-/* Something that a thief leaves unfinished, such as work on a GPU. The job's owner calls receive as
- * it joins the job, where it has entered and may wait. */
+/* A join callback passes on what a thief leaves unfinished, such as work queued on a GPU. The job's
+ * owner calls `receive` when it joins the job. The callback runs inside weft__enter, and may
+ * wait. */
 typedef struct weft__join_callback {
-    void (*receive)(struct weft__join_callback *bequest);
+    void (*receive)(struct weft__join_callback *callback);
     const weft__job *job;
     struct weft__join_callback *next;
 } weft__join_callback;
 
-/* On a task of the kind WEFT__TASK_JOB, until it has been wound up. */
-void weft__job_call_at_join(weft_task *thief, weft__join_callback *bequest);
+/* On a thief, at any time up to the end of weft__task_clean_up. */
+void weft__job_call_at_join(weft_task *thief, weft__join_callback *callback);
 
 /* The last thing that a thief does. The job may be gone when it returns. */
 void weft__job_finish(weft__job *job, weft_task *owner);

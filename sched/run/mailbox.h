@@ -1,5 +1,6 @@
-/* Giving work to one particular worker, as a static loop does. Its mailbox is open only while it
- * runs no task and has chosen none, so a message is never kept waiting. */
+/* Mailboxes, which give work to one particular worker, as a static loop does. A worker's mailbox is
+ * open only while the worker has no task, so a message never waits behind one. `mailbox` holds
+ * CLOSED, OPEN or a message. */
 #pragma once
 #include "atomics/relaxed.h"
 #include "sched/run/core.h"
@@ -13,7 +14,7 @@ typedef struct weft__message {
 #define WEFT__MAILBOX_CLOSED ((weft__message *)0)
 #define WEFT__MAILBOX_OPEN ((weft__message *)1)
 
-/* On the worker. Nobody else changes a closed mailbox. */
+/* On the worker. No other thread changes a closed mailbox. */
 static inline void weft__mailbox_open(weft__thread *worker) {
     if (weft__relaxed_load(&worker->mailbox) == WEFT__MAILBOX_CLOSED)
         worker->mailbox = WEFT__MAILBOX_OPEN;
@@ -30,8 +31,9 @@ static inline weft__message *weft__mailbox_close(weft__thread *worker) {
     return message == WEFT__MAILBOX_OPEN ? NULL : message;
 }
 
-/* In a critical section. False if the worker is busy, or NULL. A worker looks into its mailbox
- * after it has listed itself as idle, so either it sees the message or the sender sees it idle. */
+/* In a critical section. False if the worker is busy or `worker` is NULL. A worker checks its
+ * mailbox after it has joined the idle list, so either it sees the message or the sender sees that
+ * it is idle. */
 static inline bool weft__mailbox_send(weft__thread *worker, weft__message *message) {
     weft__message *open = WEFT__MAILBOX_OPEN;
     if (!worker || !atomic_compare_exchange_strong(&worker->mailbox, &open, message)) return false;

@@ -1,4 +1,6 @@
-/* The run queues, and the order in which a worker takes from them. */
+/* The run queues, and the order in which a worker takes from them. A worker prefers the newest
+ * work, which is warm in its cache. The constants below bound how long older work can be passed
+ * over. */
 #include "sched/run/queue.h"
 #include "atomics/relaxed.h"
 #include "base/runtime/check.h"
@@ -10,21 +12,21 @@
 
 enum {
     RUN_NEXT_IN_A_ROW = 3,
-    SHARED_EVERY = 4,       /* turns, so that timers, I/O and yielders are served */
-    CLOCK_EVERY = 61,       /* turns */
-    OLDEST_EVERY = 1000000, /* ticks, so that nothing starves at the top of a deque */
+    SHARED_EVERY = 4,       /* scheduler ticks; serves timers, I/O and yielded tasks */
+    CLOCK_EVERY = 61,       /* scheduler ticks between readings of the clock */
+    OLDEST_EVERY = 1000000, /* processor ticks; nothing starves at the top of a deque */
 };
 
-typedef struct line {
+typedef struct fifo {
     alignas(WEFT__CACHE_LINE) atomic_bool filled;
     alignas(WEFT__CACHE_LINE) weft__spin lock;
     weft__runnable *first, *last;
-} line;
+} fifo;
 
-static line shared, urgent;
+static fifo shared, interactive;
 static _Atomic int interactive_running;
 
-static void append(line *to, weft__runnable *work) {
+static void append(fifo *to, weft__runnable *work) {
     work->next = NULL;
     weft__spin_lock(&to->lock);
     if (to->first) {
@@ -37,7 +39,7 @@ static void append(line *to, weft__runnable *work) {
     weft__spin_unlock(&to->lock);
 }
 
-static weft__runnable *take_first(line *from) {
+static weft__runnable *take_first(fifo *from) {
     if (!from->filled) return NULL;
     weft__spin_lock(&from->lock);
     weft__runnable *work = from->first;
@@ -49,27 +51,31 @@ static weft__runnable *take_first(line *from) {
 }
 
 void weft__queue_push(weft__thread *thread, weft__runnable *work) {
+    weft__check(!thread || thread == weft__thread_self());
     if (weft__unlikely(work->is_interactive))
-        append(&urgent, work);
+        append(&interactive, work);
     else if (!thread || !weft__deque_push(&thread->deque, work))
         append(&shared, work);
     weft__cores_notify();
 }
 
-bool weft__queues_starve_interactive(void) { return urgent.filled && interactive_running == 0; }
+bool weft__queues_starve_interactive(void) {
+    return interactive.filled && interactive_running == 0;
+}
 bool weft__queue_runs_alone(const weft_task *task) {
     return task->work.is_interactive && interactive_running == 1;
 }
 weft__runnable *weft__queue_take_starved(void) {
-    return interactive_running == 0 ? take_first(&urgent) : NULL;
+    return interactive_running == 0 ? take_first(&interactive) : NULL;
 }
 
 void weft__queues_add_interactive(int change) {
     interactive_running += change;
-    if (change < 0 && urgent.filled) weft__cores_notify();
+    if (change < 0 && interactive.filled) weft__cores_notify();
 }
 
 void weft__queue_push_run_next(weft__thread *worker, weft_task *task) {
+    weft__check(worker == weft__thread_self() && worker->is_worker);
     if (weft__unlikely(task->work.is_interactive)) {
         weft__queue_push(worker, &task->work);
         return;
@@ -91,7 +97,8 @@ void weft__queue_flush_run_next(weft__thread *worker) {
     if (task) weft__queue_push(worker, &task->work);
 }
 
-/* Whoever first sees the task notes the time, which spares its worker the clock. */
+/* The first thief to see the task records the time, so that its worker need not read the clock at
+ * each wake-up. */
 weft_task *weft__queue_steal_run_next(weft__thread *victim) {
     if (!victim->run_next.task) return NULL;
     uint64_t now = weft__cpu_ticks(), seen = weft__relaxed_load(&victim->run_next.seen_at);
@@ -104,7 +111,8 @@ static weft__thread *after(const weft__thread *thread) {
     return thread->next ? thread->next : weft__threads();
 }
 
-/* An offer may turn out to have nothing behind it, so job.c records what comes of that. */
+/* Records a steal in the trace. An offer may have no work left behind it, so job.c records
+ * those. */
 static weft__runnable *note_steal(const weft__thread *victim, weft__runnable *work) {
     if (weft__tracing() && work && !work->is_offer && victim != weft__thread_self())
         weft__timeline_steal(victim, weft__container(work, weft_task, work));
@@ -115,9 +123,10 @@ weft__runnable *weft__queue_steal(weft__thread *thief) {
     int here = weft__topology_place();
     if (weft__relaxed_load(&thief->place) != here) weft__relaxed_store(&thief->place, here);
     thief->stack_cache.node = weft__topology_node(here);
-    for (int reach = weft__topology_nearest(); reach <= WEFT__FARTHEST; reach++) {
+    for (int radius = weft__topology_nearest(); radius <= WEFT__FARTHEST; radius++) {
         for (weft__thread *victim = after(thief); victim != thief; victim = after(victim)) {
-            if (weft__topology_distance(here, weft__relaxed_load(&victim->place)) > reach) continue;
+            if (weft__topology_distance(here, weft__relaxed_load(&victim->place)) > radius)
+                continue;
             weft__chaos();
             weft__runnable *work = weft__deque_steal(&victim->deque);
             if (work) return note_steal(victim, work);
@@ -128,9 +137,8 @@ weft__runnable *weft__queue_steal(weft__thread *thief) {
     return NULL;
 }
 
-/* A woken task whose worker stays busy, or else the oldest work of a deque picked at random from
- * those that have any, the worker's own included.
- */
+/* At most once in OLDEST_EVERY: a task that is stuck in some worker's run-next slot, or else the
+ * oldest work of a random non-empty deque, which may be the worker's own. */
 static weft__runnable *take_oldest(weft__thread *worker) {
     uint64_t now = weft__cpu_ticks();
     if (now - worker->fairness.oldest_taken_at < OLDEST_EVERY) return NULL;
@@ -138,8 +146,8 @@ static weft__runnable *take_oldest(weft__thread *worker) {
     weft__thread *picked = worker;
     uint64_t candidates = 0;
     for (weft__thread *thread = weft__threads(); thread; thread = thread->next) {
-        weft_task *overlooked = weft__queue_steal_run_next(thread);
-        if (overlooked) return note_steal(thread, &overlooked->work);
+        weft_task *stale = weft__queue_steal_run_next(thread);
+        if (stale) return note_steal(thread, &stale->work);
         if (!weft__deque_empty(&thread->deque) &&
             weft__random(&worker->fairness.random) % ++candidates == 0)
             picked = thread;
@@ -152,30 +160,32 @@ static weft__runnable *take_queued(weft__thread *worker) {
     return work ? work : take_first(&shared);
 }
 
-/* Interactive tasks come first, but for one turn in each round of the clock. */
+/* Interactive tasks come first, except on one scheduler tick in CLOCK_EVERY, so that they cannot
+ * starve the rest. */
 weft__runnable *weft__queue_take(weft__thread *worker) {
     weft__runnable *work = NULL;
-    unsigned turn = ++worker->fairness.ticks;
-    if (weft__unlikely(turn % CLOCK_EVERY == 0) && (work = take_oldest(worker))) return work;
-    if (weft__unlikely(urgent.filled) && turn % CLOCK_EVERY != 1 && (work = take_first(&urgent)))
+    unsigned tick = ++worker->fairness.ticks;
+    if (weft__unlikely(tick % CLOCK_EVERY == 0) && (work = take_oldest(worker))) return work;
+    if (weft__unlikely(interactive.filled) && tick % CLOCK_EVERY != 1 &&
+        (work = take_first(&interactive)))
         return work;
-    if (turn % SHARED_EVERY == 0 && (work = take_first(&shared))) return work;
+    if (tick % SHARED_EVERY == 0 && (work = take_first(&shared))) return work;
     if (weft__relaxed_load(&worker->run_next.task) &&
         ++worker->fairness.run_next_streak > RUN_NEXT_IN_A_ROW) {
         worker->fairness.run_next_streak = 0;
         if ((work = take_queued(worker))) return work;
     }
-    weft_task *woken = take_run_next(worker);
-    if (woken) return &woken->work;
+    weft_task *task = take_run_next(worker);
+    if (task) return &task->work;
     worker->fairness.run_next_streak = 0;
     work = take_queued(worker);
-    return work ? work : take_first(&urgent);
+    return work ? work : take_first(&interactive);
 }
 
 bool weft__queues_have_work(void) {
     for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
         if (!weft__deque_empty(&thread->deque)) return true;
-    return shared.filled || urgent.filled;
+    return shared.filled || interactive.filled;
 }
 
 bool weft__queues_have_run_next(void) {
@@ -185,8 +195,8 @@ bool weft__queues_have_run_next(void) {
 }
 
 static void forget_work(void) {
-    shared = (line){0};
-    urgent = (line){0};
+    shared = (fifo){0};
+    interactive = (fifo){0};
     interactive_running = 0;
 }
 

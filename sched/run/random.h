@@ -3,7 +3,8 @@
 #include "base/util/hash.h"
 #include "sched/thread/task_record.h"
 
-/* A stream is SplitMix64's sequence, mixed again with its key, so that no two are shifts of one. */
+/* A stream is the sequence of SplitMix64 (Steele, Lea and Flood, 2014), mixed again with the
+ * stream's key, so that no stream is a shifted copy of another. */
 static inline void weft__random_derive(weft_random *stream, uint64_t seed, uint64_t index) {
     *stream = (weft_random){weft__mix(weft__random(&seed) + weft__random(&index) * 3), 0};
 }

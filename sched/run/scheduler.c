@@ -32,7 +32,7 @@ weft__setting weft__pin_tasks = {"pin_tasks", WEFT__SETTING_CHOICE, .words = wef
                                  .live = true};
 
 static int64_t automatic_threads(void) {
-    int processors = weft__topology_foresee_processors();
+    int processors = weft__topology_predict_processors();
     return processors < MOST_THREADS ? processors : MOST_THREADS;
 }
 
@@ -59,7 +59,8 @@ static void set_cores(int count) {
     weft__critical_end_any(thread);
 }
 
-/* A static loop has a worker for each core, as far as the system gives them. */
+/* Workers are started at once, as far as the system allows, because a static loop needs one for
+ * each core. */
 static void apply_threads(void) {
     int count = (int)count_threads();
     weft__workers_keep(count);
@@ -75,7 +76,8 @@ void weft__scheduler_trim_stacks(void) {
     }
 }
 
-/* With no cores, nobody is woken and the service is asked for nothing more. */
+/* The cores go first, so that no worker is woken and nothing more is asked of the service
+ * thread. */
 static void stop(void) {
     set_cores(0);
     weft__service_stop();

@@ -1,21 +1,25 @@
-/* The scheduler as a part of the runtime, and its settings. */
+/* The scheduler's two subsystems, and its settings. */
 #pragma once
 #include "base/runtime/subsystem.h"
 
-/* Starting it makes its threads. Waiting, between plain threads, needs none. */
+/* Starting it creates the workers and the service thread. Plain threads can wait for each other
+ * without it. */
 extern weft__subsystem weft__scheduler;
 
-/* What the host's own tasks, loops and forks start. It adds to the scheduler what marking and
- * finalizers do without: the machine's topology, and the caller's signal mask for the workers. */
+/* The subsystem that the host's first task, loop or fork starts. It adds two things that marking
+ * and finalizers do not need: the machine's topology, and the caller's signal mask for the
+ * workers. */
 extern weft__subsystem weft__host_work;
 
 extern weft__setting weft__stack_size, weft__job_stack_size, weft__pin_tasks;
 
-/* Starts it if that would give a pause more threads. A failure only means that there are none. */
+/* Starts the scheduler if its workers could help with a pause. If that fails, pauses have no
+ * helpers. */
 void weft__scheduler_start_helpers(void);
 
 /* Spawned tasks that have not finished. */
 int64_t weft__scheduler_count_tasks(void);
 
-/* Gives back the memory of all pooled stacks, as the service thread does a few at a time. */
+/* Trims all of the pools' warm stacks now. Otherwise the service thread trims them a few at a
+ * time. */
 void weft__scheduler_trim_stacks(void);

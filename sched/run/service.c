@@ -1,4 +1,4 @@
-/* The service thread, its alarms and its pending. */
+/* The service thread's loop, its alarms, and its pending work. */
 #include "sched/run/service.h"
 #include "base/os/thread.h"
 #include "base/runtime/log.h"
@@ -23,8 +23,9 @@ static _Atomic unsigned pending;
 
 static _Atomic uint32_t wake_ups; /* the futex that the thread sleeps on */
 
-/* When the thread will wake by itself, or 0 while it is awake. It looks at the alarms again after
- * setting this, so either it sees a new deadline or whoever set the deadline sees this. */
+/* When the thread will wake by itself, or 0 while it is awake. The thread reads the alarms again
+ * after setting this, so either it sees a new deadline, or weft__alarm_set sees this value and
+ * wakes it. */
 static _Atomic uint64_t sleeps_until;
 
 static void wake(void) {
@@ -52,13 +53,13 @@ static void set_after(weft__alarm *alarm, uint64_t milliseconds) {
     weft__alarm_set(alarm, weft_now() + milliseconds * 1000000);
 }
 
-static void ring_due_alarms(void) {
+static void fire_due_alarms(void) {
     uint64_t now = weft_now();
     for (weft__alarm *alarm = alarms; alarm; alarm = alarm->next) {
         uint64_t deadline = alarm->deadline;
         if (deadline && deadline <= now &&
             atomic_compare_exchange_strong(&alarm->deadline, &deadline, 0))
-            alarm->ring();
+            alarm->fire();
     }
 }
 
@@ -71,7 +72,7 @@ static uint64_t earliest_deadline(void) {
     return earliest;
 }
 
-/* ---- Chores. Long ones take several steps, so that timers are served in between. ---- */
+/* ---- Pending work. Long work is done in steps, so that timers fire in between. ---- */
 
 static void trim(void), add_worker(void), dismiss_workers(void);
 static weft__alarm trim_alarm = {trim}, worker_alarm = {add_worker},
@@ -82,7 +83,8 @@ static void trim(void) {
     if (weft__stacks_trim()) set_after(&trim_alarm, 1);
 }
 
-/* The work stays set while the system refuses, so that nobody asks again meanwhile. */
+/* While no worker can be started, the bit stays set, so that further requests do not wake the
+ * thread. */
 static void add_worker(void) {
     static unsigned refusals; /* in a row */
     pending &= ~WEFT__PENDING_ADD_WORKER;
@@ -102,7 +104,7 @@ static void dismiss_workers(void) {
     static int next;
     pending &= ~WEFT__PENDING_DISMISS;
     next = weft__workers_dismiss_some(next);
-    if (weft__workers_are_many()) set_after(&dismiss_alarm, next ? 1 : DISMISS_AFTER_MS);
+    if (weft__workers_have_surplus()) set_after(&dismiss_alarm, next ? 1 : DISMISS_AFTER_MS);
 }
 
 static bool is_new(weft__pending_work work, const weft__alarm *alarm) {
@@ -124,7 +126,7 @@ static void serve(void *unused) {
     weft__os_thread_wake_promptly();
     for (uint32_t seen = wake_ups; !(pending & WEFT__PENDING_END); seen = wake_ups) {
         start_pending_work();
-        ring_due_alarms();
+        fire_due_alarms();
         uint64_t deadline = earliest_deadline();
         sleeps_until = deadline;
         weft__chaos();

@@ -1,5 +1,14 @@
-/* Suspending and waking. A task's `rest` is AWAKE while it runs, becomes SUSPENDED only once its
- * stack has been left, and is set to WOKEN by wakers. Whoever ends SUSPENDED makes it run again. */
+/* Suspending and waking, through a task's `wait.state`:
+ *
+ *   AWAKE               it is running
+ *   SUSPENDED           it waits, and its worker has left its stack
+ *   BLOCKED             it is pinned, and waits by parking its thread
+ *   BLOCKED_WITH_CORE   the same, and it needs a core before it goes on
+ *   WOKEN               a waker has been here since it was last AWAKE
+ *
+ * A task starts to wait by a compare-and-swap from AWAKE, which fails if a wake-up came first. A
+ * waker exchanges the state for WOKEN, so exactly one waker sees the waiting state and makes the
+ * task run again. */
 #include "sched/run/suspend.h"
 #include "base/runtime/check.h"
 #include "sched/run/call.h"
@@ -16,16 +25,15 @@
 #include <weft/error.h>
 #include <weft/runtime.h>
 
-/* A pinned task is suspended by blocking its thread, which may or may not need a core to go on. */
 enum { AWAKE, WOKEN, SUSPENDED, BLOCKED, BLOCKED_WITH_CORE };
 
-static bool begin_rest(weft_task *task, uint32_t how) {
+static bool begin_wait(weft_task *task, uint32_t state) {
     uint32_t awake = AWAKE;
     weft__chaos();
-    return atomic_compare_exchange_strong(&task->wait.state, &awake, how);
+    return atomic_compare_exchange_strong(&task->wait.state, &awake, state);
 }
 
-bool weft__suspend_commit(weft_task *task) { return begin_rest(task, SUSPENDED); }
+bool weft__suspend_commit(weft_task *task) { return begin_wait(task, SUSPENDED); }
 
 bool weft__suspend_is_over(const weft_task *task) { return task->wait.state == WOKEN; }
 
@@ -34,7 +42,7 @@ void weft__wake(weft_task *task) {
     weft__chaos();
     uint32_t was = atomic_exchange(&task->wait.state, WOKEN);
     if (was == SUSPENDED) {
-        /* Only a worker that is free to switch will get to the task soon. */
+        /* The run-next slot is used only on a worker that can soon switch to the task. */
         if (thread && thread->is_worker &&
             (thread->task == thread->own || !thread->task->calls.pins))
             weft__queue_push_run_next(thread, task);
@@ -49,7 +57,7 @@ void weft__wake(weft_task *task) {
 static void block_thread(weft_task *self, uint64_t deadline) {
     weft__thread *thread = self->thread;
     bool had_core = thread->core.is_held;
-    if (!begin_rest(self, had_core ? BLOCKED_WITH_CORE : BLOCKED)) return;
+    if (!begin_wait(self, had_core ? BLOCKED_WITH_CORE : BLOCKED)) return;
     if (weft__tracing()) weft__timeline_block(self);
     if (had_core) {
         weft__queue_count_interactive(self, -1);
@@ -83,8 +91,9 @@ int weft__wait_failed(int error, const char *what) {
                      error == WEFT_ECANCELED ? "canceled" : "the deadline passed", what);
 }
 
-/* These bracket a wait or a yield, as a critical section. A pinned task keeps its thread. */
-static inline weft__exceptions step_aside(weft_task *self) {
+/* These two enclose a wait or a yield, with a critical section between them. A pinned task stays on
+ * its thread, so it needs no switch hooks and keeps its exceptions there. */
+static inline weft__exceptions before_wait(weft_task *self) {
     weft__exceptions exceptions = {0};
     if (!self->calls.pins) {
         if (weft__unlikely(self->hook_sets)) weft__task_hooks_out(self);
@@ -95,7 +104,7 @@ static inline weft__exceptions step_aside(weft_task *self) {
     return exceptions;
 }
 
-static inline void step_back(weft_task *self, weft__exceptions exceptions) {
+static inline void after_wait(weft_task *self, weft__exceptions exceptions) {
     weft__critical_end(self->thread);
     weft__exceptions_put_back(self->thread, exceptions);
     if (weft__unlikely(self->hook_sets) && !self->calls.pins) weft__task_hooks_in(self);
@@ -108,14 +117,15 @@ int weft__suspend(weft_task *self, const char *what, const void *object, uint64_
     weft__check(weft__relaxed_load(&self->thread->world.critical) == 0);
     weft__relaxed_store(&self->wait.object, object);
     weft__relaxed_store(&self->wait.what, what);
-    weft__exceptions exceptions = step_aside(self);
+    weft__exceptions exceptions = before_wait(self);
     if (self->calls.pins)
         block_thread(self, deadline);
     else
         suspend_task(self, deadline);
-    /* An exchange, to see what the latest waker did before its wake-up is forgotten. */
+    /* An exchange and not a store, so that the task sees everything that the latest waker wrote
+     * before this erases that wake-up. */
     atomic_exchange(&self->wait.state, AWAKE);
-    step_back(self, exceptions);
+    after_wait(self, exceptions);
     weft__relaxed_store(&self->wait.what, NULL);
     return 0;
 }
@@ -166,12 +176,12 @@ void weft_yield(void) {
         weft__futex_yield();
         return;
     }
-    weft__exceptions exceptions = step_aside(self);
+    weft__exceptions exceptions = before_wait(self);
     if (self->calls.pins)
         yield_thread(self->thread);
     else
         weft__switch_yield(self);
-    step_back(self, exceptions);
+    after_wait(self, exceptions);
     weft__leave(self);
 }
 

@@ -1,33 +1,37 @@
-/* The one way to wait, for tasks and plain threads alike. A wake-up that comes first is kept, and
- * one may be left over from an earlier wait, so every waiter tests its own condition in a loop. */
+/* Suspending and waking, on which every wait of a task or a plain thread is built. A wake-up that
+ * arrives before the suspension is remembered, and one may be left over from an earlier wait. So
+ * weft__suspend can return spuriously, and every waiter tests its own condition in a loop. */
 #pragma once
 #include "atomics/relaxed.h"
 #include "sched/thread/task_record.h"
 
-/* Waits for weft__wake. Gives WEFT_ETIMEDOUT or WEFT_ECANCELED instead, with no cause set, if the
- * deadline has passed or the task is canceled. what, a literal, and object are for dumps. */
+/* Waits for weft__wake or the deadline, and returns 0. If the deadline has already passed or the
+ * task is canceled, it returns WEFT_ETIMEDOUT or WEFT_ECANCELED at once, without setting
+ * weft_last_error. `what`, a string literal, and `object` describe the wait in dumps and traces. */
 int weft__suspend(weft_task *self, const char *what, const void *object, uint64_t deadline);
 
 /* The same with no deadline, ignoring cancellation. */
 void weft__suspend_uninterruptibly(weft_task *self, const char *what, const void *object);
 
-/* Sets the cause for one of those two errors, and returns it. */
+/* Sets weft_last_error for one of those two errors, and returns the error. */
 int weft__wait_failed(int error, const char *what);
 
-/* From any thread, with no spin lock held but that of sched/run/cancel.h. The task may be one that
- * has ended. */
+/* Any thread may call it, holding no spin lock except a `tree.lock` (cancel.h). It is harmless if
+ * the task has already ended. */
 void weft__wake(weft_task *task);
 
 /* For a dump: whether a task that waits has been woken. */
 bool weft__suspend_is_over(const weft_task *task);
 
-/* For the worker, once it has left the task's stack. False if the task was woken meanwhile. */
+/* Marks the task as suspended, once its worker has left its stack. False if the task was woken
+ * meanwhile, and the worker must queue it again. */
 bool weft__suspend_commit(weft_task *task);
 
-/* ---- A place in the queue of a channel or an address. It lives on the waiter's stack. ----
+/* ---- Waiters: entries in the wait queue of a channel or an address, on the waiting task's stack.
+ * ----
  *
- * A waker claims it under the queue's lock, and releases it only after unlocking: the waiter may
- * free the queue as soon as it is released. */
+ * Waking has two steps. The waker claims the waiter under the queue's lock, and releases it after
+ * unlocking, because a released task may free the queue at once. */
 typedef struct weft__waiter {
     weft__link link;
     weft_task *task;
@@ -49,6 +53,7 @@ static inline void weft__waiter_claim(weft__waiter *waiter, weft__list *queue,
     weft__relaxed_store(&waiter->claimed, true);
 }
 
+/* After unlocking the queue: releases and wakes the claimed waiters. */
 void weft__waiters_release(weft__list *claimed);
 
 /* 0 once the waiter is released. On a deadline or cancellation it calls withdraw, in a critical

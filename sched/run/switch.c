@@ -1,6 +1,10 @@
-/* A task that stops goes straight to the next one in its worker's queues, and back to the worker's
- * own stack only if there is none. A finished task's stack runs a new task with no switch at all.
- * Whatever cannot be done while a stack is in use is left for `arrive`, on the other side. */
+/* Task switches. A task that suspends switches directly to the next task in its worker's queues,
+ * and to the worker's own stack only if there is none. When a task ends, its stack runs the next
+ * new task with no switch at all.
+ *
+ * Two things cannot be done while a stack is in use: releasing it, and marking its task as
+ * suspended, after which another worker could resume it. They are noted in the worker's `handover`,
+ * and finish_switch does them on the next stack. */
 #include "sched/run/switch.h"
 #include "base/runtime/check.h"
 #include "sched/run/core.h"
@@ -25,7 +29,7 @@ static inline void assign_nothing(weft__thread *worker) {
     weft__cause_use(NULL);
 }
 
-static inline void arrive(weft__thread *worker) {
+static inline void finish_switch(weft__thread *worker) {
     if (worker->handover.spent_stack) {
         weft__stack_release(&worker->stack_cache, worker->handover.spent_stack);
         worker->handover.spent_stack = NULL;
@@ -38,8 +42,8 @@ static inline void arrive(weft__thread *worker) {
     if (weft__unlikely(!weft__suspend_commit(task))) weft__queue_push_run_next(worker, task);
 }
 
-/* A task that can run at once, or NULL. Other work is left in `carried` for the worker. A hidden
- * worker goes back to its loop, which reveals it before it runs a task of the host's. */
+/* The next task to switch to directly, or NULL if the worker must go back to its loop. The loop
+ * handles offers, messages, giving up the core, and revealing a hidden worker. */
 static inline weft_task *take_next(weft__thread *worker) {
     if (weft__unlikely(weft__core_wanted() || weft__relaxed_load(&worker->mailbox) ||
                        worker->worker.is_hidden))
@@ -50,8 +54,8 @@ static inline weft_task *take_next(weft__thread *worker) {
     return NULL;
 }
 
-/* To the worker's own stack if next is NULL. */
-static inline void go(weft__thread *worker, weft__stack *from, weft_task *next) {
+/* Switches to `next`, or to the worker's own stack if `next` is NULL. */
+static inline void switch_to(weft__thread *worker, weft__stack *from, weft_task *next) {
     if (weft__tracing()) weft__timeline_switch(worker, next);
     if (next) {
         if (next->life.fn)
@@ -65,12 +69,13 @@ static inline void go(weft__thread *worker, weft__stack *from, weft_task *next) 
 }
 
 static bool can_take_over(const weft__stack *stack, const weft_task *next) {
-    return next && next->life.fn && next->stack->rank == stack->rank &&
+    return next && next->life.fn && next->stack->size_class == stack->size_class &&
            !weft__stack_is_too_narrow(stack);
 }
 
-/* Out of line, like weft__task_run, so that nothing is left in the frame that outlives the task. */
-__attribute__((noinline)) static void pass_on(weft_task *self) {
+/* It is not inlined, so that no pointer of the finished task stays in the frame of run_tasks, where
+ * a stack scan would find it. */
+__attribute__((noinline)) static void end_and_run_next(weft_task *self) {
     weft__thread *worker = self->thread;
     if (weft__tracing()) weft__timeline_task_ends(worker);
     weft__stack *stack = self->stack;
@@ -87,7 +92,7 @@ __attribute__((noinline)) static void pass_on(weft_task *self) {
         assign(worker, next);
     } else {
         worker->handover.spent_stack = stack;
-        go(worker, stack, next);
+        switch_to(worker, stack, next);
     }
 }
 
@@ -100,9 +105,9 @@ static void run_tasks(void) {
         if (self->stack->entry) {
             self->stack->entry(self);
         } else {
-            arrive(worker);
+            finish_switch(worker);
             weft__task_run(self);
-            pass_on(self);
+            end_and_run_next(self);
         }
     }
 }
@@ -116,20 +121,20 @@ void weft__switch_restart(weft__stack *stack) { weft__stack_restart(stack, run_t
 
 weft__runnable *weft__switch_in(weft__thread *worker, weft_task *task) {
     worker->handover.work = NULL;
-    go(worker, &worker->stack, task);
-    arrive(worker);
+    switch_to(worker, &worker->stack, task);
+    finish_switch(worker);
     return worker->handover.work;
 }
 
 void weft__switch_suspend(weft_task *self) {
     weft__thread *worker = self->thread;
     worker->handover.suspended = self;
-    go(worker, self->stack, take_next(worker));
-    arrive(self->thread);
+    switch_to(worker, self->stack, take_next(worker));
+    finish_switch(self->thread);
 }
 
 void weft__switch_yield(weft_task *self) {
     self->thread->handover.yielded = self;
-    go(self->thread, self->stack, NULL);
-    arrive(self->thread);
+    switch_to(self->thread, self->stack, NULL);
+    finish_switch(self->thread);
 }

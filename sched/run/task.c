@@ -1,4 +1,5 @@
-/* A task's life: spawned, run, finished, and waited for. */
+/* A task's life: spawned, run, finished and waited for. The record is freed by whichever comes
+ * second, the task's end or the release of its handle. They meet in `life.waiter`. */
 #include "sched/run/task.h"
 #include "base/runtime/check.h"
 #include "base/runtime/options.h"
@@ -18,7 +19,7 @@
 #include <weft/error.h>
 #include <weft/runtime.h>
 
-/* A task's `waiter` is NULL, the task that waits for it, or one of these. */
+/* `life.waiter` is NULL, the task that waits for this one, or one of these. */
 #define DETACHED ((weft_task *)1)
 #define FINISHED ((weft_task *)2)
 
@@ -32,6 +33,7 @@ static void reset_life(weft_task *task) {
 weft_task *weft__task_new_record(weft__thread *thread, weft__task_kind kind) {
     weft_task *task = weft__task_table_take(&thread->task_cache, kind);
     if (!task) return NULL;
+    weft__check(!task->thread && !task->state.locals && !task->cancel.parent);
     task->head.heap = NULL;
     task->work.is_interactive = task->work.is_internal = false;
     task->host.followed = NULL;
@@ -67,7 +69,8 @@ void weft__task_clean_up(weft_task *self) {
     if (weft__unlikely(self->calls.pins > 0)) weft__calls_unwind(self, 0, 0, 0);
 }
 
-/* Out of line, so that a finished task leaves no pointer in the frame that outlives it. */
+/* It is not inlined, so that no pointer of the finished task stays in the stack's outermost frame,
+ * where a stack scan would find it. */
 __attribute__((noinline)) void weft__task_run(weft_task *self) {
     void *(*fn)(void *) = self->life.fn;
     weft__relaxed_store_plain(&self->life.fn, NULL);
@@ -119,7 +122,9 @@ static int read_options(weft_task_options *known, const weft_task_options *given
     return error;
 }
 
-/* The task is made known to a shutdown, with seq_cst, before the scheduler is checked. */
+/* The seq_cst store of `kind` comes before the check that the scheduler runs. So either a
+ * concurrent weft_shutdown sees the task and refuses, or this sees the shutdown and starts the
+ * scheduler again. */
 static int start_scheduler_for(weft_task *self, weft_task *task, weft__subsystem *scheduler) {
     task->kind = WEFT__TASK_SPAWNED;
     int error = weft__subsystem_start(scheduler);
@@ -136,7 +141,7 @@ static inline int prepare(weft_task *self, weft_task **prepared, void *(*fn)(voi
     weft__subsystem *scheduler = is_internal ? &weft__scheduler : &weft__host_work;
     weft_task_options known = {0};
     int error = options ? read_options(&known, options) : 0;
-    /* The first spawn also reads the size of stacks from the environment. */
+    /* This comes first because starting reads the "stack_size" setting from the environment. */
     if (!error) error = weft__subsystem_start(scheduler);
     if (error) return error;
     size_t stack_size =

@@ -1,4 +1,4 @@
-/* The table of hooks, which is only added to, so that reading it takes no lock. */
+/* The table of hooks. Entries are only appended, so reading takes no lock. */
 #include "sched/run/task_hooks.h"
 #include "base/os/module.h"
 #include "base/runtime/lock.h"
@@ -9,7 +9,7 @@
 
 enum { MOST_HOOKS = 16 };
 
-static weft__lock lock; /* over adding */
+static weft__lock lock; /* guards appending */
 static weft_task_hooks added[MOST_HOOKS];
 _Atomic uint8_t weft__task_hook_count;
 
@@ -35,7 +35,8 @@ int weft_task_add_hooks(const weft_task_hooks *hooks) {
 
 void weft__worker_hooks_start(weft__thread *worker) {
     while (worker->worker.hook_sets < weft__task_hook_count) {
-        /* Revealing it later would undo what the hook does to its signal mask. */
+        /* Revealing sets the worker's signal mask, and would later undo a change that the hook
+         * makes. */
         if (worker->worker.is_hidden) weft__worker_reveal(worker);
         const weft_task_hooks *each = &added[worker->worker.hook_sets++];
         if (each->worker_start) each->worker_start(each->arg);

@@ -72,8 +72,9 @@ int weft_local_set(const weft_local *key, void *value) {
     return error;
 }
 
-/* The newest goes first. A destroy function may set other locals, which are destroyed in turn.
- * It is clean-up, so cancellation is held off. */
+/* The newest is destroyed first. A destroy function may set other task-locals, which are then
+ * destroyed too. The functions run under a cancellation shield, so that their waits succeed in a
+ * canceled task. */
 void weft__locals_destroy(weft_task *self) {
     self->cancel.shields++;
     while (self->state.locals && self->state.locals->count > 0) {

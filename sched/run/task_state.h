@@ -37,7 +37,7 @@ void weft__scope_register(weft__scope_kind *kind); /* before main */
 /* By index. Those that are not registered are NULL. */
 extern const weft__scope_kind *weft__scope_kinds[WEFT__SCOPE_KINDS];
 
-/* The depth starts anywhere, since only its changes matter. */
+/* A count is not reset for a new task, because only changes in it are compared. */
 static inline void weft__scope_begin(weft_task *self, const weft__scope_kind *kind) {
     self->state.scopes[kind->index]++;
 }

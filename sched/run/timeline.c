@@ -1,14 +1,16 @@
-/* Tasks' turns, waits and steals, as events.
+/* The events for slices, waits and steals. A slice is the time from a task's switch in to its
+ * switch out.
  *
- * Each is recorded as it ends, from a time that was noted as it began: a worker's `turn_began`, or
- * a task's `wait_began`. One that began with no trace has an older time, which is cut to the
- * trace's beginning. Those under way as the trace ends are found in the table of tasks. */
+ * An event is recorded when it ends, from a start time kept in the worker's `slice_began` or the
+ * task's `trace.wait_began`. If it began before the trace, that time is stale, and is clamped to
+ * the trace's start. Slices and waits that are under way when the trace ends are found in the table
+ * of tasks. */
 #include "sched/run/timeline.h"
 #include "sched/thread/task_table.h"
 #include "sched/thread/world.h"
 
-static const weft__event_type turn = {"task", "", .numbers = {{"task", true}}},
-                              stolen_turn = {"stolen", "", .numbers = {{"task", true}}},
+static const weft__event_type slice = {"task", "", .numbers = {{"task", true}}},
+                              stolen_slice = {"stolen", "", .numbers = {{"task", true}}},
                               waiting = {"wait", "waiting for ", "name",
                                          .numbers = {{"task", true}, {"object", true}}},
                               task_steal = {"steal",
@@ -27,12 +29,13 @@ weft__lane weft__lane_of(const weft__thread *thread) {
     return (weft__lane){own && own->kind == WEFT__TASK_WORKER ? "worker" : "thread", thread->os.id};
 }
 
-/* The task may be another thread's, and its employers may have ended, so the walk is bounded. */
+/* The task may be running on another thread, and its owners' records may have been reused, so the
+ * walk up to its origin is bounded. */
 void weft__event_name_task(weft__event *event, const weft_task *task) {
-    enum { MOST_EMPLOYERS = 256 };
-    for (int step = 0; step < MOST_EMPLOYERS && task->kind == WEFT__TASK_JOB; step++) {
-        const weft_task *employer = weft__relaxed_load_plain(&task->thief.owner);
-        if (employer) task = employer;
+    enum { MOST_OWNERS = 256 };
+    for (int step = 0; step < MOST_OWNERS && task->kind == WEFT__TASK_JOB; step++) {
+        const weft_task *owner = weft__relaxed_load_plain(&task->thief.owner);
+        if (owner) task = owner;
     }
     for (int at = 0; at < WEFT__TASK_NAME - 1; at++)
         if (!(event->text[at] = weft__relaxed_load_plain(&task->life.name[at]))) break;
@@ -54,15 +57,15 @@ uint64_t weft__span_end(const weft__event_type *type, uint64_t begin, int64_t fi
     return event.end;
 }
 
-/* ---- Turns and waits. ---- */
+/* ---- Slices and waits. ---- */
 
-static void record_turn(const weft__thread *worker, const weft_task *task, uint64_t end) {
+static void record_slice(const weft__thread *worker, const weft_task *task, uint64_t end) {
     weft__task_kind kind = task->kind;
     if (kind == WEFT__TASK_THREAD || kind == WEFT__TASK_WORKER ||
         weft__relaxed_load(&task->trace.polls_for))
         return;
     bool is_thief = kind == WEFT__TASK_JOB;
-    weft__event event = {is_thief ? &stolen_turn : &turn, weft__lane_of(worker),
+    weft__event event = {is_thief ? &stolen_slice : &slice, weft__lane_of(worker),
                          weft__relaxed_load(&worker->slice_began), end,
                          .numbers = {(intptr_t)task}};
     weft__event_name_task(&event, task);
@@ -70,9 +73,9 @@ static void record_turn(const weft__thread *worker, const weft_task *task, uint6
     weft__span_record(&event);
 }
 
-static uint64_t end_turn(weft__thread *worker) {
+static uint64_t end_slice(weft__thread *worker) {
     uint64_t now = weft_now();
-    record_turn(worker, worker->task, now);
+    record_slice(worker, worker->task, now);
     weft__relaxed_store(&worker->slice_began, now);
     return now;
 }
@@ -91,7 +94,7 @@ static void record_wait(const weft_task *task, const char *what, weft__lane lane
 }
 
 void weft__timeline_switch(weft__thread *worker, const weft_task *next) {
-    uint64_t now = end_turn(worker);
+    uint64_t now = end_slice(worker);
     weft_task *last = worker->task;
     if (!weft__relaxed_load(&last->trace.polls_for))
         weft__relaxed_store(&last->trace.wait_began, now);
@@ -105,10 +108,10 @@ void weft__timeline_task_ends(weft__thread *worker) {
     if (worker->task->kind == WEFT__TASK_JOB)
         weft__relaxed_store(&worker->slice_began, weft_now());
     else
-        end_turn(worker);
+        end_slice(worker);
 }
 
-void weft__timeline_thief_ends(void) { end_turn(weft__thread_self()); }
+void weft__timeline_thief_ends(void) { end_slice(weft__thread_self()); }
 
 void weft__timeline_block(weft_task *self) {
     if (!weft__relaxed_load(&self->trace.polls_for))
@@ -123,14 +126,14 @@ void weft__timeline_unblock(weft_task *self) {
 
 void weft__timeline_poll_begin(weft_task *self, const char *what) {
     weft__relaxed_store(&self->trace.wait_began,
-                        self->calls.pins ? weft_now() : end_turn(self->thread));
+                        self->calls.pins ? weft_now() : end_slice(self->thread));
     weft__relaxed_store(&self->trace.polls_for, what);
 }
 
 void weft__timeline_poll_end(weft_task *self) {
     weft__lane lane = self->calls.pins ? weft__lane_of(self->thread) : (weft__lane){0};
     record_wait(self, weft__relaxed_load(&self->trace.polls_for), lane,
-                self->calls.pins ? weft_now() : end_turn(self->thread));
+                self->calls.pins ? weft_now() : end_slice(self->thread));
     weft__relaxed_store(&self->trace.polls_for, NULL);
 }
 
@@ -158,7 +161,7 @@ void weft__timeline_steal_job(const weft_task *owner) {
 static void flush_task(const weft_task *task, uint64_t now) {
     if (!weft__task_is_listed(task->kind)) return;
     const weft__thread *thread = weft__relaxed_load_plain(&task->thread);
-    if (thread) record_turn(thread, task, now);
+    if (thread) record_slice(thread, task, now);
     const char *what = weft__relaxed_load(&task->trace.polls_for);
     if (!what) what = weft__relaxed_load(&task->wait.what);
     if (what) record_wait(task, what, (weft__lane){0}, now);

@@ -1,5 +1,6 @@
-/* Timers, in a pairing heap (Fredman, Sedgewick, Sleator and Tarjan), which allocates nothing.
- * A first child's previous is its parent. */
+/* Timers, in one pairing heap (Fredman, Sedgewick, Sleator and Tarjan, 1986), which allocates
+ * nothing. A first child's `previous` is its parent. One alarm of the service thread is set for the
+ * earliest deadline. */
 #include "sched/run/timer.h"
 #include "base/runtime/check.h"
 #include "base/runtime/subsystem.h"
@@ -9,10 +10,10 @@
 
 static void fire_due(void);
 
-static weft__spin lock; /* over the heap and the alarm's time */
+static weft__spin lock; /* guards the heap and alarm_time */
 static weft__timer *earliest;
 static uint64_t alarm_time = WEFT_FOREVER;
-static weft__alarm alarm_clock = {fire_due};
+static weft__alarm heap_alarm = {fire_due};
 
 static weft__timer *meld(weft__timer *one, weft__timer *other) {
     if (!one || !other) return one ? one : other;
@@ -42,7 +43,8 @@ static weft__timer *meld_siblings(weft__timer *first) {
     return all;
 }
 
-/* Of one that is in the heap. The earliest has no siblings, so its links to them mean nothing. */
+/* Checks a timer that is in the heap. The root has no siblings, so its `next` and `previous` are
+ * stale. */
 static void timer_verify(const weft__timer *timer) {
     const weft__timer *child = timer->child;
     weft__check(earliest && earliest->deadline <= timer->deadline);
@@ -65,11 +67,12 @@ static void unlink_timer(weft__timer *timer) {
     timer->task = NULL;
 }
 
-/* The alarm is left early when its timer is removed, which costs less than moving it. */
+/* The alarm only ever moves earlier here. If its timer is removed, it fires for nothing, which
+ * costs less than moving it each time. */
 static void advance_alarm(void) {
     if (!earliest || earliest->deadline >= alarm_time) return;
     alarm_time = earliest->deadline;
-    weft__alarm_set(&alarm_clock, alarm_time);
+    weft__alarm_set(&heap_alarm, alarm_time);
 }
 
 void weft__timer_add(weft__timer *timer, weft_task *task, uint64_t deadline) {
@@ -101,7 +104,7 @@ static void fire_due(void) {
     weft__spin_unlock(&lock);
 }
 
-WEFT__REGISTER static void register_alarm(void) { weft__alarm_register(&alarm_clock); }
+WEFT__REGISTER static void register_alarm(void) { weft__alarm_register(&heap_alarm); }
 
 static void forget_timers(void) {
     earliest = NULL;

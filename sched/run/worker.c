@@ -1,7 +1,9 @@
-/* Starting and ending workers. */
+/* The pool of workers: starting them, revealing them, and ending those that stay idle. A worker's
+ * index is its slot in the `workers` array. */
 #include "sched/run/worker.h"
 #include "base/os/pages.h"
 #include "base/os/thread.h"
+#include "base/runtime/check.h"
 #include "base/runtime/lock.h"
 #include "sched/run/attach.h"
 #include "sched/run/call.h"
@@ -19,22 +21,22 @@
 weft__setting weft__max_threads = {"max_threads",      WEFT__SETTING_COUNT, 2,
                                    WEFT__MOST_WORKERS, .live = true,        .value = 4096};
 
-typedef struct record {
+typedef struct worker_slot {
     weft__os_thread handle;
-    weft__thread *_Atomic thread; /* NULL if no worker has the place */
-    bool is_ending;               /* under the lock: its last one is dismissed, and not joined */
-} record;
+    weft__thread *_Atomic thread; /* NULL if no worker has the slot */
+    bool is_ending;               /* under the lock: dismissed, but not yet joined */
+} worker_slot;
 
-static weft__lock adding;
-static record *_Atomic workers;
-static _Atomic int count, tied, ending;
-static int places;       /* under the lock: none beyond these has been used */
-static _Atomic int kept; /* changes under it: the first that many never end for being idle */
+static weft__lock lock;
+static worker_slot *_Atomic workers;
+static _Atomic int count, locked, ending;
+static int slots_used;   /* under the lock: no higher slot has been used */
+static _Atomic int kept; /* changes under the lock; see weft__workers_keep */
 static int first_count;  /* how many the scheduler started with */
 
 static weft__spin traits_lock;
-static weft__os_thread_traits
-    host_traits; /* under that: what a worker takes on as it is revealed */
+/* Under traits_lock: what a worker takes on when it is revealed. */
+static weft__os_thread_traits host_traits;
 
 void weft__workers_inherit_from_caller(void) {
     weft__thread *thread = weft__thread_self();
@@ -45,7 +47,7 @@ void weft__workers_inherit_from_caller(void) {
     weft__critical_unlock(thread, &traits_lock);
 }
 
-static void take_on(const weft__os_thread_traits *traits) {
+static void apply_traits(const weft__os_thread_traits *traits) {
     weft__os_thread_set_traits(traits);
     weft__interrupt_unblock();
 }
@@ -54,18 +56,18 @@ void weft__worker_reveal(weft__thread *worker) {
     weft__critical_lock(worker, &traits_lock);
     weft__os_thread_traits traits = host_traits;
     weft__critical_unlock(worker, &traits_lock);
-    take_on(&traits);
+    apply_traits(&traits);
     weft__topology_bind(worker->worker.index, first_count);
     worker->worker.is_hidden = false;
 }
 
-typedef struct birth {
+typedef struct startup {
     _Atomic uint32_t is_done; /* a futex */
     int index, error;
-} birth;
+} startup;
 
-static void live(void *arg) {
-    birth *report = arg;
+static void worker_main(void *arg) {
+    startup *report = arg;
     report->error = weft__thread_attach(WEFT__TASK_WORKER);
     weft__thread *worker = weft__thread_self();
     if (worker) {
@@ -85,42 +87,42 @@ static void live(void *arg) {
     weft__thread_detach(worker);
 }
 
-static void await_birth(void *arg) {
-    birth *report = arg;
+static void await_startup(void *arg) {
+    startup *report = arg;
     while (!report->is_done) weft__futex_wait(&report->is_done, false, WEFT_FOREVER);
 }
 
-static void await_end(void *worker) { weft__os_thread_join(((record *)worker)->handle); }
+static void await_end(void *worker) { weft__os_thread_join(((worker_slot *)worker)->handle); }
 
-static void bury(record *worker) {
+static void join(worker_slot *worker) {
     weft__run_safe(await_end, worker);
     worker->thread = NULL;
     worker->is_ending = false;
 }
 
-static int empty_place(void) {
-    int index = count + ending == places ? places : 0;
+static int free_slot(void) {
+    int index = count + ending == slots_used ? slots_used : 0;
     while (workers[index].thread || workers[index].is_ending) index++;
-    if (index == places) places++;
+    if (index == slots_used) slots_used++;
     return index;
 }
 
 static int add(void) {
     if (count + ending == WEFT__MOST_WORKERS) return EAGAIN;
-    birth report = {.index = empty_place()};
-    record *worker = &workers[report.index];
-    int error = weft__os_thread_start(&worker->handle, live, &report,
+    startup report = {.index = free_slot()};
+    worker_slot *worker = &workers[report.index];
+    int error = weft__os_thread_start(&worker->handle, worker_main, &report,
                                       (weft__os_thread_options){"weft worker"});
-    if (!error) weft__run_safe(await_birth, &report);
+    if (!error) weft__run_safe(await_startup, &report);
     if (!error && report.error) {
-        bury(worker);
+        join(worker);
         error = ENOMEM;
     }
     if (!error) count++;
     return error;
 }
 
-/* The limit gives way to a larger "threads". */
+/* max_threads, but always at least one more than the number of cores. */
 static int limit(void) {
     int most = (int)weft__max_threads.value,
         cores = weft__cores() > first_count ? weft__cores() : first_count;
@@ -129,23 +131,23 @@ static int limit(void) {
 
 static int grow_to(int wanted) {
     int error = wanted > limit() ? EAGAIN : 0;
-    weft__lock_acquire(&adding);
+    weft__lock_acquire(&lock);
     while (!error && count < wanted) error = add();
-    weft__lock_release(&adding);
+    weft__lock_release(&lock);
     if (count > kept) weft__service_ask(WEFT__PENDING_DISMISS);
     return error;
 }
 
 void weft__workers_keep(int wanted) {
-    weft__lock_acquire(&adding);
+    weft__lock_acquire(&lock);
     if (wanted > kept) kept = wanted;
-    weft__lock_release(&adding);
+    weft__lock_release(&lock);
 }
 
-/* It is uncounted first: so either a task that ties its worker sees that and adds one, or this sees
- * the tie. */
-static bool dismiss(record *worker) {
-    bool ends = --count > tied && weft__core_dismiss_if_unused(worker->thread);
+/* `count` is decremented before `locked` is read, and weft__workers_lock_one does the opposite. So
+ * either this keeps the worker, or the task that is pinning itself starts another. */
+static bool dismiss(worker_slot *worker) {
+    bool ends = --count > locked && weft__core_dismiss_if_unused(worker->thread);
     if (ends) {
         worker->thread = NULL;
         worker->is_ending = true;
@@ -156,44 +158,47 @@ static bool dismiss(record *worker) {
     return ends;
 }
 
-/* The host's hooks and destructors run as a worker ends, and may want a lock whose holder needs the
- * service. So the service never waits for that. */
-static bool bury_if_ended(record *worker) {
+/* It never waits for the thread. The host's hooks and destructors run as a worker exits, and may
+ * wait for a lock whose holder needs the service thread. */
+static bool join_if_exited(worker_slot *worker) {
     if (!worker->is_ending || !weft__os_thread_try_join(worker->handle)) return false;
     worker->is_ending = false;
     ending--;
     return true;
 }
 
-bool weft__workers_are_many(void) { return count > kept || ending > 0; }
+bool weft__workers_have_surplus(void) { return count > kept || ending > 0; }
 
 int weft__workers_dismiss_some(int from) {
     enum { AT_ONCE = 8 };
-    weft__lock_acquire(&adding);
+    weft__lock_acquire(&lock);
     int index = from;
-    for (int done = 0; index < places && done < AT_ONCE; index++) {
-        record *worker = &workers[index];
-        done += worker->thread ? index >= kept && dismiss(worker) : bury_if_ended(worker);
+    for (int done = 0; index < slots_used && done < AT_ONCE; index++) {
+        worker_slot *worker = &workers[index];
+        done += worker->thread ? index >= kept && dismiss(worker) : join_if_exited(worker);
     }
-    if (index >= places) index = 0;
-    weft__lock_release(&adding);
+    if (index >= slots_used) index = 0;
+    weft__lock_release(&lock);
     return index;
 }
 
 int weft__workers_add(void) { return grow_to(count + 1); }
 
-int weft__workers_lock_one(bool quietly) {
-    int wanted = atomic_fetch_add(&tied, 1) + 2;
+int weft__workers_lock_one(bool no_error) {
+    int wanted = atomic_fetch_add(&locked, 1) + 2;
     int error = count < wanted ? grow_to(wanted) : 0;
     if (!error) return 0;
-    tied--;
-    if (quietly) return WEFT_ENOMEM;
+    locked--;
+    if (no_error) return WEFT_ENOMEM;
     return weft_fail(
         WEFT_ENOMEM, "no thread is left: %d are pinned or blocking, and %s", wanted - 2,
         wanted > limit() ? "max_threads allows no more" : "the system refuses another");
 }
 
-void weft__workers_unlock_one(void) { tied--; }
+void weft__workers_unlock_one(void) {
+    weft__check(locked > 0);
+    locked--;
+}
 
 static void close_cores(bool closed) {
     weft__thread *thread = weft__critical_begin_any();
@@ -216,9 +221,9 @@ int weft__workers_start(int wanted) {
 
 void weft__workers_stop(void) {
     close_cores(true);
-    while (places > 0) {
-        record *worker = &workers[--places];
-        if (worker->thread || worker->is_ending) bury(worker);
+    while (slots_used > 0) {
+        worker_slot *worker = &workers[--slots_used];
+        if (worker->thread || worker->is_ending) join(worker);
     }
     count = ending = 0;
 }
@@ -226,16 +231,17 @@ void weft__workers_stop(void) {
 int weft__workers_count(void) { return count; }
 weft__thread *weft__worker(int index) { return workers[index].thread; }
 
-/* A child that a finalizer has forked must not go on with every signal blocked. */
+/* If a finalizer calls fork() on a hidden worker, the child must not go on with every signal
+ * blocked. */
 static void forget_workers(void) {
     weft__spin_unlock(&traits_lock);
     weft__thread *thread = weft__thread_self();
     if (thread && thread->worker.is_hidden) {
-        take_on(&host_traits);
+        apply_traits(&host_traits);
         thread->worker.is_hidden = false;
     }
-    while (places > 0) workers[--places] = (record){0};
-    count = tied = ending = 0;
+    while (slots_used > 0) workers[--slots_used] = (worker_slot){0};
+    count = locked = ending = 0;
 }
 
-WEFT__ATFORK(.lock = &adding, .child = forget_workers)
+WEFT__ATFORK(.lock = &lock, .child = forget_workers)

@@ -1,6 +1,9 @@
-/* The threads that run tasks. A worker starts out hidden: it blocks the host's signals, since a
- * program that only allocates does not know that it has threads. Before the worker's first task of
- * the host's, it is revealed: it gets the host's signal mask, which the task's children inherit. */
+/* Workers: the threads that run tasks. There is one for each core, and more are added while some
+ * are pinned or blocked.
+ *
+ * A worker starts out hidden: it blocks the host's signals, because a program that only allocates
+ * does not know that it has threads. Before it runs its first task of the host's, it is revealed:
+ * it takes on the host's signal mask, which any child process of that task inherits. */
 #pragma once
 #include "base/runtime/setting.h"
 #include "sched/thread/thread.h"
@@ -9,12 +12,12 @@ enum { WEFT__MOST_WORKERS = 16384 };
 
 extern weft__setting weft__max_threads;
 
-/* For the life cycle. On failure some may have started. */
+/* For scheduler.c. If starting fails, some workers may have started. */
 int weft__workers_start(int wanted);
 void weft__workers_stop(void);
 
-/* Workers that are revealed from now on get the caller's signal mask, unless the caller is hidden.
- */
+/* Makes the caller's signal mask the one that revealed workers get, unless the caller is a hidden
+ * worker. */
 void weft__workers_inherit_from_caller(void);
 
 /* On a hidden worker, outside critical sections. It also applies the "bind" setting. */
@@ -23,17 +26,19 @@ void weft__worker_reveal(weft__thread *worker);
 /* Starts one more, if the limit and the system allow. Returns an errno. */
 int weft__workers_add(void);
 
-/* Says that static loops may use that many, before they can. Only those beyond end when unused. */
+/* Keeps the workers with an index below `wanted` from exiting when idle, because a static loop
+ * addresses worker k by its index. Call it before raising the number of cores. */
 void weft__workers_keep(int wanted);
-bool weft__workers_are_many(void); /* whether there are any such, or ending ones */
+bool weft__workers_have_surplus(void); /* whether any are beyond those, or are exiting */
 
-/* For the service: one step of a pass, which begins at 0 and ends the workers that have rested
- * since the last pass. Returns where the next step begins, or 0. */
+/* On the service thread: one step of a pass over the workers, which tells those that have been idle
+ * since the last pass to exit. A pass begins at 0. Returns where the next step begins, or 0 at the
+ * end. */
 int weft__workers_dismiss_some(int from);
 
-/* A pinned task ties its worker up. That fails unless one is left, or can be had, for other tasks.
- */
-int weft__workers_lock_one(bool quietly); /* quietly sets no cause */
+/* Counts a worker as locked to a pinned task. It fails unless another worker is left for the other
+ * tasks, or can be started. With `no_error`, a failure does not set weft_last_error. */
+int weft__workers_lock_one(bool no_error);
 void weft__workers_unlock_one(void);
 
 int weft__workers_count(void);

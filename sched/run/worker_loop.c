@@ -1,4 +1,6 @@
-/* A worker's loop, on its own stack and in a critical section: finding the next task to run. */
+/* A worker's scheduling loop, which runs on the worker's own stack in a critical section. The
+ * worker takes work from its own queues, then searches the others' for a while, and then goes
+ * idle. */
 #include "base/runtime/check.h"
 #include "sched/run/job.h"
 #include "sched/run/mailbox.h"
@@ -7,39 +9,40 @@
 #include "sched/run/worker.h"
 #include "sched/thread/world.h"
 
-/* A worker searches for half as long as it has just worked, within these ticks. So a trickle of
- * work costs little, and the workers of a long loop are still awake for the next one. */
+/* The spin budget, in ticks. A worker searches for half as long as it has just worked, within these
+ * bounds. So a trickle of work costs little processor time, and the workers of a long loop are
+ * still awake for the next one. */
 enum { SHORTEST_SEARCH = 40000, LONGEST_SEARCH = 3000000 };
 enum { PAUSES_PER_PASS = 16, PASSES_PER_YIELD = 8 };
 
-static weft__runnable the_mail; /* stands for whatever is in the mailbox */
+static weft__runnable message_marker; /* stands for the message in the mailbox */
 
-static void answer_stop(weft__thread *worker) {
+static void poll_for_stop(weft__thread *worker) {
     if (weft__unlikely(weft__relaxed_load(&worker->world.state) == WEFT__ASKED))
         weft__safepoint(worker);
 }
 
-/* What runs even on a core that another thread should have. */
-static weft__runnable *take_pressing(weft__thread *worker) {
-    return weft__mailbox_is_full(worker) ? &the_mail : weft__queue_take_starved();
+/* The work that a worker runs even if it should give its core up. */
+static weft__runnable *take_urgent(weft__thread *worker) {
+    return weft__mailbox_is_full(worker) ? &message_marker : weft__queue_take_starved();
 }
 
-static weft__runnable *search(weft__thread *worker, uint64_t start, uint64_t patience) {
+static weft__runnable *search(weft__thread *worker, uint64_t start, uint64_t spin_budget) {
     for (unsigned pass = 1;; pass++) {
-        answer_stop(worker);
-        weft__runnable *work = take_pressing(worker);
-        if (work || weft__cores_overdrawn()) return work;
+        poll_for_stop(worker);
+        weft__runnable *work = take_urgent(worker);
+        if (work || weft__cores_oversubscribed()) return work;
         if ((work = weft__queue_take(worker)) || (work = weft__queue_steal(worker))) return work;
-        if (weft__core_queued() || weft__cpu_ticks() - start > patience) return NULL;
+        if (weft__core_queued() || weft__cpu_ticks() - start > spin_budget) return NULL;
         for (int pause = 0; pause < PAUSES_PER_PASS && !weft__mailbox_is_full(worker); pause++)
             weft__cpu_relax();
         if (pass % PASSES_PER_YIELD == 0) weft__futex_yield();
     }
 }
 
-/* NULL when the worker is to end. */
+/* Sleeps until there is work. NULL when the worker is to exit. */
 static weft__runnable *find_work(weft__thread *worker) {
-    answer_stop(worker);
+    poll_for_stop(worker);
     bool gives_way = !worker->core.is_held || weft__core_wanted();
     weft__runnable *work = gives_way ? NULL : weft__queue_take(worker);
     if (work) return work;
@@ -50,8 +53,8 @@ static weft__runnable *find_work(weft__thread *worker) {
         weft__queue_flush_run_next(worker);
     } else {
         uint64_t now = weft__cpu_ticks(),
-                 patience = SHORTEST_SEARCH + (now - worker->worker.busy_since) / 2;
-        work = search(worker, now, patience < LONGEST_SEARCH ? patience : LONGEST_SEARCH);
+                 spin_budget = SHORTEST_SEARCH + (now - worker->worker.busy_since) / 2;
+        work = search(worker, now, spin_budget < LONGEST_SEARCH ? spin_budget : LONGEST_SEARCH);
     }
     while (!work) {
         if (!weft__core_go_idle(worker)) return NULL;
@@ -67,10 +70,11 @@ static void put_back(weft__thread *worker, weft_task *task) {
     weft__queue_push(worker, &task->work);
 }
 
-/* The task to run for that work, or for the mail that has come meanwhile, or NULL. */
-static weft_task *settle_on(weft__thread *worker, weft__runnable *work) {
+/* Turns work into a task to run, or NULL. A message that has arrived meanwhile comes first, and the
+ * other task is queued again. */
+static weft_task *task_for(weft__thread *worker, weft__runnable *work) {
     weft_task *task = NULL;
-    if (work != &the_mail) {
+    if (work != &message_marker) {
         task = work->is_offer
                    ? weft__jobs_steal(worker, weft__container(work, weft_task, jobs.offer))
                    : weft__container(work, weft_task, work);
@@ -81,12 +85,14 @@ static weft_task *settle_on(weft__thread *worker, weft__runnable *work) {
         if (task) put_back(worker, task);
         return message->receive(message, worker);
     }
-    /* The task may be part of the very loop whose caller has taken this worker's core. */
-    if (weft__likely(!weft__cores_overdrawn()) || task->work.is_interactive) return task;
+    /* If a plain thread has seized this worker's core for a loop, the worker must not start that
+     * loop's work on top of it. */
+    if (weft__likely(!weft__cores_oversubscribed()) || task->work.is_interactive) return task;
     put_back(worker, task);
     return NULL;
 }
 
+/* Returns the next work: any other work if there is some, or else the yielded task again. */
 static weft__runnable *after_yield(weft__thread *worker, weft_task *task) {
     weft__runnable *other = NULL;
     if (!weft__core_wanted()) {
@@ -116,7 +122,7 @@ static weft__runnable *run(weft__thread *worker, weft_task *task) {
 void weft__run_worker(weft__thread *worker) {
     weft__critical_begin(worker);
     for (weft__runnable *work = NULL; work || (work = find_work(worker));) {
-        weft_task *task = settle_on(worker, work);
+        weft_task *task = task_for(worker, work);
         work = task ? run(worker, task) : NULL;
     }
     weft__critical_end(worker);

@@ -1,10 +1,12 @@
-/* Finding the C++ library, which Weft does not link. If it was there when Weft was loaded, a weak
- * reference finds it. But a C program may load it at any time with a plug-in, and the loader tells
- * nobody. So once the loader's list has grown, tasks that are about to switch search the list.
+/* Finding the C++ library, which Weft does not link. If it was loaded before Weft, a weak reference
+ * finds it. But a C program may load it at any time with a plug-in, and the loader notifies nobody.
+ * So once the loader's list of libraries has grown, a task that is about to switch searches the
+ * list.
  *
- * A search takes the loader's lock, which is too slow for every switch. So a switch relies on a
- * search of the last 20 microseconds. The library is listed before it is relocated and initialized,
- * and those steps and a first throw take many times as long. */
+ * A search takes the loader's lock, which is too slow for every switch. So a switch trusts any
+ * search of the last SEARCH_LASTS_TICKS, at most 20 microseconds. That is safe because the library
+ * is listed before it is relocated and initialized, and those steps and a first throw take many
+ * times as long. */
 #include "sched/thread/exception.h"
 #include "base/os/file.h"
 #include "base/os/module.h"
@@ -32,7 +34,7 @@ static globals_getter *_Atomic get_globals;
 static _Atomic uint64_t searched_at;
 static _Atomic uint32_t looking_up; /* a futex, which is 1 while a thread runs look_up */
 
-static weft__lock lock;     /* over the rest; a fork holds it, and so never meets a search */
+static weft__lock lock;     /* guards the rest; held across fork(), so no search spans one */
 static uint64_t loads_seen; /* the loader's count at the last search */
 static char library[WEFT__PATH_SIZE];
 static uint64_t lookup_deadline;
@@ -42,9 +44,9 @@ static bool is_cxx_library(const char *path) {
     return strstr(name, "libstdc++") == name || strstr(name, "libc++abi") == name;
 }
 
-/* This also keeps the library loaded. dlopen waits for any other thread's dlopen to end, whose
- * constructors may be waiting for the task that searched. So it runs on a thread of its own, and
- * the task waits only for a while. */
+/* Gets the library's getter, and keeps the library loaded. That needs dlopen, which waits for any
+ * other thread's dlopen, whose constructors may in turn be waiting for the task that searched. So
+ * it runs on a thread of its own, and the task waits for it with a deadline. */
 static void look_up(void *unused) {
     (void)unused;
     void *getter = weft__module_keep_and_find(library, GETTER);
@@ -53,14 +55,14 @@ static void look_up(void *unused) {
     weft__futex_wake(&looking_up, INT_MAX);
 }
 
-typedef struct finding {
+typedef struct search_result {
     uint64_t loads;
     bool is_found; /* and `library` names it */
-} finding;
+} search_result;
 
-/* It stops at a C++ library, or at once if nothing has been loaded since the last search. */
+/* Ends the visit at a C++ library, or at once if nothing has been loaded since the last search. */
 static bool find_library(const weft__module *module, void *arg) {
-    finding *result = arg;
+    search_result *result = arg;
     result->loads = module->loads;
     if (module->loads == loads_seen) return true;
     result->is_found = is_cxx_library(module->path);
@@ -87,16 +89,17 @@ static bool find_getter(const weft__module *module, void *getter) {
     return true;
 }
 
-/* The constructors of a dlopen are still running, and may be using tasks that throw. The loader
- * sets up a library's thread-locals just after relocating it, so it is given a moment for that. */
+/* For when look_up is stuck behind another dlopen, whose constructors may be running tasks that
+ * throw. It reads the getter from the library's symbol table instead. The loader sets up a
+ * library's thread-locals just after relocating it, and the short sleep allows for that. */
 static void look_up_beside_dlopen(void) {
-    enum { MOMENT_NS = 1000000 };
+    enum { RELOCATION_NS = 1000000 };
     void *getter = NULL;
     weft__lock_acquire(&lock);
     weft__modules_visit(find_getter, &getter);
     weft__lock_release(&lock);
     if (!getter) return;
-    weft__futex_sleep(weft_now() + MOMENT_NS);
+    weft__futex_sleep(weft_now() + RELOCATION_NS);
     get_globals = (globals_getter *)getter;
 }
 
@@ -105,7 +108,7 @@ static void search(void *unused) {
     uint64_t began = weft__cpu_ticks();
     weft__lock_acquire(&lock);
     if (!looking_up && !get_globals) {
-        finding result = {0};
+        search_result result = {0};
         weft__modules_visit(find_library, &result);
         if (!result.is_found || start_lookup()) loads_seen = result.loads;
     }
@@ -133,7 +136,7 @@ WEFT__ATFORK(.lock = &lock, .child = forget_lookup)
 
 WEFT__REGISTER static void find_at_start(void) {
     get_globals = __cxa_get_globals;
-    if (get_globals || weft__modules_visit(find_library, &(finding){0})) return;
+    if (get_globals || weft__modules_visit(find_library, &(search_result){0})) return;
     const void *const *growth_flag = weft__modules_growth_flag();
     if (growth_flag) weft__exceptions_possible = growth_flag;
 }

@@ -1,6 +1,7 @@
-/* The C++ library keeps the exceptions that are in flight or caught in a thread-local. They belong
- * to a task or a coroutine instead, so one that leaves its thread takes them along in a local
- * variable. The thread has none meanwhile, and so a new task or coroutine starts with none.
+/* C++ exception state. The C++ library keeps the exceptions that are in flight or caught in a
+ * thread-local, but they belong to a task or a coroutine. So before a task or coroutine switches
+ * out, it moves them into a local variable, and it puts them back when it resumes. A thread has
+ * none in between, so a new task or coroutine starts with none.
  *
  * These functions run outside critical sections, on the thread that they are given. */
 #pragma once
@@ -13,7 +14,8 @@ typedef struct weft__exceptions {
     unsigned uncaught;
 } weft__exceptions;
 
-/* Points at NULL for as long as the process cannot have a C++ library. */
+/* Points at NULL while the process has no C++ library and has loaded no library since it started.
+ * Testing this is all that a switch costs in a plain C program. */
 extern const void *const *weft__exceptions_possible;
 
 /* The thread's thread-local, or NULL if the process has no C++ library. */
@@ -38,7 +40,7 @@ static inline void weft__exceptions_put_back(weft__thread *thread, weft__excepti
     if (weft__unlikely(taken.caught || taken.uncaught)) *weft__exceptions_of(thread) = taken;
 }
 
-/* As a task or a coroutine ends. It has some left if it jumped out of a catch block by longjmp. */
+/* As a task or a coroutine ends. Exceptions are left over if it left a catch block by longjmp. */
 static inline void weft__exceptions_drop(weft__thread *thread) {
     if (thread->exceptions) *thread->exceptions = (weft__exceptions){0};
 }

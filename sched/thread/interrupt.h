@@ -6,23 +6,23 @@
 
 extern weft__setting weft__stop_signal; /* 0 when interrupts are off */
 
-/* The kernel's frame may take 11 KiB, and a stopped thread marks on this stack. */
+/* The kernel's signal frame may take 11 KiB, and a stopped thread helps to mark on this stack. */
 enum { WEFT__SIGNAL_STACK = 128 << 10 };
 
-/* Installs the handler, or takes the signal back from a library that has installed its own. The
- * handler that was there gets the signals that Weft did not send. One thread at a time calls it. */
+/* Installs the handler, or reinstalls it if a library has replaced it. Signals that Weft did not
+ * send are passed on to the replaced handler. Only one thread at a time may call it. */
 void weft__interrupt_install(void);
 
-/* On the thread itself: lets it be interrupted, or ends that. Attaching is false when out of
- * memory. */
+/* On the thread itself: gives it a signal stack and unblocks the signal, or restores the host's
+ * signal stack. Attaching is false when out of memory. */
 bool weft__interrupt_attach(weft__thread *thread);
 void weft__interrupt_detach(weft__thread *thread);
 
-/* On a thread that has changed its signal mask since it attached. */
+/* Unblocks the signal again, on a thread that has changed its signal mask since it attached. */
 void weft__interrupt_unblock(void);
 
-/* Has the thread's registers shown to the observer. Then, if a stop of the world is asked of the
- * thread and it is in no critical section, it stops by weft__world_answer. */
+/* Interrupts the thread, which passes its registers to the observer. Then, if it has been asked to
+ * stop and is in no critical section, it stops by weft__world_answer. */
 void weft__interrupt_send(weft__thread *thread);
 
 /* Before main: sets the one observer. `context` is as in base/os/registers.h. */

@@ -11,7 +11,7 @@
 #include <pthread.h>
 #include <string.h>
 
-enum { ENOUGH_TO_HELP = 64 << 10 }; /* of the signal stack, for marking */
+enum { ENOUGH_TO_HELP = 64 << 10 }; /* free bytes of the signal stack that marking needs */
 
 static const weft__setting_word names[] = {{"SIGURG", SIGURG},
                                            {"SIGUSR1", SIGUSR1},
@@ -20,16 +20,17 @@ static const weft__setting_word names[] = {{"SIGURG", SIGURG},
                                            {"SIGXCPU", SIGXCPU},
                                            {"off", 0},
                                            {0}};
-/* As numbers it takes the real-time signals. */
+/* A number, instead of a name, must be that of a real-time signal. */
 weft__setting weft__stop_signal = {"stop_signal", WEFT__SETTING_COUNT, 34, 64,
                                    names,         .value = SIGURG};
 
-/* The actions that Weft's has replaced: the host's first, and then those of libraries that took the
- * signal later. They are only added to, by the thread that installs the handler. */
+/* The signal actions that Weft's handler has replaced: first the host's, and then those of
+ * libraries that took the signal later. Entries are only appended, by the thread that installs the
+ * handler. */
 enum { MOST_DISPLACED = 16 };
 static struct displaced {
     struct sigaction action;
-    const void *library; /* that has its handler, if any does */
+    const void *library; /* the one that contains the handler, or NULL */
 } displaced[MOST_DISPLACED];
 static _Atomic int displaced_count;
 
@@ -40,7 +41,9 @@ static void answer_in_place(weft__thread *thread, void *unused) {
     weft__world_answer(thread, &saved, true);
 }
 
-/* The kernel has put every register, vector ones included, on the stack above this handler. */
+/* Stops the interrupted thread. The kernel has saved every register, vector ones included, on the
+ * stack above this handler. There are three cases: the handler runs on the interrupted stack, on
+ * the signal stack, or on the signal stack below another handler. */
 static void answer(weft__thread *thread, const ucontext_t *context) {
     char *low = context->uc_stack.ss_sp, *high = low + context->uc_stack.ss_size;
     char *here = weft__cpu_stack_pointer(), *interrupted = weft__interrupted_stack(context);
@@ -50,9 +53,11 @@ static void answer(weft__thread *thread, const ucontext_t *context) {
         weft__saved saved = {interrupted, here, high, true};
         weft__world_answer(thread, &saved, here - low >= ENOUGH_TO_HELP);
     } else if (!thread->task->host.followed) {
-        /* It is in a handler of the host's, and Julia's waits there for other threads. Its stack
-         * pointer is not known, so whole stacks are scanned, which a followed one cannot be. It
-         * does not mark, since that handler may have blocked a fault that marking needs. */
+        /* The signal has interrupted a handler of the host's. The thread must stop even so, because
+         * such a handler may wait for other threads, as Julia's does. The task's stack pointer is
+         * unknown, so its whole stack is scanned, which is impossible after weft_stack_follow. The
+         * thread does not help to mark, because the host's handler may have blocked a fault signal
+         * that marking needs. */
         weft__world_answer(thread, &(weft__saved){NULL, here, high, true}, false);
     }
 }
@@ -65,16 +70,17 @@ static bool is_unloaded(const struct displaced *each) {
     return each->library != library_of(&each->action);
 }
 
-/* The innermost call of a displaced handler on this thread. It is stale if that handler has left by
- * longjmp, so it counts only for the same siginfo_t, seen from a deeper frame. */
+/* The innermost call of a displaced handler on this thread. The record is stale if that handler has
+ * left by longjmp, so it is trusted only for the same siginfo_t and from a deeper frame. */
 static _Thread_local struct forwarding {
     const siginfo_t *info;
     const char *frame;
     int index;
 } forwarding;
 
-/* A signal that Weft did not send goes to the latest handler that it displaced. That one may pass
- * it on to Weft's, which it had displaced in turn. The signal then goes to the one before. */
+/* Passes a signal that Weft did not send to the most recently displaced handler. That handler may
+ * chain back to Weft's, which it had itself displaced. The signal then goes to the next older
+ * entry, so the chain never loops. */
 static void forward(int number, siginfo_t *info, void *context) {
     struct forwarding outer = forwarding;
     const char *frame = __builtin_frame_address(0);
@@ -112,9 +118,9 @@ static void note_displaced(const struct sigaction *action) {
     displaced_count = count + 1;
 }
 
-/* A thread that was stopped in a call such as sleep is open to cancellation at any instruction, and
- * must not end while it counts as stopped. glibc cancels by a signal that sigaddset refuses to add.
- */
+/* A thread that is interrupted inside a cancellation point, such as sleep, can be canceled at any
+ * instruction, and must not exit while it counts as stopped. So the handler blocks glibc's
+ * cancellation signal. sigaddset refuses that signal, so the bit is set directly. */
 static void block_pthread_cancel(sigset_t *mask) {
     enum { CANCEL_SIGNAL = 32 };
     uint64_t bits;
@@ -130,7 +136,7 @@ void weft__interrupt_install(void) {
     if (present.sa_sigaction != on_signal) note_displaced(&present);
     struct sigaction action = {.sa_sigaction = on_signal,
                                .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
-    /* No handler of the host may run on a stopped thread, unless it faults. */
+    /* No handler of the host's may run on a stopped thread, except for a fault. */
     sigfillset(&action.sa_mask);
     block_pthread_cancel(&action.sa_mask);
     weft__signals_allow_faults(&action.sa_mask);
@@ -141,7 +147,7 @@ void weft__interrupt_unblock(void) {
     if (weft__stop_signal.value) weft__signal_unblock((int)weft__stop_signal.value);
 }
 
-/* The host's handlers run on it too, so it has a guard like a task's. */
+/* The host's handlers run on the signal stack too, so it has a guard as wide as a task's. */
 static char *map_signal_stack(void) {
     size_t size = WEFT__WIDE_GUARD + WEFT__SIGNAL_STACK;
     char *guard = weft__pages_map_sparse(size);

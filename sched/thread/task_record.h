@@ -1,5 +1,6 @@
 /* A task's record. Records are reused but never freed, so a late wake-up or a stale offer of jobs
- * is harmless. Every attached thread has one too, for the code on its own stack. */
+ * touches valid memory and is harmless. Every attached thread has a record too, for the code that
+ * runs on the thread's own stack. */
 #pragma once
 #include "base/runtime/error.h"
 #include "base/runtime/list.h"
@@ -10,7 +11,7 @@
 
 typedef struct weft__thread weft__thread;
 
-/* What run queues hold: a task to run, or a task's offer of jobs to steal. */
+/* An entry in a run queue: a task to run, or an offer, which says that a task has jobs to steal. */
 typedef struct weft__runnable {
     struct weft__runnable *next;
     bool is_offer, is_interactive;
@@ -22,11 +23,11 @@ typedef enum weft__task_kind {
     WEFT__TASK_SPAWNED,
     WEFT__TASK_FINISHED, /* spawned, and its handle not yet released */
     WEFT__TASK_RETIRED,  /* spawned, detached, and about to return */
-    WEFT__TASK_LOST,     /* it did not survive a fork, and its record is never reused */
-    WEFT__TASK_JOB,      /* runs a part of another task's work */
-    WEFT__TASK_THREAD,   /* a plain thread's own */
-    WEFT__TASK_WORKER,   /* a worker's own, which runs the scheduler */
-    WEFT__TASK_GROUP,    /* stands for a group, and never runs */
+    WEFT__TASK_LOST,     /* in a child of fork(), any task but the caller; never reused */
+    WEFT__TASK_JOB,      /* a thief: it runs a fork or loop iterations of another task */
+    WEFT__TASK_THREAD,   /* the code on a plain thread's own stack */
+    WEFT__TASK_WORKER,   /* the scheduling loop on a worker's own stack */
+    WEFT__TASK_GROUP,    /* a group's node in the cancellation tree; it never runs */
 } weft__task_kind;
 
 /* Whether dumps and traces list a record of that kind. */
@@ -53,7 +54,7 @@ typedef struct weft__task_jobs {
     _Atomic uint64_t listed_at; /* in ticks: when `list` last stopped being empty */
     weft__runnable offer;
     weft__list stolen_forks; /* under the lock: those not yet joined, oldest first */
-    uint64_t forks_shared;   /* so far, which numbers them */
+    uint64_t forks_shared;   /* how many so far; the next one's number */
     _Atomic unsigned open;   /* loops and shared forks that have not ended */
 } weft__task_jobs;
 
@@ -66,9 +67,9 @@ typedef struct weft__task_wait {
 
 /* run/call.c: the calls that the task is inside. */
 typedef struct weft__task_calls {
-    unsigned pins;               /* while it has any, it stays on its thread */
+    unsigned pins;               /* while nonzero, the task is locked to its thread */
     unsigned host_pins;          /* those of its pins that weft_unpin may undo */
-    unsigned callbacks;          /* blocking regions that have called back into Weft */
+    unsigned callbacks;          /* how many blocking regions are calling back into Weft */
     struct weft__region *region; /* the innermost blocking region */
 } weft__task_calls;
 
@@ -76,18 +77,18 @@ typedef struct weft__task_calls {
 typedef struct weft__task_host {
     struct weft__resume_frame *resume; /* of the innermost coroutine that it is running */
     void *const *followed;             /* weft_stack_follow: where the stack that it is on ends */
-    bool uses_own_stacks;              /* it has been seen on a stack that the host made */
+    bool uses_own_stacks;              /* it has run on a stack that the host allocated */
 } weft__task_host;
 
 /* run/cancel.c */
 typedef struct weft__task_cancel {
     atomic_bool is_requested;
     atomic_bool is_undelivered; /* the service thread has yet to wake it and its descendants */
-    atomic_bool is_linked;      /* to its parent's children; changes under that one's tree lock */
+    atomic_bool is_linked;      /* in its parent's `tree.children`; guarded by that `tree.lock` */
     bool may_wait;              /* it and all its ancestors are linked */
-    unsigned shields;           /* while it has any, cancellation is held off */
+    unsigned shields;           /* while nonzero, a cancellation does not take effect */
     weft_task *parent;
-    uint64_t epoch; /* when it last found that no ancestor was canceled */
+    uint64_t epoch; /* weft__cancel_epoch when it last found no ancestor canceled */
 } weft__task_cancel;
 
 /* run/cancel.c: the links that few tasks need. */
@@ -105,7 +106,7 @@ typedef struct weft__task_life {
     weft_task *_Atomic waiter;
     void (*on_end)(void *arg);
     void *on_end_arg;
-    void *spawned_at; /* the code that asked for it, for dumps and crash reports */
+    void *spawned_at; /* the caller of the spawn, for dumps and crash reports */
     uint32_t float_modes;
     char name[WEFT__TASK_NAME];
 } weft__task_life;
@@ -122,7 +123,7 @@ typedef struct weft__task_state {
 /* run/random.c */
 typedef struct weft__task_random {
     weft_random stream;
-    uint32_t spawns; /* so far, which numbers its children's streams */
+    uint32_t spawns; /* how many so far; the index of the next child's stream */
 } weft__task_random;
 
 /* run/job.c, for a task of the kind WEFT__TASK_JOB. */
@@ -131,7 +132,7 @@ typedef struct weft__task_thief {
     const struct weft__job *job;
 } weft__task_thief;
 
-/* What the runtime's own task functions take besides life.value. */
+/* Further arguments, besides life.value, for the task functions of the runtime itself. */
 typedef union weft__task_arguments {
     struct {
         uint64_t from, to;
@@ -149,8 +150,9 @@ typedef struct weft__task_trace {
     const char *_Atomic polls_for;
 } weft__task_trace;
 
-/* What host/scan.c reads changes only in critical sections. debug/snapshot.c reads at any time. The
- * parts that most tasks never touch come last, so that their cache lines stay cold. */
+/* The fields that a stack scan reads (host/scan.c) change only in critical sections. A dump
+ * (debug/snapshot.c) reads fields at any time, so those are written with relaxed stores. The parts
+ * that most tasks never touch come last, so that their cache lines stay cold. */
 struct weft_task {
     alignas(WEFT__CACHE_LINE) weft_task_head head; /* what the public inline functions use */
     weft__task_jobs jobs;
@@ -163,7 +165,7 @@ struct weft_task {
     weft__innermost_barrier barrier; /* unwind_barrier.h */
     weft__task_cancel cancel;
     _Atomic weft__task_kind kind;
-    uint8_t hook_sets; /* run/task_hooks.c: how many it has been switched in with */
+    uint8_t hook_sets; /* run/task_hooks.c: how many sets of hooks apply to it */
     weft__free_node free_node;
     weft__cause cause; /* its weft_last_error */
     weft__task_state state;
@@ -178,7 +180,8 @@ struct weft_task {
     weft__task_trace trace;
 };
 
-/* The task whose work this is: itself, or for a thief the first owner that is no thief. */
+/* The task on whose behalf this one runs: itself, or for a thief the nearest owner that is not a
+ * thief. */
 static inline const weft_task *weft__task_origin(const weft_task *task) {
     while (task->kind == WEFT__TASK_JOB) task = task->thief.owner;
     return task;

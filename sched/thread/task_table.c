@@ -1,7 +1,8 @@
-/* The table of task records. */
+/* The table of task records. Free records are in a pool, with a cache for each thread. */
 #include "sched/thread/task_table.h"
 #include "atomics/relaxed.h"
 #include "base/os/pages.h"
+#include "base/runtime/check.h"
 #include "base/runtime/subsystem.h"
 
 enum { BATCH = 64 };
@@ -33,21 +34,24 @@ static void grow(weft__free_list *cache) {
 }
 
 weft_task *weft__task_table_take(weft__free_list *cache, weft__task_kind kind) {
-    weft__free_node *spare = weft__pool_take(&pool, cache, BATCH);
-    if (weft__unlikely(!spare)) {
+    weft__free_node *node = weft__pool_take(&pool, cache, BATCH);
+    if (weft__unlikely(!node)) {
         grow(cache);
-        spare = weft__free_list_pop(cache);
+        node = weft__free_list_pop(cache);
     }
-    if (!spare) return NULL;
-    /* A thread may never need another, and each would otherwise hold a slab of its own. */
+    if (!node) return NULL;
+    /* A thread that attaches may never need a second record, so it returns the rest of its batch.
+     * Otherwise each thread would hold a slab of its own. */
     if (weft__unlikely(kind == WEFT__TASK_THREAD || kind == WEFT__TASK_WORKER))
-        weft__pool_move(&pool, cache, &pool.pile, SIZE_MAX);
-    weft_task *task = weft__container(spare, weft_task, free_node);
+        weft__pool_move(&pool, cache, &pool.list, SIZE_MAX);
+    weft_task *task = weft__container(node, weft_task, free_node);
+    weft__check(weft__relaxed_load(&task->kind) == WEFT__TASK_FREE);
     weft__relaxed_store(&task->kind, kind);
     return task;
 }
 
 void weft__task_table_give(weft__free_list *cache, weft_task *task) {
+    weft__check(weft__relaxed_load(&task->kind) != WEFT__TASK_FREE);
     weft__relaxed_store(&task->kind, WEFT__TASK_FREE);
     if (cache)
         weft__pool_give(&pool, cache, &task->free_node, BATCH);

@@ -1,4 +1,5 @@
-/* All task records, in slabs that are only ever added to. Anyone may walk them. */
+/* The table of all task records. It is a list of slabs that only grows, so any thread may walk it
+ * without a lock. */
 #pragma once
 #include "sched/thread/task_record.h"
 
@@ -12,6 +13,6 @@ typedef struct weft__slab {
 weft__slab *weft__slabs(void);
 
 /* In a critical section. Taking gives a record as its last user left it, or NULL when out of
- * memory. Giving takes a NULL cache too. */
+ * memory. An unattached thread gives with a NULL cache. */
 weft_task *weft__task_table_take(weft__free_list *cache, weft__task_kind kind);
 void weft__task_table_give(weft__free_list *cache, weft_task *task);

@@ -1,4 +1,5 @@
-/* The list of threads' records. */
+/* The list of thread records. A new record is linked in between stops of the world, so the list
+ * does not change while a stopper walks it. */
 #include "sched/thread/thread.h"
 #include "base/os/pages.h"
 #include "sched/context/thread_stack.h"
@@ -59,8 +60,8 @@ void weft__thread_release(weft__thread *thread) {
     thread->in_use = false;
 }
 
-/* Its caches may be half changed, so what they held is lost. The deque is left out, so that the
- * child does not have to copy its pages. */
+/* The thread may have been in the middle of changing its caches, so their contents are abandoned.
+ * The deque is not cleared here, so that the child does not have to copy its pages. */
 void weft__thread_forget(weft__thread *thread) {
     void *heap = thread->heap;
     char *signal_stack = thread->signal_stacks.own;

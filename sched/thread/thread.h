@@ -1,5 +1,6 @@
-/* A thread that Weft knows: a worker, or a plain thread that has attached. Records are reused but
- * never freed, so anyone may walk the list, and work that a departed thread left still runs. */
+/* The record of an attached thread: a worker, or a plain thread of the host's. Records are reused
+ * but never freed, so any thread may walk the list without a lock, and work that a detached thread
+ * left in its deque is still stolen and run. */
 #pragma once
 #include "atomics/deque.h"
 #include "base/os/registers.h"
@@ -7,7 +8,7 @@
 #include "base/runtime/subsystem.h"
 #include "sched/thread/task_record.h"
 
-/* Where a thread that is not running has left its values. */
+/* Where a safe or stopped thread has saved its registers, for the stack scan. */
 typedef struct weft__saved {
     char *stack_pointer;                   /* NULL if it is not known */
     char *signal_frame, *signal_frame_end; /* its registers, if they are on the alternate stack */
@@ -22,12 +23,12 @@ typedef struct weft__saved {
 /* world.c */
 typedef struct weft__thread_world {
     _Atomic uint32_t state;
-    _Atomic uint32_t interrupts; /* those on their way to it */
+    _Atomic uint32_t interrupts; /* those being sent to it; see send_interrupt */
     _Atomic unsigned critical;   /* how many critical sections it is in */
     weft__saved saved;
 } weft__thread_world;
 
-/* thread.c: what the system knows it by. */
+/* thread.c: the system's identifiers for it. */
 typedef struct weft__thread_os {
     _Atomic weft__os_thread handle;
     _Atomic int id, cpu_clock;
@@ -35,7 +36,7 @@ typedef struct weft__thread_os {
 
 /* interrupt.h: the stacks for signal handlers. */
 typedef struct weft__thread_signal_stacks {
-    char *own;          /* it stays with the record */
+    char *own;          /* Weft's own, which is reused with the record */
     uintptr_t hosts[3]; /* the system's description of the one that `own` has replaced */
 } weft__thread_signal_stacks;
 
@@ -49,39 +50,39 @@ typedef struct weft__thread_run_next {
 typedef struct weft__thread_fairness {
     unsigned ticks;           /* scheduler ticks: how often it has chosen */
     unsigned run_next_streak; /* how often in a row it has chosen the run-next slot */
-    uint64_t oldest_taken_at; /* when it last looked for work that others have overlooked */
+    uint64_t oldest_taken_at; /* in ticks: when it last took the oldest work of a deque */
     uint64_t random;
 } weft__thread_fairness;
 
 /* run/monitor.c */
 typedef struct weft__thread_monitor {
-    _Atomic uint64_t blocked_at; /* nonzero while it blocks and still has its core */
-    atomic_bool is_in_region;    /* so its core is, or will be, taken away */
-    uint64_t cpu_time;           /* the monitor's own: what it last read */
+    _Atomic uint64_t blocked_at; /* when it began to block, while it keeps its core; or 0 */
+    atomic_bool is_in_region;    /* in a blocking region, where its core may be reclaimed */
+    uint64_t cpu_time;           /* its processor time at the monitor's last reading */
 } weft__thread_monitor;
 
 /* run/core.c */
 typedef struct weft__thread_core {
     atomic_bool is_held;     /* only the thread changes it */
     _Atomic uint32_t parker; /* the futex that it sleeps on */
-    weft__link link;         /* under the cores' lock: among the idle, or those that want a core */
-    bool was_seen_idle;      /* under that lock */
+    weft__link link;         /* under cores.lock: in the idle list, or the queue for a core */
+    bool was_seen_idle;      /* under cores.lock: idle ever since the last dismissal pass */
 } weft__thread_core;
 
 /* run/worker.c */
 typedef struct weft__thread_worker {
     int index;
-    bool is_hidden;      /* it has run no task of the host's yet, and takes no signal */
-    bool is_locked;      /* to a pinned task, and counted as such */
-    uint8_t hook_sets;   /* how many have seen it start */
+    bool is_hidden;      /* it blocks the host's signals; see run/worker.h */
+    bool is_locked;      /* to a pinned task, and counted by weft__workers_lock_one */
+    uint8_t hook_sets;   /* how many sets of hooks have had worker_start called on it */
     uint64_t busy_since; /* in ticks: when its last search ended */
 } weft__thread_worker;
 
-/* run/switch.c: what one side of a switch leaves for the other. */
+/* run/switch.c: what the code before a stack switch leaves for the code after it. */
 typedef struct weft__thread_handover {
     weft_task *suspended, *yielded;
     weft__stack *spent_stack; /* of a task that has ended */
-    weft__runnable *work;     /* taken from a queue, but only the worker's loop can start it */
+    weft__runnable *work;     /* an offer from a queue, which only the worker's loop can take up */
 } weft__thread_handover;
 
 /* debug/sample.h */
@@ -119,9 +120,8 @@ struct weft__thread {
     weft__thread_signal_stacks signal_stacks;
     weft__thread_core core;
     weft__thread_sample sample;
-    struct weft__exceptions
-        *exceptions;       /* exception.h: the C++ library's thread-local, once known */
-    unsigned io_transfers; /* io/file.c */
+    struct weft__exceptions *exceptions; /* exception.h; NULL until it is known */
+    unsigned io_transfers;               /* io/file.c */
     weft__thread_handover handover;
     _Atomic uint64_t slice_began; /* run/timeline.c: when it switched to its task */
     weft__thread_fairness fairness;
@@ -147,11 +147,11 @@ static inline weft_task *weft__task_self(void) {
  * takes part in stops of the world, and is in a critical section. */
 weft__thread *weft__thread_claim(void);
 
-/* Undoes that, and ends the critical section that the caller is in. */
+/* Undoes weft__thread_claim, and ends the critical section that the caller is in. */
 void weft__thread_release(weft__thread *thread);
 
 /* On the thread itself: fills in the `os` part. */
 void weft__thread_note_identity(weft__thread *thread);
 
-/* In a child of fork(): frees the record of a thread that has vanished. */
+/* In a child of fork(): frees the record of a thread that exists only in the parent. */
 void weft__thread_forget(weft__thread *thread);

@@ -1,4 +1,5 @@
-/* What the scheduler keeps from hwloc. It is written once, perhaps while idle workers read it. */
+/* The scheduler's copy of hwloc's topology: each processor's last-level cache and NUMA node. The
+ * table is written once, and is atomic because idle workers may already be reading it. */
 #include "sched/thread/topology.h"
 #include "base/os/system.h"
 #include "base/os/thread.h"
@@ -17,7 +18,7 @@ static struct { _Atomic uint16_t cache, node; } places[PLACES];
 static _Atomic int nearest = WEFT__FARTHEST;
 atomic_bool weft__topology_loaded;
 static _Atomic int processors;
-static weft__lock lock;          /* over loading and destroying */
+static weft__lock lock;          /* guards loading and destroying topologies */
 static hwloc_topology_t machine; /* only what the process may use; NULL if hwloc cannot tell */
 
 static const weft__setting_word choices[] = {{"off", false}, {"cores", true}, {0}};
@@ -43,7 +44,7 @@ static void label_places(hwloc_topology_t topology) {
     nearest = caches > nodes ? 0 : nodes > 1 ? 1 : WEFT__FARTHEST;
 }
 
-/* Workers inherit the affinity of the thread that starts them, so that is the one that counts. */
+/* The topology is restricted to the caller's affinity, which the workers that it starts inherit. */
 static hwloc_topology_t read_machine(void) {
     WEFT__DEFER_PTHREAD_CANCEL;
     hwloc_topology_t topology;
@@ -60,10 +61,11 @@ static hwloc_topology_t read_machine(void) {
 }
 
 /* hwloc loads its plug-ins with dlopen, which waits for any dlopen on another thread. If the caller
- * is a constructor inside that dlopen, the lock never comes. So the caller gives up in the end. */
+ * is a constructor inside that other dlopen, it would wait for the lock for ever. So it gives up
+ * after a second. */
 static bool try_to_lock(void) {
     enum { LONGEST_WAIT_NS = 1000000000 };
-    static atomic_bool gave_up; /* and has not had the lock since, so it is no use waiting again */
+    static atomic_bool gave_up; /* the last attempt timed out, so later ones do not wait */
     bool locked = weft__lock_try(&lock) ||
                   (!gave_up && weft__lock_acquire_until(&lock, weft_now() + LONGEST_WAIT_NS));
     gave_up = !locked;
@@ -77,7 +79,7 @@ void weft__topology_load(void) {
     weft__lock_release(&lock);
 }
 
-int weft__topology_foresee_processors(void) {
+int weft__topology_predict_processors(void) {
     if (processors > 0) return processors;
     int count = weft__processors_allowed();
     uint64_t quota = weft__cgroup_cpus();
@@ -85,7 +87,7 @@ int weft__topology_foresee_processors(void) {
 }
 
 void weft__topology_count(void) {
-    atomic_compare_exchange_strong(&processors, &(int){0}, weft__topology_foresee_processors());
+    atomic_compare_exchange_strong(&processors, &(int){0}, weft__topology_predict_processors());
 }
 
 int weft__topology_processors(void) { return processors > 0 ? processors : 1; }
@@ -125,16 +127,17 @@ void weft__topology_bind(int index, int count) {
 
 void weft__topology_unbind(void) { weft__topology_bind(0, 0); }
 
-/* ---- Telling, which loads nothing for good: the host may yet change its affinity. ---- */
+/* ---- System information. It uses a temporary topology if none is loaded, because the host may
+ * still change its affinity before the scheduler starts. ---- */
 
-static hwloc_topology_t borrow(void) {
+static hwloc_topology_t borrow_topology(void) {
     if (!try_to_lock()) return NULL;
     hwloc_topology_t topology = weft__topology_loaded ? machine : read_machine();
     weft__lock_release(&lock);
     return topology;
 }
 
-static void give_back(hwloc_topology_t topology) {
+static void return_topology(hwloc_topology_t topology) {
     if (!topology) return;
     weft__lock_acquire(&lock);
     if (topology != machine) hwloc_topology_destroy(topology);
@@ -155,28 +158,28 @@ static uint64_t size_of(hwloc_topology_t topology, hwloc_obj_type_t type) {
     return cache && cache->attr->cache.size ? cache->attr->cache.size : UINT64_MAX;
 }
 
-static void describe(weft__sysinfo *facts) {
+static void describe(weft__sysinfo *info) {
     static const char unknown[] = "hwloc finds none";
-    hwloc_topology_t topology = borrow();
+    hwloc_topology_t topology = borrow_topology();
     hwloc_obj_t package = first_of(topology, HWLOC_OBJ_PACKAGE);
-    weft__sysinfo_text(facts, "model",
+    weft__sysinfo_text(info, "model",
                        package ? hwloc_obj_get_info_by_name(package, "CPUModel") : NULL, unknown);
-    weft__sysinfo_number(facts, "online_processors", (uint64_t)weft__processors_online(),
+    weft__sysinfo_number(info, "online_processors", (uint64_t)weft__processors_online(),
                          "the system does not say");
-    weft__sysinfo_number(facts, "processors", count_of(topology, HWLOC_OBJ_PU), unknown);
-    weft__sysinfo_number(facts, "cores", count_of(topology, HWLOC_OBJ_CORE), unknown);
-    weft__sysinfo_number(facts, "numa_nodes", count_of(topology, HWLOC_OBJ_NUMANODE), unknown);
-    weft__sysinfo_number(facts, "cgroup_quota", weft__cgroup_cpus(), "no limit");
-    weft__sysinfo_bytes(facts, "l1_data_cache_size", size_of(topology, HWLOC_OBJ_L1CACHE), unknown);
-    weft__sysinfo_bytes(facts, "l2_cache_size", size_of(topology, HWLOC_OBJ_L2CACHE), unknown);
-    weft__sysinfo_bytes(facts, "l3_cache_size", size_of(topology, HWLOC_OBJ_L3CACHE), unknown);
-    weft__sysinfo_number(facts, "l3_caches", count_of(topology, HWLOC_OBJ_L3CACHE), unknown);
-    give_back(topology);
+    weft__sysinfo_number(info, "processors", count_of(topology, HWLOC_OBJ_PU), unknown);
+    weft__sysinfo_number(info, "cores", count_of(topology, HWLOC_OBJ_CORE), unknown);
+    weft__sysinfo_number(info, "numa_nodes", count_of(topology, HWLOC_OBJ_NUMANODE), unknown);
+    weft__sysinfo_number(info, "cgroup_quota", weft__cgroup_cpus(), "no limit");
+    weft__sysinfo_bytes(info, "l1_data_cache_size", size_of(topology, HWLOC_OBJ_L1CACHE), unknown);
+    weft__sysinfo_bytes(info, "l2_cache_size", size_of(topology, HWLOC_OBJ_L2CACHE), unknown);
+    weft__sysinfo_bytes(info, "l3_cache_size", size_of(topology, HWLOC_OBJ_L3CACHE), unknown);
+    weft__sysinfo_number(info, "l3_caches", count_of(topology, HWLOC_OBJ_L3CACHE), unknown);
+    return_topology(topology);
 }
 
 WEFT__REGISTER static void register_subsystem(void) {
-    static weft__subsystem part = {"topology", .topic = "cpu", .describe = describe};
-    weft__subsystem_register(&part);
+    static weft__subsystem subsystem = {"topology", .topic = "cpu", .describe = describe};
+    weft__subsystem_register(&subsystem);
 }
 
 WEFT__ATFORK(.lock = &lock)

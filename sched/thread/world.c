@@ -1,4 +1,5 @@
-/* The stop handshake, whose states are listed in world.h. */
+/* The handshake that stops the world. world.h lists the states, and models/stop.pml checks the
+ * protocol. */
 #include "sched/thread/world.h"
 #include "base/os/thread.h"
 #include "base/runtime/check.h"
@@ -11,26 +12,28 @@
 #include <string.h>
 #include <weft/runtime.h>
 
-/* In nanoseconds since a stop was asked for. */
-static const uint64_t GRACE = 50000, SIGNAL_AGAIN = 2000000, SLEEP_AFTER = 500000, NAP = 50000,
-                      GIVE_UP = 100000000, BLAME = 10000000000;
+/* In nanoseconds. The stopper spins at first, signals threads that have reached no safepoint, and
+ * then sleeps between polls. */
+static const uint64_t SIGNAL_AFTER = 50000, SIGNAL_EVERY = 2000000, SLEEP_AFTER = 500000,
+                      SLEEP_FOR = 50000, GIVE_UP_AFTER = 100000000, WARN_AFTER = 10000000000;
 
-/* A thread's `signal` has this bit, and counts the senders above it: the stopper, and any dumps. */
+/* A thread's `world.interrupts` has the bit SENT once a signal has been sent, and counts in units
+ * of SENDER the threads that are sending one: the stopper, and any dumps. */
 enum { SENT = 1, SENDER = 2 };
 
 alignas(WEFT__CACHE_LINE) _Atomic unsigned char weft__world_stopping;
 static weft__lock stop_lock;
-static _Atomic uint32_t news; /* a futex that changes at each restart and each call for help */
+static _Atomic uint32_t events; /* a futex that changes at each restart and each call for help */
 
-static weft__thread *last_to_stop; /* under that lock */
+static weft__thread *last_to_stop; /* under stop_lock */
 
 static struct {
-    void (*fn)(void *arg); /* published by the store to seats */
+    void (*fn)(void *arg); /* published by the store to `vacancies` */
     void *arg;
-    _Atomic int seats, helping;
+    _Atomic int vacancies, helping;
 } help;
 
-static bool change(weft__thread *thread, uint32_t from, uint32_t to) {
+static bool change_state(weft__thread *thread, uint32_t from, uint32_t to) {
     weft__chaos();
     return atomic_compare_exchange_strong(&thread->world.state, &from, to);
 }
@@ -48,7 +51,7 @@ static void run_paused(void (*fn)(void *arg), void *arg) {
 
 /* ---- The thread's side. ---- */
 
-/* Only the task and the signal's handler on its thread touch these words. */
+/* Only the task and the signal handler on its thread touch these fields. */
 bool weft__world_outside_bracket(weft__thread *thread) {
     weft_task_head *head = &thread->task->head;
     bool inside = __atomic_load_n(&head->critical, __ATOMIC_RELAXED) > 0;
@@ -57,23 +60,25 @@ bool weft__world_outside_bracket(weft__thread *thread) {
 }
 
 void weft__world_help(void) {
-    if (help.seats <= 0) return;
+    if (help.vacancies <= 0) return;
     help.helping++;
-    int seats = help.seats;
-    while (seats > 0 && !atomic_compare_exchange_weak(&help.seats, &seats, seats - 1)) {
+    int vacancies = help.vacancies;
+    while (vacancies > 0 &&
+           !atomic_compare_exchange_weak(&help.vacancies, &vacancies, vacancies - 1)) {
     }
-    if (seats > 0) run_paused(help.fn, help.arg);
+    if (vacancies > 0) run_paused(help.fn, help.arg);
     help.helping--;
 }
 
-/* Returns whether the thread waited. It is critical meanwhile, or the next stop could catch it
- * half-way through offering help. That stop is answered at a later safepoint. */
+/* Moves the thread from state `from` to STOPPED, and waits for the restart. False if it was not in
+ * that state. It waits in a critical section, or the next stop's signal could stop it again while
+ * it is counted in `help.helping`. That stop waits for a later safepoint. */
 static bool wait_for_restart(weft__thread *thread, uint32_t from, bool may_help) {
     weft__critical_begin(thread);
-    bool waits = change(thread, from, WEFT__STOPPED);
-    for (uint32_t seen = news; waits && thread->world.state == WEFT__STOPPED; seen = news) {
+    bool waits = change_state(thread, from, WEFT__STOPPED);
+    for (uint32_t seen = events; waits && thread->world.state == WEFT__STOPPED; seen = events) {
         if (may_help) weft__world_help();
-        weft__futex_wait(&news, seen, WEFT_FOREVER);
+        weft__futex_wait(&events, seen, WEFT_FOREVER);
     }
     weft__critical_end_no_poll(thread);
     return waits;
@@ -89,7 +94,8 @@ static void end_critical_section(weft__thread *const *thread) {
     weft__critical_end_no_poll(*thread);
 }
 
-/* fn runs in a critical section, which going safe makes harmless. An exception may leave fn. */
+/* fn runs in a critical section, so that no signal overwrites `world.saved`. If fn makes the thread
+ * safe, the section delays no stop. An exception may leave fn. */
 __attribute__((noinline)) void weft__world_save(weft__thread *thread,
                                                 void (*fn)(weft__thread *, void *), void *arg) {
     __builtin_unwind_init();
@@ -108,34 +114,36 @@ static void wait_if_asked(weft__thread *thread, void *unused) {
 
 void weft__safepoint(weft__thread *thread) { weft__world_save(thread, wait_if_asked, NULL); }
 
-void weft__world_go_safe(weft__thread *thread) {
-    while (!change(thread, WEFT__RUNNING, WEFT__SAFE) &&
-           !change(thread, WEFT__ASKED, WEFT__STOPPED_SAFE)) {
+void weft__world_enter_safe(weft__thread *thread) {
+    while (!change_state(thread, WEFT__RUNNING, WEFT__SAFE) &&
+           !change_state(thread, WEFT__ASKED, WEFT__STOPPED_SAFE)) {
     }
 }
 
-void weft__world_go_on(weft__thread *thread) {
-    while (!change(thread, WEFT__SAFE, WEFT__RUNNING) &&
+void weft__world_leave_safe(weft__thread *thread) {
+    while (!change_state(thread, WEFT__SAFE, WEFT__RUNNING) &&
            !wait_for_restart(thread, WEFT__STOPPED_SAFE, true)) {
     }
 }
 
-/* Pairs with send_signal: either the sender sees that the thread no longer runs, or the thread
- * sees the signal coming. The kernel delivers it on the way out of any system call. */
+/* Pairs with send_interrupt: either the sender sees that the thread is no longer running, or the
+ * thread sees the sender in `world.interrupts`. The kernel delivers a pending signal on the way out
+ * of any system call, such as the yield below. */
 void weft__world_flush_interrupt(weft__thread *thread) {
-    for (uint32_t signal; (signal = thread->world.interrupts) != 0;) {
-        if (signal == SENT) atomic_compare_exchange_strong(&thread->world.interrupts, &signal, 0);
+    for (uint32_t interrupts; (interrupts = thread->world.interrupts) != 0;) {
+        if (interrupts == SENT)
+            atomic_compare_exchange_strong(&thread->world.interrupts, &interrupts, 0);
         weft__futex_yield();
     }
 }
 
 void weft__world_arrive(weft__thread *thread) {
     weft__critical_begin(thread);
-    weft__world_go_on(thread);
+    weft__world_leave_safe(thread);
 }
 
 void weft__world_depart(weft__thread *thread) {
-    weft__world_go_safe(thread);
+    weft__world_enter_safe(thread);
     weft__world_flush_interrupt(thread);
     weft__critical_end_no_poll(thread);
 }
@@ -147,9 +155,9 @@ typedef struct safe_call {
 
 static void call_safely(weft__thread *thread, void *arg) {
     const safe_call *call = arg;
-    weft__world_go_safe(thread);
+    weft__world_enter_safe(thread);
     call->fn(call->arg);
-    weft__world_go_on(thread);
+    weft__world_leave_safe(thread);
 }
 
 void weft__run_safe(void (*fn)(void *arg), void *arg) {
@@ -163,13 +171,14 @@ void weft__run_safe(void (*fn)(void *arg), void *arg) {
 
 /* ---- The stopper's side. ---- */
 
-static void announce(int threads) {
-    news++;
-    weft__futex_wake(&news, threads);
+static void wake_stopped(int threads) {
+    events++;
+    weft__futex_wake(&events, threads);
 }
 
-/* No sender waits for another, or a dump that was held up here would hold up the stopper. */
-static bool send_signal(weft__thread *thread, bool even_unasked) {
+/* Senders are counted instead of taking a lock, because a dump that was delayed here must not delay
+ * the stopper. */
+static bool send_interrupt(weft__thread *thread, bool even_unasked) {
     thread->world.interrupts += SENDER;
     uint32_t state = thread->world.state;
     bool sends = state == WEFT__ASKED || (even_unasked && state == WEFT__RUNNING);
@@ -182,24 +191,24 @@ static bool send_signal(weft__thread *thread, bool even_unasked) {
     return sends;
 }
 
-bool weft__world_interrupt_running(weft__thread *thread) { return send_signal(thread, true); }
+bool weft__world_interrupt_running(weft__thread *thread) { return send_interrupt(thread, true); }
 
 static void ask(weft__thread *thread) {
-    while (!change(thread, WEFT__SAFE, WEFT__STOPPED_SAFE) &&
-           !change(thread, WEFT__RUNNING, WEFT__ASKED)) {
+    while (!change_state(thread, WEFT__SAFE, WEFT__STOPPED_SAFE) &&
+           !change_state(thread, WEFT__RUNNING, WEFT__ASKED)) {
     }
 }
 
 static void restart(weft__thread *thread) {
-    while (!change(thread, WEFT__STOPPED_SAFE, WEFT__SAFE) &&
-           !change(thread, WEFT__STOPPED, WEFT__RUNNING) &&
-           !change(thread, WEFT__ASKED, WEFT__RUNNING)) {
+    while (!change_state(thread, WEFT__STOPPED_SAFE, WEFT__SAFE) &&
+           !change_state(thread, WEFT__STOPPED, WEFT__RUNNING) &&
+           !change_state(thread, WEFT__ASKED, WEFT__RUNNING)) {
     }
 }
 
-/* The thread that had still not answered at the end, or NULL. */
+/* Waits until no thread is ASKED. Returns NULL, or a thread that has not stopped in time. */
 static weft__thread *await_answers(void) {
-    uint64_t start = weft_now(), signal_at = start + GRACE;
+    uint64_t start = weft_now(), signal_at = start + SIGNAL_AFTER;
     unsigned round = 0;
     last_to_stop = NULL;
     for (weft__thread *late = weft__threads(); late;) {
@@ -209,28 +218,36 @@ static weft__thread *await_answers(void) {
         }
         last_to_stop = late;
         uint64_t now = weft_now();
-        if (now - start > GIVE_UP) return late;
+        if (now - start > GIVE_UP_AFTER) return late;
         if (now >= signal_at && weft__stop_signal.value) {
             for (weft__thread *thread = late; thread; thread = thread->next)
-                send_signal(thread, false);
-            signal_at = now + SIGNAL_AGAIN;
+                send_interrupt(thread, false);
+            signal_at = now + SIGNAL_EVERY;
         }
         if (now - start > SLEEP_AFTER)
-            weft__futex_sleep(now + NAP);
+            weft__futex_sleep(now + SLEEP_FOR);
         else
             weft__spin_pause(&round);
     }
     return NULL;
 }
 
-static void blame(const weft__thread *late, uint64_t since) {
-    static uint64_t blamed; /* the stop that was last reported */
-    if (weft_now() - since < BLAME || blamed == since) return;
-    blamed = since;
+static void warn_of_late_thread(const weft__thread *late, uint64_t since) {
+    static uint64_t reported; /* the stop that was last reported */
+    if (weft_now() - since < WARN_AFTER || reported == since) return;
+    reported = since;
     weft__log(WEFT__LOG_WARNING,
               "thread %d has not stopped for a collection in 10 s; if the stop signal is off or "
               "blocked there, it needs weft_gc_safepoint or weft_blocking",
               (int)late->os.id);
+}
+
+static bool others_are_stopped(const weft__thread *self) {
+    for (const weft__thread *thread = weft__threads(); thread; thread = thread->next) {
+        uint32_t state = thread->world.state;
+        if (thread != self && state != WEFT__STOPPED && state != WEFT__STOPPED_SAFE) return false;
+    }
+    return true;
 }
 
 typedef struct pause_call {
@@ -246,10 +263,11 @@ static void pause_others(weft__thread *self, void *arg) {
     weft__relaxed_store(&weft__world_stopping, 1);
     call->late = await_answers();
     weft__relaxed_store(&weft__world_stopping, 0);
+    weft__check(call->late || others_are_stopped(self));
     if (!call->late) run_paused(call->fn, call->arg);
     for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
         if (thread != self) restart(thread);
-    announce(INT_MAX);
+    wake_stopped(INT_MAX);
 }
 
 bool weft__world_pause(void (*fn)(void *arg), void *arg, uint64_t since) {
@@ -259,7 +277,7 @@ bool weft__world_pause(void (*fn)(void *arg), void *arg, uint64_t since) {
     weft__world_save(weft__thread_self(), pause_others, &call);
     if (call.late) {
         weft__interrupt_install(); /* a library may have taken the signal, and kept it to itself */
-        blame(call.late, since);
+        warn_of_late_thread(call.late, since);
     }
     weft__lock_release(&stop_lock);
     return !call.late;
@@ -276,19 +294,19 @@ void weft__world_between_stops(void (*fn)(void *arg), void *arg) {
 int weft__world_call_for_help(void (*fn)(void *arg), void *arg, int wanted) {
     help.fn = fn;
     help.arg = arg;
-    help.seats = wanted;
-    announce(wanted);
+    help.vacancies = wanted;
+    wake_stopped(wanted);
     for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
         wanted -= thread->world.state == WEFT__STOPPED;
     return wanted;
 }
 
 void weft__dismiss_helpers(void) {
-    help.seats = 0;
+    help.vacancies = 0;
     for (unsigned round = 0; help.helping > 0;) weft__spin_pause(&round);
 }
 
-/* A helper may have been arriving late for the last pause. */
+/* In the parent, a late helper of the last pause may still have been counted. */
 static void forget_helpers(void) { help.helping = 0; }
 
 WEFT__ATFORK(.lock = &stop_lock, .child = forget_helpers)

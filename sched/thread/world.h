@@ -1,20 +1,26 @@
-/* Stopping the world.
+/* Stopping the world. One thread, the stopper, brings every other attached thread to a state in
+ * which it does not touch the heap, runs a function (the pause), and restarts them.
  *
- *   state     the thread                   becomes, by the stopper     by the thread
- *   SAFE      keeps its values in `saved`  HELD                        RUNNING
- *   RUNNING   may touch anything           ASKED                       SAFE
- *   ASKED     runs, and should answer      RUNNING, on giving up       WAITING, HELD
- *   HELD      is safe and must stay so     SAFE                        WAITING
- *   WAITING   waits for the restart        RUNNING
+ *   state          the thread                   the stopper makes it    the thread makes it
+ *   RUNNING        may touch anything           ASKED                   SAFE
+ *   SAFE           touches no collected object  STOPPED_SAFE            RUNNING
+ *   ASKED          runs, and should stop        RUNNING, on giving up   STOPPED, STOPPED_SAFE
+ *   STOPPED_SAFE   is safe, and must stay so    SAFE                    STOPPED
+ *   STOPPED        waits for the restart        RUNNING
  *
- * The world is stopped when all others are HELD or WAITING. A waiting thread restarts as RUNNING,
- * so it gets somewhere even when stops follow each other closely.
+ * A thread is safe while it sleeps or is in foreign code, with its registers in `world.saved`.
+ * Every transition is a compare-and-swap of `world.state`. The world is stopped when all other
+ * threads are STOPPED or STOPPED_SAFE. An asked thread stops at its next safepoint, or where the
+ * stop signal finds it. A STOPPED thread restarts as RUNNING, so it makes progress even when stops
+ * follow each other closely.
  *
- * A critical section puts its thread's answer off until it ends. It must be short, and must not
- * wait for anything that a stopped thread may hold: no malloc, stdio, weft_fail or weft__lock. Spin
- * locks are held only in critical sections, so a pause may take them. */
+ * A thread never stops inside a critical section: it stops when the section ends. A critical
+ * section must be short, and must not wait for anything that a stopped thread may hold, so it may
+ * not use malloc, stdio, weft_fail or a weft__lock. Spin locks are held only in critical sections,
+ * so no stopped thread holds one, and a pause may take them. */
 #pragma once
 #include "atomics/relaxed.h"
+#include "base/runtime/check.h"
 #include "sched/thread/thread.h"
 
 enum { WEFT__SAFE, WEFT__RUNNING, WEFT__ASKED, WEFT__STOPPED_SAFE, WEFT__STOPPED };
@@ -23,28 +29,33 @@ static inline bool weft__world_is_running(uint32_t state) {
     return state == WEFT__RUNNING || state == WEFT__ASKED;
 }
 
-/* Set while a stop waits for answers, for compiled code to poll. It orders nothing. */
+/* Set while the stopper waits for threads to stop, for compiled code to poll. It orders nothing. */
 extern _Atomic unsigned char weft__world_stopping;
 
-/* Answers a stop if one is asked of the thread. */
+/* Stops the calling thread until the restart, if it has been asked to stop. */
 void weft__safepoint(weft__thread *thread);
 
-/* False, with a note for its end, if the thread's task is in the host's critical bracket. */
+/* False if the thread's task is in a critical section of the host's (weft_gc_critical_begin). It
+ * then sets head.stop_put_off, which makes weft_gc_critical_end call a safepoint. */
 bool weft__world_outside_bracket(weft__thread *thread);
 
+/* Whether the calling thread has been asked to stop, and may stop here. */
 static inline bool weft__world_wants(weft__thread *thread) {
     return weft__unlikely(weft__relaxed_load(&thread->world.state) == WEFT__ASKED) &&
            weft__relaxed_load(&thread->world.critical) == 0 && weft__world_outside_bracket(thread);
 }
 
-/* These nest. The signal fences pair with the stop signal's handler on the same thread. */
+/* Critical sections nest. The signal fences pair with the stop signal's handler on the same
+ * thread. */
 static inline void weft__critical_begin(weft__thread *thread) {
     weft__relaxed_store(&thread->world.critical, weft__relaxed_load(&thread->world.critical) + 1);
     atomic_signal_fence(memory_order_seq_cst);
 }
 
-/* Leaves a stop that was put off to a later safepoint, or to the signal. */
+/* Ends a critical section without a safepoint. A pending stop waits for the next safepoint or
+ * signal. */
 static inline void weft__critical_end_no_poll(weft__thread *thread) {
+    weft__check(weft__relaxed_load(&thread->world.critical) > 0);
     atomic_signal_fence(memory_order_seq_cst);
     weft__relaxed_store(&thread->world.critical, weft__relaxed_load(&thread->world.critical) - 1);
     atomic_signal_fence(memory_order_seq_cst);
@@ -77,51 +88,63 @@ static inline void weft__critical_unlock(weft__thread *thread, weft__spin *lock)
     weft__critical_end_any(thread);
 }
 
-/* Runs a short foreign call, such as one into a driver, where collections neither wait for it nor
- * signal it. Unlike weft_blocking it keeps the core. fn must not call Weft, except to take a
- * weft__lock, allocate a record, fail or log. Works on unattached threads, and nests. */
+/* Runs a short foreign call, such as one into a driver, in the SAFE state, where collections
+ * neither wait for the thread nor signal it. Unlike weft_blocking it keeps the core. fn must not
+ * call Weft, except to take a weft__lock, allocate with weft__alloc, fail or log. It works on
+ * unattached threads, and nests. */
 void weft__run_safe(void (*fn)(void *arg), void *arg);
 
 /* ---- For the thread that stops the others. ---- */
 
-/* Clears the stack just below the caller. Calls that have returned leave pointers there, which the
- * gaps of later frames would show to a scan. A pause does this after its own work. */
+/* Clears the stack just below the caller. Calls that have returned leave pointers there, and a
+ * conservative scan would find them in the unwritten slots of later frames. A pause does this after
+ * its own work. */
 void weft__wipe_dead_frames(void);
 
-/* Stops every other attached thread, runs fn, and restarts them. The caller has entered. False,
- * with fn not run, if some thread had not stopped after 100 ms: it may be waiting for a lock that
- * the caller can now release. since is when the caller first tried. */
+/* Stops every other attached thread, runs fn, and restarts them. The caller must be inside
+ * weft__enter. False, with fn not run, if some thread has not stopped after 100 ms: it may be
+ * waiting for a lock that the caller can now release before trying again. `since` is the time of
+ * the caller's first try, for the warning after 10 s. */
 bool weft__world_pause(void (*fn)(void *arg), void *arg, uint64_t since);
 
 /* In a pause: the thread that was waited for last, or NULL if none was. */
 const weft__thread *weft__world_last_to_stop(void);
 
-/* In a pause: lets up to `wanted` other threads call fn, and wakes the stopped ones for that.
- * Returns how many more it would take. */
+/* In a pause: lets up to `wanted` other threads call fn, and wakes stopped threads to do so.
+ * Returns `wanted` minus the number of stopped threads: how many idle workers are worth waking
+ * too. */
 int weft__world_call_for_help(void (*fn)(void *arg), void *arg, int wanted);
 
-/* In a pause: lets no more of them start, and waits for those that did. */
+/* In a pause: lets no more helpers start, and waits for those that did to return. */
 void weft__dismiss_helpers(void);
 
 /* ---- For the rest of sched/. ---- */
 
-/* Calls fn with the running thread's registers on its stack and `saved` describing them. */
+/* Pushes the calling thread's registers on its stack, describes them in `world.saved`, and calls
+ * fn. */
 void weft__world_save(weft__thread *thread, void (*fn)(weft__thread *, void *), void *arg);
 
-/* Going safe needs `saved` to be set. Going on waits for a pause to end. */
-void weft__world_go_safe(weft__thread *thread);
-void weft__world_go_on(weft__thread *thread);
+/* Entering the SAFE state needs `world.saved` to be set. Leaving it waits for any pause to end. */
+void weft__world_enter_safe(weft__thread *thread);
+void weft__world_leave_safe(weft__thread *thread);
 
-/* On a safe thread: takes delivery of a stop signal that was already on its way. */
+/* On a safe thread: waits until any stop signal that is being sent to it has been delivered, so
+ * that no such signal interrupts the system call that it is about to make. */
 void weft__world_flush_interrupt(weft__thread *thread);
 
-/* From a safe or unattached thread: sends another the stop signal, unless it is not running. */
+/* From a safe or unattached thread: interrupts `thread` if it is running. Returns whether it
+ * did. */
 bool weft__world_interrupt_running(weft__thread *thread);
 
-/* A new thread starts running in a critical section; a leaving one ends one as it goes. */
+/* Arriving makes a new thread RUNNING, and begins a critical section. Departing makes it SAFE for
+ * good, and ends the critical section that it is in. */
 void weft__world_arrive(weft__thread *thread);
 void weft__world_depart(weft__thread *thread);
 
+/* From an interrupt: stops the thread, whose registers are as `saved` says, until the restart. If
+ * `may_help`, the thread helps with the pause meanwhile. */
 void weft__world_answer(weft__thread *thread, const weft__saved *saved, bool may_help);
+/* Runs the function of weft__world_call_for_help, if a pause still wants a helper. */
 void weft__world_help(void);
+/* Runs fn while no thread is stopping the world. */
 void weft__world_between_stops(void (*fn)(void *arg), void *arg);
