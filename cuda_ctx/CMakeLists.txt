@@ -1,5 +1,11 @@
 target_sources(weft_objects PRIVATE
-  acquire.c adopt.c alias.c array.c blas.c blas_handle.c cache.c compile.c context.c device.c
-  dlpack.c driver.c driver_pool.c facts.c free.c generation.c graph.c image.c includes.c kernel.c
-  launch.c libc_headers.c library.c memory.c nvrtc.c occupancy.c pinned.c pool.c queue.c recording.c
-  stream.c strides.c timing.c transfer.c trim.c uses.c wait.c work.c)
+  driver/discovery.c driver/driver.c
+  stream/context.c stream/free.c stream/generation.c stream/stream.c stream/timing.c stream/wait.c
+  memory/alias.c memory/driver_pool.c memory/memory.c memory/pool.c memory/trim.c memory/uses.c
+  compiler/cache.c compiler/compile.c compiler/image.c compiler/includes.c compiler/libc_headers.c
+  compiler/nvrtc.c
+  queue/device.c queue/init.c queue/queue.c queue/recording.c queue/work.c
+  array/array.c array/pinned.c array/strides.c array/transfer.c
+  kernel/blas.c kernel/blas_handle.c kernel/graph.c kernel/kernel.c kernel/launch.c
+  kernel/occupancy.c
+  interop/adopt.c interop/dlpack.c interop/host_work.c)

@@ -1,6 +1,6 @@
 /* What a host with CUDA code of its own does, for the tests of living with one. */
 #pragma once
-#include "cuda_ctx/dlpack.h"
+#include "cuda_ctx/interop/dlpack.h"
 #include "tests/cuda_ctx/gpu_test.h"
 #include <stdatomic.h>
 

@@ -1,6 +1,6 @@
 /* Reading what NVIDIA's compiler makes, which needs its library but no GPU. */
 #include "base/util/hash.h"
-#include "cuda_ctx/image.h"
+#include "cuda_ctx/compiler/image.h"
 #include "tests/cuda_ctx/by_hand.h"
 
 static const char source[] =

@@ -1,5 +1,5 @@
 /* Weft's own declarations of CUDA, against the toolkit's headers. */
-#include "cuda_ctx/driver.h"
+#include "cuda_ctx/driver/driver.h"
 #include "tests/test.h"
 #include <cublas_v2.h>
 #include <cudaTypedefs.h>

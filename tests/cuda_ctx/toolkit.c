@@ -1,8 +1,8 @@
 /* Headers, compiled by the real NVRTC of an installed toolkit. It needs no driver and no GPU. */
 #include "base/runtime/memory.h"
-#include "cuda_ctx/libc_headers.h"
-#include "cuda_ctx/library.h"
-#include "cuda_ctx/nvrtc.h"
+#include "cuda_ctx/compiler/libc_headers.h"
+#include "cuda_ctx/compiler/nvrtc.h"
+#include "cuda_ctx/driver/discovery.h"
 #include "tests/test.h"
 #include <dlfcn.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* The stand-in's NVRTC, which is built once for each range of ARCHITECTURES. Its PTX is its cubin,
  * in hexadecimal. */
-#include "cuda_ctx/driver.h"
+#include "cuda_ctx/driver/driver.h"
 #include "tests/stand_in/compiler.h"
 #include <stdio.h>
 #include <stdlib.h>

@@ -21,7 +21,7 @@
  * covers all its state. */
 #pragma once
 #include "base/runtime/list.h"
-#include "cuda_ctx/driver.h"
+#include "cuda_ctx/driver/driver.h"
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>

@@ -1,0 +1,153 @@
+/* Compiling by way of the cache, and loading modules. */
+#include "cuda_ctx/compiler/compile.h"
+#include "base/runtime/memory.h"
+#include "cuda_ctx/compiler/cache.h"
+#include "cuda_ctx/compiler/libc_headers.h"
+#include "cuda_ctx/compiler/nvrtc.h"
+#include "cuda_ctx/memory/pool.h"
+#include "cuda_ctx/queue/device.h"
+#include "cuda_ctx/stream/generation.h"
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <weft/error.h>
+
+/* A compiler recurses as deeply as its input asks, so it gets a thread and not a task's stack. */
+enum { COMPILER_STACK_SIZE = 64 << 20 };
+
+static int run_deeply(void *(*fn)(void *), void *arg) {
+    pthread_attr_t attributes;
+    pthread_t thread;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, COMPILER_STACK_SIZE);
+    int refused = pthread_create(&thread, &attributes, fn, arg);
+    pthread_attr_destroy(&attributes);
+    if (refused) return weft_fail(WEFT_ENOMEM, "no thread for the compiler: %s", strerror(refused));
+    pthread_join(thread, NULL);
+    return 0;
+}
+
+/* ---- CUDA C. ---- */
+
+static int compile(weft__compilation *job) {
+    int error = run_deeply(weft__nvrtc_run, job);
+    if (error) return error;
+    weft__gpu_counts.compilations++;
+    if (job->result)
+        return weft_fail(WEFT_EINVAL, "the kernel does not compile (%s):\n%s",
+                         weft__cu.nvrtcGetErrorString(job->result), job->output ? job->output : "");
+    return job->output ? 0 : weft_fail(WEFT_ENOMEM, "out of memory for a compiled kernel");
+}
+
+enum { TARGET_SIZE = 96 };
+
+static void name_target(char target[TARGET_SIZE], const weft__compilation *job, uint64_t digest) {
+    int major = 0, minor = 0;
+    weft__cu.nvrtcVersion(&major, &minor);
+    for (int index = 0; index < WEFT__LIBC_HEADERS; index++) {
+        const char *text = weft__libc_headers[index].text;
+        digest = weft__cache_hash(digest, text, strlen(text) + 1);
+    }
+    snprintf(target, TARGET_SIZE, "%s-nvrtc-%d.%d-%016" PRIx64, job->architecture, major, minor,
+             digest);
+}
+
+/* If a header changed while NVRTC ran, there is no telling which version it read. */
+static bool has_same_includes(const weft__compilation *job, const weft__includes *before) {
+    weft__includes after;
+    weft__includes_scan(&after, job->source, &job->path);
+    weft__includes_clear(&after);
+    return after.complete && after.digest == before->digest;
+}
+
+static int find_or_compile(weft__compilation *job, const weft__includes *includes) {
+    if (!includes->complete) return compile(job);
+    char target[TARGET_SIZE];
+    name_target(target, job, includes->digest);
+    job->output = weft__cache_load(target, job->source);
+    if (job->output) {
+        weft__gpu_counts.cache_hits++;
+        return 0;
+    }
+    int error = compile(job);
+    if (!error && has_same_includes(job, includes))
+        weft__cache_store(target, job->source, job->output, job->size);
+    return error;
+}
+
+typedef struct request {
+    char **image;
+    weft__includes *includes;
+    const char *source;
+    int capability;
+} request;
+
+static int serve(void *arg) {
+    const request *wanted = arg;
+    weft__compilation job;
+    int error = weft__nvrtc_prepare(&job, wanted->source, wanted->capability);
+    if (error) return error;
+    weft__includes_clear(wanted->includes);
+    weft__includes_scan(wanted->includes, wanted->source, &job.path);
+    error = find_or_compile(&job, wanted->includes);
+    weft__include_path_clear(&job.path);
+    if (error)
+        weft__free(job.output);
+    else
+        *wanted->image = job.output;
+    return error;
+}
+
+int weft__compile(char **image, weft__includes *includes, const char *source,
+                  weft__context *context) {
+    request wanted = {image, includes, source, context->device->info.capability};
+    int error = weft__cu_require(WEFT__CU_COMPILER);
+    return error ? error : weft__context_run_blocking(context, serve, &wanted);
+}
+
+/* ---- Modules. ---- */
+
+typedef struct loading {
+    weft__cu_module *module;
+    const char *image;
+    weft__context *context;
+    weft__cu_result result;
+    char log[4096];
+} loading;
+
+static void *run_loader(void *arg) {
+    loading *job = arg;
+    unsigned options[] = {WEFT__CU_JIT_ERROR_LOG, WEFT__CU_JIT_ERROR_LOG_SIZE};
+    void *values[] = {job->log, (void *)(sizeof job->log - 1)};
+    weft__cu.cuThreadExchangeStreamCaptureMode(&(unsigned){WEFT__CU_CAPTURE_RELAXED});
+    job->result = weft__cu.cuCtxSetCurrent(job->context->handle);
+    if (!job->result)
+        job->result = weft__cu.cuModuleLoadDataEx(job->module, job->image, 2, options, values);
+    weft__cu.cuCtxSetCurrent(NULL);
+    return NULL;
+}
+
+static int load(void *arg) {
+    loading *job = arg;
+    int error = run_deeply(run_loader, job);
+    if (!error) error = weft__cu_check(job->result, "loading a kernel");
+    switch (job->result) {
+    case WEFT__CU_INVALID_IMAGE:
+    case WEFT__CU_NO_BINARY_FOR_GPU:
+    case WEFT__CU_INVALID_PTX:
+    case WEFT__CU_UNSUPPORTED_PTX_VERSION:
+    case WEFT__CU_INVALID_SOURCE:
+        return weft_fail(WEFT_EINVAL, "%s, on a GPU of sm_%d%s%s", weft_last_error(),
+                         job->context->device->info.capability, *job->log ? ":\n" : "", job->log);
+    default: return error;
+    }
+}
+
+static int attempt_load(void *job) {
+    return weft__context_run_blocking(((loading *)job)->context, load, job);
+}
+
+int weft__compile_module(weft__cu_module *module, const char *image, weft__context *context) {
+    return weft__pool_retry(context->device, attempt_load, &(loading){module, image, context});
+}

@@ -1,0 +1,141 @@
+/* Checking the host's images, and counting a kernel's parameters. It keeps no state. A cubin is an
+ * ELF file. A fatbin is a header with its size, and then images that may be packed. */
+#include "cuda_ctx/compiler/image.h"
+#include <elf.h>
+#include <string.h>
+#include <weft/error.h>
+
+static const uint32_t FATBIN_MAGIC = 0xba55ed50;
+
+typedef struct fatbin_header {
+    uint32_t magic;
+    uint16_t version, header_size;
+    uint64_t size;
+} fatbin_header;
+
+static bool is_cubin(const char *image) { return strncmp(image, ELFMAG, SELFMAG) == 0; }
+
+static bool is_fatbin(const char *image) {
+    return strncmp(image, (const char *)&FATBIN_MAGIC, sizeof FATBIN_MAGIC) == 0;
+}
+
+static bool fits(uint64_t offset, uint64_t length, size_t size) {
+    return offset <= size && length <= size - offset;
+}
+
+static Elf64_Shdr section_of(const char *image, size_t index) {
+    Elf64_Shdr section;
+    memcpy(&section, image + ((const Elf64_Ehdr *)image)->e_shoff + index * sizeof section,
+           sizeof section);
+    return section;
+}
+
+/* Of the sections, only those that are read here or hold code are sure to take room in the file. */
+static bool is_whole_cubin(const char *image, size_t size) {
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)image;
+    if (size < sizeof *header || header->e_ident[EI_CLASS] != ELFCLASS64 ||
+        header->e_shstrndx >= header->e_shnum ||
+        !fits(header->e_shoff, header->e_shnum * sizeof(Elf64_Shdr), size) ||
+        !fits(header->e_phoff, header->e_phnum * sizeof(Elf64_Phdr), size))
+        return false;
+    Elf64_Shdr names = section_of(image, header->e_shstrndx);
+    for (size_t index = 0; index < header->e_shnum; index++) {
+        Elf64_Shdr each = section_of(image, index);
+        bool in_file = each.sh_type == SHT_PROGBITS || each.sh_type == SHT_STRTAB ||
+                       each.sh_type == SHT_LOPROC;
+        if (each.sh_name > names.sh_size || (in_file && !fits(each.sh_offset, each.sh_size, size)))
+            return false;
+    }
+    return fits(names.sh_offset, names.sh_size, size);
+}
+
+static bool is_whole_fatbin(const char *image, size_t size) {
+    const fatbin_header *header = (const fatbin_header *)image;
+    return size >= sizeof *header && fits(header->header_size, header->size, size);
+}
+
+int weft__image_check(const char *image, size_t size) {
+    if (is_cubin(image) && !is_whole_cubin(image, size))
+        return weft_fail(WEFT_EINVAL, "the cubin of %zu bytes is damaged or cut short", size);
+    if (is_fatbin(image) && !is_whole_fatbin(image, size))
+        return weft_fail(WEFT_EINVAL, "the fatbin of %zu bytes is damaged or cut short", size);
+    if (is_cubin(image) || is_fatbin(image) || strstr(image, ".version")) return 0;
+    return weft_fail(WEFT_EINVAL, "the image is not PTX, a cubin or a fatbin%s",
+                     strncmp(image, "\x1f\x8b", 2) == 0 ? ", but is compressed with gzip"
+                     : strstr(image, "__global__")      ? "; CUDA C is for weft_gpu_kernel_get"
+                                                        : "");
+}
+
+/* ---- Output. ---- */
+
+static bool names_output(const char *text, size_t size) {
+    return memmem(text, size, "vprintf", strlen("vprintf")) ||
+           memmem(text, size, "__assertfail", strlen("__assertfail"));
+}
+
+/* A cubin imports those functions by name. A fatbin may be compressed, so it cannot be searched. */
+bool weft__image_may_print(const char *image) {
+    if (is_fatbin(image)) return true;
+    if (!is_cubin(image)) return names_output(image, strlen(image));
+    for (size_t index = 0; index < ((const Elf64_Ehdr *)image)->e_shnum; index++) {
+        Elf64_Shdr each = section_of(image, index);
+        if (each.sh_type == SHT_STRTAB && names_output(image + each.sh_offset, each.sh_size))
+            return true;
+    }
+    return false;
+}
+
+/* ---- Parameters. ---- */
+
+/* A kernel's .nv.info section is a list of attributes, in a form that NVIDIA does not document. If
+ * it gives the parameters' total size but none of them, the form has changed. */
+static int count_attributes(const unsigned char *at, size_t size) {
+    enum { HEADER = 4, SIZED = 4, PARAMETER = 0x17, LARGE_PARAMETER = 0x45, TOTAL_SIZE = 0x19 };
+    int count = 0;
+    bool has_some = false;
+    for (size_t step; size >= HEADER; at += step, size -= step) {
+        step = HEADER + (at[0] == SIZED ? at[2] | (size_t)at[3] << 8 : 0);
+        if (step > size) return -1;
+        count += at[1] == PARAMETER || at[1] == LARGE_PARAMETER;
+        has_some |= at[1] == TOTAL_SIZE;
+    }
+    return has_some == (count > 0) ? count : -1;
+}
+
+static int count_in_cubin(const char *image, const char *name) {
+    static const char prefix[] = ".nv.info.";
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)image;
+    const char *names = image + section_of(image, header->e_shstrndx).sh_offset;
+    for (size_t index = 0; index < header->e_shnum; index++) {
+        Elf64_Shdr each = section_of(image, index);
+        const char *title = names + each.sh_name;
+        if (each.sh_type == SHT_LOPROC && strncmp(title, prefix, strlen(prefix)) == 0 &&
+            strcmp(title + strlen(prefix), name) == 0)
+            return count_attributes((const unsigned char *)image + each.sh_offset, each.sh_size);
+    }
+    return -1;
+}
+
+static const char *skip_spaces(const char *text) { return text + strspn(text, " \t\r\n"); }
+
+/* Only a declaration as compilers write it is trusted: one of a kind, and with no comment. */
+static int count_in_ptx(const char *text, const char *name) {
+    const char *list = NULL;
+    while ((text = strstr(text, ".entry"))) {
+        text = skip_spaces(text + strlen(".entry"));
+        if (strncmp(text, name, strlen(name)) != 0 || *skip_spaces(text + strlen(name)) != '(')
+            continue;
+        if (list) return -1;
+        list = text;
+    }
+    const char *end = list ? list + strcspn(list, ")/") : "";
+    if (*end != ')') return -1;
+    int count = 0;
+    for (; (list = strstr(list, ".param")) && list < end; list++) count++;
+    return count;
+}
+
+int weft__image_parameter_count(const char *image, const char *name) {
+    if (is_fatbin(image)) return -1;
+    return is_cubin(image) ? count_in_cubin(image, name) : count_in_ptx(image, name);
+}

@@ -1,0 +1,258 @@
+/* Finding the files that a kernel's text includes, since NVRTC does not report those that it read.
+ *
+ * The scan finds too many files and never too few. It ignores conditionals and comments, and
+ * follows each name to every folder where the compiler might look for it. A file that is absent
+ * adds nothing to the digest, so the digest also changes when a header appears that would hide
+ * another. */
+#include "cuda_ctx/compiler/includes.h"
+#include "base/runtime/memory.h"
+#include "cuda_ctx/compiler/cache.h"
+#include <ctype.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <search.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* ---- The toolkit's folders. ---- */
+
+/* Adds root/below if the witness is in it. */
+static void add_folder(weft__include_path *path, const char *root, const char *below,
+                       const char *witness) {
+    char name[PATH_MAX];
+    if (path->count == WEFT__MOST_INCLUDE_FOLDERS ||
+        snprintf(name, sizeof name, "%s/%s/%s", root, below, witness) >= PATH_MAX ||
+        access(name, F_OK))
+        return;
+    name[strlen(name) - strlen(witness)] = '\0';
+    char *folder = realpath(name, NULL);
+    bool is_new = folder;
+    for (size_t index = 0; is_new && index < path->count; index++)
+        is_new = strcmp(path->folders[index], folder) != 0;
+    if (is_new)
+        path->folders[path->count++] = folder;
+    else
+        free(folder);
+}
+
+/* From CUDA 13, CUB and libcu++ are in a folder of their own. */
+static void add_toolkit(weft__include_path *path, const char *root) {
+    add_folder(path, root, "include", "cuda_fp16.h");
+    add_folder(path, root, "include/cccl", "cuda/std");
+}
+
+void weft__include_path_find(weft__include_path *path, const char *compiler_file) {
+    *path = (weft__include_path){0};
+    char *beside = realpath(compiler_file, NULL);
+    if (beside) {
+        *strrchr(beside, '/') = '\0';
+        add_folder(path, beside, "../include", "cuda_fp16.h");
+        add_folder(path, beside, "../include/cccl", "cuda/std");
+        add_folder(path, beside, "../../include", "cuda_fp16.h"); /* Debian's packages */
+        add_folder(path, beside, "../../cuda_runtime/include",
+                   "cuda_fp16.h"); /* pip's for CUDA 12 */
+        add_folder(path, beside, "../../cuda_nvcc/include", "crt");
+        add_folder(path, beside, "../../cuda_cccl/include", "cuda/std");
+    }
+    free(beside);
+    const char *root = secure_getenv("CUDA_PATH");
+    if (root && *root) add_toolkit(path, root);
+    add_toolkit(path, "/usr/local/cuda");
+}
+
+void weft__include_path_clear(weft__include_path *path) {
+    while (path->count) free(path->folders[--path->count]);
+}
+
+/* ---- Scanning. ---- */
+
+typedef struct weft__header_stamp {
+    struct weft__header_stamp *next;
+    struct stat status;
+    char path[];
+} header;
+
+typedef struct scan {
+    weft__includes *found;
+    const weft__include_path *path;
+    void *seen;     /* a tree of the headers' paths */
+    header *unread; /* those that have been seen and not yet scanned */
+    header *read;   /* the toolkit's, once they have been */
+} scan;
+
+static int compare_paths(const void *left, const void *right) { return strcmp(left, right); }
+
+/* The file keeps the name that it was given, as the compiler does not follow a link to find the
+ * folder of what the file includes. */
+static bool resolve(char path[PATH_MAX], const char *folder, const char *name, int length) {
+    char given[PATH_MAX];
+    struct stat status;
+    if (snprintf(given, PATH_MAX, "%s/%.*s", folder, length, name) >= PATH_MAX ||
+        stat(given, &status) || !S_ISREG(status.st_mode))
+        return false;
+    char *slash = strrchr(given, '/');
+    *slash = '\0';
+    if (!realpath(slash == given ? "/" : given, path)) return false;
+    size_t used = strlen(path);
+    return snprintf(path + used, PATH_MAX - used, "/%s", slash + 1) < (int)(PATH_MAX - used);
+}
+
+static void note_file(scan *self, const char *folder, const char *name, int length) {
+    char path[PATH_MAX];
+    if (!resolve(path, folder, name, length)) return;
+    size_t size = strlen(path) + 1;
+    self->found->digest = weft__cache_hash(self->found->digest, path, size);
+    if (tfind(path, &self->seen, compare_paths)) return;
+    header *made = weft__alloc_no_error(sizeof *made + size);
+    if (made && tsearch(memcpy(made->path, path, size), &self->seen, compare_paths)) {
+        made->next = self->unread;
+        self->unread = made;
+    } else {
+        weft__free(made);
+        self->found->complete = false;
+    }
+}
+
+/* NVRTC looks beside the including file and on the include path. The text itself counts as a file
+ * in the working folder. */
+static void note_name(scan *self, const char *folder, const char *name, int length) {
+    if (*name == '/') {
+        note_file(self, "", name, length);
+        return;
+    }
+    note_file(self, folder, name, length);
+    for (size_t index = 0; index < self->path->count; index++)
+        note_file(self, self->path->folders[index], name, length);
+}
+
+static const char *skip_blanks_and_comments(const char *at) {
+    for (;;) {
+        at += strspn(at, " \t\f\v");
+        const char *end = strncmp(at, "/*", 2) == 0 ? strstr(at + 2, "*/") : NULL;
+        if (!end) return at;
+        at = end + 2;
+    }
+}
+
+/* Whether a directive's # or %: may come before the word, perhaps with a comment between them. */
+static bool may_be_directive(const char *text, const char *word) {
+    while (word > text && isblank((unsigned char)word[-1])) word--;
+    if (word > text && word[-1] == '#') return true;
+    return word > text + 1 && (strncmp(word - 2, "%:", 2) == 0 || strncmp(word - 2, "*/", 2) == 0);
+}
+
+static void join_continued_lines(char *text) {
+    char *to = text;
+    for (const char *from = text; *from; from++) {
+        if (from[0] == '\\' && from[1] == '\n')
+            from += 1;
+        else if (from[0] == '\\' && from[1] == '\r' && from[2] == '\n')
+            from += 2;
+        else
+            *to++ = *from;
+    }
+    *to = '\0';
+}
+
+/* The one word finds #include, #include_next and __has_include. */
+static void scan_text(scan *self, char *text, const char *folder) {
+    join_continued_lines(text);
+    for (const char *word = text; (word = strstr(word, "include")); word++) {
+        const char *at = word + strlen("include");
+        if (strncmp(at, "_next", strlen("_next")) == 0) at += strlen("_next");
+        at = skip_blanks_and_comments(at);
+        if (*at == '(') at = skip_blanks_and_comments(at + 1);
+        if (*at == '"' || *at == '<') {
+            size_t length = strcspn(at + 1, *at == '"' ? "\"\n" : ">\n");
+            if (length < PATH_MAX) note_name(self, folder, at + 1, (int)length);
+        } else if (may_be_directive(text, word)) {
+            self->found->complete = false;
+        }
+    }
+}
+
+/* The text with a zero after it, or NULL. */
+static char *read_header(header *file) {
+    int descriptor = open(file->path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0) return NULL;
+    char *text = fstat(descriptor, &file->status)
+                     ? NULL
+                     : weft__alloc_no_error((size_t)file->status.st_size + 1);
+    if (text && read(descriptor, text, (size_t)file->status.st_size) != file->status.st_size) {
+        weft__free(text);
+        text = NULL;
+    }
+    close(descriptor);
+    return text;
+}
+
+static void scan_header(scan *self, header *file) {
+    char *text = read_header(file), folder[PATH_MAX];
+    self->found->complete &= text != NULL;
+    if (!text) return;
+    self->found->digest =
+        weft__cache_hash(self->found->digest, text, (size_t)file->status.st_size + 1);
+    snprintf(folder, sizeof folder, "%.*s", (int)(strrchr(file->path, '/') - file->path),
+             file->path);
+    scan_text(self, text, folder);
+    weft__free(text);
+}
+
+static bool is_toolkits(const weft__include_path *path, const header *file) {
+    for (size_t index = 0; index < path->count; index++) {
+        size_t length = strlen(path->folders[index]);
+        if (strncmp(file->path, path->folders[index], length) == 0 && file->path[length] == '/')
+            return true;
+    }
+    return false;
+}
+
+static void free_headers(header *first) {
+    for (header *next; first; first = next) {
+        next = first->next;
+        weft__free(first);
+    }
+}
+
+static void leave_key(void *key) { (void)key; }
+
+void weft__includes_scan(weft__includes *found, const char *source,
+                         const weft__include_path *path) {
+    size_t size = strlen(source) + 1;
+    char *text = weft__alloc_no_error(size);
+    *found = (weft__includes){WEFT__EMPTY_HASH, text != NULL};
+    scan self = {found, path};
+    if (text) scan_text(&self, memcpy(text, source, size), ".");
+    weft__free(text);
+    for (header *file; (file = self.unread);) {
+        self.unread = file->next;
+        scan_header(&self, file);
+        header **list = is_toolkits(path, file) || !file->status.st_ino ? &self.read : &found->own;
+        file->next = *list;
+        *list = file;
+    }
+    tdestroy(self.seen, leave_key);
+    free_headers(self.read);
+}
+
+/* A header that has been deleted leaves the kernel as it is. */
+bool weft__includes_changed(const weft__includes *found) {
+    for (const header *file = found->own; file; file = file->next) {
+        struct stat now;
+        const struct stat *then = &file->status;
+        if (stat(file->path, &now) == 0 &&
+            (now.st_ino != then->st_ino || now.st_size != then->st_size ||
+             now.st_ctim.tv_sec != then->st_ctim.tv_sec ||
+             now.st_ctim.tv_nsec != then->st_ctim.tv_nsec))
+            return true;
+    }
+    return false;
+}
+
+void weft__includes_clear(weft__includes *found) {
+    free_headers(found->own);
+    found->own = NULL;
+}

@@ -1,0 +1,271 @@
+/* Arrays as DLPack tensors, and tensors as arrays. The other library's stream is linked with one
+ * that is borrowed for the moment, so the array knows of its work as it does of any task's. */
+#include "cuda_ctx/interop/dlpack.h"
+#include "base/runtime/memory.h"
+#include "base/runtime/options.h"
+#include "cuda_ctx/array/strides.h"
+#include "cuda_ctx/memory/alias.h"
+#include "cuda_ctx/queue/queue.h"
+#include "sched/mutator.h"
+#include "sched/roots.h"
+#include <weft/error.h>
+#include <weft/gc.h>
+#include <weft/gpu_interop.h>
+
+enum { MOST_DIMENSIONS = 64 };
+
+/* How many bytes a layout spans. */
+static int measure(size_t *size, const weft_gpu_layout *layout) {
+    if (layout->type < 0 || layout->type > UINT8_MAX || layout->bits < 8 ||
+        layout->bits > UINT8_MAX || layout->bits % 8)
+        return weft_fail(WEFT_EINVAL, "elements of type %d and %d bits are not supported",
+                         layout->type, layout->bits);
+    if (layout->dimensions < 0 || layout->dimensions > MOST_DIMENSIONS ||
+        (layout->dimensions && !layout->shape))
+        return weft_fail(WEFT_EINVAL, "a tensor needs a shape, of at most %d dimensions",
+                         MOST_DIMENSIONS);
+    int64_t span = 1, reach;
+    bool empty = false, overflows = false;
+    for (int axis = layout->dimensions - 1; axis >= 0; axis--) {
+        int64_t length = layout->shape[axis];
+        int64_t stride = layout->strides ? layout->strides[axis] : span;
+        if (length < 0 || (layout->strides && stride < 0 && length > 1))
+            return weft_fail(WEFT_EINVAL, "axis %d has a negative length or stride", axis);
+        empty |= length == 0;
+        overflows |= length > 1 && (__builtin_mul_overflow(length - 1, stride, &reach) ||
+                                    __builtin_add_overflow(span, reach, &span));
+    }
+    if (overflows || __builtin_mul_overflow(empty ? 0 : span, layout->bits / 8, size))
+        return weft_fail(WEFT_EINVAL, "the tensor is larger than any memory");
+    return 0;
+}
+
+/* ---- Handing an array's work from one library to the other. ---- */
+
+typedef struct handover {
+    weft__stream *stream;
+    weft__cu_stream foreign;
+    bool outwards;
+} handover;
+
+static int issue_link(weft__cu_stream own, void *arg) {
+    const handover *self = arg;
+    int error = weft__stream_check_foreign(self->stream->context, self->foreign);
+    if (error) return error;
+    return self->outwards ? weft__stream_link(self->stream, own, self->foreign)
+                          : weft__stream_link(self->stream, self->foreign, own);
+}
+
+/* ---- Exporting. ---- */
+
+/* It holds the generation, and a claim on the array, which it keeps alive. */
+typedef struct loan {
+    weft__tensor tensor;
+    weft__root_range held;
+    weft__access access;
+    handover handover;
+    int64_t axes[]; /* the shape, and then the strides */
+} loan;
+
+static int hand_over(weft__stream *stream, void *arg) {
+    loan *self = arg;
+    self->handover.stream = stream;
+    return weft__work_submit(
+        &(weft__work){&self->access, 1, issue_link, &self->handover, .claimed = true}, stream);
+}
+
+static void end_loan(loan *self) {
+    weft__memory_drop(self->access.array->memory);
+    weft__root_range_remove(&self->held);
+    weft__free(self);
+}
+
+/* If the receiver's work cannot be followed, the array is kept until a shutdown. That happens while
+ * its stream is being captured, and then the host's graph may well be using the array. */
+static void delete_export(weft__tensor *tensor) {
+    int error;
+    weft_task *task = weft__gpu_forked ? NULL : weft__enter(&error);
+    if (!task) return;
+    loan *self = tensor->manager;
+    self->handover.outwards = false;
+    if (!weft__stream_lend(self->access.array->memory->resource.context, hand_over, self))
+        end_loan(self);
+    weft__gpu_drop();
+    weft__leave(task);
+}
+
+/* Receivers ignore byte_offset or refuse it, so the data pointer is that of the first element. */
+static void describe_loan(loan *self, const weft_gpu_layout *layout, bool empty) {
+    int count = layout->dimensions;
+    self->tensor =
+        (weft__tensor){.major = WEFT__DLPACK_MAJOR,
+                       .manager = self,
+                       .deleter = delete_export,
+                       .flags = self->access.span.write ? 0 : WEFT__DLPACK_READ_ONLY,
+                       .data = empty ? NULL : (void *)weft__access_address(&self->access),
+                       .device_type = WEFT__DLPACK_CUDA,
+                       .device = self->access.array->memory->device,
+                       .dimensions = count,
+                       .type = (uint8_t)layout->type,
+                       .bits = (uint8_t)layout->bits,
+                       .lanes = 1,
+                       .shape = self->axes,
+                       .strides = self->axes + count};
+    int64_t stride = 1;
+    for (int axis = count - 1; axis >= 0; axis--) {
+        self->tensor.shape[axis] = layout->shape[axis];
+        self->tensor.strides[axis] = layout->strides ? layout->strides[axis] : stride;
+        if (!layout->strides && layout->shape[axis]) stride *= layout->shape[axis];
+    }
+}
+
+static int check_export(size_t *size, const weft_gpu_array *array, const weft_gpu_layout *layout) {
+    int error = measure(size, layout);
+    if (error) return error;
+    if (*size > array->size)
+        return weft_fail(WEFT_EINVAL, "a tensor of %zu bytes does not fit an array of %zu", *size,
+                         array->size);
+    if (array->memory->device == WEFT__ON_HOST)
+        return weft_fail(WEFT_EINVAL, "a pinned array cannot be exported");
+    return weft__cu_require(WEFT__CU_FOREIGN_STREAMS);
+}
+
+static int export_array(weft__tensor **tensor, weft_gpu_array *array, const weft_gpu_layout *given,
+                        weft__cu_stream foreign) {
+    if (!tensor || !array || !given)
+        return weft_fail(WEFT_EINVAL, "it needs a place, an array and a weft_gpu_layout");
+    weft_gpu_layout layout = {0};
+    size_t size = 0;
+    int error = weft__options_read(&layout, sizeof layout, given, "weft_gpu_layout");
+    if (error || (error = check_export(&size, array, &layout))) return error;
+    weft__memory *memory = array->memory;
+    loan *self = weft__alloc(sizeof *self + 2 * (size_t)layout.dimensions * sizeof *self->axes);
+    error = self ? weft__memory_claim(memory) : WEFT_ENOMEM;
+    if (error) {
+        weft__free(self);
+        return error;
+    }
+    self->access = weft__array_access(array, 0, size, !layout.read_only && !memory->read_only);
+    self->handover = (handover){NULL, foreign, true};
+    weft__root_range_add(&self->held, &self->access.array, sizeof self->access.array);
+    weft_gc_keep_alive(array);
+    error = weft__alias_join(memory); /* the tensor may come back as an import */
+    if (!error) error = weft__stream_lend(memory->resource.context, hand_over, self);
+    if (error) {
+        end_loan(self);
+        return error;
+    }
+    weft__gpu_hold_generation(memory->resource.generation);
+    describe_loan(self, &layout, size == 0);
+    *tensor = &self->tensor;
+    return 0;
+}
+
+int weft_gpu_export(weft__tensor **tensor, weft_gpu_array *array, const weft_gpu_layout *layout,
+                    void *stream) {
+    int error;
+    weft__queue *queue = weft__queue_enter_bare(&error);
+    if (queue) error = export_array(tensor, array, layout, stream);
+    return weft__queue_leave(queue, __func__, error);
+}
+
+/* ---- Importing. A memory's origin is the import while it is made, and then the tensor. ---- */
+
+typedef struct import {
+    weft_gpu_array **array;
+    weft__tensor *tensor;
+    const weft_gpu_layout *layout;
+    size_t size;
+    handover handover;
+} import;
+
+static int take(weft__memory *memory, weft__stream *stream) {
+    import *self = memory->origin;
+    self->handover.stream = stream;
+    int error = weft__work_submit(&(weft__work){NULL, 0, issue_link, &self->handover}, stream);
+    if (error) return error;
+    memory->uses.items[memory->uses.count++] =
+        (weft__use){{stream, stream->issued}, {0, memory->size, true}};
+    if (memory->size) error = weft__strides_new(&memory->strides, self->layout);
+    if (error || (error = weft__alias_join(memory))) return error;
+    memory->origin = self->tensor;
+    weft_gc_count_outside((ptrdiff_t)memory->size);
+    return 0;
+}
+
+static void call_deleter(void *tensor) { ((weft__tensor *)tensor)->deleter(tensor); }
+
+/* The deleter is the other library's, and may take its locks or call Weft. So a shutdown leaves it
+ * until the array is collected, and a task that makes room leaves it to the finalizer task. */
+static void delete_import(weft__memory *memory) {
+    weft__tensor *tensor = memory->origin;
+    if (!tensor || weft__gpu_forked) return;
+    memory->origin = NULL;
+    weft_gc_count_outside(-(ptrdiff_t)memory->size);
+    if (tensor->deleter) weft__blocking(call_deleter, tensor);
+}
+
+static void retire(weft__memory *memory) {
+    weft__memory_await(memory);
+    delete_import(memory);
+}
+
+static int make_array(weft__stream *stream, void *arg) {
+    static const weft__memory_source source = {take, retire, NULL, delete_import};
+    import *self = arg;
+    const weft__tensor *tensor = self->tensor;
+    weft__memory pattern = {.cleaner.calls_host = true,
+                            .source = &source,
+                            .origin = self,
+                            .address = (uintptr_t)tensor->data + tensor->byte_offset,
+                            .size = self->size,
+                            .device = tensor->device,
+                            .read_only = tensor->flags & WEFT__DLPACK_READ_ONLY};
+    return weft__array_new(self->array, &pattern, stream);
+}
+
+static int check_import(const weft__tensor *tensor) {
+    if (tensor->major != WEFT__DLPACK_MAJOR)
+        return weft_fail(WEFT_ENOTSUP, "the tensor is of DLPack %u, and Weft reads %d",
+                         tensor->major, WEFT__DLPACK_MAJOR);
+    if (tensor->device_type != WEFT__DLPACK_CUDA)
+        return weft_fail(WEFT_EINVAL, "the tensor is not on a CUDA device, but on one of type %d",
+                         tensor->device_type);
+    if (tensor->lanes != 1)
+        return weft_fail(WEFT_EINVAL, "elements of %d lanes are not supported", tensor->lanes);
+    if (weft__contexts_setting.value)
+        return weft_fail(WEFT_ENOTSUP, "another library's memory belongs to the primary context, "
+                                       "so gpu_contexts must be primary");
+    return weft__cu_require(WEFT__CU_FOREIGN_STREAMS);
+}
+
+static int import_tensor(weft_gpu_array **array, weft_gpu_layout *layout, weft__tensor *tensor,
+                         weft__cu_stream foreign) {
+    if (!tensor) return weft_fail(WEFT_EINVAL, "it needs a tensor");
+    int error = layout ? weft__options_check(layout, "weft_gpu_layout") : 0;
+    if (error || (error = check_import(tensor))) return error;
+    weft_gpu_layout found = {sizeof found,
+                             tensor->type,
+                             tensor->bits,
+                             tensor->dimensions,
+                             tensor->shape,
+                             tensor->strides,
+                             tensor->flags & WEFT__DLPACK_READ_ONLY};
+import job = {array, tensor, & found, .handover.foreign = foreign };
+    weft__context *primary;
+    error = measure(&job.size, &found);
+    if (!error && job.size && !tensor->data)
+        error = weft_fail(WEFT_EINVAL, "the tensor has no data");
+    if (!error) error = weft__device_open(&primary, tensor->device);
+    if (!error) error = weft__stream_lend(primary, make_array, &job);
+    if (!error && layout) weft__options_write(layout, &found, sizeof found);
+    return error;
+}
+
+int weft_gpu_import(weft_gpu_array **array, weft__tensor *tensor, void *stream,
+                    weft_gpu_layout *layout) {
+    int error;
+    weft__queue *queue = weft__queue_enter_bare(&error);
+    if (queue) error = import_tensor(array, layout, tensor, stream);
+    return weft__queue_leave(queue, __func__, error);
+}

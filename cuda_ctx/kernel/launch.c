@@ -1,0 +1,93 @@
+/* Checking a launch, and queuing it. */
+#include "cuda_ctx/kernel/kernel.h"
+#include "cuda_ctx/queue/queue.h"
+#include <weft/error.h>
+
+typedef struct launch {
+    const weft__function *kernel;
+    weft_gpu_shape shape;
+    size_t access_count;
+    weft__access accesses[WEFT_GPU_MAX_ARGS];
+    weft__cu_address addresses[WEFT_GPU_MAX_ARGS];
+    void *parameters[WEFT_GPU_MAX_ARGS];
+} launch;
+
+static int take_shape(launch *next, const weft_gpu_shape *shape) {
+    const weft__function *kernel = next->kernel;
+    double threads = 1; /* cannot overflow */
+    for (int axis = 0; axis < 3; axis++) {
+        next->shape.grid[axis] = shape->grid[axis] ? shape->grid[axis] : 1;
+        next->shape.block[axis] = shape->block[axis] ? shape->block[axis] : 1;
+        threads *= next->shape.block[axis];
+    }
+    next->shape.shared_memory = shape->shared_memory;
+    if (threads > kernel->most_threads)
+        return weft_fail(WEFT_EINVAL, "a block of %s has at most %u threads, not %.0f",
+                         kernel->name, kernel->most_threads, threads);
+    if (shape->shared_memory > kernel->most_shared_memory)
+        return weft_fail(WEFT_EINVAL, "%s can have %zu bytes of shared memory, not %zu",
+                         kernel->name, kernel->most_shared_memory, shape->shared_memory);
+    return 0;
+}
+
+static int take_arg(launch *next, const weft_gpu_arg *arg, size_t index) {
+    const weft__function *kernel = next->kernel;
+    if (!!arg->read + !!arg->write + !!arg->value != 1)
+        return weft_fail(WEFT_EINVAL, "argument %zu of %s must set one of read, write and value",
+                         index, kernel->name);
+    next->parameters[index] = (void *)arg->value;
+    if (arg->value) return 0;
+    if (kernel->not_pointers >> index & 1)
+        return weft_fail(WEFT_EINVAL, "argument %zu of %s is an array, but it takes no pointer",
+                         index, kernel->name);
+    weft__access *access = &next->accesses[next->access_count++];
+    *access = weft__arg_access(arg);
+    next->addresses[index] = weft__access_address(access);
+    next->parameters[index] = &next->addresses[index];
+    return 0;
+}
+
+static int take_args(launch *next, const weft_gpu_arg *args, size_t count) {
+    const weft__function *kernel = next->kernel;
+    if (count > WEFT_GPU_MAX_ARGS)
+        return weft_fail(WEFT_EINVAL, "a launch takes at most %d arguments", WEFT_GPU_MAX_ARGS);
+    if (kernel->parameter_count >= 0 && (int)count != kernel->parameter_count)
+        return weft_fail(WEFT_EINVAL, "%s takes %d arguments, not %zu", kernel->name,
+                         kernel->parameter_count, count);
+    int error = 0;
+    next->access_count = 0;
+    for (size_t i = 0; i < count && !error; i++) error = take_arg(next, &args[i], i);
+    return error;
+}
+
+static int issue_launch(weft__cu_stream stream, void *arg) {
+    launch *next = arg;
+    const unsigned *grid = next->shape.grid, *block = next->shape.block;
+    weft__cu_result result = weft__cu.cuLaunchKernel(
+        next->kernel->handle, grid[0], grid[1], grid[2], block[0], block[1], block[2],
+        (unsigned)next->shape.shared_memory, stream, next->parameters, NULL);
+    if (result != WEFT__CU_INVALID_VALUE) return weft__cu_check(result, next->kernel->name);
+    return weft_fail(WEFT_EINVAL, "the GPU refuses %s a grid of %ux%ux%u blocks of %ux%ux%u",
+                     next->kernel->name, grid[0], grid[1], grid[2], block[0], block[1], block[2]);
+}
+
+static int submit_launch(weft__queue *queue, const weft_gpu_kernel *kernel,
+                         const weft_gpu_shape *shape, const weft_gpu_arg *args, size_t count) {
+    if (!kernel || !shape || (count && !args))
+        return weft_fail(WEFT_EINVAL, "it needs a kernel, a shape and its arguments");
+    launch next; /* too large to clear at every launch */
+    int error = weft__kernel_function(&next.kernel, kernel, queue->stream->context);
+    if (!error) error = take_shape(&next, shape);
+    if (!error) error = take_args(&next, args, count);
+    if (error) return error;
+    return weft__queue_submit(queue, &(weft__work){next.accesses, next.access_count, issue_launch,
+                                                   &next, next.kernel->name});
+}
+
+int weft_gpu_launch(const weft_gpu_kernel *kernel, const weft_gpu_shape *shape,
+                    const weft_gpu_arg *args, size_t count) {
+    int error;
+    weft__queue *queue = weft__queue_enter(&error);
+    if (queue) error = submit_launch(queue, kernel, shape, args, count);
+    return weft__queue_leave(queue, __func__, error);
+}

@@ -1,0 +1,43 @@
+/* An array: a collected handle on a range of device memory. It never changes once it is made. */
+#pragma once
+#include "cuda_ctx/memory/memory.h"
+
+struct weft_gpu_array {
+    weft__memory *memory;
+    weft_gpu_array *whole; /* for a view, the array that the memory is tied to */
+    size_t offset, size;
+};
+
+/* What a piece of work does to an array. The span counts from the start of the array's memory. */
+typedef struct weft__access {
+    weft_gpu_array *array;
+    weft__span span;
+} weft__access;
+
+static inline weft__access weft__array_access(weft_gpu_array *array, size_t offset, size_t size,
+                                              bool write) {
+    return (weft__access){array, {array->offset + offset, array->offset + offset + size, write}};
+}
+
+static inline weft__cu_address weft__access_address(const weft__access *access) {
+    return access->array->memory->address + access->span.begin;
+}
+
+/* Only for a pinned array. */
+static inline void *weft__access_host_address(const weft__access *access) {
+    return (char *)access->array->memory->origin + access->span.begin;
+}
+
+/* A view, or an imported tensor, may start at any byte. */
+static inline bool weft__array_is_aligned(const weft_gpu_array *array, size_t alignment) {
+    return (array->memory->address + array->offset) % alignment == 0;
+}
+
+/* An array of new memory like the pattern, for work on that stream. May wait and collect. */
+int weft__array_new(weft_gpu_array **made, const weft__memory *pattern, weft__stream *stream);
+
+/* The access to a whole array that an argument asks for. It must set one of read and write. */
+static inline weft__access weft__arg_access(const weft_gpu_arg *arg) {
+    weft_gpu_array *array = arg->write ? arg->write : arg->read;
+    return weft__array_access(array, 0, array->size, arg->write);
+}

@@ -1,0 +1,62 @@
+/* The memory of an array. It remembers the unfinished work that reads and writes its parts, and
+ * later work, its own free included, is ordered after that. */
+#pragma once
+#include "cuda_ctx/memory/uses.h"
+#include "cuda_ctx/queue/device.h"
+#include "cuda_ctx/stream/generation.h"
+#include "gc/weak/cleaner.h"
+
+typedef struct weft__memory weft__memory;
+
+/* Where memory comes from, and goes back to. */
+typedef struct weft__memory_source {
+    /* Sets the address, for work on that stream. The rest is set. May wait and collect. */
+    int (*take)(weft__memory *memory, weft__stream *stream);
+    void (*retire)(weft__memory *memory);    /* once it is freed and has no claims; may wait */
+    void (*close)(weft__resource *resource); /* optional: in its stead, by a shutdown */
+    void (*forget)(weft__memory *memory);    /* optional: last of all, in any case */
+} weft__memory_source;
+
+enum { WEFT__ON_HOST = -1 };
+
+struct weft__memory {
+    weft__resource resource; /* of the device's primary context */
+    weft__cleaner cleaner;
+    const weft__memory_source *source;
+    void *origin; /* the source's */
+    weft__cu_address address;
+    size_t size;
+    int device; /* or WEFT__ON_HOST */
+    bool read_only;
+    struct weft__strides *strides; /* only for an imported tensor with gaps between its elements */
+    atomic_size_t claims; /* one until it is freed, and one for each user that puts that off */
+
+    weft__lock lock; /* over the rest, while there are claims */
+    atomic_bool freed;
+    weft__uses uses; /* with room for one at least */
+    struct weft__address_region
+        *region; /* alias.c: set once another array may have the same bytes */
+};
+
+/* Makes memory like the pattern, and ties it to a collected owner. May wait and collect. */
+int weft__memory_new(weft__memory **made, void *owner, const weft__memory *pattern,
+                     weft__stream *stream);
+
+/* An error if the memory is stale or has been freed. */
+int weft__memory_check(const weft__memory *memory);
+
+/* Checks the memory, and puts off its free until the claim is dropped. Its owner must live on. */
+int weft__memory_claim(weft__memory *memory);
+
+/* These two may retire the memory, and so wait. */
+void weft__memory_drop(weft__memory *memory);
+int weft__memory_free(weft__memory *memory);
+
+/* With a claim, and the context bound: orders the stream after the work that conflicts with the
+ * span, and notes that its next ticket will use the span. */
+int weft__memory_use(weft__memory *memory, weft__span span, weft__stream *stream);
+
+/* For retiring. The first orders a stream after all its uses, with the context bound. The second
+ * waits for them. */
+int weft__memory_follow(const weft__memory *memory, weft__stream *stream);
+void weft__memory_await(weft__memory *memory);

@@ -1,0 +1,312 @@
+/* Taking device memory and giving it back, the limit on it, and what is done when it runs out. */
+#include "cuda_ctx/memory/pool.h"
+#include "base/runtime/memory.h"
+#include "base/util/hash.h"
+#include "cuda_ctx/memory/driver_pool.h"
+#include "cuda_ctx/memory/trim.h"
+#include "cuda_ctx/stream/free.h"
+#include "gc/weak/finalizer_task.h"
+#include "sched/mutator.h"
+#include <string.h>
+#include <weft/error.h>
+#include <weft/gc.h>
+
+enum { RECLAIM_ROUNDS = 8, SHELVES = 8, SHELF_LENGTH = 128, LARGEST_SHELVED = 64 << 10 };
+
+static const weft__setting_word limit_words[] = {{"off", UINT64_MAX}, {0}};
+weft__setting weft__limit_setting = {"gpu_memory_limit", WEFT__SETTING_SIZE, 1,
+                                     INT64_MAX,          limit_words,        .live = true,
+                                     .value = UINT64_MAX};
+
+typedef struct block {
+    weft__cu_address address;
+    size_t size;
+    weft__point last_use;
+} block;
+
+/* Freed blocks, oldest first, which arrays of the same size take with no call to the driver. Sizes
+ * are not rounded, so a memory checker still sees where each array ends. */
+typedef struct shelf {
+    weft__lock lock;
+    size_t count;
+    block blocks[SHELF_LENGTH];
+} shelf;
+
+typedef struct weft__pool_of_device {
+    weft__driver_pool driver;
+    _Atomic size_t bytes; /* in arrays */
+    _Atomic size_t peak;  /* of those since the last trim, roughly */
+    _Atomic size_t private_bytes;
+    _Atomic uint64_t frees; /* of arrays */
+    weft__lock chores_lock; /* over the primary context's stream for pending */
+    weft_mutex turn;        /* to make room, and to allocate while that is being done */
+    atomic_bool reclaiming;
+    uint64_t frees_when_trimmed; /* the trimming thread's */
+    shelf shelves[SHELVES];
+} pool;
+
+/* ---- Shelves. ---- */
+
+static shelf *shelf_for(pool *self, size_t size) {
+    return &self->shelves[(weft__fibonacci_hash(size) >> 32) % SHELVES];
+}
+
+static block remove_at(shelf *self, size_t index) {
+    block removed = self->blocks[index];
+    memmove(&self->blocks[index], &self->blocks[index + 1],
+            (--self->count - index) * sizeof(block));
+    return removed;
+}
+
+/* One that the stream can use without waiting for another, or else one with no address. */
+static block unshelve(shelf *self, size_t size, const weft__stream *stream) {
+    block found = {0};
+    weft__lock_acquire(&self->lock);
+    for (size_t index = self->count; index-- > 0 && !found.address;) {
+        const block *each = &self->blocks[index];
+        if (each->size == size &&
+            (each->last_use.stream == stream || weft__point_reached(each->last_use)))
+            found = remove_at(self, index);
+    }
+    weft__lock_release(&self->lock);
+    return found;
+}
+
+/* Returns the block that had to make room, if any. */
+static block shelve(shelf *self, block freed) {
+    weft__lock_acquire(&self->lock);
+    block oldest = self->count == SHELF_LENGTH ? remove_at(self, 0) : (block){0};
+    self->blocks[self->count++] = freed;
+    weft__lock_release(&self->lock);
+    return oldest;
+}
+
+static void free_block(void *arg) {
+    const block *freed = arg;
+    weft__stream_free(freed->last_use.stream, freed->address);
+}
+
+static void clear_shelves(pool *self) {
+    for (shelf *each = self->shelves; each < self->shelves + SHELVES; each++) {
+        weft__lock_acquire(&each->lock);
+        while (each->count) free_block(&each->blocks[--each->count]);
+        weft__lock_release(&each->lock);
+    }
+}
+
+/* ---- Opening and closing. ---- */
+
+int weft__pool_open(weft__device *device) {
+    pool *self = device->pool = weft__alloc(sizeof *self);
+    if (!self) return WEFT_ENOMEM;
+    return weft__driver_pool_open(&self->driver, device->handle, device->primary->pending->own);
+}
+
+void weft__pool_close(weft__device *device) {
+    pool *self = device->pool;
+    if (!self) return;
+    clear_shelves(self);
+    weft__streams_drain(device);
+    weft__driver_pool_close(&self->driver);
+    weft__free(self);
+    device->pool = NULL;
+}
+
+/* ---- Freeing. ---- */
+
+static void count_bytes(ptrdiff_t bytes) {
+    weft__gpu_counts.bytes += bytes;
+    weft_gc_count_outside(bytes);
+}
+
+/* The end of the memory's work, if that is all on one stream of its device, or else all zero. */
+static weft__point last_use_of(const weft__memory *memory) {
+    weft__context *primary = memory->resource.context;
+    weft__point last = {primary->pending, 0};
+    for (size_t index = 0; index < memory->uses.count; index++) {
+        weft__point point = memory->uses.items[index].point;
+        bool local = point.stream->context->device == primary->device;
+        if (weft__point_reached(point)) {
+            if (local && !last.ticket) last.stream = point.stream;
+        } else if (!local || (last.ticket && last.stream != point.stream)) {
+            return (weft__point){0};
+        } else if (point.ticket > last.ticket) {
+            last = point;
+        }
+    }
+    return last;
+}
+
+/* This holds up no task's stream. If it cannot be ordered, the device has failed. */
+static int free_after_several(void *arg) {
+    const weft__memory *memory = arg;
+    weft__context *primary = memory->resource.context;
+    weft__lock_acquire(&primary->device->pool->chores_lock);
+    int error = weft__memory_follow(memory, primary->pending);
+    weft__lock_release(&primary->device->pool->chores_lock);
+    if (!error) weft__stream_free(primary->pending, memory->address);
+    return error;
+}
+
+static void retire(weft__memory *memory) {
+    pool *self = memory->resource.context->device->pool;
+    count_bytes(-(ptrdiff_t)memory->size); /* before another array can have them */
+    self->bytes -= memory->size;
+    block freed = {memory->address, memory->size, last_use_of(memory)};
+    if (!freed.last_use.stream) {
+        weft__context_run(memory->resource.context, free_after_several, memory);
+    } else {
+        if (freed.size <= LARGEST_SHELVED) freed = shelve(shelf_for(self, freed.size), freed);
+        if (freed.address) weft__run_safe(free_block, &freed); /* it binds the context itself */
+    }
+    self->frees++;
+    weft__trim_later();
+}
+
+static void free_at_shutdown(weft__resource *resource) {
+    weft__memory *memory = weft__container(resource, weft__memory, resource);
+    weft__stream_free(resource->context->pending, memory->address);
+    count_bytes(-(ptrdiff_t)memory->size);
+}
+
+/* ---- Giving memory back to the device. ---- */
+
+static int trim(void *arg) {
+    weft__device *device = arg;
+    pool *self = device->pool;
+    uint64_t frees = self->frees;
+    size_t peak = atomic_exchange(&self->peak, self->bytes);
+    bool busy = frees != self->frees_when_trimmed, unfinished = busy;
+    self->frees_when_trimmed = frees;
+    if (!busy) clear_shelves(self);
+    for (weft__context *each = weft__contexts; each; each = each->next)
+        if (each->device == device) unfinished |= weft__frees_observe(each);
+    if (busy)
+        weft__driver_pool_trim_busy(&self->driver, peak + self->private_bytes);
+    else
+        weft__driver_pool_trim_idle(&self->driver);
+    return unfinished;
+}
+
+bool weft__pool_trim(weft__device *device) {
+    return weft__context_bind(device->primary, trim, device) == 1; /* errors are negative */
+}
+
+/* ---- Allocating. ---- */
+
+static int drain_and_trim(void *arg) {
+    weft__device *device = arg;
+    clear_shelves(device->pool);
+    weft__streams_drain(device);
+    return weft__driver_pool_empty(&device->pool->driver);
+}
+
+/* Others wait meanwhile, or they could take all that is freed before this task has its turn. */
+static int reclaim(weft__device *device, int (*attempt)(void *), void *arg) {
+    pool *self = device->pool;
+    weft_mutex_lock(&self->turn);
+    int error = attempt(arg);
+    if (error == WEFT_ENOMEM) {
+        self->reclaiming = true;
+        weft_gc_collect();
+        weft__cleaners_run();
+        error = weft__context_run_blocking(device->primary, drain_and_trim, device);
+        if (!error) error = attempt(arg);
+        self->reclaiming = false;
+    }
+    weft_mutex_unlock(&self->turn);
+    return error;
+}
+
+/* An array that a finalizer can reach dies only after that has run, so there is another round as
+ * long as any is being freed. */
+int weft__pool_retry(weft__device *device, int (*attempt)(void *), void *arg) {
+    int error = device->pool->reclaiming ? WEFT_ENOMEM : attempt(arg);
+    for (int round = 0; error == WEFT_ENOMEM && round < RECLAIM_ROUNDS; round++) {
+        uint64_t before = device->pool->frees;
+        if (round > 0) weft__finalizer_task_await(weft_self());
+        error = reclaim(device, attempt, arg);
+        if (round > 0 && device->pool->frees == before) break;
+    }
+    return error;
+}
+
+/* The allocation is itself work on the stream, which any use must follow. */
+static int ask_driver(void *arg) {
+    block *wanted = arg;
+    weft__stream *stream = wanted->last_use.stream;
+    const weft__device *device = stream->context->device;
+    int error = weft__stream_refuse_captured(stream);
+    if (error) return error;
+    weft__cu_result result = weft__cu.cuMemAllocFromPoolAsync(
+        &wanted->address, wanted->size ? wanted->size : 1,
+        weft__driver_pool_handle(&device->pool->driver), stream->handle);
+    wanted->last_use.ticket = ++stream->issued;
+    weft__gpu_counts.allocations++;
+    if (result != WEFT__CU_OUT_OF_MEMORY) return weft__cu_check(result, "allocating on the GPU");
+    return weft_fail(WEFT_ENOMEM, "GPU %d has no room for %zu bytes; arrays hold %zu of its %zu",
+                     device->info.device, wanted->size, (size_t)device->pool->bytes,
+                     device->info.memory);
+}
+
+static int attempt_block(void *wanted) {
+    return weft__context_run(((block *)wanted)->last_use.stream->context, ask_driver, wanted);
+}
+
+int weft__pool_take_private(weft__cu_address *address, size_t size, weft__stream *stream) {
+    block wanted = {0, size, {stream}};
+    int error = weft__pool_retry(stream->context->device, attempt_block, &wanted);
+    if (error) return error;
+    *address = wanted.address;
+    stream->context->device->pool->private_bytes += size;
+    return 0;
+}
+
+static int reserve(const weft__device *device, size_t size) {
+    size_t limit = weft__limit_setting.value, held = device->pool->bytes;
+    while (held + size <= limit)
+        if (atomic_compare_exchange_weak(&device->pool->bytes, &held, held + size)) return 0;
+    return weft_fail(
+        WEFT_ENOMEM,
+        "no room for %zu bytes: arrays on GPU %d hold %zu, and gpu_memory_limit is %zu", size,
+        device->info.device, held, limit);
+}
+
+static int attempt_array(void *arg) {
+    block *wanted = arg;
+    const weft__stream *stream = wanted->last_use.stream;
+    pool *self = stream->context->device->pool;
+    size_t size = wanted->size;
+    int error = reserve(stream->context->device, size);
+    if (error) return error;
+    block used =
+        size > LARGEST_SHELVED ? (block){0} : unshelve(shelf_for(self, size), size, stream);
+    if (used.address)
+        *wanted = used;
+    else if ((error = attempt_block(wanted)))
+        self->bytes -= size;
+    return error;
+}
+
+static int take(weft__memory *memory, weft__stream *stream) {
+    weft__device *device = stream->context->device;
+    size_t size = memory->size, limit = weft__limit_setting.value;
+    if (size > device->info.memory)
+        return weft_fail(WEFT_ENOMEM, "%zu bytes are more than the GPU's %zu", size,
+                         device->info.memory);
+    if (size > limit)
+        return weft_fail(WEFT_ENOMEM, "%zu bytes are more than the gpu_memory_limit of %zu", size,
+                         limit);
+    block wanted = {0, size, {stream}};
+    int error = weft__pool_retry(device, attempt_array, &wanted);
+    if (error) return error;
+    memory->address = wanted.address;
+    memory->device = device->info.device;
+    memory->uses.items[memory->uses.count++] = (weft__use){wanted.last_use, {0, size, true}};
+    count_bytes((ptrdiff_t)size);
+    size_t held = device->pool->bytes;
+    if (held > device->pool->peak) device->pool->peak = held;
+    return 0;
+}
+
+const weft__memory_source weft__pooled = {take, retire, free_at_shutdown};

@@ -1,0 +1,21 @@
+/* Each device's memory: a stream-ordered pool, which belongs to no context and so serves them all,
+ * and a shelf of small blocks in front of it. */
+#pragma once
+#include "cuda_ctx/memory/memory.h"
+
+extern weft__setting weft__limit_setting;
+extern const weft__memory_source weft__pooled;
+
+/* With the device's primary context bound. */
+int weft__pool_open(weft__device *device);
+void weft__pool_close(weft__device *device);
+
+/* For the trimming thread: gives back the memory that has not been needed since the last call. True
+ * if a later call may give back more, even with no further free. */
+bool weft__pool_trim(weft__device *device);
+
+/* Memory that only this stream will ever use, and that it frees itself. May collect. */
+int weft__pool_take_private(weft__cu_address *address, size_t size, weft__stream *stream);
+
+/* Tries again after a collection, for as long as attempt gives WEFT_ENOMEM and that helps. */
+int weft__pool_retry(weft__device *device, int (*attempt)(void *arg), void *arg);

@@ -1,0 +1,105 @@
+/* The libraries are looked for as a GPU call would, but on their own, so that one which such a call
+ * refuses can still be named. It keeps no state. */
+#include "cuda_ctx/queue/init.h"
+#include "cuda_ctx/driver/discovery.h"
+#include "cuda_ctx/queue/device.h"
+#include "cuda_ctx/stream/generation.h"
+#include "sched/mutator.h"
+#include <dlfcn.h>
+#include <limits.h>
+#include <link.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <weft/error.h>
+
+typedef struct finding {
+    int driver_version; /* of one that Weft can use, or 0 */
+    int capability;     /* of the oldest GPU, or 0 */
+    bool no_driver;
+    char path[PATH_MAX], version[40], why_not[2400]; /* of the latest library; empty if unknown */
+} finding;
+
+static void note_library(finding *found, void *library, int error) {
+    struct link_map *map;
+    if (!library || dlinfo(library, RTLD_DI_LINKMAP, &map) || !realpath(map->l_name, found->path))
+        *found->path = '\0';
+    *found->version = '\0';
+    snprintf(found->why_not, sizeof found->why_not, "%s",
+             error ? weft_last_error() : "the library does not say");
+}
+
+static void find_driver(void *arg) {
+    finding *found = arg;
+    void *library = NULL;
+    int version = 0, error = weft__library_open_driver(&library, &version);
+    note_library(found, library, error);
+    if (version)
+        snprintf(found->version, sizeof found->version, "%d.%d", version / 1000,
+                 version % 1000 / 10);
+    found->driver_version = error ? 0 : version;
+    found->no_driver = !library && weft__library_driver_is_absent();
+}
+
+static void find_capability(void *found) {
+    ((finding *)found)->capability = weft__gpu_forked ? 0 : weft__cu_oldest_capability();
+}
+
+static void find_compiler(void *arg) {
+    finding *found = arg;
+    void *library = NULL;
+    int error = weft__library_open_compiler(&library, found->driver_version, found->capability),
+        major, minor;
+    note_library(found, library, error);
+    __typeof__(weft__cu.nvrtcVersion) ask = library ? dlsym(library, "nvrtcVersion") : NULL;
+    if (ask && ask(&major, &minor) == 0)
+        snprintf(found->version, sizeof found->version, "%d.%d", major, minor);
+}
+
+static void find_blas(void *arg) {
+    enum { MAJOR, MINOR, PATCH }; /* NVIDIA's libraryPropertyType */
+    finding *found = arg;
+    void *library = NULL;
+    int error = weft__library_open_blas(&library, found->driver_version, found->capability), major,
+        minor, patch;
+    note_library(found, library, error);
+    weft__cu_result (*ask)(unsigned, int *) = library ? dlsym(library, "cublasGetProperty") : NULL;
+    if (ask && !ask(MAJOR, &major) && !ask(MINOR, &minor) && !ask(PATCH, &patch))
+        snprintf(found->version, sizeof found->version, "%d.%d.%d", major, minor, patch);
+}
+
+static void tell_library(weft__sysinfo *facts, const finding *found, const char *path_name,
+                         const char *version_name) {
+    weft__sysinfo_text(facts, path_name, *found->path ? found->path : NULL, found->why_not);
+    weft__sysinfo_text(facts, version_name, *found->version ? found->version : NULL,
+                       found->why_not);
+}
+
+static void tell_device(weft__sysinfo *facts, bool no_driver) {
+    int count;
+    weft_gpu_info info = {sizeof info};
+    bool counted = weft_gpu_count(&count) == 0, opened = counted && weft_gpu_describe(&info) == 0;
+    char why_not[1200];
+    snprintf(why_not, sizeof why_not, "%s", weft_last_error());
+    uint64_t uncounted = no_driver || weft__devices_absent ? 0 : UINT64_MAX;
+    weft__sysinfo_number(facts, "devices", counted ? (uint64_t)count : uncounted, why_not);
+    weft__sysinfo_number(facts, "device", opened ? (uint64_t)info.device : UINT64_MAX, why_not);
+    weft__sysinfo_text(facts, "device_name", opened ? info.name : NULL, why_not);
+    weft__sysinfo_bytes(facts, "device_memory", opened ? info.memory : UINT64_MAX, why_not);
+    weft__sysinfo_number(facts, "device_capability",
+                         opened ? (uint64_t)info.capability : UINT64_MAX, why_not);
+}
+
+void weft__gpu_describe_all(weft__sysinfo *facts) {
+    finding found = {0};
+    weft__run_safe(find_driver, &found);
+    tell_library(facts, &found, "driver_path", "driver_cuda_version");
+    if (weft__sysinfo_is_wanted(facts)) tell_device(facts, found.no_driver);
+    weft__run_safe(find_capability, &found);
+    if (!found.driver_version)
+        found = (finding){.why_not = "not looked for, with no usable driver"};
+    if (found.driver_version && weft__sysinfo_is_wanted(facts))
+        weft__run_safe(find_compiler, &found);
+    tell_library(facts, &found, "nvrtc_path", "nvrtc_version");
+    if (found.driver_version && weft__sysinfo_is_wanted(facts)) weft__run_safe(find_blas, &found);
+    tell_library(facts, &found, "cublas_path", "cublas_version");
+}

@@ -1,0 +1,301 @@
+/* Giving each task its streams, and handing their work on when it ends. */
+#include "cuda_ctx/queue/queue.h"
+#include "base/runtime/memory.h"
+#include "base/runtime/options.h"
+#include "sched/mutator.h"
+#include "sched/task_state.h"
+#include <string.h>
+#include <weft/error.h>
+
+static weft__stream *stream_at(weft__link *link) {
+    return weft__container(link, weft__stream, link);
+}
+
+static int device_of(const weft__stream *stream) { return stream->context->device->info.device; }
+
+/* ---- Streams. ---- */
+
+static int find_stream(weft__stream **found, weft__queue *queue, int device) {
+    for (weft__link *link = queue->streams.first; link; link = link->next)
+        if (device_of(*found = stream_at(link)) == device) return 0;
+    weft__context *context;
+    int error = weft__device_context_for(&context, device, queue->task);
+    if (!error) error = weft__stream_take(found, context);
+    if (!error) weft__list_append(&queue->streams, &(*found)->link);
+    return error;
+}
+
+/* What keeps the stream in use from changing, or NULL. */
+static const char *tie_of(const weft__queue *queue) {
+    if (queue->recording) return "is recording a graph";
+    if (queue->acquired) return "has acquired arrays";
+    return queue->stream && weft__stream_has_adopted(queue->stream) ? "has adopted a stream" : NULL;
+}
+
+int weft__queue_refuse_change(const weft__queue *queue) {
+    const char *tie = tie_of(queue);
+    return tie ? weft_fail(WEFT_EINVAL, "not while the task %s", tie) : 0;
+}
+
+/* One more than the device that the task has selected, or 0 for the default. */
+static uint8_t *chosen_device(weft_task *task) {
+    return weft__inherited(task, WEFT__INHERITED_BY_ALL);
+}
+
+static int use_choice(weft__queue *queue, int choice) {
+    int device = choice ? choice - 1 : weft__device_default();
+    if (queue->stream && (device_of(queue->stream) == device || tie_of(queue))) return 0;
+    weft__stream *stream;
+    int error = find_stream(&stream, queue, device);
+    if (!error) queue->stream = stream;
+    return error;
+}
+
+typedef struct succession {
+    weft__stream *stream;
+    weft__point point;
+} succession;
+
+static int follow_point(void *arg) {
+    const succession *self = arg;
+    int error = weft__stream_follow(self->stream, self->point);
+    self->stream->issued++;
+    return error;
+}
+
+/* Makes the point a part of the stream's own work. */
+static int succeed(weft__stream *stream, weft__point point) {
+    return weft__context_run(stream->context, follow_point, &(succession){stream, point});
+}
+
+int weft__queue_move_to_primary(weft__queue *queue) {
+    weft__stream *old = queue->stream, *stream;
+    weft__context *primary = old->context->device->primary;
+    if (old->context == primary) return 0;
+    int error = weft__stream_take(&stream, primary);
+    if (error) return error;
+    error = succeed(stream, (weft__point){old, old->issued});
+    weft__list done = {0};
+    weft__list_remove(&queue->streams, &old->link);
+    weft__list_append(&done, &old->link);
+    weft__streams_give_back(&done, queue->generation);
+    weft__list_append(&queue->streams, &stream->link);
+    queue->stream = stream;
+    return error;
+}
+
+/* ---- A task's end. Its work goes on, and the arrays that it uses remember it. A thief's also
+ * becomes that of the task whose loop or fork it ran, once that is joined. ---- */
+
+typedef struct unfinished {
+    weft__join_callback bequest;
+    uint64_t generation;
+    weft__point point;
+} unfinished;
+
+static int drain(void *stream) {
+    weft__streams_drain(((weft__stream *)stream)->context->device);
+    return 0;
+}
+
+/* A join cannot fail. If the work cannot be followed, it is waited for. */
+static void receive(weft__join_callback *bequest) {
+    unfinished left = *(unfinished *)bequest;
+    weft__free(bequest);
+    if (left.generation != weft__gpu_generation || weft__point_reached(left.point)) return;
+    weft__stream *other = left.point.stream, *stream;
+    int error;
+    weft__queue *queue = weft__queue_enter_bare(&error);
+    if (queue) error = find_stream(&stream, queue, device_of(other));
+    if (queue && !error) error = succeed(stream, left.point);
+    if (weft__queue_leave(queue, NULL, error))
+        weft__context_run_blocking(other->context, drain, other);
+}
+
+static void bequeath(const weft__queue *queue, weft__stream *stream) {
+    weft__point point = {stream, stream->issued};
+    if (weft__point_reached(point)) return;
+    unfinished *left = weft__alloc_no_error(sizeof *left);
+    if (!left) {
+        weft__stream_wait(stream);
+        return;
+    }
+    *left = (unfinished){{receive}, queue->generation, point};
+    weft__job_call_at_join(queue->task, &left->bequest);
+}
+
+/* While a thief runs there is no shutdown, so its generation can have ended only by a fork. */
+static void end_queue(void *value) {
+    weft__queue *queue = value;
+    if (weft__task_is_thief(queue->task) && queue->generation == weft__gpu_generation)
+        for (weft__link *link = queue->streams.first; link; link = link->next)
+            bequeath(queue, stream_at(link));
+    weft__streams_give_back(&queue->streams, queue->generation);
+    weft__free(queue);
+}
+
+/* ---- Entering and leaving. ---- */
+
+/* A thief joins at its first GPU call, with a stream in the context where the graph is captured. */
+static int join_recording(weft__queue *queue) {
+    static const weft_local root;
+    weft__recording *recording = weft__recording_inherited(queue->task);
+    if (!recording) return 0;
+    weft__stream *stream;
+    int error = weft_local_set(&root, recording);
+    if (error || (error = weft__stream_take(&stream, recording->context))) return error;
+    weft__list_append(&queue->streams, &stream->link);
+    queue->stream = stream;
+    queue->recording = recording;
+    return 0;
+}
+
+/* A fork that outlasts the recording goes on as if its join had run it. */
+static int follow_recording(weft__queue *queue) {
+    int error = queue->recording ? 0 : join_recording(queue);
+    if (error || (queue->recording && (!queue->recording->ended || queue->acquired))) return error;
+    queue->recording = NULL;
+    queue->lent_workspace = NULL;
+    *weft__recording_number(queue->task) = 0;
+    return 0;
+}
+
+static int find_queue(weft__queue **found, weft_task *self) {
+    static const weft_local key = {end_queue};
+    weft__queue *queue = weft_local_get(&key);
+    if (!queue) {
+        queue = weft__alloc(sizeof *queue);
+        int error = queue ? weft_local_set(&key, queue) : WEFT_ENOMEM;
+        if (error) {
+            weft__free(queue);
+            return error;
+        }
+    }
+    if (queue->generation != weft__gpu_generation)
+        *queue = (weft__queue){self, weft__gpu_generation};
+    int error = weft__unlikely(*weft__recording_number(self)) ? follow_recording(queue) : 0;
+    if (!error) *found = queue;
+    return error;
+}
+
+weft__queue *weft__queue_enter_bare(int *error) {
+    weft_task *self = weft__enter(error);
+    if (!self) return NULL;
+    weft__queue *queue = NULL;
+    *error = weft__gpu_hold();
+    if (!*error) {
+        *error = find_queue(&queue, self);
+        if (!queue) weft__gpu_drop();
+    }
+    if (!queue) weft__leave(self);
+    return queue;
+}
+
+weft__queue *weft__queue_enter(int *error) {
+    weft__queue *queue = weft__queue_enter_bare(error);
+    if (!queue || !(*error = use_choice(queue, *chosen_device(queue->task)))) return queue;
+    weft__queue_leave(queue, NULL, *error);
+    return NULL;
+}
+
+/* A task with no name is given by its address, as in weft_dump_tasks. */
+static void name_call(const char *call, int error) {
+    const weft_task *task = weft__task_self();
+    if (task) task = weft__task_origin(task);
+    if (task && *weft__task_name(task))
+        weft_fail(error, "%s in task \"%s\": %s", call, weft__task_name(task), weft_last_error());
+    else
+        weft_fail(error, "%s in task %p: %s", call, (const void *)task, weft_last_error());
+}
+
+/* That there is no GPU is true of every call and every task. */
+int weft__queue_leave(weft__queue *queue, const char *call, int error) {
+    if (error && error != WEFT_ENOGPU && call) name_call(call, error);
+    if (!queue) return error;
+    weft__gpu_drop();
+    weft__leave(queue->task);
+    return error;
+}
+
+/* ---- Work. ---- */
+
+int weft__queue_refuse_recording(const weft__queue *queue, const char *what) {
+    return queue->recording ? weft_fail(WEFT_EINVAL, "%s cannot be part of a graph", what) : 0;
+}
+
+int weft__queue_submit(weft__queue *queue, const weft__work *work) {
+    return queue->recording ? weft__recording_add(queue->recording, work, queue->stream)
+                            : weft__work_submit(work, queue->stream);
+}
+
+int weft__queue_await(weft__queue *queue, const weft__access *access) {
+    int error = weft__queue_refuse_recording(queue, "a wait");
+    if (!error) error = weft__work_submit(&(weft__work){access, 1}, queue->stream);
+    return error ? error : weft__stream_wait(queue->stream);
+}
+
+/* ---- The public functions that need no more than a queue. ---- */
+
+bool weft_gpu_available(void) {
+    int error;
+    weft__queue *queue = weft__queue_enter(&error);
+    return weft__queue_leave(queue, NULL, queue ? 0 : error) == 0;
+}
+
+int weft_gpu_count(int *count) {
+    int error;
+    weft__queue *queue = weft__queue_enter_bare(&error);
+    if (count)
+        *count = queue ? weft__device_count : 0;
+    else
+        error = weft_fail(WEFT_EINVAL, "it needs a place for the count");
+    return weft__queue_leave(queue, __func__, error);
+}
+
+static int select_device(weft__queue *queue, int device) {
+    if (device < WEFT_GPU_DEFAULT) return weft_fail(WEFT_EINVAL, "%d is not a device", device);
+    weft__context *primary;
+    int error = weft__queue_refuse_change(queue);
+    if (!error && device != WEFT_GPU_DEFAULT) error = weft__device_open(&primary, device);
+    if (!error) error = use_choice(queue, device + 1);
+    if (!error) *chosen_device(queue->task) = (uint8_t)(device + 1);
+    return error;
+}
+
+int weft_gpu_select(int device) {
+    int error;
+    weft__queue *queue = weft__queue_enter_bare(&error);
+    return weft__queue_leave(queue, __func__, queue ? select_device(queue, device) : error);
+}
+
+static int describe(weft_gpu_info *info, const weft__device *device) {
+    int error = weft__options_check(info, "weft_gpu_info");
+    if (!error) weft__options_write(info, &device->info, sizeof device->info);
+    return error;
+}
+
+int weft_gpu_describe(weft_gpu_info *info) {
+    int error;
+    weft__queue *queue = weft__queue_enter(&error);
+    if (queue) error = describe(info, queue->stream->context->device);
+    return weft__queue_leave(queue, __func__, error);
+}
+
+static int wait_for_streams(weft__queue *queue) {
+    int error = weft__queue_refuse_recording(queue, "a wait");
+    if (!error && tie_of(queue)) queue->stream->issued++; /* for what the host has queued */
+    for (weft__link *link = queue->streams.first; link && !error; link = link->next)
+        error = weft__stream_wait(stream_at(link));
+    if (!error && queue->host_has_queued) {
+        weft__context_flush_output(
+            queue->stream->context); /* the host's kernels may have printed too */
+        queue->host_has_queued = queue->stream->lent;
+    }
+    return error;
+}
+
+int weft_gpu_sync(void) {
+    int error;
+    weft__queue *queue = weft__queue_enter_bare(&error);
+    return weft__queue_leave(queue, __func__, queue ? wait_for_streams(queue) : error);
+}

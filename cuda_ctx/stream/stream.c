@@ -1,0 +1,267 @@
+/* Each context's pool of streams, and ordering between streams. */
+#include "cuda_ctx/stream/stream.h"
+#include "base/runtime/check.h"
+#include "base/runtime/memory.h"
+#include "base/runtime/subsystem.h"
+#include "cuda_ctx/queue/device.h"
+#include "cuda_ctx/stream/free.h"
+#include "cuda_ctx/stream/generation.h"
+#include <weft/error.h>
+
+/* Making streams and pinning memory stalls every thread that is in the driver, so they are made in
+ * batches, the first as the context opens. Only that one has staging, which bounds pinned memory.
+ */
+enum { BATCH_SIZE = 128, WORD_SPACING = 64 };
+
+typedef struct weft__batch {
+    struct weft__batch *next;
+    void *pinned;
+    size_t count;
+    weft__stream streams[BATCH_SIZE];
+} batch;
+
+/* Over every context's idle streams. It outlasts them, as a task that has one may. */
+static weft__lock idle_lock;
+WEFT__ATFORK(.lock = &idle_lock)
+
+/* ---- The pool. ---- */
+
+static void destroy_batch(batch *made) {
+    for (weft__stream *stream = made->streams; stream < made->streams + made->count; stream++) {
+        if (stream->workspace) weft__cu.cuMemFreeAsync(stream->workspace, stream->own);
+        weft__cu.cuStreamSynchronize(stream->own);
+        if (stream->blas) weft__cu.cublasDestroy_v2(stream->blas);
+        if (stream->lent_blas) weft__cu.cublasDestroy_v2(stream->lent_blas);
+        if (stream->recorder) weft__cu.cuStreamDestroy(stream->recorder);
+        if (stream->event) weft__cu.cuEventDestroy(stream->event);
+        weft__frees_close(stream);
+        weft__cu.cuStreamDestroy(stream->own);
+    }
+    if (made->pinned) weft__cu.cuMemFreeHost(made->pinned);
+    weft__free(made);
+}
+
+static weft__cu_result fill_batch(batch *made, weft__context *context) {
+    size_t staging_size = context->batches ? 0 : WEFT__STAGING_SIZE;
+    size_t spacing = WORD_SPACING + staging_size;
+    weft__cu_result result =
+        weft__cu.cuMemHostAlloc(&made->pinned, BATCH_SIZE * spacing, WEFT__CU_HOST_MAPPED);
+    while (!result && made->count < BATCH_SIZE) {
+        weft__stream *stream = &made->streams[made->count];
+        char *pinned = (char *)made->pinned + made->count * spacing;
+        stream->context = context;
+        stream->finished = (void *)pinned;
+        *stream->finished = 0;
+        stream->staging = staging_size ? pinned + WORD_SPACING : NULL;
+        result = weft__cu.cuStreamCreate(&stream->own, WEFT__CU_STREAM_NON_BLOCKING);
+        if (result) break;
+        stream->handle = stream->own;
+        made->count++;
+        result = weft__cu.cuEventCreate(&stream->event, WEFT__CU_EVENT_UNTIMED);
+    }
+    return result;
+}
+
+static void shelve(weft__stream *stream) {
+    weft__context *context = stream->context;
+    weft__list_append(stream->staging ? &context->idle : &context->spare, &stream->link);
+}
+
+static int add_batch(void *arg) {
+    weft__context *context = arg;
+    batch *made = weft__alloc(sizeof *made);
+    if (!made) return WEFT_ENOMEM;
+    weft__cu_result result = fill_batch(made, context);
+    if (result) {
+        destroy_batch(made);
+        return weft__cu_check(result, "making streams");
+    }
+    made->next = context->batches;
+    context->batches = made;
+    weft__gpu_counts.streams += BATCH_SIZE;
+    weft__lock_acquire(&idle_lock);
+    for (size_t i = BATCH_SIZE; i-- > 0;) shelve(&made->streams[i]);
+    weft__lock_release(&idle_lock);
+    return 0;
+}
+
+static weft__stream *take_idle(weft__context *context) {
+    weft__lock_acquire(&idle_lock);
+    weft__list *list = context->idle.last ? &context->idle : &context->spare;
+    weft__link *link = list->last;
+    if (link) weft__list_remove(list, link);
+    weft__lock_release(&idle_lock);
+    return link ? weft__container(link, weft__stream, link) : NULL;
+}
+
+/* Every wait needs this write, which not every device can make. */
+int weft__streams_open(weft__context *context) {
+    int error = add_batch(context);
+    if (error) return error;
+    context->pending = take_idle(context);
+    error = weft__cu_check(weft__cu.cuStreamCreate(&context->empty, WEFT__CU_STREAM_NON_BLOCKING),
+                           "making streams");
+    if (error) return error;
+    const weft__stream *first = context->batches->streams;
+    return weft__cu_check(
+        weft__cu.cuStreamWriteValue64(first->own, (uintptr_t)first->finished, 0, 0),
+        "writing a 64-bit value from a stream");
+}
+
+/* The generation has ended, so once the lock has been free no more are given back. */
+void weft__streams_close(weft__context *context) {
+    weft__lock_acquire(&idle_lock);
+    weft__lock_release(&idle_lock);
+    if (context->empty) weft__cu.cuStreamDestroy(context->empty);
+    for (batch *each; (each = context->batches); weft__gpu_counts.streams -= BATCH_SIZE) {
+        context->batches = each->next;
+        destroy_batch(each);
+    }
+}
+
+int weft__stream_take(weft__stream **stream, weft__context *context) {
+    if ((*stream = take_idle(context))) return 0;
+    int error = 0;
+    weft_mutex_lock(&context->growing);
+    while (!error && !(*stream = take_idle(context)))
+        error = weft__context_run_blocking(context, add_batch, context);
+    weft_mutex_unlock(&context->growing);
+    return error;
+}
+
+void weft__streams_give_back(weft__list *streams, uint64_t generation) {
+    weft__lock_acquire(&idle_lock);
+    for (weft__link *link; generation == weft__gpu_generation && (link = weft__list_take(streams));)
+        shelve(weft__container(link, weft__stream, link));
+    weft__lock_release(&idle_lock);
+}
+
+int weft__stream_lend(weft__context *context, int (*fn)(weft__stream *, void *), void *arg) {
+    weft__stream *stream;
+    int error = weft__stream_take(&stream, context);
+    if (error) return error;
+    error = fn(stream, arg);
+    weft__lock_acquire(&idle_lock);
+    shelve(stream);
+    weft__lock_release(&idle_lock);
+    return error;
+}
+
+bool weft__streams_visit(weft__context *context, bool (*visit)(weft__stream *)) {
+    bool any = false;
+    for (batch *each = context->batches; each; each = each->next)
+        for (size_t index = 0; index < each->count; index++) any |= visit(&each->streams[index]);
+    return any;
+}
+
+/* ---- The host's captures. ---- */
+
+/* The default stream counts while a stream that synchronizes with it is being captured. */
+static bool is_capturing(weft__cu_stream handle) {
+    unsigned status = 0;
+    return weft__cu.cuStreamIsCapturing(handle, &status) == WEFT__CU_CAPTURE_IMPLICIT || status;
+}
+
+static int refuse_capture(void) {
+    return weft_fail(WEFT_EINVAL, "the host is capturing a graph on a stream that the call needs");
+}
+
+bool weft__stream_is_captured(const weft__stream *stream) {
+    return (weft__stream_has_adopted(stream) || stream->lent) && is_capturing(stream->handle);
+}
+
+int weft__stream_refuse_captured(const weft__stream *stream) {
+    return weft__stream_is_captured(stream) ? refuse_capture() : 0;
+}
+
+/* ---- Ordering. ---- */
+
+static int check_order(weft__cu_result result) {
+    return weft__cu_check(result, "ordering work on the GPU");
+}
+
+/* Its lock is held. */
+static int record_event(void *arg) {
+    weft__stream *stream = arg;
+    uint64_t issued = stream->issued;
+    weft__chaos();
+    int error = weft__stream_refuse_captured(stream);
+    if (!error) error = check_order(weft__cu.cuEventRecord(stream->event, stream->handle));
+    if (!error) stream->event_ticket = issued;
+    return error;
+}
+
+/* Events are recorded only when another stream needs one, so unshared work pays for none. */
+int weft__stream_follow(weft__stream *stream, weft__point point) {
+    weft__stream *other = point.stream;
+    if (other == stream || weft__point_reached(point)) return 0;
+    weft__point *known = &stream->follows[(uintptr_t)other / sizeof *other % WEFT__STREAM_MEMORY];
+    if (known->stream == other && known->ticket >= point.ticket) return 0;
+    if (other->context != stream->context) other->context->followed = true;
+
+    int error = 0;
+    weft__lock_acquire(&other->lock);
+    if (other->event_ticket < point.ticket)
+        error = weft__context_bind(other->context, record_event, other);
+    if (!error) error = check_order(weft__cu.cuStreamWaitEvent(stream->handle, other->event, 0));
+    if (!error) *known = (weft__point){other, other->event_ticket};
+    weft__lock_release(&other->lock);
+    return error;
+}
+
+/* ---- The host's streams. ---- */
+
+int weft__stream_check_foreign(const weft__context *primary, weft__cu_stream foreign) {
+    if ((uintptr_t)foreign == WEFT__CU_STREAM_PER_THREAD)
+        return weft_fail(WEFT_EINVAL, "the per-thread stream cannot follow work between threads");
+    if (is_capturing(foreign)) return refuse_capture();
+    weft__cu_context context;
+    int error = weft__cu_check(weft__cu.cuStreamGetCtx(foreign, &context), "examining a stream");
+    if (error || context == primary->handle) return error;
+    return weft_fail(WEFT_EINVAL, "the stream does not belong to the primary context of GPU %d",
+                     primary->device->info.device);
+}
+
+static int link_locked(weft__stream *stream, weft__cu_stream earlier, weft__cu_stream later) {
+    stream->event_ticket = 0;
+    weft__cu_result result = weft__cu.cuEventRecord(stream->event, earlier);
+    return check_order(result ? result : weft__cu.cuStreamWaitEvent(later, stream->event, 0));
+}
+
+int weft__stream_link(weft__stream *stream, weft__cu_stream earlier, weft__cu_stream later) {
+    weft__lock_acquire(&stream->lock);
+    int error = link_locked(stream, earlier, later);
+    weft__lock_release(&stream->lock);
+    return error;
+}
+
+/* The ticket stands for whatever the host has queued. */
+int weft__stream_redirect(weft__stream *stream, weft__cu_stream handle) {
+    weft__lock_acquire(&stream->lock);
+    int error = weft__stream_refuse_captured(stream);
+    if (!error) error = link_locked(stream, stream->handle, handle);
+    stream->handle = handle;
+    stream->issued++;
+    weft__lock_release(&stream->lock);
+    return error;
+}
+
+/* An adopted stream may be disowned and destroyed at any time, so it is waited for at one remove.
+ */
+static bool drain_stream(weft__stream *stream) {
+    weft__lock_acquire(&stream->lock);
+    bool captured = weft__stream_is_captured(stream);
+    if (!captured) weft__frees_resume(stream);
+    if (!captured && weft__stream_has_adopted(stream))
+        link_locked(stream, stream->handle, stream->own);
+    weft__lock_release(&stream->lock);
+    if (!captured) weft__cu.cuStreamSynchronize(stream->own);
+    return false;
+}
+
+static int drain_context(void *context) { return weft__streams_visit(context, drain_stream); }
+
+void weft__streams_drain(const weft__device *device) {
+    for (weft__context *each = weft__contexts; each; each = each->next)
+        if (!device || each->device == device) weft__context_bind(each, drain_context, each);
+}

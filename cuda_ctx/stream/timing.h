@@ -1,0 +1,11 @@
+/* Timing the GPU's work for a trace. */
+#pragma once
+#include "cuda_ctx/queue/work.h"
+
+/* Calls the work's issue between two timing events, and returns its result. The stream's context is
+ * bound, and the thread is safe. */
+int weft__timing_issue(const weft__work *work, weft__stream *stream);
+
+/* Records the stream's oldest timed work. False if there is none, if it has not finished, or if
+ * another task is at this. */
+bool weft__timing_read_one(weft__stream *stream);

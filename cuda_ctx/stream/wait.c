@@ -1,0 +1,116 @@
+/* Waiting for a stream. The GPU writes a ticket to host memory, so polling takes no lock of the
+ * driver's. */
+#include "atomics/cpu.h"
+#include "base/runtime/check.h"
+#include "cuda_ctx/stream/timing.h"
+#include "sched/mutator.h"
+#include <weft/runtime.h>
+#include <weft/task.h>
+
+/* A host callback costs tens of microseconds and holds up the GPU's queue, so a wait polls first.
+ * After a fault no callback runs, so a sleeping task also asks the driver at intervals. */
+enum { POLL_NANOSECONDS = 1000 * 1000, FAULT_CHECK_NANOSECONDS = 20 * 1000 * 1000 };
+
+static const char WHAT[] = "the GPU";
+
+static int check_wait(weft__cu_result result) {
+    return weft__cu_check(result == WEFT__CU_NOT_READY ? 0 : result, "waiting for the GPU");
+}
+
+static int queue_mark(void *arg) {
+    weft__stream *stream = arg;
+    int error = weft__stream_refuse_captured(stream);
+    if (error) return error;
+    return check_wait(weft__cu.cuStreamWriteValue64(stream->handle, (uintptr_t)stream->finished,
+                                                    stream->issued, 0));
+}
+
+/* On a thread of the driver's. It may come after the task has gone on, which is harmless. */
+static void wake(void *task) { weft__wake(task); }
+
+static int queue_wake(void *arg) {
+    weft__stream *stream = arg;
+    return check_wait(weft__cu.cuLaunchHostFunc(stream->handle, wake, stream->waiter));
+}
+
+static int check_fault(void *arg) {
+    weft__stream *stream = arg;
+    return check_wait(weft__cu.cuStreamQuery(stream->handle));
+}
+
+/* A fault ends only the work of its own context. What followed that work from another one then
+ * waits for ever, or goes on with data that was never written. */
+static int check_followed(const weft__context *own) {
+    int error = 0;
+    for (weft__context *each = weft__contexts; each && !error; each = each->next)
+        if (each != own && each->followed)
+            error = weft__context_run(each, check_fault, each->pending);
+    return error;
+}
+
+static bool poll_for(weft__point point) {
+    for (uint64_t end = weft_now() + POLL_NANOSECONDS; !weft__point_reached(point);) {
+        if (weft_now() > end) return false;
+        weft_yield();
+        weft__cpu_relax();
+    }
+    return true;
+}
+
+/* Queued work cannot be called back, and may be using the caller's memory, so this ignores
+ * cancellation. It sets no cause at each interval, since that would allocate. */
+static int sleep_for(weft__point point) {
+    weft__stream *stream = point.stream;
+    weft_task *self = stream->waiter = weft_self();
+    int error = weft__context_run(stream->context, queue_wake, stream);
+    weft__shield_change(self, 1);
+    uint64_t deadline = weft_now() + FAULT_CHECK_NANOSECONDS;
+    while (!error && !weft__point_reached(point)) {
+        weft__chaos();
+        if (weft__suspend(self, WHAT, NULL, deadline) == 0) continue;
+        error = weft__context_run(stream->context, check_fault, stream);
+        if (!error) error = check_followed(stream->context);
+        deadline = weft_now() + FAULT_CHECK_NANOSECONDS;
+    }
+    weft__shield_change(self, -1);
+    return error;
+}
+
+static int await(weft__point point) { return poll_for(point) ? 0 : sleep_for(point); }
+
+static int await_traced(weft__point point) {
+    if (weft__point_reached(point)) return 0;
+    weft_task *self = weft_self();
+    weft__timeline_poll_begin(self, WHAT);
+    while (!weft__point_reached(point) && weft__timing_read_one(point.stream)) weft_yield();
+    int error = await(point);
+    weft__timeline_poll_end(self);
+    return error;
+}
+
+/* The driver writes out what kernels have printed when the host synchronizes with any stream of
+ * their context. That costs as much as a launch, so only contexts that may print are flushed. */
+static int synchronize_with_nothing(void *context) {
+    weft__cu.cuStreamSynchronize(((weft__context *)context)->empty);
+    return 0;
+}
+
+void weft__context_flush_output(weft__context *context) {
+    weft__context_run_blocking(context, synchronize_with_nothing, context);
+}
+
+/* Of every context, since the work that was waited for may have followed another's. */
+static void flush_all_output(void) {
+    for (weft__context *each = weft__contexts; each; each = each->next)
+        if (each->prints) weft__context_flush_output(each);
+}
+
+int weft__stream_wait(weft__stream *stream) {
+    weft__point point = {stream, stream->issued};
+    int error =
+        weft__point_reached(point) ? 0 : weft__context_run(stream->context, queue_mark, stream);
+    if (!error) error = weft__tracing() ? await_traced(point) : await(point);
+    if (!error) stream->staged = 0;
+    flush_all_output(); /* after a fault too, which a failed assert explains */
+    return error ? error : check_followed(stream->context);
+}
