@@ -1,17 +1,12 @@
 /* An entry is a file named for its target and a hash of its text. It holds the image, the text and
  * a checksum, so that neither damage nor a clash of hashes can run the wrong code. */
 #include "cuda_ctx/compiler/cache.h"
+#include "base/os/folder.h"
 #include "base/runtime/log.h"
 #include "base/runtime/memory.h"
-#include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <sys/uio.h>
-#include <unistd.h>
 
 weft__setting weft__cache_setting = {"kernel_cache", WEFT__SETTING_CHOICE, .words = weft__on_or_off,
                                      .live = true, .value = 1};
@@ -27,15 +22,11 @@ static uint64_t hash(const void *data, size_t size) {
     return weft__cache_hash(WEFT__EMPTY_HASH, data, size);
 }
 
-static bool find_path(char path[PATH_MAX], const char *target, const char *source) {
-    const char *base = secure_getenv("XDG_CACHE_HOME"), *below = "";
-    if (!base || *base != '/') {
-        base = secure_getenv("HOME");
-        below = "/.cache";
-    }
-    return weft__cache_setting.value && base && *base &&
-           snprintf(path, PATH_MAX, "%s%s/weft/kernels/%s-%016" PRIx64, base, below, target,
-                    hash(source, strlen(source))) < PATH_MAX;
+static bool find_path(char path[WEFT__PATH_SIZE], const char *target, const char *source) {
+    if (!weft__cache_setting.value || !weft__user_cache_folder(path)) return false;
+    size_t used = strlen(path), room = WEFT__PATH_SIZE - used;
+    return snprintf(path + used, room, "/weft/kernels/%s-%016" PRIx64, target,
+                    hash(source, strlen(source))) < (int)room;
 }
 
 static bool is_entry(const char *entry, size_t size, const char *source) {
@@ -48,43 +39,22 @@ static bool is_entry(const char *entry, size_t size, const char *source) {
 }
 
 void *weft__cache_load(const char *target, const char *source) {
-    char path[PATH_MAX];
-    int file = find_path(path, target, source) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-    if (file < 0) return NULL;
-    struct stat status;
-    size_t size = fstat(file, &status) == 0 ? (size_t)status.st_size : 0;
-    char *entry = weft__alloc_no_error(size);
-    bool whole = entry && read(file, entry, size) == (ssize_t)size && is_entry(entry, size, source);
-    close(file);
-    if (whole) return entry;
+    char path[WEFT__PATH_SIZE];
+    weft__file_reader reader;
+    if (!find_path(path, target, source) || !weft__file_reader_open(&reader, path)) return NULL;
+    char *entry = weft__alloc_no_error(reader.stamp.size);
+    if (weft__file_reader_finish(&reader, entry) && is_entry(entry, reader.stamp.size, source))
+        return entry;
     weft__log(WEFT__LOG_INFO, "passed over the damaged cache entry %s", path);
     weft__free(entry);
     return NULL;
 }
 
-static void make_folders(char *path) {
-    for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        mkdir(path, 0700);
-        *slash = '/';
-    }
-}
-
-/* The rename lets a reader see one writer's entry whole, however many there are. */
 void weft__cache_store(const char *target, const char *source, const void *image, size_t size) {
-    char path[PATH_MAX], draft[PATH_MAX + sizeof ".XXXXXX"];
+    char path[WEFT__PATH_SIZE];
     if (!find_path(path, target, source)) return;
-    make_folders(path);
-    snprintf(draft, sizeof draft, "%s.XXXXXX", path);
-    int file = mkostemp(draft, O_CLOEXEC);
-    if (file >= 0) {
-        uint64_t sum = hash(image, size);
-        size_t length = strlen(source);
-        struct iovec parts[] = {
-            {(void *)image, size}, {(void *)source, length}, {&sum, sizeof sum}};
-        bool whole = writev(file, parts, 3) == (ssize_t)(size + length + sizeof sum);
-        if (close(file) == 0 && whole && rename(draft, path) == 0) return;
-        unlink(draft);
-    }
-    weft__log(WEFT__LOG_INFO, "could not write the cache entry %s", path);
+    uint64_t sum = hash(image, size);
+    weft__file_piece pieces[] = {{image, size}, {source, strlen(source)}, {&sum, sizeof sum}};
+    if (!weft__file_replace(path, pieces, sizeof pieces / sizeof *pieces))
+        weft__log(WEFT__LOG_INFO, "could not write the cache entry %s", path);
 }

@@ -1,5 +1,6 @@
 /* Compiling by way of the cache, and loading modules. */
 #include "cuda_ctx/compiler/compile.h"
+#include "base/os/thread.h"
 #include "base/runtime/memory.h"
 #include "cuda_ctx/compiler/cache.h"
 #include "cuda_ctx/compiler/libc_headers.h"
@@ -8,7 +9,6 @@
 #include "cuda_ctx/queue/device.h"
 #include "cuda_ctx/stream/generation.h"
 #include <inttypes.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <weft/error.h>
@@ -16,16 +16,9 @@
 /* A compiler recurses as deeply as its input asks, so it gets a thread and not a task's stack. */
 enum { COMPILER_STACK_SIZE = 64 << 20 };
 
-static int run_deeply(void *(*fn)(void *), void *arg) {
-    pthread_attr_t attributes;
-    pthread_t thread;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, COMPILER_STACK_SIZE);
-    int refused = pthread_create(&thread, &attributes, fn, arg);
-    pthread_attr_destroy(&attributes);
-    if (refused) return weft_fail(WEFT_ENOMEM, "no thread for the compiler: %s", strerror(refused));
-    pthread_join(thread, NULL);
-    return 0;
+static int run_deeply(void (*fn)(void *), void *arg) {
+    int error = weft__os_call_with_stack(fn, arg, COMPILER_STACK_SIZE);
+    return error ? weft_fail(WEFT_ENOMEM, "no thread for the compiler: %s", strerror(error)) : 0;
 }
 
 /* ---- CUDA C. ---- */
@@ -116,7 +109,7 @@ typedef struct loading {
     char log[4096];
 } loading;
 
-static void *run_loader(void *arg) {
+static void run_loader(void *arg) {
     loading *job = arg;
     unsigned options[] = {WEFT__CU_JIT_ERROR_LOG, WEFT__CU_JIT_ERROR_LOG_SIZE};
     void *values[] = {job->log, (void *)(sizeof job->log - 1)};
@@ -125,7 +118,6 @@ static void *run_loader(void *arg) {
     if (!job->result)
         job->result = weft__cu.cuModuleLoadDataEx(job->module, job->image, 2, options, values);
     weft__cu.cuCtxSetCurrent(NULL);
-    return NULL;
 }
 
 static int load(void *arg) {

@@ -1,9 +1,34 @@
 /* Checking the host's images, and counting a kernel's parameters. It keeps no state. A cubin is an
  * ELF file. A fatbin is a header with its size, and then images that may be packed. */
 #include "cuda_ctx/compiler/image.h"
-#include <elf.h>
+#include <assert.h>
+#include <stdint.h>
 #include <string.h>
 #include <weft/error.h>
+
+/* ELF64, with the names that the System V ABI gives. A cubin is ELF on every system. */
+static const char ELF_MAGIC[] = "\177ELF";
+
+enum { EI_CLASS = 4, ELFCLASS64 = 2, PROGRAM_HEADER_SIZE = 56 };
+enum { SHT_PROGBITS = 1, SHT_STRTAB = 3, SHT_LOPROC = 0x70000000 };
+
+typedef struct elf_header {
+    unsigned char e_ident[16];
+    uint16_t e_type, e_machine;
+    uint32_t e_version;
+    uint64_t e_entry, e_phoff, e_shoff;
+    uint32_t e_flags;
+    uint16_t e_ehsize, e_phentsize, e_phnum, e_shentsize, e_shnum, e_shstrndx;
+} elf_header;
+
+typedef struct elf_section {
+    uint32_t sh_name, sh_type;
+    uint64_t sh_flags, sh_addr, sh_offset, sh_size;
+    uint32_t sh_link, sh_info;
+    uint64_t sh_addralign, sh_entsize;
+} elf_section;
+
+static_assert(sizeof(elf_header) == 64 && sizeof(elf_section) == 64, "as in the file");
 
 static const uint32_t FATBIN_MAGIC = 0xba55ed50;
 
@@ -13,7 +38,9 @@ typedef struct fatbin_header {
     uint64_t size;
 } fatbin_header;
 
-static bool is_cubin(const char *image) { return strncmp(image, ELFMAG, SELFMAG) == 0; }
+static bool is_cubin(const char *image) {
+    return strncmp(image, ELF_MAGIC, strlen(ELF_MAGIC)) == 0;
+}
 
 static bool is_fatbin(const char *image) {
     return strncmp(image, (const char *)&FATBIN_MAGIC, sizeof FATBIN_MAGIC) == 0;
@@ -23,24 +50,24 @@ static bool fits(uint64_t offset, uint64_t length, size_t size) {
     return offset <= size && length <= size - offset;
 }
 
-static Elf64_Shdr section_of(const char *image, size_t index) {
-    Elf64_Shdr section;
-    memcpy(&section, image + ((const Elf64_Ehdr *)image)->e_shoff + index * sizeof section,
+static elf_section section_of(const char *image, size_t index) {
+    elf_section section;
+    memcpy(&section, image + ((const elf_header *)image)->e_shoff + index * sizeof section,
            sizeof section);
     return section;
 }
 
 /* Of the sections, only those that are read here or hold code are sure to take room in the file. */
 static bool is_whole_cubin(const char *image, size_t size) {
-    const Elf64_Ehdr *header = (const Elf64_Ehdr *)image;
+    const elf_header *header = (const elf_header *)image;
     if (size < sizeof *header || header->e_ident[EI_CLASS] != ELFCLASS64 ||
         header->e_shstrndx >= header->e_shnum ||
-        !fits(header->e_shoff, header->e_shnum * sizeof(Elf64_Shdr), size) ||
-        !fits(header->e_phoff, header->e_phnum * sizeof(Elf64_Phdr), size))
+        !fits(header->e_shoff, header->e_shnum * sizeof(elf_section), size) ||
+        !fits(header->e_phoff, header->e_phnum * (size_t)PROGRAM_HEADER_SIZE, size))
         return false;
-    Elf64_Shdr names = section_of(image, header->e_shstrndx);
+    elf_section names = section_of(image, header->e_shstrndx);
     for (size_t index = 0; index < header->e_shnum; index++) {
-        Elf64_Shdr each = section_of(image, index);
+        elf_section each = section_of(image, index);
         bool in_file = each.sh_type == SHT_PROGBITS || each.sh_type == SHT_STRTAB ||
                        each.sh_type == SHT_LOPROC;
         if (each.sh_name > names.sh_size || (in_file && !fits(each.sh_offset, each.sh_size, size)))
@@ -68,17 +95,25 @@ int weft__image_check(const char *image, size_t size) {
 
 /* ---- Output. ---- */
 
+/* The text may contain zeros. */
+static bool contains(const char *text, size_t size, const char *word) {
+    size_t length = strlen(word);
+    const char *end = text + size;
+    for (; (text = memchr(text, *word, (size_t)(end - text))); text++)
+        if ((size_t)(end - text) >= length && memcmp(text, word, length) == 0) return true;
+    return false;
+}
+
 static bool names_output(const char *text, size_t size) {
-    return memmem(text, size, "vprintf", strlen("vprintf")) ||
-           memmem(text, size, "__assertfail", strlen("__assertfail"));
+    return contains(text, size, "vprintf") || contains(text, size, "__assertfail");
 }
 
 /* A cubin imports those functions by name. A fatbin may be compressed, so it cannot be searched. */
 bool weft__image_may_print(const char *image) {
     if (is_fatbin(image)) return true;
     if (!is_cubin(image)) return names_output(image, strlen(image));
-    for (size_t index = 0; index < ((const Elf64_Ehdr *)image)->e_shnum; index++) {
-        Elf64_Shdr each = section_of(image, index);
+    for (size_t index = 0; index < ((const elf_header *)image)->e_shnum; index++) {
+        elf_section each = section_of(image, index);
         if (each.sh_type == SHT_STRTAB && names_output(image + each.sh_offset, each.sh_size))
             return true;
     }
@@ -104,10 +139,10 @@ static int count_attributes(const unsigned char *at, size_t size) {
 
 static int count_in_cubin(const char *image, const char *name) {
     static const char prefix[] = ".nv.info.";
-    const Elf64_Ehdr *header = (const Elf64_Ehdr *)image;
+    const elf_header *header = (const elf_header *)image;
     const char *names = image + section_of(image, header->e_shstrndx).sh_offset;
     for (size_t index = 0; index < header->e_shnum; index++) {
-        Elf64_Shdr each = section_of(image, index);
+        elf_section each = section_of(image, index);
         const char *title = names + each.sh_name;
         if (each.sh_type == SHT_LOPROC && strncmp(title, prefix, strlen(prefix)) == 0 &&
             strcmp(title + strlen(prefix), name) == 0)

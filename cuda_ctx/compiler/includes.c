@@ -5,30 +5,36 @@
  * adds nothing to the digest, so the digest also changes when a header appears that would hide
  * another. */
 #include "cuda_ctx/compiler/includes.h"
+#include "base/os/folder.h"
+#include "base/os/system.h"
+#include "base/os/tree.h"
 #include "base/runtime/memory.h"
 #include "cuda_ctx/compiler/cache.h"
 #include <ctype.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 /* ---- The toolkit's folders. ---- */
+
+/* The resolved path, from malloc, or NULL. */
+static char *resolve_to_copy(const char *path) {
+    char resolved[WEFT__PATH_SIZE];
+    size_t size = weft__path_resolve(resolved, path) ? strlen(resolved) + 1 : 0;
+    char *copy = size ? malloc(size) : NULL;
+    return copy ? memcpy(copy, resolved, size) : NULL;
+}
 
 /* Adds root/below if the witness is in it. */
 static void add_folder(weft__include_path *path, const char *root, const char *below,
                        const char *witness) {
-    char name[PATH_MAX];
+    char name[WEFT__PATH_SIZE];
     if (path->count == WEFT__MOST_INCLUDE_FOLDERS ||
-        snprintf(name, sizeof name, "%s/%s/%s", root, below, witness) >= PATH_MAX ||
-        access(name, F_OK))
+        snprintf(name, sizeof name, "%s/%s/%s", root, below, witness) >= WEFT__PATH_SIZE ||
+        !weft__path_exists(name))
         return;
     name[strlen(name) - strlen(witness)] = '\0';
-    char *folder = realpath(name, NULL);
+    char *folder = resolve_to_copy(name);
     bool is_new = folder;
     for (size_t index = 0; is_new && index < path->count; index++)
         is_new = strcmp(path->folders[index], folder) != 0;
@@ -46,7 +52,7 @@ static void add_toolkit(weft__include_path *path, const char *root) {
 
 void weft__include_path_find(weft__include_path *path, const char *compiler_file) {
     *path = (weft__include_path){0};
-    char *beside = realpath(compiler_file, NULL);
+    char *beside = resolve_to_copy(compiler_file);
     if (beside) {
         *strrchr(beside, '/') = '\0';
         add_folder(path, beside, "../include", "cuda_fp16.h");
@@ -58,7 +64,7 @@ void weft__include_path_find(weft__include_path *path, const char *compiler_file
         add_folder(path, beside, "../../cuda_cccl/include", "cuda/std");
     }
     free(beside);
-    const char *root = secure_getenv("CUDA_PATH");
+    const char *root = weft__environment("CUDA_PATH");
     if (root && *root) add_toolkit(path, root);
     add_toolkit(path, "/usr/local/cuda");
 }
@@ -71,7 +77,7 @@ void weft__include_path_clear(weft__include_path *path) {
 
 typedef struct weft__header_stamp {
     struct weft__header_stamp *next;
-    struct stat status;
+    weft__file_stamp stamp; /* all zero if the file could not be opened */
     char path[];
 } header;
 
@@ -87,27 +93,27 @@ static int compare_paths(const void *left, const void *right) { return strcmp(le
 
 /* The file keeps the name that it was given, as the compiler does not follow a link to find the
  * folder of what the file includes. */
-static bool resolve(char path[PATH_MAX], const char *folder, const char *name, int length) {
-    char given[PATH_MAX];
-    struct stat status;
-    if (snprintf(given, PATH_MAX, "%s/%.*s", folder, length, name) >= PATH_MAX ||
-        stat(given, &status) || !S_ISREG(status.st_mode))
+static bool resolve(char path[WEFT__PATH_SIZE], const char *folder, const char *name, int length) {
+    char given[WEFT__PATH_SIZE];
+    if (snprintf(given, WEFT__PATH_SIZE, "%s/%.*s", folder, length, name) >= WEFT__PATH_SIZE ||
+        !weft__path_is_regular_file(given))
         return false;
     char *slash = strrchr(given, '/');
     *slash = '\0';
-    if (!realpath(slash == given ? "/" : given, path)) return false;
+    if (!weft__path_resolve(path, slash == given ? "/" : given)) return false;
     size_t used = strlen(path);
-    return snprintf(path + used, PATH_MAX - used, "/%s", slash + 1) < (int)(PATH_MAX - used);
+    return snprintf(path + used, WEFT__PATH_SIZE - used, "/%s", slash + 1) <
+           (int)(WEFT__PATH_SIZE - used);
 }
 
 static void note_file(scan *self, const char *folder, const char *name, int length) {
-    char path[PATH_MAX];
+    char path[WEFT__PATH_SIZE];
     if (!resolve(path, folder, name, length)) return;
     size_t size = strlen(path) + 1;
     self->found->digest = weft__cache_hash(self->found->digest, path, size);
-    if (tfind(path, &self->seen, compare_paths)) return;
+    if (weft__tree_find(&self->seen, path, compare_paths)) return;
     header *made = weft__alloc_no_error(sizeof *made + size);
-    if (made && tsearch(memcpy(made->path, path, size), &self->seen, compare_paths)) {
+    if (made && weft__tree_insert(&self->seen, memcpy(made->path, path, size), compare_paths)) {
         made->next = self->unread;
         self->unread = made;
     } else {
@@ -167,7 +173,7 @@ static void scan_text(scan *self, char *text, const char *folder) {
         if (*at == '(') at = skip_blanks_and_comments(at + 1);
         if (*at == '"' || *at == '<') {
             size_t length = strcspn(at + 1, *at == '"' ? "\"\n" : ">\n");
-            if (length < PATH_MAX) note_name(self, folder, at + 1, (int)length);
+            if (length < WEFT__PATH_SIZE) note_name(self, folder, at + 1, (int)length);
         } else if (may_be_directive(text, word)) {
             self->found->complete = false;
         }
@@ -176,25 +182,20 @@ static void scan_text(scan *self, char *text, const char *folder) {
 
 /* The text with a zero after it, or NULL. */
 static char *read_header(header *file) {
-    int descriptor = open(file->path, O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0) return NULL;
-    char *text = fstat(descriptor, &file->status)
-                     ? NULL
-                     : weft__alloc_no_error((size_t)file->status.st_size + 1);
-    if (text && read(descriptor, text, (size_t)file->status.st_size) != file->status.st_size) {
-        weft__free(text);
-        text = NULL;
-    }
-    close(descriptor);
-    return text;
+    weft__file_reader reader;
+    if (!weft__file_reader_open(&reader, file->path)) return NULL;
+    file->stamp = reader.stamp;
+    char *text = weft__alloc_no_error(file->stamp.size + 1);
+    if (weft__file_reader_finish(&reader, text)) return text;
+    weft__free(text);
+    return NULL;
 }
 
 static void scan_header(scan *self, header *file) {
-    char *text = read_header(file), folder[PATH_MAX];
+    char *text = read_header(file), folder[WEFT__PATH_SIZE];
     self->found->complete &= text != NULL;
     if (!text) return;
-    self->found->digest =
-        weft__cache_hash(self->found->digest, text, (size_t)file->status.st_size + 1);
+    self->found->digest = weft__cache_hash(self->found->digest, text, file->stamp.size + 1);
     snprintf(folder, sizeof folder, "%.*s", (int)(strrchr(file->path, '/') - file->path),
              file->path);
     scan_text(self, text, folder);
@@ -230,23 +231,21 @@ void weft__includes_scan(weft__includes *found, const char *source,
     for (header *file; (file = self.unread);) {
         self.unread = file->next;
         scan_header(&self, file);
-        header **list = is_toolkits(path, file) || !file->status.st_ino ? &self.read : &found->own;
+        header **list = is_toolkits(path, file) || !file->stamp.file_id ? &self.read : &found->own;
         file->next = *list;
         *list = file;
     }
-    tdestroy(self.seen, leave_key);
+    weft__tree_clear(&self.seen, leave_key);
     free_headers(self.read);
 }
 
 /* A header that has been deleted leaves the kernel as it is. */
 bool weft__includes_changed(const weft__includes *found) {
     for (const header *file = found->own; file; file = file->next) {
-        struct stat now;
-        const struct stat *then = &file->status;
-        if (stat(file->path, &now) == 0 &&
-            (now.st_ino != then->st_ino || now.st_size != then->st_size ||
-             now.st_ctim.tv_sec != then->st_ctim.tv_sec ||
-             now.st_ctim.tv_nsec != then->st_ctim.tv_nsec))
+        weft__file_stamp now, then = file->stamp;
+        if (weft__file_stamp_get(&now, file->path) &&
+            (now.file_id != then.file_id || now.size != then.size ||
+             now.changed_at != then.changed_at))
             return true;
     }
     return false;

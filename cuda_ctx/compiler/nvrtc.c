@@ -5,14 +5,13 @@
 #include "base/runtime/memory.h"
 #include "cuda_ctx/compiler/libc_headers.h"
 #include "cuda_ctx/driver/discovery.h"
-#include <limits.h>
 #include <stdio.h>
 #include <weft/error.h>
 
 int weft__nvrtc_prepare(weft__compilation *job, const char *source, int capability) {
-    const char *file = weft__library_file_of(weft__cu.nvrtcVersion);
-    int best = weft__library_best_architecture(weft__cu.nvrtcGetNumSupportedArchs,
-                                               weft__cu.nvrtcGetSupportedArchs, capability);
+    const char *file = weft__library_path_of(weft__cu.nvrtcVersion);
+    int best = weft__cu_best_architecture(weft__cu.nvrtcGetNumSupportedArchs,
+                                          weft__cu.nvrtcGetSupportedArchs, capability);
     if (!best)
         return weft_fail(WEFT_ENOTSUP,
                          "%s cannot compile for a GPU as old as sm_%d: install the NVRTC of CUDA "
@@ -36,7 +35,7 @@ static weft__cu_result create_program(weft__cu_program *program, const char *sou
 }
 
 static weft__cu_result compile_program(weft__cu_program program, const weft__compilation *job) {
-    char words[1 + WEFT__MOST_INCLUDE_FOLDERS][PATH_MAX + sizeof "-I"];
+    char words[1 + WEFT__MOST_INCLUDE_FOLDERS][WEFT__PATH_SIZE + sizeof "-I"];
     const char *options[1 + WEFT__MOST_INCLUDE_FOLDERS] = {words[0]};
     snprintf(words[0], sizeof *words, "-arch=%s", job->architecture);
     for (size_t index = 1; index <= job->path.count; index++) {
@@ -54,11 +53,11 @@ static void take_output(weft__compilation *job, weft__cu_program program,
     if (job->output) copy(program, job->output);
 }
 
-void *weft__nvrtc_run(void *arg) {
+void weft__nvrtc_run(void *arg) {
     weft__compilation *job = arg;
     weft__cu_program program;
     job->result = create_program(&program, job->source);
-    if (job->result) return NULL;
+    if (job->result) return;
     job->result = compile_program(program, job);
     if (job->result)
         take_output(job, program, weft__cu.nvrtcGetProgramLogSize, weft__cu.nvrtcGetProgramLog);
@@ -67,5 +66,4 @@ void *weft__nvrtc_run(void *arg) {
     else
         take_output(job, program, weft__cu.nvrtcGetCUBINSize, weft__cu.nvrtcGetCUBIN);
     weft__cu.nvrtcDestroyProgram(&program);
-    return NULL;
 }

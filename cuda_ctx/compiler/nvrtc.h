@@ -19,4 +19,4 @@ typedef struct weft__compilation {
 int weft__nvrtc_prepare(weft__compilation *job, const char *source, int capability);
 
 /* Compiles, on a large stack. The argument is the compilation, and the result is NULL. */
-void *weft__nvrtc_run(void *arg);
+void weft__nvrtc_run(void *arg);

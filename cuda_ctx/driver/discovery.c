@@ -1,11 +1,8 @@
 /* Libraries are opened by their versioned names, since the plain ones come only with a toolkit. */
 #include "cuda_ctx/driver/discovery.h"
+#include "base/os/system.h"
 #include "base/runtime/log.h"
-#include <dlfcn.h>
-#include <errno.h>
-#include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <weft/error.h>
 
@@ -17,14 +14,14 @@ typedef struct search {
     const char *stem;
     int newest;
     int capability; /* of the oldest GPU, or 0 */
-    bool (*serves)(void *library, int major, int capability);
-    void *fallback;     /* the first library that opened, but does not serve that GPU */
-    char reasons[2000]; /* why each file was refused */
+    bool (*serves)(weft__library *library, int major, int capability);
+    weft__library *fallback; /* the first library that opened, but does not serve that GPU */
+    char reasons[2000];      /* why each file was refused */
 } search;
 
-static void *try_file(search *self, const char *name) {
-    void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
-    const char *outcome = library ? "opened" : dlerror();
+static weft__library *try_file(search *self, const char *name) {
+    const char *outcome = "opened";
+    weft__library *library = weft__library_open(name, &outcome);
     weft__log(WEFT__LOG_DEBUG, "tried %s%s: %s", name,
               strchr(name, '/') ? "" : " on the loader's path", outcome);
     size_t used = strlen(self->reasons);
@@ -32,49 +29,38 @@ static void *try_file(search *self, const char *name) {
     return library;
 }
 
-const char *weft__library_file_of(const void *function) {
-    Dl_info found;
-    return dladdr(function, &found) ? found.dli_fname : "";
+bool weft__cu_driver_is_absent(void) {
+    const char *reason;
+    return weft__libraries_can_load() && !weft__library_open(DRIVER, &reason) &&
+           weft__library_was_absent(DRIVER, reason);
 }
 
-/* In a static program the driver would get a C library of its own, which crashes as it makes a
- * thread. */
-static bool can_load(void) { return dlsym(RTLD_DEFAULT, "dlopen"); }
-
-/* The loader has only words for it. They start with the file at fault, which may be a dependency.
- */
-static bool says_absent(const char *reason) {
-    return strncmp(reason, DRIVER, strlen(DRIVER)) == 0 && strstr(reason, strerror(ENOENT));
-}
-
-bool weft__library_driver_is_absent(void) {
-    return can_load() && !dlopen(DRIVER, RTLD_NOW | RTLD_LOCAL) && says_absent(dlerror());
-}
-
-int weft__library_open_driver(void **library, int *version) {
-    if (!can_load())
+int weft__cu_open_driver(weft__library **library, int *version) {
+    if (!weft__libraries_can_load())
         return weft_fail(WEFT_ENOGPU, "a program linked with -static cannot use the NVIDIA driver");
     search driver = {0};
     *library = try_file(&driver, DRIVER);
-    if (!*library && !says_absent(driver.reasons))
+    if (!*library && !weft__library_was_absent(DRIVER, driver.reasons))
         return weft_fail(WEFT_ENOGPU, "the NVIDIA driver does not load (%s)", driver.reasons);
     if (!*library)
         return weft_fail(WEFT_ENOGPU, "no NVIDIA driver on the loader's path (%s)", driver.reasons);
-    __typeof__(weft__cu.cuDriverGetVersion) ask = dlsym(*library, "cuDriverGetVersion");
+    __typeof__(weft__cu.cuDriverGetVersion) ask =
+        weft__library_function(*library, "cuDriverGetVersion");
     if (!ask) return weft_fail(WEFT_ENOGPU, "libcuda.so.1 lacks cuDriverGetVersion");
     *version = 0;
     if (ask(version) == WEFT__CU_STUB_LIBRARY)
         return weft_fail(WEFT_ENOGPU, "%s is the CUDA toolkit's stub, not a driver",
-                         weft__library_file_of(ask));
+                         weft__library_path_of(ask));
     if (*version < 1000 * OLDEST_CUDA)
         return weft_fail(WEFT_ENOGPU, "the NVIDIA driver %s is for CUDA %d.%d, and Weft needs %d",
-                         weft__library_file_of(ask), *version / 1000, *version % 1000 / 10,
+                         weft__library_path_of(ask), *version / 1000, *version % 1000 / 10,
                          OLDEST_CUDA);
     return 0;
 }
 
 /* Returns the library if it serves the oldest GPU, or else NULL, and the search goes on. */
-static void *if_it_serves(search *self, void *library, const char *name, int major) {
+static weft__library *if_it_serves(search *self, weft__library *library, const char *name,
+                                   int major) {
     if (!library || !self->capability || self->serves(library, major, self->capability))
         return library;
     weft__log(WEFT__LOG_DEBUG, "%s does not support sm_%d", name, self->capability);
@@ -82,10 +68,10 @@ static void *if_it_serves(search *self, void *library, const char *name, int maj
     return NULL;
 }
 
-static void *try_folder(search *self, const char *root, const char *below) {
-    void *library = NULL;
+static weft__library *try_folder(search *self, const char *root, const char *below) {
+    weft__library *library = NULL;
     for (int major = self->newest; major >= OLDEST_CUDA && !library; major--) {
-        char name[PATH_MAX];
+        char name[WEFT__PATH_SIZE];
         snprintf(name, sizeof name, "%s%s%s.so.%d", root, below, self->stem, major);
         library = if_it_serves(self, try_file(self, name), name, major);
     }
@@ -93,22 +79,23 @@ static void *try_folder(search *self, const char *root, const char *below) {
 }
 
 /* A second copy would be paired with the first one's helper libraries. */
-static void *find_loaded(search *self) {
-    void *library = NULL;
+static weft__library *find_loaded(search *self) {
+    weft__library *library = NULL;
     for (int major = self->newest; major >= OLDEST_CUDA && !library; major--) {
         char name[32];
         snprintf(name, sizeof name, "%s.so.%d", self->stem, major);
-        if (!(library = dlopen(name, RTLD_NOW | RTLD_NOLOAD))) continue;
+        if (!(library = weft__library_find_loaded(name))) continue;
         weft__log(WEFT__LOG_DEBUG, "%s is already loaded", name);
         library = if_it_serves(self, library, name, major);
     }
     return library;
 }
 
-static int open_library(void **library, const char *title, search self, int driver_version) {
+static int open_library(weft__library **library, const char *title, search self,
+                        int driver_version) {
     int major = driver_version / 1000;
     self.newest = major < NEWEST_CUDA ? major : NEWEST_CUDA;
-    const char *root = secure_getenv("CUDA_PATH");
+    const char *root = weft__environment("CUDA_PATH");
     *library = find_loaded(&self);
     if (!*library && root && *root) *library = try_folder(&self, root, "/lib64/");
     if (!*library && root && *root) *library = try_folder(&self, root, "/lib/");
@@ -121,18 +108,18 @@ static int open_library(void **library, const char *title, search self, int driv
 }
 
 /* cuBLAS cannot be asked. CUDA 13 dropped the GPUs before Turing. */
-static bool blas_serves(void *library, int major, int capability) {
+static bool blas_serves(weft__library *library, int major, int capability) {
     (void)library;
     return major < 13 || capability >= 75;
 }
 
-int weft__library_open_blas(void **library, int driver_version, int capability) {
+int weft__cu_open_blas(weft__library **library, int driver_version, int capability) {
     search self = {"libcublas", .capability = capability, .serves = blas_serves};
     return open_library(library, "cuBLAS", self, driver_version);
 }
 
-int weft__library_best_architecture(weft__cu_result (*count_them)(int *),
-                                    weft__cu_result (*list_them)(int *), int capability) {
+int weft__cu_best_architecture(weft__cu_result (*count_them)(int *),
+                               weft__cu_result (*list_them)(int *), int capability) {
     int count = 0, best = 0, known[256];
     if (count_them(&count) || count > (int)(sizeof known / sizeof *known) || list_them(known))
         return 0;
@@ -141,24 +128,25 @@ int weft__library_best_architecture(weft__cu_result (*count_them)(int *),
     return best;
 }
 
-static bool compiler_serves(void *library, int major, int capability) {
+static bool compiler_serves(weft__library *library, int major, int capability) {
     (void)major;
-    weft__cu_result (*count_them)(int *) = dlsym(library, "nvrtcGetNumSupportedArchs");
-    weft__cu_result (*list_them)(int *) = dlsym(library, "nvrtcGetSupportedArchs");
-    return count_them && list_them &&
-           weft__library_best_architecture(count_them, list_them, capability);
+    weft__cu_result (*count_them)(int *) =
+        weft__library_function(library, "nvrtcGetNumSupportedArchs");
+    weft__cu_result (*list_them)(int *) = weft__library_function(library, "nvrtcGetSupportedArchs");
+    return count_them && list_them && weft__cu_best_architecture(count_them, list_them, capability);
 }
 
 /* NVRTC looks for its other half only on the loader's path, and not beside itself. */
-int weft__library_open_compiler(void **library, int driver_version, int capability) {
+int weft__cu_open_compiler(weft__library **library, int driver_version, int capability) {
     search self = {"libnvrtc", .capability = capability, .serves = compiler_serves};
     int error = open_library(library, "NVRTC", self, driver_version);
-    __typeof__(weft__cu.nvrtcVersion) ask = error ? NULL : dlsym(*library, "nvrtcVersion");
+    __typeof__(weft__cu.nvrtcVersion) ask =
+        error ? NULL : weft__library_function(*library, "nvrtcVersion");
     int major, minor;
     if (!ask || ask(&major, &minor)) return error;
-    const char *file = weft__library_file_of(ask), *slash = strrchr(file, '/');
+    const char *file = weft__library_path_of(ask), *slash = strrchr(file, '/');
     if (!slash) return 0;
-    char name[PATH_MAX];
+    char name[WEFT__PATH_SIZE];
     snprintf(name, sizeof name, "%.*s/libnvrtc-builtins.so.%d.%d", (int)(slash - file), file, major,
              minor);
     try_file(&(search){0}, name);

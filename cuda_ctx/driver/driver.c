@@ -3,7 +3,6 @@
 #include "cuda_ctx/driver/driver.h"
 #include "cuda_ctx/driver/discovery.h"
 #include "sched/mutator.h"
-#include <dlfcn.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
@@ -123,14 +122,14 @@ static weft__cu_result (*get_address)(const char *name, void **address, int vers
                                       unsigned long flags, unsigned *status);
 
 /* Fills in a feature's entries, and returns the name of one that is missing, or NULL. */
-static const char *resolve(weft__cu_feature feature, void *library) {
+static const char *resolve(weft__cu_feature feature, weft__library *library) {
     const char *missing = NULL;
     for (const weft__cu_symbol *symbol = weft__cu_symbols; symbol->name; symbol++) {
         if (symbol->feature != feature) continue;
         void *address = NULL;
         unsigned status;
         if (library)
-            address = dlsym(library, symbol->name);
+            address = weft__library_function(library, symbol->name);
         else
             get_address(symbol->name, &address, symbol->version, WEFT__CU_LEGACY_STREAM, &status);
         memcpy((char *)&weft__cu + symbol->offset, &address, sizeof address);
@@ -139,24 +138,24 @@ static const char *resolve(weft__cu_feature feature, void *library) {
     return missing;
 }
 
-static void resolve_blas_modes(void *library) {
+static void resolve_blas_modes(weft__library *library) {
     for (int index = 0; index < WEFT__CU_BLAS_MODES; index++) {
         weft__cu_blas_mode *mode = &weft__cu_blas_modes[index];
         char name[64];
         snprintf(name, sizeof name, "cublasGet%s", mode->name);
-        mode->get = dlsym(library, name);
+        mode->get = weft__library_function(library, name);
         snprintf(name, sizeof name, "cublasSet%s", mode->name);
-        mode->set = mode->get ? dlsym(library, name) : NULL;
+        mode->set = mode->get ? weft__library_function(library, name) : NULL;
     }
     weft__cu_blas_set_bit_count_pointer =
-        dlsym(library, "cublasSetFixedPointEmulationMantissaBitCountPointer");
+        weft__library_function(library, "cublasSetFixedPointEmulationMantissaBitCountPointer");
 }
 
 static int load_driver(void) {
-    void *library;
-    int error = weft__library_open_driver(&library, &driver_version);
+    weft__library *library;
+    int error = weft__cu_open_driver(&library, &driver_version);
     if (error) return error;
-    get_address = (__typeof__(get_address))dlsym(library, "cuGetProcAddress_v2");
+    get_address = (__typeof__(get_address))weft__library_function(library, "cuGetProcAddress_v2");
     const char *missing = get_address ? resolve(WEFT__CU_CORE, NULL) : "cuGetProcAddress_v2";
     if (missing) return weft_fail(WEFT_ENOGPU, "the NVIDIA driver lacks %s", missing);
     resolve(WEFT__CU_EXTRA, NULL);
@@ -182,16 +181,16 @@ int weft__cu_oldest_capability(void) {
 
 static int load(weft__cu_feature feature) {
     if (feature == WEFT__CU_CORE) return load_driver();
-    void *library = NULL;
+    weft__library *library = NULL;
     const char *title = "the NVIDIA driver";
     int error = 0;
     if (feature == WEFT__CU_BLAS) {
         title = "cuBLAS";
-        error = weft__library_open_blas(&library, driver_version, weft__cu_oldest_capability());
+        error = weft__cu_open_blas(&library, driver_version, weft__cu_oldest_capability());
         if (!error) resolve_blas_modes(library);
     } else if (feature == WEFT__CU_COMPILER) {
         title = "NVRTC";
-        error = weft__library_open_compiler(&library, driver_version, weft__cu_oldest_capability());
+        error = weft__cu_open_compiler(&library, driver_version, weft__cu_oldest_capability());
     }
     const char *missing = error ? NULL : resolve(feature, library);
     return missing ? weft_fail(WEFT_ENOTSUP, "%s lacks %s", title, missing) : error;

@@ -1,12 +1,12 @@
 /* Finding kernels by their text and name, and loading them into each context that uses them.
  * Programs and kernels are never freed, so that a stale one can be recognized. */
 #include "cuda_ctx/kernel/kernel.h"
+#include "base/os/tree.h"
 #include "base/runtime/memory.h"
 #include "cuda_ctx/compiler/compile.h"
 #include "cuda_ctx/compiler/image.h"
 #include "cuda_ctx/queue/queue.h"
 #include "sched/mutator.h"
-#include <search.h>
 #include <string.h>
 #include <weft/error.h>
 
@@ -58,7 +58,7 @@ static int add_program(program **added, const program *wanted) {
         *made =
             (program){memcpy(bytes, wanted->bytes, wanted->size), wanted->size, wanted->is_source};
         if (!made->is_source) error = weft__image_check(bytes, made->size);
-        if (!error && !tsearch(made, &programs, compare_programs))
+        if (!error && !weft__tree_insert(&programs, made, compare_programs))
             error = weft_fail(WEFT_ENOMEM, "out of memory for a kernel");
     }
     if (error) {
@@ -72,9 +72,9 @@ static int add_program(program **added, const program *wanted) {
 
 static int intern_program(program **found, const program *wanted) {
     weft__lock_acquire(&programs_lock);
-    program **known = tfind(wanted, &programs, compare_programs);
+    program *known = weft__tree_find(&programs, wanted, compare_programs);
     int error = known ? 0 : add_program(found, wanted);
-    if (known) *found = *known;
+    if (known) *found = known;
     weft__lock_release(&programs_lock);
     return error;
 }

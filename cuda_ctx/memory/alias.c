@@ -5,8 +5,8 @@
  * An array that overlaps several regions merges them into the lowest. The others then forward to
  * that one, as in a union-find forest, until their last arrays have gone. */
 #include "cuda_ctx/memory/alias.h"
+#include "base/os/tree.h"
 #include "base/runtime/memory.h"
-#include <search.h>
 #include <weft/error.h>
 
 typedef struct weft__address_region {
@@ -26,9 +26,9 @@ static int compare_regions(const void *left, const void *right) {
 
 static region *lowest_overlapping(size_t begin, size_t end) {
     region *lowest = NULL;
-    for (region **found;
-         begin < end && (found = tfind(&(region){begin, end}, &regions, compare_regions));) {
-        lowest = *found;
+    for (region *found; begin < end && (found = weft__tree_find(&regions, &(region){begin, end},
+                                                                compare_regions));) {
+        lowest = found;
         end = lowest->begin;
     }
     return lowest;
@@ -50,7 +50,7 @@ static int copy_uses(region *to, const weft__uses *from, size_t base) {
 static int add_region(region **added, size_t begin, size_t end) {
     region *made = weft__alloc(sizeof *made);
     if (made) *made = (region){begin, end};
-    if (made && tsearch(made, &regions, compare_regions)) {
+    if (made && weft__tree_insert(&regions, made, compare_regions)) {
         *added = made;
         return 0;
     }
@@ -63,7 +63,7 @@ static int widen(region *self, size_t begin, size_t end) {
     for (region *next; (next = lowest_overlapping(self->end, end));) {
         int error = copy_uses(self, &next->uses, 0);
         if (error) return error;
-        tdelete(next, &regions, compare_regions);
+        weft__tree_remove(&regions, next, compare_regions);
         next->merged_into = self;
         self->references++;
         self->end = next->end;
@@ -76,7 +76,7 @@ static int widen(region *self, size_t begin, size_t end) {
 static void drop(region *self) {
     for (region *next; self && --self->references == 0; self = next) {
         next = self->merged_into;
-        if (!next) tdelete(self, &regions, compare_regions);
+        if (!next) weft__tree_remove(&regions, self, compare_regions);
         weft__free(self->uses.items);
         weft__free(self);
     }

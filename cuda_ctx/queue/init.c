@@ -5,24 +5,19 @@
 #include "cuda_ctx/queue/device.h"
 #include "cuda_ctx/stream/generation.h"
 #include "sched/mutator.h"
-#include <dlfcn.h>
-#include <limits.h>
-#include <link.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <weft/error.h>
 
 typedef struct finding {
     int driver_version; /* of one that Weft can use, or 0 */
     int capability;     /* of the oldest GPU, or 0 */
     bool no_driver;
-    char path[PATH_MAX], version[40], why_not[2400]; /* of the latest library; empty if unknown */
+    char path[WEFT__PATH_SIZE], version[40],
+        why_not[2400]; /* of the latest library; empty if unknown */
 } finding;
 
-static void note_library(finding *found, void *library, int error) {
-    struct link_map *map;
-    if (!library || dlinfo(library, RTLD_DI_LINKMAP, &map) || !realpath(map->l_name, found->path))
-        *found->path = '\0';
+static void note_library(finding *found, weft__library *library, int error) {
+    if (!library || !weft__library_real_path(library, found->path)) *found->path = '\0';
     *found->version = '\0';
     snprintf(found->why_not, sizeof found->why_not, "%s",
              error ? weft_last_error() : "the library does not say");
@@ -30,14 +25,14 @@ static void note_library(finding *found, void *library, int error) {
 
 static void find_driver(void *arg) {
     finding *found = arg;
-    void *library = NULL;
-    int version = 0, error = weft__library_open_driver(&library, &version);
+    weft__library *library = NULL;
+    int version = 0, error = weft__cu_open_driver(&library, &version);
     note_library(found, library, error);
     if (version)
         snprintf(found->version, sizeof found->version, "%d.%d", version / 1000,
                  version % 1000 / 10);
     found->driver_version = error ? 0 : version;
-    found->no_driver = !library && weft__library_driver_is_absent();
+    found->no_driver = !library && weft__cu_driver_is_absent();
 }
 
 static void find_capability(void *found) {
@@ -46,11 +41,12 @@ static void find_capability(void *found) {
 
 static void find_compiler(void *arg) {
     finding *found = arg;
-    void *library = NULL;
-    int error = weft__library_open_compiler(&library, found->driver_version, found->capability),
-        major, minor;
+    weft__library *library = NULL;
+    int error = weft__cu_open_compiler(&library, found->driver_version, found->capability), major,
+        minor;
     note_library(found, library, error);
-    __typeof__(weft__cu.nvrtcVersion) ask = library ? dlsym(library, "nvrtcVersion") : NULL;
+    __typeof__(weft__cu.nvrtcVersion) ask =
+        library ? weft__library_function(library, "nvrtcVersion") : NULL;
     if (ask && ask(&major, &minor) == 0)
         snprintf(found->version, sizeof found->version, "%d.%d", major, minor);
 }
@@ -58,11 +54,12 @@ static void find_compiler(void *arg) {
 static void find_blas(void *arg) {
     enum { MAJOR, MINOR, PATCH }; /* NVIDIA's libraryPropertyType */
     finding *found = arg;
-    void *library = NULL;
-    int error = weft__library_open_blas(&library, found->driver_version, found->capability), major,
+    weft__library *library = NULL;
+    int error = weft__cu_open_blas(&library, found->driver_version, found->capability), major,
         minor, patch;
     note_library(found, library, error);
-    weft__cu_result (*ask)(unsigned, int *) = library ? dlsym(library, "cublasGetProperty") : NULL;
+    weft__cu_result (*ask)(unsigned, int *) =
+        library ? weft__library_function(library, "cublasGetProperty") : NULL;
     if (ask && !ask(MAJOR, &major) && !ask(MINOR, &minor) && !ask(PATCH, &patch))
         snprintf(found->version, sizeof found->version, "%d.%d.%d", major, minor, patch);
 }

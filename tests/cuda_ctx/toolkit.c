@@ -4,7 +4,6 @@
 #include "cuda_ctx/compiler/nvrtc.h"
 #include "cuda_ctx/driver/discovery.h"
 #include "tests/test.h"
-#include <dlfcn.h>
 #include <stdio.h>
 
 /* Returns whether the text could be cached. */
@@ -68,11 +67,12 @@ static void a_newer_gpu_gets_ptx(void **state) {
 }
 
 int main(void) {
-    void *library;
-    if (weft__library_open_compiler(&library, 13000, 0)) return 77;
+    weft__library *library;
+    if (weft__cu_open_compiler(&library, 13000, 0)) return 77;
     for (const weft__cu_symbol *symbol = weft__cu_symbols; symbol->name; symbol++)
         if (symbol->feature == WEFT__CU_COMPILER)
-            *(void **)((char *)&weft__cu + symbol->offset) = dlsym(library, symbol->name);
+            *(void **)((char *)&weft__cu + symbol->offset) =
+                weft__library_function(library, symbol->name);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_toolkits_headers_compile_and_can_be_cached),
         cmocka_unit_test(each_header_of_the_c_library_compiles_alone),
