@@ -1,9 +1,13 @@
 /* Making, viewing and freeing arrays. */
-#include "cuda_ctx/memory/access.h"
+#include "cuda_ctx/array/array.h"
+#include "base/os/pages.h"
+#include "base/os/system.h"
 #include "cuda_ctx/memory/pool.h"
 #include "cuda_ctx/queue/queue.h"
+#include "gc/heap/large.h"
 #include "gc/heap/type.h"
 #include <weft/error.h>
+#include <weft/gc.h>
 
 int weft__array_new(weft_gpu_array **made, const weft__memory *pattern, weft__stream *stream) {
     if (!made) return weft_fail(WEFT_EINVAL, "it needs a place for the array");
@@ -62,4 +66,95 @@ int weft_gpu_array_free(weft_gpu_array *array) {
                              : weft__memory_free(array->memory);
     weft_gc_keep_alive(array);
     return weft__queue_leave(queue, __func__, error);
+}
+
+/* ---- Pinned arrays. ---- */
+
+/* Whole system pages, at least one. No other registration can then share one. */
+static size_t registered_size(size_t size) {
+    size_t page = weft__page_size();
+    return size ? (size + page - 1) & -page : page;
+}
+
+/* A memory's origin is the host's address of its bytes. Not every device knows them by that. */
+static int pin(void *arg) {
+    weft__memory *memory = arg;
+    weft__cu_result result =
+        weft__cu.cuMemHostRegister(memory->origin, registered_size(memory->size),
+                                   WEFT__CU_HOST_PORTABLE | WEFT__CU_HOST_MAPPED);
+    if (!result &&
+        (result = weft__cu.cuMemHostGetDevicePointer(&memory->address, memory->origin, 0)))
+        weft__cu.cuMemHostUnregister(memory->origin);
+    weft__gpu_counts.allocations++;
+    return weft__cu_check(result, "pinning host memory");
+}
+
+static int attempt_to_pin(void *memory) {
+    return weft__context_run_blocking(((weft__memory *)memory)->resource.context, pin, memory);
+}
+
+static int take(weft__memory *memory, weft__stream *stream) {
+    weft__device *device = stream->context->device;
+    memory->resource.context = device->primary;
+    return weft__pool_retry(device, attempt_to_pin, memory);
+}
+
+static int unpin(void *memory) {
+    weft__cu.cuMemHostUnregister(((weft__memory *)memory)->origin);
+    return 0;
+}
+
+/* An array that has been freed by hand lives on, and needs only its record. */
+static void retire(weft__memory *memory) {
+    weft__memory_await(memory);
+    weft__context_run_blocking(memory->resource.context, unpin, memory);
+    void *array = memory->cleaner.object;
+    if (array) weft__large_truncate(array);
+}
+
+static void free_at_shutdown(weft__resource *resource) {
+    unpin(weft__container(resource, weft__memory, resource));
+}
+
+static int make_array(weft_gpu_array **made, size_t size, weft__stream *stream) {
+    static const weft__memory_source source = {take, retire, free_at_shutdown};
+    size_t most = weft__physical_memory(), page = weft__page_size();
+    if (!made) return weft_fail(WEFT_EINVAL, "it needs a place for the array");
+    if (size > most)
+        return weft_fail(WEFT_ENOMEM, "%zu bytes are more than the host's %zu", size, most);
+    size_t whole = page + registered_size(size);
+    weft_gpu_array *array =
+        weft_gc_alloc_typed(WEFT__PINNED_TYPE, whole > WEFT__PAGE ? whole : WEFT__PAGE);
+    if (!array) return WEFT_ENOMEM;
+    array->size = size;
+    weft__memory pattern = {.cleaner.keeps_pages = true,
+                            .source = &source,
+                            .origin = (void *)(((uintptr_t)(array + 1) + page - 1) & -page),
+                            .size = size,
+                            .device = WEFT__ON_HOST};
+    int error = weft__memory_new(&array->memory, array, &pattern, stream);
+    if (!error) *made = array;
+    return error;
+}
+
+int weft_gpu_array_new_pinned(weft_gpu_array **array, size_t size) {
+    int error;
+    weft__queue *queue = weft__queue_enter(&error);
+    if (queue) error = make_array(array, size, queue->stream);
+    return weft__queue_leave(queue, __func__, error);
+}
+
+static int find_data(weft__queue *queue, void **data, weft_gpu_array *array) {
+    if (!data || !array || array->memory->device != WEFT__ON_HOST)
+        return weft_fail(WEFT_EINVAL, "it needs a place and a pinned array");
+    weft__access access = weft__array_access(array, 0, array->size, true);
+    int error = weft__queue_await(queue, &access);
+    if (!error) *data = weft__access_host_address(&access);
+    return error;
+}
+
+int weft_gpu_array_data(weft_gpu_array *array, void **data) {
+    int error;
+    weft__queue *queue = weft__queue_enter(&error);
+    return weft__queue_leave(queue, __func__, queue ? find_data(queue, data, array) : error);
 }

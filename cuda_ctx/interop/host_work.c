@@ -8,6 +8,8 @@
 #include <weft/gc.h>
 #include <weft/gpu_interop.h>
 
+/* ---- Acquiring arrays and handles. ---- */
+
 /* Collected, and so it keeps its arrays alive. It also holds the generation, a pin and a place on
  * the thread's stack of contexts. */
 typedef struct lease {
@@ -35,7 +37,7 @@ static int end_lease(lease *self) {
         error = weft__queue_submit(queue, &self->work);
     weft__run_safe(pop_context, &(weft__cu_context){0});
     weft_unpin();
-    queue->acquired = false;
+    queue->release = NULL;
     queue->stream->lent = false;
     weft__scope_end(queue->task, &acquiring);
     weft__work_drop(&self->work);
@@ -66,7 +68,8 @@ static int acquire(weft__queue *queue, void **addresses, const weft_gpu_arg *arr
         return weft_fail(WEFT_EINVAL, "it needs the arrays, and a place for their addresses");
     if (count > WEFT_GPU_MAX_ARGS)
         return weft_fail(WEFT_EINVAL, "it takes at most %d arrays", WEFT_GPU_MAX_ARGS);
-    if (queue->acquired) return weft_fail(WEFT_EINVAL, "the task has already acquired arrays");
+    if (weft__queue_has_acquired(queue))
+        return weft_fail(WEFT_EINVAL, "the task has already acquired arrays");
     lease *self = NULL;
     int error = make_lease(&self, queue, arrays, count);
     if (error || (error = weft__work_claim(&self->work, queue->stream))) return error;
@@ -78,7 +81,7 @@ static int acquire(weft__queue *queue, void **addresses, const weft_gpu_arg *arr
     }
     weft__gpu_hold_generation(queue->generation);
     weft__run_safe(push_context, queue->stream->context->handle);
-    queue->acquired = true;
+    queue->release = weft_gpu_release;
     weft__scope_begin(queue->task, &acquiring);
     for (size_t index = 0; index < count; index++)
         addresses[index] = (void *)weft__access_address(&self->accesses[index]);
@@ -114,7 +117,7 @@ static int lend_blas(weft__queue *queue, void **handle) {
 
 static int find_handle(weft__queue *queue, void **handle, weft_gpu_handle_kind kind) {
     if (!handle) return weft_fail(WEFT_EINVAL, "it needs a place for the handle");
-    if (!queue->acquired)
+    if (!weft__queue_has_acquired(queue))
         return weft_fail(WEFT_EINVAL, "handles are lent only after weft_gpu_acquire");
     weft__stream *stream = queue->stream;
     switch (kind) {
@@ -133,4 +136,72 @@ int weft_gpu_handle(weft_gpu_handle_kind kind, void **handle) {
     int error;
     weft__queue *queue = weft__queue_enter_bare(&error);
     return weft__queue_leave(queue, __func__, queue ? find_handle(queue, handle, kind) : error);
+}
+
+/* ---- Adopting a stream. ---- */
+
+typedef struct adoption {
+    weft__stream *stream;
+    weft__cu_stream foreign;
+} adoption;
+
+static int check_and_redirect(void *arg) {
+    const adoption *self = arg;
+    int error = weft__stream_check_foreign(self->stream->context, self->foreign);
+    return error ? error : weft__stream_redirect(self->stream, self->foreign);
+}
+
+static int go_back(void *stream) {
+    return weft__stream_redirect(stream, ((weft__stream *)stream)->own);
+}
+
+static int disown(weft__stream *stream) {
+    if (!stream || !weft__stream_has_adopted(stream)) return 0;
+    return weft__context_run(stream->context, go_back, stream);
+}
+
+static void abandon_adoption(void *value) {
+    weft__queue *queue = value;
+    if (!weft__gpu_hold_generation(queue->generation)) return;
+    disown(queue->stream);
+    weft__gpu_drop();
+}
+
+static const weft_local adoption_key = {abandon_adoption};
+
+static int adopt(weft__queue *queue, weft__cu_stream foreign) {
+    int error = weft__queue_refuse_change(queue);
+    if (!error) error = weft__cu_require(WEFT__CU_FOREIGN_STREAMS);
+    if (!error) error = weft_local_set(&adoption_key, queue);
+    if (!error) error = weft__queue_move_to_primary(queue);
+    if (error) return error;
+    weft__stream *stream = queue->stream;
+    error = weft__context_run(stream->context, check_and_redirect, &(adoption){stream, foreign});
+    if (error) disown(stream);
+    return error;
+}
+
+int weft_gpu_stream_adopt(void *stream) {
+    int error;
+    weft__queue *queue = weft__queue_enter(&error);
+    return weft__queue_leave(queue, __func__, queue ? adopt(queue, stream) : error);
+}
+
+static int refuse_captured(void *stream) { return weft__stream_refuse_captured(stream); }
+
+static int end_adoption(weft__queue *queue) {
+    if (queue->recording || weft__queue_has_acquired(queue))
+        return weft__queue_refuse_change(queue);
+    if (!queue->stream || !weft__stream_has_adopted(queue->stream))
+        return weft_fail(WEFT_EINVAL, "the task has adopted no stream");
+    int error = weft__context_run(queue->stream->context, refuse_captured, queue->stream);
+    if (error) return error;
+    weft_local_set(&adoption_key, NULL);
+    return disown(queue->stream);
+}
+
+int weft_gpu_stream_disown(void) {
+    int error;
+    weft__queue *queue = weft__queue_enter_bare(&error);
+    return weft__queue_leave(queue, __func__, queue ? end_adoption(queue) : error);
 }

@@ -5,6 +5,7 @@
  * cuBLAS gets its workspace from Weft, always of one size: it then allocates nothing inside a
  * graph, and picks the same algorithm, with the same rounding, on every stream. */
 #include "cuda_ctx/kernel/blas_handle.h"
+#include "cuda_ctx/array/array.h"
 #include "cuda_ctx/memory/pool.h"
 #include <weft/error.h>
 

@@ -2,12 +2,12 @@
  * while it records, its thieves may take part, and no other task's allocation, free or wait can
  * break the capture. */
 #include "base/runtime/memory.h"
+#include "cuda_ctx/queue/init.h"
 #include "cuda_ctx/queue/queue.h"
 #include "gc/heap/type.h"
 #include "sched/mutator.h"
 #include <weft/error.h>
 #include <weft/gc.h>
-#include <weft/gpu_interop.h>
 
 /* A graph's part outside the collected heap. */
 typedef struct executable {
@@ -95,8 +95,8 @@ static int record_graph(weft__queue *queue, weft_gpu_graph *graph, recorder *hos
     queue->recording = recording;
     weft__call_behind_barrier(queue->task, call_host, host, "the recording of a graph");
     error = host->error;
-    if (queue->acquired) {
-        weft_gpu_release();
+    if (weft__queue_has_acquired(queue)) {
+        queue->release();
         if (!error) error = weft_fail(WEFT_EINVAL, "the recording did not release its arrays");
     }
     weft__recording_end(recording, queue->task);
@@ -116,7 +116,7 @@ static int record_graph(weft__queue *queue, weft_gpu_graph *graph, recorder *hos
 static int make_graph(weft__queue *queue, weft_gpu_graph **made, recorder *host) {
     if (!made || !host->record) return weft_fail(WEFT_EINVAL, "it needs a place and a function");
     int error = weft__queue_refuse_recording(queue, "another graph");
-    if (!error && queue->acquired) error = weft__queue_refuse_change(queue);
+    if (!error && weft__queue_has_acquired(queue)) error = weft__queue_refuse_change(queue);
     if (!error) error = weft__cu_require(WEFT__CU_GRAPHS);
     if (error) return error;
     weft__cleaners_keep_up();

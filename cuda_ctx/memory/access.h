@@ -33,9 +33,6 @@ static inline bool weft__array_is_aligned(const weft_gpu_array *array, size_t al
     return (array->memory->address + array->offset) % alignment == 0;
 }
 
-/* An array of new memory like the pattern, for work on that stream. May wait and collect. */
-int weft__array_new(weft_gpu_array **made, const weft__memory *pattern, weft__stream *stream);
-
 /* The access to a whole array that an argument asks for. It must set one of read and write. */
 static inline weft__access weft__arg_access(const weft_gpu_arg *arg) {
     weft_gpu_array *array = arg->write ? arg->write : arg->read;

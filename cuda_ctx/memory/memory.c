@@ -1,28 +1,223 @@
 /* The record of who uses each array's memory, from its making to its free. */
 #include "cuda_ctx/memory/memory.h"
+#include "base/os/tree.h"
 #include "base/runtime/check.h"
 #include "base/runtime/memory.h"
-#include "cuda_ctx/memory/alias.h"
 #include "gc/trigger.h"
 #include <string.h>
 #include <weft/error.h>
 
-int weft__memory_check(const weft__memory *memory) {
-    int error = weft__gpu_check(memory->resource.generation, "the array");
-    return !error && memory->freed ? weft_fail(WEFT_EINVAL, "the array has been freed") : error;
+/* ---- Lists of uses. ---- */
+
+enum {
+    FIRST_USES = 4,
+    EXACT_USES = 64, /* past this many, a stream's spans are merged, which may order needlessly */
+};
+
+typedef weft__use use;
+
+static bool conflict(weft__span a, weft__span b) {
+    return (a.write || b.write) && a.begin < b.end && b.begin < a.end;
 }
+
+/* True if whatever conflicts with b also conflicts with a. */
+static bool covers(weft__span a, weft__span b) {
+    return a.begin <= b.begin && b.end <= a.end && a.write >= b.write;
+}
+
+/* Orders the next use after those that conflict with it, and forgets those that it stands in for.
+ * One that another task has yet to issue cannot be followed, so it must stay. */
+static int follow_uses(weft__uses *uses, use next) {
+    int error = 0;
+    for (size_t index = uses->count; index-- > 0 && !error;) {
+        use *earlier = &uses->items[index];
+        bool ordered = earlier->point.stream == next.point.stream;
+        if (!ordered && conflict(earlier->span, next.span)) {
+            ordered = earlier->point.stream->issued >= earlier->point.ticket;
+            error = weft__stream_follow(next.point.stream, earlier->point);
+        }
+        if (ordered && !error && covers(next.span, earlier->span))
+            *earlier = uses->items[--uses->count];
+    }
+    return error;
+}
+
+static bool merge_use(weft__uses *uses, use next) {
+    for (use *each = uses->items; each < uses->items + uses->count; each++) {
+        if (each->point.stream != next.point.stream || each->span.write != next.span.write)
+            continue;
+        if (each->span.begin < next.span.begin) next.span.begin = each->span.begin;
+        if (each->span.end > next.span.end) next.span.end = each->span.end;
+        if (each->point.ticket > next.point.ticket) next.point = each->point;
+        *each = next;
+        return true;
+    }
+    return false;
+}
+
+static int grow_uses(weft__uses *uses) {
+    size_t capacity = uses->capacity ? 2 * uses->capacity : FIRST_USES;
+    use *items = weft__alloc(capacity * sizeof *items);
+    if (!items) return WEFT_ENOMEM;
+    if (uses->count) memcpy(items, uses->items, uses->count * sizeof *items);
+    use *old = uses->items;
+    uses->items = items; /* first, since a forked child frees what it finds here */
+    uses->capacity = capacity;
+    weft__free(old);
+    return 0;
+}
+
+static int add_use(weft__uses *uses, use next) {
+    if (uses->count == uses->capacity)
+        for (size_t index = uses->count; index-- > 0;)
+            if (weft__point_reached(uses->items[index].point))
+                uses->items[index] = uses->items[--uses->count];
+    if (uses->count >= EXACT_USES && merge_use(uses, next)) return 0;
+    int error = uses->count == uses->capacity ? grow_uses(uses) : 0;
+    if (!error) uses->items[uses->count++] = next;
+    return error;
+}
+
+/* The use is noted even after an error, since it may stand in for some that have been forgotten.
+ * Noting it can fail only if none was. */
+static int order_use(weft__uses *uses, use next) {
+    int error = follow_uses(uses, next), adding = add_use(uses, next);
+    return error ? error : adding;
+}
+
+/* ---- Aliases. ---- */
+
+typedef struct weft__address_region {
+    size_t begin, end;
+    size_t references; /* from memory, and from regions that were merged into it */
+    struct weft__address_region *merged_into;
+    weft__uses uses;
+} region;
+
+static weft__lock regions_lock; /* over all regions */
+static void *regions;           /* a tree of those that have not been merged, by address */
+
+static int compare_regions(const void *left, const void *right) {
+    const region *a = left, *b = right;
+    return a->end <= b->begin ? -1 : b->end <= a->begin;
+}
+
+static region *lowest_overlapping(size_t begin, size_t end) {
+    region *lowest = NULL;
+    for (region *found; begin < end && (found = weft__tree_find(&regions, &(region){begin, end},
+                                                                compare_regions));) {
+        lowest = found;
+        end = lowest->begin;
+    }
+    return lowest;
+}
+
+static weft__use by_address(weft__use relative, size_t base) {
+    relative.span.begin += base;
+    relative.span.end += base;
+    return relative;
+}
+
+static int copy_uses(region *to, const weft__uses *from, size_t base) {
+    int error = 0;
+    for (size_t index = 0; index < from->count && !error; index++)
+        error = add_use(&to->uses, by_address(from->items[index], base));
+    return error;
+}
+
+static int add_region(region **added, size_t begin, size_t end) {
+    region *made = weft__alloc(sizeof *made);
+    if (made) *made = (region){begin, end};
+    if (made && weft__tree_insert(&regions, made, compare_regions)) {
+        *added = made;
+        return 0;
+    }
+    weft__free(made);
+    return weft_fail(WEFT_ENOMEM, "out of memory for a shared array");
+}
+
+/* Neighbours are merged in order, so the regions are still disjoint if that fails half-way. */
+static int widen(region *self, size_t begin, size_t end) {
+    for (region *next; (next = lowest_overlapping(self->end, end));) {
+        int error = copy_uses(self, &next->uses, 0);
+        if (error) return error;
+        weft__tree_remove(&regions, next, compare_regions);
+        next->merged_into = self;
+        self->references++;
+        self->end = next->end;
+    }
+    if (begin < self->begin) self->begin = begin;
+    if (end > self->end) self->end = end;
+    return 0;
+}
+
+static void release_region(region *self) {
+    for (region *next; self && --self->references == 0; self = next) {
+        next = self->merged_into;
+        if (!next) weft__tree_remove(&regions, self, compare_regions);
+        weft__free(self->uses.items);
+        weft__free(self);
+    }
+}
+
+static int join_region(weft__memory *memory) {
+    size_t begin = memory->address, end = begin + memory->size;
+    region *found = lowest_overlapping(begin, end);
+    int error = found ? widen(found, begin, end) : add_region(&found, begin, end);
+    if (error || !found) return error;
+    found->references++;
+    error = copy_uses(found, &memory->uses, begin);
+    if (error)
+        release_region(found);
+    else
+        memory->region = found;
+    return error;
+}
+
+int weft__alias_join(weft__memory *memory) {
+    weft__lock_acquire(&memory->lock);
+    weft__lock_acquire(&regions_lock);
+    int error = memory->region || !memory->size ? 0 : join_region(memory);
+    weft__lock_release(&regions_lock);
+    weft__lock_release(&memory->lock);
+    return error;
+}
+
+static void leave_region(weft__memory *memory) {
+    if (!memory->region) return;
+    weft__lock_acquire(&regions_lock);
+    release_region(memory->region);
+    weft__lock_release(&regions_lock);
+    memory->region = NULL;
+}
+
+static int order_use_in_region(weft__memory *memory, weft__use next) {
+    weft__lock_acquire(&regions_lock);
+    region *self = memory->region;
+    while (self->merged_into) self = self->merged_into;
+    int error = order_use(&self->uses, by_address(next, memory->address));
+    weft__lock_release(&regions_lock);
+    return error;
+}
+
+/* ---- Using memory. ---- */
 
 int weft__memory_use(weft__memory *memory, weft__span span, weft__stream *stream) {
     weft__use next = {{stream, stream->issued + 1}, span};
     weft__lock_acquire(&memory->lock);
-    int error = weft__uses_order(&memory->uses, next);
-    if (weft__unlikely(memory->region) && !error) error = weft__alias_use(memory, next);
+    int error = order_use(&memory->uses, next);
+    if (weft__unlikely(memory->region) && !error) error = order_use_in_region(memory, next);
     weft__lock_release(&memory->lock);
     weft__chaos();
     return error;
 }
 
 /* ---- Claims and freeing. ---- */
+
+int weft__memory_check(const weft__memory *memory) {
+    int error = weft__gpu_check(memory->resource.generation, "the array");
+    return !error && memory->freed ? weft_fail(WEFT_EINVAL, "the array has been freed") : error;
+}
 
 /* Until it is freed there is a claim, so one that is taken late is still in time. */
 int weft__memory_claim(weft__memory *memory) {
@@ -36,7 +231,7 @@ void weft__memory_drop(weft__memory *memory) {
     if (--memory->claims) return;
     weft__resource_remove(&memory->resource);
     memory->source->retire(memory);
-    weft__alias_leave(memory);
+    leave_region(memory);
 }
 
 int weft__memory_free(weft__memory *memory) {
@@ -99,7 +294,7 @@ static void release(weft__cleaner *cleaner) {
 
 static void close_at_shutdown(weft__resource *resource) {
     weft__memory *memory = weft__container(resource, weft__memory, resource);
-    weft__alias_leave(memory);
+    leave_region(memory);
     if (memory->source->close) memory->source->close(resource);
 }
 
@@ -110,7 +305,7 @@ int weft__memory_new(weft__memory **made, void *owner, const weft__memory *patte
     weft__memory *memory = weft__alloc(sizeof *memory);
     if (!memory) return WEFT_ENOMEM;
     memcpy(memory, pattern, sizeof *memory);
-    int error = weft__uses_grow(&memory->uses);
+    int error = grow_uses(&memory->uses);
     if (!error) error = memory->source->take(memory, stream);
     if (error) {
         discard(memory);

@@ -1,10 +1,25 @@
 /* The memory of an array. It remembers the unfinished work that reads and writes its parts, and
  * later work, its own free included, is ordered after that. */
 #pragma once
-#include "cuda_ctx/memory/uses.h"
-#include "cuda_ctx/queue/device.h"
 #include "cuda_ctx/stream/generation.h"
+#include "cuda_ctx/stream/stream.h"
 #include "gc/weak/cleaner.h"
+
+/* What one piece of work does to a range of bytes. */
+typedef struct weft__span {
+    size_t begin, end;
+    bool write;
+} weft__span;
+
+typedef struct weft__use {
+    weft__point point;
+    weft__span span;
+} weft__use;
+
+typedef struct weft__uses {
+    weft__use *items; /* the owner frees them */
+    size_t count, capacity;
+} weft__uses;
 
 typedef struct weft__memory weft__memory;
 
@@ -60,3 +75,7 @@ int weft__memory_use(weft__memory *memory, weft__span span, weft__stream *stream
  * waits for them. */
 int weft__memory_follow(const weft__memory *memory, weft__stream *stream);
 void weft__memory_await(weft__memory *memory);
+
+/* From now on the memory's work, with that already queued, is ordered against the work of all other
+ * memory that has joined. Joining twice does nothing. The caller has a claim, or is making it. */
+int weft__alias_join(weft__memory *memory);

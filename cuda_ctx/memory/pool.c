@@ -1,15 +1,17 @@
 /* Taking device memory and giving it back, the limit on it, and what is done when it runs out. */
 #include "cuda_ctx/memory/pool.h"
+#include "atomics/futex.h"
+#include "base/os/thread.h"
 #include "base/runtime/memory.h"
 #include "base/util/hash.h"
 #include "cuda_ctx/memory/driver_pool.h"
-#include "cuda_ctx/memory/trim.h"
-#include "cuda_ctx/stream/free.h"
 #include "gc/weak/finalizer_task.h"
 #include "sched/mutator.h"
+#include <stdlib.h>
 #include <string.h>
 #include <weft/error.h>
 #include <weft/gc.h>
+#include <weft/runtime.h>
 
 enum { RECLAIM_ROUNDS = 8, SHELVES = 8, SHELF_LENGTH = 128, LARGEST_SHELVED = 64 << 10 };
 
@@ -112,6 +114,100 @@ void weft__pool_close(weft__device *device) {
     device->pool = NULL;
 }
 
+/* ---- Giving memory back to the device. ---- */
+
+static int trim(void *arg) {
+    weft__device *device = arg;
+    pool *self = device->pool;
+    uint64_t frees = self->frees;
+    size_t peak = atomic_exchange(&self->peak, self->bytes);
+    bool busy = frees != self->frees_when_trimmed, unfinished = busy;
+    self->frees_when_trimmed = frees;
+    if (!busy) clear_shelves(self);
+    for (weft__context *each = weft__contexts; each; each = each->next)
+        if (each->device == device) unfinished |= weft__frees_observe(each);
+    if (busy)
+        weft__driver_pool_trim_busy(&self->driver, peak + self->private_bytes);
+    else
+        weft__driver_pool_trim_idle(&self->driver);
+    return unfinished;
+}
+
+static bool trim_device(weft__device *device) {
+    return weft__context_bind(device->primary, trim, device) == 1; /* errors are negative */
+}
+
+enum { TRIM_PERIOD = 1000 * 1000 * 1000 };
+
+/* A free turns the state to WANTED, and each round turns it to RUNNING as it begins. The thread
+ * ends only by turning RUNNING to ENDED, so no free goes unseen. */
+enum { ENDED, RUNNING, WANTED };
+static _Atomic int trim_state;
+static _Atomic uint32_t stopping; /* a futex */
+
+static weft__lock trim_lock; /* over the rest */
+static weft__os_thread trim_thread;
+static bool joinable, stops_at_exit, exiting;
+
+/* False if the thread has been told to stop. */
+static bool sleep_for_period(void) {
+    uint64_t deadline = weft_now() + TRIM_PERIOD;
+    while (!stopping && weft__futex_wait(&stopping, false, deadline)) continue;
+    return !stopping;
+}
+
+static void run_trim_thread(void *unused) {
+    (void)unused;
+    while (sleep_for_period()) {
+        trim_state = RUNNING;
+        bool unfinished = false;
+        for (weft__context *each = weft__contexts; each; each = each->next)
+            if (each->slot == 0) unfinished |= trim_device(each->device);
+        if (!unfinished && atomic_compare_exchange_strong(&trim_state, &(int){RUNNING}, ENDED))
+            break;
+    }
+}
+
+static void join_trim_thread(void) {
+    if (joinable) weft__os_thread_join(trim_thread);
+    joinable = false;
+}
+
+void weft__trim_stop(void) {
+    weft__lock_acquire(&trim_lock);
+    stopping = true;
+    weft__futex_wake(&stopping, 1);
+    join_trim_thread();
+    stopping = false;
+    trim_state = ENDED;
+    weft__lock_release(&trim_lock);
+}
+
+/* The driver ends in an exit handler of its own, which is older and so runs after this one. */
+static void stop_at_exit(void) {
+    if (weft__gpu_forked) return;
+    weft__lock_acquire(&trim_lock);
+    exiting = true;
+    weft__lock_release(&trim_lock);
+    weft__trim_stop();
+}
+
+/* If the system refuses the thread, the next free tries again. */
+static void start_trim_thread(void *unused) {
+    weft__lock_acquire(&trim_lock);
+    join_trim_thread();
+    if (!stops_at_exit) stops_at_exit = atexit(stop_at_exit) == 0;
+    joinable = !exiting && weft__os_thread_start(&trim_thread, run_trim_thread, unused,
+                                                 (weft__os_thread_options){"weft gpu trim"}) == 0;
+    if (!joinable) trim_state = ENDED;
+    weft__lock_release(&trim_lock);
+}
+
+static void trim_later(void) {
+    if (trim_state != WANTED && atomic_exchange(&trim_state, WANTED) == ENDED)
+        weft__run_safe(start_trim_thread, NULL);
+}
+
 /* ---- Freeing. ---- */
 
 static void count_bytes(ptrdiff_t bytes) {
@@ -160,36 +256,13 @@ static void retire(weft__memory *memory) {
         if (freed.address) weft__run_safe(free_block, &freed); /* it binds the context itself */
     }
     self->frees++;
-    weft__trim_later();
+    trim_later();
 }
 
 static void free_at_shutdown(weft__resource *resource) {
     weft__memory *memory = weft__container(resource, weft__memory, resource);
     weft__stream_free(resource->context->pending, memory->address);
     count_bytes(-(ptrdiff_t)memory->size);
-}
-
-/* ---- Giving memory back to the device. ---- */
-
-static int trim(void *arg) {
-    weft__device *device = arg;
-    pool *self = device->pool;
-    uint64_t frees = self->frees;
-    size_t peak = atomic_exchange(&self->peak, self->bytes);
-    bool busy = frees != self->frees_when_trimmed, unfinished = busy;
-    self->frees_when_trimmed = frees;
-    if (!busy) clear_shelves(self);
-    for (weft__context *each = weft__contexts; each; each = each->next)
-        if (each->device == device) unfinished |= weft__frees_observe(each);
-    if (busy)
-        weft__driver_pool_trim_busy(&self->driver, peak + self->private_bytes);
-    else
-        weft__driver_pool_trim_idle(&self->driver);
-    return unfinished;
-}
-
-bool weft__pool_trim(weft__device *device) {
-    return weft__context_bind(device->primary, trim, device) == 1; /* errors are negative */
 }
 
 /* ---- Allocating. ---- */

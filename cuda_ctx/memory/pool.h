@@ -10,9 +10,8 @@ extern const weft__memory_source weft__pooled;
 int weft__pool_open(weft__device *device);
 void weft__pool_close(weft__device *device);
 
-/* For the trimming thread: gives back the memory that has not been needed since the last call. True
- * if a later call may give back more, even with no further free. */
-bool weft__pool_trim(weft__device *device);
+/* Ends the thread, for a shutdown. */
+void weft__trim_stop(void);
 
 /* Memory that only this stream will ever use, and that it frees itself. May collect. */
 int weft__pool_take_private(weft__cu_address *address, size_t size, weft__stream *stream);

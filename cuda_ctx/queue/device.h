@@ -2,18 +2,9 @@
 #pragma once
 #include "base/runtime/setting.h"
 #include "cuda_ctx/stream/context.h"
-#include <weft/gpu.h>
 #include <weft/task.h>
 
 enum { WEFT__MOST_DEVICES = 128 };
-
-typedef struct weft__device {
-    weft_mutex opening; /* over making its contexts; the rest is fixed once the first is listed */
-    int handle;
-    weft_gpu_info info;
-    weft__context *primary;
-    struct weft__pool_of_device *pool;
-} weft__device;
 
 extern weft__setting weft__device_setting, weft__contexts_setting;
 extern int weft__device_count;

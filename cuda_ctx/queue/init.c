@@ -1,12 +1,84 @@
 /* The libraries are looked for as a GPU call would, but on their own, so that one which such a call
  * refuses can still be named. It keeps no state. */
 #include "cuda_ctx/queue/init.h"
+#include "base/runtime/log.h"
+#include "cuda_ctx/compiler/cache.h"
 #include "cuda_ctx/driver/discovery.h"
+#include "cuda_ctx/memory/pool.h"
 #include "cuda_ctx/queue/device.h"
 #include "cuda_ctx/stream/generation.h"
 #include "sched/mutator.h"
 #include <stdio.h>
 #include <weft/error.h>
+#include <weft/sync.h>
+
+static atomic_bool used; /* set before any lock of this layer is first taken */
+
+static weft_mutex starting; /* over these two; a shutdown has them to itself */
+static uint64_t generations;
+static char refusal[1024]; /* why there is no GPU, so that asking again is quick */
+
+/* ---- Starting. ---- */
+
+static int start_once(void) {
+    used = true;
+    weft_mutex_lock(&starting);
+    if (!weft__gpu_generation && !*refusal) {
+        if (weft__devices_find())
+            snprintf(refusal, sizeof refusal, "%s", weft_last_error());
+        else
+            weft__gpu_generation = ++generations;
+    }
+    int error = *refusal ? weft_fail(WEFT_ENOGPU, "%s", refusal) : 0;
+    weft_mutex_unlock(&starting);
+    return error;
+}
+
+int weft__gpu_hold(void) {
+    if (weft__gpu_forked)
+        return weft_fail(WEFT_ENOGPU, "CUDA cannot be used in a forked child once its parent has "
+                                      "used it: exec first, or fork before the first GPU call");
+    weft__generation_references++;
+    int error = weft__subsystem_start(&weft__gpu_subsystem);
+    if (!error && !weft__gpu_generation) error = start_once();
+    if (error) weft__generation_references--;
+    return error;
+}
+
+/* ---- Ending. ---- */
+
+static int busy(void) {
+    if (!weft__generation_references) return 0;
+    return weft_fail(WEFT_EBUSY, "a GPU call is unfinished, or an array is acquired or exported");
+}
+
+/* Errors are passed over: after a kernel's fault every call fails, and there is no more to do. */
+static void release_all(void *unused) {
+    (void)unused;
+    weft__trim_stop();
+    weft__log(WEFT__LOG_DEBUG, "waiting for the GPU's queued work");
+    weft__streams_drain(NULL);
+    weft__log(WEFT__LOG_DEBUG, "the GPU is idle");
+    weft__resources_destroy_all();
+    weft__devices_close();
+}
+
+static void stop(void) {
+    *refusal = '\0';
+    if (atomic_exchange(&weft__gpu_generation, 0)) weft__run_safe(release_all, NULL);
+}
+
+/* The driver's threads are gone and its state is the parent's, so the child must not call it, not
+ * even to give things back. With no generation, nothing does. */
+static void forget_driver(void) {
+    weft__gpu_forked = used;
+    weft__gpu_generation = weft__generation_references = 0;
+    weft__gpu_counts.bytes = weft__gpu_counts.contexts = weft__gpu_counts.streams = 0;
+}
+
+WEFT__ATFORK(.child = forget_driver)
+
+/* ---- System information. ---- */
 
 typedef struct finding {
     int driver_version; /* of one that Weft can use, or 0 */
@@ -86,7 +158,7 @@ static void tell_device(weft__sysinfo *facts, bool no_driver) {
                          opened ? (uint64_t)info.capability : UINT64_MAX, why_not);
 }
 
-void weft__gpu_describe_all(weft__sysinfo *facts) {
+static void describe(weft__sysinfo *facts) {
     finding found = {0};
     weft__run_safe(find_driver, &found);
     tell_library(facts, &found, "driver_path", "driver_cuda_version");
@@ -99,4 +171,26 @@ void weft__gpu_describe_all(weft__sysinfo *facts) {
     tell_library(facts, &found, "nvrtc_path", "nvrtc_version");
     if (found.driver_version && weft__sysinfo_is_wanted(facts)) weft__run_safe(find_blas, &found);
     tell_library(facts, &found, "cublas_path", "cublas_version");
+}
+
+/* ---- Registration. ---- */
+
+WEFT__REGISTER static void register_subsystem(void) {
+    static weft__setting *const settings[] = {&weft__device_setting, &weft__contexts_setting,
+                                              &weft__limit_setting, &weft__cache_setting, NULL};
+    static const weft__counter counters[] = {{"gpu.bytes", &weft__gpu_counts.bytes},
+                                             {"gpu.allocations", &weft__gpu_counts.allocations},
+                                             {"gpu.contexts", &weft__gpu_counts.contexts},
+                                             {"gpu.streams", &weft__gpu_counts.streams},
+                                             {"gpu.compilations", &weft__gpu_counts.compilations},
+                                             {"gpu.cache_hits", &weft__gpu_counts.cache_hits},
+                                             {0}};
+    weft__gpu_subsystem = (weft__subsystem){"GPU",
+                                            settings,
+                                            counters,
+                                            .busy = busy,
+                                            .stop = stop,
+                                            .topic = "gpu",
+                                            .describe = describe};
+    weft__subsystem_register(&weft__gpu_subsystem);
 }

@@ -1,5 +1,6 @@
-/* What weft_facts_visit says of NVIDIA's libraries and the task's device. May wait and collect. */
+/* Starting the GPU layer. */
 #pragma once
-#include "base/runtime/sysinfo.h"
 
-void weft__gpu_describe_all(weft__sysinfo *facts);
+/* Starts the driver if need be, and refuses shutdowns until it is dropped. The caller has entered.
+ * May wait. */
+int weft__gpu_hold(void);

@@ -2,6 +2,8 @@
 #include "cuda_ctx/queue/queue.h"
 #include "base/runtime/memory.h"
 #include "base/runtime/options.h"
+#include "cuda_ctx/queue/device.h"
+#include "cuda_ctx/queue/init.h"
 #include "sched/mutator.h"
 #include "sched/task_state.h"
 #include <string.h>
@@ -28,7 +30,7 @@ static int find_stream(weft__stream **found, weft__queue *queue, int device) {
 /* What keeps the stream in use from changing, or NULL. */
 static const char *tie_of(const weft__queue *queue) {
     if (queue->recording) return "is recording a graph";
-    if (queue->acquired) return "has acquired arrays";
+    if (weft__queue_has_acquired(queue)) return "has acquired arrays";
     return queue->stream && weft__stream_has_adopted(queue->stream) ? "has adopted a stream" : NULL;
 }
 
@@ -153,7 +155,9 @@ static int join_recording(weft__queue *queue) {
 /* A fork that outlasts the recording goes on as if its join had run it. */
 static int follow_recording(weft__queue *queue) {
     int error = queue->recording ? 0 : join_recording(queue);
-    if (error || (queue->recording && (!queue->recording->ended || queue->acquired))) return error;
+    if (error ||
+        (queue->recording && (!queue->recording->ended || weft__queue_has_acquired(queue))))
+        return error;
     queue->recording = NULL;
     queue->lent_workspace = NULL;
     *weft__recording_number(queue->task) = 0;

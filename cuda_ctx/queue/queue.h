@@ -1,7 +1,7 @@
 /* A task's way to the GPU: its streams, and the graph that it is recording. No other task sees the
  * queue. */
 #pragma once
-#include "cuda_ctx/queue/recording.h"
+#include "cuda_ctx/queue/work.h"
 
 typedef struct weft__queue {
     weft_task *task;
@@ -10,9 +10,13 @@ typedef struct weft__queue {
     weft__stream *stream;           /* the one in use, if any */
     weft__recording *recording;     /* its own, or that of the task whose loop or fork it runs */
     weft_gpu_array *lent_workspace; /* of the host's products there; the recording keeps it alive */
-    bool acquired;                  /* the host is between weft_gpu_acquire and weft_gpu_release */
+    /* Non-NULL between weft_gpu_acquire and weft_gpu_release, and calling it ends that interval.
+     * The task is pinned meanwhile. */
+    int (*release)(void);
     bool host_has_queued; /* it has had the stream's handle since the last weft_gpu_sync */
 } weft__queue;
+
+static inline bool weft__queue_has_acquired(const weft__queue *queue) { return queue->release; }
 
 /* Brackets a public function: enters the runtime, holds the generation, and finds the task's queue,
  * with a stream on its device. Entering gives NULL and sets *error if it fails. Leaving takes that

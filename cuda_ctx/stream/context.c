@@ -1,6 +1,5 @@
 /* Binding contexts to threads. */
 #include "cuda_ctx/stream/context.h"
-#include "cuda_ctx/queue/device.h"
 #include "sched/mutator.h"
 
 weft__context *_Atomic weft__contexts;

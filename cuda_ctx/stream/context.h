@@ -3,11 +3,22 @@
 #include "base/runtime/list.h"
 #include "cuda_ctx/driver/driver.h"
 #include <stdatomic.h>
+#include <weft/gpu.h>
 #include <weft/sync.h>
 
-typedef struct weft__context {
-    struct weft__context *next;
-    struct weft__device *device;
+typedef struct weft__context weft__context;
+
+typedef struct weft__device {
+    weft_mutex opening; /* over making its contexts; the rest is fixed once the first is listed */
+    int handle;
+    weft_gpu_info info;
+    weft__context *primary;
+    struct weft__pool_of_device *pool;
+} weft__device;
+
+struct weft__context {
+    weft__context *next;
+    weft__device *device;
     weft__cu_context handle;
     int slot; /* which workers it serves; 0 for the device's primary context */
 
@@ -20,7 +31,7 @@ typedef struct weft__context {
     weft__cu_stream empty;        /* never has work, so synchronizing with it never waits */
     atomic_bool prints;           /* a module in it may call printf */
     atomic_bool followed;         /* work in another context has waited for work in this one */
-} weft__context;
+};
 
 /* Of all devices, newest first. It only grows during a generation. */
 extern weft__context *_Atomic weft__contexts;

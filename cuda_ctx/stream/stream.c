@@ -3,8 +3,6 @@
 #include "base/runtime/check.h"
 #include "base/runtime/memory.h"
 #include "base/runtime/subsystem.h"
-#include "cuda_ctx/queue/device.h"
-#include "cuda_ctx/stream/free.h"
 #include "cuda_ctx/stream/generation.h"
 #include <weft/error.h>
 
@@ -24,6 +22,110 @@ typedef struct weft__batch {
 static weft__lock idle_lock;
 WEFT__ATFORK(.lock = &idle_lock)
 
+/* ---- The host's captures. ---- */
+
+/* The default stream counts while a stream that synchronizes with it is being captured. */
+static bool is_capturing(weft__cu_stream handle) {
+    unsigned status = 0;
+    return weft__cu.cuStreamIsCapturing(handle, &status) == WEFT__CU_CAPTURE_IMPLICIT || status;
+}
+
+static int refuse_capture(void) {
+    return weft_fail(WEFT_EINVAL, "the host is capturing a graph on a stream that the call needs");
+}
+
+bool weft__stream_is_captured(const weft__stream *stream) {
+    return (weft__stream_has_adopted(stream) || stream->lent) && is_capturing(stream->handle);
+}
+
+int weft__stream_refuse_captured(const weft__stream *stream) {
+    return weft__stream_is_captured(stream) ? refuse_capture() : 0;
+}
+
+/* ---- Freeing device memory. ---- */
+
+typedef struct weft__deferred_free {
+    struct weft__deferred_free *next;
+    weft__cu_address address;
+} deferred_free;
+
+static void queue_free(weft__stream *stream, weft__cu_address address) {
+    weft__cu.cuMemFreeAsync(address, stream->handle);
+    stream->has_new_frees = true;
+}
+
+/* With no memory for the note, the block stays allocated. */
+static void defer_free(weft__stream *stream, weft__cu_address address) {
+    deferred_free *note = weft__alloc_no_error(sizeof *note);
+    if (!note) return;
+    *note = (deferred_free){stream->deferred, address};
+    stream->deferred = note;
+}
+
+typedef struct request {
+    weft__stream *stream;
+    weft__cu_address address;
+} request;
+
+static int queue_or_defer(void *arg) {
+    const request *self = arg;
+    weft__lock_acquire(&self->stream->lock);
+    (weft__stream_is_captured(self->stream) ? defer_free : queue_free)(self->stream, self->address);
+    weft__lock_release(&self->stream->lock);
+    return 0;
+}
+
+void weft__stream_free(weft__stream *stream, weft__cu_address address) {
+    weft__context_bind(stream->context, queue_or_defer, &(request){stream, address});
+}
+
+static void queue_deferred_frees(weft__stream *stream) {
+    for (deferred_free *note; (note = stream->deferred); weft__free(note)) {
+        stream->deferred = note->next;
+        queue_free(stream, note->address);
+    }
+}
+
+/* The stream's lock is held. If the driver fails, the frees go unobserved until later ones. */
+static void record_free_event(weft__stream *stream) {
+    stream->has_new_frees = false;
+    if (!stream->free_event && weft__cu.cuEventCreate(&stream->free_event, WEFT__CU_EVENT_UNTIMED))
+        return;
+    stream->free_event_pending = !weft__cu.cuEventRecord(stream->free_event, stream->handle);
+}
+
+static void poll_free_event(weft__stream *stream) {
+    if (!stream->free_event_pending ||
+        weft__cu.cuEventQuery(stream->free_event) == WEFT__CU_NOT_READY)
+        return;
+    weft__cu.cuEventSynchronize(stream->free_event);
+    stream->free_event_pending = false;
+}
+
+static bool observe_stream(weft__stream *stream) {
+    poll_free_event(stream);
+    weft__lock_acquire(&stream->lock);
+    if (!weft__stream_is_captured(stream)) {
+        queue_deferred_frees(stream);
+        if (stream->has_new_frees && !stream->free_event_pending) record_free_event(stream);
+    }
+    bool unfinished = stream->has_new_frees || stream->deferred || stream->free_event_pending;
+    weft__lock_release(&stream->lock);
+    return unfinished;
+}
+
+static int observe_context(void *context) { return weft__streams_visit(context, observe_stream); }
+
+bool weft__frees_observe(weft__context *context) {
+    return weft__context_bind(context, observe_context, context) == 1; /* errors are negative */
+}
+
+static void close_frees(weft__stream *stream) {
+    stream->handle = stream->own; /* an adopted stream may still be captured */
+    queue_deferred_frees(stream);
+    if (stream->free_event) weft__cu.cuEventDestroy(stream->free_event);
+}
+
 /* ---- The pool. ---- */
 
 static void destroy_batch(batch *made) {
@@ -34,7 +136,7 @@ static void destroy_batch(batch *made) {
         if (stream->lent_blas) weft__cu.cublasDestroy_v2(stream->lent_blas);
         if (stream->recorder) weft__cu.cuStreamDestroy(stream->recorder);
         if (stream->event) weft__cu.cuEventDestroy(stream->event);
-        weft__frees_close(stream);
+        close_frees(stream);
         weft__cu.cuStreamDestroy(stream->own);
     }
     if (made->pinned) weft__cu.cuMemFreeHost(made->pinned);
@@ -154,26 +256,6 @@ bool weft__streams_visit(weft__context *context, bool (*visit)(weft__stream *)) 
     return any;
 }
 
-/* ---- The host's captures. ---- */
-
-/* The default stream counts while a stream that synchronizes with it is being captured. */
-static bool is_capturing(weft__cu_stream handle) {
-    unsigned status = 0;
-    return weft__cu.cuStreamIsCapturing(handle, &status) == WEFT__CU_CAPTURE_IMPLICIT || status;
-}
-
-static int refuse_capture(void) {
-    return weft_fail(WEFT_EINVAL, "the host is capturing a graph on a stream that the call needs");
-}
-
-bool weft__stream_is_captured(const weft__stream *stream) {
-    return (weft__stream_has_adopted(stream) || stream->lent) && is_capturing(stream->handle);
-}
-
-int weft__stream_refuse_captured(const weft__stream *stream) {
-    return weft__stream_is_captured(stream) ? refuse_capture() : 0;
-}
-
 /* ---- Ordering. ---- */
 
 static int check_order(weft__cu_result result) {
@@ -251,7 +333,7 @@ int weft__stream_redirect(weft__stream *stream, weft__cu_stream handle) {
 static bool drain_stream(weft__stream *stream) {
     weft__lock_acquire(&stream->lock);
     bool captured = weft__stream_is_captured(stream);
-    if (!captured) weft__frees_resume(stream);
+    if (!captured) queue_deferred_frees(stream);
     if (!captured && weft__stream_has_adopted(stream))
         link_locked(stream, stream->handle, stream->own);
     weft__lock_release(&stream->lock);

@@ -84,7 +84,16 @@ void weft__context_flush_output(weft__context *context);
 /* ---- These call the driver, and bind the contexts that they need. ---- */
 
 /* Blocks until each stream of that device, or of all, has been idle. */
-void weft__streams_drain(const struct weft__device *device);
+void weft__streams_drain(const weft__device *device);
+
+/* From any thread, with no context bound: frees pooled memory after the work that is queued on the
+ * stream. */
+void weft__stream_free(weft__stream *stream, weft__cu_address address);
+
+/* For the trimming thread, with no context bound: synchronizes with the context's finished frees,
+ * so that the driver can trim their memory. Never waits for the GPU. True if some frees are
+ * unfinished. */
+bool weft__frees_observe(weft__context *context);
 
 /* ---- These call the driver, with the context bound. ---- */
 

@@ -8,7 +8,6 @@
 #include "base/runtime/memory.h"
 #include "base/runtime/subsystem.h"
 #include "base/trace/trace.h"
-#include "cuda_ctx/queue/device.h"
 #include "cuda_ctx/stream/generation.h"
 #include "sched/mutator.h"
 #include <math.h>
@@ -268,14 +267,15 @@ static timing *find_timing(stopwatch *watch) {
     return take_timing(watch);
 }
 
-int weft__timing_issue(const weft__work *work, weft__stream *stream) {
+int weft__timing_issue(weft__stream *stream, const char *name,
+                       int (*issue)(weft__cu_stream handle, void *arg), void *arg) {
     stopwatch *watch = stopwatch_for(stream);
     timing *pair = watch ? find_timing(watch) : NULL;
     weft__lane lane = {"stream", stream->lane, stream->context->device->info.device + 1};
     weft__event event = {&timed, lane, weft_now(), .numbers = {(intptr_t)weft__task_self()}};
-    snprintf(event.text, sizeof event.text, "%s", work->name);
+    snprintf(event.text, sizeof event.text, "%s", name);
     bool is_timed = pair && !weft__cu.cuEventRecord(pair->before, stream->handle);
-    int error = work->issue(stream->handle, work->arg);
+    int error = issue(stream->handle, arg);
     is_timed = is_timed && !error && !weft__cu.cuEventRecord(pair->after, stream->handle);
     if (!is_timed && !error) record_untimed(&event);
     if (!pair) return error;

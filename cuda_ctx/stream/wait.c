@@ -2,6 +2,7 @@
  * driver's. */
 #include "atomics/cpu.h"
 #include "base/runtime/check.h"
+#include "cuda_ctx/stream/stream.h"
 #include "cuda_ctx/stream/timing.h"
 #include "sched/mutator.h"
 #include <weft/runtime.h>

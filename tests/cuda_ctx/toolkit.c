@@ -1,7 +1,7 @@
 /* Headers, compiled by the real NVRTC of an installed toolkit. It needs no driver and no GPU. */
 #include "base/runtime/memory.h"
+#include "cuda_ctx/compiler/compile.h"
 #include "cuda_ctx/compiler/libc_headers.h"
-#include "cuda_ctx/compiler/nvrtc.h"
 #include "cuda_ctx/driver/discovery.h"
 #include "tests/test.h"
 #include <stdio.h>
