@@ -22,7 +22,7 @@ int weft__array_new(weft_gpu_array **made, const weft__memory *pattern, weft__st
 int weft_gpu_array_new(weft_gpu_array **array, size_t size) {
     int error;
     weft__queue *queue = weft__queue_enter(&error);
-    weft__memory pattern = {.source = &weft__pooled, .size = size};
+    weft__memory pattern = {.kind = &weft__pooled_memory, .size = size};
     if (queue) error = weft__array_new(array, &pattern, queue->stream);
     return weft__queue_leave(queue, __func__, error);
 }
@@ -44,7 +44,7 @@ static int make_view(weft_gpu_array **made, weft_gpu_array *array, size_t offset
 
 int weft_gpu_array_view(weft_gpu_array **view, weft_gpu_array *array, size_t offset, size_t size) {
     int error;
-    weft__queue *queue = weft__queue_enter_bare(&error);
+    weft__queue *queue = weft__queue_enter_no_stream(&error);
     return weft__queue_leave(queue, __func__, queue ? make_view(view, array, offset, size) : error);
 }
 
@@ -60,7 +60,7 @@ int weft_gpu_array_device(const weft_gpu_array *array, int *device) {
 int weft_gpu_array_free(weft_gpu_array *array) {
     if (!array) return 0;
     int error;
-    weft__queue *queue = weft__queue_enter_bare(&error);
+    weft__queue *queue = weft__queue_enter_no_stream(&error);
     if (queue)
         error = array->whole ? weft_fail(WEFT_EINVAL, "a view cannot be freed, only its array")
                              : weft__memory_free(array->memory);
@@ -77,7 +77,7 @@ static size_t registered_size(size_t size) {
 }
 
 /* A memory's origin is the host's address of its bytes. Not every device knows them by that. */
-static int pin(void *arg) {
+static int register_pages(void *arg) {
     weft__memory *memory = arg;
     weft__cu_result result =
         weft__cu.cuMemHostRegister(memory->origin, registered_size(memory->size),
@@ -89,35 +89,36 @@ static int pin(void *arg) {
     return weft__cu_check(result, "pinning host memory");
 }
 
-static int attempt_to_pin(void *memory) {
-    return weft__context_run_blocking(((weft__memory *)memory)->resource.context, pin, memory);
+static int attempt_to_register(void *memory) {
+    return weft__context_run_blocking(((weft__memory *)memory)->resource.context, register_pages,
+                                      memory);
 }
 
-static int take(weft__memory *memory, weft__stream *stream) {
+static int allocate_pinned(weft__memory *memory, weft__stream *stream) {
     weft__device *device = stream->context->device;
     memory->resource.context = device->primary;
-    return weft__pool_retry(device, attempt_to_pin, memory);
+    return weft__pool_retry(device, attempt_to_register, memory);
 }
 
-static int unpin(void *memory) {
+static int unregister_pages(void *memory) {
     weft__cu.cuMemHostUnregister(((weft__memory *)memory)->origin);
     return 0;
 }
 
 /* An array that has been freed by hand lives on, and needs only its record. */
-static void retire(weft__memory *memory) {
+static void free_pinned(weft__memory *memory) {
     weft__memory_await(memory);
-    weft__context_run_blocking(memory->resource.context, unpin, memory);
+    weft__context_run_blocking(memory->resource.context, unregister_pages, memory);
     void *array = memory->cleaner.object;
     if (array) weft__large_truncate(array);
 }
 
 static void free_at_shutdown(weft__resource *resource) {
-    unpin(weft__container(resource, weft__memory, resource));
+    unregister_pages(weft__container(resource, weft__memory, resource));
 }
 
-static int make_array(weft_gpu_array **made, size_t size, weft__stream *stream) {
-    static const weft__memory_source source = {take, retire, free_at_shutdown};
+static int make_pinned_array(weft_gpu_array **made, size_t size, weft__stream *stream) {
+    static const weft__memory_kind kind = {allocate_pinned, free_pinned, free_at_shutdown};
     size_t most = weft__physical_memory(), page = weft__page_size();
     if (!made) return weft_fail(WEFT_EINVAL, "it needs a place for the array");
     if (size > most)
@@ -128,7 +129,7 @@ static int make_array(weft_gpu_array **made, size_t size, weft__stream *stream) 
     if (!array) return WEFT_ENOMEM;
     array->size = size;
     weft__memory pattern = {.cleaner.keeps_pages = true,
-                            .source = &source,
+                            .kind = &kind,
                             .origin = (void *)(((uintptr_t)(array + 1) + page - 1) & -page),
                             .size = size,
                             .device = WEFT__ON_HOST};
@@ -140,7 +141,7 @@ static int make_array(weft_gpu_array **made, size_t size, weft__stream *stream) 
 int weft_gpu_array_new_pinned(weft_gpu_array **array, size_t size) {
     int error;
     weft__queue *queue = weft__queue_enter(&error);
-    if (queue) error = make_array(array, size, queue->stream);
+    if (queue) error = make_pinned_array(array, size, queue->stream);
     return weft__queue_leave(queue, __func__, error);
 }
 

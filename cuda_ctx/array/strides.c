@@ -61,7 +61,7 @@ bool weft__strides_are_aligned(const weft__strides *strides, size_t alignment) {
 
 typedef struct walk {
     const weft__strides *strides;
-    weft__span span;
+    weft__byte_range range;
     weft__run_writer *write;
     weft__cu_stream stream;
     const void *arg;
@@ -69,7 +69,7 @@ typedef struct walk {
 
 /* Writes what the innermost `count` axes repeat from base, which overlaps the span. */
 static weft__cu_result write_from(const walk *self, size_t count, size_t base) {
-    size_t begin = self->span.begin, end = self->span.end;
+    size_t begin = self->range.begin, end = self->range.end;
     if (count == 0) {
         size_t from = base > begin ? base : begin, to = base + self->strides->run;
         return self->write(from - begin, (to < end ? to : end) - from, self->stream, self->arg);
@@ -87,8 +87,8 @@ static weft__cu_result write_from(const walk *self, size_t count, size_t base) {
 weft__cu_result weft__strides_write(const weft__access *access, weft__run_writer *write,
                                     weft__cu_stream stream, const void *arg) {
     const weft__strides *strides = access->array->memory->strides;
-    weft__span span = access->span;
-    if (span.begin == span.end) return 0;
-    if (!strides) return write(0, span.end - span.begin, stream, arg);
-    return write_from(&(walk){strides, span, write, stream, arg}, strides->count, 0);
+    weft__byte_range range = access->range;
+    if (range.begin == range.end) return 0;
+    if (!strides) return write(0, range.end - range.begin, stream, arg);
+    return write_from(&(walk){strides, range, write, stream, arg}, strides->count, 0);
 }

@@ -2,6 +2,7 @@
  *
  * The driver may block a thread that copies to or from pageable memory until the stream is idle. So
  * a small copy goes through the stream's pinned staging, and a large one first waits as a task. */
+#include "base/runtime/check.h"
 #include "cuda_ctx/array/strides.h"
 #include "cuda_ctx/queue/queue.h"
 #include <string.h>
@@ -18,7 +19,7 @@ typedef struct transfer {
 } transfer;
 
 static const char *name_of(const transfer *copy) {
-    return copy->access.span.write ? "upload" : "download";
+    return copy->access.range.write ? "upload" : "download";
 }
 
 static weft__cu_result upload_run(size_t offset, size_t size, weft__cu_stream stream,
@@ -31,7 +32,7 @@ static weft__cu_result upload_run(size_t offset, size_t size, weft__cu_stream st
 static int issue_copy(weft__cu_stream stream, void *arg) {
     const transfer *copy = arg;
     weft__cu_address address = weft__access_address(&copy->access);
-    if (copy->access.span.write)
+    if (copy->access.range.write)
         return weft__cu_check(weft__strides_write(&copy->access, upload_run, stream, copy),
                               "copying to the GPU");
     return weft__cu_check(weft__cu.cuMemcpyDtoHAsync(copy->host, address, copy->size, stream),
@@ -60,12 +61,13 @@ static int copy_staged(weft__queue *queue, transfer copy) {
     if (error) return error;
     transfer staged = {copy.access, stream->staging + stream->staged, copy.size};
     stream->staged += (copy.size + STAGING_ALIGNMENT - 1) / STAGING_ALIGNMENT * STAGING_ALIGNMENT;
+    weft__check(stream->staged <= WEFT__STAGING_SIZE);
 
-    if (copy.access.span.write) memcpy(staged.host, copy.host, copy.size);
+    if (copy.access.range.write) memcpy(staged.host, copy.host, copy.size);
     error = weft__queue_submit(queue,
                                &(weft__work){&staged.access, 1, issue_copy, &staged, name_of(&copy),
                                              .blocks = copy.access.array->memory->strides});
-    if (error || copy.access.span.write) return error;
+    if (error || copy.access.range.write) return error;
     error = weft__stream_wait(stream);
     if (!error) memcpy(copy.host, staged.host, copy.size);
     return error;
@@ -73,13 +75,13 @@ static int copy_staged(weft__queue *queue, transfer copy) {
 
 static int copy_pinned(weft__queue *queue, transfer copy) {
     weft__work work = {&copy.access, 1};
-    int error = weft__work_claim(&work, queue->stream);
+    int error = weft__work_retain(&work, queue->stream);
     if (error) return error;
     error = weft__queue_await(queue, &copy.access);
     void *data = weft__access_host_address(&copy.access);
-    bool upload = copy.access.span.write;
+    bool upload = copy.access.range.write;
     if (!error) memmove(upload ? data : copy.host, upload ? copy.host : data, copy.size);
-    weft__work_drop(&work);
+    weft__work_release(&work);
     return error;
 }
 

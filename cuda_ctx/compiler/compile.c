@@ -15,7 +15,7 @@
 /* A compiler recurses as deeply as its input asks, so it gets a thread and not a task's stack. */
 enum { COMPILER_STACK_SIZE = 64 << 20 };
 
-static int run_deeply(void (*fn)(void *), void *arg) {
+static int run_on_large_stack(void (*fn)(void *), void *arg) {
     int error = weft__os_call_with_stack(fn, arg, COMPILER_STACK_SIZE);
     return error ? weft_fail(WEFT_ENOMEM, "no thread for the compiler: %s", strerror(error)) : 0;
 }
@@ -85,7 +85,7 @@ void weft__nvrtc_run(void *arg) {
 /* ---- CUDA C. ---- */
 
 static int compile(weft__compilation *job) {
-    int error = run_deeply(weft__nvrtc_run, job);
+    int error = run_on_large_stack(weft__nvrtc_run, job);
     if (error) return error;
     weft__gpu_counts.compilations++;
     if (job->result)
@@ -137,7 +137,7 @@ typedef struct request {
     int capability;
 } request;
 
-static int serve(void *arg) {
+static int run_request(void *arg) {
     const request *wanted = arg;
     weft__compilation job;
     int error = weft__nvrtc_prepare(&job, wanted->source, wanted->capability);
@@ -157,7 +157,7 @@ int weft__compile(char **image, weft__includes *includes, const char *source,
                   weft__context *context) {
     request wanted = {image, includes, source, context->device->info.capability};
     int error = weft__cu_require(WEFT__CU_COMPILER);
-    return error ? error : weft__context_run_blocking(context, serve, &wanted);
+    return error ? error : weft__context_run_blocking(context, run_request, &wanted);
 }
 
 /* ---- Modules. ---- */
@@ -183,7 +183,7 @@ static void run_loader(void *arg) {
 
 static int load(void *arg) {
     loading *job = arg;
-    int error = run_deeply(run_loader, job);
+    int error = run_on_large_stack(run_loader, job);
     if (!error) error = weft__cu_check(job->result, "loading a kernel");
     switch (job->result) {
     case WEFT__CU_INVALID_IMAGE:

@@ -104,17 +104,18 @@ static bool contains(const char *text, size_t size, const char *word) {
     return false;
 }
 
-static bool names_output(const char *text, size_t size) {
+static bool names_print_function(const char *text, size_t size) {
     return contains(text, size, "vprintf") || contains(text, size, "__assertfail");
 }
 
 /* A cubin imports those functions by name. A fatbin may be compressed, so it cannot be searched. */
 bool weft__image_may_print(const char *image) {
     if (is_fatbin(image)) return true;
-    if (!is_cubin(image)) return names_output(image, strlen(image));
+    if (!is_cubin(image)) return names_print_function(image, strlen(image));
     for (size_t index = 0; index < ((const elf_header *)image)->e_shnum; index++) {
         elf_section each = section_of(image, index);
-        if (each.sh_type == SHT_STRTAB && names_output(image + each.sh_offset, each.sh_size))
+        if (each.sh_type == SHT_STRTAB &&
+            names_print_function(image + each.sh_offset, each.sh_size))
             return true;
     }
     return false;
@@ -127,14 +128,14 @@ bool weft__image_may_print(const char *image) {
 static int count_attributes(const unsigned char *at, size_t size) {
     enum { HEADER = 4, SIZED = 4, PARAMETER = 0x17, LARGE_PARAMETER = 0x45, TOTAL_SIZE = 0x19 };
     int count = 0;
-    bool has_some = false;
+    bool has_total_size = false;
     for (size_t step; size >= HEADER; at += step, size -= step) {
         step = HEADER + (at[0] == SIZED ? at[2] | (size_t)at[3] << 8 : 0);
         if (step > size) return -1;
         count += at[1] == PARAMETER || at[1] == LARGE_PARAMETER;
-        has_some |= at[1] == TOTAL_SIZE;
+        has_total_size |= at[1] == TOTAL_SIZE;
     }
-    return has_some == (count > 0) ? count : -1;
+    return has_total_size == (count > 0) ? count : -1;
 }
 
 static int count_in_cubin(const char *image, const char *name) {

@@ -26,14 +26,14 @@ static char *resolve_to_copy(const char *path) {
 }
 
 /* Adds root/below if the witness is in it. */
-static void add_folder(weft__include_path *path, const char *root, const char *below,
-                       const char *witness) {
+static void add_folder(weft__include_path *path, const char *root, const char *subfolder,
+                       const char *marker) {
     char name[WEFT__PATH_SIZE];
     if (path->count == WEFT__MOST_INCLUDE_FOLDERS ||
-        snprintf(name, sizeof name, "%s/%s/%s", root, below, witness) >= WEFT__PATH_SIZE ||
+        snprintf(name, sizeof name, "%s/%s/%s", root, subfolder, marker) >= WEFT__PATH_SIZE ||
         !weft__path_exists(name))
         return;
-    name[strlen(name) - strlen(witness)] = '\0';
+    name[strlen(name) - strlen(marker)] = '\0';
     char *folder = resolve_to_copy(name);
     bool is_new = folder;
     for (size_t index = 0; is_new && index < path->count; index++)
@@ -52,18 +52,18 @@ static void add_toolkit(weft__include_path *path, const char *root) {
 
 void weft__include_path_find(weft__include_path *path, const char *compiler_file) {
     *path = (weft__include_path){0};
-    char *beside = resolve_to_copy(compiler_file);
-    if (beside) {
-        *strrchr(beside, '/') = '\0';
-        add_folder(path, beside, "../include", "cuda_fp16.h");
-        add_folder(path, beside, "../include/cccl", "cuda/std");
-        add_folder(path, beside, "../../include", "cuda_fp16.h"); /* Debian's packages */
-        add_folder(path, beside, "../../cuda_runtime/include",
+    char *library_folder = resolve_to_copy(compiler_file);
+    if (library_folder) {
+        *strrchr(library_folder, '/') = '\0';
+        add_folder(path, library_folder, "../include", "cuda_fp16.h");
+        add_folder(path, library_folder, "../include/cccl", "cuda/std");
+        add_folder(path, library_folder, "../../include", "cuda_fp16.h"); /* Debian's packages */
+        add_folder(path, library_folder, "../../cuda_runtime/include",
                    "cuda_fp16.h"); /* pip's for CUDA 12 */
-        add_folder(path, beside, "../../cuda_nvcc/include", "crt");
-        add_folder(path, beside, "../../cuda_cccl/include", "cuda/std");
+        add_folder(path, library_folder, "../../cuda_nvcc/include", "crt");
+        add_folder(path, library_folder, "../../cuda_cccl/include", "cuda/std");
     }
-    free(beside);
+    free(library_folder);
     const char *root = weft__environment("CUDA_PATH");
     if (root && *root) add_toolkit(path, root);
     add_toolkit(path, "/usr/local/cuda");
@@ -202,7 +202,7 @@ static void scan_header(scan *self, header *file) {
     weft__free(text);
 }
 
-static bool is_toolkits(const weft__include_path *path, const header *file) {
+static bool is_in_toolkit(const weft__include_path *path, const header *file) {
     for (size_t index = 0; index < path->count; index++) {
         size_t length = strlen(path->folders[index]);
         if (strncmp(file->path, path->folders[index], length) == 0 && file->path[length] == '/')
@@ -218,7 +218,7 @@ static void free_headers(header *first) {
     }
 }
 
-static void leave_key(void *key) { (void)key; }
+static void keep_key(void *key) { (void)key; }
 
 void weft__includes_scan(weft__includes *found, const char *source,
                          const weft__include_path *path) {
@@ -231,11 +231,12 @@ void weft__includes_scan(weft__includes *found, const char *source,
     for (header *file; (file = self.unread);) {
         self.unread = file->next;
         scan_header(&self, file);
-        header **list = is_toolkits(path, file) || !file->stamp.file_id ? &self.read : &found->own;
+        header **list =
+            is_in_toolkit(path, file) || !file->stamp.file_id ? &self.read : &found->own;
         file->next = *list;
         *list = file;
     }
-    weft__tree_clear(&self.seen, leave_key);
+    weft__tree_clear(&self.seen, keep_key);
     free_headers(self.read);
 }
 

@@ -14,7 +14,7 @@ typedef struct search {
     const char *stem;
     int newest;
     int capability; /* of the oldest GPU, or 0 */
-    bool (*serves)(weft__library *library, int major, int capability);
+    bool (*supports)(weft__library *library, int major, int capability);
     weft__library *fallback; /* the first library that opened, but does not serve that GPU */
     char reasons[2000];      /* why each file was refused */
 } search;
@@ -44,36 +44,36 @@ int weft__cu_open_driver(weft__library **library, int *version) {
         return weft_fail(WEFT_ENOGPU, "the NVIDIA driver does not load (%s)", driver.reasons);
     if (!*library)
         return weft_fail(WEFT_ENOGPU, "no NVIDIA driver on the loader's path (%s)", driver.reasons);
-    __typeof__(weft__cu.cuDriverGetVersion) ask =
+    __typeof__(weft__cu.cuDriverGetVersion) get_version =
         weft__library_function(*library, "cuDriverGetVersion");
-    if (!ask) return weft_fail(WEFT_ENOGPU, "libcuda.so.1 lacks cuDriverGetVersion");
+    if (!get_version) return weft_fail(WEFT_ENOGPU, "libcuda.so.1 lacks cuDriverGetVersion");
     *version = 0;
-    if (ask(version) == WEFT__CU_STUB_LIBRARY)
+    if (get_version(version) == WEFT__CU_STUB_LIBRARY)
         return weft_fail(WEFT_ENOGPU, "%s is the CUDA toolkit's stub, not a driver",
-                         weft__library_path_of(ask));
+                         weft__library_path_of(get_version));
     if (*version < 1000 * OLDEST_CUDA)
         return weft_fail(WEFT_ENOGPU, "the NVIDIA driver %s is for CUDA %d.%d, and Weft needs %d",
-                         weft__library_path_of(ask), *version / 1000, *version % 1000 / 10,
+                         weft__library_path_of(get_version), *version / 1000, *version % 1000 / 10,
                          OLDEST_CUDA);
     return 0;
 }
 
 /* Returns the library if it serves the oldest GPU, or else NULL, and the search goes on. */
-static weft__library *if_it_serves(search *self, weft__library *library, const char *name,
+static weft__library *if_supported(search *self, weft__library *library, const char *name,
                                    int major) {
-    if (!library || !self->capability || self->serves(library, major, self->capability))
+    if (!library || !self->capability || self->supports(library, major, self->capability))
         return library;
     weft__log(WEFT__LOG_DEBUG, "%s does not support sm_%d", name, self->capability);
     if (!self->fallback) self->fallback = library;
     return NULL;
 }
 
-static weft__library *try_folder(search *self, const char *root, const char *below) {
+static weft__library *try_folder(search *self, const char *root, const char *subfolder) {
     weft__library *library = NULL;
     for (int major = self->newest; major >= OLDEST_CUDA && !library; major--) {
         char name[WEFT__PATH_SIZE];
-        snprintf(name, sizeof name, "%s%s%s.so.%d", root, below, self->stem, major);
-        library = if_it_serves(self, try_file(self, name), name, major);
+        snprintf(name, sizeof name, "%s%s%s.so.%d", root, subfolder, self->stem, major);
+        library = if_supported(self, try_file(self, name), name, major);
     }
     return library;
 }
@@ -86,7 +86,7 @@ static weft__library *find_loaded(search *self) {
         snprintf(name, sizeof name, "%s.so.%d", self->stem, major);
         if (!(library = weft__library_find_loaded(name))) continue;
         weft__log(WEFT__LOG_DEBUG, "%s is already loaded", name);
-        library = if_it_serves(self, library, name, major);
+        library = if_supported(self, library, name, major);
     }
     return library;
 }
@@ -108,43 +108,43 @@ static int open_library(weft__library **library, const char *title, search self,
 }
 
 /* cuBLAS cannot be asked. CUDA 13 dropped the GPUs before Turing. */
-static bool blas_serves(weft__library *library, int major, int capability) {
+static bool blas_supports(weft__library *library, int major, int capability) {
     (void)library;
     return major < 13 || capability >= 75;
 }
 
 int weft__cu_open_blas(weft__library **library, int driver_version, int capability) {
-    search self = {"libcublas", .capability = capability, .serves = blas_serves};
+    search self = {"libcublas", .capability = capability, .supports = blas_supports};
     return open_library(library, "cuBLAS", self, driver_version);
 }
 
-int weft__cu_best_architecture(weft__cu_result (*count_them)(int *),
-                               weft__cu_result (*list_them)(int *), int capability) {
+int weft__cu_best_architecture(weft__cu_result (*get_count)(int *),
+                               weft__cu_result (*get_list)(int *), int capability) {
     int count = 0, best = 0, known[256];
-    if (count_them(&count) || count > (int)(sizeof known / sizeof *known) || list_them(known))
+    if (get_count(&count) || count > (int)(sizeof known / sizeof *known) || get_list(known))
         return 0;
     for (int index = 0; index < count; index++)
         if (known[index] <= capability && known[index] > best) best = known[index];
     return best;
 }
 
-static bool compiler_serves(weft__library *library, int major, int capability) {
+static bool compiler_supports(weft__library *library, int major, int capability) {
     (void)major;
-    weft__cu_result (*count_them)(int *) =
+    weft__cu_result (*get_count)(int *) =
         weft__library_function(library, "nvrtcGetNumSupportedArchs");
-    weft__cu_result (*list_them)(int *) = weft__library_function(library, "nvrtcGetSupportedArchs");
-    return count_them && list_them && weft__cu_best_architecture(count_them, list_them, capability);
+    weft__cu_result (*get_list)(int *) = weft__library_function(library, "nvrtcGetSupportedArchs");
+    return get_count && get_list && weft__cu_best_architecture(get_count, get_list, capability);
 }
 
 /* NVRTC looks for its other half only on the loader's path, and not beside itself. */
 int weft__cu_open_compiler(weft__library **library, int driver_version, int capability) {
-    search self = {"libnvrtc", .capability = capability, .serves = compiler_serves};
+    search self = {"libnvrtc", .capability = capability, .supports = compiler_supports};
     int error = open_library(library, "NVRTC", self, driver_version);
-    __typeof__(weft__cu.nvrtcVersion) ask =
+    __typeof__(weft__cu.nvrtcVersion) get_version =
         error ? NULL : weft__library_function(*library, "nvrtcVersion");
     int major, minor;
-    if (!ask || ask(&major, &minor)) return error;
-    const char *file = weft__library_path_of(ask), *slash = strrchr(file, '/');
+    if (!get_version || get_version(&major, &minor)) return error;
+    const char *file = weft__library_path_of(get_version), *slash = strrchr(file, '/');
     if (!slash) return 0;
     char name[WEFT__PATH_SIZE];
     snprintf(name, sizeof name, "%.*s/libnvrtc-builtins.so.%d.%d", (int)(slash - file), file, major,

@@ -17,5 +17,5 @@ int weft__cu_open_blas(weft__library **library, int driver_version, int capabili
 int weft__cu_open_compiler(weft__library **library, int driver_version, int capability);
 
 /* An NVRTC's newest architecture that is not newer than the capability, or 0 if it has none. */
-int weft__cu_best_architecture(weft__cu_result (*count_them)(int *),
-                               weft__cu_result (*list_them)(int *), int capability);
+int weft__cu_best_architecture(weft__cu_result (*get_count)(int *),
+                               weft__cu_result (*get_list)(int *), int capability);

@@ -201,7 +201,7 @@ typedef struct request {
     int error;
 } request;
 
-static void serve(void *arg) {
+static void run_request(void *arg) {
     request *wanted = arg;
     wanted->error = load(wanted->feature);
     ready[wanted->feature] = !wanted->error;
@@ -211,7 +211,7 @@ int weft__cu_require(weft__cu_feature feature) {
     if (ready[feature]) return 0;
     request wanted = {feature};
     weft_mutex_lock(&mutex);
-    if (!ready[feature]) weft__blocking(serve, &wanted);
+    if (!ready[feature]) weft__blocking(run_request, &wanted);
     weft_mutex_unlock(&mutex);
     return wanted.error;
 }

@@ -43,41 +43,42 @@ static int measure(size_t *size, const weft_gpu_layout *layout) {
 
 /* ---- Handing an array's work from one library to the other. ---- */
 
-typedef struct handover {
+typedef struct stream_link {
     weft__stream *stream;
     weft__cu_stream foreign;
-    bool outwards;
-} handover;
+    bool to_foreign;
+} stream_link;
 
 static int issue_link(weft__cu_stream own, void *arg) {
-    const handover *self = arg;
+    const stream_link *self = arg;
     int error = weft__stream_check_foreign(self->stream->context, self->foreign);
     if (error) return error;
-    return self->outwards ? weft__stream_link(self->stream, own, self->foreign)
-                          : weft__stream_link(self->stream, self->foreign, own);
+    return self->to_foreign ? weft__stream_link(self->stream, own, self->foreign)
+                            : weft__stream_link(self->stream, self->foreign, own);
 }
 
 /* ---- Exporting. ---- */
 
 /* It holds the generation, and a claim on the array, which it keeps alive. */
-typedef struct loan {
+typedef struct exported_tensor {
     weft__tensor tensor;
-    weft__root_range held;
+    weft__root_range root;
     weft__access access;
-    handover handover;
+    stream_link stream_link;
     int64_t axes[]; /* the shape, and then the strides */
-} loan;
+} exported_tensor;
 
-static int hand_over(weft__stream *stream, void *arg) {
-    loan *self = arg;
-    self->handover.stream = stream;
+static int link_export(weft__stream *stream, void *arg) {
+    exported_tensor *self = arg;
+    self->stream_link.stream = stream;
     return weft__work_submit(
-        &(weft__work){&self->access, 1, issue_link, &self->handover, .claimed = true}, stream);
+        &(weft__work){&self->access, 1, issue_link, &self->stream_link, .is_retained = true},
+        stream);
 }
 
-static void end_loan(loan *self) {
-    weft__memory_drop(self->access.array->memory);
-    weft__root_range_remove(&self->held);
+static void free_export(exported_tensor *self) {
+    weft__memory_release(self->access.array->memory);
+    weft__root_range_remove(&self->root);
     weft__free(self);
 }
 
@@ -87,22 +88,22 @@ static void delete_export(weft__tensor *tensor) {
     int error;
     weft_task *task = weft__gpu_forked ? NULL : weft__enter(&error);
     if (!task) return;
-    loan *self = tensor->manager;
-    self->handover.outwards = false;
-    if (!weft__stream_lend(self->access.array->memory->resource.context, hand_over, self))
-        end_loan(self);
-    weft__gpu_drop();
+    exported_tensor *self = tensor->manager;
+    self->stream_link.to_foreign = false;
+    if (!weft__stream_borrow(self->access.array->memory->resource.context, link_export, self))
+        free_export(self);
+    weft__generation_release();
     weft__leave(task);
 }
 
 /* Receivers ignore byte_offset or refuse it, so the data pointer is that of the first element. */
-static void describe_loan(loan *self, const weft_gpu_layout *layout, bool empty) {
+static void fill_tensor(exported_tensor *self, const weft_gpu_layout *layout, bool empty) {
     int count = layout->dimensions;
     self->tensor =
         (weft__tensor){.major = WEFT__DLPACK_MAJOR,
                        .manager = self,
                        .deleter = delete_export,
-                       .flags = self->access.span.write ? 0 : WEFT__DLPACK_READ_ONLY,
+                       .flags = self->access.range.write ? 0 : WEFT__DLPACK_READ_ONLY,
                        .data = empty ? NULL : (void *)weft__access_address(&self->access),
                        .device_type = WEFT__DLPACK_CUDA,
                        .device = self->access.array->memory->device,
@@ -140,24 +141,25 @@ static int export_array(weft__tensor **tensor, weft_gpu_array *array, const weft
     int error = weft__options_read(&layout, sizeof layout, given, "weft_gpu_layout");
     if (error || (error = check_export(&size, array, &layout))) return error;
     weft__memory *memory = array->memory;
-    loan *self = weft__alloc(sizeof *self + 2 * (size_t)layout.dimensions * sizeof *self->axes);
-    error = self ? weft__memory_claim(memory) : WEFT_ENOMEM;
+    exported_tensor *self =
+        weft__alloc(sizeof *self + 2 * (size_t)layout.dimensions * sizeof *self->axes);
+    error = self ? weft__memory_retain(memory) : WEFT_ENOMEM;
     if (error) {
         weft__free(self);
         return error;
     }
     self->access = weft__array_access(array, 0, size, !layout.read_only && !memory->read_only);
-    self->handover = (handover){NULL, foreign, true};
-    weft__root_range_add(&self->held, &self->access.array, sizeof self->access.array);
+    self->stream_link = (stream_link){NULL, foreign, true};
+    weft__root_range_add(&self->root, &self->access.array, sizeof self->access.array);
     weft_gc_keep_alive(array);
     error = weft__alias_join(memory); /* the tensor may come back as an import */
-    if (!error) error = weft__stream_lend(memory->resource.context, hand_over, self);
+    if (!error) error = weft__stream_borrow(memory->resource.context, link_export, self);
     if (error) {
-        end_loan(self);
+        free_export(self);
         return error;
     }
-    weft__gpu_hold_generation(memory->resource.generation);
-    describe_loan(self, &layout, size == 0);
+    weft__generation_retain(memory->resource.generation);
+    fill_tensor(self, &layout, size == 0);
     *tensor = &self->tensor;
     return 0;
 }
@@ -165,25 +167,25 @@ static int export_array(weft__tensor **tensor, weft_gpu_array *array, const weft
 int weft_gpu_export(weft__tensor **tensor, weft_gpu_array *array, const weft_gpu_layout *layout,
                     void *stream) {
     int error;
-    weft__queue *queue = weft__queue_enter_bare(&error);
+    weft__queue *queue = weft__queue_enter_no_stream(&error);
     if (queue) error = export_array(tensor, array, layout, stream);
     return weft__queue_leave(queue, __func__, error);
 }
 
 /* ---- Importing. A memory's origin is the import while it is made, and then the tensor. ---- */
 
-typedef struct import {
+typedef struct import_request {
     weft_gpu_array **array;
     weft__tensor *tensor;
     const weft_gpu_layout *layout;
     size_t size;
-    handover handover;
-} import;
+    stream_link stream_link;
+} import_request;
 
-static int take(weft__memory *memory, weft__stream *stream) {
-    import *self = memory->origin;
-    self->handover.stream = stream;
-    int error = weft__work_submit(&(weft__work){NULL, 0, issue_link, &self->handover}, stream);
+static int attach_import(weft__memory *memory, weft__stream *stream) {
+    import_request *self = memory->origin;
+    self->stream_link.stream = stream;
+    int error = weft__work_submit(&(weft__work){NULL, 0, issue_link, &self->stream_link}, stream);
     if (error) return error;
     memory->uses.items[memory->uses.count++] =
         (weft__use){{stream, stream->issued}, {0, memory->size, true}};
@@ -206,17 +208,17 @@ static void delete_import(weft__memory *memory) {
     if (tensor->deleter) weft__blocking(call_deleter, tensor);
 }
 
-static void retire(weft__memory *memory) {
+static void free_import(weft__memory *memory) {
     weft__memory_await(memory);
     delete_import(memory);
 }
 
 static int make_array(weft__stream *stream, void *arg) {
-    static const weft__memory_source source = {take, retire, NULL, delete_import};
-    import *self = arg;
+    static const weft__memory_kind kind = {attach_import, free_import, NULL, delete_import};
+    import_request *self = arg;
     const weft__tensor *tensor = self->tensor;
     weft__memory pattern = {.cleaner.calls_host = true,
-                            .source = &source,
+                            .kind = &kind,
                             .origin = self,
                             .address = (uintptr_t)tensor->data + tensor->byte_offset,
                             .size = self->size,
@@ -252,13 +254,13 @@ static int import_tensor(weft_gpu_array **array, weft_gpu_layout *layout, weft__
                              tensor->shape,
                              tensor->strides,
                              tensor->flags & WEFT__DLPACK_READ_ONLY};
-import job = {array, tensor, & found, .handover.foreign = foreign };
+    import_request job = {array, tensor, &found, .stream_link.foreign = foreign};
     weft__context *primary;
     error = measure(&job.size, &found);
     if (!error && job.size && !tensor->data)
         error = weft_fail(WEFT_EINVAL, "the tensor has no data");
     if (!error) error = weft__device_open(&primary, tensor->device);
-    if (!error) error = weft__stream_lend(primary, make_array, &job);
+    if (!error) error = weft__stream_borrow(primary, make_array, &job);
     if (!error && layout) weft__options_write(layout, &found, sizeof found);
     return error;
 }
@@ -266,7 +268,7 @@ import job = {array, tensor, & found, .handover.foreign = foreign };
 int weft_gpu_import(weft_gpu_array **array, weft__tensor *tensor, void *stream,
                     weft_gpu_layout *layout) {
     int error;
-    weft__queue *queue = weft__queue_enter_bare(&error);
+    weft__queue *queue = weft__queue_enter_no_stream(&error);
     if (queue) error = import_tensor(array, layout, tensor, stream);
     return weft__queue_leave(queue, __func__, error);
 }

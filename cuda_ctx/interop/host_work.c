@@ -1,5 +1,6 @@
 /* Lending a task's arrays and handles to the host. The lease is a task-local that is set after the
  * queue's, so a task's end undoes it while the task still has its streams. */
+#include "base/runtime/check.h"
 #include "cuda_ctx/kernel/blas_handle.h"
 #include "cuda_ctx/queue/queue.h"
 #include "sched/mutator.h"
@@ -12,13 +13,13 @@
 
 /* Collected, and so it keeps its arrays alive. It also holds the generation, a pin and a place on
  * the thread's stack of contexts. */
-typedef struct lease {
+typedef struct acquisition {
     weft__queue *queue;
     const weft__recording *recording;
     weft__work work;
     bool has_blas; /* the host has had the cuBLAS handle, and may have set its modes */
     weft__access accesses[];
-} lease;
+} acquisition;
 
 static weft__scope_kind acquiring = {"weft_gpu_acquire", weft_gpu_release};
 
@@ -28,8 +29,9 @@ static void push_context(void *context) { weft__cu.cuCtxPushCurrent(context); }
 static void pop_context(void *context) { weft__cu.cuCtxPopCurrent(context); }
 
 /* The arrays note a second use, whose ticket comes after the host's work. */
-static int end_lease(lease *self) {
+static int end_acquisition(acquisition *self) {
     weft__queue *queue = self->queue;
+    weft__check(weft__queue_has_acquired(queue));
     int error = 0;
     if (queue->recording != self->recording)
         error = weft_fail(WEFT_EINVAL, "the arrays were acquired in a recording that has ended");
@@ -40,21 +42,22 @@ static int end_lease(lease *self) {
     queue->release = NULL;
     queue->stream->lent = false;
     weft__scope_end(queue->task, &acquiring);
-    weft__work_drop(&self->work);
-    weft__gpu_drop();
+    weft__work_release(&self->work);
+    weft__generation_release();
     return error;
 }
 
-static void abandon_lease(void *self) {
-    if (!weft__gpu_forked) end_lease(self);
+static void abandon_acquisition(void *self) {
+    if (!weft__gpu_forked) end_acquisition(self);
 }
 
-static const weft_local lease_key = {abandon_lease};
+static const weft_local acquisition_key = {abandon_acquisition};
 
-static int make_lease(lease **made, weft__queue *queue, const weft_gpu_arg *arrays, size_t count) {
-    lease *self = *made = weft_gc_alloc(sizeof *self + count * sizeof *self->accesses);
+static int make_acquisition(acquisition **made, weft__queue *queue, const weft_gpu_arg *arrays,
+                            size_t count) {
+    acquisition *self = *made = weft_gc_alloc(sizeof *self + count * sizeof *self->accesses);
     if (!self) return WEFT_ENOMEM;
-    *self = (lease){queue, queue->recording, {self->accesses, count, .claimed = true}};
+    *self = (acquisition){queue, queue->recording, {self->accesses, count, .is_retained = true}};
     for (size_t index = 0; index < count; index++) {
         if (!arrays[index].read == !arrays[index].write || arrays[index].value)
             return weft_fail(WEFT_EINVAL, "array %zu must set one of read and write", index);
@@ -70,16 +73,17 @@ static int acquire(weft__queue *queue, void **addresses, const weft_gpu_arg *arr
         return weft_fail(WEFT_EINVAL, "it takes at most %d arrays", WEFT_GPU_MAX_ARGS);
     if (weft__queue_has_acquired(queue))
         return weft_fail(WEFT_EINVAL, "the task has already acquired arrays");
-    lease *self = NULL;
-    int error = make_lease(&self, queue, arrays, count);
-    if (error || (error = weft__work_claim(&self->work, queue->stream))) return error;
+    acquisition *self = NULL;
+    int error = make_acquisition(&self, queue, arrays, count);
+    if (error || (error = weft__work_retain(&self->work, queue->stream))) return error;
     error = weft__queue_submit(queue, &self->work);
-    if (!error && !(error = weft_pin()) && (error = weft_local_set(&lease_key, self))) weft_unpin();
+    if (!error && !(error = weft_pin()) && (error = weft_local_set(&acquisition_key, self)))
+        weft_unpin();
     if (error) {
-        weft__work_drop(&self->work);
+        weft__work_release(&self->work);
         return error;
     }
-    weft__gpu_hold_generation(queue->generation);
+    weft__generation_retain(queue->generation);
     weft__run_safe(push_context, queue->stream->context->handle);
     queue->release = weft_gpu_release;
     weft__scope_begin(queue->task, &acquiring);
@@ -96,20 +100,20 @@ int weft_gpu_acquire(const weft_gpu_arg *arrays, size_t count, void **addresses)
 }
 
 static int release(void) {
-    lease *self = weft_local_get(&lease_key);
+    acquisition *self = weft_local_get(&acquisition_key);
     if (!self) return weft_fail(WEFT_EINVAL, "the task has acquired nothing");
-    weft_local_set(&lease_key, NULL);
-    return end_lease(self);
+    weft_local_set(&acquisition_key, NULL);
+    return end_acquisition(self);
 }
 
 int weft_gpu_release(void) {
     int error;
-    weft__queue *queue = weft__queue_enter_bare(&error);
+    weft__queue *queue = weft__queue_enter_no_stream(&error);
     return weft__queue_leave(queue, __func__, queue ? release() : error);
 }
 
 static int lend_blas(weft__queue *queue, void **handle) {
-    lease *self = weft_local_get(&lease_key);
+    acquisition *self = weft_local_get(&acquisition_key);
     int error = weft__blas_lend(handle, queue, !self->has_blas);
     self->has_blas |= !error;
     return error;
@@ -134,7 +138,7 @@ static int find_handle(weft__queue *queue, void **handle, weft_gpu_handle_kind k
 
 int weft_gpu_handle(weft_gpu_handle_kind kind, void **handle) {
     int error;
-    weft__queue *queue = weft__queue_enter_bare(&error);
+    weft__queue *queue = weft__queue_enter_no_stream(&error);
     return weft__queue_leave(queue, __func__, queue ? find_handle(queue, handle, kind) : error);
 }
 
@@ -151,20 +155,20 @@ static int check_and_redirect(void *arg) {
     return error ? error : weft__stream_redirect(self->stream, self->foreign);
 }
 
-static int go_back(void *stream) {
+static int redirect_to_own(void *stream) {
     return weft__stream_redirect(stream, ((weft__stream *)stream)->own);
 }
 
 static int disown(weft__stream *stream) {
     if (!stream || !weft__stream_has_adopted(stream)) return 0;
-    return weft__context_run(stream->context, go_back, stream);
+    return weft__context_run(stream->context, redirect_to_own, stream);
 }
 
 static void abandon_adoption(void *value) {
     weft__queue *queue = value;
-    if (!weft__gpu_hold_generation(queue->generation)) return;
+    if (!weft__generation_retain(queue->generation)) return;
     disown(queue->stream);
-    weft__gpu_drop();
+    weft__generation_release();
 }
 
 static const weft_local adoption_key = {abandon_adoption};
@@ -202,6 +206,6 @@ static int end_adoption(weft__queue *queue) {
 
 int weft_gpu_stream_disown(void) {
     int error;
-    weft__queue *queue = weft__queue_enter_bare(&error);
+    weft__queue *queue = weft__queue_enter_no_stream(&error);
     return weft__queue_leave(queue, __func__, queue ? end_adoption(queue) : error);
 }

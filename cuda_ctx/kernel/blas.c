@@ -22,8 +22,8 @@ typedef struct multiplication {
 } multiplication;
 
 /* Checks that a matrix of the given shape, as the product sees it, lies inside its array. */
-static int take_matrix(multiplication *job, int which, const weft_gpu_matrix *matrix, int rows,
-                       int columns) {
+static int set_matrix(multiplication *job, int which, const weft_gpu_matrix *matrix, int rows,
+                      int columns) {
     char name = "abc"[which];
     weft_gpu_array *array = matrix->array;
     if (!array) return weft_fail(WEFT_EINVAL, "matrix %c has no array", name);
@@ -54,29 +54,30 @@ static int take_matrix(multiplication *job, int which, const weft_gpu_matrix *ma
 }
 
 /* Whether the first row of the matrix that starts later meets any row of the other. */
-static bool first_row_meets(const area *one, size_t one_at, const area *other, size_t other_at) {
-    if (one_at < other_at) return first_row_meets(other, other_at, one, one_at);
+static bool first_row_overlaps(const area *one, size_t one_at, const area *other, size_t other_at) {
+    if (one_at < other_at) return first_row_overlaps(other, other_at, one, one_at);
     if (one_at - other_at >= other->extent) return false;
     size_t column = (one_at - other_at) % other->row_stride;
     return column < other->width || column + one->width > other->row_stride;
 }
 
 /* With equal strides, every row lies among the other matrix's rows as the first one does. */
-static bool meet(const area *one, size_t one_at, const area *other, size_t other_at) {
+static bool overlap(const area *one, size_t one_at, const area *other, size_t other_at) {
     if (one_at >= other_at + other->extent || other_at >= one_at + one->extent) return false;
-    if (one->row_stride == other->row_stride) return first_row_meets(one, one_at, other, other_at);
+    if (one->row_stride == other->row_stride)
+        return first_row_overlaps(one, one_at, other, other_at);
     area row = {.width = one->width, .row_stride = one->width, .extent = one->width};
     for (size_t at = one_at; at < one_at + one->extent; at += one->row_stride)
-        if (first_row_meets(&row, at, other, other_at)) return true;
+        if (first_row_overlaps(&row, at, other, other_at)) return true;
     return false;
 }
 
 /* Whether one matrix meets any of a batch of results, whose batch_stride is not 0. */
-static bool meets_batch(const area *one, size_t at, const area *c, size_t batch) {
+static bool overlaps_batch(const area *one, size_t at, const area *c, size_t batch) {
     size_t each =
         at < c->address + c->extent ? 0 : (at - c->address - c->extent) / c->batch_stride + 1;
     for (; each < batch && c->address + each * c->batch_stride < at + one->extent; each++)
-        if (meet(one, at, c, c->address + each * c->batch_stride)) return true;
+        if (overlap(one, at, c, c->address + each * c->batch_stride)) return true;
     return false;
 }
 
@@ -91,9 +92,9 @@ static bool overlaps_result(const multiplication *job, int which) {
     for (size_t each = which == C; each < batch; each++) {
         size_t at = own->address + each * own->batch_stride;
         if (own->batch_stride != c->batch_stride
-                ? meets_batch(own, at, c, batch)
-                : meet(own, at, c, c->address) ||
-                      meet(own, own->address, c, c->address + each * c->batch_stride))
+                ? overlaps_batch(own, at, c, batch)
+                : overlap(own, at, c, c->address) ||
+                      overlap(own, own->address, c, c->address + each * c->batch_stride))
             return true;
     }
     return false;
@@ -108,7 +109,7 @@ static int check_overlaps(const multiplication *job) {
                      job->product->c.batch_stride);
 }
 
-static int take_product(multiplication *job, const weft_gpu_product *product) {
+static int set_product(multiplication *job, const weft_gpu_product *product) {
     int m = product->m, n = product->n, k = product->k;
     if (m < 1 || n < 1 || k < 1 || product->batch < 0)
         return weft_fail(WEFT_EINVAL, "a product cannot have m %d, n %d, k %d and a batch of %d", m,
@@ -118,9 +119,9 @@ static int take_product(multiplication *job, const weft_gpu_product *product) {
         return weft_fail(WEFT_EINVAL, "matrix c needs a batch_stride in a batch");
     job->product = product;
     job->batch = product->batch ? product->batch : 1;
-    int error = take_matrix(job, A, &product->a, m, k);
-    if (!error) error = take_matrix(job, B, &product->b, k, n);
-    if (!error) error = take_matrix(job, C, &product->c, m, n);
+    int error = set_matrix(job, A, &product->a, m, k);
+    if (!error) error = set_matrix(job, B, &product->b, k, n);
+    if (!error) error = set_matrix(job, C, &product->c, m, n);
     return error ? error : check_overlaps(job);
 }
 
@@ -147,7 +148,7 @@ static weft__cu_result multiply(const multiplication *job) {
 
 static int issue_product(weft__cu_stream stream, void *arg) {
     multiplication *job = arg;
-    int error = weft__blas_aim(stream, &job->blas);
+    int error = weft__blas_set_stream(stream, &job->blas);
     return error ? error : weft__blas_check(multiply(job), "multiplying matrices");
 }
 
@@ -157,7 +158,7 @@ static int submit_product(weft__queue *queue, const weft_gpu_product *given) {
     multiplication job = {0};
     size_t count = queue->recording ? WORKSPACE + 1 : C + 1;
     int error = weft__options_read(&product, sizeof product, given, "weft_gpu_product");
-    if (!error) error = take_product(&job, &product);
+    if (!error) error = set_product(&job, &product);
     if (!error) error = weft__blas_prepare(&job.blas, queue);
     if (error) return error;
     job.accesses[WORKSPACE] = job.blas.access;

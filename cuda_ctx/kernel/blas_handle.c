@@ -59,7 +59,7 @@ static int reset_modes(void *arg) {
 }
 
 /* Setting the stream resets the workspace, so it comes first. */
-int weft__blas_aim(weft__cu_stream stream, void *setup) {
+int weft__blas_set_stream(weft__cu_stream stream, void *setup) {
     const weft__blas_setup *self = setup;
     weft__cu_result result = weft__cu.cublasSetStream_v2(self->handle, stream);
     if (!result)
@@ -71,14 +71,15 @@ int weft__blas_aim(weft__cu_stream stream, void *setup) {
 /* ---- Workspaces. A graph may run on any stream, so it needs an array for one. ---- */
 
 static int use_streams_workspace(weft__blas_setup *setup, weft__stream *stream) {
-    int error =
-        stream->workspace ? 0 : weft__pool_take_private(&stream->workspace, WORKSPACE_SIZE, stream);
+    int error = stream->workspace
+                    ? 0
+                    : weft__pool_allocate_private(&stream->workspace, WORKSPACE_SIZE, stream);
     setup->workspace = stream->workspace;
     return error;
 }
 
 static int use_array(weft__blas_setup *setup, weft_gpu_array **array, weft__stream *stream) {
-    weft__memory pattern = {.source = &weft__pooled, .size = WORKSPACE_SIZE};
+    weft__memory pattern = {.kind = &weft__pooled_memory, .size = WORKSPACE_SIZE};
     int error = *array ? 0 : weft__array_new(array, &pattern, stream);
     if (error) return error;
     setup->access = weft__array_access(*array, 0, WORKSPACE_SIZE, true);
@@ -111,8 +112,8 @@ int weft__blas_lend(void **handle, weft__queue *queue, bool resets) {
     error = queue->recording ? use_array(&setup, &workspace, stream)
                              : use_streams_workspace(&setup, stream);
     if (!error)
-        error = weft__queue_submit(
-            queue, &(weft__work){&setup.access, queue->recording ? 1 : 0, weft__blas_aim, &setup});
+        error = weft__queue_submit(queue, &(weft__work){&setup.access, queue->recording ? 1 : 0,
+                                                        weft__blas_set_stream, &setup});
     if (error) return error;
     queue->lent_workspace = workspace;
     *handle = setup.handle;

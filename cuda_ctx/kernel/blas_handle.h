@@ -12,7 +12,7 @@ typedef struct weft__blas_setup {
 int weft__blas_prepare(weft__blas_setup *setup, weft__queue *queue);
 
 /* With the context bound: has the handle of a weft__blas_setup work on that stream. */
-int weft__blas_aim(weft__cu_stream stream, void *setup);
+int weft__blas_set_stream(weft__cu_stream stream, void *setup);
 
 /* The host's handle, set up for where the task's work goes now. If resets is true, its modes are
  * those of a new handle. May wait and collect. */

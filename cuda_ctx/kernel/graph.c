@@ -34,11 +34,11 @@ static int destroy_early(void *resource) {
     return 0;
 }
 
-static void release(weft__cleaner *cleaner) {
+static void clean_up(weft__cleaner *cleaner) {
     executable *dead = weft__container(cleaner, executable, cleaner);
-    if (dead->handle && weft__gpu_hold_generation(dead->resource.generation)) {
+    if (dead->handle && weft__generation_retain(dead->resource.generation)) {
         weft__context_run(dead->resource.context, destroy_early, &dead->resource);
-        weft__gpu_drop();
+        weft__generation_release();
     }
     weft__free(dead);
 }
@@ -49,10 +49,10 @@ typedef struct capture {
 } capture;
 
 static int begin_capture(void *arg) {
-    weft__cu_stream *recorder = &((capture *)arg)->stream->recorder;
+    weft__cu_stream *handle = &((capture *)arg)->stream->capture_stream;
     weft__cu_result result =
-        *recorder ? 0 : weft__cu.cuStreamCreate(recorder, WEFT__CU_STREAM_NON_BLOCKING);
-    if (!result) result = weft__cu.cuStreamBeginCapture(*recorder, WEFT__CU_CAPTURE_RELAXED);
+        *handle ? 0 : weft__cu.cuStreamCreate(handle, WEFT__CU_STREAM_NON_BLOCKING);
+    if (!result) result = weft__cu.cuStreamBeginCapture(*handle, WEFT__CU_CAPTURE_RELAXED);
     return weft__cu_check(result, "starting a graph");
 }
 
@@ -61,7 +61,7 @@ static int end_capture(void *arg) {
     weft__cu_graph graph = NULL;
     weft__cu_executable handle = NULL;
     weft__cu_result result =
-        weft__cu.cuStreamEndCapture(((capture *)arg)->stream->recorder, &graph);
+        weft__cu.cuStreamEndCapture(((capture *)arg)->stream->capture_stream, &graph);
     if (made && !result) result = weft__cu.cuGraphInstantiateWithFlags(&handle, graph, 0);
     if (graph) weft__cu.cuGraphDestroy(graph);
     if (!made) return 0;
@@ -72,25 +72,25 @@ static int end_capture(void *arg) {
 }
 
 /* The host's function, and its result. */
-typedef struct recorder {
+typedef struct record_call {
     int (*record)(void *arg);
     void *arg;
     int error;
-} recorder;
+} record_call;
 
 static void call_host(void *arg) {
-    recorder *host = arg;
+    record_call *host = arg;
     host->error = host->record(host->arg);
 }
 
-static int record_graph(weft__queue *queue, weft_gpu_graph *graph, recorder *host) {
+static int record_graph(weft__queue *queue, weft_gpu_graph *graph, record_call *host) {
     weft__context *context = queue->stream->context;
     weft__recording *recording = weft_gc_alloc(sizeof *recording);
     if (!recording) return WEFT_ENOMEM;
-    capture taking = {queue->stream};
-    int error = weft__context_run(context, begin_capture, &taking);
+    capture call = {queue->stream};
+    int error = weft__context_run(context, begin_capture, &call);
     if (error) return error;
-    *recording = (weft__recording){.context = context, .stream = queue->stream->recorder};
+    *recording = (weft__recording){.context = context, .stream = queue->stream->capture_stream};
     weft__recording_begin(recording, queue->task);
     queue->recording = recording;
     weft__call_behind_barrier(queue->task, call_host, host, "the recording of a graph");
@@ -104,16 +104,16 @@ static int record_graph(weft__queue *queue, weft_gpu_graph *graph, recorder *hos
     queue->lent_workspace = NULL;
     graph->accesses = recording->accesses;
     graph->count = recording->count;
-    if (weft__gpu_forked) return weft__gpu_hold(); /* which says why not */
+    if (weft__gpu_forked) return weft__gpu_start(); /* which says why not */
     if (error) {
-        weft__context_run(context, end_capture, &taking); /* leaves weft_last_error as it is */
+        weft__context_run(context, end_capture, &call); /* leaves weft_last_error as it is */
         return error;
     }
-    taking.executable = graph->executable;
-    return weft__context_run_blocking(context, end_capture, &taking);
+    call.executable = graph->executable;
+    return weft__context_run_blocking(context, end_capture, &call);
 }
 
-static int make_graph(weft__queue *queue, weft_gpu_graph **made, recorder *host) {
+static int make_graph(weft__queue *queue, weft_gpu_graph **made, record_call *host) {
     if (!made || !host->record) return weft_fail(WEFT_EINVAL, "it needs a place and a function");
     int error = weft__queue_refuse_recording(queue, "another graph");
     if (!error && weft__queue_has_acquired(queue)) error = weft__queue_refuse_change(queue);
@@ -122,7 +122,7 @@ static int make_graph(weft__queue *queue, weft_gpu_graph **made, recorder *host)
     weft__cleaners_keep_up();
     weft_gpu_graph *graph = weft_gc_alloc_typed(WEFT__GPU_TYPE, sizeof *graph);
     if (!graph || !(graph->executable = weft__alloc(sizeof(executable)))) return WEFT_ENOMEM;
-    error = weft__cleaner_add(&graph->executable->cleaner, graph, release);
+    error = weft__cleaner_add(&graph->executable->cleaner, graph, clean_up);
     if (error) weft__free(graph->executable);
     if (!error) error = record_graph(queue, graph, host);
     if (!error) *made = graph;
@@ -130,7 +130,7 @@ static int make_graph(weft__queue *queue, weft_gpu_graph **made, recorder *host)
 }
 
 int weft_gpu_graph_new(weft_gpu_graph **graph, int (*record)(void *arg), void *arg) {
-    recorder host = {record, arg};
+    record_call host = {record, arg};
     int error;
     weft__queue *queue = weft__queue_enter(&error);
     if (queue) error = make_graph(queue, graph, &host);
@@ -150,13 +150,13 @@ static int launch_graph(weft__queue *queue, weft_gpu_graph *graph) {
     if (!graph) return weft_fail(WEFT_EINVAL, "it needs a graph");
     executable *launched = graph->executable;
     int error = weft__queue_refuse_recording(queue, "another graph");
-    if (!error) error = weft__gpu_check(launched->resource.generation, "the graph");
+    if (!error) error = weft__generation_check(launched->resource.generation, "the graph");
     if (error) return error;
     weft__context *home = launched->resource.context, *here = queue->stream->context;
     if (home->device != here->device)
         return weft_fail(WEFT_EINVAL, "the graph is for GPU %d, but the task has selected GPU %d",
                          home->device->info.device, here->device->info.device);
-    if (home != here) home->followed = true;
+    if (home != here) home->has_dependents = true;
     error = weft__queue_submit(
         queue, &(weft__work){graph->accesses, graph->count, issue_graph, launched, "graph"});
     weft_gc_keep_alive(graph);

@@ -148,11 +148,11 @@ static int find_module(const module **found, program *owner, weft__context *cont
 /* The driver shows where the parameters end only by failing, which NVIDIA's checkers report as the
  * program's error. So it is asked past the last one only if the image does not tell. */
 static void read_parameters(weft__function *function, const char *image) {
-    int told = function->parameter_count = weft__image_parameter_count(image, function->name);
+    int in_image = function->parameter_count = weft__image_parameter_count(image, function->name);
     if (!weft__cu.cuFuncGetParamInfo) return;
     weft__cu_result result = 0;
     int count = 0;
-    for (size_t offset, size; count != told; count++) {
+    for (size_t offset, size; count != in_image; count++) {
         result = weft__cu.cuFuncGetParamInfo(function->handle, (size_t)count, &offset, &size);
         if (result) break;
         if (count < WEFT_GPU_MAX_ARGS && size != sizeof(weft__cu_address))
@@ -174,14 +174,15 @@ static int look_up(void *arg) {
     if (result == WEFT__CU_NOT_FOUND)
         return weft_fail(WEFT_EINVAL, "there is no extern \"C\" kernel named %s", function->name);
     weft__cu_function handle = function->handle;
-    int threads = 0, fixed = 0;
+    int threads = 0, static_shared = 0;
     if (!result)
         result = weft__cu.cuFuncGetAttribute(&threads, WEFT__CU_FUNCTION_MAX_THREADS, handle);
     if (!result)
-        result = weft__cu.cuFuncGetAttribute(&fixed, WEFT__CU_FUNCTION_STATIC_SHARED, handle);
+        result =
+            weft__cu.cuFuncGetAttribute(&static_shared, WEFT__CU_FUNCTION_STATIC_SHARED, handle);
     function->most_threads = (unsigned)threads;
     function->most_shared_memory =
-        source->resource.context->device->info.block_shared_memory - (size_t)fixed;
+        source->resource.context->device->info.block_shared_memory - (size_t)static_shared;
     /* Without this a launch may ask for no more than 48 KiB. */
     if (!result)
         result = weft__cu.cuFuncSetAttribute(handle, WEFT__CU_FUNCTION_MAX_DYNAMIC_SHARED,
@@ -190,7 +191,7 @@ static int look_up(void *arg) {
     return weft__cu_check(result, "loading a kernel");
 }
 
-static void forget_function(weft__resource *resource) {
+static void free_function(weft__resource *resource) {
     weft__free(weft__container(resource, weft__function, resource));
 }
 
@@ -212,14 +213,14 @@ static int load_function(weft_gpu_kernel *kernel, weft__context *context) {
         weft__free(job.function);
         return error;
     }
-    weft__resource_add(&job.function->resource, context, forget_function);
+    weft__resource_add(&job.function->resource, context, free_function);
     kernel->functions = job.function;
     return 0;
 }
 
 int weft__kernel_function(const weft__function **found, const weft_gpu_kernel *kernel,
                           weft__context *context) {
-    int error = weft__gpu_check(kernel->generation, "the kernel");
+    int error = weft__generation_check(kernel->generation, "the kernel");
     if (error || (*found = function_in(kernel, context))) return error;
     weft_mutex_lock(&kernel->program->mutex);
     error = load_function((weft_gpu_kernel *)kernel, context);

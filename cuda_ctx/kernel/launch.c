@@ -12,7 +12,7 @@ typedef struct launch {
     void *parameters[WEFT_GPU_MAX_ARGS];
 } launch;
 
-static int take_shape(launch *next, const weft_gpu_shape *shape) {
+static int set_shape(launch *next, const weft_gpu_shape *shape) {
     const weft__function *kernel = next->kernel;
     double threads = 1; /* cannot overflow */
     for (int axis = 0; axis < 3; axis++) {
@@ -30,7 +30,7 @@ static int take_shape(launch *next, const weft_gpu_shape *shape) {
     return 0;
 }
 
-static int take_arg(launch *next, const weft_gpu_arg *arg, size_t index) {
+static int set_arg(launch *next, const weft_gpu_arg *arg, size_t index) {
     const weft__function *kernel = next->kernel;
     if (!!arg->read + !!arg->write + !!arg->value != 1)
         return weft_fail(WEFT_EINVAL, "argument %zu of %s must set one of read, write and value",
@@ -47,7 +47,7 @@ static int take_arg(launch *next, const weft_gpu_arg *arg, size_t index) {
     return 0;
 }
 
-static int take_args(launch *next, const weft_gpu_arg *args, size_t count) {
+static int set_args(launch *next, const weft_gpu_arg *args, size_t count) {
     const weft__function *kernel = next->kernel;
     if (count > WEFT_GPU_MAX_ARGS)
         return weft_fail(WEFT_EINVAL, "a launch takes at most %d arguments", WEFT_GPU_MAX_ARGS);
@@ -56,7 +56,7 @@ static int take_args(launch *next, const weft_gpu_arg *args, size_t count) {
                          kernel->parameter_count, count);
     int error = 0;
     next->access_count = 0;
-    for (size_t i = 0; i < count && !error; i++) error = take_arg(next, &args[i], i);
+    for (size_t i = 0; i < count && !error; i++) error = set_arg(next, &args[i], i);
     return error;
 }
 
@@ -77,8 +77,8 @@ static int submit_launch(weft__queue *queue, const weft_gpu_kernel *kernel,
         return weft_fail(WEFT_EINVAL, "it needs a kernel, a shape and its arguments");
     launch next; /* too large to clear at every launch */
     int error = weft__kernel_function(&next.kernel, kernel, queue->stream->context);
-    if (!error) error = take_shape(&next, shape);
-    if (!error) error = take_args(&next, args, count);
+    if (!error) error = set_shape(&next, shape);
+    if (!error) error = set_args(&next, args, count);
     if (error) return error;
     return weft__queue_submit(queue, &(weft__work){next.accesses, next.access_count, issue_launch,
                                                    &next, next.kernel->name});
@@ -97,34 +97,37 @@ int weft_gpu_launch(const weft_gpu_kernel *kernel, const weft_gpu_shape *shape,
 enum { WARP = 32, MOST_WARPS = 32 };
 
 /* The driver tries the kernel's largest block, and each smaller multiple of a warp. */
-typedef struct query {
+typedef struct occupancy_query {
     const weft__function *function;
     unsigned most_threads;
-    bool has_needs;
-    size_t needs[MOST_WARPS]; /* of dynamic shared memory, for a block of 1, 2, ... warps */
+    bool has_callback;
+    size_t shared_memory[MOST_WARPS]; /* of dynamic shared memory, for a block of 1, 2, ... warps */
     int block_size;
-} query;
+} occupancy_query;
 
 /* The driver's callback takes no argument of the caller's. */
-static _Thread_local const query *asking;
+static _Thread_local const occupancy_query *current_query;
 
-static size_t need_of(int block_size) { return asking->needs[(block_size - 1) / WARP]; }
+static size_t shared_memory_for(int block_size) {
+    return current_query->shared_memory[(block_size - 1) / WARP];
+}
 
 static int ask_driver(void *arg) {
-    query *self = arg;
+    occupancy_query *self = arg;
     int grid_size;
-    asking = self;
+    current_query = self;
     weft__cu_result result = weft__cu.cuOccupancyMaxPotentialBlockSize(
-        &grid_size, &self->block_size, self->function->handle, self->has_needs ? need_of : NULL, 0,
-        (int)self->most_threads);
-    asking = NULL;
+        &grid_size, &self->block_size, self->function->handle,
+        self->has_callback ? shared_memory_for : NULL, 0, (int)self->most_threads);
+    current_query = NULL;
     int error = weft__cu_check(result, "finding a block size");
     if (error || self->block_size > 0) return error;
     return weft_fail(WEFT_EINVAL, "no block of %s fits in %zu bytes of shared memory",
                      self->function->name, self->function->most_shared_memory);
 }
 
-static int find_largest_block(weft__queue *queue, query *self, const weft_gpu_kernel *kernel) {
+static int find_largest_block(weft__queue *queue, occupancy_query *self,
+                              const weft_gpu_kernel *kernel) {
     int error = weft__kernel_function(&self->function, kernel, queue->stream->context);
     if (error || (error = weft__cu_require(WEFT__CU_OCCUPANCY))) return error;
     unsigned most = self->function->most_threads;
@@ -132,14 +135,15 @@ static int find_largest_block(weft__queue *queue, query *self, const weft_gpu_ke
     return 0;
 }
 
-static void ask_host(query *self, size_t (*shared_memory)(int)) {
-    self->has_needs = true;
+static void ask_host(occupancy_query *self, size_t (*shared_memory)(int)) {
+    self->has_callback = true;
     for (unsigned size = self->most_threads; size > 0; size = (size - 1) / WARP * WARP)
-        self->needs[(size - 1) / WARP] = shared_memory((int)size);
+        self->shared_memory[(size - 1) / WARP] = shared_memory((int)size);
 }
 
 /* The function is found again, since the callback may have selected a device or shut Weft down. */
-static int find_block_size(weft__queue *queue, query *self, const weft_gpu_kernel *kernel) {
+static int find_block_size(weft__queue *queue, occupancy_query *self,
+                           const weft_gpu_kernel *kernel) {
     int error = weft__kernel_function(&self->function, kernel, queue->stream->context);
     return error ? error : weft__context_run(queue->stream->context, ask_driver, self);
 }
@@ -147,7 +151,7 @@ static int find_block_size(weft__queue *queue, query *self, const weft_gpu_kerne
 int weft_gpu_occupancy(const weft_gpu_kernel *kernel, size_t (*shared_memory)(int block_size),
                        unsigned *block_size) {
     int error;
-    query self = {0};
+    occupancy_query self = {0};
     weft__queue *queue = weft__queue_enter(&error);
     if (!queue) return weft__queue_leave(queue, __func__, error);
     if (!block_size || !kernel)

@@ -11,7 +11,7 @@ struct weft_gpu_array {
 /* What a piece of work does to an array. The span counts from the start of the array's memory. */
 typedef struct weft__access {
     weft_gpu_array *array;
-    weft__span span;
+    weft__byte_range range;
 } weft__access;
 
 static inline weft__access weft__array_access(weft_gpu_array *array, size_t offset, size_t size,
@@ -20,12 +20,12 @@ static inline weft__access weft__array_access(weft_gpu_array *array, size_t offs
 }
 
 static inline weft__cu_address weft__access_address(const weft__access *access) {
-    return access->array->memory->address + access->span.begin;
+    return access->array->memory->address + access->range.begin;
 }
 
 /* Only for a pinned array. */
 static inline void *weft__access_host_address(const weft__access *access) {
-    return (char *)access->array->memory->origin + access->span.begin;
+    return (char *)access->array->memory->origin + access->range.begin;
 }
 
 /* A view, or an imported tensor, may start at any byte. */

@@ -10,7 +10,7 @@
 
 enum {
     LEAST_KEPT = 32 << 20, /* since a pool's first block is slow to get */
-    MOST_SPIN_TICKS = 16,
+    MOST_BACKOFF = 16,
 };
 
 static weft__cu_result create(weft__cu_pool *handle, int device) {
@@ -62,16 +62,16 @@ void weft__driver_pool_trim_idle(weft__driver_pool *pool) {
     trim(pool->handles[!pool->current], 0);
     pool->reserved = trim(weft__driver_pool_handle(pool), LEAST_KEPT);
     pool->shrank = false;
-    pool->patience = pool->to_skip = 0;
+    pool->backoff = pool->to_skip = 0;
 }
 
 /* Mapping memory is slow, and a program whose frees lag behind its allocations needs more than its
  * arrays' peak. So each trim that the pool has had to undo doubles the wait before the next. */
 static bool should_skip(weft__driver_pool *pool, size_t reserved) {
     if (reserved > pool->reserved) {
-        if (pool->shrank && pool->patience < MOST_SPIN_TICKS)
-            pool->patience = pool->patience ? 2 * pool->patience : 1;
-        pool->to_skip = pool->patience;
+        if (pool->shrank && pool->backoff < MOST_BACKOFF)
+            pool->backoff = pool->backoff ? 2 * pool->backoff : 1;
+        pool->to_skip = pool->backoff;
     }
     pool->reserved = reserved;
     pool->shrank = false;

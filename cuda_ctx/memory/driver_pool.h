@@ -10,9 +10,9 @@ typedef struct weft__driver_pool {
     _Atomic unsigned current; /* the one that serves allocations */
 
     /* The trimming thread's. */
-    size_t reserved;   /* by the current one, after the last round */
-    bool shrank;       /* in the last round */
-    unsigned patience; /* how many rounds to let pass after it has grown */
+    size_t reserved;  /* by the current one, after the last round */
+    bool shrank;      /* in the last round */
+    unsigned backoff; /* how many rounds to let pass after it has grown */
     unsigned to_skip;
 } weft__driver_pool;
 

@@ -16,27 +16,27 @@ enum {
 
 typedef weft__use use;
 
-static bool conflict(weft__span a, weft__span b) {
+static bool conflict(weft__byte_range a, weft__byte_range b) {
     return (a.write || b.write) && a.begin < b.end && b.begin < a.end;
 }
 
 /* True if whatever conflicts with b also conflicts with a. */
-static bool covers(weft__span a, weft__span b) {
+static bool covers(weft__byte_range a, weft__byte_range b) {
     return a.begin <= b.begin && b.end <= a.end && a.write >= b.write;
 }
 
 /* Orders the next use after those that conflict with it, and forgets those that it stands in for.
  * One that another task has yet to issue cannot be followed, so it must stay. */
-static int follow_uses(weft__uses *uses, use next) {
+static int order_after_conflicts(weft__uses *uses, use next) {
     int error = 0;
     for (size_t index = uses->count; index-- > 0 && !error;) {
         use *earlier = &uses->items[index];
         bool ordered = earlier->point.stream == next.point.stream;
-        if (!ordered && conflict(earlier->span, next.span)) {
+        if (!ordered && conflict(earlier->range, next.range)) {
             ordered = earlier->point.stream->issued >= earlier->point.ticket;
-            error = weft__stream_follow(next.point.stream, earlier->point);
+            error = weft__stream_order_after(next.point.stream, earlier->point);
         }
-        if (ordered && !error && covers(next.span, earlier->span))
+        if (ordered && !error && covers(next.range, earlier->range))
             *earlier = uses->items[--uses->count];
     }
     return error;
@@ -44,10 +44,10 @@ static int follow_uses(weft__uses *uses, use next) {
 
 static bool merge_use(weft__uses *uses, use next) {
     for (use *each = uses->items; each < uses->items + uses->count; each++) {
-        if (each->point.stream != next.point.stream || each->span.write != next.span.write)
+        if (each->point.stream != next.point.stream || each->range.write != next.range.write)
             continue;
-        if (each->span.begin < next.span.begin) next.span.begin = each->span.begin;
-        if (each->span.end > next.span.end) next.span.end = each->span.end;
+        if (each->range.begin < next.range.begin) next.range.begin = each->range.begin;
+        if (each->range.end > next.range.end) next.range.end = each->range.end;
         if (each->point.ticket > next.point.ticket) next.point = each->point;
         *each = next;
         return true;
@@ -75,13 +75,14 @@ static int add_use(weft__uses *uses, use next) {
     if (uses->count >= EXACT_USES && merge_use(uses, next)) return 0;
     int error = uses->count == uses->capacity ? grow_uses(uses) : 0;
     if (!error) uses->items[uses->count++] = next;
+    weft__check(uses->count <= uses->capacity);
     return error;
 }
 
 /* The use is noted even after an error, since it may stand in for some that have been forgotten.
  * Noting it can fail only if none was. */
 static int order_use(weft__uses *uses, use next) {
-    int error = follow_uses(uses, next), adding = add_use(uses, next);
+    int error = order_after_conflicts(uses, next), adding = add_use(uses, next);
     return error ? error : adding;
 }
 
@@ -113,8 +114,8 @@ static region *lowest_overlapping(size_t begin, size_t end) {
 }
 
 static weft__use by_address(weft__use relative, size_t base) {
-    relative.span.begin += base;
-    relative.span.end += base;
+    relative.range.begin += base;
+    relative.range.end += base;
     return relative;
 }
 
@@ -142,6 +143,7 @@ static int widen(region *self, size_t begin, size_t end) {
         int error = copy_uses(self, &next->uses, 0);
         if (error) return error;
         weft__tree_remove(&regions, next, compare_regions);
+        weft__check(next != self && !next->merged_into && self->end <= next->begin);
         next->merged_into = self;
         self->references++;
         self->end = next->end;
@@ -195,6 +197,7 @@ static int order_use_in_region(weft__memory *memory, weft__use next) {
     weft__lock_acquire(&regions_lock);
     region *self = memory->region;
     while (self->merged_into) self = self->merged_into;
+    weft__check(self->begin <= memory->address && memory->address + memory->size <= self->end);
     int error = order_use(&self->uses, by_address(next, memory->address));
     weft__lock_release(&regions_lock);
     return error;
@@ -202,8 +205,9 @@ static int order_use_in_region(weft__memory *memory, weft__use next) {
 
 /* ---- Using memory. ---- */
 
-int weft__memory_use(weft__memory *memory, weft__span span, weft__stream *stream) {
-    weft__use next = {{stream, stream->issued + 1}, span};
+int weft__memory_use(weft__memory *memory, weft__byte_range range, weft__stream *stream) {
+    weft__check(memory->references > 0 && range.begin <= range.end && range.end <= memory->size);
+    weft__use next = {{stream, stream->issued + 1}, range};
     weft__lock_acquire(&memory->lock);
     int error = order_use(&memory->uses, next);
     if (weft__unlikely(memory->region) && !error) error = order_use_in_region(memory, next);
@@ -215,22 +219,27 @@ int weft__memory_use(weft__memory *memory, weft__span span, weft__stream *stream
 /* ---- Claims and freeing. ---- */
 
 int weft__memory_check(const weft__memory *memory) {
-    int error = weft__gpu_check(memory->resource.generation, "the array");
+    int error = weft__generation_check(memory->resource.generation, "the array");
     return !error && memory->freed ? weft_fail(WEFT_EINVAL, "the array has been freed") : error;
 }
 
 /* Until it is freed there is a claim, so one that is taken late is still in time. */
-int weft__memory_claim(weft__memory *memory) {
+int weft__memory_retain(weft__memory *memory) {
     int error = weft__memory_check(memory);
-    for (size_t claims = memory->claims; !error; error = weft__memory_check(memory))
-        if (claims && atomic_compare_exchange_weak(&memory->claims, &claims, claims + 1)) break;
+    for (size_t references = memory->references; !error; error = weft__memory_check(memory))
+        if (references &&
+            atomic_compare_exchange_weak(&memory->references, &references, references + 1))
+            break;
     return error;
 }
 
-void weft__memory_drop(weft__memory *memory) {
-    if (--memory->claims) return;
+void weft__memory_release(weft__memory *memory) {
+    size_t before = memory->references--;
+    weft__check(before > 0);
+    if (before != 1) return;
+    weft__check(memory->freed);
     weft__resource_remove(&memory->resource);
-    memory->source->retire(memory);
+    memory->kind->free(memory);
     leave_region(memory);
 }
 
@@ -238,30 +247,30 @@ int weft__memory_free(weft__memory *memory) {
     int error = weft__memory_check(memory);
     if (error) return error;
     if (atomic_exchange(&memory->freed, true)) return weft__memory_check(memory);
-    weft__memory_drop(memory);
+    weft__memory_release(memory);
     return 0;
 }
 
-int weft__memory_follow(const weft__memory *memory, weft__stream *stream) {
+int weft__memory_order_after_uses(const weft__memory *memory, weft__stream *stream) {
     int error = 0;
     for (size_t index = 0; index < memory->uses.count && !error; index++)
-        error = weft__stream_follow(stream, memory->uses.items[index].point);
+        error = weft__stream_order_after(stream, memory->uses.items[index].point);
     return error;
 }
 
-typedef struct vigil {
+typedef struct ordering {
     const weft__memory *memory;
     weft__stream *stream;
-} vigil;
+} ordering;
 
-static int follow_all(void *arg) {
-    const vigil *self = arg;
+static int order_after_uses(void *arg) {
+    const ordering *self = arg;
     self->stream->issued++;
-    return weft__memory_follow(self->memory, self->stream);
+    return weft__memory_order_after_uses(self->memory, self->stream);
 }
 
 static int await_on(weft__stream *stream, void *memory) {
-    int error = weft__context_run(stream->context, follow_all, &(vigil){memory, stream});
+    int error = weft__context_run(stream->context, order_after_uses, &(ordering){memory, stream});
     return error ? error : weft__stream_wait(stream);
 }
 
@@ -272,30 +281,30 @@ static int drain(void *unused) {
 
 void weft__memory_await(weft__memory *memory) {
     weft__context *context = memory->resource.context;
-    if (weft__stream_lend(context, await_on, memory))
+    if (weft__stream_borrow(context, await_on, memory))
         weft__context_run_blocking(context, drain, NULL);
 }
 
-static void discard(weft__memory *memory) {
+static void free_record(weft__memory *memory) {
     weft__free(memory->strides);
     weft__free(memory->uses.items);
     weft__free(memory);
 }
 
-static void release(weft__cleaner *cleaner) {
+static void clean_up(weft__cleaner *cleaner) {
     weft__memory *memory = weft__container(cleaner, weft__memory, cleaner);
-    if (!memory->freed && weft__gpu_hold_generation(memory->resource.generation)) {
+    if (!memory->freed && weft__generation_retain(memory->resource.generation)) {
         weft__memory_free(memory);
-        weft__gpu_drop();
+        weft__generation_release();
     }
-    if (memory->source->forget) memory->source->forget(memory);
-    discard(memory);
+    if (memory->kind->finalize) memory->kind->finalize(memory);
+    free_record(memory);
 }
 
-static void close_at_shutdown(weft__resource *resource) {
+static void free_at_shutdown(weft__resource *resource) {
     weft__memory *memory = weft__container(resource, weft__memory, resource);
     leave_region(memory);
-    if (memory->source->close) memory->source->close(resource);
+    if (memory->kind->free_at_shutdown) memory->kind->free_at_shutdown(resource);
 }
 
 int weft__memory_new(weft__memory **made, void *owner, const weft__memory *pattern,
@@ -306,13 +315,13 @@ int weft__memory_new(weft__memory **made, void *owner, const weft__memory *patte
     if (!memory) return WEFT_ENOMEM;
     memcpy(memory, pattern, sizeof *memory);
     int error = grow_uses(&memory->uses);
-    if (!error) error = memory->source->take(memory, stream);
+    if (!error) error = memory->kind->allocate(memory, stream);
     if (error) {
-        discard(memory);
+        free_record(memory);
         return error;
     }
-    memory->claims = 1;
-    weft__resource_add(&memory->resource, stream->context->device->primary, close_at_shutdown);
+    memory->references = 1;
+    weft__resource_add(&memory->resource, stream->context->device->primary, free_at_shutdown);
     *made = memory;
-    return weft__cleaner_add(&memory->cleaner, owner, release); /* fails only for a bad owner */
+    return weft__cleaner_add(&memory->cleaner, owner, clean_up); /* fails only for a bad owner */
 }

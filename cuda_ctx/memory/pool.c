@@ -2,6 +2,7 @@
 #include "cuda_ctx/memory/pool.h"
 #include "atomics/futex.h"
 #include "base/os/thread.h"
+#include "base/runtime/check.h"
 #include "base/runtime/memory.h"
 #include "base/util/hash.h"
 #include "cuda_ctx/memory/driver_pool.h"
@@ -13,7 +14,7 @@
 #include <weft/gc.h>
 #include <weft/runtime.h>
 
-enum { RECLAIM_ROUNDS = 8, SHELVES = 8, SHELF_LENGTH = 128, LARGEST_SHELVED = 64 << 10 };
+enum { RECLAIM_ROUNDS = 8, CACHE_BINS = 8, BIN_LENGTH = 128, LARGEST_CACHED = 64 << 10 };
 
 static const weft__setting_word limit_words[] = {{"off", UINT64_MAX}, {0}};
 weft__setting weft__limit_setting = {"gpu_memory_limit", WEFT__SETTING_SIZE, 1,
@@ -28,32 +29,32 @@ typedef struct block {
 
 /* Freed blocks, oldest first, which arrays of the same size take with no call to the driver. Sizes
  * are not rounded, so a memory checker still sees where each array ends. */
-typedef struct shelf {
+typedef struct bin {
     weft__lock lock;
     size_t count;
-    block blocks[SHELF_LENGTH];
-} shelf;
+    block blocks[BIN_LENGTH];
+} bin;
 
-typedef struct weft__pool_of_device {
+typedef struct weft__device_pool {
     weft__driver_pool driver;
     _Atomic size_t bytes; /* in arrays */
     _Atomic size_t peak;  /* of those since the last trim, roughly */
     _Atomic size_t private_bytes;
-    _Atomic uint64_t frees; /* of arrays */
-    weft__lock chores_lock; /* over the primary context's stream for pending */
-    weft_mutex turn;        /* to make room, and to allocate while that is being done */
+    _Atomic uint64_t frees;   /* of arrays */
+    weft__lock service_lock;  /* over the primary context's stream for pending */
+    weft_mutex reclaim_mutex; /* to make room, and to allocate while that is being done */
     atomic_bool reclaiming;
     uint64_t frees_when_trimmed; /* the trimming thread's */
-    shelf shelves[SHELVES];
+    bin bins[CACHE_BINS];
 } pool;
 
 /* ---- Shelves. ---- */
 
-static shelf *shelf_for(pool *self, size_t size) {
-    return &self->shelves[(weft__fibonacci_hash(size) >> 32) % SHELVES];
+static bin *bin_for(pool *self, size_t size) {
+    return &self->bins[(weft__fibonacci_hash(size) >> 32) % CACHE_BINS];
 }
 
-static block remove_at(shelf *self, size_t index) {
+static block remove_at(bin *self, size_t index) {
     block removed = self->blocks[index];
     memmove(&self->blocks[index], &self->blocks[index + 1],
             (--self->count - index) * sizeof(block));
@@ -61,7 +62,7 @@ static block remove_at(shelf *self, size_t index) {
 }
 
 /* One that the stream can use without waiting for another, or else one with no address. */
-static block unshelve(shelf *self, size_t size, const weft__stream *stream) {
+static block take_cached(bin *self, size_t size, const weft__stream *stream) {
     block found = {0};
     weft__lock_acquire(&self->lock);
     for (size_t index = self->count; index-- > 0 && !found.address;) {
@@ -75,9 +76,10 @@ static block unshelve(shelf *self, size_t size, const weft__stream *stream) {
 }
 
 /* Returns the block that had to make room, if any. */
-static block shelve(shelf *self, block freed) {
+static block add_to_cache(bin *self, block freed) {
     weft__lock_acquire(&self->lock);
-    block oldest = self->count == SHELF_LENGTH ? remove_at(self, 0) : (block){0};
+    block oldest = self->count == BIN_LENGTH ? remove_at(self, 0) : (block){0};
+    weft__check(self->count < BIN_LENGTH && freed.last_use.stream);
     self->blocks[self->count++] = freed;
     weft__lock_release(&self->lock);
     return oldest;
@@ -88,8 +90,8 @@ static void free_block(void *arg) {
     weft__stream_free(freed->last_use.stream, freed->address);
 }
 
-static void clear_shelves(pool *self) {
-    for (shelf *each = self->shelves; each < self->shelves + SHELVES; each++) {
+static void flush_cache(pool *self) {
+    for (bin *each = self->bins; each < self->bins + CACHE_BINS; each++) {
         weft__lock_acquire(&each->lock);
         while (each->count) free_block(&each->blocks[--each->count]);
         weft__lock_release(&each->lock);
@@ -101,13 +103,14 @@ static void clear_shelves(pool *self) {
 int weft__pool_open(weft__device *device) {
     pool *self = device->pool = weft__alloc(sizeof *self);
     if (!self) return WEFT_ENOMEM;
-    return weft__driver_pool_open(&self->driver, device->handle, device->primary->pending->own);
+    return weft__driver_pool_open(&self->driver, device->handle,
+                                  device->primary->service_stream->own);
 }
 
 void weft__pool_close(weft__device *device) {
     pool *self = device->pool;
     if (!self) return;
-    clear_shelves(self);
+    flush_cache(self);
     weft__streams_drain(device);
     weft__driver_pool_close(&self->driver);
     weft__free(self);
@@ -123,9 +126,9 @@ static int trim(void *arg) {
     size_t peak = atomic_exchange(&self->peak, self->bytes);
     bool busy = frees != self->frees_when_trimmed, unfinished = busy;
     self->frees_when_trimmed = frees;
-    if (!busy) clear_shelves(self);
+    if (!busy) flush_cache(self);
     for (weft__context *each = weft__contexts; each; each = each->next)
-        if (each->device == device) unfinished |= weft__frees_observe(each);
+        if (each->device == device) unfinished |= weft__streams_sync_frees(each);
     if (busy)
         weft__driver_pool_trim_busy(&self->driver, peak + self->private_bytes);
     else
@@ -218,7 +221,7 @@ static void count_bytes(ptrdiff_t bytes) {
 /* The end of the memory's work, if that is all on one stream of its device, or else all zero. */
 static weft__point last_use_of(const weft__memory *memory) {
     weft__context *primary = memory->resource.context;
-    weft__point last = {primary->pending, 0};
+    weft__point last = {primary->service_stream, 0};
     for (size_t index = 0; index < memory->uses.count; index++) {
         weft__point point = memory->uses.items[index].point;
         bool local = point.stream->context->device == primary->device;
@@ -234,25 +237,26 @@ static weft__point last_use_of(const weft__memory *memory) {
 }
 
 /* This holds up no task's stream. If it cannot be ordered, the device has failed. */
-static int free_after_several(void *arg) {
+static int free_after_all_streams(void *arg) {
     const weft__memory *memory = arg;
     weft__context *primary = memory->resource.context;
-    weft__lock_acquire(&primary->device->pool->chores_lock);
-    int error = weft__memory_follow(memory, primary->pending);
-    weft__lock_release(&primary->device->pool->chores_lock);
-    if (!error) weft__stream_free(primary->pending, memory->address);
+    weft__lock_acquire(&primary->device->pool->service_lock);
+    int error = weft__memory_order_after_uses(memory, primary->service_stream);
+    weft__lock_release(&primary->device->pool->service_lock);
+    if (!error) weft__stream_free(primary->service_stream, memory->address);
     return error;
 }
 
-static void retire(weft__memory *memory) {
+static void free_memory(weft__memory *memory) {
     pool *self = memory->resource.context->device->pool;
     count_bytes(-(ptrdiff_t)memory->size); /* before another array can have them */
+    weft__check(self->bytes >= memory->size);
     self->bytes -= memory->size;
     block freed = {memory->address, memory->size, last_use_of(memory)};
     if (!freed.last_use.stream) {
-        weft__context_run(memory->resource.context, free_after_several, memory);
+        weft__context_run(memory->resource.context, free_after_all_streams, memory);
     } else {
-        if (freed.size <= LARGEST_SHELVED) freed = shelve(shelf_for(self, freed.size), freed);
+        if (freed.size <= LARGEST_CACHED) freed = add_to_cache(bin_for(self, freed.size), freed);
         if (freed.address) weft__run_safe(free_block, &freed); /* it binds the context itself */
     }
     self->frees++;
@@ -261,7 +265,7 @@ static void retire(weft__memory *memory) {
 
 static void free_at_shutdown(weft__resource *resource) {
     weft__memory *memory = weft__container(resource, weft__memory, resource);
-    weft__stream_free(resource->context->pending, memory->address);
+    weft__stream_free(resource->context->service_stream, memory->address);
     count_bytes(-(ptrdiff_t)memory->size);
 }
 
@@ -269,7 +273,7 @@ static void free_at_shutdown(weft__resource *resource) {
 
 static int drain_and_trim(void *arg) {
     weft__device *device = arg;
-    clear_shelves(device->pool);
+    flush_cache(device->pool);
     weft__streams_drain(device);
     return weft__driver_pool_empty(&device->pool->driver);
 }
@@ -277,7 +281,7 @@ static int drain_and_trim(void *arg) {
 /* Others wait meanwhile, or they could take all that is freed before this task has its turn. */
 static int reclaim(weft__device *device, int (*attempt)(void *), void *arg) {
     pool *self = device->pool;
-    weft_mutex_lock(&self->turn);
+    weft_mutex_lock(&self->reclaim_mutex);
     int error = attempt(arg);
     if (error == WEFT_ENOMEM) {
         self->reclaiming = true;
@@ -287,7 +291,7 @@ static int reclaim(weft__device *device, int (*attempt)(void *), void *arg) {
         if (!error) error = attempt(arg);
         self->reclaiming = false;
     }
-    weft_mutex_unlock(&self->turn);
+    weft_mutex_unlock(&self->reclaim_mutex);
     return error;
 }
 
@@ -305,7 +309,7 @@ int weft__pool_retry(weft__device *device, int (*attempt)(void *), void *arg) {
 }
 
 /* The allocation is itself work on the stream, which any use must follow. */
-static int ask_driver(void *arg) {
+static int allocate_from_driver(void *arg) {
     block *wanted = arg;
     weft__stream *stream = wanted->last_use.stream;
     const weft__device *device = stream->context->device;
@@ -323,10 +327,11 @@ static int ask_driver(void *arg) {
 }
 
 static int attempt_block(void *wanted) {
-    return weft__context_run(((block *)wanted)->last_use.stream->context, ask_driver, wanted);
+    return weft__context_run(((block *)wanted)->last_use.stream->context, allocate_from_driver,
+                             wanted);
 }
 
-int weft__pool_take_private(weft__cu_address *address, size_t size, weft__stream *stream) {
+int weft__pool_allocate_private(weft__cu_address *address, size_t size, weft__stream *stream) {
     block wanted = {0, size, {stream}};
     int error = weft__pool_retry(stream->context->device, attempt_block, &wanted);
     if (error) return error;
@@ -336,13 +341,13 @@ int weft__pool_take_private(weft__cu_address *address, size_t size, weft__stream
 }
 
 static int reserve(const weft__device *device, size_t size) {
-    size_t limit = weft__limit_setting.value, held = device->pool->bytes;
-    while (held + size <= limit)
-        if (atomic_compare_exchange_weak(&device->pool->bytes, &held, held + size)) return 0;
+    size_t limit = weft__limit_setting.value, in_use = device->pool->bytes;
+    while (in_use + size <= limit)
+        if (atomic_compare_exchange_weak(&device->pool->bytes, &in_use, in_use + size)) return 0;
     return weft_fail(
         WEFT_ENOMEM,
         "no room for %zu bytes: arrays on GPU %d hold %zu, and gpu_memory_limit is %zu", size,
-        device->info.device, held, limit);
+        device->info.device, in_use, limit);
 }
 
 static int attempt_array(void *arg) {
@@ -353,7 +358,7 @@ static int attempt_array(void *arg) {
     int error = reserve(stream->context->device, size);
     if (error) return error;
     block used =
-        size > LARGEST_SHELVED ? (block){0} : unshelve(shelf_for(self, size), size, stream);
+        size > LARGEST_CACHED ? (block){0} : take_cached(bin_for(self, size), size, stream);
     if (used.address)
         *wanted = used;
     else if ((error = attempt_block(wanted)))
@@ -361,7 +366,7 @@ static int attempt_array(void *arg) {
     return error;
 }
 
-static int take(weft__memory *memory, weft__stream *stream) {
+static int allocate(weft__memory *memory, weft__stream *stream) {
     weft__device *device = stream->context->device;
     size_t size = memory->size, limit = weft__limit_setting.value;
     if (size > device->info.memory)
@@ -377,9 +382,9 @@ static int take(weft__memory *memory, weft__stream *stream) {
     memory->device = device->info.device;
     memory->uses.items[memory->uses.count++] = (weft__use){wanted.last_use, {0, size, true}};
     count_bytes((ptrdiff_t)size);
-    size_t held = device->pool->bytes;
-    if (held > device->pool->peak) device->pool->peak = held;
+    size_t in_use = device->pool->bytes;
+    if (in_use > device->pool->peak) device->pool->peak = in_use;
     return 0;
 }
 
-const weft__memory_source weft__pooled = {take, retire, free_at_shutdown};
+const weft__memory_kind weft__pooled_memory = {allocate, free_memory, free_at_shutdown};

@@ -1,5 +1,6 @@
 /* Finding, opening and closing devices and their contexts. */
 #include "cuda_ctx/queue/device.h"
+#include "base/runtime/check.h"
 #include "base/runtime/log.h"
 #include "base/runtime/memory.h"
 #include "cuda_ctx/memory/pool.h"
@@ -26,7 +27,7 @@ weft__setting weft__device_setting = {.name = "gpu_device",
 int weft__device_count;
 atomic_bool weft__devices_absent;
 static weft__device *devices;
-static _Atomic int ranks_device = -1; /* until the devices have been counted */
+static _Atomic int device_for_rank = -1; /* until the devices have been counted */
 
 /* ---- Finding. ---- */
 
@@ -38,11 +39,11 @@ static unsigned long local_rank(void) {
     return text ? strtoul(text, NULL, 10) : 0;
 }
 
-static int64_t automatic_device(void) { return local_rank() == 0 ? 0 : ranks_device; }
+static int64_t automatic_device(void) { return local_rank() == 0 ? 0 : device_for_rank; }
 
 int weft__device_default(void) {
     int chosen = (int)weft__device_setting.value;
-    return chosen == BY_RANK ? ranks_device : chosen;
+    return chosen == BY_RANK ? device_for_rank : chosen;
 }
 
 static int count_devices(void) {
@@ -69,7 +70,7 @@ int weft__devices_find(void) {
     devices = weft__alloc((size_t)weft__device_count * sizeof *devices);
     if (!devices) return WEFT_ENOMEM;
     for (int i = 0; i < weft__device_count; i++) devices[i].info.device = i;
-    ranks_device = (int)(local_rank() % (unsigned long)weft__device_count);
+    device_for_rank = (int)(local_rank() % (unsigned long)weft__device_count);
     return 0;
 }
 
@@ -140,7 +141,7 @@ static weft__cu_result create(weft__context *context) {
     return result ? result : weft__cu.cuCtxPopCurrent(&context->handle);
 }
 
-static int furnish(void *arg) {
+static int open_streams_and_pool(void *arg) {
     weft__context *context = arg;
     int error = weft__streams_open(context);
     if (!error && context->slot == 0) error = weft__pool_open(context->device);
@@ -162,13 +163,14 @@ static void set_up(void *arg) {
         weft__cu_check((context->slot ? create : retain_primary)(context), "making a context");
     weft__cu.cuThreadExchangeStreamCaptureMode(&mode);
     if (job->error) return;
-    job->error = weft__context_bind(context, furnish, context);
+    job->error = weft__context_bind(context, open_streams_and_pool, context);
     if (job->error) destroy_context(context);
 }
 
 static int add_context(weft__context **made, weft__device *device, int slot) {
     opening job = {weft__alloc(sizeof *job.context)};
     if (!job.context) return WEFT_ENOMEM;
+    weft__check(slot == 0 || device->primary);
     *job.context = (weft__context){.device = device, .slot = slot};
     weft__blocking(set_up, &job);
     if (job.error) {

@@ -12,29 +12,29 @@
 #include <weft/error.h>
 #include <weft/sync.h>
 
-static atomic_bool used; /* set before any lock of this layer is first taken */
+static atomic_bool was_used; /* set before any lock of this layer is first taken */
 
 static weft_mutex starting; /* over these two; a shutdown has them to itself */
 static uint64_t generations;
-static char refusal[1024]; /* why there is no GPU, so that asking again is quick */
+static char no_gpu_reason[1024]; /* why there is no GPU, so that asking again is quick */
 
 /* ---- Starting. ---- */
 
 static int start_once(void) {
-    used = true;
+    was_used = true;
     weft_mutex_lock(&starting);
-    if (!weft__gpu_generation && !*refusal) {
+    if (!weft__gpu_generation && !*no_gpu_reason) {
         if (weft__devices_find())
-            snprintf(refusal, sizeof refusal, "%s", weft_last_error());
+            snprintf(no_gpu_reason, sizeof no_gpu_reason, "%s", weft_last_error());
         else
             weft__gpu_generation = ++generations;
     }
-    int error = *refusal ? weft_fail(WEFT_ENOGPU, "%s", refusal) : 0;
+    int error = *no_gpu_reason ? weft_fail(WEFT_ENOGPU, "%s", no_gpu_reason) : 0;
     weft_mutex_unlock(&starting);
     return error;
 }
 
-int weft__gpu_hold(void) {
+int weft__gpu_start(void) {
     if (weft__gpu_forked)
         return weft_fail(WEFT_ENOGPU, "CUDA cannot be used in a forked child once its parent has "
                                       "used it: exec first, or fork before the first GPU call");
@@ -64,14 +64,14 @@ static void release_all(void *unused) {
 }
 
 static void stop(void) {
-    *refusal = '\0';
+    *no_gpu_reason = '\0';
     if (atomic_exchange(&weft__gpu_generation, 0)) weft__run_safe(release_all, NULL);
 }
 
 /* The driver's threads are gone and its state is the parent's, so the child must not call it, not
  * even to give things back. With no generation, nothing does. */
 static void forget_driver(void) {
-    weft__gpu_forked = used;
+    weft__gpu_forked = was_used;
     weft__gpu_generation = weft__generation_references = 0;
     weft__gpu_counts.bytes = weft__gpu_counts.contexts = weft__gpu_counts.streams = 0;
 }
@@ -80,15 +80,15 @@ WEFT__ATFORK(.child = forget_driver)
 
 /* ---- System information. ---- */
 
-typedef struct finding {
+typedef struct library_search {
     int driver_version; /* of one that Weft can use, or 0 */
     int capability;     /* of the oldest GPU, or 0 */
     bool no_driver;
     char path[WEFT__PATH_SIZE], version[40],
         why_not[2400]; /* of the latest library; empty if unknown */
-} finding;
+} library_search;
 
-static void note_library(finding *found, weft__library *library, int error) {
+static void note_library(library_search *found, weft__library *library, int error) {
     if (!library || !weft__library_real_path(library, found->path)) *found->path = '\0';
     *found->version = '\0';
     snprintf(found->why_not, sizeof found->why_not, "%s",
@@ -96,7 +96,7 @@ static void note_library(finding *found, weft__library *library, int error) {
 }
 
 static void find_driver(void *arg) {
-    finding *found = arg;
+    library_search *found = arg;
     weft__library *library = NULL;
     int version = 0, error = weft__cu_open_driver(&library, &version);
     note_library(found, library, error);
@@ -108,69 +108,70 @@ static void find_driver(void *arg) {
 }
 
 static void find_capability(void *found) {
-    ((finding *)found)->capability = weft__gpu_forked ? 0 : weft__cu_oldest_capability();
+    ((library_search *)found)->capability = weft__gpu_forked ? 0 : weft__cu_oldest_capability();
 }
 
 static void find_compiler(void *arg) {
-    finding *found = arg;
+    library_search *found = arg;
     weft__library *library = NULL;
     int error = weft__cu_open_compiler(&library, found->driver_version, found->capability), major,
         minor;
     note_library(found, library, error);
-    __typeof__(weft__cu.nvrtcVersion) ask =
+    __typeof__(weft__cu.nvrtcVersion) get_version =
         library ? weft__library_function(library, "nvrtcVersion") : NULL;
-    if (ask && ask(&major, &minor) == 0)
+    if (get_version && get_version(&major, &minor) == 0)
         snprintf(found->version, sizeof found->version, "%d.%d", major, minor);
 }
 
 static void find_blas(void *arg) {
     enum { MAJOR, MINOR, PATCH }; /* NVIDIA's libraryPropertyType */
-    finding *found = arg;
+    library_search *found = arg;
     weft__library *library = NULL;
     int error = weft__cu_open_blas(&library, found->driver_version, found->capability), major,
         minor, patch;
     note_library(found, library, error);
-    weft__cu_result (*ask)(unsigned, int *) =
+    weft__cu_result (*get_version)(unsigned, int *) =
         library ? weft__library_function(library, "cublasGetProperty") : NULL;
-    if (ask && !ask(MAJOR, &major) && !ask(MINOR, &minor) && !ask(PATCH, &patch))
+    if (get_version && !get_version(MAJOR, &major) && !get_version(MINOR, &minor) &&
+        !get_version(PATCH, &patch))
         snprintf(found->version, sizeof found->version, "%d.%d.%d", major, minor, patch);
 }
 
-static void tell_library(weft__sysinfo *facts, const finding *found, const char *path_name,
-                         const char *version_name) {
-    weft__sysinfo_text(facts, path_name, *found->path ? found->path : NULL, found->why_not);
-    weft__sysinfo_text(facts, version_name, *found->version ? found->version : NULL,
+static void report_library(weft__sysinfo *sysinfo, const library_search *found,
+                           const char *path_name, const char *version_name) {
+    weft__sysinfo_text(sysinfo, path_name, *found->path ? found->path : NULL, found->why_not);
+    weft__sysinfo_text(sysinfo, version_name, *found->version ? found->version : NULL,
                        found->why_not);
 }
 
-static void tell_device(weft__sysinfo *facts, bool no_driver) {
+static void report_device(weft__sysinfo *sysinfo, bool no_driver) {
     int count;
     weft_gpu_info info = {sizeof info};
     bool counted = weft_gpu_count(&count) == 0, opened = counted && weft_gpu_describe(&info) == 0;
     char why_not[1200];
     snprintf(why_not, sizeof why_not, "%s", weft_last_error());
     uint64_t uncounted = no_driver || weft__devices_absent ? 0 : UINT64_MAX;
-    weft__sysinfo_number(facts, "devices", counted ? (uint64_t)count : uncounted, why_not);
-    weft__sysinfo_number(facts, "device", opened ? (uint64_t)info.device : UINT64_MAX, why_not);
-    weft__sysinfo_text(facts, "device_name", opened ? info.name : NULL, why_not);
-    weft__sysinfo_bytes(facts, "device_memory", opened ? info.memory : UINT64_MAX, why_not);
-    weft__sysinfo_number(facts, "device_capability",
+    weft__sysinfo_number(sysinfo, "devices", counted ? (uint64_t)count : uncounted, why_not);
+    weft__sysinfo_number(sysinfo, "device", opened ? (uint64_t)info.device : UINT64_MAX, why_not);
+    weft__sysinfo_text(sysinfo, "device_name", opened ? info.name : NULL, why_not);
+    weft__sysinfo_bytes(sysinfo, "device_memory", opened ? info.memory : UINT64_MAX, why_not);
+    weft__sysinfo_number(sysinfo, "device_capability",
                          opened ? (uint64_t)info.capability : UINT64_MAX, why_not);
 }
 
-static void describe(weft__sysinfo *facts) {
-    finding found = {0};
+static void describe(weft__sysinfo *sysinfo) {
+    library_search found = {0};
     weft__run_safe(find_driver, &found);
-    tell_library(facts, &found, "driver_path", "driver_cuda_version");
-    if (weft__sysinfo_is_wanted(facts)) tell_device(facts, found.no_driver);
+    report_library(sysinfo, &found, "driver_path", "driver_cuda_version");
+    if (weft__sysinfo_is_wanted(sysinfo)) report_device(sysinfo, found.no_driver);
     weft__run_safe(find_capability, &found);
     if (!found.driver_version)
-        found = (finding){.why_not = "not looked for, with no usable driver"};
-    if (found.driver_version && weft__sysinfo_is_wanted(facts))
+        found = (library_search){.why_not = "not looked for, with no usable driver"};
+    if (found.driver_version && weft__sysinfo_is_wanted(sysinfo))
         weft__run_safe(find_compiler, &found);
-    tell_library(facts, &found, "nvrtc_path", "nvrtc_version");
-    if (found.driver_version && weft__sysinfo_is_wanted(facts)) weft__run_safe(find_blas, &found);
-    tell_library(facts, &found, "cublas_path", "cublas_version");
+    report_library(sysinfo, &found, "nvrtc_path", "nvrtc_version");
+    if (found.driver_version && weft__sysinfo_is_wanted(sysinfo)) weft__run_safe(find_blas, &found);
+    report_library(sysinfo, &found, "cublas_path", "cublas_version");
 }
 
 /* ---- Registration. ---- */

@@ -3,4 +3,4 @@
 
 /* Starts the driver if need be, and refuses shutdowns until it is dropped. The caller has entered.
  * May wait. */
-int weft__gpu_hold(void);
+int weft__gpu_start(void);

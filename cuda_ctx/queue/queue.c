@@ -28,15 +28,15 @@ static int find_stream(weft__stream **found, weft__queue *queue, int device) {
 }
 
 /* What keeps the stream in use from changing, or NULL. */
-static const char *tie_of(const weft__queue *queue) {
+static const char *blocker_of(const weft__queue *queue) {
     if (queue->recording) return "is recording a graph";
     if (weft__queue_has_acquired(queue)) return "has acquired arrays";
     return queue->stream && weft__stream_has_adopted(queue->stream) ? "has adopted a stream" : NULL;
 }
 
 int weft__queue_refuse_change(const weft__queue *queue) {
-    const char *tie = tie_of(queue);
-    return tie ? weft_fail(WEFT_EINVAL, "not while the task %s", tie) : 0;
+    const char *blocker = blocker_of(queue);
+    return blocker ? weft_fail(WEFT_EINVAL, "not while the task %s", blocker) : 0;
 }
 
 /* One more than the device that the task has selected, or 0 for the default. */
@@ -46,28 +46,28 @@ static uint8_t *chosen_device(weft_task *task) {
 
 static int use_choice(weft__queue *queue, int choice) {
     int device = choice ? choice - 1 : weft__device_default();
-    if (queue->stream && (device_of(queue->stream) == device || tie_of(queue))) return 0;
+    if (queue->stream && (device_of(queue->stream) == device || blocker_of(queue))) return 0;
     weft__stream *stream;
     int error = find_stream(&stream, queue, device);
     if (!error) queue->stream = stream;
     return error;
 }
 
-typedef struct succession {
+typedef struct dependency {
     weft__stream *stream;
     weft__point point;
-} succession;
+} dependency;
 
-static int follow_point(void *arg) {
-    const succession *self = arg;
-    int error = weft__stream_follow(self->stream, self->point);
+static int issue_dependency(void *arg) {
+    const dependency *self = arg;
+    int error = weft__stream_order_after(self->stream, self->point);
     self->stream->issued++;
     return error;
 }
 
 /* Makes the point a part of the stream's own work. */
-static int succeed(weft__stream *stream, weft__point point) {
-    return weft__context_run(stream->context, follow_point, &(succession){stream, point});
+static int add_dependency(weft__stream *stream, weft__point point) {
+    return weft__context_run(stream->context, issue_dependency, &(dependency){stream, point});
 }
 
 int weft__queue_move_to_primary(weft__queue *queue) {
@@ -76,7 +76,7 @@ int weft__queue_move_to_primary(weft__queue *queue) {
     if (old->context == primary) return 0;
     int error = weft__stream_take(&stream, primary);
     if (error) return error;
-    error = succeed(stream, (weft__point){old, old->issued});
+    error = add_dependency(stream, (weft__point){old, old->issued});
     weft__list done = {0};
     weft__list_remove(&queue->streams, &old->link);
     weft__list_append(&done, &old->link);
@@ -89,11 +89,11 @@ int weft__queue_move_to_primary(weft__queue *queue) {
 /* ---- A task's end. Its work goes on, and the arrays that it uses remember it. A thief's also
  * becomes that of the task whose loop or fork it ran, once that is joined. ---- */
 
-typedef struct unfinished {
-    weft__join_callback bequest;
+typedef struct unfinished_work {
+    weft__join_callback callback;
     uint64_t generation;
     weft__point point;
-} unfinished;
+} unfinished_work;
 
 static int drain(void *stream) {
     weft__streams_drain(((weft__stream *)stream)->context->device);
@@ -101,29 +101,29 @@ static int drain(void *stream) {
 }
 
 /* A join cannot fail. If the work cannot be followed, it is waited for. */
-static void receive(weft__join_callback *bequest) {
-    unfinished left = *(unfinished *)bequest;
-    weft__free(bequest);
-    if (left.generation != weft__gpu_generation || weft__point_reached(left.point)) return;
-    weft__stream *other = left.point.stream, *stream;
+static void order_at_join(weft__join_callback *callback) {
+    unfinished_work work = *(unfinished_work *)callback;
+    weft__free(callback);
+    if (work.generation != weft__gpu_generation || weft__point_reached(work.point)) return;
+    weft__stream *other = work.point.stream, *stream;
     int error;
-    weft__queue *queue = weft__queue_enter_bare(&error);
+    weft__queue *queue = weft__queue_enter_no_stream(&error);
     if (queue) error = find_stream(&stream, queue, device_of(other));
-    if (queue && !error) error = succeed(stream, left.point);
+    if (queue && !error) error = add_dependency(stream, work.point);
     if (weft__queue_leave(queue, NULL, error))
         weft__context_run_blocking(other->context, drain, other);
 }
 
-static void bequeath(const weft__queue *queue, weft__stream *stream) {
+static void pass_to_owner(const weft__queue *queue, weft__stream *stream) {
     weft__point point = {stream, stream->issued};
     if (weft__point_reached(point)) return;
-    unfinished *left = weft__alloc_no_error(sizeof *left);
-    if (!left) {
+    unfinished_work *work = weft__alloc_no_error(sizeof *work);
+    if (!work) {
         weft__stream_wait(stream);
         return;
     }
-    *left = (unfinished){{receive}, queue->generation, point};
-    weft__job_call_at_join(queue->task, &left->bequest);
+    *work = (unfinished_work){{order_at_join}, queue->generation, point};
+    weft__job_call_at_join(queue->task, &work->callback);
 }
 
 /* While a thief runs there is no shutdown, so its generation can have ended only by a fork. */
@@ -131,7 +131,7 @@ static void end_queue(void *value) {
     weft__queue *queue = value;
     if (weft__task_is_thief(queue->task) && queue->generation == weft__gpu_generation)
         for (weft__link *link = queue->streams.first; link; link = link->next)
-            bequeath(queue, stream_at(link));
+            pass_to_owner(queue, stream_at(link));
     weft__streams_give_back(&queue->streams, queue->generation);
     weft__free(queue);
 }
@@ -139,7 +139,7 @@ static void end_queue(void *value) {
 /* ---- Entering and leaving. ---- */
 
 /* A thief joins at its first GPU call, with a stream in the context where the graph is captured. */
-static int join_recording(weft__queue *queue) {
+static int enter_recording(weft__queue *queue) {
     static const weft_local root;
     weft__recording *recording = weft__recording_inherited(queue->task);
     if (!recording) return 0;
@@ -153,8 +153,8 @@ static int join_recording(weft__queue *queue) {
 }
 
 /* A fork that outlasts the recording goes on as if its join had run it. */
-static int follow_recording(weft__queue *queue) {
-    int error = queue->recording ? 0 : join_recording(queue);
+static int update_recording(weft__queue *queue) {
+    int error = queue->recording ? 0 : enter_recording(queue);
     if (error ||
         (queue->recording && (!queue->recording->ended || weft__queue_has_acquired(queue))))
         return error;
@@ -177,33 +177,33 @@ static int find_queue(weft__queue **found, weft_task *self) {
     }
     if (queue->generation != weft__gpu_generation)
         *queue = (weft__queue){self, weft__gpu_generation};
-    int error = weft__unlikely(*weft__recording_number(self)) ? follow_recording(queue) : 0;
+    int error = weft__unlikely(*weft__recording_number(self)) ? update_recording(queue) : 0;
     if (!error) *found = queue;
     return error;
 }
 
-weft__queue *weft__queue_enter_bare(int *error) {
+weft__queue *weft__queue_enter_no_stream(int *error) {
     weft_task *self = weft__enter(error);
     if (!self) return NULL;
     weft__queue *queue = NULL;
-    *error = weft__gpu_hold();
+    *error = weft__gpu_start();
     if (!*error) {
         *error = find_queue(&queue, self);
-        if (!queue) weft__gpu_drop();
+        if (!queue) weft__generation_release();
     }
     if (!queue) weft__leave(self);
     return queue;
 }
 
 weft__queue *weft__queue_enter(int *error) {
-    weft__queue *queue = weft__queue_enter_bare(error);
+    weft__queue *queue = weft__queue_enter_no_stream(error);
     if (!queue || !(*error = use_choice(queue, *chosen_device(queue->task)))) return queue;
     weft__queue_leave(queue, NULL, *error);
     return NULL;
 }
 
 /* A task with no name is given by its address, as in weft_dump_tasks. */
-static void name_call(const char *call, int error) {
+static void prefix_error(const char *call, int error) {
     const weft_task *task = weft__task_self();
     if (task) task = weft__task_origin(task);
     if (task && *weft__task_name(task))
@@ -214,9 +214,9 @@ static void name_call(const char *call, int error) {
 
 /* That there is no GPU is true of every call and every task. */
 int weft__queue_leave(weft__queue *queue, const char *call, int error) {
-    if (error && error != WEFT_ENOGPU && call) name_call(call, error);
+    if (error && error != WEFT_ENOGPU && call) prefix_error(call, error);
     if (!queue) return error;
-    weft__gpu_drop();
+    weft__generation_release();
     weft__leave(queue->task);
     return error;
 }
@@ -248,7 +248,7 @@ bool weft_gpu_available(void) {
 
 int weft_gpu_count(int *count) {
     int error;
-    weft__queue *queue = weft__queue_enter_bare(&error);
+    weft__queue *queue = weft__queue_enter_no_stream(&error);
     if (count)
         *count = queue ? weft__device_count : 0;
     else
@@ -268,7 +268,7 @@ static int select_device(weft__queue *queue, int device) {
 
 int weft_gpu_select(int device) {
     int error;
-    weft__queue *queue = weft__queue_enter_bare(&error);
+    weft__queue *queue = weft__queue_enter_no_stream(&error);
     return weft__queue_leave(queue, __func__, queue ? select_device(queue, device) : error);
 }
 
@@ -287,7 +287,7 @@ int weft_gpu_describe(weft_gpu_info *info) {
 
 static int wait_for_streams(weft__queue *queue) {
     int error = weft__queue_refuse_recording(queue, "a wait");
-    if (!error && tie_of(queue)) queue->stream->issued++; /* for what the host has queued */
+    if (!error && blocker_of(queue)) queue->stream->issued++; /* for what the host has queued */
     for (weft__link *link = queue->streams.first; link && !error; link = link->next)
         error = weft__stream_wait(stream_at(link));
     if (!error && queue->host_has_queued) {
@@ -300,6 +300,6 @@ static int wait_for_streams(weft__queue *queue) {
 
 int weft_gpu_sync(void) {
     int error;
-    weft__queue *queue = weft__queue_enter_bare(&error);
+    weft__queue *queue = weft__queue_enter_no_stream(&error);
     return weft__queue_leave(queue, __func__, queue ? wait_for_streams(queue) : error);
 }

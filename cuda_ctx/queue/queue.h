@@ -26,7 +26,7 @@ weft__queue *weft__queue_enter(int *error);
 int weft__queue_leave(weft__queue *queue, const char *call, int error);
 
 /* Entering for a call that needs no stream, and so opens no device. */
-weft__queue *weft__queue_enter_bare(int *error);
+weft__queue *weft__queue_enter_no_stream(int *error);
 
 /* An error if the task is recording. what is "a download" or the like. */
 int weft__queue_refuse_recording(const weft__queue *queue, const char *what);

@@ -1,5 +1,6 @@
 /* Checking work, ordering it and handing it to the driver. */
 #include "cuda_ctx/queue/work.h"
+#include "base/runtime/check.h"
 #include "base/trace/trace.h"
 #include "cuda_ctx/stream/timing.h"
 #include "sched/task_state.h"
@@ -7,32 +8,32 @@
 #include <weft/error.h>
 #include <weft/gc.h>
 
-static int claim(const weft__access *access, int device, bool any_device) {
+static int retain_array(const weft__access *access, int device, bool any_device) {
     weft__memory *memory = access->array->memory;
-    if (memory->read_only && access->span.write)
+    if (memory->read_only && access->range.write)
         return weft_fail(WEFT_EINVAL, "the array was imported read-only");
     int error = weft__memory_check(memory);
     if (!error && memory->device != device && memory->device != WEFT__ON_HOST && !any_device)
         return weft_fail(WEFT_EINVAL, "the array is on GPU %d, but the task has selected GPU %d",
                          memory->device, device);
-    return error ? error : weft__memory_claim(memory);
+    return error ? error : weft__memory_retain(memory);
 }
 
-int weft__work_claim(const weft__work *work, const weft__stream *stream) {
+int weft__work_retain(const weft__work *work, const weft__stream *stream) {
     for (size_t i = 0; i < work->count; i++) {
-        int error =
-            claim(&work->accesses[i], stream->context->device->info.device, work->any_device);
+        int error = retain_array(&work->accesses[i], stream->context->device->info.device,
+                                 work->any_device);
         if (!error) continue;
-        weft__work_drop(&(weft__work){work->accesses, i});
+        weft__work_release(&(weft__work){work->accesses, i});
         return error;
     }
     return 0;
 }
 
-void weft__work_drop(const weft__work *work) {
+void weft__work_release(const weft__work *work) {
     for (size_t i = 0; i < work->count; i++) {
         weft_gpu_array *array = work->accesses[i].array;
-        weft__memory_drop(array->memory);
+        weft__memory_release(array->memory);
         weft_gc_keep_alive(array);
     }
 }
@@ -48,7 +49,7 @@ static int issue_in_order(void *arg) {
     const weft__work *work = ((submission *)arg)->work;
     int error = weft__stream_refuse_captured(stream);
     for (size_t i = 0; i < work->count && !error; i++)
-        error = weft__memory_use(work->accesses[i].array->memory, work->accesses[i].span, stream);
+        error = weft__memory_use(work->accesses[i].array->memory, work->accesses[i].range, stream);
     if (!error && work->issue)
         error = weft__tracing() && work->name
                     ? weft__timing_issue(stream, work->name, work->issue, work->arg)
@@ -58,69 +59,71 @@ static int issue_in_order(void *arg) {
 }
 
 int weft__work_submit(const weft__work *work, weft__stream *stream) {
-    int error = work->claimed ? 0 : weft__work_claim(work, stream);
+    int error = work->is_retained ? 0 : weft__work_retain(work, stream);
     if (error) return error;
     error = (work->blocks ? weft__context_run_blocking : weft__context_run)(
         stream->context, issue_in_order, &(submission){stream, work});
-    if (!work->claimed) weft__work_drop(work);
+    if (!work->is_retained) weft__work_release(work);
     return error;
 }
 
 /* ---- Recording a graph. ---- */
 
-static weft__lock lock;       /* over these two */
-static weft__list recordings; /* each is kept alive by its owner's stack */
+static weft__lock recordings_lock; /* over these two */
+static weft__list recordings;      /* each is kept alive by its owner's stack */
 static uint8_t last_number;
 
 /* A fork takes the number when it is shared, so the older ones are shared first. */
 void weft__recording_begin(weft__recording *recording, weft_task *self) {
+    weft__check(*weft__recording_number(self) == 0);
     weft__forks_mark(self);
     recording->owner = self;
-    weft__lock_acquire(&lock);
+    weft__lock_acquire(&recordings_lock);
     *weft__recording_number(self) = recording->number = last_number = last_number % UINT8_MAX + 1;
     weft__list_append(&recordings, &recording->link);
-    weft__lock_release(&lock);
+    weft__lock_release(&recordings_lock);
 }
 
 /* In a forked child, a task that has vanished may hold either lock. */
 void weft__recording_end(weft__recording *recording, weft_task *self) {
     *weft__recording_number(self) = 0;
     if (weft__gpu_forked) return;
-    weft__lock_acquire(&lock);
+    weft__lock_acquire(&recordings_lock);
     weft__list_remove(&recordings, &recording->link);
-    weft__lock_release(&lock);
+    weft__lock_release(&recordings_lock);
     weft_mutex_lock(&recording->mutex);
     recording->ended = true;
     weft_mutex_unlock(&recording->mutex);
 }
 
-static bool works_for(const weft_task *task, const weft_task *owner) {
+static bool is_owner_or_thief_of(const weft_task *task, const weft_task *owner) {
     while (task != owner && weft__task_is_thief(task)) task = weft__thief_owner(task);
     return task == owner;
 }
 
 weft__recording *weft__recording_inherited(weft_task *thief) {
     weft__recording *found = NULL;
-    weft__lock_acquire(&lock);
+    weft__lock_acquire(&recordings_lock);
     for (weft__link *link = recordings.first; link && !found; link = link->next) {
         weft__recording *each = weft__container(link, weft__recording, link);
-        if (each->number == *weft__recording_number(thief) && works_for(thief, each->owner))
+        if (each->number == *weft__recording_number(thief) &&
+            is_owner_or_thief_of(thief, each->owner))
             found = each;
     }
-    weft__lock_release(&lock);
+    weft__lock_release(&recordings_lock);
     return found;
 }
 
 /* Spans that touch are joined, so that a graph's launch has few to claim. */
 static int record_access(weft__recording *recording, weft__access next) {
     for (size_t i = 0; i < recording->count; i++) {
-        weft__span *span = &recording->accesses[i].span;
+        weft__byte_range *range = &recording->accesses[i].range;
         if (recording->accesses[i].array->memory != next.array->memory ||
-            span->write != next.span.write || span->begin > next.span.end ||
-            next.span.begin > span->end)
+            range->write != next.range.write || range->begin > next.range.end ||
+            next.range.begin > range->end)
             continue;
-        if (next.span.begin < span->begin) span->begin = next.span.begin;
-        if (next.span.end > span->end) span->end = next.span.end;
+        if (next.range.begin < range->begin) range->begin = next.range.begin;
+        if (next.range.end > range->end) range->end = next.range.end;
         return 0;
     }
     if (recording->count == recording->capacity) {
@@ -140,7 +143,7 @@ typedef struct addition {
     weft__cu_stream stream;
 } addition;
 
-static int issue(void *arg) {
+static int issue_captured(void *arg) {
     const addition *self = arg;
     return self->work->issue(self->stream, self->work->arg);
 }
@@ -153,16 +156,16 @@ static int add_locked(weft__recording *recording, const weft__work *work) {
         error = record_access(recording, work->accesses[i]);
     if (error || !work->issue) return error;
     return (work->blocks ? weft__context_run_blocking : weft__context_run)(
-        recording->context, issue, &(addition){work, recording->stream});
+        recording->context, issue_captured, &(addition){work, recording->stream});
 }
 
 int weft__recording_add(weft__recording *recording, const weft__work *work,
                         const weft__stream *stream) {
-    int error = work->claimed ? 0 : weft__work_claim(work, stream);
+    int error = work->is_retained ? 0 : weft__work_retain(work, stream);
     if (error) return error;
     weft_mutex_lock(&recording->mutex);
     error = add_locked(recording, work);
     weft_mutex_unlock(&recording->mutex);
-    if (!work->claimed) weft__work_drop(work);
+    if (!work->is_retained) weft__work_release(work);
     return error;
 }

@@ -13,7 +13,7 @@ typedef struct weft__device {
     int handle;
     weft_gpu_info info;
     weft__context *primary;
-    struct weft__pool_of_device *pool;
+    struct weft__device_pool *pool;
 } weft__device;
 
 struct weft__context {
@@ -25,12 +25,12 @@ struct weft__context {
     /* stream.c */
     struct weft__batch *_Atomic batches; /* only grows */
     weft_mutex growing;
-    weft__list idle;  /* taken from the end, where those with a warm cuBLAS handle are */
-    weft__list spare; /* idle too, but without staging */
-    struct weft__stream *pending; /* never lent to a task */
-    weft__cu_stream empty;        /* never has work, so synchronizing with it never waits */
-    atomic_bool prints;           /* a module in it may call printf */
-    atomic_bool followed;         /* work in another context has waited for work in this one */
+    weft__list idle;          /* taken from the end, where those with a warm cuBLAS handle are */
+    weft__list idle_unstaged; /* idle too, but without staging */
+    struct weft__stream *service_stream; /* never lent to a task */
+    weft__cu_stream empty_stream;        /* never has work, so synchronizing with it never waits */
+    atomic_bool prints;                  /* a module in it may call printf */
+    atomic_bool has_dependents; /* work in another context has waited for work in this one */
 };
 
 /* Of all devices, newest first. It only grows during a generation. */

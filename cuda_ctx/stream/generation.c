@@ -4,6 +4,7 @@
  * alias.c comes between a memory's and a stream's. Those of timing.c come before that of the
  * resources. No other weft__lock is held together with another. */
 #include "cuda_ctx/stream/generation.h"
+#include "base/runtime/check.h"
 #include <weft/error.h>
 
 _Atomic uint64_t weft__gpu_generation;
@@ -20,6 +21,7 @@ static weft__list resources;
 
 void weft__resource_add(weft__resource *resource, weft__context *context,
                         void (*destroy)(weft__resource *)) {
+    weft__check(weft__gpu_generation || weft__gpu_forked);
     *resource = (weft__resource){{0}, weft__gpu_generation, context, destroy};
     weft__lock_acquire(&resources_lock);
     weft__list_append(&resources, &resource->link);
@@ -48,7 +50,7 @@ void weft__resources_destroy_all(void) {
 
 /* A shutdown ends the generation before it destroys the resources, so even a caller that is refused
  * waits for it: the caller may go on to free one. */
-bool weft__gpu_hold_generation(uint64_t generation) {
+bool weft__generation_retain(uint64_t generation) {
     bool was_present = generation == weft__gpu_generation;
     weft__generation_references += was_present;
     if (!weft__gpu_subsystem.running) { /* a shutdown may be under way: see how it ends */
@@ -60,9 +62,12 @@ bool weft__gpu_hold_generation(uint64_t generation) {
     return false;
 }
 
-void weft__gpu_drop(void) { weft__generation_references--; }
+void weft__generation_release(void) {
+    size_t before = weft__generation_references--;
+    weft__check(before > 0 || weft__gpu_forked); /* fork() resets the count */
+}
 
-int weft__gpu_check(uint64_t generation, const char *what) {
+int weft__generation_check(uint64_t generation, const char *what) {
     if (generation == weft__gpu_generation) return 0;
     return weft_fail(WEFT_ECLOSED, "%s was made before a shutdown", what);
 }

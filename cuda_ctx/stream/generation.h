@@ -20,12 +20,12 @@ typedef struct weft__gpu_counters {
 extern weft__gpu_counters weft__gpu_counts;
 
 /* The same, but it starts nothing: false, and nothing to drop, if that generation has ended. */
-bool weft__gpu_hold_generation(uint64_t generation);
+bool weft__generation_retain(uint64_t generation);
 
-void weft__gpu_drop(void);
+void weft__generation_release(void);
 
 /* An error unless the generation is the present one. what is "the array" or the like. */
-int weft__gpu_check(uint64_t generation, const char *what);
+int weft__generation_check(uint64_t generation, const char *what);
 
 /* Something of the driver's that a shutdown must give back, since the host may keep the context. */
 typedef struct weft__resource {

@@ -56,19 +56,19 @@ static void queue_free(weft__stream *stream, weft__cu_address address) {
 
 /* With no memory for the note, the block stays allocated. */
 static void defer_free(weft__stream *stream, weft__cu_address address) {
-    deferred_free *note = weft__alloc_no_error(sizeof *note);
-    if (!note) return;
-    *note = (deferred_free){stream->deferred, address};
-    stream->deferred = note;
+    deferred_free *record = weft__alloc_no_error(sizeof *record);
+    if (!record) return;
+    *record = (deferred_free){stream->deferred, address};
+    stream->deferred = record;
 }
 
-typedef struct request {
+typedef struct free_request {
     weft__stream *stream;
     weft__cu_address address;
-} request;
+} free_request;
 
 static int queue_or_defer(void *arg) {
-    const request *self = arg;
+    const free_request *self = arg;
     weft__lock_acquire(&self->stream->lock);
     (weft__stream_is_captured(self->stream) ? defer_free : queue_free)(self->stream, self->address);
     weft__lock_release(&self->stream->lock);
@@ -76,13 +76,13 @@ static int queue_or_defer(void *arg) {
 }
 
 void weft__stream_free(weft__stream *stream, weft__cu_address address) {
-    weft__context_bind(stream->context, queue_or_defer, &(request){stream, address});
+    weft__context_bind(stream->context, queue_or_defer, &(free_request){stream, address});
 }
 
 static void queue_deferred_frees(weft__stream *stream) {
-    for (deferred_free *note; (note = stream->deferred); weft__free(note)) {
-        stream->deferred = note->next;
-        queue_free(stream, note->address);
+    for (deferred_free *record; (record = stream->deferred); weft__free(record)) {
+        stream->deferred = record->next;
+        queue_free(stream, record->address);
     }
 }
 
@@ -102,7 +102,7 @@ static void poll_free_event(weft__stream *stream) {
     stream->free_event_pending = false;
 }
 
-static bool observe_stream(weft__stream *stream) {
+static bool sync_stream_frees(weft__stream *stream) {
     poll_free_event(stream);
     weft__lock_acquire(&stream->lock);
     if (!weft__stream_is_captured(stream)) {
@@ -114,10 +114,12 @@ static bool observe_stream(weft__stream *stream) {
     return unfinished;
 }
 
-static int observe_context(void *context) { return weft__streams_visit(context, observe_stream); }
+static int sync_context_frees(void *context) {
+    return weft__streams_visit(context, sync_stream_frees);
+}
 
-bool weft__frees_observe(weft__context *context) {
-    return weft__context_bind(context, observe_context, context) == 1; /* errors are negative */
+bool weft__streams_sync_frees(weft__context *context) {
+    return weft__context_bind(context, sync_context_frees, context) == 1; /* errors are negative */
 }
 
 static void close_frees(weft__stream *stream) {
@@ -134,7 +136,7 @@ static void destroy_batch(batch *made) {
         weft__cu.cuStreamSynchronize(stream->own);
         if (stream->blas) weft__cu.cublasDestroy_v2(stream->blas);
         if (stream->lent_blas) weft__cu.cublasDestroy_v2(stream->lent_blas);
-        if (stream->recorder) weft__cu.cuStreamDestroy(stream->recorder);
+        if (stream->capture_stream) weft__cu.cuStreamDestroy(stream->capture_stream);
         if (stream->event) weft__cu.cuEventDestroy(stream->event);
         close_frees(stream);
         weft__cu.cuStreamDestroy(stream->own);
@@ -164,9 +166,10 @@ static weft__cu_result fill_batch(batch *made, weft__context *context) {
     return result;
 }
 
-static void shelve(weft__stream *stream) {
+static void add_to_idle(weft__stream *stream) {
     weft__context *context = stream->context;
-    weft__list_append(stream->staging ? &context->idle : &context->spare, &stream->link);
+    weft__check(*stream->finished <= stream->issued && stream != context->service_stream);
+    weft__list_append(stream->staging ? &context->idle : &context->idle_unstaged, &stream->link);
 }
 
 static int add_batch(void *arg) {
@@ -182,14 +185,14 @@ static int add_batch(void *arg) {
     context->batches = made;
     weft__gpu_counts.streams += BATCH_SIZE;
     weft__lock_acquire(&idle_lock);
-    for (size_t i = BATCH_SIZE; i-- > 0;) shelve(&made->streams[i]);
+    for (size_t i = BATCH_SIZE; i-- > 0;) add_to_idle(&made->streams[i]);
     weft__lock_release(&idle_lock);
     return 0;
 }
 
 static weft__stream *take_idle(weft__context *context) {
     weft__lock_acquire(&idle_lock);
-    weft__list *list = context->idle.last ? &context->idle : &context->spare;
+    weft__list *list = context->idle.last ? &context->idle : &context->idle_unstaged;
     weft__link *link = list->last;
     if (link) weft__list_remove(list, link);
     weft__lock_release(&idle_lock);
@@ -200,9 +203,10 @@ static weft__stream *take_idle(weft__context *context) {
 int weft__streams_open(weft__context *context) {
     int error = add_batch(context);
     if (error) return error;
-    context->pending = take_idle(context);
-    error = weft__cu_check(weft__cu.cuStreamCreate(&context->empty, WEFT__CU_STREAM_NON_BLOCKING),
-                           "making streams");
+    context->service_stream = take_idle(context);
+    error = weft__cu_check(
+        weft__cu.cuStreamCreate(&context->empty_stream, WEFT__CU_STREAM_NON_BLOCKING),
+        "making streams");
     if (error) return error;
     const weft__stream *first = context->batches->streams;
     return weft__cu_check(
@@ -214,7 +218,7 @@ int weft__streams_open(weft__context *context) {
 void weft__streams_close(weft__context *context) {
     weft__lock_acquire(&idle_lock);
     weft__lock_release(&idle_lock);
-    if (context->empty) weft__cu.cuStreamDestroy(context->empty);
+    if (context->empty_stream) weft__cu.cuStreamDestroy(context->empty_stream);
     for (batch *each; (each = context->batches); weft__gpu_counts.streams -= BATCH_SIZE) {
         context->batches = each->next;
         destroy_batch(each);
@@ -234,17 +238,17 @@ int weft__stream_take(weft__stream **stream, weft__context *context) {
 void weft__streams_give_back(weft__list *streams, uint64_t generation) {
     weft__lock_acquire(&idle_lock);
     for (weft__link *link; generation == weft__gpu_generation && (link = weft__list_take(streams));)
-        shelve(weft__container(link, weft__stream, link));
+        add_to_idle(weft__container(link, weft__stream, link));
     weft__lock_release(&idle_lock);
 }
 
-int weft__stream_lend(weft__context *context, int (*fn)(weft__stream *, void *), void *arg) {
+int weft__stream_borrow(weft__context *context, int (*fn)(weft__stream *, void *), void *arg) {
     weft__stream *stream;
     int error = weft__stream_take(&stream, context);
     if (error) return error;
     error = fn(stream, arg);
     weft__lock_acquire(&idle_lock);
-    shelve(stream);
+    add_to_idle(stream);
     weft__lock_release(&idle_lock);
     return error;
 }
@@ -266,6 +270,7 @@ static int check_order(weft__cu_result result) {
 static int record_event(void *arg) {
     weft__stream *stream = arg;
     uint64_t issued = stream->issued;
+    weft__check(stream->event_ticket <= issued);
     weft__chaos();
     int error = weft__stream_refuse_captured(stream);
     if (!error) error = check_order(weft__cu.cuEventRecord(stream->event, stream->handle));
@@ -274,12 +279,13 @@ static int record_event(void *arg) {
 }
 
 /* Events are recorded only when another stream needs one, so unshared work pays for none. */
-int weft__stream_follow(weft__stream *stream, weft__point point) {
+int weft__stream_order_after(weft__stream *stream, weft__point point) {
     weft__stream *other = point.stream;
     if (other == stream || weft__point_reached(point)) return 0;
-    weft__point *known = &stream->follows[(uintptr_t)other / sizeof *other % WEFT__STREAM_MEMORY];
+    weft__point *known =
+        &stream->dependencies[(uintptr_t)other / sizeof *other % WEFT__KNOWN_DEPENDENCIES];
     if (known->stream == other && known->ticket >= point.ticket) return 0;
-    if (other->context != stream->context) other->context->followed = true;
+    if (other->context != stream->context) other->context->has_dependents = true;
 
     int error = 0;
     weft__lock_acquire(&other->lock);

@@ -9,7 +9,7 @@
 #include "cuda_ctx/stream/context.h"
 #include <weft/task.h>
 
-enum { WEFT__STAGING_SIZE = 128 << 10, WEFT__STREAM_MEMORY = 16 };
+enum { WEFT__STAGING_SIZE = 128 << 10, WEFT__KNOWN_DEPENDENCIES = 16 };
 
 typedef struct weft__stream weft__stream;
 
@@ -45,10 +45,10 @@ struct weft__stream {
     /* The rest belongs to whoever has the stream. */
     weft__link link;
     weft_task *waiter;
-    weft__point follows[WEFT__STREAM_MEMORY]; /* some that it is already ordered after */
-    char *staging;                            /* pinned memory, if it has any */
-    size_t staged;                            /* how much of that unfinished work may be using */
-    weft__cu_stream recorder;                 /* where graphs are captured; made when needed */
+    weft__point dependencies[WEFT__KNOWN_DEPENDENCIES]; /* some that it is already ordered after */
+    char *staging;                                      /* pinned memory, if it has any */
+    size_t staged;                  /* how much of that unfinished work may be using */
+    weft__cu_stream capture_stream; /* where graphs are captured; made when needed */
 
     /* blas_handle.c makes these when they are needed. */
     weft__cu_blas blas;                  /* for Weft's own products */
@@ -73,8 +73,8 @@ int weft__stream_take(weft__stream **stream, weft__context *context); /* may wai
 void weft__streams_give_back(weft__list *streams, uint64_t generation);
 
 /* Lends fn a stream of that context, and returns its result. */
-int weft__stream_lend(weft__context *context, int (*fn)(weft__stream *stream, void *arg),
-                      void *arg);
+int weft__stream_borrow(weft__context *context, int (*fn)(weft__stream *stream, void *arg),
+                        void *arg);
 
 int weft__stream_wait(weft__stream *stream); /* for all its work; the caller has entered */
 
@@ -93,7 +93,7 @@ void weft__stream_free(weft__stream *stream, weft__cu_address address);
 /* For the trimming thread, with no context bound: synchronizes with the context's finished frees,
  * so that the driver can trim their memory. Never waits for the GPU. True if some frees are
  * unfinished. */
-bool weft__frees_observe(weft__context *context);
+bool weft__streams_sync_frees(weft__context *context);
 
 /* ---- These call the driver, with the context bound. ---- */
 
@@ -109,7 +109,7 @@ bool weft__stream_is_captured(const weft__stream *stream);
 int weft__stream_refuse_captured(const weft__stream *stream);
 
 /* Orders the stream's later work after as much of the point as has been issued. */
-int weft__stream_follow(weft__stream *stream, weft__point point);
+int weft__stream_order_after(weft__stream *stream, weft__point point);
 
 /* An error unless a stream of the host's may be linked with those of a device's primary context. */
 int weft__stream_check_foreign(const weft__context *primary, weft__cu_stream foreign);

@@ -32,13 +32,13 @@ typedef struct timing {
 } timing;
 
 /* One for each context that has had work timed. */
-typedef struct stopwatch {
+typedef struct context_timer {
     weft__resource resource;
     weft__link link;
-    weft__cu_stream idle; /* where a new reference happens at once */
+    weft__cu_stream idle_stream; /* where a new reference happens at once */
 
     /* Under the lock over lists. */
-    weft__list queued, spare;
+    weft__list queued, free_list;
     int timings;
 
     /* Under the lock over reading, as are the streams' times. */
@@ -46,20 +46,22 @@ typedef struct stopwatch {
     weft__cu_event reference;
     uint64_t reference_at;
     _Atomic uint64_t read_at;
-} stopwatch;
+} context_timer;
 
 /* They are taken in this order. Queueing work seldom needs the first, which is held for longer. */
-static weft__lock reading, listing;
-static weft__list stopwatches; /* under the second; a shutdown takes both to remove one */
-static int lanes;              /* under the second */
+static weft__lock read_lock, list_lock;
+static weft__list timers; /* under the second; a shutdown takes both to remove one */
+static int lanes;         /* under the second */
 
 static timing *timing_at(weft__link *link) { return weft__container(link, timing, link); }
-static stopwatch *stopwatch_at(weft__link *link) { return weft__container(link, stopwatch, link); }
+static context_timer *timer_at(weft__link *link) {
+    return weft__container(link, context_timer, link);
+}
 
-static void shelve(weft__list *list, timing *pair) {
-    weft__lock_acquire(&listing);
+static void append_timing(weft__list *list, timing *pair) {
+    weft__lock_acquire(&list_lock);
     weft__list_append(list, &pair->link);
-    weft__lock_release(&listing);
+    weft__lock_release(&list_lock);
 }
 
 static void record_untimed(weft__event *event) {
@@ -77,7 +79,8 @@ static weft__cu_result measure(int64_t *nanoseconds, weft__cu_event from, weft__
     return result;
 }
 
-static void place(weft__event *event, uint64_t estimate, uint64_t length, uint64_t earliest) {
+static void set_event_times(weft__event *event, uint64_t estimate, uint64_t length,
+                            uint64_t earliest) {
     uint64_t queued = event->begin, now = weft_now();
     if (earliest < queued) earliest = queued;
     if (estimate + length > now) estimate = now - length;
@@ -86,48 +89,48 @@ static void place(weft__event *event, uint64_t estimate, uint64_t length, uint64
     event->numbers[1] = (int64_t)(event->begin - queued);
 }
 
-static void record_timed(stopwatch *watch, timing *done, int64_t gap, int64_t length) {
-    place(&done->event, watch->reference_at + (uint64_t)gap, (uint64_t)length,
-          done->stream->timed_until);
+static void record_timed(context_timer *timer, timing *done, int64_t gap, int64_t length) {
+    set_event_times(&done->event, timer->reference_at + (uint64_t)gap, (uint64_t)length,
+                    done->stream->timed_until);
     weft__trace_record(&done->event, 0);
-    watch->reference_at = done->stream->timed_until = done->event.end;
-    weft__cu_event unused = watch->reference;
-    watch->reference = done->after;
+    timer->reference_at = done->stream->timed_until = done->event.end;
+    weft__cu_event unused = timer->reference;
+    timer->reference = done->after;
     done->after = unused;
 }
 
 /* False if the work has not finished. After a fault, nothing can be read. */
-static bool read_timing(stopwatch *watch, timing *done) {
+static bool read_timing(context_timer *timer, timing *done) {
     int64_t length, gap = 0;
     weft__cu_result result = measure(&length, done->before, done->after);
-    if (!result) result = measure(&gap, watch->reference, done->before);
+    if (!result) result = measure(&gap, timer->reference, done->before);
     if (result == WEFT__CU_NOT_READY) return false;
     if (result)
         record_untimed(&done->event);
     else
-        record_timed(watch, done, gap, length);
-    weft__list_remove(&watch->pending, &done->link);
-    shelve(&watch->spare, done);
+        record_timed(timer, done, gap, length);
+    weft__list_remove(&timer->pending, &done->link);
+    append_timing(&timer->free_list, done);
     return true;
 }
 
-static weft__link *first_pending(stopwatch *watch) {
-    weft__lock_acquire(&listing);
-    for (weft__link *link; (link = weft__list_take(&watch->queued));)
-        weft__list_append(&watch->pending, link);
-    weft__lock_release(&listing);
-    return watch->pending.first;
+static weft__link *first_pending(context_timer *timer) {
+    weft__lock_acquire(&list_lock);
+    for (weft__link *link; (link = weft__list_take(&timer->queued));)
+        weft__list_append(&timer->pending, link);
+    weft__lock_release(&list_lock);
+    return timer->pending.first;
 }
 
 /* What is behind unfinished work is not asked about. */
 static int read_finished(void *arg) {
     static uint64_t round;
-    stopwatch *watch = arg;
+    context_timer *timer = arg;
     round++;
-    for (weft__link *link = first_pending(watch), *next; link; link = next) {
+    for (weft__link *link = first_pending(timer), *next; link; link = next) {
         next = link->next;
         timing *each = timing_at(link);
-        if (each->stream->unfinished_in != round && !read_timing(watch, each))
+        if (each->stream->unfinished_in != round && !read_timing(timer, each))
             each->stream->unfinished_in = round;
     }
     return 0;
@@ -137,25 +140,24 @@ static int read_finished(void *arg) {
 
 /* With the lock over lists held. A shutdown that cannot bind a context, as after the driver has
  * ended, leaves its stopwatch behind, with a context and streams that may have been freed. */
-static weft__link *first_alive(weft__link *link) {
-    while (link && stopwatch_at(link)->resource.generation != weft__gpu_generation)
-        link = link->next;
+static weft__link *first_current(weft__link *link) {
+    while (link && timer_at(link)->resource.generation != weft__gpu_generation) link = link->next;
     return link;
 }
 
-static stopwatch *next_stopwatch(const stopwatch *watch) {
-    weft__lock_acquire(&listing);
-    weft__link *link = first_alive(watch ? watch->link.next : stopwatches.first);
-    weft__lock_release(&listing);
-    return link ? stopwatch_at(link) : NULL;
+static context_timer *next_timer(const context_timer *timer) {
+    weft__lock_acquire(&list_lock);
+    weft__link *link = first_current(timer ? timer->link.next : timers.first);
+    weft__lock_release(&list_lock);
+    return link ? timer_at(link) : NULL;
 }
 
 static void read_all(void *unused) {
     (void)unused;
-    weft__lock_acquire(&reading);
-    for (stopwatch *each = NULL; (each = next_stopwatch(each));)
+    weft__lock_acquire(&read_lock);
+    for (context_timer *each = NULL; (each = next_timer(each));)
         if (first_pending(each)) weft__context_bind(each->resource.context, read_finished, each);
-    weft__lock_release(&reading);
+    weft__lock_release(&read_lock);
 }
 
 /* A forked child must not call the driver, and may find a lock taken. */
@@ -169,61 +171,62 @@ static void free_timing(timing *each) {
     weft__free(each);
 }
 
-static void free_stopwatch(stopwatch *watch) {
-    for (weft__link *link; (link = weft__list_take(&watch->pending));) free_timing(timing_at(link));
-    for (weft__link *link; (link = weft__list_take(&watch->spare));) free_timing(timing_at(link));
-    if (watch->reference) weft__cu.cuEventDestroy(watch->reference);
-    if (watch->idle) weft__cu.cuStreamDestroy(watch->idle);
-    weft__free(watch);
+static void free_timer(context_timer *timer) {
+    for (weft__link *link; (link = weft__list_take(&timer->pending));) free_timing(timing_at(link));
+    for (weft__link *link; (link = weft__list_take(&timer->free_list));)
+        free_timing(timing_at(link));
+    if (timer->reference) weft__cu.cuEventDestroy(timer->reference);
+    if (timer->idle_stream) weft__cu.cuStreamDestroy(timer->idle_stream);
+    weft__free(timer);
 }
 
 static void destroy(weft__resource *resource) {
-    stopwatch *watch = weft__container(resource, stopwatch, resource);
-    weft__lock_acquire(&reading);
-    weft__cu.cuStreamSynchronize(watch->idle);
-    read_finished(watch);
-    weft__lock_acquire(&listing);
-    weft__list_remove(&stopwatches, &watch->link);
-    weft__lock_release(&listing);
-    weft__lock_release(&reading);
-    free_stopwatch(watch);
+    context_timer *timer = weft__container(resource, context_timer, resource);
+    weft__lock_acquire(&read_lock);
+    weft__cu.cuStreamSynchronize(timer->idle_stream);
+    read_finished(timer);
+    weft__lock_acquire(&list_lock);
+    weft__list_remove(&timers, &timer->link);
+    weft__lock_release(&list_lock);
+    weft__lock_release(&read_lock);
+    free_timer(timer);
 }
 
 /* The driver ends in an exit handler of its own, before the trace does. Later handlers run first.
  */
-static stopwatch *add_stopwatch(weft__context *context) {
+static context_timer *add_timer(weft__context *context) {
     static bool flushes_at_exit;
     if (!flushes_at_exit) flushes_at_exit = atexit(flush) == 0;
-    stopwatch *watch = weft__cu.cuEventElapsedTime ? weft__alloc_no_error(sizeof *watch) : NULL;
-    if (!watch) return NULL;
-    if (weft__cu.cuStreamCreate(&watch->idle, WEFT__CU_STREAM_NON_BLOCKING) ||
-        weft__cu.cuEventCreate(&watch->reference, 0)) {
-        free_stopwatch(watch);
+    context_timer *timer = weft__cu.cuEventElapsedTime ? weft__alloc_no_error(sizeof *timer) : NULL;
+    if (!timer) return NULL;
+    if (weft__cu.cuStreamCreate(&timer->idle_stream, WEFT__CU_STREAM_NON_BLOCKING) ||
+        weft__cu.cuEventCreate(&timer->reference, 0)) {
+        free_timer(timer);
         return NULL;
     }
-    weft__resource_add(&watch->resource, context, destroy);
-    weft__list_append(&stopwatches, &watch->link);
-    return watch;
+    weft__resource_add(&timer->resource, context, destroy);
+    weft__list_append(&timers, &timer->link);
+    return timer;
 }
 
 /* NULL if the context cannot have one. */
-static stopwatch *stopwatch_for(weft__stream *stream) {
-    weft__lock_acquire(&listing);
+static context_timer *timer_for(weft__stream *stream) {
+    weft__lock_acquire(&list_lock);
     if (!stream->lane) stream->lane = ++lanes;
-    weft__link *link = first_alive(stopwatches.first); /* the dead are all older */
-    while (link && stopwatch_at(link)->resource.context != stream->context) link = link->next;
-    stopwatch *watch = link ? stopwatch_at(link) : add_stopwatch(stream->context);
-    weft__lock_release(&listing);
-    return watch;
+    weft__link *link = first_current(timers.first); /* the dead are all older */
+    while (link && timer_at(link)->resource.context != stream->context) link = link->next;
+    context_timer *timer = link ? timer_at(link) : add_timer(stream->context);
+    weft__lock_release(&list_lock);
+    return timer;
 }
 
 static int read_oldest(void *stream) {
-    stopwatch *watch = stopwatch_for(stream);
-    if (!watch || !weft__lock_try(&reading)) return false;
-    weft__link *link = first_pending(watch);
+    context_timer *timer = timer_for(stream);
+    if (!timer || !weft__lock_try(&read_lock)) return false;
+    weft__link *link = first_pending(timer);
     while (link && timing_at(link)->stream != stream) link = link->next;
-    bool was_read = link && read_timing(watch, timing_at(link));
-    weft__lock_release(&reading);
+    bool was_read = link && read_timing(timer, timing_at(link));
+    weft__lock_release(&read_lock);
     return was_read;
 }
 
@@ -233,24 +236,24 @@ bool weft__timing_read_one(weft__stream *stream) {
 
 /* ---- Queueing. ---- */
 
-static void catch_up(stopwatch *watch) {
-    weft__lock_acquire(&reading);
-    read_finished(watch);
+static void catch_up(context_timer *timer) {
+    weft__lock_acquire(&read_lock);
+    read_finished(timer);
     uint64_t now = weft_now();
-    if (!watch->pending.first && now > watch->reference_at + STALE_AFTER &&
-        !weft__cu.cuEventRecord(watch->reference, watch->idle))
-        watch->reference_at = now;
-    watch->read_at = now;
-    weft__lock_release(&reading);
+    if (!timer->pending.first && now > timer->reference_at + STALE_AFTER &&
+        !weft__cu.cuEventRecord(timer->reference, timer->idle_stream))
+        timer->reference_at = now;
+    timer->read_at = now;
+    weft__lock_release(&read_lock);
 }
 
 /* A timing whose events could not be made still counts, which bounds the attempts. */
-static timing *take_timing(stopwatch *watch) {
-    weft__lock_acquire(&listing);
-    weft__link *link = weft__list_take(&watch->spare);
-    bool adds = !link && watch->timings < MOST_TIMINGS;
-    watch->timings += adds;
-    weft__lock_release(&listing);
+static timing *take_timing(context_timer *timer) {
+    weft__lock_acquire(&list_lock);
+    weft__link *link = weft__list_take(&timer->free_list);
+    bool adds = !link && timer->timings < MOST_TIMINGS;
+    timer->timings += adds;
+    weft__lock_release(&list_lock);
     if (link) return timing_at(link);
     timing *made = adds ? weft__alloc_no_error(sizeof *made) : NULL;
     if (!made ||
@@ -260,17 +263,17 @@ static timing *take_timing(stopwatch *watch) {
     return NULL;
 }
 
-static timing *find_timing(stopwatch *watch) {
-    timing *pair = weft_now() < watch->read_at + STALE_AFTER ? take_timing(watch) : NULL;
+static timing *find_timing(context_timer *timer) {
+    timing *pair = weft_now() < timer->read_at + STALE_AFTER ? take_timing(timer) : NULL;
     if (pair) return pair;
-    catch_up(watch);
-    return take_timing(watch);
+    catch_up(timer);
+    return take_timing(timer);
 }
 
 int weft__timing_issue(weft__stream *stream, const char *name,
                        int (*issue)(weft__cu_stream handle, void *arg), void *arg) {
-    stopwatch *watch = stopwatch_for(stream);
-    timing *pair = watch ? find_timing(watch) : NULL;
+    context_timer *timer = timer_for(stream);
+    timing *pair = timer ? find_timing(timer) : NULL;
     weft__lane lane = {"stream", stream->lane, stream->context->device->info.device + 1};
     weft__event event = {&timed, lane, weft_now(), .numbers = {(intptr_t)weft__task_self()}};
     snprintf(event.text, sizeof event.text, "%s", name);
@@ -281,7 +284,7 @@ int weft__timing_issue(weft__stream *stream, const char *name,
     if (!pair) return error;
     pair->stream = stream;
     pair->event = event;
-    shelve(is_timed ? &watch->queued : &watch->spare, pair);
+    append_timing(is_timed ? &timer->queued : &timer->free_list, pair);
     return error;
 }
 

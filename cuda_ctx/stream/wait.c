@@ -18,7 +18,7 @@ static int check_wait(weft__cu_result result) {
     return weft__cu_check(result == WEFT__CU_NOT_READY ? 0 : result, "waiting for the GPU");
 }
 
-static int queue_mark(void *arg) {
+static int queue_ticket_write(void *arg) {
     weft__stream *stream = arg;
     int error = weft__stream_refuse_captured(stream);
     if (error) return error;
@@ -41,11 +41,11 @@ static int check_fault(void *arg) {
 
 /* A fault ends only the work of its own context. What followed that work from another one then
  * waits for ever, or goes on with data that was never written. */
-static int check_followed(const weft__context *own) {
+static int check_other_contexts(const weft__context *own) {
     int error = 0;
     for (weft__context *each = weft__contexts; each && !error; each = each->next)
-        if (each != own && each->followed)
-            error = weft__context_run(each, check_fault, each->pending);
+        if (each != own && each->has_dependents)
+            error = weft__context_run(each, check_fault, each->service_stream);
     return error;
 }
 
@@ -70,7 +70,7 @@ static int sleep_for(weft__point point) {
         weft__chaos();
         if (weft__suspend(self, WHAT, NULL, deadline) == 0) continue;
         error = weft__context_run(stream->context, check_fault, stream);
-        if (!error) error = check_followed(stream->context);
+        if (!error) error = check_other_contexts(stream->context);
         deadline = weft_now() + FAULT_CHECK_NANOSECONDS;
     }
     weft__shield_change(self, -1);
@@ -91,13 +91,13 @@ static int await_traced(weft__point point) {
 
 /* The driver writes out what kernels have printed when the host synchronizes with any stream of
  * their context. That costs as much as a launch, so only contexts that may print are flushed. */
-static int synchronize_with_nothing(void *context) {
-    weft__cu.cuStreamSynchronize(((weft__context *)context)->empty);
+static int synchronize_empty_stream(void *context) {
+    weft__cu.cuStreamSynchronize(((weft__context *)context)->empty_stream);
     return 0;
 }
 
 void weft__context_flush_output(weft__context *context) {
-    weft__context_run_blocking(context, synchronize_with_nothing, context);
+    weft__context_run_blocking(context, synchronize_empty_stream, context);
 }
 
 /* Of every context, since the work that was waited for may have followed another's. */
@@ -108,10 +108,12 @@ static void flush_all_output(void) {
 
 int weft__stream_wait(weft__stream *stream) {
     weft__point point = {stream, stream->issued};
-    int error =
-        weft__point_reached(point) ? 0 : weft__context_run(stream->context, queue_mark, stream);
+    int error = weft__point_reached(point)
+                    ? 0
+                    : weft__context_run(stream->context, queue_ticket_write, stream);
     if (!error) error = weft__tracing() ? await_traced(point) : await(point);
+    weft__check(error || weft__point_reached(point));
     if (!error) stream->staged = 0;
     flush_all_output(); /* after a fault too, which a failed assert explains */
-    return error ? error : check_followed(stream->context);
+    return error ? error : check_other_contexts(stream->context);
 }
