@@ -5,12 +5,9 @@ target_sources(weft_objects PRIVATE
   run/atfork_child.c run/attach.c run/call.c run/cancel.c run/core.c run/job.c run/monitor.c
   run/queue.c run/random.c run/scheduler.c run/service.c run/suspend.c run/switch.c run/task.c
   run/task_hooks.c run/task_state.c run/timeline.c run/timer.c run/worker.c run/worker_loop.c
-  sync/chan.c sync/cond.c sync/group.c sync/lock.c sync/once.c sync/park.c sync/rwlock.c
-  sync/select.c sync/semaphore.c
-  parallel/fork_join.c parallel/loop.c parallel/loop_queued.c parallel/loop_static.c
-  parallel/reduce.c parallel/schedule.c
+  sync/chan.c sync/group.c sync/lock.c sync/park.c
+  parallel/fork_join.c parallel/loop.c parallel/reduce.c parallel/schedule.c
   host/coroutine.c host/host_stack.c host/scan.c host/unwind.c
-  io/descriptor_linux.c io/event_loop.c io/file.c io/file_lock.c io/poller_linux.c io/print.c
-  io/request.c io/stream.c io/wait.c
+  io/descriptor_linux.c io/event_loop.c io/file.c io/poller_linux.c io/stream.c io/wait.c
   debug/crash_report.c debug/dump.c debug/dump_signal_linux.c debug/sample_linux.c
   debug/snapshot.c)

@@ -1,13 +1,81 @@
-/* Reading, writing, accepting and connecting. Each tries first, and waits in the poller only if it
- * would have blocked. */
+/* Taking turns at a file: a mutex that exists while it is wanted. Files never share one, since the
+ * holder may be waiting for the very task that wants another file. */
+#include "base/runtime/lock.h"
+#include "base/runtime/map.h"
+#include "base/runtime/memory.h"
+#include "base/runtime/subsystem.h"
+#include "sched/io/descriptor.h"
 #include "sched/io/file.h"
-#include "sched/io/file_lock.h"
 #include "sched/io/poller.h"
+#include "sched/sync/lock.h"
 #include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
 #include <weft/cancel.h>
 #include <weft/error.h>
 #include <weft/runtime.h>
 #include <weft/task.h>
+
+typedef struct weft__file_lock weft__file_lock;
+
+/* Each file has a turn for WEFT_READABLE, one for WEFT_WRITABLE, and this, which is taken first. */
+enum { WEFT__WHOLE_LINE = 0 };
+
+int weft__file_lock_take(weft__file_lock **turn, const weft__identity *file, unsigned purpose,
+                         uint64_t deadline);
+void weft__file_lock_give(weft__file_lock *turn);
+
+/* The turns that are held or waited for. */
+
+struct weft__file_lock {
+    weft__map_entry entry;
+    size_t users;
+    weft_mutex mutex;
+};
+
+static weft__lock lock; /* over the map and each turn's users */
+static weft__map turns;
+
+static void drop(weft__file_lock *turn) {
+    weft__lock_acquire(&lock);
+    bool last = --turn->users == 0;
+    if (last) weft__map_remove(&turns, &turn->entry);
+    weft__lock_release(&lock);
+    if (last) weft__free(turn);
+}
+
+int weft__file_lock_take(weft__file_lock **turn, const weft__identity *file, unsigned purpose,
+                         uint64_t deadline) {
+    void *key = (void *)(uintptr_t)(file->number * 3 + purpose);
+    weft__lock_acquire(&lock);
+    weft__file_lock *found = (weft__file_lock *)weft__map_find(&turns, key);
+    if (!found) found = (weft__file_lock *)weft__map_add(&turns, key, sizeof *found);
+    if (found) found->users++;
+    weft__lock_release(&lock);
+    if (!found) return WEFT_ENOMEM;
+    int error = weft__mutex_lock(&found->mutex, "a turn at a file", &deadline);
+    if (error)
+        drop(found);
+    else
+        *turn = found;
+    return error;
+}
+
+void weft__file_lock_give(weft__file_lock *turn) {
+    weft_mutex_unlock(&turn->mutex);
+    drop(turn);
+}
+
+static void forget_turns(void) {
+    for (weft__map_entry *entry; (entry = (weft__map_entry *)turns.all.first); weft__free(entry))
+        weft__map_remove(&turns, entry);
+}
+
+WEFT__ATFORK(.lock = &lock, .child = forget_turns)
+
+/* Reading, writing, accepting and connecting. Each tries first, and waits in the poller only if it
+ * would have blocked. */
 
 enum { RETRY_CONNECT_NS = 1000000 };
 
@@ -161,4 +229,59 @@ int weft_connect_until(int descriptor, const void *address, size_t size, uint64_
 
 int weft_connect(int descriptor, const void *address, size_t size) {
     return weft_connect_until(descriptor, address, size, WEFT_FOREVER);
+}
+
+/* Printing whole lines. Each is written before its call returns, which keeps a task's order. */
+
+static int write_line(int descriptor, const char *line, size_t size, uint64_t deadline) {
+    weft__identity file;
+    weft__file_lock *turn;
+    int error = weft__error_of(weft__descriptor_identify(descriptor, &file));
+    if (!error) error = weft__file_lock_take(&turn, &file, WEFT__WHOLE_LINE, deadline);
+    if (error) return weft__descriptor_fail(error, "write to", descriptor);
+    size_t written;
+    error = weft_write_until(descriptor, line, size, &written, deadline);
+    bool interrupted = error == WEFT_ECANCELED || error == WEFT_ETIMEDOUT;
+    if (interrupted && written > 0 && weft_cancel_hold() == 0) {
+        error = weft_write(descriptor, line + written, size - written, NULL);
+        weft_cancel_release();
+    }
+    weft__file_lock_give(turn);
+    return error;
+}
+
+/* Out of line, since it reads errno and its caller may have changed thread. */
+__attribute__((noinline, format(printf, 3, 0))) static int print(int descriptor, uint64_t deadline,
+                                                                 const char *format, va_list args) {
+    if (!format) return weft_fail(WEFT_EINVAL, "there is no format to print");
+    char room[512];
+    va_list copy;
+    va_copy(copy, args);
+    int length = vsnprintf(room, sizeof room, format, copy);
+    va_end(copy);
+    if (length < 0) return weft_fail(WEFT_EINVAL, "cannot format the line: %s", strerror(errno));
+    size_t size = (size_t)length + 1;
+    char *line = size <= sizeof room ? room : weft__alloc(size);
+    if (!line) return WEFT_ENOMEM;
+    if (line != room) vsnprintf(line, size, format, args);
+    line[length] = '\n';
+    int error = write_line(descriptor, line, size, deadline);
+    if (line != room) weft__free(line);
+    return error;
+}
+
+int weft_print_until(int descriptor, uint64_t deadline, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    int error = print(descriptor, deadline, format, args);
+    va_end(args);
+    return error;
+}
+
+int weft_print(int descriptor, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    int error = print(descriptor, WEFT_FOREVER, format, args);
+    va_end(args);
+    return error;
 }
