@@ -1,4 +1,14 @@
-/* A channel's inside, for plain exchanges and for select. */
+/* Channels and select, in the manner of Go's runtime.
+ *
+ * A channel has a ring buffer, a queue of waiting senders and a queue of waiting receivers, all
+ * under one spin lock. Each send or receive is an `exchange` on its task's stack. An exchange that
+ * cannot complete at once is queued, and the task that arrives later completes both sides: it moves
+ * the value, claims the waiter under the lock, and releases the waiter after unlocking (see
+ * weft__waiter). So a waiter that wakes has nothing left to do, and does not touch the channel
+ * again.
+ *
+ * Lock order: a withdrawal lock, then the lock of one channel. Only select holds several channels'
+ * locks, and it takes them in order of address. `reset_lock` may be taken while those are held. */
 #include "base/runtime/check.h"
 #include "base/runtime/memory.h"
 #include "base/runtime/subsystem.h"
@@ -11,61 +21,194 @@
 #include <weft/error.h>
 #include <weft/runtime.h>
 
-/* A value passes straight to a waiting receiver. Senders wait only while the buffer is full, and
- * receivers only while it is empty. */
 struct weft_chan {
-    weft__spin lock; /* over all of it */
+    weft__spin lock; /* guards every field that changes */
     bool closed;
-    _Atomic unsigned process_generation; /* of the process that last used it */
-    weft__list senders, receivers;
-    size_t capacity, first, count;
-    weft__root_range held;
-    void *buffer[]; /* an empty slot is NULL, so that it keeps nothing alive */
+    _Atomic unsigned process_generation; /* of the process that last used the channel */
+    weft__list senders, receivers;       /* queued exchanges, oldest first */
+    size_t capacity, first, count;       /* `first` is the index of the oldest value */
+    weft__root_range roots;              /* covers `buffer` */
+    void *buffer[];                      /* an empty slot is NULL, so that it keeps nothing alive */
 };
 
-void weft__chan_inherit(weft_chan *chan);
+/* One send or receive, or one case of a select. */
+typedef struct chan_exchange {
+    weft__waiter waiter;
+    weft_chan *chan;
+    void *value;
+    bool sends;
+    bool done; /* the value has passed; it stays false if the channel was closed instead */
+    /* NULL outside a select. Only the thread that changes *winner from NULL to this exchange may
+     * complete the exchange. */
+    struct chan_exchange *_Atomic *winner;
+} chan_exchange;
 
-static inline void weft__chan_verify(const weft_chan *chan) {
+static weft__list *queue_of(const chan_exchange *exchange) {
+    return exchange->sends ? &exchange->chan->senders : &exchange->chan->receivers;
+}
+
+/* ---- Locking. ---- */
+
+/* A waiter that gives up must lock its channel to leave the queue. But its partner may just have
+ * completed the exchange and freed the channel. So the waiter first takes a withdrawal lock, which
+ * outlives every channel, and touches the channel only if it is still unclaimed. weft_chan_free
+ * claims all waiters, and then passes through the same withdrawal lock before it frees. */
+enum { WITHDRAWAL_BITS = 6 };
+static struct { alignas(WEFT__CACHE_LINE) weft__spin lock; } withdrawals[1 << WITHDRAWAL_BITS];
+
+static weft__spin *withdrawal_lock_of(const weft_chan *chan) {
+    return &withdrawals[weft__fibonacci_hash((uintptr_t)chan) >> (64 - WITHDRAWAL_BITS)].lock;
+}
+
+static weft__spin reset_lock;
+
+/* Channels are not registered anywhere, so an atfork handler cannot reset them. Each stores the
+ * process generation, and is reset on its first use in a child process. Its waiters do not exist
+ * there. If its lock is held, a thread was changing it at the fork(), so its values cannot be
+ * trusted and it is closed. */
+__attribute__((noinline)) static void reset_in_child(weft_chan *chan) {
+    weft__spin_lock(&reset_lock);
+    if (chan->process_generation != weft__process_generation) {
+        if (weft__spin_is_held(&chan->lock)) {
+            chan->closed = true;
+            chan->count = 0;
+            weft__spin_unlock(&chan->lock);
+        }
+        chan->senders = chan->receivers = (weft__list){0};
+        chan->process_generation = weft__process_generation;
+    }
+    weft__spin_unlock(&reset_lock);
+}
+
+static void release_locks_in_child(void) {
+    weft__spin_unlock(&reset_lock);
+    for (int index = 0; index < 1 << WITHDRAWAL_BITS; index++)
+        weft__spin_unlock(&withdrawals[index].lock);
+}
+
+WEFT__ATFORK(.child = release_locks_in_child)
+
+/* Senders wait only while the buffer is full, receivers only while it is empty, and nobody waits on
+ * a closed channel. */
+static inline void verify(const weft_chan *chan) {
     weft__check(chan->count <= chan->capacity);
     weft__check(!chan->senders.first || (!chan->closed && chan->count == chan->capacity));
     weft__check(!chan->receivers.first || (!chan->closed && chan->count == 0));
 }
 
-/* In a critical section. */
-static inline void weft__chan_lock(weft_chan *chan) {
-    if (weft__unlikely(chan->process_generation != weft__process_generation))
-        weft__chan_inherit(chan);
+/* The caller is in a critical section. */
+static inline void lock_chan(weft_chan *chan) {
+    if (weft__unlikely(chan->process_generation != weft__process_generation)) reset_in_child(chan);
     weft__spin_lock(&chan->lock);
-    weft__chan_verify(chan);
+    verify(chan);
 }
 
-/* One send or receive, on its task's stack. */
-typedef struct weft__exchange {
-    weft__waiter waiter;
-    weft_chan *chan;
-    void *value;
-    bool sends;
-    bool done; /* as against turned away by closing */
-    /* Of a select: whoever sets this from NULL to an exchange may complete that one. */
-    struct weft__exchange *_Atomic *winner;
-} weft__exchange;
-
-/* Under the channel's lock. True if the exchange need not wait. It may
- * add a waiter to claimed, for the caller to release. */
-bool weft__exchange_try(weft__exchange *exchange, weft__list *claimed);
-
-static inline weft__list *weft__exchange_queue(const weft__exchange *exchange) {
-    return exchange->sends ? &exchange->chan->senders : &exchange->chan->receivers;
+static inline void unlock_chan(weft_chan *chan) {
+    verify(chan);
+    weft__spin_unlock(&chan->lock);
 }
 
-/* In a critical section: takes an exchange's waiter out of the channel's queue. False if the waiter
- * had been claimed, in which case the channel may have been freed. */
-bool weft__exchange_withdraw(weft__waiter *waiter, void *chan);
+/* ---- Exchanges. ---- */
 
-/* 0, or WEFT_ECLOSED with its cause. */
-int weft__exchange_result(const weft__exchange *exchange);
+static void buffer_push(weft_chan *chan, void *value) {
+    weft__check(chan->count < chan->capacity && !chan->closed);
+    size_t at = chan->first + chan->count++;
+    chan->buffer[at < chan->capacity ? at : at - chan->capacity] = value;
+}
 
-/* Making channels, and sending, receiving and closing. Any thread may, under the channel's lock. */
+static void *buffer_pop(weft_chan *chan) {
+    weft__check(chan->count > 0 && chan->first < chan->capacity);
+    void *value = chan->buffer[chan->first];
+    chan->buffer[chan->first] = NULL;
+    if (++chan->first == chan->capacity) chan->first = 0;
+    chan->count--;
+    return value;
+}
+
+/* Claims the oldest exchange in the queue that can still complete, or returns NULL. It discards the
+ * cases of selects that already have a winner. */
+static chan_exchange *claim_partner(weft__list *queue, weft__list *claimed) {
+    for (chan_exchange *partner; (partner = (chan_exchange *)queue->first);) {
+        weft__check(queue_of(partner) == queue && !partner->done);
+        weft__check(!weft__waiter_is_claimed(&partner->waiter));
+        chan_exchange *no_winner = NULL;
+        if (!partner->winner ||
+            atomic_compare_exchange_strong(partner->winner, &no_winner, partner)) {
+            weft__waiter_claim(&partner->waiter, queue, claimed);
+            return partner;
+        }
+        /* The select may return as soon as it sees `claimed`, so that is the last write. */
+        weft__list_take(queue);
+        partner->waiter.claimed = true;
+    }
+    return NULL;
+}
+
+/* A value goes straight to a waiting receiver, and otherwise into the buffer. */
+static inline bool try_send(weft_chan *chan, void *value, weft__list *claimed) {
+    if (chan->closed) return false;
+    chan_exchange *receiver = claim_partner(&chan->receivers, claimed);
+    if (receiver) {
+        receiver->value = value;
+        receiver->done = true;
+    } else if (chan->count < chan->capacity) {
+        buffer_push(chan, value);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+/* Buffered values are older than those of waiting senders. So the receiver takes from the buffer
+ * first, and the oldest sender's value fills the slot. */
+static inline bool try_receive(weft_chan *chan, void **value, weft__list *claimed) {
+    chan_exchange *sender = claim_partner(&chan->senders, claimed);
+    if (sender) sender->done = true;
+    if (chan->count == 0) {
+        if (sender) *value = sender->value;
+        return sender;
+    }
+    *value = buffer_pop(chan);
+    if (sender) buffer_push(chan, sender->value);
+    return true;
+}
+
+/* Under the channel's lock. True if the exchange has completed or the channel is closed, so there
+ * is no need to wait. It may add a partner to `claimed`, which the caller releases after
+ * unlocking. */
+static bool try_exchange(chan_exchange *exchange, weft__list *claimed) {
+    weft_chan *chan = exchange->chan;
+    exchange->done = exchange->sends ? try_send(chan, exchange->value, claimed)
+                                     : try_receive(chan, &exchange->value, claimed);
+    return exchange->done || chan->closed;
+}
+
+/* 0, or WEFT_ECLOSED with weft_last_error set. */
+static int result_of(const chan_exchange *exchange) {
+    if (exchange->done) return 0;
+    return weft__fail_literal(WEFT_ECLOSED, exchange->sends
+                                                ? "cannot send on a closed channel"
+                                                : "cannot receive from a closed channel");
+}
+
+/* In a critical section: takes an exchange out of its channel's queue. False if the exchange had
+ * been claimed, in which case the channel may have been freed. */
+static bool withdraw(weft__waiter *waiter, void *arg) {
+    weft_chan *chan = arg;
+    bool is_queued = false;
+    weft__spin_lock(withdrawal_lock_of(chan));
+    if (!weft__waiter_is_claimed(waiter)) {
+        weft__chaos();
+        weft__spin_lock(&chan->lock);
+        is_queued = !weft__waiter_is_claimed(waiter);
+        if (is_queued) weft__list_remove(queue_of((chan_exchange *)waiter), &waiter->link);
+        unlock_chan(chan);
+    }
+    weft__spin_unlock(withdrawal_lock_of(chan));
+    return is_queued;
+}
+
+/* ---- Making, using and freeing a channel. ---- */
 
 static const size_t LARGEST_CAPACITY = (size_t)1 << 32;
 
@@ -77,172 +220,41 @@ int weft_chan_new(weft_chan **chan, size_t capacity) {
     if (!made) return WEFT_ENOMEM;
     made->capacity = capacity;
     weft__relaxed_store(&made->process_generation, weft__process_generation);
-    if (capacity > 0) weft__root_range_add(&made->held, made->buffer, capacity * sizeof(void *));
+    if (capacity > 0) weft__root_range_add(&made->roots, made->buffer, capacity * sizeof(void *));
     *chan = made;
     return 0;
 }
 
-/* A waiter that gives up goes back to its channel to leave the queue. But its partner may just have
- * completed the exchange, and freed the channel. So the waiter first takes one of these locks,
- * which outlive every channel, and goes back only if it is still unclaimed. Freeing claims all the
- * waiters, and then takes the same lock. These locks come before the channels' own. */
-enum { WITHDRAWAL_BITS = 6 };
-static struct { alignas(WEFT__CACHE_LINE) weft__spin lock; } withdrawals[1 << WITHDRAWAL_BITS];
-
-static weft__spin *withdrawal_lock_of(const weft_chan *chan) {
-    return &withdrawals[weft__fibonacci_hash((uintptr_t)chan) >> (64 - WITHDRAWAL_BITS)].lock;
-}
-
-bool weft__exchange_withdraw(weft__waiter *waiter, void *arg) {
-    weft_chan *chan = arg;
-    bool is_queued = false;
-    weft__spin_lock(withdrawal_lock_of(chan));
-    if (!weft__waiter_is_claimed(waiter)) {
-        weft__chaos();
-        weft__spin_lock(&chan->lock);
-        is_queued = !weft__waiter_is_claimed(waiter);
-        if (is_queued)
-            weft__list_remove(weft__exchange_queue((weft__exchange *)waiter), &waiter->link);
-        weft__spin_unlock(&chan->lock);
-    }
-    weft__spin_unlock(withdrawal_lock_of(chan));
-    return is_queued;
-}
-
-void weft_chan_free(weft_chan *chan) {
-    if (!chan) return;
-    weft_chan_close(chan);
-    weft__thread *thread = weft__thread_self();
-    weft__critical_lock(thread, withdrawal_lock_of(chan));
-    weft__critical_unlock(thread, withdrawal_lock_of(chan));
-    if (chan->capacity > 0) weft__root_range_remove(&chan->held);
-    weft__free(chan);
-}
-
-static weft__spin inheriting;
-
-/* At its first use in a forked child. Its waiters are gone, and if one was changing it just then,
- * its values cannot be trusted. */
-void weft__chan_inherit(weft_chan *chan) {
-    weft__spin_lock(&inheriting);
-    if (chan->process_generation != weft__process_generation) {
-        if (weft__spin_is_held(&chan->lock)) {
-            chan->closed = true;
-            chan->count = 0;
-            weft__spin_unlock(&chan->lock);
-        }
-        chan->senders = chan->receivers = (weft__list){0};
-        chan->process_generation = weft__process_generation;
-    }
-    weft__spin_unlock(&inheriting);
-}
-
-static void release_locks(void) {
-    weft__spin_unlock(&inheriting);
-    for (int index = 0; index < 1 << WITHDRAWAL_BITS; index++)
-        weft__spin_unlock(&withdrawals[index].lock);
-}
-
-WEFT__ATFORK(.child = release_locks)
-
-static void put(weft_chan *chan, void *value) {
-    size_t at = chan->first + chan->count++;
-    chan->buffer[at < chan->capacity ? at : at - chan->capacity] = value;
-}
-
-static void *take(weft_chan *chan) {
-    void *value = chan->buffer[chan->first];
-    chan->buffer[chan->first] = NULL;
-    if (++chan->first == chan->capacity) chan->first = 0;
-    chan->count--;
-    return value;
-}
-
-/* Claims the oldest exchange of a queue that can still happen, if there is one. */
-static weft__exchange *claim(weft__list *queue, weft__list *claimed) {
-    for (weft__exchange *other; (other = (weft__exchange *)queue->first);) {
-        weft__exchange *nobody = NULL;
-        if (!other->winner || atomic_compare_exchange_strong(other->winner, &nobody, other)) {
-            weft__waiter_claim(&other->waiter, queue, claimed);
-            return other;
-        }
-        /* Its select is over, and may return as soon as it sees the exchange claimed. */
-        weft__list_take(queue);
-        other->waiter.claimed = true;
-    }
-    return NULL;
-}
-
-static inline bool try_send(weft_chan *chan, void *value, weft__list *claimed) {
-    if (chan->closed) return false;
-    weft__exchange *receiver = claim(&chan->receivers, claimed);
-    if (receiver) {
-        receiver->value = value;
-        receiver->done = true;
-    } else if (chan->count < chan->capacity) {
-        put(chan, value);
-    } else {
-        return false;
-    }
-    return true;
-}
-
-static inline bool try_receive(weft_chan *chan, void **value, weft__list *claimed) {
-    weft__exchange *sender = claim(&chan->senders, claimed);
-    if (sender) sender->done = true;
-    if (chan->count == 0) {
-        if (sender) *value = sender->value;
-        return sender;
-    }
-    *value = take(chan);
-    if (sender) put(chan, sender->value);
-    return true;
-}
-
-bool weft__exchange_try(weft__exchange *exchange, weft__list *claimed) {
-    weft_chan *chan = exchange->chan;
-    exchange->done = exchange->sends ? try_send(chan, exchange->value, claimed)
-                                     : try_receive(chan, &exchange->value, claimed);
-    return exchange->done || chan->closed;
-}
-
-int weft__exchange_result(const weft__exchange *exchange) {
-    if (exchange->done) return 0;
-    return weft__fail_literal(WEFT_ECLOSED, exchange->sends
-                                                ? "cannot send on a closed channel"
-                                                : "cannot receive from a closed channel");
-}
-
-static inline int pass(weft_chan *chan, bool sends, void **value, uint64_t deadline) {
+static inline int send_or_receive(weft_chan *chan, bool sends, void **value, uint64_t deadline) {
     if (!chan) return weft_fail(WEFT_EINVAL, "there is no channel");
     int error = 0;
     weft_task *self = weft__enter(&error);
     if (!self) return error;
-    weft__exchange own = {{.task = self}, chan, sends ? *value : NULL, sends};
+    chan_exchange own = {{.task = self}, chan, sends ? *value : NULL, sends};
     weft__list claimed = {0};
 
     weft__critical_begin(self->thread);
-    weft__chan_lock(chan);
-    bool waits = !weft__exchange_try(&own, &claimed);
-    if (waits) weft__list_append(weft__exchange_queue(&own), &own.waiter.link);
-    weft__critical_unlock(self->thread, &chan->lock);
+    lock_chan(chan);
+    bool waits = !try_exchange(&own, &claimed);
+    if (waits) weft__list_append(queue_of(&own), &own.waiter.link);
+    unlock_chan(chan);
+    weft__critical_end(self->thread);
     weft__waiters_release(&claimed);
 
     const char *what = sends ? "a receiver on channel" : "a sender on channel";
-    if (waits)
-        error = weft__waiter_wait(&own.waiter, what, chan, weft__exchange_withdraw, deadline);
-    if (!error) error = weft__exchange_result(&own);
+    if (waits) error = weft__waiter_wait(&own.waiter, what, chan, withdraw, deadline);
+    if (!error) error = result_of(&own);
     if (!error && value) *value = own.value;
     weft__leave(self);
     return error;
 }
 
 int weft_chan_send_until(weft_chan *chan, void *value, uint64_t deadline) {
-    return pass(chan, true, &value, deadline);
+    return send_or_receive(chan, true, &value, deadline);
 }
 
 int weft_chan_recv_until(weft_chan *chan, void **value, uint64_t deadline) {
-    return pass(chan, false, value, deadline);
+    return send_or_receive(chan, false, value, deadline);
 }
 
 int weft_chan_send(weft_chan *chan, void *value) {
@@ -257,105 +269,124 @@ void weft_chan_close(weft_chan *chan) {
     if (!chan) return;
     weft__thread *thread = weft__critical_begin_any();
     weft__list claimed = {0};
-    weft__chan_lock(chan);
+    lock_chan(chan);
     chan->closed = true;
-    while (claim(&chan->senders, &claimed) || claim(&chan->receivers, &claimed)) {
+    while (claim_partner(&chan->senders, &claimed) || claim_partner(&chan->receivers, &claimed)) {
     }
-    weft__critical_unlock(thread, &chan->lock);
+    unlock_chan(chan);
+    weft__critical_end_any(thread);
     weft__waiters_release(&claimed);
 }
 
-/* Waiting on several channels. It locks them all, in order of address, and if none is ready leaves
- * an exchange in each. The first thread to set the winner completes one, and the rest are
- * withdrawn. */
-
-typedef struct selection {
-    weft__exchange *exchanges; /* one for each case */
-    size_t count;
-    weft_chan **chans; /* each once, in order */
-    size_t chan_count;
-    weft__exchange *_Atomic winner;
-} selection;
-
-static void add_chan(selection *all, weft_chan *chan) {
-    size_t at = all->chan_count;
-    while (at > 0 && (uintptr_t)all->chans[at - 1] > (uintptr_t)chan) at--;
-    if (at > 0 && all->chans[at - 1] == chan) return;
-    for (size_t index = all->chan_count++; index > at; index--)
-        all->chans[index] = all->chans[index - 1];
-    all->chans[at] = chan;
+void weft_chan_free(weft_chan *chan) {
+    if (!chan) return;
+    weft_chan_close(chan);
+    weft__thread *thread = weft__thread_self();
+    /* Waits for any withdrawal that found its waiter unclaimed before the close. */
+    weft__critical_lock(thread, withdrawal_lock_of(chan));
+    weft__critical_unlock(thread, withdrawal_lock_of(chan));
+    if (chan->capacity > 0) weft__root_range_remove(&chan->roots);
+    weft__free(chan);
 }
 
-/* Tries the cases in a random order, by shuffling as it goes. */
-static weft__exchange *try_each(selection *all, uint64_t *random, weft__list *claimed) {
+/* ---- Select. ----
+ *
+ * A select locks all of its channels and tries each case. If none is ready, it queues an exchange
+ * for every case and waits. The first thread to set `winner` completes that exchange, and the
+ * selecting task then withdraws the others. */
+
+typedef struct selection {
+    chan_exchange *exchanges; /* one for each case */
+    size_t count;
+    weft_chan **chans; /* in order of address, without duplicates */
+    size_t chan_count;
+    chan_exchange *_Atomic winner;
+} selection;
+
+/* One step of an insertion sort. */
+static void add_chan(selection *state, weft_chan *chan) {
+    size_t at = state->chan_count;
+    while (at > 0 && (uintptr_t)state->chans[at - 1] > (uintptr_t)chan) at--;
+    if (at > 0 && state->chans[at - 1] == chan) return;
+    for (size_t index = state->chan_count++; index > at; index--)
+        state->chans[index] = state->chans[index - 1];
+    state->chans[at] = chan;
+}
+
+/* Tries the cases in a random order, so that none starves. It is a Fisher-Yates shuffle that stops
+ * at the first case that is ready. */
+static chan_exchange *try_each(selection *state, uint64_t *random, weft__list *claimed) {
     uint8_t order[WEFT_SELECT_MAX];
-    for (size_t index = 0; index < all->count; index++) order[index] = (uint8_t)index;
-    for (size_t left = all->count; left > 0; left--) {
+    for (size_t index = 0; index < state->count; index++) order[index] = (uint8_t)index;
+    for (size_t left = state->count; left > 0; left--) {
         size_t pick = (weft__random(random) >> 32) * left >> 32;
-        weft__exchange *exchange = &all->exchanges[order[pick]];
-        if (exchange->chan && weft__exchange_try(exchange, claimed)) return exchange;
+        chan_exchange *exchange = &state->exchanges[order[pick]];
+        if (exchange->chan && try_exchange(exchange, claimed)) return exchange;
         order[pick] = order[left - 1];
     }
     return NULL;
 }
 
-static weft__exchange *try_or_queue(weft__thread *thread, selection *all) {
+/* Returns the exchange of a case that was ready, or queues all of them and returns NULL. */
+static chan_exchange *try_or_queue(weft__thread *thread, selection *state) {
     weft__list claimed = {0};
     weft__critical_begin(thread);
-    for (size_t index = 0; index < all->chan_count; index++) weft__chan_lock(all->chans[index]);
-    weft__exchange *ready = try_each(all, &thread->fairness.random, &claimed);
-    for (weft__exchange *each = all->exchanges; !ready && each < all->exchanges + all->count;
+    for (size_t index = 0; index < state->chan_count; index++) lock_chan(state->chans[index]);
+    chan_exchange *ready = try_each(state, &thread->fairness.random, &claimed);
+    for (chan_exchange *each = state->exchanges; !ready && each < state->exchanges + state->count;
          each++)
-        if (each->chan) weft__list_append(weft__exchange_queue(each), &each->waiter.link);
-    for (size_t index = 0; index < all->chan_count; index++)
-        weft__spin_unlock(&all->chans[index]->lock);
+        if (each->chan) weft__list_append(queue_of(each), &each->waiter.link);
+    for (size_t index = 0; index < state->chan_count; index++) unlock_chan(state->chans[index]);
     weft__critical_end(thread);
     weft__waiters_release(&claimed);
     return ready;
 }
 
-static int await_winner(weft_task *self, selection *all, uint64_t deadline) {
+static int await_winner(weft_task *self, selection *state, uint64_t deadline) {
     static const char WHAT[] = "a case of select";
     int error = 0;
-    while (!error && !all->winner) error = weft__suspend(self, WHAT, NULL, deadline);
-    /* Giving up is winning with an exchange that is none of the cases. */
-    weft__exchange *winner = NULL;
-    if (!atomic_compare_exchange_strong(&all->winner, &winner, all->exchanges + all->count)) {
+    while (!error && !state->winner) error = weft__suspend(self, WHAT, NULL, deadline);
+    /* To give up, the task sets `winner` to a pointer past the last case, so that no partner can
+     * win afterwards. If a partner has won first, the select succeeds after all. */
+    chan_exchange *winner = NULL;
+    if (!atomic_compare_exchange_strong(&state->winner, &winner, state->exchanges + state->count)) {
+        weft__check(winner >= state->exchanges && winner < state->exchanges + state->count);
         while (!winner->waiter.released) weft__suspend_uninterruptibly(self, WHAT, NULL);
         error = 0;
     }
-    for (weft__exchange *each = all->exchanges; each < all->exchanges + all->count; each++) {
+    for (chan_exchange *each = state->exchanges; each < state->exchanges + state->count; each++) {
         if (!each->chan || each == winner) continue;
         weft__critical_begin(self->thread);
-        weft__exchange_withdraw(&each->waiter, each->chan);
+        withdraw(&each->waiter, each->chan);
         weft__critical_end(self->thread);
+        weft__check(!each->done);
     }
     return error ? weft__wait_failed(error, WHAT) : 0;
 }
 
-static int choose(weft_task *self, weft_select_case *cases, size_t count, size_t *chosen,
-                  uint64_t deadline) {
-    selection all = {__builtin_alloca((count + 1) * sizeof *all.exchanges), count,
-                     __builtin_alloca((count + 1) * sizeof *all.chans)};
+static int run_select(weft_task *self, weft_select_case *cases, size_t count, size_t *chosen,
+                      uint64_t deadline) {
+    selection state = {__builtin_alloca((count + 1) * sizeof *state.exchanges), count,
+                       __builtin_alloca((count + 1) * sizeof *state.chans)};
     for (size_t index = 0; index < count; index++) {
-        const weft_select_case *given = &cases[index];
-        all.exchanges[index] = (weft__exchange){{.task = self},
-                                                given->chan,
-                                                given->send ? given->value : NULL,
-                                                given->send,
-                                                .winner = &all.winner};
-        if (given->chan) add_chan(&all, given->chan);
+        const weft_select_case *select_case = &cases[index];
+        state.exchanges[index] = (chan_exchange){{.task = self},
+                                                 select_case->chan,
+                                                 select_case->send ? select_case->value : NULL,
+                                                 select_case->send,
+                                                 .winner = &state.winner};
+        if (select_case->chan) add_chan(&state, select_case->chan);
     }
-    const weft__exchange *ready = try_or_queue(self->thread, &all);
+    const chan_exchange *ready = try_or_queue(self->thread, &state);
     if (!ready) {
-        int error = await_winner(self, &all, deadline);
+        int error = await_winner(self, &state, deadline);
         if (error) return error;
-        ready = all.winner;
+        ready = state.winner;
     }
-    *chosen = (size_t)(ready - all.exchanges);
+    *chosen = (size_t)(ready - state.exchanges);
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): with no cases, none is ready */
     if (ready->done) cases[*chosen].value = ready->value;
-    return weft__exchange_result(ready);
+    return result_of(ready);
 }
 
 int weft_select_until(weft_select_case *cases, size_t count, size_t *chosen, uint64_t deadline) {
@@ -367,7 +398,7 @@ int weft_select_until(weft_select_case *cases, size_t count, size_t *chosen, uin
     int error;
     weft_task *self = weft__enter(&error);
     if (!self) return error;
-    error = choose(self, cases, count, chosen, deadline);
+    error = run_select(self, cases, count, chosen, deadline);
     weft__leave(self);
     return error;
 }

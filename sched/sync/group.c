@@ -1,4 +1,10 @@
-/* Groups. Each has a task record that never runs, as its members' parent for cancellation. */
+/* Groups of tasks: structured concurrency, like Trio's nurseries or Go's errgroup.
+ *
+ * A group counts its members, and a task that waits for it parks on that count. For cancellation it
+ * owns a task record that never runs, `node`, which is the parent of every member in the
+ * cancellation tree. So canceling the group is canceling `node`. The first member to fail stores
+ * its result and its weft_last_error in the group, and cancels the others. */
+#include "base/runtime/check.h"
 #include "base/runtime/memory.h"
 #include "sched/run/call.h"
 #include "sched/run/cancel.h"
@@ -13,9 +19,9 @@
 #include <weft/sync.h>
 
 struct weft_group {
-    weft_task *node;
-    _Atomic uint32_t members;
-    weft__spin lock; /* over the first failure */
+    weft_task *node;          /* its life.value points back to the group */
+    _Atomic uint32_t members; /* spawned and not yet finished */
+    weft__spin lock;          /* guards `result` and `cause`, which are the first failure's */
     int result;
     weft__cause cause;
 };
@@ -42,30 +48,36 @@ int weft_group_new(weft_group **group) {
     return error;
 }
 
-/* Exchanges the task's cause and a result with the group's: always, or only if it has none. */
-static int trade_failure(weft_task *self, weft_group *group, int result, weft__cause *cause) {
+/* Swaps `result` and *cause with the group's, and returns the group's previous result. A nonzero
+ * `result` records a failure, and does nothing if the group already has one. A zero `result` takes
+ * the failure out. */
+static int swap_failure(weft_task *self, weft_group *group, int result, weft__cause *cause) {
     weft__critical_lock(self->thread, &group->lock);
-    int had = group->result;
-    if (!result || !had) {
+    int previous = group->result;
+    if (!result || !previous) {
         weft__cause old = group->cause;
         group->result = result;
         group->cause = *cause;
         *cause = old;
     }
     weft__critical_unlock(self->thread, &group->lock);
-    return had;
+    return previous;
 }
 
 static void *run_member(void *arg) {
     weft_task *self = weft__thread_self()->task;
     weft_group *group = self->arguments.member.group;
+    weft__check(group->members > 0 && self->cancel.parent == group->node);
     int result = self->arguments.member.fn(arg);
     if (result) {
-        trade_failure(self, group, result, &self->cause);
+        swap_failure(self, group, result, &self->cause);
         weft_cancel(group->node);
     }
+    /* These two come first, since a waiter may free the group or shut Weft down as soon as the
+     * count reaches zero. */
     weft__task_clean_up(self);
     weft__task_retire(self);
+    weft__check(group->members > 0);
     if (atomic_fetch_sub(&group->members, 1) == 1)
         weft_unpark((const uint32_t *)&group->members, SIZE_MAX);
     return NULL;
@@ -89,6 +101,7 @@ static int spawn(weft_group *group, int (*fn)(void *arg), void *arg,
     return error;
 }
 
+/* These two are out of line, so that the return address is in the host's code, for dumps. */
 __attribute__((noinline)) int weft_group_spawn_with(weft_group *group, int (*fn)(void *arg),
                                                     void *arg, const weft_task_options *options) {
     return spawn(group, fn, arg, options, __builtin_return_address(0));
@@ -102,6 +115,8 @@ void weft_group_cancel(weft_group *group) {
     if (group) weft_cancel(group->node);
 }
 
+/* If the waiting task is canceled, it cancels the group and goes on waiting under a shield. Only
+ * the deadline ends the wait while members remain. */
 static int await_members(weft_task *self, weft_group *group, uint64_t deadline) {
     if (self->cancel.parent == group->node)
         return weft_fail(WEFT_EINVAL, "a member cannot wait for its own group");
@@ -116,9 +131,11 @@ static int await_members(weft_task *self, weft_group *group, uint64_t deadline) 
     return error;
 }
 
+/* Returns the first failure, and clears it and the cancellation so that the group can be used
+ * again. */
 static int take_result(weft_task *self, weft_group *group) {
     weft__cause cause = {0};
-    int result = trade_failure(self, group, 0, &cause);
+    int result = swap_failure(self, group, 0, &cause);
     if (result) weft__cause_swap(&cause);
     weft__cause_clear(&cause);
     if (atomic_exchange(&group->node->cancel.is_requested, false) && !result)
@@ -144,6 +161,7 @@ void weft_group_free(weft_group *group) {
     if (group->members > 0) weft_cancel(group->node);
     for (uint32_t members; (members = group->members) > 0;)
         weft__park(&group->members, members, "group", NULL);
+    weft__check(group->node->kind == WEFT__TASK_GROUP && group->node->life.value == group);
     weft__thread *thread = weft__critical_begin_any();
     weft__task_table_give(thread ? &thread->task_cache : NULL, group->node);
     weft__critical_end_any(thread);
@@ -151,7 +169,9 @@ void weft_group_free(weft_group *group) {
     weft__free(group);
 }
 
-static void lose_members(weft_task *node) {
+/* Members do not exist in the child of a fork(), so a group that had any counts as canceled there.
+ * If the lock is held, the stored failure may be half written, and is dropped. */
+static void reset_in_child(weft_task *node) {
     weft_group *group = node->life.value;
     if (!group || (group->members == 0 && !weft__spin_is_held(&group->lock))) return;
     if (weft__spin_is_held(&group->lock)) *group = (weft_group){node};
@@ -159,11 +179,11 @@ static void lose_members(weft_task *node) {
     node->cancel.is_requested = true;
 }
 
-/* Members do not survive a fork(), so in the child a group that had any counts as canceled. */
-static void lose_all_members(void) {
+/* Groups are found through their nodes in the task table. */
+static void reset_all_in_child(void) {
     for (weft__slab *slab = weft__slabs(); slab; slab = slab->next)
         for (int index = 0; index < WEFT__SLAB_TASKS; index++)
-            if (slab->tasks[index].kind == WEFT__TASK_GROUP) lose_members(&slab->tasks[index]);
+            if (slab->tasks[index].kind == WEFT__TASK_GROUP) reset_in_child(&slab->tasks[index]);
 }
 
-WEFT__ATFORK(.child = lose_all_members)
+WEFT__ATFORK(.child = reset_all_in_child)

@@ -1,4 +1,10 @@
-/* The mutex: a word to park on, which whoever is running takes first unless it is reserved. */
+/* The host's locks: mutex, condition variable, read-write lock, semaphore and once. Each is a word
+ * or two in the host's memory, all zero at first, whose waiters queue in park.c. So a lock needs no
+ * initialising or destroying, and an uncontended mutex costs one compare-and-swap each way.
+ *
+ * The last user may free a lock while the call that woke it is still returning. So a call that
+ * releases a lock must not touch the lock's memory after the write that lets another task take it.
+ * It may still call weft_unpark, which uses only the address. */
 #include "sched/sync/lock.h"
 #include "base/runtime/check.h"
 #include "sched/run/core.h"
@@ -9,15 +15,58 @@
 #include <weft/sync.h>
 #include <weft/task.h>
 
-enum { SPINS = 64 };
+/* ---- Starvation. ----
+ *
+ * A running task may take a mutex or a semaphore's permit ahead of the parked waiters (barging),
+ * which keeps throughput high but could starve a waiter. So a waiter that has lost for too long
+ * sets RESERVED in the lock's word, unless another waiter has. While the bit is set, only that
+ * waiter may acquire, and a release wakes only that waiter. However its wait ends, it clears the
+ * bit and makes sure that the other waiters are woken. Go's sync.Mutex has a similar starvation
+ * mode. */
+static const uint32_t RESERVED = UINT32_C(1) << 31;
 
-/* Unlocking clears CONTENDED and wakes one waiter, which sets it again for the rest. */
-enum { HELD = 1, CONTENDED = 2 };
+/* A waiter is starving once it has passed both limits. A reserved lock lies idle until its waiter
+ * runs, so the limits keep reservations rare on a busy lock. */
+enum { STARVING_PARKS = 4, STARVING_NS = 1000000 };
+
+/* One call's attempts to acquire. */
+typedef struct contender {
+    uint32_t reserved; /* RESERVED if this waiter set the bit, and otherwise 0 */
+    bool is_starving;
+    unsigned parks;
+    uint64_t since; /* when its second park ended; a waiter that parks once reads no clock */
+} contender;
+
+/* Ordinary waiters park on `word` and the starving one on `word + 1`, so that a release can wake it
+ * alone. Both addresses lie inside the lock, so they are no other lock's keys. */
+static const uint32_t *waiters_key(const _Atomic uint32_t *word, bool is_reserved) {
+    return (const uint32_t *)word + is_reserved;
+}
+
+/* Parks once, if the word still equals `seen`, and then decides whether the waiter is starving. */
+static int park_contender(contender *self, const _Atomic uint32_t *word, uint32_t seen,
+                          const char *what, const uint64_t *deadline) {
+    weft__check(!self->reserved || (seen & RESERVED));
+    int error = weft__park_at(waiters_key(word, self->reserved), word, seen, what, deadline);
+    if (++self->parks == 2) self->since = weft_now();
+    self->is_starving = self->parks >= STARVING_PARKS && weft_now() - self->since > STARVING_NS;
+    return error;
+}
+
+/* ---- The mutex. ----
+ *
+ * This is the three-state mutex of Drepper's "Futexes Are Tricky", plus RESERVED. CONTENDED says
+ * that waiters may be parked. An unlock clears it and wakes one waiter, which sets it again on
+ * behalf of the rest, whether it then gets the mutex or parks again. */
+enum { LOCKED = 1, CONTENDED = 2 };
+
+/* How often to try before parking. With one core the holder cannot run meanwhile, so it is once. */
+enum { SPINS = 64 };
 
 static _Atomic uint32_t *state_of(weft_mutex *mutex) { return (_Atomic uint32_t *)mutex; }
 
 static bool try_lock(weft_mutex *mutex) {
-    return atomic_compare_exchange_strong(state_of(mutex), &(uint32_t){0}, HELD);
+    return atomic_compare_exchange_strong(state_of(mutex), &(uint32_t){0}, LOCKED);
 }
 
 int weft__mutex_lock(weft_mutex *mutex, const char *what, const uint64_t *deadline) {
@@ -26,21 +75,24 @@ int weft__mutex_lock(weft_mutex *mutex, const char *what, const uint64_t *deadli
         if (*state == 0 && try_lock(mutex)) return 0;
         weft__cpu_relax();
     }
-    weft__contender self = {0};
+    contender self = {0};
     int error = 0;
     while (!error) {
         uint32_t seen = *state;
-        bool takes = (seen & ~CONTENDED) == self.reserved;
-        uint32_t reserves = self.overdue ? ~seen & WEFT__RESERVED : 0;
-        uint32_t next = CONTENDED | (takes ? HELD : seen | reserves);
+        /* The mutex is free for this waiter if it is unlocked, and reserved for nobody else. */
+        bool acquires = (seen & ~CONTENDED) == self.reserved;
+        uint32_t reserves = self.is_starving ? ~seen & RESERVED : 0;
+        uint32_t next = CONTENDED | (acquires ? LOCKED : seen | reserves);
         if (!atomic_compare_exchange_weak(state, &seen, next)) continue;
-        if (takes) return 0;
+        if (acquires) return 0;
         self.reserved |= reserves;
-        error = weft__contend(&self, state, next, what, deadline);
+        error = park_contender(&self, state, next, what, deadline);
     }
+    /* The waiter gives up. An unlock may have woken it in place of the others. */
     if (self.reserved) {
-        *state -= WEFT__RESERVED;
-        weft_unpark(weft__contenders(state, 0), 1);
+        weft__check(*state & RESERVED);
+        *state -= RESERVED;
+        weft_unpark(waiters_key(state, false), 1);
     }
     return error;
 }
@@ -59,42 +111,40 @@ static int refuse_unlock(const weft_mutex *mutex) {
                      mutex ? "the mutex is not locked" : "there is no mutex to unlock");
 }
 
-int weft__mutex_check_locked(weft_mutex *mutex) {
-    return mutex && (*state_of(mutex) & HELD) ? 0 : refuse_unlock(mutex);
-}
-
 int weft_mutex_unlock(weft_mutex *mutex) {
     if (!mutex) return refuse_unlock(mutex);
     _Atomic uint32_t *state = state_of(mutex);
-    uint32_t was = HELD;
-    while (weft__unlikely(!atomic_compare_exchange_weak(state, &was, was & WEFT__RESERVED)))
-        if (!(was & HELD)) return refuse_unlock(mutex);
+    uint32_t was = LOCKED;
+    while (weft__unlikely(!atomic_compare_exchange_weak(state, &was, was & RESERVED)))
+        if (!(was & LOCKED)) return refuse_unlock(mutex);
     weft__chaos();
-    if (was != HELD) weft_unpark(weft__contenders(state, was), 1);
+    if (was != LOCKED) weft_unpark(waiters_key(state, was & RESERVED), 1);
     return 0;
 }
 
-/* Condition variables. Waiters park on the condition's address, and nothing ever reads or writes
- * its memory. So it may be freed as soon as its waiters have been woken. */
+/* ---- The condition variable. ----
+ *
+ * Waiters park on the condition's address, and nothing reads or writes its memory. So the host may
+ * free it as soon as its waiters have been signaled. */
 
-typedef struct guard {
+typedef struct cond_wait {
     weft_mutex *mutex;
     bool is_unlocked;
-} guard;
+} cond_wait;
 
-static void unlock(void *arg) {
-    guard *self = arg;
+static void unlock_mutex(void *arg) {
+    cond_wait *self = arg;
     self->is_unlocked = weft_mutex_unlock(self->mutex) == 0;
 }
 
-/* The waiter is queued before the mutex is unlocked, so the mutex's next holder cannot miss it. */
+/* The waiter is queued before the mutex is unlocked, so a signal from the mutex's next holder
+ * cannot be missed. */
 int weft_cond_wait_until(weft_cond *cond, weft_mutex *mutex, uint64_t deadline) {
     if (!cond) return weft_fail(WEFT_EINVAL, "there is no condition to wait for");
-    int error = weft__mutex_check_locked(mutex);
-    if (error) return error;
-    guard held = {mutex};
-    error = weft__park_and_call(cond, unlock, &held, "condition", deadline);
-    if (held.is_unlocked) weft_mutex_lock(mutex);
+    if (!mutex || !(*state_of(mutex) & LOCKED)) return refuse_unlock(mutex);
+    cond_wait wait = {mutex};
+    int error = weft__park_and_call(cond, unlock_mutex, &wait, "condition", deadline);
+    if (wait.is_unlocked) weft_mutex_lock(mutex);
     return error;
 }
 
@@ -105,30 +155,40 @@ int weft_cond_wait(weft_cond *cond, weft_mutex *mutex) {
 void weft_cond_signal(weft_cond *cond) { weft_unpark((const uint32_t *)cond, 1); }
 void weft_cond_broadcast(weft_cond *cond) { weft_unpark((const uint32_t *)cond, SIZE_MAX); }
 
-/* The read-write lock. A writer holds the gate, sets WRITER, and waits for the readers to leave.
- * A reader that sees WRITER queues at the gate, in turn with the writers.
+/* ---- The read-write lock. ----
  *
- * A writer that leaves opens the gate first and clears WRITER last, and the next one through the
- * gate waits for that. So nobody can take the lock, and then free it, while the writer still has a
- * word to change. */
+ * It has two words: a mutex, called the gate, and `users`, which counts the readers. A writer locks
+ * the gate, sets WRITER, and waits for the readers to leave. A reader that sees WRITER queues at
+ * the gate like a writer, and unlocks the gate as soon as it has counted itself. So the mutex's
+ * fairness covers readers and writers alike.
+ *
+ * A writer unlocks the gate first and clears WRITER last, and the gate's next holder waits for
+ * WRITER to clear. In the other order, a reader could take the lock, release it and free it while
+ * the writer had yet to unlock the gate. */
 
-/* The bits of the users' word. AWAITED says that the gate's holder is parked until WRITER clears.
- */
-enum { WRITER = 1, AWAITED = 2, READER = 4 };
+/* The bits of `users`. */
+enum {
+    WRITER = 1,         /* a writer has the lock, or is waiting for the readers to leave */
+    WRITER_AWAITED = 2, /* the gate's holder is parked until the previous writer clears WRITER */
+    READER = 4,         /* one unit of the count of readers */
+};
 
-static const char WHAT[] = "read-write lock";
+static const char RWLOCK[] = "read-write lock";
 
 static weft_mutex *gate_of(weft_rwlock *lock) { return (weft_mutex *)&lock->state[0]; }
 static _Atomic uint32_t *users_of(weft_rwlock *lock) { return (_Atomic uint32_t *)&lock->state[1]; }
 
-static int refuse_null(void) { return weft_fail(WEFT_EINVAL, "there is no %s", WHAT); }
+static int refuse_null_rwlock(void) { return weft_fail(WEFT_EINVAL, "there is no %s", RWLOCK); }
 
-static int pass_gate(weft_rwlock *lock, const uint64_t *deadline) {
-    int error = weft__mutex_lock(gate_of(lock), WHAT, deadline);
+/* Locks the gate, and waits for the previous writer to finish unlocking. That writer is only a few
+ * instructions from the end, so the second wait is uninterruptible. */
+static int lock_gate(weft_rwlock *lock, const uint64_t *deadline) {
+    int error = weft__mutex_lock(gate_of(lock), RWLOCK, deadline);
     _Atomic uint32_t *users = users_of(lock);
     for (uint32_t seen; !error && ((seen = *users) & WRITER);)
-        if (atomic_compare_exchange_weak(users, &seen, seen | AWAITED))
-            weft__park(users, seen | AWAITED, WHAT, NULL);
+        if (atomic_compare_exchange_weak(users, &seen, seen | WRITER_AWAITED))
+            weft__park(users, seen | WRITER_AWAITED, RWLOCK, NULL);
+    weft__check(error || !(*users & (WRITER | WRITER_AWAITED)));
     return error;
 }
 
@@ -136,55 +196,56 @@ static int lock_for_reading(weft_rwlock *lock, const uint64_t *deadline) {
     _Atomic uint32_t *users = users_of(lock);
     for (uint32_t seen = *users; !(seen & WRITER);)
         if (atomic_compare_exchange_weak(users, &seen, seen + READER)) return 0;
-    int error = pass_gate(lock, deadline);
+    int error = lock_gate(lock, deadline);
     if (error) return error;
     *users += READER;
     return weft_mutex_unlock(gate_of(lock));
 }
 
-static int leave_as_writer(weft_rwlock *lock) {
+static int unlock_as_writer(weft_rwlock *lock) {
     _Atomic uint32_t *users = users_of(lock);
     int error = weft_mutex_unlock(gate_of(lock));
     weft__chaos();
-    if (atomic_fetch_and(users, ~(uint32_t)(WRITER | AWAITED)) & AWAITED)
+    if (atomic_fetch_and(users, ~(uint32_t)(WRITER | WRITER_AWAITED)) & WRITER_AWAITED)
         weft_unpark((const uint32_t *)users, 1);
     return error;
 }
 
 static int lock_for_writing(weft_rwlock *lock, const uint64_t *deadline) {
-    int error = pass_gate(lock, deadline);
+    int error = lock_gate(lock, deadline);
     if (error) return error;
     _Atomic uint32_t *users = users_of(lock);
     *users += WRITER;
     weft__chaos();
     for (uint32_t seen; !error && (seen = *users) != WRITER;)
-        error = weft__park(users, seen, WHAT, deadline);
-    if (error) leave_as_writer(lock);
+        error = weft__park(users, seen, RWLOCK, deadline);
+    if (error) unlock_as_writer(lock);
     return error;
 }
 
 void weft_rwlock_read(weft_rwlock *lock) { lock_for_reading(lock, NULL); }
 void weft_rwlock_write(weft_rwlock *lock) { lock_for_writing(lock, NULL); }
 int weft_rwlock_read_until(weft_rwlock *lock, uint64_t deadline) {
-    return lock ? lock_for_reading(lock, &deadline) : refuse_null();
+    return lock ? lock_for_reading(lock, &deadline) : refuse_null_rwlock();
 }
 int weft_rwlock_write_until(weft_rwlock *lock, uint64_t deadline) {
-    return lock ? lock_for_writing(lock, &deadline) : refuse_null();
+    return lock ? lock_for_writing(lock, &deadline) : refuse_null_rwlock();
 }
 
 int weft_rwlock_unlock(weft_rwlock *lock) {
-    if (!lock) return refuse_null();
+    if (!lock) return refuse_null_rwlock();
     _Atomic uint32_t *users = users_of(lock);
     uint32_t seen = *users;
     do {
         if (seen == 0) return weft_fail(WEFT_EINVAL, "the read-write lock is not locked");
-        if (seen == WRITER) return leave_as_writer(lock);
+        if (seen == WRITER) return unlock_as_writer(lock);
     } while (!atomic_compare_exchange_weak(users, &seen, seen - READER));
+    /* The last reader wakes the writer that waits for it. */
     if (seen == READER + WRITER) weft_unpark((const uint32_t *)users, 1);
     return 0;
 }
 
-/* Semaphores: a count of permits to park on. */
+/* ---- The semaphore. Its word is the number of permits, plus RESERVED. ---- */
 
 static _Atomic uint32_t *permits_of(weft_semaphore *semaphore) {
     return (_Atomic uint32_t *)semaphore;
@@ -193,22 +254,24 @@ static _Atomic uint32_t *permits_of(weft_semaphore *semaphore) {
 int weft_semaphore_acquire_until(weft_semaphore *semaphore, uint64_t deadline) {
     if (!semaphore) return weft_fail(WEFT_EINVAL, "there is no semaphore to acquire");
     _Atomic uint32_t *permits = permits_of(semaphore);
-    weft__contender self = {0};
+    contender self = {0};
     int error = 0;
     while (!error) {
         uint32_t seen = *permits;
-        if ((seen & WEFT__RESERVED) == self.reserved && seen != self.reserved) {
+        /* A permit is free for this waiter if one exists, and no other waiter has a reservation. */
+        if ((seen & RESERVED) == self.reserved && (seen & ~RESERVED) > 0) {
             if (atomic_compare_exchange_weak(permits, &seen, seen - self.reserved - 1)) break;
-        } else if (self.overdue && seen == 0) {
-            if (atomic_compare_exchange_weak(permits, &seen, WEFT__RESERVED))
-                self.reserved = WEFT__RESERVED;
+        } else if (self.is_starving && seen == 0) {
+            if (atomic_compare_exchange_weak(permits, &seen, RESERVED)) self.reserved = RESERVED;
         } else {
-            error = weft__contend(&self, permits, seen, "semaphore", &deadline);
+            error = park_contender(&self, permits, seen, "semaphore", &deadline);
         }
     }
+    /* Releases during the reservation woke only this waiter. It wakes others for what is left. */
     if (self.reserved) {
-        if (error) *permits -= WEFT__RESERVED;
-        weft_unpark(weft__contenders(permits, 0), *permits & ~WEFT__RESERVED);
+        weft__check(!error || (*permits & RESERVED));
+        if (error) *permits -= RESERVED;
+        weft_unpark(waiters_key(permits, false), *permits & ~RESERVED);
     }
     return error;
 }
@@ -221,14 +284,17 @@ int weft_semaphore_release(weft_semaphore *semaphore, uint32_t permits) {
     if (!semaphore) return weft_fail(WEFT_EINVAL, "there is no semaphore to release");
     uint32_t seen = *permits_of(semaphore);
     do {
-        if (permits > INT32_MAX - (seen & ~WEFT__RESERVED))
+        if (permits > INT32_MAX - (seen & ~RESERVED))
             return weft_fail(WEFT_EINVAL, "a semaphore holds at most %d permits", INT32_MAX);
     } while (!atomic_compare_exchange_weak(permits_of(semaphore), &seen, seen + permits));
-    weft_unpark(weft__contenders(permits_of(semaphore), seen), permits);
+    weft_unpark(waiters_key(permits_of(semaphore), seen & RESERVED), permits);
     return 0;
 }
 
-/* Running something once: a mutex, and a word that is 0, the task that is running it, or DONE. */
+/* ---- Once. ----
+ *
+ * It has two words: a mutex, and `progress`. `progress` is 0, DONE, or the task that is running the
+ * function, which is how a recursive call is recognised. */
 
 enum { DONE = 1 };
 
@@ -238,7 +304,8 @@ static _Atomic uintptr_t *progress_of(weft_once *once) {
 
 static weft_mutex *mutex_of(weft_once *once) { return (weft_mutex *)&once->state[0]; }
 
-/* As with std::call_once, an exception that leaves the function lets the next caller try. */
+/* This also runs when an exception leaves the host's function. As with std::call_once, the next
+ * caller then tries again. */
 static void unlock_once(weft_once *const *once) {
     if (*progress_of(*once) != DONE) *progress_of(*once) = 0;
     weft_mutex_unlock(mutex_of(*once));

@@ -1,9 +1,6 @@
-/* Locking a mutex, for what is built on it. */
+/* The mutex's slow path, for the runtime's own uses of a weft_mutex. */
 #pragma once
 #include <weft/sync.h>
 
-/* what and deadline are as for weft__park. */
+/* Locks the mutex. `what` and `deadline` are as for weft__park. */
 int weft__mutex_lock(weft_mutex *mutex, const char *what, const uint64_t *deadline);
-
-/* 0, or the error that unlocking the mutex now would give. */
-int weft__mutex_check_locked(weft_mutex *mutex);

@@ -1,6 +1,13 @@
-/* Parking on an address. A bucket lists one queue for each address, so that a crowd on one address
- * does not slow its neighbours. A queue is kept in its first waiter, and passed on as that leaves.
- * All of that is under the bucket's lock, and no thread holds two. */
+/* Parking: a futex for tasks, built in user space as WebKit's ParkingLot is. The locks and groups
+ * of this folder are words of memory whose waiters queue here.
+ *
+ * An address hashes to a bucket. The bucket lists one FIFO queue for each address that has waiters,
+ * so a long queue on one address does not slow the others in its bucket. Nothing is allocated: a
+ * waiter's record is on its own stack, and a queue's header is in the record of its first waiter,
+ * which hands the header to the next waiter as it leaves.
+ *
+ * The bucket's lock guards all of this, and no thread holds two of those locks. weft_park compares
+ * the word under the lock, so an unpark that follows a change of the word cannot be missed. */
 #include "sched/sync/park.h"
 #include "base/runtime/check.h"
 #include "base/util/hash.h"
@@ -14,14 +21,13 @@
 
 enum { BUCKET_BITS = 10 };
 
-/* A reservation idles a lock until its waiter runs, so a busy one should see few of them. */
-enum { FEW_TRIES = 4, PATIENCE_NS = 1000000 };
-
 typedef struct parked {
     weft__waiter waiter;
     const void *address;
-    weft__list queue;     /* of the first only: all waiters on the address, itself included */
-    struct parked *other; /* of the first only: the first on the bucket's next address */
+
+    /* The queue's header. Only the first waiter's copy is valid. */
+    weft__list queue;          /* all waiters on the address, including this one */
+    struct parked *next_queue; /* the first waiter on the bucket's next address */
 } parked;
 
 typedef struct bucket {
@@ -35,31 +41,39 @@ static bucket *bucket_of(const void *address) {
     return &buckets[weft__fibonacci_hash((uintptr_t)address) >> (64 - BUCKET_BITS)];
 }
 
-/* The pointer to the address's first waiter, or the NULL that ends the bucket. */
-static parked **find(const void *address) {
+/* Under the bucket's lock: the link that points to the address's first waiter. If the address has
+ * no waiters, it is the NULL link at the end of the bucket's list. */
+static parked **find_queue(const void *address) {
+    weft__check(weft__spin_is_held(&bucket_of(address)->lock));
     parked **first = &bucket_of(address)->first;
-    while (*first && (*first)->address != address) first = &(*first)->other;
+    while (*first && (*first)->address != address) first = &(*first)->next_queue;
+    weft__check(!*first || (*first)->queue.first == &(*first)->waiter.link);
     return first;
 }
 
-/* After waiters have left the queue: moves it to whichever is first now. */
-static void settle(parked **first) {
-    parked *old = *first, *heir = (parked *)old->queue.first;
-    if (heir && heir != old) {
-        heir->queue = old->queue;
-        heir->other = old->other;
+/* After waiters have left a queue: moves its header to the waiter that is now first, or takes the
+ * queue out of the bucket if it is empty. */
+static void move_header(parked **first) {
+    parked *previous = *first, *successor = (parked *)previous->queue.first;
+    weft__check(!successor || successor->address == previous->address);
+    if (successor && successor != previous) {
+        successor->queue = previous->queue;
+        successor->next_queue = previous->next_queue;
     }
-    *first = heir ? heir : old->other;
+    *first = successor ? successor : previous->next_queue;
 }
 
+/* For weft__waiter_wait: takes a waiter that gives up out of its queue, unless an unpark has
+ * claimed it. */
 static bool withdraw(weft__waiter *waiter, void *address) {
     weft__spin *lock = &bucket_of(address)->lock;
     weft__spin_lock(lock);
     bool is_queued = !weft__waiter_is_claimed(waiter);
     if (is_queued) {
-        parked **first = find(address);
+        parked **first = find_queue(address);
+        weft__check(*first);
         weft__list_remove(&(*first)->queue, &waiter->link);
-        settle(first);
+        move_header(first);
     }
     weft__spin_unlock(lock);
     return is_queued;
@@ -67,7 +81,7 @@ static bool withdraw(weft__waiter *waiter, void *address) {
 
 /* Under the bucket's lock. */
 static void enqueue(parked *own) {
-    parked **first = find(own->address);
+    parked **first = find_queue(own->address);
     if (!*first) *first = own;
     weft__list_append(&(*first)->queue, &own->waiter.link);
 }
@@ -106,21 +120,13 @@ int weft__park_at(const uint32_t *key, const _Atomic uint32_t *address, uint32_t
     int error;
     weft_task *self = weft__enter(&error);
     if (!self) {
-        weft__futex_yield(); /* a firm caller keeps trying */
+        weft__futex_yield(); /* an uninterruptible caller loops, and so tries to attach again */
         return deadline ? error : 0;
     }
     if (!deadline) weft__shield_change(self, 1);
     error = park(self, (void *)key, address, expected, what, deadline ? *deadline : WEFT_FOREVER);
     if (!deadline) weft__shield_change(self, -1);
     weft__leave(self);
-    return error;
-}
-
-int weft__contend(weft__contender *self, const _Atomic uint32_t *word, uint32_t seen,
-                  const char *what, const uint64_t *deadline) {
-    int error = weft__park_at(weft__contenders(word, self->reserved), word, seen, what, deadline);
-    if (++self->tries == 2) self->since = weft_now();
-    self->overdue = self->tries >= FEW_TRIES && weft_now() - self->since > PATIENCE_NS;
     return error;
 }
 
@@ -139,19 +145,20 @@ size_t weft_unpark(const uint32_t *address, size_t count) {
     weft__list claimed = {0};
     size_t woken = 0;
     weft__critical_lock(thread, lock);
-    parked **first = find(address);
+    parked **first = find_queue(address);
     if (*first) {
         weft__list *queue = &(*first)->queue;
         for (; woken < count && queue->first; woken++)
             weft__waiter_claim(weft__waiter_of(queue->first), queue, &claimed);
-        settle(first);
+        move_header(first);
     }
     weft__critical_unlock(thread, lock);
     weft__waiters_release(&claimed);
     return woken;
 }
 
-/* Only buckets in use are written, so that the other pages are not copied. */
+/* No waiter exists in the child of a fork(). Only buckets in use are written, so that the kernel
+ * need not copy the other pages. */
 static void forget_waiters(void) {
     for (bucket *each = buckets; each < buckets + (1 << BUCKET_BITS); each++)
         if (each->first || weft__spin_is_held(&each->lock)) *each = (bucket){0};
