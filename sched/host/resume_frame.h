@@ -1,11 +1,15 @@
-/* What a task has begun and not yet ended, and how that is divided among the coroutines that it is
- * running. Only the task touches it, and a pause. */
+/* Resume frames, which record the coroutines that a task is running.
+ *
+ * Pins, cancellation shields, critical sections and the like are counted in the task, not in the
+ * coroutine. A resume frame notes those counts at the resume, so whatever exceeds them belongs to
+ * the coroutine. Only the task changes its frames. A pause and a dump read them. */
 #pragma once
 #include "sched/run/call.h"
 #include "sched/run/job.h"
 #include "sched/run/task_state.h"
 
-/* How deep a task is in each thing that nests. */
+/* How many of each nesting construct a task has begun and not ended. `calls` counts the weft__enter
+ * brackets that are open inside a blocking region. */
 typedef struct weft__depths {
     int pins, host_pins, calls, shields, critical;
     int scopes[WEFT__SCOPE_KINDS];
@@ -20,12 +24,13 @@ static inline weft__depths weft__depths_of(const weft_task *self) {
     return depths;
 }
 
-/* One resume that is under way. It lies in the resumer's frame. */
+/* One call of weft_coroutine_resume that has not returned. It lives on the resumer's stack. The
+ * task's host.resume points to the innermost. */
 typedef struct weft__resume_frame {
-    struct weft__resume_frame *outer;
+    struct weft__resume_frame *outer; /* NULL unless the resumer is a coroutine too */
     struct weft_coroutine *coroutine;
-    weft__stack *resumer;
-    bool has_returned; /* the coroutine's function */
+    weft__stack *resumer; /* the stack that a yield switches back to */
+    bool has_returned;    /* the coroutine's function has returned, and not just yielded */
 
     /* The task's state at the resume. */
     weft__innermost_barrier barrier;

@@ -1,4 +1,12 @@
-/* Finding the scheduler's roots. A slab of task records is one share of the work. */
+/* Finding the scheduler's roots.
+ *
+ * A task's roots are its argument or result, its task-locals, its current stack, and the stack of
+ * each resumer if it is running coroutines. Registers are on a stack already: a switch or a
+ * safepoint pushes them, and the stop signal leaves them in its signal frame. The other roots are
+ * the root ranges and the host's registered stacks.
+ *
+ * Threads divide the scan among them. Each slab of task records is one batch, and the other roots
+ * together are the last. */
 #include "sched/host/scan.h"
 #include "base/util/sanitizer.h"
 #include "sched/context/thread_stack.h"
@@ -11,9 +19,10 @@
 #include <stdio.h>
 
 static weft__slab *_Atomic next_slab;
-static atomic_bool ranges_taken;
+static atomic_bool other_roots_taken;
 
-/* AddressSanitizer keeps locals in frames of its own, which the real stack points to. */
+/* AddressSanitizer moves locals to a fake stack. A fake frame is visited if a word of the real
+ * stack points into it. */
 WEFT__UNSANITIZED static void visit_frames(const char *begin, const char *end, void *fake_stack,
                                            weft__visitor *visit, void *arg) {
     visit(begin, end, arg);
@@ -25,7 +34,8 @@ WEFT__UNSANITIZED static void visit_frames(const char *begin, const char *end, v
     }
 }
 
-/* Where a thread left its own stack for another is not known, so all that it has used counts. */
+/* If `pointer` is not on the stack, the host has switched to a stack of its own. The point at which
+ * it left is unknown, so every page that the stack has used is visited. */
 static void visit_stack(const weft__stack *stack, const char *pointer, void *fake_stack,
                         weft__visitor *visit, void *arg) {
     bool is_on_it = weft__stack_reaches(stack, pointer);
@@ -38,7 +48,8 @@ void weft__scan_suspended(const weft__stack *stack, weft__visitor *visit, void *
     visit_stack(stack, stack->pointer, stack->fiber, visit, arg);
 }
 
-/* A word that still names the task's own stack says nothing about the one that it is on. */
+/* Visits the host's stack that the task is on, up to the bound from weft_stack_follow. A bound that
+ * still lies in the task's own stack is out of date, and is ignored. */
 WEFT__UNSANITIZED static void visit_followed(const weft_task *task, const char *pointer,
                                              weft__visitor *visit, void *arg) {
     if (!task->host.followed || weft__stack_contains(task->stack, pointer)) return;
@@ -69,13 +80,13 @@ static void visit_task(const weft_task *task, weft__visitor *visit, void *arg) {
         weft__scan_suspended(task->stack, visit, arg);
         visit_followed(task, task->stack->pointer, visit, arg);
     }
-    for (const weft__resume_frame *nest = task->host.resume; nest; nest = nest->outer)
-        weft__scan_suspended(nest->resumer, visit, arg);
+    for (const weft__resume_frame *frame = task->host.resume; frame; frame = frame->outer)
+        weft__scan_suspended(frame->resumer, visit, arg);
 }
 
 void weft__scan_begin(void) {
     next_slab = weft__slabs();
-    ranges_taken = false;
+    other_roots_taken = false;
 }
 
 bool weft__scan_some(weft__visitor *visit, void *arg) {
@@ -87,13 +98,14 @@ bool weft__scan_some(weft__visitor *visit, void *arg) {
             visit_task(&slab->tasks[index], visit, arg);
         return true;
     }
-    if (ranges_taken || atomic_exchange(&ranges_taken, true)) return false;
+    if (other_roots_taken || atomic_exchange(&other_roots_taken, true)) return false;
     weft__root_ranges_visit(visit, arg);
     weft__host_stacks_visit(visit, arg);
     return true;
 }
 
-/* Inside the critical bracket it cannot wait for the table of the host's stacks. */
+/* Looking up a registered stack may wait for a pause, which a task in the host's critical section
+ * must not do. So such a task is trusted if any stack is registered. */
 bool weft__scan_sees_caller(void) {
     weft_task *self = weft__thread_self()->task;
     const char *here = weft__cpu_stack_pointer();
@@ -102,7 +114,8 @@ bool weft__scan_sees_caller(void) {
     return self->host.uses_own_stacks = weft__host_stack_find(here).low;
 }
 
-static void look_for(const void *begin, const void *end, void *arg) {
+/* A visitor that sets the pointer at `arg` to NULL if it points into the range. */
+static void clear_if_inside(const void *begin, const void *end, void *arg) {
     const void **word = arg;
     if ((uintptr_t)*word - (uintptr_t)begin < (uintptr_t)end - (uintptr_t)begin) *word = NULL;
 }
@@ -110,7 +123,7 @@ static void look_for(const void *begin, const void *end, void *arg) {
 bool weft__scan_describe(const void *word, char *text, size_t size) {
     for (const weft__slab *slab = weft__slabs(); slab; slab = slab->next) {
         for (const weft_task *task = slab->tasks; task < slab->tasks + WEFT__SLAB_TASKS; task++) {
-            visit_task(task, look_for, &word);
+            visit_task(task, clear_if_inside, &word);
             if (word) continue;
             if (task->kind == WEFT__TASK_THREAD)
                 snprintf(text, size, "the stack or locals of thread %d", (int)task->thread->os.id);

@@ -1,5 +1,9 @@
-/* Saving a task's state at a `try`, and restoring it. A state counts from where the running
- * coroutine was resumed, so it stays right when another task resumes that. */
+/* weft_state_save and weft_state_restore, for a host whose exceptions are longjmps.
+ *
+ * A jump skips the calls that would have ended pins, shields, scopes and forks. So a save records
+ * how many of each the task has open, and a restore ends those that were begun since. Inside a
+ * coroutine the counts are relative to the resume, so they stay right when another task resumes the
+ * coroutine. */
 #include "sched/host/resume_frame.h"
 #include "sched/parallel/fork_join.h"
 #include "sched/run/cancel.h"
@@ -8,18 +12,19 @@
 #include <weft/error.h>
 #include <weft/host.h>
 
-typedef struct saved {
+typedef struct saved_state {
     const weft__stack *stack;
-    const weft__unwind_barrier *fence;
-    uint64_t forks;
-    weft__depths depths;
-} saved;
+    const weft__unwind_barrier *barrier;
+    uint64_t forks;      /* from weft__forks_mark */
+    weft__depths depths; /* relative; see rebase */
+} saved_state;
 
-_Static_assert(sizeof(saved) <= sizeof(weft_state), "a state must fit the host's record");
+_Static_assert(sizeof(saved_state) <= sizeof(weft_state), "a state must fit the host's record");
 
-/* With a sign of -1, it takes off the resumer's share, or else the pin of a thread's own task,
- * which a task gains by forking the process. */
-static weft__depths shift(weft__depths depths, const weft_task *self, int sign) {
+/* Converts absolute depths to relative ones (a `sign` of -1), or back (1). In a coroutine the base
+ * is the depths at the resume. Otherwise it is the permanent pin of a thread's own task, which a
+ * task may gain between a save and a restore by calling fork(). */
+static weft__depths rebase(weft__depths depths, const weft_task *self, int sign) {
     const weft__depths *base = self->host.resume
                                    ? &self->host.resume->depths
                                    : &(weft__depths){.pins = self == self->thread->own};
@@ -40,15 +45,17 @@ int weft_state_save(weft_state *state) {
     if (!self) return error;
     uint64_t forks = weft__forks_mark(self);
     weft__leave(self);
-    saved now = {self->stack, self->barrier.record, forks, shift(weft__depths_of(self), self, -1)};
+    saved_state now = {self->stack, self->barrier.record, forks,
+                       rebase(weft__depths_of(self), self, -1)};
     memcpy(state, &now, sizeof now);
     return 0;
 }
 
-static void undo(weft_task *self, weft__depths wanted, uint64_t forks) {
+static void unwind_to(weft_task *self, weft__depths wanted, uint64_t forks) {
+    /* Critical sections end first, since the joins below may wait. The store is atomic because the
+     * stop signal's handler reads the count. */
     if ((int)self->head.critical > wanted.critical)
-        weft__relaxed_store_plain(&self->head.critical,
-                                  wanted.critical); /* for this thread's stop signal */
+        weft__relaxed_store_plain(&self->head.critical, wanted.critical);
     int error;
     weft__enter(&error);
     weft__forks_join_since(self, forks);
@@ -62,25 +69,26 @@ static void undo(weft_task *self, weft__depths wanted, uint64_t forks) {
     weft__leave(self);
 }
 
-/* Out of line, so that it can tell where its caller's frame ends. */
+/* Out of line, so that __builtin_dwarf_cfa gives the lower end of its caller's frame. */
 __attribute__((noinline)) int weft_state_restore(const weft_state *state) {
     if (!state) return weft_fail(WEFT_EINVAL, "there is no state to restore");
-    saved then;
-    memcpy(&then, state, sizeof then);
+    saved_state saved;
+    memcpy(&saved, state, sizeof saved);
     weft_task *self = weft__task_self();
     if (self) weft__check_for_longjmp(self);
-    if (!self || then.stack != self->stack)
+    if (!self || saved.stack != self->stack)
         return weft_fail(WEFT_EINVAL, "the state is not of this task or coroutine, and a jump must "
                                       "not leave either");
-    if (then.fence != self->barrier.record)
+    if (saved.barrier != self->barrier.record)
         return weft_fail(WEFT_EINVAL, "a jump must not leave %s",
                          self->barrier.record ? self->barrier.what : "a frame that has returned");
     if (weft__forks_lie_below(self, __builtin_dwarf_cfa()))
         return weft_fail(WEFT_EINVAL, "a jump has passed the frame of a fork that was not joined; "
                                       "restore the state before such a jump");
-    uint64_t forks = self->host.resume && self->host.resume->forks_shared > then.forks
+    /* Forks from before the latest resume are the resumer's, and must stay unjoined. */
+    uint64_t forks = self->host.resume && self->host.resume->forks_shared > saved.forks
                          ? self->host.resume->forks_shared
-                         : then.forks;
-    undo(self, shift(then.depths, self, 1), forks);
+                         : saved.forks;
+    unwind_to(self, rebase(saved.depths, self, 1), forks);
     return 0;
 }

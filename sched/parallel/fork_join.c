@@ -1,19 +1,32 @@
-/* Fork and join. Forks are private, on a chain from the task's head, until `wanted` is set or the
- * task waits. Then all of them move to its shared list, so private ones are always the newer.
- * `wanted` is set whenever no fork is listed, and stays so until there is one for each other core.
- * A join clears it sooner, unless cores are idle: a recursion should soon be private again. */
+/* The slow paths of fork-join. The fast paths are inline, in <weft/fork.h>.
+ *
+ * A task's forks are divided into private and shared ones, as in van Dijk and van de Pol, "Lace:
+ * Non-blocking Split Deque for Work-Stealing" (2014). A private fork is on a chain that starts at
+ * head.newest. Only the task sees it, so it costs no lock and no fence. A shared fork is a job in
+ * the task's list (run/job.h), where thieves take the oldest under a lock.
+ *
+ * The task shares all of its private forks at once, when it forks or joins while head.wanted is
+ * set, and before it waits. So private forks are always newer than shared ones.
+ *
+ * head.wanted is set whenever the list has no fork. Forking clears it once the list has a fork for
+ * each other core. Joining clears it sooner, once the list has a fork for each idle core, so that a
+ * recursion soon returns to the fast path. */
 #include "sched/parallel/fork_join.h"
+#include "base/runtime/check.h"
 #include "sched/run/call.h"
 #include "sched/run/core.h"
 #include "sched/run/job.h"
 #include "sched/thread/world.h"
 #include <weft/cancel.h>
 
-/* How long a join spins. Suspending costs a pinned task two system calls. */
+/* How long a join spins before it waits for the thief. A pinned task spins for longer, since
+ * waiting costs it two system calls. */
 enum { TASK_SPIN_TICKS = 1000, PINNED_SPIN_TICKS = 30000 };
 
-/* It goes on sharing until that many are listed. */
+/* Releases the jobs' lock, offers the jobs to thieves, and ends the critical section. head.wanted
+ * stays set until `enough` forks are listed, and at least one. */
 static void unlock_and_publish(weft_task *self, int enough) {
+    weft__check(!self->head.newest);
     weft__forks_want(self, self->jobs.listed_forks == 0 || (int)self->jobs.listed_forks < enough);
     weft__jobs_unlock_and_publish(self);
     weft__critical_end(self->thread);
@@ -28,7 +41,7 @@ void weft_fork_ffi(weft_task *self, weft_job *job, void (*fn)(weft_task *self, w
     }
     int error;
     weft__enter(&error);
-    weft__parallel_begin(self); /* with no scheduler, the join runs the job */
+    weft__parallel_begin(self); /* if the scheduler cannot start, the join runs the job */
     weft__critical_lock(self->thread, &self->jobs.lock);
     weft__forks_share(self);
     weft__fork_list(self, job);
@@ -45,6 +58,8 @@ static void run_here(weft_task *self, weft_job *job) {
     weft__call_behind_barrier(self, call_job, job, "a job");
 }
 
+/* Joins a fork that is shared, or is not the newest. If no thief has taken the fork, it runs
+ * here. */
 __attribute__((noinline)) static void join_slowly(weft_task *self, weft_job *job) {
     int error;
     weft__enter(&error);
@@ -52,6 +67,7 @@ __attribute__((noinline)) static void join_slowly(weft_task *self, weft_job *job
     weft__critical_lock(self->thread, &self->jobs.lock);
     weft__forks_share(self);
     bool stolen = shared->stolen;
+    weft__check(shared->thieves <= (stolen ? 1U : 0U));
     if (stolen)
         weft__list_remove(&self->jobs.stolen_forks, &shared->link);
     else
@@ -59,8 +75,9 @@ __attribute__((noinline)) static void join_slowly(weft_task *self, weft_job *job
     unlock_and_publish(self, weft__cores_idle());
     if (!stolen) run_here(self, job);
     weft__parallel_end(self, shared, self->calls.pins ? PINNED_SPIN_TICKS : TASK_SPIN_TICKS);
-    if (weft__unlikely(shared->thieves > 0))
-        weft_cancel(self); /* a join has no other way to fail */
+    /* In a child process, a thief from the parent never finishes. A join has no result, so it
+     * reports that by canceling the task. */
+    if (weft__unlikely(shared->thieves > 0)) weft_cancel(self);
     weft__leave(self);
 }
 
@@ -71,7 +88,8 @@ void weft_join_ffi(weft_task *self, weft_job *job) {
         join_slowly(self, job);
 }
 
-/* Both lists are in order of age, and a loop that began since the mark has ended. */
+/* The list's newest fork, if it was made since the mark. Only the last entry need be examined: the
+ * list is in order of age, and any loop that began since the mark has ended. */
 static weft_job *newest_since(const weft__list *jobs, uint64_t mark) {
     weft__shared_fork *last = (weft__shared_fork *)jobs->last;
     return last && last->job.type == &weft__fork_type && last->number >= mark ? (weft_job *)last

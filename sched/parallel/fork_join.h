@@ -1,10 +1,11 @@
-/* What a jump out of a task's frames needs to know about the forks in them. */
+/* What weft_state_restore needs from fork-join, when a longjmp leaves frames that have forks in
+ * them. */
 #pragma once
 #include "sched/thread/task_record.h"
 
-/* Joins the task's forks that were made since weft__forks_mark returned `mark`. */
+/* Joins, newest first, the forks that the task has made since weft__forks_mark returned `mark`. */
 void weft__forks_join_since(weft_task *self, uint64_t mark);
 
-/* Whether a fork that has not been joined lies below that address of the task's stack, so in a
- * frame that has gone. It does not read the fork. */
+/* Whether an unjoined fork lies below `address` on the task's stack, which means in a frame that a
+ * jump has already left. The fork's memory may have been overwritten, and is not read. */
 bool weft__forks_lie_below(weft_task *self, const char *address);

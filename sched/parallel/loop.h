@@ -1,80 +1,59 @@
-/* What the schedules of a loop share. Positions are counted from the loop's begin, so that any two
- * int64 bounds work. */
+/* A parallel loop's state, which loop.c and schedule.c share.
+ *
+ * Positions in a loop are unsigned offsets from its `begin`, so that any two int64 bounds work. A
+ * chunk is the iterations of one call of the body. A task's share is all the chunks that the task
+ * runs. The caller is the task that called weft_for, and the other tasks are its thieves. */
 #pragma once
-#include "sched/run/cancel.h"
 #include "sched/run/job.h"
 #include "sched/run/mailbox.h"
-#include "sched/run/task.h"
-#include "sched/run/timeline.h"
-#include "sched/thread/root_range.h"
 #include <weft/loop.h>
 
-/* In the caller's frame, which outlasts every thief. */
+/* It lives in the caller's frame, which outlasts every thief. */
 typedef struct weft__loop {
-    weft__job job; /* counts the thieves; the default schedule lists ranges instead */
+    weft__job job; /* counts all thieves; the splitting schedule lists ranges instead of this job */
     int (*body)(int64_t begin, int64_t end, void *arg);
     void *arg;
     uint64_t begin, count;
-    uint64_t chunk; /* the largest range, and the only size unless `adapts` */
-    bool adapts;
-    unsigned limit; /* which is the number of parts of a static loop */
+    uint64_t chunk; /* the length of a chunk, or the greatest length if `adapts` is set */
+    bool adapts;    /* chunks are sized by how long they take */
+    unsigned limit; /* the most tasks at once; for the static schedule, the number of partitions */
     size_t scratch_size;
     weft_task *caller;
-    uint64_t started;
-    _Atomic uint64_t next; /* of the queued schedules */
-    weft__message message; /* what a static loop sends to its workers */
-    uint16_t *left;        /* under the caller's jobs_lock: static parts that nobody has taken */
-    _Atomic unsigned left_count;
+    uint64_t started; /* in ticks */
 
+    /* The queued schedule. */
+    _Atomic uint64_t next; /* the first position that no task has claimed */
+
+    /* The static schedule. The last two fields change under the lock of the caller's jobs. */
+    weft__message message; /* sent to each worker that has a partition */
+    uint16_t *unclaimed;   /* the partitions that their workers could not take */
+    _Atomic unsigned unclaimed_count;
+
+    /* Failure. The lock guards the last three fields, which describe the lowest failed chunk. */
     atomic_bool failed;
-    weft__spin failure_lock; /* over the lowest failure so far */
+    weft__spin failure_lock;
     int result;
     uint64_t failure_at;
     weft__cause cause;
 } weft__loop;
 
-/* The schedules. Each does the caller's share, and may return while thieves still run. */
-void weft__loop_split(weft_task *self, weft__loop *loop);
-void weft__loop_static(weft_task *self, weft__loop *loop);
-void weft__loop_queued(weft_task *self, weft__loop *loop);
-
-/* For the caller: brackets the time that the loop itself is a job to steal from. */
-void weft__loop_list(weft_task *self, weft__loop *loop, const weft__job_type *type);
-void weft__loop_unlist(weft_task *self, weft__loop *loop);
-
-/* For the caller: waits for the thieves, and stays in the loop. */
-void weft__loop_await(weft_task *self, weft__loop *loop);
-
-/* One task's share of a loop. */
+/* Runs one task's share of a loop. */
 typedef void weft__loop_share(weft_task *self, weft__loop *loop);
 
-/* In a critical section: has the new task run a share. */
-void weft__loop_enlist(weft__loop *loop, weft_task *thief, void *(*fn)(void *));
+/* ---- schedule.c ---- */
 
-/* The body of such an fn, up to where the thief only has to call weft__job_finish. */
-void weft__loop_take_part(weft_task *self, weft__loop *loop, weft__loop_share *share);
+/* Sets the loop's `chunk`, `adapts` and `limit`, and returns the function for the caller's share.
+ * That function offers the loop to other cores, and may return while thieves still run. */
+weft__loop_share *weft__loop_schedule(weft__loop *loop, const weft_loop_options *options);
 
-/* Ends the span of a part that a task was given, whose beginning is not 0. */
-void weft__loop_trace_part(const weft__loop *loop, uint64_t began, uint64_t from, uint64_t to);
+/* ---- loop.c ---- */
 
+/* On a thief: runs its share and cleans the task up. The thief must then call weft__job_finish. */
+void weft__loop_run_as_thief(weft_task *self, weft__loop *loop, weft__loop_share *share);
+
+/* On the caller: waits until the loop has no thieves, without ending the loop. */
+void weft__loop_await_thieves(weft_task *self, weft__loop *loop);
+
+/* Stops further chunks from starting. If no chunk below position `at` has failed, `result` and the
+ * task's weft_last_error become the loop's. */
 void weft__loop_fail(weft_task *self, weft__loop *loop, uint64_t at, int result);
-void weft__loop_cancel(weft_task *self, weft__loop *loop, uint64_t at);
-
-static inline void weft__loop_run_body(weft_task *self, weft__loop *loop, uint64_t from,
-                                       uint64_t to) {
-    if (weft__unlikely(weft__canceled(self))) {
-        weft__loop_cancel(self, loop, from);
-        return;
-    }
-    int result = loop->body((int64_t)(loop->begin + from), (int64_t)(loop->begin + to), loop->arg);
-    if (weft__unlikely(result)) weft__loop_fail(self, loop, from, result);
-}
-
-/* Sizes each range by how long the last one took. */
-typedef struct weft__pace {
-    uint64_t chunk, since;
-    unsigned untimed; /* ranges since then */
-} weft__pace;
-
-/* After a range of that length. A thief also gives its core up here if another thread needs it. */
-void weft__pace_update(weft__pace *pace, weft_task *self, const weft__loop *loop, uint64_t length);

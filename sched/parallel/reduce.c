@@ -1,4 +1,10 @@
-/* Reductions and scans, as loops over blocks that each have a value of their own. */
+/* Reductions and scans (prefix sums), on top of weft_for.
+ *
+ * The iterations are cut into blocks whose bounds do not depend on the number of threads, so the
+ * result is reproducible. A parallel loop reduces each block into a value of its own, and the
+ * caller combines those values from left to right. A scan also replaces each block's value by the
+ * total of the blocks before it, and then runs the blocks a second time, starting from those
+ * values. */
 #include "atomics/cpu.h"
 #include "base/runtime/memory.h"
 #include "base/runtime/options.h"
@@ -10,15 +16,18 @@
 
 enum { DEFAULT_BLOCKS = 1024 };
 
+/* One call of weft_reduce or weft_scan. */
 typedef struct plan {
     weft_reduction how;
-    int (*reduce)(int64_t begin, int64_t end, void *value, void *arg); /* or else */
+    /* The body. Exactly one of these two is set. */
+    int (*reduce)(int64_t begin, int64_t end, void *value, void *arg);
     int (*scan)(int64_t begin, int64_t end, void *value, bool final, void *arg);
     void *arg;
-    bool final;
-    uint64_t begin, count, length, blocks;
-    size_t stride;
-    char *values; /* one for each block, then the total, then one to spare */
+    bool final;              /* the first pass is over */
+    uint64_t begin, count;   /* of the iterations */
+    uint64_t length, blocks; /* the iterations in a block, and the number of blocks */
+    size_t stride;           /* between values: whole cache lines, against false sharing */
+    char *values;            /* one for each block, then the total, then a temporary */
     void *result;
     int error;
 } plan;
@@ -46,7 +55,8 @@ static int run_blocks(int64_t first, int64_t last, void *arg) {
     return error;
 }
 
-/* For a scan, each block's value becomes the total of those before it. */
+/* Returns the total. For a scan, each block's value also becomes the total of the blocks before
+ * it. */
 static void *combine_blocks(const plan *self) {
     void *total = value_of(self, self->blocks), *before = value_of(self, self->blocks + 1);
     set_identity(self, total);
@@ -68,6 +78,8 @@ static void run_passes(void *arg) {
     if (!self->error && self->result) memcpy(self->result, total, self->how.value_size);
 }
 
+/* Allocates the blocks' values, the total, the temporary, and one more stride to align them. They
+ * are roots while the passes run. */
 static int run_with_values(weft_task *task, plan *self) {
     size_t size;
     self->stride = (self->how.value_size + WEFT__CACHE_LINE - 1) & -(size_t)WEFT__CACHE_LINE;
@@ -76,10 +88,10 @@ static int run_with_values(weft_task *task, plan *self) {
     char *memory = weft__alloc(size);
     if (!memory) return WEFT_ENOMEM;
     self->values = memory + (-(uintptr_t)memory % WEFT__CACHE_LINE);
-    weft__root_range held = {.owner = task};
-    weft__root_range_add(&held, memory, size);
+    weft__root_range roots = {.owner = task};
+    weft__root_range_add(&roots, memory, size);
     weft__call_behind_barrier(task, run_passes, self, "a reduction");
-    weft__root_range_remove(&held);
+    weft__root_range_remove(&roots);
     weft__free(memory);
     return self->error;
 }
