@@ -8,6 +8,6 @@ target_sources(weft_objects PRIVATE
   sync/chan.c sync/group.c sync/lock.c sync/park.c
   parallel/fork_join.c parallel/loop.c parallel/reduce.c parallel/schedule.c
   host/coroutine.c host/host_stack.c host/scan.c host/unwind.c
-  io/descriptor_linux.c io/event_loop.c io/file.c io/poller_linux.c io/stream.c io/wait.c
+  io/descriptor_linux.c io/event_loop.c io/file.c io/poller_linux.c io/stream.c
   debug/crash_report.c debug/dump.c debug/dump_signal_linux.c debug/sample_linux.c
   debug/snapshot.c)

@@ -1,9 +1,12 @@
-/* System calls on the host's descriptors. None suspends the task, so errno is safe inside them, and
- * they give it back negated, as libuv does. */
+/* System calls on the host's descriptors: the platform's half of io/, together with poller.h.
+ *
+ * None of these suspends the task, so errno cannot change threads inside them. Unless a comment
+ * says otherwise, they return a negated errno on failure, as libuv does. */
 #pragma once
 #include <stddef.h>
 #include <weft/io.h>
 
+/* Which file a descriptor refers to, and of what kind. */
 typedef struct weft__identity {
     enum { WEFT__FILE, WEFT__PIPE, WEFT__DEVICE } kind; /* a socket counts as a device */
     uint64_t number; /* the same for every descriptor of one file */
@@ -11,7 +14,7 @@ typedef struct weft__identity {
 
 int weft__descriptor_identify(int descriptor, weft__identity *identity);
 
-/* Which of the events, and WEFT_HUNG_UP, hold now. */
+/* Returns the `events` that are ready now, plus WEFT_HUNG_UP if that applies. It does not block. */
 int weft__descriptor_ready(int descriptor, unsigned events);
 
 /* One read or write. */
@@ -23,13 +26,15 @@ typedef struct weft__transfer {
     int64_t offset; /* -1 for the descriptor's own position */
 } weft__transfer;
 
-/* These give -EAGAIN rather than block: for a socket (else -ENOTSOCK), and for a pipe, where the
- * kernel can (else -EOPNOTSUPP). */
+/* These return the number of bytes transferred, or -EAGAIN instead of blocking. The first returns
+ * -ENOTSOCK for anything but a socket. The second returns -EOPNOTSUPP if the kernel cannot avoid
+ * blocking on that descriptor. */
 ptrdiff_t weft__descriptor_try_socket(const weft__transfer *transfer);
 ptrdiff_t weft__descriptor_try_pipe(const weft__transfer *transfer);
 
-/* Given a weft__transfer, these may block, though hardly when the descriptor is ready. */
-ptrdiff_t weft__descriptor_move(void *transfer);
+/* For weft__file_run; the argument is a weft__transfer. These may block, but rarely do when the
+ * descriptor is ready. */
+ptrdiff_t weft__descriptor_transfer(void *transfer);
 ptrdiff_t weft__descriptor_accept(void *transfer);
 
 /* Starts to connect, without blocking. */
@@ -38,28 +43,29 @@ int weft__descriptor_connect(int descriptor, const void *address, size_t size);
 /* 1 if the socket listens, and 0 if not. */
 int weft__descriptor_listens(int descriptor);
 
-/* How the socket's latest connect has ended. */
+/* The outcome of the socket's latest connect: 0, or a negated errno. */
 int weft__descriptor_connect_result(int descriptor);
 
 int weft__descriptor_close(int descriptor);
 
-/* Calls `open_more` and returns its result, while descriptors 0, 1 and 2 are all taken. If the
- * process cannot open a few more descriptors, it fails instead. */
+/* Calls `open_more` and returns its result. Meanwhile descriptors 0, 1 and 2 are all occupied, so
+ * `open_more` cannot be given one of them. If the process cannot open several more descriptors,
+ * this fails without the call. */
 int weft__descriptors_with_room(int (*open_more)(void));
 
 /* A daemon may close every descriptor, and open files of its own under the same numbers. So Weft
- * marks an epoll set that it opens, and looks for the mark before it trusts the number. */
+ * marks each epoll set that it opens, and checks for the mark before it trusts the number. */
 void weft__descriptor_mark(int descriptor);
 bool weft__descriptor_is_marked(int descriptor);
 
-/* Sets the cause of an error, "cannot <verb> <the descriptor and its path>: <why>", and returns it.
- * 0 is passed through. */
+/* Takes one of Weft's error codes and returns it. Unless it is 0, weft_last_error becomes "cannot
+ * <verb> <the descriptor and its path>: <reason>". */
 int weft__descriptor_fail(int error, const char *verb, int descriptor);
 
 /* The same for a path. */
 int weft__path_fail(int error, const char *verb, const char *path);
 
-/* Weft's code for one of these results. */
+/* Converts a count or a negated errno to 0 or Weft's error code. */
 static inline int weft__error_of(ptrdiff_t result) {
     return result < 0 ? WEFT_ERRNO((int)-result) : 0;
 }

@@ -1,4 +1,11 @@
-/* Calls on descriptors. What uses errno is kept out of line: its caller may have changed thread. */
+/* descriptor.h on Linux.
+ *
+ * A descriptor's O_NONBLOCK flag is shared with every process that has the same open file, so reads
+ * and writes leave it alone. They ask for non-blocking behaviour call by call, with MSG_DONTWAIT or
+ * RWF_NOWAIT.
+ *
+ * A task may change threads whenever it waits, and a compiler may keep the address of errno across
+ * that. So the functions that read errno are out of line. */
 #include "base/os/thread.h"
 #include "base/util/hash.h"
 #include "base/util/sanitizer.h"
@@ -21,33 +28,36 @@
 
 #define LINK_FORMAT "/proc/self/fd/%d"
 
-__attribute__((noinline)) static ptrdiff_t checked(ptrdiff_t result) {
+__attribute__((noinline)) static ptrdiff_t or_negated_errno(ptrdiff_t result) {
     return result < 0 ? -errno : result;
 }
 
-/* The masters of all pseudo-terminals are one file, /dev/ptmx. */
-static uint64_t terminal_behind(int descriptor, const struct statx *status) {
+/* The masters of all pseudo-terminals are one file, /dev/ptmx, so this number is needed to tell
+ * them apart. It is 0 for other files. */
+static uint64_t pseudo_terminal_number(int descriptor, const struct statx *status) {
     unsigned terminal = 0;
     if (S_ISCHR(status->stx_mode) && status->stx_rdev_major == TTYAUX_MAJOR)
         ioctl(descriptor, TIOCGPTN, &terminal);
     return terminal;
 }
 
-/* Unlike fstat, this does not ask a network file system's server. */
+/* Unlike fstat, statx with these flags never waits for a network file system's server. */
 int weft__descriptor_identify(int descriptor, weft__identity *identity) {
     if (descriptor < 0) return -EBADF;
     struct statx status;
     int flags = AT_EMPTY_PATH | AT_STATX_DONT_SYNC;
-    int result = (int)checked(statx(descriptor, "", flags, STATX_TYPE | STATX_INO, &status));
+    int result =
+        (int)or_negated_errno(statx(descriptor, "", flags, STATX_TYPE | STATX_INO, &status));
     if (result < 0) return result;
     unsigned mode = status.stx_mode;
     bool is_file = S_ISREG(mode) || S_ISBLK(mode) || S_ISDIR(mode);
-    /* An eventfd, a timerfd or the like has no type. All of them have the same inode. */
+    /* An eventfd, a timerfd or the like has no file type, and all of them share one inode. Treating
+     * them as pipes tries a non-blocking transfer first, which needs no descriptor lock. */
     bool is_like_pipe = S_ISFIFO(mode) || (mode & S_IFMT) == 0;
     identity->kind = is_file ? WEFT__FILE : is_like_pipe ? WEFT__PIPE : WEFT__DEVICE;
     uint64_t device = makedev(status.stx_dev_major, status.stx_dev_minor);
     identity->number =
-        status.stx_ino + weft__mix(device ^ terminal_behind(descriptor, &status) << 32);
+        status.stx_ino + weft__mix(device ^ pseudo_terminal_number(descriptor, &status) << 32);
     return 0;
 }
 
@@ -57,7 +67,7 @@ int weft__descriptor_ready(int descriptor, unsigned events) {
     if (events & WEFT_READABLE) entry.events |= POLLIN | POLLRDHUP;
     if (events & WEFT_WRITABLE) entry.events |= POLLOUT;
     int result;
-    do result = (int)checked(poll(&entry, 1, 0));
+    do result = (int)or_negated_errno(poll(&entry, 1, 0));
     while (result == -EINTR);
     if (result < 0) return result;
     if (descriptor < 0 || entry.revents & POLLNVAL) return -EBADF;
@@ -70,48 +80,50 @@ ptrdiff_t weft__descriptor_try_socket(const weft__transfer *transfer) {
     WEFT__DEFER_PTHREAD_CANCEL;
     int descriptor = transfer->descriptor;
     if (transfer->direction == WEFT_READABLE)
-        return checked(recv(descriptor, transfer->data, transfer->size, MSG_DONTWAIT));
-    return checked(send(descriptor, transfer->data, transfer->size, MSG_DONTWAIT | MSG_NOSIGNAL));
+        return or_negated_errno(recv(descriptor, transfer->data, transfer->size, MSG_DONTWAIT));
+    return or_negated_errno(
+        send(descriptor, transfer->data, transfer->size, MSG_DONTWAIT | MSG_NOSIGNAL));
 }
 
-/* SIGPIPE goes to the thread that writes, which blocks it meanwhile and then takes it. A write that
- * is cut short may have raised it too. */
-static ptrdiff_t write_unsignalled(int descriptor, const struct iovec *bytes, int flags) {
-    sigset_t broken, before;
-    sigemptyset(&broken);
-    sigaddset(&broken, SIGPIPE);
-    pthread_sigmask(SIG_BLOCK, &broken, &before);
-    ptrdiff_t result = checked(pwritev2(descriptor, bytes, 1, -1, flags));
+/* SIGPIPE is sent to the writing thread. So the thread blocks the signal during the write, and
+ * consumes it afterwards. A partial write may have raised it too. */
+static ptrdiff_t write_without_sigpipe(int descriptor, const struct iovec *bytes, int flags) {
+    sigset_t sigpipe, before;
+    sigemptyset(&sigpipe);
+    sigaddset(&sigpipe, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &sigpipe, &before);
+    ptrdiff_t result = or_negated_errno(pwritev2(descriptor, bytes, 1, -1, flags));
     if (result == -EPIPE || (result > 0 && (size_t)result < bytes->iov_len))
-        sigtimedwait(&broken, NULL, &(struct timespec){0});
+        sigtimedwait(&sigpipe, NULL, &(struct timespec){0});
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return result;
 }
 
-/* ThreadSanitizer does not know these calls, so it is told that a read follows the writes. */
-static ptrdiff_t move(const weft__transfer *transfer, size_t size, int flags) {
-    static char order;
+/* ThreadSanitizer does not intercept preadv2 and pwritev2, so it is told that a read happens after
+ * the writes before it. */
+static ptrdiff_t read_or_write(const weft__transfer *transfer, size_t size, int flags) {
+    static char sync_object;
     struct iovec bytes = {transfer->data, size};
     if (transfer->direction == WEFT_WRITABLE) {
-        if (WEFT__TSAN) __tsan_release(&order);
-        return write_unsignalled(transfer->descriptor, &bytes, flags);
+        if (WEFT__TSAN) __tsan_release(&sync_object);
+        return write_without_sigpipe(transfer->descriptor, &bytes, flags);
     }
-    ptrdiff_t result = checked(preadv2(transfer->descriptor, &bytes, 1, -1, flags));
-    if (WEFT__TSAN) __tsan_acquire(&order);
+    ptrdiff_t result = or_negated_errno(preadv2(transfer->descriptor, &bytes, 1, -1, flags));
+    if (WEFT__TSAN) __tsan_acquire(&sync_object);
     return result;
 }
 
-/* Where the system lacks the call, its refusal would hide that this is the wrong end of the pipe,
- * which never becomes ready. */
+/* -EOPNOTSUPP could hide that this is the wrong end of the pipe, and the caller would then wait for
+ * ever for it to become ready. A transfer of zero bytes finds that out. */
 ptrdiff_t weft__descriptor_try_pipe(const weft__transfer *transfer) {
     WEFT__DEFER_PTHREAD_CANCEL;
-    ptrdiff_t result = move(transfer, transfer->size, RWF_NOWAIT);
-    return result == -EOPNOTSUPP && move(transfer, 0, 0) == -EBADF ? -EBADF : result;
+    ptrdiff_t result = read_or_write(transfer, transfer->size, RWF_NOWAIT);
+    return result == -EOPNOTSUPP && read_or_write(transfer, 0, 0) == -EBADF ? -EBADF : result;
 }
 
-/* A terminal that is writable may have room for only one byte, and a write waits for room for all.
- * Its flags are shared with other processes, such as the shell, so it is opened again without
- * blocking. -1 if it cannot be, as a pseudo-terminal's master cannot. */
+/* A writable terminal may have room for only one byte, and a blocking write waits until all bytes
+ * fit. Its flags are shared with other processes, such as the shell, so this opens it again with
+ * O_NONBLOCK. Returns -1 if that is needless or impossible, as for a pseudo-terminal's master. */
 static int reopen_terminal(int descriptor) {
     int flags = fcntl(descriptor, F_GETFL);
     bool blocks_writers = (flags & O_ACCMODE) != O_RDONLY && !(flags & O_NONBLOCK);
@@ -123,36 +135,38 @@ static int reopen_terminal(int descriptor) {
 }
 
 /* A pipe that is writable is only known to have room for PIPE_BUF bytes. */
-ptrdiff_t weft__descriptor_move(void *transfer) {
-    weft__transfer asked = *(weft__transfer *)transfer;
-    if (asked.direction == WEFT_READABLE) return move(&asked, asked.size, 0);
-    int terminal = reopen_terminal(asked.descriptor);
-    if (terminal >= 0) asked.descriptor = terminal;
-    ptrdiff_t result = move(&asked, asked.size < PIPE_BUF ? asked.size : PIPE_BUF, 0);
+ptrdiff_t weft__descriptor_transfer(void *transfer) {
+    weft__transfer request = *(weft__transfer *)transfer;
+    if (request.direction == WEFT_READABLE) return read_or_write(&request, request.size, 0);
+    int terminal = reopen_terminal(request.descriptor);
+    if (terminal >= 0) request.descriptor = terminal;
+    ptrdiff_t result =
+        read_or_write(&request, request.size < PIPE_BUF ? request.size : PIPE_BUF, 0);
     if (terminal >= 0) close(terminal);
     return result;
 }
 
 ptrdiff_t weft__descriptor_accept(void *transfer) {
     int listener = ((weft__transfer *)transfer)->descriptor;
-    ptrdiff_t result = checked(accept4(listener, NULL, NULL, SOCK_CLOEXEC));
+    ptrdiff_t result = or_negated_errno(accept4(listener, NULL, NULL, SOCK_CLOEXEC));
     return result == -ECONNABORTED ? -EAGAIN : result;
 }
 
-/* connect has no flag of its own for this, but nobody else is using an unconnected socket. */
+/* connect has no flag like MSG_DONTWAIT. Setting O_NONBLOCK briefly is safe, since nobody else uses
+ * a socket that is not connected. */
 int weft__descriptor_connect(int descriptor, const void *address, size_t size) {
     WEFT__DEFER_PTHREAD_CANCEL;
     if (size > sizeof(struct sockaddr_storage)) return -EINVAL;
-    int flags = (int)checked(fcntl(descriptor, F_GETFL));
+    int flags = (int)or_negated_errno(fcntl(descriptor, F_GETFL));
     if (flags < 0) return flags;
     fcntl(descriptor, F_SETFL, flags | O_NONBLOCK);
-    int result = (int)checked(connect(descriptor, address, (socklen_t)size));
+    int result = (int)or_negated_errno(connect(descriptor, address, (socklen_t)size));
     fcntl(descriptor, F_SETFL, flags);
     return result;
 }
 
-/* All epoll sets look alike to fstat. So the mark is a choice of signal for O_ASYNC, which is off.
- */
+/* All epoll sets look alike to fstat. So the mark is an unusual F_SETSIG signal, which has no
+ * effect while O_ASYNC is off. */
 enum { MARK = 61 };
 
 void weft__descriptor_mark(int descriptor) { fcntl(descriptor, F_SETSIG, MARK); }
@@ -161,7 +175,7 @@ bool weft__descriptor_is_marked(int descriptor) { return fcntl(descriptor, F_GET
 static int socket_option(int descriptor, int option) {
     int value = 0;
     socklen_t size = sizeof value;
-    int result = (int)checked(getsockopt(descriptor, SOL_SOCKET, option, &value, &size));
+    int result = (int)or_negated_errno(getsockopt(descriptor, SOL_SOCKET, option, &value, &size));
     return result < 0 ? result : value;
 }
 
@@ -172,19 +186,21 @@ int weft__descriptor_connect_result(int descriptor) {
     return result > 0 ? -result : result;
 }
 
-/* libuv's close is a bare system call, which ThreadSanitizer would miss, and then report the next
- * use of the number as a race. An interrupted close has closed. */
+/* libuv's close is a bare system call. ThreadSanitizer would miss it, and report the next use of
+ * the number as a race. On Linux, a close that fails with EINTR has closed the descriptor. */
 int weft__descriptor_close(int descriptor) {
-    int result = (int)checked(close(descriptor));
+    int result = (int)or_negated_errno(close(descriptor));
     return result == -EINTR ? 0 : result;
 }
 
-/* The placeholders refuse reads and writes, just as closed descriptors do. */
+/* Opening HEADROOM placeholders shows that there is room. Any that land on 0, 1 or 2 stay open
+ * during the call. They are O_PATH descriptors, which refuse reads and writes just as closed ones
+ * do. */
 int weft__descriptors_with_room(int (*open_more)(void)) {
     enum { STANDARD = 3, HEADROOM = 8 };
     int placeholders[STANDARD + HEADROOM], count = 0, standard = 0, error = 0;
     while (count < standard + HEADROOM) {
-        int descriptor = (int)checked(open("/", O_PATH | O_CLOEXEC));
+        int descriptor = (int)or_negated_errno(open("/", O_PATH | O_CLOEXEC));
         if (descriptor < 0) {
             error = descriptor;
             break;
@@ -209,7 +225,7 @@ int weft__path_fail(int error, const char *verb, const char *path) {
     return error ? weft_fail(error, "cannot %s \"%s\": %s", verb, path, reason(error)) : 0;
 }
 
-/* Deadlines pass often, so only the system's refusals are worth looking up a path for. */
+/* Timeouts are frequent and should be cheap, so the path is looked up only for a system error. */
 __attribute__((noinline)) int weft__descriptor_fail(int error, const char *verb, int descriptor) {
     if (!error) return 0;
     char link[32], path[PATH_MAX];

@@ -1,9 +1,19 @@
-/* libuv's loop and the thread that runs it. They start at the host's first libuv request. */
+/* weft_uv_run: the host's libuv requests, and the event loop that runs them.
+ *
+ * libuv is not thread-safe, so one thread of Weft's owns the loop. It starts at the first request.
+ * A request's record, a weft_uv_call, lives on the stack of the task that waits for it. The record
+ * passes through the `pending` queue to the loop's thread up to three times:
+ *
+ *   to start    queued by the task; the loop's thread calls `start`
+ *   to cancel   queued by the task when it gives up; the loop's thread calls `cancel`
+ *   to end      queued by weft_uv_finish; the loop's thread releases the task
+ *
+ * Ending is a separate step because libuv may touch a request after its callback has returned. For
+ * the same reason, a task that gives up still waits for the end. */
 #include "base/os/thread.h"
 #include "base/runtime/check.h"
 #include "base/runtime/crash.h"
 #include "sched/io/descriptor.h"
-#include "sched/io/wait.h"
 #include "sched/run/call.h"
 #include "sched/run/suspend.h"
 #include "sched/thread/topology.h"
@@ -14,44 +24,106 @@
 #include <weft/runtime.h>
 #include <weft/uv.h>
 
-/* Inside weft__io_enter: starts the loop, unless it is running. */
-int weft__event_loop_start(void);
+struct weft_uv_call {
+    weft__waiter waiter; /* claimed when the call leaves `pending` for the last time */
+    bool is_pending;     /* under pending_lock: it is in `pending`, or has left it for good */
+    atomic_bool gave_up; /* the task was canceled, or its deadline passed */
+    void *arg;
 
-/* On a thread that has done so, or the loop's own: has the loop call weft__requests_serve soon. */
-void weft__event_loop_wake(void);
+    /* Only the loop's thread uses these, until it releases the waiter. */
+    weft_uv_start *start;      /* NULL once it has run */
+    void (*cancel)(void *arg); /* NULL once it has run */
+    bool finished;
+    int status;
+};
 
-/* WEFT_EBUSY on the loop's own thread, which would wait for itself. */
-int weft__event_loop_check_caller(void);
-
-/* request.c, on the loop's thread: starts, cancels and ends the host's requests that are due. */
-void weft__requests_serve(uv_loop_t *loop);
-
-/* Opening, running and closing the event loop. */
+static weft__spin pending_lock;
+static weft__list pending; /* calls that the loop's thread has yet to look at */
 
 static uv_loop_t loop;
 static uv_async_t wake_up;
-static weft__os_thread handle;
-static bool is_open; /* under the life cycle's lock */
+static weft__os_thread loop_thread;
+static bool is_open; /* under the subsystems' lock */
 static atomic_bool is_ending;
 static _Thread_local bool is_loop_thread;
 
 static bool has_its_descriptors(void) { return weft__descriptor_is_marked(uv_backend_fd(&loop)); }
 
-/* libuv would write to whatever file has taken the place of its own. */
-void weft__event_loop_wake(void) {
+/* Makes the loop's thread call on_wake_up soon. If the host has closed libuv's descriptors, libuv
+ * would write to whatever file has reused the number, so this crashes instead. */
+static void wake_loop(void) {
     WEFT__DEFER_PTHREAD_CANCEL;
     if (!has_its_descriptors())
         weft__crash("the program has closed the descriptors that libuv opened for weft_uv_run");
     uv_async_send(&wake_up);
 }
 
+/* ---- The queue of calls. ---- */
+
+static void enqueue(weft_uv_call *call) {
+    weft__thread *thread = weft__thread_self();
+    weft__critical_lock(thread, &pending_lock);
+    if (!call->is_pending && !weft__waiter_is_claimed(&call->waiter))
+        weft__list_append(&pending, &call->waiter.link);
+    call->is_pending = true;
+    weft__critical_unlock(thread, &pending_lock);
+    weft__chaos();
+    wake_loop();
+}
+
+void weft_uv_finish(weft_uv_call *call, int status) {
+    if (!call || call->finished) return;
+    call->finished = true;
+    call->status = status;
+    enqueue(call);
+}
+
+static void start_or_cancel(weft_uv_call *call) {
+    if (call->start) {
+        int status = call->start(&loop, call, call->arg);
+        call->start = NULL;
+        if (status < 0) weft_uv_finish(call, status);
+    }
+    if (call->gave_up && call->cancel && !call->finished) {
+        call->cancel(call->arg);
+        call->cancel = NULL;
+    }
+}
+
+/* Serves at most one batch, so that the loop's other events are not starved. */
+static void serve_pending(void) {
+    enum { BATCH = 64 };
+    weft__check(is_loop_thread);
+    for (int count = 0; count < BATCH; count++) {
+        weft__list ended = {0};
+        weft__spin_lock(&pending_lock);
+        weft_uv_call *call = (weft_uv_call *)pending.first;
+        weft__check(!call || (call->is_pending && !weft__waiter_is_claimed(&call->waiter)));
+        if (call && call->finished) {
+            weft__waiter_claim(&call->waiter, &pending, &ended);
+        } else if (call) {
+            weft__list_take(&pending);
+            call->is_pending = false;
+        }
+        weft__spin_unlock(&pending_lock);
+        if (!call) return;
+        if (ended.first)
+            weft__waiters_release(&ended);
+        else
+            start_or_cancel(call);
+    }
+    wake_loop();
+}
+
+/* ---- The loop and its thread. ---- */
+
 static void on_wake_up(uv_async_t *unused) {
     (void)unused;
     if (is_ending) uv_stop(&loop);
-    weft__requests_serve(&loop);
+    serve_pending();
 }
 
-static void run(void *unused) {
+static void run_loop(void *unused) {
     (void)unused;
     weft__topology_unbind();
     is_loop_thread = true;
@@ -75,140 +147,71 @@ static int open_loop(void) {
     weft__descriptor_mark(uv_backend_fd(&loop));
     error = uv_async_init(&loop, &wake_up, on_wake_up);
     if (!error)
-        error = uv_translate_sys_error(
-            weft__os_thread_start(&handle, run, NULL, (weft__os_thread_options){"weft libuv"}));
+        error = uv_translate_sys_error(weft__os_thread_start(
+            &loop_thread, run_loop, NULL, (weft__os_thread_options){"weft libuv"}));
     if (error) close_loop();
     return error;
 }
 
-/* ---- The life cycle. ---- */
+/* ---- The subsystem. ---- */
 
-static int start(void) {
+static int start_loop(void) {
     is_ending = false;
-    /* libuv aborts if it runs out of descriptors as it starts, or if one of its own is 0, 1 or 2.
-     */
+    /* libuv aborts if it runs out of descriptors as it starts, or if it is given 0, 1 or 2. */
     int error = weft__descriptors_with_room(open_loop);
     is_open = !error;
     return error ? weft_fail(WEFT_ENOMEM, "cannot start the event loop: %s", uv_strerror(error))
                  : 0;
 }
 
-static void await_end(void *unused) {
+static void join_loop_thread(void *unused) {
     (void)unused;
-    weft__os_thread_join(handle);
+    weft__os_thread_join(loop_thread);
 }
 
-static void stop(void) {
+static void stop_loop(void) {
     is_ending = true;
-    weft__event_loop_wake();
-    weft__run_safe(await_end, NULL);
+    wake_loop();
+    weft__run_safe(join_loop_thread, NULL);
     close_loop();
     is_open = false;
 }
 
-static weft__subsystem part = {"event loop", .start = start, .stop = stop};
+/* Calls of weft_uv_run that have not returned. A plain thread's call is not a task, so the
+ * scheduler would not refuse a shutdown for it. */
+static _Atomic unsigned waiting;
 
-WEFT__REGISTER static void register_subsystem(void) { weft__subsystem_register(&part); }
+static int busy(void) {
+    if (waiting == 0) return 0;
+    return weft_fail(WEFT_EBUSY, "cannot shut down: a wait for input or output has not finished");
+}
 
-int weft__event_loop_start(void) { return weft__subsystem_start(&part); }
+static weft__subsystem subsystem = {"event loop", .start = start_loop, .busy = busy,
+                                    .stop = stop_loop};
 
-__attribute__((noinline)) int weft__event_loop_check_caller(void) {
+WEFT__REGISTER static void register_subsystem(void) { weft__subsystem_register(&subsystem); }
+
+/* ---- For the task that waits. ---- */
+
+/* A call on the loop's own thread would wait for itself. This is out of line because it reads a
+ * thread-local, and its caller may have changed threads. */
+__attribute__((noinline)) static int check_caller(void) {
     if (!is_loop_thread) return 0;
     return weft_fail(WEFT_EBUSY, "a callback on Weft's loop cannot wait for that loop");
-}
-
-/* The loop may be half changed, and its epoll set is the parent's too, so no call of libuv's can
- * close it. The child lets go of the set. libuv's other descriptors stay open until an exec. */
-static void abandon_loop(void) {
-    if (is_open && has_its_descriptors()) weft__descriptor_close(uv_backend_fd(&loop));
-    is_open = false;
-}
-
-/* Running the host's libuv requests. A call lives on its caller's stack, and is posted to the
- * loop's thread to be started, to be canceled, and to be ended. Ending is a step of its own
- * because libuv may touch a request after its callback has returned. */
-
-enum { BATCH = 64 };
-
-struct weft_uv_call {
-    weft__waiter waiter; /* claimed once it has been taken for the last time */
-    bool is_posted;      /* under the lock */
-    atomic_bool gave_up;
-    void *arg;
-
-    /* The loop's thread has these until the waiter is released. */
-    weft_uv_start *start;      /* NULL once it has run_call */
-    void (*cancel)(void *arg); /* likewise */
-    bool finished;
-    int status;
-};
-
-static weft__spin lock;
-static weft__list posted;
-
-static void post(weft_uv_call *call) {
-    weft__thread *thread = weft__thread_self();
-    weft__critical_lock(thread, &lock);
-    if (!call->is_posted && !weft__waiter_is_claimed(&call->waiter))
-        weft__list_append(&posted, &call->waiter.link);
-    call->is_posted = true;
-    weft__critical_unlock(thread, &lock);
-    weft__chaos();
-    weft__event_loop_wake();
-}
-
-void weft_uv_finish(weft_uv_call *call, int status) {
-    if (!call || call->finished) return;
-    call->finished = true;
-    call->status = status;
-    post(call);
-}
-
-static void advance(uv_loop_t *loop, weft_uv_call *call) {
-    if (call->start) {
-        int status = call->start(loop, call, call->arg);
-        call->start = NULL;
-        if (status < 0) weft_uv_finish(call, status);
-    }
-    if (call->gave_up && call->cancel && !call->finished) {
-        call->cancel(call->arg);
-        call->cancel = NULL;
-    }
-}
-
-/* One batch at a time, so that the loop's other events are served in between. */
-void weft__requests_serve(uv_loop_t *loop) {
-    for (int count = 0; count < BATCH; count++) {
-        weft__list ended = {0};
-        weft__spin_lock(&lock);
-        weft_uv_call *call = (weft_uv_call *)posted.first;
-        if (call && call->finished) {
-            weft__waiter_claim(&call->waiter, &posted, &ended);
-        } else if (call) {
-            weft__list_take(&posted);
-            call->is_posted = false;
-        }
-        weft__spin_unlock(&lock);
-        if (!call) return;
-        if (ended.first)
-            weft__waiters_release(&ended);
-        else
-            advance(loop, call);
-    }
-    weft__event_loop_wake();
 }
 
 static int run_call(weft_task *self, weft_uv_call *call, uint64_t deadline) {
     static const char WHAT[] = "libuv request";
     if (weft_canceled()) return weft__wait_failed(WEFT_ECANCELED, WHAT);
-    post(call);
+    enqueue(call);
     int error = 0;
     while (!error && !call->waiter.released) error = weft__suspend(self, WHAT, call->arg, deadline);
     if (error) {
         call->gave_up = true;
-        post(call);
+        enqueue(call);
         while (!call->waiter.released) weft__suspend_uninterruptibly(self, WHAT, call->arg);
     }
+    weft__check(call->finished && !call->start);
     if (call->status >= 0) return 0;
     if (error) return weft__wait_failed(error, WHAT);
     char why[128];
@@ -219,13 +222,15 @@ static int run_call(weft_task *self, weft_uv_call *call, uint64_t deadline) {
 int weft_uv_run_until(weft_uv_start *start, void (*cancel)(void *arg), void *arg,
                       uint64_t deadline) {
     if (!start) return weft_fail(WEFT_EINVAL, "a libuv request needs a function that starts it");
-    int error = weft__event_loop_check_caller();
-    weft_task *self = error ? NULL : weft__io_enter(&error);
+    int error = check_caller();
+    weft_task *self = error ? NULL : weft__enter(&error);
     if (!self) return error;
     weft_uv_call call = {{.task = self}, .arg = arg, .start = start, .cancel = cancel};
-    error = weft__event_loop_start();
+    waiting++; /* before the start, so that a shutdown cannot miss this call */
+    error = weft__subsystem_start(&subsystem);
     if (!error) error = run_call(self, &call, deadline);
-    weft__io_leave(self);
+    waiting--;
+    weft__leave(self);
     return error;
 }
 
@@ -233,10 +238,15 @@ int weft_uv_run(weft_uv_start *start, void (*cancel)(void *arg), void *arg) {
     return weft_uv_run_until(start, cancel, arg, WEFT_FOREVER);
 }
 
-static void forget_calls(void) {
-    abandon_loop();
-    posted = (weft__list){0};
-    weft__spin_unlock(&lock);
+/* In the child of a fork(), the loop may be half changed and its epoll set is shared with the
+ * parent, so no libuv call can close it. The child closes only the set. libuv's other descriptors
+ * stay open until an exec. */
+static void reset_in_child(void) {
+    if (is_open && has_its_descriptors()) weft__descriptor_close(uv_backend_fd(&loop));
+    is_open = false;
+    waiting = 0;
+    pending = (weft__list){0};
+    weft__spin_unlock(&pending_lock);
 }
 
-WEFT__ATFORK(.child = forget_calls)
+WEFT__ATFORK(.child = reset_in_child)

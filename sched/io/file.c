@@ -1,6 +1,13 @@
-/* Files: libuv's synchronous calls in blocking regions. Its thread pool would cost two hand-overs
- * for each call, even on cached data, and its threads would outlive a shutdown. */
+/* Files. epoll cannot wait for a disk, so each call is one of libuv's synchronous calls, in a
+ * blocking region on the task's own thread. libuv's thread pool would cost two thread switches for
+ * each call, even on cached data, and its threads would outlive a shutdown.
+ *
+ * Each blocked call occupies a worker thread, so the number of calls that run at once is limited,
+ * and further calls queue for a slot. The calls that run may all be waiting for one that is queued,
+ * as when they open FIFOs. So if no call ends for STALL_NS, those calls stop counting against the
+ * limit. */
 #include "sched/io/file.h"
+#include "base/runtime/check.h"
 #include "sched/io/poller.h"
 #include "sched/run/call.h"
 #include "sched/run/worker.h"
@@ -14,45 +21,49 @@
 #include <weft/runtime.h>
 #include <weft/sync.h>
 
-enum { MOST_UNDER_WAY = 64, STALL_NS = 100000000, TRANSFERS_PER_YIELD = 32 };
+enum { MOST_SLOTS = 64, STALL_NS = 100000000, TRANSFERS_PER_YIELD = 32 };
 
 static const char WHAT[] = "a thread for files";
 
-static _Atomic uint32_t under_way;
-static _Atomic uint32_t stuck; /* about how many of those have stalled, and do not count */
-static weft_mutex line;        /* its holder is next, and watches for a stall */
+static _Atomic uint32_t running; /* calls that have a slot */
+static _Atomic uint32_t stalled; /* about how many of those do not count against the limit */
+static weft_mutex
+    queue_mutex; /* the queue: its holder gets the next slot, and watches for a stall */
 
-/* Half of the threads are left for the host's own blocking regions, or one if calls are stuck. */
-static bool take_thread(uint32_t *seen) {
+/* Half of max_threads is left for the host's own blocking regions. Stalled calls may use all but
+ * one. On failure, *seen is the value of `running` to park on. */
+static bool take_slot(uint32_t *seen) {
     uint64_t most = weft__max_threads.value;
-    uint64_t room = stuck + (most / 2 < MOST_UNDER_WAY ? most / 2 : MOST_UNDER_WAY);
-    for (*seen = under_way; *seen < room && *seen + 1 < most;)
-        if (atomic_compare_exchange_weak(&under_way, seen, *seen + 1)) return true;
+    uint64_t limit = stalled + (most / 2 < MOST_SLOTS ? most / 2 : MOST_SLOTS);
+    for (*seen = running; *seen < limit && *seen + 1 < most;)
+        if (atomic_compare_exchange_weak(&running, seen, *seen + 1)) return true;
     return false;
 }
 
-static void give_thread(void) {
-    uint32_t left = --under_way;
-    if (left < stuck) stuck = left;
-    weft_unpark((const uint32_t *)&under_way, 1);
+static void release_slot(void) {
+    weft__check(running > 0);
+    uint32_t left = --running;
+    if (left < stalled) stalled = left;
+    weft_unpark((const uint32_t *)&running, 1);
 }
 
-static void forget_calls(void) {
-    under_way = stuck = 0;
-    line = (weft_mutex){0};
+static void reset_in_child(void) {
+    running = stalled = 0;
+    queue_mutex = (weft_mutex){0};
 }
 
-WEFT__ATFORK(.child = forget_calls)
+WEFT__ATFORK(.child = reset_in_child)
 
-/* If no call ends for long, they may all be waiting for one that is still in the queue. */
-static int watch_for_stall(uint32_t seen, uint64_t deadline) {
+/* Waits for a running call to end, or declares the running calls stalled after STALL_NS. That
+ * timeout is not the caller's failure, so the task's weft_last_error is preserved. */
+static int wait_for_release(uint32_t seen, uint64_t deadline) {
     uint64_t stall = weft_now() + STALL_NS;
-    if (deadline <= stall) return weft__park(&under_way, seen, WHAT, &deadline);
+    if (deadline <= stall) return weft__park(&running, seen, WHAT, &deadline);
     weft__cause earlier = {0};
     weft__cause_swap(&earlier);
-    int error = weft__park(&under_way, seen, WHAT, &stall);
+    int error = weft__park(&running, seen, WHAT, &stall);
     if (error == WEFT_ETIMEDOUT) {
-        stuck = seen;
+        stalled = seen;
         error = 0;
     }
     if (!error) weft__cause_swap(&earlier);
@@ -60,13 +71,13 @@ static int watch_for_stall(uint32_t seen, uint64_t deadline) {
     return error;
 }
 
-static int queue_for_thread(uint64_t deadline) {
+static int queue_for_slot(uint64_t deadline) {
     uint32_t seen;
-    if (take_thread(&seen)) return 0;
-    int error = weft__mutex_lock(&line, WHAT, &deadline);
+    if (take_slot(&seen)) return 0;
+    int error = weft__mutex_lock(&queue_mutex, WHAT, &deadline);
     if (error) return error;
-    while (!error && !take_thread(&seen)) error = watch_for_stall(seen, deadline);
-    weft_mutex_unlock(&line);
+    while (!error && !take_slot(&seen)) error = wait_for_release(seen, deadline);
+    weft_mutex_unlock(&queue_mutex);
     return error;
 }
 
@@ -74,13 +85,14 @@ typedef struct file_call {
     ptrdiff_t (*fn)(void *arg);
     void *arg;
     ptrdiff_t result;
-    bool borrows_thread;
+    bool has_slot;
     unsigned process_generation;
 } file_call;
 
-/* It also runs if the function of weft_file_call throws an exception. */
+/* It also runs if the function of weft_file_call throws an exception. If that function called
+ * fork(), the child's count has been reset and does not include this call. */
 static void end_call(const file_call *call) {
-    if (call->borrows_thread && call->process_generation == weft__process_generation) give_thread();
+    if (call->has_slot && call->process_generation == weft__process_generation) release_slot();
 }
 
 static void run_call(void *arg) {
@@ -91,11 +103,12 @@ static void run_call(void *arg) {
 int weft__file_run(ptrdiff_t (*fn)(void *arg), void *arg, ptrdiff_t *result, uint64_t deadline) {
     if (weft_canceled()) return WEFT_ECANCELED;
     const weft__thread *thread = weft__thread_self();
-    bool borrows_thread = thread && !thread->task->calls.pins;
-    int error = borrows_thread ? queue_for_thread(deadline) : 0;
+    /* A pinned task or a plain thread has a thread of its own, and so needs no slot. */
+    bool has_slot = thread && !thread->task->calls.pins;
+    int error = has_slot ? queue_for_slot(deadline) : 0;
     if (error) return error;
     __attribute__((cleanup(end_call)))
-    file_call call = {fn, arg, 0, borrows_thread, weft__process_generation};
+    file_call call = {fn, arg, 0, has_slot, weft__process_generation};
     weft__blocking(run_call, &call);
     *result = call.result;
     return weft__error_of(call.result);
@@ -107,15 +120,15 @@ static ptrdiff_t result_of(uv_fs_t *request) {
     return result;
 }
 
-typedef struct opening {
+typedef struct open_arguments {
     const char *path;
     int flags, mode;
-} opening;
+} open_arguments;
 
 static ptrdiff_t open_file(void *arg) {
-    const opening *asked = arg;
+    const open_arguments *given = arg;
     uv_fs_t request;
-    uv_fs_open(NULL, &request, asked->path, asked->flags, asked->mode, NULL);
+    uv_fs_open(NULL, &request, given->path, given->flags, given->mode, NULL);
     return result_of(&request);
 }
 
@@ -124,7 +137,7 @@ int weft_open(int *descriptor, const char *path, int flags, unsigned mode) {
         return weft_fail(WEFT_EINVAL, "weft_open needs a path, and a place for the descriptor");
     ptrdiff_t result;
     int error =
-        weft__file_run(open_file, &(opening){path, flags, (int)mode}, &result, WEFT_FOREVER);
+        weft__file_run(open_file, &(open_arguments){path, flags, (int)mode}, &result, WEFT_FOREVER);
     *descriptor = error ? -1 : (int)result;
     return weft__path_fail(error, "open", path);
 }
@@ -132,12 +145,13 @@ int weft_open(int *descriptor, const char *path, int flags, unsigned mode) {
 static ptrdiff_t close_file(void *descriptor) { return weft__descriptor_close(*(int *)descriptor); }
 
 int weft_close(int descriptor) {
-    weft__poller_dismiss(descriptor, WEFT_ECLOSED);
+    weft__poller_wake_all(descriptor, WEFT_ECLOSED);
     file_call call = {close_file, &descriptor};
-    weft__blocking(run_call, &call); /* it never queues, since it may be what ends other calls */
+    weft__blocking(run_call, &call); /* it takes no slot, since it may be what ends other calls */
     int error = weft__error_of(call.result);
-    /* Whoever began to wait in between tries again. The number may be another file's by now. */
-    weft__poller_dismiss(descriptor, 0);
+    /* A task may have begun to wait between the first wake-up and the close. It is told to try
+     * again rather than to fail, since the number may be another file's by now. */
+    weft__poller_wake_all(descriptor, 0);
     if (!error) return 0;
     return weft_fail(error, "cannot close descriptor %d: %s", descriptor,
                      uv_strerror((int)call.result));
@@ -155,18 +169,18 @@ int weft_fsync(int descriptor) {
     return weft__descriptor_fail(error, "sync", descriptor);
 }
 
-ptrdiff_t weft__file_move(void *transfer) {
-    const weft__transfer *asked = transfer;
-    uv_buf_t bytes = {.base = asked->data, .len = asked->size};
+ptrdiff_t weft__file_transfer(void *transfer) {
+    const weft__transfer *given = transfer;
+    uv_buf_t bytes = {.base = given->data, .len = given->size};
     uv_fs_t request;
-    if (asked->direction == WEFT_READABLE)
-        uv_fs_read(NULL, &request, asked->descriptor, &bytes, 1, asked->offset, NULL);
+    if (given->direction == WEFT_READABLE)
+        uv_fs_read(NULL, &request, given->descriptor, &bytes, 1, given->offset, NULL);
     else
-        uv_fs_write(NULL, &request, asked->descriptor, &bytes, 1, asked->offset, NULL);
+        uv_fs_write(NULL, &request, given->descriptor, &bytes, 1, given->offset, NULL);
     return result_of(&request);
 }
 
-void weft__transfer_pace(void) {
+void weft__transfer_maybe_yield(void) {
     weft__thread *thread = weft__thread_self();
     if (thread && thread->core.is_held && ++thread->io_transfers % TRANSFERS_PER_YIELD == 0)
         weft_yield();
@@ -180,31 +194,31 @@ int weft__transfer_check(const weft__transfer *transfer, size_t *count) {
     return weft_canceled() ? WEFT_ECANCELED : 0;
 }
 
-static int move_all_at(weft__transfer rest, size_t *count) {
+static int transfer_all_at(weft__transfer rest, size_t *count) {
     int error = weft__transfer_check(&rest, count);
     if (!error && rest.offset < 0) error = weft_fail(WEFT_EINVAL, "the offset is negative");
     while (!error && rest.size > 0) {
-        ptrdiff_t moved;
-        weft__transfer_pace();
-        error = weft__file_run(weft__file_move, &rest, &moved, WEFT_FOREVER);
+        ptrdiff_t transferred;
+        weft__transfer_maybe_yield();
+        error = weft__file_run(weft__file_transfer, &rest, &transferred, WEFT_FOREVER);
         if (error) break;
-        if (moved == 0) return rest.direction == WEFT_READABLE ? 0 : WEFT_ERRNO(EIO);
-        rest.data += moved;
-        rest.size -= (size_t)moved;
-        rest.offset += moved;
-        if (count) *count += (size_t)moved;
+        if (transferred == 0) return rest.direction == WEFT_READABLE ? 0 : WEFT_ERRNO(EIO);
+        rest.data += transferred;
+        rest.size -= (size_t)transferred;
+        rest.offset += transferred;
+        if (count) *count += (size_t)transferred;
     }
     return error;
 }
 
 int weft_read_at(int descriptor, void *data, size_t size, size_t *count, int64_t offset) {
     weft__transfer all = {descriptor, WEFT_READABLE, data, size, offset};
-    return weft__descriptor_fail(move_all_at(all, count), "read", descriptor);
+    return weft__descriptor_fail(transfer_all_at(all, count), "read", descriptor);
 }
 
 int weft_write_at(int descriptor, const void *data, size_t size, size_t *count, int64_t offset) {
     weft__transfer all = {descriptor, WEFT_WRITABLE, (char *)data, size, offset};
-    return weft__descriptor_fail(move_all_at(all, count), "write to", descriptor);
+    return weft__descriptor_fail(transfer_all_at(all, count), "write to", descriptor);
 }
 
 typedef struct host_call {
@@ -213,7 +227,7 @@ typedef struct host_call {
     void *arg;
 } host_call;
 
-/* The task is pinned here, so errno is safe even if fn waits. */
+/* A task is pinned in a blocking region, so errno stays the same thread's even if fn waits. */
 __attribute__((noinline)) static ptrdiff_t call_host(void *arg) {
     const host_call *call = arg;
     errno = 0;

@@ -1,16 +1,19 @@
-/* Calls that may hold a thread, as any on a disk may. */
+/* Calls that may block their thread, as any call on a disk file may, and what reads and writes of
+ * every kind share. */
 #pragma once
 #include "sched/io/descriptor.h"
 
-/* Runs fn in a blocking region, queueing while too many do, and gives Weft's code for what it
- * returned, which is also left in *result. */
+/* Runs fn(arg) in a blocking region, after queueing if too many such calls are running. fn returns
+ * a count or a negated errno, which is stored in *result. Returns 0 or Weft's error code. The
+ * deadline applies only to the queueing. */
 int weft__file_run(ptrdiff_t (*fn)(void *arg), void *arg, ptrdiff_t *result, uint64_t deadline);
 
 /* For weft__file_run: does a weft__transfer on a file. */
-ptrdiff_t weft__file_move(void *transfer);
+ptrdiff_t weft__file_transfer(void *transfer);
 
-/* Before each try at a descriptor. Now and then it yields, since one may be ready for ever. */
-void weft__transfer_pace(void);
+/* Call it before each attempt at a descriptor. It yields now and then, since a task whose
+ * descriptor is always ready would otherwise never give up its core. */
+void weft__transfer_maybe_yield(void);
 
-/* Checks the arguments of a read or a write, and clears *count. */
+/* Checks the arguments of a read or a write and whether the task is canceled, and clears *count. */
 int weft__transfer_check(const weft__transfer *transfer, size_t *count);

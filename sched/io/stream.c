@@ -1,5 +1,15 @@
-/* Taking turns at a file: a mutex that exists while it is wanted. Files never share one, since the
- * holder may be waiting for the very task that wants another file. */
+/* Reading, writing, accepting, connecting and printing, on descriptors of any kind.
+ *
+ * Each call tries first, and waits in the poller only if it would have blocked. How it tries
+ * depends on the descriptor:
+ *
+ *   socket         a non-blocking call
+ *   pipe           a non-blocking call, where the kernel has one
+ *   regular file   a blocking call, through weft__file_run
+ *   anything else  under a descriptor lock, a test for readiness and then a blocking call
+ *
+ * accept has no flag against blocking, so it is tried as "anything else" is. */
+#include "base/runtime/check.h"
 #include "base/runtime/lock.h"
 #include "base/runtime/map.h"
 #include "base/runtime/memory.h"
@@ -17,67 +27,64 @@
 #include <weft/runtime.h>
 #include <weft/task.h>
 
-typedef struct weft__file_lock weft__file_lock;
+/* ---- Descriptor locks. ----
+ *
+ * A descriptor lock is a mutex for one file and one purpose, which every descriptor of that file
+ * shares. It exists only while a task holds it or waits for it. A fixed table of hashed mutexes
+ * would not do, since the holder may be waiting for the very task that wants another file's
+ * lock. */
 
-/* Each file has a turn for WEFT_READABLE, one for WEFT_WRITABLE, and this, which is taken first. */
-enum { WEFT__WHOLE_LINE = 0 };
+/* The purposes: WEFT_READABLE, WEFT_WRITABLE, and WHOLE_LINE, which is taken first. */
+enum { WHOLE_LINE = 0, PURPOSES = 3 };
 
-int weft__file_lock_take(weft__file_lock **turn, const weft__identity *file, unsigned purpose,
-                         uint64_t deadline);
-void weft__file_lock_give(weft__file_lock *turn);
-
-/* The turns that are held or waited for. */
-
-struct weft__file_lock {
+typedef struct descriptor_lock {
     weft__map_entry entry;
-    size_t users;
+    size_t users; /* the holder and the waiters */
     weft_mutex mutex;
-};
+} descriptor_lock;
 
-static weft__lock lock; /* over the map and each turn's users */
-static weft__map turns;
+static weft__lock table_lock; /* guards the table and each entry's `users` */
+static weft__map table;
 
-static void drop(weft__file_lock *turn) {
-    weft__lock_acquire(&lock);
-    bool last = --turn->users == 0;
-    if (last) weft__map_remove(&turns, &turn->entry);
-    weft__lock_release(&lock);
-    if (last) weft__free(turn);
+static void drop_user(descriptor_lock *lock) {
+    weft__lock_acquire(&table_lock);
+    weft__check(lock->users > 0 && weft__map_find(&table, lock->entry.key) == &lock->entry);
+    bool last = --lock->users == 0;
+    if (last) weft__map_remove(&table, &lock->entry);
+    weft__lock_release(&table_lock);
+    if (last) weft__free(lock);
 }
 
-int weft__file_lock_take(weft__file_lock **turn, const weft__identity *file, unsigned purpose,
-                         uint64_t deadline) {
-    void *key = (void *)(uintptr_t)(file->number * 3 + purpose);
-    weft__lock_acquire(&lock);
-    weft__file_lock *found = (weft__file_lock *)weft__map_find(&turns, key);
-    if (!found) found = (weft__file_lock *)weft__map_add(&turns, key, sizeof *found);
+static int lock_descriptor(descriptor_lock **lock, const weft__identity *file, unsigned purpose,
+                           uint64_t deadline) {
+    void *key = (void *)(uintptr_t)(file->number * PURPOSES + purpose);
+    weft__lock_acquire(&table_lock);
+    descriptor_lock *found = (descriptor_lock *)weft__map_find(&table, key);
+    if (!found) found = (descriptor_lock *)weft__map_add(&table, key, sizeof *found);
     if (found) found->users++;
-    weft__lock_release(&lock);
+    weft__lock_release(&table_lock);
     if (!found) return WEFT_ENOMEM;
-    int error = weft__mutex_lock(&found->mutex, "a turn at a file", &deadline);
+    int error = weft__mutex_lock(&found->mutex, "a descriptor lock", &deadline);
     if (error)
-        drop(found);
+        drop_user(found);
     else
-        *turn = found;
+        *lock = found;
     return error;
 }
 
-void weft__file_lock_give(weft__file_lock *turn) {
-    weft_mutex_unlock(&turn->mutex);
-    drop(turn);
+static void unlock_descriptor(descriptor_lock *lock) {
+    weft_mutex_unlock(&lock->mutex);
+    drop_user(lock);
 }
 
-static void forget_turns(void) {
-    for (weft__map_entry *entry; (entry = (weft__map_entry *)turns.all.first); weft__free(entry))
-        weft__map_remove(&turns, entry);
+static void free_locks_in_child(void) {
+    for (weft__map_entry *entry; (entry = (weft__map_entry *)table.all.first); weft__free(entry))
+        weft__map_remove(&table, entry);
 }
 
-WEFT__ATFORK(.lock = &lock, .child = forget_turns)
+WEFT__ATFORK(.lock = &table_lock, .child = free_locks_in_child)
 
-/* Reading, writing, accepting and connecting. Each tries first, and waits in the poller only if it
- * would have blocked. */
-
-enum { RETRY_CONNECT_NS = 1000000 };
+/* ---- Waiting for readiness. ---- */
 
 static int wait_for(int descriptor, unsigned events, uint64_t deadline) {
     if (deadline != WEFT_FOREVER && weft_now() >= deadline) return WEFT_ETIMEDOUT;
@@ -87,7 +94,7 @@ static int wait_for(int descriptor, unsigned events, uint64_t deadline) {
 static int await_ready(int descriptor, unsigned events, int *ready, uint64_t deadline) {
     int error = weft_canceled() ? WEFT_ECANCELED : 0;
     while (!error) {
-        weft__transfer_pace();
+        weft__transfer_maybe_yield();
         *ready = weft__descriptor_ready(descriptor, events);
         if (*ready != 0) return weft__error_of(*ready);
         error = wait_for(descriptor, events, deadline);
@@ -107,34 +114,38 @@ int weft_poll(int descriptor, unsigned events, unsigned *ready) {
     return weft_poll_until(descriptor, events, ready, WEFT_FOREVER);
 }
 
-/* For a call that cannot be told not to block. Weft's callers take turns, so that what one finds
- * ready is still there for it; the blocking region is in case another process takes it. */
+/* ---- Reading and writing, and accepting. ---- */
+
+/* For a call that cannot be told not to block. The descriptor lock keeps other tasks from consuming
+ * the readiness between the test and the call. Another process still may, which is why the call
+ * runs in a blocking region. */
 static int try_when_ready(ptrdiff_t (*fn)(void *), weft__transfer *transfer,
                           const weft__identity *file, ptrdiff_t *result, uint64_t deadline) {
-    weft__file_lock *turn;
-    int error = weft__file_lock_take(&turn, file, transfer->direction, deadline);
+    descriptor_lock *lock;
+    int error = lock_descriptor(&lock, file, transfer->direction, deadline);
     if (error) return error;
     int ready = weft__descriptor_ready(transfer->descriptor, transfer->direction);
     if (ready > 0)
         error = weft__file_run(fn, transfer, result, deadline);
     else
         error = weft__error_of(ready < 0 ? ready : -EAGAIN);
-    weft__file_lock_give(turn);
+    unlock_descriptor(lock);
     return error;
 }
 
-static int try_move(weft__transfer *transfer, ptrdiff_t *moved, uint64_t deadline) {
-    *moved = weft__descriptor_try_socket(transfer);
-    if (*moved != -ENOTSOCK) return weft__error_of(*moved);
+static int try_transfer(weft__transfer *transfer, ptrdiff_t *transferred, uint64_t deadline) {
+    *transferred = weft__descriptor_try_socket(transfer);
+    if (*transferred != -ENOTSOCK) return weft__error_of(*transferred);
     weft__identity file;
     int error = weft__error_of(weft__descriptor_identify(transfer->descriptor, &file));
     if (error) return error;
-    if (file.kind == WEFT__FILE) return weft__file_run(weft__file_move, transfer, moved, deadline);
+    if (file.kind == WEFT__FILE)
+        return weft__file_run(weft__file_transfer, transfer, transferred, deadline);
     if (file.kind == WEFT__PIPE) {
-        *moved = weft__descriptor_try_pipe(transfer);
-        if (*moved != -EOPNOTSUPP) return weft__error_of(*moved);
+        *transferred = weft__descriptor_try_pipe(transfer);
+        if (*transferred != -EOPNOTSUPP) return weft__error_of(*transferred);
     }
-    return try_when_ready(weft__descriptor_move, transfer, &file, moved, deadline);
+    return try_when_ready(weft__descriptor_transfer, transfer, &file, transferred, deadline);
 }
 
 static int try_accept(weft__transfer *transfer, ptrdiff_t *connection, uint64_t deadline) {
@@ -151,7 +162,7 @@ static int keep_trying(int (*attempt)(weft__transfer *, ptrdiff_t *, uint64_t),
                        weft__transfer *transfer, ptrdiff_t *result, uint64_t deadline) {
     int error = weft_canceled() ? WEFT_ECANCELED : 0;
     while (!error) {
-        weft__transfer_pace();
+        weft__transfer_maybe_yield();
         error = attempt(transfer, result, deadline);
         if (error != WEFT_ERRNO(EAGAIN) && error != WEFT_ERRNO(EINTR)) break;
         error = wait_for(transfer->descriptor, transfer->direction, deadline);
@@ -161,10 +172,10 @@ static int keep_trying(int (*attempt)(weft__transfer *, ptrdiff_t *, uint64_t),
 
 int weft_read_until(int descriptor, void *data, size_t size, size_t *count, uint64_t deadline) {
     weft__transfer transfer = {descriptor, WEFT_READABLE, data, size, -1};
-    ptrdiff_t moved = 0;
+    ptrdiff_t transferred = 0;
     int error = weft__transfer_check(&transfer, count);
-    if (!error && size > 0) error = keep_trying(try_move, &transfer, &moved, deadline);
-    if (!error) *count = (size_t)moved;
+    if (!error && size > 0) error = keep_trying(try_transfer, &transfer, &transferred, deadline);
+    if (!error) *count = (size_t)transferred;
     return weft__descriptor_fail(error, "read", descriptor);
 }
 
@@ -172,19 +183,19 @@ int weft_read(int descriptor, void *data, size_t size, size_t *count) {
     return weft_read_until(descriptor, data, size, count, WEFT_FOREVER);
 }
 
-/* Even nothing is written once, since it makes a datagram. */
+/* A size of 0 is still written once, since on a datagram socket it sends a datagram. */
 int weft_write_until(int descriptor, const void *data, size_t size, size_t *count,
                      uint64_t deadline) {
     weft__transfer rest = {descriptor, WEFT_WRITABLE, (char *)data, size, -1};
     int error = weft__transfer_check(&rest, count);
     while (!error) {
-        ptrdiff_t moved = 0;
-        error = keep_trying(try_move, &rest, &moved, deadline);
+        ptrdiff_t transferred = 0;
+        error = keep_trying(try_transfer, &rest, &transferred, deadline);
         if (error) break;
-        rest.size -= (size_t)moved;
+        rest.size -= (size_t)transferred;
         if (rest.size == 0) break;
-        rest.data += moved;
-        if (moved == 0) error = WEFT_ERRNO(EIO);
+        rest.data += transferred;
+        if (transferred == 0) error = WEFT_ERRNO(EIO);
     }
     if (count) *count = size - rest.size;
     return weft__descriptor_fail(error, "write to", descriptor);
@@ -207,10 +218,15 @@ int weft_accept(int *connection, int listener) {
     return weft_accept_until(connection, listener, WEFT_FOREVER);
 }
 
+/* ---- Connecting. ---- */
+
+enum { RETRY_CONNECT_NS = 1000000 };
+
 static int connect_socket(int descriptor, const void *address, size_t size, uint64_t deadline) {
     if (weft_canceled()) return WEFT_ECANCELED;
     int result;
-    /* A local listener's queue is full, and no event tells when it has room. */
+    /* EAGAIN means that a Unix-domain listener's backlog is full. No event tells when it has
+     * room. */
     while ((result = weft__descriptor_connect(descriptor, address, size)) == -EAGAIN) {
         int error = weft_now() >= deadline ? WEFT_ETIMEDOUT : weft_sleep(RETRY_CONNECT_NS);
         if (error) return error;
@@ -231,42 +247,46 @@ int weft_connect(int descriptor, const void *address, size_t size) {
     return weft_connect_until(descriptor, address, size, WEFT_FOREVER);
 }
 
-/* Printing whole lines. Each is written before its call returns, which keeps a task's order. */
+/* ---- Printing. ----
+ *
+ * A line is written under the file's WHOLE_LINE lock, so the lines of different tasks do not
+ * interleave. It is written before the call returns, so one task's lines stay in order. */
 
 static int write_line(int descriptor, const char *line, size_t size, uint64_t deadline) {
     weft__identity file;
-    weft__file_lock *turn;
+    descriptor_lock *lock;
     int error = weft__error_of(weft__descriptor_identify(descriptor, &file));
-    if (!error) error = weft__file_lock_take(&turn, &file, WEFT__WHOLE_LINE, deadline);
+    if (!error) error = lock_descriptor(&lock, &file, WHOLE_LINE, deadline);
     if (error) return weft__descriptor_fail(error, "write to", descriptor);
     size_t written;
     error = weft_write_until(descriptor, line, size, &written, deadline);
+    /* A line that has been begun is finished, whatever the deadline and cancellation. */
     bool interrupted = error == WEFT_ECANCELED || error == WEFT_ETIMEDOUT;
     if (interrupted && written > 0 && weft_cancel_hold() == 0) {
         error = weft_write(descriptor, line + written, size - written, NULL);
         weft_cancel_release();
     }
-    weft__file_lock_give(turn);
+    unlock_descriptor(lock);
     return error;
 }
 
-/* Out of line, since it reads errno and its caller may have changed thread. */
+/* Out of line, since it reads errno and its caller may have changed threads. */
 __attribute__((noinline, format(printf, 3, 0))) static int print(int descriptor, uint64_t deadline,
                                                                  const char *format, va_list args) {
     if (!format) return weft_fail(WEFT_EINVAL, "there is no format to print");
-    char room[512];
+    char buffer[512];
     va_list copy;
     va_copy(copy, args);
-    int length = vsnprintf(room, sizeof room, format, copy);
+    int length = vsnprintf(buffer, sizeof buffer, format, copy);
     va_end(copy);
     if (length < 0) return weft_fail(WEFT_EINVAL, "cannot format the line: %s", strerror(errno));
     size_t size = (size_t)length + 1;
-    char *line = size <= sizeof room ? room : weft__alloc(size);
+    char *line = size <= sizeof buffer ? buffer : weft__alloc(size);
     if (!line) return WEFT_ENOMEM;
-    if (line != room) vsnprintf(line, size, format, args);
+    if (line != buffer) vsnprintf(line, size, format, args);
     line[length] = '\n';
     int error = write_line(descriptor, line, size, deadline);
-    if (line != room) weft__free(line);
+    if (line != buffer) weft__free(line);
     return error;
 }
 
