@@ -1,6 +1,8 @@
-/* What crash reports know about tasks: stack overflows, jumps out of frames that must not be left,
- * and which task has crashed. All of it runs on the thread that is at fault, mostly in a signal
- * handler. */
+/* What crash reports say about tasks. base/ catches the fault and writes the report. This file
+ * recognises a stack overflow, detects a longjmp out of a frame that no jump may leave, and names
+ * the task that crashed.
+ *
+ * All of that runs on the thread at fault, mostly in a signal handler, so it takes no lock. */
 #include "base/runtime/crash.h"
 #include "sched/debug/dump_signal.h"
 #include "sched/host/host_stack.h"
@@ -12,36 +14,39 @@
 
 /* ---- Stack overflows. ---- */
 
-/* How far past a stack's end a frame is still taken for its own: the size of a usual thread's
- * stack. */
-enum { LONGEST_LEAP = 8 << 20 };
+/* A stack pointer at most this far below a task's stack counts as an overflow of that stack. It is
+ * the usual size of a thread's whole stack. */
+enum { LARGEST_FRAME = 8 << 20 };
 
-/* nest is the resume of the coroutine whose stack this is, or NULL for the task's own. Frames are
- * known to reach that many bytes past its end. */
-static void claim_for(const weft_task *task, const weft__stack *stack,
-                      const weft__resume_frame *nest, const char *address, ptrdiff_t past) {
+/* Crashes with a report if the faulting address is in the stack's guard. `resume` is the resume
+ * frame of the coroutine that owns the stack, or NULL for the task's own stack. `overshoot` is how
+ * far below the stack the frames are known to reach, and widens the guard. */
+static void report_if_overflowed(const weft_task *task, const weft__stack *stack,
+                                 const weft__resume_frame *resume, const char *address,
+                                 ptrdiff_t overshoot) {
     if (!stack || stack == &weft__thread_self()->stack) return;
     if (address >= stack->low ||
-        address < stack->low - past - weft__stack_guard_size(stack->size_class))
+        address < stack->low - overshoot - weft__stack_guard_size(stack->size_class))
         return;
-    const char *setting = nest                           ? "coroutine_stack_size"
+    const char *setting = resume                         ? "coroutine_stack_size"
                           : task->kind == WEFT__TASK_JOB ? "job_stack_size"
                                                          : "stack_size";
     weft__crash("stack overflow in task \"%s\" (%p)%s, which has %td KiB; raise the %s setting",
-                task->life.name, (const void *)task, nest ? ", in a coroutine" : "",
+                task->life.name, (const void *)task, resume ? ", in a coroutine" : "",
                 (stack->high - stack->low) >> 10, setting);
 }
 
-/* A frame that is larger than the guard passes over it, and faults somewhere below if at all. The
- * stack pointer shows that, unless it may be on a stack of the host's. */
-static void claim_leap(const weft_task *task, const char *address, const char *stack_pointer) {
+/* A frame that is larger than the guard skips over it, and faults further down, if at all. The
+ * stack pointer reveals that, unless the task may be on one of the host's stacks. */
+static void report_if_guard_skipped(const weft_task *task, const char *address,
+                                    const char *stack_pointer) {
     if (!task || !task->stack || task->host.followed || weft__host_stacks_exist()) return;
-    ptrdiff_t past = task->stack->low - stack_pointer;
-    if (past > 0 && past <= LONGEST_LEAP)
-        claim_for(task, task->stack, task->host.resume, address, past);
+    ptrdiff_t overshoot = task->stack->low - stack_pointer;
+    if (overshoot > 0 && overshoot <= LARGEST_FRAME)
+        report_if_overflowed(task, task->stack, task->host.resume, address, overshoot);
 }
 
-static void claim_signal_stack(const weft__thread *thread, const char *address) {
+static void report_if_signal_stack_overflowed(const weft__thread *thread, const char *address) {
     const char *low = thread->signal_stacks.own;
     if (low && address < low && address >= low - WEFT__WIDE_GUARD)
         weft__crash(
@@ -50,48 +55,54 @@ static void claim_signal_stack(const weft__thread *thread, const char *address) 
             WEFT__SIGNAL_STACK >> 10);
 }
 
-/* A switch still uses the stack that it is leaving after it has named the next one. */
-static void claim_overflow(const char *address, const char *stack_pointer) {
+/* A switch names the next task or stack while it is still running on the previous one. So the
+ * previous task's stack and the resumer's stack are tested too. */
+static void report_if_overflow(const char *address, const char *stack_pointer) {
     const weft__thread *thread = weft__thread_self();
     if (!thread) return;
-    claim_signal_stack(thread, address);
+    report_if_signal_stack_overflowed(thread, address);
     const weft_task *tasks[] = {thread->task, thread->handover.suspended, thread->handover.yielded};
     for (size_t index = 0; index < sizeof tasks / sizeof *tasks; index++) {
         const weft_task *task = tasks[index];
         if (!task) continue;
         if (task->host.resume)
-            claim_for(task, task->host.resume->resumer, task->host.resume->outer, address, 0);
-        claim_for(task, task->stack, task->host.resume, address, 0);
+            report_if_overflowed(task, task->host.resume->resumer, task->host.resume->outer,
+                                 address, 0);
+        report_if_overflowed(task, task->stack, task->host.resume, address, 0);
     }
-    if (stack_pointer) claim_leap(thread->task, address, stack_pointer);
+    if (stack_pointer) report_if_guard_skipped(thread->task, address, stack_pointer);
 }
 
-/* ---- longjmp, which is noticed after the event, by where the stack pointer is. ---- */
+/* ---- Forbidden longjmps, which are detected afterwards, from the stack pointer. ---- */
 
-static _Noreturn void report(const weft_task *self, const char *what) {
+static _Noreturn void report_longjmp(const weft_task *self, const char *what) {
     weft__crash("a longjmp has escaped from %s, in task \"%s\" (%p)", what, self->life.name,
                 (const void *)self);
 }
 
-/* Any other stack may be one that the host has switched to, and need not have registered. */
+/* Only a thread's stack proves that a jump left the task. Any other stack may be one that the host
+ * has switched to without registering it. */
 WEFT__UNSANITIZED static bool is_on_a_threads_stack(const char *here) {
     for (const weft__thread *thread = weft__threads(); thread; thread = thread->next)
         if (here >= thread->stack.low && here <= thread->stack.high) return true;
     return false;
 }
 
-/* It reads a frame that may be dead. */
+/* Checked builds call this on entry to Weft. A jump has passed the innermost unwind barrier if that
+ * barrier is below the stack pointer, or has been overwritten. So this may read a dead frame, which
+ * the sanitizers must not see. */
 WEFT__UNSANITIZED __attribute__((noinline)) static void
 find_escaped_longjmp(const weft_task *self) {
     const char *here = weft__cpu_stack_pointer();
-    const weft__unwind_barrier *fence = self->barrier.record;
+    const weft__unwind_barrier *barrier = self->barrier.record;
     if (!weft__stack_contains(self->stack, here)) {
         /* A plain thread may call in from any stack. */
         if (self->stack != &self->thread->stack && !self->host.followed &&
             !weft__host_stacks_exist() && (self->host.resume || is_on_a_threads_stack(here)))
-            report(self, self->host.resume ? "a coroutine" : "a task");
-    } else if (weft__stack_contains(self->stack, (const char *)fence)) {
-        if ((const char *)fence < here || fence->intact != fence) report(self, self->barrier.what);
+            report_longjmp(self, self->host.resume ? "a coroutine" : "a task");
+    } else if (weft__stack_contains(self->stack, (const char *)barrier)) {
+        if ((const char *)barrier < here || barrier->intact != barrier)
+            report_longjmp(self, self->barrier.what);
     }
 }
 
@@ -121,7 +132,7 @@ static bool identify(weft__culprit *culprit) {
 
 static int start(void) {
     int error = weft__dump_signal_listen();
-    if (!error) weft__crash_watch_faults(claim_overflow, identify);
+    if (!error) weft__crash_watch_faults(report_if_overflow, identify);
     return error;
 }
 

@@ -1,5 +1,8 @@
-/* The dump has a thread of its own, which never attaches and so never stops. In a stop of the world
- * it may also be the only one that does not block the signal. */
+/* The dump signal. Its handler only posts a semaphore, and a dedicated thread writes the dump.
+ *
+ * That thread never attaches, so a stop of the world does not stop it, and a dump works even while
+ * a collection hangs. It also leaves the signal unblocked, since during a stop every other thread
+ * may be blocking it. */
 #include "base/os/signal_linux.h"
 #include "base/os/thread.h"
 #include "base/runtime/log.h"
@@ -15,23 +18,23 @@
 static const weft__setting_word names[] = {{"SIGQUIT", SIGQUIT}, {"SIGUSR1", SIGUSR1},
                                            {"SIGUSR2", SIGUSR2}, {"SIGPWR", SIGPWR},
                                            {"off", 0},           {0}};
-/* As numbers it takes the real-time signals. */
+/* Besides those names, the setting takes the number of a real-time signal. */
 weft__setting weft__dump_signal = {"dump_signal", WEFT__SETTING_COUNT, 34, 64, names};
 
-static sem_t wanted;
+static sem_t requests;
 static bool listening;
 
 static void on_signal(int number) {
     (void)number;
-    sem_post(&wanted);
+    sem_post(&requests);
 }
 
-static void listen_for_good(void *unused) {
+static void run_dump_thread(void *unused) {
     (void)unused;
     weft__signal_unblock((int)weft__dump_signal.value);
     for (;;) {
-        if (sem_wait(&wanted) != 0) continue;
-        while (sem_trywait(&wanted) == 0) continue; /* one dump answers them all */
+        if (sem_wait(&requests) != 0) continue;
+        while (sem_trywait(&requests) == 0) continue; /* one dump serves all pending signals */
         if (weft_dump_tasks(STDERR_FILENO) != 0)
             weft__log(WEFT__LOG_WARNING, "%s", weft_last_error());
     }
@@ -43,14 +46,15 @@ int weft__dump_signal_listen(void) {
     if (number == (int)weft__stop_signal.value)
         return weft_fail(WEFT_EINVAL, "dump_signal and stop_signal must not be the same signal");
 
-    sem_init(&wanted, false, 0);
-    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART | SA_ONSTACK}, host;
-    sigaction(number, &action, &host);
+    sem_init(&requests, false, 0);
+    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART | SA_ONSTACK},
+                     previous;
+    sigaction(number, &action, &previous);
     weft__os_thread thread;
-    int error = weft__os_thread_start(&thread, listen_for_good, NULL,
+    int error = weft__os_thread_start(&thread, run_dump_thread, NULL,
                                       (weft__os_thread_options){"weft dump"});
     if (error) {
-        sigaction(number, &host, NULL);
+        sigaction(number, &previous, NULL);
         return weft_fail(WEFT_ENOMEM, "cannot start a thread for dump_signal: %s", strerror(error));
     }
     weft__os_thread_detach(thread);
@@ -62,7 +66,7 @@ static void forget_thread(void) { listening = false; }
 
 WEFT__ATFORK(.child = forget_thread)
 
-/* A child of fork() gets its thread back when it starts the scheduler. */
+/* The child of a fork() starts a new dump thread when it starts the scheduler. */
 WEFT__REGISTER static void register_subsystem(void) {
     static weft__subsystem listener = {"dump signal", .precedes = &weft__scheduler,
                                        .start = weft__dump_signal_listen};

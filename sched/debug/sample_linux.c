@@ -1,5 +1,11 @@
-/* A thread's `pose` goes from FREE to WANTED by the one that asks, to HELD by its own handler, and
- * back to FREE by the one that asked. Neither waits long for the other. */
+/* Register samples, taken with the stop signal. The handshake is on the thread's sample.state:
+ *
+ *   IDLE to REQUESTED        by the dump, which then sends the signal
+ *   REQUESTED to SUSPENDED   by the thread's signal handler, which has stored its registers and
+ * waits SUSPENDED to IDLE        by the dump, when it has walked the stack REQUESTED to IDLE by the
+ * dump, when it gives up
+ *
+ * Neither side waits for the other for longer than TIMEOUT_NS. */
 #include "sched/debug/sample.h"
 #include "sched/thread/interrupt.h"
 #include "sched/thread/world.h"
@@ -10,53 +16,58 @@
 #include <unistd.h>
 #include <weft/runtime.h>
 
-enum { FREE, WANTED, HELD };
+enum { IDLE, REQUESTED, SUSPENDED };
 
-static const uint64_t PATIENCE = 1000000000, NAP = 200000; /* in nanoseconds */
+static const uint64_t TIMEOUT_NS = 1000000000, POLL_NS = 200000;
 
-static bool change(weft__thread *thread, uint32_t from, uint32_t to) {
+static bool change_state(weft__thread *thread, uint32_t from, uint32_t to) {
     bool changed = atomic_compare_exchange_strong(&thread->sample.state, &from, to);
     if (changed) weft__futex_wake(&thread->sample.state, INT32_MAX);
     return changed;
 }
 
-/* False once it is no use waiting. */
-static bool nap(weft__thread *thread, uint32_t pose, uint64_t deadline) {
+/* Waits up to POLL_NS for sample.state to leave `state`. False if the deadline has passed or the
+ * thread is no longer running. */
+static bool wait_briefly(weft__thread *thread, uint32_t state, uint64_t deadline) {
     uint64_t now = weft_now();
     if (now > deadline || !weft__world_is_running(thread->world.state)) return false;
-    weft__futex_wait(&thread->sample.state, pose, now + NAP);
+    weft__futex_wait(&thread->sample.state, state, now + POLL_NS);
     return true;
 }
 
 bool weft__sample_begin(weft__thread *thread) {
     if (!weft__stop_signal.value) return false;
-    uint64_t deadline = weft_now() + PATIENCE;
-    while (!change(thread, FREE, WANTED)) /* another dump has it */
-        if (!nap(thread, HELD, deadline)) return false;
+    uint64_t deadline = weft_now() + TIMEOUT_NS;
+    while (!change_state(thread, IDLE, REQUESTED)) /* another dump is sampling the thread */
+        if (!wait_briefly(thread, SUSPENDED, deadline)) return false;
     bool sent = weft__world_interrupt_running(thread);
-    while (sent && thread->sample.state == WANTED && nap(thread, WANTED, deadline)) continue;
-    return !change(thread, WANTED, FREE);
+    while (sent && thread->sample.state == REQUESTED && wait_briefly(thread, REQUESTED, deadline))
+        continue;
+    /* Withdrawing the request fails exactly if the handler has answered it. */
+    return !change_state(thread, REQUESTED, IDLE);
 }
 
-void weft__sample_end(weft__thread *thread) { change(thread, HELD, FREE); }
+void weft__sample_end(weft__thread *thread) { change_state(thread, SUSPENDED, IDLE); }
 
-/* ThreadSanitizer runs a handler later than its signal, with a context that is out of date. */
-__attribute__((noinline)) static void answer(weft__thread *thread, const void *context) {
+/* Runs in the stop signal's handler. ThreadSanitizer delays handlers, so that `context` is out of
+ * date; there the sample starts from the handler's own frame. */
+__attribute__((noinline)) static void on_interrupt(weft__thread *thread, const void *context) {
     weft__frame frame = weft__frame_interrupted(context);
     if (WEFT__TSAN) {
         const uintptr_t *record = __builtin_frame_address(0);
         frame = (weft__frame){record[1] - 1, 0, record[0]};
     }
     thread->sample.frame = frame;
-    if (thread->sample.state != WANTED || !change(thread, WANTED, HELD)) return;
-    uint64_t deadline = weft_now() + PATIENCE;
-    while (thread->sample.state == HELD && weft__futex_wait(&thread->sample.state, HELD, deadline))
+    if (thread->sample.state != REQUESTED || !change_state(thread, REQUESTED, SUSPENDED)) return;
+    uint64_t deadline = weft_now() + TIMEOUT_NS;
+    while (thread->sample.state == SUSPENDED &&
+           weft__futex_wait(&thread->sample.state, SUSPENDED, deadline))
         continue;
 }
 
-WEFT__REGISTER static void observe_interrupts(void) { weft__interrupt_observe(answer); }
+WEFT__REGISTER static void observe_interrupts(void) { weft__interrupt_observe(on_interrupt); }
 
-/* The file ends with the stack pointer and the next instruction, or says "running". */
+/* The file in /proc ends with the stack pointer and the program counter, or says "running". */
 weft__frame weft__sample_sleeping(const weft__thread *thread) {
     char text[256];
     snprintf(text, sizeof text, "/proc/self/task/%d/syscall", (int)thread->os.id);

@@ -1,35 +1,49 @@
-/* Looking at a task with no lock and no stop of the world. Its record is read before and after its
- * stack is walked, and a look between two readings that differ is taken again. Records of tasks,
- * threads and stacks are never freed, and everything else is probed. */
+/* Taking a snapshot of a task, with no lock and no stop of the world.
+ *
+ * The method is optimistic, like a seqlock's reader. It reads the task's record, walks the stack,
+ * and reads the record again. If the two readings differ, the task has moved, and it tries again.
+ * Records of tasks, threads and stacks are never freed, so reading them is always safe. All other
+ * memory is read through a probe, which fails instead of faulting.
+ *
+ * Where the walk starts depends on the task:
+ *
+ *   not started                  there is only its function
+ *   switched out                 the registers that the switch left on its stack
+ *   on a safe or stopped thread  the registers that the thread saved
+ *   on a running thread          the kernel's record if it is blocked there, or a register sample
+ *
+ * A task that is running coroutines then has the stack of each resumer walked too. */
 #include "sched/debug/snapshot.h"
 #include "sched/debug/sample.h"
 #include "sched/host/resume_frame.h"
 #include "sched/run/suspend.h"
 #include <string.h>
 
-enum { LOOKS = 4 };
+enum { MOST_ATTEMPTS = 4 };
 
 static const uintptr_t NO_LIMIT = UINTPTR_MAX;
 
-/* Words only, so that two can be compared as bytes. */
+/* One reading of a task's record. All fields are words, so there is no padding and memcmp can
+ * compare two readings. */
 typedef struct reading {
-    uintptr_t kind, fn, spawned_at, pins, region, nest;
+    uintptr_t kind, fn, spawned_at, is_pinned, region, resume;
     const char *waits_for;
     const void *waits_on;
     uintptr_t low, high, pointer; /* of its stack */
     weft__thread *thread;
-    uintptr_t is_running;    /* the thread, as world.h has it */
-    uintptr_t base;          /* where it saved its registers, or else */
-    weft__frame signaled_at; /* where the signal stopped it */
+    uintptr_t is_running;    /* whether weft__world_is_running holds for the thread */
+    uintptr_t frame_pointer; /* of a thread that is not running: where it saved its registers */
+    weft__frame signaled_at; /* instead of that, if the stop signal stopped it */
 } reading;
 
-/* The fields belong to other threads, which write them plainly. */
+/* Other threads write these fields without atomics. The race is deliberate, so it is hidden from
+ * the sanitizers. */
 WEFT__UNSANITIZED static void read_fields(const volatile weft_task *task, reading *now) {
     now->fn = (uintptr_t)task->life.fn;
     now->spawned_at = now->kind == WEFT__TASK_SPAWNED ? (uintptr_t)task->life.spawned_at : 0;
-    now->pins = task->calls.pins > 0;
+    now->is_pinned = task->calls.pins > 0;
     now->region = (uintptr_t)task->calls.region;
-    now->nest = (uintptr_t)task->host.resume;
+    now->resume = (uintptr_t)task->host.resume;
     now->thread = task->thread;
     const volatile weft__stack *stack = task->stack;
     if (!stack) return;
@@ -38,16 +52,16 @@ WEFT__UNSANITIZED static void read_fields(const volatile weft_task *task, readin
     now->pointer = (uintptr_t)stack->pointer;
 }
 
-WEFT__UNSANITIZED static weft__frame read_interrupted(const volatile weft__thread *thread) {
+WEFT__UNSANITIZED static weft__frame read_sample(const volatile weft__thread *thread) {
     const volatile weft__frame *frame = &thread->sample.frame;
     return (weft__frame){frame->pc, frame->sp, frame->fp, frame->lr};
 }
 
 WEFT__UNSANITIZED static void read_saved(const volatile weft__thread *thread, reading *now) {
     if (thread->world.saved.interrupted)
-        now->signaled_at = read_interrupted(thread);
+        now->signaled_at = read_sample(thread);
     else
-        now->base = (uintptr_t)thread->world.saved.frame_pointer;
+        now->frame_pointer = (uintptr_t)thread->world.saved.frame_pointer;
 }
 
 static reading read_task(const weft_task *task) {
@@ -60,34 +74,35 @@ static reading read_task(const weft_task *task) {
     return now;
 }
 
-typedef struct look {
+/* One attempt at a snapshot. */
+typedef struct attempt {
     weft__walker *walker;
     const weft_task *task;
     weft__backtrace *backtrace;
-    reading seen;
-    bool is_last; /* so it takes what it can get */
-} look;
+    reading seen; /* from before the walk */
+    bool is_last; /* no other attempt follows, so a doubtful sample is accepted */
+} attempt;
 
-static bool still_holds(const look *at) {
-    reading now = read_task(at->task);
-    return memcmp(&now, &at->seen, sizeof now) == 0;
+static bool is_unchanged(const attempt *self) {
+    reading now = read_task(self->task);
+    return memcmp(&now, &self->seen, sizeof now) == 0;
 }
 
-static bool is_on_stack(const look *at, uintptr_t pointer) {
-    return pointer >= at->seen.low && pointer <= at->seen.high;
+static bool is_on_stack(const attempt *self, uintptr_t pointer) {
+    return pointer >= self->seen.low && pointer <= self->seen.high;
 }
 
-static void begin(look *at) {
-    at->seen = read_task(at->task);
-    at->backtrace->count = 0;
-    weft__probe_invalidate(&at->walker->probe);
+static void begin(attempt *self) {
+    self->seen = read_task(self->task);
+    self->backtrace->count = 0;
+    weft__probe_invalidate(&self->walker->probe);
 }
 
-static bool walk(look *at, weft__frame frame, uintptr_t limit) {
-    return weft__backtrace_walk(at->backtrace, at->walker, frame, limit);
+static bool walk(attempt *self, weft__frame frame, uintptr_t limit) {
+    return weft__backtrace_walk(self->backtrace, self->walker, frame, limit);
 }
 
-/* The frame that switched away from a stack, and left it with that pointer. */
+/* The frame that switched away from a stack, given the stack pointer that the switch saved. */
 static weft__frame suspended_frame(weft__walker *walker, uintptr_t pointer) {
     weft__frame frame =
         weft__frame_calling(&walker->probe, pointer + weft__switch_layout.frame_record);
@@ -95,75 +110,83 @@ static weft__frame suspended_frame(weft__walker *walker, uintptr_t pointer) {
     return frame;
 }
 
-static void walk_resumers(look *at) {
-    weft__probe *probe = &at->walker->probe;
-    weft__resume_frame nest;
+static void walk_resumers(attempt *self) {
+    weft__probe *probe = &self->walker->probe;
+    weft__resume_frame frame;
     weft__stack stack;
-    for (uintptr_t next = at->seen.nest; next && at->backtrace->count < WEFT__MOST_FRAMES;
-         next = (uintptr_t)nest.outer) {
-        if (!weft__probe_read(probe, next, &nest, sizeof nest) ||
-            !weft__probe_read(probe, (uintptr_t)nest.resumer, &stack, sizeof stack))
+    for (uintptr_t next = self->seen.resume; next && self->backtrace->count < WEFT__MOST_FRAMES;
+         next = (uintptr_t)frame.outer) {
+        if (!weft__probe_read(probe, next, &frame, sizeof frame) ||
+            !weft__probe_read(probe, (uintptr_t)frame.resumer, &stack, sizeof stack))
             return;
-        weft__backtrace_add(at->backtrace, WEFT__FRAMES_OF_RESUMER);
-        walk(at, suspended_frame(at->walker, (uintptr_t)stack.pointer), NO_LIMIT);
+        weft__backtrace_add(self->backtrace, WEFT__FRAMES_OF_RESUMER);
+        walk(self, suspended_frame(self->walker, (uintptr_t)stack.pointer), NO_LIMIT);
     }
 }
 
-/* A signal could cut a system call short, so the kernel is asked instead. It does not tell the
- * frame pointer, and a walk that needs that ends early. */
-static bool walk_asleep(look *at, uintptr_t limit) {
-    weft__thread *thread = at->seen.thread;
+/* Walks a thread that is blocked in a system call. A signal could interrupt the call, so the kernel
+ * is asked for the registers instead. It does not give the frame pointer, so a walk that needs one
+ * ends early. False if the walk is incomplete, or the thread was not blocked throughout. */
+static bool walk_from_kernel(attempt *self, uintptr_t limit) {
+    weft__thread *thread = self->seen.thread;
     weft__frame frame = weft__sample_sleeping(thread);
-    if (thread != weft__thread_self() && is_on_stack(at, frame.sp)) {
-        bool is_whole = walk(at, frame, limit);
+    if (thread != weft__thread_self() && is_on_stack(self, frame.sp)) {
+        bool is_whole = walk(self, frame, limit);
         weft__frame after = weft__sample_sleeping(thread);
         if (after.pc == frame.pc && after.sp == frame.sp) return is_whole;
     }
-    at->backtrace->count = 0;
-    weft__backtrace_add(at->backtrace, WEFT__FRAMES_UNSEEN);
+    self->backtrace->count = 0;
+    weft__backtrace_add(self->backtrace, WEFT__FRAMES_UNSEEN);
     return false;
 }
 
-static void walk_safe(look *at) {
-    uintptr_t base = at->seen.base;
-    if (base && at->seen.region && !at->seen.waits_for) walk_asleep(at, base);
-    walk(at, base ? weft__frame_calling(&at->walker->probe, base) : at->seen.signaled_at, NO_LIMIT);
+/* For a thread that is safe or stopped. The foreign frames of a blocking region come first. */
+static void walk_safe(attempt *self) {
+    uintptr_t frame_pointer = self->seen.frame_pointer;
+    if (frame_pointer && self->seen.region && !self->seen.waits_for)
+        walk_from_kernel(self, frame_pointer);
+    weft__frame frame = self->seen.signaled_at;
+    if (frame_pointer) frame = weft__frame_calling(&self->walker->probe, frame_pointer);
+    walk(self, frame, NO_LIMIT);
 }
 
-/* In the middle of a switch, the thread is on another stack than its task's. So it is on one of the
- * host's, which only the last look settles for. */
-static bool look_at_held(look *at, weft__thread *thread) {
-    begin(at);
-    weft__frame frame = read_interrupted(thread);
-    bool is_there = at->seen.thread == thread &&
-                    (at->is_last || is_on_stack(at, frame.sp ? frame.sp : frame.fp));
-    if (is_there) {
-        walk(at, frame, NO_LIMIT);
-        walk_resumers(at);
+/* Walks a thread that weft__sample_begin has suspended, and lets it go on. If its stack pointer is
+ * not on the task's stack, it is either in the middle of a switch or on one of the host's stacks.
+ * Only the last attempt accepts such a sample. */
+static bool walk_sampled(attempt *self, weft__thread *thread) {
+    begin(self);
+    weft__frame frame = read_sample(thread);
+    bool is_usable = self->seen.thread == thread &&
+                     (self->is_last || is_on_stack(self, frame.sp ? frame.sp : frame.fp));
+    if (is_usable) {
+        walk(self, frame, NO_LIMIT);
+        walk_resumers(self);
     }
     weft__sample_end(thread);
-    return is_there;
+    return is_usable;
 }
 
-static bool look_once(look *at) {
-    begin(at);
-    weft__thread *thread = at->seen.thread;
-    if (at->seen.fn)
-        weft__backtrace_add(at->backtrace, at->seen.fn);
+/* False if the task moved during the walk. */
+static bool try_once(attempt *self) {
+    begin(self);
+    weft__thread *thread = self->seen.thread;
+    if (self->seen.fn)
+        weft__backtrace_add(self->backtrace, self->seen.fn);
     else if (!thread)
-        walk(at, suspended_frame(at->walker, at->seen.pointer), NO_LIMIT);
-    else if (!at->seen.is_running)
-        walk_safe(at);
-    else if (!walk_asleep(at, NO_LIMIT) && weft__sample_begin(thread))
-        return look_at_held(at, thread);
-    walk_resumers(at);
-    return still_holds(at);
+        walk(self, suspended_frame(self->walker, self->seen.pointer), NO_LIMIT);
+    else if (!self->seen.is_running)
+        walk_safe(self);
+    else if (!walk_from_kernel(self, NO_LIMIT) && weft__sample_begin(thread))
+        return walk_sampled(self, thread);
+    walk_resumers(self);
+    return is_unchanged(self);
 }
 
-static void describe(const look *at, weft__activity *activity) {
-    const reading *seen = &at->seen;
-    bool waits = seen->waits_for && !weft__suspend_is_over(at->task);
+static void describe(const attempt *self, weft__activity *activity) {
+    const reading *seen = &self->seen;
+    bool waits = seen->waits_for && !weft__suspend_is_over(self->task);
     activity->waits_for = waits ? seen->waits_for : NULL;
+    /* The byte before a return address is inside the call. */
     activity->spawned_at = seen->spawned_at ? seen->spawned_at - 1 : 0;
     activity->doing = waits                               ? "waiting for "
                       : seen->fn                          ? "not yet started"
@@ -175,26 +198,26 @@ static void describe(const look *at, weft__activity *activity) {
 bool weft__snapshot_take(weft__walker *walker, const weft_task *task, weft__snapshot *snapshot,
                          weft__activity *activity) {
     *activity = (weft__activity){0};
-    look at = {walker, task, &activity->backtrace};
-    bool is_steady = false;
-    for (int looks = 1; looks <= LOOKS && !is_steady; looks++) {
+    attempt self = {walker, task, &activity->backtrace};
+    bool is_consistent = false;
+    for (int attempts = 1; attempts <= MOST_ATTEMPTS && !is_consistent; attempts++) {
         if (!weft__task_is_listed(task->kind)) return false;
-        at.is_last = looks == LOOKS;
-        is_steady = look_once(&at);
+        self.is_last = attempts == MOST_ATTEMPTS;
+        is_consistent = try_once(&self);
     }
-    if (!weft__task_is_listed(at.seen.kind)) return false;
-    if (!is_steady) activity->backtrace = (weft__backtrace){1, {WEFT__FRAMES_UNSEEN}};
-    describe(&at, activity);
+    if (!weft__task_is_listed(self.seen.kind)) return false;
+    if (!is_consistent) activity->backtrace = (weft__backtrace){1, {WEFT__FRAMES_UNSEEN}};
+    describe(&self, activity);
 
-    const weft__thread *thread = at.seen.thread;
+    const weft__thread *thread = self.seen.thread;
     uint32_t state = thread ? thread->world.state : WEFT__SAFE;
     *snapshot = (weft__snapshot){task,
-                                 .is_thread = at.seen.kind == WEFT__TASK_THREAD,
-                                 .is_pinned = at.seen.pins,
+                                 .is_thread = self.seen.kind == WEFT__TASK_THREAD,
+                                 .is_pinned = self.seen.is_pinned,
                                  .is_stopped = state == WEFT__STOPPED,
-                                 .holds_up_stop = state == WEFT__ASKED,
+                                 .delays_stop = state == WEFT__ASKED,
                                  .thread = thread ? thread->os.id : 0,
-                                 .waits_on = activity->waits_for ? at.seen.waits_on : NULL};
+                                 .waits_on = activity->waits_for ? self.seen.waits_on : NULL};
     for (int index = 0; index < WEFT__TASK_NAME - 1; index++)
         snapshot->name[index] = weft__relaxed_load_plain(&task->life.name[index]);
     return true;

@@ -1,7 +1,10 @@
 """gdb commands for Weft's tasks: `weft tasks`, `weft backtrace` and `weft apply`.
 
-They only read the program, so they work on a core file too. To show a stack that is on no thread,
-an unwinder tells gdb that its frames are the callers of the selected thread's newest one.
+The commands only read the program's memory, so they work on a core file too. They find the tasks in
+the library's task table, by the names of its statics and fields.
+
+gdb can show only the stacks of threads. To show a suspended stack, an unwinder tells gdb that the
+stack's frames are the callers of the selected thread's newest frame, and a filter hides that frame.
 """
 
 import re
@@ -19,6 +22,7 @@ SAVED_REGISTERS: Dict[str, List[str]] = {
     "aarch64": ["x29", "pc"] + [f"x{number}" for number in range(19, 29)] + [""] * 10,
 }
 
+# The kinds of record that weft__task_is_listed accepts.
 LISTED = ("WEFT__TASK_SPAWNED", "WEFT__TASK_JOB", "WEFT__TASK_THREAD")
 
 
@@ -26,8 +30,8 @@ def read(address: int, size: int) -> bytes:
     return bytes(gdb.selected_inferior().read_memory(address, size))
 
 
-def plain(text: bytes) -> str:
-    """The text up to its end, with whatever might not stand for itself written as bytes."""
+def escape(text: bytes) -> str:
+    """Decodes a C string, and writes quotes, backslashes and unprintable bytes as escapes."""
     host = gdb.host_charset() if hasattr(gdb, "host_charset") else "ascii"
     return "".join(
         letter
@@ -38,7 +42,7 @@ def plain(text: bytes) -> str:
 
 
 def find_static(function: str, name: str) -> gdb.Symbol:
-    """A name of Weft's, by way of a function in the same file. The host may use it too."""
+    """Finds a static name in the file that defines `function`. The host may use the name too."""
     neighbour = gdb.lookup_global_symbol(function) or gdb.lookup_static_symbol(function)
     symbol = neighbour and gdb.lookup_symbol(name, neighbour.symtab.static_block())[0]
     if not symbol or not symbol.is_valid() or symbol.type.code == gdb.TYPE_CODE_ERROR:
@@ -56,14 +60,14 @@ class Task:
     address: int
     name: str
     state: str
-    thread: int  # the kernel's number, or 0 if it is on none
+    thread: int  # the kernel's id of its thread, or 0 if it is on none
 
     def __str__(self) -> str:
         return f"{self.number:<6} {self.address:#x} {self.name}: {self.state}"
 
 
 class Table:
-    """The records of tasks. They are read as bytes, since gdb's values are slow in such numbers."""
+    """The task table. Records are read as bytes, since a gdb.Value for each would be slow."""
 
     def __init__(self) -> None:
         if not gdb.selected_inferior().threads():
@@ -87,7 +91,7 @@ class Table:
         return gdb.Value(address).cast(self.record.pointer())
 
     def field(self, record: bytes, path: str, form: str = "Q") -> Any:
-        """A field such as "wait.state", in one of the struct module's forms."""
+        """Reads a field such as "wait.state". `form` is a format of the struct module."""
         if path not in self.offsets:
             offset, outer = 0, self.record
             for name in path.split("."):
@@ -103,6 +107,7 @@ class Table:
         return self.literals[address]
 
     def state(self, record: bytes) -> str:
+        """Describes the task in the same words as sched/debug/snapshot.c."""
         what, on = self.field(record, "wait.what"), self.field(record, "wait.object")
         if what and self.field(record, "wait.state", "I") != self.woken:
             return f"waiting for {self.literal(what)}" + (f" {on:#x}" if on else "")
@@ -122,7 +127,7 @@ class Table:
             is_pinned = self.field(record, "calls.pins", "I")
             state += f", {'pinned to' if is_pinned else 'on'} thread {thread}"
         name = self.field(record, "life.name", f"{self.name_type.sizeof}s")
-        return Task(number, address, f'"{plain(name)}"', state, thread)
+        return Task(number, address, f'"{escape(name)}"', state, thread)
 
     def __iter__(self) -> Iterator[Task]:
         size, number = self.record.sizeof, 0
@@ -156,21 +161,21 @@ class FrameId:
     pc: gdb.Value
 
 
-class Graft(gdb.unwinder.Unwinder):
-    """While it is on a stack: the unwinder of the newest frame, and a filter that hides it."""
+class StackUnwinder(gdb.unwinder.Unwinder):
+    """Both the unwinder and the frame filter. It is enabled only inside `showing`."""
 
     def __init__(self) -> None:
         super().__init__("weft")
         self.enabled = False
         self.priority = 1000
         self.registers: Dict[str, int] = {}
-        self.hidden = 0
+        self.hidden = 0  # the thread's newest frame, and those that are inlined into it
 
     def __call__(self, frame: gdb.PendingFrame) -> Optional[gdb.UnwindInfo]:
         if frame.level() > self.hidden - 1:
             return None
         pc = frame.read_register("pc")
-        # gdb takes a caller that lies below its callee for a sign of damage.
+        # gdb stops at a caller that lies below its callee, so this frame claims the address 1.
         info = frame.create_unwind_info(FrameId(gdb.Value(1).cast(pc.type), pc))
         for name, word in self.registers.items():
             info.add_saved_register(name, gdb.Value(word).cast(pc.type))
@@ -180,7 +185,8 @@ class Graft(gdb.unwinder.Unwinder):
         return (frame for frame in frames if frame.inferior_frame().level() >= self.hidden)
 
     @contextmanager
-    def on(self, stack: gdb.Value) -> Iterator[None]:
+    def showing(self, stack: gdb.Value) -> Iterator[None]:
+        """Makes gdb show a suspended weft__stack in place of the selected thread's stack."""
         frame = gdb.newest_frame()
         names = SAVED_REGISTERS[frame.architecture().name()]
         pointer, size = int(stack["pointer"]), 8 * len(names)
@@ -207,7 +213,7 @@ class Graft(gdb.unwinder.Unwinder):
 
 
 @contextmanager
-def selection_kept() -> Iterator[None]:
+def preserved_selection() -> Iterator[None]:
     thread, level = gdb.selected_thread(), gdb.selected_frame().level()
     try:
         yield
@@ -217,7 +223,7 @@ def selection_kept() -> Iterator[None]:
 
 
 def apply(word: str, command: str) -> None:
-    """Runs the command on each stack of the task. It is enough that it succeeds on one."""
+    """Runs the command on the task's stack and each resumer's. It fails only if all do."""
     table = Table()
     task = table.find(word)
     record = table.value(task.address)
@@ -232,7 +238,7 @@ def apply(word: str, command: str) -> None:
         stacks.append(resume["resumer"])
         resume = resume["outer"]
     errors = []
-    with selection_kept():
+    with preserved_selection():
         for index, stack in enumerate(stacks):
             if index > 0:
                 print("in a coroutine resumed by")
@@ -245,8 +251,9 @@ def apply(word: str, command: str) -> None:
 
 
 def run_on(stack: Optional[gdb.Value], thread: int, command: str) -> None:
+    """Runs the command on a suspended stack, or on the thread if `stack` is None."""
     if stack is not None:
-        with GRAFT.on(stack):
+        with UNWINDER.showing(stack):
             gdb.execute(command)
         return
     for each in gdb.selected_inferior().threads():
@@ -258,7 +265,7 @@ def run_on(stack: Optional[gdb.Value], thread: int, command: str) -> None:
 
 
 def split(argument: str, usage: str) -> Tuple[str, str]:
-    """The task, whose name may be in quotes, and the rest."""
+    """Splits a command's argument into the task, whose name may be in quotes, and the rest."""
     match = re.fullmatch(r'\s*("[^"]*"|\S+)\s*(.*)', argument)
     if not match:
         raise gdb.GdbError(f"Usage: {usage}")
@@ -303,9 +310,9 @@ The command must not let the program run."""
         apply(task, command)
 
 
-GRAFT = Graft()
-gdb.unwinder.register_unwinder(None, GRAFT, replace=True)
-gdb.frame_filters[GRAFT.name] = GRAFT  # type: ignore[attr-defined]
+UNWINDER = StackUnwinder()
+gdb.unwinder.register_unwinder(None, UNWINDER, replace=True)
+gdb.frame_filters[UNWINDER.name] = UNWINDER  # type: ignore[attr-defined]
 Weft("weft", gdb.COMMAND_STACK, gdb.COMPLETE_NONE, True)
 Tasks("weft tasks", gdb.COMMAND_STACK, gdb.COMPLETE_NONE)
 Backtrace("weft backtrace", gdb.COMMAND_STACK, gdb.COMPLETE_NONE)
