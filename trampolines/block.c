@@ -170,10 +170,12 @@ static void describe(weft__sysinfo *facts) {
     weft__code trial = {"", 1, 1, weft__page_size()};
     void *page = weft__pages_reserve(trial.size);
     bool is_mapped = page && map_code(&trial, 0, page) == 0;
+    /* A copy, because the host's visitor may make a call that replaces weft_last_error. */
+    char why_not[128] = "no address space is left";
+    if (page && !is_mapped) snprintf(why_not, sizeof why_not, "%s", weft_last_error());
     if (page) weft__pages_unreserve(page, trial.size);
     weft__owned_file_close(&trial.file);
-    weft__sysinfo_text(facts, "mapping", is_mapped ? weft__code_method : NULL,
-                       page ? weft_last_error() : "no address space is left");
+    weft__sysinfo_text(facts, "mapping", is_mapped ? weft__code_method : NULL, why_not);
     weft__sysinfo_bytes(facts, "block_size", WEFT__BLOCK_SIZE, NULL);
 }
 

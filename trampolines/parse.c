@@ -33,9 +33,15 @@ typedef struct parse_state {
     bool refused;   /* or else a failure was for want of memory */
 } parse_state;
 
+static size_t length_up_to(const char *text, size_t limit) {
+    size_t length = 0;
+    while (length < limit && text[length]) length++;
+    return length;
+}
+
 /* The quotation stops short of a UTF-8 character that it would split. */
 static int quoted_length(const char *at) {
-    size_t length = strnlen(at, QUOTED_BYTES);
+    size_t length = length_up_to(at, QUOTED_BYTES);
     while (length > 0 && (at[length] & 0xc0) == 0x80) length--;
     return (int)length;
 }
@@ -157,7 +163,7 @@ static const weft_ctype *parse_arguments(parse_state *parser) {
 
 int weft__parse_signature(const char *text, const weft_ctype **result,
                           const weft_ctype **arguments) {
-    if (strnlen(text, MOST_TEXT + 1) > MOST_TEXT)
+    if (length_up_to(text, MOST_TEXT + 1) > MOST_TEXT)
         return weft_fail(WEFT_EINVAL, "a signature can have at most %d bytes", MOST_TEXT);
     parse_state parser = {text, text};
     advance(&parser, 0);

@@ -7,11 +7,14 @@
 #include <stdio.h>
 
 enum { WEFT__PATH_SIZE = 4096 }; /* the longest path, with its zero */
-enum { WEFT__STANDARD_ERROR = 2 };
 
 /* Writes all of the bytes, and waits for room even if the descriptor does not block. It takes no
  * lock and allocates nothing, so it works in a crash. */
 int weft__file_write_all(int descriptor, const void *data, size_t size);
+
+/* Makes one attempt to write, and ignores a failure. So if standard error is non-blocking and full,
+ * the text is dropped, and neither a pause nor a crash waits. Leaves errno unchanged. */
+void weft__write_standard_error(const char *text, size_t size);
 
 int weft__file_check_descriptor(int descriptor); /* 0 if it is open */
 

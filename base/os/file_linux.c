@@ -26,6 +26,12 @@ __attribute__((noinline)) int weft__file_write_all(int descriptor, const void *d
     return 0;
 }
 
+__attribute__((noinline)) void weft__write_standard_error(const char *text, size_t size) {
+    WEFT__DEFER_PTHREAD_CANCEL;
+    int saved = errno;
+    if (write(STDERR_FILENO, text, size) < 0) errno = saved;
+}
+
 __attribute__((noinline)) int weft__file_check_descriptor(int descriptor) {
     return fcntl(descriptor, F_GETFD) < 0 ? errno : 0;
 }

@@ -86,8 +86,8 @@ bool weft__pages_guard(void *begin, size_t size) {
 }
 
 bool weft__pages_discard(void *begin, size_t size) {
-    /* The kernel would round the size up, and take more. */
-    if (((uintptr_t)begin | size) % weft__page_size() != 0) return false;
+    /* The kernel would round the size up, and discard more. weft__check is above this folder. */
+    if (WEFT_CHECKED && ((uintptr_t)begin | size) % weft__page_size() != 0) abort();
     return madvise(begin, size, MADV_DONTNEED) == 0;
 }
 

@@ -3,27 +3,40 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 bool weft__probe_open(weft__probe *probe) {
     weft__probe_invalidate(probe);
-    if (pipe2(probe->ends, O_CLOEXEC | O_NONBLOCK) == 0) return true;
-    probe->ends[0] = probe->ends[1] = -1;
+    probe->is_direct = false;
+    if (pipe2(probe->channel, O_CLOEXEC | O_NONBLOCK) == 0) return true;
+    probe->channel[0] = probe->channel[1] = -1;
     return false;
 }
 
 void weft__probe_close(weft__probe *probe) {
-    if (probe->ends[0] < 0) return;
-    close(probe->ends[0]);
-    close(probe->ends[1]);
+    if (probe->channel[0] < 0) return;
+    close(probe->channel[0]);
+    close(probe->channel[1]);
 }
 
-/* A sanitizer's `write` would itself look at the memory. */
+void weft__probe_open_in_crash(weft__probe *probe) { probe->is_direct = !weft__probe_open(probe); }
+
+/* Both make raw system calls, because a sanitizer's wrapper would itself touch the memory. */
+static bool copy_through_pipe(weft__probe *probe, uintptr_t begin) {
+    long size = syscall(SYS_write, probe->channel[1], begin, sizeof probe->window);
+    return size > 0 && read(probe->channel[0], probe->window, size) == sizeof probe->window;
+}
+
+static bool copy_directly(weft__probe *probe, uintptr_t begin) {
+    struct iovec to = {probe->window, sizeof probe->window}, from = {(void *)begin, to.iov_len};
+    return syscall(SYS_process_vm_readv, getpid(), &to, 1L, &from, 1L, 0L) == sizeof probe->window;
+}
+
 static bool fill(weft__probe *probe, uintptr_t begin) {
-    long size = syscall(SYS_write, probe->ends[1], begin, sizeof probe->window);
-    bool whole = size > 0 && read(probe->ends[0], probe->window, size) == sizeof probe->window;
-    probe->begin = whole ? begin : 0;
-    return whole;
+    bool is_read = probe->is_direct ? copy_directly(probe, begin) : copy_through_pipe(probe, begin);
+    probe->begin = is_read ? begin : 0;
+    return is_read;
 }
 
 bool weft__probe_read(weft__probe *probe, uintptr_t address, void *copy, size_t size) {

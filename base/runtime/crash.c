@@ -3,7 +3,6 @@
 #include "base/runtime/crash.h"
 #include "base/os/fault.h"
 #include "base/os/file.h"
-#include "base/os/pages.h"
 #include "base/os/symbol.h"
 #include "base/os/thread.h"
 #include "base/runtime/log.h"
@@ -36,37 +35,35 @@ __attribute__((format(printf, 1, 2))) static void say(const char *format, ...) {
     va_end(args);
 }
 
-static void show_frame(weft__walker *walker, uintptr_t code) {
+static void show_frame(weft__probe *probe, uintptr_t code) {
     weft__symbol symbol;
     char line[sizeof symbol + 32] = "    ...\n";
     if (code != WEFT__FRAMES_UNSEEN) {
-        weft__symbol_find(&walker->probe, code, &symbol);
+        weft__symbol_find(probe, code, &symbol);
         snprintf(line, sizeof line, "    %s (%s%s%#lx)\n", *symbol.function ? symbol.function : "?",
                  symbol.file, *symbol.file ? "+" : "", (unsigned long)symbol.offset);
     }
-    weft__file_write_all(WEFT__STANDARD_ERROR, line, strlen(line));
+    weft__write_standard_error(line, strlen(line));
 }
 
-/* It starts at `fault`, or at the caller if that is NULL. The process is about to end, so the
- * walker is never unmapped. */
+/* Starts at `fault`, or at this function's caller if `fault` is NULL. */
 __attribute__((noinline)) static void show_backtrace(const weft__culprit *culprit,
                                                      const weft__frame *fault) {
-    weft__walker *walker = weft__pages_map_sparse(sizeof *walker);
-    if (!walker) return;
-    weft__probe_open(&walker->probe);
+    weft__probe probe;
+    weft__probe_open_in_crash(&probe);
     weft__backtrace backtrace = {0};
     weft__frame first =
-        fault ? *fault : weft__frame_calling(&walker->probe, (uintptr_t)__builtin_frame_address(0));
-    if (fault && !weft__probe_read(&walker->probe, first.pc, &(char){0}, 1)) { /* a wild call */
+        fault ? *fault : weft__frame_calling(&probe, (uintptr_t)__builtin_frame_address(0));
+    if (fault && !weft__probe_read(&probe, first.pc, &(char){0}, 1)) { /* a wild call */
         weft__backtrace_add(&backtrace, first.pc);
-        first = weft__frame_before_call(&walker->probe, first);
+        first = weft__frame_before_call(&probe, first);
     }
-    weft__backtrace_walk(&backtrace, walker, first, UINTPTR_MAX);
+    weft__backtrace_walk_uncached(&backtrace, &probe, first);
     for (size_t index = 0; index < backtrace.count; index++)
-        show_frame(walker, backtrace.code[index]);
+        show_frame(&probe, backtrace.code[index]);
     if (!culprit->spawned_at) return;
     say("the task was spawned at");
-    show_frame(walker, culprit->spawned_at);
+    show_frame(&probe, culprit->spawned_at);
 }
 
 static void show_culprit(void) {

@@ -19,7 +19,7 @@ void weft__log_line(const char *format, va_list args) {
     vsnprintf(line + length, sizeof line - length, format, args);
     length = strlen(line);
     line[length++] = '\n';
-    weft__file_write_all(WEFT__STANDARD_ERROR, line, length);
+    weft__write_standard_error(line, length);
 }
 
 void weft__log(weft__log_level level, const char *format, ...) {

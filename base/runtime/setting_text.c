@@ -52,7 +52,7 @@ bool weft__setting_parse(const weft__setting *setting, const char *text, uint64_
     bool bits = setting->kind == WEFT__SETTING_BITS;
     char *rest;
     errno = 0;
-    *value = strtoull(text, &rest, bits && strncasecmp(text, "0x", 2) == 0 ? 16 : 10);
+    *value = strtoull(text, &rest, bits && weft__starts_with_name(text, "0x") ? 16 : 10);
     if (errno) return false;
     if (setting->kind == WEFT__SETTING_SIZE ? !scale_size(value, rest)
                                             : !weft__text_is_word(rest, ""))

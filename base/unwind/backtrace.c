@@ -12,10 +12,10 @@ static uintptr_t load(weft__probe *probe, uintptr_t address) {
 
 static uintptr_t call_before(uintptr_t link) { return link ? weft__frame_strip(link) - 1 : 0; }
 
-weft__frame weft__frame_calling(weft__probe *probe, uintptr_t base) {
-    uintptr_t link = base + sizeof base, above = link + sizeof link;
-    return (weft__frame){call_before(load(probe, link)), weft__frames.record_is_on_top ? above : 0,
-                         load(probe, base)};
+weft__frame weft__frame_calling(weft__probe *probe, uintptr_t fp) {
+    uintptr_t saved_lr = fp + sizeof fp, above_record = saved_lr + sizeof saved_lr;
+    return (weft__frame){call_before(load(probe, saved_lr)),
+                         weft__frames.record_is_on_top ? above_record : 0, load(probe, fp)};
 }
 
 weft__frame weft__frame_before_call(weft__probe *probe, weft__frame callee) {
@@ -25,11 +25,12 @@ weft__frame weft__frame_before_call(weft__probe *probe, weft__frame callee) {
                          callee.fp};
 }
 
-static const weft__frame_rule *rule_for(weft__walker *walker, uintptr_t code) {
-    struct weft__kept_rule *kept = &walker->rules[code % WEFT__RULES_KEPT];
-    if (kept->code != code) kept->exists = weft__frame_rule_find(&walker->probe, code, &kept->rule);
-    kept->code = code;
-    return kept->exists ? &kept->rule : NULL;
+/* NULL if no unwind table covers pc. */
+static const weft__frame_rule *rule_for(weft__probe *probe, weft__cached_rule *cached,
+                                        uintptr_t pc) {
+    if (cached->pc != pc) cached->exists = weft__frame_rule_find(probe, pc, &cached->rule);
+    cached->pc = pc;
+    return cached->exists ? &cached->rule : NULL;
 }
 
 /* 0 if it is not known. */
@@ -69,16 +70,26 @@ void weft__backtrace_add(weft__backtrace *backtrace, uintptr_t code) {
         backtrace->code[WEFT__MOST_FRAMES - 1] = WEFT__FRAMES_UNSEEN;
 }
 
-bool weft__backtrace_walk(weft__backtrace *backtrace, weft__walker *walker, weft__frame frame,
-                          uintptr_t limit) {
+static bool walk(weft__backtrace *backtrace, weft__probe *probe, weft__cached_rule *cache,
+                 size_t cache_size, weft__frame frame, uintptr_t limit) {
     while (frame.pc > WEFT__FRAMES_OF_RESUMER) {
         bool is_full = backtrace->count == WEFT__MOST_FRAMES;
         if (frame.sp > limit) return true;
         weft__backtrace_add(backtrace, frame.pc);
-        const weft__frame_rule *rule = rule_for(walker, frame.pc);
+        const weft__frame_rule *rule = rule_for(probe, &cache[frame.pc % cache_size], frame.pc);
         if (is_full || (rule && rule->link.anchor == WEFT__UNDEFINED)) return true;
-        frame = caller_of(&walker->probe, frame, rule);
+        frame = caller_of(probe, frame, rule);
     }
     weft__backtrace_add(backtrace, WEFT__FRAMES_UNSEEN);
     return false;
+}
+
+bool weft__backtrace_walk(weft__backtrace *backtrace, weft__walker *walker, weft__frame frame,
+                          uintptr_t limit) {
+    return walk(backtrace, &walker->probe, walker->cache, WEFT__CACHED_RULES, frame, limit);
+}
+
+void weft__backtrace_walk_uncached(weft__backtrace *backtrace, weft__probe *probe,
+                                   weft__frame frame) {
+    walk(backtrace, probe, &(weft__cached_rule){0}, 1, frame, UINTPTR_MAX);
 }

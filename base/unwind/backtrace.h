@@ -1,38 +1,50 @@
-/* Walking a stack that may be changing, or gone. The worst that comes of that is a wrong frame. */
+/* Backtraces of stacks that may be changing or already unmapped. All reads go through a probe, so
+ * the worst outcome is a wrong frame. Nothing here takes a lock or allocates. */
 #pragma once
 #include "base/unwind/dwarf.h"
 #include "base/unwind/frame.h"
 
-enum { WEFT__MOST_FRAMES = 64, WEFT__RULES_KEPT = 4093 };
+enum { WEFT__MOST_FRAMES = 64, WEFT__CACHED_RULES = 4093 };
 
-/* These stand among the addresses of a backtrace. */
-enum { WEFT__FRAMES_UNSEEN, WEFT__FRAMES_OF_RESUMER };
+/* Markers that a backtrace holds in place of an address. */
+enum {
+    WEFT__FRAMES_UNSEEN,     /* frames are missing here */
+    WEFT__FRAMES_OF_RESUMER, /* the frames that follow resumed the coroutine whose frames precede */
+};
 
 typedef struct weft__backtrace {
-    size_t count;                      /* a whole word, so that no padding follows */
-    uintptr_t code[WEFT__MOST_FRAMES]; /* innermost first */
+    size_t count; /* a whole word, so that there is no padding to upset a comparison of bytes */
+    uintptr_t code[WEFT__MOST_FRAMES]; /* each frame's pc, innermost first */
 } weft__backtrace;
 
-/* It belongs to one thread, and starts out as zero with an open probe. */
+typedef struct weft__cached_rule {
+    uintptr_t pc;
+    bool exists; /* false if no unwind table covers pc */
+    weft__frame_rule rule;
+} weft__cached_rule;
+
+/* What one thread needs to take many backtraces. Zero the walker, and then open its probe. */
 typedef struct weft__walker {
     weft__probe probe;
-    struct weft__kept_rule {
-        uintptr_t code;
-        bool exists;
-        weft__frame_rule rule;
-    } rules[WEFT__RULES_KEPT];
+    weft__cached_rule cache[WEFT__CACHED_RULES]; /* direct-mapped by pc */
 } weft__walker;
 
-/* What does not fit is shown as unseen. */
+/* Appends an address or a marker. If the backtrace is full, its last entry becomes
+ * WEFT__FRAMES_UNSEEN. */
 void weft__backtrace_add(weft__backtrace *backtrace, uintptr_t code);
 
-/* Adds the frame and its callers, leaving out those that lie above the limit. False if it lost its
- * way before that, or before the outermost. */
+/* Appends `frame` and its callers. Stops at the outermost frame, at the first whose stack pointer
+ * is above `limit`, or when the backtrace is full. If a caller cannot be found before that, appends
+ * WEFT__FRAMES_UNSEEN and returns false. */
 bool weft__backtrace_walk(weft__backtrace *backtrace, weft__walker *walker, weft__frame frame,
                           uintptr_t limit);
 
-/* The frame that called the one with this frame pointer. */
-weft__frame weft__frame_calling(weft__probe *probe, uintptr_t base);
+/* Walks with no limit and no walker, for a crash, where there may be no memory for a walker. */
+void weft__backtrace_walk_uncached(weft__backtrace *backtrace, weft__probe *probe,
+                                   weft__frame frame);
 
-/* The frame that called one which has not run its first instruction. */
+/* The caller of the function whose frame pointer is fp. */
+weft__frame weft__frame_calling(weft__probe *probe, uintptr_t fp);
+
+/* The caller of a function that has yet to run its first instruction. */
 weft__frame weft__frame_before_call(weft__probe *probe, weft__frame callee);

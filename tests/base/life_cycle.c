@@ -3,10 +3,12 @@
 #include "sched/context/stack.h"
 #include "tests/support.h"
 #include <dirent.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/uio.h>
 
 static int64_t counter(const char *name) {
     int64_t value = -1;
@@ -244,6 +246,37 @@ static int handled_fault(void) {
     return fault();
 }
 
+static int fault_with_no_descriptor_or_memory(void) {
+    char *page = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    require(weft_thread_attach() == 0);
+    require(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0}) == 0);
+    require(setrlimit(RLIMIT_AS, &(struct rlimit){0}) == 0);
+    touch(page);
+    return 1;
+}
+
+static void a_crash_has_a_backtrace_when_resources_have_run_out(void **state) {
+    (void)state;
+    char byte = 0;
+    struct iovec one = {&byte, 1};
+    if (WEFT__SANITIZED || process_vm_readv(getpid(), &one, 1, &one, 1, 0) != 1)
+        skip(); /* emulators */
+    outcome result = run_apart(fault_with_no_descriptor_or_memory);
+    assert_true(WIFSIGNALED(result.status) && WTERMSIG(result.status) == SIGSEGV);
+    int frames = 0;
+    for (const char *at = result.errors; (at = strstr(at, "+0x")); at++) frames++;
+    assert_true(frames >= 3);
+}
+
+/* The alarm ends the process with another signal if the report waits for room. */
+static int fault_with_standard_error_full(void) {
+    int ends[2];
+    require(pipe2(ends, O_NONBLOCK) == 0 && dup2(ends[1], STDERR_FILENO) == STDERR_FILENO);
+    while (write(STDERR_FILENO, "", 1) == 1) continue;
+    alarm(20);
+    return fault();
+}
+
 static void names_the_task_and_the_setting(void **state) {
     outcome result = run_apart((int (*)(void)) * state);
     assert_true(WIFSIGNALED(result.status));
@@ -260,6 +293,9 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         {"the environment is read, and a call wins", passes_apart, .initial_state = environment},
         {"threads follows the affinity mask", passes_apart, .initial_state = affinity},
+        cmocka_unit_test(a_crash_has_a_backtrace_when_resources_have_run_out),
+        {"a crash does not wait for a full standard error", kills_as_usual,
+         .initial_state = fault_with_standard_error_full},
         {"init and shutdown nest", passes_apart, .initial_state = nesting},
         {"restarts keep objects and leak no descriptor", passes_apart, .initial_state = restarts},
         {"a shutdown never strands a spawn", passes_apart, .initial_state = shutdown_beside_spawns},
