@@ -46,3 +46,13 @@ int weft__slot_new(weft_fn *code, const weft_signature *signature, weft_fn targe
 
 /* Frees a slot that was seen live, with this state. False if another thread was first. */
 bool weft__slot_free(weft__slot *slot, uintptr_t state);
+
+enum { WEFT__CFUNCTION_FLAGS = WEFT_CFUNCTION_RAW | WEFT_CFUNCTION_HANDLER };
+
+static inline bool weft__cfunction_is_valid(const weft_fn *code, const weft_signature *signature,
+                                            weft_fn target, unsigned flags) {
+    return code && signature && target && !(flags & ~(unsigned)WEFT__CFUNCTION_FLAGS);
+}
+
+/* The error for a request that is not valid. */
+int weft__cfunction_refuse(unsigned flags);

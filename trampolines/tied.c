@@ -7,7 +7,7 @@
 #include "base/runtime/subsystem.h"
 #include "gc/weak/cleaner.h"
 #include "sched/mutator.h"
-#include "trampolines/cfunction.h"
+#include "trampolines/slot.h"
 #include <weft/error.h>
 #include <weft/gc.h>
 

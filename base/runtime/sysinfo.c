@@ -1,8 +1,8 @@
 /* Asking the parts for their facts, and those of the runtime as a whole. It keeps no state. */
 #include "base/runtime/sysinfo.h"
 #include "base/os/system.h"
-#include "base/runtime/setting_text.h"
 #include "base/runtime/subsystem.h"
+#include "base/util/text.h"
 #include <inttypes.h>
 #include <stdio.h>
 #include <weft/error.h>

@@ -2,6 +2,7 @@
 #pragma once
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 /* ---- Names in any letter case. strncasecmp follows the locale, and in Turkish, I is not i. ----
  */
@@ -14,6 +15,16 @@ static inline bool weft__starts_with_name(const char *text, const char *name) {
     for (; *name; text++, name++)
         if (weft__lower(*text) != weft__lower(*name)) return false;
     return true;
+}
+
+static inline const char *weft__skip_spaces(const char *text) {
+    return text + strspn(text, " \t\r\n");
+}
+
+/* Whether text is that word in any letter case, with nothing but spaces around it. */
+static inline bool weft__text_is_word(const char *text, const char *word) {
+    text = weft__skip_spaces(text);
+    return weft__starts_with_name(text, word) && !*weft__skip_spaces(text + strlen(word));
 }
 
 /* ---- UTF-8, as in RFC 3629. ---- */
