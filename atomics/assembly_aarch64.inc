@@ -1,5 +1,6 @@
-/* What each of the library's assembly files on AArch64 includes: its notes, and its way to begin
- * and end a function. Each function has a landing pad for branch target identification. */
+/* Every AArch64 assembly file of the library includes this file, for its ELF notes and for the
+ * macros that begin and end a function. Each function has a landing pad for branch target
+ * identification (BTI). */
 
 .macro symbol name, kind
     .globl \name
@@ -22,10 +23,11 @@
 
     .section .note.GNU-stack, "", %progbits
 
-/* One object without this note would turn both protections off for the whole library. */
+/* The linker turns BTI and pointer authentication off for the whole library if any object file
+ * lacks this note. */
     .section .note.gnu.property, "a"
     .p2align 3
-    .long 4, 16, 5 /* the sizes of the name and the rest, and NT_GNU_PROPERTY_TYPE_0 */
+    .long 4, 16, 5 /* name size, descriptor size, NT_GNU_PROPERTY_TYPE_0 */
     .asciz "GNU"
     .long 0xc0000000, 4, 3, 0 /* GNU_PROPERTY_AARCH64_FEATURE_1_AND: BTI and PAC */
 

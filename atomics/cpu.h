@@ -1,4 +1,5 @@
-/* What the runtime needs from the processor. Each one's file defines all that is declared here. */
+/* What the runtime needs from the processor. cpu_x86_64.h and cpu_aarch64.h each define everything
+ * that is declared here. */
 #pragma once
 #include <stdint.h>
 
@@ -13,22 +14,24 @@ static inline void weft__cpu_relax(void);
 /* A cheap clock for heuristics, in units of roughly a nanosecond. It may advance 50 at a time. */
 static inline uint64_t weft__cpu_ticks(void);
 
-/* The floating-point rounding and flushing modes. Setting is slow, so it is skipped if needless. */
+/* The floating-point rounding and flush-to-zero modes. Writing the control register is slow, so the
+ * setter skips the write if the modes are unchanged. */
 static inline uint32_t weft__cpu_float_modes(void);
 static inline void weft__cpu_set_float_modes(uint32_t modes);
 
-/* Other threads see the stores before this sooner than those after it. It pairs with a load through
- * a pointer that one of the later stores wrote. */
+/* A store-store barrier: other threads see the earlier stores before the later ones. A reader needs
+ * no barrier if it reaches the data through a pointer that one of the later stores wrote. */
 static inline void weft__cpu_order_stores(void);
 
 __attribute__((always_inline)) static inline char *weft__cpu_stack_pointer(void);
 
-/* weft__cpu_read_thread_local(result, name) reads a thread-local pointer of this library afresh. In
- * plain C the compiler may keep its address across a call that changes thread. The variable needs
- * external linkage and `used`.
+/* weft__cpu_read_thread_local(result, name) reads the thread-local pointer `name` of the thread
+ * that is running at this instant. In plain C the compiler may cache the address of a thread-local
+ * across a call, during which the task may move to another thread. The variable needs external
+ * linkage and the `used` attribute.
  *
- * WEFT__CPU_STACK_GUARD is a whole number of pages on any kernel, and no less than the compiler's
- * stack probes assume. */
+ * WEFT__CPU_STACK_GUARD is the size of a stack's guard. It is a whole number of pages on any
+ * kernel, and at least the guard size that the compiler's stack probes assume. */
 
 #if defined(__x86_64__)
 #include "atomics/cpu_x86_64.h"

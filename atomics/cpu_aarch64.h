@@ -3,7 +3,7 @@
 
 enum { WEFT__CPU_STACK_GUARD = 64 << 10 };
 
-/* `yield` takes no time on a core that has one thread. */
+/* `isb`, because `yield` takes no time on a processor without hardware threads. */
 static inline void weft__cpu_relax(void) { __asm__ volatile("isb" : : : "memory"); }
 
 /* The counter runs at anything from 19 MHz to just over 1 GHz. */

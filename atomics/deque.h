@@ -1,9 +1,9 @@
 /* A bounded work-stealing deque (Chase and Lev, "Dynamic Circular Work-Stealing Deque"). One owner
- * pushes and pops at the bottom; anyone steals from the top. All zero is empty.
+ * pushes and pops at the bottom; any thread steals from the top. A zeroed deque is empty.
  *
- * It uses seq_cst accesses where the paper's C11 form has fences, which ThreadSanitizer ignores.
- * Slots are relaxed: the store to bottom publishes them, and whoever reads a stale one then loses
- * the race for top. */
+ * `top` and `bottom` use seq_cst accesses in place of fences, which ThreadSanitizer ignores. Slots
+ * use relaxed loads and stores: the store to `bottom` publishes a slot, and a thief that reads a
+ * stale slot then fails its compare-and-swap on `top`. */
 #pragma once
 #include "atomics/cpu.h"
 #include <stdalign.h>
@@ -25,7 +25,8 @@ static inline void *_Atomic *weft__deque_slot(weft__deque *deque, int64_t index)
 
 static inline bool weft__deque_empty(weft__deque *deque) { return deque->top >= deque->bottom; }
 
-/* In a forked child. An empty one is not written, so its pages are not copied. */
+/* Drops every item, in a child process after fork(). An empty deque is not written to, so that its
+ * page stays shared with the parent. */
 static inline void weft__deque_reset(weft__deque *deque) {
     if (deque->bottom != deque->top) deque->bottom = deque->top;
 }

@@ -1,4 +1,5 @@
-/* A lock that blocks its thread (Drepper, "Futexes Are Tricky", mutex 3). All zero is unlocked. */
+/* A lock that blocks its thread (Drepper, "Futexes Are Tricky", mutex 3). A zeroed lock is
+ * unlocked. */
 #pragma once
 #include "atomics/futex.h"
 #include "atomics/relaxed.h"
@@ -9,8 +10,8 @@ typedef struct weft__futex_lock {
 
 enum { WEFT__LOCK_FREE, WEFT__LOCK_HELD, WEFT__LOCK_CONTENDED };
 
-/* Only a hint for a spin, so the load is relaxed and pairs with nothing. */
-static inline bool weft__futex_lock_looks_free(const weft__futex_lock *lock) {
+/* A hint for a spinning thread, which must still call weft__futex_lock_try. */
+static inline bool weft__futex_lock_is_free_relaxed(const weft__futex_lock *lock) {
     return weft__relaxed_load(&lock->state) == WEFT__LOCK_FREE;
 }
 
@@ -19,7 +20,7 @@ static inline bool weft__futex_lock_try(weft__futex_lock *lock) {
     return atomic_compare_exchange_strong(&lock->state, &expected, WEFT__LOCK_HELD);
 }
 
-/* False if the deadline came first. */
+/* Blocks until the caller has the lock. Returns false if the deadline comes first. */
 static inline bool weft__futex_lock_wait(weft__futex_lock *lock, uint64_t deadline) {
     while (atomic_exchange(&lock->state, WEFT__LOCK_CONTENDED) != WEFT__LOCK_FREE)
         if (!weft__futex_wait(&lock->state, WEFT__LOCK_CONTENDED, deadline)) return false;

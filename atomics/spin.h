@@ -1,4 +1,5 @@
-/* A spin lock, for sections of a few instructions. All zero is unlocked. */
+/* A test-and-test-and-set spin lock, for sections of a few instructions. A zeroed lock is
+ * unlocked. */
 #pragma once
 #include "atomics/cpu.h"
 #include "atomics/futex.h"
@@ -7,7 +8,8 @@ typedef struct weft__spin {
     atomic_bool held;
 } weft__spin;
 
-/* One step of a busy wait. It soon yields, since the thread waited for may have no processor. */
+/* One step of a busy wait; *round starts at 0. Later steps yield the processor, because the awaited
+ * thread may have been preempted. */
 static inline void weft__spin_pause(unsigned *round) {
     if (++*round < 128)
         weft__cpu_relax();
@@ -22,7 +24,8 @@ static inline void weft__spin_lock(weft__spin *lock) {
         while (atomic_load_explicit(&lock->held, memory_order_relaxed)) weft__spin_pause(&round);
 }
 
-/* For a forked child, where that means that a vanished thread was changing what it guards. */
+/* For a child process after fork(). There a held lock means that one of the parent's other threads
+ * was changing the guarded data, which may be inconsistent. */
 static inline bool weft__spin_is_held(const weft__spin *lock) { return lock->held; }
 
 static inline void weft__spin_unlock(weft__spin *lock) {

@@ -3,7 +3,8 @@
 
 enum { REGISTERS = 8, MOST_WORDS = 2, MOST_FLOATS = 4 };
 
-/* How many floats a type has, if it is made of up to four of one size and nothing else; or 0. */
+/* The number of floats in a type that consists of one to four floats of the same size: a float, or
+ * a homogeneous floating-point aggregate. 0 for any other type. */
 static uint32_t count_floats(const weft_ctype *type) {
     weft_ctype_kind kind = weft__ctype_kind_at(type, 0);
     size_t count = type->size / (kind == WEFT_CTYPE_F32 ? 4 : 8);
@@ -40,7 +41,7 @@ void weft__abi_place_argument(weft__layout *layout, weft__value *argument) {
     place->offset = floats ? WEFT__FRAME_FLOAT(*taken) : WEFT__FRAME_INTEGER(*taken);
     *taken += needed;
     if (floats > words) { /* each f32 has a register to itself */
-        place->part_size = 4;
+        place->piece_size = 4;
         place->stride = 8;
     }
 }

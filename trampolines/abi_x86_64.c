@@ -11,7 +11,8 @@ static bool is_float_word(const weft_ctype *type, size_t word) {
     return true;
 }
 
-/* Each word goes in the next register of its own kind. If one cannot, none does. */
+/* Each eightbyte of the value goes in the next register of its class, integer or SSE. If any of
+ * them finds no register, the whole value goes in memory, and this returns false. */
 static bool take_registers(weft__layout *layout, weft__value *value) {
     size_t words = weft__ctype_words(value->type);
     if (words > MOST_WORDS) return false;
@@ -26,13 +27,15 @@ static bool take_registers(weft__layout *layout, weft__value *value) {
     *layout = after;
     value->place = (weft__place){offsets[0]};
     if (words == 2 && offsets[1] != offsets[0] + 8) {
-        value->place.part_size = 8;
+        value->place.piece_size = 8;
         value->place.stride = (int16_t)(offsets[1] - offsets[0]);
     }
     return true;
 }
 
-/* The address of a large result is a first argument. It stays in the frame, and so is returned. */
+/* A large result is returned through a pointer that the caller passes as a hidden first argument.
+ * The callee must also return that pointer, which happens because it stays in the first word of the
+ * frame. */
 void weft__abi_place_result(weft__layout *layout, weft__value *result) {
     if (take_registers(&(weft__layout){0}, result)) return;
     result->place =

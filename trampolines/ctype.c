@@ -1,4 +1,5 @@
-/* Laying out and interning structs and arrays. */
+/* Lays out structs and arrays as C does, and interns them by hash consing: members are interned
+ * already, so two types are equal if their members are the same pointers. */
 #include "trampolines/ctype.h"
 #include "base/runtime/map.h"
 #include "base/util/hash.h"
@@ -9,7 +10,7 @@ typedef struct composite {
     struct {
         const weft_ctype *type;
         size_t offset;
-    } members[]; /* an array has only its first */
+    } members[]; /* an array stores only its element type */
 } composite;
 
 static weft__map interned;
@@ -23,6 +24,7 @@ void weft__members_add(weft__members *members, const weft_ctype *type) {
     members->end = align(members->end, type->alignment) + type->size;
 }
 
+/* `listed` is the length of `members`: `count` for a struct, and 1 for an array. */
 static const weft_ctype *intern(weft_ctype_kind kind, size_t count,
                                 const weft_ctype *const *members, size_t listed) {
     uint64_t hash = weft__mix(count);

@@ -1,5 +1,6 @@
-/* The stubs and the entries on AArch64 (abi.h). x17 carries the slot and x16 the entry: no call
- * passes anything in them, and a jump through x16 may land on `bti c`. x18 is the platform's. */
+/* The stubs and the entries on AArch64 (abi.h). x17 carries the slot and x16 the entry, because no
+ * call passes an argument in them, and a jump through x16 may land on `bti c`. x18 is reserved for
+ * the platform. */
 #include "atomics/assembly_aarch64.inc"
 #include "trampolines/offsets.h"
 
@@ -24,7 +25,7 @@
     .cfi_restore x30
 .endm
 
-/* The registers that carry a result, and those that carry arguments, to or from a frame. */
+/* These load or store, as `move` says, the result registers and the argument registers. */
 .macro results move, frame
     \move d0, d1, [\frame, FLOAT(0)]
     \move d2, d3, [\frame, FLOAT(2)]
@@ -86,8 +87,8 @@ function weft__abi_invoke
     mov x9, x0
     mov x16, x2
 
-    /* The context goes both in the next register and after the stack's arguments. The target
-     * looks in one place only. */
+    /* Put the context both in the next integer register and after the stack arguments. The target
+     * reads whichever of the two its signature implies. */
     ldr w10, [x1, WEFT__LAYOUT_INTEGER_REGISTERS]
     str x3, [x9, x10, lsl 3]
     ldr w10, [x1, WEFT__LAYOUT_STACK_WORDS]

@@ -1,6 +1,6 @@
-/* The stubs and the entries on x86-64 (abi.h). %r11 carries the slot: no call passes anything in
- * it. Arguments and results are copied whole, so narrow ones stay extended as their sender left
- * them. */
+/* The stubs and the entries on x86-64 (abi.h). %r11 carries the slot, because no call passes an
+ * argument in it. Registers are copied whole, so a narrow argument or result keeps the sign or zero
+ * extension that it came with. */
 #include "trampolines/offsets.h"
 #include <cet.h>
 
@@ -95,8 +95,8 @@ function weft__abi_invoke
     push %rdi
     mov %rdx, %r11
 
-    /* The context goes both in the next register and after the stack's arguments. The target
-     * looks in one place only. */
+    /* Put the context both in the next integer register and after the stack arguments. The target
+     * reads whichever of the two its signature implies. */
     mov WEFT__LAYOUT_INTEGER_REGISTERS(%rsi), %eax
     mov %rcx, INTEGER(0)(%rdi, %rax, 8)
     mov WEFT__LAYOUT_STACK_WORDS(%rsi), %eax

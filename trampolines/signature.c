@@ -1,4 +1,11 @@
-/* Interning signatures, and choosing how calls of each are entered. Any thread may come here. */
+/* Signatures. A recursive-descent parser turns the text into types, by this grammar:
+ *
+ *     signature = type "(" [ "void" | type { "," type } ] ")"
+ *     type      = name | "{" member { "," member } "}"
+ *     member    = type { "[" length "]" }
+ *
+ * The signature is then interned. The places of its arguments, its pool and its entry are worked
+ * out once, when it is first seen. One lock covers both parsing and interning. */
 #include "trampolines/signature.h"
 #include "base/runtime/subsystem.h"
 #include "base/util/hash.h"
@@ -7,7 +14,10 @@
 #include <string.h>
 #include <weft/error.h>
 
-/* The messages below repeat these. A call may copy its arguments, so their size is bounded too. */
+/* ---- Parsing. ---- */
+
+/* The error messages below repeat these limits. MOST_SIZE exists because a call may copy its
+ * arguments on the stack. */
 enum { MOST_TEXT = 4096, MOST_DEPTH = 16, MOST_DIMENSIONS = 8, MOST_SIZE = 65536 };
 enum { QUOTED_BYTES = 20 };
 
@@ -23,11 +33,11 @@ static const struct {
     {"f64", {WEFT_CTYPE_F64, 8, 8}},   {"ptr", {WEFT_CTYPE_PTR, 8, 8}},
 };
 
-/* A function that gives a type gives NULL on failure. */
+/* The parse_ functions return NULL on failure. */
 typedef struct parse_state {
     const char *text, *at;
-    unsigned depth; /* the structs that are open */
-    bool refused;   /* or else a failure was for want of memory */
+    unsigned depth;  /* how many structs are open */
+    bool is_invalid; /* the text is invalid; any other failure is lack of memory */
 } parse_state;
 
 static size_t length_up_to(const char *text, size_t limit) {
@@ -36,15 +46,15 @@ static size_t length_up_to(const char *text, size_t limit) {
     return length;
 }
 
-/* The quotation stops short of a UTF-8 character that it would split. */
+/* How much of the text to quote in a message, without splitting a UTF-8 character. */
 static int quoted_length(const char *at) {
     size_t length = length_up_to(at, QUOTED_BYTES);
     while (length > 0 && (at[length] & 0xc0) == 0x80) length--;
     return (int)length;
 }
 
-static const weft_ctype *refuse(parse_state *parser, const char *at, const char *problem) {
-    parser->refused = true;
+static const weft_ctype *syntax_error(parse_state *parser, const char *at, const char *problem) {
+    parser->is_invalid = true;
     if (*at)
         weft_fail(WEFT_EINVAL, "the signature \"%s\", at column %td (\"%.*s\"): %s", parser->text,
                   at - parser->text + 1, quoted_length(at), at, problem);
@@ -76,9 +86,10 @@ static const weft_ctype *parse_name(parse_state *parser) {
         return &named[index].type;
     }
     if (is_name(parser->at, length, "..."))
-        return refuse(parser, parser->at, "a cfunction cannot be variadic");
-    return refuse(parser, parser->at,
-                  "expected a type: void, i8 to i64, u8 to u64, f32, f64, ptr, or a struct in {}");
+        return syntax_error(parser, parser->at, "a cfunction cannot be variadic");
+    return syntax_error(
+        parser, parser->at,
+        "expected a type: void, i8 to i64, u8 to u64, f32, f64, ptr, or a struct in {}");
 }
 
 /* As in C, the last dimension is the innermost. */
@@ -86,19 +97,20 @@ static const weft_ctype *parse_dimensions(parse_state *parser, const weft_ctype 
                                           unsigned before) {
     if (*parser->at != '[') return element;
     if (parser->depth == 0)
-        return refuse(parser, parser->at, "an array can only be in a struct; C passes it as a ptr");
+        return syntax_error(parser, parser->at,
+                            "an array can only be in a struct; C passes it as a ptr");
     if (before == MOST_DIMENSIONS)
-        return refuse(parser, parser->at, "an array can have at most 8 dimensions");
+        return syntax_error(parser, parser->at, "an array can have at most 8 dimensions");
     advance(parser, 1);
     const char *digits = parser->at;
     size_t length = strspn(digits, "0123456789"), count = length ? strtoul(digits, NULL, 10) : 0;
-    if (count == 0) return refuse(parser, digits, "expected a length above 0");
+    if (count == 0) return syntax_error(parser, digits, "expected a length above 0");
     advance(parser, length);
-    if (!accept(parser, ']')) return refuse(parser, parser->at, "expected \"]\"");
+    if (!accept(parser, ']')) return syntax_error(parser, parser->at, "expected \"]\"");
     element = parse_dimensions(parser, element, before + 1);
     if (!element) return NULL;
     if (count > MOST_SIZE || count * element->size > MOST_SIZE)
-        return refuse(parser, digits, "an array can have at most 65536 bytes");
+        return syntax_error(parser, digits, "an array can have at most 65536 bytes");
     return weft__ctype_array(element, count);
 }
 
@@ -122,23 +134,23 @@ static const weft_ctype *parse_list(parse_state *parser, const list_form *form) 
     if (form == &of_arguments && accept(parser, ')')) return weft__ctype_struct(&list);
     do {
         const char *start = parser->at;
-        if (list.count == WEFT__MOST_MEMBERS) return refuse(parser, start, form->too_many);
+        if (list.count == WEFT__MOST_MEMBERS) return syntax_error(parser, start, form->too_many);
         const weft_ctype *type = parse_type(parser);
         if (!type) return NULL;
         if (type->kind == WEFT_CTYPE_VOID) {
             if (form == &of_arguments && list.count == 0 && *parser->at == ')') break;
-            return refuse(parser, start, form->is_void);
+            return syntax_error(parser, start, form->is_void);
         }
         weft__members_add(&list, type);
-        if (list.end > MOST_SIZE) return refuse(parser, start, form->too_large);
+        if (list.end > MOST_SIZE) return syntax_error(parser, start, form->too_large);
     } while (accept(parser, ','));
-    if (!accept(parser, form->close)) return refuse(parser, parser->at, form->not_closed);
+    if (!accept(parser, form->close)) return syntax_error(parser, parser->at, form->not_closed);
     return weft__ctype_struct(&list);
 }
 
 static const weft_ctype *parse_struct(parse_state *parser) {
     if (parser->depth == MOST_DEPTH)
-        return refuse(parser, parser->at, "structs can nest at most 16 deep");
+        return syntax_error(parser, parser->at, "structs can nest at most 16 deep");
     advance(parser, 1);
     parser->depth++;
     const weft_ctype *type = parse_list(parser, &of_members);
@@ -152,14 +164,17 @@ static const weft_ctype *parse_type(parse_state *parser) {
 }
 
 static const weft_ctype *parse_arguments(parse_state *parser) {
-    if (!accept(parser, '(')) return refuse(parser, parser->at, "expected \"(\"");
+    if (!accept(parser, '(')) return syntax_error(parser, parser->at, "expected \"(\"");
     const weft_ctype *arguments = parse_list(parser, &of_arguments);
-    if (arguments && *parser->at) return refuse(parser, parser->at, "expected nothing after \")\"");
+    if (arguments && *parser->at)
+        return syntax_error(parser, parser->at, "expected nothing after \")\"");
     return arguments;
 }
 
-static int weft__parse_signature(const char *text, const weft_ctype **result,
-                                 const weft_ctype **arguments) {
+/* Gives the result type, and the argument types as the members of a struct. *arguments must start
+ * as NULL, and stays NULL on failure. */
+static int parse_signature(const char *text, const weft_ctype **result,
+                           const weft_ctype **arguments) {
     if (length_up_to(text, MOST_TEXT + 1) > MOST_TEXT)
         return weft_fail(WEFT_EINVAL, "a signature can have at most %d bytes", MOST_TEXT);
     parse_state parser = {text, text};
@@ -167,10 +182,12 @@ static int weft__parse_signature(const char *text, const weft_ctype **result,
     *result = parse_type(&parser);
     *arguments = *result ? parse_arguments(&parser) : NULL;
     if (*arguments) return 0;
-    return parser.refused ? WEFT_EINVAL : WEFT_ENOMEM;
+    return parser.is_invalid ? WEFT_EINVAL : WEFT_ENOMEM;
 }
 
-static weft__lock lock; /* over interned, and over the making of types */
+/* ---- Interning. ---- */
+
+static weft__lock lock; /* guards `interned`, and the table of types in ctype.c */
 static weft__map interned;
 
 static weft_fn choose_managed_entry(const weft_signature *signature) {
@@ -220,7 +237,7 @@ int weft_signature_parse(const weft_signature **signature, const char *text) {
         return weft_fail(WEFT_EINVAL, "weft_signature_parse needs a place and a text");
     const weft_ctype *result = NULL, *arguments = NULL;
     weft__lock_acquire(&lock);
-    int error = weft__parse_signature(text, &result, &arguments);
+    int error = parse_signature(text, &result, &arguments);
     const weft_signature *found = arguments ? intern(result, arguments) : NULL;
     weft__lock_release(&lock);
     if (!found) return error ? error : WEFT_ENOMEM;

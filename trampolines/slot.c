@@ -1,8 +1,14 @@
-/* The allocator of slots. One lock guards the blocks and their free slots. Each thread keeps lists
- * of its own, and comes to the lock only to take or return a batch.
+/* The slot allocator, with weft_cfunction_new and weft_cfunction_free. It has three levels:
  *
- * Nothing here suspends a task, and the two ways in are never inlined, so the thread's own lists
- * stay the caller's from start to end. */
+ *  - A region is reserved address space. Each is twice as large as the previous one, so a few
+ *    comparisons tell a stub from any other address. Any thread may read a region's bounds.
+ *  - A block is 64 KiB of copies of one pool's stub, followed by 64 KiB of slots. Blocks are never
+ *    unmapped, so a call through a freed cfunction still finds a slot, and is reported.
+ *  - A thread cache is a free list for each pool. It takes slots from the blocks and returns them
+ *    in batches, under `lock`, so most calls take no lock.
+ *
+ * A block is a root range only while some of its slots are allocated. Partly used blocks are
+ * allocated from first, so that after a peak the others become empty and collections skip them. */
 #include "trampolines/slot.h"
 #include "atomics/cpu.h"
 #include "atomics/relaxed.h"
@@ -14,29 +20,49 @@
 #include "base/runtime/subsystem.h"
 #include "sched/roots.h"
 #include <errno.h>
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 #include <weft/error.h>
 
+/* ---- Regions and blocks. ---- */
+
 enum { STRIDE = 2 * WEFT__BLOCK_SIZE, FIRST_REGION = 16 * STRIDE, ROOM_FOR_PROGRAM = 128 << 20 };
 enum { REGIONS = 40 }; /* more than an address space can hold, so the last is always empty */
-enum { BLOCK_SLOTS = WEFT__BLOCK_SIZE / WEFT__SLOT_SIZE, WEFT__SLOT_BATCH = 64 };
+enum { BLOCK_SLOTS = WEFT__BLOCK_SIZE / WEFT__SLOT_SIZE, BATCH = 64 };
 
 typedef struct block {
-    weft__link link; /* in its pool's list, unless all of its slots are lent */
+    weft__link link; /* in partial_blocks or empty_blocks, unless the block is full */
     weft__slot *slots, *free;
-    unsigned lent; /* live, or on a thread's own list */
-    weft__root_range held;
+    unsigned allocated; /* how many slots are live or in a thread cache */
+    weft__root_range root;
 } block;
 
+static weft__lock lock; /* guards the blocks, and the growth of regions */
 static weft__list partial_blocks[WEFT__POOLS], empty_blocks[WEFT__POOLS];
 
 static struct region {
-    char *begin;         /* set before used is */
-    _Atomic size_t used; /* bytes; the first region with none ends the list */
+    char *begin;         /* set before `used` becomes nonzero */
+    _Atomic size_t used; /* in bytes; the first region with 0 ends the array */
     block *blocks;
 } regions[REGIONS];
 
 static weft__code stubs = {weft__abi_stubs, WEFT__POOLS, WEFT__SLOT_SIZE, WEFT__BLOCK_SIZE};
+
+/* A call through a free slot reaches weft__call_general, which reports it. */
+static inline void push_free(weft__slot **list, weft__slot *slot) {
+    slot->entry = weft__abi_general;
+    slot->next = *list;
+    *list = slot;
+}
+
+/* For checks: the length of a free list, or UINT_MAX if a slot on it is not free. */
+static unsigned free_list_length(const weft__slot *slot) {
+    unsigned length = 0;
+    for (; slot; slot = slot->next, length++)
+        if (weft__relaxed_load(&slot->state) || slot->entry != weft__abi_general) return UINT_MAX;
+    return length;
+}
 
 static int out_of_space(void) {
     return weft_fail(WEFT_ENOMEM, "out of address space or mappings for more cfunctions");
@@ -50,8 +76,8 @@ static int map_code(weft__code *code, size_t pattern, void *begin) {
                      code->failed_step, strerror(error));
 }
 
-/* Processors predict a jump across the address space more slowly, and that would double the cost of
- * a raw call. So regions go downwards from below a target's program, if that space is free. */
+/* Some processors predict a far jump more slowly, which would double the cost of a raw call. So
+ * regions go below the module of the target, leaving ROOM_FOR_PROGRAM, if that space is free. */
 static char *reserve_near(weft_fn target, size_t size) {
     uintptr_t wanted = ((uintptr_t)target & -(uintptr_t)STRIDE) - ROOM_FOR_PROGRAM - 2 * size;
     return weft__pages_reserve_at((void *)wanted, size);
@@ -61,6 +87,7 @@ static int add_block(unsigned pool, weft_fn target) {
     struct region *region = regions;
     size_t size = FIRST_REGION;
     for (; region->used == size; region++) size *= 2;
+    weft__check(region < regions + REGIONS - 1 && region->used + STRIDE <= size);
     if (!region->blocks) region->blocks = weft__alloc(size / STRIDE * sizeof *region->blocks);
     if (!region->blocks) return WEFT_ENOMEM;
     if (!region->begin) region->begin = reserve_near(target, size);
@@ -73,7 +100,7 @@ static int add_block(unsigned pool, weft_fn target) {
     if (error) return error;
     block *added = &region->blocks[region->used / STRIDE];
     added->slots = slots;
-    for (size_t index = BLOCK_SLOTS; index-- > 0;) weft__slot_push(&added->free, &slots[index]);
+    for (size_t index = BLOCK_SLOTS; index-- > 0;) push_free(&added->free, &slots[index]);
     weft__list_append(&empty_blocks[pool], &added->link);
     region->used += STRIDE;
     return 0;
@@ -81,64 +108,76 @@ static int add_block(unsigned pool, weft_fn target) {
 
 static block *block_of(const weft__slot *slot) {
     const struct region *region = regions;
-    while ((uintptr_t)slot - (uintptr_t)region->begin >= region->used) region++;
+    while ((uintptr_t)slot - (uintptr_t)region->begin >= region->used) {
+        weft__check(region->used); /* or the slot is in no region */
+        region++;
+    }
     return &region->blocks[((uintptr_t)slot - (uintptr_t)region->begin) / STRIDE];
 }
 
-static bool is_in(const block *home, const weft__slot *slot) {
-    return (uintptr_t)slot - (uintptr_t)home->slots < WEFT__BLOCK_SIZE;
+static bool contains(const block *owner, const weft__slot *slot) {
+    return (uintptr_t)slot - (uintptr_t)owner->slots < WEFT__BLOCK_SIZE;
 }
 
-/* Moves the block to the list for its new count, and makes it a root or ends that. */
-static void set_lent(block *self, unsigned pool, unsigned lent) {
-    weft__check(lent <= BLOCK_SLOTS && (lent == BLOCK_SLOTS) == !self->free);
-    if (self->lent < BLOCK_SLOTS)
-        weft__list_remove(self->lent ? &partial_blocks[pool] : &empty_blocks[pool], &self->link);
-    if (lent < BLOCK_SLOTS)
-        weft__list_append(lent ? &partial_blocks[pool] : &empty_blocks[pool], &self->link);
-    if (self->lent == 0) weft__root_range_add(&self->held, self->slots, WEFT__BLOCK_SIZE);
-    if (lent == 0) weft__root_range_remove(&self->held);
-    self->lent = lent;
+/* Moves the block to the list for its new count. The block becomes a root range with its first
+ * allocated slot, and stops being one with its last. */
+static void set_allocated(block *self, unsigned pool, unsigned allocated) {
+    weft__check(allocated != self->allocated);
+    weft__check(allocated <= BLOCK_SLOTS && (allocated == BLOCK_SLOTS) == !self->free);
+    if (self->allocated < BLOCK_SLOTS)
+        weft__list_remove(self->allocated ? &partial_blocks[pool] : &empty_blocks[pool],
+                          &self->link);
+    if (allocated < BLOCK_SLOTS)
+        weft__list_append(allocated ? &partial_blocks[pool] : &empty_blocks[pool], &self->link);
+    if (self->allocated == 0) weft__root_range_add(&self->root, self->slots, WEFT__BLOCK_SIZE);
+    if (allocated == 0) weft__root_range_remove(&self->root);
+    self->allocated = allocated;
+    weft__check(allocated > 0 || free_list_length(self->free) == BLOCK_SLOTS);
 }
 
-/* Moves slots from the front of one list to the front of another, for as long as they are that
- * block's, and up to `most`. Returns how many, which is at least one. */
-static unsigned move_run(const block *home, weft__slot **from, weft__slot **to, unsigned most) {
+/* Moves up to `most` slots from the front of one list to the front of another, stopping at a slot
+ * of another block. The first slot must be in `owner`. Returns how many it moved. */
+static unsigned move_run(const block *owner, weft__slot **from, weft__slot **to, unsigned most) {
     weft__slot *first = *from, *last = first;
+    weft__check(most > 0 && contains(owner, first));
     unsigned count = 1;
-    for (; count < most && is_in(home, last->next); count++) last = last->next;
+    for (; count < most && contains(owner, last->next); count++) last = last->next;
     *from = last->next;
     last->next = *to;
     *to = first;
     return count;
 }
 
-static int weft__blocks_lend(weft__slot **list, unsigned *count, unsigned pool, weft_fn target) {
+/* With the lock held: fills an empty list with 1 to BATCH slots of the pool. If that needs a new
+ * region, it is placed near `target`. */
+static int take_from_blocks(weft__slot **list, unsigned *count, unsigned pool, weft_fn target) {
     int error = partial_blocks[pool].last || empty_blocks[pool].last ? 0 : add_block(pool, target);
     if (error) return error;
     weft__link *link =
         partial_blocks[pool].last ? partial_blocks[pool].last : empty_blocks[pool].last;
-    for (*count = 0; link && *count < WEFT__SLOT_BATCH; link = partial_blocks[pool].last) {
-        block *home = weft__container(link, block, link);
+    for (*count = 0; link && *count < BATCH; link = partial_blocks[pool].last) {
+        block *owner = weft__container(link, block, link);
         weft__chaos();
-        unsigned moved = move_run(home, &home->free, list, WEFT__SLOT_BATCH - *count);
+        unsigned moved = move_run(owner, &owner->free, list, BATCH - *count);
         *count += moved;
-        set_lent(home, pool, home->lent + moved);
+        set_allocated(owner, pool, owner->allocated + moved);
     }
     return 0;
 }
 
-static void weft__blocks_take_back(weft__slot **list, unsigned count, unsigned pool) {
+/* With the lock held: returns the first `count` slots of the list to their blocks. */
+static void return_to_blocks(weft__slot **list, unsigned count, unsigned pool) {
     while (count > 0) {
-        block *home = block_of(*list);
+        block *owner = block_of(*list);
         weft__chaos();
-        unsigned moved = move_run(home, list, &home->free, count);
+        unsigned moved = move_run(owner, list, &owner->free, count);
         count -= moved;
-        set_lent(home, pool, home->lent - moved);
+        set_allocated(owner, pool, owner->allocated - moved);
     }
 }
 
-static weft__slot *weft__block_find(weft_fn code) {
+/* The slot whose stub starts at `code`, or NULL. It accepts any address, and takes no lock. */
+static weft__slot *find_slot(weft_fn code) {
     for (const struct region *region = regions; region->used; region++) {
         uintptr_t offset = (uintptr_t)code - (uintptr_t)region->begin;
         if (offset >= region->used) continue;
@@ -155,7 +194,7 @@ static int64_t count_slots(void) {
     return count;
 }
 
-/* Looking at every slot when asked spares each new and free a shared counter. */
+/* Scans every slot, so that making and freeing a cfunction need no shared counter. */
 static int64_t count_live(void) {
     int64_t count = 0;
     for (const struct region *region = regions; region->used; region++) {
@@ -168,7 +207,8 @@ static int64_t count_live(void) {
     return count;
 }
 
-static void describe(weft__sysinfo *facts) {
+/* Maps a page of code as a trial, to report whether the system allows cfunctions. */
+static void describe(weft__sysinfo *info) {
     weft__code trial = {"", 1, 1, weft__page_size()};
     void *page = weft__pages_reserve(trial.size);
     bool is_mapped = page && map_code(&trial, 0, page) == 0;
@@ -177,16 +217,16 @@ static void describe(weft__sysinfo *facts) {
     if (page && !is_mapped) snprintf(why_not, sizeof why_not, "%s", weft_last_error());
     if (page) weft__pages_unreserve(page, trial.size);
     weft__owned_file_close(&trial.file);
-    weft__sysinfo_text(facts, "mapping", is_mapped ? weft__code_method : NULL, why_not);
-    weft__sysinfo_bytes(facts, "block_size", WEFT__BLOCK_SIZE, NULL);
+    weft__sysinfo_text(info, "mapping", is_mapped ? weft__code_method : NULL, why_not);
+    weft__sysinfo_bytes(info, "block_size", WEFT__BLOCK_SIZE, NULL);
 }
 
 WEFT__REGISTER static void register_subsystem(void) {
     static const weft__counter counters[] = {
         {"cfunction.slots", .read = count_slots}, {"cfunction.live", .read = count_live}, {0}};
-    static weft__subsystem part = {"trampoline allocator", .counters = counters,
-                                   .topic = "cfunction", .describe = describe};
-    weft__subsystem_register(&part);
+    static weft__subsystem subsystem = {"trampoline allocator", .counters = counters,
+                                        .topic = "cfunction", .describe = describe};
+    weft__subsystem_register(&subsystem);
 }
 
 _Static_assert(sizeof(weft__slot) == WEFT__SLOT_SIZE &&
@@ -195,39 +235,46 @@ _Static_assert(sizeof(weft__slot) == WEFT__SLOT_SIZE &&
                "offsets.h describes a slot");
 _Static_assert(_Alignof(weft_signature) > WEFT__SLOT_FLAGS, "the flags fit below a signature");
 
-static weft__lock lock;
+/* ---- Thread caches. ----
+ *
+ * Nothing here suspends a task, and weft__slot_new and weft__slot_free are never inlined. So the
+ * caller stays on one thread for as long as it uses the address of `cache`. */
 
 static _Thread_local struct {
     weft__slot *first[WEFT__POOLS];
     unsigned count[WEFT__POOLS];
-    bool exit_is_watched;
-} own;
+    bool has_exit_hook;
+} cache;
 
 static void return_all_but(unsigned pool, unsigned keep) {
+    weft__check(free_list_length(cache.first[pool]) == cache.count[pool]);
     weft__lock_acquire(&lock);
-    weft__blocks_take_back(&own.first[pool], own.count[pool] - keep, pool);
+    return_to_blocks(&cache.first[pool], cache.count[pool] - keep, pool);
     weft__lock_release(&lock);
-    own.count[pool] = keep;
+    cache.count[pool] = keep;
+    weft__check(free_list_length(cache.first[pool]) == keep);
 }
 
 static void return_all(void *unused) {
     (void)unused;
-    own.exit_is_watched = false; /* a later destructor of the host may come here again */
+    cache.has_exit_hook = false; /* a later destructor of the host may refill the cache */
     for (unsigned pool = 0; pool < WEFT__POOLS; pool++)
-        if (own.first[pool]) return_all_but(pool, 0);
+        if (cache.first[pool]) return_all_but(pool, 0);
 }
 
-static void watch_exit(void) {
+static void arm_exit_hook(void) {
     static weft__exit_hook at_exit = {return_all};
-    weft__exit_hook_arm(&at_exit, &own);
-    own.exit_is_watched = true;
+    weft__exit_hook_arm(&at_exit, &cache);
+    cache.has_exit_hook = true;
 }
 
 static int take_batch(unsigned pool, weft_fn target) {
-    if (!own.exit_is_watched) watch_exit();
+    weft__check(!cache.first[pool] && cache.count[pool] == 0);
+    if (!cache.has_exit_hook) arm_exit_hook();
     weft__lock_acquire(&lock);
-    int error = weft__blocks_lend(&own.first[pool], &own.count[pool], pool, target);
+    int error = take_from_blocks(&cache.first[pool], &cache.count[pool], pool, target);
     weft__lock_release(&lock);
+    weft__check(free_list_length(cache.first[pool]) == cache.count[pool]);
     return error;
 }
 
@@ -237,7 +284,7 @@ static weft_fn entry_for(const weft_signature *signature, weft_fn target, unsign
                                                          : signature->managed_entry;
 }
 
-/* The rare cases are functions of their own, so that the common ones save no registers. */
+/* The slow paths are separate functions, so that the fast paths save no registers. */
 __attribute__((noinline)) static int new_from_batch(weft_fn *code, const weft_signature *signature,
                                                     weft_fn target, void *context, unsigned flags) {
     int error = take_batch(signature->pool, target);
@@ -247,37 +294,40 @@ __attribute__((noinline)) static int new_from_batch(weft_fn *code, const weft_si
 __attribute__((noinline)) int weft__slot_new(weft_fn *code, const weft_signature *signature,
                                              weft_fn target, void *context, unsigned flags) {
     unsigned pool = signature->pool;
-    weft__slot *slot = own.first[pool];
+    weft__slot *slot = cache.first[pool];
     if (weft__unlikely(!slot)) return new_from_batch(code, signature, target, context, flags);
-    weft__check(slot->state == 0);
-    own.first[pool] = slot->next;
-    own.count[pool]--;
+    weft__check(slot->state == 0 && cache.count[pool] > 0);
+    cache.first[pool] = slot->next;
+    cache.count[pool]--;
     slot->entry = entry_for(signature, target, flags);
     slot->context = context;
     slot->target = target;
-    /* Release pairs with the exchange in weft__slot_free. Whoever calls the code is ordered by the
-     * way in which the host handed it over. */
+    /* Release pairs with the compare-and-swap in weft__slot_free. A thread that calls the cfunction
+     * is ordered by however the host passes it the pointer. */
     atomic_store_explicit(&slot->state, (uintptr_t)signature | flags, memory_order_release);
     *code = weft__slot_code(slot);
     return 0;
 }
 
 __attribute__((noinline)) static void return_surplus(unsigned pool) {
-    if (!own.exit_is_watched) watch_exit();
-    if (own.count[pool] == 2 * WEFT__SLOT_BATCH) return_all_but(pool, WEFT__SLOT_BATCH);
+    if (!cache.has_exit_hook) arm_exit_hook();
+    if (cache.count[pool] == 2 * BATCH) return_all_but(pool, BATCH);
 }
 
 __attribute__((noinline)) bool weft__slot_free(weft__slot *slot, uintptr_t state) {
     unsigned pool = weft__slot_signature(state)->pool;
     if (!atomic_compare_exchange_strong(&slot->state, &state, 0)) return false;
-    weft__slot_push(&own.first[pool], slot);
-    if (weft__unlikely(++own.count[pool] == 2 * WEFT__SLOT_BATCH || !own.exit_is_watched))
+    weft__check(cache.count[pool] < 2 * BATCH);
+    push_free(&cache.first[pool], slot);
+    if (weft__unlikely(++cache.count[pool] == 2 * BATCH || !cache.has_exit_hook))
         return_surplus(pool);
     return true;
 }
 
-/* The slots that other threads kept are lost to the child. */
+/* In a child process, the slots in other threads' caches are leaked. */
 WEFT__ATFORK(.lock = &lock)
+
+/* ---- The public functions. ---- */
 
 int weft__cfunction_refuse(unsigned flags) {
     if (flags & ~(unsigned)WEFT__CFUNCTION_FLAGS)
@@ -285,7 +335,8 @@ int weft__cfunction_refuse(unsigned flags) {
     return weft_fail(WEFT_EINVAL, "a cfunction needs a place, a signature and a target");
 }
 
-/* It need not enter the runtime: at any stop, context is in the slot or still with its caller. */
+/* This need not enter the runtime: whenever a collection stops the thread, `context` is either in
+ * the slot or still in the thread's registers or stack. */
 int weft_cfunction_new(weft_fn *code, const weft_signature *signature, weft_fn target,
                        void *context, unsigned flags) {
     if (!weft__cfunction_is_valid(code, signature, target, flags))
@@ -294,7 +345,7 @@ int weft_cfunction_new(weft_fn *code, const weft_signature *signature, weft_fn t
 }
 
 int weft_cfunction_free(weft_fn code) {
-    weft__slot *slot = weft__block_find(code);
+    weft__slot *slot = find_slot(code);
     if (!slot) return weft_fail(WEFT_EINVAL, "%p is not a cfunction", (void *)code);
     uintptr_t state = slot->state;
     if (state & WEFT__SLOT_TIED)

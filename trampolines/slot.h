@@ -1,11 +1,13 @@
-/* The data half of a cfunction, and its allocator. The stub lies one block's length before it. */
+/* A slot is the writable half of a cfunction. Its stub, the executable half, lies WEFT__BLOCK_SIZE
+ * bytes before it. */
 #pragma once
 #include "trampolines/signature.h"
 #include <stdatomic.h>
 
-/* Every word is a root. Only state may be touched by a thread that does not own the slot. */
+/* The collector scans slots conservatively, which keeps contexts alive. A free slot belongs to the
+ * list that it is on, and other threads may read only its `state`. */
 typedef struct weft__slot {
-    weft_fn entry;
+    weft_fn entry; /* where the stub jumps */
     union {
         void *context;
         struct weft__slot *next; /* while it is free */
@@ -17,7 +19,7 @@ typedef struct weft__slot {
 enum {
     WEFT__SLOT_RAW = WEFT_CFUNCTION_RAW,
     WEFT__SLOT_HANDLER = WEFT_CFUNCTION_HANDLER,
-    WEFT__SLOT_TIED = 4, /* context is a weft__cleaner, which hides the object from the collector */
+    WEFT__SLOT_TIED = 4, /* context is a weft__cleaner, which refers to the object weakly */
     WEFT__SLOT_FLAGS = 7,
 };
 
@@ -33,18 +35,11 @@ static inline weft__slot *weft__slot_of(weft_fn code) {
     return (weft__slot *)((uintptr_t)code + WEFT__BLOCK_SIZE);
 }
 
-/* A call through a free slot reaches weft__call_general, which reports it. */
-static inline void weft__slot_push(weft__slot **list, weft__slot *slot) {
-    slot->entry = weft__abi_general;
-    slot->next = *list;
-    *list = slot;
-}
-
-/* Takes a free slot, makes it callable, and gives its code. flags are a slot's. */
+/* Takes a free slot, makes it callable, and sets *code to its stub. flags are WEFT__SLOT_ flags. */
 int weft__slot_new(weft_fn *code, const weft_signature *signature, weft_fn target, void *context,
                    unsigned flags);
 
-/* Frees a slot that was seen live, with this state. False if another thread was first. */
+/* Frees a live slot whose state the caller has read. False if another thread freed it first. */
 bool weft__slot_free(weft__slot *slot, uintptr_t state);
 
 enum { WEFT__CFUNCTION_FLAGS = WEFT_CFUNCTION_RAW | WEFT_CFUNCTION_HANDLER };
@@ -54,5 +49,5 @@ static inline bool weft__cfunction_is_valid(const weft_fn *code, const weft_sign
     return code && signature && target && !(flags & ~(unsigned)WEFT__CFUNCTION_FLAGS);
 }
 
-/* The error for a request that is not valid. */
+/* Sets and returns the error for arguments that weft__cfunction_is_valid rejects. */
 int weft__cfunction_refuse(unsigned flags);

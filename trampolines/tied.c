@@ -1,5 +1,9 @@
-/* cfunctions tied to collected objects, and the table that finds them again. Any thread may come
- * here. The table's lock is taken before the allocator's. */
+/* weft_cfunction_tie: cfunctions that last as long as a collected object. The slot's context is a
+ * cleaner (gc/cleaner.h), which refers to the object without keeping it alive, and frees the slot
+ * once the object has died. A table by object address makes equal requests return the same
+ * cfunction. Its lock is taken before the slot allocator's.
+ *
+ * This file is separate so that a static program that ties nothing does not link the collector. */
 #include "base/runtime/check.h"
 #include "base/runtime/list.h"
 #include "base/runtime/map.h"
@@ -21,18 +25,20 @@ typedef struct request {
     const weft_signature *signature;
     weft_fn target;
     void *object;
-    unsigned flags; /* a slot's */
+    unsigned flags; /* WEFT__SLOT_ flags */
 } request;
 
-/* A closure may be far smaller than its cfunction, which should not pile up unnoticed. */
+/* Counted towards the next collection. The object may be far smaller than its cfunction, and dead
+ * cfunctions would otherwise accumulate without causing one. */
 enum { OUTSIDE_BYTES = sizeof(tied) + sizeof(weft__slot) };
 
-static weft__lock lock; /* over the table, and the slots that it leads to */
+static weft__lock lock; /* guards the table */
 static weft__map table;
 
-/* A dying cfunction never matches, not even a new object at the same address: the pause that found
- * its object dead cleared the cleaner. One that does match cannot die, since the caller holds it.
- */
+/* The record of a dead object stays in the table until its cleaner runs, and a new object may have
+ * the same address by then. Such a record never matches, because the pause that found the object
+ * dead cleared cleaner.object. A record that matches cannot die, since the caller holds the
+ * object. */
 static weft__slot *find(const request *wanted) {
     weft__map_entry *at = weft__map_find(&table, wanted->object);
     for (; at; at = weft__map_find_next(at)) {
@@ -46,6 +52,7 @@ static weft__slot *find(const request *wanted) {
 
 static void release(weft__cleaner *cleaner) {
     tied *dead = weft__container(cleaner, tied, cleaner);
+    weft__check(!cleaner->object && dead->slot->context == cleaner);
     weft__chaos();
     weft__lock_acquire(&lock);
     weft__map_remove(&table, &dead->entry);

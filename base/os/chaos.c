@@ -1,4 +1,4 @@
-/* Drawing the delays and refusals. Only checked builds have this file. */
+/* Chooses the injected delays and failures at random. Only checked builds compile this file. */
 #include "base/os/chaos.h"
 #include "atomics/cpu.h"
 #include "atomics/futex.h"
@@ -10,8 +10,8 @@
 static const _Atomic uint64_t off;
 weft__chaos_controls weft__chaos_control = {&off, &off};
 
-/* Each thread draws from a stream of its own, and the counts are relaxed, so that the draws do
- * not order the threads. */
+/* Each thread has its own random stream, and the shared counters are relaxed. Otherwise drawing a
+ * number would synchronise the threads, and hide races. */
 static _Thread_local uint64_t stream, stream_seed;
 static _Atomic uint64_t streams;
 

@@ -1,5 +1,5 @@
-/* Executable memory on Linux. No mapping ever gains the right to execute, so it also works where
- * the kernel forbids that (PR_SET_MDWE). The file never changes once it is mapped, and the kernel
+/* Executable memory on Linux, from a sealed memfd. No existing mapping ever becomes executable, so
+ * this also works under PR_SET_MDWE. The file never changes once it is mapped, and the kernel
  * brings the instruction cache up to date as it maps each page, so nothing needs flushing. */
 #include "base/os/chaos.h"
 #include "base/os/code.h"
@@ -18,12 +18,12 @@ const char weft__code_method[] = "sealed memfd";
 
 static int make_file(weft__code *code, const char *contents, size_t size) {
     struct rlimit limit;
-    /* The write itself might end the process, with SIGXFSZ. */
+    /* A write past the limit on file sizes would end the process with SIGXFSZ. */
     if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < size) return EFBIG;
     int descriptor = memfd_create("weft-code", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (descriptor < 0) return errno;
     code->failed_step = "write and seal";
-    errno = ENOSPC; /* what a short write means */
+    errno = ENOSPC; /* a short write sets no errno */
     if (write(descriptor, contents, size) == (ssize_t)size &&
         fcntl(descriptor, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) ==
             0)
@@ -46,8 +46,8 @@ static int open_file(weft__code *code) {
     return error;
 }
 
-/* The mapping is private, because before Linux 6.7 a sealed file has no shared ones, even to read.
- */
+/* The mapping is private, because before Linux 6.7 a write-sealed file refuses shared mappings,
+ * even read-only ones. */
 int weft__code_map(weft__code *code, size_t pattern, void *begin) {
     WEFT__DEFER_PTHREAD_CANCEL;
     int error = weft__owned_file_is_open(&code->file) ? 0 : open_file(code);

@@ -1,16 +1,20 @@
-/* Hearing of faults, such as a use of a bad address, on the thread that made them. */
+/* Handling hardware faults: bad memory accesses, illegal instructions and arithmetic traps. The
+ * handlers run on the faulting thread, and must be able to run when its stack has overflowed. A
+ * signal that another process sends is not a fault, and reaches neither handler. */
 #pragma once
 #include "base/os/registers.h"
 
 typedef struct weft__fault_handlers {
-    /* Sees each memory fault first. It ends the process if the fault is Weft's, such as a stack
-     * overflow, and otherwise returns. The fault then goes to the host's handler. stack_pointer is
-     * NULL if the host has one, so that a guess from it cannot take a fault from the host. */
+    /* Called for each bad memory access, before any handler of the host. It ends the process if
+     * Weft recognises the fault, such as a stack overflow. If it returns, the fault goes on to the
+     * host's handler. stack_pointer is weft__interrupted_stack, or NULL if the host has a handler,
+     * so that a guess from the stack pointer cannot take a fault away from the host. */
     void (*claim)(const char *address, const char *stack_pointer);
 
-    /* Sees a fault that nobody handles, just before it ends the process. name is like "SEGV". */
+    /* Called for a fault that the host does not handle. When it returns, the fault must end the
+     * process as it would have without Weft. name is "SEGV", "BUS", "ILL" or "FPE". */
     void (*report)(const char *name, const void *address, weft__frame frame);
 } weft__fault_handlers;
 
-/* Call it once. */
+/* Installs the handlers for the whole process. Call it once. */
 void weft__os_watch_faults(weft__fault_handlers handlers);

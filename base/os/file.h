@@ -1,15 +1,15 @@
-/* The files that the runtime itself writes or reads. Paths are UTF-8. Functions that return int
- * give 0 or an errno. */
+/* The files that the runtime itself reads or writes. Paths are UTF-8, and descriptors are the C
+ * library's. Functions that return int give 0 or an errno. */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
 
-enum { WEFT__PATH_SIZE = 4096 }; /* the longest path, with its zero */
+enum { WEFT__PATH_SIZE = 4096 }; /* the longest path, including its NUL */
 
-/* Writes all of the bytes, and waits for room even if the descriptor does not block. It takes no
- * lock and allocates nothing, so it works in a crash. */
+/* Writes all of the bytes, and waits for room even if the descriptor is non-blocking. It takes no
+ * lock and allocates nothing, so it works in a process that has hung. */
 int weft__file_write_all(int descriptor, const void *data, size_t size);
 
 /* Makes one attempt to write, and ignores a failure. So if standard error is non-blocking and full,
@@ -18,30 +18,38 @@ void weft__write_standard_error(const char *text, size_t size);
 
 int weft__file_check_descriptor(int descriptor); /* 0 if it is open */
 
-/* Whether opening the path for writing would work, without making or emptying the file. */
+/* 0 if opening the path for writing would work. It neither creates nor truncates the file. */
 int weft__file_check_writable(const char *path);
 
 bool weft__path_is_absolute(const char *path);
-const char *weft__path_file_name(const char *path); /* the part after its last separator */
-bool weft__working_folder(char path[WEFT__PATH_SIZE]);
+const char *weft__path_file_name(const char *path);    /* what follows the last separator */
+bool weft__working_folder(char path[WEFT__PATH_SIZE]); /* false if it is unknown or too long */
 
-/* ---- A file that Weft keeps open. A daemon may close every descriptor and open a file of its own
- * under the same number, so the record remembers which file it was. All zero is none. ---- */
+/* ---- Files that Weft keeps open. ----
+ *
+ * A daemon may close every descriptor, and then open a file of its own under the same number. So
+ * the record also stores the file's identity, and Weft uses the descriptor only while that matches.
+ * A zeroed record has no file. */
 
 typedef struct weft__owned_file {
     bool was_opened;
     int descriptor;
-    uint64_t device, inode;
+    uint64_t volume, id; /* together they identify the file */
 } weft__owned_file;
 
-/* Takes charge of a descriptor, which it closes if that fails. */
+/* Takes ownership of the descriptor. On failure the descriptor is closed. */
 int weft__owned_file_adopt(weft__owned_file *file, int descriptor);
+
+/* False also if the host has closed or reused the descriptor. Closing then leaves it alone. */
 bool weft__owned_file_is_open(const weft__owned_file *file);
 void weft__owned_file_close(weft__owned_file *file);
 
-/* Opens a file for appending, and locks it against other processes: EWOULDBLOCK if one has it. An
- * existing file is emptied only if it begins as `signature` does, and otherwise gives EEXIST. */
+/* Creates or opens a file for appending, not inherited by programs that the process starts. A
+ * regular file is locked until it is closed, and gives EWOULDBLOCK if it is locked already. It is
+ * then truncated if its contents begin with `signature` or are a prefix of it. Other contents give
+ * EEXIST. */
 int weft__owned_file_create(weft__owned_file *file, const char *path, const char *signature);
 
-/* Has `fill` write to the open file, and closes it. A failed write raises no signal. */
+/* Passes the open file to `fill` as a stream, and then closes the file. A failed write only gives
+ * an error: it must not end the process, as SIGPIPE would. */
 int weft__owned_file_fill(weft__owned_file *file, void (*fill)(FILE *stream));

@@ -11,7 +11,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* What uses errno is kept out of line, since its caller may have changed thread. */
+/* Functions that a task may call and that use errno are never inlined. The task may have moved to
+ * another thread since its caller took the address of errno. */
 __attribute__((noinline)) int weft__file_write_all(int descriptor, const void *data, size_t size) {
     WEFT__DEFER_PTHREAD_CANCEL;
     for (size_t done = 0; done < size;) {
@@ -72,7 +73,7 @@ int weft__owned_file_adopt(weft__owned_file *file, int descriptor) {
 bool weft__owned_file_is_open(const weft__owned_file *file) {
     struct stat status;
     return file->was_opened && fstat(file->descriptor, &status) == 0 &&
-           status.st_dev == file->device && status.st_ino == file->inode;
+           status.st_dev == file->volume && status.st_ino == file->id;
 }
 
 void weft__owned_file_close(weft__owned_file *file) {
@@ -80,8 +81,8 @@ void weft__owned_file_close(weft__owned_file *file) {
     file->was_opened = false;
 }
 
-/* Also true of a file that was cut short within the signature. */
-static bool begins_as(const char *path, const char *signature) {
+/* Also true of a file that ends within the signature. */
+static bool has_signature(const char *path, const char *signature) {
     char opening[64];
     size_t size = strnlen(signature, sizeof opening);
     int descriptor = open(path, O_RDONLY | O_CLOEXEC);
@@ -91,29 +92,29 @@ static bool begins_as(const char *path, const char *signature) {
     return length >= 0 && memcmp(opening, signature, (size_t)length) == 0;
 }
 
-/* Appending spares what the program itself writes to the file meanwhile. A file system that has no
- * locks is used without. */
-static int lock_and_empty(int descriptor, const char *path, const char *signature) {
+/* O_APPEND keeps Weft from overwriting what the program itself writes to the file. On a file system
+ * without locks, the file is used unlocked. */
+static int lock_and_truncate(int descriptor, const char *path, const char *signature) {
     struct stat status;
     if (fstat(descriptor, &status) != 0 || fcntl(descriptor, F_SETFL, O_APPEND) != 0) return errno;
     if (!S_ISREG(status.st_mode)) return 0;
     if (flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) return EWOULDBLOCK;
-    if (status.st_size > 0 && !begins_as(path, signature)) return EEXIST;
+    if (status.st_size > 0 && !has_signature(path, signature)) return EEXIST;
     return ftruncate(descriptor, 0) == 0 ? 0 : errno;
 }
 
-/* With O_NONBLOCK, a pipe that nobody reads is refused rather than waited for. */
+/* With O_NONBLOCK, opening a FIFO that has no reader fails instead of waiting. */
 int weft__owned_file_create(weft__owned_file *file, const char *path, const char *signature) {
     int descriptor = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666);
     if (descriptor < 0) return errno;
-    int error = lock_and_empty(descriptor, path, signature);
+    int error = lock_and_truncate(descriptor, path, signature);
     if (!error) return weft__owned_file_adopt(file, descriptor);
     close(descriptor);
     return error;
 }
 
-/* The signal of a failed write would end the process, and at exit the program's own output has yet
- * to be flushed. */
+/* SIGPIPE or SIGXFSZ would end the process. This often runs at exit, before the program's own
+ * output has been flushed. */
 int weft__owned_file_fill(weft__owned_file *file, void (*fill)(FILE *stream)) {
     FILE *stream = fdopen(file->descriptor, "w");
     if (!stream) {
@@ -121,12 +122,12 @@ int weft__owned_file_fill(weft__owned_file *file, void (*fill)(FILE *stream)) {
         weft__owned_file_close(file);
         return error;
     }
-    sigset_t before = weft__signals_block_of_writes();
+    sigset_t before = weft__signals_block_write_errors();
     fill(stream);
     int error = ferror(stream) ? errno : 0;
     if (fclose(stream) != 0) error = errno;
     file->was_opened = false;
-    if (error == EPIPE || error == EFBIG) weft__signals_discard_of_writes();
+    if (error == EPIPE || error == EFBIG) weft__signals_discard_write_errors();
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return error;
 }

@@ -3,53 +3,63 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* ---- Visiting them all, under the loader's lock. This also works in a child of fork() in which a
- * vanished thread still holds that lock. ---- */
+/* ---- Visiting the modules. ----
+ *
+ * The visitor runs under the dynamic loader's lock, so no module is added or unmapped meanwhile.
+ * Visiting allocates nothing, so a pause may visit inside weft__modules_hold. It also works in a
+ * child process in which the lock stays held by a thread that did not survive fork(). */
 
-/* It lasts until the visitor returns. */
+/* The struct is valid until the visitor returns, and `path` while the module stays loaded. */
 typedef struct weft__module {
     const char *path;   /* empty for the program itself */
-    uint64_t loads;     /* the same for all; it changes whenever a module has been loaded */
-    const void *record; /* the system's own */
+    uint64_t loads;     /* process-wide; changes whenever a module has been loaded */
+    const void *record; /* private to the platform file */
 } weft__module;
 
-/* The program comes first. Stops at the first visit that returns true, and returns whether one did.
- */
+/* Visits the program, and then the libraries in the order in which they were loaded. Stops when
+ * `visit` returns true, and returns whether that happened. */
 bool weft__modules_visit(bool (*visit)(const weft__module *module, void *arg), void *arg);
 
-/* Calls fn while no module can be listed or unmapped. fn may call weft__modules_visit. */
+/* Calls fn while no module can be added or unmapped. fn may call weft__modules_visit. */
 void weft__modules_hold(void (*fn)(void *arg), void *arg);
 
 bool weft__module_contains(const weft__module *module, const void *address);
 
-/* Whether the module needs Weft's shared library, and whether it has a copy of Weft inside it. */
+/* Whether the module imports Weft's shared library directly, and whether Weft's code is linked into
+ * the module. The second must work for a module that exports no symbol. */
 bool weft__module_needs_weft(const weft__module *module);
 bool weft__module_has_weft(const weft__module *module);
 
-/* Visits each range of its static data that code can write to. */
+/* Visits each range of the module's writable static data. */
 void weft__module_visit_data(const weft__module *module,
                              void (*visit)(const void *begin, const void *end));
 
-/* A function that the module exports, if the loader has finished relocating the module; otherwise
- * NULL. Unlike dlsym, this never waits for another thread's dlopen. */
+/* The exported function with that name, or NULL if there is none or the loader has not finished
+ * relocating the module. It never waits for a thread that is loading a library. */
 void *weft__module_function(const weft__module *module, const char *name);
 
-/* ---- With no lock, so also in a signal handler. ---- */
+/* ---- Queries that take no lock, and so work in a fault handler. ---- */
 
-/* A value that stands for the module around the address while it stays loaded, or NULL for none. */
+/* An opaque identity of the module that contains the address, or NULL if none does. It is valid
+ * while the module stays loaded. */
 const void *weft__module_at(const void *address);
 
-/* The .eh_frame_hdr of the module around the address, or 0. */
+/* The address of the .eh_frame_hdr section of the module that contains the address, or 0. Given 0,
+ * base/unwind/ follows frame pointers. */
 uintptr_t weft__module_unwind_index(uintptr_t address);
 
-/* For a constructor. A word that stays NULL until another module is loaded, and that may be read at
- * any time. The result itself is NULL if the system has no such word. */
+/* Call this from a constructor. Returns the address of a word that is NULL until another module is
+ * loaded, and that any thread may read at any time. Returns NULL if the system has no such word,
+ * which a port may always do. */
 const void *const *weft__modules_growth_flag(void);
 
-/* ---- These wait for any other thread's dlopen, so their caller holds no lock. ---- */
+/* ---- Keeping modules loaded. ----
+ *
+ * These wait for any thread that is loading a library, so the caller must hold no lock. */
 
-/* Has the module around the address stay loaded after dlclose. */
+/* Keeps the module that contains the address loaded until the process ends. */
 void weft__module_keep(const void *address);
 
-/* The same for the loaded module with that path. Returns a function that it exports, or NULL. */
+/* Keeps the module with that path loaded, if it is loaded already. Returns its exported function
+ * with that name, or NULL. */
 void *weft__module_keep_and_find(const char *path, const char *name);

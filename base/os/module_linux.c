@@ -16,15 +16,17 @@
 
 /* ---- The loader's lock. ----
  *
- * glibc holds it during dl_iterate_phdr, and takes it to list a new object and to unmap an old one.
- * It is recursive. But if another thread has it at a fork(), it stays taken in the child for good.
- * Nothing can change the list then, so the list is read without the lock. There is no way to try
- * the lock, so a tester thread is sent to take it, and is waited for only for a second. */
+ * glibc holds this recursive lock during dl_iterate_phdr, and takes it to list a new object and to
+ * unmap an old one. If another thread holds it at a fork(), it stays locked in the child process
+ * for ever. Nothing can change the list of objects then, so the list is read without the lock.
+ *
+ * The lock has no try operation. So the first visit in a child starts a tester thread that takes
+ * the lock, and treats the lock as lost if the tester has not got it within a second. */
 
 enum { LOCK_WORKS, LOCK_UNTESTED, TESTER_STARTING, TESTER_WAITS, LOCK_IS_LOST };
 
 static _Atomic uint32_t lock_state;
-static const struct link_map *half_unloaded; /* unmapped, and still listed, at the fork */
+static const struct link_map *half_unloaded; /* unmapped but still listed at the fork() */
 
 static int stop_at_once(struct dl_phdr_info *object, size_t size, void *unused) {
     (void)object, (void)size, (void)unused;
@@ -65,7 +67,8 @@ static bool is_lock_lost(void) {
     return lock_state == LOCK_IS_LOST;
 }
 
-/* False for an object that was still being loaded at the fork, none of whose code has run. */
+/* Fills in what dl_iterate_phdr would. False for an object that was being loaded or unloaded at the
+ * fork(), whose code cannot run in the child. */
 static bool describe(const struct link_map *map, struct dl_phdr_info *object) {
     *object = (struct dl_phdr_info){map->l_addr, map->l_name, .dlpi_adds = 1};
     struct dl_find_object found;
@@ -100,24 +103,25 @@ bool weft__modules_visit(bool (*visit)(const weft__module *module, void *arg), v
     return false;
 }
 
-typedef struct held_call {
+typedef struct locked_call {
     void (*fn)(void *arg);
     void *arg;
-} held_call;
+} locked_call;
 
 static bool call_once(const weft__module *first, void *arg) {
     (void)first;
-    const held_call *call = arg;
+    const locked_call *call = arg;
     call->fn(call->arg);
     return true;
 }
 
 void weft__modules_hold(void (*fn)(void *arg), void *arg) {
-    weft__modules_visit(call_once, &(held_call){fn, arg});
+    weft__modules_visit(call_once, &(locked_call){fn, arg});
 }
 
-/* ThreadSanitizer allows no new thread in the child of a process that had several. */
-static void distrust_lock(void) {
+/* Runs in a child process. The test is skipped under ThreadSanitizer, which allows no new thread in
+ * the child of a multithreaded process. */
+static void mark_lock_untested(void) {
     if (WEFT__TSAN || __libc_single_threaded) return;
     lock_state = LOCK_UNTESTED;
     size_t page = weft__page_size();
@@ -127,8 +131,8 @@ static void distrust_lock(void) {
             half_unloaded = map;
 }
 
-__attribute__((constructor(101))) static void watch_forks(void) {
-    pthread_atfork(NULL, NULL, distrust_lock);
+__attribute__((constructor(101))) static void register_atfork_handler(void) {
+    pthread_atfork(NULL, NULL, mark_lock_untested);
 }
 
 /* ---- Program headers. ---- */
@@ -138,7 +142,7 @@ typedef struct segment {
     const ElfW(Phdr) * header; /* NULL after the last */
 } segment;
 
-/* The module's first segment of that type after `previous`, which starts out as zero. */
+/* The module's next segment of that type. Pass a zeroed `previous` to get the first. */
 static segment next_segment(const weft__module *module, ElfW(Word) type, segment previous) {
     const struct dl_phdr_info *object = module->record;
     const ElfW(Phdr) *header = previous.header ? previous.header + 1 : object->dlpi_phdr;
@@ -156,7 +160,8 @@ bool weft__module_contains(const weft__module *module, const void *address) {
     return false;
 }
 
-/* The loader makes the start of the writable data read-only before any code can store there. */
+/* Leaves out the RELRO range at the start of a writable segment, which the loader makes read-only
+ * before any of the module's code runs. */
 void weft__module_visit_data(const weft__module *module,
                              void (*visit)(const void *begin, const void *end)) {
     segment constants = next_segment(module, PT_GNU_RELRO, (segment){0});
@@ -166,8 +171,8 @@ void weft__module_visit_data(const weft__module *module,
     }
 }
 
-/* Copies of Weft find each other by this note, since a static one may export no symbol. The numbers
- * are the lengths of its name and its contents, and its type. */
+/* Copies of Weft find each other by this ELF note, since a statically linked copy may export no
+ * symbol. The three numbers are the size of the name, the size of the contents, and the type. */
 __asm__(".pushsection .note.weft, \"a\", %note\n"
         ".balign 4\n"
         ".long 5, 0, 1\n"
@@ -175,7 +180,7 @@ __asm__(".pushsection .note.weft, \"a\", %note\n"
         ".balign 4\n"
         ".popsection");
 
-static bool has_wefts_note(segment notes) {
+static bool has_weft_note(segment notes) {
     static const char NAME[] = "Weft";
     size_t alignment = notes.header->p_align == 8 ? 8 : 4;
     for (const char *at = notes.begin; at + sizeof(ElfW(Nhdr)) <= notes.end;) {
@@ -189,14 +194,14 @@ static bool has_wefts_note(segment notes) {
 
 bool weft__module_has_weft(const weft__module *module) {
     for (segment each = {0}; (each = next_segment(module, PT_NOTE, each)).header;)
-        if (has_wefts_note(each)) return true;
+        if (has_weft_note(each)) return true;
     return false;
 }
 
 /* ---- Dynamic sections. ---- */
 
-/* What an entry of the dynamic section points at, or NULL. The loader adds the bias to such an
- * address only where the section is writable. */
+/* The address in the dynamic entry with that tag, or NULL. The loader has already added the load
+ * bias to the address only if the dynamic section is writable. */
 static const void *table_of(uintptr_t bias, const ElfW(Dyn) * dynamic, ElfW(Sxword) tag) {
     for (const ElfW(Dyn) *entry = dynamic; entry && entry->d_tag != DT_NULL; entry++)
         if (entry->d_tag == tag)
@@ -223,7 +228,8 @@ bool weft__module_needs_weft(const weft__module *module) {
 }
 
 /* The GNU hash table: this header, a Bloom filter, the buckets, and then a hash for each symbol
- * from `first_symbol` on. A bucket holds its first symbol's index, and its last has an odd hash. */
+ * from `first_symbol` on. A bucket holds the index of its chain's first symbol. The last symbol of
+ * a chain has the low bit of its hash set. */
 typedef struct hash_table {
     uint32_t bucket_count, first_symbol, filter_words, filter_shift;
     ElfW(Addr) filter[];
@@ -265,8 +271,8 @@ uintptr_t weft__module_unwind_index(uintptr_t address) {
     return _dl_find_object((void *)address, &object) == 0 ? (uintptr_t)object.dlfo_eh_frame : 0;
 }
 
-/* The earliest object that needs this one, or NULL if this one was loaded for its own sake. */
-static const struct link_map *loaded_for(const struct link_map *object) {
+/* The earliest object in the list that depends on `object`, or NULL if none does. */
+static const struct link_map *first_dependent(const struct link_map *object) {
     const struct link_map *found = NULL;
     const char *name = weft__path_file_name(object->l_name);
     for (const struct link_map *each = object->l_prev; each; each = each->l_prev)
@@ -274,27 +280,25 @@ static const struct link_map *loaded_for(const struct link_map *object) {
     return found;
 }
 
-/* The loader appends each new object to its list, so the flag is the last object's link. That is
- * safe to read only if the object is never unloaded: as the program and Weft are not, nor what they
- * need. */
+/* The loader appends each new object to its list, so the flag is the last object's l_next. That
+ * word is safe to read only if the object is never unloaded, which is true of the program, of Weft,
+ * and of their dependencies. */
 const void *const *weft__modules_growth_flag(void) {
-    const struct link_map *own = weft__module_at((const void *)loaded_for), *last = own;
+    const struct link_map *own = weft__module_at((const void *)first_dependent), *last = own;
     while (last && last->l_next) last = last->l_next;
-    for (const struct link_map *each = last; each; each = loaded_for(each))
+    for (const struct link_map *each = last; each; each = first_dependent(each))
         if (each == own || !each->l_prev) return (const void *const *)&last->l_next;
     return NULL;
 }
 
-static void *keep(const char *path) {
-    return dlopen(path, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
-}
+static void *pin(const char *path) { return dlopen(path, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE); }
 
 void weft__module_keep(const void *address) {
     const struct link_map *map = weft__module_at(address);
-    if (map && *map->l_name) keep(map->l_name);
+    if (map && *map->l_name) pin(map->l_name);
 }
 
 void *weft__module_keep_and_find(const char *path, const char *name) {
-    void *handle = keep(path);
+    void *handle = pin(path);
     return handle ? dlsym(handle, name) : NULL;
 }

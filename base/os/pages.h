@@ -1,5 +1,7 @@
-/* Address space. These take no lock in the process and set no error but errno, so they may be used
- * in pauses and critical sections. Addresses and sizes are multiples of the page size. */
+/* Virtual memory. These functions take no user-space lock and never set weft_last_error, so pauses
+ * and critical sections may use them. Addresses are page-aligned. Mapping and unmapping round a
+ * size up to whole pages; the other functions need whole pages. Functions that return a pointer
+ * give NULL on failure, and those that return bool give false. */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>
@@ -7,43 +9,53 @@
 
 size_t weft__page_size(void);
 
-/* Zeroed memory that costs nothing until touched, or NULL. */
+/* Readable, writable, zeroed memory, which takes no physical memory until it is touched. */
 void *weft__pages_map(size_t size);
 
-/* The same for records that may hold the only pointer to allocated memory. Never unmapped. */
+/* weft__pages_map for records that may hold the only pointer to a malloc block, so LeakSanitizer
+ * must scan them. The mapping is never unmapped. */
 void *weft__pages_map_records(size_t size);
 
-/* The same for memory of which little will be touched, so without huge pages. */
+/* weft__pages_map for memory of which little will be touched, so huge pages are turned off. */
 void *weft__pages_map_sparse(size_t size);
 
-/* Asks for huge pages where they fit. */
+/* A hint to use huge pages for the range. It may do nothing. */
 void weft__pages_prefer_huge(void *begin, size_t size);
 
-/* Address space that faults until it is committed, or NULL. */
+/* Reserves address space, which faults on any access. Committing part of it makes that part like
+ * the result of weft__pages_map. Unreserving takes a whole reservation. */
 void *weft__pages_reserve(size_t size);
 bool weft__pages_commit(void *begin, size_t size);
-void weft__pages_unreserve(void *begin, size_t size); /* the whole of one */
+void weft__pages_unreserve(void *begin, size_t size);
 
 /* weft__pages_reserve, at this address if it is free, and otherwise anywhere. */
 void *weft__pages_reserve_at(void *wanted, size_t size);
 
-/* Whether pages go in a core file. Reserved ones do not, or gdb's gcore would write them all. */
-void weft__pages_set_dumpable(void *begin, size_t size, bool shows);
+/* Sets whether the pages are written to a core file. It may do nothing. Reserved pages are left out
+ * until they are committed, because gdb's gcore would write them all. */
+void weft__pages_set_dumpable(void *begin, size_t size, bool is_dumpable);
 
-/* Resizes a mapping, which may move. NULL leaves it as it was. */
+/* Resizes a whole mapping from weft__pages_map, and keeps its contents. The mapping may move. On
+ * failure it is unchanged. */
 void *weft__pages_resize(void *begin, size_t size, size_t new_size);
 
-/* Makes pages fault. Before Linux 6.13 this costs two of the process's limited mappings. */
+/* Makes every access to the pages fault, until they are unmapped. Before Linux 6.13 this adds two
+ * mappings, which count against weft__pages_mapping_limit. */
 bool weft__pages_guard(void *begin, size_t size);
 
-/* Gives the memory back, unless it is locked. The pages then read as zero, and guards stay. */
+/* Returns the physical memory to the system. The pages stay usable and read as zero, and guard
+ * pages among them stay guards. False if the host has locked the pages in memory. */
 bool weft__pages_discard(void *begin, size_t size);
 
+/* Whether the whole range is mapped, with any protection. */
 bool weft__pages_are_mapped(void *begin, size_t size);
+
 void weft__pages_unmap(void *begin, size_t size);
 
-/* How weft__pages_guard works here, in a word, or NULL if no page could be mapped to try. */
+/* The name of the technique that weft__pages_guard uses, or NULL if no page could be mapped to find
+ * out. */
 const char *weft__pages_guard_method(void);
 
-/* How many mappings the process may have, or UINT64_MAX. Unlike the rest, this allocates. */
+/* How many mappings the process may have, or UINT64_MAX if that is unknown. Unlike the other
+ * functions, this one may call malloc. */
 uint64_t weft__pages_mapping_limit(void);

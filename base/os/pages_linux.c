@@ -33,7 +33,8 @@ void *weft__pages_map_sparse(size_t size) {
     return begin;
 }
 
-/* With larger pages, a huge one is 32 or 512 MiB. */
+/* Only with 4 KiB pages. With 16 or 64 KiB pages, a huge page is 32 or 512 MiB, which is too
+ * large. */
 void weft__pages_prefer_huge(void *begin, size_t size) {
     if (weft__page_size() == 4096) madvise(begin, size, MADV_HUGEPAGE);
 }
@@ -47,7 +48,8 @@ void *weft__pages_reserve_at(void *wanted, size_t size) {
     return begin;
 }
 
-/* LeakSanitizer would read whatever is mapped there next, guard pages included. */
+/* If the range stayed a root region, LeakSanitizer would read whatever is mapped there next, guard
+ * pages included. */
 void weft__pages_unreserve(void *begin, size_t size) {
     if (WEFT__ASAN) __lsan_unregister_root_region(begin, size);
     weft__pages_unmap(begin, size);
@@ -59,8 +61,8 @@ bool weft__pages_commit(void *begin, size_t size) {
     return true;
 }
 
-void weft__pages_set_dumpable(void *begin, size_t size, bool shows) {
-    madvise(begin, size, shows ? MADV_DODUMP : MADV_DONTDUMP);
+void weft__pages_set_dumpable(void *begin, size_t size, bool is_dumpable) {
+    madvise(begin, size, is_dumpable ? MADV_DODUMP : MADV_DONTDUMP);
 }
 
 void *weft__pages_resize(void *begin, size_t size, size_t new_size) {
@@ -69,15 +71,16 @@ void *weft__pages_resize(void *begin, size_t size, size_t new_size) {
     return moved == MAP_FAILED ? NULL : moved;
 }
 
-/* An emulator may accept any advice, even one that does not exist, and then not follow it. */
-static bool advice_is_heeded(void *page) {
-    static _Atomic int heeded = -1;
-    if (heeded < 0) heeded = madvise(page, 1, -1) != 0;
-    return heeded;
+/* An emulator may report success for any advice and then ignore it. It gives itself away by
+ * accepting advice that does not exist. */
+static bool madvise_is_genuine(void *page) {
+    static _Atomic int is_genuine = -1;
+    if (is_genuine < 0) is_genuine = madvise(page, 1, -1) != 0;
+    return is_genuine;
 }
 
 static bool guard_by_advice(void *begin, size_t size) {
-    return advice_is_heeded(begin) && madvise(begin, size, GUARD_INSTALL) == 0;
+    return madvise_is_genuine(begin) && madvise(begin, size, GUARD_INSTALL) == 0;
 }
 
 bool weft__pages_guard(void *begin, size_t size) {

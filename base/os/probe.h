@@ -1,16 +1,19 @@
-/* Reading memory that may be changing, unmapped or not there at all. The kernel does the reading,
- * so a bad address is an error and not a fault. A probe belongs to one thread. */
+/* Reading the process's own memory where it may be changing or unmapped. The kernel does the
+ * copying, so a bad address gives an error and not a fault. A probe belongs to one thread. It takes
+ * no lock and allocates no memory. */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-enum { WEFT__PROBE_WINDOW = 1024 }; /* it divides a page, so a window is readable whole or not */
+/* A probe caches one aligned window of this size. The size divides the page size, so a window is
+ * either wholly readable or not at all. */
+enum { WEFT__PROBE_WINDOW = 1024 };
 
 typedef struct weft__probe {
     int channel[2];  /* private to the platform file */
     bool is_direct;  /* likewise */
-    uintptr_t begin; /* of what the window holds, or 0 */
+    uintptr_t begin; /* the address that `window` was copied from, or 0 */
     char window[WEFT__PROBE_WINDOW];
 } weft__probe;
 
@@ -22,7 +25,8 @@ void weft__probe_close(weft__probe *probe);
  * which a sandbox might kill the process. */
 void weft__probe_open_in_crash(weft__probe *probe);
 
-/* It may give what an earlier read found, until the probe is told to forget. */
+/* False if any of the bytes is unreadable. They may come from the cached window, and so be as old
+ * as the last weft__probe_invalidate. */
 bool weft__probe_read(weft__probe *probe, uintptr_t address, void *copy, size_t size);
 
 static inline void weft__probe_invalidate(weft__probe *probe) { probe->begin = 0; }

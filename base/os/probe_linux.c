@@ -1,4 +1,5 @@
-/* Memory is passed through a pipe, since sandboxes and emulators refuse process_vm_readv. */
+/* Probes on Linux. A probe writes the memory to a pipe and reads it back, because sandboxes and
+ * emulators refuse process_vm_readv. Only a crash that cannot open a pipe tries that call. */
 #include "base/os/probe.h"
 #include <fcntl.h>
 #include <string.h>
@@ -22,7 +23,8 @@ void weft__probe_close(weft__probe *probe) {
 
 void weft__probe_open_in_crash(weft__probe *probe) { probe->is_direct = !weft__probe_open(probe); }
 
-/* Both make raw system calls, because a sanitizer's wrapper would itself touch the memory. */
+/* This function and the next make raw system calls, because a sanitizer's wrapper would itself
+ * touch the memory. */
 static bool copy_through_pipe(weft__probe *probe, uintptr_t begin) {
     long size = syscall(SYS_write, probe->channel[1], begin, sizeof probe->window);
     return size > 0 && read(probe->channel[0], probe->window, size) == sizeof probe->window;

@@ -1,9 +1,10 @@
-/* The registers of code that the system has interrupted. `context` is the system's own record of
- * them, which on Linux is a signal handler's third argument. Each processor has a file. */
+/* The registers of a thread that a fault or a signal has interrupted. `context` is the system's own
+ * record of them, which portable code only passes on. On Linux it is a signal handler's third
+ * argument. Each pair of a system and a processor has a file. */
 #pragma once
 #include <stdint.h>
 
-/* The registers that lead from a frame to its caller. Each is 0 where it is not known. */
+/* The registers that an unwinder needs to find a frame's caller. An unknown register is 0. */
 typedef struct weft__frame {
     uintptr_t pc; /* within the current instruction; for a caller, its return address minus one */
     uintptr_t sp;
@@ -13,5 +14,6 @@ typedef struct weft__frame {
 
 weft__frame weft__frame_interrupted(const void *context);
 
-/* The lowest address of its stack that may be in use, which can be below the stack pointer. */
+/* The lowest stack address that the interrupted code may be using: its stack pointer, minus the
+ * ABI's red zone. */
 char *weft__interrupted_stack(const void *context);

@@ -1,5 +1,6 @@
-/* Signal masks, and the handlers of faults. Weft takes SIGSEGV and passes on what is not its own.
- * It takes the other faults only if the host has no handler for them. */
+/* Signal masks, and fault.h on Linux. Weft always handles SIGSEGV, and chains to the host's earlier
+ * handler for faults that are not Weft's. It handles the other fault signals only if their action
+ * is the default. */
 #include "base/os/signal_linux.h"
 #include "base/os/fault.h"
 #include "base/os/registers.h"
@@ -14,7 +15,7 @@ void weft__signals_allow_faults(sigset_t *mask) {
         sigdelset(mask, other_faults[index]);
 }
 
-static sigset_t signals_of_writes(void) {
+static sigset_t write_error_signals(void) {
     sigset_t set;
     sigemptyset(&set);
     sigaddset(&set, SIGPIPE);
@@ -22,14 +23,14 @@ static sigset_t signals_of_writes(void) {
     return set;
 }
 
-sigset_t weft__signals_block_of_writes(void) {
-    sigset_t set = signals_of_writes(), before;
+sigset_t weft__signals_block_write_errors(void) {
+    sigset_t set = write_error_signals(), before;
     pthread_sigmask(SIG_BLOCK, &set, &before);
     return before;
 }
 
-void weft__signals_discard_of_writes(void) {
-    sigset_t set = signals_of_writes();
+void weft__signals_discard_write_errors(void) {
+    sigset_t set = write_error_signals();
     while (sigtimedwait(&set, NULL, &(struct timespec){0}) > 0) continue;
 }
 
@@ -54,16 +55,18 @@ void weft__signal_call(const struct sigaction *action, int number, siginfo_t *in
 
 /* ---- Faults. ---- */
 
-static weft__fault_handlers watchers;
+static weft__fault_handlers fault_handlers;
 static struct sigaction host_action; /* for SIGSEGV */
 
-/* As by kill, rather than by an instruction. */
+/* Whether the signal came from kill or the like, and not from a faulting instruction. */
 static bool is_sent(const siginfo_t *info) { return info->si_code <= 0; }
 
-/* Returning repeats a fault, so a debugger or a core file shows it where it happened. */
+/* Restores the default action. On return the instruction faults again, so a debugger or a core file
+ * shows the fault where it happened. */
 static void on_unhandled(int number, siginfo_t *info, void *context) {
     if (!is_sent(info))
-        watchers.report(sigabbrev_np(number), info->si_addr, weft__frame_interrupted(context));
+        fault_handlers.report(sigabbrev_np(number), info->si_addr,
+                              weft__frame_interrupted(context));
     signal(number, SIG_DFL);
     if (is_sent(info)) raise(number);
 }
@@ -71,14 +74,14 @@ static void on_unhandled(int number, siginfo_t *info, void *context) {
 static void on_memory_fault(int number, siginfo_t *info, void *context) {
     bool is_handled = has_handler(&host_action);
     if (!is_sent(info))
-        watchers.claim(info->si_addr, is_handled ? NULL : weft__interrupted_stack(context));
+        fault_handlers.claim(info->si_addr, is_handled ? NULL : weft__interrupted_stack(context));
     if (is_handled)
         weft__signal_call(&host_action, number, info, context);
     else if (host_action.sa_handler == SIG_DFL || !is_sent(info))
         on_unhandled(number, info, context);
 }
 
-/* The host's mask and flags stay, so that its handler runs as it asked to. */
+/* Keeps the mask and flags of the host's action, so that the host's handler runs as it asked to. */
 static void install(int number, struct sigaction action, void (*fn)(int, siginfo_t *, void *)) {
     action.sa_sigaction = fn;
     action.sa_flags |= SA_SIGINFO | SA_ONSTACK;
@@ -86,7 +89,7 @@ static void install(int number, struct sigaction action, void (*fn)(int, siginfo
 }
 
 void weft__os_watch_faults(weft__fault_handlers handlers) {
-    watchers = handlers;
+    fault_handlers = handlers;
     sigaction(SIGSEGV, NULL, &host_action);
     install(SIGSEGV, host_action, on_memory_fault);
     for (size_t index = 0; index < sizeof other_faults / sizeof *other_faults; index++) {

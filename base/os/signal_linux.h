@@ -1,17 +1,19 @@
-/* What Linux's platform files share about signals. */
+/* Signal helpers for the *_linux files only. This header is not part of what a port implements. */
 #pragma once
 #include <signal.h>
 
-/* Takes the signals of faults out of a mask. A blocked one ends the process past every handler. */
+/* Removes SIGSEGV, SIGBUS, SIGILL and SIGFPE from a mask. A fault whose signal is blocked ends the
+ * process without running any handler. */
 void weft__signals_allow_faults(sigset_t *mask);
 
-/* A failed write sends its thread SIGPIPE or SIGXFSZ, which end the process by default. The first
- * blocks both and returns the mask from before. The second drops those that are pending. */
-sigset_t weft__signals_block_of_writes(void);
-void weft__signals_discard_of_writes(void);
+/* A failed write may send its thread SIGPIPE or SIGXFSZ, which end the process by default. Blocking
+ * them returns the previous mask. Discarding drops those of the two that are pending. */
+sigset_t weft__signals_block_write_errors(void);
+void weft__signals_discard_write_errors(void);
 
-/* On the calling thread. */
+/* Unblocks one signal on the calling thread. */
 void weft__signal_unblock(int number);
 
-/* Calls the handler of an action that Weft has displaced, if it has one. */
+/* Calls the host's handler, from an action that Weft has replaced. Does nothing for SIG_DFL and
+ * SIG_IGN. */
 void weft__signal_call(const struct sigaction *action, int number, siginfo_t *info, void *context);

@@ -1,11 +1,12 @@
-/* Naming an address of code. It takes no lock and allocates nothing, so it works in a hang. */
+/* Finding the function and the module that contain a code address. It takes no lock and allocates
+ * nothing, so it works in a process that has crashed or hung. */
 #pragma once
 #include "base/os/probe.h"
 
-/* The texts are cut to fit, and are empty where nothing is known. */
+/* The strings are truncated to fit, and are empty if unknown. */
 typedef struct weft__symbol {
     char function[256], file[512];
-    uintptr_t offset; /* in the file, as addr2line takes it */
+    uintptr_t offset; /* from the module's load address; with no module, the address itself */
 } weft__symbol;
 
 void weft__symbol_find(weft__probe *probe, uintptr_t address, weft__symbol *symbol);

@@ -1,5 +1,6 @@
-/* Names come from the symbol table of the file on disk. dladdr knows no static function, and waits
- * for the loader's lock. The library may be unloaded meanwhile, so its memory is only probed. */
+/* Symbols on Linux. Names come from the symbol table of the ELF file on disk, because dladdr knows
+ * no static function and waits for the loader's lock. The module may be unloaded at any moment, so
+ * its memory is read only through the probe. */
 #include "base/os/module.h"
 #include "base/os/symbol.h"
 #include <fcntl.h>
@@ -17,8 +18,9 @@ static bool read_section(int file, const Elf64_Ehdr *header, unsigned index, Elf
     return read_at(file, section, sizeof *section, header->e_shoff + index * sizeof *section);
 }
 
-/* A file that was rebuilt since it was loaded has another build ID in one of its notes. */
-static bool differs(int file, const Elf64_Shdr *note, weft__probe *probe, uintptr_t bias) {
+/* Whether a note on disk differs from the loaded one. A file that was rebuilt after it was loaded
+ * has a different build ID, and its symbols would be wrong. */
+static bool note_differs(int file, const Elf64_Shdr *note, weft__probe *probe, uintptr_t bias) {
     char on_disk[64], loaded[sizeof on_disk];
     size_t size = note->sh_size < sizeof on_disk ? note->sh_size : sizeof on_disk;
     return !read_at(file, on_disk, size, note->sh_offset) ||
@@ -26,7 +28,7 @@ static bool differs(int file, const Elf64_Shdr *note, weft__probe *probe, uintpt
            memcmp(on_disk, loaded, size) != 0;
 }
 
-/* A stripped file still has the symbols that it exports. */
+/* Finds the full symbol table, or else the dynamic one, which a stripped file still has. */
 static bool find_table(int file, weft__probe *probe, uintptr_t bias, Elf64_Shdr *table,
                        Elf64_Shdr *names) {
     Elf64_Ehdr header;
@@ -36,14 +38,14 @@ static bool find_table(int file, weft__probe *probe, uintptr_t bias, Elf64_Shdr 
         Elf64_Shdr section;
         if (!read_section(file, &header, index, &section)) return false;
         bool is_note = section.sh_type == SHT_NOTE && (section.sh_flags & SHF_ALLOC);
-        if (is_note && differs(file, &section, probe, bias)) return false;
+        if (is_note && note_differs(file, &section, probe, bias)) return false;
         if (section.sh_type == SHT_SYMTAB || (section.sh_type == SHT_DYNSYM && !table->sh_type))
             *table = section;
     }
     return table->sh_type && read_section(file, &header, table->sh_link, names);
 }
 
-/* Where its name lies among the table's names, or 0. */
+/* The string-table offset of the name of the function that contains `offset`, or 0. */
 static uint32_t find_function(int file, const Elf64_Shdr *table, uintptr_t offset) {
     Elf64_Sym symbols[256];
     for (uint64_t at = 0; at < table->sh_size; at += sizeof symbols) {

@@ -25,7 +25,7 @@ uint64_t weft_now(void) {
 int weft__processors_online(void) { return (int)sysconf(_SC_NPROCESSORS_ONLN); }
 
 int weft__processors_allowed(void) {
-    enum { MOST_PROCESSORS = 8192 }; /* that Linux can be built for */
+    enum { MOST_PROCESSORS = 8192 }; /* the most that Linux can be built for */
     cpu_set_t allowed[MOST_PROCESSORS / CPU_SETSIZE];
     if (sched_getaffinity(0, sizeof allowed, allowed) != 0) return weft__processors_online();
     return CPU_COUNT_S(sizeof allowed, allowed);
@@ -65,7 +65,8 @@ void weft__process_atfork(void (*prepare)(void), void (*parent)(void), void (*ch
 
 #define NO_LIMIT UINT64_MAX
 
-/* The given number on a file's first line. "max", -1 and a missing file all mean no limit. */
+/* The number in column 0 or 1 of a file's first line. "max", -1 and a missing file all mean no
+ * limit. */
 static uint64_t read_number(const char *folder, const char *name, int column) {
     char path[PATH_MAX + 32], line[64];
     snprintf(path, sizeof path, "%s/%s", folder, name);
@@ -86,16 +87,17 @@ static uint64_t read_cpus(const char *folder, bool unified) {
 
 static uint64_t read_memory(const char *folder, bool unified) {
     uint64_t limit = read_number(folder, unified ? "memory.max" : "memory.limit_in_bytes", 0);
-    return limit > INT64_MAX / 2 ? NO_LIMIT : limit; /* version 1 has no word for that */
+    return limit > INT64_MAX / 2 ? NO_LIMIT : limit; /* version 1 writes a huge number */
 }
 
-static bool lists(char *controllers, const char *wanted) {
+static bool has_controller(char *controllers, const char *wanted) {
     for (const char *name; (name = strsep(&controllers, ","));)
         if (strcmp(name, wanted) == 0) return true;
     return false;
 }
 
-/* Walking up also serves a container that sees only its own group, mounted at the top. */
+/* The least limit of the process's group and its ancestors. Walking up to the root also covers a
+ * container that sees only its own group, mounted as the root. */
 static uint64_t tightest(const char *controller, uint64_t (*read_limit)(const char *, bool)) {
     WEFT__DEFER_PTHREAD_CANCEL;
     uint64_t least = NO_LIMIT;
@@ -107,7 +109,7 @@ static uint64_t tightest(const char *controller, uint64_t (*read_limit)(const ch
         strsep(&rest, ":");
         char *controllers = strsep(&rest, ":"), *group = strsep(&rest, "\n");
         bool unified = controllers && !*controllers;
-        if (!group || !(unified || lists(controllers, controller))) continue;
+        if (!group || !(unified || has_controller(controllers, controller))) continue;
         for (char *slash = group + strlen(group); slash; slash = strrchr(group, '/')) {
             *slash = '\0';
             snprintf(folder, sizeof folder, "/sys/fs/cgroup/%s%s", unified ? "" : controller,

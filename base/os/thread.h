@@ -1,24 +1,27 @@
-/* The system's threads. */
+/* Operating-system threads. */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-typedef uintptr_t weft__os_thread;
+typedef uintptr_t weft__os_thread; /* an opaque handle */
 
-/* ---- Weft's own threads. They start out hidden: they block every signal but those of faults, so
- * the kernel never picks one of them for a signal that is meant for the host. ---- */
+/* ---- Weft's own threads. ----
+ *
+ * They start with every signal blocked except those of faults, so the kernel never picks one of
+ * them for a signal that is meant for the host. */
 
 typedef struct weft__os_thread_options {
     const char *name;  /* for debuggers: a literal of up to 15 bytes */
     size_t stack_size; /* 0 for the system's default */
 } weft__os_thread_options;
 
-/* Returns an errno. The thread must later be joined or detached. */
+/* Runs fn(arg) on a new thread. Returns 0 or an errno. The thread must later be joined or
+ * detached. */
 int weft__os_thread_start(weft__os_thread *thread, void (*fn)(void *arg), void *arg,
                           weft__os_thread_options options);
 void weft__os_thread_join(weft__os_thread thread);
-bool weft__os_thread_try_join(weft__os_thread thread); /* false if it has not ended */
+bool weft__os_thread_try_join(weft__os_thread thread); /* joins only if the thread has ended */
 void weft__os_thread_detach(weft__os_thread thread);
 
 typedef enum weft__host_threads {
@@ -27,19 +30,23 @@ typedef enum weft__host_threads {
     WEFT__HOST_THREADS_UNKNOWN, /* the system does not say */
 } weft__host_threads;
 
+/* Whether any thread of the host's is still running. It is polled after the main thread has exited,
+ * to end a process that only Weft's threads keep alive. When in doubt, give REMAIN. */
 weft__host_threads weft__os_host_threads(void);
 
-/* What a thread passes on to the threads and processes that it starts. A hidden thread takes these
- * over from the host before it runs the host's tasks. */
+/* The attributes that a thread passes on to the threads and processes that it starts: on Linux, its
+ * signal mask and timer slack. A worker copies them from a thread of the host's before it runs the
+ * host's tasks. Both functions act on the calling thread, and may do nothing on a system that has
+ * no such attributes. */
 typedef struct weft__os_thread_traits {
-    uint64_t signal_mask[16]; /* it never blocks the signals of faults */
-    int timer_slack;
+    uint64_t opaque[17];
 } weft__os_thread_traits;
 
 weft__os_thread_traits weft__os_thread_get_traits(void);
 void weft__os_thread_set_traits(const weft__os_thread_traits *traits);
 
-/* Has the calling thread's timed waits end on time, instead of up to 50 microseconds late. */
+/* Makes the calling thread's timed waits as punctual as the system allows. By default Linux ends
+ * them up to 50 microseconds late. */
 void weft__os_thread_wake_promptly(void);
 
 /* ---- Any thread. ---- */
@@ -49,38 +56,46 @@ void weft__os_thread_wake_promptly(void);
 int weft__os_call_with_stack(void (*fn)(void *arg), void *arg, size_t stack_size);
 
 weft__os_thread weft__os_thread_self(void);
-int weft__os_thread_id(void); /* the kernel's number, as debuggers show it */
+int weft__os_thread_id(void); /* the kernel's id, as debuggers show it; never 0 */
 bool weft__os_thread_is_main(void);
 
-/* A handle by which any thread can read how much processor time the caller has used. Reading gives
- * nanoseconds, or 0 once that thread has ended. */
+/* weft__os_cpu_clock gives a handle for the calling thread, which needs no release. With it, any
+ * thread can call weft__os_cpu_time for the processor time that the first thread has used. The
+ * result is in nanoseconds, or 0 once that thread has ended. */
 int weft__os_cpu_clock(void);
 uint64_t weft__os_cpu_time(int clock);
 
-/* Calls fn the first time only. Other callers wait for it. All zero is not yet called. */
+/* weft__os_once_run calls fn the first time only, and other callers wait until fn has returned. The
+ * record starts zeroed. */
 typedef struct weft__os_once {
     int state;
 } weft__os_once;
 
 void weft__os_once_run(weft__os_once *once, void (*fn)(void));
 
-/* A function that runs on each thread that has armed it, as that thread exits. Its user sets fn. */
+/* A thread-exit destructor: fn(value) runs on each thread that has armed the hook, as that thread
+ * exits, while its thread-locals still exist. If the host's own destructors arm the hook again, fn
+ * runs again. Set fn, and leave `key` zero. */
 typedef struct weft__exit_hook {
     void (*fn)(void *value);
-    _Atomic unsigned key; /* one more than the system's, or 0 until the first arming */
+    _Atomic unsigned key; /* the system's key plus one, or 0 until first armed */
 } weft__exit_hook;
 
-/* value is not NULL. False if the system has no room for another hook. */
+/* Arms the hook for the calling thread, or replaces its value, which must not be NULL. False if the
+ * system has no room for another hook. */
 bool weft__exit_hook_arm(weft__exit_hook *hook, void *value);
 
-/* ---- pthread_cancel. A thread that it ended inside the runtime would leave locks held. So code
- * that makes a system call where cancellation acts, such as read or close, defers any request. ----
- */
+/* ---- Thread cancellation. ----
+ *
+ * If pthread_cancel ended a thread inside the runtime, its locks would stay held. So code that
+ * reaches a cancellation point, such as read or close, disables cancellation around it. On a system
+ * without thread cancellation these do nothing. */
 
 int weft__pthread_cancel_defer(void); /* returns the state to restore */
 void weft__pthread_cancel_restore(const int *state);
 
-/* Does both for the rest of the enclosing block, in which the task must not change thread. */
+/* Disables cancellation for the rest of the enclosing block, in which the task must not move to
+ * another thread. */
 #define WEFT__DEFER_PTHREAD_CANCEL                                                                 \
     __attribute__((cleanup(weft__pthread_cancel_restore), unused)) const int cancel_state =        \
         weft__pthread_cancel_defer()

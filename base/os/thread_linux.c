@@ -15,10 +15,11 @@
 
 /* ---- Weft's own threads. ---- */
 
-/* How many have entered their function, and how many have returned from it. */
+/* How many of Weft's threads have started, and how many have returned from their function. */
 static _Atomic long started, ended;
 
-/* It lies in the creator's frame, until the new thread has taken its copy. */
+/* Lives on the creator's stack. The creator waits until the new thread has copied it and set
+ * is_taken. */
 typedef struct start_call {
     void (*fn)(void *arg);
     void *arg;
@@ -69,7 +70,8 @@ bool weft__os_thread_try_join(weft__os_thread thread) {
 }
 void weft__os_thread_detach(weft__os_thread thread) { pthread_detach(thread); }
 
-/* The main thread is counted until the process ends, even if it has exited. 0 without /proc. */
+/* The kernel's count, or 0 without /proc. It includes the main thread even after that has
+ * exited. */
 static long count_all_threads(void) {
     FILE *status = fopen("/proc/self/status", "re");
     if (!status) return 0;
@@ -84,7 +86,7 @@ static long count_all_threads(void) {
 
 weft__host_threads weft__os_host_threads(void) {
     char target[8];
-    /* The link goes when the main thread exits. */
+    /* This link becomes unreadable when the main thread exits. */
     if (readlink("/proc/self/exe", target, sizeof target) >= 0) return WEFT__HOST_THREADS_REMAIN;
     long started_before = started, ended_before = ended, all = count_all_threads();
     if (all == 0) return WEFT__HOST_THREADS_UNKNOWN;
@@ -93,39 +95,43 @@ weft__host_threads weft__os_host_threads(void) {
                                                                  : WEFT__HOST_THREADS_REMAIN;
 }
 
-static void forget_threads(void) {
+static void reset_counts_in_child(void) {
     started = 0;
     ended = 0;
 }
 
-__attribute__((constructor(101))) static void watch_forks(void) {
-    pthread_atfork(NULL, NULL, forget_threads);
+__attribute__((constructor(101))) static void register_atfork_handler(void) {
+    pthread_atfork(NULL, NULL, reset_counts_in_child);
 }
 
 /* ---- Traits. ---- */
 
-static_assert(sizeof(sigset_t) == sizeof((weft__os_thread_traits){0}.signal_mask), "a mask fits");
+typedef struct linux_traits {
+    sigset_t signal_mask; /* never blocks the signals of faults */
+    int timer_slack;
+} linux_traits;
+
+static_assert(sizeof(linux_traits) == sizeof(weft__os_thread_traits), "the traits fit");
 
 weft__os_thread_traits weft__os_thread_get_traits(void) {
-    weft__os_thread_traits traits = {.timer_slack = prctl(PR_GET_TIMERSLACK, 0L, 0L, 0L, 0L)};
-    sigset_t mask;
-    sigemptyset(&mask);
-    pthread_sigmask(SIG_SETMASK, NULL, &mask);
-    weft__signals_allow_faults(&mask);
-    memcpy(traits.signal_mask, &mask, sizeof mask);
+    linux_traits own = {.timer_slack = prctl(PR_GET_TIMERSLACK, 0L, 0L, 0L, 0L)};
+    pthread_sigmask(SIG_SETMASK, NULL, &own.signal_mask);
+    weft__signals_allow_faults(&own.signal_mask);
+    weft__os_thread_traits traits;
+    memcpy(&traits, &own, sizeof traits);
     return traits;
 }
 
 static void set_timer_slack(long nanoseconds) { prctl(PR_SET_TIMERSLACK, nanoseconds, 0L, 0L, 0L); }
 
 void weft__os_thread_set_traits(const weft__os_thread_traits *traits) {
-    /* A write that failed while the thread was hidden has given its error. Its signal is still
-     * pending, and would now end the process. */
-    weft__signals_discard_of_writes();
-    set_timer_slack(traits->timer_slack);
-    sigset_t mask;
-    memcpy(&mask, traits->signal_mask, sizeof mask);
-    pthread_sigmask(SIG_SETMASK, &mask, NULL);
+    /* A write that failed while all signals were blocked has already returned its error. Its signal
+     * is still pending, and would end the process once unblocked. */
+    weft__signals_discard_write_errors();
+    linux_traits wanted;
+    memcpy(&wanted, traits, sizeof wanted);
+    set_timer_slack(wanted.timer_slack);
+    pthread_sigmask(SIG_SETMASK, &wanted.signal_mask, NULL);
 }
 
 void weft__os_thread_wake_promptly(void) { set_timer_slack(1); }
@@ -168,7 +174,7 @@ uint64_t weft__os_cpu_time(int clock) {
 
 void weft__os_once_run(weft__os_once *once, void (*fn)(void)) { pthread_once(&once->state, fn); }
 
-/* Threads that race to make the key each make one, and all but the first delete theirs. */
+/* Threads that race here each create a key, and the losers delete theirs. */
 bool weft__exit_hook_arm(weft__exit_hook *hook, void *value) {
     if (!hook->key) {
         pthread_key_t made;

@@ -3,7 +3,7 @@
 #include "base/os/chaos.h"
 #include "base/runtime/crash.h"
 
-/* An invariant of the runtime itself, never a caller's error. */
+/* Asserts an invariant of the runtime itself. Never use it for a caller's error. */
 #define weft__check(condition)                                                                     \
     (!WEFT_CHECKED || (condition)                                                                  \
          ? (void)0                                                                                 \

@@ -1,5 +1,5 @@
-/* Crash reports. Any thread may get here, also in a signal handler or while the world is stopped,
- * so nothing here takes a lock or calls malloc. */
+/* Writes crash reports. Any thread may get here, even in a signal handler or while the world is
+ * stopped, so nothing here takes a lock, calls malloc or maps memory. */
 #include "base/runtime/crash.h"
 #include "base/os/fault.h"
 #include "base/os/file.h"
@@ -15,7 +15,7 @@
 static bool (*_Atomic identify_culprit)(weft__culprit *culprit);
 static _Atomic int reporter; /* the id of the thread that writes the report, or 0 */
 
-/* Returns only to the first caller, which is to end the process. */
+/* Returns only on the first thread to call it, which must then end the process. */
 static void become_reporter(void) {
     weft__pthread_cancel_defer();
     int first = 0;
@@ -24,18 +24,18 @@ static void become_reporter(void) {
     for (;;) weft__futex_sleep(UINT64_MAX);
 }
 
-static void forget_reporter(void) { reporter = 0; }
+static void reset_in_child(void) { reporter = 0; }
 
-WEFT__ATFORK(.child = forget_reporter)
+WEFT__ATFORK(.child = reset_in_child)
 
-__attribute__((format(printf, 1, 2))) static void say(const char *format, ...) {
+__attribute__((format(printf, 1, 2))) static void print_line(const char *format, ...) {
     va_list args;
     va_start(args, format);
     weft__log_line(format, args);
     va_end(args);
 }
 
-static void show_frame(weft__probe *probe, uintptr_t code) {
+static void print_frame(weft__probe *probe, uintptr_t code) {
     weft__symbol symbol;
     char line[sizeof symbol + 32] = "    ...\n";
     if (code != WEFT__FRAMES_UNSEEN) {
@@ -47,29 +47,30 @@ static void show_frame(weft__probe *probe, uintptr_t code) {
 }
 
 /* Starts at `fault`, or at this function's caller if `fault` is NULL. */
-__attribute__((noinline)) static void show_backtrace(const weft__culprit *culprit,
-                                                     const weft__frame *fault) {
+__attribute__((noinline)) static void print_backtrace(const weft__culprit *culprit,
+                                                      const weft__frame *fault) {
     weft__probe probe;
     weft__probe_open_in_crash(&probe);
     weft__backtrace backtrace = {0};
     weft__frame first =
         fault ? *fault : weft__frame_calling(&probe, (uintptr_t)__builtin_frame_address(0));
-    if (fault && !weft__probe_read(&probe, first.pc, &(char){0}, 1)) { /* a wild call */
+    if (fault && !weft__probe_read(&probe, first.pc, &(char){0}, 1)) {
+        /* A call through a bad pointer: there is no code at pc, and so no frame yet. */
         weft__backtrace_add(&backtrace, first.pc);
         first = weft__frame_before_call(&probe, first);
     }
     weft__backtrace_walk_uncached(&backtrace, &probe, first);
     for (size_t index = 0; index < backtrace.count; index++)
-        show_frame(&probe, backtrace.code[index]);
+        print_frame(&probe, backtrace.code[index]);
     if (!culprit->spawned_at) return;
-    say("the task was spawned at");
-    show_frame(&probe, culprit->spawned_at);
+    print_line("the task was spawned at");
+    print_frame(&probe, culprit->spawned_at);
 }
 
-static void show_culprit(void) {
+static void print_own_backtrace(void) {
     weft__culprit culprit = {0};
     if (identify_culprit) identify_culprit(&culprit);
-    show_backtrace(&culprit, NULL);
+    print_backtrace(&culprit, NULL);
 }
 
 void weft__crash(const char *format, ...) {
@@ -78,7 +79,7 @@ void weft__crash(const char *format, ...) {
     va_start(args, format);
     weft__log_line(format, args);
     va_end(args);
-    show_culprit();
+    print_own_backtrace();
     abort();
 }
 
@@ -88,8 +89,9 @@ static void report_fault(const char *name, const void *address, weft__frame fram
     become_reporter();
     weft__culprit culprit = {0};
     if (!identify_culprit(&culprit)) return;
-    say("SIG%s at address %#lx in %s", name, (unsigned long)(uintptr_t)address, culprit.text);
-    show_backtrace(&culprit, &frame);
+    print_line("SIG%s at address %#lx in %s", name, (unsigned long)(uintptr_t)address,
+               culprit.text);
+    print_backtrace(&culprit, &frame);
 }
 
 void weft__crash_watch_faults(void (*claim)(const char *address, const char *stack_pointer),
@@ -98,9 +100,11 @@ void weft__crash_watch_faults(void (*claim)(const char *address, const char *sta
     weft__os_watch_faults((weft__fault_handlers){claim, report_fault});
 }
 
-/* ---- Exceptions. The unwinder calls this personality routine when it meets the frame of
- * weft__call_no_throw, which keeps `what` at its stack pointer. The outermost frame of a task's
- * stack has the same routine, and keeps NULL there. ---- */
+/* ---- Exceptions. ----
+ *
+ * The C++ unwinder calls this personality routine when it reaches the frame of weft__call_no_throw,
+ * which keeps `what` at its stack pointer. The outermost frame of a task's stack has the same
+ * routine, and keeps NULL there. */
 
 _Unwind_Reason_Code weft__no_throw_personality(int version, _Unwind_Action actions,
                                                uint64_t language,
@@ -119,7 +123,7 @@ _Unwind_Reason_Code weft__no_throw_personality(int version, _Unwind_Action actio
     if (actions & _UA_FORCE_UNWIND)
         weft__crash("pthread_exit or pthread_cancel has ended a thread inside %s", what);
     become_reporter();
-    say("an exception has left %s; catch it there", what);
-    show_culprit();
+    print_line("an exception has left %s; catch it there", what);
+    print_own_backtrace();
     return _URC_FATAL_PHASE1_ERROR;
 }

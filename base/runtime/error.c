@@ -1,4 +1,4 @@
-/* Error codes and their causes. A cause belongs to one task, or to a thread that runs none. */
+/* Error codes, and the messages that weft_last_error returns. */
 #include "base/runtime/error.h"
 #include "base/os/system.h"
 #include "base/os/thread.h"
@@ -9,7 +9,8 @@
 #include <string.h>
 #include <weft/error.h>
 
-static _Thread_local weft__cause own, *in_use;
+static _Thread_local weft__cause threads_cause;
+static _Thread_local weft__cause *tasks_cause; /* NULL while the thread's own is current */
 
 int weft_errno_of(int code) { return code < WEFT_ERRNO(0) ? WEFT_ERRNO(0) - code : 0; }
 
@@ -32,8 +33,9 @@ const char *weft_strerror(int code) {
     }
 }
 
-/* Whatever touches a thread-local is kept out of line: its caller may have changed thread. */
-__attribute__((noinline)) void weft__cause_use(weft__cause *cause) { in_use = cause; }
+/* Functions that touch a thread-local are never inlined. The task may have moved to another thread
+ * since the caller computed the variable's address. */
+__attribute__((noinline)) void weft__cause_use(weft__cause *cause) { tasks_cause = cause; }
 
 void weft__cause_clear(weft__cause *cause) {
     weft__free(cause->allocated);
@@ -44,15 +46,15 @@ static void clear_at_exit(void *cause) { weft__cause_clear(cause); }
 
 __attribute__((noinline)) void weft__cause_swap(weft__cause *other) {
     static weft__exit_hook at_exit = {clear_at_exit};
-    if (!in_use) weft__exit_hook_arm(&at_exit, &own);
-    weft__cause *current = in_use ? in_use : &own;
+    if (!tasks_cause) weft__exit_hook_arm(&at_exit, &threads_cause);
+    weft__cause *current = tasks_cause ? tasks_cause : &threads_cause;
     weft__cause before = *current;
     *current = *other;
     *other = before;
 }
 
 __attribute__((noinline)) const char *weft_last_error(void) {
-    const weft__cause *cause = in_use ? in_use : &own;
+    const weft__cause *cause = tasks_cause ? tasks_cause : &threads_cause;
     return cause->text ? cause->text : "";
 }
 

@@ -1,19 +1,21 @@
-/* Where weft_last_error is kept. */
+/* Storage for weft_last_error. A cause is the message of the latest failure. Each task has one, and
+ * each thread has another for when it runs no task. */
 #pragma once
 
-/* The cause of a latest failure. All zero is none. */
+/* A zeroed cause has no message. */
 typedef struct weft__cause {
     const char *text;
-    char *allocated; /* the same, unless it is a literal */
+    char *allocated; /* equals `text` if that must be freed, and is otherwise NULL */
 } weft__cause;
 
-/* Makes this the calling thread's current cause, as a task is switched in. NULL is its own. */
+/* Makes this the calling thread's current cause, when a task is switched in. NULL selects the
+ * thread's own cause. */
 void weft__cause_use(weft__cause *cause);
 
-/* Exchanges the current cause with another, which carries it from one task to the next. */
+/* Exchanges the current cause with *other, to hand a message from one task to another. */
 void weft__cause_swap(weft__cause *other);
 
 void weft__cause_clear(weft__cause *cause);
 
-/* weft_fail for failures that are a part of normal work. It only keeps the pointer. */
+/* weft_fail for routine failures. It stores the pointer, and neither formats nor allocates. */
 int weft__fail_literal(int code, const char *literal);

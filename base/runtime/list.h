@@ -1,4 +1,4 @@
-/* An intrusive doubly linked list. All zero is empty. Its user brings the lock. */
+/* An intrusive doubly linked list. A zeroed list is empty. The caller does the locking. */
 #pragma once
 #include "base/runtime/check.h"
 #include <stddef.h>
@@ -11,23 +11,32 @@ typedef struct weft__list {
     weft__link *first, *last;
 } weft__list;
 
-/* The struct that has the given member. */
+/* The struct of that type whose `member` is at `pointer`. */
 #define weft__container(pointer, type, member)                                                     \
     ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 
+/* The ends of a list are both set or both NULL, and lead nowhere further. */
+static inline void weft__list_verify(const weft__list *list) {
+    weft__check(!list->first == !list->last);
+    weft__check(!list->first || (!list->first->previous && !list->last->next));
+}
+
 static inline void weft__list_append(weft__list *list, weft__link *link) {
+    weft__list_verify(list);
+    weft__check(link != list->first && link != list->last);
     *link = (weft__link){.previous = list->last};
     *(list->last ? &list->last->next : &list->first) = link;
     list->last = link;
 }
 
-/* Catches a link that was removed before, or is at an end of another list. */
+/* Catches a link that was already removed, or that is first or last in a different list. */
 static inline void weft__link_verify(const weft__list *list, const weft__link *link) {
     weft__check((link->previous ? link->previous->next : list->first) == link);
     weft__check((link->next ? link->next->previous : list->last) == link);
 }
 
 static inline void weft__list_remove(weft__list *list, weft__link *link) {
+    weft__list_verify(list);
     weft__link_verify(list, link);
     *(link->previous ? &link->previous->next : &list->first) = link->next;
     *(link->next ? &link->next->previous : &list->last) = link->previous;

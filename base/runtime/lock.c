@@ -1,13 +1,13 @@
-/* The general lock: a short spin, and then a futex, waited for where no stop is delayed. */
+/* The general-purpose lock spins briefly, and then waits on a futex inside weft__run_blocked. */
 #include "base/runtime/lock.h"
 #include "atomics/cpu.h"
 
 enum { SPINS = 100 };
 
-static void run_plainly(void (*block)(void *), void *arg) { block(arg); }
+static void run_directly(void (*block)(void *), void *arg) { block(arg); }
 
 /* Set once, before main. */
-static void (*run_blocked)(void (*block)(void *), void *arg) = run_plainly;
+static void (*run_blocked)(void (*block)(void *), void *arg) = run_directly;
 
 void weft__lock_block_with(void (*run)(void (*block)(void *), void *arg)) { run_blocked = run; }
 
@@ -32,7 +32,8 @@ bool weft__lock_acquire_until(weft__lock *lock, uint64_t deadline) {
 
 void weft__lock_acquire(weft__lock *lock) {
     for (int spin = 0; spin < SPINS; spin++) {
-        if (weft__futex_lock_looks_free(&lock->futex) && weft__futex_lock_try(&lock->futex)) return;
+        if (weft__futex_lock_is_free_relaxed(&lock->futex) && weft__futex_lock_try(&lock->futex))
+            return;
         weft__cpu_relax();
     }
     weft__lock_acquire_until(lock, UINT64_MAX);

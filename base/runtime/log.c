@@ -1,4 +1,4 @@
-/* The log's level, and the writing of a line. Any thread may get here, in a pause or a crash. */
+/* The "log" setting, and the writing of lines. Any thread may log, even in a pause or a crash. */
 #include "base/runtime/log.h"
 #include "base/os/file.h"
 #include "base/runtime/subsystem.h"
@@ -10,8 +10,8 @@ static const weft__setting_word levels[] = {{"off", WEFT__LOG_OFF},
                                             {"info", WEFT__LOG_INFO},
                                             {"debug", WEFT__LOG_DEBUG},
                                             {0}};
-static weft__setting wanted = {"log", WEFT__SETTING_CHOICE, .words = levels, .live = true,
-                               .value = WEFT__LOG_WARNING};
+static weft__setting level_setting = {"log", WEFT__SETTING_CHOICE, .words = levels, .live = true,
+                                      .value = WEFT__LOG_WARNING};
 
 void weft__log_line(const char *format, va_list args) {
     char line[1000] = "weft: ";
@@ -23,7 +23,7 @@ void weft__log_line(const char *format, va_list args) {
 }
 
 void weft__log(weft__log_level level, const char *format, ...) {
-    if (level > wanted.value) return;
+    if (level > level_setting.value) return;
     va_list args;
     va_start(args, format);
     weft__log_line(format, args);
@@ -31,7 +31,7 @@ void weft__log(weft__log_level level, const char *format, ...) {
 }
 
 WEFT__REGISTER static void register_subsystem(void) {
-    static weft__setting *const settings[] = {&wanted, NULL};
-    static weft__subsystem part = {"log", settings};
-    weft__subsystem_register(&part);
+    static weft__setting *const settings[] = {&level_setting, NULL};
+    static weft__subsystem subsystem = {"log", settings};
+    weft__subsystem_register(&subsystem);
 }

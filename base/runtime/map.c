@@ -1,4 +1,5 @@
-/* The table of records by address. */
+/* A hash table with separate chaining. The number of buckets is a power of two, and doubles when
+ * there is a record for each bucket. It never shrinks. */
 #include "base/runtime/map.h"
 #include "base/runtime/memory.h"
 #include "base/util/hash.h"
@@ -6,6 +7,12 @@
 
 static weft__map_entry **bucket_of(const weft__map *map, const void *key) {
     return &map->buckets[weft__mix((uintptr_t)key) & (map->bucket_count - 1)];
+}
+
+static void verify(const weft__map *map) {
+    weft__check((map->bucket_count & (map->bucket_count - 1)) == 0);
+    weft__check(map->count <= map->bucket_count);
+    weft__check((map->count == 0) == !map->all.first);
 }
 
 static void chain(weft__map *map, weft__map_entry *entry) {
@@ -21,8 +28,10 @@ static bool grow(weft__map *map) {
     weft__free(map->buckets);
     map->buckets = buckets;
     map->bucket_count = count;
-    for (weft__link *link = map->all.first; link; link = link->next)
+    size_t rehashed = 0;
+    for (weft__link *link = map->all.first; link; link = link->next, rehashed++)
         chain(map, (weft__map_entry *)link);
+    weft__check(rehashed == map->count);
     return true;
 }
 
@@ -40,6 +49,7 @@ weft__map_entry *weft__map_find_next(const weft__map_entry *entry) {
 }
 
 weft__map_entry *weft__map_add(weft__map *map, void *key, size_t size) {
+    weft__check(size >= sizeof(weft__map_entry));
     if (map->count == map->bucket_count && !grow(map)) return NULL;
     weft__map_entry *entry = weft__alloc(size);
     if (!entry) return NULL;
@@ -47,13 +57,16 @@ weft__map_entry *weft__map_add(weft__map *map, void *key, size_t size) {
     chain(map, entry);
     weft__list_append(&map->all, &entry->link);
     map->count++;
+    verify(map);
     return entry;
 }
 
 void weft__map_remove(weft__map *map, weft__map_entry *entry) {
     weft__map_entry **at = bucket_of(map, entry->key);
-    while (*at != entry) at = &(*at)->chained;
+    for (; *at != entry; at = &(*at)->chained)
+        weft__check(*at); /* or the entry is not in this map, or its key has changed */
     *at = entry->chained;
     weft__list_remove(&map->all, &entry->link);
     map->count--;
+    verify(map);
 }

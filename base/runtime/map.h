@@ -1,12 +1,13 @@
-/* A hash table of records by address, which also lists them. All zero is empty. Its user brings
- * the lock. Only adding allocates, so the rest may be done in a pause. */
+/* An intrusive hash table keyed by a pointer, which also lists its records in order of insertion.
+ * Several records may share a key. A zeroed map is empty. The caller does the locking. Only adding
+ * allocates, so a pause may do everything else. */
 #pragma once
 #include "base/runtime/list.h"
 
 /* The first member of each record. */
 typedef struct weft__map_entry {
-    weft__link link; /* in `all`; free for other lists once it is removed */
-    struct weft__map_entry *chained;
+    weft__link link;                 /* in `all`; reusable once the record is removed */
+    struct weft__map_entry *chained; /* the next in its bucket */
     void *key;
 } weft__map_entry;
 
@@ -16,12 +17,13 @@ typedef struct weft__map {
     size_t count, bucket_count;
 } weft__map;
 
-/* A record with that key, and then each other one that has it. NULL when there are no more. */
+/* The first record with that key, and the next with the same key as `entry`. NULL if there is
+ * none. */
 weft__map_entry *weft__map_find(const weft__map *map, const void *key);
 weft__map_entry *weft__map_find_next(const weft__map_entry *entry);
 
-/* A new zeroed record of that size, or NULL with weft_last_error set. */
+/* Allocates and inserts a zeroed record of that size. On failure, NULL with weft_last_error set. */
 weft__map_entry *weft__map_add(weft__map *map, void *key, size_t size);
 
-/* The record is then the caller's to give to weft__free. */
+/* Unlinks the record, which the caller must then pass to weft__free. */
 void weft__map_remove(weft__map *map, weft__map_entry *entry);

@@ -1,5 +1,6 @@
-/* The runtime's allocator. jemalloc is bound weakly, since its initial-exec thread-locals are too
- * large for a library that may be loaded by dlopen. Whether it is there never changes. */
+/* The runtime's allocator. jemalloc's functions are weak symbols, used only if the process already
+ * has them. libweft cannot depend on jemalloc, whose initial-exec thread-locals are too large for a
+ * library that is loaded by dlopen. The choice is fixed when Weft is loaded. */
 #include "base/runtime/memory.h"
 #include "base/os/pages.h"
 #include "base/os/system.h"
@@ -21,22 +22,21 @@ static int arena_flags;
 
 static bool has_jemalloc(void) { return !WEFT__SANITIZED && mallocx && dallocx && mallctl; }
 
-/* Without an arena of its own, Weft shares the host's. */
+/* If the arena cannot be created, Weft shares the host's arenas. */
 static void make_arena(void) {
     unsigned arena;
     size_t size = sizeof arena;
     if (mallctl("arenas.create", &arena, &size, NULL, 0) == 0) arena_flags = MALLOCX_ARENA(arena);
 }
 
-/* The thread's cache would hand out the host's blocks, and give the host Weft's. */
+/* Bypasses jemalloc's thread cache, which would mix blocks of the host's arenas with Weft's. */
 static int flags(void) {
     static weft__os_once once;
     weft__os_once_run(&once, make_arena);
     return arena_flags | MALLOCX_TCACHE_NONE;
 }
 
-/* A checked build counts them, so that a leak shows at once. It is relaxed, and pairs with nothing.
- */
+/* The live allocations. Only checked builds count them, so that tests can detect a leak. */
 static _Atomic int64_t blocks;
 
 static void *count(void *memory, int change) {
@@ -78,18 +78,18 @@ void weft__free(void *memory) {
 
 static int64_t count_jemalloc(void) { return has_jemalloc(); }
 
-static void describe(weft__sysinfo *facts) {
-    weft__sysinfo_bytes(facts, "physical", weft__physical_memory(), "the system does not say");
-    weft__sysinfo_bytes(facts, "cgroup_limit", weft__cgroup_memory(), "no limit");
-    weft__sysinfo_bytes(facts, "address_space_limit", weft__address_space(), "no limit");
+static void describe(weft__sysinfo *info) {
+    weft__sysinfo_bytes(info, "physical", weft__physical_memory(), "the system does not say");
+    weft__sysinfo_bytes(info, "cgroup_limit", weft__cgroup_memory(), "no limit");
+    weft__sysinfo_bytes(info, "address_space_limit", weft__address_space(), "no limit");
     const char *version = NULL;
     if (has_jemalloc()) mallctl("version", &version, &(size_t){sizeof version}, NULL, 0);
-    weft__sysinfo_text(facts, "allocator", has_jemalloc() ? "jemalloc" : "system", NULL);
-    weft__sysinfo_text(facts, "jemalloc_version", version, "not in use");
-    weft__sysinfo_bytes(facts, "page_size", weft__page_size(), NULL);
-    weft__sysinfo_text(facts, "guard_pages", weft__pages_guard_method(),
+    weft__sysinfo_text(info, "allocator", has_jemalloc() ? "jemalloc" : "system", NULL);
+    weft__sysinfo_text(info, "jemalloc_version", version, "not in use");
+    weft__sysinfo_bytes(info, "page_size", weft__page_size(), NULL);
+    weft__sysinfo_text(info, "guard_pages", weft__pages_guard_method(),
                        "no page could be mapped to try");
-    weft__sysinfo_number(facts, "mapping_limit", weft__pages_mapping_limit(),
+    weft__sysinfo_number(info, "mapping_limit", weft__pages_mapping_limit(),
                          "the system does not say");
 }
 
@@ -97,7 +97,7 @@ WEFT__REGISTER static void register_subsystem(void) {
     static const weft__counter counters[] = {{"memory.jemalloc", .read = count_jemalloc},
                                              {WEFT_CHECKED ? "memory.blocks" : NULL, &blocks},
                                              {0}};
-    static weft__subsystem part = {"memory", .counters = counters, .topic = "memory",
-                                   .describe = describe};
-    weft__subsystem_register(&part);
+    static weft__subsystem subsystem = {"memory", .counters = counters, .topic = "memory",
+                                        .describe = describe};
+    weft__subsystem_register(&subsystem);
 }

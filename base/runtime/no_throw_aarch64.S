@@ -1,4 +1,5 @@
-/* The frame that stops exceptions, on AArch64. */
+/* weft__call_no_throw on AArch64: a frame whose personality routine, in crash.c, reports any
+ * unwinding that reaches it. */
 #include "atomics/assembly_aarch64.inc"
 
 /* void weft__call_no_throw(void (*fn)(void *), void *arg, const char *what). `what` lies at the

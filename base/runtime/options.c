@@ -1,4 +1,4 @@
-/* Options structs of any version. */
+/* Reads and writes size-prefixed structs from callers of any version. */
 #include "base/runtime/options.h"
 #include <string.h>
 #include <weft/error.h>
@@ -8,7 +8,8 @@ enum { LARGEST = 4096 };
 int weft__options_check(const void *given, const char *type) {
     if (!given) return weft_fail(WEFT_EINVAL, "it needs a %s", type);
     size_t size = *(const size_t *)given;
-    /* Every struct has a field after its size, so the size of a pointer to one is a slip. */
+    /* Every struct has a field after its size, so a size of one word is sizeof of a pointer, by
+     * mistake. */
     if (size > sizeof size && size <= LARGEST) return 0;
     return weft_fail(WEFT_EINVAL, "the size field is %zu; set it to sizeof(%s)", size, type);
 }

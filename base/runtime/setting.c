@@ -1,5 +1,9 @@
-/* Changing settings, and telling where each value came from. All of a setting but its value is
- * under the life cycle's lock. */
+/* Settings and counters: parsing, changing and reporting them.
+ *
+ * A value comes from the built-in default, weft_configure_default, the environment or
+ * weft_configure, and each of those origins overrides the ones before it. The environment is read
+ * lazily, when any subsystem starts, and does not apply to a subsystem that has started. A
+ * setting's `value` is atomic, and the subsystem lock guards its other fields. */
 #include "base/os/chaos.h"
 #include "base/os/file.h"
 #include "base/os/system.h"
@@ -15,6 +19,8 @@
 #include <weft/error.h>
 #include <weft/runtime.h>
 
+/* ---- Parsing and formatting. Letter case and surrounding spaces do not matter. ---- */
+
 const weft__setting_word weft__on_or_off[] = {{"on", 1},  {"off", 0},  {"1", 1},
                                               {"0", 0},   {"true", 1}, {"false", 0},
                                               {"yes", 1}, {"no", 0},   {0}};
@@ -24,7 +30,7 @@ static uint64_t unit_of(const char *suffix) {
     static const char letters[] = "kmgt";
     suffix = weft__skip_spaces(suffix);
     if (!*suffix || weft__text_is_word(suffix, "b")) return 1;
-    const char *letter = strchr(letters, weft__lower(*suffix++));
+    const char *letter = strchr(letters, weft__ascii_lower(*suffix++));
     if (!letter || !(weft__text_is_word(suffix, "") || weft__text_is_word(suffix, "b") ||
                      weft__text_is_word(suffix, "ib")))
         return 0;
@@ -41,7 +47,8 @@ static bool scale_size(uint64_t *value, const char *rest) {
            !__builtin_add_overflow(*value, (uint64_t)(fraction * (double)unit), value);
 }
 
-static bool weft__setting_parse(const weft__setting *setting, const char *text, uint64_t *value) {
+/* For any kind of setting but a path. It may overwrite *value even if it fails. */
+static bool parse_value(const weft__setting *setting, const char *text, uint64_t *value) {
     for (const weft__setting_word *word = setting->words; word && word->text; word++) {
         *value = word->value;
         if (weft__text_is_word(text, word->text)) return true;
@@ -68,8 +75,9 @@ static void format_number(const weft__setting *setting, uint64_t value, char *te
     snprintf(text, size, "%" PRIu64 "%s", value, units[unit]);
 }
 
-static bool weft__setting_format(const weft__setting *setting, uint64_t value, char *text,
-                                 size_t size) {
+/* Writes text that would be parsed as the value. Returns true if that is a count or a size, and not
+ * a keyword or bits. */
+static bool format_value(const weft__setting *setting, uint64_t value, char *text, size_t size) {
     for (const weft__setting_word *word = setting->words; word && word->text; word++) {
         if (word->value != value) continue;
         snprintf(text, size, "%s", word->text);
@@ -83,8 +91,10 @@ static bool weft__setting_format(const weft__setting *setting, uint64_t value, c
     return true;
 }
 
-static void weft__setting_complain(const weft__setting *setting, const char *name, const char *text,
-                                   char *complaint, size_t size) {
+/* Writes the error message for a text that parse_value refused. `name` is the setting or its
+ * variable. */
+static void explain_bad_value(const weft__setting *setting, const char *name, const char *text,
+                              char *message, size_t size) {
     char takes[256] = "", least[24], most[24];
     format_number(setting, setting->least, least, sizeof least);
     format_number(setting, setting->most, most, sizeof most);
@@ -97,13 +107,15 @@ static void weft__setting_complain(const weft__setting *setting, const char *nam
                                                             : "a whole number",
                         least, most);
     for (const weft__setting_word *word = setting->words; word && word->text; word++) {
-        const char *joint = word[1].text ? ", " : " or ";
-        used += snprintf(takes + used, sizeof takes - used, "%s%s", used ? joint : "", word->text);
+        const char *separator = word[1].text ? ", " : " or ";
+        used +=
+            snprintf(takes + used, sizeof takes - used, "%s%s", used ? separator : "", word->text);
     }
-    snprintf(complaint, size, "%s is \"%.200s\", but it takes %s", name, text, takes);
+    snprintf(message, size, "%s is \"%.200s\", but it takes %s", name, text, takes);
 }
 
-static const char *weft__setting_find_path(const char *text, size_t *length) {
+/* The start and length of the path in `text`, without the spaces around it. NULL means "off". */
+static const char *trim_path(const char *text, size_t *length) {
     if (weft__text_is_word(text, "") || weft__text_is_word(text, "off")) return NULL;
     text = weft__skip_spaces(text);
     *length = strlen(text);
@@ -111,15 +123,16 @@ static const char *weft__setting_find_path(const char *text, size_t *length) {
     return text;
 }
 
-enum { VARIABLE_SIZE = 64, COMPLAINT_SIZE = 640 };
+enum { VARIABLE_SIZE = 64, MESSAGE_SIZE = 640 };
 
-/* Names the setting's variable, and returns its text if that is still to take effect. */
-static const char *read_variable(const weft__subsystem *part, const weft__setting *setting,
+/* Writes the name of the setting's environment variable. Returns the variable's text if that has
+ * yet to take effect, and otherwise NULL. */
+static const char *read_variable(const weft__subsystem *subsystem, const weft__setting *setting,
                                  char variable[VARIABLE_SIZE]) {
     snprintf(variable, VARIABLE_SIZE, "WEFT_%s", setting->name);
     for (char *letter = variable; *letter; letter++)
         if (*letter >= 'a' && *letter <= 'z') *letter -= 'a' - 'A';
-    if (part->started || setting->origin > WEFT_SETTING_ENVIRONMENT) return NULL;
+    if (subsystem->started || setting->origin > WEFT_SETTING_ENVIRONMENT) return NULL;
     const char *text = weft__environment(variable);
     return text && !weft__text_is_word(text, "") ? text : NULL;
 }
@@ -128,7 +141,7 @@ static const char *read_variable(const weft__subsystem *part, const weft__settin
 
 static int change_path(weft__setting *setting, const char *name, const char *text) {
     size_t length;
-    const char *found = weft__setting_find_path(text, &length);
+    const char *found = trim_path(text, &length);
     char *path = found ? weft__copy_text(found) : NULL;
     if (found && !path) return WEFT_ENOMEM;
     if (path) path[length] = '\0';
@@ -143,58 +156,61 @@ static int change_path(weft__setting *setting, const char *name, const char *tex
     return 0;
 }
 
-static int parse(const weft__setting *setting, const char *name, const char *text,
-                 uint64_t *value) {
-    if (setting->kind == WEFT__SETTING_PATH || weft__setting_parse(setting, text, value)) return 0;
-    char complaint[COMPLAINT_SIZE];
-    weft__setting_complain(setting, name, text, complaint, sizeof complaint);
-    return weft_fail(WEFT_EINVAL, "%s", complaint);
+static int parse_or_fail(const weft__setting *setting, const char *name, const char *text,
+                         uint64_t *value) {
+    if (setting->kind == WEFT__SETTING_PATH || parse_value(setting, text, value)) return 0;
+    char message[MESSAGE_SIZE];
+    explain_bad_value(setting, name, text, message, sizeof message);
+    return weft_fail(WEFT_EINVAL, "%s", message);
 }
 
-static int change_value(const weft__subsystem *part, weft__setting *setting, uint64_t value) {
-    if (part->started && !setting->live && value != setting->value)
+static int change_value(const weft__subsystem *subsystem, weft__setting *setting, uint64_t value) {
+    if (subsystem->started && !setting->live && value != setting->value)
         return weft_fail(WEFT_EBUSY, "%s cannot change once the %s has started", setting->name,
-                         part->name);
+                         subsystem->name);
     setting->value = value;
-    if (part->started && setting->changed) setting->changed();
+    if (subsystem->started && setting->changed) setting->changed();
     return 0;
 }
 
-/* A text that is overridden must still be a good one, or a host's mistake would show only for some
- * of its users. A default is kept for as long as the variable is unread, since that may be bad, but
- * not a path, whose file would be made. */
-static int change(const weft__subsystem *part, weft__setting *setting, const char *text,
+/* The text is parsed even if a stronger origin overrides it. Otherwise a host's mistake would show
+ * only for users who leave the variable unset.
+ *
+ * A host's default is stored even if an unread variable will override it, because the variable may
+ * turn out to be invalid. A default path is not, because accepting it would create its file. */
+static int change(const weft__subsystem *subsystem, weft__setting *setting, const char *text,
                   weft_setting_origin origin) {
     char variable[VARIABLE_SIZE];
     bool is_path = setting->kind == WEFT__SETTING_PATH;
-    bool unread = read_variable(part, setting, variable);
-    weft_setting_origin rival = unread && is_path ? WEFT_SETTING_ENVIRONMENT : setting->origin;
+    bool unread = read_variable(subsystem, setting, variable);
+    weft_setting_origin current = unread && is_path ? WEFT_SETTING_ENVIRONMENT : setting->origin;
     const char *name = origin == WEFT_SETTING_ENVIRONMENT ? variable : setting->name;
     uint64_t value = 0;
-    int error = parse(setting, name, text, &value);
-    if (error || origin < rival) return error;
-    error = is_path ? change_path(setting, name, text) : change_value(part, setting, value);
+    int error = parse_or_fail(setting, name, text, &value);
+    if (error || origin < current) return error;
+    error = is_path ? change_path(setting, name, text) : change_value(subsystem, setting, value);
     if (!error) setting->origin = origin;
     return error;
 }
 
-int weft__settings_load(const weft__subsystem *part) {
+int weft__settings_load(const weft__subsystem *subsystem) {
     int error = 0;
-    for (weft__setting *const *setting = part->settings; setting && *setting && !error; setting++) {
+    for (weft__setting *const *setting = subsystem->settings; setting && *setting && !error;
+         setting++) {
         char variable[VARIABLE_SIZE];
-        const char *text = read_variable(part, *setting, variable);
-        if (text) error = change(part, *setting, text, WEFT_SETTING_ENVIRONMENT);
+        const char *text = read_variable(subsystem, *setting, variable);
+        if (text) error = change(subsystem, *setting, text, WEFT_SETTING_ENVIRONMENT);
     }
     return error;
 }
 
 static int configure(const char *name, const char *value, weft_setting_origin origin) {
     if (!name || !value) return weft_fail(WEFT_EINVAL, "a setting needs a name and a value");
-    for (weft__subsystem *part = weft__subsystems(); part; part = part->next) {
-        for (weft__setting *const *setting = part->settings; setting && *setting; setting++) {
+    for (weft__subsystem *subsystem = weft__subsystems(); subsystem; subsystem = subsystem->next) {
+        for (weft__setting *const *setting = subsystem->settings; setting && *setting; setting++) {
             if (!weft__text_is_word(name, (*setting)->name)) continue;
             weft__subsystems_lock();
-            int error = change(part, *setting, value, origin);
+            int error = change(subsystem, *setting, value, origin);
             weft__subsystems_unlock();
             return error;
         }
@@ -210,60 +226,63 @@ int weft_configure_default(const char *name, const char *value) {
     return configure(name, value, WEFT_SETTING_HOST_DEFAULT);
 }
 
-/* ---- Telling, which changes nothing. ---- */
+/* ---- Reporting, which previews unread variables without applying them. ---- */
 
-typedef struct account {
+typedef struct setting_report {
     weft_setting record;
-    char variable[VARIABLE_SIZE], error[COMPLAINT_SIZE];
-    char value[WEFT__PATH_SIZE + 1]; /* so a path that is cut is still too long */
-} account;
+    char variable[VARIABLE_SIZE], error[MESSAGE_SIZE];
+    char value[WEFT__PATH_SIZE + 1]; /* one extra, so that a truncated path is still too long */
+} setting_report;
 
-static void tell_path(account *told, const weft__setting *setting, const char *text) {
+static void report_path(setting_report *report, const weft__setting *setting, const char *text) {
     size_t length;
-    const char *found = text ? weft__setting_find_path(text, &length) : NULL;
-    snprintf(told->value, sizeof told->value, "%.*s", found ? (int)length : 3,
+    const char *found = text ? trim_path(text, &length) : NULL;
+    snprintf(report->value, sizeof report->value, "%.*s", found ? (int)length : 3,
              found ? found : "off");
-    int number = found ? weft__file_check_writable(told->value) : 0;
+    int number = found ? weft__file_check_writable(report->value) : 0;
     if (number)
-        snprintf(told->error, sizeof told->error, "%s is \"%.200s\", which cannot be written: %s",
-                 told->variable, text, weft__errno_text(number));
+        snprintf(report->error, sizeof report->error,
+                 "%s is \"%.200s\", which cannot be written: %s", report->variable, text,
+                 weft__errno_text(number));
     if (!text || number)
-        snprintf(told->value, sizeof told->value, "%s", setting->path ? setting->path : "off");
+        snprintf(report->value, sizeof report->value, "%s", setting->path ? setting->path : "off");
 }
 
-static void tell_value(account *told, const weft__setting *setting, const char *text) {
+static void report_value(setting_report *report, const weft__setting *setting, const char *text) {
     uint64_t value = setting->value;
-    if (text && !weft__setting_parse(setting, text, &value)) {
-        weft__setting_complain(setting, told->variable, text, told->error, sizeof told->error);
+    if (text && !parse_value(setting, text, &value)) {
+        explain_bad_value(setting, report->variable, text, report->error, sizeof report->error);
         value = setting->value;
     }
-    if (weft__setting_format(setting, value, told->value, sizeof told->value))
-        told->record.number = (int64_t)value;
-    else if (setting->automatic && strcmp(told->value, "auto") == 0)
-        told->record.number = setting->automatic();
+    if (format_value(setting, value, report->value, sizeof report->value))
+        report->record.number = (int64_t)value;
+    else if (setting->automatic && strcmp(report->value, "auto") == 0)
+        report->record.number = setting->automatic();
 }
 
-static void tell(account *told, const weft__subsystem *part, const weft__setting *setting) {
-    told->record = (weft_setting){
-        sizeof told->record, setting->name, told->variable, told->value, -1, setting->origin};
-    *told->error = '\0';
-    const char *text = read_variable(part, setting, told->variable);
-    (setting->kind == WEFT__SETTING_PATH ? tell_path : tell_value)(told, setting, text);
-    if (*told->error)
-        told->record.error = told->error;
+static void fill_report(setting_report *report, const weft__subsystem *subsystem,
+                        const weft__setting *setting) {
+    report->record = (weft_setting){
+        sizeof report->record, setting->name, report->variable, report->value, -1, setting->origin};
+    *report->error = '\0';
+    const char *text = read_variable(subsystem, setting, report->variable);
+    (setting->kind == WEFT__SETTING_PATH ? report_path : report_value)(report, setting, text);
+    if (*report->error)
+        report->record.error = report->error;
     else if (text)
-        told->record.origin = WEFT_SETTING_ENVIRONMENT;
+        report->record.origin = WEFT_SETTING_ENVIRONMENT;
 }
 
 int weft_settings_visit(int (*visit)(const weft_setting *setting, void *arg), void *arg) {
     if (!visit) return weft_fail(WEFT_EINVAL, "weft_settings_visit needs a function");
-    for (const weft__subsystem *part = weft__subsystems(); part; part = part->next) {
-        for (weft__setting *const *setting = part->settings; setting && *setting; setting++) {
-            account told;
+    for (const weft__subsystem *subsystem = weft__subsystems(); subsystem;
+         subsystem = subsystem->next) {
+        for (weft__setting *const *setting = subsystem->settings; setting && *setting; setting++) {
+            setting_report report;
             weft__subsystems_lock();
-            tell(&told, part, *setting);
+            fill_report(&report, subsystem, *setting);
             weft__subsystems_unlock();
-            int result = visit(&told.record, arg);
+            int result = visit(&report.record, arg);
             if (result) return result;
         }
     }
@@ -272,21 +291,22 @@ int weft_settings_visit(int (*visit)(const weft_setting *setting, void *arg), vo
 
 /* ---- Counters. ---- */
 
-/* A counter of a part that has not started may depend on its settings. */
-static int load_settings(weft__subsystem *part) {
-    if (part->running) return 0;
+/* Even before its subsystem has started, a counter may depend on the subsystem's settings. */
+static int load_settings(weft__subsystem *subsystem) {
+    if (subsystem->running) return 0;
     weft__subsystems_lock();
-    int error = weft__settings_load(part);
+    int error = weft__settings_load(subsystem);
     weft__subsystems_unlock();
     return error;
 }
 
 int weft_stat(const char *name, int64_t *value) {
     if (!name || !value) return weft_fail(WEFT_EINVAL, "weft_stat needs a name and a place");
-    for (weft__subsystem *part = weft__subsystems(); part; part = part->next) {
-        for (const weft__counter *counter = part->counters; counter && counter->name; counter++) {
+    for (weft__subsystem *subsystem = weft__subsystems(); subsystem; subsystem = subsystem->next) {
+        for (const weft__counter *counter = subsystem->counters; counter && counter->name;
+             counter++) {
             if (!weft__text_is_word(name, counter->name)) continue;
-            int error = load_settings(part);
+            int error = load_settings(subsystem);
             if (!error) *value = counter->value ? *counter->value : counter->read();
             return error;
         }

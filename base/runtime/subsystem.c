@@ -1,4 +1,6 @@
-/* The life cycle: starting parts as they are needed, and stopping them all. */
+/* The life cycle. A subsystem starts on first use, after those that it needs, or in weft_init if it
+ * is eager. weft_init and weft_shutdown nest. The last weft_shutdown lets background work drain,
+ * asks every subsystem whether it is busy, and only if none is, stops them in reverse order. */
 #include "base/runtime/subsystem.h"
 #include "base/os/module.h"
 #include "base/os/system.h"
@@ -12,30 +14,31 @@
 
 static weft__subsystem *registered; /* complete before main */
 
-static _Thread_local bool is_awaited;
-static atomic_bool is_stopping;
+static _Thread_local bool is_exiting; /* a shutdown may be joining this thread */
+static atomic_bool is_stopping;       /* a shutdown is running the `stop` handlers */
 
-static weft__lock lock; /* over the rest */
+static weft__lock lock; /* the subsystem lock; it also guards the three variables below */
 static weft__subsystem *last_started;
-static unsigned users;
+static unsigned users; /* calls of weft_init that no weft_shutdown has matched */
 static int holders_cancel_state;
 
 const char *weft_version(void) { return WEFT_VERSION; }
 
-void weft__subsystem_register(weft__subsystem *part) {
-    part->next = registered;
-    registered = part;
+void weft__subsystem_register(weft__subsystem *subsystem) {
+    subsystem->next = registered;
+    registered = subsystem;
 }
 
 weft__subsystem *weft__subsystems(void) { return registered; }
 
-void weft__subsystems_mark_thread_exiting(void) { is_awaited = true; }
+void weft__subsystems_mark_thread_exiting(void) { is_exiting = true; }
 
-/* False if a shutdown has the lock, and will keep it until this very thread has ended. */
-__attribute__((noinline)) static bool lock_unless_awaited(void) {
-    enum { BETWEEN_LOOKS_NS = 1000000 };
-    if (!is_awaited) weft__lock_acquire(&lock);
-    while (is_awaited && !weft__lock_acquire_until(&lock, weft_now() + BETWEEN_LOOKS_NS))
+/* Takes the lock. Returns false instead if a shutdown holds it and may be waiting for this thread
+ * to exit. */
+__attribute__((noinline)) static bool lock_unless_joined(void) {
+    enum { POLL_INTERVAL_NS = 1000000 };
+    if (!is_exiting) weft__lock_acquire(&lock);
+    while (is_exiting && !weft__lock_acquire_until(&lock, weft_now() + POLL_INTERVAL_NS))
         if (is_stopping) return false;
     holders_cancel_state = weft__pthread_cancel_defer();
     return true;
@@ -45,7 +48,7 @@ static const char TOO_LATE[] =
     "a worker's hook or destructor called Weft while weft_shutdown was ending it";
 
 void weft__subsystems_lock(void) {
-    if (!lock_unless_awaited()) weft__crash("%s", TOO_LATE);
+    if (!lock_unless_joined()) weft__crash("%s", TOO_LATE);
 }
 
 void weft__subsystems_unlock(void) {
@@ -54,8 +57,10 @@ void weft__subsystems_unlock(void) {
     weft__pthread_cancel_restore(&state);
 }
 
-/* ---- Two copies of Weft in one process would each stop only their own threads, and fight over the
- * signals. So only the copy that was loaded first may start. ---- */
+/* ---- Several copies of Weft. ----
+ *
+ * Two copies in one process would each stop only their own threads, and compete for the signals. So
+ * only the copy that was loaded first may start. */
 
 static const char *first_copy, *own_copy; /* the paths of their modules */
 
@@ -66,80 +71,83 @@ static bool note_copy(const weft__module *module, void *unused) {
     return own_copy;
 }
 
-/* Threads, signal handlers and destructors of thread-locals lead into this code for good. So a
- * library that has the static Weft inside it stays loaded, as the shared one does. */
+/* Weft's threads, signal handlers and thread-exit destructors point into this code for the life of
+ * the process. So a library that links Weft statically is kept loaded, as libweft.so is. */
 WEFT__REGISTER static void find_copies(void) {
     weft__modules_visit(note_copy, NULL);
     weft__module_keep(&lock);
 }
 
-static const char *shown(const char *path) { return *path ? path : weft__program_path(); }
+static const char *display_path(const char *path) { return *path ? path : weft__program_path(); }
 
 static int check_is_first_copy(void) {
     if (!first_copy || !own_copy || first_copy == own_copy) return 0;
     return weft_fail(WEFT_EBUSY,
                      "%s has a second copy of Weft, beside the one in %s; link both with the "
                      "shared library",
-                     shown(own_copy), shown(first_copy));
+                     display_path(own_copy), display_path(first_copy));
 }
 
 /* ---- Starting. ---- */
 
-/* The environment is read for all parts at once, so that a bad variable shows at the first call. */
+/* Reads the environment for every subsystem at once, so that a bad variable is reported by the
+ * first call. */
 static int load_settings(void) {
     int error = 0;
-    for (weft__subsystem *part = registered; part && !error; part = part->next)
-        error = weft__settings_load(part);
+    for (weft__subsystem *subsystem = registered; subsystem && !error; subsystem = subsystem->next)
+        error = weft__settings_load(subsystem);
     return error;
 }
 
-static int start(weft__subsystem *part) {
-    if (part->started) return 0;
+static int start(weft__subsystem *subsystem) {
+    if (subsystem->started) return 0;
     int error = check_is_first_copy();
     if (!error) error = load_settings();
-    if (!error && part->needs) error = start(part->needs);
+    if (!error && subsystem->needs) error = start(subsystem->needs);
     for (weft__subsystem *each = registered; each && !error; each = each->next)
-        if (each->precedes == part) error = start(each);
-    if (!error && part->start) error = part->start();
+        if (each->precedes == subsystem) error = start(each);
+    if (!error && subsystem->start) error = subsystem->start();
     if (error) return error;
-    if (!part->permanent) {
-        part->started_before = last_started;
-        last_started = part;
+    if (!subsystem->permanent) {
+        subsystem->started_before = last_started;
+        last_started = subsystem;
     }
-    part->running = part->started = true;
-    weft__log(WEFT__LOG_DEBUG, "started %s", part->name);
+    subsystem->running = subsystem->started = true;
+    weft__log(WEFT__LOG_DEBUG, "started %s", subsystem->name);
     return 0;
 }
 
-int weft__subsystem_start_slow(weft__subsystem *part) {
-    if (part->prepare) part->prepare();
-    if (!lock_unless_awaited()) return weft__fail_literal(WEFT_EBUSY, TOO_LATE);
-    int error = start(part);
+int weft__subsystem_start_slow(weft__subsystem *subsystem) {
+    if (subsystem->prepare) subsystem->prepare();
+    if (!lock_unless_joined()) return weft__fail_literal(WEFT_EBUSY, TOO_LATE);
+    int error = start(subsystem);
     weft__subsystems_unlock();
     return error;
 }
 
 int weft_init(void) {
-    for (weft__subsystem *part = registered; part; part = part->next)
-        if (part->eager && part->prepare && !part->running) part->prepare();
-    if (!lock_unless_awaited()) return weft__fail_literal(WEFT_EBUSY, TOO_LATE);
+    for (weft__subsystem *subsystem = registered; subsystem; subsystem = subsystem->next)
+        if (subsystem->eager && subsystem->prepare && !subsystem->running) subsystem->prepare();
+    if (!lock_unless_joined()) return weft__fail_literal(WEFT_EBUSY, TOO_LATE);
     int error = load_settings();
-    for (weft__subsystem *part = registered; part && !error; part = part->next)
-        if (part->eager) error = start(part);
+    for (weft__subsystem *subsystem = registered; subsystem && !error; subsystem = subsystem->next)
+        if (subsystem->eager) error = start(subsystem);
     if (!error) users++;
     weft__subsystems_unlock();
     return error;
 }
 
 static void set_running(bool running) {
-    for (weft__subsystem *part = last_started; part; part = part->started_before)
-        part->running = running;
+    for (weft__subsystem *subsystem = last_started; subsystem;
+         subsystem = subsystem->started_before)
+        subsystem->running = running;
 }
 
 static int stop_all(void) {
     set_running(false);
-    for (weft__subsystem *part = last_started; part; part = part->started_before) {
-        int error = part->busy ? part->busy() : 0;
+    for (weft__subsystem *subsystem = last_started; subsystem;
+         subsystem = subsystem->started_before) {
+        int error = subsystem->busy ? subsystem->busy() : 0;
         if (error) {
             set_running(true);
             return error;
@@ -155,8 +163,8 @@ static int stop_all(void) {
     return 0;
 }
 
-/* With the lock held: true if that was not the last user. */
-static bool leave_to_others(void) {
+/* With the lock held: drops one user and returns true, unless the caller is the last user. */
+static bool release_nested_user(void) {
     if (users <= 1) return false;
     users--;
     return true;
@@ -164,22 +172,22 @@ static bool leave_to_others(void) {
 
 int weft_shutdown(void) {
     weft__subsystems_lock();
-    bool nested = leave_to_others();
+    bool nested = release_nested_user();
     weft__subsystems_unlock();
     if (nested) return 0;
 
-    for (weft__subsystem *part = registered; part; part = part->next)
-        if (part->running && part->drain) part->drain();
+    for (weft__subsystem *subsystem = registered; subsystem; subsystem = subsystem->next)
+        if (subsystem->running && subsystem->drain) subsystem->drain();
 
     weft__subsystems_lock();
-    int error = leave_to_others() ? 0 : stop_all();
+    int error = release_nested_user() ? 0 : stop_all();
     weft__subsystems_unlock();
     return error;
 }
 
-static void forget_started(void) {
+static void reset_in_child(void) {
     for (; last_started; last_started = last_started->started_before)
         last_started->running = last_started->started = false;
 }
 
-WEFT__ATFORK(.lock = &lock, .child = forget_started)
+WEFT__ATFORK(.lock = &lock, .child = reset_in_child)

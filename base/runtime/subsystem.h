@@ -1,77 +1,84 @@
-/* A part of the runtime, as the life cycle, the settings and the counters see it. Each registers
- * itself from a WEFT__REGISTER function, so a static link has only the parts that it uses. */
+/* A subsystem is a piece of the runtime with its own settings, counters, and start and stop
+ * handlers. Each registers itself from a WEFT__REGISTER function. So no file lists them all, and a
+ * static link includes only those that the program uses. base/README.md describes the states. */
 #pragma once
 #include "atomics/cpu.h"
 #include "base/runtime/lock.h"
 #include "base/runtime/setting.h"
 #include "base/runtime/sysinfo.h"
 
-/* Runs before any constructor of the host, which may already call Weft. */
+/* Marks a constructor that runs before those of the host, which may already call Weft. */
 #define WEFT__REGISTER __attribute__((constructor(101)))
 
 typedef struct weft__counter {
     const char *name;
-    _Atomic int64_t *value; /* or, if NULL, */
+    _Atomic int64_t *value; /* if this is NULL, `read` gives the value */
     int64_t (*read)(void);
 } weft__counter;
 
-/* Every field but the name is optional. All handlers but prepare, drain and describe run under the
- * life cycle's lock, so they must not suspend the task, start a part or change a setting. */
+/* Every field but the name is optional. `start`, `busy` and `stop` run under the subsystem lock, so
+ * they must not suspend the task, start a subsystem or change a setting. */
 typedef struct weft__subsystem {
     const char *name;
     weft__setting *const *settings; /* ends with NULL */
     const weft__counter *counters;  /* ends with a NULL name */
     bool eager;                     /* weft_init starts it */
-    bool permanent;                 /* once started, it outlasts shutdowns */
+    bool permanent;                 /* once started, it is never stopped */
 
     struct weft__subsystem *needs;    /* a subsystem that starts before this one */
-    struct weft__subsystem *precedes; /* one in a lower folder, before which this one starts */
+    struct weft__subsystem *precedes; /* a subsystem that must not start before this one */
 
-    void (*prepare)(void); /* before each attempt to start: what may wait for the dynamic loader */
+    void (*prepare)(void); /* before each attempt to start; may wait for the dynamic loader */
     int (*start)(void);
     void (*drain)(void); /* before a shutdown: lets background work end; may wait */
     int (*busy)(void);   /* an error here refuses the shutdown */
-    void (*stop)(void);  /* parts stop in the reverse of the order in which they started */
+    void (*stop)(void);  /* called in the reverse of the order of starting */
 
-    const char *topic;                      /* of its facts, which it gives */
-    void (*describe)(weft__sysinfo *facts); /* whether or not it has started */
+    const char *topic;                     /* its topic in weft_facts_visit */
+    void (*describe)(weft__sysinfo *info); /* called whether or not it has started */
 
-    /* Kept by base/. A shutdown clears running before it asks busy. So a call that first makes
-     * itself visible to busy, with seq_cst, and then starts the part, cannot be missed. */
+    /* Written by base/. A shutdown clears `running` before it calls `busy`. So if a caller first
+     * records its use where `busy` looks, with seq_cst, and then calls weft__subsystem_start,
+     * either the shutdown sees the use or the caller waits for the shutdown and restarts the
+     * subsystem. */
     atomic_bool running;
-    bool started;
+    bool started; /* guarded by the subsystem lock */
     struct weft__subsystem *next, *started_before;
 } weft__subsystem;
 
-void weft__subsystem_register(weft__subsystem *part);
-int weft__subsystem_start_slow(weft__subsystem *part);
+void weft__subsystem_register(weft__subsystem *subsystem);
+int weft__subsystem_start_slow(weft__subsystem *subsystem);
 
-/* Reads the part's settings from the environment and starts it, unless it is running. */
-static inline int weft__subsystem_start(weft__subsystem *part) {
-    return weft__likely(part->running) ? 0 : weft__subsystem_start_slow(part);
+/* Starts the subsystem and those that it needs, unless it is running. Returns 0 or an error
+ * code. */
+static inline int weft__subsystem_start(weft__subsystem *subsystem) {
+    return weft__likely(subsystem->running) ? 0 : weft__subsystem_start_slow(subsystem);
 }
 
-/* For a thread that is ending, and that a shutdown may join. The host's destructors still run on
- * it. If they need the lock that the shutdown holds, they now fail instead of waiting for ever. */
+/* For an exiting thread that a shutdown may join while it holds the subsystem lock. The host's
+ * destructors still run on the thread. After this call, one that needs the lock during a shutdown
+ * fails instead of deadlocking. */
 void weft__subsystems_mark_thread_exiting(void);
 
-/* ---- Forks. ----
+/* ---- fork(). ----
  *
- * Only the thread that forks goes on in the child. The others vanish at any instruction, so a
- * file's state is either kept whole by its lock, or made anew. Every part that is not permanent
- * counts as stopped there, though its stop has not run, and starts again when it is needed.
+ * Only the thread that calls fork() exists in the child process. The others vanish at an arbitrary
+ * instruction, so each file either has its lock held across the fork() or rebuilds its state in the
+ * child. There, every subsystem that is not permanent counts as stopped, although its `stop` has
+ * not run, and starts again when it is needed.
  *
- * All fields are optional. The files' handlers run in no set order, and on any thread, attached or
- * not. They must not wait, attach, start a part or stop the world. */
+ * All fields are optional. The handlers of different files run in no set order, on whichever thread
+ * calls fork(), attached or not. They must not wait, attach, start a subsystem or stop the
+ * world. */
 typedef struct weft__atfork_handlers {
-    weft__lock *lock;     /* held across the fork; its order among the others does not matter */
-    void (*before)(void); /* once all of those are held: takes spin locks */
-    void (*after)(void);  /* in both processes: releases them */
-    void (*child)(void);  /* last, with nothing held; kept cheap, since an exec often follows */
+    weft__lock *lock;     /* held across the fork(); the order among these does not matter */
+    void (*before)(void); /* once every `lock` is held: takes the file's spin locks */
+    void (*after)(void);  /* in both processes: releases those spin locks */
+    void (*child)(void);  /* last, with no lock held; keep it cheap, as exec often follows */
     struct weft__atfork_handlers *next;
 } weft__atfork_handlers;
 
-/* At most once in a file: WEFT__ATFORK(.lock = &lock, .child = forget_waiters) */
+/* At most once in a file: WEFT__ATFORK(.lock = &lock, .child = reset_in_child) */
 #define WEFT__ATFORK(...)                                                                          \
     WEFT__REGISTER static void register_atfork_handlers(void) {                                    \
         static weft__atfork_handlers handlers = {__VA_ARGS__};                                     \
@@ -79,14 +86,16 @@ typedef struct weft__atfork_handlers {
     }
 void weft__atfork_register(weft__atfork_handlers *handlers);
 
-/* One more in a child than in its parent. A record that no handler can reach keeps a copy, and so
- * finds out that it is from before a fork. */
+/* One higher in a child process than in its parent. A record that is not registered anywhere, such
+ * as a channel, stores this number, and resets itself on first use if the number differs. */
 extern unsigned weft__process_generation;
 
-/* For base/ itself: the registered parts, and the lock over their settings and their state. */
+/* The list of registered subsystems, and the subsystem lock, which guards their settings and their
+ * states. Thread cancellation is disabled while the lock is held. */
 weft__subsystem *weft__subsystems(void);
 void weft__subsystems_lock(void);
 void weft__subsystems_unlock(void);
 
-/* With that lock held: reads the part's settings from the environment, unless it has started. */
-int weft__settings_load(const weft__subsystem *part);
+/* Applies the environment to the subsystem's settings, unless the subsystem has started. The caller
+ * holds the subsystem lock. */
+int weft__settings_load(const weft__subsystem *subsystem);

@@ -8,7 +8,8 @@
 
 /* ---- Text. ---- */
 
-/* The inside of a string. A control character becomes a space, and a stray byte U+FFFD. */
+/* Writes the contents of a JSON string. A control character becomes a space, and a byte that is not
+ * valid UTF-8 becomes U+FFFD. */
 static void put_text(FILE *file, const char *text) {
     while (text && *text) {
         weft__character next = weft__character_at(text);
@@ -27,9 +28,9 @@ static void put_text(FILE *file, const char *text) {
 
 typedef struct writer {
     FILE *file;
-    int process; /* each GPU is shown as another, with the numbers that follow */
-    uint64_t origin;
-    size_t pairs;
+    int process;     /* GPU n is shown as a process with the id process + 1 + n */
+    uint64_t origin; /* when the trace began */
+    size_t pairs;    /* the id of the latest async pair */
 } writer;
 
 static void put_time(const writer *self, const char *key, uint64_t nanoseconds) {
@@ -69,7 +70,8 @@ static void put_arguments(FILE *file, const weft__event *event) {
     fputs("}}", file);
 }
 
-/* One with no lane is a pair, which viewers put in a track of its name. */
+/* An event with no lane is written as an async begin and end pair, which viewers put on a track
+ * named after the event. */
 static void put_event(writer *self, const weft__event *event) {
     if (!event->lane.name) {
         self->pairs++;
@@ -98,7 +100,7 @@ static void name_lane(const writer *self, weft__lane lane, weft__lane before) {
                 process, lane.number, lane.name);
 }
 
-static void put_loss(writer *self, weft__ring_contents contents, uint64_t end) {
+static void put_dropped_notice(writer *self, weft__ring_contents contents, uint64_t end) {
     static const weft__event_type loss = {"trace", ""};
     weft__event notice = {&loss, .begin = self->origin, .end = end};
     if (contents.dropped_until > self->origin && contents.dropped_until < end)
@@ -108,9 +110,9 @@ static void put_loss(writer *self, weft__ring_contents contents, uint64_t end) {
     put_event(self, &notice);
 }
 
-/* ---- The whole. ---- */
+/* ---- The whole file. ---- */
 
-static size_t cut_to(weft__ring_contents contents, uint64_t begin, uint64_t end) {
+static size_t clamp_events(weft__ring_contents contents, uint64_t begin, uint64_t end) {
     size_t kept = 0;
     for (size_t index = 0; index < contents.count; index++) {
         weft__event *event = contents.events[index];
@@ -121,8 +123,9 @@ static size_t cut_to(weft__ring_contents contents, uint64_t begin, uint64_t end)
     return kept;
 }
 
-/* By lane and time, with each before those inside it. What ends as the trace does may have been
- * recorded twice, and then the two are equal. */
+/* Orders by lane and time, with an event before those nested in it. An event that ends just as the
+ * trace does may be recorded both by its thread and by a flush. The two then compare equal, and
+ * only one is written. */
 static int compare(const void *left, const void *right) {
     const weft__event *a = *(weft__event *const *)left, *b = *(weft__event *const *)right;
     if (a->lane.gpu != b->lane.gpu) return a->lane.gpu - b->lane.gpu;
@@ -144,10 +147,10 @@ void weft__trace_json_write(FILE *file, weft__ring_contents contents, uint64_t b
             begin, contents.dropped, self.process);
     put_text(file, weft__program_name());
     fputs("\"}}", file);
-    if (contents.dropped) put_loss(&self, contents, end);
+    if (contents.dropped) put_dropped_notice(&self, contents, end);
 
     weft__event **events = contents.events;
-    size_t count = cut_to(contents, begin, end);
+    size_t count = clamp_events(contents, begin, end);
     qsort((void *)events, count, sizeof *events, compare);
     weft__lane lane = {0};
     for (size_t index = 0; index < count && !ferror(file); index++) {

@@ -3,8 +3,8 @@
 #include "base/trace/ring.h"
 #include <stdio.h>
 
-/* How every trace begins. */
+/* The first bytes of every trace, by which Weft recognises a file that it may overwrite. */
 #define WEFT__TRACE_OPENING "{\"displayTimeUnit\":\"ns\",\"otherData\":{\"weft\":"
 
-/* Writes what lies between the two times. It reorders and changes the events. */
+/* Writes the events, clamped to the time from `begin` to `end`. It reorders and modifies them. */
 void weft__trace_json_write(FILE *file, weft__ring_contents contents, uint64_t begin, uint64_t end);

@@ -1,9 +1,13 @@
-/* Each stripe fills a block of its own. Full blocks wait in a queue, and once there are no fresh
- * ones, the oldest is used again. So threads may come and go, and a busy one can fill the whole
- * ring. Lock order: a stripe, then the queue. */
+/* The ring is an array of blocks of events. A thread's key selects one of 64 stripes, and each
+ * stripe fills a block of its own under its own spin lock. Full blocks join a FIFO queue. Once
+ * every block has been used, the oldest full block is overwritten. So the ring keeps no per-thread
+ * state, and one busy thread can use nearly all of it.
+ *
+ * Lock order: a stripe's lock, then ring.lock. */
 #include "base/trace/ring.h"
 #include "atomics/spin.h"
 #include "base/os/pages.h"
+#include "base/runtime/check.h"
 #include "base/runtime/list.h"
 #include <assert.h>
 #include <stdalign.h>
@@ -17,7 +21,8 @@ typedef struct block {
     weft__event events[BLOCK_EVENTS];
 } block;
 
-/* With its part of the list that closing makes. */
+/* The bytes that a block needs, including its share of the array of pointers that weft__ring_close
+ * builds. */
 enum { BLOCK_COST = sizeof(block) + BLOCK_EVENTS * sizeof(weft__event *) };
 static_assert(WEFT__RING_SMALLEST / BLOCK_COST > STRIPES, "there is always a block to take");
 
@@ -30,27 +35,31 @@ typedef struct stripe {
 static stripe stripes[STRIPES];
 
 static struct {
-    block *blocks; /* followed by that list */
-    size_t size, capacity;
+    block *blocks;         /* followed by room for the array of pointers */
+    size_t size, capacity; /* in bytes, and in blocks */
 
-    weft__spin lock; /* over the rest */
-    size_t used;
+    weft__spin lock; /* guards the fields below */
+    size_t used;     /* blocks[0] to blocks[used - 1] have been handed out */
     weft__list full;
     uint64_t dropped, dropped_until;
 } ring;
 
 static block *reuse_oldest(void) {
+    weft__check(ring.full.first); /* there are more blocks than stripes */
     block *oldest = weft__container(weft__list_take(&ring.full), block, link);
+    weft__check(oldest->count == BLOCK_EVENTS);
     ring.dropped += oldest->count;
     if (oldest->latest_end > ring.dropped_until) ring.dropped_until = oldest->latest_end;
     oldest->count = oldest->latest_end = 0;
     return oldest;
 }
 
-static block *exchange(block *full) {
+/* Queues a stripe's full block, if it has one, and returns an empty block. */
+static block *exchange_block(block *full) {
     weft__spin_lock(&ring.lock);
     if (full) weft__list_append(&ring.full, &full->link);
     block *empty = ring.used < ring.capacity ? &ring.blocks[ring.used++] : reuse_oldest();
+    weft__check(empty >= ring.blocks && empty < ring.blocks + ring.used && empty->count == 0);
     weft__spin_unlock(&ring.lock);
     return empty;
 }
@@ -60,7 +69,8 @@ void weft__trace_record(const weft__event *event, unsigned key) {
     weft__spin_lock(&own->lock);
     if (own->is_open) {
         block *to = own->filling;
-        if (!to || to->count == BLOCK_EVENTS) to = own->filling = exchange(to);
+        if (!to || to->count == BLOCK_EVENTS) to = own->filling = exchange_block(to);
+        weft__check(to->count < BLOCK_EVENTS);
         to->events[to->count++] = *event;
         if (event->end > to->latest_end) to->latest_end = event->end;
     }
@@ -70,6 +80,7 @@ void weft__trace_record(const weft__event *event, unsigned key) {
 static void set_open(bool is_open) {
     for (stripe *each = stripes; each < stripes + STRIPES; each++) {
         weft__spin_lock(&each->lock);
+        weft__check(each->is_open != is_open);
         each->is_open = is_open;
         each->filling = NULL;
         weft__spin_unlock(&each->lock);
@@ -77,6 +88,7 @@ static void set_open(bool is_open) {
 }
 
 bool weft__ring_open(size_t size) {
+    weft__check(!ring.blocks && ring.used == 0 && size >= WEFT__RING_SMALLEST);
     ring.size = size - size % weft__page_size();
     ring.capacity = ring.size / BLOCK_COST;
     ring.blocks = weft__pages_map(ring.size);
@@ -91,6 +103,7 @@ weft__ring_contents weft__ring_close(void) {
     for (block *each = ring.blocks; each < ring.blocks + ring.used; each++)
         for (size_t index = 0; index < each->count; index++)
             all.events[all.count++] = &each->events[index];
+    weft__check((char *)(all.events + all.count) <= (char *)ring.blocks + ring.size);
     return all;
 }
 
@@ -99,7 +112,9 @@ void weft__ring_free(void) {
     ring = (__typeof__(ring)){0};
 }
 
-void weft__ring_forget(void) {
+/* Stripes that are already zero are not written to, so that their pages stay shared with the
+ * parent. */
+void weft__ring_reset_in_child(void) {
     for (stripe *each = stripes; each < stripes + STRIPES; each++)
         if (weft__spin_is_held(&each->lock) || each->is_open) *each = (stripe){0};
     weft__ring_free();

@@ -1,5 +1,5 @@
-/* The memory of a trace, which keeps the newest events. One thread at a time calls these, and it
- * is safe or not attached. */
+/* The ring buffer of a trace, which keeps the newest events. One thread at a time calls these
+ * functions, and it must be safe or not attached. */
 #pragma once
 #include "base/trace/trace.h"
 #include <stddef.h>
@@ -12,12 +12,13 @@ typedef struct weft__ring_contents {
     uint64_t dropped, dropped_until; /* how many were overwritten, and when the last one ended */
 } weft__ring_contents;
 
-/* False if there is no memory. */
+/* Allocates `size` bytes and starts accepting events. False if there is no memory. */
 bool weft__ring_open(size_t size);
 
-/* Lets no more events in. The contents last until the ring is freed. */
+/* Stops accepting events, and returns them. They are valid until weft__ring_free. */
 weft__ring_contents weft__ring_close(void);
 void weft__ring_free(void);
 
-/* In a forked child: closes and frees it, whatever other threads were doing. */
-void weft__ring_forget(void);
+/* In a child process after fork(): closes and frees the ring, even if the parent's other threads
+ * held its locks. */
+void weft__ring_reset_in_child(void);

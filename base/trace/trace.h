@@ -1,5 +1,5 @@
-/* What the layers record for the "trace" setting. Events go into a ring (ring.c), and are
- * written out (trace_json.c) when the trace ends. */
+/* Recording events for the "trace" setting. Events go into a ring buffer (ring.c), and are written
+ * as JSON (json.c) when the trace ends. */
 #pragma once
 #include "atomics/cpu.h"
 #include "atomics/relaxed.h"
@@ -8,15 +8,17 @@
 
 extern atomic_bool weft__trace_is_on;
 
-/* Only a hint: an event may be recorded at any time, and what lies outside a trace is left out. */
+/* Whether a trace is under way. It is only a hint: recording is harmless at any time, and events
+ * that fall outside the trace are left out. */
 static inline bool weft__tracing(void) {
     return weft__unlikely(weft__relaxed_load(&weft__trace_is_on));
 }
 
 enum { WEFT__EVENT_NUMBERS = 2, WEFT__EVENT_TEXT = 64 };
 
-/* An event's name is that of its type, then its detail, and then its text, unless that has a key. A
- * number with no key is not shown. */
+/* An event is shown under its type's name, followed by its `detail` and its `text`. If the type has
+ * a text_key, the text is shown as an argument instead. The numbers are shown as arguments, up to
+ * the first that has no key. */
 typedef struct weft__event_type {
     const char *category, *name, *text_key;
     struct {
@@ -26,28 +28,31 @@ typedef struct weft__event_type {
     bool is_instant;
 } weft__event_type;
 
-/* A row of the timeline, whose events must nest. On one that is all zero they may overlap. */
+/* A track in the viewer, whose events must nest. Events with a zeroed lane may overlap, and the
+ * viewer groups them by name. */
 typedef struct weft__lane {
     const char *name;
     int number;
     int gpu; /* one more than the device, or 0 for the process itself */
 } weft__lane;
 
-/* All that it points to is static. */
+/* The event is copied, so every string and struct that it points to must be static. */
 typedef struct weft__event {
     const weft__event_type *type;
     weft__lane lane;
-    uint64_t begin, end; /* by weft_now; they are cut to the trace's own */
+    uint64_t begin, end; /* by weft_now; clamped to the trace's duration */
     int64_t numbers[WEFT__EVENT_NUMBERS];
     const char *detail;
-    char text[WEFT__EVENT_TEXT]; /* any bytes, and then a zero */
+    char text[WEFT__EVENT_TEXT]; /* NUL-terminated; need not be valid UTF-8 */
 } weft__event;
 
-/* It takes only spin locks, so the thread is in a critical section, safe or not attached. Threads
- * that give different keys, such as their ids, seldom contend. */
+/* Takes only spin locks, so a pause may record. The thread must not be stopped while it holds them,
+ * so it must be in a critical section, safe or not attached. Threads that pass different keys, such
+ * as their ids, seldom contend. */
 void weft__trace_record(const weft__event *event, unsigned key);
 
-/* As a trace ends, each source records what it still holds. The thread is safe meanwhile. */
+/* When a trace ends, each source's `flush` records its unfinished and buffered events. The thread
+ * is safe meanwhile. */
 typedef struct weft__trace_source {
     void (*flush)(void);
     struct weft__trace_source *next;

@@ -1,16 +1,18 @@
-/* From a frame to its caller: by the compiler's tables, or by the frame pointer where a JIT has
- * made none. */
+/* Steps from each frame to its caller, by the unwind tables where they cover the pc, and otherwise
+ * by the frame pointer, as in code from a JIT. */
 #include "base/unwind/backtrace.h"
 
-enum { LARGEST_FRAME = 1 << 20 }; /* beyond which a register is not taken for a frame pointer */
+/* A value further than this above the stack pointer is not taken for a frame pointer. */
+enum { LARGEST_FRAME = 1 << 20 };
 
-/* 0 if it cannot be read. */
+/* The word at the address, or 0 if it is unreadable. */
 static uintptr_t load(weft__probe *probe, uintptr_t address) {
     uintptr_t word;
     return weft__probe_read(probe, address, &word, sizeof word) ? word : 0;
 }
 
-static uintptr_t call_before(uintptr_t link) { return link ? weft__frame_strip(link) - 1 : 0; }
+/* An address within the call instruction that has this return address, or 0 for 0. */
+static uintptr_t call_before(uintptr_t lr) { return lr ? weft__frame_strip(lr) - 1 : 0; }
 
 weft__frame weft__frame_calling(weft__probe *probe, uintptr_t fp) {
     uintptr_t saved_lr = fp + sizeof fp, above_record = saved_lr + sizeof saved_lr;
@@ -33,34 +35,35 @@ static const weft__frame_rule *rule_for(weft__probe *probe, weft__cached_rule *c
     return cached->exists ? &cached->rule : NULL;
 }
 
-/* 0 if it is not known. */
-static uintptr_t locate(weft__location place, const weft__frame *frame, uintptr_t cfa) {
-    uintptr_t anchor = place.anchor == WEFT__FROM_STACK  ? frame->sp
-                       : place.anchor == WEFT__FROM_BASE ? frame->fp
-                       : place.anchor == WEFT__FROM_CFA  ? cfa
-                                                         : 0;
-    return anchor ? anchor + place.offset : 0;
+/* The address that the location stands for in this frame, or 0 if it is unknown. */
+static uintptr_t locate(weft__location location, const weft__frame *frame, uintptr_t cfa) {
+    uintptr_t base = location.base == WEFT__FROM_SP    ? frame->sp
+                     : location.base == WEFT__FROM_FP  ? frame->fp
+                     : location.base == WEFT__FROM_CFA ? cfa
+                                                       : 0;
+    return base ? base + location.offset : 0;
 }
 
 static uintptr_t find_cfa(weft__probe *probe, const weft__frame *frame,
                           const weft__frame_rule *rule) {
-    /* A frame that was reached by a frame pointer has one too, which points at its caller's. */
-    if (!frame->sp && frame->fp && rule->base.anchor == WEFT__FROM_CFA)
-        return frame->fp - rule->base.offset;
+    /* The stack pointer is unknown after a step by frame pointer. Assume that fp points at the
+     * place where this frame saved its caller's fp. */
+    if (!frame->sp && frame->fp && rule->fp.base == WEFT__FROM_CFA)
+        return frame->fp - rule->fp.offset;
     uintptr_t cfa = locate(rule->cfa, frame, 0);
     return rule->cfa_is_saved ? load(probe, cfa) : cfa;
 }
 
-/* Its code is 0 if it was not found. */
+/* rule may be NULL. The result's pc is 0 if the caller was not found. */
 static weft__frame caller_of(weft__probe *probe, weft__frame frame, const weft__frame_rule *rule) {
     if (!rule) {
-        bool has_base = frame.fp && (!frame.sp || frame.fp - frame.sp < LARGEST_FRAME);
-        return has_base ? weft__frame_calling(probe, frame.fp) : (weft__frame){0};
+        bool has_fp = frame.fp && (!frame.sp || frame.fp - frame.sp < LARGEST_FRAME);
+        return has_fp ? weft__frame_calling(probe, frame.fp) : (weft__frame){0};
     }
-    uintptr_t cfa = find_cfa(probe, &frame, rule), base = frame.fp, link = frame.lr;
-    if (rule->base.anchor != WEFT__UNCHANGED) base = load(probe, locate(rule->base, &frame, cfa));
-    if (rule->link.anchor != WEFT__UNCHANGED) link = load(probe, locate(rule->link, &frame, cfa));
-    return (weft__frame){rule->is_signal ? link : call_before(link), cfa, base};
+    uintptr_t cfa = find_cfa(probe, &frame, rule), fp = frame.fp, lr = frame.lr;
+    if (rule->fp.base != WEFT__UNCHANGED) fp = load(probe, locate(rule->fp, &frame, cfa));
+    if (rule->lr.base != WEFT__UNCHANGED) lr = load(probe, locate(rule->lr, &frame, cfa));
+    return (weft__frame){rule->is_signal ? lr : call_before(lr), cfa, fp};
 }
 
 void weft__backtrace_add(weft__backtrace *backtrace, uintptr_t code) {
@@ -77,7 +80,7 @@ static bool walk(weft__backtrace *backtrace, weft__probe *probe, weft__cached_ru
         if (frame.sp > limit) return true;
         weft__backtrace_add(backtrace, frame.pc);
         const weft__frame_rule *rule = rule_for(probe, &cache[frame.pc % cache_size], frame.pc);
-        if (is_full || (rule && rule->link.anchor == WEFT__UNDEFINED)) return true;
+        if (is_full || (rule && rule->lr.base == WEFT__UNDEFINED)) return true;
         frame = caller_of(probe, frame, rule);
     }
     weft__backtrace_add(backtrace, WEFT__FRAMES_UNSEEN);

@@ -1,6 +1,10 @@
-/* Reading .eh_frame: see "Call Frame Information" in DWARF 4, and "Exception Frames" in the Linux
- * Standard Base. libgcc's unwinder cannot serve a dump. It faults or aborts on a stack that changes
- * under it, and may wait for a lock that a stopped thread holds. */
+/* Reads .eh_frame: see "Call Frame Information" in DWARF 4, and "Exception Frames" in the Linux
+ * Standard Base. A binary search of .eh_frame_hdr finds the function's FDE (frame description
+ * entry). The instructions of its CIE (common information entry) and then its own are interpreted
+ * up to the wanted pc, tracking only the CFA, the frame pointer and the return address.
+ *
+ * libgcc's unwinder cannot serve a dump or a crash report. It faults or aborts on a stack that
+ * changes under it, and may wait for a lock that a stopped thread holds. */
 #include "base/unwind/dwarf.h"
 #include "base/os/module.h"
 #include "base/unwind/frame.h"
@@ -32,21 +36,21 @@ enum {
 };
 
 enum { DW_OP_deref = 0x06, DW_OP_breg0 = 0x70 };
-enum { MOST_REMEMBERED = 4, LONGEST_ENTRY = 1 << 20 };
+enum { STATE_STACK_SIZE = 4, LONGEST_ENTRY = 1 << 20 };
 
 typedef struct reader {
     weft__probe *probe;
     uintptr_t at, end;
     bool failed;
 
-    /* From the entry that several functions have in common. */
+    /* From the CIE. */
     uint64_t code_alignment, link_register;
     int64_t data_alignment;
     size_t address_size;
     bool has_augmentation_data;
 
-    uintptr_t reached; /* the code that the rule is for */
-    weft__frame_rule rule, initial, remembered[MOST_REMEMBERED];
+    uintptr_t location_pc; /* the address that `rule` describes so far */
+    weft__frame_rule rule, initial, remembered[STATE_STACK_SIZE];
     unsigned depth;
 } reader;
 
@@ -70,7 +74,7 @@ static uint64_t read_leb128(reader *in, bool is_signed) {
 
 static uint64_t read_uleb128(reader *in) { return read_leb128(in, false); }
 
-/* Of an address in one of the DW_EH_PE_ forms that linkers make. */
+/* The size of an address in one of the DW_EH_PE_ encodings that linkers use. */
 static size_t size_of(uint64_t encoding) { return (encoding & 7) == 3 ? 4 : 8; }
 
 static void begin_entry(reader *in, uintptr_t entry) {
@@ -80,26 +84,27 @@ static void begin_entry(reader *in, uintptr_t entry) {
     in->failed |= size > LONGEST_ENTRY;
 }
 
-static weft__base_register base_register_of(uint64_t number) {
-    if (number == weft__frames.stack_register) return WEFT__FROM_STACK;
-    return number == weft__frames.base_register ? WEFT__FROM_BASE : WEFT__UNTRACKED;
+static weft__location_base location_base_of(uint64_t number) {
+    if (number == weft__frames.sp_register) return WEFT__FROM_SP;
+    return number == weft__frames.fp_register ? WEFT__FROM_FP : WEFT__UNTRACKED;
 }
 
-/* Signal frames and realigned ones need only a register plus an offset, and perhaps a load. */
+/* Understands only a register plus an offset, optionally dereferenced, which sets *loads. Signal
+ * frames and realigned frames need no more. */
 static weft__location read_expression(reader *in, bool *loads) {
     uint64_t size = read_uleb128(in);
     uintptr_t end = in->at + size % LONGEST_ENTRY;
     uint64_t number = read_fixed(in, 1) - DW_OP_breg0;
-    weft__location place = {base_register_of(number), (int32_t)read_leb128(in, true)};
+    weft__location location = {location_base_of(number), (int32_t)read_leb128(in, true)};
     *loads = in->at + 1 == end && read_fixed(in, 1) == DW_OP_deref;
-    if (in->at != end) place.anchor = WEFT__UNTRACKED;
+    if (in->at != end) location.base = WEFT__UNTRACKED;
     in->at = end;
-    return place;
+    return location;
 }
 
-static void set(reader *in, uint64_t number, weft__location place) {
-    if (number == weft__frames.base_register) in->rule.base = place;
-    if (number == in->link_register) in->rule.link = place;
+static void set(reader *in, uint64_t number, weft__location location) {
+    if (number == weft__frames.fp_register) in->rule.fp = location;
+    if (number == in->link_register) in->rule.lr = location;
 }
 
 static void set_saved(reader *in, uint64_t number, bool is_signed) {
@@ -109,12 +114,12 @@ static void set_saved(reader *in, uint64_t number, bool is_signed) {
 
 static void set_computed(reader *in, uint64_t number) {
     bool loads;
-    weft__location place = read_expression(in, &loads);
-    set(in, number, loads ? (weft__location){WEFT__UNTRACKED} : place);
+    weft__location location = read_expression(in, &loads);
+    set(in, number, loads ? (weft__location){WEFT__UNTRACKED} : location);
 }
 
 static void restore(reader *in, uint64_t number) {
-    set(in, number, number == in->link_register ? in->initial.link : in->initial.base);
+    set(in, number, number == in->link_register ? in->initial.lr : in->initial.fp);
 }
 
 static void execute(reader *in) {
@@ -124,11 +129,11 @@ static void execute(reader *in) {
     case DW_CFA_nop:
     case DW_CFA_AARCH64_negate_ra_state: break;
     case DW_CFA_GNU_args_size: read_uleb128(in); break;
-    case DW_CFA_advance_loc: in->reached += operand * in->code_alignment; break;
+    case DW_CFA_advance_loc: in->location_pc += operand * in->code_alignment; break;
     case DW_CFA_advance_loc1:
     case DW_CFA_advance_loc2:
     case DW_CFA_advance_loc4:
-        in->reached += read_fixed(in, 1U << (byte - DW_CFA_advance_loc1)) * in->code_alignment;
+        in->location_pc += read_fixed(in, 1U << (byte - DW_CFA_advance_loc1)) * in->code_alignment;
         break;
     case DW_CFA_offset: set_saved(in, operand, false); break;
     case DW_CFA_offset_extended:
@@ -144,11 +149,11 @@ static void execute(reader *in) {
         set(in, read_uleb128(in), (weft__location){WEFT__UNTRACKED});
         read_uleb128(in);
         break;
-    case DW_CFA_remember_state: in->remembered[in->depth++ % MOST_REMEMBERED] = *rule; break;
-    case DW_CFA_restore_state: *rule = in->remembered[--in->depth % MOST_REMEMBERED]; break;
+    case DW_CFA_remember_state: in->remembered[in->depth++ % STATE_STACK_SIZE] = *rule; break;
+    case DW_CFA_restore_state: *rule = in->remembered[--in->depth % STATE_STACK_SIZE]; break;
     case DW_CFA_def_cfa:
     case DW_CFA_def_cfa_register:
-        rule->cfa.anchor = base_register_of(read_uleb128(in));
+        rule->cfa.base = location_base_of(read_uleb128(in));
         rule->cfa_is_saved = false;
         if (byte == DW_CFA_def_cfa) rule->cfa.offset = (int32_t)read_uleb128(in);
         break;
@@ -156,17 +161,17 @@ static void execute(reader *in) {
     case DW_CFA_def_cfa_expression: rule->cfa = read_expression(in, &rule->cfa_is_saved); break;
     default: in->failed = true;
     }
-    in->failed |= in->depth > MOST_REMEMBERED;
+    in->failed |= in->depth > STATE_STACK_SIZE;
 }
 
-static void execute_until(reader *in, uintptr_t code) {
-    while (!in->failed && in->at < in->end && in->reached <= code) execute(in);
+static void execute_until(reader *in, uintptr_t pc) {
+    while (!in->failed && in->at < in->end && in->location_pc <= pc) execute(in);
 }
 
-/* Letters say which augmentation_size it has. */
+/* The letters of the augmentation string say which optional fields the CIE has. */
 static void read_cie(reader *in, uintptr_t entry) {
     begin_entry(in, entry);
-    in->at += 5; /* its kind and version */
+    in->at += 5; /* the CIE id and the version */
     char augmentation[8];
     size_t count = 0;
     while (count < sizeof augmentation && (augmentation[count] = (char)read_fixed(in, 1))) count++;
@@ -188,18 +193,18 @@ static void read_cie(reader *in, uintptr_t entry) {
     in->initial = in->rule;
 }
 
-/* The entry of the last function that begins at or before the code, or 0. */
-static uintptr_t search(reader *in, uintptr_t code, uintptr_t *function) {
-    enum { USUAL_FORM = 0x3b031b01 }; /* version 1, and every number in four bytes */
-    uintptr_t index = in->at = weft__module_unwind_index(code), entry = 0;
-    if (read_fixed(in, 4) != USUAL_FORM) return 0;
+/* The FDE of the last function that begins at or before pc, or 0. Sets *function to its start. */
+static uintptr_t find_fde(reader *in, uintptr_t pc, uintptr_t *function) {
+    enum { USUAL_HEADER = 0x3b031b01 }; /* version 1, with four-byte fields */
+    uintptr_t index = in->at = weft__module_unwind_index(pc), entry = 0;
+    if (read_fixed(in, 4) != USUAL_HEADER) return 0;
     in->at += 4;
     uint64_t low = 0, high = read_fixed(in, 4);
     for (uintptr_t rows = in->at; low < high;) {
         uint64_t middle = (low + high) / 2;
         in->at = rows + middle * 8;
         uintptr_t begin = index + (int32_t)read_fixed(in, 4);
-        if (begin > code) {
+        if (begin > pc) {
             high = middle;
         } else {
             low = middle + 1;
@@ -210,20 +215,20 @@ static uintptr_t search(reader *in, uintptr_t code, uintptr_t *function) {
     return entry;
 }
 
-bool weft__frame_rule_find(weft__probe *probe, uintptr_t code, weft__frame_rule *rule) {
+bool weft__frame_rule_find(weft__probe *probe, uintptr_t pc, weft__frame_rule *rule) {
     reader in = {probe};
-    uintptr_t function = 0, entry = search(&in, code, &function);
+    uintptr_t function = 0, entry = find_fde(&in, pc, &function);
     if (!entry) return false;
     in.at = entry + 4;
     read_cie(&in, entry + 4 - read_fixed(&in, 4));
 
     begin_entry(&in, entry);
     in.at += 4 + in.address_size;
-    if (code - function >= read_fixed(&in, in.address_size)) return false;
+    if (pc - function >= read_fixed(&in, in.address_size)) return false;
     uint64_t augmentation_size = in.has_augmentation_data ? read_uleb128(&in) : 0;
     in.at += augmentation_size % LONGEST_ENTRY;
-    in.reached = function;
-    execute_until(&in, code);
+    in.location_pc = function;
+    execute_until(&in, pc);
     *rule = in.rule;
     return !in.failed;
 }

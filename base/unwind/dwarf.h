@@ -1,28 +1,30 @@
-/* How to find the caller of a frame, as the compiler's unwinding tables tell it. */
+/* Looks up the rule for finding a frame's caller, in the DWARF call frame information that
+ * compilers emit. The CFA (canonical frame address) is the caller's stack pointer at the call. */
 #pragma once
 #include "base/os/probe.h"
 
-typedef enum weft__base_register {
+typedef enum weft__location_base {
     WEFT__UNCHANGED, /* the value is still in its register */
-    WEFT__UNDEFINED, /* there is none: the frame is the outermost */
-    WEFT__UNTRACKED, /* it would take a register that a weft__frame does not have */
-    WEFT__FROM_STACK,
-    WEFT__FROM_BASE,
+    WEFT__UNDEFINED, /* there is no value: the frame is the outermost */
+    WEFT__UNTRACKED, /* it depends on a register that weft__frame lacks */
+    WEFT__FROM_SP,
+    WEFT__FROM_FP,
     WEFT__FROM_CFA,
-} weft__base_register;
+} weft__location_base;
 
+/* An address: a register or the CFA, plus an offset. */
 typedef struct weft__location {
-    weft__base_register anchor;
+    weft__location_base base;
     int32_t offset;
 } weft__location;
 
 typedef struct weft__frame_rule {
-    weft__location cfa; /* of the frame, which is the caller's stack pointer */
-    bool cfa_is_saved;  /* in that place, and is not the place itself */
-    bool is_signal;     /* the caller made no call, but was interrupted */
-    weft__location base,
-        link; /* where the caller's frame pointer and the return address are saved */
+    weft__location cfa;
+    bool cfa_is_saved; /* the CFA is the word stored at `cfa`, and not that address itself */
+    bool is_signal;    /* a signal frame: the caller was interrupted, and made no call */
+    weft__location fp; /* where the caller's frame pointer is saved */
+    weft__location lr; /* where the return address is saved */
 } weft__frame_rule;
 
-/* False if there is no table for the code. It takes no lock. */
-bool weft__frame_rule_find(weft__probe *probe, uintptr_t code, weft__frame_rule *rule);
+/* False if no table covers pc, or if the table cannot be read. It takes no lock. */
+bool weft__frame_rule_find(weft__probe *probe, uintptr_t pc, weft__frame_rule *rule);

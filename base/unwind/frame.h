@@ -4,14 +4,14 @@
 #include <stdbool.h>
 
 typedef struct weft__frame_layout {
-    unsigned stack_register, base_register; /* as DWARF numbers them */
+    unsigned sp_register, fp_register; /* as DWARF numbers them */
 
-    /* A frame pointer leads to a record of the caller's frame pointer and the return address. This
-     * says that the caller's frame begins right above that record. */
+    /* A frame pointer points at a frame record: the caller's frame pointer and the return address.
+     * True if the caller's stack pointer is always just above that record. */
     bool record_is_on_top;
 } weft__frame_layout;
 
 extern const weft__frame_layout weft__frames;
 
-/* Takes the signature, if any, off a return address that was found on a stack. */
+/* Removes any pointer-authentication code from a return address that was read from a stack. */
 uintptr_t weft__frame_strip(uintptr_t address);

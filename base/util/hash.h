@@ -4,7 +4,8 @@
 
 #define WEFT__GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
 
-/* A cheaper hash than weft__mix, of which only the high bits are good (Fibonacci hashing). */
+/* Fibonacci hashing. It is cheaper than weft__mix, but only the high bits of the result are well
+ * mixed. */
 static inline uint64_t weft__fibonacci_hash(uint64_t bits) { return bits * WEFT__GOLDEN_RATIO; }
 
 static inline uint64_t weft__mix(uint64_t bits) {

@@ -1,4 +1,5 @@
-/* What the sanitizers must be told about stacks and scanning. */
+/* Detects ThreadSanitizer and AddressSanitizer, and declares the functions that tell them about
+ * stack switches and scanned memory. */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>
@@ -21,8 +22,8 @@
 
 #define WEFT__SANITIZED (WEFT__TSAN || WEFT__ASAN)
 
-/* Their interface, which is called only under `if (WEFT__TSAN)` and the like. Its own headers are
- * not installed with every compiler. */
+/* Call these only under `if (WEFT__TSAN)` or `if (WEFT__ASAN)`. They are declared here because not
+ * every compiler installs the sanitizers' headers. */
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
 void __tsan_acquire(void *address);
 void __tsan_release(void *address);

@@ -4,16 +4,17 @@
 #include <stdint.h>
 #include <string.h>
 
-/* ---- Names in any letter case. strncasecmp follows the locale, and in Turkish, I is not i. ----
- */
+/* ---- Case-insensitive ASCII names. ----
+ *
+ * The C library's comparisons follow the locale, and in Turkish the lower case of I is not i. */
 
-static inline int weft__lower(char letter) {
+static inline int weft__ascii_lower(char letter) {
     return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
 }
 
 static inline bool weft__starts_with_name(const char *text, const char *name) {
     for (; *name; text++, name++)
-        if (weft__lower(*text) != weft__lower(*name)) return false;
+        if (weft__ascii_lower(*text) != weft__ascii_lower(*name)) return false;
     return true;
 }
 
@@ -30,11 +31,11 @@ static inline bool weft__text_is_word(const char *text, const char *word) {
 /* ---- UTF-8, as in RFC 3629. ---- */
 
 typedef struct weft__character {
-    int length; /* in bytes; 0 if they are not well-formed */
+    int length; /* in bytes; 0 for malformed UTF-8 */
     uint32_t code;
 } weft__character;
 
-/* The first of a text that ends with a zero. */
+/* Decodes the first character of a NUL-terminated string. */
 static inline weft__character weft__character_at(const char *text) {
     static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
     const unsigned char *bytes = (const unsigned char *)text;
