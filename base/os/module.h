@@ -5,9 +5,10 @@
 
 /* ---- Visiting the modules. ----
  *
- * The visitor runs under the dynamic loader's lock, so no module is added or unmapped meanwhile.
- * Visiting allocates nothing, so a pause may visit inside weft__modules_hold. It also works in a
- * child process in which the lock stays held by a thread that did not survive fork(). */
+ * The visitor runs under the dynamic loader's lock, so no module is added or unmapped meanwhile. A
+ * visit inside weft__modules_hold neither waits nor allocates, so a pause may make one. Visiting
+ * also works in a child process in which the lock stays held by a thread that did not survive
+ * fork(). */
 
 /* The struct is valid until the visitor returns, and `path` while the module stays loaded. */
 typedef struct weft__module {
