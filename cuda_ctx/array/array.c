@@ -1,4 +1,10 @@
-/* Making, viewing and freeing arrays. */
+/* Making, viewing and freeing arrays. An array is a small collected object that points to a
+ * weft__memory. A view shares the memory of its array, and keeps that array alive.
+ *
+ * A pinned array is one large collected object: the array's record and then, from the next system
+ * page, its bytes, which are registered with the driver. So a pointer to the bytes keeps the array
+ * alive, as any interior pointer does. Unregistering is not ordered by streams, so it first waits
+ * for the array's work. The collector does not reuse a dead array's pages until then. */
 #include "cuda_ctx/array/array.h"
 #include "base/os/pages.h"
 #include "base/os/system.h"
@@ -70,13 +76,13 @@ int weft_gpu_array_free(weft_gpu_array *array) {
 
 /* ---- Pinned arrays. ---- */
 
-/* Whole system pages, at least one. No other registration can then share one. */
+/* Rounds up to whole system pages, at least one, so that no two registrations share a page. */
 static size_t registered_size(size_t size) {
     size_t page = weft__page_size();
     return size ? (size + page - 1) & -page : page;
 }
 
-/* A memory's origin is the host's address of its bytes. Not every device knows them by that. */
+/* memory->origin is the CPU's address of the bytes. On some devices the GPU's address differs. */
 static int register_pages(void *arg) {
     weft__memory *memory = arg;
     weft__cu_result result =
@@ -105,7 +111,8 @@ static int unregister_pages(void *memory) {
     return 0;
 }
 
-/* An array that has been freed by hand lives on, and needs only its record. */
+/* After weft_gpu_array_free the collected object lives on, but needs only its record, so the pages
+ * of its bytes are released. */
 static void free_pinned(weft__memory *memory) {
     weft__memory_await(memory);
     weft__context_run_blocking(memory->resource.context, unregister_pages, memory);

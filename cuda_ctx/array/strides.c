@@ -1,5 +1,6 @@
-/* A tensor's axes are sorted by stride. The innermost ones that leave no gap are folded into a run,
- * and the rest repeat that run. Sizes here are in bytes. */
+/* Splitting a strided tensor into contiguous runs. Its axes are sorted by stride. The innermost
+ * axes that leave no gap are folded into one run, and each remaining axis repeats everything inside
+ * it. Sizes and strides here are in bytes. */
 #include "cuda_ctx/array/strides.h"
 #include "base/runtime/memory.h"
 #include <stdlib.h>
@@ -8,7 +9,7 @@
 
 typedef struct axis {
     size_t stride, length;
-    size_t inner_extent; /* of all that one step along it repeats */
+    size_t inner_extent; /* bytes spanned by the run and all axes inside this one */
 } axis;
 
 struct weft__strides {
@@ -67,7 +68,8 @@ typedef struct walk {
     const void *arg;
 } walk;
 
-/* Writes what the innermost `count` axes repeat from base, which overlaps the span. */
+/* Writes the runs of the innermost `count` axes, starting at offset `base`, clipped to self->range.
+ * The caller has checked that their extent overlaps that range. */
 static weft__cu_result write_from(const walk *self, size_t count, size_t base) {
     size_t begin = self->range.begin, end = self->range.end;
     if (count == 0) {

@@ -1,7 +1,9 @@
 /* Uploads, downloads, copies and fills.
  *
  * The driver may block a thread that copies to or from pageable memory until the stream is idle. So
- * a small copy goes through the stream's pinned staging, and a large one first waits as a task. */
+ * a small copy goes through the stream's pinned staging buffer. A large copy first waits for the
+ * stream as a task, which frees the thread for other tasks, and then copies in a blocking
+ * region. */
 #include "base/runtime/check.h"
 #include "cuda_ctx/array/strides.h"
 #include "cuda_ctx/queue/queue.h"
@@ -39,7 +41,8 @@ static int issue_copy(weft__cu_stream stream, void *arg) {
                           "copying from the GPU");
 }
 
-/* The host's memory may be pinned after all, and then the copy has only been queued. */
+/* If the caller's memory happens to be pinned, the driver only queues the copy. So this
+ * synchronizes before the caller can touch that memory. */
 static int issue_whole_copy(weft__cu_stream stream, void *copy) {
     int error = issue_copy(stream, copy);
     return error ? error : weft__cu_check(weft__cu.cuStreamSynchronize(stream), "copying");
@@ -51,7 +54,8 @@ static int copy_directly(weft__queue *queue, transfer copy) {
     if (!error)
         error = weft__queue_submit(queue, &(weft__work){&copy.access, 1, issue_whole_copy, &copy,
                                                         name_of(&copy), .blocks = true});
-    if (!error) *stream->finished = stream->issued; /* it is idle, so the GPU is not writing this */
+    /* The stream is idle, so the GPU is not writing `finished`. */
+    if (!error) *stream->finished = stream->issued;
     return error;
 }
 
@@ -118,7 +122,7 @@ int weft_gpu_download(void *destination, weft_gpu_array *array, size_t size) {
 
 enum { TO, FROM };
 
-/* Pooled memory of another device can be reached only by naming its primary context. */
+/* A copy that involves another device's pooled memory must name each array's primary context. */
 static weft__cu_result copy_run(size_t offset, size_t size, weft__cu_stream stream,
                                 const void *arg) {
     const weft__work *work = arg;
@@ -136,8 +140,8 @@ static int issue_array_copy(weft__cu_stream stream, void *arg) {
                           "copying an array");
 }
 
-/* Compares addresses, since two imports may have the same bytes. A freed array's address may have
- * been reused, so its own error comes first. */
+/* Compares addresses, because two imports may have the same bytes. A freed array's address may have
+ * been reused, so "freed" is reported in preference to "overlap". */
 static int refuse_overlap(const weft_gpu_array *to, const weft_gpu_array *from) {
     weft__cu_address target = to->memory->address + to->offset,
                      source = from->memory->address + from->offset;

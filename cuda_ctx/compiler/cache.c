@@ -1,5 +1,7 @@
-/* An entry is a file named for its target and a hash of its text. It holds the image, the text and
- * a checksum, so that neither damage nor a clash of hashes can run the wrong code. */
+/* The disk cache of compiled kernels. An entry is a file whose name is the target and a hash of the
+ * source. It holds the image, the whole source and a checksum of the image, so neither damage nor a
+ * hash collision can make the wrong code run. Entries are replaced atomically, so no lock is
+ * needed. */
 #include "cuda_ctx/compiler/cache.h"
 #include "base/os/folder.h"
 #include "base/runtime/log.h"

@@ -1,5 +1,5 @@
-/* Compiled kernels on disk, shared between threads and processes. The cache is only a short cut:
- * whatever goes wrong with it counts as a miss. Its functions block. */
+/* A disk cache of compiled kernels, shared between threads and processes. Any failure counts as a
+ * miss. The functions block. */
 #pragma once
 #include "base/runtime/setting.h"
 #include <stddef.h>
@@ -11,7 +11,8 @@ extern weft__setting weft__cache_setting;
 #define WEFT__EMPTY_HASH UINT64_C(0xcbf29ce484222325)
 uint64_t weft__cache_hash(uint64_t sum, const void *data, size_t size);
 
-/* A target names all else that the image depends on, and is part of a file's name.
- * The image kept for a text and a target, which the caller frees, or NULL. */
+/* The key is the source and the target. The target is a string that names everything else that the
+ * image depends on, and becomes part of a file name. Loading returns the image, which the caller
+ * frees, or NULL. */
 void *weft__cache_load(const char *target, const char *source);
 void weft__cache_store(const char *target, const char *source, const void *image, size_t size);

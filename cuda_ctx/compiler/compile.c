@@ -1,4 +1,8 @@
-/* Compiling by way of the cache, and loading modules. */
+/* Compiling with NVRTC by way of the disk cache, and loading modules.
+ *
+ * NVRTC makes a cubin for the device's exact architecture if it can. The driver then compiles
+ * nothing, and may be older than NVRTC within a major version. For a GPU that is newer than NVRTC,
+ * it makes PTX, which the driver compiles at load time and keeps in a cache of its own. */
 #include "cuda_ctx/compiler/compile.h"
 #include "base/os/thread.h"
 #include "base/runtime/memory.h"
@@ -12,7 +16,8 @@
 #include <string.h>
 #include <weft/error.h>
 
-/* A compiler recurses as deeply as its input asks, so it gets a thread and not a task's stack. */
+/* NVRTC and the driver's PTX compiler recurse as deeply as their input nests, so they run on a
+ * thread with a large stack instead of on the task's stack. */
 enum { COMPILER_STACK_SIZE = 64 << 20 };
 
 static int run_on_large_stack(void (*fn)(void *), void *arg) {
@@ -82,7 +87,7 @@ void weft__nvrtc_run(void *arg) {
     weft__cu.nvrtcDestroyProgram(&program);
 }
 
-/* ---- CUDA C. ---- */
+/* ---- Compiling through the cache. ---- */
 
 static int compile(weft__compilation *job) {
     int error = run_on_large_stack(weft__nvrtc_run, job);
@@ -96,6 +101,8 @@ static int compile(weft__compilation *job) {
 
 enum { TARGET_SIZE = 96 };
 
+/* The cache key, apart from the source: the architecture, NVRTC's version, and a digest of all
+ * headers, including the built-in ones. */
 static void name_target(char target[TARGET_SIZE], const weft__compilation *job, uint64_t digest) {
     int major = 0, minor = 0;
     weft__cu.nvrtcVersion(&major, &minor);
@@ -107,7 +114,7 @@ static void name_target(char target[TARGET_SIZE], const weft__compilation *job, 
              digest);
 }
 
-/* If a header changed while NVRTC ran, there is no telling which version it read. */
+/* An image is not cached if a header changed while NVRTC ran, since either version may be in it. */
 static bool has_same_includes(const weft__compilation *job, const weft__includes *before) {
     weft__includes after;
     weft__includes_scan(&after, job->source, &job->path);
@@ -170,6 +177,7 @@ typedef struct loading {
     char log[4096];
 } loading;
 
+/* Runs on a new thread, which has no context or capture mode to restore. */
 static void run_loader(void *arg) {
     loading *job = arg;
     unsigned options[] = {WEFT__CU_JIT_ERROR_LOG, WEFT__CU_JIT_ERROR_LOG_SIZE};

@@ -1,16 +1,18 @@
-/* From CUDA C text to an image for a device, and from an image to a module. Both may wait. */
+/* Compiling CUDA C to an image (a cubin or PTX), and loading an image as a module. */
 #pragma once
 #include "cuda_ctx/compiler/includes.h"
 #include "cuda_ctx/stream/context.h"
 
-/* The caller frees the image. includes is replaced by what the text includes now. */
+/* Compiles for the context's device, or finds the image in the disk cache. The caller frees *image.
+ * *includes is replaced by the files that the source includes now. May wait. */
 int weft__compile(char **image, weft__includes *includes, const char *source,
                   weft__context *context);
 
-/* The image must outlast the module, since the driver may load parts of it late. */
+/* Loads an image into the context. The image must outlive the module, because the driver may load
+ * its kernels lazily. May wait and collect. */
 int weft__compile_module(weft__cu_module *module, const char *image, weft__context *context);
 
-/* ---- One run of NVRTC. ---- */
+/* ---- One run of NVRTC, after weft__cu_require(WEFT__CU_COMPILER). It needs no device. ---- */
 
 typedef struct weft__compilation {
     const char *source;
@@ -24,8 +26,8 @@ typedef struct weft__compilation {
 } weft__compilation;
 
 /* Chooses the architecture for a GPU of that compute capability, and finds the toolkit's headers.
- * If it succeeds, the caller clears the path afterwards, and frees the output. It blocks. */
+ * After a success, the caller must clear job->path and free job->output. It blocks. */
 int weft__nvrtc_prepare(weft__compilation *job, const char *source, int capability);
 
-/* Compiles, on a large stack. The argument is the compilation, and the result is NULL. */
+/* Compiles the weft__compilation at `arg`, and sets its result and output. Needs a large stack. */
 void weft__nvrtc_run(void *arg);

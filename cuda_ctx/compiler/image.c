@@ -1,5 +1,6 @@
-/* Checking the host's images, and counting a kernel's parameters. It keeps no state. A cubin is an
- * ELF file. A fatbin is a header with its size, and then images that may be packed. */
+/* Inspecting images. A cubin is an ELF file, whose sections are read here. A fatbin is a header
+ * that gives its size, followed by images that may be compressed, so only the header is read. PTX
+ * is searched as text. */
 #include "cuda_ctx/compiler/image.h"
 #include <assert.h>
 #include <stdint.h>
@@ -57,7 +58,8 @@ static elf_section section_of(const char *image, size_t index) {
     return section;
 }
 
-/* Of the sections, only those that are read here or hold code are sure to take room in the file. */
+/* Checks the bounds only of sections that hold code or are read here. Other types of section may
+ * have a size but take no room in the file. */
 static bool is_whole_cubin(const char *image, size_t size) {
     const elf_header *header = (const elf_header *)image;
     if (size < sizeof *header || header->e_ident[EI_CLASS] != ELFCLASS64 ||
@@ -108,7 +110,8 @@ static bool names_print_function(const char *text, size_t size) {
     return contains(text, size, "vprintf") || contains(text, size, "__assertfail");
 }
 
-/* A cubin imports those functions by name. A fatbin may be compressed, so it cannot be searched. */
+/* A cubin imports vprintf and __assertfail by name, so its string tables are searched. A fatbin may
+ * be compressed, so it is assumed to print. */
 bool weft__image_may_print(const char *image) {
     if (is_fatbin(image)) return true;
     if (!is_cubin(image)) return names_print_function(image, strlen(image));
@@ -123,8 +126,9 @@ bool weft__image_may_print(const char *image) {
 
 /* ---- Parameters. ---- */
 
-/* A kernel's .nv.info section is a list of attributes, in a form that NVIDIA does not document. If
- * it gives the parameters' total size but none of them, the form has changed. */
+/* Counts the parameters in a kernel's .nv.info section, which is a list of attributes in a format
+ * that NVIDIA does not document. If the list has a total size of parameters but no parameter, or
+ * the reverse, the format has changed and the result is -1. */
 static int count_attributes(const unsigned char *at, size_t size) {
     enum { HEADER = 4, SIZED = 4, PARAMETER = 0x17, LARGE_PARAMETER = 0x45, TOTAL_SIZE = 0x19 };
     int count = 0;
@@ -154,7 +158,8 @@ static int count_in_cubin(const char *image, const char *name) {
 
 static const char *skip_spaces(const char *text) { return text + strspn(text, " \t\r\n"); }
 
-/* Only a declaration as compilers write it is trusted: one of a kind, and with no comment. */
+/* Trusts only a declaration such as compilers write: the only .entry of that name, with no comment
+ * in its parameter list. */
 static int count_in_ptx(const char *text, const char *name) {
     const char *list = NULL;
     while ((text = strstr(text, ".entry"))) {

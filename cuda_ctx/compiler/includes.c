@@ -1,8 +1,9 @@
-/* Finding the files that a kernel's text includes, since NVRTC does not report those that it read.
+/* Finding the files that a kernel's source includes, since NVRTC does not report those that it
+ * read. A digest of those files is part of the disk cache's key.
  *
- * The scan finds too many files and never too few. It ignores conditionals and comments, and
- * follows each name to every folder where the compiler might look for it. A file that is absent
- * adds nothing to the digest, so the digest also changes when a header appears that would hide
+ * The scan may find too many files, but never too few without clearing `complete`. It ignores
+ * conditionals and comments, and looks for each name in every folder where the compiler might.
+ * Every file that exists adds to the digest, so the digest also changes when a new header hides
  * another. */
 #include "cuda_ctx/compiler/includes.h"
 #include "base/os/folder.h"
@@ -25,7 +26,8 @@ static char *resolve_to_copy(const char *path) {
     return copy ? memcpy(copy, resolved, size) : NULL;
 }
 
-/* Adds root/below if the witness is in it. */
+/* Adds root/subfolder to the path, if it contains the file or folder `marker` and is not listed
+ * yet. */
 static void add_folder(weft__include_path *path, const char *root, const char *subfolder,
                        const char *marker) {
     char name[WEFT__PATH_SIZE];
@@ -58,8 +60,8 @@ void weft__include_path_find(weft__include_path *path, const char *compiler_file
         add_folder(path, library_folder, "../include", "cuda_fp16.h");
         add_folder(path, library_folder, "../include/cccl", "cuda/std");
         add_folder(path, library_folder, "../../include", "cuda_fp16.h"); /* Debian's packages */
-        add_folder(path, library_folder, "../../cuda_runtime/include",
-                   "cuda_fp16.h"); /* pip's for CUDA 12 */
+        /* pip's packages for CUDA 12 */
+        add_folder(path, library_folder, "../../cuda_runtime/include", "cuda_fp16.h");
         add_folder(path, library_folder, "../../cuda_nvcc/include", "crt");
         add_folder(path, library_folder, "../../cuda_cccl/include", "cuda/std");
     }
@@ -85,14 +87,15 @@ typedef struct scan {
     weft__includes *found;
     const weft__include_path *path;
     void *seen;     /* a tree of the headers' paths */
-    header *unread; /* those that have been seen and not yet scanned */
-    header *read;   /* the toolkit's, once they have been */
+    header *unread; /* found, and not yet scanned */
+    header *read;   /* scanned, and not kept in found->own */
 } scan;
 
 static int compare_paths(const void *left, const void *right) { return strcmp(left, right); }
 
-/* The file keeps the name that it was given, as the compiler does not follow a link to find the
- * folder of what the file includes. */
+/* Makes the absolute path of folder/name, or returns false if that is not a regular file. Links are
+ * resolved only in the folder. If the file itself is a link, the compiler looks for its includes
+ * beside the link, and not beside the link's target. */
 static bool resolve(char path[WEFT__PATH_SIZE], const char *folder, const char *name, int length) {
     char given[WEFT__PATH_SIZE];
     if (snprintf(given, WEFT__PATH_SIZE, "%s/%.*s", folder, length, name) >= WEFT__PATH_SIZE ||
@@ -122,8 +125,8 @@ static void note_file(scan *self, const char *folder, const char *name, int leng
     }
 }
 
-/* NVRTC looks beside the including file and on the include path. The text itself counts as a file
- * in the working folder. */
+/* NVRTC looks in the including file's folder and on the include path. The kernel's source counts as
+ * a file in the working folder. */
 static void note_name(scan *self, const char *folder, const char *name, int length) {
     if (*name == '/') {
         note_file(self, "", name, length);
@@ -143,7 +146,8 @@ static const char *skip_blanks_and_comments(const char *at) {
     }
 }
 
-/* Whether a directive's # or %: may come before the word, perhaps with a comment between them. */
+/* Whether the word may follow a directive's # or its digraph %:. A comment just before the word may
+ * hide either, so it counts too. */
 static bool may_be_directive(const char *text, const char *word) {
     while (word > text && isblank((unsigned char)word[-1])) word--;
     if (word > text && word[-1] == '#') return true;
@@ -163,7 +167,7 @@ static void join_continued_lines(char *text) {
     *to = '\0';
 }
 
-/* The one word finds #include, #include_next and __has_include. */
+/* Searching for "include" finds #include, #include_next and __has_include. */
 static void scan_text(scan *self, char *text, const char *folder) {
     join_continued_lines(text);
     for (const char *word = text; (word = strstr(word, "include")); word++) {
@@ -180,7 +184,7 @@ static void scan_text(scan *self, char *text, const char *folder) {
     }
 }
 
-/* The text with a zero after it, or NULL. */
+/* The file's text with a terminating zero, which the caller frees, or NULL. */
 static char *read_header(header *file) {
     weft__file_reader reader;
     if (!weft__file_reader_open(&reader, file->path)) return NULL;
@@ -240,7 +244,7 @@ void weft__includes_scan(weft__includes *found, const char *source,
     free_headers(self.read);
 }
 
-/* A header that has been deleted leaves the kernel as it is. */
+/* A header that has been deleted does not count as changed, so the kernel stays usable. */
 bool weft__includes_changed(const weft__includes *found) {
     for (const header *file = found->own; file; file = file->next) {
         weft__file_stamp now, then = file->stamp;

@@ -3,7 +3,8 @@
  * those of the toolkit's <cuda/std/cstdint>, so that a kernel may include both. */
 #include "cuda_ctx/compiler/libc_headers.h"
 
-/* The toolkit defines some of these macros too, and the warnings would hide an error. */
+/* The toolkit defines some of these macros too. Diagnostic 47 warns of each redefinition, and those
+ * warnings would bury a real error in the log. */
 #define PROLOGUE "#pragma once\n#pragma nv_diag_suppress 47\n"
 
 static const char STDINT[] = PROLOGUE

@@ -1,4 +1,9 @@
-/* Libraries are opened by their versioned names, since the plain ones come only with a toolkit. */
+/* Finding NVIDIA's libraries. They are opened by versioned names such as libcuda.so.1, because the
+ * unversioned names are installed only with a CUDA toolkit.
+ *
+ * The driver is looked for only on the loader's path. cuBLAS and NVRTC are looked for among the
+ * libraries already loaded, then under CUDA_PATH, on the loader's path, and in /usr/local/cuda. In
+ * each place the newest major version that the driver can run is tried first. */
 #include "cuda_ctx/driver/discovery.h"
 #include "base/os/system.h"
 #include "base/runtime/log.h"
@@ -15,7 +20,7 @@ typedef struct search {
     int newest;
     int capability; /* of the oldest GPU, or 0 */
     bool (*supports)(weft__library *library, int major, int capability);
-    weft__library *fallback; /* the first library that opened, but does not serve that GPU */
+    weft__library *fallback; /* the first that opened, but does not support that GPU */
     char reasons[2000];      /* why each file was refused */
 } search;
 
@@ -58,7 +63,8 @@ int weft__cu_open_driver(weft__library **library, int *version) {
     return 0;
 }
 
-/* Returns the library if it serves the oldest GPU, or else NULL, and the search goes on. */
+/* Returns the library if it supports the oldest GPU. Otherwise keeps it as the fallback, if there
+ * is none yet, and returns NULL so that the search goes on. */
 static weft__library *if_supported(search *self, weft__library *library, const char *name,
                                    int major) {
     if (!library || !self->capability || self->supports(library, major, self->capability))
@@ -78,7 +84,8 @@ static weft__library *try_folder(search *self, const char *root, const char *sub
     return library;
 }
 
-/* A second copy would be paired with the first one's helper libraries. */
+/* Prefers a copy that the process has already loaded. The loader would link a second copy against
+ * the first copy's dependencies, which may be of another version. */
 static weft__library *find_loaded(search *self) {
     weft__library *library = NULL;
     for (int major = self->newest; major >= OLDEST_CUDA && !library; major--) {
@@ -107,7 +114,7 @@ static int open_library(weft__library **library, const char *title, search self,
                      title, major, self.reasons);
 }
 
-/* cuBLAS cannot be asked. CUDA 13 dropped the GPUs before Turing. */
+/* cuBLAS has no query for the GPUs that it supports. CUDA 13 dropped those before Turing (7.5). */
 static bool blas_supports(weft__library *library, int major, int capability) {
     (void)library;
     return major < 13 || capability >= 75;
@@ -136,7 +143,8 @@ static bool compiler_supports(weft__library *library, int major, int capability)
     return get_count && get_list && weft__cu_best_architecture(get_count, get_list, capability);
 }
 
-/* NVRTC looks for its other half only on the loader's path, and not beside itself. */
+/* NVRTC loads libnvrtc-builtins only from the loader's path, and does not look in its own folder.
+ * So that library is loaded here first, from NVRTC's folder. */
 int weft__cu_open_compiler(weft__library **library, int driver_version, int capability) {
     search self = {"libnvrtc", .capability = capability, .supports = compiler_supports};
     int error = open_library(library, "NVRTC", self, driver_version);

@@ -1,5 +1,9 @@
-/* The entry points of NVIDIA's libraries. A feature's entries are written once, under the mutex,
- * before the feature is marked ready. */
+/* Resolving the entry points of NVIDIA's libraries.
+ *
+ * weft__cu_symbols lists each entry point with its feature. The first weft__cu_require of a feature
+ * fills in those entries of weft__cu under `mutex`, and then sets ready[feature], so callers read
+ * the entries with no lock. The driver's entries come from cuGetProcAddress, which takes the
+ * version of the signature that is wanted. Those of cuBLAS and NVRTC are looked up by name. */
 #include "cuda_ctx/driver/driver.h"
 #include "cuda_ctx/driver/discovery.h"
 #include "sched/mutator.h"
@@ -121,7 +125,8 @@ static int driver_version;
 static weft__cu_result (*get_address)(const char *name, void **address, int version,
                                       unsigned long flags, unsigned *status);
 
-/* Fills in a feature's entries, and returns the name of one that is missing, or NULL. */
+/* Fills in a feature's entries from the library, or from the driver if `library` is NULL. Returns
+ * the name of a missing entry point, or NULL if all were found. */
 static const char *resolve(weft__cu_feature feature, weft__library *library) {
     const char *missing = NULL;
     for (const weft__cu_symbol *symbol = weft__cu_symbols; symbol->name; symbol++) {

@@ -1,5 +1,6 @@
-/* All that Weft uses of the CUDA driver, cuBLAS and NVRTC, so that the build needs no toolkit. The
- * entry points keep NVIDIA's names and types, and a test compares them with NVIDIA's headers. */
+/* The entry points and constants that Weft uses from the CUDA driver, cuBLAS and NVRTC. They are
+ * declared here so that building Weft needs no CUDA toolkit. Entry points keep NVIDIA's names and
+ * types, and tests/cuda_ctx/table.c compares them with NVIDIA's headers. */
 #pragma once
 #include <stddef.h>
 
@@ -196,12 +197,13 @@ typedef struct weft__cu_entries {
     weft__cu_result (*nvrtcGetPTX)(weft__cu_program program, char *text);
 } weft__cu_entries;
 
-/* An entry may be used once its feature has been required. */
+/* An entry may be called once weft__cu_require has succeeded for its feature. */
 extern weft__cu_entries weft__cu;
 
-/* The modes of a cuBLAS handle, each an int or an enum. One that this cuBLAS lacks is NULL. */
+/* The getter and setter of one mode of a cuBLAS handle. Each mode is an int or an enum. Both
+ * functions are NULL if the loaded cuBLAS lacks the mode. */
 typedef struct weft__cu_blas_mode {
-    const char *name; /* as it follows cublasGet and cublasSet */
+    const char *name; /* what comes after "cublasGet" and "cublasSet" */
     weft__cu_result (*get)(weft__cu_blas blas, int *value);
     weft__cu_result (*set)(weft__cu_blas blas, int value);
 } weft__cu_blas_mode;
@@ -209,11 +211,14 @@ typedef struct weft__cu_blas_mode {
 enum { WEFT__CU_BLAS_MODES = 9 };
 extern weft__cu_blas_mode weft__cu_blas_modes[WEFT__CU_BLAS_MODES];
 
-/* The one mode that is a pointer, where emulated products report their precision. May be NULL. */
+/* Sets the only mode that is a pointer: the place where emulated products report their precision.
+ * NULL if the loaded cuBLAS lacks that mode. */
 extern weft__cu_result (*weft__cu_blas_set_bit_count_pointer)(weft__cu_blas blas, int *count);
 
+/* A group of entry points that are resolved together. A missing entry point makes only its own
+ * feature unavailable. */
 typedef enum weft__cu_feature {
-    WEFT__CU_CORE, /* comes before all others */
+    WEFT__CU_CORE, /* must be required before any other feature */
     WEFT__CU_CONTEXTS,
     WEFT__CU_FOREIGN_STREAMS,
     WEFT__CU_COPIES,
@@ -221,26 +226,28 @@ typedef enum weft__cu_feature {
     WEFT__CU_GRAPHS,
     WEFT__CU_BLAS,
     WEFT__CU_COMPILER,
-    WEFT__CU_EXTRA, /* comes with the core, is never required, and may be NULL */
+    WEFT__CU_EXTRA, /* optional entries, loaded with the core; each may be NULL */
 } weft__cu_feature;
 
 typedef struct weft__cu_symbol {
     const char *name;
     size_t offset; /* in weft__cu_entries */
     weft__cu_feature feature;
-    int version; /* asked of cuGetProcAddress; 0 outside the driver */
+    int version; /* the CUDA version to pass to cuGetProcAddress; 0 for cuBLAS and NVRTC */
 } weft__cu_symbol;
 
 /* Ends with a NULL name. */
 extern const weft__cu_symbol weft__cu_symbols[];
 
-/* Loads the feature's library unless it is loaded, which it then stays. May wait. */
+/* Loads the feature's library and resolves its entries, unless that has been done. A library is
+ * never unloaded. May wait. */
 int weft__cu_require(weft__cu_feature feature);
 
-/* A device's compute capability, as 90 for 9.0, and the lowest among all the devices. 0 if the
- * driver has not started. Neither opens a device. */
+/* A device's compute capability (90 for 9.0), and the lowest capability among all devices. Both are
+ * 0 before cuInit. Neither creates a context. */
 int weft__cu_capability(int device);
 int weft__cu_oldest_capability(void);
 
-/* A result of the driver as a Weft error, whose cause starts with what was being done. */
+/* Converts a CUresult to a Weft error code. On failure, sets an error message that starts with
+ * `doing`. */
 int weft__cu_check(weft__cu_result result, const char *doing);

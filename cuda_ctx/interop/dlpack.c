@@ -1,5 +1,8 @@
-/* Arrays as DLPack tensors, and tensors as arrays. The other library's stream is linked with one
- * that is borrowed for the moment, so the array knows of its work as it does of any task's. */
+/* Exporting arrays as DLPack tensors, and importing tensors as arrays.
+ *
+ * Whenever memory passes between Weft and the other library, an idle stream is borrowed and linked
+ * by an event with that library's stream. The link is submitted as work that accesses the array. So
+ * the array lists the other library's work as it lists any task's, and no thread waits. */
 #include "cuda_ctx/interop/dlpack.h"
 #include "base/runtime/memory.h"
 #include "base/runtime/options.h"
@@ -41,7 +44,7 @@ static int measure(size_t *size, const weft_gpu_layout *layout) {
     return 0;
 }
 
-/* ---- Handing an array's work from one library to the other. ---- */
+/* ---- Linking a stream of Weft's with the other library's. ---- */
 
 typedef struct stream_link {
     weft__stream *stream;
@@ -59,7 +62,8 @@ static int issue_link(weft__cu_stream own, void *arg) {
 
 /* ---- Exporting. ---- */
 
-/* It holds the generation, and a claim on the array, which it keeps alive. */
+/* Until its deleter runs, an export retains the generation and the array's memory, and `root` keeps
+ * the array alive. */
 typedef struct exported_tensor {
     weft__tensor tensor;
     weft__root_range root;
@@ -82,8 +86,9 @@ static void free_export(exported_tensor *self) {
     weft__free(self);
 }
 
-/* If the receiver's work cannot be followed, the array is kept until a shutdown. That happens while
- * its stream is being captured, and then the host's graph may well be using the array. */
+/* The tensor's deleter. If the array's later work cannot be ordered after the receiver's, the array
+ * is kept until a shutdown. That happens while the receiver's stream is being captured, and the
+ * captured graph may well use the array. */
 static void delete_export(weft__tensor *tensor) {
     int error;
     weft_task *task = weft__gpu_forked ? NULL : weft__enter(&error);
@@ -172,7 +177,10 @@ int weft_gpu_export(weft__tensor **tensor, weft_gpu_array *array, const weft_gpu
     return weft__queue_leave(queue, __func__, error);
 }
 
-/* ---- Importing. A memory's origin is the import while it is made, and then the tensor. ---- */
+/* ---- Importing. ----
+ *
+ * memory->origin points to the import_request while the memory is being made, and afterwards to the
+ * tensor. */
 
 typedef struct import_request {
     weft_gpu_array **array;
@@ -198,8 +206,9 @@ static int attach_import(weft__memory *memory, weft__stream *stream) {
 
 static void call_deleter(void *tensor) { ((weft__tensor *)tensor)->deleter(tensor); }
 
-/* The deleter is the other library's, and may take its locks or call Weft. So a shutdown leaves it
- * until the array is collected, and a task that makes room leaves it to the finalizer task. */
+/* The deleter is the other library's, and may take that library's locks or call Weft. So a shutdown
+ * does not call it, but leaves it until the array is collected. A task that is reclaiming device
+ * memory does not call it either: `calls_host` leaves it to the finalizer task. */
 static void delete_import(weft__memory *memory) {
     weft__tensor *tensor = memory->origin;
     if (!tensor || weft__gpu_forked) return;

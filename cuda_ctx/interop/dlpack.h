@@ -1,5 +1,6 @@
-/* The records of DLPack 1, laid out as its specification asks. The outer one keeps its tag, so that
- * a host that includes DLPack's own header needs no cast. */
+/* DLManagedTensorVersioned of DLPack 1, with its nested records flattened but laid out as the
+ * specification asks. The struct keeps DLPack's tag, so that a host that includes DLPack's own
+ * header needs no cast. */
 #pragma once
 #include <stdint.h>
 
@@ -10,7 +11,7 @@ enum {
 };
 
 typedef struct DLManagedTensorVersioned {
-    uint32_t major, minor; /* of the version, which says whether the rest is as here */
+    uint32_t major, minor; /* the version; another `major` may lay out the rest differently */
     void *manager;
     void (*deleter)(struct DLManagedTensorVersioned *self); /* may be NULL */
     uint64_t flags;

@@ -1,5 +1,12 @@
-/* Lending a task's arrays and handles to the host. The lease is a task-local that is set after the
- * queue's, so a task's end undoes it while the task still has its streams. */
+/* Letting the host queue its own CUDA work among a task's, in two ways.
+ *
+ * Between weft_gpu_acquire and weft_gpu_release the host has the addresses of some arrays, and may
+ * borrow the task's stream and a cuBLAS handle. Both calls submit empty work that accesses the
+ * arrays, so the host's work in between is ordered like any other. With weft_gpu_stream_adopt, the
+ * task's work goes to a stream of the host's instead.
+ *
+ * Each state is kept in a task-local that is set after the queue's. Task-locals are destroyed in
+ * reverse order, so the end of a task undoes the state while the task still has its streams. */
 #include "base/runtime/check.h"
 #include "cuda_ctx/kernel/blas_handle.h"
 #include "cuda_ctx/queue/queue.h"
@@ -11,8 +18,9 @@
 
 /* ---- Acquiring arrays and handles. ---- */
 
-/* Collected, and so it keeps its arrays alive. It also holds the generation, a pin and a place on
- * the thread's stack of contexts. */
+/* The state between weft_gpu_acquire and weft_gpu_release. It is collected, so it keeps its arrays
+ * alive. Meanwhile the arrays' memory and the generation are retained, the task is pinned to its
+ * thread, and the stream's context is pushed on that thread. */
 typedef struct acquisition {
     weft__queue *queue;
     const weft__recording *recording;
@@ -28,7 +36,8 @@ WEFT__REGISTER static void register_scope(void) { weft__scope_register(&acquirin
 static void push_context(void *context) { weft__cu.cuCtxPushCurrent(context); }
 static void pop_context(void *context) { weft__cu.cuCtxPopCurrent(context); }
 
-/* The arrays note a second use, whose ticket comes after the host's work. */
+/* Submits the accesses a second time, so that the arrays list a ticket that comes after the host's
+ * work. */
 static int end_acquisition(acquisition *self) {
     weft__queue *queue = self->queue;
     weft__check(weft__queue_has_acquired(queue));

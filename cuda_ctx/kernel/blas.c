@@ -1,4 +1,7 @@
-/* Checking matrix products, and queuing them through cuBLAS. */
+/* Matrix products through cuBLAS. Weft checks that each matrix lies inside its array, and that no
+ * result overlaps an operand or another result. The overlap test is exact, because strided matrices
+ * may lie in each other's gaps. The product is then submitted as work that accesses only the range
+ * that each batch of matrices spans. */
 #include "base/runtime/options.h"
 #include "cuda_ctx/kernel/blas_handle.h"
 #include <limits.h>
@@ -27,7 +30,7 @@ static int set_matrix(multiplication *job, int which, const weft_gpu_matrix *mat
     char name = "abc"[which];
     weft_gpu_array *array = matrix->array;
     if (!array) return weft_fail(WEFT_EINVAL, "matrix %c has no array", name);
-    int error = weft__memory_check(array->memory); /* or its address could be another array's */
+    int error = weft__memory_check(array->memory); /* a freed array's address may be reused */
     if (error) return error;
     if (!weft__array_is_aligned(array, sizeof(float)))
         return weft_fail(WEFT_EINVAL, "matrix %c is in an array that is not aligned for floats",
@@ -53,7 +56,8 @@ static int set_matrix(multiplication *job, int which, const weft_gpu_matrix *mat
     return 0;
 }
 
-/* Whether the first row of the matrix that starts later meets any row of the other. */
+/* Whether the first row of the matrix that starts later overlaps any row of the other matrix.
+ * `one_at` and `other_at` are the matrices' addresses. */
 static bool first_row_overlaps(const area *one, size_t one_at, const area *other, size_t other_at) {
     if (one_at < other_at) return first_row_overlaps(other, other_at, one, one_at);
     if (one_at - other_at >= other->extent) return false;
@@ -61,7 +65,8 @@ static bool first_row_overlaps(const area *one, size_t one_at, const area *other
     return column < other->width || column + one->width > other->row_stride;
 }
 
-/* With equal strides, every row lies among the other matrix's rows as the first one does. */
+/* Whether two matrices share a byte. With equal row strides, every row has the same position among
+ * the other matrix's rows, so testing the first row is enough. */
 static bool overlap(const area *one, size_t one_at, const area *other, size_t other_at) {
     if (one_at >= other_at + other->extent || other_at >= one_at + one->extent) return false;
     if (one->row_stride == other->row_stride)
@@ -72,7 +77,7 @@ static bool overlap(const area *one, size_t one_at, const area *other, size_t ot
     return false;
 }
 
-/* Whether one matrix meets any of a batch of results, whose batch_stride is not 0. */
+/* Whether the matrix at `at` overlaps any of the `batch` results. c->batch_stride is not 0. */
 static bool overlaps_batch(const area *one, size_t at, const area *c, size_t batch) {
     size_t each =
         at < c->address + c->extent ? 0 : (at - c->address - c->extent) / c->batch_stride + 1;
@@ -81,8 +86,8 @@ static bool overlaps_batch(const area *one, size_t at, const area *c, size_t bat
     return false;
 }
 
-/* Matrices may lie in each other's gaps. With equal batch strides, it is enough to compare each
- * matrix of one batch with the first of the other. */
+/* Whether any matrix of batch `which` overlaps a result other than itself. With equal batch
+ * strides, it is enough to compare each matrix of one batch with the first matrix of the other. */
 static bool overlaps_result(const multiplication *job, int which) {
     const area *own = &job->areas[which], *c = &job->areas[C];
     size_t batch = (size_t)job->batch;

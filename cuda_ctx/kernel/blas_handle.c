@@ -1,8 +1,8 @@
-/* cuBLAS handles. A stream has one for Weft's products and another to lend, so no mode that the
- * host sets can change Weft's results. Handles are kept until a shutdown, because destroying one
- * waits for the whole device and invalidates every capture.
+/* cuBLAS handles. A stream has one for Weft's products and another to lend to the host, so no mode
+ * that the host sets can change Weft's results. Handles are kept until a shutdown, because
+ * destroying one waits for the whole device and invalidates every capture.
  *
- * cuBLAS gets its workspace from Weft, always of one size: it then allocates nothing inside a
+ * Weft gives cuBLAS its workspace, always of the same size. cuBLAS then allocates nothing inside a
  * graph, and picks the same algorithm, with the same rounding, on every stream. */
 #include "cuda_ctx/kernel/blas_handle.h"
 #include "cuda_ctx/array/array.h"
@@ -23,7 +23,7 @@ int weft__blas_check(weft__cu_result result, const char *doing) {
 typedef struct creation {
     weft__context *context;
     weft__cu_blas *handle;
-    int *modes; /* if not NULL, it gets those of the new handle */
+    int *modes; /* if not NULL, receives the new handle's modes */
 } creation;
 
 static int create_handle(void *arg) {
@@ -68,7 +68,10 @@ int weft__blas_set_stream(weft__cu_stream stream, void *setup) {
     return weft__blas_check(result, "setting up cuBLAS");
 }
 
-/* ---- Workspaces. A graph may run on any stream, so it needs an array for one. ---- */
+/* ---- Workspaces. ----
+ *
+ * Outside a graph, cuBLAS uses the stream's private workspace. A graph may be launched on any
+ * stream, so its workspace is an array, which is ordered like the graph's other arrays. */
 
 static int use_streams_workspace(weft__blas_setup *setup, weft__stream *stream) {
     int error = stream->workspace
@@ -100,8 +103,8 @@ int weft__blas_prepare(weft__blas_setup *setup, weft__queue *queue) {
     return error;
 }
 
-/* The host's calls are not made under the recording's mutex, so their kernels may alternate with
- * another task's. Each borrower therefore has a workspace of its own. */
+/* In a recording, the host's cuBLAS calls are not made under the recording's mutex, so their
+ * kernels may interleave with another task's. Each task therefore gets a workspace of its own. */
 int weft__blas_lend(void **handle, weft__queue *queue, bool resets) {
     weft__stream *stream = queue->stream;
     int error = need_handle((creation){stream->context, &stream->lent_blas, stream->lent_modes});

@@ -5,18 +5,19 @@
 typedef struct weft__blas_setup {
     weft__cu_blas handle;
     weft__cu_address workspace;
-    weft__access access; /* to the workspace; only in a recording, where work must list it */
+    weft__access access; /* to the workspace; set only in a recording, whose work must list it */
 } weft__blas_setup;
 
 /* Finds the handle and the workspace for one of Weft's own products. May wait and collect. */
 int weft__blas_prepare(weft__blas_setup *setup, weft__queue *queue);
 
-/* With the context bound: has the handle of a weft__blas_setup work on that stream. */
+/* With the context bound: gives the handle of a weft__blas_setup that stream and its workspace. */
 int weft__blas_set_stream(weft__cu_stream stream, void *setup);
 
-/* The host's handle, set up for where the task's work goes now. If resets is true, its modes are
- * those of a new handle. May wait and collect. */
+/* Gives the handle that is lent to the host, set to the stream where the task's work now goes. If
+ * `resets` is true, its modes are first reset to those of a new handle. May wait and collect. */
 int weft__blas_lend(void **handle, weft__queue *queue, bool resets);
 
-/* A result of cuBLAS as a Weft error, whose cause starts with what was being done. */
+/* Converts a cublasStatus_t to a Weft error code. On failure, sets an error message that starts
+ * with `doing`. */
 int weft__blas_check(weft__cu_result result, const char *doing);

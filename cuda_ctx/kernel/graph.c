@@ -1,6 +1,9 @@
-/* Graphs. Capture is relaxed, and on a stream that nothing else uses: so the task may change thread
- * while it records, its thieves may take part, and no other task's allocation, free or wait can
- * break the capture. */
+/* CUDA graphs, made by capturing a stream while the host's function queues work.
+ *
+ * The capture is in relaxed mode, and on a stream that nothing else uses. So the task may change
+ * threads while it records, its thieves may take part, and no other task's allocation, free or wait
+ * can invalidate the capture. A graph keeps the list of its accesses, and is launched as one piece
+ * of work with those accesses. */
 #include "base/runtime/memory.h"
 #include "cuda_ctx/queue/init.h"
 #include "cuda_ctx/queue/queue.h"
@@ -9,7 +12,8 @@
 #include <weft/error.h>
 #include <weft/gc.h>
 
-/* A graph's part outside the collected heap. */
+/* The instantiated graph. It is outside the collected heap, and a cleaner destroys it after the
+ * weft_gpu_graph has died. */
 typedef struct executable {
     weft__resource resource;
     weft__cleaner cleaner;
@@ -23,7 +27,7 @@ struct weft_gpu_graph {
     size_t count;
 };
 
-/* A launch that is under way finishes first. */
+/* The driver lets a launch that is under way finish first. */
 static void destroy(weft__resource *resource) {
     weft__cu.cuGraphExecDestroy(weft__container(resource, executable, resource)->handle);
 }
@@ -104,7 +108,8 @@ static int record_graph(weft__queue *queue, weft_gpu_graph *graph, record_call *
     queue->lent_workspace = NULL;
     graph->accesses = recording->accesses;
     graph->count = recording->count;
-    if (weft__gpu_forked) return weft__gpu_start(); /* which says why not */
+    /* If the host's function called fork() and this is the child, starting fails and says why. */
+    if (weft__gpu_forked) return weft__gpu_start();
     if (error) {
         weft__context_run(context, end_capture, &call); /* leaves weft_last_error as it is */
         return error;
@@ -145,7 +150,8 @@ static int issue_graph(weft__cu_stream stream, void *arg) {
     return weft__cu_check(result, "launching a graph");
 }
 
-/* Its nodes run in the context that recorded them, whichever that of the stream is. */
+/* A graph's nodes run in the context that recorded them, whatever the launching stream's context. A
+ * wait must then check that context for faults too. */
 static int launch_graph(weft__queue *queue, weft_gpu_graph *graph) {
     if (!graph) return weft_fail(WEFT_EINVAL, "it needs a graph");
     executable *launched = graph->executable;

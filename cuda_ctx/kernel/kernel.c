@@ -1,5 +1,9 @@
-/* Finding kernels by their text and name, and loading them into each context that uses them.
- * Programs and kernels are never freed, so that a stale one can be recognized. */
+/* Finding kernels by their code and name, and loading them into each context that uses them.
+ *
+ * A program is one source text or image, interned by its bytes. It has a module in each context
+ * where it is loaded, and a kernel for each name that has been asked for. A kernel has a function
+ * in each of those contexts, which a launch finds with no lock. Programs and kernels are never
+ * freed, so a kernel from before a shutdown can be recognized as stale. */
 #include "cuda_ctx/kernel/kernel.h"
 #include "base/os/tree.h"
 #include "base/runtime/memory.h"
@@ -14,11 +18,11 @@ typedef struct program {
     const char *bytes; /* with a zero after them */
     size_t size;
     bool is_source;   /* CUDA C, and not an image */
-    weft_mutex mutex; /* over the rest, and held while compiling */
+    weft_mutex mutex; /* guards the fields below, and is held while compiling */
     struct module *modules;
     weft_gpu_kernel *kernels;  /* of every generation, newest first */
     weft__includes includes;   /* as they were when it was last compiled */
-    struct program *successor; /* the same text, since one of its headers has changed */
+    struct program *successor; /* replaces this program after a header has changed */
 } program;
 
 /* A program in one context. */
@@ -28,7 +32,7 @@ typedef struct module {
     program *program;
     weft__cu_module handle;
     const char *image;
-    char *compiled; /* the same, if it was compiled for this module */
+    char *compiled; /* `image`, if this module compiled it and so owns it */
 } module;
 
 struct weft_gpu_kernel {
@@ -89,8 +93,8 @@ static void check_headers(void *arg) {
     self->changed = weft__includes_changed(self->includes);
 }
 
-/* With the mutex held. Kernels that the host already has keep their code, so a program whose
- * headers have changed is not compiled again, but succeeded by another. */
+/* The program's mutex is held. Kernels that the host already has must keep their code. So a program
+ * whose headers have changed is not compiled again, but gets a successor with the same source. */
 static int add_successor_if_stale(program *self) {
     header_check check = {&self->includes};
     if (!self->successor && self->modules && self->includes.own)
@@ -111,7 +115,7 @@ static void unload_module(weft__resource *resource) {
     weft__free(self);
 }
 
-/* Devices of one capability share what was compiled for the first. */
+/* Devices of the same compute capability share one compiled image. */
 static int find_image(module *self, weft__context *context) {
     if (!self->program->is_source) self->image = self->program->bytes;
     for (const module *each = self->program->modules; each; each = each->next)
@@ -145,8 +149,9 @@ static int find_module(const module **found, program *owner, weft__context *cont
 
 /* ---- Functions. The program's mutex is held. ---- */
 
-/* The driver shows where the parameters end only by failing, which NVIDIA's checkers report as the
- * program's error. So it is asked past the last one only if the image does not tell. */
+/* The driver reveals the number of parameters only by failing for an index past the last, and
+ * NVIDIA's debugging tools report that failure as the program's error. So the driver is asked past
+ * the last parameter only if the image does not give the count. */
 static void read_parameters(weft__function *function, const char *image) {
     int in_image = function->parameter_count = weft__image_parameter_count(image, function->name);
     if (!weft__cu.cuFuncGetParamInfo) return;

@@ -1,19 +1,20 @@
-/* Kernels, and their functions: a kernel as it has been loaded into one context. */
+/* Kernels and functions. A weft_gpu_kernel is valid in any context. A weft__function is that kernel
+ * as loaded into one context, which CUDA calls a CUfunction. */
 #pragma once
 #include "cuda_ctx/stream/context.h"
 #include "cuda_ctx/stream/generation.h"
 #include <weft/gpu.h>
 
-/* It never changes once it is made, and lasts for its generation. */
+/* A function never changes once it is made, and lasts until its generation ends. */
 typedef struct weft__function {
     weft__resource resource;
     struct weft__function *next;
     const char *name;
     weft__cu_function handle;
     unsigned most_threads;
-    size_t most_shared_memory; /* dynamic */
+    size_t most_shared_memory; /* dynamic shared memory, in bytes */
     int parameter_count;       /* -1 if it is not known */
-    uint64_t not_pointers;     /* a bit for each parameter that is known not to be one */
+    uint64_t not_pointers;     /* bit i is set if parameter i does not have a pointer's size */
 } weft__function;
 
 /* Loads the kernel into the context, unless that has been done. May wait. */

@@ -1,4 +1,6 @@
-/* Checking a launch, and queuing it. */
+/* Launching a kernel, and choosing a block size for it. A launch is checked against what is known
+ * of the function's limits and parameters, and is then submitted as work that accesses each array
+ * argument whole. */
 #include "cuda_ctx/kernel/kernel.h"
 #include "cuda_ctx/queue/queue.h"
 #include <weft/error.h>
@@ -14,7 +16,7 @@ typedef struct launch {
 
 static int set_shape(launch *next, const weft_gpu_shape *shape) {
     const weft__function *kernel = next->kernel;
-    double threads = 1; /* cannot overflow */
+    double threads = 1; /* a double, so that the product cannot overflow */
     for (int axis = 0; axis < 3; axis++) {
         next->shape.grid[axis] = shape->grid[axis] ? shape->grid[axis] : 1;
         next->shape.block[axis] = shape->block[axis] ? shape->block[axis] : 1;
@@ -92,7 +94,12 @@ int weft_gpu_launch(const weft_gpu_kernel *kernel, const weft_gpu_shape *shape,
     return weft__queue_leave(queue, __func__, error);
 }
 
-/* ---- Occupancy. ---- */
+/* ---- Occupancy. ----
+ *
+ * The driver calls the shared-memory callback under a lock that its other calls need. A host
+ * callback that used the GPU, or waited for a task that did, would deadlock there. So the host's
+ * callback is first called for every block size, outside any GPU call, and the driver's callback
+ * only looks up the answers. */
 
 enum { WARP = 32, MOST_WARPS = 32 };
 
@@ -101,11 +108,11 @@ typedef struct occupancy_query {
     const weft__function *function;
     unsigned most_threads;
     bool has_callback;
-    size_t shared_memory[MOST_WARPS]; /* of dynamic shared memory, for a block of 1, 2, ... warps */
+    size_t shared_memory[MOST_WARPS]; /* dynamic, for a block of 1, 2, ... warps */
     int block_size;
 } occupancy_query;
 
-/* The driver's callback takes no argument of the caller's. */
+/* The driver passes its callback no user argument. */
 static _Thread_local const occupancy_query *current_query;
 
 static size_t shared_memory_for(int block_size) {

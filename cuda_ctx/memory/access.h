@@ -1,14 +1,16 @@
-/* An array: a collected handle on a range of device memory. It never changes once it is made. */
+/* The record of an array, and accesses to arrays. An array is a collected handle on a range of a
+ * weft__memory, and never changes once it is made. */
 #pragma once
 #include "cuda_ctx/memory/memory.h"
 
 struct weft_gpu_array {
     weft__memory *memory;
-    weft_gpu_array *whole; /* for a view, the array that the memory is tied to */
+    weft_gpu_array *whole; /* for a view, the array that owns the memory; otherwise NULL */
     size_t offset, size;
 };
 
-/* What a piece of work does to an array. The span counts from the start of the array's memory. */
+/* A read or write of an array by a piece of work. The range counts from the start of the array's
+ * memory, so it includes a view's offset. */
 typedef struct weft__access {
     weft_gpu_array *array;
     weft__byte_range range;
@@ -33,7 +35,8 @@ static inline bool weft__array_is_aligned(const weft_gpu_array *array, size_t al
     return (array->memory->address + array->offset) % alignment == 0;
 }
 
-/* The access to a whole array that an argument asks for. It must set one of read and write. */
+/* The access to a whole array that an argument asks for. The argument must set `read` or
+ * `write`. */
 static inline weft__access weft__arg_access(const weft_gpu_arg *arg) {
     weft_gpu_array *array = arg->write ? arg->write : arg->read;
     return weft__array_access(array, 0, array->size, arg->write);

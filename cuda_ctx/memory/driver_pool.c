@@ -1,15 +1,15 @@
-/* The driver's pools, and the policy for trimming them.
+/* CUDA's memory pools, and the policy for trimming them.
  *
- * The driver gives back only memory whose free the host has synchronized with, and it merges a
+ * The driver releases only memory whose free the CPU has synchronized with, and it coalesces a
  * freed block with its free neighbours. So while small arrays come and go in the space that a large
- * one has left, all of that space counts as freed just now, and no trim releases it. Hence the two
- * pools: when the current one cannot be trimmed, allocations move to the other, and the first one
- * drains. */
+ * array has left, all of that space counts as just freed, and no trim releases it. Each device
+ * therefore has two pools. When the current pool cannot be trimmed, allocations move to the other,
+ * and the first drains. */
 #include "cuda_ctx/memory/driver_pool.h"
 #include <stdint.h>
 
 enum {
-    LEAST_KEPT = 32 << 20, /* since a pool's first block is slow to get */
+    LEAST_KEPT = 32 << 20, /* because allocating from an empty pool is slow */
     MOST_BACKOFF = 16,
 };
 
@@ -17,7 +17,7 @@ static weft__cu_result create(weft__cu_pool *handle, int device) {
     weft__cu_pool_properties properties = {.allocation_type = WEFT__CU_ALLOCATION_PINNED,
                                            .location_type = WEFT__CU_LOCATION_DEVICE,
                                            .device = device};
-    uint64_t keep = UINT64_MAX; /* or the pool would shrink at every wait */
+    uint64_t keep = UINT64_MAX; /* or the pool would shrink at every synchronization */
     weft__cu_result result = weft__cu.cuMemPoolCreate(handle, (const void *)&properties);
     return result ? result
                   : weft__cu.cuMemPoolSetAttribute(*handle, WEFT__CU_POOL_RELEASE_THRESHOLD, &keep);
@@ -34,7 +34,7 @@ int weft__driver_pool_open(weft__driver_pool *pool, int device, weft__cu_stream 
     return weft__cu_check(result, "making a memory pool");
 }
 
-/* The driver lets a pool last until what is left in it has been freed. */
+/* The driver delays destroying a pool until its remaining allocations have been freed. */
 void weft__driver_pool_close(weft__driver_pool *pool) {
     for (int index = 0; index < 2; index++)
         if (pool->handles[index]) weft__cu.cuMemPoolDestroy(pool->handles[index]);
@@ -52,7 +52,7 @@ static size_t reserved_by(weft__cu_pool handle) {
     return bytes;
 }
 
-/* Returns what the pool still has. */
+/* Returns the bytes that the pool still has reserved. */
 static size_t trim(weft__cu_pool handle, size_t keep) {
     if (reserved_by(handle) > keep) weft__cu.cuMemPoolTrimTo(handle, keep);
     return reserved_by(handle);
@@ -65,8 +65,9 @@ void weft__driver_pool_trim_idle(weft__driver_pool *pool) {
     pool->backoff = pool->to_skip = 0;
 }
 
-/* Mapping memory is slow, and a program whose frees lag behind its allocations needs more than its
- * arrays' peak. So each trim that the pool has had to undo doubles the wait before the next. */
+/* Exponential backoff. Mapping memory is slow, and a program whose frees lag behind its allocations
+ * needs more than its arrays' peak. So whenever the pool grows again after a trim, the number of
+ * rounds to skip doubles. */
 static bool should_skip(weft__driver_pool *pool, size_t reserved) {
     if (reserved > pool->reserved) {
         if (pool->shrank && pool->backoff < MOST_BACKOFF)
@@ -80,8 +81,9 @@ static bool should_skip(weft__driver_pool *pool, size_t reserved) {
     return true;
 }
 
-/* Live arrays may be what holds the surplus. Then the pools are swapped only once, since the other
- * one is no longer the smaller. */
+/* Trims the current pool to a little above the peak, and swaps the pools if it stays far larger.
+ * Live arrays may be what keeps it large. The pools are then swapped only once, because the other
+ * pool's size counts in the threshold. */
 void weft__driver_pool_trim_busy(weft__driver_pool *pool, size_t peak) {
     size_t other = trim(pool->handles[!pool->current], 0);
     size_t before = reserved_by(weft__driver_pool_handle(pool));
@@ -91,6 +93,6 @@ void weft__driver_pool_trim_busy(weft__driver_pool *pool, size_t peak) {
     pool->shrank = pool->reserved < before;
     if (pool->reserved <= other + keep + keep / 4 + 2 * LEAST_KEPT) return;
     pool->current = !pool->current;
-    pool->reserved = other + keep; /* it has to grow that far */
+    pool->reserved = other + keep; /* growth up to here must not raise the backoff */
     pool->shrank = true;
 }

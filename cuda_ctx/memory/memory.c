@@ -1,4 +1,16 @@
-/* The record of who uses each array's memory, from its making to its free. */
+/* Tracking the work that uses each array's memory, from its allocation to its free.
+ *
+ * Two uses conflict if their ranges overlap and at least one writes. Before work is issued, its
+ * stream is ordered after each conflicting use on another stream, and its own use is added to the
+ * list. A use leaves the list when a later use supersedes it, or when the list is full and the use
+ * has finished.
+ *
+ * Two arrays can have the same bytes: two imports of one tensor, or an array and the import of its
+ * own export. So imported and exported memory is also grouped in regions, which are disjoint ranges
+ * of device addresses that each cover a set of overlapping arrays. A region lists the uses of all
+ * its arrays by address, and each array still lists its own uses for its free. An array that
+ * overlaps several regions merges them into the lowest. The others then forward to it, as in a
+ * union-find forest, until their last arrays are gone. */
 #include "cuda_ctx/memory/memory.h"
 #include "base/os/tree.h"
 #include "base/runtime/check.h"
@@ -11,7 +23,9 @@
 
 enum {
     FIRST_USES = 4,
-    EXACT_USES = 64, /* past this many, a stream's spans are merged, which may order needlessly */
+    /* With this many uses listed, a new use is merged with one of the same stream. The merged range
+     * is wider, and so may cause needless waits. */
+    EXACT_USES = 64,
 };
 
 typedef weft__use use;
@@ -25,8 +39,9 @@ static bool covers(weft__byte_range a, weft__byte_range b) {
     return a.begin <= b.begin && b.end <= a.end && a.write >= b.write;
 }
 
-/* Orders the next use after those that conflict with it, and forgets those that it stands in for.
- * One that another task has yet to issue cannot be followed, so it must stay. */
+/* Orders next's stream after the uses that conflict with `next`, and removes the uses that `next`
+ * supersedes: those that it covers and is ordered after. A use whose work another task has not
+ * issued yet cannot be waited for, so it stays in the list. */
 static int order_after_conflicts(weft__uses *uses, use next) {
     int error = 0;
     for (size_t index = uses->count; index-- > 0 && !error;) {
@@ -61,12 +76,14 @@ static int grow_uses(weft__uses *uses) {
     if (!items) return WEFT_ENOMEM;
     if (uses->count) memcpy(items, uses->items, uses->count * sizeof *items);
     use *old = uses->items;
-    uses->items = items; /* first, since a forked child frees what it finds here */
+    /* Before the free: after a fork() on another thread, the child frees `items`. */
+    uses->items = items;
     uses->capacity = capacity;
     weft__free(old);
     return 0;
 }
 
+/* Lists a use without ordering it. */
 static int add_use(weft__uses *uses, use next) {
     if (uses->count == uses->capacity)
         for (size_t index = uses->count; index-- > 0;)
@@ -79,8 +96,8 @@ static int add_use(weft__uses *uses, use next) {
     return error;
 }
 
-/* The use is noted even after an error, since it may stand in for some that have been forgotten.
- * Noting it can fail only if none was. */
+/* Orders a use and lists it, with the context bound. It is listed even after an error, because it
+ * may supersede uses that were already removed. Listing can fail only if none was removed. */
 static int order_use(weft__uses *uses, use next) {
     int error = order_after_conflicts(uses, next), adding = add_use(uses, next);
     return error ? error : adding;
@@ -90,14 +107,15 @@ static int order_use(weft__uses *uses, use next) {
 
 typedef struct weft__address_region {
     size_t begin, end;
-    size_t references; /* from memory, and from regions that were merged into it */
+    size_t references; /* from memory records, and from regions merged into this one */
     struct weft__address_region *merged_into;
     weft__uses uses;
 } region;
 
-static weft__lock regions_lock; /* over all regions */
-static void *regions;           /* a tree of those that have not been merged, by address */
+static weft__lock regions_lock; /* guards all regions */
+static void *regions;           /* a tree of the unmerged regions, by address */
 
+/* Overlapping regions compare as equal. */
 static int compare_regions(const void *left, const void *right) {
     const region *a = left, *b = right;
     return a->end <= b->begin ? -1 : b->end <= a->begin;
@@ -137,7 +155,8 @@ static int add_region(region **added, size_t begin, size_t end) {
     return weft_fail(WEFT_ENOMEM, "out of memory for a shared array");
 }
 
-/* Neighbours are merged in order, so the regions are still disjoint if that fails half-way. */
+/* Extends a region to cover the addresses from `begin` to `end`. Neighbours are merged in order of
+ * address, so the regions are still disjoint if this fails half-way. */
 static int widen(region *self, size_t begin, size_t end) {
     for (region *next; (next = lowest_overlapping(self->end, end));) {
         int error = copy_uses(self, &next->uses, 0);
@@ -193,6 +212,7 @@ static void leave_region(weft__memory *memory) {
     memory->region = NULL;
 }
 
+/* The memory's lock is held. */
 static int order_use_in_region(weft__memory *memory, weft__use next) {
     weft__lock_acquire(&regions_lock);
     region *self = memory->region;
@@ -216,14 +236,15 @@ int weft__memory_use(weft__memory *memory, weft__byte_range range, weft__stream 
     return error;
 }
 
-/* ---- Claims and freeing. ---- */
+/* ---- References and freeing. ---- */
 
 int weft__memory_check(const weft__memory *memory) {
     int error = weft__generation_check(memory->resource.generation, "the array");
     return !error && memory->freed ? weft_fail(WEFT_EINVAL, "the array has been freed") : error;
 }
 
-/* Until it is freed there is a claim, so one that is taken late is still in time. */
+/* The count is never raised from 0. It reaches 0 only after `freed` is set, so the repeated check
+ * then ends the loop. */
 int weft__memory_retain(weft__memory *memory) {
     int error = weft__memory_check(memory);
     for (size_t references = memory->references; !error; error = weft__memory_check(memory))
@@ -279,6 +300,7 @@ static int drain(void *unused) {
     return 0;
 }
 
+/* If no stream can be ordered after the uses, this drains all streams instead. */
 void weft__memory_await(weft__memory *memory) {
     weft__context *context = memory->resource.context;
     if (weft__stream_borrow(context, await_on, memory))

@@ -1,4 +1,14 @@
-/* Taking device memory and giving it back, the limit on it, and what is done when it runs out. */
+/* Allocating and freeing device memory.
+ *
+ * An allocation counts its size against gpu_memory_limit, and then takes a cached block of exactly
+ * that size or asks the driver. If either fails for lack of memory, it collects garbage and tries
+ * again. A free is queued on the stream that last used the memory, so no thread waits for it.
+ * Blocks of up to 64 KiB go to the cache instead.
+ *
+ * A free also starts the trimming thread, which returns unused memory to the device once a second.
+ * The thread ends when a round finds nothing more to do, so an idle process has none. It is not a
+ * task, because a program that only uses the GPU runs no scheduler, and an unfinished task makes a
+ * shutdown fail. It is not attached, and touches no collected object. */
 #include "cuda_ctx/memory/pool.h"
 #include "atomics/futex.h"
 #include "base/os/thread.h"
@@ -27,8 +37,9 @@ typedef struct block {
     weft__point last_use;
 } block;
 
-/* Freed blocks, oldest first, which arrays of the same size take with no call to the driver. Sizes
- * are not rounded, so a memory checker still sees where each array ends. */
+/* One bin of the block cache: freed blocks whose sizes hash to it, oldest first. A new array of the
+ * same size takes one with no call to the driver. Sizes are not rounded up, so a memory checker
+ * such as compute-sanitizer still sees where each array ends. */
 typedef struct bin {
     weft__lock lock;
     size_t count;
@@ -37,18 +48,19 @@ typedef struct bin {
 
 typedef struct weft__device_pool {
     weft__driver_pool driver;
-    _Atomic size_t bytes; /* in arrays */
-    _Atomic size_t peak;  /* of those since the last trim, roughly */
+    _Atomic size_t bytes; /* in live arrays */
+    _Atomic size_t peak;  /* of `bytes` since the last trim, roughly */
     _Atomic size_t private_bytes;
-    _Atomic uint64_t frees;   /* of arrays */
-    weft__lock service_lock;  /* over the primary context's stream for pending */
-    weft_mutex reclaim_mutex; /* to make room, and to allocate while that is being done */
+    _Atomic uint64_t frees; /* how many arrays have been freed */
+    /* Held while the primary context's service stream is ordered after other streams. */
+    weft__lock service_lock;
+    weft_mutex reclaim_mutex; /* held by the task that is reclaiming memory */
     atomic_bool reclaiming;
-    uint64_t frees_when_trimmed; /* the trimming thread's */
+    uint64_t frees_when_trimmed; /* `frees` at the trimming thread's last round */
     bin bins[CACHE_BINS];
 } pool;
 
-/* ---- Shelves. ---- */
+/* ---- The block cache. ---- */
 
 static bin *bin_for(pool *self, size_t size) {
     return &self->bins[(weft__fibonacci_hash(size) >> 32) % CACHE_BINS];
@@ -61,7 +73,8 @@ static block remove_at(bin *self, size_t index) {
     return removed;
 }
 
-/* One that the stream can use without waiting for another, or else one with no address. */
+/* Takes the newest block of that size that the stream can use without waiting for another stream.
+ * The result's address is 0 if there is none. */
 static block take_cached(bin *self, size_t size, const weft__stream *stream) {
     block found = {0};
     weft__lock_acquire(&self->lock);
@@ -75,7 +88,7 @@ static block take_cached(bin *self, size_t size, const weft__stream *stream) {
     return found;
 }
 
-/* Returns the block that had to make room, if any. */
+/* Returns the block that was evicted to make room, or a block whose address is 0. */
 static block add_to_cache(bin *self, block freed) {
     weft__lock_acquire(&self->lock);
     block oldest = self->count == BIN_LENGTH ? remove_at(self, 0) : (block){0};
@@ -117,8 +130,10 @@ void weft__pool_close(weft__device *device) {
     device->pool = NULL;
 }
 
-/* ---- Giving memory back to the device. ---- */
+/* ---- Trimming. ---- */
 
+/* One round for one device. The device is busy if an array has been freed since the last round.
+ * Returns true if a later round may release more memory, even with no further free. */
 static int trim(void *arg) {
     weft__device *device = arg;
     pool *self = device->pool;
@@ -142,13 +157,13 @@ static bool trim_device(weft__device *device) {
 
 enum { TRIM_PERIOD = 1000 * 1000 * 1000 };
 
-/* A free turns the state to WANTED, and each round turns it to RUNNING as it begins. The thread
- * ends only by turning RUNNING to ENDED, so no free goes unseen. */
+/* A free sets trim_state to WANTED, and each round sets it to RUNNING as it begins. The thread ends
+ * only by changing RUNNING to ENDED, so it cannot miss a free. */
 enum { ENDED, RUNNING, WANTED };
 static _Atomic int trim_state;
 static _Atomic uint32_t stopping; /* a futex */
 
-static weft__lock trim_lock; /* over the rest */
+static weft__lock trim_lock; /* guards the variables below */
 static weft__os_thread trim_thread;
 static bool joinable, stops_at_exit, exiting;
 
@@ -186,7 +201,8 @@ void weft__trim_stop(void) {
     weft__lock_release(&trim_lock);
 }
 
-/* The driver ends in an exit handler of its own, which is older and so runs after this one. */
+/* The driver shuts down in its own exit handler. That was registered earlier, so it runs after
+ * this. */
 static void stop_at_exit(void) {
     if (weft__gpu_forked) return;
     weft__lock_acquire(&trim_lock);
@@ -195,7 +211,7 @@ static void stop_at_exit(void) {
     weft__trim_stop();
 }
 
-/* If the system refuses the thread, the next free tries again. */
+/* If the thread cannot be created, the next free tries again. */
 static void start_trim_thread(void *unused) {
     weft__lock_acquire(&trim_lock);
     join_trim_thread();
@@ -206,6 +222,7 @@ static void start_trim_thread(void *unused) {
     weft__lock_release(&trim_lock);
 }
 
+/* Makes sure that a round will follow. The caller has a reference to the generation. */
 static void trim_later(void) {
     if (trim_state != WANTED && atomic_exchange(&trim_state, WANTED) == ENDED)
         weft__run_safe(start_trim_thread, NULL);
@@ -218,7 +235,9 @@ static void count_bytes(ptrdiff_t bytes) {
     weft_gc_count_outside(bytes);
 }
 
-/* The end of the memory's work, if that is all on one stream of its device, or else all zero. */
+/* The point after which the memory is unused, if its unfinished work is all on one stream of its
+ * own device. The ticket is 0 if no work is unfinished. The stream is NULL if the work is on
+ * several streams, or on another device. */
 static weft__point last_use_of(const weft__memory *memory) {
     weft__context *primary = memory->resource.context;
     weft__point last = {primary->service_stream, 0};
@@ -236,7 +255,9 @@ static weft__point last_use_of(const weft__memory *memory) {
     return last;
 }
 
-/* This holds up no task's stream. If it cannot be ordered, the device has failed. */
+/* Uses the service stream, so that no task's stream waits for the others. The memory is not freed
+ * if the ordering fails, which it does after a fault, or while the host captures on one of the
+ * streams. */
 static int free_after_all_streams(void *arg) {
     const weft__memory *memory = arg;
     weft__context *primary = memory->resource.context;
@@ -249,7 +270,7 @@ static int free_after_all_streams(void *arg) {
 
 static void free_memory(weft__memory *memory) {
     pool *self = memory->resource.context->device->pool;
-    count_bytes(-(ptrdiff_t)memory->size); /* before another array can have them */
+    count_bytes(-(ptrdiff_t)memory->size); /* before another array can reuse the bytes */
     weft__check(self->bytes >= memory->size);
     self->bytes -= memory->size;
     block freed = {memory->address, memory->size, last_use_of(memory)};
@@ -278,7 +299,8 @@ static int drain_and_trim(void *arg) {
     return weft__driver_pool_empty(&device->pool->driver);
 }
 
-/* Others wait meanwhile, or they could take all that is freed before this task has its turn. */
+/* Collects garbage, frees the dead arrays, and calls `attempt` again. Other allocations see
+ * `reclaiming` and wait for the mutex, or they could take all of the freed memory first. */
 static int reclaim(weft__device *device, int (*attempt)(void *), void *arg) {
     pool *self = device->pool;
     weft_mutex_lock(&self->reclaim_mutex);
@@ -295,8 +317,8 @@ static int reclaim(weft__device *device, int (*attempt)(void *), void *arg) {
     return error;
 }
 
-/* An array that a finalizer can reach dies only after that has run, so there is another round as
- * long as any is being freed. */
+/* An array that a finalizer can reach dies only after the finalizer has run. So later rounds first
+ * wait for finalizers, and rounds go on as long as they free an array. */
 int weft__pool_retry(weft__device *device, int (*attempt)(void *), void *arg) {
     int error = device->pool->reclaiming ? WEFT_ENOMEM : attempt(arg);
     for (int round = 0; error == WEFT_ENOMEM && round < RECLAIM_ROUNDS; round++) {
@@ -308,7 +330,7 @@ int weft__pool_retry(weft__device *device, int (*attempt)(void *), void *arg) {
     return error;
 }
 
-/* The allocation is itself work on the stream, which any use must follow. */
+/* The allocation is itself work on the stream, with a ticket. Any use must be ordered after it. */
 static int allocate_from_driver(void *arg) {
     block *wanted = arg;
     weft__stream *stream = wanted->last_use.stream;

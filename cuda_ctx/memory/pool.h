@@ -1,5 +1,5 @@
-/* Each device's memory: a stream-ordered pool, which belongs to no context and so serves them all,
- * and a shelf of small blocks in front of it. */
+/* Each device's allocator: CUDA's stream-ordered memory pool, with a cache of small freed blocks in
+ * front of it. The pool belongs to no context, so it serves all of the device's contexts. */
 #pragma once
 #include "cuda_ctx/memory/memory.h"
 
@@ -10,11 +10,13 @@ extern const weft__memory_kind weft__pooled_memory;
 int weft__pool_open(weft__device *device);
 void weft__pool_close(weft__device *device);
 
-/* Ends the thread, for a shutdown. */
+/* Stops and joins the trimming thread, for a shutdown. */
 void weft__trim_stop(void);
 
-/* Memory that only this stream will ever use, and that it frees itself. May collect. */
+/* Allocates memory that is not an array. Only this stream may use it, and it is freed when the
+ * stream is destroyed. May wait and collect. */
 int weft__pool_allocate_private(weft__cu_address *address, size_t size, weft__stream *stream);
 
-/* Tries again after a collection, for as long as attempt gives WEFT_ENOMEM and that helps. */
+/* Calls `attempt`. While that fails with WEFT_ENOMEM, collects garbage, frees the dead arrays and
+ * calls it again, until a round frees nothing. Returns the last result. */
 int weft__pool_retry(weft__device *device, int (*attempt)(void *arg), void *arg);

@@ -1,4 +1,8 @@
-/* Finding, opening and closing devices and their contexts. */
+/* Finding, opening and closing devices and their contexts.
+ *
+ * Opening a device retains its primary context, which other CUDA libraries in the process share,
+ * and creates that context's streams and the device's pool. With gpu_contexts=worker, workers also
+ * get contexts of their own, numbered by `slot`. Contexts are destroyed only by a shutdown. */
 #include "cuda_ctx/queue/device.h"
 #include "base/runtime/check.h"
 #include "base/runtime/log.h"
@@ -27,7 +31,7 @@ weft__setting weft__device_setting = {.name = "gpu_device",
 int weft__device_count;
 atomic_bool weft__devices_absent;
 static weft__device *devices;
-static _Atomic int device_for_rank = -1; /* until the devices have been counted */
+static _Atomic int device_for_rank = -1; /* -1 until the devices have been counted */
 
 /* ---- Finding. ---- */
 
@@ -76,7 +80,7 @@ int weft__devices_find(void) {
 
 /* ---- Closing. ---- */
 
-/* The pool goes first, since it frees its last blocks on streams. */
+/* Pools are closed before any stream, because closing a pool queues frees on streams. */
 static int close_pool(void *context) {
     if (((weft__context *)context)->slot == 0) weft__pool_close(((weft__context *)context)->device);
     return 0;
@@ -95,7 +99,8 @@ static void destroy_context(weft__context *context) {
         weft__cu.cuDevicePrimaryCtxRelease(context->device->handle);
 }
 
-/* After the driver's exit handler, no pool or stream can be closed, so their owners stay too. */
+/* After the driver's exit handler has run, no pool or stream can be closed. The records of devices
+ * and contexts, which point to them, are then left allocated too. */
 void weft__devices_close(void) {
     weft__cu_context current;
     if (weft__cu.cuCtxGetCurrent(&current) == WEFT__CU_DEINITIALIZED) return;
@@ -135,7 +140,7 @@ static weft__cu_result retain_primary(weft__context *context) {
     return weft__cu.cuDevicePrimaryCtxRetain(&context->handle, device->handle);
 }
 
-/* A new context is pushed on its maker's thread. */
+/* cuCtxCreate also pushes the new context on the calling thread, which is undone here. */
 static weft__cu_result create(weft__context *context) {
     weft__cu_result result = weft__cu.cuCtxCreate(&context->handle, 0, context->device->handle);
     return result ? result : weft__cu.cuCtxPopCurrent(&context->handle);
@@ -208,8 +213,9 @@ int weft__device_open(weft__context **context, int index) {
                      index, weft__device_count);
 }
 
-/* Plain threads use the primary context. Workers past `threads` only stand in for blocked ones, so
- * they share, and there are never more contexts than that. */
+/* Threads that are not workers use the primary context. Workers beyond the `threads` setting only
+ * replace blocked workers, so they share the others' contexts, and a device never has more contexts
+ * than `threads`. */
 int weft__device_context_for(weft__context **context, int index, const weft_task *task) {
     int worker = weft__worker_index(task->thread);
     int slot = weft__contexts_setting.value && worker >= 0 ? (worker + 1) % weft__cores() : 0;

@@ -1,5 +1,9 @@
-/* The libraries are looked for as a GPU call would, but on their own, so that one which such a call
- * refuses can still be named. It keeps no state. */
+/* The GPU layer as a subsystem: beginning and ending generations, its settings and counters, and
+ * what it reports to weft_facts_visit.
+ *
+ * The first GPU call loads the driver and begins a generation. A shutdown ends the generation,
+ * waits for queued work, and destroys the resources and then the contexts. A child process of
+ * fork() only forgets the generation. */
 #include "cuda_ctx/queue/init.h"
 #include "base/runtime/log.h"
 #include "cuda_ctx/compiler/cache.h"
@@ -14,9 +18,10 @@
 
 static atomic_bool was_used; /* set before any lock of this layer is first taken */
 
-static weft_mutex starting; /* over these two; a shutdown has them to itself */
+/* Guards `generations` and `no_gpu_reason`. A shutdown needs no lock, as no GPU call is running. */
+static weft_mutex starting;
 static uint64_t generations;
-static char no_gpu_reason[1024]; /* why there is no GPU, so that asking again is quick */
+static char no_gpu_reason[1024]; /* kept until a shutdown, so that later calls fail quickly */
 
 /* ---- Starting. ---- */
 
@@ -52,7 +57,7 @@ static int busy(void) {
     return weft_fail(WEFT_EBUSY, "a GPU call is unfinished, or an array is acquired or exported");
 }
 
-/* Errors are passed over: after a kernel's fault every call fails, and there is no more to do. */
+/* Errors are ignored: after a kernel's fault every driver call fails, and nothing can be done. */
 static void release_all(void *unused) {
     (void)unused;
     weft__trim_stop();
@@ -68,8 +73,9 @@ static void stop(void) {
     if (atomic_exchange(&weft__gpu_generation, 0)) weft__run_safe(release_all, NULL);
 }
 
-/* The driver's threads are gone and its state is the parent's, so the child must not call it, not
- * even to give things back. With no generation, nothing does. */
+/* In a child process the driver's threads are gone and its state is the parent's, so the child must
+ * not call the driver, even to free objects. Clearing the generation makes every object stale, and
+ * so prevents those calls. */
 static void forget_driver(void) {
     weft__gpu_forked = was_used;
     weft__gpu_generation = weft__generation_references = 0;
@@ -80,12 +86,15 @@ WEFT__ATFORK(.child = forget_driver)
 
 /* ---- System information. ---- */
 
+/* The libraries are searched for as a GPU call would search, but without weft__cu_require, so that
+ * a library which Weft refuses to use can still be named. */
 typedef struct library_search {
-    int driver_version; /* of one that Weft can use, or 0 */
+    int driver_version; /* of a driver that Weft can use, or 0 */
     int capability;     /* of the oldest GPU, or 0 */
     bool no_driver;
     char path[WEFT__PATH_SIZE], version[40],
-        why_not[2400]; /* of the latest library; empty if unknown */
+        /* Of the library that was searched for last. `path` and `version` are empty if unknown. */
+        why_not[2400];
 } library_search;
 
 static void note_library(library_search *found, weft__library *library, int error) {

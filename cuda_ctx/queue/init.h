@@ -1,6 +1,6 @@
 /* Starting the GPU layer. */
 #pragma once
 
-/* Starts the driver if need be, and refuses shutdowns until it is dropped. The caller has entered.
- * May wait. */
+/* Begins a generation unless there is one, and takes a reference to it, which the caller ends with
+ * weft__generation_release. The caller is inside weft__enter. May wait. */
 int weft__gpu_start(void);

@@ -1,4 +1,9 @@
-/* Giving each task its streams, and handing their work on when it ends. */
+/* Giving each task its streams.
+ *
+ * A task takes a stream on a device at its first call there, and keeps it until the task ends. So a
+ * task's work runs in order, whichever threads the task runs on. Work may still be running when its
+ * task ends: the arrays list it, so later users of those arrays wait for it. A thief's work must
+ * also look like its owner's, so a join callback orders the owner's stream after the thief's. */
 #include "cuda_ctx/queue/queue.h"
 #include "base/runtime/memory.h"
 #include "base/runtime/options.h"
@@ -27,7 +32,7 @@ static int find_stream(weft__stream **found, weft__queue *queue, int device) {
     return error;
 }
 
-/* What keeps the stream in use from changing, or NULL. */
+/* What prevents queue->stream from changing, as words for an error message, or NULL. */
 static const char *blocker_of(const weft__queue *queue) {
     if (queue->recording) return "is recording a graph";
     if (weft__queue_has_acquired(queue)) return "has acquired arrays";
@@ -65,7 +70,8 @@ static int issue_dependency(void *arg) {
     return error;
 }
 
-/* Makes the point a part of the stream's own work. */
+/* Orders the stream after the point, and takes a ticket, so that waiting for the stream also waits
+ * for the point. */
 static int add_dependency(weft__stream *stream, weft__point point) {
     return weft__context_run(stream->context, issue_dependency, &(dependency){stream, point});
 }
@@ -86,8 +92,7 @@ int weft__queue_move_to_primary(weft__queue *queue) {
     return error;
 }
 
-/* ---- A task's end. Its work goes on, and the arrays that it uses remember it. A thief's also
- * becomes that of the task whose loop or fork it ran, once that is joined. ---- */
+/* ---- The end of a task. ---- */
 
 typedef struct unfinished_work {
     weft__join_callback callback;
@@ -100,7 +105,8 @@ static int drain(void *stream) {
     return 0;
 }
 
-/* A join cannot fail. If the work cannot be followed, it is waited for. */
+/* The join callback, which runs on the thief's owner. A join cannot fail, so if the owner's stream
+ * cannot be ordered after the work, this waits for the device instead. */
 static void order_at_join(weft__join_callback *callback) {
     unfinished_work work = *(unfinished_work *)callback;
     weft__free(callback);
@@ -126,7 +132,8 @@ static void pass_to_owner(const weft__queue *queue, weft__stream *stream) {
     weft__job_call_at_join(queue->task, &work->callback);
 }
 
-/* While a thief runs there is no shutdown, so its generation can have ended only by a fork. */
+/* The queue's destructor. No shutdown can happen while a thief runs, so a thief needs no reference
+ * to the generation, which can have ended only by fork(). */
 static void end_queue(void *value) {
     weft__queue *queue = value;
     if (weft__task_is_thief(queue->task) && queue->generation == weft__gpu_generation)
@@ -138,7 +145,8 @@ static void end_queue(void *value) {
 
 /* ---- Entering and leaving. ---- */
 
-/* A thief joins at its first GPU call, with a stream in the context where the graph is captured. */
+/* At its first GPU call a thief enters its owner's recording, with a stream in the context where
+ * the graph is captured. The task-local `root` keeps the recording alive. */
 static int enter_recording(weft__queue *queue) {
     static const weft_local root;
     weft__recording *recording = weft__recording_inherited(queue->task);
@@ -152,7 +160,8 @@ static int enter_recording(weft__queue *queue) {
     return 0;
 }
 
-/* A fork that outlasts the recording goes on as if its join had run it. */
+/* Enters the inherited recording, or leaves it if it has ended. A fork that outlasts the recording
+ * queues its later work normally, as it would if its owner had run it at the join. */
 static int update_recording(weft__queue *queue) {
     int error = queue->recording ? 0 : enter_recording(queue);
     if (error ||
@@ -212,7 +221,7 @@ static void prefix_error(const char *call, int error) {
         weft_fail(error, "%s in task %p: %s", call, (const void *)task, weft_last_error());
 }
 
-/* That there is no GPU is true of every call and every task. */
+/* WEFT_ENOGPU gets no prefix, because it has nothing to do with the call or the task. */
 int weft__queue_leave(weft__queue *queue, const char *call, int error) {
     if (error && error != WEFT_ENOGPU && call) prefix_error(call, error);
     if (!queue) return error;
@@ -287,12 +296,12 @@ int weft_gpu_describe(weft_gpu_info *info) {
 
 static int wait_for_streams(weft__queue *queue) {
     int error = weft__queue_refuse_recording(queue, "a wait");
-    if (!error && blocker_of(queue)) queue->stream->issued++; /* for what the host has queued */
+    if (!error && blocker_of(queue)) queue->stream->issued++; /* a ticket for the host's own work */
     for (weft__link *link = queue->streams.first; link && !error; link = link->next)
         error = weft__stream_wait(stream_at(link));
     if (!error && queue->host_has_queued) {
-        weft__context_flush_output(
-            queue->stream->context); /* the host's kernels may have printed too */
+        /* The host's own kernels may have printed too. */
+        weft__context_flush_output(queue->stream->context);
         queue->host_has_queued = queue->stream->lent;
     }
     return error;

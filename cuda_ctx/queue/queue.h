@@ -1,44 +1,50 @@
-/* A task's way to the GPU: its streams, and the graph that it is recording. No other task sees the
- * queue. */
+/* A task's GPU state: its streams, and the graph that it is recording. The queue is a task-local,
+ * which no other task sees. Every public GPU function that calls the driver starts by finding
+ * it. */
 #pragma once
 #include "cuda_ctx/queue/work.h"
 
 typedef struct weft__queue {
     weft_task *task;
     uint64_t generation;
-    weft__list streams;             /* one on each device that it has used */
-    weft__stream *stream;           /* the one in use, if any */
-    weft__recording *recording;     /* its own, or that of the task whose loop or fork it runs */
-    weft_gpu_array *lent_workspace; /* of the host's products there; the recording keeps it alive */
+    weft__list streams;         /* one on each device that the task has used */
+    weft__stream *stream;       /* the stream on the selected device, or NULL before the first */
+    weft__recording *recording; /* the task's own recording or, for a thief, its owner's */
+    /* CuBLAS workspace for the host's products in `recording`, which keeps it alive. */
+    weft_gpu_array *lent_workspace;
     /* Non-NULL between weft_gpu_acquire and weft_gpu_release, and calling it ends that interval.
      * The task is pinned meanwhile. */
     int (*release)(void);
-    bool host_has_queued; /* it has had the stream's handle since the last weft_gpu_sync */
+    bool host_has_queued; /* the host has had the stream's handle since the last weft_gpu_sync */
 } weft__queue;
 
 static inline bool weft__queue_has_acquired(const weft__queue *queue) { return queue->release; }
 
-/* Brackets a public function: enters the runtime, holds the generation, and finds the task's queue,
- * with a stream on its device. Entering gives NULL and sets *error if it fails. Leaving takes that
- * NULL too, and returns the error, whose cause it starts with the call, if any, and the task.
- * Brackets nest. */
+/* These bracket a public function, and brackets nest. Entering calls weft__enter, takes a reference
+ * to the generation, and returns the task's queue, with a stream on the selected device. On failure
+ * it returns NULL and sets *error.
+ *
+ * Leaving also accepts that NULL, and returns `error`. Unless `call` is NULL, it prefixes an
+ * error's message with `call` and the task's name. */
 weft__queue *weft__queue_enter(int *error);
 int weft__queue_leave(weft__queue *queue, const char *call, int error);
 
-/* Entering for a call that needs no stream, and so opens no device. */
+/* weft__queue_enter for a call that needs no stream. It opens no device. */
 weft__queue *weft__queue_enter_no_stream(int *error);
 
-/* An error if the task is recording. what is "a download" or the like. */
+/* Fails if the task is recording. `what` names the operation, such as "a download". */
 int weft__queue_refuse_recording(const weft__queue *queue, const char *what);
 
-/* An error if the stream in use must stay as it is. */
+/* Fails if queue->stream must not change: while the task is recording, has acquired arrays or has
+ * adopted a stream. */
 int weft__queue_refuse_change(const weft__queue *queue);
 
-/* Has the task go on in its device's primary context. */
+/* Replaces queue->stream by a stream in the device's primary context, ordered after the old
+ * stream. */
 int weft__queue_move_to_primary(weft__queue *queue);
 
-/* Queues work on the stream in use, or adds it to the graph being recorded. */
+/* Queues work on queue->stream, or adds it to the graph that is being recorded. */
 int weft__queue_submit(weft__queue *queue, const weft__work *work);
 
-/* Waits for the work that conflicts with an access, and for the rest of the stream in use. */
+/* Waits for the work that conflicts with the access, and for all work on queue->stream. */
 int weft__queue_await(weft__queue *queue, const weft__access *access);

@@ -1,4 +1,12 @@
-/* Checking work, ordering it and handing it to the driver. */
+/* Submitting work to a stream, or adding it to a graph.
+ *
+ * Submitting retains the arrays, orders the stream after conflicting work, calls `issue`, and takes
+ * the next ticket. While a graph is recorded, work from the owner and its thieves goes to one
+ * capturing stream under a mutex, so the graph runs the work in the order of the calls. The
+ * accesses are only collected then, and are ordered each time the graph is launched.
+ *
+ * A fork-join job has room for one inherited byte, so a thief inherits only the recording's number.
+ * It finds the recording by that number, among those of its chain of owners. */
 #include "cuda_ctx/queue/work.h"
 #include "base/runtime/check.h"
 #include "base/trace/trace.h"
@@ -43,7 +51,7 @@ typedef struct submission {
     const weft__work *work;
 } submission;
 
-/* The ticket is spent even on failure, since some of the arrays may have noted it. */
+/* The ticket is used up even on failure, since some of the arrays may have listed it in a use. */
 static int issue_in_order(void *arg) {
     weft__stream *stream = ((submission *)arg)->stream;
     const weft__work *work = ((submission *)arg)->work;
@@ -69,11 +77,12 @@ int weft__work_submit(const weft__work *work, weft__stream *stream) {
 
 /* ---- Recording a graph. ---- */
 
-static weft__lock recordings_lock; /* over these two */
+static weft__lock recordings_lock; /* guards `recordings` and `last_number` */
 static weft__list recordings;      /* each is kept alive by its owner's stack */
 static uint8_t last_number;
 
-/* A fork takes the number when it is shared, so the older ones are shared first. */
+/* A fork inherits the number when it is shared with other workers, which may be long after it was
+ * made. weft__forks_mark comes first, so that earlier forks do not inherit this recording. */
 void weft__recording_begin(weft__recording *recording, weft_task *self) {
     weft__check(*weft__recording_number(self) == 0);
     weft__forks_mark(self);
@@ -84,7 +93,7 @@ void weft__recording_begin(weft__recording *recording, weft_task *self) {
     weft__lock_release(&recordings_lock);
 }
 
-/* In a forked child, a task that has vanished may hold either lock. */
+/* In a child process, either lock may be held by a task that no longer exists. */
 void weft__recording_end(weft__recording *recording, weft_task *self) {
     *weft__recording_number(self) = 0;
     if (weft__gpu_forked) return;
@@ -114,7 +123,8 @@ weft__recording *weft__recording_inherited(weft_task *thief) {
     return found;
 }
 
-/* Spans that touch are joined, so that a graph's launch has few to claim. */
+/* Ranges that overlap or touch are merged, so that launching the graph has few accesses to
+ * order. */
 static int record_access(weft__recording *recording, weft__access next) {
     for (size_t i = 0; i < recording->count; i++) {
         weft__byte_range *range = &recording->accesses[i].range;

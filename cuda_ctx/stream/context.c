@@ -1,11 +1,13 @@
-/* Binding contexts to threads. */
+/* Making a context current for the length of a call. CUDA's current context belongs to a thread,
+ * while a task may change threads between calls, so every call binds its context anew. */
 #include "cuda_ctx/stream/context.h"
 #include "sched/mutator.h"
 
 weft__context *_Atomic weft__contexts;
 
-/* The host may have made another context current, so the driver is asked each time, and the host
- * gets its own back. A thread that had none keeps only the one that CUDA's runtime would bind. */
+/* The host may have made another context current, so the driver is asked each time, and the host's
+ * context is restored afterwards. A thread that had no context is left with none, except that it
+ * keeps the primary context of GPU 0, which the CUDA runtime would bind by default. */
 static int call_in_context(weft__context *context, int (*fn)(void *), void *arg) {
     weft__cu_context before = NULL;
     weft__cu.cuCtxGetCurrent(&before);
@@ -20,9 +22,10 @@ static int call_in_context(weft__context *context, int (*fn)(void *), void *arg)
     return error;
 }
 
-/* While the host captures a graph in CUDA's default mode, a call that allocates, frees or waits
- * invalidates the capture, from any thread and on any stream, unless its thread is in relaxed mode.
- * Weft's calls are on streams of its own, and no graph of the host's depends on them. */
+/* While the host captures a graph in CUDA's default (global) mode, a driver call that allocates,
+ * frees or waits invalidates the capture. That holds on any thread and for any stream, unless the
+ * calling thread is in relaxed mode. Relaxing is safe here because the host's graph does not depend
+ * on these calls. */
 int weft__context_bind(weft__context *context, int (*fn)(void *), void *arg) {
     unsigned mode = WEFT__CU_CAPTURE_RELAXED;
     weft__cu.cuThreadExchangeStreamCaptureMode(&mode);

@@ -1,8 +1,9 @@
-/* Beginning and ending generations.
+/* The reference count that keeps a generation from ending, and the list of driver objects that a
+ * shutdown destroys. queue/init.c begins and ends generations.
  *
- * Lock order in this layer: a memory, a shelf or a stream for pending, then a stream's own. That of
- * alias.c comes between a memory's and a stream's. Those of timing.c come before that of the
- * resources. No other weft__lock is held together with another. */
+ * A shutdown clears weft__gpu_subsystem.running and then reads the count. A caller increments the
+ * count and then reads `running`. Both use seq_cst, so either the shutdown sees the reference and
+ * fails, or the caller sees the shutdown and waits for its outcome. */
 #include "cuda_ctx/stream/generation.h"
 #include "base/runtime/check.h"
 #include <weft/error.h>
@@ -46,14 +47,15 @@ void weft__resources_destroy_all(void) {
     }
 }
 
-/* ---- Holding. ---- */
+/* ---- References. ---- */
 
-/* A shutdown ends the generation before it destroys the resources, so even a caller that is refused
- * waits for it: the caller may go on to free one. */
+/* A shutdown ends the generation before it destroys the resources. So even a caller that is about
+ * to be refused must wait for the shutdown to finish: that caller may go on to free the memory of a
+ * resource that is still listed. */
 bool weft__generation_retain(uint64_t generation) {
     bool was_present = generation == weft__gpu_generation;
     weft__generation_references += was_present;
-    if (!weft__gpu_subsystem.running) { /* a shutdown may be under way: see how it ends */
+    if (!weft__gpu_subsystem.running) { /* wait for any shutdown that is under way */
         weft__subsystems_lock();
         weft__subsystems_unlock();
     }

@@ -1,5 +1,6 @@
-/* The GPU layer's life cycle. A generation lasts from the first call that needs the driver until a
- * shutdown or a fork, and whatever was made in another one is stale. */
+/* Generations. A generation lasts from the first call that needs the driver until a shutdown, or
+ * until fork() in the child process. Each array, kernel and graph stores the number of its
+ * generation, and is stale once that generation has ended. */
 #pragma once
 #include "base/runtime/list.h"
 #include "base/runtime/subsystem.h"
@@ -8,8 +9,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-extern _Atomic uint64_t weft__gpu_generation; /* 0 between generations */
-extern atomic_bool weft__gpu_forked; /* this is the child of a process that had used the driver */
+extern _Atomic uint64_t weft__gpu_generation; /* the current one, or 0 if there is none */
+/* True in a child process whose parent had used the driver before fork(). */
+extern atomic_bool weft__gpu_forked;
 /* Calls in progress, acquisitions and exports. A shutdown is refused unless this is 0. */
 extern atomic_size_t weft__generation_references;
 extern weft__subsystem weft__gpu_subsystem; /* queue/init.c fills it in and registers it */
@@ -19,23 +21,27 @@ typedef struct weft__gpu_counters {
 } weft__gpu_counters;
 extern weft__gpu_counters weft__gpu_counts;
 
-/* The same, but it starts nothing: false, and nothing to drop, if that generation has ended. */
+/* Takes a reference to the generation, which makes shutdowns fail until it is released. Returns
+ * false, and takes no reference, if that generation has ended. Never starts the driver. */
 bool weft__generation_retain(uint64_t generation);
 
 void weft__generation_release(void);
 
-/* An error unless the generation is the present one. what is "the array" or the like. */
+/* Fails with WEFT_ECLOSED unless the generation is the current one. `what` names the object for the
+ * message, such as "the array". */
 int weft__generation_check(uint64_t generation, const char *what);
 
-/* Something of the driver's that a shutdown must give back, since the host may keep the context. */
+/* A driver object that a shutdown must destroy explicitly. Releasing the primary context is not
+ * enough, because the host may have retained that context too. */
 typedef struct weft__resource {
     weft__link link;
     uint64_t generation;
     weft__context *context;
-    void (*destroy)(struct weft__resource *resource); /* by a shutdown, with that bound and idle */
+    /* Called by a shutdown, with `context` bound and the GPU idle. */
+    void (*destroy)(struct weft__resource *resource);
 } weft__resource;
 
-/* The caller holds the generation. */
+/* The caller of these two has a reference to the generation. */
 void weft__resource_add(weft__resource *resource, weft__context *context,
                         void (*destroy)(weft__resource *resource));
 void weft__resource_remove(weft__resource *resource);

@@ -1,4 +1,12 @@
-/* Each context's pool of streams, and ordering between streams. */
+/* Each context's streams: keeping the idle ones, ordering one after another, and freeing device
+ * memory in stream order.
+ *
+ * Ordering uses one event for each stream. It is recorded only when another stream has to wait, so
+ * work that is not shared pays for no events.
+ *
+ * The driver returns a pool's memory to the device only after the CPU has synchronized with the
+ * free. Weft's waits read a ticket and do not synchronize (wait.c). So the trimming thread records
+ * an event after each stream's frees, and synchronizes with that event once it has completed. */
 #include "cuda_ctx/stream/stream.h"
 #include "base/runtime/check.h"
 #include "base/runtime/memory.h"
@@ -6,9 +14,9 @@
 #include "cuda_ctx/stream/generation.h"
 #include <weft/error.h>
 
-/* Making streams and pinning memory stalls every thread that is in the driver, so they are made in
- * batches, the first as the context opens. Only that one has staging, which bounds pinned memory.
- */
+/* Creating streams and pinning memory stalls every thread that is in the driver. So streams are
+ * created in batches, the first when the context opens. Only the first batch has staging buffers,
+ * which bounds the pinned memory. Each stream's `finished` word has a cache line to itself. */
 enum { BATCH_SIZE = 128, WORD_SPACING = 64 };
 
 typedef struct weft__batch {
@@ -18,13 +26,15 @@ typedef struct weft__batch {
     weft__stream streams[BATCH_SIZE];
 } batch;
 
-/* Over every context's idle streams. It outlasts them, as a task that has one may. */
+/* Guards the idle lists of all contexts. It is static because a task may give back its streams
+ * after a shutdown has freed their context. */
 static weft__lock idle_lock;
 WEFT__ATFORK(.lock = &idle_lock)
 
 /* ---- The host's captures. ---- */
 
-/* The default stream counts while a stream that synchronizes with it is being captured. */
+/* The legacy default stream counts as captured while a blocking stream is being captured. The
+ * driver reports that as an error code. */
 static bool is_capturing(weft__cu_stream handle) {
     unsigned status = 0;
     return weft__cu.cuStreamIsCapturing(handle, &status) == WEFT__CU_CAPTURE_IMPLICIT || status;
@@ -54,7 +64,7 @@ static void queue_free(weft__stream *stream, weft__cu_address address) {
     stream->has_new_frees = true;
 }
 
-/* With no memory for the note, the block stays allocated. */
+/* If the record cannot be allocated, the block is leaked. */
 static void defer_free(weft__stream *stream, weft__cu_address address) {
     deferred_free *record = weft__alloc_no_error(sizeof *record);
     if (!record) return;
@@ -79,6 +89,8 @@ void weft__stream_free(weft__stream *stream, weft__cu_address address) {
     weft__context_bind(stream->context, queue_or_defer, &(free_request){stream, address});
 }
 
+/* The stream's context is bound, its lock is held or it is being destroyed, and the host is not
+ * capturing on it. */
 static void queue_deferred_frees(weft__stream *stream) {
     for (deferred_free *record; (record = stream->deferred); weft__free(record)) {
         stream->deferred = record->next;
@@ -86,7 +98,8 @@ static void queue_deferred_frees(weft__stream *stream) {
     }
 }
 
-/* The stream's lock is held. If the driver fails, the frees go unobserved until later ones. */
+/* The stream's lock is held. If the driver fails, these frees are synchronized only together with
+ * later ones. */
 static void record_free_event(weft__stream *stream) {
     stream->has_new_frees = false;
     if (!stream->free_event && weft__cu.cuEventCreate(&stream->free_event, WEFT__CU_EVENT_UNTIMED))
@@ -128,7 +141,7 @@ static void close_frees(weft__stream *stream) {
     if (stream->free_event) weft__cu.cuEventDestroy(stream->free_event);
 }
 
-/* ---- The pool. ---- */
+/* ---- Creating, taking and giving back streams. ---- */
 
 static void destroy_batch(batch *made) {
     for (weft__stream *stream = made->streams; stream < made->streams + made->count; stream++) {
@@ -199,7 +212,8 @@ static weft__stream *take_idle(weft__context *context) {
     return link ? weft__container(link, weft__stream, link) : NULL;
 }
 
-/* Every wait needs this write, which not every device can make. */
+/* Ends by trying cuStreamWriteValue64. Every wait depends on that call, and some devices do not
+ * support it. */
 int weft__streams_open(weft__context *context) {
     int error = add_batch(context);
     if (error) return error;
@@ -214,7 +228,8 @@ int weft__streams_open(weft__context *context) {
         "writing a 64-bit value from a stream");
 }
 
-/* The generation has ended, so once the lock has been free no more are given back. */
+/* The generation has already ended. Taking idle_lock once waits out any weft__streams_give_back
+ * that saw the old generation, and later calls give nothing back. */
 void weft__streams_close(weft__context *context) {
     weft__lock_acquire(&idle_lock);
     weft__lock_release(&idle_lock);
@@ -266,7 +281,7 @@ static int check_order(weft__cu_result result) {
     return weft__cu_check(result, "ordering work on the GPU");
 }
 
-/* Its lock is held. */
+/* The stream's lock is held. `issued` is read first, so the event covers at least that ticket. */
 static int record_event(void *arg) {
     weft__stream *stream = arg;
     uint64_t issued = stream->issued;
@@ -278,7 +293,6 @@ static int record_event(void *arg) {
     return error;
 }
 
-/* Events are recorded only when another stream needs one, so unshared work pays for none. */
 int weft__stream_order_after(weft__stream *stream, weft__point point) {
     weft__stream *other = point.stream;
     if (other == stream || weft__point_reached(point)) return 0;
@@ -323,7 +337,7 @@ int weft__stream_link(weft__stream *stream, weft__cu_stream earlier, weft__cu_st
     return error;
 }
 
-/* The ticket stands for whatever the host has queued. */
+/* Takes a ticket that stands for whatever the host has queued on either handle. */
 int weft__stream_redirect(weft__stream *stream, weft__cu_stream handle) {
     weft__lock_acquire(&stream->lock);
     int error = weft__stream_refuse_captured(stream);
@@ -334,8 +348,8 @@ int weft__stream_redirect(weft__stream *stream, weft__cu_stream handle) {
     return error;
 }
 
-/* An adopted stream may be disowned and destroyed at any time, so it is waited for at one remove.
- */
+/* The host may take back an adopted stream and destroy it at any time after the lock is released.
+ * So `own` is ordered after the adopted stream, and the thread synchronizes with `own`. */
 static bool drain_stream(weft__stream *stream) {
     weft__lock_acquire(&stream->lock);
     bool captured = weft__stream_is_captured(stream);

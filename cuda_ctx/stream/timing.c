@@ -1,9 +1,11 @@
-/* Timing the GPU's work without ever waiting for it. Pairs of events are queued around the work,
- * and read once it is done. Reading is slow, so it is mostly left to tasks that are waiting anyway.
+/* Timing the GPU's work for a trace, without ever waiting for that work. A pair of CUDA events is
+ * recorded around each piece of work, and read after it has finished. Reading is slow, so it is
+ * mostly left to tasks that are waiting for the GPU anyway.
  *
- * The driver gives only the time between two events, as a float. So each is measured from the one
- * read before it, whose time on the host's clock is an estimate. No event can happen before it was
- * queued or after it was read, which keeps the estimate within a few microseconds. */
+ * The driver gives only the time between two events, as a float. So each pair is measured from a
+ * reference event, normally the end of the pair that was read before, whose time on the CPU's clock
+ * is an estimate. Work cannot start before it was queued or end after it was read, and clamping to
+ * those bounds keeps the estimate within a few microseconds. */
 #include "cuda_ctx/stream/timing.h"
 #include "base/runtime/memory.h"
 #include "base/runtime/subsystem.h"
@@ -17,7 +19,7 @@
 
 enum {
     MOST_TIMINGS = 8192,      /* in each context */
-    STALE_AFTER = 1000000000, /* nanoseconds, which a float holds to within a hundred */
+    STALE_AFTER = 1000000000, /* in nanoseconds; up to here, a float is accurate to 100 ns */
 };
 
 static const weft__event_type timed = {"gpu", "", .numbers = {{"task", true}, {"queued_ns"}}},
@@ -28,30 +30,30 @@ typedef struct timing {
     weft__link link;
     weft__cu_event before, after;
     weft__stream *stream;
-    weft__event event; /* until it is read, it begins when it was queued */
+    weft__event event; /* until the pair is read, `begin` is when the work was queued */
 } timing;
 
 /* One for each context that has had work timed. */
 typedef struct context_timer {
     weft__resource resource;
     weft__link link;
-    weft__cu_stream idle_stream; /* where a new reference happens at once */
+    weft__cu_stream idle_stream; /* has no work, so an event on it completes at once */
 
-    /* Under the lock over lists. */
+    /* Under list_lock. */
     weft__list queued, free_list;
     int timings;
 
-    /* Under the lock over reading, as are the streams' times. */
-    weft__list pending; /* older than those that are queued */
+    /* Under read_lock, as are each stream's `timed_until` and `unfinished_in`. */
+    weft__list pending; /* unread timings, moved here from `queued` */
     weft__cu_event reference;
     uint64_t reference_at;
     _Atomic uint64_t read_at;
 } context_timer;
 
-/* They are taken in this order. Queueing work seldom needs the first, which is held for longer. */
+/* read_lock is taken before list_lock. It is held for longer, and queuing work seldom needs it. */
 static weft__lock read_lock, list_lock;
-static weft__list timers; /* under the second; a shutdown takes both to remove one */
-static int lanes;         /* under the second */
+static weft__list timers; /* under list_lock; removing one takes read_lock too */
+static int lanes;         /* under list_lock */
 
 static timing *timing_at(weft__link *link) { return weft__container(link, timing, link); }
 static context_timer *timer_at(weft__link *link) {
@@ -70,7 +72,7 @@ static void record_untimed(weft__event *event) {
     weft__trace_record(event, 0);
 }
 
-/* ---- Reading, with its lock held and the context bound. ---- */
+/* ---- Reading timings. read_lock is held and the context is bound. ---- */
 
 static weft__cu_result measure(int64_t *nanoseconds, weft__cu_event from, weft__cu_event to) {
     float milliseconds = 0;
@@ -79,6 +81,8 @@ static weft__cu_result measure(int64_t *nanoseconds, weft__cu_event from, weft__
     return result;
 }
 
+/* Clamps the estimated start, so that the work begins after it was queued and after `earliest`, and
+ * ends by now. */
 static void set_event_times(weft__event *event, uint64_t estimate, uint64_t length,
                             uint64_t earliest) {
     uint64_t queued = event->begin, now = weft_now();
@@ -99,7 +103,8 @@ static void record_timed(context_timer *timer, timing *done, int64_t gap, int64_
     done->after = unused;
 }
 
-/* False if the work has not finished. After a fault, nothing can be read. */
+/* False if the work has not finished. After a fault the events cannot be read, and the work is
+ * traced as not timed. */
 static bool read_timing(context_timer *timer, timing *done) {
     int64_t length, gap = 0;
     weft__cu_result result = measure(&length, done->before, done->after);
@@ -122,7 +127,8 @@ static weft__link *first_pending(context_timer *timer) {
     return timer->pending.first;
 }
 
-/* What is behind unfinished work is not asked about. */
+/* Reads every timing that has finished. Once a stream's timing is found unfinished, that stream's
+ * later timings are skipped. */
 static int read_finished(void *arg) {
     static uint64_t round;
     context_timer *timer = arg;
@@ -136,10 +142,11 @@ static int read_finished(void *arg) {
     return 0;
 }
 
-/* ---- Stopwatches. ---- */
+/* ---- Each context's timer. ---- */
 
-/* With the lock over lists held. A shutdown that cannot bind a context, as after the driver has
- * ended, leaves its stopwatch behind, with a context and streams that may have been freed. */
+/* Skips the timers of earlier generations, with list_lock held. A shutdown that cannot bind a
+ * context, as after the driver's exit handler, leaves that context's timer in the list, pointing to
+ * records that may have been freed. */
 static weft__link *first_current(weft__link *link) {
     while (link && timer_at(link)->resource.generation != weft__gpu_generation) link = link->next;
     return link;
@@ -160,7 +167,7 @@ static void read_all(void *unused) {
     weft__lock_release(&read_lock);
 }
 
-/* A forked child must not call the driver, and may find a lock taken. */
+/* A child process must not call the driver, and may find a lock held by a thread that is gone. */
 static void flush(void) {
     if (!weft__gpu_forked) weft__run_safe(read_all, NULL);
 }
@@ -192,8 +199,9 @@ static void destroy(weft__resource *resource) {
     free_timer(timer);
 }
 
-/* The driver ends in an exit handler of its own, before the trace does. Later handlers run first.
- */
+/* The driver shuts down in its own exit handler, before the trace is written. Exit handlers run in
+ * reverse order, so `flush`, which is registered later, reads the timings while the driver
+ * works. */
 static context_timer *add_timer(weft__context *context) {
     static bool flushes_at_exit;
     if (!flushes_at_exit) flushes_at_exit = atexit(flush) == 0;
@@ -209,11 +217,11 @@ static context_timer *add_timer(weft__context *context) {
     return timer;
 }
 
-/* NULL if the context cannot have one. */
+/* Finds or creates the timer of the stream's context. NULL if none can be created. */
 static context_timer *timer_for(weft__stream *stream) {
     weft__lock_acquire(&list_lock);
     if (!stream->lane) stream->lane = ++lanes;
-    weft__link *link = first_current(timers.first); /* the dead are all older */
+    weft__link *link = first_current(timers.first); /* stale timers all come first */
     while (link && timer_at(link)->resource.context != stream->context) link = link->next;
     context_timer *timer = link ? timer_at(link) : add_timer(stream->context);
     weft__lock_release(&list_lock);
@@ -236,6 +244,8 @@ bool weft__timing_read_one(weft__stream *stream) {
 
 /* ---- Queueing. ---- */
 
+/* Reads the finished timings. If none is left and the reference event is stale, records a new
+ * one. */
 static void catch_up(context_timer *timer) {
     weft__lock_acquire(&read_lock);
     read_finished(timer);
@@ -247,7 +257,8 @@ static void catch_up(context_timer *timer) {
     weft__lock_release(&read_lock);
 }
 
-/* A timing whose events could not be made still counts, which bounds the attempts. */
+/* A timing whose events could not be created still counts towards MOST_TIMINGS, which bounds the
+ * failed attempts. */
 static timing *take_timing(context_timer *timer) {
     weft__lock_acquire(&list_lock);
     weft__link *link = weft__list_take(&timer->free_list);

@@ -1,5 +1,8 @@
-/* Waiting for a stream. The GPU writes a ticket to host memory, so polling takes no lock of the
- * driver's. */
+/* Waiting for a stream without blocking the thread.
+ *
+ * The waiter queues a write of the stream's last ticket to `finished`, which is in pinned memory.
+ * It then polls that word, which takes no lock in the driver, and yields to other tasks in between.
+ * After a millisecond it queues a host function that wakes it, and suspends. */
 #include "atomics/cpu.h"
 #include "base/runtime/check.h"
 #include "cuda_ctx/stream/stream.h"
@@ -8,8 +11,9 @@
 #include <weft/runtime.h>
 #include <weft/task.h>
 
-/* A host callback costs tens of microseconds and holds up the GPU's queue, so a wait polls first.
- * After a fault no callback runs, so a sleeping task also asks the driver at intervals. */
+/* A wait polls first because a host function costs tens of microseconds and delays the work behind
+ * it. After a kernel faults no host function runs, so a suspended task also queries the stream at
+ * intervals. */
 enum { POLL_NANOSECONDS = 1000 * 1000, FAULT_CHECK_NANOSECONDS = 20 * 1000 * 1000 };
 
 static const char WHAT[] = "the GPU";
@@ -26,7 +30,8 @@ static int queue_ticket_write(void *arg) {
                                                     stream->issued, 0));
 }
 
-/* On a thread of the driver's. It may come after the task has gone on, which is harmless. */
+/* Runs on a driver thread, perhaps after the task has stopped waiting. A spurious wake is
+ * harmless. */
 static void wake(void *task) { weft__wake(task); }
 
 static int queue_wake(void *arg) {
@@ -39,8 +44,9 @@ static int check_fault(void *arg) {
     return check_wait(weft__cu.cuStreamQuery(stream->handle));
 }
 
-/* A fault ends only the work of its own context. What followed that work from another one then
- * waits for ever, or goes on with data that was never written. */
+/* A fault ends only the work of its own context. Work in another context that was ordered after it
+ * then waits for ever, or runs on data that was never written. So a wait also checks every context
+ * that has dependents. */
 static int check_other_contexts(const weft__context *own) {
     int error = 0;
     for (weft__context *each = weft__contexts; each && !error; each = each->next)
@@ -58,8 +64,9 @@ static bool poll_for(weft__point point) {
     return true;
 }
 
-/* Queued work cannot be called back, and may be using the caller's memory, so this ignores
- * cancellation. It sets no cause at each interval, since that would allocate. */
+/* Ignores cancellation, because queued work cannot be withdrawn and may be using the caller's
+ * memory. It calls weft__suspend directly, so that the timeouts set no error message, which would
+ * allocate. */
 static int sleep_for(weft__point point) {
     weft__stream *stream = point.stream;
     weft_task *self = stream->waiter = weft_self();
@@ -79,6 +86,7 @@ static int sleep_for(weft__point point) {
 
 static int await(weft__point point) { return poll_for(point) ? 0 : sleep_for(point); }
 
+/* Spends the wait on reading the stream's timing events. */
 static int await_traced(weft__point point) {
     if (weft__point_reached(point)) return 0;
     weft_task *self = weft_self();
@@ -89,8 +97,8 @@ static int await_traced(weft__point point) {
     return error;
 }
 
-/* The driver writes out what kernels have printed when the host synchronizes with any stream of
- * their context. That costs as much as a launch, so only contexts that may print are flushed. */
+/* The driver prints the output of kernels when the CPU synchronizes with any stream of their
+ * context. That costs as much as a launch, so waits flush only contexts that may print. */
 static int synchronize_empty_stream(void *context) {
     weft__cu.cuStreamSynchronize(((weft__context *)context)->empty_stream);
     return 0;
@@ -100,7 +108,7 @@ void weft__context_flush_output(weft__context *context) {
     weft__context_run_blocking(context, synchronize_empty_stream, context);
 }
 
-/* Of every context, since the work that was waited for may have followed another's. */
+/* Flushes all contexts, since the awaited work may have depended on work in another context. */
 static void flush_all_output(void) {
     for (weft__context *each = weft__contexts; each; each = each->next)
         if (each->prints) weft__context_flush_output(each);
@@ -114,6 +122,6 @@ int weft__stream_wait(weft__stream *stream) {
     if (!error) error = weft__tracing() ? await_traced(point) : await(point);
     weft__check(error || weft__point_reached(point));
     if (!error) stream->staged = 0;
-    flush_all_output(); /* after a fault too, which a failed assert explains */
+    flush_all_output(); /* also after a fault: a failed assert prints its reason */
     return error ? error : check_other_contexts(stream->context);
 }
