@@ -31,12 +31,12 @@ int weft__nvrtc_prepare(weft__compilation *job, const char *source, int capabili
     const char *file = weft__library_path_of(weft__cu.nvrtcVersion);
     int best = weft__cu_best_architecture(weft__cu.nvrtcGetNumSupportedArchs,
                                           weft__cu.nvrtcGetSupportedArchs, capability);
+    *job = (weft__compilation){source, .makes_ptx = best != capability};
     if (!best)
         return weft_fail(WEFT_ENOTSUP,
                          "%s cannot compile for a GPU as old as sm_%d: install the NVRTC of CUDA "
                          "12, or set CUDA_PATH",
                          file, capability);
-    *job = (weft__compilation){source, .makes_ptx = best != capability};
     snprintf(job->architecture, sizeof job->architecture, "%s_%d",
              job->makes_ptx ? "compute" : "sm", best);
     weft__include_path_find(&job->path, file);
