@@ -1,7 +1,7 @@
 target_sources(weft_objects PRIVATE
-  heap/large.c heap/local.c heap/page.c heap/space.c heap/type.c
-  mark/barrier.c mark/mark.c mark/roots.c mark/static_data.c mark/trace.c
+  heap/account.c heap/large.c heap/local.c heap/page.c heap/space.c heap/type.c
+  mark/barrier.c mark/mark.c mark/roots.c mark/trace.c mark/tracer.c
   weak/cleaner.c weak/coroutine.c weak/ephemeron.c weak/finalizer.c weak/finalizer_task.c
-  weak/link.c weak/weak.c
+  weak/weak.c
   debug/explain.c debug/verify.c
-  allocate.c cycle.c hooks.c init.c jit.c object.c outside.c policy.c trigger.c)
+  allocate.c cycle.c hooks.c init.c inspect.c jit.c opaque.c policy.c trigger.c)

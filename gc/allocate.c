@@ -1,19 +1,29 @@
-/* Allocation, from where the inline form gives up: refilling a run, collecting, and failing. */
+/* The entry points that allocate, resize and free. An allocation tries these in turn:
+ *
+ *   weft_gc_try_new   bumps a pointer through the thread's run; inline, in <weft/object.h>
+ *   allocate_on_page  uses the thread's free list, or the next free slots of the run's page
+ *   allocate_slowly   collects if there is allocation debt, and then takes another page or a span
+ *   collect_for       at the heap's limit, runs full collections and finalizers to make room */
+#include "base/runtime/check.h"
+#include "base/runtime/memory.h"
+#include "gc/heap/account.h"
 #include "gc/heap/large.h"
 #include "gc/heap/local.h"
+#include "gc/heap/page.h"
 #include "gc/heap/type.h"
 #include "gc/policy.h"
 #include "gc/trigger.h"
 #include "gc/weak/finalizer_task.h"
 #include "sched/mutator.h"
 #include "sched/roots.h"
+#include <string.h>
 #include <weft/error.h>
 
 typedef struct request {
     weft__thread *thread;
     weft_gc_type type;
     size_t size;
-    void *object;
+    void *object; /* the result, or NULL */
 } request;
 
 /* In a critical section. NULL if the run is empty. */
@@ -22,9 +32,11 @@ static inline void *bump(void *heap, weft_gc_type type, unsigned size_class) {
     char *object = run->next;
     if (weft__unlikely(object == run->end)) return NULL;
     run->next = object + weft__slot_sizes[size_class];
+    weft__check(run->next <= run->end);
     return object;
 }
 
+/* Serves a request without collecting. It may also run in a pause. */
 static void try_allocate(void *arg) {
     request *wanted = arg;
     if (wanted->size > WEFT__LARGEST_SMALL) {
@@ -33,7 +45,7 @@ static void try_allocate(void *arg) {
     }
     weft__thread *thread = wanted->thread;
     unsigned size_class = weft__size_class(wanted->size);
-    /* Allocations can be counted only if each comes here. */
+    /* "gc_every" counts allocations on the slow path, so it needs runs of a single slot. */
     size_t most = weft__relaxed_load(&weft__collect_every.value) ? 1 : WEFT__PAGE_SLOTS;
     for (bool again = true; again;) {
         weft__critical_begin(thread);
@@ -43,6 +55,7 @@ static void try_allocate(void *arg) {
     }
 }
 
+/* Starts the collector, checks the request, and enables the task's inline allocation. */
 static int prepare(weft_task *self, weft_gc_type type, size_t size) {
     int error = weft__subsystem_start(&weft__collector);
     if (error) return error;
@@ -53,9 +66,9 @@ static int prepare(weft_task *self, weft_gc_type type, size_t size) {
             WEFT_ENOTSUP,
             "cannot allocate on a stack that is neither the thread's own nor a task's, since "
             "collections would not scan it; see weft_stack_add");
-    if (size > WEFT__LARGEST_SMALL && size > weft__policy_limit())
+    if (size > WEFT__LARGEST_SMALL && size > weft__account_limit())
         return weft_fail(WEFT_ENOMEM, "an object of %zu bytes is larger than heap_limit, %zu", size,
-                         weft__policy_limit());
+                         weft__account_limit());
     weft__thread *thread = self->thread;
     if (!thread->heap) {
         weft__critical_begin(thread);
@@ -68,7 +81,9 @@ static int prepare(weft_task *self, weft_gc_type type, size_t size) {
     return 0;
 }
 
-/* The last tries are made inside a pause, before other threads can take what it has freed. */
+/* Objects with finalizers are freed only by a collection after their finalizers have run, so this
+ * may take several. The later attempts allocate inside the pause, before other threads can take the
+ * freed memory. */
 static void collect_for(weft_task *self, request *wanted) {
     enum { MOST_COLLECTIONS = 3 };
     weft__collect_now();
@@ -76,12 +91,13 @@ static void collect_for(weft_task *self, request *wanted) {
     for (int round = 0; !wanted->object && round < MOST_COLLECTIONS; round++) {
         weft__finalizer_task_await(self);
         uint32_t ended = weft__finalizer_task_ended();
-        weft__collect(&(weft__collection){.full = true, .then = try_allocate, .arg = wanted});
+        weft__collect(
+            &(weft__cycle_request){.full = true, .before_restart = try_allocate, .arg = wanted});
         if (!weft__finalizer_task_behind(ended)) break;
     }
 }
 
-/* The task stays on its thread throughout. */
+/* The task stays on its thread throughout, so wanted.thread remains valid. */
 __attribute__((noinline)) static void *allocate_slowly(weft_gc_type type, size_t size) {
     int error;
     weft_task *self = weft__enter(&error);
@@ -95,15 +111,15 @@ __attribute__((noinline)) static void *allocate_slowly(weft_gc_type type, size_t
             weft_fail(WEFT_ENOMEM,
                       "no room for an object of %zu bytes: the heap holds %zu, and its limit is "
                       "%zu (heap_limit)%s",
-                      size, weft__space_used(), weft__policy_limit(),
+                      size, weft__space_used(), weft__account_limit(),
                       weft__may_collect() ? "" : "; collection is held off");
     }
     weft__leave(self);
     return wanted.object;
 }
 
-/* For a size that the inline form lacks, or a run that ends within its page. What the host has
- * freed comes first. */
+/* For a size above WEFT_GC_LARGEST_INLINE, or a run that is exhausted before the end of its
+ * page. */
 __attribute__((noinline)) static void *allocate_on_page(weft_task *self, weft_gc_type type,
                                                         size_t size) {
     void *heap = self->head.heap, *object = NULL;
@@ -112,7 +128,8 @@ __attribute__((noinline)) static void *allocate_on_page(weft_task *self, weft_gc
         weft__critical_begin(self->thread);
         object = weft__heap_reuse(heap, type, size_class);
         if (!object) object = bump(heap, type, size_class);
-        if (!object && weft__heap_advance(heap, type, size_class))
+        if (!object && !weft__relaxed_load(&weft__collect_every.value) &&
+            weft__heap_advance(heap, type, size_class))
             object = bump(heap, type, size_class);
         weft__critical_end(self->thread);
     }
@@ -131,7 +148,8 @@ void *weft_gc_alloc(size_t size) { return allocate(WEFT_GC_CONSERVATIVE, size); 
 void *weft_gc_alloc_data(size_t size) { return allocate(WEFT_GC_DATA, size); }
 void *weft_gc_alloc_typed(weft_gc_type type, size_t size) { return allocate(type, size); }
 
-/* Every power of two is a size class, whose slots are aligned to it, and so is a large object. */
+/* Every power of two from 16 to WEFT__LARGEST_SMALL is a size class, whose slots are aligned to
+ * their size. A large object is aligned to a page. */
 void *weft_gc_alloc_aligned(weft_gc_type type, size_t size, size_t alignment) {
     if (alignment == 0 || (alignment & (alignment - 1)) || alignment > WEFT__PAGE) {
         weft_fail(WEFT_EINVAL, "an alignment is a power of two up to %d, not %zu", WEFT__PAGE,
@@ -141,4 +159,113 @@ void *weft_gc_alloc_aligned(weft_gc_type type, size_t size, size_t alignment) {
     size_t slot = alignment;
     while (slot < size && slot < WEFT__PAGE) slot *= 2;
     return allocate(type, alignment > WEFT__GRANULE && slot > size ? slot : size);
+}
+
+/* ---- Existing objects: looking up, resizing and freeing. ---- */
+
+/* Returns the size of the slot around the address, and sets *base. It does not read the slot's
+ * state, which another thread's sweep may be rewriting even if the object is alive. */
+static size_t find_slot(const void *address, void **base) {
+    weft__slot slot = weft__slot_of_address(address);
+    size_t size = slot.page ? slot.page->slot_size : 0, offset = (uintptr_t)slot.begin % WEFT__PAGE;
+    bool in_padding = offset > 0 && offset + size > WEFT__PAGE;
+    bool found = (uintptr_t)address - (uintptr_t)slot.begin < size && !in_padding;
+    *base = found ? slot.begin : NULL;
+    return found ? size : 0;
+}
+
+void *weft_gc_base(const void *address) {
+    void *base;
+    find_slot(address, &base);
+    return base;
+}
+
+size_t weft_gc_size(const void *address) { return find_slot(address, &(void *){NULL}); }
+
+size_t weft_gc_inspect(const void *object, weft_gc_type *type) {
+    weft__slot slot = weft__slot_of_address(object);
+    if (!slot.page || slot.begin != object) return 0;
+    if (type) *type = weft__type_public(slot.page->type);
+    return slot.page->slot_size;
+}
+
+static int refuse_opaque(const weft__page *page, const char *change) {
+    if (weft__type_public(page->type) != WEFT_GC_OPAQUE) return 0;
+    return weft_fail(WEFT_EINVAL, "this %s is opaque, and cannot be %s",
+                     weft__types[page->type]->options.name, change);
+}
+
+static void *resize(char *object, size_t size) {
+    const weft__page *page = weft__slot_of_address(object).page;
+    if (!page) __builtin_unreachable(); /* the caller has checked */
+    if (refuse_opaque(page, "resized")) return NULL;
+    size_t old_size = page->slot_size;
+    if (size <= old_size && (size > old_size / 2 || old_size == WEFT__GRANULE)) {
+        if (page->type != WEFT_GC_DATA) memset(object + size, 0, old_size - size);
+        return object;
+    }
+    void *copy = weft_gc_alloc_typed(page->type, size);
+    if (copy) weft_gc_copy(copy, object, size < old_size ? size : old_size);
+    return copy;
+}
+
+void *weft_gc_realloc(void *object, size_t size) {
+    if (!object) return weft_gc_alloc(size);
+    int error = weft__space_check_object(object);
+    weft_task *self = error ? NULL : weft__enter(&error);
+    if (!self) return NULL;
+    void *resized = resize(object, size);
+    weft__leave(self);
+    return resized;
+}
+
+int weft_gc_free(void *object) {
+    weft__slot slot = weft__slot_of_address(object);
+    if (!slot.page || slot.begin != object) return object ? weft__space_check_object(object) : 0;
+    int error = refuse_opaque(slot.page, "freed by hand");
+    weft_task *self = error ? NULL : weft__enter(&error);
+    if (!self) return error;
+    if (slot.page->use == WEFT__PAGE_LARGE) {
+        weft__large_free(slot.page);
+    } else if (self->thread->heap) {
+        weft__critical_begin(self->thread);
+        weft__heap_free(self->thread->heap, slot.page, object);
+        weft__critical_end(self->thread);
+    }
+    weft_gc_keep_alive(object);
+    weft__leave(self);
+    return 0;
+}
+
+/* ---- Outside memory: what objects own outside the heap. ---- */
+
+void weft_gc_count_outside(ptrdiff_t bytes) {
+    /* Sends the task's next allocation down the slow path, which collects. Otherwise the task could
+     * first fill a whole page with small objects that each own much outside memory. */
+    weft__thread *thread = weft__policy_count_outside(bytes) ? weft__thread_self() : NULL;
+    if (thread) thread->task->head.heap = NULL;
+}
+
+/* A block from weft_malloc is preceded by its size, padded to keep malloc's alignment. */
+enum { HEADER = 16 };
+
+void *weft_realloc(void *memory, size_t size) {
+    size_t *old = memory ? (size_t *)((char *)memory - HEADER) : NULL, old_size = old ? *old : 0;
+    size_t *block = size < PTRDIFF_MAX ? weft__resize_no_error(old, HEADER + size) : NULL;
+    if (!block) {
+        weft_fail(WEFT_ENOMEM, "out of memory for %zu bytes outside the heap", size);
+        return NULL;
+    }
+    *block = size;
+    weft_gc_count_outside((ptrdiff_t)size - (ptrdiff_t)old_size);
+    return (char *)block + HEADER;
+}
+
+void *weft_malloc(size_t size) { return weft_realloc(NULL, size); }
+
+void weft_free(void *memory) {
+    if (!memory) return;
+    size_t *block = (size_t *)((char *)memory - HEADER);
+    weft_gc_count_outside(-(ptrdiff_t)*block);
+    weft__free(block);
 }

@@ -1,53 +1,57 @@
-/* One collection, from start to end. Locks are taken in this order, all before the world stops:
- * that of collect.c, the hooks, the loader's list of libraries, the finalizers, the added roots. */
+/* One stop-the-world mark-sweep collection, from start to end. weft__cycle_run takes the locks and
+ * stops the world, and collect_stopped lists the steps of the pause.
+ *
+ * A stopped thread may hold any lock, so every lock that the pause needs is taken before the stop,
+ * in this order: `collecting` in trigger.c, the hooks' lock, the dynamic loader's lock, the
+ * finalizers' lock, the roots' lock. */
 #include "gc/cycle.h"
 #include "base/os/module.h"
 #include "base/os/thread.h"
 #include "base/runtime/log.h"
 #include "gc/debug/verify.h"
 #include "gc/heap/local.h"
+#include "gc/heap/page.h"
 #include "gc/hooks.h"
 #include "gc/mark/barrier.h"
 #include "gc/mark/mark.h"
 #include "gc/mark/roots.h"
-#include "gc/mark/static_data.h"
-#include "gc/mark/trace.h"
-#include "gc/mark/tracer.h"
 #include "gc/policy.h"
-#include "gc/trigger.h"
 #include "gc/weak/cleaner.h"
 #include "gc/weak/coroutine.h"
+#include "gc/weak/ephemeron.h"
 #include "gc/weak/finalizer.h"
 #include "gc/weak/finalizer_task.h"
-#include "gc/weak/link.h"
 #include "gc/weak/weak.h"
 #include "sched/mutator.h"
 #include "sched/pause.h"
 #include <weft/runtime.h>
 
-/* With this much alive, or in use, workers are started to help even if the program has no use for
- * them. */
-enum { WORTH_HELPERS = 4 << 20, WORTH_A_TRY = 128 << 20 };
+/* Above either size, the scheduler's workers are started to help with marking, even if the program
+ * itself has no use for them. */
+enum { HELPERS_ABOVE_LIVE = 4 << 20, HELPERS_ABOVE_USED = 128 << 20 };
 
-static bool cards_are_missing; /* only a full collection will do */
+weft__gc_counters weft__gc_counts;
+_Atomic int weft__cycle_disabled;
+_Atomic uint64_t weft__cycle_awaits_loader;
+static bool cards_are_missing; /* so the next collection must be full */
 
-typedef struct attempt {
-    const weft__collection *wanted;
+typedef struct cycle {
+    const weft__cycle_request *request;
     weft_gc_event event;
-    uint64_t since;
-    uint64_t phase_began; /* 0 unless it is being traced */
+    uint64_t since;       /* the first attempt to stop the world */
+    uint64_t phase_began; /* 0 unless a timeline trace is being recorded */
     bool stopped, ran;
-} attempt;
+} cycle;
 
-/* ---- For a trace. ---- */
+/* ---- Events for the timeline trace. ---- */
 
 static const weft__event_type pausing = {"gc", "", .numbers = {{"number"}, {"live_bytes"}}},
                               stopping = {"gc", "stop the world", "last_task", {{"last_thread"}}},
                               marking = {"gc", "mark", .numbers = {{"bytes"}}},
-                              letting_go = {"gc", "weak references and finalizers"},
+                              processing_weak = {"gc", "weak references and finalizers"},
                               verifying = {"gc", "verify"}, reclaiming = {"gc", "reclaim"};
 
-static void trace_stop(attempt *self) {
+static void record_stop(cycle *self) {
     const weft__thread *last = weft__world_last_to_stop();
     self->phase_began = self->since + self->event.stop_ns;
     weft__event event = {&stopping, weft__lane_of(weft__thread_self()), self->since,
@@ -56,52 +60,54 @@ static void trace_stop(attempt *self) {
     weft__span_record(&event);
 }
 
-static void end_phase(attempt *self, const weft__event_type *phase, size_t bytes) {
+static void end_phase(cycle *self, const weft__event_type *phase, size_t bytes) {
     if (self->phase_began)
         self->phase_began = weft__span_end(phase, self->phase_began, (int64_t)bytes, 0);
 }
 
-/* It holds up every thread, so it is on no lane. */
-static void trace_pause(const attempt *self) {
+/* The pause affects every thread, so its event is on no thread's lane. */
+static void record_pause(const cycle *self) {
     weft__span_record(
         &(weft__event){&pausing, .begin = self->since, .end = self->since + self->event.pause_ns,
                        .numbers = {weft__gc_counts.collections, (int64_t)self->event.live_bytes},
-                       .detail = self->wanted->full ? "full collection" : "young collection"});
+                       .detail = self->request->full ? "full collection" : "young collection"});
 }
 
 /* ---- In the pause. ---- */
 
-/* An observer is told of each kind of root apart. The stacks are traced along with the first. */
-static void stage(const weft__collection *wanted, const char *roots) {
-    if (!wanted->stage) return;
-    weft__mark_trace();
-    wanted->stage(roots);
+/* If the request wants to tell the kinds of root apart, finishes marking from the previous kind
+ * first. The first call thus marks from the scheduler's roots. */
+static void begin_roots(const weft__cycle_request *request, const char *kind) {
+    if (!request->on_roots) return;
+    weft__mark_drain();
+    request->on_roots(kind);
 }
 
-static void mark_roots(const weft__collection *wanted, weft_gc_tracer *tracer) {
-    stage(wanted, "static data");
+static void mark_roots(const weft__cycle_request *request, weft_gc_tracer *tracer) {
+    begin_roots(request, "static data");
     weft__static_data_mark();
-    stage(wanted, "an added range");
-    weft__roots_mark();
-    stage(wanted, "a handle");
+    begin_roots(request, "an added range");
+    weft__ranges_mark();
+    begin_roots(request, "a handle");
     weft__handles_mark();
-    stage(wanted, "a root callback");
+    begin_roots(request, "a root callback");
     weft__hooks_trace_roots(tracer);
-    weft__mark_trace();
-    stage(wanted, "a finalizer or an ephemeron");
+    weft__mark_drain();
+    begin_roots(request, "a finalizer or an ephemeron");
 }
 
-/* Returns how many bytes only the finalizers that are already due keep alive. */
+/* Marks from the finalizers that are already due. Returns the bytes that only they keep alive. */
 static size_t mark_backlog(bool full) {
     size_t before = weft__marked_so_far();
     weft__finalizers_mark_due(full);
-    weft__mark_trace();
+    weft__mark_drain();
     return weft__marked_so_far() - before;
 }
 
-/* A value or an argument may reach another key or another object with a finalizer. Going both ways
- * follows a chain in one round, whichever end of it was listed first. */
-static void trace_conditionals(void) {
+/* An ephemeron's value or a finalizer's argument may reach another ephemeron's key or another
+ * finalizer's object, so both are marked repeatedly until nothing changes. The direction
+ * alternates, so that a chain takes one round whichever of its ends was recorded first. */
+static void mark_to_fixed_point(void) {
     for (bool forward = true, marked = true; marked; forward = !forward) {
         marked = weft__ephemerons_trace(forward);
         if (marked && !forward) weft__ephemerons_trace_chains();
@@ -109,50 +115,52 @@ static void trace_conditionals(void) {
     }
 }
 
-/* Weak things are cleared before finalizers bring objects back, and again for those that they did.
- */
-static void let_go(bool full) {
+/* Weak references, weak slots and links are cleared before finalizers resurrect their objects. Weak
+ * slots are cleared a second time, for those that marking found in the resurrected objects. What is
+ * still unmarked after that is dead for good. */
+static void process_weak(bool full) {
     weft__weak_clear(full);
     weft__weak_slots_clear();
     weft__links_clear();
     weft__finalizers_trace_ordered();
-    trace_conditionals();
+    mark_to_fixed_point();
     bool due = weft__finalizers_find_due();
-    trace_conditionals();
+    mark_to_fixed_point();
     weft__weak_slots_clear();
     weft__weak_forget_dead(full);
     weft__links_forget_dead();
     weft__coroutines_forget_dead();
     due |= weft__cleaners_find_dead(full);
-    if (due) weft__finalizer_task_note();
+    if (due) weft__finalizer_task_request_round();
 }
 
 static void collect_stopped(void *arg) {
-    attempt *self = arg;
-    const weft__collection *wanted = self->wanted;
+    cycle *self = arg;
+    const weft__cycle_request *request = self->request;
     self->event.stop_ns = weft_now() - self->since;
-    if (weft__tracing()) trace_stop(self);
-    if (weft__collection_is_disabled()) return;
-    weft__findings found = {wanted->full, .active_heaps = weft__heaps_retire()};
+    if (weft__tracing()) record_stop(self);
+    if (weft__cycle_disabled > 0) return;
+    weft__cycle_stats found = {request->full, .active_heaps = weft__heaps_retire()};
 
-    weft_gc_tracer *tracer = weft__mark_begin(wanted->full);
-    tracer->observe = wanted->observe;
-    mark_roots(wanted, tracer);
-    size_t backlog = mark_backlog(wanted->full);
-    trace_conditionals();
+    weft__mark_begin(request->full);
+    weft_gc_tracer *tracer = weft__main_tracer();
+    tracer->observe = request->on_mark;
+    mark_roots(request, tracer);
+    size_t backlog = mark_backlog(request->full);
+    mark_to_fixed_point();
     tracer->observe = NULL;
     size_t reachable = weft__marked_so_far() - backlog;
     end_phase(self, &marking, reachable + backlog);
-    let_go(wanted->full);
-    end_phase(self, &letting_go, 0);
+    process_weak(request->full);
+    end_phase(self, &processing_weak, 0);
     if (weft__verify.value) {
         weft__verify_heap();
         end_phase(self, &verifying, 0);
     }
-    if (wanted->marked) wanted->marked(wanted->arg);
+    if (request->after_marking) request->after_marking(request->arg);
     weft__mark_totals totals = weft__mark_end();
 
-    weft__pages_reclaim(wanted->full);
+    weft__pages_reclaim(request->full);
     weft__heaps_resume();
     found.marked_bytes = totals.marked_bytes;
     found.finalized_bytes = totals.marked_bytes - reachable;
@@ -162,20 +170,18 @@ static void collect_stopped(void *arg) {
     weft__gc_counts.live_bytes = (int64_t)self->event.live_bytes;
     weft__gc_counts.markers = totals.most_markers;
     weft__gc_counts.collections++;
-    weft__gc_counts.full_collections += wanted->full;
+    weft__gc_counts.full_collections += request->full;
     cards_are_missing = false;
     self->ran = true;
     end_phase(self, &reclaiming, 0);
-    if (wanted->then) wanted->then(wanted->arg);
+    if (request->before_restart) request->before_restart(request->arg);
 }
 
-/* ---- Around it. ---- */
-
-_Atomic uint64_t weft__collection_awaits_loader;
+/* ---- Before and after the pause. ---- */
 
 static void try_to_stop(void *arg) {
-    attempt *self = arg;
-    weft__collection_awaits_loader = 0;
+    cycle *self = arg;
+    weft__cycle_awaits_loader = 0;
     weft__finalizers_lock();
     weft__roots_lock();
     if (!self->since) self->since = weft_now();
@@ -185,15 +191,16 @@ static void try_to_stop(void *arg) {
     weft__finalizers_unlock();
 }
 
-/* The loader's lock keeps libraries mapped while their static data is scanned. Where no signal can
- * stop a thread, it may be waiting for that lock, so the lock is let go between attempts. */
-static void pause_and_collect(attempt *self) {
-    enum { BETWEEN_ATTEMPTS = 1000000 };
+/* The dynamic loader's lock keeps libraries mapped while their static data is scanned. A thread
+ * that cannot be interrupted may be waiting for that lock, and so never reach a safepoint. The lock
+ * is therefore released between attempts to stop the world. */
+static void pause_and_collect(cycle *self) {
+    enum { BETWEEN_ATTEMPTS_NS = 1000000 };
     for (;;) {
-        weft__collection_awaits_loader = weft_now();
+        weft__cycle_awaits_loader = weft_now();
         weft__modules_hold(try_to_stop, self);
         if (self->stopped) break;
-        weft__futex_sleep(weft_now() + BETWEEN_ATTEMPTS);
+        weft__futex_sleep(weft_now() + BETWEEN_ATTEMPTS_NS);
     }
 }
 
@@ -202,32 +209,32 @@ static void add_time(_Atomic int64_t *total, _Atomic int64_t *longest, uint64_t 
     if ((int64_t)nanoseconds > *longest) *longest = (int64_t)nanoseconds;
 }
 
-bool weft__collection_run(const weft__collection *asked) {
+bool weft__cycle_run(const weft__cycle_request *request) {
     WEFT__DEFER_PTHREAD_CANCEL;
-    weft__collection all = *asked, *wanted = &all;
-    wanted->full |= cards_are_missing;
-    if (weft__gc_counts.live_bytes > WORTH_HELPERS || weft__space_used() > WORTH_A_TRY)
+    weft__cycle_request actual = *request;
+    actual.full |= cards_are_missing;
+    if (weft__gc_counts.live_bytes > HELPERS_ABOVE_LIVE || weft__space_used() > HELPERS_ABOVE_USED)
         weft__scheduler_start_helpers();
-    attempt self = {wanted, {sizeof self.event, wanted->full}};
+    cycle self = {&actual, {sizeof self.event, actual.full}};
     weft__hooks_lock_and_call_before(&self.event);
     pause_and_collect(&self);
-    if (weft__tracing() && self.ran) trace_pause(&self);
+    if (weft__tracing() && self.ran) record_pause(&self);
     add_time(&weft__gc_counts.pause_ns, &weft__gc_counts.longest_pause_ns, self.event.pause_ns);
     add_time(&weft__gc_counts.stop_ns, &weft__gc_counts.longest_stop_ns, self.event.stop_ns);
     weft__hooks_call_after_and_unlock(&self.event);
-    if (wanted->full) weft__space_trim(weft__policy_spare());
-    if (wanted->full) weft__coroutines_trim();
+    if (actual.full) weft__space_trim(weft__policy_free_to_keep());
+    if (actual.full) weft__coroutines_trim();
     weft__log(WEFT__LOG_DEBUG,
               "%s collection %lld: %zu KiB alive, %zu KiB in use, %llu us of which %llu to stop, "
               "%d markers",
-              wanted->full ? "full" : "young", (long long)weft__gc_counts.collections,
+              actual.full ? "full" : "young", (long long)weft__gc_counts.collections,
               self.event.live_bytes >> 10, weft__space_used() >> 10,
               (unsigned long long)self.event.pause_ns / 1000,
               (unsigned long long)self.event.stop_ns / 1000, (int)weft__gc_counts.markers);
     return self.ran;
 }
 
-/* A thread may have vanished between a store and its barrier. */
+/* In a child process of fork(), another thread may have been between a store and its barrier. */
 static void distrust_cards(void) { cards_are_missing = true; }
 
 WEFT__ATFORK(.child = distrust_cards)

@@ -1,22 +1,32 @@
-/* One collection. */
+/* One collection cycle. gc/trigger.c decides when to run one, and allows only one at a time. */
 #pragma once
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
-typedef struct weft__collection {
+typedef struct weft__cycle_request {
     bool full;
-    /* All optional, and called in the pause: as the marking of each kind of root begins; as each
-     * object is marked; once marking is over; and last of all. */
-    void (*stage)(const char *roots);
-    void (*observe)(const void *object, const void *from);
-    void (*marked)(void *arg);
-    void (*then)(void *arg);
+    /* Optional callbacks, all called in the pause. */
+    void (*on_roots)(const char *kind); /* as marking turns to each kind of root */
+    void (*on_mark)(const void *object, const void *from); /* the tracer's observer */
+    void (*after_marking)(void *arg);
+    void (*before_restart)(void *arg); /* after reclaiming, so it may allocate what was freed */
     void *arg;
-} weft__collection;
+} weft__cycle_request;
 
-/* For collect.c, which lets one run at a time. False if collection had been disabled by the time
- * the world stopped. */
-bool weft__collection_run(const weft__collection *asked);
+/* False if weft__cycle_disabled was positive by the time the world had stopped. */
+bool weft__cycle_run(const weft__cycle_request *request);
 
-/* When the collection that is under way began to wait for the loader's lock, or 0 if it is not. */
-extern _Atomic uint64_t weft__collection_awaits_loader;
+/* The number of weft_gc_disable calls that have not been undone. */
+extern _Atomic int weft__cycle_disabled;
+
+/* The time at which the current collection began to wait for the dynamic loader's lock, or 0 if no
+ * collection is waiting. */
+extern _Atomic uint64_t weft__cycle_awaits_loader;
+
+/* Written only by the collecting thread. */
+typedef struct weft__gc_counters {
+    _Atomic int64_t collections, full_collections, live_bytes, markers;
+    _Atomic int64_t pause_ns, longest_pause_ns, stop_ns, longest_stop_ns;
+} weft__gc_counters;
+extern weft__gc_counters weft__gc_counts;

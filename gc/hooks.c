@@ -1,4 +1,5 @@
-/* The table of hooks, which are called in the order in which they were added. */
+/* Copies of the host's hooks, in a hash table by the address of the original. They are called in
+ * the order in which they were added. */
 #include "gc/hooks.h"
 #include "base/runtime/lock.h"
 #include "base/runtime/map.h"

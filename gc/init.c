@@ -1,15 +1,18 @@
-/* The collector as a part of the runtime: its start, its settings and its counters. */
+/* Registers the collector with base/, with the settings and counters that its files define, and
+ * starts it. Starting reserves the address space, but creates no thread. */
 #include "gc/init.h"
 #include "base/runtime/log.h"
+#include "gc/cycle.h"
 #include "gc/debug/verify.h"
+#include "gc/heap/account.h"
 #include "gc/heap/page.h"
+#include "gc/heap/type.h"
 #include "gc/mark/mark.h"
-#include "gc/mark/static_data.h"
+#include "gc/mark/roots.h"
 #include "gc/policy.h"
 #include "gc/weak/coroutine.h"
+#include "gc/weak/ephemeron.h"
 #include "gc/weak/finalizer_task.h"
-
-weft__gc_counters weft__gc_counts;
 
 __attribute__((destructor)) static void report_at_exit(void) {
     if (!weft__collector.running) return;
@@ -22,8 +25,11 @@ __attribute__((destructor)) static void report_at_exit(void) {
 
 static int start(void) {
     weft__size_classes_init();
-    int error = weft__mark_start();
-    return error ? error : weft__space_reserve(weft__policy_start());
+    weft__type_set_trace(WEFT__EPHEMERON_TYPE, weft__ephemeron_trace);
+    weft__type_set_trace(WEFT__COROUTINE_TYPE, weft__coroutine_trace);
+    weft__policy_start();
+    int error = weft__tracers_start();
+    return error ? error : weft__space_reserve(weft__account_start());
 }
 
 static int64_t count_heap(void) { return (int64_t)weft__space_resident(); }

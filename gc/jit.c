@@ -1,9 +1,10 @@
-/* The description of the fast paths in <weft/object.h>, and stopping the world for the host. */
+/* Support for hosts that generate code. weft_jit_describe gives the offsets and constants that a
+ * compiler needs to emit the fast paths of <weft/object.h>. weft_stop_world lets the host patch
+ * code in a pause, and then makes every processor fetch its instructions anew. */
 #include "base/os/code.h"
 #include "base/os/thread.h"
 #include "gc/heap/space.h"
-#include "gc/mark/barrier.h"
-#include "gc/trigger.h"
+#include "gc/init.h"
 #include "sched/mutator.h"
 #include "sched/pause.h"
 #include <string.h>

@@ -1,39 +1,39 @@
-/* When to collect, which kind, and how large the heap may be. */
+/* When a collection is due, and whether it is young or full. */
 #pragma once
 #include "base/runtime/setting.h"
 #include <stddef.h>
 
-extern weft__setting weft__heap_limit, weft__heap_minimum, weft__heap_growth, weft__generations,
-    weft__collect_every;
+extern weft__setting weft__heap_minimum, weft__heap_growth, weft__generations, weft__collect_every;
 
-/* Works out the default limit, and returns how much address space the heap should have. */
-size_t weft__policy_start(void);
-size_t weft__policy_limit(void);
+/* Sets the first allocation budget. */
+void weft__policy_start(void);
 
-/* Count bytes that have been allocated, and those of pages that the host has freed. */
-void weft__policy_count(size_t bytes);
-void weft__policy_refund(size_t bytes);
+/* The allocation debt, in steps. 0: the budget is not yet spent. 1: a collection is due. More: the
+ * budget is so far exceeded that a thread should wait for a collection before it allocates. */
+size_t weft__policy_debt(void);
 
-/* 0 until the budget is spent. Then 1, and more once a thread should wait rather than add to it. */
-size_t weft__policy_overdraft(void);
-
-/* Whether the collection that is due should be a full one. */
+/* Whether the collection that is due should be full. */
 bool weft__policy_wants_full(void);
 
-/* What a collection found. */
-typedef struct weft__findings {
+/* What a collection measured. */
+typedef struct weft__cycle_stats {
     bool full;
     size_t marked_bytes, root_bytes;
-    size_t finalized_bytes; /* of those marked: kept only until finalizers have run */
-    size_t rescanned_bytes; /* of old objects, under cards or for lack of a promised barrier */
-    unsigned active_heaps;
-} weft__findings;
+    size_t finalized_bytes; /* of marked_bytes, those that are kept only for finalizers */
+    size_t rescanned_bytes; /* of the remembered set */
+    unsigned active_heaps;  /* threads that took more than one page since the last collection */
+} weft__cycle_stats;
 
-/* In a pause: starts a new budget, and returns the bytes that count as alive. */
-size_t weft__policy_reset(const weft__findings *found);
+/* In a pause, after reclaiming: sets the next budget, and returns the bytes that count as alive. */
+size_t weft__policy_reset(const weft__cycle_stats *found);
 
-/* How much free memory is worth keeping for the allocations to come. */
-size_t weft__policy_spare(void);
+/* How many bytes of free pages are worth keeping resident for the allocations to come. */
+size_t weft__policy_free_to_keep(void);
 
+/* Adds to the count of outside memory, which objects own outside the heap. True if `bytes` is
+ * positive and outside memory makes a collection due. */
+bool weft__policy_count_outside(ptrdiff_t bytes);
+
+/* For the counters. */
 int64_t weft__policy_outside(void);
 int64_t weft__policy_allocated(void); /* since the process began */

@@ -1,5 +1,6 @@
-/* When collections run, and on whose thread: because they are due, asked for or owed. One runs at a
- * time, and none while collection is disabled. */
+/* What starts a collection: allocation debt, a request from the host, or the "gc_every" setting.
+ * There is no collector thread. The thread that takes the lock `collecting` runs the collection
+ * itself, so one runs at a time. */
 #include "gc/trigger.h"
 #include "base/os/module.h"
 #include "base/runtime/lock.h"
@@ -12,15 +13,16 @@
 #include <weft/runtime.h>
 
 static weft__lock collecting;
-static const weft__thread *_Atomic collector; /* the thread that has that lock */
-static _Atomic int disabled;
-/* A collection, at the end of the critical bracket. What touches it is kept out of line: its caller
- * may have changed thread. */
-static _Thread_local bool owed;
+static const weft__thread *_Atomic collector; /* the thread that holds `collecting` */
+/* A collection became due in the host's critical section, and should run when the section ends.
+ * Functions that use this thread-local are not inlined, because their caller may have changed
+ * thread since it computed the address. */
+static _Thread_local bool deferred;
 
 static void do_nothing(void *unused) { (void)unused; }
-static void pass_loader_lock(void *unused) { weft__modules_hold(do_nothing, unused); }
+static void take_and_release_loader_lock(void *unused) { weft__modules_hold(do_nothing, unused); }
 
+/* A deadline of 0 means not to wait. */
 static bool try_to_lock(uint64_t deadline) {
     bool locked = weft__lock_try(&collecting) ||
                   (deadline && weft__lock_acquire_until(&collecting, deadline));
@@ -28,94 +30,98 @@ static bool try_to_lock(uint64_t deadline) {
     return locked;
 }
 
-/* False if the caller is in a callback of dl_iterate_phdr, and so has the loader's lock, for which
- * the collection under way is waiting. glibc does not say who has that lock. But it is recursive,
- * so a caller that can take it three times over while the collection stays blocked must be its
- * owner. */
+/* Takes `collecting`, unless that would deadlock. The caller may be in a callback of
+ * dl_iterate_phdr, and so hold the dynamic loader's lock, which the current collection is waiting
+ * for. glibc does not say who holds that lock, but the lock is recursive. So a caller that can take
+ * it three times, while the collection stays in the same wait, must be its owner. */
 __attribute__((noinline)) static bool lock_unless_inside_loader(void) {
-    enum { BETWEEN_LOOKS_NS = 100000000, LOOKS = 3 };
-    static _Thread_local uint64_t held_up; /* the wait that this thread was last found to cause */
-    if (held_up && held_up == weft__collection_awaits_loader) return false;
+    enum { BETWEEN_PROBES_NS = 100000000, PROBES = 3 };
+    /* The value of weft__cycle_awaits_loader for the last wait that this thread was found to
+     * cause. */
+    static _Thread_local uint64_t caused_wait;
+    if (caused_wait && caused_wait == weft__cycle_awaits_loader) return false;
     uint64_t seen = 0;
-    for (int looks = 0; !try_to_lock(weft_now() + BETWEEN_LOOKS_NS);) {
-        if (weft__collection_awaits_loader) weft__run_safe(pass_loader_lock, NULL);
-        uint64_t waiting = weft__collection_awaits_loader;
-        looks = waiting && waiting == seen ? looks + 1 : 1;
+    for (int probes = 0; !try_to_lock(weft_now() + BETWEEN_PROBES_NS);) {
+        if (weft__cycle_awaits_loader) weft__run_safe(take_and_release_loader_lock, NULL);
+        uint64_t waiting = weft__cycle_awaits_loader;
+        probes = waiting && waiting == seen ? probes + 1 : 1;
         seen = waiting;
-        if (looks < LOOKS) continue;
-        held_up = seen;
+        if (probes < PROBES) continue;
+        caused_wait = seen;
         return false;
     }
     return true;
 }
 
-/* If the task cannot start now, the next collection or a wait for finalizers tries again. */
+/* If the finalizer task fails to start, the next collection or wait for finalizers tries again. */
 static void unlock_and_finalize(void) {
     collector = NULL;
     weft__lock_release(&collecting);
     weft__finalizer_task_start();
 }
 
-bool weft__collection_is_disabled(void) { return disabled > 0; }
-
 bool weft__may_collect(void) {
     const weft__thread *thread = weft__thread_self();
-    return disabled == 0 && thread->task->head.critical == 0 && collector != thread;
+    return weft__cycle_disabled == 0 && thread->task->head.critical == 0 && collector != thread;
 }
 
-bool weft__collect(const weft__collection *wanted) {
+bool weft__collect(const weft__cycle_request *request) {
     if (!weft__may_collect() || !lock_unless_inside_loader()) return false;
-    bool ran = weft__collection_run(wanted);
+    bool ran = weft__cycle_run(request);
     unlock_and_finalize();
     return ran;
 }
 
 void weft__collect_now(void) {
     if (!weft__may_collect()) return;
-    /* The caller is running, so no pause is under way: any that is counted later began later. */
+    /* The caller is running, so no pause is under way. A collection that is counted after this load
+     * therefore began its pause after the call. */
     int64_t before = weft__gc_counts.full_collections;
     if (!lock_unless_inside_loader()) return;
     if (weft__gc_counts.full_collections == before)
-        weft__collection_run(&(weft__collection){.full = true});
+        weft__cycle_run(&(weft__cycle_request){.full = true});
     unlock_and_finalize();
 }
 
-/* Forced collections are young ones, which find missed barriers, and now and then full. */
+/* For "gc_every". Most of these collections are young, because only those expose missed
+ * barriers. */
 static void collect_if_forced(uint64_t every) {
     enum { FULL_EVERY = 4 };
     static _Atomic uint64_t allocations;
     uint64_t count = ++allocations;
     if (count % every != 0) return;
-    weft__collect(
-        &(weft__collection){.full = count / every % FULL_EVERY == 0 || !weft__generations.value});
+    weft__collect(&(weft__cycle_request){.full = count / every % FULL_EVERY == 0 ||
+                                                 !weft__generations.value});
 }
 
-/* A task may do all of its allocating inside the bracket. */
-__attribute__((noinline)) static void owe_if_in_bracket(void) {
+/* A task may do all of its allocating inside the host's critical sections, where it cannot collect.
+ * Setting stop_put_off makes weft_gc_critical_end call weft_gc_safepoint, which can. */
+__attribute__((noinline)) static void defer_if_in_critical_section(void) {
     weft_task_head *head = &weft__thread_self()->task->head;
     if (head->critical == 0) return;
-    owed = true;
-    __atomic_store_n(&head->stop_put_off, true, __ATOMIC_RELAXED); /* see world.c */
+    deferred = true;
+    __atomic_store_n(&head->stop_put_off, true, __ATOMIC_RELAXED);
 }
 
-/* Whoever finds a collection starting carries on a little, and helps once it is stopped. */
+/* If another thread is already starting a collection, a caller with little debt goes on allocating
+ * until it is stopped. With more debt it waits, so that the heap cannot outgrow the budget by
+ * much. */
 void weft__collect_if_due(void) {
     uint64_t every = weft__relaxed_load(&weft__collect_every.value);
-    size_t overdraft = weft__policy_overdraft();
-    if (weft__likely(!every && overdraft == 0) || weft__subsystem_start(&weft__collector) != 0)
-        return;
+    size_t debt = weft__policy_debt();
+    if (weft__likely(!every && debt == 0) || weft__subsystem_start(&weft__collector) != 0) return;
     if (every) collect_if_forced(every);
-    if (overdraft == 0) return;
-    owe_if_in_bracket();
+    if (debt == 0) return;
+    defer_if_in_critical_section();
     if (!weft__may_collect()) return;
-    if (overdraft > 1 ? !lock_unless_inside_loader() : !try_to_lock(0)) return;
-    if (weft__policy_overdraft() > 0)
-        weft__collection_run(&(weft__collection){.full = weft__policy_wants_full()});
+    if (debt > 1 ? !lock_unless_inside_loader() : !try_to_lock(0)) return;
+    if (weft__policy_debt() > 0)
+        weft__cycle_run(&(weft__cycle_request){.full = weft__policy_wants_full()});
     unlock_and_finalize();
     weft__finalizer_task_keep_up(weft__thread_self()->task);
 }
 
-/* Out of line, so that its frame is in what was wiped. */
+/* Out of line, so that its frame lies in the part of the stack that has just been wiped. */
 __attribute__((noinline)) static void collect_on_request(bool full) {
     int error;
     weft_task *self = weft__enter(&error);
@@ -124,12 +130,13 @@ __attribute__((noinline)) static void collect_on_request(bool full) {
         if (full || !weft__generations.value)
             weft__collect_now();
         else
-            weft__collect(&(weft__collection){.full = false});
+            weft__collect(&(weft__cycle_request){.full = false});
     }
     weft__leave(self);
 }
 
-/* Whoever asks expects an object that it has just dropped to go. */
+/* The host expects an object that it has just dropped to be freed, so stale pointers are first
+ * wiped from the stack below the caller. */
 static void wipe_and_collect(bool full) {
     weft__wipe_dead_frames();
     collect_on_request(full);
@@ -140,19 +147,21 @@ void weft_gc_collect_young(void) { wipe_and_collect(false); }
 
 static weft__scope_kind disabling = {"weft_gc_disable", weft_gc_enable};
 
-/* An attached caller cannot be here during a pause, and one that begins later sees the count. */
+/* An attached caller does not run during a pause, and any later pause sees the count. So no
+ * collection frees anything after this returns. */
 void weft_gc_disable(void) {
     int error;
     weft_task *self = weft__enter(&error);
-    disabled++;
+    weft__cycle_disabled++;
     if (!self) return;
     weft__scope_begin(self, &disabling);
     weft__leave(self);
 }
 
 int weft_gc_enable(void) {
-    int count = disabled;
-    while (count > 0 && !atomic_compare_exchange_weak(&disabled, &count, count - 1)) continue;
+    int count = weft__cycle_disabled;
+    while (count > 0 && !atomic_compare_exchange_weak(&weft__cycle_disabled, &count, count - 1))
+        continue;
     if (count == 0) return weft_fail(WEFT_EINVAL, "collection is not disabled");
     weft_task *self = weft__task_self();
     if (self) weft__scope_end(self, &disabling);
@@ -162,10 +171,10 @@ int weft_gc_enable(void) {
 __attribute__((noinline)) void weft_gc_safepoint(void) {
     weft__thread *thread = weft__thread_self();
     if (!thread) return;
-    __atomic_store_n(&thread->task->head.stop_put_off, false, __ATOMIC_RELAXED); /* see world.c */
+    __atomic_store_n(&thread->task->head.stop_put_off, false, __ATOMIC_RELAXED);
     if (weft__world_wants(thread)) weft__safepoint(thread);
-    if (!owed) return;
-    owed = false;
+    if (!deferred) return;
+    deferred = false;
     int error;
     weft_task *self = weft__enter(&error);
     if (!self) return;
@@ -173,8 +182,8 @@ __attribute__((noinline)) void weft_gc_safepoint(void) {
     weft__leave(self);
 }
 
-/* The assembly keeps the use even when this is inlined at link time. */
-void weft_gc_keep_alive(const void *object) { __asm__ volatile("" : : "r"(object) : "memory"); }
+void weft_gc_critical_begin_ffi(weft_task *self) { weft_gc_critical_begin(self); }
+void weft_gc_critical_end_ffi(weft_task *self) { weft_gc_critical_end(self); }
 
 WEFT__ATFORK(.lock = &collecting)
 

@@ -1,22 +1,20 @@
-/* Running a collection. The caller has entered, and holds no weft__lock. */
+/* Starting a collection. The caller has called weft__enter, and holds no weft__lock. */
 #pragma once
 #include "gc/cycle.h"
 #include "gc/init.h"
 #include <weft/object.h>
 
-bool weft__collection_is_disabled(void);
-
-/* False while collection is disabled, or the caller is in the critical bracket or in a hook of its
- * own collection. Then these do nothing. */
+/* False while collection is disabled, while the caller is in the host's critical section, and while
+ * it is in a hook of its own collection. The functions below then do not collect. */
 bool weft__may_collect(void);
 
-/* Collects if enough has been allocated, outside bytes included. */
+/* Collects if there is allocation debt, which includes outside memory. */
 void weft__collect_if_due(void);
 
-/* The rest need the collector to have started. */
+/* ---- These need the collector to have started. ---- */
 
-/* Returns after any full collection that began after the call. */
+/* Returns after a full collection that began after the call, on this thread or another. */
 void weft__collect_now(void);
 
-/* Runs a collection of the caller's own. False if it was held off. */
-bool weft__collect(const weft__collection *wanted);
+/* Runs the requested collection on this thread. False if the caller may not collect. */
+bool weft__collect(const weft__cycle_request *request);

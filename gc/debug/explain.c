@@ -1,33 +1,19 @@
-/* Where the memory is, and why: each answer comes from a full collection of its own. */
+/* The census counts marks, page by page.
+ *
+ * To explain why an object is alive, the collection marks on one thread and logs each object with
+ * the word that led to it. That word lies in a root, or in an object that was logged earlier. So
+ * one backward walk over the log finds a path from a root. */
+#include "gc/debug/explain.h"
 #include "base/os/pages.h"
-#include "base/runtime/memory.h"
 #include "gc/mark/tracer.h"
-#include "gc/trigger.h"
 #include "gc/weak/weak.h"
-#include "sched/mutator.h"
 #include "sched/roots.h"
 #include <stdarg.h>
 #include <stdio.h>
 #include <weft/error.h>
 
-static int collect(const weft__collection *wanted) {
-    int error;
-    weft_task *self = weft__enter(&error);
-    if (!self) return error;
-    error = weft__subsystem_start(&weft__collector);
-    if (!error && !weft__collect(wanted)) error = weft_fail(WEFT_EBUSY, "collection is held off");
-    weft__leave(self);
-    return error;
-}
-
-/* ---- The census. ---- */
-
-typedef struct tally {
-    size_t objects, bytes;
-} tally;
-
-static void count_marked(void *arg) {
-    tally *by_type = arg;
+void weft__census_count(void *tallies) {
+    weft__tally *by_type = tallies;
     for (const weft__page *page = weft__space.pages; page < weft__space.pages + weft__space.extent;
          page++) {
         if (!weft__page_has_objects(page)) continue;
@@ -39,43 +25,19 @@ static void count_marked(void *arg) {
     }
 }
 
-static void free_tallies(tally *const *by_type) { weft__free(*by_type); }
-
-int weft_gc_census(void (*report)(weft_gc_type type, const char *name, size_t objects, size_t bytes,
-                                  void *arg),
-                   void *arg) {
-    if (!report) return weft_fail(WEFT_EINVAL, "a census needs a function to report to");
-    __attribute__((cleanup(free_tallies))) tally *by_type =
-        weft__alloc(WEFT_GC_MAX_TYPES * sizeof *by_type);
-    if (!by_type) return WEFT_ENOMEM;
-    int error = collect(&(weft__collection){.full = true, .marked = count_marked, .arg = by_type});
-    for (weft_gc_type type = 0; !error && type < WEFT_GC_MAX_TYPES; type++)
-        if (by_type[type].objects > 0)
-            report(weft__type_shown(type), weft__types[type]->described.name, by_type[type].objects,
-                   by_type[type].bytes, arg);
-    return error;
-}
-
-/* ---- Why an object is alive. Each marked object is logged with what led to it, which was logged
- * earlier. An entry with no object names the kind of root that follows. Only a pause has the log.
- * ---- */
-
+/* The log, which exists only during a pause. An entry is an object and the word that led to it, or
+ * NULL and the name of the kind of root that the following entries were reached from. */
 static weft__pairs steps;
-static bool incomplete;
+static bool incomplete; /* the log ran out of memory */
 
-typedef struct question {
-    weft_gc_weak *weak;
-    char *text;
-    size_t size, used;
-    int error;
-} question;
-
-static void log_step(const void *object, const void *from) {
+void weft__path_log_object(const void *object, const void *from) {
     incomplete |= !weft__pairs_add(&steps, (void *)object, (void *)from);
 }
-static void log_stage(const char *roots) { log_step(NULL, roots); }
 
-__attribute__((format(printf, 2, 3))) static void say(question *asked, const char *format, ...) {
+void weft__path_log_roots(const char *kind) { weft__path_log_object(NULL, kind); }
+
+__attribute__((format(printf, 2, 3))) static void append(weft__path_query *asked,
+                                                         const char *format, ...) {
     if (asked->used >= asked->size) return;
     va_list args;
     va_start(args, format);
@@ -84,17 +46,21 @@ __attribute__((format(printf, 2, 3))) static void say(question *asked, const cha
     va_end(args);
 }
 
-static void say_root(question *asked, size_t index, const void *word) {
+/* Names the root at `word`, which led to the log's entry `index`. Entries that no kind of root
+ * precedes were reached from the scheduler's roots. */
+static void append_root(weft__path_query *asked, size_t index, const void *word) {
     char task[96] = "a channel or another value that Weft holds";
     while (index > 0 && steps.items[index].first) index--;
     if (steps.items[index].first && word) weft__scan_describe(word, task, sizeof task);
-    say(asked, "%s", steps.items[index].first ? task : (const char *)steps.items[index].second);
-    if (word) say(asked, " at %p", word);
-    say(asked, "\n");
+    append(asked, "%s", steps.items[index].first ? task : (const char *)steps.items[index].second);
+    if (word) append(asked, " at %p", word);
+    append(asked, "\n");
 }
 
-/* Walks back to the root, and leaves in each step the index of the next one, or 0 in the last. */
-static size_t trace_back(const void *object, const void **word) {
+/* Walks back from the object to a root. Returns the index of the path's first entry, and sets *word
+ * to the root's address. Each entry of the path is left with the index of the next entry in
+ * `second`, and the last with 0. */
+static size_t reverse_path(const void *object, const void **word) {
     size_t later = 0;
     for (size_t index = steps.count; object && index-- > 0;) {
         if (steps.items[index].first != object) continue;
@@ -106,36 +72,23 @@ static size_t trace_back(const void *object, const void **word) {
     return later;
 }
 
-static void answer(void *arg) {
-    question *asked = arg;
-    uintptr_t target = (uintptr_t)weft__weak_object(asked->weak);
-    weft__slot slot = weft__slot_at(&weft__space, target & weft__now_marking.mask);
+void weft__path_answer(void *query) {
+    weft__path_query *asked = query;
+    uintptr_t target = (uintptr_t)asked->weak->object;
+    weft__slot slot = weft__slot_at(&weft__space, target & weft__current_marking.mask);
     const void *object = slot.page && *slot.state == weft__space.mark ? slot.begin : NULL,
                *word = NULL;
     asked->error = !target ? WEFT_ECLOSED : !object ? WEFT_EINVAL : incomplete ? WEFT_ENOMEM : 0;
     if (!asked->error) {
-        size_t index = trace_back(object, &word);
-        say_root(asked, index, word);
+        size_t index = reverse_path(object, &word);
+        append_root(asked, index, word);
         do {
             const void *step = steps.items[index].first;
             const weft__page *page = weft__slot_at(&weft__space, (uintptr_t)step).page;
-            say(asked, "-> %s %p\n", page ? weft__types[page->type]->described.name : "", step);
+            append(asked, "-> %s %p\n", page ? weft__types[page->type]->options.name : "", step);
         } while ((index = (size_t)steps.items[index].second) != 0);
     }
     if (steps.items) weft__pages_unmap(steps.items, steps.capacity * sizeof *steps.items);
     steps = (weft__pairs){0};
     incomplete = false;
-}
-
-int weft_gc_why_alive(weft_gc_weak *weak, char *text, size_t size) {
-    if (!weak || !text || size == 0)
-        return weft_fail(WEFT_EINVAL, "it needs a weak reference and room for text");
-    *text = '\0';
-    question asked = {weak, text, size};
-    int error = collect(&(weft__collection){true, log_stage, log_step, answer, .arg = &asked});
-    if (error || !asked.error) return error;
-    return weft_fail(asked.error, "%s",
-                     asked.error == WEFT_ECLOSED  ? "the object has gone"
-                     : asked.error == WEFT_EINVAL ? "the reference is not to a collected object"
-                                                  : "out of memory for the paths");
 }

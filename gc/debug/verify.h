@@ -1,12 +1,8 @@
-/* The settings that find bugs, in Weft or in its host. Checked builds have both on. */
+/* The heap verifier, which finds bugs in Weft and missed barriers in its host. */
 #pragma once
 #include "base/runtime/setting.h"
-#include "gc/heap/space.h"
 
-extern weft__setting weft__verify, weft__poison;
+extern weft__setting weft__verify; /* on by default in checked builds */
 
-/* In a pause, once marking is over. Crashes with a report if the heap is not as it should be. */
+/* In a pause, after all marking. Crashes with a report if the heap is inconsistent. */
 void weft__verify_heap(void);
-
-/* Overwrites the page's newly dead objects, so that using one shows. */
-void weft__poison_dead(const weft__page *page);

@@ -1,19 +1,31 @@
-/* Allocating large objects, and freeing them by hand. */
+/* A large object takes its span directly from the page space. The head page's record has the type
+ * and the size, and its slot 0 has the object's state. Each tail page records its distance from the
+ * head, so that an interior pointer finds the object. */
 #include "gc/heap/large.h"
 #include "base/os/pages.h"
+#include "base/runtime/check.h"
 #include "base/util/sanitizer.h"
+#include "gc/heap/account.h"
 #include "gc/heap/local.h"
 #include "gc/heap/page.h"
-#include "gc/policy.h"
+#include "gc/heap/type.h"
 #include "sched/mutator.h"
 #include <string.h>
 
-static void describe(weft__page *first, size_t count, size_t size, weft_gc_type type) {
-    weft__page_describe(first, type, size);
+static bool is_whole_span(const weft__page *first, size_t count) {
+    for (size_t index = 1; index < count; index++)
+        if (first[index].use != WEFT__PAGE_LARGE_TAIL || first[index].from_head != index)
+            return false;
+    return first->use == WEFT__PAGE_LARGE && weft__page_span(first) == count;
+}
+
+static void format_span(weft__page *first, size_t count, size_t size, weft_gc_type type) {
+    weft__page_format(first, type, size);
     for (size_t index = 1; index < count; index++) {
-        first[index].use = WEFT__PAGE_REST;
-        first[index].back = (uint32_t)index;
+        first[index].use = WEFT__PAGE_LARGE_TAIL;
+        first[index].from_head = (uint32_t)index;
     }
+    weft__check(is_whole_span(first, count));
 }
 
 void *weft__large_alloc(size_t size, weft_gc_type type) {
@@ -21,28 +33,29 @@ void *weft__large_alloc(size_t size, weft_gc_type type) {
     size_t count = (size + WEFT__PAGE - 1) / WEFT__PAGE;
     weft__thread *thread = weft__thread_self();
     weft__critical_lock(thread, weft__heap_lock(thread));
-    weft__page *first = weft__space_take(count, weft__policy_limit());
+    weft__page *first = weft__space_take(count, weft__account_limit());
     if (first) {
-        /* Zeroing may take long, and the marker must not see the old words. So until then it is
-         * data. */
-        describe(first, count, size, WEFT_GC_DATA);
+        /* Zeroing may take long, so it is done outside the critical section. Until then the object
+         * has the type WEFT_GC_DATA, so that no marker scans the previous contents. */
+        format_span(first, count, size, WEFT_GC_DATA);
         if (WEFT__ASAN) __asan_unpoison_memory_region(weft__page_memory(first), count * WEFT__PAGE);
         *weft__page_states(first) = WEFT__SLOT_NEW;
-        first->used = true;
+        first->has_young = true;
     }
-    /* Volatile, so that the object is held as a pointer and not as a page to be multiplied out. */
+    /* Volatile, so that a collection finds the address on the stack. The compiler could otherwise
+     * keep only `first`, and compute the address later. */
     char *volatile object = first ? weft__page_memory(first) : NULL;
     weft__critical_unlock(thread, weft__heap_lock(thread));
     if (!first) return NULL;
 
-    weft__policy_count(count * WEFT__PAGE);
+    weft__account_allocated(count * WEFT__PAGE);
     if (type == WEFT_GC_DATA) return object;
     for (size_t index = 0; index < count; index++)
         if (first[index].dirty) memset(object + index * WEFT__PAGE, 0, WEFT__PAGE);
     weft__critical_lock(thread, weft__heap_lock(thread));
-    weft__page_describe(first, type, size);
+    weft__page_format(first, type, size);
     weft__critical_unlock(thread, weft__heap_lock(thread));
-    weft__cpu_order_stores(); /* as in heap.c */
+    weft__cpu_order_stores(); /* the zeroes must be visible first, as in local.c */
     return object;
 }
 
@@ -50,8 +63,9 @@ void weft__large_free(weft__page *first) {
     size_t count = weft__page_span(first);
     weft__thread *thread = weft__thread_self();
     weft__critical_lock(thread, weft__heap_lock(thread));
-    weft__space_give_now(first, count);
-    weft__policy_refund(count * WEFT__PAGE);
+    weft__check(is_whole_span(first, count));
+    weft__space_release(first, count);
+    weft__account_freed(count * WEFT__PAGE);
     weft__critical_unlock(thread, weft__heap_lock(thread));
 }
 
@@ -59,11 +73,13 @@ static weft__page *first_page_of(const char *object) {
     return &weft__space.pages[(size_t)(object - weft__space.base) / WEFT__PAGE];
 }
 
-/* With a free slot, no stray word can mark it again. */
-weft__page *weft__large_keep(void *object) {
+/* The slot is set to free, so that no stray word can mark the dead object. */
+weft__page *weft__large_exempt(void *object) {
     weft__page *first = first_page_of(object);
+    weft__check(first->use == WEFT__PAGE_LARGE && first->scan == WEFT__SCAN_NOTHING);
+    weft__check(!first->exempt && *weft__page_states(first) != weft__space.mark);
     *weft__page_states(first) = WEFT__SLOT_FREE;
-    first->kept = true;
+    first->exempt = true;
     return first;
 }
 
@@ -76,8 +92,9 @@ void weft__large_truncate(void *object) {
     if (low < high) weft__pages_discard((void *)low, high - low);
     weft__thread *thread = weft__thread_self();
     weft__critical_lock(thread, weft__heap_lock(thread));
+    weft__check(is_whole_span(first, count));
     first->slot_size = WEFT__PAGE;
-    weft__space_give_now(first + 1, count - 1);
-    weft__policy_refund((count - 1) * WEFT__PAGE);
+    weft__space_release(first + 1, count - 1);
+    weft__account_freed((count - 1) * WEFT__PAGE);
     weft__critical_unlock(thread, weft__heap_lock(thread));
 }

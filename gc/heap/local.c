@@ -1,33 +1,38 @@
-/* For each type and size class, a heap bumps through a run of free slots on a page of its own.
+/* Thread-local allocation. For each type and size class, a thread's heap has a run: a sequence of
+ * adjacent free slots on a page that no other thread allocates from. Allocation bumps a pointer
+ * through the run. The slots are zeroed and set to WEFT__SLOT_NEW when the run is made, so the bump
+ * writes nothing else.
  *
- * A thread that was stopped by the signal may be half-way through a bump, so its runs do not move.
- * Their slots only count as free during the marking, so that no stray word can make one old. */
+ * A collection takes the runs away from threads that stopped at a safepoint. A thread that was
+ * interrupted may be half-way through an inline bump, so it keeps its runs, and their pages are
+ * exempt from reclaiming. The unused slots of those runs are set to free during marking, so that a
+ * stray word cannot mark one: an object allocated there later would be taken for old. */
 #include "gc/heap/local.h"
 #include "base/os/pages.h"
 #include "base/runtime/check.h"
 #include "base/util/sanitizer.h"
-#include "gc/debug/verify.h"
+#include "gc/heap/account.h"
+#include "gc/heap/page.h"
 #include "gc/heap/type.h"
-#include "gc/policy.h"
 #include "sched/mutator.h"
 #include "sched/pause.h"
 #include <string.h>
 
-enum { MOST_SPARE_PAGES = 8 };
+enum { MOST_CACHED_PAGES = 8 };
 
 struct weft__heap {
     weft_gc_run runs[WEFT_GC_MAX_TYPES][WEFT_GC_RUNS_PER_TYPE]; /* mostly never touched */
-    uint64_t types[WEFT_GC_MAX_TYPES / 64]; /* a bit for each that has had a run */
-    weft__page *spare;                      /* taken in a batch, and not yet used */
-    size_t pages;                           /* used since the last collection */
-    size_t filled;                          /* bytes that the policy has yet to park of */
-    bool has_freed;
-    /* Lists of what the host has freed. To the collector these are still objects, so the links
-     * are negated. */
+    uint64_t types[WEFT_GC_MAX_TYPES / 64]; /* a bit for each type that may have a run */
+    weft__page *cached;                     /* pages taken in a batch, and not yet formatted */
+    size_t pages;                           /* allocated from since the last collection */
+    size_t filled;                          /* bytes of filled pages, not yet in weft__account */
+    bool has_freed;                         /* some list in `freed` may be non-empty */
+    /* Free lists of the objects given to weft_gc_free, linked through their first words. Their
+     * slots still count as objects, so the links are negated to hide them from marking. */
     uintptr_t freed[WEFT_GC_MAX_TYPES][WEFT__SIZE_CLASSES];
 };
 
-enum { HEAP_LOCKS = 256 }; /* threads beyond these share them */
+enum { HEAP_LOCKS = 256 }; /* with more threads than this, some share a lock */
 
 static struct { alignas(WEFT__CACHE_LINE) weft__spin lock; } heap_locks[HEAP_LOCKS];
 
@@ -46,63 +51,80 @@ static size_t slot_number(const weft__page *page, const char *address) {
     return (size_t)(address - weft__page_memory(page)) * page->reciprocal >> 32;
 }
 
-static void set_states(const weft_gc_run *run, const weft__page *page, uint8_t state) {
-    size_t first = slot_number(page, run->next);
-    memset(weft__page_states(page) + first, state, slot_number(page, run->end) - first);
+static bool all_equal(const uint8_t *states, size_t count, uint8_t state) {
+    for (size_t index = 0; index < count; index++)
+        if (states[index] != state) return false;
+    return true;
 }
 
-/* Moves to the page's first run of free slots from that one on, if it has any. */
+/* Changes the states of the run's unused slots. */
+static void set_states(const weft_gc_run *run, const weft__page *page, uint8_t from, uint8_t to) {
+    weft__check(page->use == WEFT__PAGE_SMALL && page->has_young && !page->unswept);
+    weft__check(weft__page_memory(page) <= run->next && run->next <= run->end);
+    size_t first = slot_number(page, run->next), count = slot_number(page, run->end) - first;
+    weft__check(all_equal(weft__page_states(page) + first, count, from));
+    memset(weft__page_states(page) + first, to, count);
+}
+
+/* Makes the run from the page's first free slots at or after slot number `from`, up to `most` of
+ * them. False if no slot there is free. */
 static bool advance(weft_gc_run *run, weft__page *page, size_t from, size_t most) {
     uint8_t *states = weft__page_states(page);
     size_t slots = weft__page_slots(page);
+    weft__check(run->next == run->end && from <= slots);
+    weft__check(page->use == WEFT__PAGE_SMALL && page->has_young && !page->unswept);
     uint8_t *first = memchr(states + from, WEFT__SLOT_FREE, slots - from);
     if (!first) return false;
     size_t count = (size_t)(states + slots - first);
     if (count > most) count = most;
-    /* Ahead of the run, a slot is either free or a survivor. */
+    /* Beyond the previous run, each slot is either free or marked. */
     const uint8_t *end = page->has_old ? memchr(first, weft__space.mark, count) : NULL;
     if (end) count = (size_t)(end - first);
+    weft__check(count > 0 && all_equal(first, count, WEFT__SLOT_FREE));
     run->next = weft__page_memory(page) + (first - states) * page->slot_size;
     run->end = run->next + count * page->slot_size;
     if (WEFT__ASAN) __asan_unpoison_memory_region(run->next, count * page->slot_size);
     if (page->dirty && page->type != WEFT_GC_DATA) memset(run->next, 0, count * page->slot_size);
     if (!page->dirty) page->dirty = true;
-    /* Neither a thread that races for a pointer nor a forked child may see the old words. */
+    /* The zeroes must be visible first. Otherwise a thread that reads a pointer to a new object in
+     * a data race, or a child process of fork(), could see the previous contents. */
     weft__cpu_order_stores();
     memset(first, WEFT__SLOT_NEW, count);
     return true;
 }
 
-/* A page counts once it is full. Were it counted when taken, one object each of many types and
- * sizes would spend the whole budget, again after every collection. */
+/* A page is charged to the allocation budget once it is full, not when it is taken. Otherwise one
+ * object each of many types and sizes would spend the whole budget after every collection. */
 static void report_filled(weft__heap *heap) {
-    weft__policy_count(heap->filled);
+    weft__account_allocated(heap->filled);
     heap->filled = 0;
 }
 
-/* A thread that allocates little takes single pages, and a busy one rarely takes the lock. */
+/* The batch grows with the thread's use: a thread that allocates little holds no unused pages, and
+ * a busy thread rarely takes the page space's lock. */
 static weft__page *new_page(weft__heap *heap, weft_gc_type type, unsigned size_class) {
-    if (!heap->spare) {
-        size_t count = heap->pages / MOST_SPARE_PAGES + 1;
-        if (count > MOST_SPARE_PAGES) count = MOST_SPARE_PAGES;
-        heap->spare = weft__space_take_some(count, weft__policy_limit());
-        if (!heap->spare) return NULL;
+    if (!heap->cached) {
+        size_t count = heap->pages / MOST_CACHED_PAGES + 1;
+        if (count > MOST_CACHED_PAGES) count = MOST_CACHED_PAGES;
+        heap->cached = weft__space_take_batch(count, weft__account_limit());
+        if (!heap->cached) return NULL;
         report_filled(heap);
     }
-    weft__page *page = heap->spare;
-    heap->spare = page->next;
-    weft__page_describe(page, type, weft__slot_sizes[size_class]);
-    page->room = WEFT__PAGE;
-    /* Also those past the last slot, which a pointer into the page's spare end selects. */
+    weft__page *page = heap->cached;
+    weft__check(page->use == WEFT__PAGE_FREE && !page->has_old);
+    heap->cached = page->next;
+    weft__page_format(page, type, weft__slot_sizes[size_class]);
+    page->free_bytes = WEFT__PAGE;
+    /* Includes the state after the last slot, which a pointer into the page's padding selects. */
     memset(weft__page_states(page), WEFT__SLOT_FREE, WEFT__PAGE_SLOTS);
     return page;
 }
 
-/* A trace function could not read a link, and a barrier's promise relies on a new object being
- * young.
- */
+/* A trace function would misread the free list's link. A type with a barrier needs new objects to
+ * be young, since their first stores may skip the barrier, and a reused slot may be old. */
 void weft__heap_free(weft__heap *heap, const weft__page *page, void *object) {
-    const weft_gc_type_options *type = &weft__types[page->type]->described;
+    weft__check(page->use == WEFT__PAGE_SMALL);
+    const weft_gc_type_options *type = &weft__types[page->type]->options;
     if (type->trace || type->barrier) return;
     if (page->type != WEFT_GC_DATA) memset(object, 0, page->slot_size);
     uintptr_t *list = &heap->freed[page->type][weft__size_class(page->slot_size)];
@@ -128,8 +150,7 @@ static void forget_freed(weft__heap *heap) {
 bool weft__heap_advance(weft__heap *heap, weft_gc_type type, unsigned size_class) {
     weft_gc_run *run = &heap->runs[type][size_class];
     weft__page *page = page_of(run);
-    return page && !weft__relaxed_load(&weft__collect_every.value) &&
-           advance(run, page, slot_number(page, run->end), WEFT__PAGE_SLOTS);
+    return page && advance(run, page, slot_number(page, run->end), WEFT__PAGE_SLOTS);
 }
 
 static bool refill(weft__heap *heap, weft_gc_type type, unsigned size_class, size_t most,
@@ -139,20 +160,20 @@ static bool refill(weft__heap *heap, weft_gc_type type, unsigned size_class, siz
     *again = false;
     if (run->next != run->end || (page && advance(run, page, slot_number(page, run->end), most)))
         return true;
-    if (page) heap->filled += page->room;
+    if (page) heap->filled += page->free_bytes;
     *run = (weft_gc_run){0};
     weft__chaos();
-    page = weft__page_unshelve(type, size_class);
+    page = weft__partial_list_pop(type, size_class);
     if (page) {
         size_t free_slots = weft__page_sweep(page);
-        *again = free_slots == 0; /* it needs no shelf until a full collection */
+        *again = free_slots == 0; /* a full page stays off the list until a full collection */
         if (*again) return false;
-        page->room = (uint32_t)(free_slots * page->slot_size);
+        page->free_bytes = (uint32_t)(free_slots * page->slot_size);
         report_filled(heap);
     } else if (!(page = new_page(heap, type, size_class))) {
         return false;
     }
-    page->used = true;
+    page->has_young = true;
     heap->pages++;
     heap->types[type / 64] |= UINT64_C(1) << (type % 64);
     return advance(run, page, 0, most);
@@ -179,22 +200,25 @@ static void each_run(const weft__thread *thread,
     }
 }
 
-static void give_up(weft_gc_run *run, weft__page *page) {
-    set_states(run, page, WEFT__SLOT_FREE);
+static void retire_run(weft_gc_run *run, weft__page *page) {
+    set_states(run, page, WEFT__SLOT_NEW, WEFT__SLOT_FREE);
     *run = (weft_gc_run){0};
 }
 
-static void keep(weft_gc_run *run, weft__page *page) {
-    set_states(run, page, WEFT__SLOT_FREE);
-    page->kept = true;
+static void suspend_run(weft_gc_run *run, weft__page *page) {
+    weft__check(!page->exempt); /* a page has at most one run */
+    set_states(run, page, WEFT__SLOT_NEW, WEFT__SLOT_FREE);
+    page->exempt = true;
 }
 
-static void resume(weft_gc_run *run, weft__page *page) {
-    if (weft__poison.value) weft__poison_dead(page);
+/* Sweeps the page, which weft__pages_reclaim has skipped. */
+static void resume_run(weft_gc_run *run, weft__page *page) {
+    weft__check(page->exempt);
+    if (weft__poison.value) weft__page_poison_dead(page);
     weft__page_sweep(page);
-    set_states(run, page, WEFT__SLOT_NEW);
+    set_states(run, page, WEFT__SLOT_FREE, WEFT__SLOT_NEW);
     page->has_old = page->marked;
-    page->kept = false;
+    page->exempt = false;
 }
 
 unsigned weft__heaps_retire(void) {
@@ -202,12 +226,12 @@ unsigned weft__heaps_retire(void) {
     for (const weft__thread *thread = weft__threads(); thread; thread = thread->next) {
         weft__heap *heap = thread->heap;
         if (!heap) continue;
-        each_run(thread, weft__thread_was_interrupted(thread) ? keep : give_up);
+        each_run(thread, weft__thread_was_interrupted(thread) ? suspend_run : retire_run);
         forget_freed(heap);
         if (!weft__thread_was_interrupted(thread)) memset(heap->types, 0, sizeof heap->types);
-        for (weft__page *page; (page = heap->spare);) {
-            heap->spare = page->next;
-            weft__space_give(page, 1);
+        for (weft__page *page; (page = heap->cached);) {
+            heap->cached = page->next;
+            weft__space_release_in_pause(page, 1);
         }
         busy += heap->pages > 1;
         heap->pages = heap->filled = 0;
@@ -217,7 +241,7 @@ unsigned weft__heaps_retire(void) {
 
 void weft__heaps_resume(void) {
     for (const weft__thread *thread = weft__threads(); thread; thread = thread->next)
-        if (thread->heap) each_run(thread, resume);
+        if (thread->heap) each_run(thread, resume_run);
 }
 
 static void lock_heaps(void) {
@@ -228,16 +252,17 @@ static void unlock_heaps(void) {
     for (int index = 0; index < HEAP_LOCKS; index++) weft__spin_unlock(&heap_locks[index].lock);
 }
 
-static void forget(weft_gc_run *run, weft__page *page) {
+static void forget_run(weft_gc_run *run, weft__page *page) {
     (void)page;
     *run = (weft_gc_run){0};
 }
 
-/* A vanished thread's run may be half moved. Its unused slots die in the next collection. */
+/* In a child process of fork(), another thread's run may be half updated. The next collection frees
+ * the run's unused slots as dead objects. */
 static void forget_other_runs(void) {
     for (const weft__thread *thread = weft__threads(); thread; thread = thread->next) {
         if (!thread->heap || thread == weft__thread_self()) continue;
-        each_run(thread, forget);
+        each_run(thread, forget_run);
         forget_freed(thread->heap);
     }
 }

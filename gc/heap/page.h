@@ -1,17 +1,9 @@
-/* Pages of small objects: their size classes, and sweeping them. A page belongs to one heap from
- * when it is acquired until a collection. Those with survivors then wait on their type's shelf. */
+/* Pages in use: size classes, partial lists, sweeping and reclaiming. */
 #pragma once
-#include "atomics/spin.h"
+#include "base/runtime/setting.h"
 #include "gc/heap/space.h"
 
-enum { WEFT__LARGEST_SMALL = WEFT__PAGE / 2, WEFT__SIZE_CLASSES = 37 };
-
-typedef struct weft__shelf {
-    weft__spin lock;
-    weft__page *first;
-} weft__shelf;
-
-extern uint8_t weft__size_classes[WEFT__LARGEST_SMALL / WEFT__GRANULE + 1];
+extern uint8_t weft__size_classes[WEFT__LARGEST_SMALL / WEFT__GRANULE + 1]; /* by granules */
 extern uint32_t weft__slot_sizes[WEFT__SIZE_CLASSES];
 
 static inline unsigned weft__size_class(size_t size) {
@@ -20,15 +12,22 @@ static inline unsigned weft__size_class(size_t size) {
 
 void weft__size_classes_init(void);
 
-/* Makes a free page one of that type, for slots of that size or for a large object. */
-void weft__page_describe(weft__page *page, weft_gc_type type, size_t slot_size);
+/* Sets a taken page's type and slot size. Above WEFT__LARGEST_SMALL, the page becomes the head of a
+ * large object. */
+void weft__page_format(weft__page *page, weft_gc_type type, size_t slot_size);
 
-/* In a critical section: takes a page off the shelf, or gives NULL. */
-weft__page *weft__page_unshelve(weft_gc_type type, unsigned size_class);
+/* In a critical section: removes a page from the partial list, or gives NULL. The caller must sweep
+ * the page, and may find it full. */
+weft__page *weft__partial_list_pop(weft_gc_type type, unsigned size_class);
 
-/* Frees the slots that the last collection did not mark, and counts the free ones. */
+/* Frees the slots that lack the current mark, and returns the number of free slots. */
 size_t weft__page_sweep(weft__page *page);
 
-/* After marking: frees each page with nothing alive, and shelves the rest to be swept on demand. A
- * young collection does so only for pages that have been used since the last one. */
+/* In a pause, after marking: frees each page that has no survivor, and puts the other small-object
+ * pages on their partial lists. A young collection visits only pages with `has_young`. */
 void weft__pages_reclaim(bool full);
+
+extern weft__setting weft__poison; /* on by default in checked and AddressSanitizer builds */
+
+/* In a pause, after marking: overwrites the page's dead objects, so that a later use shows. */
+void weft__page_poison_dead(const weft__page *page);

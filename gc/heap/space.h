@@ -1,5 +1,9 @@
-/* The one range of addresses that holds all objects, as pages, and what is kept beside it: a record
- * for each page and a state byte for each slot. Pages change hands in critical sections. */
+/* The page space: the one reserved address range that holds all objects, divided into pages, and
+ * its side tables. Objects have no header. A page holds objects of one type and one size (a "big
+ * bag of pages"), so an address alone leads to the object around it, as conservative marking needs
+ * (Boehm and Weiser, "Garbage Collection in an Uncooperative Environment", 1988).
+ *
+ * A slot is the place of one object. A span is a sequence of adjacent pages. */
 #pragma once
 #include "atomics/cpu.h"
 #include "atomics/relaxed.h"
@@ -10,67 +14,80 @@
 
 enum {
     WEFT__PAGE = 32 << 10,
-    WEFT__GRANULE = 16,
+    WEFT__GRANULE = 16,                            /* every slot size is a multiple of this */
     WEFT__PAGE_SLOTS = WEFT__PAGE / WEFT__GRANULE, /* at most */
+    WEFT__LARGEST_SMALL = WEFT__PAGE / 2,          /* a larger object has a span to itself */
+    WEFT__SIZE_CLASSES = 37,
+    WEFT__CARD_SHIFT = 9, /* as in weft_gc_changed */
+    WEFT__CARD = 1 << WEFT__CARD_SHIFT,
+    WEFT__PAGE_CARDS = WEFT__PAGE / WEFT__CARD,
 };
 
-/* A slot's state: free, new, or marked. Each full collection takes the next mark, so none has to
- * clear the last one's, and a young collection keeps it, so a marked object is an old one.
- * On a swept page, a slot that is not free is an object, or part of a run that a heap is using. On
- * an unswept one, only those with the latest mark are objects. */
+/* A slot's state byte: free, new, or one of 254 mark values. Each full collection moves on to the
+ * next value, which unmarks every object without a pass over the states. A young collection keeps
+ * the value, so a marked object is an old object. These are the sticky mark bits of Demers et al.,
+ * "Combining Generational and Conservative Garbage Collection", 1990.
+ *
+ * On a swept page, a slot that is not free holds an object or belongs to a thread's run (local.c).
+ * On an unswept page, only the slots with the current mark hold objects. */
 enum { WEFT__SLOT_FREE, WEFT__SLOT_NEW, WEFT__SLOT_FIRST_MARK, WEFT__SLOT_LAST_MARK = 255 };
 
 typedef enum weft__page_use {
     WEFT__PAGE_FREE,
     WEFT__PAGE_SMALL,
-    WEFT__PAGE_LARGE, /* the first of a large object, which is its slot 0 */
-    WEFT__PAGE_REST,
+    WEFT__PAGE_LARGE,      /* the head of a large object's span; the object is its slot 0 */
+    WEFT__PAGE_LARGE_TAIL, /* any later page of that span */
 } weft__page_use;
 
 typedef struct weft__page {
-    uint8_t use, scan;
+    uint8_t use;  /* a weft__page_use */
+    uint8_t scan; /* a weft__scan */
     uint16_t type;
-    atomic_bool marked; /* something on it has the latest mark */
-    bool has_old : 1;   /* that was so when the last collection ended */
-    bool used : 1;      /* allocated from since then */
-    bool unswept : 1;
-    bool kept : 1;             /* no collection reclaims it: see heap.c and large.h */
-    bool dirty;                /* it may hold what an earlier owner wrote */
-    uint32_t reciprocal;       /* 2^32 / slot_size, rounded up; 0 for a large object */
-    uint32_t back;             /* pages back to the object's first */
-    _Atomic uint32_t retraced; /* barrier.c: when it last traced a large object whole */
-    uint32_t room;             /* heap.c: the bytes that were free when a run came to it */
+    atomic_bool marked;            /* some slot has the current mark */
+    bool has_old : 1;              /* the value of `marked` when the last collection ended */
+    bool has_young : 1;            /* allocated from since a collection last reclaimed the page */
+    bool unswept : 1;              /* dead objects' states have not been set to free yet */
+    bool exempt : 1;               /* weft__pages_reclaim skips the page: see local.c and large.h */
+    bool dirty;                    /* its memory has been handed out before, so may not be zero */
+    uint32_t reciprocal;           /* 2^32 / slot_size, rounded up; 0 for a large object */
+    uint32_t from_head;            /* for a tail page, its distance in pages from the head */
+    _Atomic uint32_t rescanned_in; /* barrier.c: the last collection that rescanned the object */
+    uint32_t free_bytes;           /* local.c: the bytes that were free when a thread took it */
     size_t slot_size;
-    struct weft__page *next;
+    struct weft__page *next; /* in a partial list or a thread's page cache */
 } weft__page;
 
 typedef struct weft__space_layout {
     char *base;
-    size_t extent; /* no page beyond this many has ever been used */
-    weft__page *pages;
-    uint8_t *states;
-    uint8_t mark; /* the latest collection's */
+    size_t extent;     /* in pages: the high-water mark of those ever taken */
+    weft__page *pages; /* a record for each page */
+    uint8_t *states;   /* WEFT__PAGE_SLOTS bytes for each page */
+    uint8_t mark;      /* the current mark value */
 } weft__space_layout;
 
 extern weft__space_layout weft__space;
 
-/* Reserves room for a heap of that size, or what the process may have of it. */
+/* Reserves `size` bytes of address space, or less if the process cannot have as much. */
 int weft__space_reserve(size_t size);
 size_t weft__space_size(void);
 
-/* In a critical section or a pause. Taking is NULL if the pages in use would pass the limit. Taking
- * some gives a list of up to count single pages. Only a pause may give without the lock. */
+/* In a critical section or a pause. The first takes a span of `count` pages. The second takes up to
+ * `count` single pages, linked through `next`. Both give NULL if there is no room, or if the bytes
+ * in use would exceed `limit`. */
 weft__page *weft__space_take(size_t count, size_t limit);
-weft__page *weft__space_take_some(size_t count, size_t limit);
-void weft__space_give(weft__page *first, size_t count);
-void weft__space_give_now(weft__page *first, size_t count);
+weft__page *weft__space_take_batch(size_t count, size_t limit);
 
-/* Returns the memory of free pages to the system, but for about `keep` bytes. One at a time. */
+/* Free a span, in a critical section or in a pause respectively. */
+void weft__space_release(weft__page *first, size_t count);
+void weft__space_release_in_pause(weft__page *first, size_t count);
+
+/* Returns the memory of free pages to the system, except for about `keep` bytes. Only one thread
+ * at a time may call this. */
 void weft__space_trim(size_t keep);
 
 size_t weft__space_used(void);     /* bytes in pages that are in use */
-size_t weft__space_resident(void); /* and in free ones that have not been returned */
-bool weft__space_is_taken(const weft__page *page);
+size_t weft__space_resident(void); /* the same, plus free pages whose memory is not yet returned */
+bool weft__space_is_taken(const weft__page *page); /* in a pause */
 
 static inline char *weft__page_memory(const weft__page *page) {
     return weft__space.base + (size_t)(page - weft__space.pages) * WEFT__PAGE;
@@ -98,15 +115,15 @@ typedef struct weft__slot {
     uint8_t *state;
 } weft__slot;
 
-/* The slot around an address. It may be free. */
+/* In a pause: the slot that contains an address. The slot may be free. */
 static inline weft__slot weft__slot_at(const weft__space_layout *space, uintptr_t address) {
     size_t offset = address - (uintptr_t)space->base, index = offset / WEFT__PAGE;
     if (index >= space->extent) return (weft__slot){0};
     weft__page *page = &space->pages[index];
     if (page->use == WEFT__PAGE_FREE) return (weft__slot){0};
-    if (weft__unlikely(page->back)) {
-        index -= page->back;
-        page -= page->back;
+    if (weft__unlikely(page->from_head)) {
+        index -= page->from_head;
+        page -= page->from_head;
     }
     size_t number = (offset % WEFT__PAGE) * page->reciprocal >> 32;
     return (weft__slot){page, space->base + index * WEFT__PAGE + number * page->slot_size,
@@ -114,12 +131,12 @@ static inline weft__slot weft__slot_at(const weft__space_layout *space, uintptr_
 }
 
 /* The same outside a pause, where another thread may be raising the extent. */
-static inline weft__slot weft__slot_now_at(const void *address) {
-    size_t extent = __atomic_load_n(&weft__space.extent, __ATOMIC_ACQUIRE); /* pairs with space.c */
+static inline weft__slot weft__slot_of_address(const void *address) {
+    size_t extent = __atomic_load_n(&weft__space.extent, __ATOMIC_ACQUIRE); /* see commit() */
     if (extent == 0) return (weft__slot){0};
     weft__space_layout space = {weft__space.base, extent, weft__space.pages, weft__space.states};
     return weft__slot_at(&space, (uintptr_t)address);
 }
 
-/* WEFT_EINVAL unless an object can start there. */
+/* WEFT_EINVAL unless the address is the start of a slot in a page that is in use. */
 int weft__space_check_object(const void *object);

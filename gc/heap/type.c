@@ -1,24 +1,18 @@
-/* The table of types. */
+/* The table of types, indexed by weft_gc_type. Weft's own types come first, and the host appends to
+ * them. Entries are never removed, so readers take no lock. */
 #include "gc/heap/type.h"
+#include "base/runtime/check.h"
 #include "base/runtime/lock.h"
 #include "base/runtime/memory.h"
 #include "base/runtime/options.h"
 #include "base/runtime/subsystem.h"
-#include "gc/weak/coroutine.h"
 #include <weft/error.h>
-
-static void trace_ephemeron(weft_gc_tracer *tracer, void *object, size_t size) {
-    (void)size;
-    weft_gc_trace_ephemeron(tracer, object, (void **)object + 1);
-}
 
 static weft__type conservative = {{.name = "conservative"}, WEFT__SCAN_EVERY_WORD};
 static weft__type data = {{.name = "data"}, WEFT__SCAN_NOTHING};
 static weft__type opaque = {{.name = "opaque"}, WEFT__SCAN_NOTHING};
-static weft__type ephemeron = {{.name = "ephemeron", .trace = trace_ephemeron, .barrier = true},
-                               WEFT__SCAN_FUNCTION};
-static weft__type coroutine = {{.name = "coroutine", .trace = weft__coroutine_trace},
-                               WEFT__SCAN_FUNCTION};
+static weft__type ephemeron = {{.name = "ephemeron", .barrier = true}, WEFT__SCAN_FUNCTION};
+static weft__type coroutine = {{.name = "coroutine"}, WEFT__SCAN_FUNCTION};
 static weft__type weak = {{.name = "weak reference"}, WEFT__SCAN_NOTHING};
 static weft__type gpu = {{.name = "GPU array or graph"}, WEFT__SCAN_EVERY_WORD};
 static weft__type pinned = {{.name = "pinned GPU array"}, WEFT__SCAN_NOTHING};
@@ -34,25 +28,32 @@ weft__type *weft__types[WEFT_GC_MAX_TYPES] = {
     [WEFT__PINNED_TYPE] = &pinned,
 };
 _Atomic unsigned weft__type_count = WEFT__FIRST_HOST_TYPE;
-static weft__lock lock; /* over adding one */
+static weft__lock lock; /* serializes additions */
+
+void weft__type_set_trace(weft_gc_type type,
+                          void (*trace)(weft_gc_tracer *tracer, void *object, size_t size)) {
+    weft__check(type < WEFT__FIRST_HOST_TYPE && weft__types[type]->scan == WEFT__SCAN_FUNCTION);
+    weft__types[type]->options.trace = trace;
+}
 
 static uint64_t every_word(const weft_gc_layout *layout) {
     return layout->words == 64 ? UINT64_MAX : (UINT64_C(1) << layout->words) - 1;
 }
 
-static int check_layout(const weft_gc_layout *layout, const char *part) {
+static int check_layout(const weft_gc_layout *layout, const char *which) {
     if (layout->words > 64)
-        return weft_fail(WEFT_EINVAL, "the %s has %u words; above 64, use a trace function", part,
+        return weft_fail(WEFT_EINVAL, "the %s has %u words; above 64, use a trace function", which,
                          layout->words);
     if ((layout->pointers | layout->weak) & ~every_word(layout))
-        return weft_fail(WEFT_EINVAL, "the %s has bits set beyond its %u words", part,
+        return weft_fail(WEFT_EINVAL, "the %s has bits set beyond its %u words", which,
                          layout->words);
     if (layout->pointers & layout->weak)
-        return weft_fail(WEFT_EINVAL, "a word of the %s is both a pointer and weak", part);
+        return weft_fail(WEFT_EINVAL, "a word of the %s is both a pointer and weak", which);
     return 0;
 }
 
-/* What lies beyond a head with no elements is not the marker's to read. */
+/* A type without elements is never scanned as every word here, because its slot may be larger than
+ * its head. weft__page_format makes that choice for pages whose slots fit the head exactly. */
 static weft__scan scan_for(const weft_gc_type_options *type) {
     const weft_gc_layout *head = &type->head, *element = &type->element;
     if (type->trace) return WEFT__SCAN_FUNCTION;
@@ -90,7 +91,7 @@ int weft_gc_type_new(weft_gc_type *type, const weft_gc_type_options *options) {
     weft__type *made = name ? weft__alloc(sizeof *made) : NULL;
     if (made) {
         known.name = name;
-        made->described = known;
+        made->options = known;
         made->scan = scan_for(&known);
     }
     error = made ? add(made, type) : WEFT_ENOMEM;

@@ -1,26 +1,34 @@
-/* Types. A record never changes once it is published, apart from its shelves. */
+/* Object types. A type's record never changes once the type can have objects, apart from its
+ * partial lists. */
 #pragma once
-#include "gc/heap/page.h"
+#include "atomics/spin.h"
+#include "gc/heap/space.h"
 
-/* How the marker treats an object. */
+/* How a marker finds the pointers in an object. */
 typedef enum weft__scan {
     WEFT__SCAN_NOTHING,
     WEFT__SCAN_EVERY_WORD,
-    WEFT__SCAN_LAYOUT,
-    WEFT__SCAN_FUNCTION,
+    WEFT__SCAN_LAYOUT,   /* by the type's bitmaps */
+    WEFT__SCAN_FUNCTION, /* by calling the type's trace function */
 } weft__scan;
 
+/* The pages of one type and size class that hold survivors and belong to no thread. See page.c. */
+typedef struct weft__partial_list {
+    weft__spin lock; /* not taken in a pause */
+    weft__page *first;
+} weft__partial_list;
+
 typedef struct weft__type {
-    weft_gc_type_options described;
+    weft_gc_type_options options;
     weft__scan scan;
-    weft__shelf shelves[WEFT__SIZE_CLASSES];
+    weft__partial_list partial[WEFT__SIZE_CLASSES];
 } weft__type;
 
 extern weft__type *weft__types[WEFT_GC_MAX_TYPES];
-extern _Atomic unsigned weft__type_count; /* publishes them */
+extern _Atomic unsigned weft__type_count; /* raised after the new entry is stored */
 
-/* Weft trusts what is in its own objects, so a host sees all of their types as WEFT_GC_OPAQUE. That
- * type never has a page, so even the inline form cannot allocate with it. */
+/* The types of Weft's own objects. Weft trusts their contents, so the host is shown all of them as
+ * WEFT_GC_OPAQUE. That type never gets a page, so not even weft_gc_new can allocate with it. */
 enum {
     WEFT__EPHEMERON_TYPE = WEFT_GC_OPAQUE + 1,
     WEFT__COROUTINE_TYPE,
@@ -30,11 +38,16 @@ enum {
     WEFT__FIRST_HOST_TYPE,
 };
 
-static inline weft_gc_type weft__type_shown(weft_gc_type type) {
+/* While the collector starts: supplies the trace function of one of Weft's own types. */
+void weft__type_set_trace(weft_gc_type type,
+                          void (*trace)(weft_gc_tracer *tracer, void *object, size_t size));
+
+/* The type that the host is shown. */
+static inline weft_gc_type weft__type_public(weft_gc_type type) {
     return type > WEFT_GC_OPAQUE && type < WEFT__FIRST_HOST_TYPE ? WEFT_GC_OPAQUE : type;
 }
 
-/* Whether a young collection has to scan every old object of the type. */
+/* Whether a young collection has to scan every old object of the type, for lack of a barrier. */
 static inline bool weft__type_is_rescanned(const weft__type *type) {
-    return type->scan != WEFT__SCAN_NOTHING && !type->described.barrier;
+    return type->scan != WEFT__SCAN_NOTHING && !type->options.barrier;
 }

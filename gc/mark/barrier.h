@@ -1,17 +1,13 @@
-/* The cards that the write barrier sets, and what a young collection makes of them. */
+/* The remembered set: the old objects that may point at young objects. */
 #pragma once
 #include <weft/object.h>
 
-enum { WEFT__CARD_SHIFT = 9 }; /* as in weft_gc_changed */
-
-/* Once, for a heap of that size. */
-bool weft__cards_map(size_t heap_size);
-
-/* In a pause. A young collection scans old objects that may point at young ones: those under a set
- * card, and all of the types that promise no barrier. Several markers share the work, and each call
- * is false if none is left. It clears the cards. */
+/* In a pause, before marking. */
 void weft__remembered_begin(bool young);
+
+/* On any marker: claims some pages and cleans their cards. In a young collection, it also queues
+ * their remembered objects for scanning. False if no pages were left to claim. */
 bool weft__remembered_some(weft_gc_tracer *tracer);
 
-/* About how many bytes that came to. */
+/* After marking: about how many bytes of old objects were queued. */
 size_t weft__remembered_rescanned(void);

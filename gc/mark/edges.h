@@ -1,17 +1,24 @@
-/* The marker's fast path, for short objects in which every word may be a pointer. Their words are
- * queued as edges, to be looked up once their memory has been prefetched. */
+/* The marking loop's fast path, for short objects in which every word may be a pointer.
+ *
+ * An edge is a mark stack entry that holds one pointer, whose target has not been looked up yet. A
+ * cluster is the set of objects that one object reaches within a window of a few cache lines around
+ * it. Objects that were allocated together lie together, so clusters are common. Their members
+ * share a page record and are already prefetched, so they are marked without a look-up or the
+ * queue. */
 #pragma once
 #include "gc/mark/tracer.h"
 
-/* As the end of a range, these say that its begin is a pointer that has yet to be looked up. Hosts
- * make children after their parents, or before, so an edge that leads up or down its own page is
- * likely to have more that is alive beyond it. */
+/* An edge has the pointer in `begin`, and one of these in `end`. UP and DOWN say that the target is
+ * on the same page as the source, at a higher or a lower address. Hosts tend to allocate children
+ * consistently after or before their parents, so more live objects probably lie in that
+ * direction. */
 enum { WEFT__EDGE = 0, WEFT__EDGE_UP = 2, WEFT__EDGE_DOWN = 4 };
 
 enum {
-    WEFT__SHORT = 512, /* bytes */
-    /* The cache lines that a cluster may read besides its first object's: on each side after an
-     * edge from elsewhere, and beyond and behind one that leads up or down. */
+    WEFT__SHORT = 512, /* bytes: the largest object that the fast path scans */
+    /* A cluster's window, in cache lines besides the line where its first object starts. It extends
+     * AROUND to each side for a plain edge. For an UP or DOWN edge, it extends BEYOND in the edge's
+     * direction and BEHIND in the other. */
     WEFT__AROUND = 2,
     WEFT__BEYOND = 7,
     WEFT__BEHIND = 1,
@@ -20,7 +27,7 @@ enum {
 /* What a marker keeps in registers as it drains its stack. */
 typedef struct weft__progress {
     size_t bytes;  /* marked */
-    intptr_t step; /* a cache line, in the direction that the last cluster took */
+    intptr_t step; /* plus or minus a cache line: the direction in which the last cluster grew */
 } weft__progress;
 
 static inline bool weft__is_edge(weft__words words) { return words.end <= WEFT__EDGE_DOWN; }
@@ -29,7 +36,8 @@ static inline bool weft__in_heap(const weft__marking *by, uintptr_t value) {
     return value - (uintptr_t)by->space.base < by->space.extent * WEFT__PAGE;
 }
 
-/* What its cluster is likely to read. gcc drops a call to a function that only prefetches. */
+/* Prefetches what the edge's cluster is likely to read. It must be inlined, because gcc drops a
+ * call to a function that only prefetches. */
 __attribute__((always_inline)) static inline void
 weft__edge_prefetch(weft__words edge, weft__slot slot, intptr_t step) {
     __builtin_prefetch(slot.state);
@@ -43,7 +51,7 @@ weft__edge_prefetch(weft__words edge, weft__slot slot, intptr_t step) {
     __builtin_prefetch(slot.begin - WEFT__BEHIND * step);
 }
 
-/* How far the edge's cluster may go in a direction, in bytes. */
+/* How far the window of the edge's cluster extends in a direction, in bytes. */
 static inline size_t weft__edge_reach(weft__words edge, uintptr_t direction) {
     size_t lines = edge.end == WEFT__EDGE  ? WEFT__AROUND
                    : edge.end == direction ? WEFT__BEYOND
@@ -51,14 +59,15 @@ static inline size_t weft__edge_reach(weft__words edge, uintptr_t direction) {
     return lines * WEFT__CACHE_LINE;
 }
 
-/* For a pointer out of the cluster that begins at an address. */
+/* The edge for a pointer that leads out of the window that starts at the address `cluster`. */
 static inline weft__words weft__edge_leaving(uintptr_t cluster, uintptr_t value) {
     uintptr_t direction = value < cluster ? WEFT__EDGE_DOWN : WEFT__EDGE_UP;
     bool same_page = (value ^ cluster) < WEFT__PAGE;
     return (weft__words){(const weft__word *)value, same_page ? direction : WEFT__EDGE};
 }
 
-/* Queues the words that point into the heap, with no branch to mispredict. Returns the new top. */
+/* Pushes an edge for each word that points into the heap, without a branch to mispredict. Returns
+ * the new top of the stack. */
 static inline weft__words *weft__edges_push(const weft__marking *by, weft__words words,
                                             weft__words *top) {
     for (const weft__word *at = words.begin; (uintptr_t)at < words.end; at++) {
@@ -69,10 +78,9 @@ static inline weft__words *weft__edges_push(const weft__marking *by, weft__words
     return top;
 }
 
-/* Objects that were made together lie together, and then need neither a look-up nor the queue. From
- * an object that has just been marked, this marks all that it reaches within the edge's reach on
- * its page, and queues the edges that lead further: at most the words of two short objects and of
- * what is between them. */
+/* Marks the cluster of the object in `slot`, which has just been marked, and pushes an edge for
+ * each pointer that leaves the window. That is at most one edge for each word of the window and of
+ * a short object at either end. Returns the new top of the stack. */
 static inline weft__words *weft__edges_push_cluster(const weft__marking *by, weft__words edge,
                                                     weft__slot slot, weft__words *top,
                                                     weft__progress *progress) {
@@ -84,7 +92,7 @@ static inline weft__words *weft__edges_push_cluster(const weft__marking *by, wef
     const uintptr_t page = (uintptr_t)slot.begin - offset, low = page + from;
     const size_t span = (to < WEFT__PAGE ? to : WEFT__PAGE) - from;
     _Atomic uint8_t *states = (_Atomic uint8_t *)slot.state - (offset * reciprocal >> 32);
-    /* The two states that weft__slot_is_unmarked may accept. */
+    /* The two states that weft__slot_is_unmarked accepts; -1 matches no state. */
     const int old = by->full ? by->unmarked_old : -1;
     const int young = slot.page->unswept ? -1 : WEFT__SLOT_NEW;
 
@@ -102,6 +110,7 @@ static inline weft__words *weft__edges_push_cluster(const weft__marking *by, wef
             int state = weft__relaxed_load(&states[number]);
             if (state != old && state != young) continue;
             weft__relaxed_store(&states[number], by->space.mark);
+            weft__check(count < sizeof pending / sizeof *pending);
             pending[count++] = page + number * size;
             progress->bytes += size;
         } while ((uintptr_t)++at < object + size);

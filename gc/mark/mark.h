@@ -1,34 +1,29 @@
-/* Marking, in a pause. Only the thread that collects calls these, except where it says otherwise.
- */
+/* Marking, in a pause. Only the collecting thread calls these. */
 #pragma once
 #include "base/runtime/setting.h"
-#include <weft/object.h>
+#include "gc/mark/tracer.h"
 
 extern weft__setting weft__pointer_mask;
 
-int weft__mark_start(void); /* once, outside a pause */
+/* Begins a collection's marking. The first weft__mark_drain then also scans the scheduler's roots
+ * and, in a young collection, the remembered set. */
+void weft__mark_begin(bool full);
 
-/* Queues the scheduler's roots and, for a young collection, the remembered objects. Returns the
- * collecting thread's tracer. While that has an observer, nobody helps. */
-weft_gc_tracer *weft__mark_begin(bool full);
-
-/* These queue more. A range must stay readable until it has been traced. */
+/* These queue more roots. A range must stay readable until the next weft__mark_drain returns. */
 void weft__mark_range(const void *begin, const void *end);
 void weft__mark_pointer(const void *pointer);
 
-/* Queues what an unmarked object points at, other than itself. */
+/* Marks and queues the objects that an unmarked object points at, but not the object itself. */
 void weft__mark_contents(const void *object);
 
-/* Marks all that the queued work reaches, with other threads if there is much. */
-void weft__mark_trace(void);
-
-/* On any marker. True for an object that is not marked so far; false also for what is no object. */
-bool weft__is_unmarked(const void *pointer);
+/* One marking pass: marks all that the queued work reaches, with helper threads if there is
+ * much. */
+void weft__mark_drain(void);
 
 typedef struct weft__mark_totals {
     size_t marked_bytes, root_bytes;
-    unsigned most_markers;
+    unsigned most_markers; /* in any one pass */
 } weft__mark_totals;
 
-size_t weft__marked_so_far(void); /* bytes */
+size_t weft__marked_so_far(void); /* bytes, in this collection */
 weft__mark_totals weft__mark_end(void);

@@ -1,12 +1,7 @@
-/* Deciding weak slots and ephemerons, on the collecting thread once marking has run dry. */
+/* Scanning described objects: those whose type has a layout or a trace function. */
 #pragma once
-#include <stdbool.h>
+#include "gc/mark/tracer.h"
 
-/* Traces the values of ephemerons whose keys are marked. True if that marked anything. */
-bool weft__ephemerons_trace(bool forward);
-
-/* The same for chains in any order, through an index by key. It marks on one thread. */
-void weft__ephemerons_trace_chains(void);
-
-/* Zeroes those whose object or key is still unmarked, and forgets them all. */
-void weft__weak_slots_clear(void);
+/* Scans the words [begin, end) of one object. A trace function scans the whole object. */
+void weft__tracer_scan_described(weft_gc_tracer *self, const weft__word *begin,
+                                 const weft__word *end);

@@ -1,19 +1,23 @@
-/* One marker's state, and the inner loop of marking. Only its own thread touches a tracer. */
+/* A tracer is the state of one marker, that is, of one thread that marks. It has the marker's
+ * private mark stack. Only that thread touches the tracer while marking runs in parallel. */
 #pragma once
+#include "base/runtime/check.h"
 #include "base/util/sanitizer.h"
 #include "gc/heap/type.h"
 #include <stdalign.h>
 
 typedef uintptr_t __attribute__((may_alias)) weft__word;
 
-/* Words to scan. With DESCRIBED set in end, they are of an object whose type says which count. */
+/* An entry of a mark stack: a range of words to scan. If WEFT__DESCRIBED is set in `end`, the words
+ * belong to a described object: one whose layout or trace function says where the pointers are.
+ * edges.h defines a third kind of entry. */
 typedef struct weft__words {
     const weft__word *begin;
     uintptr_t end;
 } weft__words;
 enum { WEFT__DESCRIBED = 1 };
 
-/* A list of pairs that grows in a pause. */
+/* An array of pairs that can grow in a pause, because it maps pages and does not call malloc. */
 typedef struct weft__pairs {
     struct weft__pair {
         void *first, *second;
@@ -27,35 +31,88 @@ bool weft__pairs_add(weft__pairs *pairs, void *first, void *second);
 enum { WEFT__TRACER_STACK = 2048 };
 
 struct weft_gc_tracer {
-    alignas(WEFT__CACHE_LINE) size_t count;
-    size_t marked_bytes, root_bytes, scanned;
-    /* For finding bugs: told of each object as it is marked, and of the word or object that led to
-     * it. */
+    alignas(WEFT__CACHE_LINE) size_t count; /* of entries in `stack` */
+    size_t marked_bytes, root_bytes;
+    size_t scanned; /* roughly, in words; decides when to recruit helpers */
+    /* The observer, if any, is called for each object as it is marked. `from` is the word or object
+     * that led to it. A tracer with an observer marks alone, and without the fast path. */
     void (*observe)(const void *object, const void *from);
-    const void *source; /* what a trace function is tracing, or NULL */
-    weft__pairs weak;   /* a weak slot and NULL, or an ephemeron's key and value, not yet decided */
+    const void *source; /* the object whose trace function is running, or NULL */
+    /* Slots whose targets were unmarked when they were traced: a weak slot and NULL, or an
+     * ephemeron's key slot and value slot. weak/ephemeron.c resolves them. */
+    weft__pairs weak;
     weft__words stack[WEFT__TRACER_STACK];
 };
 
-/* What a collection marks by. It is copied into locals, since a store of a byte may alias anything.
- */
+/* The parameters of a collection's marking. Hot loops copy them into locals, because the compiler
+ * must assume that a store to a state byte changes any global. */
 typedef struct weft__marking {
     weft__space_layout space;
-    uintptr_t mask;
-    uint8_t unmarked_old; /* the mark before a full collection */
+    uintptr_t mask;       /* the "pointer_mask" setting */
+    uint8_t unmarked_old; /* in a full collection, the previous mark value */
     bool full;
 } weft__marking;
 
-extern weft__marking weft__now_marking;
+extern weft__marking weft__current_marking;
 
+/* ---- All tracers, and the mark stack that they share. ---- */
+
+/* The tracers that this collection has used. The first is the collecting thread's. */
+typedef struct weft__tracer_table {
+    weft_gc_tracer *items;
+    unsigned count;
+} weft__tracer_table;
+
+extern weft__tracer_table weft__tracers;
+
+static inline weft_gc_tracer *weft__main_tracer(void) { return weft__tracers.items; }
+
+/* Declared here only for weft__tracer_should_share. */
+typedef struct weft__shared_stack {
+    alignas(WEFT__CACHE_LINE) _Atomic unsigned idle; /* markers that are waiting for work */
+    alignas(WEFT__CACHE_LINE) weft__spin lock;       /* guards changes to the fields below */
+    _Atomic unsigned busy;                           /* markers that have work */
+    _Atomic size_t count;
+    weft__words *entries;
+    size_t capacity;
+    bool overflowed; /* entries were dropped, because the stack could not grow */
+} weft__shared_stack;
+
+extern weft__shared_stack weft__shared;
+
+int weft__tracers_start(void); /* once, outside a pause */
+
+/* The collecting thread brackets each marking pass with these, and is its first busy marker. The
+ * end is false if entries were dropped. No helper may still be running by then. */
+void weft__tracers_begin_pass(void);
+bool weft__tracers_end_pass(void);
+
+/* Makes a helper thread a busy marker. NULL if the pass is over, or no tracer is left. */
+weft_gc_tracer *weft__tracer_join(void);
+
+/* Moves the older half of the private stack to the shared stack. */
 void weft__tracer_spill(weft_gc_tracer *self);
 
+/* Whether another marker is waiting for work that this tracer could spill. */
+static inline bool weft__tracer_should_share(const weft_gc_tracer *self) {
+    return weft__relaxed_load(&weft__shared.idle) && self->count > 1 &&
+           !weft__relaxed_load(&weft__shared.count);
+}
+
+/* Refills an empty private stack from the shared stack, and waits if necessary. False once no
+ * marker has work left, which ends the pass. */
+bool weft__tracer_find_work(weft_gc_tracer *self);
+
+/* ---- Marking one object. ---- */
+
 static inline void weft__tracer_push(weft_gc_tracer *self, const void *begin, uintptr_t end) {
+    weft__check(self->count <= WEFT__TRACER_STACK);
     if (weft__unlikely(self->count == WEFT__TRACER_STACK)) weft__tracer_spill(self);
     self->stack[self->count++] = (weft__words){begin, end};
 }
 
-/* The part of an object between two addresses. A trace function is given all of it. */
+/* The entry for the bytes [begin, end) of an object. A trace function always gets the whole object,
+ * so its entry is an empty range at the object's start. */
 static inline weft__words weft__words_of(weft__scan how, const char *object, const char *begin,
                                          const char *end) {
     if (weft__likely(how == WEFT__SCAN_EVERY_WORD))
@@ -64,27 +121,37 @@ static inline weft__words weft__words_of(weft__scan how, const char *object, con
     return (weft__words){(const weft__word *)begin, (uintptr_t)end | WEFT__DESCRIBED};
 }
 
-static inline void weft__tracer_push_part(weft_gc_tracer *self, const weft__page *page,
-                                          const char *object, const char *begin, const char *end) {
+/* Queues the bytes [begin, end) of an object for scanning, unless its type has no pointers. */
+static inline void weft__tracer_push_object(weft_gc_tracer *self, const weft__page *page,
+                                            const char *object, const char *begin,
+                                            const char *end) {
+    weft__check(object <= begin && begin < end && end <= object + page->slot_size);
     if (page->scan == WEFT__SCAN_NOTHING) return;
     weft__words words = weft__words_of(page->scan, object, begin, end);
     weft__tracer_push(self, words.begin, words.end);
 }
 
-/* Whether the slot holds an object that this collection has yet to mark. */
+/* Whether the slot holds an object that this collection has yet to mark. A new slot on an unswept
+ * page died in an earlier collection, and so did a slot with any older mark value. Refusing those
+ * keeps a stray word from reviving an object whose pointers dangle. */
 static inline bool weft__slot_is_unmarked(const weft__marking *by, weft__slot slot) {
     if (!slot.page) return false;
     uint8_t state = weft__relaxed_load((_Atomic uint8_t *)slot.state);
     return state == WEFT__SLOT_NEW ? !slot.page->unswept : by->full && state == by->unmarked_old;
 }
 
-/* Two markers may both take an object, which only repeats work. */
+/* The same for the object around a pointer, on any marker. False if there is no object. */
+bool weft__is_unmarked(const void *pointer);
+
+/* Testing and setting a mark are not one atomic operation. Two markers may both mark an object,
+ * which only repeats work. */
 static inline void weft__slot_set_mark(const weft__marking *by, weft__slot slot) {
     weft__relaxed_store((_Atomic uint8_t *)slot.state, by->space.mark);
     if (weft__unlikely(!weft__relaxed_load(&slot.page->marked)))
         weft__relaxed_store(&slot.page->marked, true);
 }
 
+/* If `value` points into an unmarked object, marks the object and queues it for scanning. */
 static inline void weft__tracer_mark(weft_gc_tracer *self, const weft__marking *by, uintptr_t value,
                                      const void *from) {
     weft__slot slot = weft__slot_at(&by->space, value & by->mask);
@@ -94,16 +161,14 @@ static inline void weft__tracer_mark(weft_gc_tracer *self, const weft__marking *
     weft__slot_set_mark(by, slot);
     if (weft__unlikely(self->observe)) self->observe(slot.begin, from);
     self->marked_bytes += size;
-    weft__tracer_push_part(self, page, slot.begin, slot.begin, slot.begin + size);
+    weft__tracer_push_object(self, page, slot.begin, slot.begin, slot.begin + size);
 }
 
+/* Conservative scanning reads words that a sanitizer would object to, such as a stack's red
+ * zones. */
 WEFT__UNSANITIZED static inline uintptr_t weft__read_word(const weft__word *at) {
     return *(const volatile weft__word *)at;
 }
-
-/* trace.c: scans words of a described object. */
-void weft__tracer_scan_described(weft_gc_tracer *self, const weft__word *begin,
-                                 const weft__word *end);
 
 /* The aligned words of a range. */
 static inline weft__words weft__whole_words(const void *begin, const void *end) {
@@ -111,6 +176,3 @@ static inline weft__words weft__whole_words(const void *begin, const void *end) 
     uintptr_t high = (uintptr_t)end & -sizeof(weft__word);
     return (weft__words){(const weft__word *)low, high > low ? high : low};
 }
-
-/* mark.c: those that this collection has used. The first is the collecting thread's. */
-weft_gc_tracer *weft__tracers(unsigned *count);

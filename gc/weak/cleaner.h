@@ -1,38 +1,46 @@
-/* Ties a resource of the runtime to a collected object, apart from the host's own finalizer. */
+/* A cleaner releases a resource of the runtime's own once a collected object has died, like Java's
+ * java.lang.ref.Cleaner. It is independent of any finalizer that the host gives the object, and
+ * cannot resurrect the object. */
 #pragma once
 #include <stdatomic.h>
 #include <stdbool.h>
 
-/* It lives outside the collected heap and outside all roots, until it is released. */
+/* The owner keeps this record outside the collected heap and outside all roots, until `release` is
+ * called. It sets the two flags before weft__cleaner_add. */
 typedef struct weft__cleaner {
-    /* Cleared in the pause that finds the object gone for good, that is, after its finalizer has
-     * run and before its address can be used again. */
+    /* Cleared by the pause that finds the object dead for good: after any finalizer of the object
+     * has run, and before its address can be reused. */
     void *_Atomic object;
     void (*release)(struct weft__cleaner *cleaner);
     struct weft__cleaner *next;
-    bool calls_host; /* its release may want a lock of the host's, so no other task waits for it */
-    /* Set for a large, unscanned object whose bytes a GPU may use until the release. Its pages are
-     * then reused only after the release. */
+    /* `release` calls the host, and so may need a lock of the host's. Only the finalizer task runs
+     * such a cleaner, and weft__cleaners_run does not wait for it. */
+    bool calls_host;
+    /* For a large, pointer-free object whose bytes a GPU may use until `release` returns. The
+     * object's pages are not reused before then. */
     bool keeps_pages;
     struct weft__page *kept; /* the first of those pages, once the object is dead */
 } weft__cleaner;
 
-/* release runs once, some time after object is cleared: on the finalizer task, which
- * weft_gc_wait_finalizers waits for, or in weft__cleaners_run. It may wait. The caller has entered.
- * WEFT_EINVAL if object is not the start of a collected object. Takes no weft__lock. */
+/* `release` runs once, some time after cleaner->object is cleared, and may wait. It runs on the
+ * finalizer task, which weft_gc_wait_finalizers waits for, or in weft__cleaners_run.
+ * The caller has called weft__enter. Takes no weft__lock. WEFT_EINVAL if `object` is not the start
+ * of a collected object. */
 int weft__cleaner_add(weft__cleaner *cleaner, void *object,
                       void (*release)(weft__cleaner *cleaner));
 
-/* Releases the cleaners that are due, on the calling task, and returns when all of them have been.
- * It leaves those that call the host, and only their release functions may call it. */
+/* Runs the due cleaners on the calling task, except for those with `calls_host`, and also waits for
+ * any that another task is running. A `release` function may call this only if its own cleaner has
+ * `calls_host`. */
 void weft__cleaners_run(void);
 
-/* The same, but only if releasing has fallen behind. Many tasks can make cleaners faster than the
- * one finalizer task releases them, so they call this first, with no weft__lock held. */
+/* The same, but only if there is a large backlog. Many tasks can add cleaners faster than the
+ * single finalizer task runs them, so they call this before adding one, with no weft__lock held. */
 void weft__cleaners_keep_up(void);
 
-/* For the finalizer task: releases all that are due. */
+/* For the finalizer task: runs every due cleaner. */
 void weft__cleaners_run_all(void);
 
-/* For the collector, once all marking is over. True if any cleaner became due. */
+/* In a pause, after all marking: makes the cleaners of unmarked objects due. True if there were
+ * any. */
 bool weft__cleaners_find_dead(bool full);

@@ -1,17 +1,18 @@
-/* Making coroutines, tracing their stacks, and finding those that were abandoned. Any stack that
- * one may have is on a list, and stays there when it is given back, until the next pause. So
- * coroutines that finish touch no shared memory. */
+/* Tracing the stacks of suspended coroutines, and recovering the stacks of abandoned coroutines.
+ *
+ * Every stack that a coroutine may be using is on the list `lent`. A coroutine that finishes
+ * returns its stack to the scheduler's pool, but the stack stays on the list until the next pause.
+ * So finishing, and reusing that stack, write nothing that threads share. */
 #include "gc/weak/coroutine.h"
-#include "gc/mark/mark.h"
+#include "base/runtime/check.h"
+#include "gc/heap/account.h"
 #include "gc/mark/tracer.h"
-#include "gc/policy.h"
-#include "gc/trigger.h"
 #include "sched/coroutine.h"
 #include "sched/mutator.h"
 #include "sched/roots.h"
-#include <weft/error.h>
 
-/* What a stack counts as towards collections: its first page, and its share of the page tables. */
+/* The bytes that a stack is charged as: its first page, and its share of the system's page
+ * tables. */
 enum { STACK_COST = 8 << 10 };
 
 weft__setting weft__coroutine_stack_size = {"coroutine_stack_size", WEFT__SETTING_SIZE,
@@ -19,7 +20,8 @@ weft__setting weft__coroutine_stack_size = {"coroutine_stack_size", WEFT__SETTIN
                                             .live = true,           .value = 256 << 10};
 
 static weft__stack *_Atomic lent;
-static size_t lent_at_most, lent_now; /* in pauses; the first since the last trim */
+static size_t lent_now;     /* the list's length after the last pause */
+static size_t lent_at_most; /* the greatest length that a pause has found since the last trim */
 
 static void trace_frames(const void *begin, const void *end, void *arg) {
     weft_gc_tracer *tracer = arg;
@@ -28,7 +30,8 @@ static void trace_frames(const void *begin, const void *end, void *arg) {
     weft_gc_trace_range(tracer, begin, size);
 }
 
-/* The type promises no barrier, since anyone may write to a suspended stack. */
+/* The type has no barrier, since any code with a pointer into a suspended stack may write there. A
+ * running coroutine's stack is scanned with its task, and an unstarted coroutine has no frames. */
 void weft__coroutine_trace(weft_gc_tracer *tracer, void *object, size_t size) {
     (void)size;
     const weft_coroutine *coroutine = object;
@@ -39,9 +42,10 @@ void weft__coroutine_trace(weft_gc_tracer *tracer, void *object, size_t size) {
 }
 
 void weft__coroutines_forget_dead(void) {
-    weft__stack *kept = lent;
+    weft__stack *survivors = lent;
     size_t count = lent_now = 0;
-    for (weft__stack **at = &kept, *stack; (stack = *at); count++) {
+    for (weft__stack **at = &survivors, *stack; (stack = *at); count++) {
+        weft__check(stack->is_lent);
         if (stack->coroutine && !weft__is_unmarked(stack->coroutine)) {
             at = &stack->next_lent;
             lent_now++;
@@ -49,15 +53,17 @@ void weft__coroutines_forget_dead(void) {
         }
         *at = stack->next_lent;
         stack->is_lent = false;
-        /* One that is dead and not suspended belonged to a task that did not survive a fork. */
+        /* A dead coroutine that is not suspended was running on a task that a fork() left
+         * behind. */
         if (stack->coroutine && stack->coroutine->state == WEFT__COROUTINE_SUSPENDED)
             weft__coroutine_drop_stack(weft__thread_self(), stack->coroutine);
     }
-    lent = kept;
+    lent = survivors;
     if (count > lent_at_most) lent_at_most = count;
 }
 
-/* As many as a few nurseries' worth are left, since those are soon used again. */
+/* Trims only after the number of stacks in use has fallen by much more than a few young collections
+ * recycle, since those stacks are soon used again. */
 void weft__coroutines_trim(void) {
     enum { WORTH_KEEPING = 4096 };
     if (weft__scheduler.running || lent_at_most < 2 * lent_now + WORTH_KEEPING) return;
@@ -65,52 +71,22 @@ void weft__coroutines_trim(void) {
     weft__scheduler_trim_stacks();
 }
 
-static void note_lent(weft__stack *stack) {
+static void add_to_lent(weft__stack *stack) {
     stack->is_lent = true;
     stack->next_lent = lent;
     while (!atomic_compare_exchange_weak(&lent, &stack->next_lent, stack)) continue;
-    weft__policy_count(STACK_COST);
+    weft__account_allocated(STACK_COST);
 }
 
-/* False if there is none. */
-static bool give_stack(weft__thread *thread, weft_coroutine *coroutine, bool *counted) {
+bool weft__coroutine_give_stack(weft_coroutine *coroutine, bool *charged) {
+    weft__thread *thread = weft__thread_self();
     weft__critical_begin(thread);
     size_t size = weft__relaxed_load(&weft__coroutine_stack_size.value);
     weft__stack *stack = weft__coroutine_take_stack(thread, coroutine, size);
     if (stack) {
-        *counted = !stack->is_lent;
-        if (*counted) note_lent(stack);
+        *charged = !stack->is_lent;
+        if (*charged) add_to_lent(stack);
     }
     weft__critical_end(thread);
     return stack;
-}
-
-static weft_coroutine *make(weft_task *self, void *(*fn)(void *arg), void *arg) {
-    weft_coroutine *made = weft_gc_alloc_typed(WEFT__COROUTINE_TYPE, sizeof *made);
-    if (!made) return NULL;
-    made->fn = fn;
-    made->value = arg;
-    bool counted = false;
-    if (!give_stack(self->thread, made, &counted)) {
-        weft__collect_now();
-        if (!give_stack(self->thread, made, &counted)) {
-            weft__stack_fail(weft__coroutine_stack_size.value, "coroutine");
-            return NULL;
-        }
-    }
-    if (counted) weft__collect_if_due();
-    return made;
-}
-
-weft_coroutine *weft_coroutine_new(void *(*fn)(void *arg), void *arg) {
-    if (!fn) {
-        weft_fail(WEFT_EINVAL, "a coroutine needs a function");
-        return NULL;
-    }
-    int error;
-    weft_task *self = weft__enter(&error);
-    if (!self) return NULL;
-    weft_coroutine *made = make(self, fn, arg);
-    weft__leave(self);
-    return made;
 }

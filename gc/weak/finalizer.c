@@ -1,6 +1,16 @@
-/* Finalizers. Their records are outside the heap, so the collector sees only what it is shown. A
- * record stays registered until it starts to run, so that a due one can still be removed. */
+/* Finalization. A finalizer's record is in malloc memory, so it keeps its object and its argument
+ * alive only when this file marks them. The record is always on exactly one list:
+ *
+ *   young          a candidate: the next collection tests its object's mark
+ *   old            its object has survived a collection; a full collection makes it young again
+ *   a queue's due  its object was unreachable, and is resurrected until the finalizer has run
+ *   running        its function has been called, and has not returned
+ *
+ * Until it starts to run, the record is also in a hash table by object, so that the host can
+ * replace or remove even a due finalizer. The argument is treated like an ephemeron's value, with
+ * the object as the key. */
 #include "gc/weak/finalizer.h"
+#include "base/runtime/check.h"
 #include "base/runtime/lock.h"
 #include "base/runtime/map.h"
 #include "base/runtime/memory.h"
@@ -19,27 +29,28 @@ typedef struct finalizer {
     weft_gc_queue *queue;
     bool ordered;
     weft__link link;
-    weft__list *list; /* that link is in */
+    weft__list *list; /* the list that `link` is on */
 } finalizer;
 
 struct weft_gc_queue {
     weft__link link;
     weft__list due;
-    bool news;
+    bool needs_notify; /* finalizers have become due since `notify` was last called */
     void (*notify)(void *arg);
     void *arg;
-    weft__root_range held; /* of arg */
+    weft__root_range arg_root;
 };
 
-static weft__lock lock;      /* over all of these */
-static weft_mutex notifying; /* keeps queues from going away; taken first */
+static weft__lock lock; /* guards the records, the table, the lists and the queues */
+/* Held while `notify` functions run, so that no queue is freed meanwhile. Taken before `lock`. */
+static weft_mutex notifying;
 static weft__map registered;
-static weft__list young, old; /* not due; the old have been through a collection */
-static weft__list running, queues;
-static weft_gc_queue task_queue;
-static _Atomic unsigned ran_in_all;
+static weft__list young, old, running;
+static weft__list queues;        /* the host's */
+static weft_gc_queue task_queue; /* the finalizer task's */
+static _Atomic unsigned total_ran;
 
-unsigned weft__finalizers_ran(void) { return ran_in_all; }
+unsigned weft__finalizers_ran(void) { return total_ran; }
 
 void weft__finalizers_lock(void) { weft__lock_acquire(&lock); }
 void weft__finalizers_unlock(void) { weft__lock_release(&lock); }
@@ -55,6 +66,8 @@ static void move(finalizer *record, weft__list *to) {
 }
 
 static void drop(finalizer *record) {
+    weft__check(record->list == &young || record->list == &old ||
+                record->list == &record->queue->due);
     move(record, NULL);
     weft__map_remove(&registered, &record->entry);
     weft__free(record);
@@ -71,7 +84,8 @@ static int set_finalizer(void *object, void (*fn)(void *, void *), void *arg,
         record->arg = arg;
         record->queue = options->queue ? options->queue : &task_queue;
         record->ordered = options->ordered;
-        /* One that was due is found so again by a later collection, unless it has been rescued. */
+        /* If the finalizer was due, it becomes due again only if its object is still
+         * unreachable. */
         move(record, &young);
     } else if (record) {
         drop(record);
@@ -96,9 +110,9 @@ int weft_gc_finalize(void *object, void (*fn)(void *object, void *arg), void *ar
     return weft_gc_finalize_with(object, fn, arg, NULL);
 }
 
-/* ---- In a pause. It judges those in `young`, to which a full collection adds the old. ---- */
+/* ---- In a pause. ---- */
 
-static void mark_held(const weft__link *link) {
+static void mark_records(const weft__link *link) {
     for (; link; link = link->next) {
         weft__mark_pointer(record_of(link)->entry.key);
         weft__mark_pointer(record_of(link)->arg);
@@ -106,15 +120,16 @@ static void mark_held(const weft__link *link) {
 }
 
 static void mark_all_due(void) {
-    mark_held(task_queue.due.first);
+    mark_records(task_queue.due.first);
     for (const weft__link *link = queues.first; link; link = link->next)
-        mark_held(((const weft_gc_queue *)link)->due.first);
+        mark_records(((const weft_gc_queue *)link)->due.first);
 }
 
 void weft__finalizers_mark_due(bool full) {
     mark_all_due();
-    mark_held(running.first);
+    mark_records(running.first);
     if (!full) return;
+    /* By way of `old`, to keep the order of registration. */
     while (young.first) move(record_of(young.first), &old);
     while (old.first) move(record_of(old.first), &young);
 }
@@ -126,7 +141,7 @@ bool weft__finalizers_trace_arguments(bool forward) {
         const finalizer *record = record_of(link);
         if (!weft__is_unmarked(record->arg) || weft__is_unmarked(record->entry.key)) continue;
         weft__mark_pointer(record->arg);
-        weft__mark_trace();
+        weft__mark_drain();
         marked = true;
     }
     return marked;
@@ -138,7 +153,7 @@ void weft__finalizers_trace_ordered(void) {
         if (record->ordered && weft__is_unmarked(record->entry.key))
             weft__mark_contents(record->entry.key);
     }
-    weft__mark_trace();
+    weft__mark_drain();
 }
 
 bool weft__finalizers_find_due(void) {
@@ -146,43 +161,48 @@ bool weft__finalizers_find_due(void) {
     while (young.first) {
         finalizer *record = record_of(young.first);
         bool due = weft__is_unmarked(record->entry.key);
+        weft__check(record->list == &young && (due || !weft__is_unmarked(record->arg)));
         move(record, due ? &record->queue->due : &old);
-        record->queue->news |= due;
+        record->queue->needs_notify |= due;
         any |= due;
         for_task |= due && (record->queue == &task_queue || record->queue->notify);
     }
     if (any) mark_all_due();
-    weft__mark_trace();
+    weft__mark_drain();
     return for_task;
 }
 
-/* ---- Running them. ---- */
+/* ---- Running due finalizers. ---- */
 
-/* It also runs if the finalizer throws an exception to the caller of weft_gc_queue_run. */
-static void retire(finalizer *const *record) {
-    ran_in_all++;
+/* A cleanup handler, so that it also runs if the finalizer throws an exception to the caller of
+ * weft_gc_queue_run. */
+static void finish(finalizer *const *record) {
+    total_ran++;
     weft__finalizers_lock();
+    weft__check((*record)->list == &running);
     move(*record, NULL);
     weft__finalizers_unlock();
     weft__free(*record);
 }
 
-/* Out of line, so that the caller's frame keeps neither the object nor the argument. */
+/* False if the queue is empty. Out of line, so that no pointer to the object or the argument stays
+ * in the caller's frame. */
 __attribute__((noinline)) static bool run_first(weft_gc_queue *queue) {
     weft__finalizers_lock();
     finalizer *first = queue->due.first ? record_of(queue->due.first) : NULL;
     if (first) {
+        weft__check(first->queue == queue && first->list == &queue->due);
         weft__map_remove(&registered, &first->entry);
         move(first, &running);
     }
     weft__finalizers_unlock();
     if (!first) return false;
-    __attribute__((cleanup(retire))) finalizer *record = first;
+    __attribute__((cleanup(finish))) finalizer *record = first;
     record->fn(record->entry.key, record->arg);
     return true;
 }
 
-/* Those that become due meanwhile are left for the next call. */
+/* Finalizers that become due meanwhile are left for the next call. */
 static size_t run_queue(weft_gc_queue *queue) {
     size_t count = 0, ran = 0;
     weft__finalizers_lock();
@@ -192,19 +212,20 @@ static size_t run_queue(weft_gc_queue *queue) {
     return ran;
 }
 
-/* The first queue with news that has yet to be told, or NULL. */
-static const weft_gc_queue *take_news(void) {
+/* Finds a queue whose `notify` should be called, and clears its flag. NULL if there is none. */
+static const weft_gc_queue *next_to_notify(void) {
     weft__finalizers_lock();
     weft_gc_queue *queue = (weft_gc_queue *)queues.first;
-    while (queue && !(queue->news && queue->notify)) queue = (weft_gc_queue *)queue->link.next;
-    if (queue) queue->news = false;
+    while (queue && !(queue->needs_notify && queue->notify))
+        queue = (weft_gc_queue *)queue->link.next;
+    if (queue) queue->needs_notify = false;
     weft__finalizers_unlock();
     return queue;
 }
 
 void weft__finalizers_run(void) {
     weft_mutex_lock(&notifying);
-    for (const weft_gc_queue *queue; (queue = take_news());) queue->notify(queue->arg);
+    for (const weft_gc_queue *queue; (queue = next_to_notify());) queue->notify(queue->arg);
     weft_mutex_unlock(&notifying);
     run_queue(&task_queue);
 }
@@ -214,7 +235,7 @@ int weft_gc_queue_new(weft_gc_queue **queue, void (*notify)(void *arg), void *ar
     weft_gc_queue *made = weft__alloc(sizeof *made);
     if (!made) return WEFT_ENOMEM;
     *made = (weft_gc_queue){.notify = notify, .arg = arg};
-    weft__root_range_add(&made->held, &made->arg, sizeof made->arg);
+    weft__root_range_add(&made->arg_root, &made->arg, sizeof made->arg);
     weft__finalizers_lock();
     weft__list_append(&queues, &made->link);
     weft__finalizers_unlock();
@@ -237,10 +258,11 @@ void weft_gc_queue_free(weft_gc_queue *queue) {
         next = link->next;
         if (((finalizer *)link)->queue == queue) drop((finalizer *)link);
     }
+    weft__check(!queue->due.first);
     weft__list_remove(&queues, &queue->link);
     weft__finalizers_unlock();
     weft_mutex_unlock(&notifying);
-    weft__root_range_remove(&queue->held);
+    weft__root_range_remove(&queue->arg_root);
     weft__free(queue);
 }
 

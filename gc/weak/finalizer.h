@@ -1,23 +1,35 @@
-/* The registered finalizers, and those that are due. */
+/* The host's finalizers, and the queues of those that are due. */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>
 
-/* The collector holds the lock across its pause. */
+/* The collecting thread holds the lock across the pause. */
 void weft__finalizers_lock(void);
 void weft__finalizers_unlock(void);
 
-/* In a pause, in this order. First marks what due finalizers hold, as roots. */
+/* ---- In a pause, in this order. ---- */
+
+/* Queues the objects and arguments of due and running finalizers as roots. In a full collection, it
+ * also makes the old finalizers candidates again. */
 void weft__finalizers_mark_due(bool full);
-/* Traces the arguments of finalizers whose objects are marked. True if that marked anything. */
+
+/* Marks from the argument of each finalizer whose object is marked, first to last or last to first.
+ * True if that marked anything; the caller repeats it until it is false. */
 bool weft__finalizers_trace_arguments(bool forward);
-/* Traces what unmarked objects with ordered finalizers reach. */
+
+/* Marks what each unmarked object with an ordered finalizer reaches, so that the finalizers of
+ * those objects wait for a later collection. */
 void weft__finalizers_trace_ordered(void);
-/* Makes the rest due, and traces what they hold. True if the finalizer task has work. */
+
+/* Makes the finalizers of unmarked objects due, and resurrects those objects and the arguments by
+ * marking from them. True if the finalizer task has work. */
 bool weft__finalizers_find_due(void);
 
-/* How many have run, on any task. */
+/* ---- Outside pauses. ---- */
+
+/* How many finalizers have run, on any task. */
 unsigned weft__finalizers_ran(void);
 
-/* On the finalizer task: notifies the host's queues, and runs those that are due for the task. */
+/* On the finalizer task: notifies the host's queues, and runs the finalizers of the task's own
+ * queue. */
 void weft__finalizers_run(void);

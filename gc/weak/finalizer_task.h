@@ -1,24 +1,25 @@
-/* The task that runs finalizers and releases cleaners. It exists only while some are due. */
+/* The task that runs due finalizers and cleaners. It exists only while it has work. */
 #pragma once
 #include <weft/task.h>
 
-/* In a pause that has made some due. */
-void weft__finalizer_task_note(void);
+/* In a pause that has found work for the task. */
+void weft__finalizer_task_request_round(void);
 
-/* After a pause, with no lock held: starts the task if it is needed. */
+/* After a pause, with no lock held: starts the task if it has work and is not running. */
 int weft__finalizer_task_start(void);
 
-/* Gives it a second to end, before a shutdown. */
+/* Before a shutdown: waits up to a second for the task to end. */
 void weft__finalizer_task_drain(void);
 
-/* For an allocation that finds no room: gives due finalizers a second to run. The caller stays on
- * its thread. */
+/* For an allocation that finds no room: waits up to a second for due finalizers and cleaners to
+ * run. The caller stays on its thread. */
 void weft__finalizer_task_await(weft_task *self);
 
-/* Whether any have been due since the first of these was called. Their objects are not yet free. */
+/* Take the count of ended rounds before a collection, and pass it to the second function
+ * afterwards. True means that the task had work in between, so another collection may free more. */
 uint32_t weft__finalizer_task_ended(void);
 bool weft__finalizer_task_behind(uint32_t ended);
 
-/* After a collection that allocation has brought. If an earlier one's finalizers have not all run,
- * it waits in the same way, for as long as they keep running. */
+/* Back-pressure, after a collection that allocation triggered. If the finalizers of an earlier
+ * collection have not all run, waits on the same thread for as long as they make progress. */
 void weft__finalizer_task_keep_up(weft_task *self);

@@ -1,12 +1,24 @@
-/* What a pause does for weak references. */
+/* Weak references and disappearing links. */
 #pragma once
 #include <stdbool.h>
 #include <weft/gc.h>
 
-/* In a pause. */
-void *weft__weak_object(weft_gc_weak *weak);
+struct weft_gc_weak {
+    void *_Atomic object;
+    weft_gc_weak *next;
+};
 
-/* Clears those whose object is not marked. A finalizer may yet reach an unmarked reference, so
- * they are forgotten only once all marking is over. */
+/* Points a newly allocated reference at the object, and lists it. The caller is attached. */
+void weft__weak_add(weft_gc_weak *weak, void *object);
+
+/* ---- In a pause, under weft__roots_lock. ---- */
+
+/* Before finalizers resurrect anything: these clear the references and the links whose object is
+ * unmarked. A cleared link is removed. */
 void weft__weak_clear(bool full);
+void weft__links_clear(void);
+
+/* After all marking: these unlist the references that are themselves unmarked, and remove the links
+ * whose word lies in an unmarked object. Until then, a finalizer's object may still reach them. */
 void weft__weak_forget_dead(bool full);
+void weft__links_forget_dead(void);
