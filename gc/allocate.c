@@ -98,7 +98,7 @@ static void collect_for(weft_task *self, request *wanted) {
 }
 
 /* The task stays on its thread throughout, so wanted.thread remains valid. */
-__attribute__((noinline)) static void *allocate_slowly(weft_gc_type type, size_t size) {
+__attribute__((noinline)) static void *allocate_slowly(size_t size, weft_gc_type type) {
     int error;
     weft_task *self = weft__enter(&error);
     if (!self) return NULL;
@@ -120,8 +120,8 @@ __attribute__((noinline)) static void *allocate_slowly(weft_gc_type type, size_t
 
 /* For a size above WEFT_GC_LARGEST_INLINE, or a run that is exhausted before the end of its
  * page. */
-__attribute__((noinline)) static void *allocate_on_page(weft_task *self, weft_gc_type type,
-                                                        size_t size) {
+__attribute__((noinline)) static void *allocate_on_page(weft_gc_type type, size_t size,
+                                                        weft_task *self) {
     void *heap = self->head.heap, *object = NULL;
     if (heap && size <= WEFT__LARGEST_SMALL && type < WEFT_GC_MAX_TYPES) {
         unsigned size_class = weft__size_class(size);
@@ -133,15 +133,15 @@ __attribute__((noinline)) static void *allocate_on_page(weft_task *self, weft_gc
             object = bump(heap, type, size_class);
         weft__critical_end(self->thread);
     }
-    return object ? object : allocate_slowly(type, size);
+    return object ? object : allocate_slowly(size, type);
 }
 
 static inline void *allocate(weft_gc_type type, size_t size) {
     const weft__thread *thread = weft__thread_self();
-    if (weft__unlikely(!thread)) return allocate_slowly(type, size);
-    if (!weft__is_on_known_stack(thread->task)) return allocate_slowly(type, size);
+    if (weft__unlikely(!thread)) return allocate_slowly(size, type);
+    if (weft__unlikely(!weft__is_on_known_stack(thread->task))) return allocate_slowly(size, type);
     void *object = weft_gc_try_new(thread->task, type, size);
-    return weft__likely(object) ? object : allocate_on_page(thread->task, type, size);
+    return weft__likely(object) ? object : allocate_on_page(type, size, thread->task);
 }
 
 void *weft_gc_alloc(size_t size) { return allocate(WEFT_GC_CONSERVATIVE, size); }
