@@ -7,8 +7,7 @@ endif()
 set(python python3 -B -E) # so that PYTHONOPTIMIZE cannot drop the assertions
 set(flags ${WEFT_SANITIZE_FLAGS} -I${PROJECT_SOURCE_DIR}/include -L${CMAKE_LIBRARY_OUTPUT_DIRECTORY}
           -Wl,-rpath,${CMAKE_LIBRARY_OUTPUT_DIRECTORY} -L${WEFT_STAND_IN_DIR})
-set(scenario_flags -Wno-missing-field-initializers -I${PROJECT_SOURCE_DIR}/stress_tests/harness
-                   $<TARGET_OBJECTS:stress_harness>)
+set(scenario_flags -Wno-missing-field-initializers -I${PROJECT_SOURCE_DIR} $<TARGET_OBJECTS:stress_harness>)
 
 add_test(NAME docs.examples COMMAND_EXPAND_LISTS COMMAND ${python} ${CMAKE_CURRENT_SOURCE_DIR}/examples.py
          ${PROJECT_SOURCE_DIR} ${CMAKE_C_COMPILER} ${flags} -- "${scenario_flags}")

@@ -27,7 +27,8 @@ FAULTY = [
     (program('fputs("beware", stderr);'), "beware"),
     (program('puts("1");') + fenced("output", "2"), "does not print what is shown"),
     (program('return weft_init() || puts("1") < 0;') + fenced("output", "1"), "and no cause"),
-    (fenced("c", '#include "stress.h"\nstatic void skip(uint64_t seed) { stress_skip("no"); }\n'
+    (fenced("c", '#include "stress_tests/harness/stress.h"\n'
+                 'static void skip(uint64_t seed) { stress_skip("no"); }\n'
                  'STRESS_SCENARIO(.name = "a", .summary = "b", .round = skip)'), "did not run"),
     (fenced("output", "2"), "is not a program"),
     (fenced("c", "int a;"), "has no main"),
