@@ -46,6 +46,14 @@ typedef struct bin {
     block blocks[BIN_LENGTH];
 } bin;
 
+/* A free that must follow work on several streams, while the host captures on one of them. */
+typedef struct postponed_free {
+    struct postponed_free *next;
+    weft__cu_address address;
+    size_t count;
+    weft__point uses[];
+} postponed_free;
+
 typedef struct weft__device_pool {
     weft__driver_pool driver;
     _Atomic size_t bytes; /* in live arrays */
@@ -54,7 +62,8 @@ typedef struct weft__device_pool {
     _Atomic uint64_t frees; /* how many arrays have been freed */
     /* Held while the primary context's service stream is ordered after other streams. */
     weft__lock service_lock;
-    weft_mutex reclaim_mutex; /* held by the task that is reclaiming memory */
+    postponed_free *postponed; /* under service_lock */
+    weft_mutex reclaim_mutex;  /* held by the task that is reclaiming memory */
     atomic_bool reclaiming;
     uint64_t frees_when_trimmed; /* `frees` at the trimming thread's last round */
     bin bins[CACHE_BINS];
@@ -111,6 +120,47 @@ static void flush_cache(pool *self) {
     }
 }
 
+/* ---- Postponed frees. ---- */
+
+/* Under service_lock. If the record cannot be allocated, the block is leaked. */
+static void postpone_free(pool *self, const weft__memory *memory) {
+    size_t count = memory->uses.count;
+    postponed_free *record = weft__alloc_no_error(sizeof *record + count * sizeof(weft__point));
+    if (!record) return;
+    *record = (postponed_free){self->postponed, memory->address, count};
+    for (size_t index = 0; index < count; index++)
+        record->uses[index] = memory->uses.items[index].point;
+    self->postponed = record;
+}
+
+/* Orders the stream after the record's uses. False if the host still captures on one of them. */
+static bool try_to_order(weft__stream *stream, const postponed_free *record) {
+    int error = 0;
+    for (size_t index = 0; index < record->count && !error; index++)
+        error = weft__stream_order_after(stream, record->uses[index]);
+    return error != WEFT_EINVAL;
+}
+
+/* With the primary context bound: queues the postponed frees whose captures have ended, or all of
+ * them if `is_closing`. Returns whether any are left. */
+static bool queue_postponed_frees(weft__device *device, bool is_closing) {
+    pool *self = device->pool;
+    weft__stream *service = device->primary->service_stream;
+    weft__lock_acquire(&self->service_lock);
+    for (postponed_free **link = &self->postponed, *record; (record = *link);) {
+        if (try_to_order(service, record) || is_closing) {
+            *link = record->next;
+            weft__stream_free(service, record->address);
+            weft__free(record);
+        } else {
+            link = &record->next;
+        }
+    }
+    bool are_left = self->postponed;
+    weft__lock_release(&self->service_lock);
+    return are_left;
+}
+
 /* ---- Opening and closing. ---- */
 
 int weft__pool_open(weft__device *device) {
@@ -124,6 +174,7 @@ void weft__pool_close(weft__device *device) {
     pool *self = device->pool;
     if (!self) return;
     flush_cache(self);
+    queue_postponed_frees(device, true);
     weft__streams_drain(device);
     weft__driver_pool_close(&self->driver);
     weft__free(self);
@@ -142,6 +193,7 @@ static int trim(void *arg) {
     bool busy = frees != self->frees_when_trimmed, unfinished = busy;
     self->frees_when_trimmed = frees;
     if (!busy) flush_cache(self);
+    unfinished |= queue_postponed_frees(device, false);
     for (weft__context *each = weft__contexts; each; each = each->next)
         if (each->device == device) unfinished |= weft__streams_sync_frees(each);
     if (busy)
@@ -255,14 +307,15 @@ static weft__point last_use_of(const weft__memory *memory) {
     return last;
 }
 
-/* Uses the service stream, so that no task's stream waits for the others. The memory is not freed
- * if the ordering fails, which it does after a fault, or while the host captures on one of the
- * streams. */
+/* Uses the service stream, so that no task's stream waits for the others. The ordering fails after
+ * a fault, when the memory is lost anyway, and with WEFT_EINVAL while the host captures on one of
+ * the streams. */
 static int free_after_all_streams(void *arg) {
     const weft__memory *memory = arg;
     weft__context *primary = memory->resource.context;
     weft__lock_acquire(&primary->device->pool->service_lock);
     int error = weft__memory_order_after_uses(memory, primary->service_stream);
+    if (error == WEFT_EINVAL) postpone_free(primary->device->pool, memory);
     weft__lock_release(&primary->device->pool->service_lock);
     if (!error) weft__stream_free(primary->service_stream, memory->address);
     return error;
@@ -295,6 +348,7 @@ static void free_at_shutdown(weft__resource *resource) {
 static int drain_and_trim(void *arg) {
     weft__device *device = arg;
     flush_cache(device->pool);
+    queue_postponed_frees(device, false);
     weft__streams_drain(device);
     return weft__driver_pool_empty(&device->pool->driver);
 }

@@ -103,11 +103,31 @@ static void a_capture_on_an_adopted_stream_is_left_alone(void **state) {
     assert_int_equal(call_with("cuStreamDestroy", stream), 0);
 }
 
+static int read_late(void *array) {
+    weft_gpu_array *sum;
+    return hold_up() || make_floats(&sum, LARGE, 0) || add(sum, array) || weft_gpu_array_free(sum);
+}
+
+static void an_array_used_on_two_streams_is_freed_after_the_capture(void **state) {
+    (void)state;
+    void *stream = host_stream();
+    weft_gpu_array *shared = floats(LARGE, 1);
+    assert_ok(elsewhere(read_late, shared));
+    assert_ok(weft_gpu_stream_adopt(stream));
+    assert_ok(read_late(shared));
+    capture taking = begin_capture(stream);
+    assert_ok(weft_gpu_array_free(shared)); /* the stand-in checks at the end that it was freed */
+    finish_capture(&taking);
+    assert_ok(weft_gpu_stream_disown());
+    assert_int_equal(call_with("cuStreamDestroy", stream), 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_capture_survives_all_that_weft_does),
         cmocka_unit_test(a_captured_stream_is_refused_and_left_alone),
         cmocka_unit_test(a_capture_on_an_adopted_stream_is_left_alone),
+        cmocka_unit_test(an_array_used_on_two_streams_is_freed_after_the_capture),
     };
     return run_gpu_tests(tests);
 }
