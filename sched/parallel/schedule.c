@@ -250,7 +250,7 @@ static void run_partition(weft_task *self, weft__loop *loop, uint64_t partition)
 }
 
 static void run_assigned_partition(weft_task *self, weft__loop *loop) {
-    uint64_t began = weft__span_begin(), partition = self->arguments.part;
+    uint64_t began = weft__span_begin(), partition = self->arguments.partition;
     run_partition(self, loop, partition);
     if (weft__unlikely(began))
         trace_share(loop, began, partition_begin(loop, partition),
@@ -269,7 +269,7 @@ static void *static_thief(void *arg) {
 }
 
 static void assign_partition(weft__loop *loop, weft_task *thief, int partition) {
-    thief->arguments.part = (uint64_t)partition;
+    thief->arguments.partition = (uint64_t)partition;
     enlist_thief(loop, thief, static_thief);
 }
 

@@ -136,8 +136,8 @@ typedef struct weft__task_thief {
 typedef union weft__task_arguments {
     struct {
         uint64_t from, to;
-    } range;       /* parallel/: of a loop with the default schedule */
-    uint64_t part; /* parallel/: of a static loop */
+    } range;            /* parallel/: of a loop with the default schedule */
+    uint64_t partition; /* parallel/: of a static loop */
     struct {
         struct weft_group *group;
         int (*fn)(void *arg);

@@ -19,7 +19,8 @@ LIBRARY = """
     sched
     gc/heap gc/mark gc/weak gc/debug gc
     trampolines
-    cuda_ctx/driver cuda_ctx/stream cuda_ctx/memory cuda_ctx/kernel cuda_ctx
+    cuda_ctx/driver cuda_ctx/stream cuda_ctx/memory cuda_ctx/compiler cuda_ctx/queue
+    cuda_ctx/array cuda_ctx/kernel cuda_ctx/interop
 """.split()
 
 # The public headers that each layer implements. It may also include those of the layers below.

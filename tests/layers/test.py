@@ -39,8 +39,8 @@ refused sched/run/a.c #include <weft/new.h>
 refused sched/io/a_linux.c #include <sys/mman.h>
 refused base/os/a.c #include "base/runtime/log.h"
 refused atomics/a.c #include <weft/error.h>
-refused cuda_ctx/a.c #include <weft.h>
-refused cuda_ctx/a.c #include "tests/test.h"
+refused cuda_ctx/driver/a.c #include <weft.h>
+refused cuda_ctx/driver/a.c #include "tests/test.h"
 refused tools/train/a.c #include "base/util/hash.h"
 refused stress_tests/steps/a.c #include "../../sched/mutator.h"
 refused stress_tests/steps/a.c void weft__chaos_delay(void);
