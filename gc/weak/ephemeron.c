@@ -93,19 +93,31 @@ void weft__ephemerons_trace_chains(void) {
     weft__pages_unmap(by_key.items, by_key.capacity * sizeof *by_key.items);
 }
 
+static void keep_only_dead(weft__pairs *recorded) {
+    size_t dead = 0;
+    for (size_t index = 0; index < recorded->count; index++) {
+        void **key = recorded->items[index].first, **value = recorded->items[index].second;
+        if (weft__is_unmarked(*key))
+            recorded->items[dead++] = recorded->items[index];
+        else /* at the fixed point, a marked key has a marked value */
+            weft__check(!value || !weft__is_unmarked(*value));
+    }
+    recorded->count = dead;
+}
+
+/* All keys are tested before any slot is zeroed. Records may share a slot, and a zeroed key would
+ * count as alive. */
 void weft__weak_slots_clear(void) {
+    for (unsigned tracer = 0; tracer < weft__tracers.count; tracer++)
+        keep_only_dead(&weft__tracers.items[tracer].weak);
     for (unsigned tracer = 0; tracer < weft__tracers.count; tracer++) {
-        weft__pairs *recorded = &weft__tracers.items[tracer].weak;
-        for (size_t index = 0; index < recorded->count; index++) {
-            void **key = recorded->items[index].first, **value = recorded->items[index].second;
-            if (weft__is_unmarked(*key)) {
-                *key = NULL;
-                if (value) *value = NULL;
-            }
-            /* At the fixed point, a marked key has a marked value. */
-            weft__check(!value || !*key || !weft__is_unmarked(*value));
+        weft__pairs *dead = &weft__tracers.items[tracer].weak;
+        for (size_t index = 0; index < dead->count; index++) {
+            void **key = dead->items[index].first, **value = dead->items[index].second;
+            *key = NULL;
+            if (value) *value = NULL;
         }
-        recorded->count = 0;
+        dead->count = 0;
     }
 }
 

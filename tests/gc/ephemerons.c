@@ -91,12 +91,42 @@ static void a_key_outside_the_heap_never_goes(void **state) {
     assert_ptr_equal(weft_gc_ephemeron_get(entries[0], NULL), entries);
 }
 
+static void trace_two_values(weft_gc_tracer *tracer, void *object, size_t size) {
+    (void)size;
+    void **slots = object;
+    weft_gc_trace_ephemeron(tracer, slots, slots + 1);
+    weft_gc_trace_ephemeron(tracer, slots, slots + 2);
+}
+
+static void **volatile key_and_values;
+
+static void make_two_values(void *unused) {
+    (void)unused;
+    weft_gc_type type;
+    weft_gc_type_options options = {.size = sizeof options, .trace = trace_two_values};
+    if (weft_gc_type_new(&type, &options)) return;
+    key_and_values = weft_gc_alloc_typed(type, 3 * sizeof(void *));
+    first_key = key_and_values[0] = weft_gc_alloc(16);
+    key_and_values[1] = weft_gc_alloc(16);
+    last_value = weft_gc_weak_new(key_and_values[2] = weft_gc_alloc(16));
+}
+
+static void every_value_of_a_dead_key_is_zeroed(void **state) {
+    (void)state;
+    without_trace(make_two_values, NULL);
+    assert_true(survives_collection(last_value));
+    first_key = NULL;
+    assert_false(survives_collection(last_value));
+    for (int slot = 0; slot < 3; slot++) assert_null(key_and_values[slot]);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_chain_in_any_order_lives_and_dies_with_its_first_key),
         cmocka_unit_test(a_dropped_entry_keeps_nothing),
         cmocka_unit_test(entries_may_hold_entries),
         cmocka_unit_test(a_key_outside_the_heap_never_goes),
+        cmocka_unit_test(every_value_of_a_dead_key_is_zeroed),
     };
     return run_at_each_thread_count(tests);
 }
