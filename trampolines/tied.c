@@ -1,6 +1,6 @@
 /* weft_cfunction_tie: cfunctions that last as long as a collected object. The slot's context is a
- * cleaner (gc/cleaner.h), which refers to the object without keeping it alive, and frees the slot
- * once the object has died. A table by object address makes equal requests return the same
+ * cleaner (gc/weak/cleaner.h), which refers to the object without keeping it alive, and frees the
+ * slot once the object has died. A table by object address makes equal requests return the same
  * cfunction. Its lock is taken before the slot allocator's.
  *
  * This file is separate so that a static program that ties nothing does not link the collector. */

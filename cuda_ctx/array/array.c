@@ -27,10 +27,10 @@ int weft__array_new(weft_gpu_array **made, const weft__memory *pattern, weft__st
 
 int weft_gpu_array_new(weft_gpu_array **array, size_t size) {
     int error;
-    weft__queue *queue = weft__queue_enter(&error);
+    weft__gpu_queue *queue = weft__gpu_queue_enter(&error);
     weft__memory pattern = {.kind = &weft__pooled_memory, .size = size};
     if (queue) error = weft__array_new(array, &pattern, queue->stream);
-    return weft__queue_leave(queue, __func__, error);
+    return weft__gpu_queue_leave(queue, __func__, error);
 }
 
 static int make_view(weft_gpu_array **made, weft_gpu_array *array, size_t offset, size_t size) {
@@ -50,8 +50,9 @@ static int make_view(weft_gpu_array **made, weft_gpu_array *array, size_t offset
 
 int weft_gpu_array_view(weft_gpu_array **view, weft_gpu_array *array, size_t offset, size_t size) {
     int error;
-    weft__queue *queue = weft__queue_enter_no_stream(&error);
-    return weft__queue_leave(queue, __func__, queue ? make_view(view, array, offset, size) : error);
+    weft__gpu_queue *queue = weft__gpu_queue_enter_no_stream(&error);
+    return weft__gpu_queue_leave(queue, __func__,
+                                 queue ? make_view(view, array, offset, size) : error);
 }
 
 size_t weft_gpu_array_size(const weft_gpu_array *array) { return array ? array->size : 0; }
@@ -66,12 +67,12 @@ int weft_gpu_array_device(const weft_gpu_array *array, int *device) {
 int weft_gpu_array_free(weft_gpu_array *array) {
     if (!array) return 0;
     int error;
-    weft__queue *queue = weft__queue_enter_no_stream(&error);
+    weft__gpu_queue *queue = weft__gpu_queue_enter_no_stream(&error);
     if (queue)
         error = array->whole ? weft_fail(WEFT_EINVAL, "a view cannot be freed, only its array")
                              : weft__memory_free(array->memory);
     weft_gc_keep_alive(array);
-    return weft__queue_leave(queue, __func__, error);
+    return weft__gpu_queue_leave(queue, __func__, error);
 }
 
 /* ---- Pinned arrays. ---- */
@@ -147,22 +148,22 @@ static int make_pinned_array(weft_gpu_array **made, size_t size, weft__stream *s
 
 int weft_gpu_array_new_pinned(weft_gpu_array **array, size_t size) {
     int error;
-    weft__queue *queue = weft__queue_enter(&error);
+    weft__gpu_queue *queue = weft__gpu_queue_enter(&error);
     if (queue) error = make_pinned_array(array, size, queue->stream);
-    return weft__queue_leave(queue, __func__, error);
+    return weft__gpu_queue_leave(queue, __func__, error);
 }
 
-static int find_data(weft__queue *queue, void **data, weft_gpu_array *array) {
+static int find_data(weft__gpu_queue *queue, void **data, weft_gpu_array *array) {
     if (!data || !array || array->memory->device != WEFT__ON_HOST)
         return weft_fail(WEFT_EINVAL, "it needs a place and a pinned array");
     weft__access access = weft__array_access(array, 0, array->size, true);
-    int error = weft__queue_await(queue, &access);
+    int error = weft__gpu_queue_await(queue, &access);
     if (!error) *data = weft__access_host_address(&access);
     return error;
 }
 
 int weft_gpu_array_data(weft_gpu_array *array, void **data) {
     int error;
-    weft__queue *queue = weft__queue_enter(&error);
-    return weft__queue_leave(queue, __func__, queue ? find_data(queue, data, array) : error);
+    weft__gpu_queue *queue = weft__gpu_queue_enter(&error);
+    return weft__gpu_queue_leave(queue, __func__, queue ? find_data(queue, data, array) : error);
 }

@@ -48,18 +48,18 @@ static int issue_whole_copy(weft__cu_stream stream, void *copy) {
     return error ? error : weft__cu_check(weft__cu.cuStreamSynchronize(stream), "copying");
 }
 
-static int copy_directly(weft__queue *queue, transfer copy) {
+static int copy_directly(weft__gpu_queue *queue, transfer copy) {
     weft__stream *stream = queue->stream;
-    int error = weft__queue_await(queue, &copy.access);
+    int error = weft__gpu_queue_await(queue, &copy.access);
     if (!error)
-        error = weft__queue_submit(queue, &(weft__work){&copy.access, 1, issue_whole_copy, &copy,
-                                                        name_of(&copy), .blocks = true});
+        error = weft__gpu_queue_submit(queue, &(weft__work){&copy.access, 1, issue_whole_copy,
+                                                            &copy, name_of(&copy), .blocks = true});
     /* The stream is idle, so the GPU is not writing `finished`. */
     if (!error) *stream->finished = stream->issued;
     return error;
 }
 
-static int copy_staged(weft__queue *queue, transfer copy) {
+static int copy_staged(weft__gpu_queue *queue, transfer copy) {
     weft__stream *stream = queue->stream;
     int error = stream->staged + copy.size > WEFT__STAGING_SIZE ? weft__stream_wait(stream) : 0;
     if (error) return error;
@@ -68,20 +68,20 @@ static int copy_staged(weft__queue *queue, transfer copy) {
     weft__check(stream->staged <= WEFT__STAGING_SIZE);
 
     if (copy.access.range.write) memcpy(staged.host, copy.host, copy.size);
-    error = weft__queue_submit(queue,
-                               &(weft__work){&staged.access, 1, issue_copy, &staged, name_of(&copy),
-                                             .blocks = copy.access.array->memory->strides});
+    error = weft__gpu_queue_submit(
+        queue, &(weft__work){&staged.access, 1, issue_copy, &staged, name_of(&copy),
+                             .blocks = copy.access.array->memory->strides});
     if (error || copy.access.range.write) return error;
     error = weft__stream_wait(stream);
     if (!error) memcpy(copy.host, staged.host, copy.size);
     return error;
 }
 
-static int copy_pinned(weft__queue *queue, transfer copy) {
+static int copy_pinned(weft__gpu_queue *queue, transfer copy) {
     weft__work work = {&copy.access, 1};
     int error = weft__work_retain(&work, queue->stream);
     if (error) return error;
-    error = weft__queue_await(queue, &copy.access);
+    error = weft__gpu_queue_await(queue, &copy.access);
     void *data = weft__access_host_address(&copy.access);
     bool upload = copy.access.range.write;
     if (!error) memmove(upload ? data : copy.host, upload ? copy.host : data, copy.size);
@@ -89,14 +89,14 @@ static int copy_pinned(weft__queue *queue, transfer copy) {
     return error;
 }
 
-static int copy_host(weft__queue *queue, weft_gpu_array *array, void *host, size_t size,
+static int copy_host(weft__gpu_queue *queue, weft_gpu_array *array, void *host, size_t size,
                      bool upload) {
     if (!array || (size && !host))
         return weft_fail(WEFT_EINVAL, "it needs an array and host memory");
     if (size > array->size)
         return weft_fail(WEFT_EINVAL, "%zu bytes do not fit an array of %zu", size, array->size);
     transfer copy = {weft__array_access(array, 0, size, upload), host, size};
-    int error = weft__queue_refuse_recording(queue, upload ? "an upload" : "a download");
+    int error = weft__gpu_queue_refuse_recording(queue, upload ? "an upload" : "a download");
     if (!error) error = weft__memory_check(array->memory);
     if (error || !size) return error;
     if (array->memory->device == WEFT__ON_HOST) return copy_pinned(queue, copy);
@@ -106,16 +106,16 @@ static int copy_host(weft__queue *queue, weft_gpu_array *array, void *host, size
 
 int weft_gpu_upload(weft_gpu_array *array, const void *source, size_t size) {
     int error;
-    weft__queue *queue = weft__queue_enter(&error);
+    weft__gpu_queue *queue = weft__gpu_queue_enter(&error);
     if (queue) error = copy_host(queue, array, (void *)source, size, true);
-    return weft__queue_leave(queue, __func__, error);
+    return weft__gpu_queue_leave(queue, __func__, error);
 }
 
 int weft_gpu_download(void *destination, weft_gpu_array *array, size_t size) {
     int error;
-    weft__queue *queue = weft__queue_enter(&error);
+    weft__gpu_queue *queue = weft__gpu_queue_enter(&error);
     if (queue) error = copy_host(queue, array, destination, size, false);
-    return weft__queue_leave(queue, __func__, error);
+    return weft__gpu_queue_leave(queue, __func__, error);
 }
 
 /* ---- Between arrays. ---- */
@@ -151,7 +151,7 @@ static int refuse_overlap(const weft_gpu_array *to, const weft_gpu_array *from) 
     return error ? error : weft_fail(WEFT_EINVAL, "the arrays overlap");
 }
 
-static int copy_arrays(weft__queue *queue, weft_gpu_array *to, weft_gpu_array *from) {
+static int copy_arrays(weft__gpu_queue *queue, weft_gpu_array *to, weft_gpu_array *from) {
     if (!to || !from) return weft_fail(WEFT_EINVAL, "it needs two arrays");
     if (to->size != from->size)
         return weft_fail(WEFT_EINVAL, "an array of %zu bytes cannot be copied to one of %zu",
@@ -166,15 +166,15 @@ static int copy_arrays(weft__queue *queue, weft_gpu_array *to, weft_gpu_array *f
     work.blocks = (target == WEFT__ON_HOST && source == WEFT__ON_HOST) || to->memory->strides;
     work.any_device =
         target != WEFT__ON_HOST && source != WEFT__ON_HOST && (target != here || source != here);
-    if (work.any_device) error = weft__queue_refuse_recording(queue, "a copy on another GPU");
+    if (work.any_device) error = weft__gpu_queue_refuse_recording(queue, "a copy on another GPU");
     if (!error) error = weft__cu_require(WEFT__CU_COPIES);
-    return error ? error : weft__queue_submit(queue, &work);
+    return error ? error : weft__gpu_queue_submit(queue, &work);
 }
 
 int weft_gpu_copy(weft_gpu_array *to, weft_gpu_array *from) {
     int error;
-    weft__queue *queue = weft__queue_enter(&error);
-    return weft__queue_leave(queue, __func__, queue ? copy_arrays(queue, to, from) : error);
+    weft__gpu_queue *queue = weft__gpu_queue_enter(&error);
+    return weft__gpu_queue_leave(queue, __func__, queue ? copy_arrays(queue, to, from) : error);
 }
 
 /* ---- Fills. ---- */
@@ -206,7 +206,7 @@ static int issue_fill(weft__cu_stream stream, void *arg) {
                           "filling an array");
 }
 
-static int fill_array(weft__queue *queue, weft_gpu_array *array, const void *value,
+static int fill_array(weft__gpu_queue *queue, weft_gpu_array *array, const void *value,
                       size_t value_size) {
     if (!array || !value) return weft_fail(WEFT_EINVAL, "it needs an array and a value");
     if (value_size != 1 && value_size != 2 && value_size != 4)
@@ -224,13 +224,13 @@ static int fill_array(weft__queue *queue, weft_gpu_array *array, const void *val
                          value_size);
     filling fill = {weft__array_access(array, 0, array->size, true), value_size};
     memcpy(&fill.value, value, value_size);
-    return weft__queue_submit(
+    return weft__gpu_queue_submit(
         queue, &(weft__work){&fill.access, 1, issue_fill, &fill, "fill", .blocks = strides});
 }
 
 int weft_gpu_fill(weft_gpu_array *array, const void *value, size_t value_size) {
     int error;
-    weft__queue *queue = weft__queue_enter(&error);
+    weft__gpu_queue *queue = weft__gpu_queue_enter(&error);
     if (queue) error = fill_array(queue, array, value, value_size);
-    return weft__queue_leave(queue, __func__, error);
+    return weft__gpu_queue_leave(queue, __func__, error);
 }

@@ -172,9 +172,9 @@ static int export_array(weft__tensor **tensor, weft_gpu_array *array, const weft
 int weft_gpu_export(weft__tensor **tensor, weft_gpu_array *array, const weft_gpu_layout *layout,
                     void *stream) {
     int error;
-    weft__queue *queue = weft__queue_enter_no_stream(&error);
+    weft__gpu_queue *queue = weft__gpu_queue_enter_no_stream(&error);
     if (queue) error = export_array(tensor, array, layout, stream);
-    return weft__queue_leave(queue, __func__, error);
+    return weft__gpu_queue_leave(queue, __func__, error);
 }
 
 /* ---- Importing. ----
@@ -277,7 +277,7 @@ static int import_tensor(weft_gpu_array **array, weft_gpu_layout *layout, weft__
 int weft_gpu_import(weft_gpu_array **array, weft__tensor *tensor, void *stream,
                     weft_gpu_layout *layout) {
     int error;
-    weft__queue *queue = weft__queue_enter_no_stream(&error);
+    weft__gpu_queue *queue = weft__gpu_queue_enter_no_stream(&error);
     if (queue) error = import_tensor(array, layout, tensor, stream);
-    return weft__queue_leave(queue, __func__, error);
+    return weft__gpu_queue_leave(queue, __func__, error);
 }

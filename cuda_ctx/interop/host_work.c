@@ -22,7 +22,7 @@
  * alive. Meanwhile the arrays' memory and the generation are retained, the task is pinned to its
  * thread, and the stream's context is pushed on that thread. */
 typedef struct acquisition {
-    weft__queue *queue;
+    weft__gpu_queue *queue;
     const weft__recording *recording;
     weft__work work;
     bool has_blas; /* the host has had the cuBLAS handle, and may have set its modes */
@@ -39,13 +39,13 @@ static void pop_context(void *context) { weft__cu.cuCtxPopCurrent(context); }
 /* Submits the accesses a second time, so that the arrays list a ticket that comes after the host's
  * work. */
 static int end_acquisition(acquisition *self) {
-    weft__queue *queue = self->queue;
-    weft__check(weft__queue_has_acquired(queue));
+    weft__gpu_queue *queue = self->queue;
+    weft__check(weft__gpu_queue_has_acquired(queue));
     int error = 0;
     if (queue->recording != self->recording)
         error = weft_fail(WEFT_EINVAL, "the arrays were acquired in a recording that has ended");
     else
-        error = weft__queue_submit(queue, &self->work);
+        error = weft__gpu_queue_submit(queue, &self->work);
     weft__run_safe(pop_context, &(weft__cu_context){0});
     weft_unpin();
     queue->release = NULL;
@@ -62,7 +62,7 @@ static void abandon_acquisition(void *self) {
 
 static const weft_local acquisition_key = {abandon_acquisition};
 
-static int make_acquisition(acquisition **made, weft__queue *queue, const weft_gpu_arg *arrays,
+static int make_acquisition(acquisition **made, weft__gpu_queue *queue, const weft_gpu_arg *arrays,
                             size_t count) {
     acquisition *self = *made = weft_gc_alloc(sizeof *self + count * sizeof *self->accesses);
     if (!self) return WEFT_ENOMEM;
@@ -75,17 +75,18 @@ static int make_acquisition(acquisition **made, weft__queue *queue, const weft_g
     return 0;
 }
 
-static int acquire(weft__queue *queue, void **addresses, const weft_gpu_arg *arrays, size_t count) {
+static int acquire(weft__gpu_queue *queue, void **addresses, const weft_gpu_arg *arrays,
+                   size_t count) {
     if (count && (!addresses || !arrays))
         return weft_fail(WEFT_EINVAL, "it needs the arrays, and a place for their addresses");
     if (count > WEFT_GPU_MAX_ARGS)
         return weft_fail(WEFT_EINVAL, "it takes at most %d arrays", WEFT_GPU_MAX_ARGS);
-    if (weft__queue_has_acquired(queue))
+    if (weft__gpu_queue_has_acquired(queue))
         return weft_fail(WEFT_EINVAL, "the task has already acquired arrays");
     acquisition *self = NULL;
     int error = make_acquisition(&self, queue, arrays, count);
     if (error || (error = weft__work_retain(&self->work, queue->stream))) return error;
-    error = weft__queue_submit(queue, &self->work);
+    error = weft__gpu_queue_submit(queue, &self->work);
     if (!error && !(error = weft_pin()) && (error = weft_local_set(&acquisition_key, self)))
         weft_unpin();
     if (error) {
@@ -103,9 +104,9 @@ static int acquire(weft__queue *queue, void **addresses, const weft_gpu_arg *arr
 
 int weft_gpu_acquire(const weft_gpu_arg *arrays, size_t count, void **addresses) {
     int error;
-    weft__queue *queue = weft__queue_enter(&error);
+    weft__gpu_queue *queue = weft__gpu_queue_enter(&error);
     if (queue) error = acquire(queue, addresses, arrays, count);
-    return weft__queue_leave(queue, __func__, error);
+    return weft__gpu_queue_leave(queue, __func__, error);
 }
 
 static int release(void) {
@@ -117,20 +118,20 @@ static int release(void) {
 
 int weft_gpu_release(void) {
     int error;
-    weft__queue *queue = weft__queue_enter_no_stream(&error);
-    return weft__queue_leave(queue, __func__, queue ? release() : error);
+    weft__gpu_queue *queue = weft__gpu_queue_enter_no_stream(&error);
+    return weft__gpu_queue_leave(queue, __func__, queue ? release() : error);
 }
 
-static int lend_blas(weft__queue *queue, void **handle) {
+static int lend_blas(weft__gpu_queue *queue, void **handle) {
     acquisition *self = weft_local_get(&acquisition_key);
     int error = weft__blas_lend(handle, queue, !self->has_blas);
     self->has_blas |= !error;
     return error;
 }
 
-static int find_handle(weft__queue *queue, void **handle, weft_gpu_handle_kind kind) {
+static int find_handle(weft__gpu_queue *queue, void **handle, weft_gpu_handle_kind kind) {
     if (!handle) return weft_fail(WEFT_EINVAL, "it needs a place for the handle");
-    if (!weft__queue_has_acquired(queue))
+    if (!weft__gpu_queue_has_acquired(queue))
         return weft_fail(WEFT_EINVAL, "handles are lent only after weft_gpu_acquire");
     weft__stream *stream = queue->stream;
     switch (kind) {
@@ -147,8 +148,8 @@ static int find_handle(weft__queue *queue, void **handle, weft_gpu_handle_kind k
 
 int weft_gpu_handle(weft_gpu_handle_kind kind, void **handle) {
     int error;
-    weft__queue *queue = weft__queue_enter_no_stream(&error);
-    return weft__queue_leave(queue, __func__, queue ? find_handle(queue, handle, kind) : error);
+    weft__gpu_queue *queue = weft__gpu_queue_enter_no_stream(&error);
+    return weft__gpu_queue_leave(queue, __func__, queue ? find_handle(queue, handle, kind) : error);
 }
 
 /* ---- Adopting a stream. ---- */
@@ -174,7 +175,7 @@ static int disown(weft__stream *stream) {
 }
 
 static void abandon_adoption(void *value) {
-    weft__queue *queue = value;
+    weft__gpu_queue *queue = value;
     if (!weft__generation_retain(queue->generation)) return;
     disown(queue->stream);
     weft__generation_release();
@@ -182,11 +183,11 @@ static void abandon_adoption(void *value) {
 
 static const weft_local adoption_key = {abandon_adoption};
 
-static int adopt(weft__queue *queue, weft__cu_stream foreign) {
-    int error = weft__queue_refuse_change(queue);
+static int adopt(weft__gpu_queue *queue, weft__cu_stream foreign) {
+    int error = weft__gpu_queue_refuse_change(queue);
     if (!error) error = weft__cu_require(WEFT__CU_FOREIGN_STREAMS);
     if (!error) error = weft_local_set(&adoption_key, queue);
-    if (!error) error = weft__queue_move_to_primary(queue);
+    if (!error) error = weft__gpu_queue_move_to_primary(queue);
     if (error) return error;
     weft__stream *stream = queue->stream;
     error = weft__context_run(stream->context, check_and_redirect, &(adoption){stream, foreign});
@@ -196,15 +197,15 @@ static int adopt(weft__queue *queue, weft__cu_stream foreign) {
 
 int weft_gpu_stream_adopt(void *stream) {
     int error;
-    weft__queue *queue = weft__queue_enter(&error);
-    return weft__queue_leave(queue, __func__, queue ? adopt(queue, stream) : error);
+    weft__gpu_queue *queue = weft__gpu_queue_enter(&error);
+    return weft__gpu_queue_leave(queue, __func__, queue ? adopt(queue, stream) : error);
 }
 
 static int refuse_captured(void *stream) { return weft__stream_refuse_captured(stream); }
 
-static int end_adoption(weft__queue *queue) {
-    if (queue->recording || weft__queue_has_acquired(queue))
-        return weft__queue_refuse_change(queue);
+static int end_adoption(weft__gpu_queue *queue) {
+    if (queue->recording || weft__gpu_queue_has_acquired(queue))
+        return weft__gpu_queue_refuse_change(queue);
     if (!queue->stream || !weft__stream_has_adopted(queue->stream))
         return weft_fail(WEFT_EINVAL, "the task has adopted no stream");
     int error = weft__context_run(queue->stream->context, refuse_captured, queue->stream);
@@ -215,6 +216,6 @@ static int end_adoption(weft__queue *queue) {
 
 int weft_gpu_stream_disown(void) {
     int error;
-    weft__queue *queue = weft__queue_enter_no_stream(&error);
-    return weft__queue_leave(queue, __func__, queue ? end_adoption(queue) : error);
+    weft__gpu_queue *queue = weft__gpu_queue_enter_no_stream(&error);
+    return weft__gpu_queue_leave(queue, __func__, queue ? end_adoption(queue) : error);
 }

@@ -157,7 +157,7 @@ static int issue_product(weft__cu_stream stream, void *arg) {
     return error ? error : weft__blas_check(multiply(job), "multiplying matrices");
 }
 
-static int submit_product(weft__queue *queue, const weft_gpu_product *given) {
+static int submit_product(weft__gpu_queue *queue, const weft_gpu_product *given) {
     if (!given) return weft_fail(WEFT_EINVAL, "it needs a product");
     weft_gpu_product product = {0};
     multiplication job = {0};
@@ -167,12 +167,12 @@ static int submit_product(weft__queue *queue, const weft_gpu_product *given) {
     if (!error) error = weft__blas_prepare(&job.blas, queue);
     if (error) return error;
     job.accesses[WORKSPACE] = job.blas.access;
-    return weft__queue_submit(queue,
-                              &(weft__work){job.accesses, count, issue_product, &job, "gemm"});
+    return weft__gpu_queue_submit(queue,
+                                  &(weft__work){job.accesses, count, issue_product, &job, "gemm"});
 }
 
 int weft_gpu_gemm(const weft_gpu_product *product) {
     int error;
-    weft__queue *queue = weft__queue_enter(&error);
-    return weft__queue_leave(queue, __func__, queue ? submit_product(queue, product) : error);
+    weft__gpu_queue *queue = weft__gpu_queue_enter(&error);
+    return weft__gpu_queue_leave(queue, __func__, queue ? submit_product(queue, product) : error);
 }

@@ -90,7 +90,7 @@ static int use_array(weft__blas_setup *setup, weft_gpu_array **array, weft__stre
     return 0;
 }
 
-int weft__blas_prepare(weft__blas_setup *setup, weft__queue *queue) {
+int weft__blas_prepare(weft__blas_setup *setup, weft__gpu_queue *queue) {
     weft__stream *stream = queue->stream;
     weft__recording *recording = queue->recording;
     int error = need_handle((creation){stream->context, &stream->blas});
@@ -105,7 +105,7 @@ int weft__blas_prepare(weft__blas_setup *setup, weft__queue *queue) {
 
 /* In a recording, the host's cuBLAS calls are not made under the recording's mutex, so their
  * kernels may interleave with another task's. Each task therefore gets a workspace of its own. */
-int weft__blas_lend(void **handle, weft__queue *queue, bool resets) {
+int weft__blas_lend(void **handle, weft__gpu_queue *queue, bool resets) {
     weft__stream *stream = queue->stream;
     int error = need_handle((creation){stream->context, &stream->lent_blas, stream->lent_modes});
     if (!error && resets) error = weft__context_run(stream->context, reset_modes, stream);
@@ -115,8 +115,8 @@ int weft__blas_lend(void **handle, weft__queue *queue, bool resets) {
     error = queue->recording ? use_array(&setup, &workspace, stream)
                              : use_streams_workspace(&setup, stream);
     if (!error)
-        error = weft__queue_submit(queue, &(weft__work){&setup.access, queue->recording ? 1 : 0,
-                                                        weft__blas_set_stream, &setup});
+        error = weft__gpu_queue_submit(queue, &(weft__work){&setup.access, queue->recording ? 1 : 0,
+                                                            weft__blas_set_stream, &setup});
     if (error) return error;
     queue->lent_workspace = workspace;
     *handle = setup.handle;

@@ -87,7 +87,7 @@ static void call_host(void *arg) {
     host->error = host->record(host->arg);
 }
 
-static int record_graph(weft__queue *queue, weft_gpu_graph *graph, record_call *host) {
+static int record_graph(weft__gpu_queue *queue, weft_gpu_graph *graph, record_call *host) {
     weft__context *context = queue->stream->context;
     weft__recording *recording = weft_gc_alloc(sizeof *recording);
     if (!recording) return WEFT_ENOMEM;
@@ -99,7 +99,7 @@ static int record_graph(weft__queue *queue, weft_gpu_graph *graph, record_call *
     queue->recording = recording;
     weft__call_behind_barrier(queue->task, call_host, host, "the recording of a graph");
     error = host->error;
-    if (weft__queue_has_acquired(queue)) {
+    if (weft__gpu_queue_has_acquired(queue)) {
         queue->release();
         if (!error) error = weft_fail(WEFT_EINVAL, "the recording did not release its arrays");
     }
@@ -118,10 +118,10 @@ static int record_graph(weft__queue *queue, weft_gpu_graph *graph, record_call *
     return weft__context_run_blocking(context, end_capture, &call);
 }
 
-static int make_graph(weft__queue *queue, weft_gpu_graph **made, record_call *host) {
+static int make_graph(weft__gpu_queue *queue, weft_gpu_graph **made, record_call *host) {
     if (!made || !host->record) return weft_fail(WEFT_EINVAL, "it needs a place and a function");
-    int error = weft__queue_refuse_recording(queue, "another graph");
-    if (!error && weft__queue_has_acquired(queue)) error = weft__queue_refuse_change(queue);
+    int error = weft__gpu_queue_refuse_recording(queue, "another graph");
+    if (!error && weft__gpu_queue_has_acquired(queue)) error = weft__gpu_queue_refuse_change(queue);
     if (!error) error = weft__cu_require(WEFT__CU_GRAPHS);
     if (error) return error;
     weft__cleaners_keep_up();
@@ -137,9 +137,9 @@ static int make_graph(weft__queue *queue, weft_gpu_graph **made, record_call *ho
 int weft_gpu_graph_new(weft_gpu_graph **graph, int (*record)(void *arg), void *arg) {
     record_call host = {record, arg};
     int error;
-    weft__queue *queue = weft__queue_enter(&error);
+    weft__gpu_queue *queue = weft__gpu_queue_enter(&error);
     if (queue) error = make_graph(queue, graph, &host);
-    return weft__queue_leave(queue, host.error ? NULL : __func__, error);
+    return weft__gpu_queue_leave(queue, host.error ? NULL : __func__, error);
 }
 
 static int issue_graph(weft__cu_stream stream, void *arg) {
@@ -152,10 +152,10 @@ static int issue_graph(weft__cu_stream stream, void *arg) {
 
 /* A graph's nodes run in the context that recorded them, whatever the launching stream's context. A
  * wait must then check that context for faults too. */
-static int launch_graph(weft__queue *queue, weft_gpu_graph *graph) {
+static int launch_graph(weft__gpu_queue *queue, weft_gpu_graph *graph) {
     if (!graph) return weft_fail(WEFT_EINVAL, "it needs a graph");
     executable *launched = graph->executable;
-    int error = weft__queue_refuse_recording(queue, "another graph");
+    int error = weft__gpu_queue_refuse_recording(queue, "another graph");
     if (!error) error = weft__generation_check(launched->resource.generation, "the graph");
     if (error) return error;
     weft__context *home = launched->resource.context, *here = queue->stream->context;
@@ -163,7 +163,7 @@ static int launch_graph(weft__queue *queue, weft_gpu_graph *graph) {
         return weft_fail(WEFT_EINVAL, "the graph is for GPU %d, but the task has selected GPU %d",
                          home->device->info.device, here->device->info.device);
     if (home != here) home->has_dependents = true;
-    error = weft__queue_submit(
+    error = weft__gpu_queue_submit(
         queue, &(weft__work){graph->accesses, graph->count, issue_graph, launched, "graph"});
     weft_gc_keep_alive(graph);
     return error;
@@ -171,6 +171,6 @@ static int launch_graph(weft__queue *queue, weft_gpu_graph *graph) {
 
 int weft_gpu_graph_launch(weft_gpu_graph *graph) {
     int error;
-    weft__queue *queue = weft__queue_enter(&error);
-    return weft__queue_leave(queue, __func__, queue ? launch_graph(queue, graph) : error);
+    weft__gpu_queue *queue = weft__gpu_queue_enter(&error);
+    return weft__gpu_queue_leave(queue, __func__, queue ? launch_graph(queue, graph) : error);
 }

@@ -281,16 +281,16 @@ static int get_kernel(const weft_gpu_kernel **kernel, program wanted, const char
 
 int weft_gpu_kernel_get(const weft_gpu_kernel **kernel, const char *source, const char *name) {
     int error;
-    weft__queue *queue = weft__queue_enter(&error);
+    weft__gpu_queue *queue = weft__gpu_queue_enter(&error);
     program wanted = {source, source ? strlen(source) : 0, true};
     if (queue) error = get_kernel(kernel, wanted, name, queue->stream->context);
-    return weft__queue_leave(queue, __func__, error);
+    return weft__gpu_queue_leave(queue, __func__, error);
 }
 
 int weft_gpu_kernel_load(const weft_gpu_kernel **kernel, const void *image, size_t size,
                          const char *name) {
     int error;
-    weft__queue *queue = weft__queue_enter(&error);
+    weft__gpu_queue *queue = weft__gpu_queue_enter(&error);
     if (queue) error = get_kernel(kernel, (program){image, size}, name, queue->stream->context);
-    return weft__queue_leave(queue, __func__, error);
+    return weft__gpu_queue_leave(queue, __func__, error);
 }

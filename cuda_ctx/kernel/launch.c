@@ -73,7 +73,7 @@ static int issue_launch(weft__cu_stream stream, void *arg) {
                      next->kernel->name, grid[0], grid[1], grid[2], block[0], block[1], block[2]);
 }
 
-static int submit_launch(weft__queue *queue, const weft_gpu_kernel *kernel,
+static int submit_launch(weft__gpu_queue *queue, const weft_gpu_kernel *kernel,
                          const weft_gpu_shape *shape, const weft_gpu_arg *args, size_t count) {
     if (!kernel || !shape || (count && !args))
         return weft_fail(WEFT_EINVAL, "it needs a kernel, a shape and its arguments");
@@ -82,16 +82,16 @@ static int submit_launch(weft__queue *queue, const weft_gpu_kernel *kernel,
     if (!error) error = set_shape(&next, shape);
     if (!error) error = set_args(&next, args, count);
     if (error) return error;
-    return weft__queue_submit(queue, &(weft__work){next.accesses, next.access_count, issue_launch,
-                                                   &next, next.kernel->name});
+    return weft__gpu_queue_submit(queue, &(weft__work){next.accesses, next.access_count,
+                                                       issue_launch, &next, next.kernel->name});
 }
 
 int weft_gpu_launch(const weft_gpu_kernel *kernel, const weft_gpu_shape *shape,
                     const weft_gpu_arg *args, size_t count) {
     int error;
-    weft__queue *queue = weft__queue_enter(&error);
+    weft__gpu_queue *queue = weft__gpu_queue_enter(&error);
     if (queue) error = submit_launch(queue, kernel, shape, args, count);
-    return weft__queue_leave(queue, __func__, error);
+    return weft__gpu_queue_leave(queue, __func__, error);
 }
 
 /* ---- Occupancy. ----
@@ -133,7 +133,7 @@ static int ask_driver(void *arg) {
                      self->function->name, self->function->most_shared_memory);
 }
 
-static int find_largest_block(weft__queue *queue, occupancy_query *self,
+static int find_largest_block(weft__gpu_queue *queue, occupancy_query *self,
                               const weft_gpu_kernel *kernel) {
     int error = weft__kernel_function(&self->function, kernel, queue->stream->context);
     if (error || (error = weft__cu_require(WEFT__CU_OCCUPANCY))) return error;
@@ -149,7 +149,7 @@ static void ask_host(occupancy_query *self, size_t (*shared_memory)(int)) {
 }
 
 /* The function is found again, since the callback may have selected a device or shut Weft down. */
-static int find_block_size(weft__queue *queue, occupancy_query *self,
+static int find_block_size(weft__gpu_queue *queue, occupancy_query *self,
                            const weft_gpu_kernel *kernel) {
     int error = weft__kernel_function(&self->function, kernel, queue->stream->context);
     return error ? error : weft__context_run(queue->stream->context, ask_driver, self);
@@ -159,18 +159,18 @@ int weft_gpu_occupancy(const weft_gpu_kernel *kernel, size_t (*shared_memory)(in
                        unsigned *block_size) {
     int error;
     occupancy_query self = {0};
-    weft__queue *queue = weft__queue_enter(&error);
-    if (!queue) return weft__queue_leave(queue, __func__, error);
+    weft__gpu_queue *queue = weft__gpu_queue_enter(&error);
+    if (!queue) return weft__gpu_queue_leave(queue, __func__, error);
     if (!block_size || !kernel)
-        return weft__queue_leave(queue, __func__,
-                                 weft_fail(WEFT_EINVAL, "it needs a place and a kernel"));
+        return weft__gpu_queue_leave(queue, __func__,
+                                     weft_fail(WEFT_EINVAL, "it needs a place and a kernel"));
     error = find_largest_block(queue, &self, kernel);
     if (!error && shared_memory) {
-        weft__queue_leave(queue, NULL, 0);
+        weft__gpu_queue_leave(queue, NULL, 0);
         ask_host(&self, shared_memory);
-        queue = weft__queue_enter(&error);
+        queue = weft__gpu_queue_enter(&error);
     }
     if (queue && !error) error = find_block_size(queue, &self, kernel);
     if (!error) *block_size = (unsigned)self.block_size;
-    return weft__queue_leave(queue, __func__, error);
+    return weft__gpu_queue_leave(queue, __func__, error);
 }

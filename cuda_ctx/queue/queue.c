@@ -22,7 +22,7 @@ static int device_of(const weft__stream *stream) { return stream->context->devic
 
 /* ---- Streams. ---- */
 
-static int find_stream(weft__stream **found, weft__queue *queue, int device) {
+static int find_stream(weft__stream **found, weft__gpu_queue *queue, int device) {
     for (weft__link *link = queue->streams.first; link; link = link->next)
         if (device_of(*found = stream_at(link)) == device) return 0;
     weft__context *context;
@@ -33,13 +33,13 @@ static int find_stream(weft__stream **found, weft__queue *queue, int device) {
 }
 
 /* What prevents queue->stream from changing, as words for an error message, or NULL. */
-static const char *blocker_of(const weft__queue *queue) {
+static const char *blocker_of(const weft__gpu_queue *queue) {
     if (queue->recording) return "is recording a graph";
-    if (weft__queue_has_acquired(queue)) return "has acquired arrays";
+    if (weft__gpu_queue_has_acquired(queue)) return "has acquired arrays";
     return queue->stream && weft__stream_has_adopted(queue->stream) ? "has adopted a stream" : NULL;
 }
 
-int weft__queue_refuse_change(const weft__queue *queue) {
+int weft__gpu_queue_refuse_change(const weft__gpu_queue *queue) {
     const char *blocker = blocker_of(queue);
     return blocker ? weft_fail(WEFT_EINVAL, "not while the task %s", blocker) : 0;
 }
@@ -49,7 +49,7 @@ static uint8_t *chosen_device(weft_task *task) {
     return weft__inherited(task, WEFT__INHERITED_BY_ALL);
 }
 
-static int use_choice(weft__queue *queue, int choice) {
+static int use_choice(weft__gpu_queue *queue, int choice) {
     int device = choice ? choice - 1 : weft__device_default();
     if (queue->stream && (device_of(queue->stream) == device || blocker_of(queue))) return 0;
     weft__stream *stream;
@@ -76,7 +76,7 @@ static int add_dependency(weft__stream *stream, weft__point point) {
     return weft__context_run(stream->context, issue_dependency, &(dependency){stream, point});
 }
 
-int weft__queue_move_to_primary(weft__queue *queue) {
+int weft__gpu_queue_move_to_primary(weft__gpu_queue *queue) {
     weft__stream *old = queue->stream, *stream;
     weft__context *primary = old->context->device->primary;
     if (old->context == primary) return 0;
@@ -113,14 +113,14 @@ static void order_at_join(weft__join_callback *callback) {
     if (work.generation != weft__gpu_generation || weft__point_reached(work.point)) return;
     weft__stream *other = work.point.stream, *stream;
     int error;
-    weft__queue *queue = weft__queue_enter_no_stream(&error);
+    weft__gpu_queue *queue = weft__gpu_queue_enter_no_stream(&error);
     if (queue) error = find_stream(&stream, queue, device_of(other));
     if (queue && !error) error = add_dependency(stream, work.point);
-    if (weft__queue_leave(queue, NULL, error))
+    if (weft__gpu_queue_leave(queue, NULL, error))
         weft__context_run_blocking(other->context, drain, other);
 }
 
-static void pass_to_owner(const weft__queue *queue, weft__stream *stream) {
+static void pass_to_owner(const weft__gpu_queue *queue, weft__stream *stream) {
     weft__point point = {stream, stream->issued};
     if (weft__point_reached(point)) return;
     unfinished_work *work = weft__alloc_no_error(sizeof *work);
@@ -135,7 +135,7 @@ static void pass_to_owner(const weft__queue *queue, weft__stream *stream) {
 /* The queue's destructor. No shutdown can happen while a thief runs, so a thief needs no reference
  * to the generation, which can have ended only by fork(). */
 static void end_queue(void *value) {
-    weft__queue *queue = value;
+    weft__gpu_queue *queue = value;
     if (weft__task_is_thief(queue->task) && queue->generation == weft__gpu_generation)
         for (weft__link *link = queue->streams.first; link; link = link->next)
             pass_to_owner(queue, stream_at(link));
@@ -147,7 +147,7 @@ static void end_queue(void *value) {
 
 /* At its first GPU call a thief enters its owner's recording, with a stream in the context where
  * the graph is captured. The task-local `root` keeps the recording alive. */
-static int enter_recording(weft__queue *queue) {
+static int enter_recording(weft__gpu_queue *queue) {
     static const weft_local root;
     weft__recording *recording = weft__recording_inherited(queue->task);
     if (!recording) return 0;
@@ -162,10 +162,10 @@ static int enter_recording(weft__queue *queue) {
 
 /* Enters the inherited recording, or leaves it if it has ended. A fork that outlasts the recording
  * queues its later work normally, as it would if its owner had run it at the join. */
-static int update_recording(weft__queue *queue) {
+static int update_recording(weft__gpu_queue *queue) {
     int error = queue->recording ? 0 : enter_recording(queue);
     if (error ||
-        (queue->recording && (!queue->recording->ended || weft__queue_has_acquired(queue))))
+        (queue->recording && (!queue->recording->ended || weft__gpu_queue_has_acquired(queue))))
         return error;
     queue->recording = NULL;
     queue->lent_workspace = NULL;
@@ -173,9 +173,9 @@ static int update_recording(weft__queue *queue) {
     return 0;
 }
 
-static int find_queue(weft__queue **found, weft_task *self) {
+static int find_queue(weft__gpu_queue **found, weft_task *self) {
     static const weft_local key = {end_queue};
-    weft__queue *queue = weft_local_get(&key);
+    weft__gpu_queue *queue = weft_local_get(&key);
     if (!queue) {
         queue = weft__alloc(sizeof *queue);
         int error = queue ? weft_local_set(&key, queue) : WEFT_ENOMEM;
@@ -185,16 +185,16 @@ static int find_queue(weft__queue **found, weft_task *self) {
         }
     }
     if (queue->generation != weft__gpu_generation)
-        *queue = (weft__queue){self, weft__gpu_generation};
+        *queue = (weft__gpu_queue){self, weft__gpu_generation};
     int error = weft__unlikely(*weft__recording_number(self)) ? update_recording(queue) : 0;
     if (!error) *found = queue;
     return error;
 }
 
-weft__queue *weft__queue_enter_no_stream(int *error) {
+weft__gpu_queue *weft__gpu_queue_enter_no_stream(int *error) {
     weft_task *self = weft__enter(error);
     if (!self) return NULL;
-    weft__queue *queue = NULL;
+    weft__gpu_queue *queue = NULL;
     *error = weft__gpu_start();
     if (!*error) {
         *error = find_queue(&queue, self);
@@ -204,10 +204,10 @@ weft__queue *weft__queue_enter_no_stream(int *error) {
     return queue;
 }
 
-weft__queue *weft__queue_enter(int *error) {
-    weft__queue *queue = weft__queue_enter_no_stream(error);
+weft__gpu_queue *weft__gpu_queue_enter(int *error) {
+    weft__gpu_queue *queue = weft__gpu_queue_enter_no_stream(error);
     if (!queue || !(*error = use_choice(queue, *chosen_device(queue->task)))) return queue;
-    weft__queue_leave(queue, NULL, *error);
+    weft__gpu_queue_leave(queue, NULL, *error);
     return NULL;
 }
 
@@ -222,7 +222,7 @@ static void prefix_error(const char *call, int error) {
 }
 
 /* WEFT_ENOGPU gets no prefix, because it has nothing to do with the call or the task. */
-int weft__queue_leave(weft__queue *queue, const char *call, int error) {
+int weft__gpu_queue_leave(weft__gpu_queue *queue, const char *call, int error) {
     if (error && error != WEFT_ENOGPU && call) prefix_error(call, error);
     if (!queue) return error;
     weft__generation_release();
@@ -232,17 +232,17 @@ int weft__queue_leave(weft__queue *queue, const char *call, int error) {
 
 /* ---- Work. ---- */
 
-int weft__queue_refuse_recording(const weft__queue *queue, const char *what) {
+int weft__gpu_queue_refuse_recording(const weft__gpu_queue *queue, const char *what) {
     return queue->recording ? weft_fail(WEFT_EINVAL, "%s cannot be part of a graph", what) : 0;
 }
 
-int weft__queue_submit(weft__queue *queue, const weft__work *work) {
+int weft__gpu_queue_submit(weft__gpu_queue *queue, const weft__work *work) {
     return queue->recording ? weft__recording_add(queue->recording, work, queue->stream)
                             : weft__work_submit(work, queue->stream);
 }
 
-int weft__queue_await(weft__queue *queue, const weft__access *access) {
-    int error = weft__queue_refuse_recording(queue, "a wait");
+int weft__gpu_queue_await(weft__gpu_queue *queue, const weft__access *access) {
+    int error = weft__gpu_queue_refuse_recording(queue, "a wait");
     if (!error) error = weft__work_submit(&(weft__work){access, 1}, queue->stream);
     return error ? error : weft__stream_wait(queue->stream);
 }
@@ -251,24 +251,24 @@ int weft__queue_await(weft__queue *queue, const weft__access *access) {
 
 bool weft_gpu_available(void) {
     int error;
-    weft__queue *queue = weft__queue_enter(&error);
-    return weft__queue_leave(queue, NULL, queue ? 0 : error) == 0;
+    weft__gpu_queue *queue = weft__gpu_queue_enter(&error);
+    return weft__gpu_queue_leave(queue, NULL, queue ? 0 : error) == 0;
 }
 
 int weft_gpu_count(int *count) {
     int error;
-    weft__queue *queue = weft__queue_enter_no_stream(&error);
+    weft__gpu_queue *queue = weft__gpu_queue_enter_no_stream(&error);
     if (count)
         *count = queue ? weft__device_count : 0;
     else
         error = weft_fail(WEFT_EINVAL, "it needs a place for the count");
-    return weft__queue_leave(queue, __func__, error);
+    return weft__gpu_queue_leave(queue, __func__, error);
 }
 
-static int select_device(weft__queue *queue, int device) {
+static int select_device(weft__gpu_queue *queue, int device) {
     if (device < WEFT_GPU_DEFAULT) return weft_fail(WEFT_EINVAL, "%d is not a device", device);
     weft__context *primary;
-    int error = weft__queue_refuse_change(queue);
+    int error = weft__gpu_queue_refuse_change(queue);
     if (!error && device != WEFT_GPU_DEFAULT) error = weft__device_open(&primary, device);
     if (!error) error = use_choice(queue, device + 1);
     if (!error) *chosen_device(queue->task) = (uint8_t)(device + 1);
@@ -277,8 +277,8 @@ static int select_device(weft__queue *queue, int device) {
 
 int weft_gpu_select(int device) {
     int error;
-    weft__queue *queue = weft__queue_enter_no_stream(&error);
-    return weft__queue_leave(queue, __func__, queue ? select_device(queue, device) : error);
+    weft__gpu_queue *queue = weft__gpu_queue_enter_no_stream(&error);
+    return weft__gpu_queue_leave(queue, __func__, queue ? select_device(queue, device) : error);
 }
 
 static int describe(weft_gpu_info *info, const weft__device *device) {
@@ -289,13 +289,13 @@ static int describe(weft_gpu_info *info, const weft__device *device) {
 
 int weft_gpu_describe(weft_gpu_info *info) {
     int error;
-    weft__queue *queue = weft__queue_enter(&error);
+    weft__gpu_queue *queue = weft__gpu_queue_enter(&error);
     if (queue) error = describe(info, queue->stream->context->device);
-    return weft__queue_leave(queue, __func__, error);
+    return weft__gpu_queue_leave(queue, __func__, error);
 }
 
-static int wait_for_streams(weft__queue *queue) {
-    int error = weft__queue_refuse_recording(queue, "a wait");
+static int wait_for_streams(weft__gpu_queue *queue) {
+    int error = weft__gpu_queue_refuse_recording(queue, "a wait");
     if (!error && blocker_of(queue)) queue->stream->issued++; /* a ticket for the host's own work */
     for (weft__link *link = queue->streams.first; link && !error; link = link->next)
         error = weft__stream_wait(stream_at(link));
@@ -309,6 +309,6 @@ static int wait_for_streams(weft__queue *queue) {
 
 int weft_gpu_sync(void) {
     int error;
-    weft__queue *queue = weft__queue_enter_no_stream(&error);
-    return weft__queue_leave(queue, __func__, queue ? wait_for_streams(queue) : error);
+    weft__gpu_queue *queue = weft__gpu_queue_enter_no_stream(&error);
+    return weft__gpu_queue_leave(queue, __func__, queue ? wait_for_streams(queue) : error);
 }

@@ -4,7 +4,7 @@
 #pragma once
 #include "cuda_ctx/queue/work.h"
 
-typedef struct weft__queue {
+typedef struct weft__gpu_queue {
     weft_task *task;
     uint64_t generation;
     weft__list streams;         /* one on each device that the task has used */
@@ -16,35 +16,37 @@ typedef struct weft__queue {
      * The task is pinned meanwhile. */
     int (*release)(void);
     bool host_has_queued; /* the host has had the stream's handle since the last weft_gpu_sync */
-} weft__queue;
+} weft__gpu_queue;
 
-static inline bool weft__queue_has_acquired(const weft__queue *queue) { return queue->release; }
+static inline bool weft__gpu_queue_has_acquired(const weft__gpu_queue *queue) {
+    return queue->release;
+}
 
-/* These bracket a public function, and brackets nest. Entering calls weft__enter, takes a reference
+/* These enclose a public function, and may nest. Entering calls weft__enter, takes a reference
  * to the generation, and returns the task's queue, with a stream on the selected device. On failure
  * it returns NULL and sets *error.
  *
  * Leaving also accepts that NULL, and returns `error`. Unless `call` is NULL, it prefixes an
  * error's message with `call` and the task's name. */
-weft__queue *weft__queue_enter(int *error);
-int weft__queue_leave(weft__queue *queue, const char *call, int error);
+weft__gpu_queue *weft__gpu_queue_enter(int *error);
+int weft__gpu_queue_leave(weft__gpu_queue *queue, const char *call, int error);
 
-/* weft__queue_enter for a call that needs no stream. It opens no device. */
-weft__queue *weft__queue_enter_no_stream(int *error);
+/* weft__gpu_queue_enter for a call that needs no stream. It opens no device. */
+weft__gpu_queue *weft__gpu_queue_enter_no_stream(int *error);
 
 /* Fails if the task is recording. `what` names the operation, such as "a download". */
-int weft__queue_refuse_recording(const weft__queue *queue, const char *what);
+int weft__gpu_queue_refuse_recording(const weft__gpu_queue *queue, const char *what);
 
 /* Fails if queue->stream must not change: while the task is recording, has acquired arrays or has
  * adopted a stream. */
-int weft__queue_refuse_change(const weft__queue *queue);
+int weft__gpu_queue_refuse_change(const weft__gpu_queue *queue);
 
 /* Replaces queue->stream by a stream in the device's primary context, ordered after the old
  * stream. */
-int weft__queue_move_to_primary(weft__queue *queue);
+int weft__gpu_queue_move_to_primary(weft__gpu_queue *queue);
 
 /* Queues work on queue->stream, or adds it to the graph that is being recorded. */
-int weft__queue_submit(weft__queue *queue, const weft__work *work);
+int weft__gpu_queue_submit(weft__gpu_queue *queue, const weft__work *work);
 
 /* Waits for the work that conflicts with the access, and for all work on queue->stream. */
-int weft__queue_await(weft__queue *queue, const weft__access *access);
+int weft__gpu_queue_await(weft__gpu_queue *queue, const weft__access *access);

@@ -32,7 +32,7 @@ struct weft__heap {
     uintptr_t freed[WEFT_GC_MAX_TYPES][WEFT__SIZE_CLASSES];
 };
 
-enum { HEAP_LOCKS = 256 }; /* with more threads than this, some share a lock */
+enum { HEAP_LOCKS = 64 }; /* with more threads than this, some share a lock */
 
 static struct { alignas(WEFT__CACHE_LINE) weft__spin lock; } heap_locks[HEAP_LOCKS];
 

@@ -137,7 +137,7 @@ static int start(void) {
 }
 
 static weft__setting *const settings[] = {&weft__dump_signal, NULL};
-weft__subsystem weft__crash_reports = {"runtime", settings, .permanent = true,
+weft__subsystem weft__crash_reports = {"crash reports", settings, .permanent = true,
                                        .precedes = &weft__attachment, .start = start};
 
 WEFT__REGISTER static void register_subsystem(void) {

@@ -154,8 +154,7 @@ static inline const char *yield_blocker(const weft_task *self, const weft__resum
     return now.critical != frame->depths.critical ? "a critical section" : NULL;
 }
 
-/* There is no weft__enter here, because the bracket of the resume stays open while the coroutine
- * runs. */
+/* There is no weft__enter here, because the resume's weft__enter lasts while the coroutine runs. */
 int weft_coroutine_yield(void **value) {
     weft_task *self = weft__task_self();
     const weft__resume_frame *frame = self ? self->host.resume : NULL;

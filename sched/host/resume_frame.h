@@ -8,8 +8,8 @@
 #include "sched/run/job.h"
 #include "sched/run/task_state.h"
 
-/* How many of each nesting construct a task has begun and not ended. `calls` counts the weft__enter
- * brackets that are open inside a blocking region. */
+/* How many of each nesting construct a task has begun and not ended. `calls` counts the calls of
+ * weft__enter that are open inside a blocking region. */
 typedef struct weft__depths {
     int pins, host_pins, calls, shields, critical;
     int scopes[WEFT__SCOPE_KINDS];

@@ -71,7 +71,7 @@ weft_task *weft__enter_pinned_slowly(bool *attached_here) {
     int error, saved_errno = errno;
     *attached_here = !weft__thread_self();
     weft_task *self = weft__enter(&error);
-    if (self) self->calls.pins++;
+    if (self) weft__pin(self);
     errno = saved_errno;
     return self;
 }
@@ -110,7 +110,7 @@ void weft__calls_unwind(weft_task *self, int pins, int host_pins, int calls) {
 
 void weft__pin_for_life(weft_task *self) {
     lock_to_thread(self->thread, true);
-    self->calls.pins++;
+    weft__pin(self);
 }
 
 int weft_pin(void) {
@@ -118,7 +118,7 @@ int weft_pin(void) {
     if (!error) error = lock_to_thread(weft__thread_self(), false);
     if (error) return error;
     weft_task *self = weft__task_self();
-    self->calls.pins++;
+    weft__pin(self);
     self->calls.host_pins++;
     return 0;
 }

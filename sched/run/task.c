@@ -43,6 +43,8 @@ weft_task *weft__task_new_record(weft__thread *thread, weft__task_kind kind) {
     weft__random_reset(task);
     weft__task_state_reset(task);
     reset_life(task);
+    /* Last, because a child of fork() and a dump trust the other fields once they see a kind. */
+    atomic_store_explicit(&task->kind, kind, memory_order_release);
     return task;
 }
 
@@ -65,7 +67,10 @@ void weft__task_clean_up(weft_task *self) {
     if (self->cancel.parent) weft__cancel_unlink(self);
     void (*on_end)(void *) = self->life.on_end;
     self->life.on_end = NULL;
-    if (on_end) on_end(self->life.on_end_arg);
+    if (on_end) {
+        on_end(self->life.on_end_arg);
+        if (self->state.locals) weft__locals_destroy(self); /* those that on_end has set */
+    }
     if (weft__unlikely(self->calls.pins > 0)) weft__calls_unwind(self, 0, 0, 0);
 }
 
@@ -218,7 +223,7 @@ static int await(weft_task *self, weft_task *task, uint64_t deadline) {
     if (weft__relaxed_load(&task->kind) >= WEFT__TASK_JOB)
         return weft_fail(WEFT_EINVAL, "only a task that was spawned can be waited for");
     if (weft__relaxed_load(&task->kind) == WEFT__TASK_LOST)
-        return weft_fail(WEFT_ECANCELED, "the task did not survive a fork");
+        return weft_fail(WEFT_ECANCELED, "the task did not survive a fork()");
     weft_task *waiter = task->life.waiter;
     if (!waiter && atomic_compare_exchange_strong(&task->life.waiter, &waiter, self)) waiter = self;
     if (waiter == DETACHED || weft__relaxed_load(&task->kind) == WEFT__TASK_FREE)

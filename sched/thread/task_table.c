@@ -46,7 +46,6 @@ weft_task *weft__task_table_take(weft__free_list *cache, weft__task_kind kind) {
         weft__pool_move(&pool, cache, &pool.list, SIZE_MAX);
     weft_task *task = weft__container(node, weft_task, free_node);
     weft__check(weft__relaxed_load(&task->kind) == WEFT__TASK_FREE);
-    weft__relaxed_store(&task->kind, kind);
     return task;
 }
 

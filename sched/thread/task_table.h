@@ -13,6 +13,7 @@ typedef struct weft__slab {
 weft__slab *weft__slabs(void);
 
 /* In a critical section. Taking gives a record as its last user left it, or NULL when out of
- * memory. An unattached thread gives with a NULL cache. */
+ * memory. The caller resets it, and then sets its kind. An unattached thread gives with a NULL
+ * cache. */
 weft_task *weft__task_table_take(weft__free_list *cache, weft__task_kind kind);
 void weft__task_table_give(weft__free_list *cache, weft_task *task);

@@ -52,7 +52,7 @@ static void run_paused(void (*fn)(void *arg), void *arg) {
 /* ---- The thread's side. ---- */
 
 /* Only the task and the signal handler on its thread touch these fields. */
-bool weft__world_outside_bracket(weft__thread *thread) {
+bool weft__world_outside_host_critical(weft__thread *thread) {
     weft_task_head *head = &thread->task->head;
     bool inside = __atomic_load_n(&head->critical, __ATOMIC_RELAXED) > 0;
     __atomic_store_n(&head->stop_put_off, inside, __ATOMIC_RELAXED);

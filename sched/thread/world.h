@@ -37,12 +37,13 @@ void weft__safepoint(weft__thread *thread);
 
 /* False if the thread's task is in a critical section of the host's (weft_gc_critical_begin). It
  * then sets head.stop_put_off, which makes weft_gc_critical_end call a safepoint. */
-bool weft__world_outside_bracket(weft__thread *thread);
+bool weft__world_outside_host_critical(weft__thread *thread);
 
 /* Whether the calling thread has been asked to stop, and may stop here. */
 static inline bool weft__world_wants(weft__thread *thread) {
     return weft__unlikely(weft__relaxed_load(&thread->world.state) == WEFT__ASKED) &&
-           weft__relaxed_load(&thread->world.critical) == 0 && weft__world_outside_bracket(thread);
+           weft__relaxed_load(&thread->world.critical) == 0 &&
+           weft__world_outside_host_critical(thread);
 }
 
 /* Critical sections nest. The signal fences pair with the stop signal's handler on the same

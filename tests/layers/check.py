@@ -64,6 +64,7 @@ COMPILER_SYMBOLS = r"_[_A-Z]\w*|bcmp|stpcpy"
 LINK_ANCHOR = "weft__crash_reports"
 
 INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)')
+RECORD_PART = re.compile(r"->(calls|jobs|wait|cancel|life|state|world|os|core|worker|host)\.")
 INTERNAL_NAME = re.compile(r"\b(?:weft|WEFT)__\w+")
 
 
@@ -158,6 +159,8 @@ def check_library(root: Path) -> Iterator[str]:
             for name in INTERNAL_NAME.findall(line):
                 if name in private and is_above_scheduler(path):
                     yield f"{path}:{number}: {name}: no header at the top of sched/ lists it"
+            if RECORD_PART.search(line) and is_above_scheduler(path):
+                yield f"{path}:{number}: that part of a task's or thread's record is sched/'s own"
 
 
 def check_clients(root: Path) -> Iterator[str]:

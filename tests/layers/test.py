@@ -24,6 +24,7 @@ allowed tools/train/a.c #include <unistd.h>
 allowed stress_tests/scenarios/gpu/a.c #include "stress_tests/steps/steps.h"
 refused gc/a.c #include "sched/run/a.h"
 refused gc/a.c weft__private();
+refused gc/a.c task->calls.pins++;
 refused gc/a.c #include <unistd.h>
 refused gc/a.c #include <signal.h>
 refused gc/a.c #include <uv.h>

@@ -316,7 +316,7 @@ static void *await_cancellation(void *unused) {
 static void a_thread_is_canceled(void **state) {
     (void)state;
     pthread_t thread;
-    void *result;
+    void *result = NULL;
     assert_int_equal(GC_pthread_create(&thread, NULL, await_cancellation, NULL), 0);
     assert_true(GC_pthread_cancel(thread) == 0 && GC_pthread_join(thread, &result) == 0);
     assert_ptr_equal(result, PTHREAD_CANCELED);

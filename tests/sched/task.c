@@ -1,4 +1,5 @@
 /* Spawning, waiting, sleeping, yielding and task-locals. */
+#include "base/util/sanitizer.h"
 #include "tests/support.h"
 #include <fenv.h>
 
@@ -215,6 +216,61 @@ static void a_dump_says_what_each_task_waits_for(void **state) {
     weft_chan_free(chan);
 }
 
+static atomic_int late_destructions;
+static void count_late(void *unused) { (void)unused, late_destructions++; }
+static const weft_local late_key = {count_late};
+static void set_late(void *value) { weft_local_set(&late_key, value); }
+static void *get_late(void *unused) { return (void)unused, weft_local_get(&late_key); }
+
+static void a_local_set_at_the_end_does_not_reach_the_next_task(void **state) {
+    weft_task_options options = {sizeof options, .on_end = set_late, .on_end_arg = state};
+    late_destructions = 0;
+    for (int round = 1; round <= 10; round++) {
+        weft_task *task;
+        void *seen;
+        assert_ok(weft_spawn_with(&task, get_late, NULL, &options));
+        assert_ok(weft_wait(task, &seen));
+        assert_null(seen);
+        assert_int_equal(late_destructions, round);
+    }
+}
+
+static void *echo(void *value) { return value; }
+
+/* Each group gets a record in which a task has left a result that is no address. */
+static void *reuse_records_for_groups(void *stop) {
+    while (!*(atomic_bool *)stop) {
+        weft_task *task;
+        weft_group *group;
+        if (weft_spawn(&task, echo, as_pointer(8)) || weft_wait(task, NULL) ||
+            weft_group_new(&group))
+            return stop;
+        weft_group_free(group);
+    }
+    return NULL;
+}
+
+static void a_child_process_survives_a_group_that_was_being_made(void **state) {
+    (void)state;
+    if (WEFT__SANITIZED || EMULATED) skip(); /* their own state does not survive a fork() */
+    atomic_bool stop = false;
+    weft_task *task;
+    void *failure;
+    int died = 0;
+    assert_ok(weft_spawn(&task, reuse_records_for_groups, &stop));
+    for (int round = 0; round < 200; round++) {
+        int status = -1;
+        pid_t child = fork();
+        if (child == 0) _exit(0);
+        waitpid(child, &status, 0);
+        died += status != 0;
+    }
+    stop = true;
+    assert_ok(weft_wait(task, &failure));
+    assert_null(failure);
+    assert_int_equal(died, 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_tree_of_tasks_adds_up),
@@ -226,6 +282,11 @@ int main(void) {
         cmocka_unit_test(locals_errors_and_rounding_follow_the_task),
         cmocka_unit_test(options_set_the_stack_and_a_call_at_the_end),
         cmocka_unit_test(a_dump_says_what_each_task_waits_for),
+        cmocka_unit_test(a_local_set_at_the_end_does_not_reach_the_next_task),
     };
-    return run_at_each_thread_count(tests);
+    /* This comes first, since fork() is slow once many stacks have been used. */
+    const struct CMUnitTest forks[] = {
+        cmocka_unit_test(a_child_process_survives_a_group_that_was_being_made),
+    };
+    return cmocka_run_group_tests(forks, 0, 0) || run_at_each_thread_count(tests);
 }
