@@ -27,6 +27,19 @@ WEFT_API int weft_write(int descriptor, const void *data, size_t size, size_t *c
 WEFT_API int weft_write_until(int descriptor, const void *data, size_t size, size_t *count,
                               uint64_t deadline);
 
+typedef struct weft_piece {
+    const void *data;
+    size_t size;
+} weft_piece;
+
+/* A vectored write: weft_write of the pieces joined together, in one system call where possible.
+ * There may be any number of pieces, but at most 1,024 in a datagram.
+ * Any thread; may wait. */
+WEFT_API int weft_writev(int descriptor, const weft_piece *pieces, size_t piece_count,
+                         size_t *count);
+WEFT_API int weft_writev_until(int descriptor, const weft_piece *pieces, size_t piece_count,
+                               size_t *count, uint64_t deadline);
+
 /* Read and write at an offset, without moving the file's position. A read is short only at the end
  * of the file.
  * Any thread; may wait. */

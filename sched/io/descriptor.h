@@ -24,6 +24,9 @@ typedef struct weft__transfer {
     char *data;
     size_t size;
     int64_t offset; /* -1 for the descriptor's own position */
+    /* A vectored write has these in place of `data` and `size`. Its first piece is not empty. */
+    const weft_piece *pieces;
+    size_t piece_count;
 } weft__transfer;
 
 /* These return the number of bytes transferred, or -EAGAIN instead of blocking. The first returns
@@ -36,6 +39,12 @@ ptrdiff_t weft__descriptor_try_pipe(const weft__transfer *transfer);
  * descriptor is ready. */
 ptrdiff_t weft__descriptor_transfer(void *transfer);
 ptrdiff_t weft__descriptor_accept(void *transfer);
+
+/* A vectored write to a regular file, which blocks. */
+ptrdiff_t weft__descriptor_write_pieces(const weft__transfer *transfer);
+
+/* Accepts a connection if the listener is non-blocking, and otherwise returns -EOPNOTSUPP. */
+ptrdiff_t weft__descriptor_try_accept(weft__transfer *transfer);
 
 /* Starts to connect, without blocking. */
 int weft__descriptor_connect(int descriptor, const void *address, size_t size);

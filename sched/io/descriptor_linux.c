@@ -10,6 +10,7 @@
 #include "base/util/hash.h"
 #include "base/util/sanitizer.h"
 #include "sched/io/descriptor.h"
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -76,9 +77,45 @@ int weft__descriptor_ready(int descriptor, unsigned events) {
            (entry.revents & (POLLHUP | POLLRDHUP | POLLERR) ? WEFT_HUNG_UP : 0);
 }
 
+static_assert(sizeof(weft_piece) == sizeof(struct iovec) &&
+                  offsetof(weft_piece, size) == offsetof(struct iovec, iov_len),
+              "the kernel reads the host's pieces in place");
+
+static struct iovec *vector_of(const weft__transfer *transfer) {
+    return (struct iovec *)transfer->pieces;
+}
+
+static int pieces_in_one_call(const weft__transfer *transfer) {
+    return transfer->piece_count < IOV_MAX ? (int)transfer->piece_count : IOV_MAX;
+}
+
+static int socket_option(int descriptor, int option) {
+    int value = 0;
+    socklen_t size = sizeof value;
+    int result = (int)or_negated_errno(getsockopt(descriptor, SOL_SOCKET, option, &value, &size));
+    return result < 0 ? result : value;
+}
+
+/* Only a stream may be sent in several calls. A datagram would arrive as several. */
+static ptrdiff_t send_pieces(const weft__transfer *transfer) {
+    if (transfer->piece_count > IOV_MAX) {
+        int type = socket_option(transfer->descriptor, SO_TYPE);
+        if (type != SOCK_STREAM) return type < 0 ? type : -EMSGSIZE;
+    }
+    struct msghdr message = {.msg_iov = vector_of(transfer),
+                             .msg_iovlen = (size_t)pieces_in_one_call(transfer)};
+    return or_negated_errno(sendmsg(transfer->descriptor, &message, MSG_DONTWAIT | MSG_NOSIGNAL));
+}
+
+ptrdiff_t weft__descriptor_write_pieces(const weft__transfer *transfer) {
+    return or_negated_errno(
+        writev(transfer->descriptor, vector_of(transfer), pieces_in_one_call(transfer)));
+}
+
 ptrdiff_t weft__descriptor_try_socket(const weft__transfer *transfer) {
     WEFT__DEFER_PTHREAD_CANCEL;
     int descriptor = transfer->descriptor;
+    if (transfer->pieces) return send_pieces(transfer);
     if (transfer->direction == WEFT_READABLE)
         return or_negated_errno(recv(descriptor, transfer->data, transfer->size, MSG_DONTWAIT));
     return or_negated_errno(
@@ -87,26 +124,44 @@ ptrdiff_t weft__descriptor_try_socket(const weft__transfer *transfer) {
 
 /* SIGPIPE is sent to the writing thread. So the thread blocks the signal during the write, and
  * consumes it afterwards. A partial write may have raised it too. */
-static ptrdiff_t write_without_sigpipe(int descriptor, const struct iovec *bytes, int flags) {
+static ptrdiff_t write_without_sigpipe(int descriptor, const struct iovec *vector, int count,
+                                       int flags) {
+    size_t size = 0;
+    for (int index = 0; index < count; index++) size += vector[index].iov_len;
     sigset_t sigpipe, before;
     sigemptyset(&sigpipe);
     sigaddset(&sigpipe, SIGPIPE);
     pthread_sigmask(SIG_BLOCK, &sigpipe, &before);
-    ptrdiff_t result = or_negated_errno(pwritev2(descriptor, bytes, 1, -1, flags));
-    if (result == -EPIPE || (result > 0 && (size_t)result < bytes->iov_len))
+    ptrdiff_t result = or_negated_errno(pwritev2(descriptor, vector, count, -1, flags));
+    if (result == -EPIPE || (result > 0 && (size_t)result < size))
         sigtimedwait(&sigpipe, NULL, &(struct timespec){0});
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return result;
 }
 
-/* ThreadSanitizer does not intercept preadv2 and pwritev2, so it is told that a read happens after
+/* How many whole pieces have at most `limit` bytes together. */
+static int pieces_within(const weft__transfer *transfer, size_t limit) {
+    int count = 0, most = pieces_in_one_call(transfer);
+    while (count < most && transfer->pieces[count].size <= limit)
+        limit -= transfer->pieces[count++].size;
+    return count;
+}
+
+/* Transfers at most `limit` bytes.
+ *
+ * ThreadSanitizer does not intercept preadv2 and pwritev2, so it is told that a read happens after
  * the writes before it. */
-static ptrdiff_t read_or_write(const weft__transfer *transfer, size_t size, int flags) {
+static ptrdiff_t read_or_write(const weft__transfer *transfer, size_t limit, int flags) {
     static char sync_object;
-    struct iovec bytes = {transfer->data, size};
+    struct iovec bytes = {transfer->data, transfer->size};
+    if (transfer->pieces)
+        bytes = (struct iovec){(void *)transfer->pieces->data, transfer->pieces->size};
+    if (bytes.iov_len > limit) bytes.iov_len = limit;
     if (transfer->direction == WEFT_WRITABLE) {
         if (WEFT__TSAN) __tsan_release(&sync_object);
-        return write_without_sigpipe(transfer->descriptor, &bytes, flags);
+        int count = pieces_within(transfer, limit);
+        if (count == 0) return write_without_sigpipe(transfer->descriptor, &bytes, 1, flags);
+        return write_without_sigpipe(transfer->descriptor, vector_of(transfer), count, flags);
     }
     ptrdiff_t result = or_negated_errno(preadv2(transfer->descriptor, &bytes, 1, -1, flags));
     if (WEFT__TSAN) __tsan_acquire(&sync_object);
@@ -117,7 +172,7 @@ static ptrdiff_t read_or_write(const weft__transfer *transfer, size_t size, int 
  * ever for it to become ready. A transfer of zero bytes finds that out. */
 ptrdiff_t weft__descriptor_try_pipe(const weft__transfer *transfer) {
     WEFT__DEFER_PTHREAD_CANCEL;
-    ptrdiff_t result = read_or_write(transfer, transfer->size, RWF_NOWAIT);
+    ptrdiff_t result = read_or_write(transfer, SIZE_MAX, RWF_NOWAIT);
     return result == -EOPNOTSUPP && read_or_write(transfer, 0, 0) == -EBADF ? -EBADF : result;
 }
 
@@ -137,11 +192,10 @@ static int reopen_terminal(int descriptor) {
 /* A pipe that is writable is only known to have room for PIPE_BUF bytes. */
 ptrdiff_t weft__descriptor_transfer(void *transfer) {
     weft__transfer request = *(weft__transfer *)transfer;
-    if (request.direction == WEFT_READABLE) return read_or_write(&request, request.size, 0);
+    if (request.direction == WEFT_READABLE) return read_or_write(&request, SIZE_MAX, 0);
     int terminal = reopen_terminal(request.descriptor);
     if (terminal >= 0) request.descriptor = terminal;
-    ptrdiff_t result =
-        read_or_write(&request, request.size < PIPE_BUF ? request.size : PIPE_BUF, 0);
+    ptrdiff_t result = read_or_write(&request, PIPE_BUF, 0);
     if (terminal >= 0) close(terminal);
     return result;
 }
@@ -150,6 +204,12 @@ ptrdiff_t weft__descriptor_accept(void *transfer) {
     int listener = ((weft__transfer *)transfer)->descriptor;
     ptrdiff_t result = or_negated_errno(accept4(listener, NULL, NULL, SOCK_CLOEXEC));
     return result == -ECONNABORTED ? -EAGAIN : result;
+}
+
+ptrdiff_t weft__descriptor_try_accept(weft__transfer *transfer) {
+    WEFT__DEFER_PTHREAD_CANCEL;
+    int flags = fcntl(transfer->descriptor, F_GETFL);
+    return flags >= 0 && flags & O_NONBLOCK ? weft__descriptor_accept(transfer) : -EOPNOTSUPP;
 }
 
 /* connect has no flag like MSG_DONTWAIT. Setting O_NONBLOCK briefly is safe, since nobody else uses
@@ -171,13 +231,6 @@ enum { MARK = 61 };
 
 void weft__descriptor_mark(int descriptor) { fcntl(descriptor, F_SETSIG, MARK); }
 bool weft__descriptor_is_marked(int descriptor) { return fcntl(descriptor, F_GETSIG) == MARK; }
-
-static int socket_option(int descriptor, int option) {
-    int value = 0;
-    socklen_t size = sizeof value;
-    int result = (int)or_negated_errno(getsockopt(descriptor, SOL_SOCKET, option, &value, &size));
-    return result < 0 ? result : value;
-}
 
 int weft__descriptor_listens(int descriptor) { return socket_option(descriptor, SO_ACCEPTCONN); }
 

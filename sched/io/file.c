@@ -171,6 +171,7 @@ int weft_fsync(int descriptor) {
 
 ptrdiff_t weft__file_transfer(void *transfer) {
     const weft__transfer *given = transfer;
+    if (given->pieces) return weft__descriptor_write_pieces(given);
     uv_buf_t bytes = {.base = given->data, .len = given->size};
     uv_fs_t request;
     if (given->direction == WEFT_READABLE)

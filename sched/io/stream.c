@@ -8,7 +8,9 @@
  *   regular file   a blocking call, through weft__file_run
  *   anything else  under a descriptor lock, a test for readiness and then a blocking call
  *
- * accept has no flag against blocking, so it is tried as "anything else" is. */
+ * accept has no flag against blocking, so unless the listener is non-blocking, it is tried as
+ * "anything else" is. */
+#include "sched/io/stream.h"
 #include "base/runtime/check.h"
 #include "base/runtime/lock.h"
 #include "base/runtime/map.h"
@@ -148,7 +150,11 @@ static int try_transfer(weft__transfer *transfer, ptrdiff_t *transferred, uint64
     return try_when_ready(weft__descriptor_transfer, transfer, &file, transferred, deadline);
 }
 
+/* A failure of the quick try is left to the careful one, since it may be no failure yet: accept
+ * gives EMFILE even when no connection is waiting. */
 static int try_accept(weft__transfer *transfer, ptrdiff_t *connection, uint64_t deadline) {
+    *connection = weft__descriptor_try_accept(transfer);
+    if (*connection >= 0 || *connection == -EAGAIN) return weft__error_of(*connection);
     int listens = weft__descriptor_listens(transfer->descriptor);
     if (listens == 0) return weft_fail(WEFT_EINVAL, "the socket is not listening");
     if (listens < 0) return weft__error_of(listens);
@@ -158,8 +164,8 @@ static int try_accept(weft__transfer *transfer, ptrdiff_t *connection, uint64_t 
     return try_when_ready(weft__descriptor_accept, transfer, &file, connection, deadline);
 }
 
-static int keep_trying(int (*attempt)(weft__transfer *, ptrdiff_t *, uint64_t),
-                       weft__transfer *transfer, ptrdiff_t *result, uint64_t deadline) {
+int weft__keep_trying(weft__attempt *attempt, weft__transfer *transfer, ptrdiff_t *result,
+                      uint64_t deadline) {
     int error = weft_canceled() ? WEFT_ECANCELED : 0;
     while (!error) {
         weft__transfer_maybe_yield();
@@ -174,7 +180,8 @@ int weft_read_until(int descriptor, void *data, size_t size, size_t *count, uint
     weft__transfer transfer = {descriptor, WEFT_READABLE, data, size, -1};
     ptrdiff_t transferred = 0;
     int error = weft__transfer_check(&transfer, count);
-    if (!error && size > 0) error = keep_trying(try_transfer, &transfer, &transferred, deadline);
+    if (!error && size > 0)
+        error = weft__keep_trying(try_transfer, &transfer, &transferred, deadline);
     if (!error) *count = (size_t)transferred;
     return weft__descriptor_fail(error, "read", descriptor);
 }
@@ -190,7 +197,7 @@ int weft_write_until(int descriptor, const void *data, size_t size, size_t *coun
     int error = weft__transfer_check(&rest, count);
     while (!error) {
         ptrdiff_t transferred = 0;
-        error = keep_trying(try_transfer, &rest, &transferred, deadline);
+        error = weft__keep_trying(try_transfer, &rest, &transferred, deadline);
         if (error) break;
         rest.size -= (size_t)transferred;
         if (rest.size == 0) break;
@@ -205,11 +212,57 @@ int weft_write(int descriptor, const void *data, size_t size, size_t *count) {
     return weft_write_until(descriptor, data, size, count, WEFT_FOREVER);
 }
 
+static int check_pieces(const weft_piece *pieces, size_t piece_count) {
+    if (!pieces && piece_count > 0) return weft_fail(WEFT_EINVAL, "the pieces are NULL");
+    size_t room = PTRDIFF_MAX;
+    for (size_t index = 0; index < piece_count; room -= pieces[index++].size) {
+        if (!pieces[index].data && pieces[index].size > 0)
+            return weft_fail(WEFT_EINVAL, "the data of piece %zu is NULL", index);
+        if (pieces[index].size > room) return weft_fail(WEFT_EINVAL, "the pieces are too large");
+    }
+    return 0;
+}
+
+/* Removes the pieces that lie wholly within the first `size` bytes, and any empty ones that follow.
+ * Returns how many of those bytes are in the piece that is now first. */
+static size_t drop_pieces(weft__transfer *rest, size_t size) {
+    for (; rest->piece_count > 0 && rest->pieces->size <= size; rest->piece_count--)
+        size -= rest->pieces++->size;
+    return size;
+}
+
+/* The host's array is never changed or copied. So when a system call stops inside a piece, the rest
+ * of that piece is written alone. */
+int weft_writev_until(int descriptor, const weft_piece *pieces, size_t piece_count, size_t *count,
+                      uint64_t deadline) {
+    weft__transfer rest = {descriptor, WEFT_WRITABLE, NULL, 0, -1, pieces, piece_count};
+    size_t total = 0, begun = 0; /* bytes written: in all, and of the first piece of `rest` */
+    int error = check_pieces(pieces, piece_count);
+    if (!error) drop_pieces(&rest, 0);
+    if (rest.piece_count == 0) return weft_write_until(descriptor, NULL, 0, count, deadline);
+    while (!error && rest.piece_count > 0) {
+        weft__transfer tail = {descriptor, WEFT_WRITABLE, (char *)rest.pieces->data + begun,
+                               rest.pieces->size - begun, -1};
+        ptrdiff_t transferred = 0;
+        error = weft__keep_trying(try_transfer, begun ? &tail : &rest, &transferred, deadline);
+        if (error) break;
+        total += (size_t)transferred;
+        begun = drop_pieces(&rest, begun + (size_t)transferred);
+        if (transferred == 0) error = WEFT_ERRNO(EIO);
+    }
+    if (count) *count = total;
+    return weft__descriptor_fail(error, "write to", descriptor);
+}
+
+int weft_writev(int descriptor, const weft_piece *pieces, size_t piece_count, size_t *count) {
+    return weft_writev_until(descriptor, pieces, piece_count, count, WEFT_FOREVER);
+}
+
 int weft_accept_until(int *connection, int listener, uint64_t deadline) {
     if (!connection) return weft_fail(WEFT_EINVAL, "there is no place for the connection");
     ptrdiff_t result = -1;
-    int error =
-        keep_trying(try_accept, &(weft__transfer){listener, WEFT_READABLE}, &result, deadline);
+    int error = weft__keep_trying(try_accept, &(weft__transfer){listener, WEFT_READABLE}, &result,
+                                  deadline);
     *connection = error ? -1 : (int)result;
     return weft__descriptor_fail(error, "accept on", listener);
 }

@@ -20,6 +20,7 @@ FIXED(weft_job, 56, fn, 48);
 FIXED(weft_local, 8, destroy, 0);
 FIXED(weft_mutex, 8, state, 0);
 FIXED(weft_once, 16, state, 0);
+FIXED(weft_piece, 16, size, 8);
 FIXED(weft_random, 16, count, 8);
 FIXED(weft_rwlock, 16, state, 0);
 FIXED(weft_select_case, 24, value, 16);

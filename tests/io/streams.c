@@ -122,6 +122,84 @@ static void more_than_fits_arrives_in_order(void **state) {
     }
 }
 
+enum { PIECES = 5000 };
+static weft_piece pieces[PIECES];
+
+/* Cuts `sent` into small pieces, a few large ones, and more empty ones in a row than a system call
+ * takes. The last piece is empty too. */
+static void cut_into_pieces(void) {
+    for (int at = 0; at < LARGE; at++) sent[at] = (char)(at % 251);
+    size_t at = 0;
+    for (size_t index = 0; index < PIECES - 1; index++) {
+        size_t size = index % 1000 == 999 ? 100000 : index % 37;
+        if (index >= 2000 && index < 3100) size = 0;
+        if (index == PIECES - 2) size = LARGE - at;
+        pieces[index] = (weft_piece){size ? sent + at : NULL, size};
+        at += size;
+    }
+}
+
+static void *write_pieces(void *descriptor) {
+    size_t count;
+    int error = weft_writev((int)(intptr_t)descriptor, pieces, PIECES, &count);
+    return as_pointer(error ? error : count != LARGE);
+}
+
+static void pieces_arrive_in_order(void **state) {
+    (void)state;
+    cut_into_pieces();
+    for (int kind = 0, ends[2]; kind < KINDS; kind++) {
+        make_ends(kind, ends);
+        memset(received, 0, LARGE);
+        weft_task *reader = start(read_large, ends[0]), *writer = start(write_pieces, ends[1]);
+        assert_int_equal(finish(writer), 0);
+        assert_int_equal(finish(reader), 0);
+        assert_memory_equal(sent, received, LARGE);
+
+        size_t count, got;
+        assert_fails(weft_writev_until(ends[1], pieces, PIECES, &count, 0), WEFT_ETIMEDOUT,
+                     "deadline");
+        assert_in_range(count, 1, LARGE - 1);
+        for (size_t have = 0; have < count; have += got)
+            assert_ok(weft_read(ends[0], received + have, LARGE, &got));
+        assert_memory_equal(sent, received, count);
+        assert_int_equal(weft_read_until(ends[0], received, 1, &got, 0), WEFT_ETIMEDOUT);
+
+        assert_ok(weft_close(ends[0]));
+        assert_int_equal(weft_writev(ends[1], pieces, PIECES, NULL),
+                         WEFT_ERRNO(kind == TERMINAL ? EIO : EPIPE));
+        assert_ok(weft_close(ends[1]));
+    }
+    FILE *file = tmpfile();
+    assert_null(write_pieces(as_pointer(fileno(file))));
+    memset(received, 0, LARGE);
+    assert_int_equal(pread(fileno(file), received, LARGE, 0), LARGE);
+    assert_memory_equal(sent, received, LARGE);
+    fclose(file);
+}
+
+static void pieces_make_one_datagram(void **state) {
+    (void)state;
+    int ends[2];
+    size_t count;
+    cut_into_pieces();
+    assert_int_equal(socketpair(AF_UNIX, SOCK_DGRAM, 0, ends), 0);
+    assert_fails(weft_writev(ends[1], pieces, PIECES, &count), WEFT_ERRNO(EMSGSIZE), "too long");
+    assert_int_equal(count, 0);
+    assert_ok(weft_writev(ends[1], (weft_piece[]){{"ab", 2}, {NULL, 0}, {"c", 1}}, 3, NULL));
+    assert_ok(weft_writev(ends[1], NULL, 0, NULL));
+    assert_int_equal(recv(ends[0], received, LARGE, MSG_DONTWAIT), 3);
+    assert_memory_equal(received, "abc", 3);
+    assert_int_equal(recv(ends[0], received, LARGE, MSG_DONTWAIT), 0);
+
+    assert_fails(weft_writev(ends[1], NULL, 1, NULL), WEFT_EINVAL, "pieces are NULL");
+    assert_fails(weft_writev(ends[1], (weft_piece[]){{"a", 1}, {NULL, 1}}, 2, NULL), WEFT_EINVAL,
+                 "piece 1");
+    assert_fails(weft_writev(ends[1], (weft_piece[]){{"a", 1}, {"b", SIZE_MAX}}, 2, NULL),
+                 WEFT_EINVAL, "too large");
+    close_ends(ends);
+}
+
 static void readers_share_the_bytes_and_the_rest_can_be_canceled(void **state) {
     (void)state;
     for (int kind = 0, ends[2]; kind < KINDS; kind++) {
@@ -369,6 +447,8 @@ int main(void) {
     signal(SIGPIPE, SIG_DFL);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(more_than_fits_arrives_in_order),
+        cmocka_unit_test(pieces_arrive_in_order),
+        cmocka_unit_test(pieces_make_one_datagram),
         cmocka_unit_test(readers_share_the_bytes_and_the_rest_can_be_canceled),
         cmocka_unit_test(readers_and_writers_wait_on_one_socket),
         cmocka_unit_test(a_hang_up_ends_waits_and_raises_no_signal),
