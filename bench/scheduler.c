@@ -7,15 +7,6 @@ enum { BRANCHES = 10 };
 
 static const weft_loop_options static_schedule = {sizeof static_schedule, WEFT_SCHEDULE_STATIC};
 
-/* Go's main function is a goroutine, so the workloads that are compared with Go start in a task. */
-static long run_in_task(void *(*fn)(void *arg), void *arg) {
-    weft_task *task;
-    void *result;
-    require(weft_spawn(&task, fn, arg));
-    require(weft_wait(task, &result));
-    return (long)result;
-}
-
 /* ---- fib: a fork and a join at every call ---- */
 
 typedef struct fib_job {

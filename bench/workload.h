@@ -12,10 +12,19 @@ typedef struct workload {
 } workload;
 
 /* Each list ends with an entry that has no name. */
-extern const workload scheduler_workloads[], collector_workloads[], cfunction_workloads[],
-    coroutine_workloads[], gpu_workloads[];
+extern const workload scheduler_workloads[], server_workloads[], collector_workloads[],
+    cfunction_workloads[], coroutine_workloads[], gpu_workloads[];
 
 /* Ends the process, showing the cause, unless a Weft call gave 0. */
 static inline void require(int error) {
     if (error) errx(1, "%s", weft_last_error());
+}
+
+/* Go's main function is a goroutine, so the workloads that are compared with Go start in a task. */
+static inline long run_in_task(void *(*fn)(void *arg), void *arg) {
+    weft_task *task;
+    void *result;
+    require(weft_spawn(&task, fn, arg));
+    require(weft_wait(task, &result));
+    return (long)result;
 }
