@@ -1,10 +1,12 @@
 /* Parking: a futex for tasks, built in user space as WebKit's ParkingLot is. The locks and groups
  * of this folder are words of memory whose waiters queue here.
  *
- * An address hashes to a bucket. The bucket lists one FIFO queue for each address that has waiters,
- * so a long queue on one address does not slow the others in its bucket. Nothing is allocated: a
- * waiter's record is on its own stack, and a queue's header is in the record of its first waiter,
- * which hands the header to the next waiter as it leaves.
+ * Each address that has waiters has a FIFO queue. The top bits of the address's hash select a
+ * bucket, and the queues of a bucket form a digital search tree (Knuth, volume 3, section 6.3): the
+ * hash's next bit chooses between a node's two children. Such a tree needs no balancing, and a
+ * search among a million addresses takes about ten steps. Nothing is allocated: a waiter's record
+ * is on its own stack, and a queue's header is in the record of its first waiter, which hands the
+ * header to the next waiter as it leaves.
  *
  * The bucket's lock guards all of this, and no thread holds two of those locks. weft_park compares
  * the word under the lock, so an unpark that follows a change of the word cannot be missed. */
@@ -26,13 +28,13 @@ typedef struct parked {
     const void *address;
 
     /* The queue's header. Only the first waiter's copy is valid. */
-    weft__list queue;          /* all waiters on the address, including this one */
-    struct parked *next_queue; /* the first waiter on the bucket's next address */
+    weft__list queue;           /* all waiters on the address, including this one */
+    struct parked *children[2]; /* in the bucket's tree: the first waiters on other addresses */
 } parked;
 
 typedef struct bucket {
     alignas(WEFT__CACHE_LINE) weft__spin lock;
-    parked *first;
+    parked *root;
 } bucket;
 
 static bucket buckets[1 << BUCKET_BITS];
@@ -42,25 +44,43 @@ static bucket *bucket_of(const void *address) {
 }
 
 /* Under the bucket's lock: the link that points to the address's first waiter. If the address has
- * no waiters, it is the NULL link at the end of the bucket's list. */
+ * no waiters, it is the NULL link where the address belongs in the tree. */
 static parked **find_queue(const void *address) {
     weft__check(weft__spin_is_held(&bucket_of(address)->lock));
-    parked **first = &bucket_of(address)->first;
-    while (*first && (*first)->address != address) first = &(*first)->next_queue;
+    parked **first = &bucket_of(address)->root;
+    for (uint64_t path = weft__fibonacci_hash((uintptr_t)address) << BUCKET_BITS;
+         *first && (*first)->address != address; path <<= 1)
+        first = &(*first)->children[path >> 63];
     weft__check(!*first || (*first)->queue.first == &(*first)->waiter.link);
     return first;
 }
 
-/* After waiters have left a queue: moves its header to the waiter that is now first, or takes the
- * queue out of the bucket if it is empty. */
+/* Unlinks and returns a leaf from below the node, or NULL if the node is itself a leaf. */
+static parked *take_leaf(parked *node) {
+    parked **link = NULL;
+    for (; node->children[0] || node->children[1]; node = *link)
+        link = &node->children[!node->children[0]];
+    if (!link) return NULL;
+    *link = NULL;
+    return node;
+}
+
+/* After waiters have left a queue: moves its header to the waiter that is now first. If the queue
+ * is empty, a leaf from below takes its place in the tree. Any such leaf fits there, because the
+ * search for the leaf's address passes through that place. */
 static void move_header(parked **first) {
     parked *previous = *first, *successor = (parked *)previous->queue.first;
+    if (successor == previous) return;
     weft__check(!successor || successor->address == previous->address);
-    if (successor && successor != previous) {
+    if (successor)
         successor->queue = previous->queue;
-        successor->next_queue = previous->next_queue;
+    else
+        successor = take_leaf(previous);
+    if (successor) {
+        successor->children[0] = previous->children[0];
+        successor->children[1] = previous->children[1];
     }
-    *first = successor ? successor : previous->next_queue;
+    *first = successor;
 }
 
 /* For weft__waiter_wait: takes a waiter that gives up out of its queue, unless an unpark has
@@ -161,7 +181,7 @@ size_t weft_unpark(const uint32_t *address, size_t count) {
  * need not copy the other pages. */
 static void forget_waiters(void) {
     for (bucket *each = buckets; each < buckets + (1 << BUCKET_BITS); each++)
-        if (each->first || weft__spin_is_held(&each->lock)) *each = (bucket){0};
+        if (each->root || weft__spin_is_held(&each->lock)) *each = (bucket){0};
 }
 
 WEFT__ATFORK(.child = forget_waiters)
