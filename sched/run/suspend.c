@@ -2,13 +2,15 @@
  *
  *   AWAKE               it is running
  *   SUSPENDED           it waits, and its worker has left its stack
+ *   MARKED              the same, and a trim (trim.c) has seen it in this wait
+ *   HELD                the same, and a trim is using its stack, so it may not run yet
  *   BLOCKED             it is pinned, and waits by parking its thread
  *   BLOCKED_WITH_CORE   the same, and it needs a core before it goes on
  *   WOKEN               a waker has been here since it was last AWAKE
  *
  * A task starts to wait by a compare-and-swap from AWAKE, which fails if a wake-up came first. A
  * waker exchanges the state for WOKEN, so exactly one waker sees the waiting state and makes the
- * task run again. */
+ * task run again. A waker that finds HELD leaves that to the trim. */
 #include "sched/run/suspend.h"
 #include "base/runtime/check.h"
 #include "sched/run/call.h"
@@ -25,7 +27,7 @@
 #include <weft/error.h>
 #include <weft/runtime.h>
 
-enum { AWAKE, WOKEN, SUSPENDED, BLOCKED, BLOCKED_WITH_CORE };
+enum { AWAKE, WOKEN, SUSPENDED, MARKED, HELD, BLOCKED, BLOCKED_WITH_CORE };
 
 static bool begin_wait(weft_task *task, uint32_t state) {
     uint32_t awake = AWAKE;
@@ -37,11 +39,24 @@ bool weft__suspend_commit(weft_task *task) { return begin_wait(task, SUSPENDED);
 
 bool weft__suspend_is_over(const weft_task *task) { return task->wait.state == WOKEN; }
 
+static bool change_state(weft_task *task, uint32_t from, uint32_t to) {
+    weft__chaos();
+    return task->wait.state == from && atomic_compare_exchange_strong(&task->wait.state, &from, to);
+}
+
+bool weft__suspend_mark(weft_task *task) { return change_state(task, SUSPENDED, MARKED); }
+
+bool weft__suspend_hold(weft_task *task) { return change_state(task, MARKED, HELD); }
+
+void weft__suspend_let_go(weft_task *task) {
+    if (!change_state(task, HELD, SUSPENDED)) weft__queue_push(NULL, &task->work);
+}
+
 void weft__wake(weft_task *task) {
     weft__thread *thread = weft__critical_begin_any();
     weft__chaos();
     uint32_t was = atomic_exchange(&task->wait.state, WOKEN);
-    if (was == SUSPENDED) {
+    if (was == SUSPENDED || was == MARKED) {
         /* The run-next slot is used only on a worker that can soon switch to the task. */
         if (thread && thread->is_worker &&
             (thread->task == thread->own || !thread->task->calls.pins))

@@ -27,6 +27,13 @@ bool weft__suspend_is_over(const weft_task *task);
  * meanwhile, and the worker must queue it again. */
 bool weft__suspend_commit(weft_task *task);
 
+/* For trim.c, on the service thread. Marking succeeds if the task is suspended, and a wake-up
+ * erases the mark. Holding succeeds if the task is still marked. A held task does not run, even if
+ * it is woken, until it is let go. */
+bool weft__suspend_mark(weft_task *task);
+bool weft__suspend_hold(weft_task *task);
+void weft__suspend_let_go(weft_task *task);
+
 /* ---- Waiters: entries in the wait queue of a channel or an address, on the waiting task's stack.
  * ----
  *
