@@ -1,4 +1,5 @@
-/* The scheduler's workloads. */
+/* The scheduler's workloads. fib and skynet are written as docs/scheduler.md teaches, under
+ * "Fork-join". */
 #include "peers/kernels.h"
 #include "workload.h"
 #include <stdatomic.h>
@@ -14,22 +15,28 @@ typedef struct fib_job {
     long n, result;
 } fib_job;
 
-static long fib(weft_task *self, long n);
+static long fork_fib(weft_task *self, long n);
+
+static inline long fib(weft_task *self, long n) { return n < 2 ? n : fork_fib(self, n); }
 
 static void run_fib_job(weft_task *self, weft_job *job) {
     fib_job *call = (fib_job *)job;
     call->result = fib(self, call->n);
 }
 
-static long fib(weft_task *self, long n) {
-    if (n < 2) return n;
-    fib_job forked;
-    forked.n = n - 1;
-    weft_fork(self, &forked.job, run_fib_job);
-    long other = fib(self, n - 2);
-    if (weft_unfork(self, &forked.job)) return fib(self, n - 1) + other;
-    weft_join(self, &forked.job);
-    return forked.result + other;
+static long fork_fib(weft_task *self, long n) {
+    long other;
+    { /* the job's scope ends before the last call, so that the compiler can make that a loop */
+        fib_job forked;
+        forked.n = n - 1;
+        weft_fork(self, &forked.job, run_fib_job);
+        other = fib(self, n - 2);
+        if (!weft_unfork(self, &forked.job)) {
+            weft_join(self, &forked.job);
+            return forked.result + other;
+        }
+    }
+    return fib(self, n - 1) + other;
 }
 
 static long run_fib(long n) { return fib(weft_self(), n); }
@@ -59,15 +66,18 @@ typedef struct skynet_job {
     long sum;
 } skynet_job;
 
-static long skynet(weft_task *self, leaves all);
+static long fork_skynet(weft_task *self, leaves all);
+
+static inline long skynet(weft_task *self, leaves all) {
+    return all.count == 1 ? all.first : fork_skynet(self, all);
+}
 
 static void run_skynet_job(weft_task *self, weft_job *job) {
     skynet_job *branch = (skynet_job *)job;
     branch->sum = skynet(self, branch->leaves);
 }
 
-static long skynet(weft_task *self, leaves all) {
-    if (all.count == 1) return all.first;
+static long fork_skynet(weft_task *self, leaves all) {
     skynet_job branches[BRANCHES];
     for (long i = 0; i < BRANCHES; i++) {
         branches[i].leaves = branch_of(all, i);
@@ -75,11 +85,12 @@ static long skynet(weft_task *self, leaves all) {
     }
     long sum = 0;
     for (long i = BRANCHES - 1; i >= 0; i--) {
-        if (weft_unfork(self, &branches[i].job))
-            branches[i].sum = skynet(self, branches[i].leaves);
-        else
+        if (weft_unfork(self, &branches[i].job)) {
+            sum += skynet(self, branches[i].leaves);
+        } else {
             weft_join(self, &branches[i].job);
-        sum += branches[i].sum;
+            sum += branches[i].sum;
+        }
     }
     return sum;
 }

@@ -1,7 +1,7 @@
 /* Fork-join parallelism, for work that is too fine for tasks. A job that nobody steals costs a few
  * loads and stores. Join every job before its memory goes away, on the task that forked it; joining
  * the newest first is fastest. A job may run in another task. It may wait, but not for another
- * job. */
+ * job. docs/scheduler.md shows the fastest way to write a recursion. */
 #pragma once
 #include <weft/task.h>
 
