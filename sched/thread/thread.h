@@ -122,6 +122,7 @@ struct weft__thread {
     weft__thread_sample sample;
     struct weft__exceptions *exceptions; /* exception.h; NULL until it is known */
     unsigned io_transfers;               /* io/file.c */
+    uint64_t grain_bucket_full_at;       /* parallel/grain.c: in ticks */
     weft__thread_handover handover;
     _Atomic uint64_t slice_began; /* run/timeline.c: when it switched to its task */
     weft__thread_fairness fairness;
