@@ -115,7 +115,8 @@ void weft__loop_await_thieves(weft_task *self, weft__loop *loop) {
 }
 
 static inline int run(int64_t begin, int64_t end, int (*body)(int64_t, int64_t, void *), void *arg,
-                      const weft_loop_options *options) {
+                      const weft_loop_options *options, uintptr_t hosts_body,
+                      uint64_t block_length) {
     if (!body) return weft_fail(WEFT_EINVAL, "a loop needs a body");
     if (begin >= end) return 0;
     int error;
@@ -126,7 +127,8 @@ static inline int run(int64_t begin, int64_t end, int (*body)(int64_t, int64_t, 
                        .begin = (uint64_t)begin,
                        .count = (uint64_t)end - (uint64_t)begin,
                        .scratch_size = options->scratch_size,
-                       .caller = self};
+                       .caller = self,
+                       .grain = {.body = hosts_body, .block_length = block_length}};
     weft__job_init(&loop.job, NULL, self);
     error = weft__parallel_begin(self);
     uint64_t began = weft__span_begin();
@@ -134,6 +136,7 @@ static inline int run(int64_t begin, int64_t end, int (*body)(int64_t, int64_t, 
     if (!error) run_share(self, &loop, weft__loop_schedule(&loop, options));
     weft__parallel_end(self, &loop.job, spin_budget_for(&loop));
     weft__check(loop.job.thieves == 0 || weft__job_is_from_parent_process(&loop.job));
+    if (weft__relaxed_load(&loop.grain.is_timed)) weft__grain_account(&loop);
     if (weft__unlikely(began))
         weft__span_end(&loop_span, began, (int64_t)loop.begin, (int64_t)(loop.begin + loop.count));
     if (weft__unlikely(loop.job.thieves > 0)) {
@@ -148,10 +151,16 @@ static inline int run(int64_t begin, int64_t end, int (*body)(int64_t, int64_t, 
     return error;
 }
 
+static const weft_loop_options defaults;
+
 int weft_for(int64_t begin, int64_t end, int (*body)(int64_t begin, int64_t end, void *arg),
              void *arg) {
-    static const weft_loop_options defaults;
-    return run(begin, end, body, arg, &defaults);
+    return run(begin, end, body, arg, &defaults, (uintptr_t)body, 0);
+}
+
+int weft__loop_over_blocks(uint64_t blocks, int (*body)(int64_t first, int64_t last, void *arg),
+                           void *arg, uintptr_t hosts_body, uint64_t block_length) {
+    return run(0, (int64_t)blocks, body, arg, &defaults, hosts_body, block_length);
 }
 
 int weft_for_with(int64_t begin, int64_t end, int (*body)(int64_t begin, int64_t end, void *arg),
@@ -163,5 +172,5 @@ int weft_for_with(int64_t begin, int64_t end, int (*body)(int64_t begin, int64_t
         return weft_fail(WEFT_EINVAL, "%d is not a schedule", (int)known.schedule);
     if (known.chunk && known.schedule != WEFT_SCHEDULE_DYNAMIC)
         return weft_fail(WEFT_EINVAL, "only the dynamic schedule takes a chunk");
-    return run(begin, end, body, arg, &known);
+    return run(begin, end, body, arg, &known, (uintptr_t)body, 0);
 }

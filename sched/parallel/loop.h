@@ -1,4 +1,4 @@
-/* A parallel loop's state, which loop.c and schedule.c share.
+/* A parallel loop's state, which loop.c, schedule.c and grain.c share.
  *
  * Positions in a loop are unsigned offsets from its `begin`, so that any two int64 bounds work. A
  * chunk is the iterations of one call of the body. A task's share is all the chunks that the task
@@ -7,6 +7,19 @@
 #include "sched/run/job.h"
 #include "sched/run/mailbox.h"
 #include <weft/loop.h>
+
+/* Whether a loop of the default schedule is fine-grained, as grain.c explains. */
+typedef struct weft__grain {
+    uintptr_t body;        /* the host's function, by which the loop is recognised next time */
+    uint64_t block_length; /* for a loop over a reduction's blocks, their iterations; or 0 */
+    uint64_t fine_chunk;   /* the greatest length of a chunk if calls are cheap; 0 if coarse */
+    _Atomic unsigned call_ticks; /* what a cheap call of the body took; 0 until one is seen */
+    bool uses_bucket;            /* the thread's token bucket pays for the fine grain */
+
+    /* Set if the loop is fine-grained or has had a thief. Other loops are mostly so short that
+     * reading the clock at their end would slow them. */
+    atomic_bool is_timed;
+} weft__grain;
 
 /* It lives in the caller's frame, which outlasts every thief. */
 typedef struct weft__loop {
@@ -20,6 +33,7 @@ typedef struct weft__loop {
     size_t scratch_size;
     weft_task *caller;
     uint64_t started; /* in ticks */
+    weft__grain grain;
 
     /* The queued schedule. */
     _Atomic uint64_t next; /* the first position that no task has claimed */
@@ -46,7 +60,21 @@ typedef void weft__loop_share(weft_task *self, weft__loop *loop);
  * That function offers the loop to other cores, and may return while thieves still run. */
 weft__loop_share *weft__loop_schedule(weft__loop *loop, const weft_loop_options *options);
 
+/* ---- grain.c ---- */
+
+/* On the caller, once loop->chunk is set: decides whether the loop is fine-grained. */
+void weft__grain_choose(weft__loop *loop);
+
+/* On the caller, after a loop with grain.is_timed set: pays for a fine grain, and remembers whether
+ * the loop was long. */
+void weft__grain_account(const weft__loop *loop);
+
 /* ---- loop.c ---- */
+
+/* weft_for over the blocks of a reduction. Each block has `block_length` iterations, for which
+ * `body` calls the host's function `hosts_body` once. */
+int weft__loop_over_blocks(uint64_t blocks, int (*body)(int64_t first, int64_t last, void *arg),
+                           void *arg, uintptr_t hosts_body, uint64_t block_length);
 
 /* On a thief: runs its share and cleans the task up. The thief must then call weft__job_finish. */
 void weft__loop_run_as_thief(weft_task *self, weft__loop *loop, weft__loop_share *share);

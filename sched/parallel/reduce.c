@@ -8,6 +8,7 @@
 #include "atomics/cpu.h"
 #include "base/runtime/memory.h"
 #include "base/runtime/options.h"
+#include "sched/parallel/loop.h"
 #include "sched/run/call.h"
 #include "sched/thread/root_range.h"
 #include <string.h>
@@ -68,13 +69,18 @@ static void *combine_blocks(const plan *self) {
     return total;
 }
 
+static int run_pass(plan *self) {
+    uintptr_t body = self->scan ? (uintptr_t)self->scan : (uintptr_t)self->reduce;
+    return weft__loop_over_blocks(self->blocks, run_blocks, self, body, self->length);
+}
+
 static void run_passes(void *arg) {
     plan *self = arg;
-    self->error = weft_for(0, (int64_t)self->blocks, run_blocks, self);
+    self->error = run_pass(self);
     if (self->error) return;
     const void *total = combine_blocks(self);
     self->final = true;
-    if (self->scan) self->error = weft_for(0, (int64_t)self->blocks, run_blocks, self);
+    if (self->scan) self->error = run_pass(self);
     if (!self->error && self->result) memcpy(self->result, total, self->how.value_size);
 }
 

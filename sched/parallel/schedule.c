@@ -39,18 +39,55 @@ static inline void run_chunk(weft_task *self, weft__loop *loop, uint64_t from, u
 
 /* A loop that adapts has no grain size to tune. Each task starts with chunks of one iteration,
  * times them, and grows or shrinks them towards CHUNK_TICKS. A chunk of that length repays the cost
- * of claiming it, and does not keep much work from thieves. */
+ * of claiming it, and does not keep much work from thieves.
+ *
+ * A fine-grained loop (grain.c) also bounds the length of its chunks, unless that would multiply a
+ * cost that the body has for each call. So its tasks time each call until one is cheap, and apply
+ * the bound from then on. If no call is cheap because the iterations are slow, the chunks stay
+ * short anyway. */
 enum {
     CHUNK_TICKS = 10000,
+    CHEAP_CALL_TICKS = 500,
     MOST_GROWTH = 16, /* from one chunk to the next, since later iterations may cost more */
     MOST_UNTIMED = 4, /* reading the clock costs more than a claim, so full-size chunks share one */
 };
 
 typedef struct chunk_sizer {
     uint64_t chunk;   /* the length of the task's next chunk */
+    uint64_t most;    /* the greatest length */
     uint64_t since;   /* in ticks: the last reading of the clock */
     unsigned untimed; /* chunks since that reading */
+    bool probes;      /* the loop is fine-grained, but `most` is not yet its bound */
 } chunk_sizer;
+
+static chunk_sizer new_sizer(const weft__loop *loop, uint64_t now) {
+    return (chunk_sizer){.chunk = loop->adapts ? 1 : loop->chunk,
+                         .most = loop->chunk,
+                         .since = now,
+                         .probes = loop->grain.fine_chunk > 0};
+}
+
+/* Runs a chunk, and applies the fine-grained bound if this call or an earlier one was cheap. */
+__attribute__((noinline)) static void probe_chunk(chunk_sizer *sizer, weft_task *self,
+                                                  weft__loop *loop, uint64_t from, uint64_t to) {
+    uint64_t began = weft__cpu_ticks();
+    run_chunk(self, loop, from, to);
+    if (!weft__relaxed_load(&loop->grain.call_ticks)) {
+        uint64_t ticks = weft__cpu_ticks() - began;
+        if (ticks >= CHEAP_CALL_TICKS) return;
+        weft__relaxed_store(&loop->grain.call_ticks, (unsigned)ticks + 1);
+    }
+    sizer->most = loop->grain.fine_chunk;
+    sizer->probes = false;
+}
+
+static inline void run_sized_chunk(chunk_sizer *sizer, weft_task *self, weft__loop *loop,
+                                   uint64_t from, uint64_t to) {
+    if (weft__unlikely(sizer->probes))
+        probe_chunk(sizer, self, loop, from, to);
+    else
+        run_chunk(self, loop, from, to);
+}
 
 /* After a chunk of `length` iterations: sizes the next chunk. A thief also yields here if a thread
  * is waiting for a core. */
@@ -60,15 +97,16 @@ static void after_chunk(chunk_sizer *sizer, weft_task *self, const weft__loop *l
     if (weft__unlikely(self != loop->caller && weft__core_wanted()) &&
         !weft__queue_runs_alone(self))
         weft_yield();
-    if (!loop->adapts || (++sizer->untimed < MOST_UNTIMED && length == loop->chunk)) return;
+    if (!loop->adapts || (++sizer->untimed < MOST_UNTIMED && length == sizer->most)) return;
     uint64_t now = weft__cpu_ticks(), ticks = (now - sizer->since) / sizer->untimed;
     sizer->untimed = 0;
     uint64_t growth = ticks < CHUNK_TICKS / MOST_GROWTH ? MOST_GROWTH : ticks < CHUNK_TICKS ? 2 : 1;
     sizer->since = now;
     if (ticks > 2 * CHUNK_TICKS)
         sizer->chunk = length / (ticks / CHUNK_TICKS) + 1;
-    else if (__builtin_mul_overflow(length, growth, &sizer->chunk) || sizer->chunk > loop->chunk)
-        sizer->chunk = loop->chunk;
+    else if (__builtin_mul_overflow(length, growth, &sizer->chunk))
+        sizer->chunk = UINT64_MAX;
+    if (sizer->chunk > sizer->most) sizer->chunk = sizer->most;
 }
 
 /* ---- Thieves. ---- */
@@ -95,6 +133,8 @@ static void enlist_thief(weft__loop *loop, weft_task *thief, void *(*fn)(void *)
     weft__check(loop->job.thieves > 0); /* the thief has been counted */
     weft__relaxed_store_plain(&thief->life.fn, fn);
     thief->life.value = loop;
+    if (loop->adapts && !weft__relaxed_load(&loop->grain.is_timed))
+        weft__relaxed_store(&loop->grain.is_timed, true);
     weft__job_enlist(&loop->job, loop->caller, thief);
 }
 
@@ -145,7 +185,7 @@ static void run_range(weft_task *self, weft__loop *loop, uint64_t first, uint64_
                  loop,
                  first,
                  end};
-    chunk_sizer sizer = {1, since ? since : weft__cpu_ticks()};
+    chunk_sizer sizer = new_sizer(loop, since ? since : weft__cpu_ticks());
     weft__critical_lock(self->thread, &self->jobs.lock);
     if (!self->jobs.list.first) weft__relaxed_store(&self->jobs.listed_at, since);
     /* Earlier forks are likely to be larger than this range, so thieves should find them first. */
@@ -161,7 +201,7 @@ static void run_range(weft_task *self, weft__loop *loop, uint64_t first, uint64_
         weft__critical_end(self->thread);
         weft__chaos();
 
-        if (from < to) run_chunk(self, loop, from, to);
+        if (from < to) run_sized_chunk(&sizer, self, loop, from, to);
         if (last) break;
         after_chunk(&sizer, self, loop, to - from);
         weft__critical_lock(self->thread, &self->jobs.lock);
@@ -192,12 +232,12 @@ static void run_splitting(weft_task *self, weft__loop *loop) {
  * particular iterations: it only joins in. */
 
 static void take_chunks(weft_task *self, weft__loop *loop) {
-    chunk_sizer sizer = {loop->adapts ? 1 : loop->chunk, weft__cpu_ticks()};
+    chunk_sizer sizer = new_sizer(loop, weft__cpu_ticks());
     for (uint64_t from = loop->next; from < loop->count && !loop->failed;) {
         uint64_t to = loop->count - from > sizer.chunk ? from + sizer.chunk : loop->count;
         weft__chaos();
         if (!atomic_compare_exchange_weak(&loop->next, &from, to)) continue;
-        run_chunk(self, loop, from, to);
+        run_sized_chunk(&sizer, self, loop, from, to);
         after_chunk(&sizer, self, loop, to - from);
         from = loop->next;
     }
@@ -372,5 +412,6 @@ weft__loop_share *weft__loop_schedule(weft__loop *loop, const weft_loop_options 
      * one lock. */
     unsigned width = options->limit > cores ? options->limit : cores;
     loop->chunk = (loop->count - 1) / ((uint64_t)width * AUTO_CHUNKS_PER_CORE) + 1;
+    if (cores > 1 && loop->limit > 1) weft__grain_choose(loop);
     return options->limit ? run_queued : run_splitting;
 }
