@@ -24,7 +24,7 @@ function(stress_scenario part name)
   target_sources(weft-stress PRIVATE scenarios/${part}/${file}.c)
   add_test(NAME stress.${name} COMMAND weft-stress ${name} --seconds 1 --threads 4)
   set_tests_properties(stress.${name} PROPERTIES
-    TIMEOUT 120 SKIP_REGULAR_EXPRESSION "0 failed, 1 could not run")
+    LABELS ${part} TIMEOUT 120 SKIP_REGULAR_EXPRESSION "0 failed, 1 could not run")
 endfunction()
 
 # In the order in which they are listed and run, with threaded-training first.

@@ -24,6 +24,9 @@ static inline void weft__chaos(void) {
     if (WEFT_CHECKED) weft__chaos_delay();
 }
 
+/* Whether delays are being injected. Rare events should then be made frequent. */
+static inline bool weft__chaos_is_on(void) { return WEFT_CHECKED && *weft__chaos_control.seed; }
+
 /* Call this before asking the system for memory, a mapping or a thread. If it returns true, errno
  * is ENOMEM and the request must fail. */
 static inline bool weft__chaos_fails(void) { return WEFT_CHECKED && weft__chaos_draw_failure(); }

@@ -9,6 +9,11 @@
 
 size_t weft__page_size(void);
 
+typedef struct weft__page_range {
+    void *begin;
+    size_t size;
+} weft__page_range;
+
 /* Readable, writable, zeroed memory, which takes no physical memory until it is touched. */
 void *weft__pages_map(size_t size);
 
@@ -16,11 +21,18 @@ void *weft__pages_map(size_t size);
  * must scan them. The mapping is never unmapped. */
 void *weft__pages_map_records(size_t size);
 
+/* The same, at an address that is a multiple of the size, which is a power of two. */
+void *weft__pages_map_aligned_records(size_t size);
+
 /* weft__pages_map for memory of which little will be touched, so huge pages are turned off. */
 void *weft__pages_map_sparse(size_t size);
 
-/* A hint to use huge pages for the range. It may do nothing. */
+/* Hints to use huge pages for the range, or not to. They may do nothing. */
 void weft__pages_prefer_huge(void *begin, size_t size);
+void weft__pages_avoid_huge(void *begin, size_t size);
+
+/* A hint that the pages are about to be written, which saves a fault for each. */
+void weft__pages_prefault_each(const weft__page_range *ranges, size_t count);
 
 /* Reserves address space, which faults on any access. Committing part of it makes that part like
  * the result of weft__pages_map. Unreserving takes a whole reservation. */
@@ -43,19 +55,24 @@ void *weft__pages_resize(void *begin, size_t size, size_t new_size);
  * mappings, which count against weft__pages_mapping_limit. */
 bool weft__pages_guard(void *begin, size_t size);
 
+/* Guards one range or more, by a method that adds no mapping. False if the system has no such
+ * method or it failed, which may leave some of the ranges guarded. */
+bool weft__pages_guard_in_place(const weft__page_range *ranges, size_t count);
+
 /* Returns the physical memory to the system. The pages stay usable and read as zero, and guard
  * pages among them stay guards. False if the host has locked the pages in memory. */
 bool weft__pages_discard(void *begin, size_t size);
+void weft__pages_discard_each(const weft__page_range *ranges, size_t count);
 
 /* Whether the whole range is mapped, with any protection. */
 bool weft__pages_are_mapped(void *begin, size_t size);
 
-void weft__pages_unmap(void *begin, size_t size);
+/* It can fail only if it would split a mapping while the process is at its limit of mappings. */
+bool weft__pages_unmap(void *begin, size_t size);
 
 /* The name of the technique that weft__pages_guard uses, or NULL if no page could be mapped to find
  * out. */
 const char *weft__pages_guard_method(void);
 
-/* How many mappings the process may have, or UINT64_MAX if that is unknown. Unlike the other
- * functions, this one may call malloc. */
+/* How many mappings the process may have, or UINT64_MAX if that is unknown. */
 uint64_t weft__pages_mapping_limit(void);

@@ -2,13 +2,18 @@
 #include "base/os/chaos.h"
 #include "base/os/pages.h"
 #include "base/util/sanitizer.h"
+#include <assert.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <stdint.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
-enum { GUARD_INSTALL = 102 }; /* MADV_GUARD_INSTALL, which older headers lack */
+/* MADV_POPULATE_WRITE, MADV_GUARD_INSTALL and PIDFD_SELF_THREAD, which older headers lack. */
+enum { POPULATE_WRITE = 23, GUARD_INSTALL = 102, SELF_THREAD = -10000 };
 
 size_t weft__page_size(void) { return (size_t)getpagesize(); }
 
@@ -27,9 +32,21 @@ void *weft__pages_map_records(size_t size) {
     return begin;
 }
 
+void *weft__pages_map_aligned_records(size_t size) {
+    char *mapped = weft__pages_map(2 * size);
+    if (!mapped) return NULL;
+    size_t before = -(uintptr_t)mapped % size;
+    if (before) munmap(mapped, before);
+    munmap(mapped + before + size, size - before);
+    if (WEFT__ASAN) __lsan_register_root_region(mapped + before, size);
+    return mapped + before;
+}
+
+void weft__pages_avoid_huge(void *begin, size_t size) { madvise(begin, size, MADV_NOHUGEPAGE); }
+
 void *weft__pages_map_sparse(size_t size) {
     void *begin = weft__pages_map(size);
-    if (begin) madvise(begin, size, MADV_NOHUGEPAGE);
+    if (begin) weft__pages_avoid_huge(begin, size);
     return begin;
 }
 
@@ -88,6 +105,42 @@ bool weft__pages_guard(void *begin, size_t size) {
     return guard_by_advice(begin, size) || mprotect(begin, size, PROT_NONE) == 0;
 }
 
+/* Gives the advice for all the ranges in one call, which Linux 6.15 and later can do without a
+ * descriptor. False if that failed, perhaps after some of the ranges. */
+static bool advise_at_once(const weft__page_range *ranges, size_t count, int advice) {
+    static_assert(sizeof *ranges == sizeof(struct iovec) &&
+                      offsetof(weft__page_range, size) == offsetof(struct iovec, iov_len),
+                  "a range is an iovec");
+    static _Atomic bool is_missing;
+    if (count == 0) return true;
+    if (is_missing) return false;
+    size_t size = 0;
+    for (size_t index = 0; index < count; index++) size += ranges[index].size;
+    long done = syscall(SYS_process_madvise, (long)SELF_THREAD, ranges, count, (long)advice, 0L);
+    if (done < 0 && (errno == EBADF || errno == ENOSYS || errno == EPERM)) is_missing = true;
+    return (size_t)done == size;
+}
+
+/* The first range goes through plain madvise, which shows whether this mapping takes the advice. */
+bool weft__pages_guard_in_place(const weft__page_range *ranges, size_t count) {
+    if (weft__chaos_fails() || !guard_by_advice(ranges->begin, ranges->size)) return false;
+    if (advise_at_once(ranges + 1, count - 1, GUARD_INSTALL)) return true;
+    for (size_t index = 1; index < count; index++)
+        if (!guard_by_advice(ranges[index].begin, ranges[index].size)) return false;
+    return true;
+}
+
+/* A call for each range would cost more than the faults. */
+void weft__pages_prefault_each(const weft__page_range *ranges, size_t count) {
+    advise_at_once(ranges, count, POPULATE_WRITE);
+}
+
+void weft__pages_discard_each(const weft__page_range *ranges, size_t count) {
+    if (advise_at_once(ranges, count, MADV_DONTNEED)) return;
+    for (size_t index = 0; index < count; index++)
+        weft__pages_discard(ranges[index].begin, ranges[index].size);
+}
+
 bool weft__pages_discard(void *begin, size_t size) {
     /* The kernel would round the size up, and discard more. weft__check is above this folder. */
     if (WEFT_CHECKED && ((uintptr_t)begin | size) % weft__page_size() != 0) abort();
@@ -96,15 +149,16 @@ bool weft__pages_discard(void *begin, size_t size) {
 
 bool weft__pages_are_mapped(void *begin, size_t size) { return msync(begin, size, MS_ASYNC) == 0; }
 
-void weft__pages_unmap(void *begin, size_t size) { munmap(begin, size); }
+bool weft__pages_unmap(void *begin, size_t size) { return munmap(begin, size) == 0; }
 
+/* It makes raw system calls, because the C library's are points of pthread cancellation. */
 uint64_t weft__pages_mapping_limit(void) {
-    FILE *file = fopen("/proc/sys/vm/max_map_count", "re");
-    if (!file) return UINT64_MAX;
-    char line[32];
-    uint64_t most = fgets(line, sizeof line, file) ? strtoull(line, NULL, 10) : UINT64_MAX;
-    fclose(file);
-    return most;
+    long file = syscall(SYS_openat, AT_FDCWD, "/proc/sys/vm/max_map_count", O_RDONLY | O_CLOEXEC);
+    if (file < 0) return UINT64_MAX;
+    char line[32] = "";
+    long length = syscall(SYS_read, file, line, sizeof line - 1);
+    syscall(SYS_close, file);
+    return length > 0 ? strtoull(line, NULL, 10) : UINT64_MAX;
 }
 
 const char *weft__pages_guard_method(void) {

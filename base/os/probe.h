@@ -11,9 +11,10 @@
 enum { WEFT__PROBE_WINDOW = 1024 };
 
 typedef struct weft__probe {
-    int channel[2];  /* private to the platform file */
-    bool is_direct;  /* likewise */
-    uintptr_t begin; /* the address that `window` was copied from, or 0 */
+    int channel[2];                       /* private to the platform file */
+    bool is_direct;                       /* likewise */
+    uintptr_t trusted_begin, trusted_end; /* likewise */
+    uintptr_t begin;                      /* the address that `window` was copied from, or 0 */
     char window[WEFT__PROBE_WINDOW];
 } weft__probe;
 
@@ -24,6 +25,10 @@ void weft__probe_close(weft__probe *probe);
 /* For a crash report. If descriptors have run out, reads use a method that needs none, but for
  * which a sandbox might kill the process. */
 void weft__probe_open_in_crash(weft__probe *probe);
+
+/* For memory that the caller knows to stay mapped. The probe reads it directly, refuses to read
+ * outside the range, and needs no closing. */
+void weft__probe_open_trusted(weft__probe *probe, uintptr_t begin, uintptr_t end);
 
 /* False if any of the bytes is unreadable. They may come from the cached window, and so be as old
  * as the last weft__probe_invalidate. */

@@ -96,3 +96,25 @@ void weft__backtrace_walk_uncached(weft__backtrace *backtrace, weft__probe *prob
                                    weft__frame frame) {
     walk(backtrace, probe, &(weft__cached_rule){0}, 1, frame, UINTPTR_MAX);
 }
+
+/* A frame pointer is never followed, because code on another stack may have inherited it. The
+ * tables can be trusted, because code that has a frame on the stack is still loaded. */
+bool weft__stack_is_one_chain(weft__stack_checker *checker, uintptr_t low, uintptr_t high,
+                              uintptr_t fp, uintptr_t sp) {
+    enum { MOST_STEPS = 4096, LARGEST_OUTERMOST_FRAME = 32 };
+    const size_t cache_size = sizeof checker->cache / sizeof *checker->cache;
+    weft__probe_open_trusted(&checker->stack, low, high);
+    weft__probe_open_trusted(&checker->tables, 1, UINTPTR_MAX);
+    weft__frame frame = weft__frame_calling(&checker->stack, fp);
+    frame.sp = sp;
+    for (int steps = 0; steps < MOST_STEPS && frame.pc; steps++) {
+        const weft__frame_rule *rule =
+            rule_for(&checker->tables, &checker->cache[frame.pc % cache_size], frame.pc);
+        if (!rule) return false;
+        if (rule->lr.base == WEFT__UNDEFINED) return high - frame.sp <= LARGEST_OUTERMOST_FRAME;
+        weft__frame caller = caller_of(&checker->stack, frame, rule);
+        if (caller.sp <= frame.sp) return false;
+        frame = caller;
+    }
+    return false;
+}

@@ -48,3 +48,16 @@ weft__frame weft__frame_calling(weft__probe *probe, uintptr_t fp);
 
 /* The caller of a function that has yet to run its first instruction. */
 weft__frame weft__frame_before_call(weft__probe *probe, weft__frame callee);
+
+/* What one thread needs for weft__stack_is_one_chain. It starts zeroed. */
+typedef struct weft__stack_checker {
+    weft__probe stack, tables;
+    weft__cached_rule cache[509];
+} weft__stack_checker;
+
+/* Whether the unwind tables lead frame by frame, and always upwards, to an outermost frame at the
+ * top of the stack from `low` to `high`. The first frame is the caller in the frame record at `fp`,
+ * and has the stack pointer `sp`. False too for thousands of frames. The stack must not change
+ * meanwhile, since this reads it directly. */
+bool weft__stack_is_one_chain(weft__stack_checker *checker, uintptr_t low, uintptr_t high,
+                              uintptr_t fp, uintptr_t sp);

@@ -46,17 +46,20 @@ void weft__coroutines_forget_dead(void) {
     size_t count = lent_now = 0;
     for (weft__stack **at = &survivors, *stack; (stack = *at); count++) {
         weft__check(stack->is_lent);
-        if (stack->coroutine && !weft__is_unmarked(stack->coroutine)) {
+        weft_coroutine *coroutine = stack->coroutine;
+        if (coroutine && !weft__is_unmarked(coroutine)) {
             at = &stack->next_lent;
             lent_now++;
             continue;
         }
         *at = stack->next_lent;
-        stack->is_lent = false;
+        /* Release pairs with the load of a trim, which may then free the record of an unused stack.
+         */
+        atomic_store_explicit(&stack->is_lent, false, memory_order_release);
         /* A dead coroutine that is not suspended was running on a task that a fork() left
          * behind. */
-        if (stack->coroutine && stack->coroutine->state == WEFT__COROUTINE_SUSPENDED)
-            weft__coroutine_drop_stack(weft__thread_self(), stack->coroutine);
+        if (coroutine && coroutine->state == WEFT__COROUTINE_SUSPENDED)
+            weft__coroutine_drop_stack(weft__thread_self(), coroutine);
     }
     lent = survivors;
     if (count > lent_at_most) lent_at_most = count;
@@ -66,13 +69,13 @@ void weft__coroutines_forget_dead(void) {
  * recycle, since those stacks are soon used again. */
 void weft__coroutines_trim(void) {
     enum { WORTH_KEEPING = 4096 };
-    if (weft__scheduler.running || lent_at_most < 2 * lent_now + WORTH_KEEPING) return;
+    if (lent_at_most < 2 * lent_now + WORTH_KEEPING) return;
     lent_at_most = lent_now;
     weft__scheduler_trim_stacks();
 }
 
 static void add_to_lent(weft__stack *stack) {
-    stack->is_lent = true;
+    weft__relaxed_store(&stack->is_lent, true);
     stack->next_lent = lent;
     while (!atomic_compare_exchange_weak(&lent, &stack->next_lent, stack)) continue;
     weft__account_allocated(STACK_COST);

@@ -20,6 +20,10 @@ typedef struct weft__pool {
     weft__free_list list;
 } weft__pool;
 
+/* Arranges for a trim (run/trim.h) in a few seconds. It is called whenever free records or stacks
+ * go to a pool, perhaps in a critical section. run/service.c sets it before main. */
+extern void (*weft__ask_for_trim)(void);
+
 static inline void weft__free_list_push(weft__free_list *list, weft__free_node *node) {
     node->next = list->first;
     list->first = node;

@@ -1,6 +1,6 @@
-/* The pools of stacks. Each size class has one pool of cold stacks, and a pool of warm stacks for
- * each NUMA node. Each thread has a cache in front of them. Address space is never unmapped. Memory
- * goes back to the system when the warm pools are trimmed. */
+/* The pools of stacks. Each size class has a pool of warm stacks for each NUMA node, and one pool
+ * of cold stacks, in chunk.c. Each thread has a cache in front of them. A trim makes the pooled
+ * warm stacks cold, and then chunk.c unmaps them. */
 #include "sched/context/stack.h"
 #include "atomics/relaxed.h"
 #include "base/os/pages.h"
@@ -8,18 +8,18 @@
 #include "base/runtime/list.h"
 #include "base/runtime/subsystem.h"
 #include "base/util/sanitizer.h"
+#include "sched/context/chunk.h"
 #include <stdalign.h>
 #include <weft/error.h>
 
 void *weft__switch_prepare(void *high, void (*entry)(void));
 
-enum { RELEASES_PER_CLOCK_READ = 64 };
-enum { BATCH_BYTES = 8 << 20, LARGEST_BATCH = 32, TRIM_AT_ONCE = 256, RECORD_BLOCK = 64 << 10 };
+enum { RELEASES_PER_CLOCK_READ = 64, COOL_AT_ONCE = 256 };
 
 /* A cold stack's pages come from the NUMA node that first touches them. Machines with more nodes
  * than this share pools between nodes. */
 enum { NODES = 8 };
-static weft__pool warm[NODES][WEFT__STACK_CLASSES], cold[WEFT__STACK_CLASSES];
+static weft__pool warm[NODES][WEFT__STACK_CLASSES];
 
 /* Set while the latest attempt to map a stack of that class has failed. Released stacks then bypass
  * the threads' caches, or a spawn would fail while free stacks lay in another thread's cache. It is
@@ -59,9 +59,7 @@ static void count_released(weft__stack_cache *cache) {
 
 /* ---- The pools. ---- */
 
-static void (*ask_for_trim)(void);
-
-void weft__stacks_trim_with(void (*ask)(void)) { ask_for_trim = ask; }
+void (*weft__ask_for_trim)(void);
 
 static int class_for(size_t size) {
     int size_class =
@@ -69,68 +67,75 @@ static int class_for(size_t size) {
     return weft__stacks_are_few() ? size_class : size_class + WEFT__STACK_SIZES;
 }
 
-static int doublings_of(int size_class) {
-    return size_class < WEFT__STACK_SIZES ? size_class : size_class - WEFT__STACK_SIZES;
-}
-
-static size_t size_of(int size_class) {
-    return (size_t)WEFT__STACK_SMALLEST << doublings_of(size_class);
-}
-
-static size_t batch_of(int size_class) {
-    size_t batch = (BATCH_BYTES / WEFT__STACK_SMALLEST) >> doublings_of(size_class);
-    return batch < 1 ? 1 : batch > LARGEST_BATCH ? LARGEST_BATCH : batch;
-}
-
-static weft__stack *stack_of(weft__free_node *node) {
-    return node ? weft__container(node, weft__stack, free_node) : NULL;
-}
-
-/* A stack's record is not stored in the stack, so reserving a stack touches none of its pages. */
-static struct {
-    weft__spin lock;
-    weft__stack *block;
-    size_t left;
-} records;
-
-static weft__stack *new_record(void) {
-    weft__spin_lock(&records.lock);
-    if (records.left == 0 && (records.block = weft__pages_map(RECORD_BLOCK)))
-        records.left = RECORD_BLOCK / sizeof *records.block;
-    weft__stack *record = records.left > 0 ? &records.block[--records.left] : NULL;
-    weft__spin_unlock(&records.lock);
-    return record;
-}
-
-static void map_stacks(weft__free_list *list, int size_class, size_t count) {
-    size_t guard = weft__stack_guard_size(size_class), stride = guard + size_of(size_class);
-    char *next = weft__pages_map_sparse(count * stride);
-    if (!next) return;
-    for (; count > 0; count--, next += stride) {
-        weft__stack *stack = weft__pages_guard(next, guard) ? new_record() : NULL;
-        if (!stack) break;
-        stack->low = next + guard;
-        stack->high = next + stride;
-        stack->size_class = size_class;
-        weft__free_list_push(list, &stack->free_node);
-    }
-    if (count > 0) weft__pages_unmap(next, count * stride);
-}
-
 static weft__stack *take_warm(weft__stack_cache *cache, int size_class) {
-    return stack_of(weft__pool_take(&warm[cache->node % NODES][size_class],
-                                    &cache->warm[size_class], batch_of(size_class)));
+    return weft__stack_of(weft__pool_take(&warm[cache->node % NODES][size_class],
+                                          &cache->warm[size_class], weft__stack_batch(size_class)));
+}
+
+/* Frees what the sanitizers keep for a stack that is not running. AddressSanitizer frees a fake
+ * stack only when its fiber is left for good, so this pretends to enter the fiber and to leave. */
+WEFT__UNSANITIZED static void end_fiber(weft__stack *stack) {
+    if (WEFT__TSAN) __tsan_destroy_fiber(stack->fiber);
+    if (WEFT__ASAN) {
+        void *own;
+        const void *own_low;
+        size_t own_size;
+        __asan_unpoison_memory_region(stack->pointer, stack->high - (char *)stack->pointer);
+        __sanitizer_start_switch_fiber(&own, stack->low, stack->high - stack->low);
+        __sanitizer_finish_switch_fiber(stack->fiber, &own_low, &own_size);
+        __sanitizer_start_switch_fiber(NULL, own_low, own_size);
+        __sanitizer_finish_switch_fiber(own, NULL, NULL);
+    }
+    stack->fiber = NULL;
+}
+
+/* Makes some of the pool's stacks cold. True if it may have more. */
+static bool cool(weft__pool *pool) {
+    weft__free_list taken = {0};
+    weft__pool_move(pool, &pool->list, &taken, COOL_AT_ONCE);
+    bool more = taken.count == COOL_AT_ONCE;
+    for (weft__free_node *node = taken.first; node; node = node->next) {
+        end_fiber(weft__stack_of(node));
+        weft__stack_of(node)->pointer = NULL;
+    }
+    if (taken.first) weft__chunks_give(&taken, SIZE_MAX);
+    return more;
+}
+
+bool weft__stacks_cool(void) {
+    bool more = false;
+    for (int node = 0; node < NODES && !more; node++)
+        for (int size_class = 0; size_class < WEFT__STACK_CLASSES && !more; size_class++)
+            more = cool(&warm[node][size_class]);
+    if (!more) weft__chunks_trim_begin();
+    return more;
+}
+
+bool weft__stacks_unmap(void) { return weft__chunks_trim(in_use); }
+
+/* The system has no room for a stack of this class. This unmaps free stacks until it has, instead
+ * of failing while a trim is yet to come. */
+__attribute__((noinline)) static bool make_room(weft__stack_cache *cache, int size_class) {
+    weft__stack_cache_flush(cache);
+    for (bool more = true; more;) {
+        more = weft__stacks_cool();
+        weft__chunks_trim_begin();
+        for (bool is_trimmed = true; is_trimmed;) {
+            is_trimmed = weft__stacks_unmap();
+            if (weft__chunks_take(&cache->cold[size_class], size_class)) return true;
+        }
+    }
+    return false;
 }
 
 static weft__stack *take_cold(weft__stack_cache *cache, int size_class) {
     weft__free_list *own = &cache->cold[size_class];
-    weft__free_node *node = weft__pool_take(&cold[size_class], own, batch_of(size_class));
-    if (node) return stack_of(node);
-    map_stacks(own, size_class, batch_of(size_class));
-    if (!own->first) map_stacks(own, size_class, 1);
-    if (weft__relaxed_load(&scarce[size_class]) != !own->first)
-        weft__relaxed_store(&scarce[size_class], !own->first);
-    return stack_of(weft__free_list_pop(own));
+    if (weft__unlikely(!own->first)) {
+        bool is_scarce = !weft__chunks_take(own, size_class) && !make_room(cache, size_class);
+        if (weft__relaxed_load(&scarce[size_class]) != is_scarce)
+            weft__relaxed_store(&scarce[size_class], is_scarce);
+    }
+    return weft__stack_of(weft__free_list_pop(own));
 }
 
 weft__stack *weft__stack_reserve(weft__stack_cache *cache, size_t size) {
@@ -155,6 +160,7 @@ void weft__stack_restart(weft__stack *stack, void (*entry)(void)) {
         __asan_unpoison_memory_region(stack->pointer, stack->high - (char *)stack->pointer);
     if (WEFT__TSAN && stack->fiber) __tsan_destroy_fiber(stack->fiber);
     if (WEFT__TSAN) stack->fiber = __tsan_create_fiber(0);
+    stack->has_pages = true;
     stack->pointer = weft__switch_prepare(stack->high, entry);
 }
 
@@ -162,17 +168,42 @@ static void give_back(weft__stack_cache *cache, weft__stack *stack);
 
 /* Exchanges a stack with a narrow guard for one with a wide guard, if one can be had. */
 __attribute__((noinline)) static weft__stack *widen(weft__stack_cache *cache, weft__stack *stack) {
-    weft__stack *wide = weft__stack_reserve(cache, size_of(stack->size_class));
+    weft__stack *wide = weft__stack_reserve(cache, weft__stack_class_size(stack->size_class));
     if (wide) weft__stack_release(cache, stack);
     return wide ? wide : stack;
+}
+
+/* While many stacks are in use, a thread that needs one more warm stack will probably need more. So
+ * this warms a batch, whose first pages the system can supply in one call. */
+__attribute__((noinline)) static void warm_batch(weft__stack_cache *cache, int size_class,
+                                                 void (*entry)(void)) {
+    weft__free_list *cold = &cache->cold[size_class];
+    if (cold->count < weft__stack_batch(size_class)) weft__chunks_take(cold, size_class);
+    weft__page_range tops[WEFT__CHUNK_STACKS];
+    size_t count = 0, page = weft__page_size();
+    for (weft__free_node *node = cold->first; node && count < weft__stack_batch(size_class);
+         node = node->next)
+        tops[count++] = (weft__page_range){weft__stack_of(node)->high - page, page};
+    weft__pages_prefault_each(tops, count);
+    while (count-- > 0) {
+        weft__stack *stack = weft__stack_of(weft__free_list_pop(cold));
+        weft__stack_restart(stack, entry);
+        stack->node = cache->node;
+        weft__free_list_push(&cache->warm[size_class], &stack->free_node);
+    }
 }
 
 weft__stack *weft__stack_warm(weft__stack_cache *cache, weft__stack *stack, void (*entry)(void)) {
     if (weft__stack_is_too_narrow(stack)) stack = widen(cache, stack);
     if (stack->pointer && stack->node == cache->node) return stack;
     int size_class = stack->size_class;
-    weft__stack *better = stack_of(weft__free_list_pop(&cache->warm[size_class]));
-    if (!better && stack->pointer) better = take_warm(cache, size_class);
+    weft__stack *better = weft__stack_of(weft__free_list_pop(&cache->warm[size_class]));
+    if (!better && (stack->pointer || size_class >= WEFT__STACK_SIZES))
+        better = take_warm(cache, size_class);
+    if (!better && size_class >= WEFT__STACK_SIZES && !weft__relaxed_load(&scarce[size_class])) {
+        warm_batch(cache, size_class, entry);
+        better = weft__stack_of(weft__free_list_pop(&cache->warm[size_class]));
+    }
     if (!better && stack->pointer) better = take_cold(cache, size_class);
     if (better) {
         give_back(cache, stack);
@@ -184,6 +215,14 @@ weft__stack *weft__stack_warm(weft__stack_cache *cache, weft__stack *stack, void
     return stack;
 }
 
+static void flush_warm(weft__stack_cache *cache) {
+    for (int size_class = 0; size_class < WEFT__STACK_CLASSES; size_class++) {
+        weft__pool *pool = &warm[cache->node % NODES][size_class];
+        if (cache->warm[size_class].first)
+            weft__pool_move(pool, &cache->warm[size_class], &pool->list, SIZE_MAX);
+    }
+}
+
 /* A warm stack keeps the pages of the deepest task that it ever ran. So about once a second, a busy
  * thread moves all of its cached warm stacks to the pools. Those that it does not take back soon
  * are trimmed. */
@@ -192,12 +231,8 @@ __attribute__((noinline)) static void flush_cache_if_due(weft__stack_cache *cach
     uint64_t now = weft__cpu_ticks();
     if (now - cache->flushed_at < FLUSH_EVERY) return;
     cache->flushed_at = now;
-    for (int size_class = 0; size_class < WEFT__STACK_CLASSES; size_class++) {
-        weft__pool *pool = &warm[cache->node % NODES][size_class];
-        if (cache->warm[size_class].first)
-            weft__pool_move(pool, &cache->warm[size_class], &pool->list, SIZE_MAX);
-    }
-    ask_for_trim();
+    flush_warm(cache);
+    weft__ask_for_trim();
 }
 
 static inline void give_back(weft__stack_cache *cache, weft__stack *stack) {
@@ -205,47 +240,33 @@ static inline void give_back(weft__stack_cache *cache, weft__stack *stack) {
     int size_class = stack->size_class;
     weft__pool *home = &warm[stack->node % NODES][size_class];
     bool is_scarce = weft__relaxed_load(&scarce[size_class]);
-    if (!stack->pointer && is_scarce) {
-        weft__pool_give_one(&cold[size_class], &stack->free_node);
-    } else if (!stack->pointer) {
-        weft__pool_give(&cold[size_class], &cache->cold[size_class], &stack->free_node,
-                        batch_of(size_class));
+    if (!stack->pointer) {
+        weft__free_list *own = &cache->cold[size_class];
+        weft__free_list_push(own, &stack->free_node);
+        if (weft__likely(!is_scarce && own->count <= 4 * weft__stack_batch(size_class))) return;
+        weft__chunks_give(own, weft__stack_batch(size_class));
+        weft__ask_for_trim();
     } else if (is_scarce || stack->node != cache->node) {
         weft__pool_give_one(home, &stack->free_node);
-        ask_for_trim();
+        weft__ask_for_trim();
     } else if (weft__pool_give(home, &cache->warm[size_class], &stack->free_node,
-                               batch_of(size_class))) {
-        ask_for_trim();
+                               weft__stack_batch(size_class))) {
+        weft__ask_for_trim();
     }
 }
 
 void weft__stack_release(weft__stack_cache *cache, weft__stack *stack) {
-    weft__check(stack->high - stack->low == (ptrdiff_t)size_of(stack->size_class));
+    weft__check(stack->high - stack->low == (ptrdiff_t)weft__stack_class_size(stack->size_class));
     count_released(cache);
     give_back(cache, stack);
 }
 
-static bool trim(weft__pool *pool, int size_class) {
-    weft__free_list taken = {0};
-    weft__pool_move(pool, &pool->list, &taken, TRIM_AT_ONCE);
-    bool more = taken.count == TRIM_AT_ONCE;
-    for (weft__stack *stack = stack_of(taken.first); stack;
-         stack = stack_of(stack->free_node.next)) {
-        weft__pages_discard(stack->low, size_of(size_class));
-        stack->pointer = NULL;
-    }
-    weft__pool_move(&cold[size_class], &taken, &cold[size_class].list, TRIM_AT_ONCE);
-    return more;
-}
-
-bool weft__stacks_trim(void) {
-    bool more = false;
-    /* Sanitized builds never trim, because a sanitizer's record of a stack can only be destroyed by
-     * code that runs on that stack. */
-    for (int node = 0; !WEFT__SANITIZED && node < NODES; node++)
-        for (int size_class = 0; size_class < WEFT__STACK_CLASSES; size_class++)
-            more |= trim(&warm[node][size_class], size_class);
-    return more;
+void weft__stack_cache_flush(weft__stack_cache *cache) {
+    flush_warm(cache);
+    for (int size_class = 0; size_class < WEFT__STACK_CLASSES; size_class++)
+        if (cache->cold[size_class].first) weft__chunks_give(&cache->cold[size_class], SIZE_MAX);
+    if (cache->uncounted > 0) change_count((int)cache->uncounted);
+    cache->releases = cache->uncounted = 0;
 }
 
 /* A restarted stack keeps its AddressSanitizer fake stack, whose old frames are dropped as they are
@@ -256,14 +277,9 @@ void weft__stack_entered(const weft__stack *stack) {
 }
 
 static void recover_pools(void) {
-    if (weft__spin_is_held(&records.lock)) {
-        records.left = 0;
-        weft__spin_unlock(&records.lock);
-    }
-    for (int size_class = 0; size_class < WEFT__STACK_CLASSES; size_class++) {
-        weft__pool_recover(&cold[size_class]);
-        for (int node = 0; node < NODES; node++) weft__pool_recover(&warm[node][size_class]);
-    }
+    for (int node = 0; node < NODES; node++)
+        for (int size_class = 0; size_class < WEFT__STACK_CLASSES; size_class++)
+            weft__pool_recover(&warm[node][size_class]);
 }
 
 WEFT__ATFORK(.child = recover_pools)

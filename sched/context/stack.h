@@ -36,22 +36,25 @@ typedef struct weft__stack {
     int size_class; /* of a pooled stack */
     int node;       /* the NUMA node where it was warmed */
     bool grows;     /* the main thread's, which may extend below `low`; see thread_stack.h */
+    bool has_pages; /* it has been warm since its pages were last discarded */
     void *fiber;    /* ThreadSanitizer's fiber, or AddressSanitizer's fake stack */
 
     /* While a coroutine owns the stack, the function that the outermost frame calls. Otherwise
      * NULL, and that frame runs tasks. */
     void (*entry)(struct weft_task *self);
+    struct weft__stack *resumer; /* while that coroutine runs: the stack that resumed it */
 
-    /* The collector's list of coroutines' stacks; see sched/coroutine.h. */
+    /* The collector's list of coroutines' stacks; see sched/coroutine.h. The record stays valid
+     * while `is_lent` is set, even if the stack is unmapped. */
     struct weft_coroutine *coroutine;
     struct weft__stack *next_lent;
-    bool is_lent;
+    atomic_bool is_lent;
 } weft__stack;
 
 typedef struct weft__stack_cache {
     weft__free_list warm[WEFT__STACK_CLASSES], cold[WEFT__STACK_CLASSES];
     int node; /* the NUMA node where the cache's thread last ran */
-    unsigned releases;
+    uint64_t releases;
     unsigned uncounted; /* stacks in use that are not yet in the shared count */
     uint64_t flushed_at;
 } weft__stack_cache;
@@ -63,6 +66,14 @@ weft__stack *weft__stack_reserve(weft__stack_cache *cache, size_t size);
  * for it. A stack that was cold will start at `entry`. */
 weft__stack *weft__stack_warm(weft__stack_cache *cache, weft__stack *stack, void (*entry)(void));
 void weft__stack_release(weft__stack_cache *cache, weft__stack *stack);
+
+/* Whether the cache has served any stack since it was last flushed. */
+static inline bool weft__stack_cache_is_used(const weft__stack_cache *cache) {
+    return cache->releases > 0 || cache->uncounted > 0;
+}
+
+/* In a critical section: moves all of the cache's stacks to the pools. */
+void weft__stack_cache_flush(weft__stack_cache *cache);
 
 static inline size_t weft__stack_guard_size(int size_class) {
     return size_class < WEFT__STACK_SIZES ? WEFT__WIDE_GUARD : WEFT__NARROW_GUARD;
@@ -111,13 +122,11 @@ void weft__stack_restart(weft__stack *stack, void (*entry)(void));
 /* An entry function calls this first, to tell AddressSanitizer that the switch is complete. */
 void weft__stack_entered(const weft__stack *stack);
 
-/* Returns the pages of some of the pools' warm stacks to the system, which makes them cold. True if
- * more are left. */
-bool weft__stacks_trim(void);
-
-/* Before main. `ask` will be called, in a critical section, whenever the pools hold warm stacks,
- * and should arrange for a later weft__stacks_trim. */
-void weft__stacks_trim_with(void (*ask)(void));
+/* The two stages of trimming the pools, each in a critical section. The first makes some warm
+ * stacks cold, and the second returns some cold stacks to the system. Each is repeated until it
+ * gives false. */
+bool weft__stacks_cool(void);
+bool weft__stacks_unmap(void);
 
 static inline bool weft__stack_contains(const weft__stack *stack, const char *address) {
     return address >= stack->low && address <= stack->high;

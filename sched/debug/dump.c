@@ -35,7 +35,7 @@ typedef struct cluster {
  * the pages that are used take memory. */
 typedef struct dump {
     int descriptor, error;
-    const weft__slab *slabs;
+    size_t room; /* for how many more clusters and members */
     weft__walker walker;
     struct cached_symbol {
         uintptr_t code;
@@ -68,10 +68,11 @@ static cluster *cluster_for(dump *self, const weft__activity *activity) {
 static void gather(dump *self, const weft_task *task) {
     weft__snapshot snapshot;
     weft__activity activity;
-    if (!weft__snapshot_take(&self->walker, task, &snapshot, &activity)) return;
+    if (self->room == 0 || !weft__snapshot_take(&self->walker, task, &snapshot, &activity)) return;
     *(snapshot.is_thread ? &self->threads : &self->tasks) += 1;
     cluster *alike = cluster_for(self, &activity);
     if (alike->count++ >= MOST_LISTED) return;
+    self->room--;
     member *added = *alike->end = self->members_end++;
     added->snapshot = snapshot;
     alike->end = &added->next;
@@ -186,8 +187,8 @@ static void write_clusters(dump *self) {
 static void run(void *arg) {
     dump *self = arg;
     bool has_probe = weft__probe_open(&self->walker.probe);
-    for (const weft__slab *slab = self->slabs; slab; slab = slab->next)
-        for (int index = 0; index < WEFT__SLAB_TASKS; index++) gather(self, &slab->tasks[index]);
+    weft__task_walk walk = weft__task_walk_begin(WEFT__TASKS_CHECKED_OUT);
+    for (const weft_task *task; (task = weft__task_walk_next(&walk));) gather(self, task);
     put(self, "weft: process %d has %zu task%s and %zu attached thread%s", weft__process_id(),
         self->tasks, self->tasks == 1 ? "" : "s", self->threads, self->threads == 1 ? "" : "s");
     if (!has_probe) put(self, ", but too many open files to read their stacks");
@@ -205,15 +206,14 @@ int weft_dump_tasks(int descriptor) {
      * descriptor. */
     int error = weft__file_check_descriptor(descriptor);
     if (error) return refuse(error);
-    const weft__slab *slabs = weft__slabs();
-    size_t records = 0;
-    for (const weft__slab *slab = slabs; slab; slab = slab->next) records += WEFT__SLAB_TASKS;
+    /* There is room to spare for tasks that start meanwhile. */
+    size_t records = 2 * weft__task_table_count() + 4096;
     size_t size = sizeof(dump) + records * (sizeof(cluster) + sizeof(member));
     size = (size + weft__page_size() - 1) & -weft__page_size();
     dump *self = weft__pages_map_sparse(size);
     if (!self) return weft_fail(WEFT_ENOMEM, "out of memory for the list of tasks");
     self->descriptor = descriptor;
-    self->slabs = slabs;
+    self->room = records;
     self->clusters_end = self->clusters;
     self->members_end = (member *)(self->clusters + records);
     weft__run_safe(run, self);

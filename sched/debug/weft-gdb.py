@@ -72,19 +72,19 @@ class Table:
     def __init__(self) -> None:
         if not gdb.selected_inferior().threads():
             raise gdb.GdbError("There is no process or core file.")
-        first = find_static("weft__slabs", "slabs")
+        first = find_static("weft__task_table_take", "slabs")
         slab_type = first.type.strip_typedefs().target().strip_typedefs()
         self.record = slab_type["tasks"].type.target().strip_typedefs()
         self.offsets: Dict[str, int] = {}
         self.name_type = self.record["life"].type.strip_typedefs()["name"].type
-        self.kinds = {int(find_static("weft__slabs", kind).value()): kind for kind in LISTED}
+        self.kinds = {int(find_static("weft__task_table_take", kind).value()): kind
+                      for kind in LISTED}
         self.woken = int(find_static("weft__wake", "WOKEN").value())
         self.slabs: List[gdb.Value] = []
         slab = first.value()
         while slab:
             self.slabs.append(slab["tasks"])
             slab = slab["next"]
-        self.slabs.reverse()  # so that a task keeps its number as the table grows
         self.literals: Dict[int, str] = {}
 
     def value(self, address: int) -> gdb.Value:

@@ -102,6 +102,7 @@ static inline void *switch_to(weft_task *self, weft_coroutine *coroutine, void *
     if (!coroutine->fn) coroutine->value = value;
     self->host.resume = &frame;
     self->barrier.record = NULL;
+    coroutine->stack->resumer = self->stack;
     self->stack = coroutine->stack;
     weft__stack_switch(frame.resumer, self->stack, weft__switch_within);
     weft__check(self->host.resume == &frame && self->stack == coroutine->stack);

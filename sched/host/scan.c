@@ -5,7 +5,7 @@
  * safepoint pushes them, and the stop signal leaves them in its signal frame. The other roots are
  * the root ranges and the host's registered stacks.
  *
- * Threads divide the scan among them. Each slab of task records is one batch, and the other roots
+ * Threads divide the scan among them. Each row of the task table is one batch, and the other roots
  * together are the last. */
 #include "sched/host/scan.h"
 #include "base/util/sanitizer.h"
@@ -18,7 +18,8 @@
 #include "sched/thread/thread.h"
 #include <stdio.h>
 
-static weft__slab *_Atomic next_slab;
+static weft__spin rows_lock;
+static weft__task_walk rows; /* under that lock */
 static atomic_bool other_roots_taken;
 
 /* AddressSanitizer moves locals to a fake stack. A fake frame is visited if a word of the real
@@ -85,17 +86,17 @@ static void visit_task(const weft_task *task, weft__visitor *visit, void *arg) {
 }
 
 void weft__scan_begin(void) {
-    next_slab = weft__slabs();
+    rows = weft__task_walk_begin(WEFT__TASKS_CHECKED_OUT);
     other_roots_taken = false;
 }
 
 bool weft__scan_some(weft__visitor *visit, void *arg) {
-    weft__slab *slab = next_slab;
-    while (slab && !atomic_compare_exchange_weak(&next_slab, &slab, slab->next)) {
-    }
-    if (slab) {
-        for (int index = 0; index < WEFT__SLAB_TASKS; index++)
-            visit_task(&slab->tasks[index], visit, arg);
+    weft__spin_lock(&rows_lock);
+    bool has_row = weft__task_walk_next_row(&rows);
+    weft__task_walk own = rows;
+    weft__spin_unlock(&rows_lock);
+    if (has_row) {
+        while (own.left) visit_task(weft__task_walk_next(&own), visit, arg);
         return true;
     }
     if (other_roots_taken || atomic_exchange(&other_roots_taken, true)) return false;
@@ -121,16 +122,15 @@ static void clear_if_inside(const void *begin, const void *end, void *arg) {
 }
 
 bool weft__scan_describe(const void *word, char *text, size_t size) {
-    for (const weft__slab *slab = weft__slabs(); slab; slab = slab->next) {
-        for (const weft_task *task = slab->tasks; task < slab->tasks + WEFT__SLAB_TASKS; task++) {
-            visit_task(task, clear_if_inside, &word);
-            if (word) continue;
-            if (task->kind == WEFT__TASK_THREAD)
-                snprintf(text, size, "the stack or locals of thread %d", (int)task->thread->os.id);
-            else
-                snprintf(text, size, "the stack, locals or value of task \"%s\"", task->life.name);
-            return true;
-        }
+    weft__task_walk walk = weft__task_walk_begin(WEFT__TASKS_CHECKED_OUT);
+    for (const weft_task *task; (task = weft__task_walk_next(&walk));) {
+        visit_task(task, clear_if_inside, &word);
+        if (word) continue;
+        if (task->kind == WEFT__TASK_THREAD)
+            snprintf(text, size, "the stack or locals of thread %d", (int)task->thread->os.id);
+        else
+            snprintf(text, size, "the stack, locals or value of task \"%s\"", task->life.name);
+        return true;
     }
     return false;
 }

@@ -87,8 +87,8 @@ static void reset_thread(weft__thread *thread) {
 static void reset_all(void) {
     for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
         reset_thread(thread);
-    for (weft__slab *slab = weft__slabs(); slab; slab = slab->next)
-        for (int index = 0; index < WEFT__SLAB_TASKS; index++) reset_task(&slab->tasks[index]);
+    weft__task_walk walk = weft__task_walk_begin(WEFT__TASKS_TOUCHED);
+    for (weft_task *task; (task = weft__task_walk_next(&walk));) reset_task(task);
 }
 
 void weft__atfork_child_register(void) {

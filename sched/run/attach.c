@@ -5,6 +5,7 @@
 #include "sched/run/scheduler.h"
 #include "sched/run/task.h"
 #include "sched/run/task_state.h"
+#include "sched/run/trim.h"
 #include "sched/thread/interrupt.h"
 #include "sched/thread/task_table.h"
 #include <stdlib.h>
@@ -52,6 +53,7 @@ __attribute__((noinline)) int weft__thread_attach(weft__task_kind kind) {
         return weft_fail(WEFT_ENOMEM, "the process has no thread-specific key left");
     weft__thread *thread = weft__thread_claim();
     if (!thread) return weft_fail(WEFT_ENOMEM, "out of memory for attaching a thread");
+    weft__trim_take_back_caches(thread);
     thread->is_worker = kind == WEFT__TASK_WORKER;
     thread->worker.is_hidden = false;
 
@@ -80,6 +82,7 @@ __attribute__((noinline)) void weft__thread_detach(weft__thread *thread) {
     thread->task = NULL;
     thread->own = NULL;
     weft__task_table_give(&thread->task_cache, own);
+    weft__trim_lend_caches(thread);
     weft__thread_release(thread);
 }
 

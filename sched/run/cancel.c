@@ -11,6 +11,7 @@
 
 alignas(WEFT__CACHE_LINE) _Atomic uint64_t weft__cancel_epoch = 1;
 static weft_task *_Atomic undelivered;
+static _Atomic unsigned requesting; /* how many calls of weft_cancel may be about to add to that */
 
 bool weft__canceled_above(weft_task *self) {
     uint64_t epoch = weft__cancel_epoch;
@@ -44,16 +45,30 @@ void weft__cancel_unlink(weft_task *self) {
     self->cancel.parent = NULL;
 }
 
-/* It takes no lock and keeps errno, so a signal handler may call it. If the record is reused before
- * delivery, its next task only gets a spurious wake-up. */
-void weft_cancel(weft_task *task) {
-    if (!task || atomic_exchange(&task->cancel.is_requested, true)) return;
+/* False if the task had been canceled already. */
+static bool request(weft_task *task) {
+    if (atomic_exchange(&task->cancel.is_requested, true)) return false;
     weft__cancel_epoch++;
     if (!atomic_exchange(&task->cancel.is_undelivered, true)) {
         weft_task *first = undelivered;
         do task->tree.next_undelivered = first;
         while (!atomic_compare_exchange_weak(&undelivered, &first, task));
     }
+    return true;
+}
+
+bool weft__cancel_may_be_undelivered(const weft_task *task) {
+    return requesting > 0 || task->cancel.is_undelivered;
+}
+
+/* It takes no lock and keeps errno, so a signal handler may call it. If the record is reused before
+ * delivery, its next task only gets a spurious wake-up. */
+void weft_cancel(weft_task *task) {
+    if (!task || task->cancel.is_requested) return;
+    requesting++;
+    bool is_new = request(task);
+    requesting--;
+    if (!is_new) return;
     weft__service_ask(WEFT__PENDING_CANCEL);
     /* A plain thread, or the task that called fork() in a child, may be waiting while there is no
      * service thread to wake it. */
@@ -108,6 +123,9 @@ bool weft_cancel_clear(void) {
     return thread && atomic_exchange(&thread->task->cancel.is_requested, false);
 }
 
-static void forget_undelivered(void) { undelivered = NULL; }
+static void forget_undelivered(void) {
+    undelivered = NULL;
+    requesting = 0;
+}
 
 WEFT__ATFORK(.child = forget_undelivered)

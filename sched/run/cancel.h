@@ -42,3 +42,6 @@ void weft__cancel_unlink(weft_task *self);
 
 /* On the service thread: wakes the newly canceled tasks and their descendants. */
 void weft__cancel_deliver(void);
+
+/* Whether a free record is, or may be about to be, in the list of undelivered cancellations. */
+bool weft__cancel_may_be_undelivered(const weft_task *task);

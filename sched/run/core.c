@@ -6,6 +6,7 @@
 #include "sched/run/queue.h"
 #include "sched/run/service.h"
 #include "sched/run/timeline.h"
+#include "sched/run/trim.h"
 #include "sched/thread/topology.h"
 #include "sched/thread/world.h"
 #include <string.h>
@@ -195,7 +196,9 @@ static void sleep_on_parker(void *arg) {
 
 static uint32_t park(weft__thread *thread, uint64_t deadline) {
     sleeper self = {thread, deadline, 0};
+    weft__trim_lend_caches(thread);
     weft__run_safe(sleep_on_parker, &self);
+    weft__trim_take_back_caches(thread);
     return self.reasons;
 }
 

@@ -3,6 +3,7 @@
 #include "sched/run/attach.h"
 #include "sched/run/core.h"
 #include "sched/run/service.h"
+#include "sched/run/trim.h"
 #include "sched/run/worker.h"
 #include "sched/thread/task_table.h"
 #include "sched/thread/topology.h"
@@ -47,9 +48,9 @@ static int64_t count_workers(void) { return weft__workers_count(); }
 
 int64_t weft__scheduler_count_tasks(void) {
     int64_t count = 0;
-    for (const weft__slab *slab = weft__slabs(); slab; slab = slab->next)
-        for (int index = 0; index < WEFT__SLAB_TASKS; index++)
-            count += slab->tasks[index].kind == WEFT__TASK_SPAWNED;
+    weft__task_walk walk = weft__task_walk_begin(WEFT__TASKS_CHECKED_OUT);
+    for (const weft_task *task; (task = weft__task_walk_next(&walk));)
+        count += task->kind == WEFT__TASK_SPAWNED;
     return count;
 }
 
@@ -69,11 +70,10 @@ static void apply_threads(void) {
 }
 
 void weft__scheduler_trim_stacks(void) {
-    for (bool more = true; more;) {
-        weft__thread *thread = weft__critical_begin_any();
-        more = weft__stacks_trim();
-        weft__critical_end_any(thread);
-    }
+    if (weft__scheduler.running)
+        weft__service_ask(WEFT__PENDING_TRIM);
+    else
+        weft__trim_stacks();
 }
 
 /* The cores go first, so that no worker is woken and nothing more is asked of the service
@@ -82,7 +82,7 @@ static void stop(void) {
     set_cores(0);
     weft__service_stop();
     weft__workers_stop();
-    weft__scheduler_trim_stacks();
+    weft__trim_all();
 }
 
 static int start(void) {
@@ -105,10 +105,10 @@ static int busy(void) {
     if (tasks > 0)
         return weft_fail(WEFT_EBUSY, "cannot shut down: %lld task%s not finished", (long long)tasks,
                          tasks == 1 ? " has" : "s have");
-    for (const weft__slab *slab = weft__slabs(); slab; slab = slab->next)
-        for (int index = 0; index < WEFT__SLAB_TASKS; index++)
-            if (slab->tasks[index].jobs.open > 0)
-                return weft_fail(WEFT_EBUSY, "cannot shut down: a loop or a fork has not finished");
+    weft__task_walk walk = weft__task_walk_begin(WEFT__TASKS_CHECKED_OUT);
+    for (const weft_task *task; (task = weft__task_walk_next(&walk));)
+        if (task->jobs.open > 0)
+            return weft_fail(WEFT_EBUSY, "cannot shut down: a loop or a fork has not finished");
     return 0;
 }
 

@@ -20,6 +20,5 @@ void weft__scheduler_start_helpers(void);
 /* Spawned tasks that have not finished. */
 int64_t weft__scheduler_count_tasks(void);
 
-/* Trims all of the pools' warm stacks now. Otherwise the service thread trims them a few at a
- * time. */
+/* Returns free stacks to the system: soon if the scheduler is running, and otherwise now. */
 void weft__scheduler_trim_stacks(void);

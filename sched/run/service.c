@@ -5,13 +5,15 @@
 #include "sched/run/call.h"
 #include "sched/run/cancel.h"
 #include "sched/run/core.h"
+#include "sched/run/trim.h"
 #include "sched/run/worker.h"
 #include <string.h>
 #include <weft/error.h>
 #include <weft/runtime.h>
 
 enum {
-    TRIM_AFTER_MS = 1000,
+    TRIM_AFTER_MS = 2000,
+    TRIM_REST_NS = 300000, /* between the steps of a trim */
     RETRY_WORKER_MS = 100,
     WARN_AFTER_MS = 10000,
     DISMISS_AFTER_MS = 2000
@@ -78,9 +80,14 @@ static void trim(void), add_worker(void), dismiss_workers(void);
 static weft__alarm trim_alarm = {trim}, worker_alarm = {add_worker},
                    dismiss_alarm = {dismiss_workers};
 
+static void trim_later(void) { set_after(&trim_alarm, weft__chaos_is_on() ? 1 : TRIM_AFTER_MS); }
+
 static void trim(void) {
-    pending &= ~WEFT__PENDING_TRIM;
-    if (weft__stacks_trim()) set_after(&trim_alarm, 1);
+    if (!weft__trim_is_under_way()) pending &= ~WEFT__PENDING_TRIM;
+    if (weft__trim_step())
+        weft__alarm_set(&trim_alarm, weft_now() + TRIM_REST_NS);
+    else if (pending & WEFT__PENDING_TRIM)
+        trim_later();
 }
 
 /* While no worker can be started, the bit stays set, so that further requests do not wake the
@@ -115,7 +122,7 @@ static void start_pending_work(void) {
     if (atomic_fetch_and(&pending, ~WEFT__PENDING_CANCEL) & WEFT__PENDING_CANCEL)
         weft__cancel_deliver();
     if (is_new(WEFT__PENDING_ADD_WORKER, &worker_alarm)) add_worker();
-    if (is_new(WEFT__PENDING_TRIM, &trim_alarm)) set_after(&trim_alarm, TRIM_AFTER_MS);
+    if (is_new(WEFT__PENDING_TRIM, &trim_alarm)) trim_later();
     if (is_new(WEFT__PENDING_DISMISS, &dismiss_alarm)) set_after(&dismiss_alarm, DISMISS_AFTER_MS);
 }
 
@@ -164,7 +171,7 @@ WEFT__ATFORK(.child = forget_pending_work)
 static void ask_for_trim(void) { weft__service_ask(WEFT__PENDING_TRIM); }
 
 WEFT__REGISTER static void register_alarms(void) {
-    weft__stacks_trim_with(ask_for_trim);
+    weft__ask_for_trim = ask_for_trim;
     weft__alarm_register(&trim_alarm);
     weft__alarm_register(&worker_alarm);
     weft__alarm_register(&dismiss_alarm);

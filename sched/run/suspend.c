@@ -22,6 +22,7 @@
 #include "sched/run/task_hooks.h"
 #include "sched/run/timeline.h"
 #include "sched/run/timer.h"
+#include "sched/run/trim.h"
 #include "sched/thread/exception.h"
 #include "sched/thread/world.h"
 #include <weft/error.h>
@@ -35,7 +36,11 @@ static bool begin_wait(weft_task *task, uint32_t state) {
     return atomic_compare_exchange_strong(&task->wait.state, &awake, state);
 }
 
-bool weft__suspend_commit(weft_task *task) { return begin_wait(task, SUSPENDED); }
+bool weft__suspend_commit(weft_task *task) {
+    if (!begin_wait(task, SUSPENDED)) return false;
+    if (weft__unlikely(!task->wait.is_watched)) weft__trim_watch(task);
+    return true;
+}
 
 bool weft__suspend_is_over(const weft_task *task) { return task->wait.state == WOKEN; }
 

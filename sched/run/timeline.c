@@ -169,8 +169,8 @@ static void flush_task(const weft_task *task, uint64_t now) {
 
 static void flush(void) {
     uint64_t now = weft_now();
-    for (const weft__slab *slab = weft__slabs(); slab; slab = slab->next)
-        for (int index = 0; index < WEFT__SLAB_TASKS; index++) flush_task(&slab->tasks[index], now);
+    weft__task_walk walk = weft__task_walk_begin(WEFT__TASKS_CHECKED_OUT);
+    for (const weft_task *task; (task = weft__task_walk_next(&walk));) flush_task(task, now);
 }
 
 WEFT__REGISTER static void register_source(void) {

@@ -181,9 +181,9 @@ static void reset_in_child(weft_task *node) {
 
 /* Groups are found through their nodes in the task table. */
 static void reset_all_in_child(void) {
-    for (weft__slab *slab = weft__slabs(); slab; slab = slab->next)
-        for (int index = 0; index < WEFT__SLAB_TASKS; index++)
-            if (slab->tasks[index].kind == WEFT__TASK_GROUP) reset_in_child(&slab->tasks[index]);
+    weft__task_walk walk = weft__task_walk_begin(WEFT__TASKS_CHECKED_OUT);
+    for (weft_task *task; (task = weft__task_walk_next(&walk));)
+        if (task->kind == WEFT__TASK_GROUP) reset_in_child(task);
 }
 
 WEFT__ATFORK(.child = reset_all_in_child)

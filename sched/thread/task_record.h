@@ -1,6 +1,6 @@
 /* A task's record. Records are reused but never freed, so a late wake-up or a stale offer of jobs
- * touches valid memory and is harmless. Every attached thread has a record too, for the code that
- * runs on the thread's own stack. */
+ * touches valid memory and is harmless. Any part of a free record may be zeroed (task_table.h).
+ * Every attached thread has a record too, for the code that runs on the thread's own stack. */
 #pragma once
 #include "base/runtime/error.h"
 #include "base/runtime/list.h"
@@ -61,6 +61,7 @@ typedef struct weft__task_jobs {
 /* run/suspend.c */
 typedef struct weft__task_wait {
     _Atomic uint32_t state;
+    atomic_bool is_watched;   /* run/trim.c: a trim will look at the task */
     const char *_Atomic what; /* NULL unless it waits; this and `object` are for dumps and traces */
     const void *_Atomic object;
 } weft__task_wait;

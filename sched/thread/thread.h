@@ -117,6 +117,7 @@ struct weft__thread {
     weft__stack stack;
     weft__free_list task_cache;
     weft__stack_cache stack_cache;
+    _Atomic uint32_t cache_state; /* run/trim.c: who may use those two caches */
     weft__thread_signal_stacks signal_stacks;
     weft__thread_core core;
     weft__thread_sample sample;

@@ -205,5 +205,29 @@ static void run_generator(uint64_t seed) {
     if (seed % 3 == 0) stress_ok(weft_coroutine_close(generator));
 }
 
-step *const task_steps[] = {run_generator, spawn,        loop,  reduce,       fork_and_join,
-                            cancel_task,   cancel_group, block, start_thread, NULL};
+/* A crowd of tasks waits for a few milliseconds, and ends. A checked build trims that often, so the
+ * wake-ups meet trims of the tasks' stacks, and later steps meet trims of what the crowd left. */
+enum { CROWD = 48, FRAME_WORDS = 1024 };
+
+static void *wait_with_frame(void *gate) {
+    volatile uintptr_t frame[FRAME_WORDS];
+    for (int index = 0; index < FRAME_WORDS; index++) frame[index] = (uintptr_t)gate + index;
+    stress_ok(weft_semaphore_acquire(gate));
+    for (int index = 0; index < FRAME_WORDS; index++)
+        stress_check(frame[index] == (uintptr_t)gate + index, "a waiting task's frame has changed");
+    return NULL;
+}
+
+static void gather_crowd(uint64_t seed) {
+    weft_task *tasks[CROWD];
+    weft_semaphore gate = {0};
+    int count = 0, wanted = 1 + (int)stress_below(&seed, CROWD);
+    while (count < wanted && granted(weft_spawn(&tasks[count], wait_with_frame, &gate))) count++;
+    weft_sleep(stress_below(&seed, 4000000));
+    stress_ok(weft_semaphore_release(&gate, count));
+    while (count > 0) stress_ok(weft_wait(tasks[--count], NULL));
+}
+
+step *const task_steps[] = {run_generator, spawn,        loop,         reduce,
+                            fork_and_join, cancel_task,  cancel_group, block,
+                            start_thread,  gather_crowd, NULL};

@@ -10,6 +10,13 @@ weft_test(sync sync.c)
 weft_test(select select.c)
 weft_test(topology topology.c INTERNAL)
 weft_test(stack_memory stack_memory.c)
+weft_test(peaks peaks.c INTERNAL)
 weft_test(freeing freeing.c)
 weft_test(stack_bounds stack_bounds.c)
 set_source_files_properties(stack_bounds.c PROPERTIES COMPILE_OPTIONS -fno-stack-clash-protection)
+
+# CI runs the tests that have this label under on_old_kernel too.
+set_property(DIRECTORY PROPERTY LABELS scheduler)
+add_executable(on_old_kernel on_old_kernel.c)
+set_target_properties(on_old_kernel PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)

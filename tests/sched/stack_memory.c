@@ -1,5 +1,4 @@
 /* The memory of stacks that a busy worker keeps at hand. */
-#include "base/util/sanitizer.h"
 #include "tests/support.h"
 #include <sys/mman.h>
 
@@ -40,7 +39,6 @@ static void *go_deep_and_stay_busy(void *unused) {
 
 static void deep_pages_go_back_while_the_worker_stays_busy(void **state) {
     (void)state;
-    if (WEFT__SANITIZED) skip(); /* their stacks are never trimmed */
     assert_ok(weft_configure("threads", "1"));
     weft_task *task;
     assert_ok(weft_spawn(&task, go_deep_and_stay_busy, NULL));
