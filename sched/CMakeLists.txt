@@ -3,13 +3,14 @@ target_sources(weft_objects PRIVATE
   context/thread_stack_linux.c
   thread/exception.c thread/interrupt_linux.c thread/root_range.c thread/task_table.c
   thread/thread.c thread/topology.c thread/world.c
-  run/atfork_child.c run/attach.c run/call.c run/cancel.c run/core.c run/job.c run/monitor.c
+  run/atfork_child.c run/attach.c run/call.c run/cancel.c run/core.c run/job.c run/monitor.c run/parker.c
   run/queue.c run/random.c run/scheduler.c run/service.c run/suspend.c run/switch.c run/task.c
   run/task_hooks.c run/task_state.c run/timeline.c run/timer.c run/trim.c run/worker.c
   run/worker_loop.c
   sync/chan.c sync/group.c sync/lock.c sync/park.c
   parallel/fork_join.c parallel/grain.c parallel/loop.c parallel/reduce.c parallel/schedule.c
   host/coroutine.c host/host_stack.c host/scan.c host/unwind.c
-  io/descriptor_linux.c io/event_loop.c io/file.c io/poller_linux.c io/stream.c
+  io/descriptor_linux.c io/event_loop.c io/file.c io/poll_set_linux.c io/poller.c
+  io/watch.c io/stream.c
   debug/crash_report.c debug/dump.c debug/dump_signal_linux.c debug/sample_linux.c
   debug/snapshot.c)

@@ -24,6 +24,13 @@ static inline int64_t stat_of(const char *name) {
      weft_configure("threads", "2") || cmocka_run_group_tests_name("2 threads", tests, 0, 0) ||    \
      weft_configure("threads", "8") || cmocka_run_group_tests_name("8 threads", tests, 0, 0))
 
+/* Whether cores are lent in place of tasks that run for long or block. A test that counts the tasks
+ * under way turns that off. */
+static inline void lend_cores(bool lends) {
+    assert_ok(weft_configure("time_slices", lends ? "on" : "off"));
+    assert_ok(weft_configure("detect_blocking", lends ? "on" : "off"));
+}
+
 /* Overwrites the dead frames below the caller, where a conservative scan might find pointers. */
 __attribute__((noinline, unused, no_sanitize("address"))) static void clear_stack(void) {
     char frames[32 << 10];

@@ -65,6 +65,16 @@ bool weft__os_thread_is_main(void);
 int weft__os_cpu_clock(void);
 uint64_t weft__os_cpu_time(int clock);
 
+typedef enum weft__os_thread_state {
+    WEFT__THREAD_RUNNABLE, /* it runs, or waits only for a processor */
+    WEFT__THREAD_ASLEEP,   /* it waits in the kernel for anything else */
+    WEFT__THREAD_STATE_UNKNOWN,
+} weft__os_thread_state;
+
+/* The state of a thread of this process, by its id. It takes a few microseconds, and takes no lock
+ * and allocates nothing. On Linux it opens a descriptor for that time. */
+weft__os_thread_state weft__os_thread_state_of(int id);
+
 /* weft__os_once_run calls fn the first time only, and other callers wait until fn has returned. The
  * record starts zeroed. */
 typedef struct weft__os_once {

@@ -5,11 +5,13 @@
 #include "base/os/thread.h"
 #include <assert.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -170,6 +172,20 @@ uint64_t weft__os_cpu_time(int clock) {
     struct timespec used;
     if (clock_gettime(clock, &used) != 0) return 0;
     return (uint64_t)used.tv_sec * 1000000000 + (uint64_t)used.tv_nsec;
+}
+
+/* The file reads "ID (NAME) STATE ...", and the name may itself contain brackets. These are bare
+ * system calls, or ThreadSanitizer would take them for a race with the host's use of the number. */
+weft__os_thread_state weft__os_thread_state_of(int id) {
+    char path[48], text[48] = "";
+    snprintf(path, sizeof path, "/proc/self/task/%d/stat", id);
+    long file = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+    if (file < 0) return WEFT__THREAD_STATE_UNKNOWN;
+    syscall(SYS_read, file, text, sizeof text - 1);
+    syscall(SYS_close, file);
+    const char *name_end = strrchr(text, ')');
+    if (!name_end || !name_end[1]) return WEFT__THREAD_STATE_UNKNOWN;
+    return name_end[2] == 'S' || name_end[2] == 'D' ? WEFT__THREAD_ASLEEP : WEFT__THREAD_RUNNABLE;
 }
 
 void weft__os_once_run(weft__os_once *once, void (*fn)(void)) { pthread_once(&once->state, fn); }

@@ -29,8 +29,8 @@ value *find_variable(context *lisp, symbol *name, binding *scope) {
     return &name->global;
 }
 
-/* Weft neither preempts a task nor interrupts it. Every Lisp loop is made of calls, so a call is
- * where a task yields to other tasks, and where Ctrl-C takes effect. */
+/* Every Lisp loop is made of calls. So a call is where Ctrl-C takes effect, and where a task
+ * yields, which lets more busy tasks take turns than time slices alone would. */
 static void count_call(context *lisp) {
     if (++lisp->calls % CALLS_PER_TURN == 0) weft_yield();
     if (weft_canceled()) check(lisp, WEFT_ECANCELED);

@@ -278,9 +278,10 @@ int weft__path_fail(int error, const char *verb, const char *path) {
     return error ? weft_fail(error, "cannot %s \"%s\": %s", verb, path, reason(error)) : 0;
 }
 
-/* Timeouts are frequent and should be cheap, so the path is looked up only for a system error. */
-__attribute__((noinline)) int weft__descriptor_fail(int error, const char *verb, int descriptor) {
-    if (!error) return 0;
+/* Its frame is large, and stack probes would touch another page of every task that it were inlined
+ * into. Timeouts are frequent and should be cheap, so the path is looked up only for a system
+ * error. */
+__attribute__((noinline)) static int describe_failure(int error, const char *verb, int descriptor) {
     char link[32], path[PATH_MAX];
     snprintf(link, sizeof link, LINK_FORMAT, descriptor);
     int length = weft_errno_of(error) ? (int)readlink(link, path, sizeof path) : 0;
@@ -288,4 +289,8 @@ __attribute__((noinline)) int weft__descriptor_fail(int error, const char *verb,
         return weft_fail(error, "cannot %s descriptor %d: %s", verb, descriptor, reason(error));
     return weft_fail(error, "cannot %s \"%.*s\" (descriptor %d): %s", verb, length, path,
                      descriptor, reason(error));
+}
+
+int weft__descriptor_fail(int error, const char *verb, int descriptor) {
+    return error ? describe_failure(error, verb, descriptor) : 0;
 }

@@ -12,8 +12,10 @@
 #include "sched/parallel/loop.h"
 #include "sched/run/cancel.h"
 #include "sched/run/core.h"
+#include "sched/run/monitor.h"
 #include "sched/run/queue.h"
 #include "sched/run/scheduler.h"
+#include "sched/run/suspend.h"
 #include "sched/run/task.h"
 #include "sched/run/timeline.h"
 #include "sched/run/worker.h"
@@ -89,14 +91,15 @@ static inline void run_sized_chunk(chunk_sizer *sizer, weft_task *self, weft__lo
         run_chunk(self, loop, from, to);
 }
 
-/* After a chunk of `length` iterations: sizes the next chunk. A thief also yields here if a thread
- * is waiting for a core. */
+/* After a chunk of `length` iterations: sizes the next chunk. A thief also gives way here if a thread
+ * is waiting for a core, or tasks have waited for a whole time slice. */
 static void after_chunk(chunk_sizer *sizer, weft_task *self, const weft__loop *loop,
                         uint64_t length) {
     /* The only running interactive task may have no core of its own to give up. */
-    if (weft__unlikely(self != loop->caller && weft__core_wanted()) &&
+    if (weft__unlikely(self != loop->caller &&
+                       (weft__core_wanted() || weft__slice_has_expired(self->thread))) &&
         !weft__queue_runs_alone(self))
-        weft_yield();
+        weft__give_way(self);
     if (!loop->adapts || (++sizer->untimed < MOST_UNTIMED && length == sizer->most)) return;
     uint64_t now = weft__cpu_ticks(), ticks = (now - sizer->since) / sizer->untimed;
     sizer->untimed = 0;

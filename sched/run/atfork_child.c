@@ -71,11 +71,12 @@ static void become_plain_thread(weft__thread *thread) {
     thread->core.is_held = thread->monitor.is_in_region = false;
     thread->monitor.blocked_at = 0;
     thread->run_next.task = NULL;
+    thread->core.loan = WEFT__LOAN_NONE;
     thread->core.parker = 0;
 }
 
 static void reset_thread(weft__thread *thread) {
-    weft__deque_reset(&thread->deque);
+    for (int level = 0; level < WEFT__LEVELS; level++) weft__deque_reset(&thread->deques[level]);
     /* A dump may have been sampling any record, even a free one. */
     thread->world.interrupts = thread->sample.state = 0;
     if (thread == weft__thread_self())

@@ -1,8 +1,8 @@
 /* Requesting cancellation, and waking the tasks that it affects. cancel.h describes the tree. */
 #include "sched/run/cancel.h"
 #include "sched/run/call.h"
-#include "sched/run/core.h"
 #include "sched/run/job.h"
+#include "sched/run/parker.h"
 #include "sched/run/service.h"
 #include "sched/run/suspend.h"
 #include "sched/thread/world.h"
@@ -73,8 +73,8 @@ void weft_cancel(weft_task *task) {
     /* A plain thread, or the task that called fork() in a child, may be waiting while there is no
      * service thread to wake it. */
     if (task->kind != WEFT__TASK_THREAD && weft__process_generation == 0) return;
-    for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
-        if (thread->own == task) weft__core_interrupt_park(thread);
+    for (weft__thread *thread = weft__threads_in_use(); thread; thread = thread->next)
+        if (thread->own == task) weft__parker_signal(thread, WEFT__INTERRUPTED);
 }
 
 static void wake_tree(weft_task *task) {

@@ -1,62 +1,67 @@
-/* Handing out cores, and parking the threads that have none. core.h has the invariants. */
+/* Handing out cores to workers and pinned tasks. core.h has the invariants. */
 #include "sched/run/core.h"
 #include "base/runtime/check.h"
 #include "sched/run/mailbox.h"
 #include "sched/run/monitor.h"
+#include "sched/run/parker.h"
 #include "sched/run/queue.h"
 #include "sched/run/service.h"
 #include "sched/run/timeline.h"
-#include "sched/run/trim.h"
+#include "sched/run/worker.h"
 #include "sched/thread/topology.h"
 #include "sched/thread/world.h"
 #include <string.h>
 #include <weft/runtime.h>
 
-/* The bits of a parker. ASLEEP says that the thread needs a futex wake-up. The others say why it is
- * being woken. */
-enum { UNPARKED = 1, HELP = 2, EXIT = 4, INTERRUPTED = 8, ASLEEP = 16 };
+/* The most cores that are lent in place of running tasks, for each real core. Woken tasks may use
+ * more than batch work, so that they still run when the batch work has reached its limit. */
+enum { MOST_LENT_TO_BATCH = 4, MOST_LENT_TO_WOKEN = 6 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): writers are kept on separate lines */
 static struct {
-    alignas(WEFT__CACHE_LINE) _Atomic int count;
-    _Atomic int taken;
-    _Atomic int queued; /* the length of queue */
+    alignas(WEFT__CACHE_LINE) _Atomic int taken;
+    _Atomic int count, limit[WEFT__LEVELS]; /* these change under the lock */
+    _Atomic unsigned awaited;               /* the same: a bit for each of `queues` in use */
     alignas(WEFT__CACHE_LINE) _Atomic int searching;
     alignas(WEFT__CACHE_LINE) weft__spin lock; /* guards the rest */
     weft__list idle;                           /* workers; the last to go idle is woken first */
-    weft__list queue;                          /* threads of pinned tasks that want a core */
+    weft__list queues[WEFT__LEVEL_BATCH + 1];  /* threads of pinned tasks that want a core */
+    int loans[WEFT__LOAN_KINDS];               /* how many threads have a loan of each kind */
     bool closed;
     _Atomic unsigned alternation;
 } cores;
 
 int weft__cores(void) { return weft__relaxed_load(&cores.count); }
-bool weft__cores_free(void) { return cores.taken < cores.count; }
+bool weft__cores_free(weft__level level) { return cores.taken < cores.limit[level]; }
+bool weft__cores_searched(void) { return cores.searching > 0; }
+unsigned weft__cores_awaited(void) { return cores.awaited; }
+
 int weft__cores_idle(void) {
-    return weft__relaxed_load(&cores.count) - weft__relaxed_load(&cores.taken) +
+    return weft__relaxed_load(&cores.limit[WEFT__LEVEL_OFFER]) - weft__relaxed_load(&cores.taken) +
            weft__relaxed_load(&cores.searching);
 }
-bool weft__cores_searched(void) { return cores.searching > 0; }
-bool weft__core_queued(void) { return cores.queued > 0; }
-bool weft__cores_oversubscribed(void) { return cores.taken > cores.count; }
-bool weft__core_wanted(void) { return cores.queued > 0 || weft__cores_oversubscribed(); }
+
+/* The limits never rise from one level to the next. */
+static inline int levels_within_limit(int taken) {
+    int levels = WEFT__LEVELS;
+    while (levels > 0 && weft__unlikely(taken > cores.limit[levels - 1])) levels--;
+    return levels;
+}
+
+int weft__core_levels(void) { return levels_within_limit(cores.taken); }
+
+bool weft__core_wanted(void) {
+    return cores.awaited || cores.taken > cores.limit[WEFT__LEVEL_BATCH];
+}
 
 static weft__thread *thread_of(weft__link *link) {
     return link ? weft__container(link, weft__thread, core.link) : NULL;
 }
 
-static void set_parker_bit(weft__thread *thread, uint32_t bit) {
-    if (atomic_fetch_or(&thread->core.parker, bit) & ASLEEP)
-        weft__futex_wake(&thread->core.parker, 1);
-}
+/* ---- Waking workers. ---- */
 
-static void signal_parker(weft__thread *thread, uint32_t bit) {
-    weft__chaos();
-    set_parker_bit(thread, bit);
-}
-
-void weft__core_interrupt_park(weft__thread *thread) { set_parker_bit(thread, INTERRUPTED); }
-
-static bool lacks_searcher(void) {
-    return (weft__cores_free() || weft__queues_starve_interactive()) && cores.searching == 0;
+static bool has_core_for(weft__level level) {
+    return weft__cores_free(level) || weft__queues_starve_interactive();
 }
 
 /* With the lock held: takes the worker off the idle list, as a searcher with a core. */
@@ -68,74 +73,129 @@ static void end_idleness(weft__thread *worker) {
     cores.taken++;
 }
 
-/* Wakes an idle worker if is_needed, which is tested under the lock. False if a worker is needed
- * and none is idle. */
-static bool wake_if(bool (*is_needed)(void)) {
-    weft__spin_lock(&cores.lock);
-    bool needed = is_needed();
-    weft__thread *worker = needed ? thread_of(cores.idle.last) : NULL;
-    if (worker) end_idleness(worker);
-    weft__spin_unlock(&cores.lock);
-    if (worker) signal_parker(worker, UNPARKED);
-    return worker || !needed;
+/* With the lock held. A worker that sleeps in the poller is left there if another is idle. */
+static weft__thread *choose_idle_worker(void) {
+    weft__link *last = cores.idle.last;
+    if (last && last->previous && weft__parker_is_polling(thread_of(last))) last = last->previous;
+    return thread_of(last);
 }
 
-static void wake_worker(void) {
-    if (!wake_if(lacks_searcher)) weft__service_ask(WEFT__PENDING_ADD_WORKER);
+/* Wakes an idle worker if a core is free for the level and, unless `even_if_searched`, no worker is
+ * searching. Both are tested under the lock. False if a worker is needed and none is idle. */
+static bool wake_for(weft__level level, bool even_if_searched) {
+    weft__spin_lock(&cores.lock);
+    bool is_needed =
+        even_if_searched ? weft__cores_free(level) : cores.searching == 0 && has_core_for(level);
+    weft__thread *worker = is_needed ? choose_idle_worker() : NULL;
+    if (worker) end_idleness(worker);
+    weft__spin_unlock(&cores.lock);
+    if (worker)
+        weft__parker_signal(worker, WEFT__UNPARKED);
+    else if (!is_needed && !weft__cores_free(level))
+        weft__monitor_arm(level); /* the core was taken after the caller had seen it free */
+    return worker || !is_needed;
+}
+
+void weft__cores_notify(weft__level level) {
+    weft__chaos();
+    if (!has_core_for(level))
+        weft__monitor_arm(level);
+    else if (cores.searching == 0 && !wake_for(level, false))
+        weft__service_ask(WEFT__PENDING_ADD_WORKER);
 }
 
 void weft__cores_recruit(void) {
-    if (weft__cores_free()) wake_if(weft__cores_free);
+    if (weft__cores_free(WEFT__LEVEL_OFFER)) wake_for(WEFT__LEVEL_OFFER, true);
 }
 
-void weft__core_wake_worker(weft__thread *worker) {
+/* Wakes the worker if it is idle and, unless `always`, a core is free for woken tasks. */
+static void wake_this(weft__thread *worker, bool always) {
     weft__spin_lock(&cores.lock);
-    bool was_idle = worker->is_idle;
-    if (was_idle) end_idleness(worker);
+    bool wakes = worker->is_idle && (always || weft__cores_free(WEFT__LEVEL_WOKEN));
+    if (wakes) end_idleness(worker);
     weft__spin_unlock(&cores.lock);
-    if (was_idle) signal_parker(worker, UNPARKED);
+    if (wakes) weft__parker_signal(worker, WEFT__UNPARKED);
 }
 
-void weft__cores_notify(void) {
+void weft__core_wake_worker(weft__thread *worker) { wake_this(worker, true); }
+
+/* Step 2 of core.h. A searching worker will do it when it stops. A task in a busy worker's run-next
+ * slot is left to the monitor, which was armed when the task was put there. */
+static void recheck_queues(void) {
     weft__chaos();
-    if (lacks_searcher()) wake_worker();
+    if (cores.searching > 0) return;
+    int level = weft__queues_first_level();
+    if (level < WEFT__LEVELS) weft__cores_notify(level);
 }
 
-void weft__cores_lend(int extra) {
-    while (cores.queued > 0 && cores.taken < cores.count + extra) {
+/* ---- Taking, freeing and lending cores. ---- */
+
+static bool can_serve(weft__level level) {
+    return cores.awaited & 1U << level && weft__cores_free(level);
+}
+
+static void serve_pinned(weft__level level) {
+    while (can_serve(level)) {
         weft__spin_lock(&cores.lock);
-        bool free = cores.taken < cores.count + extra;
-        weft__thread *thread = free ? thread_of(weft__list_take(&cores.queue)) : NULL;
-        if (thread) {
-            cores.queued--;
-            cores.taken++;
-        }
+        weft__list *queue = &cores.queues[level];
+        weft__thread *thread = can_serve(level) ? thread_of(weft__list_take(queue)) : NULL;
+        if (!queue->first) cores.awaited &= ~(1U << level);
+        if (thread) cores.taken++;
         weft__spin_unlock(&cores.lock);
-        if (thread) signal_parker(thread, UNPARKED);
+        if (thread) weft__parker_signal(thread, WEFT__UNPARKED);
     }
 }
 
-/* Step 2 of core.h. A task in a busy worker's run-next slot is left to the monitor, since that
- * worker will most likely run it soon. */
-static void recheck_queues(void) {
-    weft__chaos();
-    if (!lacks_searcher()) return;
-    if (weft__queues_have_work())
-        wake_worker();
-    else if (weft__queues_have_run_next())
-        weft__monitor_arm();
-}
-
-/* Pinned tasks and the run queues get the first choice alternately, so that neither starves. */
+/* The first choice goes round between the run queues and each queue of pinned tasks, so that none
+ * of them starves. */
 static void share_free_cores(void) {
-    if (cores.queued > 0 && cores.alternation++ % 2) recheck_queues();
-    weft__cores_lend(0);
+    if (weft__unlikely(cores.awaited)) {
+        unsigned turn = cores.alternation++ % 4;
+        if (turn % 2) recheck_queues();
+        if (turn == 0) serve_pinned(WEFT__LEVEL_BATCH);
+        serve_pinned(WEFT__LEVEL_WOKEN);
+        serve_pinned(WEFT__LEVEL_BATCH);
+    }
     recheck_queues();
 }
 
+static int at_most(int value, int most) { return value < most ? value : most; }
+
+/* With the lock held. Work that has not started may not use the last sixteenth of max_threads,
+ * because a woken task may be the one that all the blocked tasks are waiting for. */
+static void set_limits(void) {
+    int count = cores.count, threads = (int)weft__max_threads.value;
+    int blocked = count > 0 ? cores.loans[WEFT__LOAN_ANY] : 0;
+    int displaced = cores.loans[WEFT__LOAN_BATCH], busy = displaced + cores.loans[WEFT__LOAN_WOKEN];
+    int most = threads - threads / 16 > count ? threads - threads / 16 : count;
+    int base = count + blocked;
+    cores.limit[WEFT__LEVEL_WOKEN] = base + at_most(busy, MOST_LENT_TO_WOKEN * count);
+    cores.limit[WEFT__LEVEL_BATCH] =
+        at_most(base + at_most(displaced, MOST_LENT_TO_BATCH * count), most);
+    cores.limit[WEFT__LEVEL_OFFER] = at_most(base, most);
+}
+
 void weft__cores_set(int count) {
+    weft__spin_lock(&cores.lock);
     cores.count = count;
+    set_limits();
+    weft__spin_unlock(&cores.lock);
     share_free_cores();
+}
+
+void weft__core_set_loan(weft__thread *thread, weft__loan loan) {
+    weft__spin_lock(&cores.lock);
+    if (!thread->core.is_held || thread->monitor.is_in_region) loan = WEFT__LOAN_NONE;
+    weft__loan before = atomic_exchange(&thread->core.loan, loan);
+    cores.loans[before]--; /* the entry for WEFT__LOAN_NONE is never read */
+    cores.loans[loan]++;
+    weft__check(before == WEFT__LOAN_NONE || cores.loans[before] >= 0);
+    set_limits();
+    weft__spin_unlock(&cores.lock);
+    if (loan > before)
+        share_free_cores();
+    else if (loan < before)
+        recheck_queues(); /* work that had a free core may now need the monitor */
 }
 
 void weft__core_seize(weft__thread *thread) {
@@ -153,8 +213,11 @@ void weft__core_reclaim(void) {
 void weft__core_release(weft__thread *thread) {
     weft__check(thread->core.is_held);
     weft__relaxed_store(&thread->core.is_held, false);
+    weft__slice_end(thread, NULL);
     weft__core_reclaim();
 }
+
+/* ---- Pinned tasks. ---- */
 
 /* A callback from a blocking region seizes a core, because the library that makes it may hold a
  * lock for which the tasks on all the cores are waiting. */
@@ -163,58 +226,26 @@ void weft__core_unpark(weft__thread *thread, bool needs_core) {
         needs_core && (thread->task->work.is_interactive || thread->task->calls.callbacks > 0);
     if (seizes) cores.taken++;
     if (seizes || !needs_core) {
-        signal_parker(thread, UNPARKED);
+        weft__parker_signal(thread, WEFT__UNPARKED);
         return;
     }
+    weft__level level = weft__level_at_wake(thread->task);
     weft__spin_lock(&cores.lock);
-    weft__list_append(&cores.queue, &thread->core.link);
-    cores.queued++;
+    weft__list_append(&cores.queues[level], &thread->core.link);
+    cores.awaited |= 1U << level;
     weft__spin_unlock(&cores.lock);
     weft__chaos();
-    weft__cores_lend(0);
-    if (cores.queued > 0) weft__monitor_arm();
-}
-
-typedef struct sleeper {
-    weft__thread *thread;
-    uint64_t deadline;
-    uint32_t reasons;
-} sleeper;
-
-static void sleep_on_parker(void *arg) {
-    sleeper *self = arg;
-    _Atomic uint32_t *parker = &self->thread->core.parker;
-    bool in_time = true;
-    while (!self->reasons && in_time) {
-        if (atomic_fetch_or(parker, ASLEEP) == 0)
-            in_time = weft__futex_wait(parker, ASLEEP, self->deadline);
-        uint32_t bits = atomic_exchange(parker, 0);
-        if (bits & HELP) weft__world_help();
-        self->reasons = bits & (UNPARKED | EXIT | INTERRUPTED);
-    }
-}
-
-static uint32_t park(weft__thread *thread, uint64_t deadline) {
-    sleeper self = {thread, deadline, 0};
-    weft__trim_lend_caches(thread);
-    weft__run_safe(sleep_on_parker, &self);
-    weft__trim_take_back_caches(thread);
-    return self.reasons;
+    serve_pinned(level);
+    if (cores.awaited & 1U << level) weft__monitor_arm(level);
 }
 
 bool weft__core_park_until(weft__thread *thread, uint64_t deadline) {
-    return park(thread, deadline) & UNPARKED;
+    return weft__parker_sleep(thread, deadline) & WEFT__UNPARKED;
 }
 
-/* Returns the bits that ended the sleep. */
-static uint32_t park_uninterruptibly(weft__thread *thread) {
-    uint32_t reasons;
-    do reasons = park(thread, WEFT_FOREVER) & ~INTERRUPTED;
-    while (!reasons);
-    return reasons;
+void weft__core_park(weft__thread *thread) {
+    while (!weft__core_park_until(thread, WEFT_FOREVER)) continue;
 }
-
-void weft__core_park(weft__thread *thread) { park_uninterruptibly(thread); }
 
 void weft__core_regain(weft__thread *thread) {
     weft__core_unpark(thread, true);
@@ -222,12 +253,27 @@ void weft__core_regain(weft__thread *thread) {
     weft__relaxed_store(&thread->core.is_held, true);
 }
 
+/* ---- Searching and idle workers. ---- */
+
 void weft__core_search_begin(void) { cores.searching++; }
 
+/* The last searcher also passes on the duty to poll: to an idle worker, or else to the monitor. */
 void weft__core_search_end(void) {
     weft__check(cores.searching > 0);
     cores.searching--;
     recheck_queues();
+    if (cores.searching == 0 && weft__poller_is_unattended() &&
+        !(weft__cores_free(WEFT__LEVEL_WOKEN) && wake_for(WEFT__LEVEL_WOKEN, false)))
+        weft__monitor_arm(WEFT__LEVEL_WOKEN);
+}
+
+/* True if the worker is woken to search, and false if it is to exit. */
+static bool sleep_while_idle(weft__thread *worker) {
+    for (;;) {
+        uint32_t reasons = weft__parker_sleep_or_poll(worker);
+        if (reasons & (WEFT__UNPARKED | WEFT__EXIT)) return reasons & WEFT__UNPARKED;
+        if (reasons & WEFT__IO_READY) wake_this(worker, false);
+    }
 }
 
 bool weft__core_go_idle(weft__thread *worker) {
@@ -247,7 +293,7 @@ bool weft__core_go_idle(weft__thread *worker) {
     } else {
         recheck_queues();
     }
-    weft__relaxed_store(&worker->core.is_held, !closed && park_uninterruptibly(worker) == UNPARKED);
+    weft__relaxed_store(&worker->core.is_held, !closed && sleep_while_idle(worker));
     return worker->core.is_held;
 }
 
@@ -255,7 +301,12 @@ bool weft__cores_lack_worker(void) {
     weft__spin_lock(&cores.lock);
     bool none_idle = !cores.idle.first;
     weft__spin_unlock(&cores.lock);
-    return none_idle && lacks_searcher() && weft__queues_have_work();
+    if (!none_idle || cores.searching > 0) return false;
+    int level = weft__queues_first_level();
+    if (level == WEFT__LEVELS) return false;
+    if (has_core_for(level)) return true;
+    weft__monitor_arm(level);
+    return false;
 }
 
 bool weft__core_dismiss_if_unused(weft__thread *worker) {
@@ -267,7 +318,7 @@ bool weft__core_dismiss_if_unused(weft__thread *worker) {
         worker->is_idle = false;
     }
     weft__spin_unlock(&cores.lock);
-    if (unused) signal_parker(worker, EXIT);
+    if (unused) weft__parker_signal(worker, WEFT__EXIT);
     return unused;
 }
 
@@ -276,10 +327,12 @@ void weft__cores_close(bool closed) {
     cores.closed = closed;
     for (weft__thread *worker; closed && (worker = thread_of(weft__list_take(&cores.idle)));) {
         worker->is_idle = false;
-        signal_parker(worker, EXIT);
+        weft__parker_signal(worker, WEFT__EXIT);
     }
     weft__spin_unlock(&cores.lock);
 }
+
+/* ---- Pauses. ---- */
 
 /* More helpers than processors would only wait for each other. */
 int weft__cores_for_help(void) {
@@ -304,7 +357,7 @@ void weft__recruit_helpers(void (*fn)(void *arg), void *arg) {
     int count = weft__world_call_for_help(help_in_span, arg, wanted);
     weft__spin_lock(&cores.lock);
     for (weft__link *link = cores.idle.last; link && count-- > 0; link = link->previous)
-        signal_parker(thread_of(link), HELP);
+        weft__parker_signal(thread_of(link), WEFT__HELP);
     weft__spin_unlock(&cores.lock);
 }
 

@@ -38,9 +38,9 @@ void weft__job_spin(const weft_task *self, const weft__job *job, uint64_t spin_b
     weft__thread *thread = self->thread;
     uint64_t start = weft__cpu_ticks();
     for (unsigned round = 1; job->thieves > 0 && weft__cpu_ticks() - start < spin_budget; round++) {
-        if (weft__cores() == 1 || weft__core_queued()) return;
-        if (!weft__deque_empty(&thread->deque) && !weft__cores_searched()) return;
-        if (round % 256 == 0 && weft__queues_have_work()) return;
+        if (weft__cores() == 1 || weft__cores_awaited()) return;
+        if (weft__queue_has_own_work(thread) && !weft__cores_searched()) return;
+        if (round % 256 == 0 && weft__queues_first_level() < WEFT__LEVELS) return;
         if (round % 256 == 0) weft__futex_yield();
         weft__cpu_relax();
     }
@@ -77,8 +77,11 @@ void weft__parallel_end(weft_task *self, weft__job *job, uint64_t spin_budget) {
         weft__core_release(thread);
         weft__critical_end(thread);
     }
-    while (job && job->thieves > 0 && !weft__job_is_from_parent_process(job))
+    while (job && job->thieves > 0 && !weft__job_is_from_parent_process(job)) {
+        self->jobs.is_joining = true;
         weft__suspend_uninterruptibly(self, "the thieves of job", job);
+        self->jobs.is_joining = false;
+    }
     if (weft__unlikely(self->join_callbacks)) run_join_callbacks(self, job);
     unsigned open = weft__relaxed_load(&self->jobs.open); /* a wait may have shared more forks */
     weft__check(open > 0);
@@ -98,7 +101,7 @@ static void unlock_and_offer(weft_task *self) {
     bool offers = !self->jobs.is_offered && oldest_with_work(self);
     if (offers) self->jobs.is_offered = true;
     weft__spin_unlock(&self->jobs.lock);
-    if (offers) weft__queue_push(self->thread, &self->jobs.offer);
+    if (offers) weft__queue_push(self->thread, &self->jobs.offer, WEFT__LEVEL_OFFER);
 }
 
 void weft__jobs_unlock_and_publish(weft_task *self) {
@@ -112,6 +115,11 @@ void weft__jobs_share_and_offer(weft_task *self) {
     weft__spin_lock(&self->jobs.lock);
     weft__forks_share(self);
     unlock_and_offer(self);
+}
+
+void weft__jobs_offer_for_wait(weft_task *self) {
+    weft__jobs_share_and_offer(self);
+    if (!self->jobs.is_joining) weft__queue_promote_offer(self->thread, &self->jobs.offer);
 }
 
 void weft__job_enlist(weft__job *job, weft_task *owner, weft_task *thief) {
@@ -144,6 +152,9 @@ static void await_steal_delay(const weft_task *owner) {
 }
 
 weft_task *weft__jobs_steal(weft__thread *worker, weft_task *owner) {
+    /* A promoted offer stays batch work for as long as its owner waits. */
+    weft__level level =
+        weft__relaxed_load(&owner->wait.what) ? owner->jobs.offer.level : WEFT__LEVEL_OFFER;
     await_steal_delay(owner);
     size_t stack_size = weft__relaxed_load(&weft__job_stack_size.value);
     weft_task *thief = weft__task_new(worker, WEFT__TASK_JOB, stack_size);
@@ -156,7 +167,7 @@ weft_task *weft__jobs_steal(weft__thread *worker, weft_task *owner) {
     weft__spin_unlock(&owner->jobs.lock);
 
     if (more) {
-        weft__queue_push(worker, &owner->jobs.offer);
+        weft__queue_push(worker, &owner->jobs.offer, level);
         if (weft__cpu_ticks() - weft__relaxed_load(&owner->jobs.listed_at) > LONG_LIVED_TICKS)
             weft__cores_recruit();
     }

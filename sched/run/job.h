@@ -73,6 +73,10 @@ static inline void weft__jobs_offer(weft_task *self) {
     if (weft__unlikely(weft__relaxed_load(&self->jobs.open) > 0)) weft__jobs_share_and_offer(self);
 }
 
+/* The same for a task that has open jobs. Unless it waits in a join, it may be waiting for one of
+ * those very jobs. So its offer becomes batch work, which busy tasks cannot starve. */
+void weft__jobs_offer_for_wait(weft_task *self);
+
 /* Returns a number that is above those of the task's forks so far, and at most those of later ones.
  * Only shared forks have numbers, so it first shares the private ones. */
 static inline uint64_t weft__forks_mark(weft_task *self) {

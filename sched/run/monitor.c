@@ -1,35 +1,30 @@
-/* The monitor's tick. monitor.h lists its duties. */
+/* The monitor's tick. monitor.h lists its duties, and says how time slices work. */
 #include "sched/run/monitor.h"
-#include "atomics/relaxed.h"
 #include "base/runtime/check.h"
 #include "sched/run/core.h"
+#include "sched/run/parker.h"
 #include "sched/run/queue.h"
 #include "sched/run/service.h"
+#include "sched/thread/world.h"
 #include <weft/runtime.h>
 
-/* In nanoseconds. Ticks slow down while they find nothing to do. */
-enum {
-    SHORTEST_TICK = 50000,
-    LONGEST_TICK = 800000,
-    RECLAIM_AFTER = 20000,
-    STUCK_AFTER = 200000000
-};
+/* All times here are in nanoseconds. */
+enum { MICROSECOND = 1000, MILLISECOND = 1000000 };
 
-static void tick(void);
+weft__setting weft__time_slices = {"time_slices", WEFT__SETTING_CHOICE, .words = weft__on_or_off,
+                                   .live = true, .value = true};
+weft__setting weft__detect_blocking = {"detect_blocking", WEFT__SETTING_CHOICE,
+                                       .words = weft__on_or_off, .live = true, .value = true};
 
-static weft__alarm tick_alarm = {tick};
-static atomic_bool armed;
-static _Atomic unsigned interval = SHORTEST_TICK;
+/* ---- Blocking regions. ---- */
 
-void weft__monitor_arm(void) {
-    if (!armed && !atomic_exchange(&armed, true))
-        weft__alarm_set(&tick_alarm, weft_now() + interval);
-}
+enum { RECLAIM_AFTER = 20 * MICROSECOND };
 
 void weft__monitor_block_begin(weft__thread *thread) {
     weft__relaxed_store(&thread->monitor.is_in_region, true);
+    weft__slice_end(thread, thread->task);
     thread->monitor.blocked_at = weft_now();
-    weft__monitor_arm();
+    weft__monitor_arm(WEFT__LEVEL_WOKEN);
 }
 
 bool weft__monitor_block_end(weft__thread *thread) {
@@ -40,63 +35,194 @@ bool weft__monitor_block_end(weft__thread *thread) {
     return kept;
 }
 
-/* A task can be stolen from a run-next slot only on a second attempt, after the steal delay. */
-static weft_task *steal_stale_run_next(weft__thread *thread) {
-    uint64_t start = weft__cpu_ticks();
-    weft_task *task = weft__queue_steal_run_next(thread);
-    if (task || !thread->run_next.task) return task;
-    while (weft__cpu_ticks() - start < 2 * WEFT__RUN_NEXT_STEAL_DELAY) weft__cpu_relax();
-    return weft__queue_steal_run_next(thread);
-}
-
-/* Returns whether it queued a task or reclaimed a core. */
-static bool check_thread(weft__thread *thread, uint64_t now) {
-    weft_task *task = weft__cores_free() ? steal_stale_run_next(thread) : NULL;
-    if (task) weft__queue_push(NULL, &task->work);
+static bool reclaim_from_region(weft__thread *thread, uint64_t now) {
     uint64_t since = thread->monitor.blocked_at;
     bool is_reclaimed = since != 0 && since + RECLAIM_AFTER < now &&
                         atomic_compare_exchange_strong(&thread->monitor.blocked_at, &since, 0);
     if (is_reclaimed) weft__core_reclaim();
-    return task || is_reclaimed;
+    return is_reclaimed;
 }
 
-/* A pinned task may be waiting for a core while it holds one of the host's locks, and the tasks on
- * all the cores may be waiting for that lock. To end such a deadlock, one extra core is lent for
- * each thread that holds a core but has used no processor time since the last check. */
-static void lend_for_stuck(uint64_t now) {
-    static uint64_t checked_at;
-    if (!weft__core_queued() || now - checked_at < STUCK_AFTER) return;
-    checked_at = now;
-    int stuck = 0;
-    for (weft__thread *thread = weft__threads(); thread; thread = thread->next) {
-        if (!thread->core.is_held || thread->monitor.is_in_region) continue;
-        uint64_t time = weft__os_cpu_time(thread->os.cpu_clock);
-        if (time == 0) continue; /* the thread has just exited */
-        stuck += time == thread->monitor.cpu_time;
-        thread->monitor.cpu_time = time;
+/* ---- Run-next slots. ---- */
+
+/* A task can be stolen from a run-next slot only on a second attempt, after the steal delay. */
+static bool queue_stale_run_next(weft__thread *thread) {
+    if (!thread->run_next.task) return false;
+    if (!weft__cores_free(WEFT__LEVEL_WOKEN)) return false;
+    uint64_t start = weft__cpu_ticks();
+    weft_task *task = weft__queue_steal_run_next(thread);
+    if (!task) {
+        while (weft__cpu_ticks() - start < 2 * WEFT__RUN_NEXT_STEAL_DELAY) weft__cpu_relax();
+        task = weft__queue_steal_run_next(thread);
     }
-    weft__cores_lend(stuck);
+    if (task) weft__queue_push(NULL, &task->work, WEFT__LEVEL_WOKEN);
+    return task;
 }
 
-/* `armed` is cleared before the final check for work. So a thread that adds work after that check
- * finds the monitor disarmed, and arms it again. */
+/* ---- Time slices. A switch reads no clock: it only counts. The monitor measures a slice from the
+ * tick at which it first sees that count. ---- */
+
+enum {
+    BUSY_AFTER = 250 * MICROSECOND, /* of processor time */
+    SLICE = 10 * MILLISECOND,
+    RESAMPLE_AFTER = 20 * MILLISECOND, /* a thread that holds up no task any more */
+    BLOCKED_AFTER = 300 * MICROSECOND, /* so that a briefly contended lock adds no threads */
+    STALLED_SHARE = 16, /* a thread that used less than 1/16 of the time may be blocked */
+
+    /* A thread that has used no processor time for this long counts as blocked, even if the system
+     * does not tell its state. */
+    SURELY_BLOCKED = 20 * MILLISECOND,
+
+    /* With "detect_blocking" off, a core is lent only to end a deadlock in which a pinned task
+     * holds a lock of the host's and waits for a core. This is how long that takes. */
+    DEADLOCKED_AFTER = 200 * MILLISECOND,
+
+    /* After a slice that earned a loan, a task is batch work for this many times as long. */
+    BUSY_FACTOR = 4,
+};
+
+/* The clock of `busy_until`, which wraps around. Its unit is about a millisecond. */
+static uint32_t coarse(uint64_t time) { return (uint32_t)(time >> 20); }
+
+void weft__slice_end_loan(weft__thread *thread, weft_task *task) {
+    if (task && thread->core.loan != WEFT__LOAN_ANY) {
+        uint64_t now = weft_now(), length = now - thread->monitor.slice_began;
+        task->work.busy_until = coarse(now + BUSY_FACTOR * length) | 1; /* never 0 */
+    }
+    thread->fairness.until_clock = 0; /* a long slice counts as many scheduler ticks */
+    weft__core_set_loan(thread, WEFT__LOAN_NONE);
+}
+
+weft__level weft__level_of_busy_task(weft_task *task) {
+    if ((int32_t)(task->work.busy_until - coarse(weft_now())) > 0) return WEFT__LEVEL_BATCH;
+    task->work.busy_until = 0;
+    return WEFT__LEVEL_WOKEN;
+}
+
+/* For a thread that has hardly run since the last sample. It may only be waiting for a processor,
+ * and more threads would then make things worse. A thread in the SAFE state waits for the runtime
+ * itself, such as for a collection or the GPU's driver, and any other task would soon wait there
+ * too. */
+static bool is_blocked(const weft__thread *thread, uint64_t stalled_for) {
+    if (!weft__detect_blocking.value)
+        return stalled_for >= DEADLOCKED_AFTER && weft__cores_awaited();
+    if (thread->world.state != WEFT__RUNNING) return stalled_for >= DEADLOCKED_AFTER;
+    if (thread->core.loan == WEFT__LOAN_ANY) return true;
+    if (stalled_for < BLOCKED_AFTER) return false;
+    weft__os_thread_state state = weft__os_thread_state_of(thread->os.id);
+    return state == WEFT__THREAD_ASLEEP ||
+           (state == WEFT__THREAD_STATE_UNKNOWN && stalled_for >= SURELY_BLOCKED);
+}
+
+/* Reads the processor time of a thread whose slice has gone on since the last sample. */
+static weft__loan sample(weft__thread *thread, uint64_t now, bool batch_work_waits) {
+    weft__thread_monitor *seen = &thread->monitor;
+    uint64_t cpu_time = weft__os_cpu_time(thread->os.cpu_clock);
+    if (cpu_time == 0) return WEFT__LOAN_NONE; /* the thread has just exited */
+    bool is_stalled = cpu_time - seen->cpu_time < (now - seen->sampled_at) / STALLED_SHARE;
+    seen->cpu_time = cpu_time;
+    seen->sampled_at = now;
+    if (!is_stalled) seen->ran_at = now;
+    if (is_stalled && is_blocked(thread, now - seen->ran_at)) return WEFT__LOAN_ANY;
+    if (!weft__time_slices.value) return WEFT__LOAN_NONE;
+    bool has_expired = now - seen->slice_began >= SLICE;
+    if (cpu_time - seen->first_cpu_time < BUSY_AFTER && !(has_expired && is_stalled))
+        return WEFT__LOAN_NONE;
+    return has_expired && (batch_work_waits || weft__slice_has_expired(thread)) ? WEFT__LOAN_BATCH
+                                                                                : WEFT__LOAN_WOKEN;
+}
+
+static void note_new_slice(weft__thread *thread, unsigned slices, uint64_t now) {
+    weft__thread_monitor *seen = &thread->monitor;
+    seen->slices = slices;
+    seen->sampled_at = seen->ran_at = now;
+    seen->slice_began = now;
+    seen->cpu_time = seen->first_cpu_time = weft__os_cpu_time(thread->os.cpu_clock);
+}
+
+/* Returns the thread's loan if that has just been raised, and otherwise WEFT__LOAN_NONE. A slice
+ * may end just before it gets a loan. The next tick, or the next slice's end, takes that back. */
+static weft__loan check_slice(weft__thread *thread, uint64_t now, bool batch_work_waits) {
+    unsigned slices = thread->core.slices;
+    weft__loan before = thread->core.loan, loan = WEFT__LOAN_NONE;
+    if (thread->core.is_held && !thread->monitor.is_in_region) {
+        if (slices != thread->monitor.slices)
+            note_new_slice(thread, slices, now);
+        else if (before >= WEFT__LOAN_BATCH && now - thread->monitor.sampled_at < RESAMPLE_AFTER)
+            loan = before;
+        else
+            loan = sample(thread, now, batch_work_waits);
+    }
+    weft__chaos();
+    if (loan != before) weft__core_set_loan(thread, loan);
+    return loan > before ? loan : WEFT__LOAN_NONE;
+}
+
+/* ---- Ticks. They slow down while they find nothing to do, as far as the waiting work allows. ----
+ */
+
+enum { SHORTEST_INTERVAL = 50 * MICROSECOND };
+static const unsigned LONGEST_INTERVAL[WEFT__LEVELS] = {500 * MICROSECOND, MILLISECOND,
+                                                        4 * MILLISECOND};
+
+static void tick(void);
+
+static weft__alarm tick_alarm = {tick};
+_Atomic int weft__monitor_armed_for = WEFT__LEVELS;
+static _Atomic unsigned interval;
+static _Atomic uint64_t ticked_at;
+
+void weft__monitor_arm_slowly(weft__level level) {
+    int before = weft__monitor_armed_for;
+    do
+        if (before <= (int)level) return;
+    while (!atomic_compare_exchange_weak(&weft__monitor_armed_for, &before, level));
+    uint64_t now = weft_now();
+    unsigned longest = LONGEST_INTERVAL[level], wanted = interval;
+    if (now - ticked_at > 2 * longest) interval = wanted = SHORTEST_INTERVAL;
+    weft__alarm_advance(&tick_alarm, now + (wanted < longest ? wanted : longest));
+}
+
+/* A bit for each level at which something waits for a core. */
+static unsigned find_waiting(void) { return weft__queues_waiting() | weft__cores_awaited(); }
+
+/* Returns whether it did something that work was waiting for. */
+static bool check_thread(weft__thread *thread, uint64_t now, unsigned waiting) {
+    bool acted = reclaim_from_region(thread, now);
+    /* A stopped thread looks blocked, and the stopper looks busy. */
+    if (waiting && !weft__world_is_pausing()) {
+        weft__loan loan = check_slice(thread, now, waiting & 1U << WEFT__LEVEL_BATCH);
+        acted |= loan == WEFT__LOAN_ANY || (loan && waiting & 1U << WEFT__LEVEL_WOKEN);
+    }
+    return queue_stale_run_next(thread) || acted;
+}
+
+/* The monitor is disarmed before the final check for work. So a thread that adds work after that
+ * check finds it disarmed, and arms it again. */
 static void tick(void) {
     uint64_t now = weft_now();
+    unsigned waiting = find_waiting();
     bool acted = false;
-    for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
-        acted |= check_thread(thread, now);
-    interval = acted ? SHORTEST_TICK : interval < LONGEST_TICK ? 2 * interval : LONGEST_TICK;
-    lend_for_stuck(now);
-    armed = false;
+    for (weft__thread *thread = weft__threads_in_use(); thread; thread = thread->next)
+        acted |= check_thread(thread, now, waiting);
+    if (weft__poller_is_unattended()) weft__the_poller->check();
+    if (acted)
+        interval = SHORTEST_INTERVAL;
+    else if (interval < LONGEST_INTERVAL[WEFT__LEVEL_OFFER])
+        interval *= 2;
+    ticked_at = weft_now();
+
+    weft__monitor_armed_for = WEFT__LEVELS;
     weft__chaos();
-    if (weft__core_queued()) weft__monitor_arm();
-    for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
-        if (thread->monitor.blocked_at || (thread->run_next.task && weft__cores_free()))
-            weft__monitor_arm();
+    waiting = find_waiting();
+    if (weft__poller_is_unattended()) waiting |= 1U << WEFT__LEVEL_WOKEN;
+    for (weft__thread *thread = weft__threads_in_use(); thread; thread = thread->next)
+        if (thread->monitor.blocked_at) waiting |= 1U << WEFT__LEVEL_WOKEN;
+    if (waiting) weft__monitor_arm(__builtin_ctz(waiting));
 }
 
 WEFT__REGISTER static void register_alarm(void) { weft__alarm_register(&tick_alarm); }
 
-static void disarm(void) { armed = false; }
+static void disarm(void) { weft__monitor_armed_for = WEFT__LEVELS; }
 
 WEFT__ATFORK(.child = disarm)

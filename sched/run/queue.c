@@ -7,13 +7,16 @@
 #include "base/util/hash.h"
 #include "sched/run/core.h"
 #include "sched/run/monitor.h"
+#include "sched/run/parker.h"
 #include "sched/run/timeline.h"
 #include "sched/thread/topology.h"
 
+/* Most are counted in scheduler ticks, which are a worker's choices of work. */
 enum {
     RUN_NEXT_IN_A_ROW = 3,
-    SHARED_EVERY = 4,       /* scheduler ticks; serves timers, I/O and yielded tasks */
-    CLOCK_EVERY = 61,       /* scheduler ticks between readings of the clock */
+    WOKEN_IN_A_ROW = 7,     /* from the worker's own deque, before a batch task goes first */
+    SHARED_EVERY = 4,       /* so that the shared queues are served */
+    CLOCK_EVERY = 61,       /* between readings of the clock, and between polls for I/O */
     OLDEST_EVERY = 1000000, /* processor ticks; nothing starves at the top of a deque */
 };
 
@@ -23,7 +26,7 @@ typedef struct fifo {
     weft__runnable *first, *last;
 } fifo;
 
-static fifo shared, interactive;
+static fifo shared[WEFT__LEVELS], interactive;
 static _Atomic int interactive_running;
 
 static void append(fifo *to, weft__runnable *work) {
@@ -39,8 +42,7 @@ static void append(fifo *to, weft__runnable *work) {
     weft__spin_unlock(&to->lock);
 }
 
-static weft__runnable *take_first(fifo *from) {
-    if (!from->filled) return NULL;
+static weft__runnable *take_locked(fifo *from) {
     weft__spin_lock(&from->lock);
     weft__runnable *work = from->first;
     if (work) from->first = work->next;
@@ -50,13 +52,23 @@ static weft__runnable *take_first(fifo *from) {
     return work;
 }
 
-void weft__queue_push(weft__thread *thread, weft__runnable *work) {
+static inline weft__runnable *take_first(fifo *from) {
+    return from->filled ? take_locked(from) : NULL;
+}
+
+/* ---- Adding work. ---- */
+
+void weft__queue_push(weft__thread *thread, weft__runnable *work, weft__level level) {
     weft__check(!thread || thread == weft__thread_self());
+    if (weft__unlikely(work->is_interactive)) level = WEFT__LEVEL_WOKEN;
+    work->level = (uint8_t)level;
+    if (thread && level != WEFT__LEVEL_OFFER && !weft__relaxed_load(&thread->may_have_tasks))
+        thread->may_have_tasks = true;
     if (weft__unlikely(work->is_interactive))
         append(&interactive, work);
-    else if (!thread || !weft__deque_push(&thread->deque, work))
-        append(&shared, work);
-    weft__cores_notify();
+    else if (!thread || !weft__deque_push(&thread->deques[level], work))
+        append(&shared[level], work);
+    weft__cores_notify(level);
 }
 
 bool weft__queues_starve_interactive(void) {
@@ -71,19 +83,20 @@ weft__runnable *weft__queue_take_starved(void) {
 
 void weft__queues_add_interactive(int change) {
     interactive_running += change;
-    if (change < 0 && interactive.filled) weft__cores_notify();
+    if (change < 0 && interactive.filled) weft__cores_notify(WEFT__LEVEL_WOKEN);
 }
 
 void weft__queue_push_run_next(weft__thread *worker, weft_task *task) {
     weft__check(worker == weft__thread_self() && worker->is_worker);
     if (weft__unlikely(task->work.is_interactive)) {
-        weft__queue_push(worker, &task->work);
+        weft__queue_push(worker, &task->work, WEFT__LEVEL_WOKEN);
         return;
     }
+    task->work.level = WEFT__LEVEL_WOKEN;
     weft__relaxed_store(&worker->run_next.seen_at, 0);
     weft_task *displaced = atomic_exchange(&worker->run_next.task, task);
-    if (displaced) weft__queue_push(worker, &displaced->work);
-    if (weft__cores_free()) weft__monitor_arm();
+    if (displaced) weft__queue_push(worker, &displaced->work, WEFT__LEVEL_WOKEN);
+    weft__monitor_arm(WEFT__LEVEL_WOKEN);
 }
 
 static weft_task *take_run_next(weft__thread *thread) {
@@ -94,8 +107,26 @@ static weft_task *take_run_next(weft__thread *thread) {
 
 void weft__queue_flush_run_next(weft__thread *worker) {
     weft_task *task = take_run_next(worker);
-    if (task) weft__queue_push(worker, &task->work);
+    if (task) weft__queue_push(worker, &task->work, WEFT__LEVEL_WOKEN);
 }
+
+void weft__queue_flush_all(weft__thread *thread) {
+    weft__check(!thread->run_next.task);
+    for (int level = 0; level < WEFT__LEVELS; level++) {
+        while (!weft__deque_empty(&thread->deques[level])) {
+            weft__runnable *work = weft__deque_steal(&thread->deques[level]);
+            if (work) weft__queue_push(NULL, work, level);
+        }
+    }
+}
+
+void weft__queue_promote_offer(weft__thread *thread, weft__runnable *offer) {
+    weft__runnable *newest = weft__deque_pop(&thread->deques[WEFT__LEVEL_OFFER]);
+    if (newest)
+        weft__queue_push(thread, newest, newest == offer ? WEFT__LEVEL_BATCH : WEFT__LEVEL_OFFER);
+}
+
+/* ---- Stealing. ---- */
 
 /* The first thief to see the task records the time, so that its worker need not read the clock at
  * each wake-up. */
@@ -108,7 +139,7 @@ weft_task *weft__queue_steal_run_next(weft__thread *victim) {
 
 /* The list is walked as a ring, from the thread after the thief, which spreads thieves out. */
 static weft__thread *after(const weft__thread *thread) {
-    return thread->next ? thread->next : weft__threads();
+    return thread->next ? thread->next : weft__threads_in_use();
 }
 
 /* Records a steal in the trace. An offer may have no work left behind it, so job.c records
@@ -119,7 +150,25 @@ static weft__runnable *note_steal(const weft__thread *victim, weft__runnable *wo
     return work;
 }
 
-weft__runnable *weft__queue_steal(weft__thread *thief) {
+/* The first of the thread's deques that is worth a look. Skipping two of them makes a search, and
+ * so the start of a short loop, quicker. */
+static inline int first_deque(const weft__thread *thread) {
+    return thread->may_have_tasks ? WEFT__LEVEL_WOKEN : WEFT__LEVEL_OFFER;
+}
+
+static weft__runnable *steal_from(weft__thread *victim, int levels) {
+    weft__chaos();
+    for (int level = first_deque(victim); level < levels; level++) {
+        weft__runnable *work = weft__deque_steal(&victim->deques[level]);
+        if (work) return work;
+    }
+    weft_task *task = weft__queue_steal_run_next(victim);
+    return task ? &task->work : NULL;
+}
+
+weft__runnable *weft__queue_steal(weft__thread *thief, int levels) {
+    if (weft__relaxed_load(&thief->may_have_tasks) && !weft__queue_has_own_work(thief))
+        thief->may_have_tasks = false;
     int here = weft__topology_place();
     if (weft__relaxed_load(&thief->place) != here) weft__relaxed_store(&thief->place, here);
     thief->stack_cache.node = weft__topology_node(here);
@@ -127,75 +176,134 @@ weft__runnable *weft__queue_steal(weft__thread *thief) {
         for (weft__thread *victim = after(thief); victim != thief; victim = after(victim)) {
             if (weft__topology_distance(here, weft__relaxed_load(&victim->place)) > radius)
                 continue;
-            weft__chaos();
-            weft__runnable *work = weft__deque_steal(&victim->deque);
+            weft__runnable *work = steal_from(victim, levels);
             if (work) return note_steal(victim, work);
-            weft_task *task = weft__queue_steal_run_next(victim);
-            if (task) return note_steal(victim, &task->work);
         }
     }
     return NULL;
 }
 
+/* ---- Choosing a worker's next work. ---- */
+
 /* At most once in OLDEST_EVERY: a task that is stuck in some worker's run-next slot, or else the
- * oldest work of a random non-empty deque, which may be the worker's own. */
-static weft__runnable *take_oldest(weft__thread *worker) {
+ * oldest work of a random non-empty deque, which may be the worker's own. Offers in the shared
+ * queue get their chance here too. */
+static weft__runnable *take_oldest(weft__thread *worker, int levels) {
     uint64_t now = weft__cpu_ticks();
     if (now - worker->fairness.oldest_taken_at < OLDEST_EVERY) return NULL;
     worker->fairness.oldest_taken_at = now;
-    weft__thread *picked = worker;
+    weft__thread *victim = worker;
+    int picked = 0;
     uint64_t candidates = 0;
-    for (weft__thread *thread = weft__threads(); thread; thread = thread->next) {
+    for (weft__thread *thread = weft__threads_in_use(); thread; thread = thread->next) {
         weft_task *stale = weft__queue_steal_run_next(thread);
         if (stale) return note_steal(thread, &stale->work);
-        if (!weft__deque_empty(&thread->deque) &&
-            weft__random(&worker->fairness.random) % ++candidates == 0)
-            picked = thread;
+        for (int level = 0; level < levels; level++) {
+            if (weft__deque_empty(&thread->deques[level]) ||
+                weft__random(&worker->fairness.random) % ++candidates != 0)
+                continue;
+            victim = thread;
+            picked = level;
+        }
     }
-    return note_steal(picked, weft__deque_steal(&picked->deque));
+    if (levels == WEFT__LEVELS && shared[WEFT__LEVEL_OFFER].filled &&
+        weft__random(&worker->fairness.random) % ++candidates == 0)
+        return take_first(&shared[WEFT__LEVEL_OFFER]);
+    return note_steal(victim, weft__deque_steal(&victim->deques[picked]));
 }
 
-static weft__runnable *take_queued(weft__thread *worker) {
-    weft__runnable *work = weft__deque_pop(&worker->deque);
-    return work ? work : take_first(&shared);
+/* What a busy worker does now and then for the work that is not in front of it. */
+__attribute__((noinline)) static weft__runnable *take_overlooked(weft__thread *worker, int levels) {
+    worker->fairness.until_clock = CLOCK_EVERY;
+    if (weft__poller_is_unattended()) weft__the_poller->poll(worker, worker->fairness.polls++);
+    return take_oldest(worker, levels);
+}
+
+/* The two levels go first in turn. */
+static inline weft__runnable *take_shared(int levels, unsigned tick) {
+    weft__runnable *work = tick % (2 * SHARED_EVERY) == 0 && levels > WEFT__LEVEL_BATCH
+                               ? take_first(&shared[WEFT__LEVEL_BATCH])
+                               : NULL;
+    if (!work) work = take_first(&shared[WEFT__LEVEL_WOKEN]);
+    return work || levels == 1 ? work : take_first(&shared[WEFT__LEVEL_BATCH]);
+}
+
+static inline weft__runnable *take_queued(weft__thread *worker, int levels) {
+    weft__deque *deques = worker->deques;
+    weft__runnable *work = NULL;
+    while (!work && !weft__deque_empty(&deques[WEFT__LEVEL_WOKEN])) {
+        if (++worker->fairness.woken_streak > WOKEN_IN_A_ROW && levels > WEFT__LEVEL_BATCH) {
+            worker->fairness.woken_streak = 0;
+            work = weft__deque_pop(&deques[WEFT__LEVEL_BATCH]);
+        }
+        if (!work) work = weft__deque_steal(&deques[WEFT__LEVEL_WOKEN]);
+    }
+    if (!work) work = take_first(&shared[WEFT__LEVEL_WOKEN]);
+    for (int level = WEFT__LEVEL_BATCH; !work && level < levels; level++) {
+        work = weft__deque_pop(&deques[level]);
+        if (!work) work = take_first(&shared[level]);
+    }
+    return work;
 }
 
 /* Interactive tasks come first, except on one scheduler tick in CLOCK_EVERY, so that they cannot
  * starve the rest. */
-weft__runnable *weft__queue_take(weft__thread *worker) {
+weft__runnable *weft__queue_take(weft__thread *worker, int levels) {
     weft__runnable *work = NULL;
     unsigned tick = ++worker->fairness.ticks;
-    if (weft__unlikely(tick % CLOCK_EVERY == 0) && (work = take_oldest(worker))) return work;
-    if (weft__unlikely(interactive.filled) && tick % CLOCK_EVERY != 1 &&
-        (work = take_first(&interactive)))
+    if (weft__unlikely(worker->fairness.until_clock-- == 0)) {
+        if ((work = take_overlooked(worker, levels))) return work;
+    } else if ((work = take_first(&interactive))) {
         return work;
-    if (tick % SHARED_EVERY == 0 && (work = take_first(&shared))) return work;
+    }
+    if (tick % SHARED_EVERY == 0 && (work = take_shared(levels, tick))) return work;
     if (weft__relaxed_load(&worker->run_next.task) &&
         ++worker->fairness.run_next_streak > RUN_NEXT_IN_A_ROW) {
         worker->fairness.run_next_streak = 0;
-        if ((work = take_queued(worker))) return work;
+        if ((work = take_queued(worker, levels))) return work;
     }
     weft_task *task = take_run_next(worker);
     if (task) return &task->work;
     worker->fairness.run_next_streak = 0;
-    work = take_queued(worker);
+    work = take_queued(worker, levels);
     return work ? work : take_first(&interactive);
 }
 
-bool weft__queues_have_work(void) {
-    for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
-        if (!weft__deque_empty(&thread->deque)) return true;
-    return shared.filled || interactive.filled;
-}
+/* ---- Looking for work without taking it. ---- */
 
-bool weft__queues_have_run_next(void) {
-    for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
-        if (thread->run_next.task) return true;
+bool weft__queue_has_own_work(weft__thread *thread) {
+    for (int level = 0; level < WEFT__LEVELS; level++)
+        if (!weft__deque_empty(&thread->deques[level])) return true;
     return false;
 }
 
+/* A bit for each level that has work outside the run-next slots. It may miss later levels once it
+ * has found work at one of the levels in `enough`. */
+static unsigned find_levels(unsigned enough) {
+    unsigned found = interactive.filled;
+    for (int level = 0; level < WEFT__LEVELS; level++)
+        found |= (unsigned)shared[level].filled << level;
+    for (weft__thread *thread = weft__threads_in_use(); thread && !(found & enough);
+         thread = thread->next)
+        for (int level = first_deque(thread); level < WEFT__LEVELS; level++)
+            if (!(found & 1U << level) && !weft__deque_empty(&thread->deques[level]))
+                found |= 1U << level;
+    return found;
+}
+
+int weft__queues_first_level(void) {
+    return __builtin_ctz(find_levels(1U << WEFT__LEVEL_WOKEN) | 1U << WEFT__LEVELS);
+}
+
+unsigned weft__queues_waiting(void) {
+    unsigned waiting = find_levels(0);
+    for (weft__thread *thread = weft__threads_in_use(); thread; thread = thread->next)
+        if (thread->run_next.task) waiting |= 1U << WEFT__LEVEL_WOKEN;
+    return waiting;
+}
+
 static void forget_work(void) {
-    shared = (fifo){0};
+    for (int level = 0; level < WEFT__LEVELS; level++) shared[level] = (fifo){0};
     interactive = (fifo){0};
     interactive_running = 0;
 }

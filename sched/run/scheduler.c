@@ -2,6 +2,7 @@
 #include "sched/run/scheduler.h"
 #include "sched/run/attach.h"
 #include "sched/run/core.h"
+#include "sched/run/monitor.h"
 #include "sched/run/service.h"
 #include "sched/run/trim.h"
 #include "sched/run/worker.h"
@@ -42,6 +43,11 @@ static int64_t count_threads(void) {
     if (chosen) return chosen;
     weft__topology_count();
     return automatic_threads();
+}
+
+int weft__scheduler_predict_threads(void) {
+    int64_t chosen = (int64_t)threads.value;
+    return (int)(chosen ? chosen : automatic_threads());
 }
 
 static int64_t count_workers(void) { return weft__workers_count(); }
@@ -112,13 +118,10 @@ static int busy(void) {
     return 0;
 }
 
-static weft__setting *const settings[] = {&threads,
-                                          &weft__stack_size,
-                                          &weft__job_stack_size,
-                                          &weft__max_threads,
-                                          &weft__bind,
-                                          &weft__pin_tasks,
-                                          NULL};
+static weft__setting *const settings[] = {
+    &threads,    &weft__stack_size, &weft__job_stack_size, &weft__max_threads,
+    &weft__bind, &weft__pin_tasks,  &weft__time_slices,    &weft__detect_blocking,
+    NULL};
 static const weft__counter counters[] = {{"sched.threads", .read = count_threads},
                                          {"sched.workers", .read = count_workers},
                                          {"sched.tasks", .read = weft__scheduler_count_tasks},

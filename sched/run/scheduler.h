@@ -17,6 +17,9 @@ extern weft__setting weft__stack_size, weft__job_stack_size, weft__pin_tasks;
  * helpers. */
 void weft__scheduler_start_helpers(void);
 
+/* The number of cores, or what it would be if the scheduler started now. */
+int weft__scheduler_predict_threads(void);
+
 /* Spawned tasks that have not finished. */
 int64_t weft__scheduler_count_tasks(void);
 

@@ -51,6 +51,14 @@ void weft__alarm_set(weft__alarm *alarm, uint64_t deadline) {
     if (deadline < sleeps_until) wake();
 }
 
+void weft__alarm_advance(weft__alarm *alarm, uint64_t deadline) {
+    uint64_t before = alarm->deadline;
+    do
+        if (before != 0 && before <= deadline) return;
+    while (!atomic_compare_exchange_weak(&alarm->deadline, &before, deadline));
+    if (deadline < sleeps_until) wake();
+}
+
 static void set_after(weft__alarm *alarm, uint64_t milliseconds) {
     weft__alarm_set(alarm, weft_now() + milliseconds * 1000000);
 }

@@ -29,6 +29,9 @@ void weft__alarm_register(weft__alarm *alarm); /* before main */
 /* Sets the time at which the alarm fires once, replacing any earlier setting. It takes no lock. */
 void weft__alarm_set(weft__alarm *alarm, uint64_t deadline);
 
+/* The same, unless the alarm is already set to fire sooner. */
+void weft__alarm_advance(weft__alarm *alarm, uint64_t deadline);
+
 /* For scheduler.c. */
 int weft__service_start(void);
 void weft__service_stop(void);

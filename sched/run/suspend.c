@@ -17,6 +17,7 @@
 #include "sched/run/cancel.h"
 #include "sched/run/core.h"
 #include "sched/run/job.h"
+#include "sched/run/monitor.h"
 #include "sched/run/queue.h"
 #include "sched/run/switch.h"
 #include "sched/run/task_hooks.h"
@@ -54,7 +55,8 @@ bool weft__suspend_mark(weft_task *task) { return change_state(task, SUSPENDED, 
 bool weft__suspend_hold(weft_task *task) { return change_state(task, MARKED, HELD); }
 
 void weft__suspend_let_go(weft_task *task) {
-    if (!change_state(task, HELD, SUSPENDED)) weft__queue_push(NULL, &task->work);
+    if (!change_state(task, HELD, SUSPENDED))
+        weft__queue_push(NULL, &task->work, WEFT__LEVEL_WOKEN);
 }
 
 void weft__wake(weft_task *task) {
@@ -63,11 +65,13 @@ void weft__wake(weft_task *task) {
     uint32_t was = atomic_exchange(&task->wait.state, WOKEN);
     if (was == SUSPENDED || was == MARKED) {
         /* The run-next slot is used only on a worker that can soon switch to the task. */
-        if (thread && thread->is_worker &&
-            (thread->task == thread->own || !thread->task->calls.pins))
+        if (weft__level_at_wake(task) == WEFT__LEVEL_BATCH)
+            weft__queue_push(NULL, &task->work, WEFT__LEVEL_BATCH);
+        else if (thread && thread->is_worker &&
+                 (thread->task == thread->own || !thread->task->calls.pins))
             weft__queue_push_run_next(thread, task);
         else
-            weft__queue_push(thread, &task->work);
+            weft__queue_push(thread, &task->work, WEFT__LEVEL_WOKEN);
     } else if (was >= BLOCKED) {
         weft__core_unpark(task->thread, was == BLOCKED_WITH_CORE);
     }
@@ -113,14 +117,18 @@ int weft__wait_failed(int error, const char *what) {
 
 /* These two enclose a wait or a yield, with a critical section between them. A pinned task stays on
  * its thread, so it needs no switch hooks and keeps its exceptions there. */
-static inline weft__exceptions before_wait(weft_task *self) {
+static inline weft__exceptions before_wait(weft_task *self, bool only_gives_way) {
     weft__exceptions exceptions = {0};
     if (!self->calls.pins) {
         if (weft__unlikely(self->hook_sets)) weft__task_hooks_out(self);
         exceptions = weft__exceptions_take(self->thread);
     }
     weft__critical_begin(self->thread);
-    weft__jobs_offer(self);
+    weft__slice_end(self->thread, self);
+    if (only_gives_way)
+        weft__jobs_offer(self);
+    else if (weft__unlikely(weft__relaxed_load(&self->jobs.open) > 0))
+        weft__jobs_offer_for_wait(self);
     return exceptions;
 }
 
@@ -137,7 +145,7 @@ int weft__suspend(weft_task *self, const char *what, const void *object, uint64_
     weft__check(weft__relaxed_load(&self->thread->world.critical) == 0);
     weft__relaxed_store(&self->wait.object, object);
     weft__relaxed_store(&self->wait.what, what);
-    weft__exceptions exceptions = before_wait(self);
+    weft__exceptions exceptions = before_wait(self, false);
     if (self->calls.pins)
         block_thread(self, deadline);
     else
@@ -180,14 +188,25 @@ int weft__waiter_wait(weft__waiter *waiter, const char *what, void *queue,
 /* A pinned task gives its core to whoever wants it, and queues for one again. */
 static void yield_thread(weft__thread *thread) {
     weft__queue_flush_run_next(thread);
-    if (!thread->core.is_held || weft__cores_free() ||
-        !(weft__core_wanted() || weft__queues_have_work())) {
+    if (!thread->core.is_held || weft__cores_free(WEFT__LEVEL_OFFER) ||
+        !(weft__core_wanted() || weft__queues_first_level() < WEFT__LEVELS)) {
         weft__futex_yield();
         return;
     }
     weft__core_release(thread);
     weft__core_regain(thread);
 }
+
+static inline void yield(weft_task *self, bool only_gives_way) {
+    weft__exceptions exceptions = before_wait(self, only_gives_way);
+    if (self->calls.pins)
+        yield_thread(self->thread);
+    else
+        weft__switch_yield(self, only_gives_way);
+    after_wait(self, exceptions);
+}
+
+void weft__give_way(weft_task *self) { yield(self, true); }
 
 void weft_yield(void) {
     int error;
@@ -196,12 +215,7 @@ void weft_yield(void) {
         weft__futex_yield();
         return;
     }
-    weft__exceptions exceptions = before_wait(self);
-    if (self->calls.pins)
-        yield_thread(self->thread);
-    else
-        weft__switch_yield(self);
-    after_wait(self, exceptions);
+    yield(self, false);
     weft__leave(self);
 }
 

@@ -13,6 +13,9 @@ int weft__suspend(weft_task *self, const char *what, const void *object, uint64_
 /* The same with no deadline, ignoring cancellation. */
 void weft__suspend_uninterruptibly(weft_task *self, const char *what, const void *object);
 
+/* weft_yield for a thief between two chunks of a loop: only tasks may take its place. */
+void weft__give_way(weft_task *self);
+
 /* Sets weft_last_error for one of those two errors, and returns the error. */
 int weft__wait_failed(int error, const char *what);
 

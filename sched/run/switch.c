@@ -8,6 +8,7 @@
 #include "sched/run/switch.h"
 #include "base/runtime/check.h"
 #include "sched/run/core.h"
+#include "sched/run/monitor.h"
 #include "sched/run/queue.h"
 #include "sched/run/suspend.h"
 #include "sched/run/task.h"
@@ -45,10 +46,11 @@ static inline void finish_switch(weft__thread *worker) {
 /* The next task to switch to directly, or NULL if the worker must go back to its loop. The loop
  * handles offers, messages, giving up the core, and revealing a hidden worker. */
 static inline weft_task *take_next(weft__thread *worker) {
-    if (weft__unlikely(weft__core_wanted() || weft__relaxed_load(&worker->mailbox) ||
-                       worker->worker.is_hidden))
+    int levels = weft__core_levels();
+    if (weft__unlikely(levels == 0 || weft__cores_awaited() ||
+                       weft__relaxed_load(&worker->mailbox) || worker->worker.is_hidden))
         return NULL;
-    weft__runnable *work = weft__queue_take(worker);
+    weft__runnable *work = weft__queue_take(worker, levels);
     if (work && !work->is_offer) return weft__container(work, weft_task, work);
     worker->handover.work = work;
     return NULL;
@@ -84,6 +86,7 @@ __attribute__((noinline)) static void end_and_run_next(weft_task *self) {
     assign_nothing(worker);
     weft__queue_count_interactive(self, -1);
     weft__task_end(worker, self);
+    weft__slice_end(worker, NULL);
 
     weft_task *next = take_next(worker);
     if (can_take_over(stack, next)) {
@@ -133,7 +136,8 @@ void weft__switch_suspend(weft_task *self) {
     finish_switch(self->thread);
 }
 
-void weft__switch_yield(weft_task *self) {
+void weft__switch_yield(weft_task *self, bool only_gives_way) {
+    self->thread->handover.only_gives_way = only_gives_way;
     self->thread->handover.yielded = self;
     switch_to(self->thread, self->stack, NULL);
     finish_switch(self->thread);

@@ -10,7 +10,7 @@ weft__runnable *weft__switch_in(weft__thread *worker, weft_task *task);
 /* On a task's stack. Suspending returns after a wake-up. Yielding leaves the task in the worker's
  * `handover.yielded`, for the worker's loop to queue. */
 void weft__switch_suspend(weft_task *self);
-void weft__switch_yield(weft_task *self);
+void weft__switch_yield(weft_task *self, bool only_gives_way);
 
 /* For coroutines. Reserving gives a stack that is ready to be switched to, or NULL. Restarting
  * discards a stack's frames and makes it ready again. */

@@ -178,7 +178,7 @@ int weft__task_prepare(weft_task *self, weft_task **prepared, void *(*fn)(void *
 void weft__task_launch(weft_task *self, weft_task *task, void *caller) {
     task->life.spawned_at = caller;
     weft__critical_begin(self->thread);
-    weft__queue_push(self->thread, &task->work);
+    weft__queue_push(self->thread, &task->work, WEFT__LEVEL_BATCH);
     weft__critical_end(self->thread);
 }
 

@@ -1,18 +1,32 @@
-/* Timers, in one pairing heap (Fredman, Sedgewick, Sleator and Tarjan, 1986), which allocates
- * nothing. A first child's `previous` is its parent. One alarm of the service thread is set for the
- * earliest deadline. */
+/* Timers, in pairing heaps (Fredman, Sedgewick, Sleator and Tarjan, 1986), which allocate nothing.
+ * A first child's `previous` is its parent.
+ *
+ * A thread adds timers to a heap of its own, so threads do not contend. One alarm of the service
+ * thread is set for the earliest deadline of all. The alarm only ever moves earlier: if its timer
+ * is removed it fires for nothing, which costs less than moving it each time. */
 #include "sched/run/timer.h"
 #include "base/runtime/check.h"
 #include "base/runtime/subsystem.h"
 #include "sched/run/service.h"
 #include "sched/run/suspend.h"
+#include "sched/thread/thread.h"
+#include <string.h>
 #include <weft/runtime.h>
 
 static void fire_due(void);
 
-static weft__spin lock; /* guards the heap and alarm_time */
-static weft__timer *earliest;
-static uint64_t alarm_time = WEFT_FOREVER;
+enum {
+    HEAPS = 64,         /* with more threads than this, some share a heap */
+    FIRED_AT_ONCE = 64, /* from each heap, so that the service thread's other alarms fire too */
+};
+
+typedef struct weft__timer_heap {
+    alignas(WEFT__CACHE_LINE) weft__spin lock;
+    weft__timer *earliest;
+    _Atomic uint64_t due; /* 0, or a time no later than the earliest deadline */
+} heap;
+
+static heap heaps[HEAPS];
 static weft__alarm heap_alarm = {fire_due};
 
 static weft__timer *meld(weft__timer *one, weft__timer *other) {
@@ -46,7 +60,7 @@ static weft__timer *meld_siblings(weft__timer *first) {
 /* Checks a timer that is in the heap. The root has no siblings, so its `next` and `previous` are
  * stale. */
 static void timer_verify(const weft__timer *timer) {
-    const weft__timer *child = timer->child;
+    const weft__timer *child = timer->child, *earliest = timer->heap->earliest;
     weft__check(earliest && earliest->deadline <= timer->deadline);
     weft__check(!child || (child->previous == timer && child->deadline >= timer->deadline));
     if (timer == earliest) return;
@@ -56,60 +70,62 @@ static void timer_verify(const weft__timer *timer) {
 
 static void unlink_timer(weft__timer *timer) {
     timer_verify(timer);
-    if (timer == earliest) {
-        earliest = NULL;
+    weft__timer **earliest = &timer->heap->earliest;
+    if (timer == *earliest) {
+        *earliest = NULL;
     } else {
         weft__timer *previous = timer->previous;
         *(previous->child == timer ? &previous->child : &previous->next) = timer->next;
         if (timer->next) timer->next->previous = previous;
     }
-    earliest = meld(earliest, meld_siblings(timer->child));
+    *earliest = meld(*earliest, meld_siblings(timer->child));
     timer->task = NULL;
 }
 
-/* The alarm only ever moves earlier here. If its timer is removed, it fires for nothing, which
- * costs less than moving it each time. */
-static void advance_alarm(void) {
-    if (!earliest || earliest->deadline >= alarm_time) return;
-    alarm_time = earliest->deadline;
-    weft__alarm_set(&heap_alarm, alarm_time);
-}
-
+/* `due` is stored before the alarm is read, and the service thread clears the alarm before it reads
+ * `due`. So the alarm is set for this deadline by one of the two. */
 void weft__timer_add(weft__timer *timer, weft_task *task, uint64_t deadline) {
-    *timer = (weft__timer){deadline, task};
-    weft__spin_lock(&lock);
-    earliest = meld(earliest, timer);
-    advance_alarm();
-    weft__spin_unlock(&lock);
+    heap *own = &heaps[task->thread->number % HEAPS];
+    *timer = (weft__timer){deadline, task, own};
+    weft__spin_lock(&own->lock);
+    own->earliest = meld(own->earliest, timer);
+    bool is_sooner = own->due == 0 || deadline < own->due;
+    if (is_sooner) own->due = deadline;
+    weft__spin_unlock(&own->lock);
+    weft__chaos();
+    if (is_sooner) weft__alarm_advance(&heap_alarm, deadline);
 }
 
 void weft__timer_remove(weft__timer *timer) {
-    weft__spin_lock(&lock);
+    weft__spin_lock(&timer->heap->lock);
     if (timer->task) unlink_timer(timer);
-    weft__spin_unlock(&lock);
+    weft__spin_unlock(&timer->heap->lock);
+}
+
+static void fire_some(heap *from, uint64_t now) {
+    weft_task *tasks[FIRED_AT_ONCE];
+    int count = 0;
+    weft__spin_lock(&from->lock);
+    while (count < FIRED_AT_ONCE && from->earliest && from->earliest->deadline <= now) {
+        tasks[count++] = from->earliest->task;
+        unlink_timer(from->earliest);
+    }
+    from->due = from->earliest ? from->earliest->deadline : 0;
+    weft__spin_unlock(&from->lock);
+    for (int index = 0; index < count; index++) weft__wake(tasks[index]);
 }
 
 static void fire_due(void) {
     uint64_t now = weft_now();
-    weft__spin_lock(&lock);
-    while (earliest && earliest->deadline <= now) {
-        weft_task *task = earliest->task;
-        unlink_timer(earliest);
-        weft__spin_unlock(&lock);
-        weft__wake(task);
-        weft__spin_lock(&lock);
+    for (heap *each = heaps; each < heaps + HEAPS; each++) {
+        if (each->due != 0 && each->due <= now) fire_some(each, now);
+        uint64_t due = each->due;
+        if (due != 0) weft__alarm_advance(&heap_alarm, due);
     }
-    alarm_time = WEFT_FOREVER;
-    advance_alarm();
-    weft__spin_unlock(&lock);
 }
 
 WEFT__REGISTER static void register_alarm(void) { weft__alarm_register(&heap_alarm); }
 
-static void forget_timers(void) {
-    earliest = NULL;
-    alarm_time = WEFT_FOREVER;
-    weft__spin_unlock(&lock);
-}
+static void forget_timers(void) { memset(heaps, 0, sizeof heaps); }
 
 WEFT__ATFORK(.child = forget_timers)

@@ -6,6 +6,7 @@
 typedef struct weft__timer {
     uint64_t deadline;
     weft_task *task; /* NULL once it has fired */
+    struct weft__timer_heap *heap;
     struct weft__timer *child, *next, *previous;
 } weft__timer;
 

@@ -4,6 +4,8 @@
 #include "base/runtime/check.h"
 #include "sched/run/job.h"
 #include "sched/run/mailbox.h"
+#include "sched/run/monitor.h"
+#include "sched/run/parker.h"
 #include "sched/run/queue.h"
 #include "sched/run/switch.h"
 #include "sched/run/worker.h"
@@ -23,40 +25,56 @@ static void poll_for_stop(weft__thread *worker) {
 }
 
 /* The work that a worker runs even if it should give its core up. */
-static weft__runnable *take_urgent(weft__thread *worker) {
+static weft__runnable *take_regardless_of_core(weft__thread *worker) {
     return weft__mailbox_is_full(worker) ? &message_marker : weft__queue_take_starved();
 }
 
+/* One pass over the worker's own queues, some of the descriptors, and the other threads' queues. */
+static weft__runnable *search_once(weft__thread *worker, int levels, unsigned pass) {
+    weft__runnable *work = weft__queue_take(worker, levels);
+    if (!work && weft__poller_is_unattended()) {
+        weft__the_poller->poll(worker, pass);
+        work = weft__queue_take(worker, levels);
+    }
+    return work ? work : weft__queue_steal(worker, levels);
+}
+
+/* A worker on a lent core makes only one pass. Spinning there would take a processor from a running
+ * task, and the kernel would then be slow to run the worker for the next wake-up. */
 static weft__runnable *search(weft__thread *worker, uint64_t start, uint64_t spin_budget) {
-    for (unsigned pass = 1;; pass++) {
+    for (unsigned pass = 0;; pass++) {
         poll_for_stop(worker);
-        weft__runnable *work = take_urgent(worker);
-        if (work || weft__cores_oversubscribed()) return work;
-        if ((work = weft__queue_take(worker)) || (work = weft__queue_steal(worker))) return work;
-        if (weft__core_queued() || weft__cpu_ticks() - start > spin_budget) return NULL;
+        weft__slice_end(worker, NULL); /* so that the monitor takes no search for a long slice */
+        weft__runnable *work = take_regardless_of_core(worker);
+        int levels = weft__core_levels();
+        if (work || levels == 0) return work;
+        if ((work = search_once(worker, levels, pass))) return work;
+        if (levels < WEFT__LEVELS || weft__cores_awaited() ||
+            weft__cpu_ticks() - start > spin_budget)
+            return NULL;
         for (int pause = 0; pause < PAUSES_PER_PASS && !weft__mailbox_is_full(worker); pause++)
             weft__cpu_relax();
-        if (pass % PASSES_PER_YIELD == 0) weft__futex_yield();
+        if (pass % PASSES_PER_YIELD == PASSES_PER_YIELD - 1) weft__futex_yield();
     }
 }
 
 /* Sleeps until there is work. NULL when the worker is to exit. */
 static weft__runnable *find_work(weft__thread *worker) {
     poll_for_stop(worker);
-    bool gives_way = !worker->core.is_held || weft__core_wanted();
-    weft__runnable *work = gives_way ? NULL : weft__queue_take(worker);
+    int levels = worker->core.is_held && !weft__cores_awaited() ? weft__core_levels() : 0;
+    bool gives_way = levels == 0;
+    weft__runnable *work = gives_way ? NULL : weft__queue_take(worker, levels);
     if (work) return work;
 
     weft__mailbox_open(worker);
     if (worker->core.is_held) weft__core_search_begin();
-    if (gives_way) {
-        weft__queue_flush_run_next(worker);
-    } else {
+    if (!gives_way) {
         uint64_t now = weft__cpu_ticks(),
                  spin_budget = SHORTEST_SEARCH + (now - worker->worker.busy_since) / 2;
         work = search(worker, now, spin_budget < LONGEST_SEARCH ? spin_budget : LONGEST_SEARCH);
     }
     while (!work) {
+        weft__queue_flush_run_next(worker);
         if (!weft__core_go_idle(worker)) return NULL;
         work = search(worker, weft__cpu_ticks(), SHORTEST_SEARCH);
     }
@@ -65,42 +83,49 @@ static weft__runnable *find_work(weft__thread *worker) {
     return work;
 }
 
-static void put_back(weft__thread *worker, weft_task *task) {
+static void put_back(weft__thread *worker, weft_task *task, weft__level level) {
     weft__queue_count_interactive(task, -1);
-    weft__queue_push(worker, &task->work);
+    weft__queue_push(worker, &task->work, level);
 }
 
 /* Turns work into a task to run, or NULL. A message that has arrived meanwhile comes first, and the
  * other task is queued again. */
 static weft_task *task_for(weft__thread *worker, weft__runnable *work) {
     weft_task *task = NULL;
+    weft__level level = work->level;
     if (work != &message_marker) {
         task = work->is_offer
                    ? weft__jobs_steal(worker, weft__container(work, weft_task, jobs.offer))
                    : weft__container(work, weft_task, work);
         if (!task) return NULL;
     }
+    /* A thief has taken its work by now, and its owner will wait for it. */
+    weft__level requeued_at = level == WEFT__LEVEL_OFFER ? WEFT__LEVEL_BATCH : level;
     weft__message *message = weft__mailbox_close(worker);
     if (message || !task) {
-        if (task) put_back(worker, task);
-        return message->receive(message, worker);
+        if (task) put_back(worker, task, requeued_at);
+        return message ? message->receive(message, worker) : NULL;
     }
     /* If a plain thread has seized this worker's core for a loop, the worker must not start that
      * loop's work on top of it. */
-    if (weft__likely(!weft__cores_oversubscribed()) || task->work.is_interactive) return task;
-    put_back(worker, task);
+    if (weft__likely((int)requeued_at < weft__core_levels()) || task->work.is_interactive)
+        return task;
+    put_back(worker, task, requeued_at);
     return NULL;
 }
 
-/* Returns the next work: any other work if there is some, or else the yielded task again. */
+/* Returns the next work: any other work if there is some, or else the yielded task again. A thief
+ * that only gives way does so to tasks, and not to more work like its own. */
 static weft__runnable *after_yield(weft__thread *worker, weft_task *task) {
     weft__runnable *other = NULL;
-    if (!weft__core_wanted()) {
-        other = weft__queue_take(worker);
-        if (!other) other = weft__queue_steal(worker);
-        if (!other) return &task->work;
+    task->work.level = WEFT__LEVEL_BATCH;
+    int levels = weft__cores_awaited() ? 0 : weft__core_levels();
+    if (levels > 0) {
+        if (levels == WEFT__LEVELS && worker->handover.only_gives_way) levels--;
+        other = search_once(worker, levels, worker->fairness.polls);
+        if (!other && levels > WEFT__LEVEL_BATCH) return &task->work;
     }
-    put_back(NULL, task);
+    put_back(NULL, task, WEFT__LEVEL_BATCH);
     return other;
 }
 

@@ -11,11 +11,21 @@
 
 typedef struct weft__thread weft__thread;
 
+/* The levels of the run queues, most urgent first. */
+typedef enum weft__level {
+    WEFT__LEVEL_WOKEN, /* tasks that have woken, and have used little processor time lately */
+    WEFT__LEVEL_BATCH, /* new tasks, yielded ones, and woken ones that have been busy */
+    WEFT__LEVEL_OFFER, /* offers of jobs, which their running owners will otherwise do */
+    WEFT__LEVELS,
+} weft__level;
+
 /* An entry in a run queue: a task to run, or an offer, which says that a task has jobs to steal. */
 typedef struct weft__runnable {
     struct weft__runnable *next;
     bool is_offer, is_interactive;
-    bool is_internal; /* from weft__spawn_internal */
+    bool is_internal;    /* from weft__spawn_internal */
+    uint8_t level;       /* the one at which it was queued last */
+    uint32_t busy_until; /* run/monitor.c: until when the task wakes as batch work, or 0 */
 } weft__runnable;
 
 typedef enum weft__task_kind {
@@ -49,6 +59,7 @@ typedef struct weft__innermost_barrier {
 typedef struct weft__task_jobs {
     weft__spin lock;
     bool is_offered;            /* under the lock: `offer` is in a run queue, or with a thief */
+    bool is_joining;            /* the task waits for its own thieves */
     unsigned listed_forks;      /* under the lock: how many in `list` are forks */
     weft__list list;            /* under the lock: oldest first */
     _Atomic uint64_t listed_at; /* in ticks: when `list` last stopped being empty */

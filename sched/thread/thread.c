@@ -9,11 +9,14 @@
 #include <string.h>
 
 static weft__thread *_Atomic threads;
+static weft__thread *_Atomic first_in_use;
+static weft__spin in_use_lock; /* guards changes of first_in_use; no running thread holds it */
 __attribute__((used)) _Thread_local weft__thread *weft__current_thread;
 
 void (*weft__longjmp_checker)(const weft_task *self);
 
 weft__thread *weft__threads(void) { return threads; }
+weft__thread *weft__threads_in_use(void) { return first_in_use; }
 
 static void publish(void *record) {
     weft__thread *thread = record;
@@ -22,9 +25,29 @@ static void publish(void *record) {
     threads = thread;
 }
 
-static weft__thread *take_record(void) {
+static weft__thread *last_unused(void) {
+    weft__thread *last = NULL;
     for (weft__thread *thread = threads; thread; thread = thread->next)
-        if (!thread->in_use && !atomic_exchange(&thread->in_use, true)) return thread;
+        if (!thread->in_use) last = thread;
+    return last;
+}
+
+static void note_in_use(weft__thread *thread) {
+    weft__spin_lock(&in_use_lock);
+    if (!first_in_use || first_in_use->number < thread->number) first_in_use = thread;
+    weft__spin_unlock(&in_use_lock);
+}
+
+static void give_record(weft__thread *thread) {
+    weft__spin_lock(&in_use_lock);
+    thread->in_use = false;
+    while (first_in_use && !first_in_use->in_use) first_in_use = first_in_use->next;
+    weft__spin_unlock(&in_use_lock);
+}
+
+static weft__thread *take_record(void) {
+    for (weft__thread *unused; (unused = last_unused());)
+        if (!atomic_exchange(&unused->in_use, true)) return unused;
     weft__thread *thread = weft__pages_map_records(sizeof *thread);
     if (!thread) return NULL;
     thread->in_use = true;
@@ -43,9 +66,10 @@ weft__thread *weft__thread_claim(void) {
     weft__thread *thread = take_record();
     if (!thread) return NULL;
     if (weft__thread_stack_adopt(&thread->stack) != 0 || !weft__interrupt_attach(thread)) {
-        thread->in_use = false;
+        give_record(thread);
         return NULL;
     }
+    note_in_use(thread);
     weft__thread_note_identity(thread);
     thread->exceptions = NULL;
     weft__world_arrive(thread);
@@ -57,11 +81,11 @@ void weft__thread_release(weft__thread *thread) {
     weft__world_depart(thread);
     weft__current_thread = NULL;
     weft__interrupt_detach(thread);
-    thread->in_use = false;
+    give_record(thread);
 }
 
 /* The thread may have been in the middle of changing its caches, so their contents are abandoned.
- * The deque is not cleared here, so that the child does not have to copy its pages. */
+ * The deques are not cleared here, so that the child does not have to copy their pages. */
 void weft__thread_forget(weft__thread *thread) {
     void *heap = thread->heap;
     char *signal_stack = thread->signal_stacks.own;
@@ -71,3 +95,7 @@ void weft__thread_forget(weft__thread *thread) {
     thread->signal_stacks.own = signal_stack;
     thread->fairness.random = (uintptr_t)thread;
 }
+
+static void unlock_in_child(void) { weft__spin_unlock(&in_use_lock); }
+
+WEFT__ATFORK(.child = unlock_in_child)

@@ -1,6 +1,5 @@
 /* The record of an attached thread: a worker, or a plain thread of the host's. Records are reused
- * but never freed, so any thread may walk the list without a lock, and work that a detached thread
- * left in its deque is still stolen and run. */
+ * but never freed, so any thread may walk the list without a lock. */
 #pragma once
 #include "atomics/deque.h"
 #include "base/os/registers.h"
@@ -50,6 +49,9 @@ typedef struct weft__thread_run_next {
 typedef struct weft__thread_fairness {
     unsigned ticks;           /* scheduler ticks: how often it has chosen */
     unsigned run_next_streak; /* how often in a row it has chosen the run-next slot */
+    unsigned woken_streak;    /* the same for its deque of woken tasks */
+    unsigned until_clock;     /* scheduler ticks before it next looks for overlooked work */
+    unsigned polls;           /* how often it has polled for I/O while it had work */
     uint64_t oldest_taken_at; /* in ticks: when it last took the oldest work of a deque */
     uint64_t random;
 } weft__thread_fairness;
@@ -58,13 +60,29 @@ typedef struct weft__thread_fairness {
 typedef struct weft__thread_monitor {
     _Atomic uint64_t blocked_at; /* when it began to block, while it keeps its core; or 0 */
     atomic_bool is_in_region;    /* in a blocking region, where its core may be reclaimed */
-    uint64_t cpu_time;           /* its processor time at the monitor's last reading */
+
+    /* The monitor's measurement of the thread's slice, in nanoseconds. */
+    unsigned slices;              /* core.slices at the last tick */
+    _Atomic uint64_t slice_began; /* when the monitor first saw that value */
+    uint64_t sampled_at, ran_at;  /* the last sample, and the last that found it running */
+    uint64_t first_cpu_time, cpu_time;
 } weft__thread_monitor;
+
+/* What a core that is lent in place of a thread's may run; see run/monitor.h. */
+typedef enum weft__loan {
+    WEFT__LOAN_NONE,
+    WEFT__LOAN_WOKEN, /* woken tasks */
+    WEFT__LOAN_BATCH, /* those, and batch work */
+    WEFT__LOAN_ANY,
+    WEFT__LOAN_KINDS,
+} weft__loan;
 
 /* run/core.c */
 typedef struct weft__thread_core {
     atomic_bool is_held;     /* only the thread changes it */
-    _Atomic uint32_t parker; /* the futex that it sleeps on */
+    _Atomic weft__loan loan; /* changes under cores.lock */
+    _Atomic unsigned slices; /* how many have ended; only the thread changes it */
+    _Atomic uint32_t parker; /* run/parker.h */
     weft__link link;         /* under cores.lock: in the idle list, or the queue for a core */
     bool was_seen_idle;      /* under cores.lock: idle ever since the last dismissal pass */
 } weft__thread_core;
@@ -81,6 +99,7 @@ typedef struct weft__thread_worker {
 /* run/switch.c: what the code before a stack switch leaves for the code after it. */
 typedef struct weft__thread_handover {
     weft_task *suspended, *yielded;
+    bool only_gives_way;      /* the yield was weft__give_way */
     weft__stack *spent_stack; /* of a task that has ended */
     weft__runnable *work;     /* an offer from a queue, which only the worker's loop can take up */
 } weft__thread_handover;
@@ -93,14 +112,15 @@ typedef struct weft__thread_sample {
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): writers are kept on separate lines */
 struct weft__thread {
-    weft__deque deque; /* run/queue.c */
+    weft__deque deques[WEFT__LEVELS]; /* run/queue.c */
 
     /* What other threads read often, and what seldom changes. */
     alignas(WEFT__CACHE_LINE) weft__thread *next;
     unsigned number; /* how many records were made before this one */
     atomic_bool in_use;
-    atomic_bool is_idle; /* run/core.c: changes under its lock */
-    _Atomic int place;   /* run/queue.c: the processor where it last searched */
+    atomic_bool is_idle;        /* run/core.c: changes under its lock */
+    atomic_bool may_have_tasks; /* run/queue.c: false only if its deques have at most offers */
+    _Atomic int place;          /* run/queue.c: the processor where it last searched */
 
     /* What other threads read often, and what often changes. */
     alignas(WEFT__CACHE_LINE) weft__thread_run_next run_next;
@@ -131,6 +151,10 @@ struct weft__thread {
 
 /* The first of all records, in use or not. */
 weft__thread *weft__threads(void);
+
+/* The same list, without the unused records at its start. New threads take the last unused record,
+ * so this list is short again soon after a burst of threads. */
+weft__thread *weft__threads_in_use(void);
 
 /* The calling thread, or NULL if it is not attached. Ask again after anything that may wait. */
 static inline weft__thread *weft__thread_self(void) {

@@ -23,6 +23,7 @@ enum { SENT = 1, SENDER = 2 };
 
 alignas(WEFT__CACHE_LINE) _Atomic unsigned char weft__world_stopping;
 static weft__lock stop_lock;
+static atomic_bool is_pausing;
 static _Atomic uint32_t events; /* a futex that changes at each restart and each call for help */
 
 static weft__thread *last_to_stop; /* under stop_lock */
@@ -274,7 +275,9 @@ bool weft__world_pause(void (*fn)(void *arg), void *arg, uint64_t since) {
     WEFT__DEFER_PTHREAD_CANCEL;
     pause_call call = {fn, arg, NULL};
     weft__lock_acquire(&stop_lock);
+    is_pausing = true;
     weft__world_save(weft__thread_self(), pause_others, &call);
+    is_pausing = false;
     if (call.late) {
         weft__interrupt_install(); /* a library may have taken the signal, and kept it to itself */
         warn_of_late_thread(call.late, since);
@@ -282,6 +285,8 @@ bool weft__world_pause(void (*fn)(void *arg), void *arg, uint64_t since) {
     weft__lock_release(&stop_lock);
     return !call.late;
 }
+
+bool weft__world_is_pausing(void) { return is_pausing; }
 
 const weft__thread *weft__world_last_to_stop(void) { return last_to_stop; }
 

@@ -108,6 +108,9 @@ void weft__wipe_dead_frames(void);
  * the caller's first try, for the warning after 10 s. */
 bool weft__world_pause(void (*fn)(void *arg), void *arg, uint64_t since);
 
+/* Whether some thread is between asking the others to stop and restarting them. Only a hint. */
+bool weft__world_is_pausing(void);
+
 /* In a pause: the thread that was waited for last, or NULL if none was. */
 const weft__thread *weft__world_last_to_stop(void);
 

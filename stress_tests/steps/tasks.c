@@ -1,6 +1,7 @@
 /* Steps with tasks, loops, forks, coroutines, threads and cancellation. */
 #include "stress_tests/steps/steps.h"
 #include <pthread.h>
+#include <semaphore.h>
 #include <unistd.h>
 
 enum { FEW = 4, ITERATIONS = 24 };
@@ -228,6 +229,28 @@ static void gather_crowd(uint64_t seed) {
     while (count > 0) stress_ok(weft_wait(tasks[--count], NULL));
 }
 
-step *const task_steps[] = {run_generator, spawn,        loop,         reduce,
-                            fork_and_join, cancel_task,  cancel_group, block,
-                            start_thread,  gather_crowd, NULL};
+static void *post_after_nap(void *semaphore) {
+    stress_ok(weft_sleep(100000));
+    sem_post(semaphore);
+    return NULL;
+}
+
+/* Keeps its core without telling Weft: now and then by spinning for longer than a time slice, and
+ * otherwise by blocking until a new task has run. */
+static void keep_core(uint64_t seed) {
+    token *kept = token_new(seed);
+    sem_t semaphore;
+    weft_task *task;
+    sem_init(&semaphore, 0, 0);
+    if (granted(weft_spawn(&task, post_after_nap, &semaphore))) {
+        if (seed % 32 == 0) stress_spin(12000000);
+        while (sem_wait(&semaphore) != 0) continue; /* a collection may interrupt it */
+        stress_ok(weft_wait(task, NULL));
+    }
+    sem_destroy(&semaphore);
+    token_expect(kept, seed);
+}
+
+step *const task_steps[] = {run_generator, spawn,       loop,         reduce,
+                            fork_and_join, cancel_task, cancel_group, block,
+                            start_thread,  keep_core,   gather_crowd, NULL};

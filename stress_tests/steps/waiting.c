@@ -143,6 +143,31 @@ static void stream(uint64_t seed) {
     stress_ok(weft_close(ends[0]));
 }
 
+static void *answer_twice(void *descriptor) {
+    for (int round = 0; round < 2; round++) {
+        stress_ok(weft_sleep(1000));
+        stress_check(write((int)(intptr_t)descriptor, "x", 1) == 1, "a write failed");
+    }
+    return NULL;
+}
+
+/* A plain close leaves the number registered with the poller, for whichever step gets it next. */
+static void reuse_descriptor(uint64_t unused) {
+    (void)unused;
+    int ends[2];
+    weft_task *task;
+    stress_check(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0, "no sockets");
+    if (granted(weft_spawn(&task, answer_twice, (void *)(intptr_t)ends[1]))) {
+        char byte;
+        size_t count;
+        for (int round = 0; round < 2 && granted(weft_read(ends[0], &byte, 1, &count)); round++)
+            stress_check(count == 1 && byte == 'x', "a socket gave something else");
+        stress_ok(weft_wait(task, NULL));
+    }
+    close(ends[0]);
+    close(ends[1]);
+}
+
 static int check_access(const char *path, void *unused) {
     (void)unused;
     return access(path, R_OK);
@@ -179,4 +204,4 @@ static void request(uint64_t unused) {
         stress_check(has_run, "a libuv request did not run");
 }
 
-step *const waiting_steps[] = {select_from_two, lock, time_out, stream, file, request, NULL};
+step *const waiting_steps[] = {select_from_two, lock, time_out, stream, reuse_descriptor, file, request, NULL};

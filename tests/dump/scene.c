@@ -126,6 +126,8 @@ static int count_in_dump(const char *words) {
 
 void scene_begin(void) {
     scene_check(weft_configure("threads", "1"));
+    scene_check(weft_configure("time_slices", "off")); /* so that tasks stay behind the spinner */
+    scene_check(weft_configure("detect_blocking", "off"));
     scene_check(weft_chan_new(&channel, 0));
     scene_check(weft_chan_new(&bell, 0));
     if (pipe(ends) != 0 || pthread_create(&thread, NULL, enter, (void *)plain) != 0) abort();

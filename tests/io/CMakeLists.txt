@@ -1,5 +1,6 @@
 weft_test(files files.c)
 weft_test(streams streams.c)
+weft_test(polling polling.c)
 weft_test(descriptor_limits limits.c)
 
 weft_test(uv uv.c)

@@ -20,3 +20,4 @@ set_property(DIRECTORY PROPERTY LABELS scheduler)
 add_executable(on_old_kernel on_old_kernel.c)
 set_target_properties(on_old_kernel PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+weft_test(slices slices.c)

@@ -64,7 +64,9 @@ static void *block_until_all_do(void *threads) {
 static void a_blocked_task_gives_up_its_core_and_waits_for_one(void **state) {
     (void)state;
     pthread_barrier_init(&barrier, NULL, TASKS);
+    lend_cores(false);
     run_tasks(block_until_all_do, as_pointer(stat_of("sched.threads")));
+    lend_cores(true);
     pthread_barrier_destroy(&barrier);
     assert_int_equal(too_many, 0);
 }

@@ -115,7 +115,9 @@ static int measure_crowd(int64_t begin, int64_t end, void *arg) {
 static void no_more_bodies_run_at_once_than_threads(void **state) {
     (void)state;
     crowd count = {0};
+    lend_cores(false);
     for (int round = 0; round < 5; round++) assert_ok(weft_for(0, 100, measure_crowd, &count));
+    lend_cores(true);
     assert_in_range(count.most, 1, stat_of("sched.threads"));
 }
 
@@ -140,7 +142,9 @@ static void threads_can_change_during_a_loop(void **state) {
     snprintf(threads, sizeof threads, "%d", (int)stat_of("sched.threads"));
     resizing run = {0};
     weft_loop_options options = {sizeof options, WEFT_SCHEDULE_GREEDY};
+    lend_cores(false);
     assert_ok(weft_for_with(0, 500, shrink_midway, &run, &options));
+    lend_cores(true);
     assert_ok(weft_configure("threads", threads));
     assert_int_equal(run.after.most, 1);
 }

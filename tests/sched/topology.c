@@ -46,10 +46,10 @@ static int near_victims_first(void) {
     int place = VICTIMS;
     for (weft__thread *victim = weft__threads(); place-- > 0; victim = victim->next) {
         victim->place = place;
-        weft__deque_push(&victim->deque, &works[place]);
+        weft__deque_push(&victim->deques[WEFT__LEVEL_OFFER], &works[place]);
     }
     for (int taken = 0, last = 0; taken < VICTIMS; taken++) {
-        const weft__runnable *work = weft__queue_steal(weft__thread_self());
+        const weft__runnable *work = weft__queue_steal(weft__thread_self(), WEFT__LEVELS);
         require(work);
         int distance = weft__topology_distance(weft__topology_place(), (int)(work - works));
         require(distance >= last);
