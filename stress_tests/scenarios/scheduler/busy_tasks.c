@@ -64,15 +64,38 @@ static int work(void *seed) {
     return 0;
 }
 
+static weft_group *spinners;
+static int spinner_count, first_socket[2];
+
+/* Its worker goes straight from this wait to a spinner, without ever polling. */
+static void *start_spinners_and_read(void *unused) {
+    char byte;
+    size_t count;
+    for (int index = 0; index < spinner_count; index++)
+        stress_ok(weft_group_spawn(spinners, spin, NULL));
+    stress_ok(weft_read(first_socket[0], &byte, 1, &count));
+    return unused;
+}
+
+static void start_spinners(void) {
+    weft_task *reader;
+    stress_check(socketpair(AF_UNIX, SOCK_STREAM, 0, first_socket) == 0, "no sockets");
+    stress_ok(weft_spawn(&reader, start_spinners_and_read, NULL));
+    while (spinning < spinner_count) stress_ok(weft_sleep(LONGEST_SLEEP));
+    stress_ok(weft_write(first_socket[1], "x", 1, NULL));
+    stress_ok(weft_wait(reader, NULL));
+    stress_ok(weft_close(first_socket[0]));
+    stress_ok(weft_close(first_socket[1]));
+}
+
 static void run(uint64_t seed) {
-    weft_group *spinners, *clients;
-    int count = stress_threads() + (int)stress_below(&seed, stress_threads() + 1);
+    weft_group *clients;
+    spinner_count = stress_threads() + (int)stress_below(&seed, stress_threads() + 1);
     is_over = false;
     spinning = 0;
     stress_ok(weft_group_new(&spinners));
     stress_ok(weft_group_new(&clients));
-    for (int index = 0; index < count; index++) stress_ok(weft_group_spawn(spinners, spin, NULL));
-    while (spinning < count) stress_ok(weft_sleep(LONGEST_SLEEP));
+    start_spinners();
     for (int index = 0; index < CLIENTS; index++)
         stress_ok(weft_group_spawn(clients, work, (void *)stress_random(&seed)));
     stress_ok(weft_group_wait(clients));
