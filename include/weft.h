@@ -42,8 +42,11 @@
 #include <weft/io.h>
 #include <weft/jit.h>
 #include <weft/loop.h>
+#include <weft/net.h>
 #include <weft/object.h>
+#include <weft/process.h>
 #include <weft/random.h>
 #include <weft/runtime.h>
+#include <weft/signal.h>
 #include <weft/sync.h>
 #include <weft/task.h>

@@ -10,7 +10,8 @@ target_sources(weft_objects PRIVATE
   sync/chan.c sync/group.c sync/lock.c sync/park.c
   parallel/fork_join.c parallel/grain.c parallel/loop.c parallel/reduce.c parallel/schedule.c
   host/coroutine.c host/host_stack.c host/scan.c host/unwind.c
-  io/descriptor_linux.c io/event_loop.c io/file.c io/poll_set_linux.c io/poller.c
-  io/watch.c io/stream.c
+  io/child_linux.c io/descriptor_linux.c io/disposition_linux.c io/event_loop.c io/file.c io/net.c
+  io/poll_set_linux.c io/poller.c io/process.c io/resolver.c io/signal.c io/socket_linux.c
+  io/stream.c io/watch.c
   debug/crash_report.c debug/dump.c debug/dump_signal_linux.c debug/sample_linux.c
   debug/snapshot.c)

@@ -15,7 +15,7 @@ target_compile_definitions(stress_harness PUBLIC STRESS_SANITIZED=$<BOOL:${WEFT_
   STRESS_THREAD_SANITIZED=$<STREQUAL:${WEFT_SANITIZE},thread>)
 
 add_executable(weft-stress support/footprint.c support/gpu.c steps/cfunctions.c steps/gpu.c
-  steps/load.c steps/objects.c steps/steps.c steps/tasks.c steps/waiting.c)
+  steps/load.c steps/objects.c steps/steps.c steps/system.c steps/tasks.c steps/waiting.c)
 target_link_libraries(weft-stress PRIVATE stress_harness)
 
 # Adds the scenario some-name, from scenarios/PART/some_name.c, and a test that runs it briefly.
@@ -66,6 +66,7 @@ stress_scenario(life_cycle static-tls)
 stress_scenario(life_cycle exit)
 stress_scenario(life_cycle interrupt)
 stress_scenario(life_cycle host-signals)
+stress_scenario(life_cycle lost-signal)
 stress_scenario(life_cycle crash-report)
 stress_scenario(life_cycle two-libraries)
 stress_scenario(gpu stale-gpu-state)

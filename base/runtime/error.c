@@ -29,6 +29,7 @@ const char *weft_strerror(int code) {
     case WEFT_ENOTSUP: return "not supported";
     case WEFT_ENOGPU: return "no usable GPU";
     case WEFT_EGPU: return "the GPU failed";
+    case WEFT_ENONAME: return "no such host or service";
     default: return "unknown error";
     }
 }

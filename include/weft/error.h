@@ -14,6 +14,7 @@ enum {
     WEFT_ENOTSUP = -8,
     WEFT_ENOGPU = -9,
     WEFT_EGPU = -10,
+    WEFT_ENONAME = -11,
 };
 
 /* The code for a failed system call, by its errno: `if (error == WEFT_ERRNO(ENOENT))`. */

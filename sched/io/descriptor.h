@@ -67,6 +67,10 @@ int weft__descriptors_with_room(int (*open_more)(void));
 void weft__descriptor_mark(int descriptor);
 bool weft__descriptor_is_marked(int descriptor);
 
+/* The words for one of Weft's error codes. For a code that says little, such as WEFT_EINVAL, they
+ * are weft_last_error. */
+const char *weft__reason(int error);
+
 /* Takes one of Weft's error codes and returns it. Unless it is 0, weft_last_error becomes "cannot
  * <verb> <the descriptor and its path>: <reason>". */
 int weft__descriptor_fail(int error, const char *verb, int descriptor);

@@ -159,7 +159,7 @@ static ptrdiff_t read_or_write(const weft__transfer *transfer, size_t limit, int
     if (bytes.iov_len > limit) bytes.iov_len = limit;
     if (transfer->direction == WEFT_WRITABLE) {
         if (WEFT__TSAN) __tsan_release(&sync_object);
-        int count = pieces_within(transfer, limit);
+        int count = transfer->pieces ? pieces_within(transfer, limit) : 0;
         if (count == 0) return write_without_sigpipe(transfer->descriptor, &bytes, 1, flags);
         return write_without_sigpipe(transfer->descriptor, vector_of(transfer), count, flags);
     }
@@ -262,12 +262,16 @@ int weft__descriptors_with_room(int (*open_more)(void)) {
         if (descriptor < STANDARD && standard < STANDARD) standard++;
     }
     while (count > standard) close(placeholders[--count]);
+    /* ThreadSanitizer sees libuv open descriptors but not close them, and would report the next
+     * use of such a number as a race with the opening. */
+    if (WEFT__TSAN) AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
     if (!error) error = open_more();
+    if (WEFT__TSAN) AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
     while (count > 0) close(placeholders[--count]);
     return error;
 }
 
-static const char *reason(int error) {
+const char *weft__reason(int error) {
     if (error == WEFT_ECLOSED) return "it was closed meanwhile";
     if (error == WEFT_ECANCELED) return "canceled";
     if (error == WEFT_ETIMEDOUT) return "the deadline passed";
@@ -275,7 +279,7 @@ static const char *reason(int error) {
 }
 
 int weft__path_fail(int error, const char *verb, const char *path) {
-    return error ? weft_fail(error, "cannot %s \"%s\": %s", verb, path, reason(error)) : 0;
+    return error ? weft_fail(error, "cannot %s \"%s\": %s", verb, path, weft__reason(error)) : 0;
 }
 
 /* Its frame is large, and stack probes would touch another page of every task that it were inlined
@@ -286,9 +290,10 @@ __attribute__((noinline)) static int describe_failure(int error, const char *ver
     snprintf(link, sizeof link, LINK_FORMAT, descriptor);
     int length = weft_errno_of(error) ? (int)readlink(link, path, sizeof path) : 0;
     if (length <= 0)
-        return weft_fail(error, "cannot %s descriptor %d: %s", verb, descriptor, reason(error));
+        return weft_fail(error, "cannot %s descriptor %d: %s", verb, descriptor,
+                         weft__reason(error));
     return weft_fail(error, "cannot %s \"%.*s\" (descriptor %d): %s", verb, length, path,
-                     descriptor, reason(error));
+                     descriptor, weft__reason(error));
 }
 
 int weft__descriptor_fail(int error, const char *verb, int descriptor) {

@@ -273,15 +273,17 @@ int weft_accept(int *connection, int listener) {
 
 /* ---- Connecting. ---- */
 
-enum { RETRY_CONNECT_NS = 1000000 };
+int weft__wait_for_local_room(uint64_t deadline) {
+    enum { RETRY_NS = 1000000 };
+    return weft_now() >= deadline ? WEFT_ETIMEDOUT : weft_sleep(RETRY_NS);
+}
 
-static int connect_socket(int descriptor, const void *address, size_t size, uint64_t deadline) {
+int weft__connect(int descriptor, const void *address, size_t size, uint64_t deadline) {
     if (weft_canceled()) return WEFT_ECANCELED;
     int result;
-    /* EAGAIN means that a Unix-domain listener's backlog is full. No event tells when it has
-     * room. */
+    /* EAGAIN means that a Unix-domain listener's backlog is full. */
     while ((result = weft__descriptor_connect(descriptor, address, size)) == -EAGAIN) {
-        int error = weft_now() >= deadline ? WEFT_ETIMEDOUT : weft_sleep(RETRY_CONNECT_NS);
+        int error = weft__wait_for_local_room(deadline);
         if (error) return error;
     }
     if (result != -EINPROGRESS) return weft__error_of(result);
@@ -292,7 +294,7 @@ static int connect_socket(int descriptor, const void *address, size_t size, uint
 
 int weft_connect_until(int descriptor, const void *address, size_t size, uint64_t deadline) {
     if (!address) return weft_fail(WEFT_EINVAL, "there is no address to connect to");
-    int error = connect_socket(descriptor, address, size, deadline);
+    int error = weft__connect(descriptor, address, size, deadline);
     return weft__descriptor_fail(error, "connect", descriptor);
 }
 

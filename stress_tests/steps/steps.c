@@ -3,12 +3,15 @@
 
 bool steps_use_gpu, steps_may_be_refused;
 
-static step *const *const parts[] = {task_steps, waiting_steps, object_steps, cfunction_steps,
-                                     gpu_steps};
+static step *const *const parts[] = {task_steps,   waiting_steps,   system_steps,
+                                     object_steps, cfunction_steps, gpu_steps};
 
 static size_t count_parts(void) { return sizeof parts / sizeof *parts - !steps_use_gpu; }
 
-bool steps_prepare(void) { return granted(weft_thread_attach()) && object_steps_prepare(); }
+bool steps_prepare(void) {
+    system_steps_prepare();
+    return granted(weft_thread_attach()) && object_steps_prepare();
+}
 
 void steps_take_any(uint64_t seed) {
     step *const *steps = parts[stress_below(&seed, count_parts())];

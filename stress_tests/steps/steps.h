@@ -9,7 +9,8 @@ typedef void step(uint64_t seed);
 
 /* The steps for each part of Weft. Each list ends with NULL. */
 extern step *const task_steps[],
-    *const waiting_steps[], *const object_steps[], *const cfunction_steps[], *const gpu_steps[];
+    *const waiting_steps[], *const system_steps[], *const object_steps[], *const cfunction_steps[],
+                                                                              *const gpu_steps[];
 
 /* These are set before any step is taken. */
 extern bool steps_use_gpu;
@@ -19,6 +20,7 @@ extern bool steps_may_be_refused; /* WEFT_ENOMEM is then no failure */
  * repeated. */
 bool steps_prepare(void);
 bool object_steps_prepare(void);
+void system_steps_prepare(void);
 
 void steps_take_any(uint64_t seed);
 void steps_take_each(uint64_t seed);

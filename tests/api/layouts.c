@@ -9,6 +9,7 @@
 #define GROWS(type, size, last, offset)                                                            \
     _Static_assert(sizeof(type) >= (size) && offsetof(type, last) == (offset), #type)
 
+FIXED(weft_address, 136, size, 128);
 FIXED(weft_cond, 8, state, 0);
 FIXED(weft_gc_card_table, 16, mask, 8);
 FIXED(weft_gc_layout, 24, weak, 16);
@@ -21,11 +22,13 @@ FIXED(weft_local, 8, destroy, 0);
 FIXED(weft_mutex, 8, state, 0);
 FIXED(weft_once, 16, state, 0);
 FIXED(weft_piece, 16, size, 8);
+FIXED(weft_process_status, 8, signal, 4);
 FIXED(weft_random, 16, count, 8);
 FIXED(weft_rwlock, 16, state, 0);
 FIXED(weft_select_case, 24, value, 16);
 FIXED(weft_semaphore, 8, state, 0);
 FIXED(weft_state, 64, reserved, 0);
+FIXED(weft_stdio, 16, descriptor, 8);
 FIXED(weft_task_head, 24, heap, 16);
 
 GROWS(weft_ctype, 32, count, 24);
@@ -39,6 +42,7 @@ GROWS(weft_gpu_layout, 48, read_only, 40);
 GROWS(weft_gpu_product, 160, tf32, 152);
 GROWS(weft_jit, 64, safepoint_flag, 56);
 GROWS(weft_loop_options, 32, scratch_size, 24);
+GROWS(weft_process_options, 88, new_session, 80);
 GROWS(weft_reduction, 40, blocks, 32);
 GROWS(weft_setting, 56, error, 48);
 GROWS(weft_task_hooks, 48, arg, 40);
@@ -56,11 +60,14 @@ _Static_assert(WEFT_SELECT_MAX >= 256 && WEFT_GPU_MAX_ARGS >= 64, "limits only r
 _Static_assert(WEFT_EINVAL == -1 && WEFT_ENOMEM == -2 && WEFT_EBUSY == -3 && WEFT_ETIMEDOUT == -4 &&
                    WEFT_ECANCELED == -5 && WEFT_ECLOSED == -6 && WEFT_EIO == -7 &&
                    WEFT_ENOTSUP == -8 && WEFT_ENOGPU == -9 && WEFT_EGPU == -10 &&
-                   WEFT_ERRNO(2) == -1002,
+                   WEFT_ENONAME == -11 && WEFT_ERRNO(2) == -1002,
                "errors");
 _Static_assert(WEFT_SCHEDULE_GREEDY == 3 && WEFT_CTYPE_ARRAY == 13 && WEFT_GPU_HANDLE_CUBLAS == 2 &&
                    WEFT_FACT_BYTES == 3 && WEFT_SETTING_CONFIGURED == 3,
                "a new enumerator goes last");
+_Static_assert(WEFT_TCP == 1 && WEFT_UDP == 2 && WEFT_UNIX == 3 && WEFT_ADDRESS_TEXT_SIZE == 128 &&
+                   WEFT_STDIO_PIPE == 2 && WEFT_STDIO_OUTPUT == 4,
+               "sockets and processes");
 _Static_assert(WEFT_READABLE == 1 && WEFT_WRITABLE == 2 && WEFT_HUNG_UP == 4, "events");
 _Static_assert(WEFT_CFUNCTION_RAW == 1 && WEFT_CFUNCTION_HANDLER == 2, "flags");
 _Static_assert(WEFT_GC_CONSERVATIVE == 0 && WEFT_GC_DATA == 1 && WEFT_GC_OPAQUE == 2, "types");

@@ -99,7 +99,7 @@ static void a_cause_may_quote_the_last_one(void **state) {
     assert_int_equal(weft_fail(7, "saving: %s", weft_last_error()), 7);
     assert_string_equal(weft_last_error(), "saving: disk 3");
     assert_string_equal(weft_strerror(WEFT_ERRNO(ENOENT)), strerror(ENOENT));
-    for (int code = WEFT_EGPU; code < 0; code++)
+    for (int code = WEFT_ENONAME; code < 0; code++)
         assert_string_not_equal(weft_strerror(code), weft_strerror(99));
 }
 

@@ -10,3 +10,7 @@ weft_test(echo echo.c)
 add_dependencies(test_echo example-echo)
 target_compile_definitions(test_echo PRIVATE ECHO="$<TARGET_FILE:example-echo>"
                            CONNECTIONS=$<IF:$<BOOL:${WEFT_SANITIZE}>,200,10000>)
+
+weft_test(net net.c)
+weft_test(processes processes.c)
+weft_test(signals signals.c)

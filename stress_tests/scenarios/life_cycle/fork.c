@@ -4,6 +4,7 @@
 #include "stress_tests/support/objects.h"
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <weft/uv.h>
 
@@ -41,12 +42,13 @@ static void reap(void *child) {
 
 /* Forks. Returns true in the child, and false in the parent once the child has exited. Under a
  * sanitizer or an emulator the child exits at once, since their own state is inconsistent after a
- * fork. */
+ * fork. ThreadSanitizer would intercept _exit, and report the threads that the parent is joining.
+ */
 static bool in_child(void) {
     pid_t child = fork();
     stress_check(child >= 0, "fork: %m");
     if (child > 0) stress_ok(weft_blocking(reap, &child));
-    if (child == 0 && (STRESS_SANITIZED || EMULATED)) _exit(0);
+    if (child == 0 && (STRESS_SANITIZED || EMULATED)) syscall(SYS_exit_group, 0);
     if (child == 0) prctl(PR_SET_PDEATHSIG, SIGKILL);
     return child == 0;
 }
@@ -187,7 +189,7 @@ static void from_thief(uint64_t unused) {
 /* Forks on libuv's thread, as uv_spawn does. */
 static int fork_on_loop(struct uv_loop_s *loop, weft_uv_call *call, void *child) {
     (void)loop;
-    if ((*(pid_t *)child = fork()) == 0) _exit(0);
+    if ((*(pid_t *)child = fork()) == 0) syscall(SYS_exit_group, 0);
     weft_uv_finish(call, 0);
     return 0;
 }
