@@ -5,6 +5,7 @@
  *
  * Words that the C code changes only by read-modify-write, or only under a lock, are never in a
  * buffer, so they are ordinary variables. `self` is the number of the running thread. */
+#include "notation.pml"
 
 byte memory[WORDS];
 chan buffer[THREADS] = [3] of { byte, byte };
@@ -20,18 +21,11 @@ byte newest[THREADS * WORDS]; /* the thread's last store to the word, while it i
 #define rmw(statements) atomic { drained -> statements }
 #define rmw_when(guard, statements) atomic { drained && (guard) -> statements }
 
-/* A broken variant is chosen by an environment variable of its name, so all share one checker.
- * Spin takes a plain call for a side effect, hence the parentheses. */
-#define broken(variant) c_expr { (getenv)(#variant) != NULL }
-#define unless_broken(variant, statements) if :: !broken(variant) -> statements :: else fi
 #define store_unless_broken(variant, word, value) \
     if \
     :: atomic { !broken(variant) && drained -> memory[word] = value } \
     :: atomic { broken(variant) -> store_relaxed(word, value) } \
     fi
-
-/* The name of the fault is a variable that stays false, so that the checker's report shows it. */
-#define forbid(fault, condition) assert(fault || !(condition))
 
 inline write_back(thread) {
     select(word : 0 .. WORDS - 1);

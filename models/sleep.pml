@@ -1,7 +1,10 @@
-/* sched/run/core.c, with its callers in queue.c, worker_loop.c, mailbox.h, monitor.c and service.c.
- * Two workers start asleep, a plain thread brings work according to one of several scenarios, and
- * any task may run for ever. When nothing can move any more, no work may be waiting while a core is
- * free. A scenario leaves out the steps on variables that it never changes.
+/* sched/run/core.c and parker.c, with their callers in queue.c, worker_loop.c, mailbox.h, monitor.c
+ * and service.c. Two workers start asleep, a plain thread brings work according to one of several
+ * scenarios, and any task may run for ever. When nothing can move any more, no work may be waiting
+ * while a core is free. A scenario leaves out the steps on variables that it never changes.
+ *
+ * No core is lent here, so all levels are alike, and the monitor is not armed for want of a core.
+ * slices.pml covers that, and poller.pml covers sleeping in the poller.
  *
  * broken: relaxed_push           work_left_waiting
  * broken: no_recheck_when_idle   work_left_waiting
@@ -52,14 +55,6 @@ byte busy, ended; /* threads that keep a core for ever, and workers that have en
 #define spin_lock() rmw_when(!lock, lock = true)
 #define spin_unlock() lock = false
 
-#define when(condition, statements) if :: condition -> statements :: else fi
-#define or_else(condition, statements) if :: condition :: else -> statements fi
-#define in_scenario(name, statements) when(scenario == name, statements)
-
-/* A block, which `need` leaves early if its condition is false. */
-#define block(statements) do :: statements; break od
-#define need(condition) or_else(condition, break)
-
 #define deque_filled(thread) (load(LENGTH(thread)) > 0)
 
 /* No scenario uses both of the shared queues, so they are read in one step. */
@@ -71,9 +66,9 @@ inline monitor_arm() {
     when(!load(ARMED), rmw(alarm_set = alarm_set || !memory[ARMED]; memory[ARMED] = true))
 }
 
-/* ---- core.c. `other` is the thread that is being run_next. ---- */
+/* ---- core.c. `other` is the thread that is being woken. ---- */
 
-inline signal_parker(bits) {
+inline parker_signal(bits) {
     if
     :: rmw_when(parker[other] & ASLEEP, parker[other] = parker[other] | bits);
         atomic { asleep[other] = false; other = 0 }
@@ -81,14 +76,14 @@ inline signal_parker(bits) {
     fi
 }
 
-inline lacks_searcher() {
+/* Leaves the enclosing block if the answer is no. */
+inline has_core_for() {
     if
     :: taken < count
     :: taken >= count && scenario != interacting -> break
     :: taken >= count && scenario == interacting ->
         need(interactive_queued); need(interactive_running == 0)
-    fi;
-    need(searching == 0)
+    fi
 }
 
 inline unlist(whom) {
@@ -103,12 +98,12 @@ inline unlist(whom) {
 inline count_and_unpark() {
     rmw(searching++);
     rmw(taken++; spin_unlock());
-    signal_parker(UNPARKED)
+    parker_signal(UNPARKED)
 }
 
-inline wake_worker() {
+inline wake_for() {
     spin_lock();
-    block(lacks_searcher(); needed = true);
+    block(need(searching == 0); has_core_for(); needed = true);
     if
     :: atomic { needed && idlers > 0 -> needed = false; unlist(idle[idlers - 1]) };
         count_and_unpark()
@@ -126,32 +121,24 @@ inline core_wake_worker(whom) {
     fi
 }
 
-inline cores_notify() { block(lacks_searcher(); wake_worker()) }
+inline cores_notify() { block(has_core_for(); need(searching == 0); wake_for()) }
 
-/* With no extra cores. */
-inline cores_lend() {
+inline serve_pinned() {
     block(need(queued > 0);
           need(taken < count);
           spin_lock();
           or_else(taken < count && queued > 0, spin_unlock(); break);
           rmw(queued--);
           rmw(taken++; spin_unlock(); other = PLAIN);
-          signal_parker(UNPARKED))
+          parker_signal(UNPARKED))
 }
 
-inline recheck_queues() {
-    block(lacks_searcher();
-          if_queues_lack_work(need(scenario == waking);
-                              or_else(run_next[0], need(run_next[1]));
-                              monitor_arm();
-                              break);
-          wake_worker())
-}
+inline recheck_queues() { block(need(searching == 0); if_queues_lack_work(break); cores_notify()) }
 
 /* weft__core_reclaim up to its last check of the queues. Unpinned work may always go first. */
 inline free_core() {
     rmw(taken--);
-    in_scenario(pinning, if :: queued > 0 -> recheck_queues() :: true fi; cores_lend())
+    in_scenario(pinning, if :: queued > 0 -> recheck_queues() :: true fi; serve_pinned())
 }
 
 inline core_reclaim() { free_core(); recheck_queues() }
@@ -176,7 +163,7 @@ inline park() {
 inline core_regain() {
     spin_lock();
     rmw(queued++; spin_unlock());
-    unless_broken(queuer_never_serves, cores_lend());
+    unless_broken(queuer_never_serves, serve_pinned());
     park()
 }
 
@@ -206,7 +193,7 @@ inline cores_close() {
     spin_lock();
     closed = true;
     do
-    :: atomic { idlers > 0 -> unlist(idle[0]) }; signal_parker(EXIT)
+    :: atomic { idlers > 0 -> unlist(idle[0]) }; parker_signal(EXIT)
     :: atomic { idlers == 0 -> spin_unlock() }; break
     od
 }
@@ -283,7 +270,7 @@ inline task_for() {
 inline run_task() {
     if
     :: action(spawning); queue_push()
-    :: action(waking); rmw(run_next[self] = true); when(taken < count, monitor_arm())
+    :: action(waking); rmw(run_next[self] = true); monitor_arm()
     :: action(blocking); rmw(blocked[self] = true); monitor_arm(); goto stay
     :: true
     fi;
@@ -314,7 +301,7 @@ stay:
 inline check_thread(thread) {
     if
     :: scenario == waking ->
-        block(need(taken < count); need(run_next[thread]);
+        block(need(run_next[thread]); need(taken < count);
               rmw(needed = run_next[thread]; run_next[thread] = false);
               need(needed);
               rmw(shared++; needed = false);
@@ -325,7 +312,7 @@ inline check_thread(thread) {
 }
 
 inline recheck_thread(thread) {
-    block(or_else(blocked[thread], need(run_next[thread]); need(taken < count)); monitor_arm())
+    when(run_next[thread] || blocked[thread], monitor_arm())
 }
 
 inline tick() {
@@ -339,16 +326,20 @@ inline tick() {
 inline add_a_worker() {
     spin_lock();
     atomic { needed = idlers == 0; spin_unlock() };
-    block(need(needed); lacks_searcher(); if_queues_lack_work(break); need(workers < WORKERS);
+    block(need(needed); need(searching == 0); if_queues_lack_work(break); has_core_for();
+          need(workers < WORKERS);
           atomic { run worker(workers, scenario); workers++ });
     needed = false
 }
+
+/* Such a tick would only arm the monitor again. It is put off, so that the model comes to rest. */
+#define tick_is_in_vain ((run_next[0] || run_next[1]) && taken >= count)
 
 proctype service(byte self, scenario) {
     byte other, each;
     bool needed;
     do
-    :: atomic { alarm_set -> alarm_set = false }; tick()
+    :: atomic { alarm_set && !tick_is_in_vain -> alarm_set = false }; tick()
     :: rmw_when(add_worker, add_worker = false); add_a_worker()
     od
 }
