@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
+#include <pthread.h>
 #include <semaphore.h>
 #include <sys/syscall.h>
 
@@ -98,6 +99,17 @@ int bind(int descriptor, __CONST_SOCKADDR_ARG given, socklen_t size) {
         memcpy(&address, &ipv4, sizeof ipv4);
     }
     return (int)syscall(SYS_bind, descriptor, &address, size);
+}
+
+static pthread_barrier_t *_Atomic finish_line; /* if set, two attempts succeed together */
+
+static void await_other(void *barrier) { pthread_barrier_wait(barrier); }
+
+/* An attempt's last step is to read SO_ERROR. */
+int getsockopt(int descriptor, int level, int option, void *value, socklen_t *size) {
+    if (level == SOL_SOCKET && option == SO_ERROR && finish_line)
+        weft_blocking(await_other, finish_line);
+    return (int)syscall(SYS_getsockopt, descriptor, level, option, value, size);
 }
 #pragma GCC visibility pop
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
@@ -301,6 +313,20 @@ static void a_race_leaves_only_its_winner(void **state) {
         patience = error ? patience * 5 / 4 : patience * 3 / 4 + 100;
     }
     assert_false(weft_close(first.descriptor) || weft_close(second.descriptor));
+}
+
+static void a_second_connection_is_closed(void **state) {
+    (void)state;
+    server first = listen_on(WEFT_TCP, "127.0.0.1"), second = listen_on(WEFT_TCP, "127.0.0.1");
+    int sockets = count_sockets(), client;
+    pthread_barrier_t barrier;
+    pthread_barrier_init(&barrier, NULL, 2);
+    finish_line = &barrier;
+    assert_ok(weft_dial(&client, WEFT_TCP, both(&first, &second), NULL));
+    finish_line = NULL;
+    assert_int_equal(count_sockets(), sockets + 1);
+    assert_false(weft_close(client) || weft_close(first.descriptor) ||
+                 weft_close(second.descriptor));
 }
 
 static void paths_are_addresses_too(void **state) {
@@ -507,6 +533,7 @@ int main(void) {
         cmocka_unit_test(sending_waits_for_room_in_a_local_queue),
         cmocka_unit_test(mistakes_are_named),
     };
-    const struct CMUnitTest first[] = {cmocka_unit_test(slow_look_ups_can_be_left)};
+    const struct CMUnitTest first[] = {cmocka_unit_test(a_second_connection_is_closed),
+                                       cmocka_unit_test(slow_look_ups_can_be_left)};
     return cmocka_run_group_tests(first, NULL, NULL) || run_at_each_thread_count(tests);
 }
