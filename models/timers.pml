@@ -1,6 +1,6 @@
 /* sched/run/timer.c, with the alarms and the loop of service.c. Two threads each add a timer to one
- * of two heaps, and may remove it again. Time may pass at any moment, or stop for good. When nothing
- * can move any more, no timer may be overdue. All accesses are seq_cst or under a heap's lock.
+ * of two heaps, and may remove it again. Time may pass at any moment, or stop for good. When
+ * nothing can move any more, no timer may be overdue. All accesses are seq_cst or under a lock.
  *
  * broken: alarm_before_due       timer_never_fires
  * broken: alarm_replaced         timer_never_fires
