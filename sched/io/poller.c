@@ -60,9 +60,10 @@ static void appoint_thread(void) {
         signal_thread();
 }
 
-static void leave_to(uint32_t successor) {
+/* A thread that has been replaced is no longer the attendant, and then changes nothing. */
+static void leave_to(uint32_t leaver, uint32_t successor) {
     weft__relaxed_store(&attended_at, weft__cpu_ticks());
-    attendant = successor;
+    atomic_compare_exchange_strong(&attendant, &leaver, successor);
 }
 
 static void drop_all_sets(void) {
@@ -109,7 +110,7 @@ static void run_thread(void *arg) {
         for (unsigned ready = result.ready; ready; ready &= ready - 1)
             weft__shard_poll(&weft__shards[__builtin_ctz(ready)]);
         if (result.ready && workers_will_poll()) {
-            leave_to(NOBODY);
+            leave_to(THE_THREAD, NOBODY);
             weft__chaos();
             weft__monitor_arm(WEFT__LEVEL_WOKEN);
         }
@@ -154,7 +155,7 @@ static bool wait_as_worker(void) {
 
 static void leave_as_worker(void) {
     bool hands_over = has_timed_out;
-    leave_to(hands_over ? THE_THREAD : NOBODY);
+    leave_to(A_WORKER, hands_over ? THE_THREAD : NOBODY);
     if (hands_over) signal_thread();
 }
 

@@ -1,7 +1,6 @@
 /* Attaching and detaching threads, and what happens when one exits. */
 #include "sched/run/attach.h"
 #include "sched/run/call.h"
-#include "sched/run/core.h"
 #include "sched/run/queue.h"
 #include "sched/run/random.h"
 #include "sched/run/scheduler.h"
@@ -80,7 +79,6 @@ __attribute__((noinline)) void weft__thread_detach(weft__thread *thread) {
     weft__locals_destroy(own);
     weft__critical_begin(thread);
     weft__queue_flush_all(thread);
-    weft__core_set_loan(thread, WEFT__LOAN_NONE); /* one that came as its last slice ended */
     weft__relaxed_store_plain(&own->thread, NULL);
     own->stack = NULL;
     thread->task = NULL;

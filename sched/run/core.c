@@ -84,14 +84,16 @@ static weft__thread *choose_idle_worker(void) {
  * searching. Both are tested under the lock. False if a worker is needed and none is idle. */
 static bool wake_for(weft__level level, bool even_if_searched) {
     weft__spin_lock(&cores.lock);
-    bool is_needed =
-        even_if_searched ? weft__cores_free(level) : cores.searching == 0 && has_core_for(level);
+    bool is_free = weft__cores_free(level);
+    bool is_needed = even_if_searched
+                         ? is_free
+                         : cores.searching == 0 && (is_free || weft__queues_starve_interactive());
     weft__thread *worker = is_needed ? choose_idle_worker() : NULL;
     if (worker) end_idleness(worker);
     weft__spin_unlock(&cores.lock);
     if (worker)
         weft__parker_signal(worker, WEFT__UNPARKED);
-    else if (!is_needed && !weft__cores_free(level))
+    else if (!is_needed && !is_free)
         weft__monitor_arm(level); /* the core was taken after the caller had seen it free */
     return worker || !is_needed;
 }
@@ -183,10 +185,13 @@ void weft__cores_set(int count) {
     share_free_cores();
 }
 
+/* The loan is stored before the thread's state is read. A thread that gives its core up does the
+ * opposite, so no loan outlives the core that it stands in for. */
 void weft__core_set_loan(weft__thread *thread, weft__loan loan) {
     weft__spin_lock(&cores.lock);
-    if (!thread->core.is_held || thread->monitor.is_in_region) loan = WEFT__LOAN_NONE;
     weft__loan before = atomic_exchange(&thread->core.loan, loan);
+    if (loan && (thread->monitor.is_in_region || !thread->core.is_held))
+        thread->core.loan = loan = WEFT__LOAN_NONE;
     cores.loans[before]--; /* the entry for WEFT__LOAN_NONE is never read */
     cores.loans[loan]++;
     weft__check(before == WEFT__LOAN_NONE || cores.loans[before] >= 0);
@@ -212,7 +217,7 @@ void weft__core_reclaim(void) {
 
 void weft__core_release(weft__thread *thread) {
     weft__check(thread->core.is_held);
-    weft__relaxed_store(&thread->core.is_held, false);
+    thread->core.is_held = false;
     weft__slice_end(thread, NULL);
     weft__core_reclaim();
 }
@@ -294,6 +299,7 @@ bool weft__core_go_idle(weft__thread *worker) {
         recheck_queues();
     }
     weft__relaxed_store(&worker->core.is_held, !closed && sleep_while_idle(worker));
+    if (!worker->core.is_held && weft__poller_is_unattended()) weft__monitor_arm(WEFT__LEVEL_WOKEN);
     return worker->core.is_held;
 }
 

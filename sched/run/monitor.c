@@ -21,7 +21,7 @@ weft__setting weft__detect_blocking = {"detect_blocking", WEFT__SETTING_CHOICE,
 enum { RECLAIM_AFTER = 20 * MICROSECOND };
 
 void weft__monitor_block_begin(weft__thread *thread) {
-    weft__relaxed_store(&thread->monitor.is_in_region, true);
+    thread->monitor.is_in_region = true;
     weft__slice_end(thread, thread->task);
     thread->monitor.blocked_at = weft_now();
     weft__monitor_arm(WEFT__LEVEL_WOKEN);
@@ -146,7 +146,7 @@ static weft__loan check_slice(weft__thread *thread, uint64_t now, bool batch_wor
     unsigned slices = thread->core.slices;
     weft__loan before = thread->core.loan, loan = WEFT__LOAN_NONE;
     if (thread->core.is_held && !thread->monitor.is_in_region) {
-        if (slices != thread->monitor.slices)
+        if (slices != thread->monitor.slices || thread->monitor.slice_began == 0)
             note_new_slice(thread, slices, now);
         else if (before >= WEFT__LOAN_BATCH && now - thread->monitor.sampled_at < RESAMPLE_AFTER)
             loan = before;

@@ -16,7 +16,7 @@
  *   blocked in the kernel                         anything
  *
  * The loan ends with the slice. Only blocked tasks make room for offers, so fork-join and loops
- * never use more processors than there are cores. */
+ * that only compute use no more processors than there are cores. */
 #pragma once
 #include "atomics/relaxed.h"
 #include "base/runtime/setting.h"
@@ -47,7 +47,7 @@ void weft__slice_end_loan(weft__thread *thread, weft_task *task);
  * wait again or there was none. */
 static inline void weft__slice_end(weft__thread *thread, weft_task *task) {
     weft__relaxed_store(&thread->core.slices, weft__relaxed_load(&thread->core.slices) + 1);
-    if (weft__unlikely(weft__relaxed_load(&thread->core.loan))) weft__slice_end_loan(thread, task);
+    if (weft__unlikely(thread->core.loan)) weft__slice_end_loan(thread, task);
 }
 
 /* Whether the thread's slice has run out while batch work was waiting. */

@@ -42,7 +42,6 @@ static uint32_t sleep_in_poller(_Atomic uint32_t *parker) {
     bool is_ready = atomic_fetch_or(parker, POLLING) == 0 && weft__the_poller->wait();
     uint32_t bits = atomic_exchange(parker, 0);
     weft__the_poller->leave();
-    if (bits & WEFT__EXIT) weft__monitor_arm(WEFT__LEVEL_WOKEN);
     return is_ready ? bits | WEFT__IO_READY : bits;
 }
 

@@ -67,7 +67,7 @@ void weft__wake(weft_task *task) {
         /* The run-next slot is used only on a worker that can soon switch to the task. */
         if (weft__level_at_wake(task) == WEFT__LEVEL_BATCH)
             weft__queue_push(NULL, &task->work, WEFT__LEVEL_BATCH);
-        else if (thread && thread->is_worker &&
+        else if (thread && thread->is_worker && weft__relaxed_load(&thread->core.is_held) &&
                  (thread->task == thread->own || !thread->task->calls.pins))
             weft__queue_push_run_next(thread, task);
         else
