@@ -63,6 +63,7 @@ static void empty_caches_if(weft__thread *thread, uint32_t state) {
     weft__chaos();
     weft__stack_cache_flush(&thread->stack_cache);
     weft__task_table_flush(&thread->task_cache);
+    weft__check(thread->cache_state == EMPTYING);
     thread->cache_state = OWNED;
 }
 
