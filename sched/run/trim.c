@@ -23,14 +23,14 @@
 #include <string.h>
 #include <weft/runtime.h>
 
-enum { STEP_NS = 150000, WAITERS_AT_ONCE = 32 };
+enum { STEP_NS = 150000, WAITERS_AT_ONCE = 32, STACK_BYTES_AT_ONCE = 8 << 20 };
 
 /* Only the service thread uses this. */
 static struct {
     enum { NO_TRIM, CACHES, WAITERS, COOLING, CHUNKS, RECORDS } stage;
     weft__thread *next_thread;
     weft__task_walk watched;
-    size_t next_window;
+    char *last_window;
 } trim;
 
 /* ---- Threads' caches. ---- */
@@ -122,13 +122,17 @@ static void discard_unused_parts(weft_task *const *tasks, size_t count) {
 
 static bool trim_some_waiters(void) {
     weft_task *held[WAITERS_AT_ONCE], *task;
-    size_t count = 0, seen = 0;
-    for (; seen < WAITERS_AT_ONCE && (task = weft__task_walk_next(&trim.watched)); seen++) {
+    size_t count = 0, seen = 0, bytes = 0;
+    while (seen < WAITERS_AT_ONCE && bytes < STACK_BYTES_AT_ONCE &&
+           (task = weft__task_walk_next(&trim.watched))) {
+        seen++;
         unwatch(task);
-        if (weft__suspend_hold(task))
+        if (weft__suspend_hold(task)) {
             held[count++] = task;
-        else if (weft__suspend_mark(task))
+            bytes += (size_t)(task->stack->high - task->stack->low);
+        } else if (weft__suspend_mark(task)) {
             weft__trim_watch(task);
+        }
     }
     discard_unused_parts(held, count);
     for (size_t index = 0; index < count; index++) weft__suspend_let_go(held[index]);
@@ -155,7 +159,7 @@ static bool work_on_stage(void) {
     case WAITERS: return trim_some_waiters();
     case COOLING: return weft__stacks_cool();
     case CHUNKS: return weft__stacks_unmap();
-    default: return weft__task_table_trim(&trim.next_window, is_referenced);
+    default: return weft__task_table_trim(&trim.last_window, is_referenced);
     }
 }
 
@@ -166,7 +170,7 @@ bool weft__trim_step(void) {
         trim.stage = CACHES;
         trim.next_thread = weft__threads();
         trim.watched = weft__task_walk_begin(WEFT__TASKS_WATCHED);
-        trim.next_window = 0;
+        trim.last_window = NULL;
     }
     for (uint64_t end = weft_now() + STEP_NS; trim.stage != NO_TRIM && weft_now() < end;)
         if (!work_on_stage()) trim.stage = trim.stage == RECORDS ? NO_TRIM : trim.stage + 1;
@@ -195,7 +199,7 @@ void weft__trim_stacks(void) {
 void weft__trim_all(void) {
     weft__trim_stacks();
     trim.stage = RECORDS;
-    trim.next_window = 0;
+    trim.last_window = NULL;
     repeat(work_on_stage);
     trim.stage = NO_TRIM;
 }

@@ -34,14 +34,16 @@ typedef struct weft__slab {
     weft_task tasks[SLAB_TASKS];
 } weft__slab;
 
-static_assert(sizeof(weft__slab) <= SLAB_BYTES && WINDOWS == 32, "a slab's layout");
+static_assert(sizeof(weft__slab) <= SLAB_BYTES && sizeof(weft__slab) > SLAB_BYTES - WINDOW_BYTES &&
+                  WINDOWS == 32,
+              "records reach into each of a slab's 32 windows");
 
 static weft__spin lock;
 static weft__slab *_Atomic slabs;
 static weft__slab *first_with_room; /* under the lock: all older slabs are full */
 
-static weft__slab *slab_of(const weft_task *task) {
-    return (weft__slab *)((uintptr_t)task & -(uintptr_t)SLAB_BYTES);
+static weft__slab *slab_of(const void *address) {
+    return (weft__slab *)((uintptr_t)address & -(uintptr_t)SLAB_BYTES);
 }
 
 static size_t index_of(const weft_task *task) { return (size_t)(task - slab_of(task)->tasks); }
@@ -214,25 +216,22 @@ typedef struct window {
     enum { IN_USE, REFERENCED, UNUSED } states[WINDOW_TASKS];
 } window;
 
-/* Under the lock: finds the first untrimmed window from number *next on, and claims its pooled
+/* Under the lock: finds the next untrimmed window after the one at *last, and claims its pooled
  * records. */
-static bool claim_window(window *self, size_t *next) {
-    weft__slab *slab = slabs;
-    uint32_t found = 0;
-    for (; slab; slab = slab->next) {
-        if (slab->number < *next / WINDOWS) continue;
-        if (slab->number > *next / WINDOWS) *next = slab->number * WINDOWS;
-        if ((found = slab->untrimmed >> *next % WINDOWS)) break;
-    }
+static bool claim_window(window *self, char **last) {
+    weft__slab *slab = *last ? slab_of(*last) : slabs;
+    uint32_t ahead = *last ? -(window_bit(*last) << 1) : UINT32_MAX;
+    for (; slab && !(slab->untrimmed & ahead); slab = slab->next) ahead = UINT32_MAX;
     if (!slab) return false;
-    *next += (size_t)__builtin_ctz(found);
-    self->begin = (char *)slab + (*next)++ % WINDOWS * WINDOW_BYTES;
+    *last = self->begin =
+        (char *)slab + (size_t)__builtin_ctz(slab->untrimmed & ahead) * WINDOW_BYTES;
     if (slab->has_huge_pages) {
         /* Otherwise the system would fill the discarded pages in again, to make a huge page. Huge
          * pages have also given memory to records that were never checked out. */
         weft__pages_avoid_huge(slab, SLAB_BYTES);
         slab->has_huge_pages = false;
         slab->untrimmed = UINT32_MAX;
+        *last = self->begin = (char *)slab;
     }
     slab->untrimmed &= ~window_bit(self->begin);
 
@@ -266,10 +265,10 @@ static void discard_unused(const window *self) {
     }
 }
 
-bool weft__task_table_trim(size_t *next, bool (*is_referenced)(weft_task *task)) {
+bool weft__task_table_trim(char **last, bool (*is_referenced)(weft_task *task)) {
     window self;
     weft__spin_lock(&lock);
-    bool is_found = claim_window(&self, next);
+    bool is_found = claim_window(&self, last);
     weft__spin_unlock(&lock);
     if (!is_found) return false;
 

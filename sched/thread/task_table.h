@@ -56,7 +56,7 @@ static inline weft_task *weft__task_walk_next(weft__task_walk *walk) {
 /* ---- Trimming. ---- */
 
 /* Discards a few of the pages that hold only pooled records. A record for which is_referenced holds
- * is kept, and another trim is asked for. `*next` is where to go on: 0 at the start of a trim, and
+ * is kept, and another trim is asked for. `*last` keeps the place: NULL at the start of a trim, and
  * then whatever the last call left. False when the trim is complete. One thread calls it at a
  * time, in a critical section if it is attached. */
-bool weft__task_table_trim(size_t *next, bool (*is_referenced)(weft_task *task));
+bool weft__task_table_trim(char **last, bool (*is_referenced)(weft_task *task));
