@@ -21,10 +21,12 @@ enum { RELEASES_PER_CLOCK_READ = 64, COOL_AT_ONCE = 256 };
 enum { NODES = 8 };
 static weft__pool warm[NODES][WEFT__STACK_CLASSES];
 
-/* Set while the latest attempt to map a stack of that class has failed. Released stacks then bypass
- * the threads' caches, or a spawn would fail while free stacks lay in another thread's cache. It is
- * a hint, and orders nothing. */
-static _Atomic bool scarce[WEFT__STACK_CLASSES];
+/* When a stack of that class was last refused, in ticks, or 0 once one has been had a while after
+ * that. While it is set, released stacks bypass the threads' caches, or a spawn would fail while
+ * free stacks lay in the cache of a thread that is awake. It is a hint, and orders nothing. */
+static _Atomic uint64_t refused_at[WEFT__STACK_CLASSES];
+
+static const uint64_t ABOUT_A_SECOND = 2000000000; /* ticks */
 
 /* ---- Counting the stacks in use. Each thread counts up to 63 by itself, and moves 32 at a time to
  * or from the shared count. So the shared count seldom changes, and is never too high. ---- */
@@ -60,6 +62,11 @@ static void count_released(weft__stack_cache *cache) {
 /* ---- The pools. ---- */
 
 void (*weft__ask_for_trim)(void);
+void (*weft__empty_lent_caches)(void);
+
+/* Held while stacks are between a warm pool and the cold one, so that make_room misses none. It
+ * comes before the pools' locks. */
+static weft__spin cooling_lock;
 
 static int class_for(size_t size) {
     int size_class =
@@ -104,9 +111,11 @@ static bool cool(weft__pool *pool) {
 
 bool weft__stacks_cool(void) {
     bool more = false;
+    weft__spin_lock(&cooling_lock);
     for (int node = 0; node < NODES && !more; node++)
         for (int size_class = 0; size_class < WEFT__STACK_CLASSES && !more; size_class++)
             more = cool(&warm[node][size_class]);
+    weft__spin_unlock(&cooling_lock);
     if (!more) weft__chunks_trim_begin();
     return more;
 }
@@ -117,6 +126,7 @@ bool weft__stacks_unmap(void) { return weft__chunks_trim(in_use); }
  * of failing while a trim is yet to come. */
 __attribute__((noinline)) static bool make_room(weft__stack_cache *cache, int size_class) {
     weft__stack_cache_flush(cache);
+    weft__empty_lent_caches();
     for (bool more = true; more;) {
         more = weft__stacks_cool();
         weft__chunks_trim_begin();
@@ -131,9 +141,11 @@ __attribute__((noinline)) static bool make_room(weft__stack_cache *cache, int si
 static weft__stack *take_cold(weft__stack_cache *cache, int size_class) {
     weft__free_list *own = &cache->cold[size_class];
     if (weft__unlikely(!own->first)) {
-        bool is_scarce = !weft__chunks_take(own, size_class) && !make_room(cache, size_class);
-        if (weft__relaxed_load(&scarce[size_class]) != is_scarce)
-            weft__relaxed_store(&scarce[size_class], is_scarce);
+        uint64_t refused = weft__relaxed_load(&refused_at[size_class]);
+        if (!weft__chunks_take(own, size_class) && !make_room(cache, size_class))
+            weft__relaxed_store(&refused_at[size_class], weft__cpu_ticks());
+        else if (refused && weft__cpu_ticks() - refused > ABOUT_A_SECOND)
+            weft__relaxed_store(&refused_at[size_class], 0);
     }
     return weft__stack_of(weft__free_list_pop(own));
 }
@@ -200,7 +212,8 @@ weft__stack *weft__stack_warm(weft__stack_cache *cache, weft__stack *stack, void
     weft__stack *better = weft__stack_of(weft__free_list_pop(&cache->warm[size_class]));
     if (!better && (stack->pointer || size_class >= WEFT__STACK_SIZES))
         better = take_warm(cache, size_class);
-    if (!better && size_class >= WEFT__STACK_SIZES && !weft__relaxed_load(&scarce[size_class])) {
+    if (!better && size_class >= WEFT__STACK_SIZES &&
+        !weft__relaxed_load(&refused_at[size_class])) {
         warm_batch(cache, size_class, entry);
         better = weft__stack_of(weft__free_list_pop(&cache->warm[size_class]));
     }
@@ -227,9 +240,8 @@ static void flush_warm(weft__stack_cache *cache) {
  * thread moves all of its cached warm stacks to the pools. Those that it does not take back soon
  * are trimmed. */
 __attribute__((noinline)) static void flush_cache_if_due(weft__stack_cache *cache) {
-    static const uint64_t FLUSH_EVERY = 2000000000; /* ticks */
     uint64_t now = weft__cpu_ticks();
-    if (now - cache->flushed_at < FLUSH_EVERY) return;
+    if (now - cache->flushed_at < ABOUT_A_SECOND) return;
     cache->flushed_at = now;
     flush_warm(cache);
     weft__ask_for_trim();
@@ -239,7 +251,7 @@ static inline void give_back(weft__stack_cache *cache, weft__stack *stack) {
     if (weft__unlikely(++cache->releases % RELEASES_PER_CLOCK_READ == 0)) flush_cache_if_due(cache);
     int size_class = stack->size_class;
     weft__pool *home = &warm[stack->node % NODES][size_class];
-    bool is_scarce = weft__relaxed_load(&scarce[size_class]);
+    bool is_scarce = weft__relaxed_load(&refused_at[size_class]);
     if (!stack->pointer) {
         weft__free_list *own = &cache->cold[size_class];
         weft__free_list_push(own, &stack->free_node);
@@ -277,6 +289,7 @@ void weft__stack_entered(const weft__stack *stack) {
 }
 
 static void recover_pools(void) {
+    if (weft__spin_is_held(&cooling_lock)) weft__spin_unlock(&cooling_lock);
     for (int node = 0; node < NODES; node++)
         for (int size_class = 0; size_class < WEFT__STACK_CLASSES; size_class++)
             weft__pool_recover(&warm[node][size_class]);

@@ -75,6 +75,10 @@ static inline bool weft__stack_cache_is_used(const weft__stack_cache *cache) {
 /* In a critical section: moves all of the cache's stacks to the pools. */
 void weft__stack_cache_flush(weft__stack_cache *cache);
 
+/* In a critical section: flushes the caches of the threads that are asleep or detached. run/trim.c
+ * sets it before main. */
+extern void (*weft__empty_lent_caches)(void);
+
 static inline size_t weft__stack_guard_size(int size_class) {
     return size_class < WEFT__STACK_SIZES ? WEFT__WIDE_GUARD : WEFT__NARROW_GUARD;
 }

@@ -67,6 +67,17 @@ static void empty_caches_if(weft__thread *thread, uint32_t state) {
     thread->cache_state = OWNED;
 }
 
+/* It also waits for the caches that another thread is emptying. */
+static void empty_lent_caches(void) {
+    for (weft__thread *thread = weft__threads(); thread; thread = thread->next) {
+        empty_caches_if(thread, LENT);
+        empty_caches_if(thread, LENT_AND_MARKED);
+        for (unsigned round = 0; thread->cache_state == EMPTYING;) weft__spin_pause(&round);
+    }
+}
+
+WEFT__REGISTER static void register_emptying(void) { weft__empty_lent_caches = empty_lent_caches; }
+
 static bool trim_next_cache(void) {
     weft__thread *thread = trim.next_thread;
     if (!thread) return false;
@@ -186,12 +197,9 @@ static void repeat(bool (*step)(void)) {
 }
 
 void weft__trim_stacks(void) {
-    for (weft__thread *each = weft__threads(); each; each = each->next) {
-        weft__thread *thread = weft__critical_begin_any();
-        empty_caches_if(each, LENT);
-        empty_caches_if(each, LENT_AND_MARKED);
-        weft__critical_end_any(thread);
-    }
+    weft__thread *thread = weft__critical_begin_any();
+    empty_lent_caches();
+    weft__critical_end_any(thread);
     repeat(weft__stacks_cool);
     repeat(weft__stacks_unmap);
 }

@@ -1,6 +1,7 @@
 /* What goes back to the system after a peak. Trims are seconds apart, so each case has a process of
  * its own, and they all run at once. */
 #include "base/os/pages.h"
+#include "sched/run/trim.h"
 #include "sched/thread/task_table.h"
 #include "tests/sched/old_kernel.h"
 #include "tests/support.h"
@@ -114,6 +115,32 @@ static int the_limit_of_mappings_is_survived(void) {
     require(weft_configure("stack_size", "1M") == 0);
     require(gather(2000) == 2000 && dismiss(2000, false) == 0 && dismiss(2000, true) == 0);
     require_eventually(count_where(is_mapped, stacks, count) <= count / 100);
+    return 0;
+}
+
+/* ---- Free records that a run queue or a cancellation still links. ---- */
+
+/* No scheduler runs here, so the test plays the queue's part, and does the trimming. */
+static int linked_records_are_kept_until_they_are_unlinked(void) {
+    enum { COUNT = 1000 };
+    weft__free_list cache = {0};
+    for (int index = 0; index < COUNT; index++) {
+        weft_task *task = records[index] = weft__task_table_take(&cache, WEFT__TASK_GROUP);
+        require(task);
+        task->kind = WEFT__TASK_GROUP;
+    }
+    weft_task *offered = records[300], *canceled = records[500], *unlinked = records[700];
+    offered->jobs.is_offered = true;
+    canceled->cancel.is_undelivered = true;
+    for (int index = 0; index < COUNT; index++) weft__task_table_give(&cache, records[index]);
+    weft__task_table_flush(&cache);
+    weft__trim_all();
+    require(offered->jobs.offer.is_offer && canceled->jobs.offer.is_offer);
+    require(!unlinked->jobs.offer.is_offer); /* which only a discard clears */
+    offered->jobs.is_offered = false;
+    canceled->cancel.is_undelivered = false;
+    weft__trim_all();
+    require(!offered->jobs.offer.is_offer && !canceled->jobs.offer.is_offer);
     return 0;
 }
 
@@ -281,6 +308,7 @@ int main(void) {
     static peak peaks[] = {
         PEAK(survivors_keep_only_their_own),
         PEAK(the_limit_of_mappings_is_survived),
+        PEAK(linked_records_are_kept_until_they_are_unlinked),
         PEAK(waiters_keep_only_their_frames),
         PEAK(frames_below_a_local_stack_stay_and_trims_end),
         PEAK(coroutines_stacks_go_before_a_collection),
