@@ -262,11 +262,7 @@ int weft__descriptors_with_room(int (*open_more)(void)) {
         if (descriptor < STANDARD && standard < STANDARD) standard++;
     }
     while (count > standard) close(placeholders[--count]);
-    /* ThreadSanitizer sees libuv open descriptors but not close them, and would report the next
-     * use of such a number as a race with the opening. */
-    if (WEFT__TSAN) AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
     if (!error) error = open_more();
-    if (WEFT__TSAN) AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
     while (count > 0) close(placeholders[--count]);
     return error;
 }

@@ -47,8 +47,8 @@ static void on_signal(int number) {
     errno = saved_errno;
 }
 
-/* ThreadSanitizer puts off a handler until its thread runs on, which a thread whose futex wait is
- * restarted never does. */
+/* ThreadSanitizer delays a handler until the interrupted system call has returned. With SA_RESTART
+ * a futex wait would not return, and the handler would never run. So that build omits the flag. */
 void weft__disposition_catch(int number, void (*caught)(int number)) {
     on_caught = caught;
     catcher = getpid();

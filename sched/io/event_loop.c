@@ -13,6 +13,7 @@
 #include "base/os/thread.h"
 #include "base/runtime/check.h"
 #include "base/runtime/crash.h"
+#include "base/util/sanitizer.h"
 #include "sched/io/descriptor.h"
 #include "sched/run/call.h"
 #include "sched/run/suspend.h"
@@ -141,8 +142,18 @@ static void close_loop(void) {
     uv_loop_close(&loop);
 }
 
-static int open_loop(void) {
+/* ThreadSanitizer counts opening a descriptor as a write to its number, and forgets that write at
+ * the close. libuv closes with a bare system call, which it does not see, so it would report the
+ * number's next user as racing with this thread. Only libuv's own code runs unchecked. */
+static int init_loop(void) {
+    if (WEFT__TSAN) AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
     int error = uv_loop_init(&loop);
+    if (WEFT__TSAN) AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
+    return error;
+}
+
+static int open_loop(void) {
+    int error = init_loop();
     if (error) return error;
     weft__descriptor_mark(uv_backend_fd(&loop));
     error = uv_async_init(&loop, &wake_up, on_wake_up);

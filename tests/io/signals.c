@@ -1,4 +1,5 @@
 /* Waiting for signals. Each test has a process of its own. */
+#include "base/util/sanitizer.h"
 #include "tests/support.h"
 #include <pthread.h>
 
@@ -131,19 +132,24 @@ static int a_watch_outlasts_a_shutdown_but_a_wait_prevents_one(void) {
     return 0;
 }
 
-/* The signal often comes before the child has run its atfork handlers. */
+/* The signal often comes before the child has run its atfork handlers. ThreadSanitizer delays such
+ * a signal, and drops it on finding the default action restored. So there the child also raises it.
+ */
 static int a_forked_child_can_be_terminated_until_it_waits(void) {
     weft_signals *signals = watch(SIGTERM);
     int status;
     for (int round = 0; round < 20; round++) {
         pid_t child = fork();
-        while (child == 0) pause();
+        if (child == 0) {
+            if (WEFT__TSAN) raise(SIGTERM);
+            for (;;) pause();
+        }
         kill(child, SIGTERM);
         require(waitpid(child, &status, 0) == child && WTERMSIG(status) == SIGTERM);
     }
     raise(SIGTERM);
-    require(weft_shutdown() ==
-            0); /* ThreadSanitizer lets only a lone thread's child start threads */
+    /* ThreadSanitizer allows no new thread in the child of a multithreaded process. */
+    require(weft_shutdown() == 0);
     pid_t child = fork();
     if (child == 0) {
         require(next(signals, 0) == WEFT_ETIMEDOUT);
@@ -153,7 +159,8 @@ static int a_forked_child_can_be_terminated_until_it_waits(void) {
         return signal(SIGTERM, SIG_DFL) != SIG_DFL;
     }
     require(waitpid(child, &status, 0) == child && status == 0);
-    require(next(signals, 0) == SIGTERM && next(signals, 0) == WEFT_ETIMEDOUT);
+    require(next(signals, 0) == SIGTERM);
+    require(next(signals, 0) == WEFT_ETIMEDOUT);
     return 0;
 }
 

@@ -42,8 +42,8 @@ static void reap(void *child) {
 
 /* Forks. Returns true in the child, and false in the parent once the child has exited. Under a
  * sanitizer or an emulator the child exits at once, since their own state is inconsistent after a
- * fork. ThreadSanitizer would intercept _exit, and report the threads that the parent is joining.
- */
+ * fork. It exits by a bare system call: in _exit, ThreadSanitizer would report as leaked the
+ * threads that only the parent has, and is about to join. */
 static bool in_child(void) {
     pid_t child = fork();
     stress_check(child >= 0, "fork: %m");
