@@ -33,6 +33,9 @@ void weft__child_reap(int64_t id);
 /* A new descriptor, which becomes readable when the child ends. The system may have none. */
 int weft__child_open_notifier(const weft__child *child);
 
+/* Closes a notifier, unless the host has, and the number may now be another file's. */
+void weft__child_close_notifier(int notifier);
+
 /* Signals the child, or its group if it leads one. It does nothing if the host has reaped it. */
 int weft__child_signal(const weft__child *child, int number);
 

@@ -323,10 +323,22 @@ __attribute__((noinline)) void weft__child_reap(int64_t id) {
     while (waitpid((pid_t)id, NULL, 0) < 0 && errno == EINTR) continue;
 }
 
+/* A notifier is marked as in weft__descriptor_mark, but with another signal, so that it cannot pass
+ * for one of the poller's descriptors. */
+enum { NOTIFIER_MARK = 60 };
+
 __attribute__((noinline)) int weft__child_open_notifier(const weft__child *child) {
     WEFT__DEFER_PTHREAD_CANCEL;
-    return move_above_standard(
-        show_to_sanitizer((int)syscall(SYS_pidfd_open, (pid_t)child->id, 0)));
+    int notifier =
+        move_above_standard(show_to_sanitizer((int)syscall(SYS_pidfd_open, (pid_t)child->id, 0)));
+    if (notifier < 0 || fcntl(notifier, F_SETSIG, NOTIFIER_MARK) == 0) return notifier;
+    int result = -errno;
+    close(notifier);
+    return result;
+}
+
+void weft__child_close_notifier(int notifier) {
+    if (fcntl(notifier, F_GETSIG) == NOTIFIER_MARK) weft__descriptor_close(notifier);
 }
 
 /* A child that has ended keeps its id and its group's until it is reaped. */

@@ -57,6 +57,9 @@ int weft__descriptor_connect_result(int descriptor);
 
 int weft__descriptor_close(int descriptor);
 
+/* False only for a socket whose close does not wait for its data to be sent. */
+bool weft__descriptor_close_may_block(int descriptor);
+
 /* Calls `open_more` and returns its result. Meanwhile descriptors 0, 1 and 2 are all occupied, so
  * `open_more` cannot be given one of them. If the process cannot open several more descriptors,
  * this fails without the call. */

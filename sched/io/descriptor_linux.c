@@ -242,8 +242,16 @@ int weft__descriptor_connect_result(int descriptor) {
 /* libuv's close is a bare system call. ThreadSanitizer would miss it, and report the next use of
  * the number as a race. On Linux, a close that fails with EINTR has closed the descriptor. */
 int weft__descriptor_close(int descriptor) {
+    WEFT__DEFER_PTHREAD_CANCEL;
     int result = (int)or_negated_errno(close(descriptor));
     return result == -EINTR ? 0 : result;
+}
+
+bool weft__descriptor_close_may_block(int descriptor) {
+    struct linger linger;
+    socklen_t size = sizeof linger;
+    return getsockopt(descriptor, SOL_SOCKET, SO_LINGER, &linger, &size) != 0 ||
+           (linger.l_onoff && linger.l_linger != 0);
 }
 
 /* Opening HEADROOM placeholders shows that there is room. Any that land on 0, 1 or 2 stay open

@@ -120,6 +120,11 @@ static ptrdiff_t result_of(uv_fs_t *request) {
     return result;
 }
 
+int weft__begin_using(ptrdiff_t descriptor) {
+    weft__poller_wake_all((int)descriptor, 0);
+    return (int)descriptor;
+}
+
 typedef struct open_arguments {
     const char *path;
     int flags, mode;
@@ -138,7 +143,7 @@ int weft_open(int *descriptor, const char *path, int flags, unsigned mode) {
     ptrdiff_t result;
     int error =
         weft__file_run(open_file, &(open_arguments){path, flags, (int)mode}, &result, WEFT_FOREVER);
-    *descriptor = error ? -1 : (int)result;
+    *descriptor = error ? -1 : weft__begin_using(result);
     return weft__path_fail(error, "open", path);
 }
 
@@ -147,7 +152,10 @@ static ptrdiff_t close_file(void *descriptor) { return weft__descriptor_close(*(
 int weft_close(int descriptor) {
     weft__poller_wake_all(descriptor, WEFT_ECLOSED);
     file_call call = {close_file, &descriptor};
-    weft__blocking(run_call, &call); /* it takes no slot, since it may be what ends other calls */
+    if (weft__descriptor_close_may_block(descriptor))
+        weft__blocking(run_call, &call); /* with no slot, since it may be what ends other calls */
+    else
+        run_call(&call);
     int error = weft__error_of(call.result);
     /* A task may have begun to wait between the first wake-up and the close. It is told to try
      * again rather than to fail, since the number may be another file's by now. */

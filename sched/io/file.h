@@ -8,6 +8,11 @@
  * deadline applies only to the queueing. */
 int weft__file_run(ptrdiff_t (*fn)(void *arg), void *arg, ptrdiff_t *result, uint64_t deadline);
 
+/* Takes a descriptor that Weft has just opened, and returns it. The host may have closed an earlier
+ * file with that number by a plain close. This makes the poller forget that file, which could
+ * delay the first wait. */
+int weft__begin_using(ptrdiff_t descriptor);
+
 /* For weft__file_run: does a weft__transfer on a file. */
 ptrdiff_t weft__file_transfer(void *transfer);
 

@@ -63,7 +63,7 @@ static int listen_on(int *descriptor, weft_network network, const weft_address *
     int error = network == WEFT_UNIX
                     ? weft__file_run(bind_to_path, (void *)address, &result, deadline)
                     : weft__error_of(result = weft__socket_open_bound(network, address));
-    if (!error) *descriptor = (int)result;
+    if (!error) *descriptor = weft__begin_using(result);
     return error;
 }
 
@@ -71,7 +71,7 @@ static int connect_to(int *descriptor, weft_network network, const weft_address 
                       uint64_t deadline) {
     int made = weft__socket_open(network, address);
     if (made < 0) return weft__error_of(made);
-    int error = weft__connect(made, address->sockaddr, address->size, deadline);
+    int error = weft__connect(weft__begin_using(made), address->sockaddr, address->size, deadline);
     if (error)
         weft_close(made);
     else

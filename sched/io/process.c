@@ -12,11 +12,13 @@
 #include "base/os/chaos.h"
 #include "base/os/thread.h"
 #include "base/runtime/check.h"
+#include "base/runtime/error.h"
 #include "base/runtime/memory.h"
 #include "base/runtime/options.h"
 #include "base/runtime/subsystem.h"
 #include "sched/io/child.h"
 #include "sched/io/file.h"
+#include "sched/io/poller.h"
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
@@ -78,6 +80,12 @@ static int read_options(weft__launch *launch, const weft_process_options *given)
     return error;
 }
 
+static void begin_using_pipes(const weft_process_options *options) {
+    const weft_stdio streams[] = {options->input, options->output, options->errors};
+    for (size_t index = 0; index < sizeof streams / sizeof *streams; index++)
+        if (streams[index].kind == WEFT_STDIO_PIPE) weft__begin_using(*streams[index].descriptor);
+}
+
 int weft_process_start_with(weft_process **process, const char *const *arguments,
                             const weft_process_options *options) {
     if (!process) return weft_fail(WEFT_EINVAL, "there is no place for the process");
@@ -91,6 +99,7 @@ int weft_process_start_with(weft_process **process, const char *const *arguments
     launch.child = &made->child;
     error = weft__file_run(weft__child_start, &launch, &(ptrdiff_t){0}, WEFT_FOREVER);
     if (!error) {
+        begin_using_pipes(&launch.options);
         *process = made;
         return 0;
     }
@@ -110,6 +119,26 @@ int64_t weft_process_id(const weft_process *process) { return process ? process-
 
 /* ---- Waiting and killing. ---- */
 
+/* Returns 0 if the caller should look at the child again, and closes the notifier. A daemon may
+ * close the notifier meanwhile, which no event reports. So one wait lasts at most LONGEST_WAIT_NS.
+ * That timeout is not the caller's failure, so the task's weft_last_error is preserved. */
+static int await_notifier(int notifier, uint64_t deadline) {
+    enum { LONGEST_WAIT_NS = 1000000000 };
+    uint64_t limit = weft_now() + LONGEST_WAIT_NS;
+    weft__cause earlier = {0};
+    weft__cause_swap(&earlier);
+    int error = weft__poller_wait(weft__begin_using(notifier), WEFT_READABLE,
+                                  limit < deadline ? limit : deadline);
+    if (error == WEFT_ETIMEDOUT || error == WEFT_ECLOSED || error == WEFT_ERRNO(EBADF)) error = 0;
+    if (!error) weft__cause_swap(&earlier);
+    weft__cause_clear(&earlier);
+    weft__poller_wake_all(notifier, 0);
+    weft__lock_acquire(&lock);
+    weft__child_close_notifier(notifier);
+    weft__lock_release(&lock);
+    return error;
+}
+
 /* With no notifier, as when descriptors have run out, the task looks again after each nap. */
 static int await_end(weft_process *process, uint64_t deadline) {
     enum { FIRST_NAP_NS = 200000, LONGEST_NAP_NS = 20000000 };
@@ -123,12 +152,8 @@ static int await_end(weft_process *process, uint64_t deadline) {
         if (!runs) return 0;
         if (now >= deadline) return WEFT_ETIMEDOUT;
         weft__chaos();
-        if (notifier < 0) {
-            error = weft_sleep(deadline - now < nap ? deadline - now : nap);
-        } else {
-            error = weft_poll_until(notifier, WEFT_READABLE, NULL, deadline);
-            weft_close(notifier);
-        }
+        error = notifier >= 0 ? await_notifier(notifier, deadline)
+                              : weft_sleep(deadline - now < nap ? deadline - now : nap);
     }
     return error;
 }

@@ -263,7 +263,7 @@ int weft_accept_until(int *connection, int listener, uint64_t deadline) {
     ptrdiff_t result = -1;
     int error = weft__keep_trying(try_accept, &(weft__transfer){listener, WEFT_READABLE}, &result,
                                   deadline);
-    *connection = error ? -1 : (int)result;
+    *connection = error ? -1 : weft__begin_using(result);
     return weft__descriptor_fail(error, "accept on", listener);
 }
 

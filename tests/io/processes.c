@@ -1,9 +1,11 @@
 /* Child processes. A child that must stay alive is a `cat` whose input the test holds open. */
+#include "base/util/sanitizer.h"
 #include "tests/support.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
+#include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
 
@@ -33,11 +35,12 @@ static int finish(weft_process *process) {
 }
 
 /* What the program prints, or else the cause of a failure. */
-static const char *output_of(const char *const *arguments, weft_process_options *options) {
+static const char *output_of(const char *const *arguments, const weft_process_options *given) {
     weft_process *process;
     int reader;
-    options->output = (weft_stdio){WEFT_STDIO_PIPE, &reader};
-    if (weft_process_start_with(&process, arguments, options) || read_all(reader))
+    weft_process_options options = *given;
+    options.output = (weft_stdio){WEFT_STDIO_PIPE, &reader};
+    if (weft_process_start_with(&process, arguments, &options) || read_all(reader))
         return weft_last_error();
     return finish(process) == 0 ? output : "it failed";
 }
@@ -308,8 +311,8 @@ static int standard_streams_may_be_closed_or_swapped(void) {
                                             .errors = {WEFT_STDIO_DESCRIPTOR, &(int){0}})) == 0);
     require(close(0) == 0 && fcntl(1, F_GETFD) < 0);
     require(read_all(ends[0]) == 0 && strcmp(output, "a\nb\n") == 0 && finish(process) == 0);
-    require(strcmp(output_of(SHELL("cat; echo c"), OPTIONS(.input = {WEFT_STDIO_NULL})), "c\n") ==
-            0);
+    const char *found = output_of(SHELL("cat; echo c"), OPTIONS(.input = {WEFT_STDIO_NULL}));
+    require(strcmp(found, "c\n") == 0);
     return 0;
 }
 
@@ -318,6 +321,37 @@ static int a_daemon_may_close_every_descriptor(void) {
     closefrom(3);
     while (open("/dev/null", O_RDONLY) < 20) continue;
     require(finish(process) == 0);
+    for (int descriptor = 3; descriptor <= 20; descriptor++) require(close(descriptor) == 0);
+    return 0;
+}
+
+/* Whether an epoll set holds a descriptor, as it does once the first wait has begun. */
+static bool is_polled(void) {
+    for (int descriptor = 3; descriptor <= 20; descriptor++) {
+        char path[32], text[512] = "";
+        snprintf(path, sizeof path, "/proc/self/fdinfo/%d", descriptor);
+        int file = open(path, O_RDONLY);
+        if (file < 0) continue;
+        bool lists_one = read(file, text, sizeof text - 1) > 0 && strstr(text, "tfd:");
+        close(file);
+        if (lists_one) return true;
+    }
+    return false;
+}
+
+/* The wait's descriptor is replaced by one that is never ready, and which the wait must not close.
+ * ThreadSanitizer would rightly call that a race. */
+static int a_daemon_may_close_them_during_a_wait(void) {
+    if (WEFT__TSAN) return 0;
+    require(weft_configure("detect_blocking", "off") == 0); /* which opens descriptors briefly */
+    weft_process *process = start_cat(&(int){0});
+    weft_task *task;
+    require(weft_spawn(&task, wait_for_signal, process) == 0);
+    while (!is_polled()) weft_sleep(MILLISECOND);
+    int idle = fcntl(eventfd(0, 0), F_DUPFD, 21);
+    for (int descriptor = 20; descriptor >= 3; descriptor--) require(dup2(idle, descriptor) >= 0);
+    void *result;
+    require(weft_wait(task, &result) == 0 && result == NULL && finish(process) == 0);
     for (int descriptor = 3; descriptor <= 20; descriptor++) require(close(descriptor) == 0);
     return 0;
 }
@@ -355,6 +389,7 @@ int main(void) {
         test_apart(the_child_inherits_nothing_of_wefts),
         test_apart(standard_streams_may_be_closed_or_swapped),
         test_apart(a_daemon_may_close_every_descriptor),
+        test_apart(a_daemon_may_close_them_during_a_wait),
         test_apart(waiting_needs_no_descriptor),
         test_apart(a_fork_does_not_inherit_the_child),
     };

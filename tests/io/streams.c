@@ -382,6 +382,47 @@ static void sockets_connect_and_accept(void **state) {
     assert_ok(weft_close(listener));
 }
 
+static atomic_bool is_draining;
+
+static void *drain_to_the_end(void *descriptor) {
+    is_draining = true;
+    int error = 0;
+    for (size_t count = 1; !error && count > 0;)
+        error = weft_read((int)(intptr_t)descriptor, received, sizeof received, &count);
+    return as_pointer(error);
+}
+
+/* The close waits for the drainer, which with one core can run only if the close gives that up. */
+static void *close_beside_a_drainer(void *arg) {
+    const int *ends = arg;
+    weft_task *drainer;
+    if (weft_spawn(&drainer, drain_to_the_end, as_pointer(ends[0]))) return NULL;
+    bool has_waited = weft_close(ends[1]) == 0 && is_draining;
+    return as_pointer(weft_wait(drainer, NULL) == 0 && has_waited);
+}
+
+static void a_lingering_close_holds_up_no_other_task(void **state) {
+    (void)state;
+    int listener, ends[2];
+    weft_address address;
+    assert_ok(weft_listen(&listener, WEFT_TCP, "127.0.0.1", NULL));
+    assert_ok(weft_local_address(listener, &address));
+    ends[1] = socket(AF_INET, SOCK_STREAM, 0);
+    assert_ok(weft_connect(ends[1], address.sockaddr, address.size));
+    assert_ok(weft_accept(&ends[0], listener));
+    struct linger linger = {true, 10};
+    assert_int_equal(setsockopt(ends[1], SOL_SOCKET, SO_LINGER, &linger, sizeof linger), 0);
+    while (weft_write_until(ends[1], sent, LARGE, NULL, 0) == 0) continue;
+    is_draining = false;
+    lend_cores(false);
+    weft_task *closer;
+    assert_ok(weft_spawn(&closer, close_beside_a_drainer, ends));
+    assert_true(finish(closer));
+    lend_cores(true);
+    assert_ok(weft_close(ends[0]));
+    assert_ok(weft_close(listener));
+}
+
 static void connecting_waits_for_room_in_a_local_queue(void **state) {
     (void)state;
     struct sockaddr_un address = {AF_UNIX};
@@ -458,6 +499,7 @@ int main(void) {
         cmocka_unit_test(a_full_terminal_holds_up_no_other),
         cmocka_unit_test(a_write_to_a_full_terminal_keeps_its_deadline),
         cmocka_unit_test(sockets_connect_and_accept),
+        cmocka_unit_test(a_lingering_close_holds_up_no_other_task),
         cmocka_unit_test(connecting_waits_for_room_in_a_local_queue),
         cmocka_unit_test(a_plain_thread_that_waits_prevents_a_shutdown),
         cmocka_unit_test(a_descriptor_that_is_always_ready_starves_nobody),
