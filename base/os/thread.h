@@ -21,7 +21,6 @@ typedef struct weft__os_thread_options {
 int weft__os_thread_start(weft__os_thread *thread, void (*fn)(void *arg), void *arg,
                           weft__os_thread_options options);
 void weft__os_thread_join(weft__os_thread thread);
-bool weft__os_thread_try_join(weft__os_thread thread); /* joins only if the thread has ended */
 void weft__os_thread_detach(weft__os_thread thread);
 
 typedef enum weft__host_threads {

@@ -67,9 +67,6 @@ void weft__os_thread_join(weft__os_thread thread) {
     pthread_join(thread, NULL);
 }
 
-bool weft__os_thread_try_join(weft__os_thread thread) {
-    return pthread_tryjoin_np(thread, NULL) == 0;
-}
 void weft__os_thread_detach(weft__os_thread thread) { pthread_detach(thread); }
 
 /* The kernel's count, or 0 without /proc. It includes the main thread even after that has

@@ -24,12 +24,13 @@ weft__setting weft__max_threads = {"max_threads",      WEFT__SETTING_COUNT, 2,
 typedef struct worker_slot {
     weft__os_thread handle;
     weft__thread *_Atomic thread; /* NULL if no worker has the slot */
-    bool is_ending;               /* under the lock: dismissed, but not yet joined */
 } worker_slot;
 
 static weft__lock lock;
 static worker_slot *_Atomic workers;
-static _Atomic int count, locked, ending;
+static _Atomic int count, locked;
+static _Atomic uint32_t
+    living;              /* a futex: workers that have not returned, dismissed ones included */
 static int slots_used;   /* under the lock: no higher slot has been used */
 static _Atomic int kept; /* changes under the lock; see weft__workers_keep */
 static int first_count;  /* how many the scheduler started with */
@@ -71,6 +72,7 @@ static void worker_main(void *arg) {
     report->error = weft__thread_attach(WEFT__TASK_WORKER);
     weft__thread *worker = weft__thread_self();
     if (worker) {
+        living++;
         worker->worker.is_hidden = true;
         worker->worker.index = report->index;
         workers[report->index].thread = worker;
@@ -85,6 +87,7 @@ static void worker_main(void *arg) {
     weft__subsystems_mark_thread_exiting();
     weft__worker_hooks_end(worker);
     weft__thread_detach(worker);
+    if (--living == 0) weft__futex_wake(&living, 1);
 }
 
 static void await_startup(void *arg) {
@@ -97,18 +100,17 @@ static void await_end(void *worker) { weft__os_thread_join(((worker_slot *)worke
 static void join(worker_slot *worker) {
     weft__run_safe(await_end, worker);
     worker->thread = NULL;
-    worker->is_ending = false;
 }
 
 static int free_slot(void) {
-    int index = count + ending == slots_used ? slots_used : 0;
-    while (workers[index].thread || workers[index].is_ending) index++;
+    int index = count == slots_used ? slots_used : 0;
+    while (workers[index].thread) index++;
     if (index == slots_used) slots_used++;
     return index;
 }
 
 static int add(void) {
-    if (count + ending == WEFT__MOST_WORKERS) return EAGAIN;
+    if (count == WEFT__MOST_WORKERS) return EAGAIN;
     startup report = {.index = free_slot()};
     worker_slot *worker = &workers[report.index];
     int error = weft__os_thread_start(&worker->handle, worker_main, &report,
@@ -145,29 +147,22 @@ void weft__workers_keep(int wanted) {
 }
 
 /* `count` is decremented before `locked` is read, and weft__workers_lock_one does the opposite. So
- * either this keeps the worker, or the task that is pinning itself starts another. */
+ * either this keeps the worker, or the task that is pinning itself starts another.
+ *
+ * The thread is detached, not joined. The host's hooks and destructors run as it exits, and may
+ * wait for a lock whose holder needs the service thread. */
 static bool dismiss(worker_slot *worker) {
     bool ends = --count > locked && weft__core_dismiss_if_unused(worker->thread);
     if (ends) {
         worker->thread = NULL;
-        worker->is_ending = true;
-        ending++;
+        weft__os_thread_detach(worker->handle);
     } else {
         count++;
     }
     return ends;
 }
 
-/* It never waits for the thread. The host's hooks and destructors run as a worker exits, and may
- * wait for a lock whose holder needs the service thread. */
-static bool join_if_exited(worker_slot *worker) {
-    if (!worker->is_ending || !weft__os_thread_try_join(worker->handle)) return false;
-    worker->is_ending = false;
-    ending--;
-    return true;
-}
-
-bool weft__workers_have_surplus(void) { return count > kept || ending > 0; }
+bool weft__workers_have_surplus(void) { return count > kept; }
 
 int weft__workers_dismiss_some(int from) {
     enum { AT_ONCE = 8 };
@@ -175,7 +170,7 @@ int weft__workers_dismiss_some(int from) {
     int index = from;
     for (int done = 0; index < slots_used && done < AT_ONCE; index++) {
         worker_slot *worker = &workers[index];
-        done += worker->thread ? index >= kept && dismiss(worker) : join_if_exited(worker);
+        done += worker->thread && index >= kept && dismiss(worker);
     }
     if (index >= slots_used) index = 0;
     weft__lock_release(&lock);
@@ -219,13 +214,19 @@ int weft__workers_start(int wanted) {
                      count + 1, wanted, strerror(error));
 }
 
+static void await_dismissed(void *unused) {
+    (void)unused;
+    for (uint32_t left; (left = living) > 0;) weft__futex_wait(&living, left, WEFT_FOREVER);
+}
+
 void weft__workers_stop(void) {
     close_cores(true);
     while (slots_used > 0) {
         worker_slot *worker = &workers[--slots_used];
-        if (worker->thread || worker->is_ending) join(worker);
+        if (worker->thread) join(worker);
     }
-    count = ending = 0;
+    weft__run_safe(await_dismissed, NULL);
+    count = 0;
 }
 
 int weft__workers_count(void) { return count; }
@@ -241,7 +242,8 @@ static void forget_workers(void) {
         thread->worker.is_hidden = false;
     }
     while (slots_used > 0) workers[--slots_used] = (worker_slot){0};
-    count = locked = ending = 0;
+    count = locked = 0;
+    living = 0;
 }
 
 WEFT__ATFORK(.lock = &lock, .child = forget_workers)

@@ -29,7 +29,7 @@ int weft__workers_add(void);
 /* Keeps the workers with an index below `wanted` from exiting when idle, because a static loop
  * addresses worker k by its index. Call it before raising the number of cores. */
 void weft__workers_keep(int wanted);
-bool weft__workers_have_surplus(void); /* whether any are beyond those, or are exiting */
+bool weft__workers_have_surplus(void); /* whether any are beyond those */
 
 /* On the service thread: one step of a pass over the workers, which tells those that have been idle
  * since the last pass to exit. A pass begins at 0. Returns where the next step begins, or 0 at the

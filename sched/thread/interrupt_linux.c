@@ -176,6 +176,11 @@ void weft__interrupt_detach(weft__thread *thread) {
     sigaltstack(NULL, &now);
     memcpy(&hosts, thread->signal_stacks.hosts, sizeof hosts);
     if (now.ss_sp && now.ss_sp == thread->signal_stacks.own) sigaltstack(&hosts, NULL);
+    /* A plain thread may attach again at its next callback, but a burst of workers has ended. */
+    if (!thread->is_worker || !thread->signal_stacks.own) return;
+    weft__pages_unmap(thread->signal_stacks.own - WEFT__WIDE_GUARD,
+                      WEFT__WIDE_GUARD + WEFT__SIGNAL_STACK);
+    thread->signal_stacks.own = NULL;
 }
 
 void weft__interrupt_send(weft__thread *thread) {

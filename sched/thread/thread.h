@@ -35,7 +35,7 @@ typedef struct weft__thread_os {
 
 /* interrupt.h: the stacks for signal handlers. */
 typedef struct weft__thread_signal_stacks {
-    char *own;          /* Weft's own, which is reused with the record */
+    char *own;          /* Weft's own; a plain thread leaves it to the next user */
     uintptr_t hosts[3]; /* the system's description of the one that `own` has replaced */
 } weft__thread_signal_stacks;
 

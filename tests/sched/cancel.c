@@ -270,6 +270,7 @@ static void an_interactive_task_runs_while_every_core_is_hogged(void **state) {
 }
 
 static void hog_every_core_during(void (*fn)(void)) {
+    lend_cores(false);
     int cores = (int)stat_of("sched.threads");
     atomic_bool stop = false;
     weft_task *hogs[8];
@@ -279,6 +280,7 @@ static void hog_every_core_during(void (*fn)(void)) {
     fn();
     stop = true;
     for (int index = 0; index < cores; index++) assert_ok(weft_wait(hogs[index], NULL));
+    lend_cores(true);
 }
 
 static int add_length(int64_t begin, int64_t end, void *total) {
