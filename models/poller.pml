@@ -34,8 +34,8 @@ hidden byte event_unnoticed, two_attendants, worker_sleeps_through_signal, repor
 /* The kernel. `has_report` is the edge that the set has yet to report. */
 bool is_ready, is_in_set, has_report, wake_event;
 
-/* watch.c. With one watcher, `is_watched` is also weft__occupied_shards. */
-bool shard_lock, is_watched, is_unconfirmed, registered, missed;
+/* watch.c. With one watcher, `is_trim_candidate` is also weft__occupied_shards. */
+bool shard_lock, is_trim_candidate, is_unconfirmed, registered, missed;
 
 mtype attendant = nobody;
 bool thread_signaled, armed, alarm_set;
@@ -50,7 +50,7 @@ bool was_reported; /* to nobody, since the reader last tried */
 mtype scenario;
 
 #define cores_free (taken < count)
-#define is_unattended (attendant == nobody && is_watched)
+#define is_unattended (attendant == nobody && is_trim_candidate)
 
 inline monitor_arm() { atomic { alarm_set = alarm_set || !armed; armed = true } }
 
@@ -99,7 +99,7 @@ inline confirm() {
 }
 
 inline shard_confirm_all() {
-    when(is_watched && !broken(no_confirming),
+    when(is_trim_candidate && !broken(no_confirming),
          atomic { !shard_lock; when(is_unconfirmed, confirm()) })
 }
 
@@ -107,9 +107,9 @@ inline shard_poll() {
     if
     :: atomic { has_report && is_ready -> has_report = false };
         if
-        :: atomic { !shard_lock && is_watched -> is_watched = false; is_unconfirmed = false };
+        :: atomic { !shard_lock && is_trim_candidate -> is_trim_candidate = false; is_unconfirmed = false };
             when(scenario != pinning, reader_queued = true; cores_notify())
-        :: atomic { !shard_lock && !is_watched -> missed = !broken(no_missed); was_reported = true }
+        :: atomic { !shard_lock && !is_trim_candidate -> missed = !broken(no_missed); was_reported = true }
         fi
     :: atomic { !(has_report && is_ready) -> has_report = false }
     fi
@@ -127,7 +127,7 @@ inline watch_begin() {
         is_cached = is_cached && waits && (!broken(attendant_read_first) || attendant == nobody)
     };
     when(waits,
-         is_watched = true;
+         is_trim_candidate = true;
          atomic {
              if
              :: is_cached && (attendant == nobody || broken(attendant_read_first)) ->
@@ -303,7 +303,7 @@ proctype plain() {
     bool is_cached, waits;
     if
     :: scenario == reading || scenario == computing -> reader_queued = true; cores_notify()
-    :: scenario == pinning -> do :: read_until_wait(); !is_watched od
+    :: scenario == pinning -> do :: read_until_wait(); !is_trim_candidate od
     :: scenario == seizing ->
         other_queued = true; cores_notify();
         taken++; taken--; recheck_queues() /* a short loop */
@@ -327,7 +327,7 @@ init {
         :: choose(reading, 2, 2, 1)
         fi;
         /* These begin with the reader waiting, and a worker about to attend. */
-        when(scenario == seizing || scenario == dismissing, is_watched = true; confirm());
+        when(scenario == seizing || scenario == dismissing, is_trim_candidate = true; confirm());
         is_idle[0] = true; run worker(0);
         when(workers > 1, is_idle[1] = true; run worker(1));
         run poller_thread(); run monitor(); run peer(writes); run plain()
@@ -335,7 +335,7 @@ init {
     atomic {
         timeout;
         forbid(worker_sleeps_through_signal, is_signaled(0) || is_signaled(1));
-        forbid(event_unnoticed, is_watched && (is_ready || attendant == nobody))
+        forbid(event_unnoticed, is_trim_candidate && (is_ready || attendant == nobody))
     };
     do
     :: timeout /* sleep is no deadlock */

@@ -6,8 +6,8 @@
  *
  * broken: waker_ignores_hold     runs_while_held
  * broken: let_go_overwrites      wake_up_lost
- * broken: watch_read_first       stack_never_trimmed
- * broken: unwatch_after_marking  stack_never_trimmed
+ * broken: flag_read_first        stack_never_trimmed
+ * broken: removed_after_marking  stack_never_trimmed
  */
 #include "notation.pml"
 
@@ -16,8 +16,8 @@ mtype = { awake, woken, suspended, marked, held };
 hidden byte runs_while_held, queued_twice, wake_up_lost, stack_never_trimmed;
 
 mtype state = awake;
-bool is_watched;  /* the task's flag */
-bool is_in_table; /* of watched tasks; setting it also asks for a trim */
+bool is_trim_candidate;  /* the task's flag */
+bool is_in_table; /* of candidate tasks; setting it also asks for a trim */
 bool is_queued;
 byte posted, seen; /* what the task waits for */
 
@@ -27,17 +27,17 @@ bool stack_is_in_use, is_trimmed; /* for the checks only */
 
 inline queue_push() { atomic { forbid(queued_twice, is_queued); is_queued = true } }
 
-inline trim_watch() { is_watched = true; is_in_table = true }
+inline add_candidate() { is_trim_candidate = true; is_in_table = true }
 
-inline unwatch() { is_in_table = false; when(is_watched, is_watched = false) }
+inline remove_candidate() { is_in_table = false; when(is_trim_candidate, is_trim_candidate = false) }
 
 /* weft__suspend_commit runs on the next stack, so the task may be resumed before it ends. */
 proctype commit() {
-    bool was_watched = is_watched && broken(watch_read_first);
+    bool was_candidate = is_trim_candidate && broken(flag_read_first);
     if
     :: change_state(awake, suspended);
-        when(!broken(watch_read_first), was_watched = is_watched);
-        when(!was_watched, trim_watch())
+        when(!broken(flag_read_first), was_candidate = is_trim_candidate);
+        when(!was_candidate, add_candidate())
     :: state != awake -> queue_push()
     fi
 }
@@ -71,7 +71,7 @@ active proctype trim() {
 end:
     do
     ::  is_in_table;
-        unless_broken(unwatch_after_marking, unwatch());
+        unless_broken(removed_after_marking, remove_candidate());
         if
         :: change_state(marked, held);
             stack_is_in_use = true;
@@ -79,11 +79,11 @@ end:
             suspend_let_go()
         :: state != marked ->
             if
-            :: change_state(suspended, marked); trim_watch()
+            :: change_state(suspended, marked); add_candidate()
             :: state != suspended
             fi
         fi;
-        when(broken(unwatch_after_marking), unwatch())
+        when(broken(removed_after_marking), remove_candidate())
     od
 }
 

@@ -70,8 +70,11 @@ typedef enum weft__os_thread_state {
     WEFT__THREAD_STATE_UNKNOWN,
 } weft__os_thread_state;
 
-/* The state of a thread of this process, by its id. It takes a few microseconds, and takes no lock
- * and allocates nothing. On Linux it opens a descriptor for that time. */
+/* On a thread that does nothing else: lets it call weft__os_thread_state_of without the host
+ * noticing, or gives false. On Linux the thread gets an empty descriptor table of its own. */
+bool weft__os_thread_prepare_to_inspect(void);
+
+/* The state of a thread of this process, by its id. It takes a few microseconds. */
 weft__os_thread_state weft__os_thread_state_of(int id);
 
 /* weft__os_once_run calls fn the first time only, and other callers wait until fn has returned. The

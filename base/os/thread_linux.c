@@ -6,6 +6,7 @@
 #include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/close_range.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -171,8 +172,12 @@ uint64_t weft__os_cpu_time(int clock) {
     return (uint64_t)used.tv_sec * 1000000000 + (uint64_t)used.tv_nsec;
 }
 
+bool weft__os_thread_prepare_to_inspect(void) {
+    return syscall(SYS_close_range, 0U, ~0U, CLOSE_RANGE_UNSHARE) == 0;
+}
+
 /* The file reads "ID (NAME) STATE ...", and the name may itself contain brackets. These are bare
- * system calls, or ThreadSanitizer would take them for a race with the host's use of the number. */
+ * system calls, because ThreadSanitizer would take the number for one of the host's. */
 weft__os_thread_state weft__os_thread_state_of(int id) {
     char path[48], text[48] = "";
     snprintf(path, sizeof path, "/proc/self/task/%d/stat", id);

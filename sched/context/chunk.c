@@ -34,11 +34,11 @@ enum { SMALLEST_PAGE = 4096, RECORD_BLOCK = 2 << 20 };
 static_assert(sizeof(chunk) <= SMALLEST_PAGE, "a chunk's record fits in a page");
 
 /* A free page that lists other free pages, so that those need no memory. */
-typedef struct trunk {
-    struct trunk *next;
+typedef struct free_page_list {
+    struct free_page_list *next;
     size_t count;
     void *pages[SMALLEST_PAGE / sizeof(void *) - 2];
-} trunk;
+} free_page_list;
 
 static struct {
     weft__spin lock;
@@ -52,7 +52,7 @@ static struct {
 
     /* Pages for chunks' records. They stay mapped, because a dump may read a stack's record late.
      */
-    trunk *free_pages;
+    free_page_list *free_pages;
     char *block, *block_end;
 
     weft__page_range spare; /* mapped for later chunks; see map_space */
@@ -82,7 +82,7 @@ static void move_to(chunk *self, weft__list *list) {
 static chunk *new_record(void) {
     void *page = NULL;
     weft__spin_lock(&pool.lock);
-    trunk *first = pool.free_pages;
+    free_page_list *first = pool.free_pages;
     if (first && first->count > 0) {
         page = first->pages[--first->count];
     } else if (first) {
@@ -102,11 +102,11 @@ static chunk *new_record(void) {
 static void free_record(chunk *self) {
     weft__pages_discard(self, weft__page_size());
     weft__spin_lock(&pool.lock);
-    trunk *first = pool.free_pages;
+    free_page_list *first = pool.free_pages;
     if (first && first->count < sizeof first->pages / sizeof *first->pages) {
         first->pages[first->count++] = self;
     } else {
-        pool.free_pages = (trunk *)self;
+        pool.free_pages = (free_page_list *)self;
         pool.free_pages->next = first;
         pool.free_pages->count = 0;
     }

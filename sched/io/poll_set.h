@@ -45,5 +45,5 @@ typedef struct weft__poll_result {
 } weft__poll_result;
 
 /* Sleeps until one of the sets has a report, the event is signaled, or that many milliseconds have
- * passed, unless they are -1. It may also return early. Sets that are -1 are skipped. */
+ * passed. It may also return early. Sets that are -1 are skipped. */
 weft__poll_result weft__poll_sets_wait(const int *sets, int count, int event, int milliseconds);

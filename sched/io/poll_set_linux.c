@@ -98,7 +98,7 @@ weft__poll_result weft__poll_sets_wait(const int *sets, int count, int event, in
         entries[index] = (struct pollfd){sets[index], POLLIN};
     entries[count] = (struct pollfd){event, POLLIN};
     struct timespec timeout = {milliseconds / 1000, milliseconds % 1000 * 1000000L};
-    int found = call(SYS_ppoll, (long)entries, count + 1, milliseconds < 0 ? 0 : (long)&timeout, 0);
+    int found = call(SYS_ppoll, (long)entries, count + 1, (long)&timeout, 0);
     weft__poll_result result = {.timed_out = found == 0};
     for (int index = 0; index < count; index++)
         if (entries[index].revents) result.ready |= 1U << index;

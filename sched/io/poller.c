@@ -2,7 +2,8 @@
  *
  * Workers poll for themselves. A worker polls without blocking when its queues are empty, and now
  * and then when they are not. A worker that goes idle sleeps in the poller, as its attendant, so
- * the thread that an event wakes is the one that runs the task.
+ * the thread that an event wakes is the one that runs the task. That is the leader/followers
+ * pattern.
  *
  * The poller's own thread is the attendant only when no worker will do: for a plain thread or a
  * pinned task, while all workers are too busy to poll, and after WORKER_ATTENDS_MS without an
@@ -31,6 +32,13 @@
 
 enum {
     WORKER_ATTENDS_MS = 50,
+
+    /* If the host closes Weft's descriptors and reuses their numbers, the thread would go on
+     * waiting for the wrong files. So it checks on them, at intervals that grow between these two.
+     */
+    FIRST_CHECK_MS = 1000,
+    LAST_CHECK_MS = 64000,
+
     NEGLECTED_TICKS = 1500000, /* how long a shard may go unpolled before the thread takes over */
     RETRY_NS = 10000000,
     DISTANT_DEADLINE_NS =
@@ -90,10 +98,25 @@ static bool workers_will_poll(void) {
     return weft__cores_searched() || weft__queues_first_level() == WEFT__LEVEL_WOKEN;
 }
 
-/* The thread is not attached. If the host closes the wake event, the thread may sleep here for
- * ever, or wake after another thread has replaced it. */
+/* On the thread, after one wait. */
+static void poll_as_thread(weft__poll_result result) {
+    for (int index = 0; index < weft__shard_count; index++)
+        if (result.timed_out || result.ready & 1U << index) weft__shard_poll(&weft__shards[index]);
+    if (result.ready && workers_will_poll()) {
+        leave_to(THE_THREAD, NOBODY);
+        weft__chaos();
+        weft__monitor_arm(WEFT__LEVEL_WOKEN);
+    } else if (result.timed_out && weft__occupied_shards == 0) {
+        leave_to(THE_THREAD, NOBODY);
+        if (weft__occupied_shards != 0) appoint_thread(); /* for a watcher that saw it attending */
+    }
+}
+
+/* The thread is not attached. If the host closes the wake event, the thread may wake only after
+ * another has replaced it. */
 static void run_thread(void *arg) {
     unsigned generation = (unsigned)(uintptr_t)arg;
+    int check_after = FIRST_CHECK_MS;
     weft__topology_unbind();
     for (uint32_t seen = thread_signals; generation == thread_generation; seen = thread_signals) {
         if (attendant != THE_THREAD) {
@@ -101,19 +124,16 @@ static void run_thread(void *arg) {
             continue;
         }
         confirm_all();
-        weft__poll_result result = wait_for_sets(wake_event, -1);
+        weft__poll_result result = wait_for_sets(wake_event, check_after);
         if (generation != thread_generation) return;
         if (result.event_is_lost) {
             drop_all_sets(); /* the watchers try again, and so start a new thread */
             return;
         }
-        for (unsigned ready = result.ready; ready; ready &= ready - 1)
-            weft__shard_poll(&weft__shards[__builtin_ctz(ready)]);
-        if (result.ready && workers_will_poll()) {
-            leave_to(THE_THREAD, NOBODY);
-            weft__chaos();
-            weft__monitor_arm(WEFT__LEVEL_WOKEN);
-        }
+        check_after = !result.timed_out             ? FIRST_CHECK_MS
+                      : check_after < LAST_CHECK_MS ? 8 * check_after
+                                                    : LAST_CHECK_MS;
+        poll_as_thread(result);
     }
 }
 

@@ -54,7 +54,7 @@ __attribute__((noinline)) int weft__thread_attach(weft__task_kind kind) {
         return weft_fail(WEFT_ENOMEM, "the process has no thread-specific key left");
     weft__thread *thread = weft__thread_claim();
     if (!thread) return weft_fail(WEFT_ENOMEM, "out of memory for attaching a thread");
-    weft__trim_take_back_caches(thread);
+    weft__trim_reacquire_caches(thread);
     thread->is_worker = kind == WEFT__TASK_WORKER;
     thread->worker.is_hidden = false;
 
@@ -79,12 +79,13 @@ __attribute__((noinline)) void weft__thread_detach(weft__thread *thread) {
     weft__locals_destroy(own);
     weft__critical_begin(thread);
     weft__queue_flush_all(thread);
+    weft__thread_deactivate_if(thread, NULL);
     weft__relaxed_store_plain(&own->thread, NULL);
     own->stack = NULL;
     thread->task = NULL;
     thread->own = NULL;
     weft__task_table_give(&thread->task_cache, own);
-    weft__trim_lend_caches(thread);
+    weft__trim_release_caches(thread);
     weft__thread_release(thread);
 }
 

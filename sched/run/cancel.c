@@ -73,7 +73,7 @@ void weft_cancel(weft_task *task) {
     /* A plain thread, or the task that called fork() in a child, may be waiting while there is no
      * service thread to wake it. */
     if (task->kind != WEFT__TASK_THREAD && weft__process_generation == 0) return;
-    for (weft__thread *thread = weft__threads_in_use(); thread; thread = thread->next)
+    for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
         if (thread->own == task) weft__parker_signal(thread, WEFT__INTERRUPTED);
 }
 

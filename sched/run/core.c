@@ -13,9 +13,10 @@
 #include <string.h>
 #include <weft/runtime.h>
 
-/* The most cores that are lent in place of running tasks, for each real core. Woken tasks may use
- * more than batch work, so that they still run when the batch work has reached its limit. */
-enum { MOST_LENT_TO_BATCH = 4, MOST_LENT_TO_WOKEN = 6 };
+/* The most cores that are lent in place of running tasks, for each real core. Each level may use
+ * one more than the next, so it still gets a core when the next has reached its limit. */
+static const int MOST_LENT[] = {
+    [WEFT__LEVEL_WOKEN] = 6, [WEFT__LEVEL_BUSY] = 5, [WEFT__LEVEL_NEW] = 4};
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): writers are kept on separate lines */
 static struct {
@@ -25,7 +26,7 @@ static struct {
     alignas(WEFT__CACHE_LINE) _Atomic int searching;
     alignas(WEFT__CACHE_LINE) weft__spin lock; /* guards the rest */
     weft__list idle;                           /* workers; the last to go idle is woken first */
-    weft__list queues[WEFT__LEVEL_BATCH + 1];  /* threads of pinned tasks that want a core */
+    weft__list queues[WEFT__LEVEL_BUSY + 1];   /* threads of pinned tasks that want a core */
     int loans[WEFT__LOAN_KINDS];               /* how many threads have a loan of each kind */
     bool closed;
     _Atomic unsigned alternation;
@@ -51,7 +52,7 @@ static inline int levels_within_limit(int taken) {
 int weft__core_levels(void) { return levels_within_limit(cores.taken); }
 
 bool weft__core_wanted(void) {
-    return cores.awaited || cores.taken > cores.limit[WEFT__LEVEL_BATCH];
+    return cores.awaited || cores.taken > cores.limit[WEFT__LEVEL_BUSY];
 }
 
 static weft__thread *thread_of(weft__link *link) {
@@ -154,9 +155,9 @@ static void share_free_cores(void) {
     if (weft__unlikely(cores.awaited)) {
         unsigned turn = cores.alternation++ % 4;
         if (turn % 2) recheck_queues();
-        if (turn == 0) serve_pinned(WEFT__LEVEL_BATCH);
+        if (turn == 0) serve_pinned(WEFT__LEVEL_BUSY);
         serve_pinned(WEFT__LEVEL_WOKEN);
-        serve_pinned(WEFT__LEVEL_BATCH);
+        serve_pinned(WEFT__LEVEL_BUSY);
     }
     recheck_queues();
 }
@@ -164,17 +165,34 @@ static void share_free_cores(void) {
 static int at_most(int value, int most) { return value < most ? value : most; }
 
 /* With the lock held. Work that has not started may not use the last sixteenth of max_threads,
- * because a woken task may be the one that all the blocked tasks are waiting for. */
-static void set_limits(void) {
+ * because a task that has started may be the one that all the blocked tasks are waiting for. True
+ * if that is what holds new tasks back. */
+static bool set_limits(void) {
     int count = cores.count, threads = (int)weft__max_threads.value;
-    int blocked = count > 0 ? cores.loans[WEFT__LOAN_ANY] : 0;
-    int displaced = cores.loans[WEFT__LOAN_BATCH], busy = displaced + cores.loans[WEFT__LOAN_WOKEN];
-    int most = threads - threads / 16 > count ? threads - threads / 16 : count;
-    int base = count + blocked;
-    cores.limit[WEFT__LEVEL_WOKEN] = base + at_most(busy, MOST_LENT_TO_WOKEN * count);
-    cores.limit[WEFT__LEVEL_BATCH] =
-        at_most(base + at_most(displaced, MOST_LENT_TO_BATCH * count), most);
-    cores.limit[WEFT__LEVEL_OFFER] = at_most(base, most);
+    int base = count > 0 ? count + cores.loans[WEFT__LOAN_ANY] : 0;
+    int for_batch = cores.loans[WEFT__LOAN_BATCH];
+    int for_woken = for_batch + cores.loans[WEFT__LOAN_WOKEN];
+    int most = threads - threads / 16 - weft__workers_locked();
+    if (most < count) most = count;
+    int limits[WEFT__LEVELS] = {
+        base + at_most(for_woken, MOST_LENT[WEFT__LEVEL_WOKEN] * count),
+        base + at_most(for_batch, MOST_LENT[WEFT__LEVEL_BUSY] * count),
+        at_most(base + at_most(for_batch, MOST_LENT[WEFT__LEVEL_NEW] * count), most),
+        at_most(base, most),
+    };
+    for (int level = 0; level < WEFT__LEVELS; level++)
+        if (cores.limit[level] != limits[level]) cores.limit[level] = limits[level];
+    return base > most;
+}
+
+bool weft__cores_update_limits(void) {
+    weft__spin_lock(&cores.lock);
+    int before = cores.limit[WEFT__LEVEL_NEW];
+    bool lacks_threads = set_limits();
+    bool has_risen = cores.limit[WEFT__LEVEL_NEW] > before;
+    weft__spin_unlock(&cores.lock);
+    if (has_risen) share_free_cores();
+    return lacks_threads;
 }
 
 void weft__cores_set(int count) {
@@ -197,6 +215,7 @@ void weft__core_set_loan(weft__thread *thread, weft__loan loan) {
     weft__check(before == WEFT__LOAN_NONE || cores.loans[before] >= 0);
     set_limits();
     weft__spin_unlock(&cores.lock);
+    if (before == WEFT__LOAN_ANY) weft__thread_activate(thread);
     if (loan > before)
         share_free_cores();
     else if (loan < before)
@@ -205,7 +224,7 @@ void weft__core_set_loan(weft__thread *thread, weft__loan loan) {
 
 void weft__core_seize(weft__thread *thread) {
     weft__check(!thread->core.is_held);
-    weft__relaxed_store(&thread->core.is_held, true);
+    weft__core_hold(thread);
     cores.taken++;
 }
 
@@ -255,7 +274,7 @@ void weft__core_park(weft__thread *thread) {
 void weft__core_regain(weft__thread *thread) {
     weft__core_unpark(thread, true);
     weft__core_park(thread);
-    weft__relaxed_store(&thread->core.is_held, true);
+    weft__core_hold(thread);
 }
 
 /* ---- Searching and idle workers. ---- */
@@ -298,8 +317,10 @@ bool weft__core_go_idle(weft__thread *worker) {
     } else {
         recheck_queues();
     }
-    weft__relaxed_store(&worker->core.is_held, !closed && sleep_while_idle(worker));
-    if (!worker->core.is_held && weft__poller_is_unattended()) weft__monitor_arm(WEFT__LEVEL_WOKEN);
+    if (!closed && sleep_while_idle(worker))
+        weft__core_hold(worker);
+    else if (weft__poller_is_unattended())
+        weft__monitor_arm(WEFT__LEVEL_WOKEN);
     return worker->core.is_held;
 }
 

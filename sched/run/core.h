@@ -37,9 +37,19 @@ void weft__cores_notify(weft__level level);
  * so the number of thieves doubles in each round. */
 void weft__cores_recruit(void);
 
+/* Records that the thread has the core that it was woken with. */
+static inline void weft__core_hold(weft__thread *thread) {
+    thread->core.is_held = true;
+    weft__thread_activate(thread);
+}
+
 /* Takes a core even if none is free. */
 void weft__core_seize(weft__thread *thread);
 void weft__core_release(weft__thread *thread);
+
+/* From the monitor: applies a change of max_threads, or of the number of pinned workers. True if
+ * blocked tasks have taken all the threads that new tasks may use. */
+bool weft__cores_update_limits(void);
 
 /* From the monitor: frees the core of a thread that is in a blocking region. */
 void weft__core_reclaim(void);
@@ -67,7 +77,7 @@ void weft__core_regain(weft__thread *thread);
 int weft__core_levels(void);
 
 /* Whether a task that can give way should do so: a pinned task queues for a core, or more cores are
- * taken than the limit for batch work. */
+ * taken than the limit for busy tasks. */
 bool weft__core_wanted(void);
 
 void weft__core_search_begin(void);

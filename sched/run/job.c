@@ -28,8 +28,11 @@ int weft__parallel_begin(weft_task *self) {
     }
     self->jobs.open = open + 1; /* seq_cst, so that a shutdown cannot miss it */
     int error = weft__subsystem_start(&weft__host_work);
-    if (!error) weft__core_seize(self->thread);
-    return error;
+    if (error) return error;
+    weft__critical_begin(self->thread);
+    weft__core_seize(self->thread);
+    weft__critical_end_no_poll(self->thread);
+    return 0;
 }
 
 /* The spin ends early if the core is needed: by a pinned task, or for queued work that no searching

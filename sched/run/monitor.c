@@ -1,10 +1,12 @@
 /* The monitor's tick. monitor.h lists its duties, and says how time slices work. */
 #include "sched/run/monitor.h"
 #include "base/runtime/check.h"
+#include "base/runtime/log.h"
 #include "sched/run/core.h"
 #include "sched/run/parker.h"
 #include "sched/run/queue.h"
 #include "sched/run/service.h"
+#include "sched/thread/inspector.h"
 #include "sched/thread/world.h"
 #include <weft/runtime.h>
 
@@ -24,6 +26,7 @@ void weft__monitor_block_begin(weft__thread *thread) {
     thread->monitor.is_in_region = true;
     weft__slice_end(thread, thread->task);
     thread->monitor.blocked_at = weft_now();
+    weft__thread_activate(thread);
     weft__monitor_arm(WEFT__LEVEL_WOKEN);
 }
 
@@ -31,7 +34,8 @@ bool weft__monitor_block_end(weft__thread *thread) {
     weft__chaos();
     bool kept = atomic_exchange(&thread->monitor.blocked_at, 0) != 0;
     weft__relaxed_store(&thread->core.is_held, kept);
-    weft__relaxed_store(&thread->monitor.is_in_region, false);
+    thread->monitor.is_in_region = false;
+    weft__thread_activate(thread);
     return kept;
 }
 
@@ -65,7 +69,7 @@ static bool queue_stale_run_next(weft__thread *thread) {
 enum {
     BUSY_AFTER = 250 * MICROSECOND, /* of processor time */
     SLICE = 10 * MILLISECOND,
-    RESAMPLE_AFTER = 20 * MILLISECOND, /* a thread that holds up no task any more */
+    RESAMPLE_AFTER = 20 * MILLISECOND, /* between samples, once a loan covers batch work */
     BLOCKED_AFTER = 300 * MICROSECOND, /* so that a briefly contended lock adds no threads */
     STALLED_SHARE = 16, /* a thread that used less than 1/16 of the time may be blocked */
 
@@ -89,27 +93,33 @@ void weft__slice_end_loan(weft__thread *thread, weft_task *task) {
         uint64_t now = weft_now(), length = now - thread->monitor.slice_began;
         task->work.busy_until = coarse(now + BUSY_FACTOR * length) | 1; /* never 0 */
     }
-    thread->fairness.until_clock = 0; /* a long slice counts as many scheduler ticks */
+    thread->fairness.until_clock = 0; /* a long slice counts as many choices */
     weft__core_set_loan(thread, WEFT__LOAN_NONE);
 }
 
 weft__level weft__level_of_busy_task(weft_task *task) {
-    if ((int32_t)(task->work.busy_until - coarse(weft_now())) > 0) return WEFT__LEVEL_BATCH;
+    if ((int32_t)(task->work.busy_until - coarse(weft_now())) > 0) return WEFT__LEVEL_BUSY;
     task->work.busy_until = 0;
     return WEFT__LEVEL_WOKEN;
 }
+
+static void tick(void);
+static weft__alarm tick_alarm = {tick};
+
+static void tick_now(void) { weft__alarm_advance(&tick_alarm, weft_now()); }
 
 /* For a thread that has hardly run since the last sample. It may only be waiting for a processor,
  * and more threads would then make things worse. A thread in the SAFE state waits for the runtime
  * itself, such as for a collection or the GPU's driver, and any other task would soon wait there
  * too. */
-static bool is_blocked(const weft__thread *thread, uint64_t stalled_for) {
+static bool is_blocked(weft__thread *thread, uint64_t stalled_for, bool has_run) {
     if (!weft__detect_blocking.value)
         return stalled_for >= DEADLOCKED_AFTER && weft__cores_awaited();
     if (thread->world.state != WEFT__RUNNING) return stalled_for >= DEADLOCKED_AFTER;
-    if (thread->core.loan == WEFT__LOAN_ANY) return true;
-    if (stalled_for < BLOCKED_AFTER) return false;
-    weft__os_thread_state state = weft__os_thread_state_of(thread->os.id);
+    bool was_blocked = thread->core.loan == WEFT__LOAN_ANY;
+    if ((was_blocked && !has_run) || stalled_for < BLOCKED_AFTER) return was_blocked;
+    weft__os_thread_state state;
+    if (!weft__inspect(thread, &state, tick_now)) return was_blocked;
     return state == WEFT__THREAD_ASLEEP ||
            (state == WEFT__THREAD_STATE_UNKNOWN && stalled_for >= SURELY_BLOCKED);
 }
@@ -120,10 +130,14 @@ static weft__loan sample(weft__thread *thread, uint64_t now, bool batch_work_wai
     uint64_t cpu_time = weft__os_cpu_time(thread->os.cpu_clock);
     if (cpu_time == 0) return WEFT__LOAN_NONE; /* the thread has just exited */
     bool is_stalled = cpu_time - seen->cpu_time < (now - seen->sampled_at) / STALLED_SHARE;
+    bool has_run = cpu_time != seen->cpu_time;
     seen->cpu_time = cpu_time;
     seen->sampled_at = now;
-    if (!is_stalled) seen->ran_at = now;
-    if (is_stalled && is_blocked(thread, now - seen->ran_at)) return WEFT__LOAN_ANY;
+    if (!is_stalled) {
+        seen->ran_at = now;
+        weft__inspection_discard(thread);
+    }
+    if (is_stalled && is_blocked(thread, now - seen->ran_at, has_run)) return WEFT__LOAN_ANY;
     if (!weft__time_slices.value) return WEFT__LOAN_NONE;
     bool has_expired = now - seen->slice_began >= SLICE;
     if (cpu_time - seen->first_cpu_time < BUSY_AFTER && !(has_expired && is_stalled))
@@ -134,6 +148,7 @@ static weft__loan sample(weft__thread *thread, uint64_t now, bool batch_work_wai
 
 static void note_new_slice(weft__thread *thread, unsigned slices, uint64_t now) {
     weft__thread_monitor *seen = &thread->monitor;
+    weft__inspection_discard(thread);
     seen->slices = slices;
     seen->sampled_at = seen->ran_at = now;
     seen->slice_began = now;
@@ -162,12 +177,9 @@ static weft__loan check_slice(weft__thread *thread, uint64_t now, bool batch_wor
  */
 
 enum { SHORTEST_INTERVAL = 50 * MICROSECOND };
-static const unsigned LONGEST_INTERVAL[WEFT__LEVELS] = {500 * MICROSECOND, MILLISECOND,
+static const unsigned LONGEST_INTERVAL[WEFT__LEVELS] = {500 * MICROSECOND, MILLISECOND, MILLISECOND,
                                                         4 * MILLISECOND};
 
-static void tick(void);
-
-static weft__alarm tick_alarm = {tick};
 _Atomic int weft__monitor_armed_for = WEFT__LEVELS;
 static _Atomic unsigned interval;
 static _Atomic uint64_t ticked_at;
@@ -186,24 +198,68 @@ void weft__monitor_arm_slowly(weft__level level) {
 /* A bit for each level at which something waits for a core. */
 static unsigned find_waiting(void) { return weft__queues_waiting() | weft__cores_awaited(); }
 
+static bool has_batch_work(unsigned waiting) {
+    return waiting & (1U << WEFT__LEVEL_BUSY | 1U << WEFT__LEVEL_NEW);
+}
+
+/* Whether the thread needs no visit from a tick or a thief, until it next does something. */
+static bool is_dormant(weft__thread *thread) {
+    bool has_lost_core = thread->monitor.is_in_region ? thread->monitor.blocked_at == 0
+                                                      : thread->core.loan == WEFT__LOAN_ANY;
+    return (has_lost_core || !thread->core.is_held) && !thread->run_next.task &&
+           !weft__queue_has_own_work(thread);
+}
+
+/* A blocked thread is dormant, and may begin to compute without telling. So each tick also samples
+ * those among the next few of all records. */
+static void check_some_blocked(uint64_t now, unsigned waiting) {
+    enum { AT_ONCE = 16 };
+    static weft__thread *next;
+    if (!next) next = weft__threads();
+    for (int count = 0; next && count < AT_ONCE; count++, next = next->next)
+        if (!next->is_active && next->core.loan) check_slice(next, now, has_batch_work(waiting));
+}
+
 /* Returns whether it did something that work was waiting for. */
 static bool check_thread(weft__thread *thread, uint64_t now, unsigned waiting) {
     bool acted = reclaim_from_region(thread, now);
-    /* A stopped thread looks blocked, and the stopper looks busy. */
-    if (waiting && !weft__world_is_pausing()) {
-        weft__loan loan = check_slice(thread, now, waiting & 1U << WEFT__LEVEL_BATCH);
+    if (waiting) {
+        weft__loan loan = check_slice(thread, now, has_batch_work(waiting));
         acted |= loan == WEFT__LOAN_ANY || (loan && waiting & 1U << WEFT__LEVEL_WOKEN);
     }
-    return queue_stale_run_next(thread) || acted;
+    acted |= queue_stale_run_next(thread);
+    if (is_dormant(thread)) weft__thread_deactivate_if(thread, is_dormant);
+    return acted;
+}
+
+static void warn_if_lasting(bool lacks_threads, uint64_t now) {
+    enum { SECONDS = 10 };
+    static uint64_t warn_at; /* 0 while there are enough threads */
+    if (!lacks_threads) {
+        warn_at = 0;
+    } else if (warn_at == 0) {
+        warn_at = now + SECONDS * UINT64_C(1000) * MILLISECOND;
+    } else if (now >= warn_at) {
+        warn_at = WEFT_FOREVER;
+        weft__log(WEFT__LOG_WARNING,
+                  "new tasks have waited %d s for a thread: other tasks are blocked in system "
+                  "calls, and max_threads allows no more",
+                  SECONDS);
+    }
 }
 
 /* The monitor is disarmed before the final check for work. So a thread that adds work after that
  * check finds it disarmed, and arms it again. */
 static void tick(void) {
     uint64_t now = weft_now();
-    unsigned waiting = find_waiting();
+    /* No slice is judged in a pause: a stopped thread looks blocked, and the stopper looks busy. */
+    unsigned waiting = weft__world_is_pausing() ? 0 : find_waiting();
     bool acted = false;
-    for (weft__thread *thread = weft__threads_in_use(); thread; thread = thread->next)
+    if (waiting) {
+        warn_if_lasting(weft__cores_update_limits(), now);
+        check_some_blocked(now, waiting);
+    }
+    for (weft__thread *thread = weft__active_threads; thread; thread = thread->next_active)
         acted |= check_thread(thread, now, waiting);
     if (weft__poller_is_unattended()) weft__the_poller->check();
     if (acted)
@@ -216,7 +272,7 @@ static void tick(void) {
     weft__chaos();
     waiting = find_waiting();
     if (weft__poller_is_unattended()) waiting |= 1U << WEFT__LEVEL_WOKEN;
-    for (weft__thread *thread = weft__threads_in_use(); thread; thread = thread->next)
+    for (weft__thread *thread = weft__active_threads; thread; thread = thread->next_active)
         if (thread->monitor.blocked_at) waiting |= 1U << WEFT__LEVEL_WOKEN;
     if (waiting) weft__monitor_arm(__builtin_ctz(waiting));
 }

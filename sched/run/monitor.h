@@ -55,9 +55,10 @@ static inline bool weft__slice_has_expired(const weft__thread *thread) {
     return weft__relaxed_load(&thread->core.loan) == WEFT__LOAN_BATCH;
 }
 
+/* Also clears `busy_until` if that time has passed. */
 weft__level weft__level_of_busy_task(weft_task *task);
 
-/* For the waker of a task. A task that has kept a processor busy lately is batch work. */
+/* For the waker of a task. A task that has kept a processor busy lately is no longer urgent. */
 static inline weft__level weft__level_at_wake(weft_task *task) {
     return weft__unlikely(task->work.busy_until) ? weft__level_of_busy_task(task)
                                                  : WEFT__LEVEL_WOKEN;

@@ -63,9 +63,9 @@ static void sleep_safely(void *arg) {
 
 static uint32_t park(weft__thread *thread, uint64_t deadline, bool may_poll) {
     sleeper self = {&thread->core.parker, deadline, may_poll};
-    weft__trim_lend_caches(thread);
+    weft__trim_release_caches(thread);
     weft__run_safe(sleep_safely, &self);
-    weft__trim_take_back_caches(thread);
+    weft__trim_reacquire_caches(thread);
     return self.reasons;
 }
 

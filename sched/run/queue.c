@@ -11,14 +11,16 @@
 #include "sched/run/timeline.h"
 #include "sched/thread/topology.h"
 
-/* Most are counted in scheduler ticks, which are a worker's choices of work. */
+/* These count a worker's choices of work. */
 enum {
     RUN_NEXT_IN_A_ROW = 3,
-    WOKEN_IN_A_ROW = 7,     /* from the worker's own deque, before a batch task goes first */
-    SHARED_EVERY = 4,       /* so that the shared queues are served */
-    CLOCK_EVERY = 61,       /* between readings of the clock, and between polls for I/O */
-    OLDEST_EVERY = 1000000, /* processor ticks; nothing starves at the top of a deque */
+    WOKEN_IN_A_ROW = 7, /* from the worker's own deque, before a new task goes first */
+    SHARED_EVERY = 4,   /* so that the shared queues are served */
+    CLOCK_EVERY = 61,   /* between readings of the clock, and between polls for I/O */
 };
+
+/* How often a worker takes the oldest work, so that nothing starves at the top of a deque. */
+enum { OLDEST_EVERY_TICKS = 1000000 };
 
 typedef struct fifo {
     alignas(WEFT__CACHE_LINE) atomic_bool filled;
@@ -68,6 +70,8 @@ void weft__queue_push(weft__thread *thread, weft__runnable *work, weft__level le
         append(&interactive, work);
     else if (!thread || !weft__deque_push(&thread->deques[level], work))
         append(&shared[level], work);
+    else
+        weft__thread_activate(thread);
     weft__cores_notify(level);
 }
 
@@ -95,6 +99,7 @@ void weft__queue_push_run_next(weft__thread *worker, weft_task *task) {
     task->work.level = WEFT__LEVEL_WOKEN;
     weft__relaxed_store(&worker->run_next.seen_at, 0);
     weft_task *displaced = atomic_exchange(&worker->run_next.task, task);
+    weft__thread_activate(worker);
     if (displaced) weft__queue_push(worker, &displaced->work, WEFT__LEVEL_WOKEN);
     weft__monitor_arm(WEFT__LEVEL_WOKEN);
 }
@@ -123,7 +128,7 @@ void weft__queue_flush_all(weft__thread *thread) {
 void weft__queue_promote_offer(weft__thread *thread, weft__runnable *offer) {
     weft__runnable *newest = weft__deque_pop(&thread->deques[WEFT__LEVEL_OFFER]);
     if (newest)
-        weft__queue_push(thread, newest, newest == offer ? WEFT__LEVEL_BATCH : WEFT__LEVEL_OFFER);
+        weft__queue_push(thread, newest, newest == offer ? WEFT__LEVEL_BUSY : WEFT__LEVEL_OFFER);
 }
 
 /* ---- Stealing. ---- */
@@ -137,11 +142,6 @@ weft_task *weft__queue_steal_run_next(weft__thread *victim) {
     return seen != 0 && now - seen > WEFT__RUN_NEXT_STEAL_DELAY ? take_run_next(victim) : NULL;
 }
 
-/* The list is walked as a ring, from the thread after the thief, which spreads thieves out. */
-static weft__thread *after(const weft__thread *thread) {
-    return thread->next ? thread->next : weft__threads_in_use();
-}
-
 /* Records a steal in the trace. An offer may have no work left behind it, so job.c records
  * those. */
 static weft__runnable *note_steal(const weft__thread *victim, weft__runnable *work) {
@@ -150,8 +150,8 @@ static weft__runnable *note_steal(const weft__thread *victim, weft__runnable *wo
     return work;
 }
 
-/* The first of the thread's deques that is worth a look. Skipping two of them makes a search, and
- * so the start of a short loop, quicker. */
+/* The first of the thread's deques that is worth a look. Skipping those of tasks makes a search,
+ * and so the start of a short loop, quicker. */
 static inline int first_deque(const weft__thread *thread) {
     return thread->may_have_tasks ? WEFT__LEVEL_WOKEN : WEFT__LEVEL_OFFER;
 }
@@ -166,6 +166,18 @@ static weft__runnable *steal_from(weft__thread *victim, int levels) {
     return task ? &task->work : NULL;
 }
 
+/* Tries the threads within the radius, from `victim` up to the thief or the end of the list. */
+static weft__runnable *steal_along(weft__thread *victim, const weft__thread *thief, int radius,
+                                   int levels) {
+    int here = weft__relaxed_load(&thief->place);
+    for (; victim && victim != thief; victim = victim->next_active) {
+        if (weft__topology_distance(here, weft__relaxed_load(&victim->place)) > radius) continue;
+        weft__runnable *work = steal_from(victim, levels);
+        if (work) return note_steal(victim, work);
+    }
+    return NULL;
+}
+
 weft__runnable *weft__queue_steal(weft__thread *thief, int levels) {
     if (weft__relaxed_load(&thief->may_have_tasks) && !weft__queue_has_own_work(thief))
         thief->may_have_tasks = false;
@@ -173,29 +185,27 @@ weft__runnable *weft__queue_steal(weft__thread *thief, int levels) {
     if (weft__relaxed_load(&thief->place) != here) weft__relaxed_store(&thief->place, here);
     thief->stack_cache.node = weft__topology_node(here);
     for (int radius = weft__topology_nearest(); radius <= WEFT__FARTHEST; radius++) {
-        for (weft__thread *victim = after(thief); victim != thief; victim = after(victim)) {
-            if (weft__topology_distance(here, weft__relaxed_load(&victim->place)) > radius)
-                continue;
-            weft__runnable *work = steal_from(victim, levels);
-            if (work) return note_steal(victim, work);
-        }
+        /* Each thief starts with the thread after itself, which spreads thieves out. */
+        weft__runnable *work = steal_along(thief->next_active, thief, radius, levels);
+        if (!work) work = steal_along(weft__active_threads, thief, radius, levels);
+        if (work) return work;
     }
     return NULL;
 }
 
 /* ---- Choosing a worker's next work. ---- */
 
-/* At most once in OLDEST_EVERY: a task that is stuck in some worker's run-next slot, or else the
- * oldest work of a random non-empty deque, which may be the worker's own. Offers in the shared
+/* At most once in OLDEST_EVERY_TICKS: a task that is stuck in some worker's run-next slot, or else
+ * the oldest work of a random non-empty deque, which may be the worker's own. Offers in the shared
  * queue get their chance here too. */
 static weft__runnable *take_oldest(weft__thread *worker, int levels) {
     uint64_t now = weft__cpu_ticks();
-    if (now - worker->fairness.oldest_taken_at < OLDEST_EVERY) return NULL;
+    if (now - worker->fairness.oldest_taken_at < OLDEST_EVERY_TICKS) return NULL;
     worker->fairness.oldest_taken_at = now;
     weft__thread *victim = worker;
     int picked = 0;
     uint64_t candidates = 0;
-    for (weft__thread *thread = weft__threads_in_use(); thread; thread = thread->next) {
+    for (weft__thread *thread = weft__active_threads; thread; thread = thread->next_active) {
         weft_task *stale = weft__queue_steal_run_next(thread);
         if (stale) return note_steal(thread, &stale->work);
         for (int level = 0; level < levels; level++) {
@@ -219,44 +229,51 @@ __attribute__((noinline)) static weft__runnable *take_overlooked(weft__thread *w
     return take_oldest(worker, levels);
 }
 
-/* The two levels go first in turn. */
-static inline weft__runnable *take_shared(int levels, unsigned tick) {
-    weft__runnable *work = tick % (2 * SHARED_EVERY) == 0 && levels > WEFT__LEVEL_BATCH
-                               ? take_first(&shared[WEFT__LEVEL_BATCH])
-                               : NULL;
-    if (!work) work = take_first(&shared[WEFT__LEVEL_WOKEN]);
-    return work || levels == 1 ? work : take_first(&shared[WEFT__LEVEL_BATCH]);
+/* A task from the shared queues. The levels go first in turn. */
+static inline weft__runnable *take_shared(weft__thread *worker, int levels) {
+    if (!(shared[WEFT__LEVEL_WOKEN].filled || shared[WEFT__LEVEL_BUSY].filled ||
+          shared[WEFT__LEVEL_NEW].filled))
+        return NULL;
+    if (levels > WEFT__LEVEL_OFFER) levels = WEFT__LEVEL_OFFER;
+    unsigned first = worker->fairness.shared_turns++;
+    weft__runnable *work = NULL;
+    for (int step = 0; !work && step < levels; step++)
+        work = take_first(&shared[(first + step) % levels]);
+    return work;
 }
 
+/* The worker's own new tasks come before the shared busy ones, or tasks that yield to each other
+ * would keep those from starting. */
 static inline weft__runnable *take_queued(weft__thread *worker, int levels) {
     weft__deque *deques = worker->deques;
     weft__runnable *work = NULL;
     while (!work && !weft__deque_empty(&deques[WEFT__LEVEL_WOKEN])) {
-        if (++worker->fairness.woken_streak > WOKEN_IN_A_ROW && levels > WEFT__LEVEL_BATCH) {
+        if (++worker->fairness.woken_streak > WOKEN_IN_A_ROW && levels > WEFT__LEVEL_NEW) {
             worker->fairness.woken_streak = 0;
-            work = weft__deque_pop(&deques[WEFT__LEVEL_BATCH]);
+            work = weft__deque_pop(&deques[WEFT__LEVEL_NEW]);
         }
         if (!work) work = weft__deque_steal(&deques[WEFT__LEVEL_WOKEN]);
     }
     if (!work) work = take_first(&shared[WEFT__LEVEL_WOKEN]);
-    for (int level = WEFT__LEVEL_BATCH; !work && level < levels; level++) {
-        work = weft__deque_pop(&deques[level]);
-        if (!work) work = take_first(&shared[level]);
-    }
-    return work;
+    if (!work && levels > WEFT__LEVEL_BUSY) work = weft__deque_pop(&deques[WEFT__LEVEL_BUSY]);
+    if (!work && levels > WEFT__LEVEL_NEW) work = weft__deque_pop(&deques[WEFT__LEVEL_NEW]);
+    if (!work) work = take_shared(worker, levels);
+    if (work || levels <= WEFT__LEVEL_OFFER) return work;
+    work = weft__deque_pop(&deques[WEFT__LEVEL_OFFER]);
+    return work ? work : take_first(&shared[WEFT__LEVEL_OFFER]);
 }
 
-/* Interactive tasks come first, except on one scheduler tick in CLOCK_EVERY, so that they cannot
+/* Interactive tasks come first, except for one choice in CLOCK_EVERY, so that they cannot
  * starve the rest. */
 weft__runnable *weft__queue_take(weft__thread *worker, int levels) {
     weft__runnable *work = NULL;
-    unsigned tick = ++worker->fairness.ticks;
+    unsigned choice = ++worker->fairness.choices;
     if (weft__unlikely(worker->fairness.until_clock-- == 0)) {
         if ((work = take_overlooked(worker, levels))) return work;
     } else if ((work = take_first(&interactive))) {
         return work;
     }
-    if (tick % SHARED_EVERY == 0 && (work = take_shared(levels, tick))) return work;
+    if (choice % SHARED_EVERY == 0 && (work = take_shared(worker, levels))) return work;
     if (weft__relaxed_load(&worker->run_next.task) &&
         ++worker->fairness.run_next_streak > RUN_NEXT_IN_A_ROW) {
         worker->fairness.run_next_streak = 0;
@@ -283,8 +300,8 @@ static unsigned find_levels(unsigned enough) {
     unsigned found = interactive.filled;
     for (int level = 0; level < WEFT__LEVELS; level++)
         found |= (unsigned)shared[level].filled << level;
-    for (weft__thread *thread = weft__threads_in_use(); thread && !(found & enough);
-         thread = thread->next)
+    for (weft__thread *thread = weft__active_threads; thread && !(found & enough);
+         thread = thread->next_active)
         for (int level = first_deque(thread); level < WEFT__LEVELS; level++)
             if (!(found & 1U << level) && !weft__deque_empty(&thread->deques[level]))
                 found |= 1U << level;
@@ -297,7 +314,7 @@ int weft__queues_first_level(void) {
 
 unsigned weft__queues_waiting(void) {
     unsigned waiting = find_levels(0);
-    for (weft__thread *thread = weft__threads_in_use(); thread; thread = thread->next)
+    for (weft__thread *thread = weft__active_threads; thread; thread = thread->next_active)
         if (thread->run_next.task) waiting |= 1U << WEFT__LEVEL_WOKEN;
     return waiting;
 }

@@ -1,9 +1,9 @@
-/* The run queues. Work has one of three levels (weft__level), as in a multilevel feedback queue.
+/* The run queues. Work has one of four levels (weft__level), as in a multilevel feedback queue.
  * It waits in one of these places:
  *
  *  - a worker's run-next slot, for the task that the worker woke last;
  *  - a thread's deque for its level. Other workers steal the oldest entry. The owner takes the
- *    oldest woken task too, but the newest batch task or offer;
+ *    oldest woken task too, but the newest entry at the other levels;
  *  - the shared queue for its level, first in first out. It has the work of unattached threads,
  *    yielded tasks, and what a full deque cannot hold;
  *  - the interactive queue, also shared, which is served first and counts as the first level.
@@ -27,7 +27,8 @@ void weft__queue_flush_run_next(weft__thread *worker);
 /* Moves all of the thread's work to the shared queues, before the thread detaches. */
 void weft__queue_flush_all(weft__thread *thread);
 
-/* Makes the offer batch work, if it is the newest in the thread's deque of offers. */
+/* Moves the offer to the level of busy tasks, if it is the newest in the thread's deque of offers.
+ */
 void weft__queue_promote_offer(weft__thread *thread, weft__runnable *offer);
 
 /* The next work from the worker's own queues or the shared ones, or NULL. */

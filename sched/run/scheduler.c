@@ -6,6 +6,7 @@
 #include "sched/run/service.h"
 #include "sched/run/trim.h"
 #include "sched/run/worker.h"
+#include "sched/thread/inspector.h"
 #include "sched/thread/task_table.h"
 #include "sched/thread/topology.h"
 #include "sched/thread/world.h"
@@ -87,6 +88,7 @@ void weft__scheduler_trim_stacks(void) {
 static void stop(void) {
     set_cores(0);
     weft__service_stop();
+    weft__inspector_stop();
     weft__workers_stop();
     weft__trim_all();
 }

@@ -39,7 +39,7 @@ static bool begin_wait(weft_task *task, uint32_t state) {
 
 bool weft__suspend_commit(weft_task *task) {
     if (!begin_wait(task, SUSPENDED)) return false;
-    if (weft__unlikely(!task->wait.is_watched)) weft__trim_watch(task);
+    if (weft__unlikely(!task->wait.is_trim_candidate)) weft__trim_add_candidate(task);
     return true;
 }
 
@@ -65,8 +65,8 @@ void weft__wake(weft_task *task) {
     uint32_t was = atomic_exchange(&task->wait.state, WOKEN);
     if (was == SUSPENDED || was == MARKED) {
         /* The run-next slot is used only on a worker that can soon switch to the task. */
-        if (weft__level_at_wake(task) == WEFT__LEVEL_BATCH)
-            weft__queue_push(NULL, &task->work, WEFT__LEVEL_BATCH);
+        if (weft__level_at_wake(task) == WEFT__LEVEL_BUSY)
+            weft__queue_push(NULL, &task->work, WEFT__LEVEL_BUSY);
         else if (thread && thread->is_worker && weft__relaxed_load(&thread->core.is_held) &&
                  (thread->task == thread->own || !thread->task->calls.pins))
             weft__queue_push_run_next(thread, task);
@@ -92,7 +92,7 @@ static void block_thread(weft_task *self, uint64_t deadline) {
         weft__wake(self);
         weft__core_park(thread);
     }
-    weft__relaxed_store(&thread->core.is_held, had_core);
+    if (had_core) weft__core_hold(thread);
     weft__queue_count_interactive(self, 1);
     if (weft__tracing()) weft__timeline_unblock(self);
 }

@@ -36,6 +36,7 @@ weft_task *weft__task_new_record(weft__thread *thread, weft__task_kind kind) {
     weft__check(!task->thread && !task->state.locals && !task->cancel.parent);
     task->head.heap = NULL;
     task->work.is_interactive = task->work.is_internal = false;
+    task->work.busy_until = 0;
     task->host.followed = NULL;
     task->host.uses_own_stacks = false;
     weft__calls_reset(task);
@@ -178,7 +179,7 @@ int weft__task_prepare(weft_task *self, weft_task **prepared, void *(*fn)(void *
 void weft__task_launch(weft_task *self, weft_task *task, void *caller) {
     task->life.spawned_at = caller;
     weft__critical_begin(self->thread);
-    weft__queue_push(self->thread, &task->work, WEFT__LEVEL_BATCH);
+    weft__queue_push(self->thread, &task->work, WEFT__LEVEL_NEW);
     weft__critical_end(self->thread);
 }
 

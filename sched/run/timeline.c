@@ -1,7 +1,7 @@
 /* The events for slices, waits and steals. A slice is the time from a task's switch in to its
  * switch out.
  *
- * An event is recorded when it ends, from a start time kept in the worker's `slice_began` or the
+ * An event is recorded when it ends, from a start time kept in the worker's `switched_at` or the
  * task's `trace.wait_began`. If it began before the trace, that time is stale, and is clamped to
  * the trace's start. Slices and waits that are under way when the trace ends are found in the table
  * of tasks. */
@@ -52,7 +52,7 @@ uint64_t weft__span_end(const weft__event_type *type, uint64_t begin, int64_t fi
                         int64_t second) {
     const weft__thread *thread = weft__thread_self();
     weft__event event = {type, .begin = begin, .end = weft_now(), .numbers = {first, second}};
-    if (weft__relaxed_load(&thread->slice_began) <= begin) event.lane = weft__lane_of(thread);
+    if (weft__relaxed_load(&thread->switched_at) <= begin) event.lane = weft__lane_of(thread);
     weft__span_record(&event);
     return event.end;
 }
@@ -66,7 +66,7 @@ static void record_slice(const weft__thread *worker, const weft_task *task, uint
         return;
     bool is_thief = kind == WEFT__TASK_JOB;
     weft__event event = {is_thief ? &stolen_slice : &slice, weft__lane_of(worker),
-                         weft__relaxed_load(&worker->slice_began), end,
+                         weft__relaxed_load(&worker->switched_at), end,
                          .numbers = {(intptr_t)task}};
     weft__event_name_task(&event, task);
     if (!*event.text) event.detail = is_thief ? "stolen work" : "task";
@@ -76,7 +76,7 @@ static void record_slice(const weft__thread *worker, const weft_task *task, uint
 static uint64_t end_slice(weft__thread *worker) {
     uint64_t now = weft_now();
     record_slice(worker, worker->task, now);
-    weft__relaxed_store(&worker->slice_began, now);
+    weft__relaxed_store(&worker->switched_at, now);
     return now;
 }
 
@@ -106,7 +106,7 @@ void weft__timeline_switch(weft__thread *worker, const weft_task *next) {
 
 void weft__timeline_task_ends(weft__thread *worker) {
     if (worker->task->kind == WEFT__TASK_JOB)
-        weft__relaxed_store(&worker->slice_began, weft_now());
+        weft__relaxed_store(&worker->switched_at, weft_now());
     else
         end_slice(worker);
 }

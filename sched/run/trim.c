@@ -9,10 +9,10 @@
  * The first two need no clock: one trim marks a thread or a task and asks for another trim, and
  * that one acts if the mark is still there.
  *
- * Only watched tasks are looked at, so a task that goes on waiting costs nothing after its second
- * trim. A trim clears `wait.is_watched` and then reads the task's state. A suspension sets the
- * state and then reads `wait.is_watched`. All four are seq_cst, so either the trim sees the wait,
- * or the task is watched again. */
+ * Only candidates are looked at, so a task that goes on waiting costs nothing after its second
+ * trim. A trim clears `wait.is_trim_candidate` and then reads the task's state. A suspension sets
+ * the state and then reads `wait.is_trim_candidate`. All four are seq_cst, so either the trim sees
+ * the wait, or the task becomes a candidate again. */
 #include "sched/run/trim.h"
 #include "base/os/pages.h"
 #include "base/unwind/backtrace.h"
@@ -29,23 +29,23 @@ enum { STEP_NS = 150000, WAITERS_AT_ONCE = 32, STACK_BYTES_AT_ONCE = 8 << 20 };
 static struct {
     enum { NO_TRIM, CACHES, WAITERS, COOLING, CHUNKS, RECORDS } stage;
     weft__thread *next_thread;
-    weft__task_walk watched;
+    weft__task_walk candidates;
     char *last_window;
 } trim;
 
 /* ---- Threads' caches. ---- */
 
-/* The values of a thread's `cache_state`. The thread changes OWNED to LENT, and any state but
+/* The values of a thread's `cache_state`. The thread changes OWNED to RELEASED, and any state but
  * EMPTYING to OWNED. A trim makes the other changes. */
-enum { OWNED, LENT, LENT_AND_MARKED, EMPTYING };
+enum { OWNED, RELEASED, RELEASED_AND_MARKED, EMPTYING };
 
-void weft__trim_lend_caches(weft__thread *thread) {
+void weft__trim_release_caches(weft__thread *thread) {
     if (!thread->task_cache.first && !weft__stack_cache_is_used(&thread->stack_cache)) return;
-    thread->cache_state = LENT;
+    thread->cache_state = RELEASED;
     weft__ask_for_trim();
 }
 
-void weft__trim_take_back_caches(weft__thread *thread) {
+void weft__trim_reacquire_caches(weft__thread *thread) {
     unsigned round = 0;
     for (uint32_t state; (state = thread->cache_state) != OWNED; weft__spin_pause(&round))
         if (state != EMPTYING &&
@@ -70,8 +70,8 @@ static void empty_caches_if(weft__thread *thread, uint32_t state) {
 /* It also waits for the caches that another thread is emptying. */
 static void empty_lent_caches(void) {
     for (weft__thread *thread = weft__threads(); thread; thread = thread->next) {
-        empty_caches_if(thread, LENT);
-        empty_caches_if(thread, LENT_AND_MARKED);
+        empty_caches_if(thread, RELEASED);
+        empty_caches_if(thread, RELEASED_AND_MARKED);
         for (unsigned round = 0; thread->cache_state == EMPTYING;) weft__spin_pause(&round);
     }
 }
@@ -82,23 +82,23 @@ static bool trim_next_cache(void) {
     weft__thread *thread = trim.next_thread;
     if (!thread) return false;
     trim.next_thread = thread->next;
-    empty_caches_if(thread, LENT_AND_MARKED);
-    if (change_cache_state(thread, LENT, LENT_AND_MARKED)) weft__ask_for_trim();
+    empty_caches_if(thread, RELEASED_AND_MARKED);
+    if (change_cache_state(thread, RELEASED, RELEASED_AND_MARKED)) weft__ask_for_trim();
     return true;
 }
 
 /* ---- The stacks of tasks that have waited long. ---- */
 
-void weft__trim_watch(weft_task *task) {
-    task->wait.is_watched = true;
-    weft__task_table_watch(task, true);
+void weft__trim_add_candidate(weft_task *task) {
+    task->wait.is_trim_candidate = true;
+    weft__task_table_set_candidate(task, true);
     weft__ask_for_trim();
 }
 
 /* The flag is tested first, because a write would bring back the page of a discarded record. */
-static void unwatch(weft_task *task) {
-    weft__task_table_watch(task, false);
-    if (task->wait.is_watched) task->wait.is_watched = false;
+static void remove_candidate(weft_task *task) {
+    weft__task_table_set_candidate(task, false);
+    if (task->wait.is_trim_candidate) task->wait.is_trim_candidate = false;
 }
 
 /* The whole pages below a suspended stack's pointer, or an empty range if they may be in use. They
@@ -135,14 +135,14 @@ static bool trim_some_waiters(void) {
     weft_task *held[WAITERS_AT_ONCE], *task;
     size_t count = 0, seen = 0, bytes = 0;
     while (seen < WAITERS_AT_ONCE && bytes < STACK_BYTES_AT_ONCE &&
-           (task = weft__task_walk_next(&trim.watched))) {
+           (task = weft__task_walk_next(&trim.candidates))) {
         seen++;
-        unwatch(task);
+        remove_candidate(task);
         if (weft__suspend_hold(task)) {
             held[count++] = task;
             bytes += (size_t)(task->stack->high - task->stack->low);
         } else if (weft__suspend_mark(task)) {
-            weft__trim_watch(task);
+            weft__trim_add_candidate(task);
         }
     }
     discard_unused_parts(held, count);
@@ -180,7 +180,7 @@ bool weft__trim_step(void) {
     if (trim.stage == NO_TRIM) {
         trim.stage = CACHES;
         trim.next_thread = weft__threads();
-        trim.watched = weft__task_walk_begin(WEFT__TASKS_WATCHED);
+        trim.candidates = weft__task_walk_begin(WEFT__TASKS_TO_TRIM);
         trim.last_window = NULL;
     }
     for (uint64_t end = weft_now() + STEP_NS; trim.stage != NO_TRIM && weft_now() < end;)

@@ -14,11 +14,11 @@ void weft__trim_stacks(void);
 /* Trims the stacks and the task records now. The service thread must have ended. */
 void weft__trim_all(void);
 
-/* A thread lends its caches of stacks and records while it sleeps or is detached, so that a trim
- * can empty them. It must take them back before it uses them again. */
-void weft__trim_lend_caches(weft__thread *thread);
-void weft__trim_take_back_caches(weft__thread *thread);
+/* A thread releases its caches of stacks and records while it sleeps or is detached, so that a trim
+ * can empty them. It must reacquire them before it uses them again. */
+void weft__trim_release_caches(weft__thread *thread);
+void weft__trim_reacquire_caches(weft__thread *thread);
 
-/* For a task that has just been suspended while `wait.is_watched` was false: has the next trims
- * look at it. */
-void weft__trim_watch(weft_task *task);
+/* For a task that has just been suspended while `wait.is_trim_candidate` was false: has the next
+ * trims look at it. */
+void weft__trim_add_candidate(weft_task *task);

@@ -229,6 +229,7 @@ void weft__workers_stop(void) {
     count = 0;
 }
 
+int weft__workers_locked(void) { return locked; }
 int weft__workers_count(void) { return count; }
 weft__thread *weft__worker(int index) { return workers[index].thread; }
 

@@ -40,6 +40,7 @@ int weft__workers_dismiss_some(int from);
  * tasks, or can be started. With `no_error`, a failure does not set weft_last_error. */
 int weft__workers_lock_one(bool no_error);
 void weft__workers_unlock_one(void);
+int weft__workers_locked(void);
 
 int weft__workers_count(void);
 weft__thread *weft__worker(int index); /* NULL if there is none */

@@ -100,7 +100,7 @@ static weft_task *task_for(weft__thread *worker, weft__runnable *work) {
         if (!task) return NULL;
     }
     /* A thief has taken its work by now, and its owner will wait for it. */
-    weft__level requeued_at = level == WEFT__LEVEL_OFFER ? WEFT__LEVEL_BATCH : level;
+    weft__level requeued_at = level == WEFT__LEVEL_OFFER ? WEFT__LEVEL_BUSY : level;
     weft__message *message = weft__mailbox_close(worker);
     if (message || !task) {
         if (task) put_back(worker, task, requeued_at);
@@ -118,14 +118,14 @@ static weft_task *task_for(weft__thread *worker, weft__runnable *work) {
  * that only gives way does so to tasks, and not to more work like its own. */
 static weft__runnable *after_yield(weft__thread *worker, weft_task *task) {
     weft__runnable *other = NULL;
-    task->work.level = WEFT__LEVEL_BATCH;
+    task->work.level = WEFT__LEVEL_BUSY;
     int levels = weft__cores_awaited() ? 0 : weft__core_levels();
     if (levels > 0) {
         if (levels == WEFT__LEVELS && worker->handover.only_gives_way) levels--;
         other = search_once(worker, levels, worker->fairness.polls);
-        if (!other && levels > WEFT__LEVEL_BATCH) return &task->work;
+        if (!other && levels > WEFT__LEVEL_BUSY) return &task->work;
     }
-    put_back(NULL, task, WEFT__LEVEL_BATCH);
+    put_back(NULL, task, WEFT__LEVEL_BUSY);
     return other;
 }
 

@@ -11,10 +11,11 @@
 
 typedef struct weft__thread weft__thread;
 
-/* The levels of the run queues, most urgent first. */
+/* The levels of the run queues, most urgent first. The middle two together are batch work. */
 typedef enum weft__level {
     WEFT__LEVEL_WOKEN, /* tasks that have woken, and have used little processor time lately */
-    WEFT__LEVEL_BATCH, /* new tasks, yielded ones, and woken ones that have been busy */
+    WEFT__LEVEL_BUSY,  /* tasks that have yielded, or have woken after being busy */
+    WEFT__LEVEL_NEW,   /* tasks that have not started */
     WEFT__LEVEL_OFFER, /* offers of jobs, which their running owners will otherwise do */
     WEFT__LEVELS,
 } weft__level;
@@ -25,7 +26,7 @@ typedef struct weft__runnable {
     bool is_offer, is_interactive;
     bool is_internal;    /* from weft__spawn_internal */
     uint8_t level;       /* the one at which it was queued last */
-    uint32_t busy_until; /* run/monitor.c: until when the task wakes as batch work, or 0 */
+    uint32_t busy_until; /* run/monitor.c: until when the task wakes as a busy one, or 0 */
 } weft__runnable;
 
 typedef enum weft__task_kind {
@@ -72,7 +73,7 @@ typedef struct weft__task_jobs {
 /* run/suspend.c */
 typedef struct weft__task_wait {
     _Atomic uint32_t state;
-    atomic_bool is_watched;   /* run/trim.c: a trim will look at the task */
+    atomic_bool is_trim_candidate; /* run/trim.c: a trim will look at the task */
     const char *_Atomic what; /* NULL unless it waits; this and `object` are for dumps and traces */
     const void *_Atomic object;
 } weft__task_wait;

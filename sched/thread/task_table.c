@@ -23,7 +23,7 @@ enum {
     WINDOWS = SLAB_BYTES / WINDOW_BYTES,
 };
 
-/* All but `tasks` and the watched set change under the lock. Walks read without it. */
+/* All but `tasks` and the set of trim candidates change under the lock. Walks read without it. */
 typedef struct weft__slab {
     struct weft__slab *_Atomic next;
     size_t number;                /* how many slabs are older */
@@ -182,11 +182,11 @@ size_t weft__task_table_count(void) {
 
 /* ---- Walking. ---- */
 
-void weft__task_table_watch(weft_task *task, bool is_watched) {
-    if (is_watched)
-        *word_of(task, WEFT__TASKS_WATCHED) |= bit_of(task);
+void weft__task_table_set_candidate(weft_task *task, bool is_trim_candidate) {
+    if (is_trim_candidate)
+        *word_of(task, WEFT__TASKS_TO_TRIM) |= bit_of(task);
     else
-        *word_of(task, WEFT__TASKS_WATCHED) &= ~bit_of(task);
+        *word_of(task, WEFT__TASKS_TO_TRIM) &= ~bit_of(task);
 }
 
 weft__task_walk weft__task_walk_begin(weft__task_set set) { return (weft__task_walk){set, slabs}; }

@@ -23,12 +23,12 @@ size_t weft__task_table_count(void);
 typedef enum weft__task_set {
     WEFT__TASKS_CHECKED_OUT,
     WEFT__TASKS_TOUCHED, /* checked out at some time since a trim last found them unreferenced */
-    WEFT__TASKS_WATCHED, /* those whose stacks a trim should look at; see run/trim.c */
+    WEFT__TASKS_TO_TRIM, /* those whose stacks a trim should look at; see run/trim.c */
     WEFT__TASK_SETS
 } weft__task_set;
 
 /* Any thread may call it, for any record. */
-void weft__task_table_watch(weft_task *task, bool is_watched);
+void weft__task_table_set_candidate(weft_task *task, bool is_trim_candidate);
 
 /* A walk visits every record that is in the set throughout, and may visit those that join or leave
  * it meanwhile. It reads the set one row at a time. A row is 64 adjacent records. */

@@ -2,6 +2,7 @@
  * does not change while a stopper walks it. */
 #include "sched/thread/thread.h"
 #include "base/os/pages.h"
+#include "base/runtime/check.h"
 #include "sched/context/thread_stack.h"
 #include "sched/thread/interrupt.h"
 #include "sched/thread/unwind_barrier.h"
@@ -9,14 +10,11 @@
 #include <string.h>
 
 static weft__thread *_Atomic threads;
-static weft__thread *_Atomic first_in_use;
-static weft__spin in_use_lock; /* guards changes of first_in_use; no running thread holds it */
 __attribute__((used)) _Thread_local weft__thread *weft__current_thread;
 
 void (*weft__longjmp_checker)(const weft_task *self);
 
 weft__thread *weft__threads(void) { return threads; }
-weft__thread *weft__threads_in_use(void) { return first_in_use; }
 
 static void publish(void *record) {
     weft__thread *thread = record;
@@ -25,29 +23,9 @@ static void publish(void *record) {
     threads = thread;
 }
 
-static weft__thread *last_unused(void) {
-    weft__thread *last = NULL;
-    for (weft__thread *thread = threads; thread; thread = thread->next)
-        if (!thread->in_use) last = thread;
-    return last;
-}
-
-static void note_in_use(weft__thread *thread) {
-    weft__spin_lock(&in_use_lock);
-    if (!first_in_use || first_in_use->number < thread->number) first_in_use = thread;
-    weft__spin_unlock(&in_use_lock);
-}
-
-static void give_record(weft__thread *thread) {
-    weft__spin_lock(&in_use_lock);
-    thread->in_use = false;
-    while (first_in_use && !first_in_use->in_use) first_in_use = first_in_use->next;
-    weft__spin_unlock(&in_use_lock);
-}
-
 static weft__thread *take_record(void) {
-    for (weft__thread *unused; (unused = last_unused());)
-        if (!atomic_exchange(&unused->in_use, true)) return unused;
+    for (weft__thread *thread = threads; thread; thread = thread->next)
+        if (!thread->in_use && !atomic_exchange(&thread->in_use, true)) return thread;
     weft__thread *thread = weft__pages_map_records(sizeof *thread);
     if (!thread) return NULL;
     thread->in_use = true;
@@ -66,10 +44,9 @@ weft__thread *weft__thread_claim(void) {
     weft__thread *thread = take_record();
     if (!thread) return NULL;
     if (weft__thread_stack_adopt(&thread->stack) != 0 || !weft__interrupt_attach(thread)) {
-        give_record(thread);
+        thread->in_use = false;
         return NULL;
     }
-    note_in_use(thread);
     weft__thread_note_identity(thread);
     thread->exceptions = NULL;
     weft__world_arrive(thread);
@@ -81,7 +58,7 @@ void weft__thread_release(weft__thread *thread) {
     weft__world_depart(thread);
     weft__current_thread = NULL;
     weft__interrupt_detach(thread);
-    give_record(thread);
+    thread->in_use = false;
 }
 
 /* The thread may have been in the middle of changing its caches, so their contents are abandoned.
@@ -96,6 +73,46 @@ void weft__thread_forget(weft__thread *thread) {
     thread->fairness.random = (uintptr_t)thread;
 }
 
-static void unlock_in_child(void) { weft__spin_unlock(&in_use_lock); }
+/* ---- The list of active threads. A thread that leaves it keeps its `next_active`, and one that
+ * joins goes in front. So a reader that holds no lock still meets every thread that stays. ---- */
 
-WEFT__ATFORK(.child = unlock_in_child)
+weft__thread *_Atomic weft__active_threads;
+static weft__spin active_lock; /* guards changes of the list */
+
+void weft__thread_activate_slowly(weft__thread *thread) {
+    weft__spin_lock(&active_lock);
+    if (!thread->is_active) {
+        weft__thread *first = weft__active_threads;
+        thread->previous_active = NULL;
+        thread->next_active = first;
+        if (first) first->previous_active = thread;
+        weft__active_threads = thread;
+        thread->is_active = true;
+    }
+    weft__spin_unlock(&active_lock);
+}
+
+void weft__thread_deactivate_if(weft__thread *thread, bool (*is_dormant)(weft__thread *thread)) {
+    weft__spin_lock(&active_lock);
+    if (atomic_exchange(&thread->is_active, false)) {
+        weft__chaos();
+        weft__thread *previous = thread->previous_active, *next = thread->next_active;
+        if (is_dormant && !is_dormant(thread)) {
+            thread->is_active = true;
+        } else {
+            *(previous ? &previous->next_active : &weft__active_threads) = next;
+            if (next) next->previous_active = previous;
+        }
+    }
+    weft__spin_unlock(&active_lock);
+}
+
+/* In a child of fork(), no thread holds a core or has queued work. */
+static void forget_active_threads(void) {
+    for (weft__thread *thread = threads; thread; thread = thread->next)
+        if (thread->is_active) thread->is_active = false;
+    weft__active_threads = NULL;
+    weft__spin_unlock(&active_lock);
+}
+
+WEFT__ATFORK(.child = forget_active_threads)

@@ -47,10 +47,11 @@ typedef struct weft__thread_run_next {
 
 /* run/queue.c: what keeps a worker's choice among the queues fair. */
 typedef struct weft__thread_fairness {
-    unsigned ticks;           /* scheduler ticks: how often it has chosen */
+    unsigned choices;         /* how often it has chosen its next work */
     unsigned run_next_streak; /* how often in a row it has chosen the run-next slot */
     unsigned woken_streak;    /* the same for its deque of woken tasks */
-    unsigned until_clock;     /* scheduler ticks before it next looks for overlooked work */
+    unsigned until_clock;     /* choices before it next looks for overlooked work */
+    unsigned shared_turns;    /* how often it has found work in the shared queues */
     unsigned polls;           /* how often it has polled for I/O while it had work */
     uint64_t oldest_taken_at; /* in ticks: when it last took the oldest work of a deque */
     uint64_t random;
@@ -104,6 +105,13 @@ typedef struct weft__thread_handover {
     weft__runnable *work;     /* an offer from a queue, which only the worker's loop can take up */
 } weft__thread_handover;
 
+/* inspector.c */
+typedef struct weft__thread_inspection {
+    _Atomic uint32_t stage;
+    weft__os_thread_state answer;
+    weft__thread *next;
+} weft__thread_inspection;
+
 /* debug/sample.h */
 typedef struct weft__thread_sample {
     _Atomic uint32_t state;
@@ -118,6 +126,8 @@ struct weft__thread {
     alignas(WEFT__CACHE_LINE) weft__thread *next;
     unsigned number; /* how many records were made before this one */
     atomic_bool in_use;
+    atomic_bool is_active;
+    weft__thread *_Atomic next_active, *previous_active;
     atomic_bool is_idle;        /* run/core.c: changes under its lock */
     atomic_bool may_have_tasks; /* run/queue.c: false only if its deques have at most offers */
     _Atomic int place;          /* run/queue.c: the processor where it last searched */
@@ -141,20 +151,38 @@ struct weft__thread {
     weft__thread_signal_stacks signal_stacks;
     weft__thread_core core;
     weft__thread_sample sample;
+    weft__thread_inspection inspection;
     struct weft__exceptions *exceptions; /* exception.h; NULL until it is known */
     unsigned io_transfers;               /* io/file.c */
     uint64_t grain_bucket_full_at;       /* parallel/grain.c: in ticks */
     weft__thread_handover handover;
-    _Atomic uint64_t slice_began; /* run/timeline.c: when it switched to its task */
+    _Atomic uint64_t switched_at; /* run/timeline.c: when it switched to its task */
     weft__thread_fairness fairness;
 };
 
 /* The first of all records, in use or not. */
 weft__thread *weft__threads(void);
 
-/* The same list, without the unused records at its start. New threads take the last unused record,
- * so this list is short again soon after a burst of threads. */
-weft__thread *weft__threads_in_use(void);
+/* ---- Active threads: those that the scheduler has to look at, because they hold a core or have
+ * queued work. The list leaves out the threads that are dormant, which may be thousands. ----
+ *
+ * A thread activates itself after each seq_cst change that ends its dormancy. Deactivating clears
+ * `is_active` before it tests for dormancy, so one of the two keeps the thread in the list.
+ * Attached callers must be in a critical section. Any thread may walk the list, by `next_active`.
+ */
+
+extern weft__thread *_Atomic weft__active_threads;
+
+void weft__thread_activate_slowly(weft__thread *thread);
+
+static inline void weft__thread_activate(weft__thread *thread) {
+    if (weft__unlikely(!thread->is_active)) weft__thread_activate_slowly(thread);
+}
+
+/* `is_dormant` is NULL for a thread that is detaching. */
+void weft__thread_deactivate_if(weft__thread *thread, bool (*is_dormant)(weft__thread *thread));
+
+/* ---- The calling thread. ---- */
 
 /* The calling thread, or NULL if it is not attached. Ask again after anything that may wait. */
 static inline weft__thread *weft__thread_self(void) {

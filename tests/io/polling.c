@@ -122,6 +122,24 @@ static void a_descriptor_can_be_used_by_other_means_in_between(void **state) {
     run_under_load(use_by_other_means, NULL);
 }
 
+/* The host's idle pipe takes the numbers, so nothing tells the poller that its own have gone. */
+static void a_wait_outlasts_the_closing_of_the_pollers_descriptors(void **state) {
+    (void)state;
+    int ends[2], idle[2];
+    weft_task *reader;
+    void *error;
+    assert_int_equal(pipe(ends), 0);
+    assert_ok(weft_spawn(&reader, read_one, as_pointer(ends[0])));
+    while (fcntl(ends[1] + 2, F_GETFD) < 0) assert_ok(weft_sleep(MILLISECOND));
+    assert_ok(weft_sleep(100 * MILLISECOND));
+    assert_int_equal(pipe(idle), 0);
+    for (int number = ends[1] + 1; number <= ends[1] + 2; number++)
+        assert_int_equal(dup2(idle[0], number), number);
+    assert_int_equal(write(ends[1], "x", 1), 1);
+    assert_ok(weft_wait(reader, &error));
+    assert_null(error);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_number_that_is_closed_and_reused_still_wakes),
@@ -134,5 +152,7 @@ int main(void) {
          threads++)
         failed = weft_configure("threads", *threads) || weft_init() ||
                  cmocka_run_group_tests_name(*threads, tests, 0, 0) || weft_shutdown();
-    return failed;
+    const struct CMUnitTest last[] = {
+        cmocka_unit_test(a_wait_outlasts_the_closing_of_the_pollers_descriptors)};
+    return failed || cmocka_run_group_tests(last, 0, 0);
 }

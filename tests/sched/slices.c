@@ -67,7 +67,13 @@ static void *sleep_then_read(void *is_pinned) {
     size_t count;
     int error = (is_pinned && weft_pin()) || weft_semaphore_release(&has_started, 1) ||
                 weft_semaphore_acquire(&may_go);
-    for (int nap = 0; nap < NAPS && !error; nap++) error = weft_sleep(MILLISECOND);
+    for (int nap = 0; nap < NAPS && !error; nap++) {
+        /* This counts as busy, as a yield does. */
+        for (uint64_t until = weft_now() + 2 * MILLISECOND; nap == 1 && weft_now() < until;)
+            continue;
+        if (nap == 2) weft_yield();
+        error = weft_sleep(MILLISECOND);
+    }
     error = error || weft_semaphore_release(&has_started, 1) ||
             weft_read(pipe_ends[0], &byte, 1, &count);
     return as_pointer(error ? -1 : byte);
@@ -93,7 +99,7 @@ static void wake_behind_too_many_spinners(bool is_pinned) {
 }
 
 /* A spinner that waits for a page fault would count as blocked, and let one more start. */
-static void past_the_limit_new_tasks_queue_and_woken_ones_run(void **state) {
+static void past_the_limit_new_tasks_queue_and_started_ones_run(void **state) {
     (void)state;
     assert_ok(weft_configure("detect_blocking", "off"));
     wake_behind_too_many_spinners(false);
@@ -140,6 +146,28 @@ static void a_new_task_starts_during_an_endless_loop(void **state) {
     weft_loop_options options = {sizeof options, WEFT_SCHEDULE_GREEDY};
     assert_int_equal(weft_for_with(0, INT64_MAX, spawn_in_first_iteration, &task, &options), 1);
     assert_gives(task, 0);
+}
+
+static atomic_int iterations;
+
+static int spawn_spinners_midway(int64_t begin, int64_t end, void *count) {
+    (void)begin, (void)end;
+    if (++iterations == 10)
+        for (intptr_t left = (intptr_t)count; left > 0; left--)
+            if (weft_group_spawn(spinners, spin, NULL)) return 1;
+    for (uint64_t until = weft_now() + MILLISECOND / 10; weft_now() < until;) continue;
+    return iterations > 10 && spinning >= (intptr_t)count / 5 ? 2 : 0;
+}
+
+/* The loop's thieves give way to the spinners, which then fill all the cores for new tasks. */
+static void a_loop_that_has_given_way_still_ends(void **state) {
+    (void)state;
+    iterations = 0;
+    spawn_spinners(0);
+    weft_loop_options options = {sizeof options, WEFT_SCHEDULE_GREEDY};
+    assert_int_equal(
+        weft_for_with(0, INT64_MAX, spawn_spinners_midway, as_pointer(20 * cores()), &options), 2);
+    end_spinners();
 }
 
 static void *alternate_work_and_system_calls(void *unused) {
@@ -265,6 +293,76 @@ static void tasks_that_block_let_the_others_run(void **state) {
     run_blockers(wait_under_lock, &(pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER);
 }
 
+static int nap_plainly(void *unused) {
+    (void)unused;
+    while (!is_over) usleep(1000);
+    return 0;
+}
+
+static void finding_blocked_tasks_takes_no_descriptor_from_the_host(void **state) {
+    (void)state;
+    int first = dup(STDERR_FILENO), others = 0;
+    close(first);
+    spawn_spinners(0);
+    for (int index = 0; index < BLOCKERS; index++)
+        assert_ok(weft_group_spawn(spinners, nap_plainly, NULL));
+    for (int round = 0; round < 100000; round++) {
+        int next = dup(STDERR_FILENO);
+        others += next != first;
+        close(next);
+    }
+    end_spinners();
+    assert_int_equal(others, 0);
+}
+
+static int read_one_byte(void *unused) {
+    char byte;
+    arrived++;
+    return read(pipe_ends[0], &byte, 1) != 1 || unused;
+}
+
+static void *wait_pinned(void *unused) {
+    return weft_pin() || weft_semaphore_release(&has_started, 1) || weft_semaphore_acquire(&may_go)
+               ? as_pointer(1)
+               : unused;
+}
+
+enum { PINNED = 7, FEW_THREADS = 96, ADMITTED = FEW_THREADS - FEW_THREADS / 16 - PINNED };
+
+static void *sleep_until_full(void *unused) {
+    int error = weft_semaphore_release(&has_started, 1);
+    while (!error && arrived < ADMITTED) error = weft_sleep(MILLISECOND);
+    return error || weft_sleep(20 * MILLISECOND) ? as_pointer(1) : unused;
+}
+
+/* Blocked tasks leave a thread for one that wakes, also when pinned tasks have some. */
+static void max_threads_is_not_used_up_and_can_be_raised(void **state) {
+    (void)state;
+    weft_task *pinned[PINNED];
+    weft_group *group;
+    char bytes[FEW_THREADS + 10] = {0};
+    arrived = 0;
+    assert_int_equal(pipe(pipe_ends), 0);
+    assert_ok(weft_configure("max_threads", "96"));
+    for (int index = 0; index < PINNED; index++) pinned[index] = start(wait_pinned, NULL);
+    weft_task *sleeper = start(sleep_until_full, NULL);
+    for (int index = 0; index <= PINNED; index++) assert_ok(weft_semaphore_acquire(&has_started));
+    assert_ok(weft_group_new(&group));
+    for (size_t index = 0; index < sizeof bytes; index++)
+        assert_ok(weft_group_spawn(group, read_one_byte, NULL));
+    assert_gives(sleeper, 0);
+    assert_int_equal(arrived, ADMITTED);
+    assert_ok(weft_configure("max_threads", "4096"));
+    while (arrived < (int)sizeof bytes) assert_ok(weft_sleep(MILLISECOND));
+    assert_int_equal(write(pipe_ends[1], bytes, sizeof bytes), sizeof bytes);
+    assert_ok(weft_group_wait(group));
+    weft_group_free(group);
+    assert_ok(weft_semaphore_release(&may_go, PINNED));
+    for (int index = 0; index < PINNED; index++) assert_gives(pinned[index], 0);
+    close(pipe_ends[0]);
+    close(pipe_ends[1]);
+}
+
 /* The monitor cannot open /proc now, and has only the threads' processor time to go by. */
 static void blocked_tasks_are_found_with_no_descriptor_to_spare(void **state) {
     (void)state;
@@ -280,13 +378,16 @@ static void blocked_tasks_are_found_with_no_descriptor_to_spare(void **state) {
 static int run_on(const char *threads) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_new_task_starts_behind_four_spinners_for_each_core),
-        cmocka_unit_test(past_the_limit_new_tasks_queue_and_woken_ones_run),
+        cmocka_unit_test(past_the_limit_new_tasks_queue_and_started_ones_run),
         cmocka_unit_test(a_fork_runs_behind_spinners_if_its_owner_waits_for_it),
         cmocka_unit_test(a_new_task_starts_during_an_endless_loop),
+        cmocka_unit_test(a_loop_that_has_given_way_still_ends),
         cmocka_unit_test(no_system_call_is_interrupted),
         cmocka_unit_test(a_long_loop_gets_no_lent_cores),
         cmocka_unit_test(with_both_settings_off_a_task_keeps_its_core),
         cmocka_unit_test(tasks_that_block_let_the_others_run),
+        cmocka_unit_test(finding_blocked_tasks_takes_no_descriptor_from_the_host),
+        cmocka_unit_test(max_threads_is_not_used_up_and_can_be_raised),
         cmocka_unit_test(blocked_tasks_are_found_with_no_descriptor_to_spare),
     };
     return weft_configure("threads", threads) || cmocka_run_group_tests_name(threads, tests, 0, 0);

@@ -46,6 +46,7 @@ static int near_victims_first(void) {
     int place = VICTIMS;
     for (weft__thread *victim = weft__threads(); place-- > 0; victim = victim->next) {
         victim->place = place;
+        weft__thread_activate(victim);
         weft__deque_push(&victim->deques[WEFT__LEVEL_OFFER], &works[place]);
     }
     for (int taken = 0, last = 0; taken < VICTIMS; taken++) {
