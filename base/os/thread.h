@@ -45,7 +45,8 @@ weft__os_thread_traits weft__os_thread_get_traits(void);
 void weft__os_thread_set_traits(const weft__os_thread_traits *traits);
 
 /* Makes the calling thread's timed waits as punctual as the system allows. By default Linux ends
- * them up to 50 microseconds late. */
+ * them up to 50 microseconds late, and lets a busy thread finish its turn first. Threads that the
+ * caller starts inherit this, until they call weft__os_thread_set_traits. */
 void weft__os_thread_wake_promptly(void);
 
 /* ---- Any thread. ---- */

@@ -124,6 +124,25 @@ weft__os_thread_traits weft__os_thread_get_traits(void) {
 
 static void set_timer_slack(long nanoseconds) { prctl(PR_SET_TIMERSLACK, nanoseconds, 0L, 0L, 0L); }
 
+/* The kernel's struct sched_attr, which glibc declares only from 2.41 on. */
+typedef struct scheduling {
+    uint32_t size, policy;
+    uint64_t flags;
+    int32_t nice;
+    uint32_t priority;
+    uint64_t slice, deadline, period;
+} scheduling;
+
+/* From Linux 6.12, a thread that wakes preempts one that has asked for a longer slice. Its share of
+ * the processor stays the same. 0 asks for the default, and earlier kernels ignore the request. */
+static void set_kernel_slice(uint64_t nanoseconds) {
+    scheduling own;
+    if (syscall(SYS_sched_getattr, 0, &own, sizeof own, 0) != 0 || own.policy != SCHED_OTHER)
+        return;
+    own.slice = nanoseconds;
+    syscall(SYS_sched_setattr, 0, &own, 0);
+}
+
 void weft__os_thread_set_traits(const weft__os_thread_traits *traits) {
     /* A write that failed while all signals were blocked has already returned its error. Its signal
      * is still pending, and would end the process once unblocked. */
@@ -131,10 +150,15 @@ void weft__os_thread_set_traits(const weft__os_thread_traits *traits) {
     linux_traits wanted;
     memcpy(&wanted, traits, sizeof wanted);
     set_timer_slack(wanted.timer_slack);
+    set_kernel_slice(0);
     pthread_sigmask(SIG_SETMASK, &wanted.signal_mask, NULL);
 }
 
-void weft__os_thread_wake_promptly(void) { set_timer_slack(1); }
+void weft__os_thread_wake_promptly(void) {
+    enum { SHORT_SLICE_NS = 100000 }; /* below the default, but enough for a wake-up's work */
+    set_timer_slack(1);
+    set_kernel_slice(SHORT_SLICE_NS);
+}
 
 /* ---- Any thread. ---- */
 

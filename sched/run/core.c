@@ -29,6 +29,7 @@ static struct {
     weft__list queues[WEFT__LEVEL_BUSY + 1];   /* threads of pinned tasks that want a core */
     int loans[WEFT__LOAN_KINDS];               /* how many threads have a loan of each kind */
     bool closed;
+    atomic_bool lacks_spare; /* see set_limits */
     _Atomic unsigned alternation;
 } cores;
 
@@ -50,6 +51,8 @@ static inline int levels_within_limit(int taken) {
 }
 
 int weft__core_levels(void) { return levels_within_limit(cores.taken); }
+
+int weft__core_levels_to_keep(void) { return cores.awaited ? 0 : levels_within_limit(cores.taken); }
 
 bool weft__core_wanted(void) {
     return cores.awaited || cores.taken > cores.limit[WEFT__LEVEL_BUSY];
@@ -162,36 +165,50 @@ static void share_free_cores(void) {
     recheck_queues();
 }
 
+static int at_least(int value, int least) { return value > least ? value : least; }
 static int at_most(int value, int most) { return value < most ? value : most; }
 
-/* With the lock held. Work that has not started may not use the last sixteenth of max_threads,
- * because a task that has started may be the one that all the blocked tasks are waiting for. True
- * if that is what holds new tasks back. */
+/* With the lock held. Two rules keep threads for the tasks that need them most:
+ *
+ *  - Batch work on lent cores leaves one worker spare, so a woken task need not wait for a new
+ *    thread.
+ *  - Work that has not started leaves the last sixteenth of max_threads, because a task that has
+ *    started may be the one that all the blocked tasks are waiting for. The result is true if this
+ *    rule holds new tasks back. */
 static bool set_limits(void) {
-    int count = cores.count, threads = (int)weft__max_threads.value;
+    int count = cores.count, threads = (int)weft__max_threads.value,
+        locked = weft__workers_locked();
     int base = count > 0 ? count + cores.loans[WEFT__LOAN_ANY] : 0;
-    int for_batch = cores.loans[WEFT__LOAN_BATCH];
-    int for_woken = for_batch + cores.loans[WEFT__LOAN_WOKEN];
-    int most = threads - threads / 16 - weft__workers_locked();
-    if (most < count) most = count;
+    int for_woken = cores.loans[WEFT__LOAN_BATCH] + cores.loans[WEFT__LOAN_WOKEN];
+    int wanted = at_most(cores.loans[WEFT__LOAN_BATCH], MOST_LENT[WEFT__LEVEL_BUSY] * count);
+    int for_batch = at_most(wanted, at_least(weft__workers_count() - locked - 1 - base, 0));
+    int most = at_least(threads - threads / 16 - locked, count);
     int limits[WEFT__LEVELS] = {
         base + at_most(for_woken, MOST_LENT[WEFT__LEVEL_WOKEN] * count),
-        base + at_most(for_batch, MOST_LENT[WEFT__LEVEL_BUSY] * count),
+        base + for_batch,
         at_most(base + at_most(for_batch, MOST_LENT[WEFT__LEVEL_NEW] * count), most),
         at_most(base, most),
     };
     for (int level = 0; level < WEFT__LEVELS; level++)
         if (cores.limit[level] != limits[level]) cores.limit[level] = limits[level];
+    cores.lacks_spare = for_batch < wanted && weft__workers_count() < threads;
     return base > most;
+}
+
+/* Whether batch work waits only because it must leave a worker spare. */
+static bool waits_for_spare(void) {
+    return cores.lacks_spare && !weft__cores_free(WEFT__LEVEL_NEW) &&
+           (weft__queues_waiting() | cores.awaited) & WEFT__BATCH_LEVELS;
 }
 
 bool weft__cores_update_limits(void) {
     weft__spin_lock(&cores.lock);
-    int before = cores.limit[WEFT__LEVEL_NEW];
+    int before = cores.limit[WEFT__LEVEL_BUSY] + cores.limit[WEFT__LEVEL_NEW];
     bool lacks_threads = set_limits();
-    bool has_risen = cores.limit[WEFT__LEVEL_NEW] > before;
+    bool has_risen = cores.limit[WEFT__LEVEL_BUSY] + cores.limit[WEFT__LEVEL_NEW] > before;
     weft__spin_unlock(&cores.lock);
     if (has_risen) share_free_cores();
+    if (waits_for_spare()) weft__service_ask(WEFT__PENDING_ADD_WORKER);
     return lacks_threads;
 }
 
@@ -325,6 +342,7 @@ bool weft__core_go_idle(weft__thread *worker) {
 }
 
 bool weft__cores_lack_worker(void) {
+    if (waits_for_spare()) return true;
     weft__spin_lock(&cores.lock);
     bool none_idle = !cores.idle.first;
     weft__spin_unlock(&cores.lock);
@@ -338,7 +356,9 @@ bool weft__cores_lack_worker(void) {
 
 bool weft__core_dismiss_if_unused(weft__thread *worker) {
     weft__spin_lock(&cores.lock);
-    bool unused = worker->is_idle && worker->core.was_seen_idle;
+    bool is_spare = cores.idle.first == cores.idle.last &&
+                    cores.limit[WEFT__LEVEL_WOKEN] > cores.count + cores.loans[WEFT__LOAN_ANY];
+    bool unused = worker->is_idle && worker->core.was_seen_idle && !is_spare;
     worker->core.was_seen_idle = worker->is_idle;
     if (unused) {
         weft__list_remove(&cores.idle, &worker->core.link);

@@ -47,7 +47,7 @@ static inline void weft__core_hold(weft__thread *thread) {
 void weft__core_seize(weft__thread *thread);
 void weft__core_release(weft__thread *thread);
 
-/* From the monitor: applies a change of max_threads, or of the number of pinned workers. True if
+/* Applies a change of max_threads, or of the number of workers or of pinned ones. True if
  * blocked tasks have taken all the threads that new tasks may use. */
 bool weft__cores_update_limits(void);
 
@@ -76,6 +76,9 @@ void weft__core_regain(weft__thread *thread);
  * too many cores are taken for any level. */
 int weft__core_levels(void);
 
+/* The same between two tasks, where a pinned task that queues for a core comes first. */
+int weft__core_levels_to_keep(void);
+
 /* Whether a task that can give way should do so: a pinned task queues for a core, or more cores are
  * taken than the limit for busy tasks. */
 bool weft__core_wanted(void);
@@ -90,7 +93,7 @@ bool weft__core_go_idle(weft__thread *worker);
 /* From another thread: wakes the worker if it is idle, even if no core is free. */
 void weft__core_wake_worker(weft__thread *worker);
 
-/* Whether there is work and a free core, but no idle worker to take them. */
+/* Whether work waits for want of another worker. */
 bool weft__cores_lack_worker(void);
 
 /* From another thread: tells the worker to exit, if it has been idle ever since the previous

@@ -198,10 +198,6 @@ void weft__monitor_arm_slowly(weft__level level) {
 /* A bit for each level at which something waits for a core. */
 static unsigned find_waiting(void) { return weft__queues_waiting() | weft__cores_awaited(); }
 
-static bool has_batch_work(unsigned waiting) {
-    return waiting & (1U << WEFT__LEVEL_BUSY | 1U << WEFT__LEVEL_NEW);
-}
-
 /* Whether the thread needs no visit from a tick or a thief, until it next does something. */
 static bool is_dormant(weft__thread *thread) {
     bool has_lost_core = thread->monitor.is_in_region ? thread->monitor.blocked_at == 0
@@ -217,14 +213,15 @@ static void check_some_blocked(uint64_t now, unsigned waiting) {
     static weft__thread *next;
     if (!next) next = weft__threads();
     for (int count = 0; next && count < AT_ONCE; count++, next = next->next)
-        if (!next->is_active && next->core.loan) check_slice(next, now, has_batch_work(waiting));
+        if (!next->is_active && next->core.loan)
+            check_slice(next, now, waiting & WEFT__BATCH_LEVELS);
 }
 
 /* Returns whether it did something that work was waiting for. */
 static bool check_thread(weft__thread *thread, uint64_t now, unsigned waiting) {
     bool acted = reclaim_from_region(thread, now);
     if (waiting) {
-        weft__loan loan = check_slice(thread, now, has_batch_work(waiting));
+        weft__loan loan = check_slice(thread, now, waiting & WEFT__BATCH_LEVELS);
         acted |= loan == WEFT__LOAN_ANY || (loan && waiting & 1U << WEFT__LEVEL_WOKEN);
     }
     acted |= queue_stale_run_next(thread);
@@ -255,12 +252,12 @@ static void tick(void) {
     /* No slice is judged in a pause: a stopped thread looks blocked, and the stopper looks busy. */
     unsigned waiting = weft__world_is_pausing() ? 0 : find_waiting();
     bool acted = false;
-    if (waiting) {
-        warn_if_lasting(weft__cores_update_limits(), now);
-        check_some_blocked(now, waiting);
-    }
     for (weft__thread *thread = weft__active_threads; thread; thread = thread->next_active)
         acted |= check_thread(thread, now, waiting);
+    if (waiting) {
+        check_some_blocked(now, waiting);
+        warn_if_lasting(weft__cores_update_limits(), now);
+    }
     if (weft__poller_is_unattended()) weft__the_poller->check();
     if (acted)
         interval = SHORTEST_INTERVAL;

@@ -10,6 +10,7 @@
 #include "sched/run/parker.h"
 #include "sched/run/timeline.h"
 #include "sched/thread/topology.h"
+#include <string.h>
 
 /* These count a worker's choices of work. */
 enum {
@@ -23,71 +24,85 @@ enum {
 enum { OLDEST_EVERY_TICKS = 1000000 };
 
 typedef struct fifo {
-    alignas(WEFT__CACHE_LINE) atomic_bool filled;
     alignas(WEFT__CACHE_LINE) weft__spin lock;
     weft__runnable *first, *last;
 } fifo;
 
-static fifo shared[WEFT__LEVELS], interactive;
-static _Atomic int interactive_running;
+/* The shared queues: one for each level, and then the interactive one. */
+enum { INTERACTIVE = WEFT__LEVELS };
+static fifo shared[INTERACTIVE + 1];
 
-static void append(fifo *to, weft__runnable *work) {
+/* A bit for each shared queue that has work, which changes under that queue's lock. */
+static alignas(WEFT__CACHE_LINE) _Atomic unsigned filled;
+static alignas(WEFT__CACHE_LINE) _Atomic int interactive_running;
+
+static inline bool is_filled(int queue) { return filled & 1U << queue; }
+
+__attribute__((noinline)) static void append(int queue, weft__runnable *work) {
+    fifo *to = &shared[queue];
     work->next = NULL;
     weft__spin_lock(&to->lock);
     if (to->first) {
         to->last->next = work;
     } else {
         to->first = work;
-        to->filled = true;
+        filled |= 1U << queue;
     }
     to->last = work;
     weft__spin_unlock(&to->lock);
 }
 
-static weft__runnable *take_locked(fifo *from) {
+static weft__runnable *take_locked(int queue) {
+    fifo *from = &shared[queue];
     weft__spin_lock(&from->lock);
     weft__runnable *work = from->first;
     if (work) from->first = work->next;
-    if (work && !from->first) from->filled = false;
+    if (work && !from->first) filled &= ~(1U << queue);
     if (work && work->is_interactive) interactive_running++;
     weft__spin_unlock(&from->lock);
     return work;
 }
 
-static inline weft__runnable *take_first(fifo *from) {
-    return from->filled ? take_locked(from) : NULL;
+static inline weft__runnable *take_first(int queue) {
+    return is_filled(queue) ? take_locked(queue) : NULL;
 }
 
 /* ---- Adding work. ---- */
 
+/* False if the deque is full. */
+static inline bool push_own(weft__thread *thread, weft__runnable *work, weft__level level) {
+    if (weft__unlikely(!weft__relaxed_load(&thread->may_have_tasks)) && level != WEFT__LEVEL_OFFER)
+        thread->may_have_tasks = true;
+    if (!weft__deque_push(&thread->deques[level], work)) return false;
+    weft__thread_activate(thread);
+    return true;
+}
+
 void weft__queue_push(weft__thread *thread, weft__runnable *work, weft__level level) {
     weft__check(!thread || thread == weft__thread_self());
-    if (weft__unlikely(work->is_interactive)) level = WEFT__LEVEL_WOKEN;
-    work->level = (uint8_t)level;
-    if (thread && level != WEFT__LEVEL_OFFER && !weft__relaxed_load(&thread->may_have_tasks))
-        thread->may_have_tasks = true;
-    if (weft__unlikely(work->is_interactive))
-        append(&interactive, work);
-    else if (!thread || !weft__deque_push(&thread->deques[level], work))
-        append(&shared[level], work);
-    else
-        weft__thread_activate(thread);
+    if (weft__unlikely(work->is_interactive)) {
+        work->level = level = WEFT__LEVEL_WOKEN;
+        append(INTERACTIVE, work);
+    } else {
+        work->level = level;
+        if (!thread || !push_own(thread, work, level)) append(level, work);
+    }
     weft__cores_notify(level);
 }
 
 bool weft__queues_starve_interactive(void) {
-    return interactive.filled && interactive_running == 0;
+    return is_filled(INTERACTIVE) && interactive_running == 0;
 }
 bool weft__queue_runs_alone(const weft_task *task) {
     return task->work.is_interactive && interactive_running == 1;
 }
 weft__runnable *weft__queue_take_starved(void) {
-    return interactive_running == 0 ? take_first(&interactive) : NULL;
+    return interactive_running == 0 ? take_first(INTERACTIVE) : NULL;
 }
 
 void weft__queues_add_interactive(int change) {
     interactive_running += change;
-    if (change < 0 && interactive.filled) weft__cores_notify(WEFT__LEVEL_WOKEN);
+    if (change < 0 && is_filled(INTERACTIVE)) weft__cores_notify(WEFT__LEVEL_WOKEN);
 }
 
 void weft__queue_push_run_next(weft__thread *worker, weft_task *task) {
@@ -156,6 +171,10 @@ static inline int first_deque(const weft__thread *thread) {
     return thread->may_have_tasks ? WEFT__LEVEL_WOKEN : WEFT__LEVEL_OFFER;
 }
 
+static void note_if_empty(weft__thread *thread) {
+    if (!weft__queue_has_own_work(thread)) thread->may_have_tasks = false;
+}
+
 static weft__runnable *steal_from(weft__thread *victim, int levels) {
     weft__chaos();
     for (int level = first_deque(victim); level < levels; level++) {
@@ -179,8 +198,7 @@ static weft__runnable *steal_along(weft__thread *victim, const weft__thread *thi
 }
 
 weft__runnable *weft__queue_steal(weft__thread *thief, int levels) {
-    if (weft__relaxed_load(&thief->may_have_tasks) && !weft__queue_has_own_work(thief))
-        thief->may_have_tasks = false;
+    if (weft__relaxed_load(&thief->may_have_tasks)) note_if_empty(thief);
     int here = weft__topology_place();
     if (weft__relaxed_load(&thief->place) != here) weft__relaxed_store(&thief->place, here);
     thief->stack_cache.node = weft__topology_node(here);
@@ -216,9 +234,9 @@ static weft__runnable *take_oldest(weft__thread *worker, int levels) {
             picked = level;
         }
     }
-    if (levels == WEFT__LEVELS && shared[WEFT__LEVEL_OFFER].filled &&
+    if (levels == WEFT__LEVELS && is_filled(WEFT__LEVEL_OFFER) &&
         weft__random(&worker->fairness.random) % ++candidates == 0)
-        return take_first(&shared[WEFT__LEVEL_OFFER]);
+        return take_first(WEFT__LEVEL_OFFER);
     return note_steal(victim, weft__deque_steal(&victim->deques[picked]));
 }
 
@@ -231,14 +249,11 @@ __attribute__((noinline)) static weft__runnable *take_overlooked(weft__thread *w
 
 /* A task from the shared queues. The levels go first in turn. */
 static inline weft__runnable *take_shared(weft__thread *worker, int levels) {
-    if (!(shared[WEFT__LEVEL_WOKEN].filled || shared[WEFT__LEVEL_BUSY].filled ||
-          shared[WEFT__LEVEL_NEW].filled))
-        return NULL;
+    if (!(filled & ((1U << WEFT__LEVEL_OFFER) - 1))) return NULL;
     if (levels > WEFT__LEVEL_OFFER) levels = WEFT__LEVEL_OFFER;
     unsigned first = worker->fairness.shared_turns++;
     weft__runnable *work = NULL;
-    for (int step = 0; !work && step < levels; step++)
-        work = take_first(&shared[(first + step) % levels]);
+    for (int step = 0; !work && step < levels; step++) work = take_first((first + step) % levels);
     return work;
 }
 
@@ -254,23 +269,24 @@ static inline weft__runnable *take_queued(weft__thread *worker, int levels) {
         }
         if (!work) work = weft__deque_steal(&deques[WEFT__LEVEL_WOKEN]);
     }
-    if (!work) work = take_first(&shared[WEFT__LEVEL_WOKEN]);
+    if (!work) work = take_first(WEFT__LEVEL_WOKEN);
     if (!work && levels > WEFT__LEVEL_BUSY) work = weft__deque_pop(&deques[WEFT__LEVEL_BUSY]);
     if (!work && levels > WEFT__LEVEL_NEW) work = weft__deque_pop(&deques[WEFT__LEVEL_NEW]);
     if (!work) work = take_shared(worker, levels);
     if (work || levels <= WEFT__LEVEL_OFFER) return work;
     work = weft__deque_pop(&deques[WEFT__LEVEL_OFFER]);
-    return work ? work : take_first(&shared[WEFT__LEVEL_OFFER]);
+    return work ? work : take_first(WEFT__LEVEL_OFFER);
 }
 
 /* Interactive tasks come first, except for one choice in CLOCK_EVERY, so that they cannot
  * starve the rest. */
-weft__runnable *weft__queue_take(weft__thread *worker, int levels) {
+__attribute__((noinline)) static weft__runnable *take_from_anywhere(weft__thread *worker,
+                                                                    int levels) {
     weft__runnable *work = NULL;
     unsigned choice = ++worker->fairness.choices;
     if (weft__unlikely(worker->fairness.until_clock-- == 0)) {
         if ((work = take_overlooked(worker, levels))) return work;
-    } else if ((work = take_first(&interactive))) {
+    } else if ((work = take_first(INTERACTIVE))) {
         return work;
     }
     if (choice % SHARED_EVERY == 0 && (work = take_shared(worker, levels))) return work;
@@ -278,12 +294,36 @@ weft__runnable *weft__queue_take(weft__thread *worker, int levels) {
         ++worker->fairness.run_next_streak > RUN_NEXT_IN_A_ROW) {
         worker->fairness.run_next_streak = 0;
         if ((work = take_queued(worker, levels))) return work;
+        if (weft__relaxed_load(&worker->may_have_tasks)) note_if_empty(worker);
     }
     weft_task *task = take_run_next(worker);
     if (task) return &task->work;
     worker->fairness.run_next_streak = 0;
     work = take_queued(worker, levels);
-    return work ? work : take_first(&interactive);
+    return work ? work : take_first(INTERACTIVE);
+}
+
+/* This makes the same choice in the two commonest cases: nothing is shared or overdue, and the
+ * worker has only the task that it woke last, or only new tasks. */
+weft__runnable *weft__queue_take(weft__thread *worker, int levels) {
+    weft__deque *deques = worker->deques;
+    if (weft__unlikely(filled || worker->fairness.until_clock == 0))
+        return take_from_anywhere(worker, levels);
+    weft__runnable *work = NULL;
+    if (weft__relaxed_load(&worker->run_next.task)) {
+        if (!weft__relaxed_load(&worker->may_have_tasks) ||
+            worker->fairness.run_next_streak++ < RUN_NEXT_IN_A_ROW) {
+            weft_task *task = atomic_exchange(&worker->run_next.task, NULL);
+            work = task ? &task->work : NULL;
+        }
+    } else if (levels > WEFT__LEVEL_NEW && weft__deque_empty(&deques[WEFT__LEVEL_WOKEN]) &&
+               weft__deque_empty(&deques[WEFT__LEVEL_BUSY])) {
+        worker->fairness.run_next_streak = 0;
+        work = weft__deque_pop(&deques[WEFT__LEVEL_NEW]);
+    }
+    if (!work) return take_from_anywhere(worker, levels);
+    worker->fairness.until_clock--;
+    return work;
 }
 
 /* ---- Looking for work without taking it. ---- */
@@ -297,9 +337,8 @@ bool weft__queue_has_own_work(weft__thread *thread) {
 /* A bit for each level that has work outside the run-next slots. It may miss later levels once it
  * has found work at one of the levels in `enough`. */
 static unsigned find_levels(unsigned enough) {
-    unsigned found = interactive.filled;
-    for (int level = 0; level < WEFT__LEVELS; level++)
-        found |= (unsigned)shared[level].filled << level;
+    unsigned found = filled;
+    if (found & 1U << INTERACTIVE) found = (found & ~(1U << INTERACTIVE)) | 1U << WEFT__LEVEL_WOKEN;
     for (weft__thread *thread = weft__active_threads; thread && !(found & enough);
          thread = thread->next_active)
         for (int level = first_deque(thread); level < WEFT__LEVELS; level++)
@@ -320,8 +359,8 @@ unsigned weft__queues_waiting(void) {
 }
 
 static void forget_work(void) {
-    for (int level = 0; level < WEFT__LEVELS; level++) shared[level] = (fifo){0};
-    interactive = (fifo){0};
+    memset(shared, 0, sizeof shared);
+    filled = 0;
     interactive_running = 0;
 }
 

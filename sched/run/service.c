@@ -84,8 +84,8 @@ static uint64_t earliest_deadline(void) {
 
 /* ---- Pending work. Long work is done in steps, so that timers fire in between. ---- */
 
-static void trim(void), add_worker(void), dismiss_workers(void);
-static weft__alarm trim_alarm = {trim}, worker_alarm = {add_worker},
+static void trim(void), call_factory(void), dismiss_workers(void);
+static weft__alarm trim_alarm = {trim}, worker_alarm = {call_factory},
                    dismiss_alarm = {dismiss_workers};
 
 static void trim_later(void) { set_after(&trim_alarm, weft__chaos_is_on() ? 1 : TRIM_AFTER_MS); }
@@ -105,7 +105,10 @@ static void add_worker(void) {
     pending &= ~WEFT__PENDING_ADD_WORKER;
     int error = weft__cores_lack_worker() ? weft__workers_add() : 0;
     refusals = error ? refusals + 1 : 0;
-    if (!error) return;
+    if (!error) {
+        weft__cores_update_limits();
+        return;
+    }
     if (refusals == WARN_AFTER_MS / RETRY_WORKER_MS)
         weft__log(WEFT__LOG_WARNING,
                   "tasks have waited %d s for a thread: all %d workers are pinned or blocked, and "
@@ -113,6 +116,39 @@ static void add_worker(void) {
                   WARN_AFTER_MS / 1000, weft__workers_count());
     pending |= WEFT__PENDING_ADD_WORKER;
     set_after(&worker_alarm, RETRY_WORKER_MS);
+}
+
+/* Starting a thread means waiting until the kernel runs it, which takes milliseconds behind busy
+ * tasks. Timers must go on meanwhile, so workers are added by a second thread, the factory. It
+ * starts when it is first needed. */
+static struct {
+    weft__os_thread handle;
+    bool is_started;
+    _Atomic uint32_t calls; /* a futex */
+} factory;
+
+static void run_factory(void *unused) {
+    (void)unused;
+    for (uint32_t seen = factory.calls; !(pending & WEFT__PENDING_END); seen = factory.calls) {
+        if (!worker_alarm.deadline) add_worker();
+        weft__futex_wait(&factory.calls, seen, WEFT_FOREVER);
+    }
+}
+
+static void wake_factory(void) {
+    factory.calls++;
+    weft__futex_wake(&factory.calls, 1);
+}
+
+/* If the system has no thread for the factory, add_worker fails too, and arranges for a retry. */
+static void call_factory(void) {
+    if (factory.is_started)
+        wake_factory();
+    else if (weft__os_thread_start(&factory.handle, run_factory, NULL,
+                                   (weft__os_thread_options){"weft factory"}) == 0)
+        factory.is_started = true;
+    else
+        add_worker();
 }
 
 static void dismiss_workers(void) {
@@ -129,7 +165,7 @@ static bool is_new(weft__pending_work work, const weft__alarm *alarm) {
 static void start_pending_work(void) {
     if (atomic_fetch_and(&pending, ~WEFT__PENDING_CANCEL) & WEFT__PENDING_CANCEL)
         weft__cancel_deliver();
-    if (is_new(WEFT__PENDING_ADD_WORKER, &worker_alarm)) add_worker();
+    if (is_new(WEFT__PENDING_ADD_WORKER, &worker_alarm)) call_factory();
     if (is_new(WEFT__PENDING_TRIM, &trim_alarm)) trim_later();
     if (is_new(WEFT__PENDING_DISMISS, &dismiss_alarm)) set_after(&dismiss_alarm, DISMISS_AFTER_MS);
 }
@@ -161,6 +197,10 @@ int weft__service_start(void) {
 static void await_end(void *unused) {
     (void)unused;
     weft__os_thread_join(handle);
+    if (!factory.is_started) return;
+    wake_factory();
+    weft__os_thread_join(factory.handle);
+    factory.is_started = false;
 }
 
 void weft__service_stop(void) {
@@ -171,6 +211,7 @@ void weft__service_stop(void) {
 static void forget_pending_work(void) {
     pending = 0;
     sleeps_until = 0;
+    factory.is_started = false;
     for (weft__alarm *alarm = alarms; alarm; alarm = alarm->next) alarm->deadline = 0;
 }
 

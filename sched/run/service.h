@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 typedef enum weft__pending_work {
-    WEFT__PENDING_ADD_WORKER = 1, /* there is work and a free core, but no idle worker */
+    WEFT__PENDING_ADD_WORKER = 1, /* see weft__cores_lack_worker */
     WEFT__PENDING_TRIM = 2,       /* memory may be unused; see trim.h */
     WEFT__PENDING_CANCEL = 4,     /* cancellations wait to be delivered */
     WEFT__PENDING_END = 8,

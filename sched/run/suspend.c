@@ -117,7 +117,8 @@ int weft__wait_failed(int error, const char *what) {
 
 /* These two enclose a wait or a yield, with a critical section between them. A pinned task stays on
  * its thread, so it needs no switch hooks and keeps its exceptions there. */
-static inline weft__exceptions before_wait(weft_task *self, bool only_gives_way) {
+__attribute__((always_inline)) static inline weft__exceptions before_wait(weft_task *self,
+                                                                          bool only_gives_way) {
     weft__exceptions exceptions = {0};
     if (!self->calls.pins) {
         if (weft__unlikely(self->hook_sets)) weft__task_hooks_out(self);

@@ -166,7 +166,7 @@ bool weft__workers_have_surplus(void) { return count > kept; }
 
 int weft__workers_dismiss_some(int from) {
     enum { AT_ONCE = 8 };
-    weft__lock_acquire(&lock);
+    if (!weft__lock_try(&lock)) return from; /* its holder may be waiting for a new thread */
     int index = from;
     for (int done = 0; index < slots_used && done < AT_ONCE; index++) {
         worker_slot *worker = &workers[index];

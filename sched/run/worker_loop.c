@@ -61,7 +61,7 @@ static weft__runnable *search(weft__thread *worker, uint64_t start, uint64_t spi
 /* Sleeps until there is work. NULL when the worker is to exit. */
 static weft__runnable *find_work(weft__thread *worker) {
     poll_for_stop(worker);
-    int levels = worker->core.is_held && !weft__cores_awaited() ? weft__core_levels() : 0;
+    int levels = worker->core.is_held ? weft__core_levels_to_keep() : 0;
     bool gives_way = levels == 0;
     weft__runnable *work = gives_way ? NULL : weft__queue_take(worker, levels);
     if (work) return work;
@@ -119,7 +119,7 @@ static weft_task *task_for(weft__thread *worker, weft__runnable *work) {
 static weft__runnable *after_yield(weft__thread *worker, weft_task *task) {
     weft__runnable *other = NULL;
     task->work.level = WEFT__LEVEL_BUSY;
-    int levels = weft__cores_awaited() ? 0 : weft__core_levels();
+    int levels = weft__core_levels_to_keep();
     if (levels > 0) {
         if (levels == WEFT__LEVELS && worker->handover.only_gives_way) levels--;
         other = search_once(worker, levels, worker->fairness.polls);

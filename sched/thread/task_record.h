@@ -20,6 +20,8 @@ typedef enum weft__level {
     WEFT__LEVELS,
 } weft__level;
 
+enum { WEFT__BATCH_LEVELS = 1 << WEFT__LEVEL_BUSY | 1 << WEFT__LEVEL_NEW }; /* as a set of bits */
+
 /* An entry in a run queue: a task to run, or an offer, which says that a task has jobs to steal. */
 typedef struct weft__runnable {
     struct weft__runnable *next;
