@@ -25,6 +25,9 @@ static inline void *_Atomic *weft__deque_slot(weft__deque *deque, int64_t index)
 
 static inline bool weft__deque_empty(weft__deque *deque) { return deque->top >= deque->bottom; }
 
+/* Only a hint, which may even be negative. */
+static inline int64_t weft__deque_length(weft__deque *deque) { return deque->bottom - deque->top; }
+
 /* Drops every item, in a child process after fork(). An empty deque is not written to, so that its
  * page stays shared with the parent. */
 static inline void weft__deque_reset(weft__deque *deque) {

@@ -13,11 +13,6 @@
 #include <string.h>
 #include <weft/runtime.h>
 
-/* The most cores that are lent in place of running tasks, for each real core. Each level may use
- * one more than the next, so it still gets a core when the next has reached its limit. */
-static const int MOST_LENT[] = {
-    [WEFT__LEVEL_WOKEN] = 6, [WEFT__LEVEL_BUSY] = 5, [WEFT__LEVEL_NEW] = 4};
-
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): writers are kept on separate lines */
 static struct {
     alignas(WEFT__CACHE_LINE) _Atomic int taken;
@@ -180,13 +175,13 @@ static bool set_limits(void) {
         locked = weft__workers_locked();
     int base = count > 0 ? count + cores.loans[WEFT__LOAN_ANY] : 0;
     int for_woken = cores.loans[WEFT__LOAN_BATCH] + cores.loans[WEFT__LOAN_WOKEN];
-    int wanted = at_most(cores.loans[WEFT__LOAN_BATCH], MOST_LENT[WEFT__LEVEL_BUSY] * count);
+    int wanted = at_most(cores.loans[WEFT__LOAN_BATCH], WEFT__MOST_LENT_TO_BUSY * count);
     int for_batch = at_most(wanted, at_least(weft__workers_count() - locked - 1 - base, 0));
     int most = at_least(threads - threads / 16 - locked, count);
     int limits[WEFT__LEVELS] = {
-        base + at_most(for_woken, MOST_LENT[WEFT__LEVEL_WOKEN] * count),
+        base + at_most(for_woken, WEFT__MOST_LENT_TO_WOKEN * count),
         base + for_batch,
-        at_most(base + at_most(for_batch, MOST_LENT[WEFT__LEVEL_NEW] * count), most),
+        at_most(base + at_most(for_batch, WEFT__MOST_LENT_TO_NEW * count), most),
         at_most(base, most),
     };
     for (int level = 0; level < WEFT__LEVELS; level++)

@@ -23,6 +23,10 @@
 #pragma once
 #include "sched/thread/thread.h"
 
+/* The most cores that are lent in place of running tasks, for each real core. Each level may use
+ * one more than the next, so it still gets a core when the next has reached its limit. */
+enum { WEFT__MOST_LENT_TO_WOKEN = 6, WEFT__MOST_LENT_TO_BUSY = 5, WEFT__MOST_LENT_TO_NEW = 4 };
+
 void weft__cores_set(int count);
 int weft__cores(void);
 bool weft__cores_free(weft__level level);

@@ -88,11 +88,27 @@ enum {
 /* The clock of `busy_until`, which wraps around. Its unit is about a millisecond. */
 static uint32_t coarse(uint64_t time) { return (uint32_t)(time >> 20); }
 
+/* The longest slice that has run out and then ended with its task, during the present backlog. */
+static _Atomic uint64_t longest_finished;
+
+/* How long a slice must have lasted to earn a loan for the batch work that is waiting.
+ *
+ * In a long batch, extra threads start a few tasks sooner, but slow all of them down by sharing the
+ * caches. So once tasks are seen to finish, only one that takes twice as long earns a loan. */
+static uint64_t slice_length_for(unsigned waiting) {
+    if (longest_finished && !weft__queues_have_backlog(WEFT__MOST_LENT_TO_NEW * weft__cores()))
+        longest_finished = 0;
+    if (!(waiting & WEFT__BATCH_LEVELS)) return WEFT_FOREVER;
+    uint64_t longest = longest_finished;
+    return longest && !(waiting & 1U << WEFT__LEVEL_BUSY) ? 2 * longest : SLICE;
+}
+
 void weft__slice_end_loan(weft__thread *thread, weft_task *task) {
-    if (task && thread->core.loan != WEFT__LOAN_ANY) {
-        uint64_t now = weft_now(), length = now - thread->monitor.slice_began;
+    weft__loan loan = thread->core.loan;
+    uint64_t now = weft_now(), length = now - thread->monitor.slice_began;
+    if (task && loan != WEFT__LOAN_ANY)
         task->work.busy_until = coarse(now + BUSY_FACTOR * length) | 1; /* never 0 */
-    }
+    if (!task && loan == WEFT__LOAN_BATCH && length > longest_finished) longest_finished = length;
     thread->fairness.until_clock = 0; /* a long slice counts as many choices */
     weft__core_set_loan(thread, WEFT__LOAN_NONE);
 }
@@ -125,7 +141,7 @@ static bool is_blocked(weft__thread *thread, uint64_t stalled_for, bool has_run)
 }
 
 /* Reads the processor time of a thread whose slice has gone on since the last sample. */
-static weft__loan sample(weft__thread *thread, uint64_t now, bool batch_work_waits) {
+static weft__loan sample(weft__thread *thread, uint64_t now, uint64_t slice_length) {
     weft__thread_monitor *seen = &thread->monitor;
     uint64_t cpu_time = weft__os_cpu_time(thread->os.cpu_clock);
     if (cpu_time == 0) return WEFT__LOAN_NONE; /* the thread has just exited */
@@ -139,11 +155,11 @@ static weft__loan sample(weft__thread *thread, uint64_t now, bool batch_work_wai
     }
     if (is_stalled && is_blocked(thread, now - seen->ran_at, has_run)) return WEFT__LOAN_ANY;
     if (!weft__time_slices.value) return WEFT__LOAN_NONE;
-    bool has_expired = now - seen->slice_began >= SLICE;
-    if (cpu_time - seen->first_cpu_time < BUSY_AFTER && !(has_expired && is_stalled))
+    uint64_t length = now - seen->slice_began;
+    if (cpu_time - seen->first_cpu_time < BUSY_AFTER && !(is_stalled && length >= SLICE))
         return WEFT__LOAN_NONE;
-    return has_expired && (batch_work_waits || weft__slice_has_expired(thread)) ? WEFT__LOAN_BATCH
-                                                                                : WEFT__LOAN_WOKEN;
+    return length >= slice_length || weft__slice_has_expired(thread) ? WEFT__LOAN_BATCH
+                                                                     : WEFT__LOAN_WOKEN;
 }
 
 static void note_new_slice(weft__thread *thread, unsigned slices, uint64_t now) {
@@ -157,7 +173,7 @@ static void note_new_slice(weft__thread *thread, unsigned slices, uint64_t now) 
 
 /* Returns the thread's loan if that has just been raised, and otherwise WEFT__LOAN_NONE. A slice
  * may end just before it gets a loan. The next tick, or the next slice's end, takes that back. */
-static weft__loan check_slice(weft__thread *thread, uint64_t now, bool batch_work_waits) {
+static weft__loan check_slice(weft__thread *thread, uint64_t now, uint64_t slice_length) {
     unsigned slices = thread->core.slices;
     weft__loan before = thread->core.loan, loan = WEFT__LOAN_NONE;
     if (thread->core.is_held && !thread->monitor.is_in_region) {
@@ -166,7 +182,7 @@ static weft__loan check_slice(weft__thread *thread, uint64_t now, bool batch_wor
         else if (before >= WEFT__LOAN_BATCH && now - thread->monitor.sampled_at < RESAMPLE_AFTER)
             loan = before;
         else
-            loan = sample(thread, now, batch_work_waits);
+            loan = sample(thread, now, slice_length);
     }
     weft__chaos();
     if (loan != before) weft__core_set_loan(thread, loan);
@@ -208,20 +224,20 @@ static bool is_dormant(weft__thread *thread) {
 
 /* A blocked thread is dormant, and may begin to compute without telling. So each tick also samples
  * those among the next few of all records. */
-static void check_some_blocked(uint64_t now, unsigned waiting) {
+static void check_some_blocked(uint64_t now, uint64_t slice_length) {
     enum { AT_ONCE = 16 };
     static weft__thread *next;
     if (!next) next = weft__threads();
     for (int count = 0; next && count < AT_ONCE; count++, next = next->next)
-        if (!next->is_active && next->core.loan)
-            check_slice(next, now, waiting & WEFT__BATCH_LEVELS);
+        if (!next->is_active && next->core.loan) check_slice(next, now, slice_length);
 }
 
 /* Returns whether it did something that work was waiting for. */
-static bool check_thread(weft__thread *thread, uint64_t now, unsigned waiting) {
+static bool check_thread(weft__thread *thread, uint64_t now, unsigned waiting,
+                         uint64_t slice_length) {
     bool acted = reclaim_from_region(thread, now);
     if (waiting) {
-        weft__loan loan = check_slice(thread, now, waiting & WEFT__BATCH_LEVELS);
+        weft__loan loan = check_slice(thread, now, slice_length);
         acted |= loan == WEFT__LOAN_ANY || (loan && waiting & 1U << WEFT__LEVEL_WOKEN);
     }
     acted |= queue_stale_run_next(thread);
@@ -251,11 +267,12 @@ static void tick(void) {
     uint64_t now = weft_now();
     /* No slice is judged in a pause: a stopped thread looks blocked, and the stopper looks busy. */
     unsigned waiting = weft__world_is_pausing() ? 0 : find_waiting();
+    uint64_t slice_length = slice_length_for(waiting);
     bool acted = false;
     for (weft__thread *thread = weft__active_threads; thread; thread = thread->next_active)
-        acted |= check_thread(thread, now, waiting);
+        acted |= check_thread(thread, now, waiting, slice_length);
     if (waiting) {
-        check_some_blocked(now, waiting);
+        check_some_blocked(now, slice_length);
         warn_if_lasting(weft__cores_update_limits(), now);
     }
     if (weft__poller_is_unattended()) weft__the_poller->check();

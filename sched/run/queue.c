@@ -358,6 +358,13 @@ unsigned weft__queues_waiting(void) {
     return waiting;
 }
 
+/* New tasks are in the shared queue mostly because a deque has overflowed. */
+bool weft__queues_have_backlog(int64_t tasks) {
+    for (weft__thread *thread = weft__active_threads; thread; thread = thread->next_active)
+        tasks -= weft__deque_length(&thread->deques[WEFT__LEVEL_NEW]);
+    return tasks < 0 || is_filled(WEFT__LEVEL_NEW);
+}
+
 static void forget_work(void) {
     memset(shared, 0, sizeof shared);
     filled = 0;

@@ -63,3 +63,6 @@ int weft__queues_first_level(void);
 
 /* A bit for each level that has work. Run-next slots count. */
 unsigned weft__queues_waiting(void);
+
+/* Whether more than about that many new tasks are queued. */
+bool weft__queues_have_backlog(int64_t tasks);
