@@ -127,11 +127,14 @@ __attribute__((noinline)) int weft__name_look_up(const weft__name *name, bool on
     WEFT__DEFER_PTHREAD_CANCEL;
     struct addrinfo hints = {only_numeric ? AI_NUMERICHOST | AI_NUMERICSERV : 0}, *list;
     if (name->network || only_numeric) hints.ai_socktype = type_of(name->network);
+    errno = 0;
     int status = getaddrinfo(name->host, name->service, &hints, &list), number = errno;
     if (status == 0) {
         if (!copy_addresses(list, found)) status = EAI_MEMORY;
         freeaddrinfo(list);
     }
+    /* glibc reports a file of its own that it could not open as an unknown name. */
+    if (status != 0 && (number == EMFILE || number == ENFILE)) status = EAI_SYSTEM;
     *reason = status == EAI_SERVICE ? "there is no such service" : gai_strerror(status);
     switch (status) {
     case 0: return 0;
