@@ -24,7 +24,7 @@ static struct {
     weft__list queues[WEFT__LEVEL_BUSY + 1];   /* threads of pinned tasks that want a core */
     int loans[WEFT__LOAN_KINDS];               /* how many threads have a loan of each kind */
     bool closed;
-    atomic_bool lacks_spare; /* see set_limits */
+    atomic_bool lacks_spare; /* only the rule of the spare worker keeps a limit down */
     _Atomic unsigned alternation;
 } cores;
 
@@ -171,8 +171,7 @@ static int at_most(int value, int most) { return value < most ? value : most; }
  *    started may be the one that all the blocked tasks are waiting for. The result is true if this
  *    rule holds new tasks back. */
 static bool set_limits(void) {
-    int count = cores.count, threads = (int)weft__max_threads.value,
-        locked = weft__workers_locked();
+    int count = cores.count, threads = weft__workers_limit(), locked = weft__workers_locked();
     int base = count > 0 ? count + cores.loans[WEFT__LOAN_ANY] : 0;
     int for_woken = cores.loans[WEFT__LOAN_BATCH] + cores.loans[WEFT__LOAN_WOKEN];
     int wanted = at_most(cores.loans[WEFT__LOAN_BATCH], WEFT__MOST_LENT_TO_BUSY * count);
@@ -198,9 +197,10 @@ static bool waits_for_spare(void) {
 
 bool weft__cores_update_limits(void) {
     weft__spin_lock(&cores.lock);
-    int before = cores.limit[WEFT__LEVEL_BUSY] + cores.limit[WEFT__LEVEL_NEW];
+    int for_busy = cores.limit[WEFT__LEVEL_BUSY], for_new = cores.limit[WEFT__LEVEL_NEW];
     bool lacks_threads = set_limits();
-    bool has_risen = cores.limit[WEFT__LEVEL_BUSY] + cores.limit[WEFT__LEVEL_NEW] > before;
+    bool has_risen =
+        cores.limit[WEFT__LEVEL_BUSY] > for_busy || cores.limit[WEFT__LEVEL_NEW] > for_new;
     weft__spin_unlock(&cores.lock);
     if (has_risen) share_free_cores();
     if (waits_for_spare()) weft__service_ask(WEFT__PENDING_ADD_WORKER);
@@ -227,7 +227,7 @@ void weft__core_set_loan(weft__thread *thread, weft__loan loan) {
     weft__check(before == WEFT__LOAN_NONE || cores.loans[before] >= 0);
     set_limits();
     weft__spin_unlock(&cores.lock);
-    if (before == WEFT__LOAN_ANY) weft__thread_activate(thread);
+    if (before == WEFT__LOAN_ANY) weft__thread_activate(thread); /* blocked, it was dormant */
     if (loan > before)
         share_free_cores();
     else if (loan < before)

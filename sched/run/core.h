@@ -51,8 +51,9 @@ static inline void weft__core_hold(weft__thread *thread) {
 void weft__core_seize(weft__thread *thread);
 void weft__core_release(weft__thread *thread);
 
-/* Applies a change of max_threads, or of the number of workers or of pinned ones. True if
- * blocked tasks have taken all the threads that new tasks may use. */
+/* Applies a change of max_threads, or of the number of workers or of pinned ones. It hands out the
+ * cores that this frees, and asks for a worker if batch work waits for a spare one. True if blocked
+ * tasks have taken all the threads that new tasks may use. */
 bool weft__cores_update_limits(void);
 
 /* From the monitor: frees the core of a thread that is in a blocking region. */
@@ -100,8 +101,8 @@ void weft__core_wake_worker(weft__thread *worker);
 /* Whether work waits for want of another worker. */
 bool weft__cores_lack_worker(void);
 
-/* From another thread: tells the worker to exit, if it has been idle ever since the previous
- * call. */
+/* From another thread: tells the worker to exit, if it has been idle ever since the previous call.
+ * The last idle worker stays while cores are lent for busy tasks. */
 bool weft__core_dismiss_if_unused(weft__thread *worker);
 
 /* While closed, workers exit instead of going idle. */

@@ -91,13 +91,15 @@ static uint32_t coarse(uint64_t time) { return (uint32_t)(time >> 20); }
 /* The longest slice that has run out and then ended with its task, during the present backlog. */
 static _Atomic uint64_t longest_finished;
 
+static bool has_backlog(void) {
+    return weft__queues_have_backlog(WEFT__MOST_LENT_TO_NEW * weft__cores());
+}
+
 /* How long a slice must have lasted to earn a loan for the batch work that is waiting.
  *
  * In a long batch, extra threads start a few tasks sooner, but slow all of them down by sharing the
  * caches. So once tasks are seen to finish, only one that takes twice as long earns a loan. */
 static uint64_t slice_length_for(unsigned waiting) {
-    if (longest_finished && !weft__queues_have_backlog(WEFT__MOST_LENT_TO_NEW * weft__cores()))
-        longest_finished = 0;
     if (!(waiting & WEFT__BATCH_LEVELS)) return WEFT_FOREVER;
     uint64_t longest = longest_finished;
     return longest && !(waiting & 1U << WEFT__LEVEL_BUSY) ? 2 * longest : SLICE;
@@ -108,7 +110,8 @@ void weft__slice_end_loan(weft__thread *thread, weft_task *task) {
     uint64_t now = weft_now(), length = now - thread->monitor.slice_began;
     if (task && loan != WEFT__LOAN_ANY)
         task->work.busy_until = coarse(now + BUSY_FACTOR * length) | 1; /* never 0 */
-    if (!task && loan == WEFT__LOAN_BATCH && length > longest_finished) longest_finished = length;
+    if (!task && loan == WEFT__LOAN_BATCH && length > longest_finished && has_backlog())
+        longest_finished = length;
     thread->fairness.until_clock = 0; /* a long slice counts as many choices */
     weft__core_set_loan(thread, WEFT__LOAN_NONE);
 }
@@ -135,7 +138,7 @@ static bool is_blocked(weft__thread *thread, uint64_t stalled_for, bool has_run)
     bool was_blocked = thread->core.loan == WEFT__LOAN_ANY;
     if ((was_blocked && !has_run) || stalled_for < BLOCKED_AFTER) return was_blocked;
     weft__os_thread_state state;
-    if (!weft__inspect(thread, &state, tick_now)) return was_blocked;
+    if (!weft__inspect(thread, &state)) return was_blocked;
     return state == WEFT__THREAD_ASLEEP ||
            (state == WEFT__THREAD_STATE_UNKNOWN && stalled_for >= SURELY_BLOCKED);
 }
@@ -154,6 +157,10 @@ static weft__loan sample(weft__thread *thread, uint64_t now, uint64_t slice_leng
         weft__inspection_discard(thread);
     }
     if (is_stalled && is_blocked(thread, now - seen->ran_at, has_run)) return WEFT__LOAN_ANY;
+    if (thread->core.loan == WEFT__LOAN_ANY) { /* the time that it was blocked does not count */
+        seen->slice_began = now;
+        seen->first_cpu_time = cpu_time;
+    }
     if (!weft__time_slices.value) return WEFT__LOAN_NONE;
     uint64_t length = now - seen->slice_began;
     if (cpu_time - seen->first_cpu_time < BUSY_AFTER && !(is_stalled && length >= SLICE))
@@ -267,14 +274,13 @@ static void tick(void) {
     uint64_t now = weft_now();
     /* No slice is judged in a pause: a stopped thread looks blocked, and the stopper looks busy. */
     unsigned waiting = weft__world_is_pausing() ? 0 : find_waiting();
+    if (longest_finished && !has_backlog()) longest_finished = 0;
     uint64_t slice_length = slice_length_for(waiting);
     bool acted = false;
     for (weft__thread *thread = weft__active_threads; thread; thread = thread->next_active)
         acted |= check_thread(thread, now, waiting, slice_length);
-    if (waiting) {
-        check_some_blocked(now, slice_length);
-        warn_if_lasting(weft__cores_update_limits(), now);
-    }
+    if (waiting) check_some_blocked(now, slice_length);
+    warn_if_lasting(waiting && weft__cores_update_limits(), now);
     if (weft__poller_is_unattended()) weft__the_poller->check();
     if (acted)
         interval = SHORTEST_INTERVAL;
@@ -288,11 +294,18 @@ static void tick(void) {
     if (weft__poller_is_unattended()) waiting |= 1U << WEFT__LEVEL_WOKEN;
     for (weft__thread *thread = weft__active_threads; thread; thread = thread->next_active)
         if (thread->monitor.blocked_at) waiting |= 1U << WEFT__LEVEL_WOKEN;
+    if (!(waiting & 1U << WEFT__LEVEL_NEW)) longest_finished = 0;
     if (waiting) weft__monitor_arm(__builtin_ctz(waiting));
 }
 
-WEFT__REGISTER static void register_alarm(void) { weft__alarm_register(&tick_alarm); }
+WEFT__REGISTER static void register_alarm(void) {
+    weft__alarm_register(&tick_alarm);
+    weft__inspector_report_to(tick_now);
+}
 
-static void disarm(void) { weft__monitor_armed_for = WEFT__LEVELS; }
+static void disarm(void) {
+    weft__monitor_armed_for = WEFT__LEVELS;
+    longest_finished = 0;
+}
 
 WEFT__ATFORK(.child = disarm)

@@ -15,6 +15,7 @@
  *   also run for 10 ms, while batch work waited   those, and batch work
  *   blocked in the kernel                         anything
  *
+ * The 10 ms grow during a long batch; see slice_length_for.
  * The loan ends with the slice. Only blocked tasks make room for offers, so fork-join and loops
  * that only compute use no more processors than there are cores. */
 #pragma once

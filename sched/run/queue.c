@@ -303,8 +303,8 @@ __attribute__((noinline)) static weft__runnable *take_from_anywhere(weft__thread
     return work ? work : take_first(INTERACTIVE);
 }
 
-/* This makes the same choice in the two commonest cases: nothing is shared or overdue, and the
- * worker has only the task that it woke last, or only new tasks. */
+/* A fast path for the two commonest cases: nothing is shared or overdue, and the worker's next task
+ * is the one that it woke last, or its newest new one. */
 weft__runnable *weft__queue_take(weft__thread *worker, int levels) {
     weft__deque *deques = worker->deques;
     if (weft__unlikely(filled || worker->fairness.until_clock == 0))

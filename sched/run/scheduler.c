@@ -73,7 +73,8 @@ static void apply_threads(void) {
     int count = (int)count_threads();
     weft__workers_keep(count);
     set_cores(count);
-    while (weft__workers_count() < count && weft__workers_add() == 0) continue;
+    for (int index = 0; index < count; index++)
+        if (!weft__worker(index) && weft__workers_add() != 0) break;
 }
 
 void weft__scheduler_trim_stacks(void) {

@@ -7,6 +7,7 @@
 #include "sched/run/core.h"
 #include "sched/run/trim.h"
 #include "sched/run/worker.h"
+#include "sched/thread/on_demand.h"
 #include <string.h>
 #include <weft/error.h>
 #include <weft/runtime.h>
@@ -110,43 +111,28 @@ static void add_worker(void) {
         return;
     }
     if (refusals == WARN_AFTER_MS / RETRY_WORKER_MS)
-        weft__log(WEFT__LOG_WARNING,
-                  "tasks have waited %d s for a thread: all %d workers are pinned or blocked, and "
-                  "max_threads or the system allows no more",
-                  WARN_AFTER_MS / 1000, weft__workers_count());
+        weft__log(
+            WEFT__LOG_WARNING,
+            "tasks have waited %d s for a thread: %d workers are busy, pinned or blocked, and "
+            "max_threads or the system allows no more",
+            WARN_AFTER_MS / 1000, weft__workers_count());
     pending |= WEFT__PENDING_ADD_WORKER;
     set_after(&worker_alarm, RETRY_WORKER_MS);
 }
 
+/* If the alarm is set, a retry is on its way already. */
+static void run_factory(void) {
+    if (!worker_alarm.deadline) add_worker();
+}
+
 /* Starting a thread means waiting until the kernel runs it, which takes milliseconds behind busy
- * tasks. Timers must go on meanwhile, so workers are added by a second thread, the factory. It
- * starts when it is first needed. */
-static struct {
-    weft__os_thread handle;
-    bool is_started;
-    _Atomic uint32_t calls; /* a futex */
-} factory;
+ * tasks. Timers must go on meanwhile, so workers are added by a second thread, the factory. */
+static weft__on_demand factory = {"weft factory", run_factory};
 
-static void run_factory(void *unused) {
-    (void)unused;
-    for (uint32_t seen = factory.calls; !(pending & WEFT__PENDING_END); seen = factory.calls) {
-        if (!worker_alarm.deadline) add_worker();
-        weft__futex_wait(&factory.calls, seen, WEFT_FOREVER);
-    }
-}
-
-static void wake_factory(void) {
-    factory.calls++;
-    weft__futex_wake(&factory.calls, 1);
-}
-
-/* If the system has no thread for the factory, add_worker fails too, and arranges for a retry. */
+/* With no thread for the factory it tries here, which also arranges a retry. */
 static void call_factory(void) {
-    if (factory.is_started)
-        wake_factory();
-    else if (weft__os_thread_start(&factory.handle, run_factory, NULL,
-                                   (weft__os_thread_options){"weft factory"}) == 0)
-        factory.is_started = true;
+    if (weft__on_demand_start(&factory))
+        weft__on_demand_call(&factory);
     else
         add_worker();
 }
@@ -197,21 +183,18 @@ int weft__service_start(void) {
 static void await_end(void *unused) {
     (void)unused;
     weft__os_thread_join(handle);
-    if (!factory.is_started) return;
-    wake_factory();
-    weft__os_thread_join(factory.handle);
-    factory.is_started = false;
 }
 
 void weft__service_stop(void) {
     weft__service_ask(WEFT__PENDING_END);
     weft__run_safe(await_end, NULL);
+    weft__on_demand_stop(&factory);
 }
 
 static void forget_pending_work(void) {
     pending = 0;
     sleeps_until = 0;
-    factory.is_started = false;
+    weft__on_demand_forget(&factory);
     for (weft__alarm *alarm = alarms; alarm; alarm = alarm->next) alarm->deadline = 0;
 }
 

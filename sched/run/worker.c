@@ -29,11 +29,10 @@ typedef struct worker_slot {
 static weft__lock lock;
 static worker_slot *_Atomic workers;
 static _Atomic int count, locked;
-static _Atomic uint32_t
-    living;              /* a futex: workers that have not returned, dismissed ones included */
-static int slots_used;   /* under the lock: no higher slot has been used */
-static _Atomic int kept; /* changes under the lock; see weft__workers_keep */
-static int first_count;  /* how many the scheduler started with */
+static _Atomic uint32_t living; /* a futex: workers that have not exited, dismissed ones included */
+static int slots_used;          /* under the lock: no higher slot has been used */
+static _Atomic int kept;        /* changes under the lock; see weft__workers_keep */
+static _Atomic int first_count; /* how many the scheduler started with */
 
 static weft__spin traits_lock;
 /* Under traits_lock: what a worker takes on when it is revealed. */
@@ -67,6 +66,17 @@ typedef struct startup {
     int index, error;
 } startup;
 
+static void count_exit(void *round);
+static weft__exit_hook exit_hook = {count_exit};
+static char first_round, second_round;
+
+/* A worker counts as gone only after the host's thread-exit destructors have run. Those of the
+ * first round run in any order, so this asks for a second round. */
+static void count_exit(void *round) {
+    if (round == &first_round && weft__exit_hook_arm(&exit_hook, &second_round)) return;
+    if (--living == 0) weft__futex_wake(&living, 1);
+}
+
 static void worker_main(void *arg) {
     startup *report = arg;
     report->error = weft__thread_attach(WEFT__TASK_WORKER);
@@ -87,7 +97,7 @@ static void worker_main(void *arg) {
     weft__subsystems_mark_thread_exiting();
     weft__worker_hooks_end(worker);
     weft__thread_detach(worker);
-    if (--living == 0) weft__futex_wake(&living, 1);
+    if (!weft__exit_hook_arm(&exit_hook, &first_round)) count_exit(NULL);
 }
 
 static void await_startup(void *arg) {
@@ -124,15 +134,14 @@ static int add(void) {
     return error;
 }
 
-/* max_threads, but always at least one more than the number of cores. */
-static int limit(void) {
+int weft__workers_limit(void) {
     int most = (int)weft__max_threads.value,
         cores = weft__cores() > first_count ? weft__cores() : first_count;
     return most > cores ? most : cores + 1;
 }
 
 static int grow_to(int wanted) {
-    int error = wanted > limit() ? EAGAIN : 0;
+    int error = wanted > weft__workers_limit() ? EAGAIN : 0;
     weft__lock_acquire(&lock);
     while (!error && count < wanted) error = add();
     weft__lock_release(&lock);
@@ -177,7 +186,14 @@ int weft__workers_dismiss_some(int from) {
     return index;
 }
 
-int weft__workers_add(void) { return grow_to(count + 1); }
+/* `count` is read under the lock, because a dismissal lowers it for a moment. */
+int weft__workers_add(void) {
+    weft__lock_acquire(&lock);
+    int error = count < weft__workers_limit() ? add() : EAGAIN;
+    weft__lock_release(&lock);
+    if (count > kept) weft__service_ask(WEFT__PENDING_DISMISS);
+    return error;
+}
 
 int weft__workers_lock_one(bool no_error) {
     int wanted = atomic_fetch_add(&locked, 1) + 2;
@@ -185,9 +201,10 @@ int weft__workers_lock_one(bool no_error) {
     if (!error) return 0;
     locked--;
     if (no_error) return WEFT_ENOMEM;
-    return weft_fail(
-        WEFT_ENOMEM, "no thread is left: %d are pinned or blocking, and %s", wanted - 2,
-        wanted > limit() ? "max_threads allows no more" : "the system refuses another");
+    return weft_fail(WEFT_ENOMEM, "no thread is left: %d are pinned or blocking, and %s",
+                     wanted - 2,
+                     wanted > weft__workers_limit() ? "max_threads allows no more"
+                                                    : "the system refuses another");
 }
 
 void weft__workers_unlock_one(void) {

@@ -42,6 +42,7 @@ int weft__workers_lock_one(bool no_error);
 void weft__workers_unlock_one(void);
 int weft__workers_locked(void);
 
+int weft__workers_limit(void); /* max_threads, but always more than the number of cores */
 int weft__workers_count(void);
 weft__thread *weft__worker(int index); /* NULL if there is none */
 

@@ -6,9 +6,12 @@
 #pragma once
 #include "sched/thread/thread.h"
 
+/* Before main: the inspector will call fn after each answer of WEFT__THREAD_ASLEEP. */
+void weft__inspector_report_to(void (*fn)(void));
+
 /* Takes the answer about the thread and returns true, if there is one. Otherwise it asks, unless it
- * has done so already. The inspector calls `on_asleep` after each answer of WEFT__THREAD_ASLEEP. */
-bool weft__inspect(weft__thread *thread, weft__os_thread_state *state, void (*on_asleep)(void));
+ * has done so already. */
+bool weft__inspect(weft__thread *thread, weft__os_thread_state *state);
 
 /* Drops an answer that is out of date. */
 void weft__inspection_discard(weft__thread *thread);

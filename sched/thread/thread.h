@@ -163,8 +163,8 @@ struct weft__thread {
 /* The first of all records, in use or not. */
 weft__thread *weft__threads(void);
 
-/* ---- Active threads: those that the scheduler has to look at, because they hold a core or have
- * queued work. The list leaves out the threads that are dormant, which may be thousands. ----
+/* ---- Active threads: those that the scheduler has to look at, because they run on a core or have
+ * queued work. The others, which are idle or blocked, are dormant, and may be thousands. ----
  *
  * A thread activates itself after each seq_cst change that ends its dormancy. Deactivating clears
  * `is_active` before it tests for dormancy, so one of the two keeps the thread in the list.

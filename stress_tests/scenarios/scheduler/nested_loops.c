@@ -72,5 +72,12 @@ static void run(uint64_t seed) {
                  stress_threads());
 }
 
-STRESS_SCENARIO(.name = "nested-loops", .round = run,
+/* On an overloaded machine, a core may be lent for a thread that the kernel keeps waiting. That
+ * would hide whether nesting adds threads. */
+static void prepare(void) {
+    stress_ok(weft_configure("time_slices", "off"));
+    stress_ok(weft_configure("detect_blocking", "off"));
+}
+
+STRESS_SCENARIO(.name = "nested-loops", .prepare = prepare, .round = run,
                 .summary = "loops inside loops share one set of workers")
