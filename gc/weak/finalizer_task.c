@@ -7,6 +7,7 @@
 #include "gc/weak/cleaner.h"
 #include "gc/weak/finalizer.h"
 #include "sched/mutator.h"
+#include "sched/pause.h"
 #include "sched/task_state.h"
 #include <weft/error.h>
 #include <weft/gc.h>
@@ -51,6 +52,7 @@ static void *run_rounds(void *unused) {
         weft__finalizers_run();
         weft__task_hooks_finish(self);
         weft__locals_destroy(self);
+        weft__wipe_dead_frames(); /* later frames would show the finalized objects' addresses */
         running = NULL;
         rounds_ended = round;
         done = end_if_done(self);

@@ -91,8 +91,8 @@ static inline void run_sized_chunk(chunk_sizer *sizer, weft_task *self, weft__lo
         run_chunk(self, loop, from, to);
 }
 
-/* After a chunk of `length` iterations: sizes the next chunk. A thief also gives way here if a thread
- * is waiting for a core, or tasks have waited for a whole time slice. */
+/* After a chunk of `length` iterations: sizes the next chunk. A thief also gives way here if a
+ * thread is waiting for a core, or tasks have waited for a whole time slice. */
 static void after_chunk(chunk_sizer *sizer, weft_task *self, const weft__loop *loop,
                         uint64_t length) {
     /* The only running interactive task may have no core of its own to give up. */

@@ -251,7 +251,7 @@ __attribute__((noinline)) static weft__runnable *take_overlooked(weft__thread *w
 static inline weft__runnable *take_shared(weft__thread *worker, int levels) {
     if (!(filled & ((1U << WEFT__LEVEL_OFFER) - 1))) return NULL;
     if (levels > WEFT__LEVEL_OFFER) levels = WEFT__LEVEL_OFFER;
-    unsigned first = worker->fairness.shared_turns++;
+    int first = (int)(worker->fairness.shared_turns++ % (unsigned)levels);
     weft__runnable *work = NULL;
     for (int step = 0; !work && step < levels; step++) work = take_first((first + step) % levels);
     return work;

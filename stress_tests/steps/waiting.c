@@ -204,4 +204,5 @@ static void request(uint64_t unused) {
         stress_check(has_run, "a libuv request did not run");
 }
 
-step *const waiting_steps[] = {select_from_two, lock, time_out, stream, reuse_descriptor, file, request, NULL};
+step *const waiting_steps[] = {select_from_two,  lock, time_out, stream,
+                               reuse_descriptor, file, request,  NULL};

@@ -48,8 +48,8 @@ static void *reuse_numbers(void *keeps_copy) {
     for (int round = 0; round < 10; round++) {
         int ends[2];
         if (round % 2 ? pipe(ends) : socketpair(AF_UNIX, SOCK_STREAM, 0, ends)) return "no pipe";
-        if (!byte_arrives(ends, WEFT_FOREVER) || !byte_arrives(ends, WEFT_FOREVER))
-            return "a byte was lost";
+        for (int wait = 0; wait < 2; wait++)
+            if (!byte_arrives(ends, WEFT_FOREVER)) return "a byte was lost";
         if (copy >= 0) close(copy);
         /* A copy keeps the old registration alive, under the number that is reused. */
         copy = keeps_copy ? fcntl(ends[0], F_DUPFD_CLOEXEC, 100) : -1;
