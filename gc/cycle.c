@@ -16,12 +16,7 @@
 #include "gc/mark/mark.h"
 #include "gc/mark/roots.h"
 #include "gc/policy.h"
-#include "gc/weak/cleaner.h"
-#include "gc/weak/coroutine.h"
-#include "gc/weak/ephemeron.h"
-#include "gc/weak/finalizer.h"
-#include "gc/weak/finalizer_task.h"
-#include "gc/weak/weak.h"
+#include "gc/weak/phases.h"
 #include "sched/mutator.h"
 #include "sched/pause.h"
 #include <weft/runtime.h>
@@ -96,44 +91,6 @@ static void mark_roots(const weft__cycle_request *request, weft_gc_tracer *trace
     begin_roots(request, "a finalizer or an ephemeron");
 }
 
-/* Marks from the finalizers that are already due. Returns the bytes that only they keep alive. */
-static size_t mark_backlog(bool full) {
-    size_t before = weft__marked_so_far();
-    weft__finalizers_mark_due(full);
-    weft__mark_drain();
-    return weft__marked_so_far() - before;
-}
-
-/* An ephemeron's value or a finalizer's argument may reach another ephemeron's key or another
- * finalizer's object, so both are marked repeatedly until nothing changes. The direction
- * alternates, so that a chain takes one round whichever of its ends was recorded first. */
-static void mark_to_fixed_point(void) {
-    for (bool forward = true, marked = true; marked; forward = !forward) {
-        marked = weft__ephemerons_trace(forward);
-        if (marked && !forward) weft__ephemerons_trace_chains();
-        marked |= weft__finalizers_trace_arguments(forward);
-    }
-}
-
-/* Weak references, weak slots and links are cleared before finalizers resurrect their objects. Weak
- * slots are cleared a second time, for those that marking found in the resurrected objects. What is
- * still unmarked after that is dead for good. */
-static void process_weak(bool full) {
-    weft__weak_clear(full);
-    weft__weak_slots_clear();
-    weft__links_clear();
-    weft__finalizers_trace_ordered();
-    mark_to_fixed_point();
-    bool due = weft__finalizers_find_due();
-    mark_to_fixed_point();
-    weft__weak_slots_clear();
-    weft__weak_forget_dead(full);
-    weft__links_forget_dead();
-    weft__coroutines_forget_dead();
-    due |= weft__cleaners_find_dead(full);
-    if (due) weft__finalizer_task_request_round();
-}
-
 static void collect_stopped(void *arg) {
     cycle *self = arg;
     const weft__cycle_request *request = self->request;
@@ -146,12 +103,11 @@ static void collect_stopped(void *arg) {
     weft_gc_tracer *tracer = weft__main_tracer();
     tracer->observe = request->on_mark;
     mark_roots(request, tracer);
-    size_t backlog = mark_backlog(request->full);
-    mark_to_fixed_point();
+    size_t backlog = weft__weak_mark(request->full);
     tracer->observe = NULL;
     size_t reachable = weft__marked_so_far() - backlog;
     end_phase(self, &marking, reachable + backlog);
-    process_weak(request->full);
+    weft__weak_process(request->full);
     end_phase(self, &processing_weak, 0);
     if (weft__verify.value) {
         weft__verify_heap();
@@ -182,13 +138,13 @@ static void collect_stopped(void *arg) {
 static void try_to_stop(void *arg) {
     cycle *self = arg;
     weft__cycle_awaits_loader = 0;
-    weft__finalizers_lock();
+    weft__weak_lock();
     weft__roots_lock();
     if (!self->since) self->since = weft_now();
     self->stopped = weft__world_pause(collect_stopped, self, self->since);
     self->event.pause_ns = weft_now() - self->since;
     weft__roots_unlock();
-    weft__finalizers_unlock();
+    weft__weak_unlock();
 }
 
 /* The dynamic loader's lock keeps libraries mapped while their static data is scanned. A thread
@@ -223,7 +179,7 @@ bool weft__cycle_run(const weft__cycle_request *request) {
     add_time(&weft__gc_counts.stop_ns, &weft__gc_counts.longest_stop_ns, self.event.stop_ns);
     weft__hooks_call_after_and_unlock(&self.event);
     if (actual.full) weft__space_trim(weft__policy_free_to_keep());
-    if (actual.full) weft__coroutines_trim();
+    weft__weak_trim(actual.full);
     weft__log(WEFT__LOG_DEBUG,
               "%s collection %lld: %zu KiB alive, %zu KiB in use, %llu us of which %llu to stop, "
               "%d markers",
