@@ -23,7 +23,8 @@ enum {
 weft__setting weft__pointer_mask = {"pointer_mask", WEFT__SETTING_BITS, .live = true,
                                     .value = UINT64_MAX};
 
-static bool recruited; /* helpers, in this pass */
+static bool recruited;                           /* helpers, in this pass */
+static bool (*extra_work)(weft_gc_tracer *self); /* of this pass, or NULL */
 
 /* Marks the targets of a range's pointers, and queues them for scanning. */
 static inline void scan(weft_gc_tracer *self, const weft__marking *by, weft__words words) {
@@ -167,7 +168,7 @@ static void scan_root(const void *begin, const void *end, void *arg) {
 /* One marker's share of a pass. Markers claim the roots and the remembered set in portions. */
 static void work(weft_gc_tracer *self) {
     while (weft__scan_some(scan_root, self)) spread_work(self);
-    while (weft__remembered_some(self)) {
+    while (weft__remembered_some(self) || (extra_work && extra_work(self))) {
         spread_work(self);
         if (self->count > WEFT__TRACER_STACK / 4) drain(self);
     }
@@ -183,7 +184,7 @@ static void help(void *unused) {
 }
 
 void weft__mark_begin(bool full) {
-    weft__check(weft__main_tracer()->count == 0 && weft__main_tracer()->weak.count == 0);
+    weft__check(weft__main_tracer()->count == 0);
     uint8_t before = weft__space.mark;
     if (full) {
         weft__space.mark = before == WEFT__SLOT_LAST_MARK ? WEFT__SLOT_FIRST_MARK : before + 1;
@@ -231,6 +232,12 @@ void weft__mark_drain(void) {
     if (!weft__tracers_end_pass()) mark_everything();
 }
 
+void weft__mark_drain_with(bool (*do_some)(weft_gc_tracer *self)) {
+    extra_work = do_some;
+    weft__mark_drain();
+    extra_work = NULL;
+}
+
 static void ignore(const void *object, const void *from) { (void)object, (void)from; }
 
 /* The object is marked for the duration of its scan, so that a pointer to itself has no effect. */
@@ -259,7 +266,7 @@ weft__mark_totals weft__mark_end(void) {
     weft__mark_totals totals = {.most_markers = weft__tracers.count};
     for (unsigned index = 0; index < weft__tracers.count; index++) {
         weft_gc_tracer *each = &weft__tracers.items[index];
-        weft__check(each->count == 0 && each->weak.count == 0 && !each->observe);
+        weft__check(each->count == 0 && !each->observe);
         totals.marked_bytes += each->marked_bytes;
         totals.root_bytes += each->root_bytes;
         each->marked_bytes = each->root_bytes = 0;

@@ -20,6 +20,10 @@ void weft__mark_contents(const void *object);
  * much. */
 void weft__mark_drain(void);
 
+/* A pass in which each marker also calls `do_some` until it is false. The function claims a portion
+ * of some work, may mark from it, and adds the portion's cost in words to self->scanned. */
+void weft__mark_drain_with(bool (*do_some)(weft_gc_tracer *self));
+
 typedef struct weft__mark_totals {
     size_t marked_bytes, root_bytes;
     unsigned most_markers; /* in any one pass */
