@@ -8,13 +8,9 @@
 
 enum { BAD_USAGE = 2 };
 
-static const workload *const lists[] = {scheduler_workloads,
-                                        server_workloads,
-                                        collector_workloads,
-                                        cfunction_workloads,
-                                        coroutine_workloads,
-                                        gpu_workloads,
-                                        NULL};
+static const workload *const lists[] = {scheduler_workloads, server_workloads, collector_workloads,
+                                        graph_workloads,     pause_workloads,  cfunction_workloads,
+                                        coroutine_workloads, gpu_workloads,    NULL};
 
 static _Noreturn void refuse_with_usage(void) {
     fputs("usage: weft-bench WORKLOAD SIZE THREADS\n"
@@ -43,6 +39,11 @@ static long parse_size(const char *text) {
     return size;
 }
 
+static double started, stopped;
+
+void start_clock(void) { started = now(); }
+void stop_clock(void) { stopped = now(); }
+
 int main(int argc, char **argv) {
     if (argc != 4) refuse_with_usage();
     const workload *chosen = find_workload(argv[1]);
@@ -51,6 +52,8 @@ int main(int argc, char **argv) {
     require(weft_init());
     require(weft_thread_attach());
     if (chosen->warm_up) chosen->warm_up();
-    double start = now();
-    report(chosen->name, start, chosen->run(size));
+    start_clock();
+    long checksum = chosen->run(size);
+    if (stopped == 0) stop_clock();
+    report_seconds(chosen->name, stopped - started, checksum);
 }

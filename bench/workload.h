@@ -13,7 +13,12 @@ typedef struct workload {
 
 /* Each list ends with an entry that has no name. */
 extern const workload scheduler_workloads[], server_workloads[], collector_workloads[],
-    cfunction_workloads[], coroutine_workloads[], gpu_workloads[];
+    graph_workloads[], pause_workloads[], cfunction_workloads[], coroutine_workloads[],
+    gpu_workloads[];
+
+/* A run calls these to leave the start or the end of its work out of its time. */
+void start_clock(void);
+void stop_clock(void);
 
 /* Ends the process, showing the cause, unless a Weft call gave 0. */
 static inline void require(int error) {

@@ -1,5 +1,7 @@
 /* The Boehm collector, with parallel marking and huge pages. Usage: bdwgc WORKLOAD SIZE THREADS */
 #define GC_THREADS
+#include "graph.h"
+#include "latency.h"
 #include "timing.h"
 #include <gc.h>
 #include <pthread.h>
@@ -10,10 +12,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-typedef struct node {
-    struct node *left, *right;
-} node;
-enum { MAX_THREADS = 256, CHUNKS = 16, TABLE_SLOTS = 1 << 20 };
+enum { MAX_THREADS = 256, TABLE_SLOTS = 1 << 20 };
 
 static void *map_huge(void *addr, size_t len, int prot, int flags) {
     void *mapped = (void *)syscall(SYS_mmap, addr, len, prot, flags, -1, 0);
@@ -46,11 +45,17 @@ static node *build(int depth) {
     return n;
 }
 
-static long count(const node *n) { return n->left ? 1 + count(n->left) + count(n->right) : 1; }
-
 static long size, threads;
 static atomic_long next_job, total;
 static node **table;
+
+/* Each worker is given its thread's number. */
+static void run(void *(*worker)(void *)) {
+    pthread_t ids[MAX_THREADS];
+    next_job = 0;
+    for (long t = 0; t < threads; t++) pthread_create(&ids[t], NULL, worker, (void *)t);
+    for (long t = 0; t < threads; t++) pthread_join(ids[t], NULL);
+}
 
 static void *trees_worker(void *unused) {
     for (;;) {
@@ -62,11 +67,18 @@ static void *trees_worker(void *unused) {
     }
 }
 
+static void run_trees(void) {
+    double start = now();
+    node *kept = build((int)size);
+    run(trees_worker);
+    report("trees", start, total + count(kept));
+}
+
 static void *churn_worker(void *unused) {
     for (long chunk; (chunk = next_job++) < CHUNKS;) {
         unsigned long state = (unsigned long)chunk + 1;
         for (long i = 0; i < size / CHUNKS; i++) {
-            state = state * 6364136223846793005UL + 1442695040888963407UL;
+            state = next_state(state);
             table[chunk * (TABLE_SLOTS / CHUNKS) + (long)(state >> 33) % (TABLE_SLOTS / CHUNKS)] =
                 build(2);
         }
@@ -74,30 +86,110 @@ static void *churn_worker(void *unused) {
     return unused;
 }
 
-static void run(void *(*worker)(void *)) {
-    pthread_t ids[MAX_THREADS];
-    for (long t = 0; t < threads; t++) pthread_create(&ids[t], NULL, worker, NULL);
-    for (long t = 0; t < threads; t++) pthread_join(ids[t], NULL);
+static void run_churn(void) {
+    double start = now();
+    table = GC_MALLOC(TABLE_SLOTS * sizeof *table);
+    run(churn_worker);
+    for (long i = 0; i < TABLE_SLOTS; i++) total += table[i] ? count(table[i]) : 0;
+    report("churn", start, total);
+}
+
+static graph whole;
+static long this_round;
+
+static vertex *new_vertex(void *unused, size_t bytes) {
+    (void)unused;
+    return GC_MALLOC(bytes);
+}
+
+static void store_plainly(void *slot, const void *value) { memcpy(slot, &value, sizeof value); }
+
+static void *graph_worker(void *unused) {
+    for (long chunk; (chunk = next_job++) < CHUNKS;)
+        rewire(whole, this_round, chunk, new_vertex, store_plainly, NULL);
+    return unused;
+}
+
+static void run_graph(void) {
+    whole = (graph){GC_MALLOC(sizeof(vertex *) << size), 1UL << size};
+    for (; this_round < WARM_UP_ROUNDS; this_round++) run(graph_worker);
+    double start = now();
+    for (; this_round < ALL_ROUNDS; this_round++) run(graph_worker);
+    double seconds = now() - start;
+    report_seconds("graph", seconds, sum_labels(whole));
+}
+
+static long share;
+static gaps seen[MOST_SERVERS];
+
+static void *fill(void *server) {
+    for (long i = 0; i < share; i++) table[(long)server * share + i] = build(first_depth(i));
+    return NULL;
+}
+
+static void *serve(void *server) {
+    node **entries = table + (long)server * share;
+    gaps *own = &seen[(long)server];
+    unsigned long state = (unsigned long)server + 1;
+    own->last_request = nanoseconds();
+    for (long i = 0; i < TURNOVERS * share; i++) {
+        state = next_state(state);
+        entries[request_entry(state, share)] = build(request_depth(state));
+        note_request(own);
+    }
+    return NULL;
+}
+
+static void run_latency(void) {
+    share = entries_each(size, threads);
+    table = GC_MALLOC((size_t)(threads * share) * sizeof *table);
+    run(fill);
+    double start = now();
+    run(serve);
+    double seconds = now() - start;
+    for (long i = 0; i < threads * share; i++) total += count(table[i]);
+    report_gaps(seen, threads, TURNOVERS * threads * share);
+    report_seconds("latency", seconds, total);
+}
+
+static long finalized;
+
+static void note_finalized(void *object, void *unused) {
+    (void)object, (void)unused;
+    finalized++;
+}
+
+/* It starts no thread, so the collector takes no locks. */
+static void run_finalize(void) {
+    double start = now();
+    for (long i = 0; i < size; i++)
+        GC_register_finalizer_no_order(GC_MALLOC(48), note_finalized, NULL, NULL, NULL);
+    GC_gcollect();
+    GC_invoke_finalizers();
+    report("finalize", start, (finalized + 500) / 1000);
 }
 
 int main(int argc, char **argv) {
     if (argc != 4) return 2;
     size = atol(argv[2]);
     threads = atol(argv[3]);
+    if (threads < 1 || threads > MAX_THREADS) return 2;
     setenv("GC_MARKERS", argv[3], 1);
     GC_set_all_interior_pointers(0); /* otherwise each 16-byte node is padded to 32 */
     GC_INIT();
-    GC_allow_register_threads();
-    double start = now();
-    if (!strcmp(argv[1], "trees")) {
-        node *kept = build((int)size);
-        run(trees_worker);
-        report(argv[1], start, total + count(kept));
-    } else if (!strcmp(argv[1], "churn")) {
-        table = GC_MALLOC(TABLE_SLOTS * sizeof *table);
-        run(churn_worker);
-        for (long i = 0; i < TABLE_SLOTS; i++) total += table[i] ? count(table[i]) : 0;
-        report(argv[1], start, total);
-    } else
+    if (!strcmp(argv[1], "finalize")) {
+        run_finalize();
+        return 0;
+    }
+    GC_allow_register_threads(); /* starts the markers */
+    if (!strcmp(argv[1], "trees"))
+        run_trees();
+    else if (!strcmp(argv[1], "churn"))
+        run_churn();
+    else if (!strcmp(argv[1], "graph"))
+        run_graph();
+    else if (!strcmp(argv[1], "latency"))
+        run_latency();
+    else
         return 2;
 }

@@ -9,6 +9,10 @@ static inline double now(void) {
     return (double)t.tv_sec + 1e-9 * (double)t.tv_nsec;
 }
 
+static inline void report_seconds(const char *workload, double seconds, long checksum) {
+    printf("%s %.6f %ld\n", workload, seconds, checksum);
+}
+
 static inline void report(const char *workload, double start, long checksum) {
-    printf("%s %.6f %ld\n", workload, now() - start, checksum);
+    report_seconds(workload, now() - start, checksum);
 }
