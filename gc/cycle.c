@@ -84,7 +84,7 @@ static void mark_roots(const weft__cycle_request *request, weft_gc_tracer *trace
     begin_roots(request, "an added range");
     weft__ranges_mark();
     begin_roots(request, "a handle");
-    weft__handles_mark();
+    weft__handles_mark(request->full);
     begin_roots(request, "a root callback");
     weft__hooks_trace_roots(tracer);
     weft__mark_drain();
@@ -124,6 +124,7 @@ static void collect_stopped(void *arg) {
     found.rescanned_bytes = weft__remembered_rescanned();
     self->event.live_bytes = weft__policy_reset(&found);
     weft__gc_counts.live_bytes = (int64_t)self->event.live_bytes;
+    weft__gc_counts.root_bytes = (int64_t)totals.root_bytes;
     weft__gc_counts.markers = totals.most_markers;
     weft__gc_counts.collections++;
     weft__gc_counts.full_collections += request->full;

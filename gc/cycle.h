@@ -26,7 +26,7 @@ extern _Atomic uint64_t weft__cycle_awaits_loader;
 
 /* Written only by the collecting thread. */
 typedef struct weft__gc_counters {
-    _Atomic int64_t collections, full_collections, live_bytes, markers;
+    _Atomic int64_t collections, full_collections, live_bytes, root_bytes, markers;
     _Atomic int64_t pause_ns, longest_pause_ns, stop_ns, longest_stop_ns;
 } weft__gc_counters;
 extern weft__gc_counters weft__gc_counts;

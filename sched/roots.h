@@ -1,7 +1,9 @@
 /* The scheduler's interface for roots: the stacks and other memory that may point to collected
  * objects. The layers above may use the names that are listed here, and no others.
  *
- *   adding    weft__root_range, weft__root_range_add, weft__root_range_remove
+ *   adding    weft__root_range, weft__root_range_add, weft__root_range_add_tracked,
+ *             weft__root_range_remove
+ *   changing  weft__root_range_will_change, weft__root_range_has_changed
  *   visiting  weft__visitor, weft__scan_begin, weft__scan_some, weft__scan_suspended
  *   asking    weft__scan_sees_caller, weft__scan_describe */
 #pragma once

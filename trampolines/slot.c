@@ -8,7 +8,8 @@
  *    in batches, under `lock`, so most calls take no lock.
  *
  * A block is a root range only while some of its slots are allocated. Partly used blocks are
- * allocated from first, so that after a peak the others become empty and collections skip them. */
+ * allocated from first, so that after a peak the others become empty and collections skip them.
+ * Young collections visit only the blocks in which cfunctions have been made since the last. */
 #include "trampolines/slot.h"
 #include "atomics/cpu.h"
 #include "atomics/relaxed.h"
@@ -129,7 +130,8 @@ static void set_allocated(block *self, unsigned pool, unsigned allocated) {
                           &self->link);
     if (allocated < BLOCK_SLOTS)
         weft__list_append(allocated ? &partial_blocks[pool] : &empty_blocks[pool], &self->link);
-    if (self->allocated == 0) weft__root_range_add(&self->root, self->slots, WEFT__BLOCK_SIZE);
+    if (self->allocated == 0)
+        weft__root_range_add_tracked(&self->root, self->slots, WEFT__BLOCK_SIZE);
     if (allocated == 0) weft__root_range_remove(&self->root);
     self->allocated = allocated;
     weft__check(allocated > 0 || free_list_length(self->free) == BLOCK_SLOTS);
@@ -240,11 +242,14 @@ _Static_assert(_Alignof(weft_signature) > WEFT__SLOT_FLAGS, "the flags fit below
  * Nothing here suspends a task, and weft__slot_new and weft__slot_free are never inlined. So the
  * caller stays on one thread for as long as it uses the address of `cache`. */
 
+static const weft__root_range no_range;
+
 static _Thread_local struct {
     weft__slot *first[WEFT__POOLS];
     unsigned count[WEFT__POOLS];
+    const weft__root_range *last_changed; /* saves looking up the block for the write barrier */
     bool has_exit_hook;
-} cache;
+} cache = {.last_changed = &no_range};
 
 static void return_all_but(unsigned pool, unsigned keep) {
     weft__check(free_list_length(cache.first[pool]) == cache.count[pool]);
@@ -284,18 +289,12 @@ static weft_fn entry_for(const weft_signature *signature, weft_fn target, unsign
                                                          : signature->managed_entry;
 }
 
-/* The slow paths are separate functions, so that the fast paths save no registers. */
-__attribute__((noinline)) static int new_from_batch(weft_fn *code, const weft_signature *signature,
-                                                    weft_fn target, void *context, unsigned flags) {
-    int error = take_batch(signature->pool, target);
-    return error ? error : weft__slot_new(code, signature, target, context, flags);
-}
-
-__attribute__((noinline)) int weft__slot_new(weft_fn *code, const weft_signature *signature,
-                                             weft_fn target, void *context, unsigned flags) {
+/* Takes the first slot of the thread's cache, for which the write barrier has run. */
+static inline int fill_slot(weft_fn *code, const weft_signature *signature, weft_fn target,
+                            void *context, unsigned flags) {
     unsigned pool = signature->pool;
     weft__slot *slot = cache.first[pool];
-    if (weft__unlikely(!slot)) return new_from_batch(code, signature, target, context, flags);
+    atomic_signal_fence(memory_order_seq_cst); /* the barrier comes before the store */
     weft__check(slot->state == 0 && cache.count[pool] > 0);
     cache.first[pool] = slot->next;
     cache.count[pool]--;
@@ -307,6 +306,26 @@ __attribute__((noinline)) int weft__slot_new(weft_fn *code, const weft_signature
     atomic_store_explicit(&slot->state, (uintptr_t)signature | flags, memory_order_release);
     *code = weft__slot_code(slot);
     return 0;
+}
+
+/* The slow paths are separate functions, so that the fast paths save no registers. */
+__attribute__((noinline)) static int new_slowly(weft_fn *code, const weft_signature *signature,
+                                                weft_fn target, void *context, unsigned flags) {
+    int error = cache.first[signature->pool] ? 0 : take_batch(signature->pool, target);
+    if (error) return error;
+    weft__slot *slot = cache.first[signature->pool];
+    weft__root_range *root = &block_of(slot)->root;
+    weft__root_range_will_change(root, &slot->context);
+    cache.last_changed = root;
+    return fill_slot(code, signature, target, context, flags);
+}
+
+__attribute__((noinline)) int weft__slot_new(weft_fn *code, const weft_signature *signature,
+                                             weft_fn target, void *context, unsigned flags) {
+    const weft__slot *slot = cache.first[signature->pool];
+    if (weft__unlikely(!slot || !weft__root_range_has_changed(cache.last_changed, &slot->context)))
+        return new_slowly(code, signature, target, context, flags);
+    return fill_slot(code, signature, target, context, flags);
 }
 
 __attribute__((noinline)) static void return_surplus(unsigned pool) {

@@ -155,7 +155,7 @@ static int export_array(weft__tensor **tensor, weft_gpu_array *array, const weft
     }
     self->access = weft__array_access(array, 0, size, !layout.read_only && !memory->read_only);
     self->stream_link = (stream_link){NULL, foreign, true};
-    weft__root_range_add(&self->root, &self->access.array, sizeof self->access.array);
+    weft__root_range_add_tracked(&self->root, &self->access.array, sizeof self->access.array);
     weft_gc_keep_alive(array);
     error = weft__alias_join(memory); /* the tensor may come back as an import */
     if (!error) error = weft__stream_borrow(memory->resource.context, link_export, self);

@@ -193,7 +193,7 @@ void weft__mark_begin(bool full) {
     }
     weft__current_marking = (weft__marking){weft__space, weft__pointer_mask.value, before, full};
     weft__tracers.count = 1;
-    weft__scan_begin();
+    weft__scan_begin(full);
     weft__remembered_begin(!full);
 }
 

@@ -13,4 +13,4 @@ void weft__roots_unlock(void);
 /* In a pause: these queue the roots for marking. The first must run inside weft__modules_hold. */
 void weft__static_data_mark(void);
 void weft__ranges_mark(void);
-void weft__handles_mark(void);
+void weft__handles_mark(bool full);

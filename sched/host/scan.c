@@ -5,8 +5,8 @@
  * safepoint pushes them, and the stop signal leaves them in its signal frame. The other roots are
  * the root ranges and the host's registered stacks.
  *
- * Threads divide the scan among them. Each row of the task table is one batch, and the other roots
- * together are the last. */
+ * Threads divide the scan among them. Each row of the task table is one batch, and so is each shard
+ * of the root ranges. The host's stacks are the last. */
 #include "sched/host/scan.h"
 #include "base/util/sanitizer.h"
 #include "sched/context/thread_stack.h"
@@ -20,7 +20,8 @@
 
 static weft__spin rows_lock;
 static weft__task_walk rows; /* under that lock */
-static atomic_bool other_roots_taken;
+static _Atomic unsigned next_shard;
+static bool is_full;
 
 /* AddressSanitizer moves locals to a fake stack. A fake frame is visited if a word of the real
  * stack points into it. */
@@ -85,9 +86,10 @@ static void visit_task(const weft_task *task, weft__visitor *visit, void *arg) {
         weft__scan_suspended(frame->resumer, visit, arg);
 }
 
-void weft__scan_begin(void) {
+void weft__scan_begin(bool full) {
     rows = weft__task_walk_begin(WEFT__TASKS_CHECKED_OUT);
-    other_roots_taken = false;
+    next_shard = 0;
+    is_full = full;
 }
 
 bool weft__scan_some(weft__visitor *visit, void *arg) {
@@ -99,10 +101,11 @@ bool weft__scan_some(weft__visitor *visit, void *arg) {
         while (own.left) visit_task(weft__task_walk_next(&own), visit, arg);
         return true;
     }
-    if (other_roots_taken || atomic_exchange(&other_roots_taken, true)) return false;
-    weft__root_ranges_visit(visit, arg);
-    weft__host_stacks_visit(visit, arg);
-    return true;
+    if (next_shard > WEFT__ROOT_SHARDS) return false;
+    unsigned shard = next_shard++;
+    if (shard < WEFT__ROOT_SHARDS) weft__root_ranges_visit(shard, is_full, visit, arg);
+    if (shard == WEFT__ROOT_SHARDS) weft__host_stacks_visit(visit, arg);
+    return shard <= WEFT__ROOT_SHARDS;
 }
 
 /* Looking up a registered stack may wait for a pause, which a task in the host's critical section

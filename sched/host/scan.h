@@ -7,8 +7,9 @@
  * not be aligned. */
 typedef void weft__visitor(const void *begin, const void *end, void *arg);
 
-/* Starts a scan. Then call weft__scan_some until it returns false. */
-void weft__scan_begin(void);
+/* Starts a collection's scan. Then call weft__scan_some until it returns false. Unless `full`, the
+ * scan may leave out words that have not changed since the last one. */
+void weft__scan_begin(bool full);
 
 /* Visits one batch of roots, or returns false if none is left. Several threads may call it at
  * once. */

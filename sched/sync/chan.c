@@ -8,7 +8,8 @@
  * again.
  *
  * Lock order: a withdrawal lock, then the lock of one channel. Only select holds several channels'
- * locks, and it takes them in order of address. `reset_lock` may be taken while those are held. */
+ * locks, and it takes them in order of address. `reset_lock` and the locks of the root ranges may
+ * be taken while those are held. */
 #include "base/runtime/check.h"
 #include "base/runtime/memory.h"
 #include "base/runtime/subsystem.h"
@@ -113,7 +114,10 @@ static inline void unlock_chan(weft_chan *chan) {
 static void buffer_push(weft_chan *chan, void *value) {
     weft__check(chan->count < chan->capacity && !chan->closed);
     size_t at = chan->first + chan->count++;
-    chan->buffer[at < chan->capacity ? at : at - chan->capacity] = value;
+    void **slot = &chan->buffer[at < chan->capacity ? at : at - chan->capacity];
+    *slot = value;
+    /* No pause can come between these two, so the order is free. */
+    weft__root_range_will_change(&chan->roots, slot);
 }
 
 static void *buffer_pop(weft_chan *chan) {
@@ -220,7 +224,8 @@ int weft_chan_new(weft_chan **chan, size_t capacity) {
     if (!made) return WEFT_ENOMEM;
     made->capacity = capacity;
     weft__relaxed_store(&made->process_generation, weft__process_generation);
-    if (capacity > 0) weft__root_range_add(&made->roots, made->buffer, capacity * sizeof(void *));
+    if (capacity > 0)
+        weft__root_range_add_tracked(&made->roots, made->buffer, capacity * sizeof(void *));
     *chan = made;
     return 0;
 }

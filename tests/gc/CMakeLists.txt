@@ -6,6 +6,7 @@ weft_test(gc_by_hand by_hand.c)
 weft_test(gc_types types.c)
 weft_test(generations generations.c)
 weft_test(gc_inspection inspection.c)
+weft_test(many_roots many_roots.c)
 weft_test(gc_settings settings.c)
 weft_test(roots roots.c registers_${CMAKE_SYSTEM_PROCESSOR}.c SHARED)
 
