@@ -1,4 +1,4 @@
-/* The entry points that allocate, resize and free. An allocation tries these in turn:
+/* The entry points that allocate. An allocation tries these in turn:
  *
  *   weft_gc_try_new   bumps a pointer through the thread's run; inline, in <weft/object.h>
  *   allocate_on_page  uses the thread's free list, or the next free slots of the run's page
@@ -16,7 +16,6 @@
 #include "gc/weak/finalizer_task.h"
 #include "sched/mutator.h"
 #include "sched/roots.h"
-#include <string.h>
 #include <weft/error.h>
 
 typedef struct request {
@@ -31,7 +30,7 @@ static inline void *bump(void *heap, weft_gc_type type, unsigned size_class) {
     weft_gc_run *run = (weft_gc_run *)heap + type * WEFT_GC_RUNS_PER_TYPE + size_class;
     char *object = run->next;
     if (weft__unlikely(object == run->end)) return NULL;
-    run->next = object + weft__slot_sizes[size_class];
+    run->next = object + weft__classes[size_class].slot_size;
     weft__check(run->next <= run->end);
     return object;
 }
@@ -39,7 +38,8 @@ static inline void *bump(void *heap, weft_gc_type type, unsigned size_class) {
 /* Serves a request without collecting. It may also run in a pause. */
 static void try_allocate(void *arg) {
     request *wanted = arg;
-    if (wanted->size > WEFT__LARGEST_SMALL) {
+    /* A pinned array's pages must be its own, since the GPU may still use them after its death. */
+    if (wanted->size > WEFT__LARGEST_SMALL || wanted->type == WEFT__PINNED_TYPE) {
         wanted->object = weft__large_alloc(wanted->size, wanted->type);
         return;
     }
@@ -53,6 +53,9 @@ static void try_allocate(void *arg) {
             wanted->object = bump(thread->heap, wanted->type, size_class);
         weft__critical_end(thread);
     }
+    /* Close to the limit, there may be room for the object but not for a span of its class. */
+    if (!wanted->object && weft__classes[size_class].span > 1)
+        wanted->object = weft__large_alloc(wanted->size, wanted->type);
 }
 
 /* Starts the collector, checks the request, and enables the task's inline allocation. */
@@ -149,7 +152,7 @@ void *weft_gc_alloc_data(size_t size) { return allocate(WEFT_GC_DATA, size); }
 void *weft_gc_alloc_typed(weft_gc_type type, size_t size) { return allocate(type, size); }
 
 /* Every power of two from 16 to WEFT__LARGEST_SMALL is a size class, whose slots are aligned to
- * their size. A large object is aligned to a page. */
+ * their size or to a page. A large object is aligned to a page. */
 void *weft_gc_alloc_aligned(weft_gc_type type, size_t size, size_t alignment) {
     if (alignment == 0 || (alignment & (alignment - 1)) || alignment > WEFT__PAGE) {
         weft_fail(WEFT_EINVAL, "an alignment is a power of two up to %d, not %zu", WEFT__PAGE,
@@ -157,84 +160,9 @@ void *weft_gc_alloc_aligned(weft_gc_type type, size_t size, size_t alignment) {
         return NULL;
     }
     size_t slot = alignment;
-    while (slot < size && slot < WEFT__PAGE) slot *= 2;
-    return allocate(type, alignment > WEFT__GRANULE && slot > size ? slot : size);
-}
-
-/* ---- Existing objects: looking up, resizing and freeing. ---- */
-
-/* Returns the size of the slot around the address, and sets *base. It does not read the slot's
- * state, which another thread's sweep may be rewriting even if the object is alive. */
-static size_t find_slot(const void *address, void **base) {
-    weft__slot slot = weft__slot_of_address(address);
-    size_t size = slot.page ? slot.page->slot_size : 0, offset = (uintptr_t)slot.begin % WEFT__PAGE;
-    bool in_padding = offset > 0 && offset + size > WEFT__PAGE;
-    bool found = (uintptr_t)address - (uintptr_t)slot.begin < size && !in_padding;
-    *base = found ? slot.begin : NULL;
-    return found ? size : 0;
-}
-
-void *weft_gc_base(const void *address) {
-    void *base;
-    find_slot(address, &base);
-    return base;
-}
-
-size_t weft_gc_size(const void *address) { return find_slot(address, &(void *){NULL}); }
-
-size_t weft_gc_inspect(const void *object, weft_gc_type *type) {
-    weft__slot slot = weft__slot_of_address(object);
-    if (!slot.page || slot.begin != object) return 0;
-    if (type) *type = weft__type_public(slot.page->type);
-    return slot.page->slot_size;
-}
-
-static int refuse_opaque(const weft__page *page, const char *change) {
-    if (weft__type_public(page->type) != WEFT_GC_OPAQUE) return 0;
-    return weft_fail(WEFT_EINVAL, "this %s is opaque, and cannot be %s",
-                     weft__types[page->type]->options.name, change);
-}
-
-static void *resize(char *object, size_t size) {
-    const weft__page *page = weft__slot_of_address(object).page;
-    if (!page) __builtin_unreachable(); /* the caller has checked */
-    if (refuse_opaque(page, "resized")) return NULL;
-    size_t old_size = page->slot_size;
-    if (size <= old_size && (size > old_size / 2 || old_size == WEFT__GRANULE)) {
-        if (page->type != WEFT_GC_DATA) memset(object + size, 0, old_size - size);
-        return object;
-    }
-    void *copy = weft_gc_alloc_typed(page->type, size);
-    if (copy) weft_gc_copy(copy, object, size < old_size ? size : old_size);
-    return copy;
-}
-
-void *weft_gc_realloc(void *object, size_t size) {
-    if (!object) return weft_gc_alloc(size);
-    int error = weft__space_check_object(object);
-    weft_task *self = error ? NULL : weft__enter(&error);
-    if (!self) return NULL;
-    void *resized = resize(object, size);
-    weft__leave(self);
-    return resized;
-}
-
-int weft_gc_free(void *object) {
-    weft__slot slot = weft__slot_of_address(object);
-    if (!slot.page || slot.begin != object) return object ? weft__space_check_object(object) : 0;
-    int error = refuse_opaque(slot.page, "freed by hand");
-    weft_task *self = error ? NULL : weft__enter(&error);
-    if (!self) return error;
-    if (slot.page->use == WEFT__PAGE_LARGE) {
-        weft__large_free(slot.page);
-    } else if (self->thread->heap) {
-        weft__critical_begin(self->thread);
-        weft__heap_free(self->thread->heap, slot.page, object);
-        weft__critical_end(self->thread);
-    }
-    weft_gc_keep_alive(object);
-    weft__leave(self);
-    return 0;
+    while (slot < size && slot < WEFT__LARGEST_SMALL) slot *= 2;
+    size_t given = size > WEFT__MEDIUM ? WEFT__MEDIUM_ALIGNMENT : WEFT__GRANULE;
+    return allocate(type, alignment > given && slot > size ? slot : size);
 }
 
 /* ---- Outside memory: what objects own outside the heap. ---- */

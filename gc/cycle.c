@@ -11,6 +11,7 @@
 #include "gc/debug/verify.h"
 #include "gc/heap/local.h"
 #include "gc/heap/page.h"
+#include "gc/heap/trim.h"
 #include "gc/hooks.h"
 #include "gc/mark/barrier.h"
 #include "gc/mark/mark.h"

@@ -44,7 +44,6 @@ static size_t finalized;       /* of `survived`, the bytes that were kept only f
 static size_t data_percent;    /* the share of pointer-free pages among those in use */
 static size_t promoted;        /* bytes that young collections have marked since */
 static _Atomic size_t growth = NURSERY; /* allowed from one full collection to the next */
-static _Atomic size_t alive;            /* survived + promoted */
 static _Atomic size_t allocated_before; /* in all, up to the last collection */
 static _Atomic size_t used_before;      /* weft__space_used() after the last collection */
 static size_t nursery_each = NURSERY;
@@ -60,8 +59,6 @@ int64_t weft__policy_allocated(void) {
     return (int64_t)(allocated_before + weft__account.allocated);
 }
 
-static size_t excess(size_t amount, size_t over) { return amount > over ? amount - over : 0; }
-
 /* Outside memory may grow by `growth` plus the amount that survived. Returns how many times over it
  * has done so. Old objects may own outside memory, so this debt calls for a full collection. */
 static size_t outside_debt(void) {
@@ -75,16 +72,16 @@ static size_t outside_debt(void) {
  * growth of the pages in use, but at least a third of `bytes` and at most all of them. */
 static size_t count_spent(size_t bytes) {
     if (!weft__relaxed_load(&weft__heap_growth.value)) return bytes;
-    size_t added = 2 * excess(weft__space_used(), weft__relaxed_load(&used_before));
+    size_t added = 2 * weft__excess(weft__space_used(), weft__relaxed_load(&used_before));
     return added > bytes ? bytes : added > bytes / 3 ? added : bytes / 3;
 }
 
 size_t weft__policy_debt(void) {
-    size_t bytes = excess(weft__relaxed_load(&weft__account.allocated),
-                          weft__relaxed_load(&weft__account.freed));
+    size_t bytes = weft__excess(weft__relaxed_load(&weft__account.allocated),
+                                weft__relaxed_load(&weft__account.freed));
     size_t allowed = weft__relaxed_load(&budget),
            minimum = weft__relaxed_load(&weft__heap_minimum.value);
-    if (bytes == 0 || bytes < allowed || weft__relaxed_load(&alive) + bytes < minimum)
+    if (bytes == 0 || bytes < allowed || weft__relaxed_load(&weft__account.live) + bytes < minimum)
         return outside_debt();
     size_t spent = count_spent(bytes);
     return (spent >= allowed) + (spent >= allowed + allowed / 8) + outside_debt();
@@ -94,25 +91,6 @@ bool weft__policy_wants_full(void) {
     return next_is_full || !weft__generations.value || outside_debt() > 0;
 }
 
-typedef struct old_bytes {
-    size_t
-        rescanned; /* of types with pointers and no barrier, which every young collection scans */
-    size_t data;   /* of pointer-free types */
-} old_bytes;
-
-/* In a full collection's pause. Counts whole pages that have survivors. */
-static old_bytes count_old(void) {
-    old_bytes old = {0};
-    for (size_t index = 0; index < weft__space.extent; index++) {
-        const weft__page *page = &weft__space.pages[index];
-        if (!page->has_old) continue;
-        size_t bytes = weft__page_span(page) * WEFT__PAGE;
-        if (weft__type_is_rescanned(weft__types[page->type])) old.rescanned += bytes;
-        if (page->scan == WEFT__SCAN_NOTHING) old.data += bytes;
-    }
-    return old;
-}
-
 /* Adapts to a young collection's result. The collection paid if it scanned no more bytes than it
  * freed, which is about the ratio of a full collection in a heap that doubles. */
 static void adapt_to_young(const weft__cycle_stats *found) {
@@ -120,7 +98,7 @@ static void adapt_to_young(const weft__cycle_stats *found) {
     /* A small nursery stays in the cache and makes for short pauses; a large one lets more die. */
     if (found->marked_bytes > allocated / 16 && nursery_each < largest_nursery()) nursery_each *= 2;
     if (found->marked_bytes < allocated / 64 && nursery_each > SMALLEST_NURSERY) nursery_each /= 2;
-    size_t freed = excess(allocated, found->marked_bytes);
+    size_t freed = weft__excess(allocated, found->marked_bytes);
     if ((found->marked_bytes + found->rescanned_bytes) > freed) {
         last_skipped = last_skipped == 0             ? 1
                        : last_skipped < MOST_SKIPPED ? 2 * last_skipped
@@ -144,7 +122,7 @@ static size_t tuned_growth(size_t traced) {
      * raise the budget again. */
     traced += finalized / 2;
     size_t room = (traced - traced / 200 * data_percent) / 100 * weft__heap_growth.value;
-    size_t free_slots = excess(weft__space_used(), survived + promoted);
+    size_t free_slots = weft__excess(weft__space_used(), survived + promoted);
     size_t wanted = survived + room - (free_slots < room / 2 ? free_slots : room / 2);
     size -= size / 32;
     if (size < wanted) size = wanted;
@@ -170,9 +148,10 @@ size_t weft__policy_reset(const weft__cycle_stats *found) {
         promoted = 0;
         lowest_outside = outside;
         to_skip -= to_skip > 0;
-        old_bytes old = count_old();
-        data_percent = 100 * old.data / (weft__space_used() + 1);
-        young_pays = weft__generations.value && to_skip == 0 && old.rescanned <= survived / 2;
+        data_percent = 100 * weft__account.old_data / (weft__space_used() + 1);
+        if (data_percent > 100) data_percent = 100; /* sparse spans count in full */
+        young_pays =
+            weft__generations.value && to_skip == 0 && weft__account.old_rescanned <= survived / 2;
     } else {
         promoted += found->marked_bytes;
         adapt_to_young(found);
@@ -191,7 +170,8 @@ size_t weft__policy_reset(const weft__cycle_stats *found) {
     if (young_pays && room < 2 * nursery) room = 2 * nursery;
     /* Growth of the roots uses up room too: coroutines' stacks count as roots, and only a full
      * collection frees those of old coroutines. */
-    size_t used = promoted + excess(found->root_bytes, roots), left = excess(room, used);
+    size_t used = promoted + weft__excess(found->root_bytes, roots),
+           left = weft__excess(room, used);
 
     next_is_full = !young_pays || !weft__generations.value || left < nursery;
     budget = !next_is_full ? nursery : left > nursery / 2 ? left : nursery / 2;
@@ -200,13 +180,12 @@ size_t weft__policy_reset(const weft__cycle_stats *found) {
     allocated_before += weft__account.allocated;
     used_before = weft__space_used();
     weft__account.allocated = weft__account.freed = 0;
-    alive = survived + promoted;
-    return alive;
+    return weft__account.live = survived + promoted;
 }
 
 size_t weft__policy_free_to_keep(void) {
     size_t used = weft__space_used(), limit = weft__account_limit(), wanted = growth + growth / 8;
-    size_t least = excess(weft__heap_minimum.value, used), room = excess(limit, used);
+    size_t least = weft__excess(weft__heap_minimum.value, used), room = weft__excess(limit, used);
     if (wanted < least) wanted = least;
     return wanted < room ? wanted : room;
 }

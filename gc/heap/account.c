@@ -28,8 +28,9 @@ weft__setting weft__heap_limit = {
 size_t weft__account_start(void) {
     default_limit = share_of_memory();
     size_t machine = weft__physical_memory();
-    /* Twice as much, since large objects fragment the address space. */
-    return 2 * (weft__heap_limit.value > machine ? weft__heap_limit.value : machine);
+    /* Several times as much, since large objects fragment the address space, and sparse survivors
+     * hold more addresses than memory. */
+    return 4 * (weft__heap_limit.value > machine ? weft__heap_limit.value : machine);
 }
 
 size_t weft__account_limit(void) {

@@ -11,14 +11,23 @@ extern weft__setting weft__heap_limit;
 typedef struct weft__byte_counts {
     alignas(WEFT__CACHE_LINE) _Atomic size_t allocated;
     _Atomic size_t freed; /* in pages of large objects, without a collection */
+    /* These change only in pauses. */
+    alignas(WEFT__CACHE_LINE) _Atomic size_t live; /* of old objects */
+    /* Of the spans that had survivors in the last full collection: */
+    size_t old_rescanned; /* those whose type has pointers but no barrier */
+    size_t old_data;      /* those whose type has no pointers */
 } weft__byte_counts;
 
 extern weft__byte_counts weft__account;
 
+static inline size_t weft__excess(size_t amount, size_t over) {
+    return amount > over ? amount - over : 0;
+}
+
 /* Works out the default limit, and returns how much address space to reserve for the heap. */
 size_t weft__account_start(void);
 
-/* The most bytes that pages in use may take. */
+/* The most that weft__space_used may be. */
 size_t weft__account_limit(void);
 
 static inline void weft__account_allocated(size_t bytes) {

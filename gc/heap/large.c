@@ -12,24 +12,18 @@
 #include "sched/mutator.h"
 #include <string.h>
 
-static bool is_whole_span(const weft__page *first, size_t count) {
-    for (size_t index = 1; index < count; index++)
-        if (first[index].use != WEFT__PAGE_LARGE_TAIL || first[index].from_head != index)
-            return false;
-    return first->use == WEFT__PAGE_LARGE && weft__page_span(first) == count;
+static bool is_whole_span(const weft__page *first) {
+    for (size_t index = 1; index < first->span; index++)
+        if (first[index].use != WEFT__PAGE_TAIL || first[index].from_head != index) return false;
+    return first->use == WEFT__PAGE_LARGE && first->slot_size <= (size_t)first->span * WEFT__PAGE;
 }
 
-static void format_span(weft__page *first, size_t count, size_t size, weft_gc_type type) {
-    weft__page_format(first, type, size);
-    for (size_t index = 1; index < count; index++) {
-        first[index].use = WEFT__PAGE_LARGE_TAIL;
-        first[index].from_head = (uint32_t)index;
-    }
-    weft__check(is_whole_span(first, count));
+static size_t whole_granules(size_t size) {
+    return (size + WEFT__GRANULE - 1) & -(size_t)WEFT__GRANULE;
 }
 
 void *weft__large_alloc(size_t size, weft_gc_type type) {
-    size = (size + WEFT__GRANULE - 1) & -(size_t)WEFT__GRANULE;
+    size = whole_granules(size);
     size_t count = (size + WEFT__PAGE - 1) / WEFT__PAGE;
     weft__thread *thread = weft__thread_self();
     weft__critical_lock(thread, weft__heap_lock(thread));
@@ -37,10 +31,9 @@ void *weft__large_alloc(size_t size, weft_gc_type type) {
     if (first) {
         /* Zeroing may take long, so it is done outside the critical section. Until then the object
          * has the type WEFT_GC_DATA, so that no marker scans the previous contents. */
-        format_span(first, count, size, WEFT_GC_DATA);
+        weft__page_format(first, WEFT__PAGE_LARGE, WEFT_GC_DATA, size);
         if (WEFT__ASAN) __asan_unpoison_memory_region(weft__page_memory(first), count * WEFT__PAGE);
         *weft__page_states(first) = WEFT__SLOT_NEW;
-        first->has_young = true;
     }
     /* Volatile, so that a collection finds the address on the stack. The compiler could otherwise
      * keep only `first`, and compute the address later. */
@@ -53,17 +46,30 @@ void *weft__large_alloc(size_t size, weft_gc_type type) {
     for (size_t index = 0; index < count; index++)
         if (first[index].dirty) memset(object + index * WEFT__PAGE, 0, WEFT__PAGE);
     weft__critical_lock(thread, weft__heap_lock(thread));
-    weft__page_format(first, type, size);
+    weft__page_set_type(first, type, size);
+    if (first->has_old) weft__space_set_old(first);
     weft__critical_unlock(thread, weft__heap_lock(thread));
     weft__cpu_order_stores(); /* the zeroes must be visible first, as in local.c */
     return object;
 }
 
+/* The added bytes are zeroed before a collection can see them as part of the object. */
+void weft__large_resize(weft__page *first, size_t size) {
+    char *object = weft__page_memory(first);
+    size_t whole = whole_granules(size), kept = size < first->slot_size ? size : first->slot_size;
+    if (first->type != WEFT_GC_DATA) memset(object + kept, 0, whole - kept);
+    weft__thread *thread = weft__thread_self();
+    weft__critical_begin(thread);
+    first->slot_size = whole;
+    weft__critical_end(thread);
+    weft__check(first->use == WEFT__PAGE_LARGE && whole <= (size_t)first->span * WEFT__PAGE);
+}
+
 void weft__large_free(weft__page *first) {
-    size_t count = weft__page_span(first);
+    size_t count = first->span;
     weft__thread *thread = weft__thread_self();
     weft__critical_lock(thread, weft__heap_lock(thread));
-    weft__check(is_whole_span(first, count));
+    weft__check(is_whole_span(first));
     weft__space_release(first, count);
     weft__account_freed(count * WEFT__PAGE);
     weft__critical_unlock(thread, weft__heap_lock(thread));
@@ -79,21 +85,23 @@ weft__page *weft__large_exempt(void *object) {
     weft__check(first->use == WEFT__PAGE_LARGE && first->scan == WEFT__SCAN_NOTHING);
     weft__check(!first->exempt && *weft__page_states(first) != weft__space.mark);
     *weft__page_states(first) = WEFT__SLOT_FREE;
+    first->mark = 0;
     first->exempt = true;
     return first;
 }
 
 void weft__large_truncate(void *object) {
     weft__page *first = first_page_of(object);
-    size_t count = weft__page_span(first), system_page = weft__page_size();
+    size_t count = first->span, system_page = weft__page_size();
     if (count == 1) return;
     uintptr_t low = ((uintptr_t)object + WEFT__PAGE + system_page - 1) & -system_page;
     uintptr_t high = ((uintptr_t)object + count * WEFT__PAGE) & -system_page;
     if (low < high) weft__pages_discard((void *)low, high - low);
     weft__thread *thread = weft__thread_self();
     weft__critical_lock(thread, weft__heap_lock(thread));
-    weft__check(is_whole_span(first, count));
+    weft__check(is_whole_span(first));
     first->slot_size = WEFT__PAGE;
+    first->span = 1;
     weft__space_release(first + 1, count - 1);
     weft__account_freed((count - 1) * WEFT__PAGE);
     weft__critical_unlock(thread, weft__heap_lock(thread));

@@ -5,6 +5,9 @@
 /* NULL at the heap's limit. The caller has called weft__enter. */
 void *weft__large_alloc(size_t size, weft_gc_type type);
 
+/* Changes the object's size within its span. Bytes past `size` are zeroed, except in data. */
+void weft__large_resize(weft__page *first, size_t size);
+
 /* Frees the object's pages at once, outside a pause. */
 void weft__large_free(weft__page *first);
 

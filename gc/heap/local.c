@@ -43,10 +43,12 @@ weft__spin *weft__heap_lock(const weft__thread *thread) {
 weft__heap *weft__heap_new(void) { return weft__pages_map_sparse(sizeof(weft__heap)); }
 
 static weft__page *page_of(const weft_gc_run *run) {
-    return run->end ? &weft__space.pages[(size_t)(run->end - 1 - weft__space.base) / WEFT__PAGE]
-                    : NULL;
+    if (!run->end) return NULL;
+    weft__page *page = &weft__space.pages[(size_t)(run->end - 1 - weft__space.base) / WEFT__PAGE];
+    return page - page->from_head;
 }
 
+/* The reciprocal is exact for the start of any slot of the span. */
 static size_t slot_number(const weft__page *page, const char *address) {
     return (size_t)(address - weft__page_memory(page)) * page->reciprocal >> 32;
 }
@@ -59,7 +61,7 @@ static bool all_equal(const uint8_t *states, size_t count, uint8_t state) {
 
 /* Changes the states of the run's unused slots. */
 static void set_states(const weft_gc_run *run, const weft__page *page, uint8_t from, uint8_t to) {
-    weft__check(page->use == WEFT__PAGE_SMALL && page->has_young && !page->unswept);
+    weft__check(page->use == WEFT__PAGE_SMALL && weft__page_is_young(page) && !page->unswept);
     weft__check(weft__page_memory(page) <= run->next && run->next <= run->end);
     size_t first = slot_number(page, run->next), count = slot_number(page, run->end) - first;
     weft__check(all_equal(weft__page_states(page) + first, count, from));
@@ -70,12 +72,13 @@ static void set_states(const weft_gc_run *run, const weft__page *page, uint8_t f
  * them. False if no slot there is free. */
 static bool advance(weft_gc_run *run, weft__page *page, size_t from, size_t most) {
     uint8_t *states = weft__page_states(page);
-    size_t slots = weft__page_slots(page);
+    size_t slots = page->slots;
     weft__check(run->next == run->end && from <= slots);
-    weft__check(page->use == WEFT__PAGE_SMALL && page->has_young && !page->unswept);
+    weft__check(page->use == WEFT__PAGE_SMALL && weft__page_is_young(page) && !page->unswept);
     uint8_t *first = memchr(states + from, WEFT__SLOT_FREE, slots - from);
     if (!first) return false;
     size_t count = (size_t)(states + slots - first);
+    if (page->slot_size > WEFT__MEDIUM) most = 1; /* zeroing more would delay a stop */
     if (count > most) count = most;
     /* Beyond the previous run, each slot is either free or marked. */
     const uint8_t *end = page->has_old ? memchr(first, weft__space.mark, count) : NULL;
@@ -102,21 +105,31 @@ static void report_filled(weft__heap *heap) {
 
 /* The batch grows with the thread's use: a thread that allocates little holds no unused pages, and
  * a busy thread rarely takes the page space's lock. */
-static weft__page *new_page(weft__heap *heap, weft_gc_type type, unsigned size_class) {
+static weft__page *take_cached(weft__heap *heap) {
     if (!heap->cached) {
         size_t count = heap->pages / MOST_CACHED_PAGES + 1;
         if (count > MOST_CACHED_PAGES) count = MOST_CACHED_PAGES;
         heap->cached = weft__space_take_batch(count, weft__account_limit());
-        if (!heap->cached) return NULL;
         report_filled(heap);
     }
     weft__page *page = heap->cached;
-    weft__check(page->use == WEFT__PAGE_FREE && !page->has_old);
-    heap->cached = page->next;
-    weft__page_format(page, type, weft__slot_sizes[size_class]);
-    page->free_bytes = WEFT__PAGE;
-    /* Includes the state after the last slot, which a pointer into the page's padding selects. */
-    memset(weft__page_states(page), WEFT__SLOT_FREE, WEFT__PAGE_SLOTS);
+    if (page) heap->cached = page->next;
+    return page;
+}
+
+static weft__page *new_span(weft__heap *heap, weft_gc_type type, weft__class size_class) {
+    if (size_class.span > 1) report_filled(heap);
+    weft__page *page = size_class.span == 1
+                           ? take_cached(heap)
+                           : weft__space_take(size_class.span, weft__account_limit());
+    if (!page) return NULL;
+    weft__page_format(page, WEFT__PAGE_SMALL, type, size_class.slot_size);
+    page->free_bytes = page->span * WEFT__PAGE;
+    /* Includes the state after the last slot, which a pointer into the span's padding selects, and
+     * as many more as a sweep reads. */
+    size_t states = (page->slots + WEFT__CACHE_LINE) & -WEFT__CACHE_LINE;
+    memset(weft__page_states(page), WEFT__SLOT_FREE,
+           states < WEFT__PAGE_SLOTS ? states : WEFT__PAGE_SLOTS);
     return page;
 }
 
@@ -170,10 +183,9 @@ static bool refill(weft__heap *heap, weft_gc_type type, unsigned size_class, siz
         if (*again) return false;
         page->free_bytes = (uint32_t)(free_slots * page->slot_size);
         report_filled(heap);
-    } else if (!(page = new_page(heap, type, size_class))) {
+    } else if (!(page = new_span(heap, type, weft__classes[size_class]))) {
         return false;
     }
-    page->has_young = true;
     heap->pages++;
     heap->types[type / 64] |= UINT64_C(1) << (type % 64);
     return advance(run, page, 0, most);
@@ -217,7 +229,10 @@ static void resume_run(weft_gc_run *run, weft__page *page) {
     if (weft__poison.value) weft__page_poison_dead(page);
     weft__page_sweep(page);
     set_states(run, page, WEFT__SLOT_FREE, WEFT__SLOT_NEW);
-    page->has_old = page->marked;
+    if (weft__page_is_marked(page))
+        weft__page_promote(page);
+    else
+        page->mark = 0; /* or the mark values could wrap around to it */
     page->exempt = false;
 }
 

@@ -1,30 +1,51 @@
 /* Pages in use: size classes, partial lists, sweeping and reclaiming. */
 #pragma once
 #include "base/runtime/setting.h"
-#include "gc/heap/space.h"
+#include "gc/heap/type.h"
+#include "sched/mutator.h"
 
-extern uint8_t weft__size_classes[WEFT__LARGEST_SMALL / WEFT__GRANULE + 1]; /* by granules */
-extern uint32_t weft__slot_sizes[WEFT__SIZE_CLASSES];
+/* Above WEFT__MEDIUM bytes, a class's span may have several pages. */
+enum { WEFT__MEDIUM = WEFT__PAGE / 4, WEFT__MEDIUM_ALIGNMENT = 256 };
+
+typedef struct weft__class {
+    uint32_t slot_size, span; /* in bytes, and in pages */
+} weft__class;
+
+extern weft__class weft__classes[WEFT__SIZE_CLASSES];
+extern uint8_t weft__class_by_granules[WEFT__LARGEST_SMALL / WEFT__GRANULE + 1];
 
 static inline unsigned weft__size_class(size_t size) {
-    return weft__size_classes[(size + WEFT__GRANULE - 1) / WEFT__GRANULE];
+    return weft__class_by_granules[(size + WEFT__GRANULE - 1) / WEFT__GRANULE];
 }
 
 void weft__size_classes_init(void);
 
-/* Sets a taken page's type and slot size. Above WEFT__LARGEST_SMALL, the page becomes the head of a
- * large object. */
-void weft__page_format(weft__page *page, weft_gc_type type, size_t slot_size);
+/* Makes a taken span hold objects. `use` is WEFT__PAGE_SMALL or WEFT__PAGE_LARGE. */
+void weft__page_format(weft__page *head, weft__page_use use, weft_gc_type type, size_t slot_size);
 
-/* In a critical section: removes a page from the partial list, or gives NULL. The caller must sweep
- * the page, and may find it full. */
+/* Changes what the objects of a formatted span are. */
+void weft__page_set_type(weft__page *head, weft_gc_type type, size_t slot_size);
+
+/* In a critical section: removes a span from the partial list and makes it young. NULL if the list
+ * is empty, or at the heap's limit. The caller must sweep the span, and may find it full. */
 weft__page *weft__partial_list_pop(weft_gc_type type, unsigned size_class);
+
+/* For a trim. The first cuts the list after *count spans, and returns the rest. It sets *count to
+ * how many stayed, and *last to the last of those. The second puts a span back at the end, given
+ * the span that was last there before. */
+weft__page *weft__partial_list_split(weft__thread *thread, weft__partial_list *list, size_t *count,
+                                     weft__page **last);
+void weft__partial_list_append(weft__thread *thread, weft__partial_list *list, weft__page *last,
+                               weft__page *page);
 
 /* Frees the slots that lack the current mark, and returns the number of free slots. */
 size_t weft__page_sweep(weft__page *page);
 
+/* In a pause, for a span with survivors. */
+void weft__page_promote(weft__page *head);
+
 /* In a pause, after marking: frees each page that has no survivor, and puts the other small-object
- * pages on their partial lists. A young collection visits only pages with `has_young`. */
+ * pages on their partial lists. A young collection visits only young pages. */
 void weft__pages_reclaim(bool full);
 
 extern weft__setting weft__poison; /* on by default in checked and AddressSanitizer builds */

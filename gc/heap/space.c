@@ -1,152 +1,158 @@
-/* The page allocator: address-ordered first fit over a bitmap, so that the top of the heap tends to
- * empty. Memory is committed as the extent grows, and returned from the top down.
+/* The page allocator. It takes the lowest span that fits, so that the top of the heap tends to
+ * empty. The heap and its side tables are committed together as the extent grows.
  *
- * A page is taken while its bit is set. A free page's record is all zero, except for `dirty`. */
+ * A free page's record is all zero. */
 #include "gc/heap/space.h"
 #include "base/os/pages.h"
 #include "base/os/system.h"
 #include "base/runtime/check.h"
-#include "sched/mutator.h"
+#include "gc/heap/free_map.h"
+#include "gc/heap/type.h"
+#include <stdalign.h>
 #include <weft/error.h>
 
 enum {
-    COMMIT_PAGES = 128, /* committed at a time */
-    TRIM_PAGES = 1024,  /* returned by one system call, at most */
-    HUGE_STATES = 1024, /* this many pages' states fill a 2 MiB huge page */
-    SMALLEST_SPACE = COMMIT_PAGES * WEFT__PAGE
+    COMMIT_STEP = 4 << 20, /* bytes of the heap that are committed at a time */
+    SIDE_STEP = 64 << 10,  /* the same for a side table: whole pages on every system */
+    /* The barrier may write any card, so all are committed at the start. This many cover 8 GiB. In
+     * a larger heap, pages share their cards. */
+    MOST_CARDS = 16 << 20,
 };
 
 alignas(WEFT__CACHE_LINE) weft__space_layout weft__space = {.mark = WEFT__SLOT_FIRST_MARK};
-static size_t capacity; /* in pages, as are all the counts below */
+static size_t capacity; /* in pages */
 
 /* Until the space is reserved, the write barrier maps every address to one card. */
 static unsigned char only_card;
 weft_gc_card_table weft_gc_cards = {&only_card, 0};
 
-/* Outside pauses, the lock guards the variables below and the records of free pages. */
+/* Outside pauses, the lock guards the free map, the groups, the records of free pages and these
+ * counts. The counts are in bytes, and are also read without the lock. */
 static alignas(WEFT__CACHE_LINE) weft__spin lock;
-static uint64_t *taken;    /* a bit for each page */
-static size_t lowest_free; /* no page below this index is free */
-static size_t committed;
-static _Atomic size_t used, dirty_free; /* also read without the lock */
+static _Atomic size_t used, resident_free;
+
+size_t weft__space_size(void) { return capacity * WEFT__PAGE; }
+size_t weft__space_used(void) { return used; }
+size_t weft__space_resident(void) { return used + resident_free; }
+
+/* ---- Reserving and committing. ---- */
+
+/* The parts of the reserved range, in order of address. */
+enum { OBJECTS, STATES, RECORDS, GROUPS, PARTS };
+static const size_t bytes_per_group[PARTS] = {WEFT__GROUP_BYTES, WEFT__GROUP_STATES,
+                                              WEFT__GROUP * sizeof(weft__page),
+                                              sizeof(weft__page_group)};
+static struct {
+    char *begin;
+    size_t committed; /* bytes */
+} parts[PARTS];
+
+static size_t round_up(size_t size, size_t step) { return (size + step - 1) / step * step; }
+
+static size_t size_of_part(int part, size_t pages, size_t step) {
+    return round_up((pages + WEFT__GROUP - 1) / WEFT__GROUP * bytes_per_group[part], step);
+}
 
 /* The number of cards is a power of two, so that the barrier can select one with a mask. */
 static bool map_cards(size_t pages) {
-    size_t count = WEFT__PAGE_CARDS;
-    while (count < pages * WEFT__PAGE_CARDS) count *= 2;
-    unsigned char *cards = weft__pages_map(count);
+    size_t count = (size_t)WEFT__GROUP * WEFT__PAGE_CARDS;
+    while (count < pages * WEFT__PAGE_CARDS && count < MOST_CARDS) count *= 2;
+    unsigned char *cards = weft__pages_map_sparse(count);
     if (cards) weft_gc_cards = (weft_gc_card_table){cards, count - 1};
     return cards;
 }
 
-/* One mapping holds the slots' states, the page records and the bitmap, in that order. */
-static size_t side_size(size_t pages) {
-    return pages * (WEFT__PAGE_SLOTS + sizeof(weft__page)) + pages / 8;
-}
-
-/* Reserves one extra page, so that the base can be aligned to WEFT__PAGE. */
+/* Each part starts on a huge page. */
 static bool reserve(size_t pages) {
-    char *range = weft__pages_reserve((pages + 1) * WEFT__PAGE);
-    uint8_t *side = range ? weft__pages_map(side_size(pages)) : NULL;
-    if (!side || !map_cards(pages)) {
-        if (side) weft__pages_unmap(side, side_size(pages));
-        if (range) weft__pages_unreserve(range, (pages + 1) * WEFT__PAGE);
+    size_t size = WEFT__HUGE_PAGE;
+    for (int part = 0; part < PARTS; part++) size += size_of_part(part, pages, WEFT__HUGE_PAGE);
+    char *range = weft__pages_reserve(size);
+    if (!range || !weft__free_map_grow(1) || !map_cards(pages)) {
+        if (range) weft__pages_unreserve(range, size);
         return false;
     }
-    weft__space.base = range + (-(uintptr_t)range % WEFT__PAGE);
-    /* Huge pages save faults, but would inflate a small heap, so the start does without them. */
-    weft__pages_prefer_huge(weft__space.base + SMALLEST_SPACE, pages * WEFT__PAGE - SMALLEST_SPACE);
-    if (pages > HUGE_STATES)
-        weft__pages_prefer_huge(side + HUGE_STATES * WEFT__PAGE_SLOTS,
-                                (pages - HUGE_STATES) * WEFT__PAGE_SLOTS);
-    weft__pages_set_dumpable(side, pages * WEFT__PAGE_SLOTS, false);
-    weft__space.states = side;
-    weft__space.pages = (weft__page *)(side + pages * WEFT__PAGE_SLOTS);
-    taken = (uint64_t *)(weft__space.pages + pages);
+    range += -(uintptr_t)range % WEFT__HUGE_PAGE;
+    for (int part = 0; part < PARTS; part++) {
+        parts[part].begin = range;
+        size = size_of_part(part, pages, WEFT__HUGE_PAGE);
+        size_t small = part == OBJECTS ? WEFT__HUGE_OBJECTS_FROM : WEFT__HUGE_STATES_FROM;
+        if (part <= STATES && size > small) weft__pages_prefer_huge(range + small, size - small);
+        range += size;
+    }
+    weft__space.base = parts[OBJECTS].begin;
+    weft__space.states = (uint8_t *)parts[STATES].begin;
+    weft__space.pages = (weft__page *)parts[RECORDS].begin;
+    weft__space.groups = (weft__page_group *)parts[GROUPS].begin;
     capacity = pages;
-    taken[0] = 1; /* page 0 is never used, or pointers to the base would keep an object alive */
+    /* Page 0 is never used, or pointers to the base would keep an object alive. */
+    weft__free_map_set(0, 1, true);
     return true;
 }
 
 int weft__space_reserve(size_t size) {
+    const size_t most = (size_t)WEFT__PAGE << 31; /* lengths of spans have 32 bits */
     if (size > weft__address_space() / 2) size = weft__address_space() / 2;
-    for (; size >= SMALLEST_SPACE; size /= 2)
-        if (reserve(size / SMALLEST_SPACE * COMMIT_PAGES)) return 0;
+    if (size > most) size = most;
+    for (; size >= COMMIT_STEP; size /= 2)
+        if (reserve(size / COMMIT_STEP * COMMIT_STEP / WEFT__PAGE)) return 0;
     return weft_fail(WEFT_ENOMEM, "no address space is left for the collected heap");
 }
 
-size_t weft__space_size(void) { return capacity * WEFT__PAGE; }
-size_t weft__space_used(void) { return used * WEFT__PAGE; }
-size_t weft__space_resident(void) { return (used + dirty_free) * WEFT__PAGE; }
-
-static bool is_taken(size_t index) { return taken[index / 64] >> (index % 64) & 1; }
-bool weft__space_is_taken(const weft__page *page) { return is_taken(page - weft__space.pages); }
-
-/* Makes a span taken if it was free, and free if it was taken. */
-static void flip(size_t first, size_t count, bool was_taken) {
-    weft__check(count == 0 || (first > 0 && first + count <= capacity));
-    for (size_t index = first; index < first + count; index++) {
-        weft__check(is_taken(index) == was_taken);
-        taken[index / 64] ^= UINT64_C(1) << (index % 64);
-    }
-}
-
-/* The first page in [from, end) whose bit equals `wanted`, or else `end`. */
-static size_t next_page(size_t from, size_t end, bool wanted) {
-    for (; from < end; from += 64 - from % 64) {
-        uint64_t bits = (wanted ? taken[from / 64] : ~taken[from / 64]) >> (from % 64);
-        if (!bits) continue;
-        from += __builtin_ctzll(bits);
-        break;
-    }
-    return from < end ? from : end;
-}
-
-/* The index of the lowest free span of `count` pages, or 0 if there is none. */
-static size_t find_span(size_t count) {
-    size_t first = lowest_free = next_page(lowest_free, capacity, false);
-    while (count <= capacity - first) {
-        size_t end = next_page(first, first + count, true);
-        if (end == first + count) return first;
-        first = next_page(end, capacity, false);
-    }
-    return 0;
+/* A huge page is used only if all of it is committed before its first use. */
+static bool commit_part(int part, size_t pages) {
+    size_t size = size_of_part(part, pages, part == OBJECTS ? COMMIT_STEP : SIDE_STEP);
+    if (size > WEFT__HUGE_PAGE) size = round_up(size, WEFT__HUGE_PAGE);
+    size_t done = parts[part].committed;
+    if (size <= done) return true;
+    if (!weft__pages_commit(parts[part].begin + done, size - done)) return false;
+    parts[part].committed = size;
+    return true;
 }
 
 /* Makes the pages below index `end` usable. */
 static bool commit(size_t end) {
-    if (end > committed) {
-        size_t rounded = (end + COMMIT_PAGES - 1) / COMMIT_PAGES * COMMIT_PAGES;
-        char *begin = weft__space.base + committed * WEFT__PAGE;
-        if (!weft__pages_commit(begin, (rounded - committed) * WEFT__PAGE)) return false;
-        committed = rounded;
-        /* Core dumps get the states in use, and one huge page more. The boundary splits the
-         * mapping, and so must not fall inside a huge page that is about to be touched. */
-        size_t shown = rounded + HUGE_STATES < capacity ? rounded + HUGE_STATES : capacity;
-        weft__pages_set_dumpable(weft__space.states, shown * WEFT__PAGE_SLOTS, true);
-    }
+    if (end <= weft__space.extent) return true;
+    if (end > capacity || !weft__free_map_grow(end)) return false;
+    for (int part = 0; part < PARTS; part++)
+        if (!commit_part(part, end)) return false;
     /* Pairs with the acquire loads that take no lock: pages below the extent are mapped. */
-    if (end > weft__space.extent) __atomic_store_n(&weft__space.extent, end, __ATOMIC_RELEASE);
+    __atomic_store_n(&weft__space.extent, end, __ATOMIC_RELEASE);
     return true;
 }
 
+/* ---- Taking and freeing. ---- */
+
+static weft__page_group *group_of(size_t index) { return &weft__space.groups[index / WEFT__GROUP]; }
+static uint64_t bit_of(size_t index) { return UINT64_C(1) << (index % WEFT__GROUP); }
+
 /* Writers are serialized, so this needs no atomic addition. */
-static void add(_Atomic size_t *counter, size_t count) {
-    weft__relaxed_store(counter, weft__relaxed_load(counter) + count);
+static void add(_Atomic size_t *counter, size_t bytes) {
+    weft__relaxed_store(counter, weft__relaxed_load(counter) + bytes);
+}
+
+/* Relaxed, as only a pause acts on the bit. */
+void weft__space_set_young(weft__page *head) {
+    size_t index = weft__page_index(head);
+    atomic_fetch_or_explicit(&group_of(index)->young, bit_of(index), memory_order_relaxed);
 }
 
 static weft__page *take(size_t count, size_t limit) {
-    size_t first = weft__relaxed_load(&used) + count <= limit / WEFT__PAGE ? find_span(count) : 0;
-    if (!first || !commit(first + count)) return NULL;
-    weft__page *page = &weft__space.pages[first];
-    flip(first, count, false);
-    add(&used, count);
-    for (size_t index = 0; index < count; index++) {
-        weft__check(page[index].use == WEFT__PAGE_FREE && !page[index].next);
-        add(&dirty_free, -(size_t)page[index].dirty);
+    if (weft__relaxed_load(&used) + count * WEFT__PAGE > limit) return NULL;
+    size_t first = weft__free_map_find(count);
+    if (!commit(first + count)) return NULL;
+    weft__free_map_set(first, count, true);
+    add(&used, count * WEFT__PAGE);
+    for (size_t index = first; index < first + count; index++) {
+        weft__page *page = &weft__space.pages[index];
+        weft__check(page->use == WEFT__PAGE_FREE && !page->next);
+        page->dirty = group_of(index)->resident & bit_of(index);
+        group_of(index)->resident &= ~bit_of(index);
+        if (page->dirty) add(&resident_free, -(size_t)WEFT__PAGE);
     }
-    weft__check(dirty_free < weft__space.extent && used + dirty_free < weft__space.extent);
-    return page;
+    weft__check(used + resident_free < weft__space.extent * WEFT__PAGE);
+    weft__space.pages[first].span = (uint32_t)count;
+    weft__space_set_young(&weft__space.pages[first]);
+    return &weft__space.pages[first];
 }
 
 weft__page *weft__space_take(size_t count, size_t limit) {
@@ -164,67 +170,108 @@ weft__page *weft__space_take_batch(size_t count, size_t limit) {
     return first;
 }
 
-static void set_free(size_t first, size_t count) {
-    flip(first, count, true);
-    if (first < lowest_free) lowest_free = first;
+static void set_returned(weft__page *head, size_t bytes) {
+    size_t index = weft__page_index(head);
+    weft__check(head->use == WEFT__PAGE_SMALL && bytes < (size_t)head->span * WEFT__PAGE);
+    add(&used, head->returned - bytes);
+    head->returned = (uint32_t)bytes;
+    group_of(index)->sparse &= ~bit_of(index);
+    if (bytes > 0) group_of(index)->sparse |= bit_of(index);
 }
 
-static void release(weft__page *first, size_t count) {
-    weft__check(count > 0 && count <= used);
-    for (size_t index = 0; index < count; index++) first[index] = (weft__page){.dirty = true};
-    set_free(first - weft__space.pages, count);
-    add(&used, -count);
-    add(&dirty_free, count);
-}
-
-void weft__space_release_in_pause(weft__page *first, size_t count) { release(first, count); }
-
-void weft__space_release(weft__page *first, size_t count) {
+void weft__space_set_returned(weft__page *head, size_t bytes) {
     weft__spin_lock(&lock);
-    release(first, count);
+    set_returned(head, bytes);
     weft__spin_unlock(&lock);
 }
 
-static bool can_discard(size_t index) { return !is_taken(index) && weft__space.pages[index].dirty; }
-
-/* Returns a free span's memory to the system. A page's states are rewritten when the page is next
- * used, so they are returned too, as far as they fill whole system pages. */
-static bool discard(size_t first, size_t end) {
-    size_t page = weft__page_size();
-    size_t low = (first * WEFT__PAGE_SLOTS + page - 1) & -page,
-           high = end * WEFT__PAGE_SLOTS & -page;
-    if (low < high) weft__pages_discard(weft__space.states + low, high - low);
-    return weft__pages_discard(weft__space.base + first * WEFT__PAGE, (end - first) * WEFT__PAGE);
+bool weft__space_take_returned(weft__page *head, size_t limit) {
+    weft__spin_lock(&lock);
+    bool has_room = used + head->returned <= limit;
+    if (has_room) set_returned(head, 0);
+    weft__spin_unlock(&lock);
+    return has_room;
 }
 
-/* Works downwards, a span of dirty free pages at a time. The lock is dropped for the system call,
- * and the span is marked as taken meanwhile, so that no thread allocates from it. */
-void weft__space_trim(size_t keep) {
-    weft__thread *thread = weft__thread_self();
-    size_t per_system_page = (weft__page_size() + WEFT__PAGE - 1) / WEFT__PAGE;
-    size_t first = __atomic_load_n(&weft__space.extent, __ATOMIC_ACQUIRE);
-    for (size_t resident; first > 0 && (resident = dirty_free) > keep / WEFT__PAGE;) {
-        size_t most = resident - keep / WEFT__PAGE + 2 * (per_system_page - 1);
-        if (most > TRIM_PAGES) most = TRIM_PAGES;
-        weft__critical_lock(thread, &lock);
-        while (first > 0 && !can_discard(first - 1)) first--;
-        size_t end = first;
-        while (end - first < most && first > 0 && can_discard(first - 1)) first--;
-        flip(first, end - first, false);
-        weft__critical_unlock(thread, &lock);
-
-        size_t low = (first + per_system_page - 1) & -per_system_page,
-               high = end & -per_system_page;
-        bool discarded = low < high && discard(low, high);
-
-        weft__critical_lock(thread, &lock);
-        for (size_t index = low; discarded && index < high; index++)
-            weft__space.pages[index].dirty = false;
-        weft__check(!discarded || high - low <= dirty_free);
-        if (discarded) add(&dirty_free, low - high);
-        set_free(first, end - first);
-        weft__critical_unlock(thread, &lock);
+void weft__space_set_old_in_pause(weft__page *head) {
+    size_t first = weft__page_index(head);
+    head->has_old = true;
+    if (head->scan == WEFT__SCAN_NOTHING) return;
+    if (weft__type_is_rescanned(weft__types[head->type])) {
+        group_of(first)->rescanned |= bit_of(first);
+        return;
     }
+    for (size_t index = first; index < first + head->span; index++)
+        group_of(index)->carded |= bit_of(index);
+}
+
+void weft__space_set_old(weft__page *head) {
+    weft__spin_lock(&lock);
+    weft__space_set_old_in_pause(head);
+    weft__spin_unlock(&lock);
+}
+
+void weft__space_release_in_pause(weft__page *first, size_t count) {
+    if (first->returned) set_returned(first, 0);
+    weft__check(count > 0 && count * WEFT__PAGE <= used);
+    size_t begin = weft__page_index(first);
+    if (weft__page_is_young(first)) group_of(begin)->young &= ~bit_of(begin);
+    group_of(begin)->rescanned &= ~bit_of(begin);
+    for (size_t index = begin; index < begin + count; index++) {
+        weft__space.pages[index] = (weft__page){0};
+        group_of(index)->carded &= ~bit_of(index);
+        group_of(index)->resident |= bit_of(index);
+    }
+    weft__free_map_set(begin, count, false);
+    add(&used, -count * WEFT__PAGE);
+    add(&resident_free, count * WEFT__PAGE);
+}
+
+void weft__space_release(weft__page *first, size_t count) {
+    weft__spin_lock(&lock);
+    weft__space_release_in_pause(first, count);
+    weft__spin_unlock(&lock);
+}
+
+/* ---- For returning memory to the system. ---- */
+
+static bool is_resident(size_t index) { return group_of(index)->resident & bit_of(index); }
+
+size_t weft__space_borrow_resident(size_t *end, size_t most) {
+    weft__spin_lock(&lock);
+    size_t first = *end < weft__space.extent ? *end : weft__space.extent;
+    while (first > 0 && !is_resident(first - 1))
+        first = group_of(first - 1)->resident ? first - 1 : (first - 1) / WEFT__GROUP * WEFT__GROUP;
+    *end = first;
+    while (*end - first < most && first > 0 && is_resident(first - 1)) first--;
+    weft__free_map_set(first, *end - first, true);
+    weft__spin_unlock(&lock);
+    return first;
+}
+
+void weft__space_give_back(size_t first, size_t end, size_t low, size_t high) {
+    weft__spin_lock(&lock);
+    for (size_t index = low; index < high; index++) {
+        weft__check(first <= index && index < end && is_resident(index));
+        group_of(index)->resident &= ~bit_of(index);
+        add(&resident_free, -(size_t)WEFT__PAGE);
+    }
+    weft__free_map_set(first, end - first, false);
+    weft__spin_unlock(&lock);
+}
+
+bool weft__space_is_partly_returned(size_t first_group, size_t count) {
+    uint64_t kept = 0, returned = 0;
+    weft__spin_lock(&lock);
+    /* The last group is left out while it has pages that were never used. */
+    size_t end = weft__space.extent / WEFT__GROUP;
+    for (size_t group = first_group; group < first_group + count && group < end; group++) {
+        uint64_t present = weft__free_map_taken(group) | weft__space.groups[group].resident;
+        kept |= present;
+        returned |= ~present | weft__space.groups[group].sparse;
+    }
+    weft__spin_unlock(&lock);
+    return kept && returned;
 }
 
 int weft__space_check_object(const void *object) {

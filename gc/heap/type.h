@@ -12,10 +12,12 @@ typedef enum weft__scan {
     WEFT__SCAN_FUNCTION, /* by calling the type's trace function */
 } weft__scan;
 
-/* The pages of one type and size class that hold survivors and belong to no thread. See page.c. */
+/* The spans of one type and size class that hold survivors and belong to no thread. See page.c. */
 typedef struct weft__partial_list {
     weft__spin lock; /* not taken in a pause */
     weft__page *first;
+    /* How many spans were asked for since the last full collection, and between the last two. */
+    uint32_t requests, demand;
 } weft__partial_list;
 
 typedef struct weft__type {

@@ -7,8 +7,8 @@
  * heap card, which costs only a needless scan.
  *
  * A young collection rescans the old objects under dirty cards, and every old object whose type has
- * pointers but no barrier. Every survivor is old afterwards, so each collection cleans all
- * cards. */
+ * pointers but no barrier. Every survivor is old afterwards, so each collection cleans the cards
+ * that it finds dirty. */
 #include "gc/mark/barrier.h"
 #include "base/runtime/check.h"
 #include "gc/heap/type.h"
@@ -17,18 +17,15 @@
 #include <string.h>
 
 enum {
-    PAGES_PER_CLAIM = 64,
+    GROUPS_PER_CLAIM = 2,
     COPY_AT_ONCE = 16 << 10, /* bytes in one critical section */
 };
 
-static _Atomic size_t next_page; /* the first that no marker has claimed */
-static _Atomic size_t rescanned; /* bytes */
+static _Atomic size_t next_group; /* the first that no marker has claimed */
+static _Atomic size_t rescanned;  /* bytes */
+static size_t groups;             /* how many there are to claim */
 static bool is_young;
 static uint32_t collection_number;
-
-static unsigned char *card_of(const void *address) {
-    return &weft_gc_cards.cards[((uintptr_t)address / WEFT__CARD) & weft_gc_cards.mask];
-}
 
 void weft_gc_store_ffi(void *slot, const void *value) { weft_gc_store(slot, value); }
 void weft_gc_changed_ffi(const void *address) { weft_gc_changed(address); }
@@ -64,25 +61,31 @@ void weft_gc_copy(void *destination, const void *source, size_t size) {
     weft__leave(self);
 }
 
-/* Queues the page's old objects, as far as they lie in [begin, end). Returns about how many bytes
+static bool is_old(const weft__page *page, size_t slot) {
+    const _Atomic uint8_t *state = (const _Atomic uint8_t *)&weft__page_states(page)[slot];
+    return weft__relaxed_load(state) == weft__space.mark;
+}
+
+/* Queues the span's old objects, as far as they lie in [begin, end). Returns about how many bytes
  * will be scanned, as do the functions that call it. */
 static size_t rescan(weft_gc_tracer *tracer, const weft__page *page, char *begin, char *end) {
     const char *memory = weft__page_memory(page);
     weft__check(is_young && weft__page_has_objects(page) && page->has_old);
-    weft__check(memory <= begin && end <= memory + weft__page_span(page) * WEFT__PAGE);
-    const uint8_t *states = weft__page_states(page);
-    size_t size = page->slot_size, slots = weft__page_slots(page);
-    for (size_t slot = (size_t)(begin - memory) / size; slot < slots && memory + slot * size < end;
-         slot++) {
-        if (weft__relaxed_load((const _Atomic uint8_t *)&states[slot]) != weft__space.mark)
-            continue;
+    weft__check(memory <= begin && end <= memory + (size_t)page->span * WEFT__PAGE);
+    size_t size = page->slot_size, bytes = 0, last = (size_t)(end - 1 - memory) / size;
+    if (last >= page->slots) last = page->slots - 1;
+    for (size_t slot = (size_t)(begin - memory) / size; slot <= last; slot++) {
+        if (!is_old(page, slot)) continue;
         const char *object = memory + slot * size;
-        weft__tracer_push_object(tracer, page, object, object > begin ? object : begin,
-                                 object + size < end ? object + size : end);
+        /* Neighbours in which every word may be a pointer make one range. */
+        while (page->scan == WEFT__SCAN_EVERY_WORD && slot < last && is_old(page, slot + 1)) slot++;
+        const char *low = object > begin ? object : begin, *high = memory + (slot + 1) * size;
+        if (high > end) high = end;
+        weft__words words = weft__words_of(page->scan, object, low, high);
+        weft__tracer_push(tracer, words.begin, words.end);
+        bytes += page->scan == WEFT__SCAN_FUNCTION ? size : (size_t)(high - low);
     }
-    return page->scan == WEFT__SCAN_FUNCTION && size > (size_t)(end - begin)
-               ? size
-               : (size_t)(end - begin);
+    return bytes;
 }
 
 /* A trace function scans a whole object, and a large object may have dirty cards on many pages.
@@ -91,61 +94,74 @@ static bool claim_whole(weft__page *head) {
     return atomic_exchange(&head->rescanned_in, collection_number) != collection_number;
 }
 
-/* `memory` and `cards` are those of one page. `page` is its record, or its head's for a tail
- * page. */
-static size_t scan_cards(weft_gc_tracer *tracer, weft__page *page, char *memory,
-                         const unsigned char *cards) {
-    if (page->scan == WEFT__SCAN_FUNCTION && page->use == WEFT__PAGE_LARGE)
-        return claim_whole(page) ? rescan(tracer, page, memory, memory + 1) : 0;
+static size_t scan_cards(weft_gc_tracer *tracer, weft__page *page) {
+    const unsigned char *cards = weft__page_cards(page);
+    char *memory = weft__page_memory(page);
+    weft__page *head = page - page->from_head;
+    if (head->scan == WEFT__SCAN_FUNCTION && head->use == WEFT__PAGE_LARGE) {
+        memory = weft__page_memory(head);
+        return claim_whole(head) ? rescan(tracer, head, memory, memory + 1) : 0;
+    }
     size_t bytes = 0;
     for (size_t card = 0; card < WEFT__PAGE_CARDS; card++) {
         size_t first = card;
         while (card < WEFT__PAGE_CARDS && cards[card]) card++;
         if (card > first)
-            bytes += rescan(tracer, page, memory + first * WEFT__CARD, memory + card * WEFT__CARD);
+            bytes += rescan(tracer, head, memory + first * WEFT__CARD, memory + card * WEFT__CARD);
     }
     return bytes;
 }
 
-static size_t remember_page(weft_gc_tracer *tracer, size_t index) {
-    static const unsigned char clean[WEFT__PAGE_CARDS];
-    char *memory = weft__space.base + index * WEFT__PAGE;
-    unsigned char *cards = card_of(memory);
-    /* A page's cards are adjacent: they do not wrap around the end of the table. */
-    weft__check(card_of(memory + WEFT__PAGE - 1) == cards + WEFT__PAGE_CARDS - 1);
-    bool any_dirty = memcmp(cards, clean, WEFT__PAGE_CARDS) != 0;
-    weft__page *page = &weft__space.pages[index], *head = page - page->from_head;
-    weft__check(head == page || head->use == WEFT__PAGE_LARGE);
+static weft__page *first_of(size_t group, uint64_t pages) {
+    return &weft__space.pages[group * WEFT__GROUP + __builtin_ctzll(pages)];
+}
+
+/* Groups that lie this far apart share their cards. */
+static size_t groups_in_table(void) {
+    return (weft_gc_cards.mask + 1) / WEFT__PAGE_CARDS / WEFT__GROUP;
+}
+
+/* For the group `first` and all that share its cards, which are cleaned only once every one of them
+ * has been scanned. */
+static size_t remember_groups(weft_gc_tracer *tracer, size_t first) {
     size_t bytes = 0;
-    if (is_young && head->has_old && head->scan != WEFT__SCAN_NOTHING) {
-        bool has_barrier = !weft__type_is_rescanned(weft__types[head->type]);
-        if (has_barrier && any_dirty) bytes = scan_cards(tracer, head, memory, cards);
-        if (!has_barrier && page == head)
-            bytes = rescan(tracer, page, memory, memory + weft__page_span(page) * WEFT__PAGE);
+    uint64_t dirty = 0;
+    for (size_t group = first; group < weft__group_count(); group += groups_in_table()) {
+        const weft__page_group *sets = &weft__space.groups[group];
+        for (uint64_t pages = sets->carded; pages; pages &= pages - 1) {
+            if (!weft__page_has_dirty_cards(first_of(group, pages))) continue;
+            dirty |= pages & -pages;
+            if (is_young) bytes += scan_cards(tracer, first_of(group, pages));
+        }
+        for (uint64_t pages = is_young ? sets->rescanned : 0; pages; pages &= pages - 1) {
+            const weft__page *head = first_of(group, pages);
+            char *memory = weft__page_memory(head);
+            bytes += rescan(tracer, head, memory, memory + head->slots * head->slot_size);
+        }
     }
-    if (any_dirty) memset(cards, 0, WEFT__PAGE_CARDS);
+    for (; dirty; dirty &= dirty - 1)
+        memset(weft__page_cards(first_of(first, dirty)), 0, WEFT__PAGE_CARDS);
     return bytes;
 }
 
 void weft__remembered_begin(bool young) {
     is_young = young;
     collection_number++;
-    next_page = 0;
+    next_group = 0;
     rescanned = 0;
+    groups = weft__group_count() < groups_in_table() ? weft__group_count() : groups_in_table();
 }
 
 bool weft__remembered_some(weft_gc_tracer *tracer) {
-    size_t extent = weft__space.extent;
-    if (next_page >= extent) return false;
-    size_t first = atomic_fetch_add(&next_page, PAGES_PER_CLAIM);
-    size_t bytes = 0;
-    for (size_t index = first; index < first + PAGES_PER_CLAIM && index < extent; index++)
-        bytes += remember_page(tracer, index);
+    if (next_group >= groups) return false;
+    size_t first = atomic_fetch_add(&next_group, GROUPS_PER_CLAIM), bytes = 0;
+    for (size_t group = first; group < first + GROUPS_PER_CLAIM && group < groups; group++)
+        bytes += remember_groups(tracer, group);
     if (bytes > 0) rescanned += bytes;
     return true;
 }
 
 size_t weft__remembered_rescanned(void) {
-    weft__check(next_page >= weft__current_marking.space.extent); /* every card has been visited */
+    weft__check(next_group >= groups); /* every card has been visited */
     return rescanned;
 }

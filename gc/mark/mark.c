@@ -186,11 +186,8 @@ static void help(void *unused) {
 void weft__mark_begin(bool full) {
     weft__check(weft__main_tracer()->count == 0);
     uint8_t before = weft__space.mark;
-    if (full) {
+    if (full)
         weft__space.mark = before == WEFT__SLOT_LAST_MARK ? WEFT__SLOT_FIRST_MARK : before + 1;
-        for (size_t index = 0; index < weft__space.extent; index++)
-            weft__relaxed_store(&weft__space.pages[index].marked, false);
-    }
     weft__current_marking = (weft__marking){weft__space, weft__pointer_mask.value, before, full};
     weft__tracers.count = 1;
     weft__scan_begin(full);
@@ -212,12 +209,12 @@ static void mark_everything(void) {
         weft__page *page = &weft__space.pages[index];
         if (!weft__page_has_objects(page)) continue;
         uint8_t *states = weft__page_states(page);
-        for (size_t slot = 0; slot < weft__page_slots(page); slot++) {
+        for (size_t slot = 0; slot < page->slots; slot++) {
             if (!weft__slot_is_unmarked(&weft__current_marking,
                                         (weft__slot){page, NULL, &states[slot]}))
                 continue;
             states[slot] = weft__space.mark;
-            page->marked = true;
+            page->mark = weft__space.mark;
         }
     }
 }

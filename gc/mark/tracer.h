@@ -147,8 +147,8 @@ bool weft__is_unmarked(const void *pointer);
  * which only repeats work. */
 static inline void weft__slot_set_mark(const weft__marking *by, weft__slot slot) {
     weft__relaxed_store((_Atomic uint8_t *)slot.state, by->space.mark);
-    if (weft__unlikely(!weft__relaxed_load(&slot.page->marked)))
-        weft__relaxed_store(&slot.page->marked, true);
+    if (weft__unlikely(weft__relaxed_load(&slot.page->mark) != by->space.mark))
+        weft__relaxed_store(&slot.page->mark, by->space.mark);
 }
 
 /* If `value` points into an unmarked object, marks the object and queues it for scanning. */
