@@ -9,6 +9,7 @@
 #include "gc/heap/type.h"
 #include "gc/mark/mark.h"
 #include "gc/mark/roots.h"
+#include "gc/mark/table.h"
 #include "gc/policy.h"
 #include "gc/weak/coroutine.h"
 #include "gc/weak/ephemeron.h"
@@ -52,6 +53,8 @@ static const weft__counter counters[] = {{"gc.collections", &weft__gc_counts.col
                                          {"gc.heap_bytes", .read = count_heap},
                                          {"gc.allocated_bytes", .read = weft__policy_allocated},
                                          {"gc.outside_bytes", .read = weft__policy_outside},
+                                         {"gc.weak_visits", &weft__table_visits},
+                                         {"gc.weak_bytes", .read = weft__tables_bytes},
                                          {"gc.markers", &weft__gc_counts.markers},
                                          {"gc.pause_ns", &weft__gc_counts.pause_ns},
                                          {"gc.longest_pause_ns", &weft__gc_counts.longest_pause_ns},

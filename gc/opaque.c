@@ -14,7 +14,7 @@ weft_gc_weak *weft_gc_weak_new(void *object) {
     weft_task *self = weft__enter(&error);
     if (!self) return NULL;
     weft_gc_weak *weak = weft_gc_alloc_typed(WEFT__WEAK_TYPE, sizeof *weak);
-    if (weak) weft__weak_add(weak, object);
+    if (weak && weft__weak_add(weak, object) != 0) weak = NULL;
     weft__leave(self);
     return weak;
 }

@@ -18,10 +18,11 @@ typedef struct weft__page_range {
 void *weft__pages_map(size_t size);
 
 /* weft__pages_map for records that may hold the only pointer to a malloc block, so LeakSanitizer
- * must scan them. The mapping is never unmapped. */
+ * must scan them. Only the second function may unmap the mapping, and only as a whole. */
 void *weft__pages_map_records(size_t size);
+void weft__pages_unmap_records(void *begin, size_t size);
 
-/* The same, at an address that is a multiple of the size, which is a power of two. */
+/* weft__pages_map_records, at an address that is a multiple of the size, a power of two. */
 void *weft__pages_map_aligned_records(size_t size);
 
 /* weft__pages_map for memory of which little will be touched, so huge pages are turned off. */

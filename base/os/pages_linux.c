@@ -32,6 +32,11 @@ void *weft__pages_map_records(size_t size) {
     return begin;
 }
 
+void weft__pages_unmap_records(void *begin, size_t size) {
+    if (WEFT__ASAN) __lsan_unregister_root_region(begin, size);
+    weft__pages_unmap(begin, size);
+}
+
 void *weft__pages_map_aligned_records(size_t size) {
     char *mapped = weft__pages_map(2 * size);
     if (!mapped) return NULL;

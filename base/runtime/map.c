@@ -1,9 +1,11 @@
 /* A hash table with separate chaining. The number of buckets is a power of two, and doubles when
- * there is a record for each bucket. It never shrinks. */
+ * there is a record for each bucket. It halves when there are eight buckets for each record. */
 #include "base/runtime/map.h"
 #include "base/runtime/memory.h"
 #include "base/util/hash.h"
 #include <stdbool.h>
+
+enum { FEWEST_BUCKETS = 64 };
 
 static weft__map_entry **bucket_of(const weft__map *map, const void *key) {
     return &map->buckets[weft__mix((uintptr_t)key) & (map->bucket_count - 1)];
@@ -21,9 +23,8 @@ static void chain(weft__map *map, weft__map_entry *entry) {
     *bucket = entry;
 }
 
-static bool grow(weft__map *map) {
-    size_t count = map->bucket_count ? 2 * map->bucket_count : 64;
-    weft__map_entry **buckets = weft__alloc(count * sizeof *buckets);
+/* Takes over the zeroed buckets. False if they are NULL. */
+static bool rehash(weft__map *map, weft__map_entry **buckets, size_t count) {
     if (!buckets) return false;
     weft__free(map->buckets);
     map->buckets = buckets;
@@ -33,6 +34,16 @@ static bool grow(weft__map *map) {
         chain(map, (weft__map_entry *)link);
     weft__check(rehashed == map->count);
     return true;
+}
+
+static bool grow(weft__map *map) {
+    size_t count = map->bucket_count ? 2 * map->bucket_count : FEWEST_BUCKETS;
+    return rehash(map, weft__alloc(count * sizeof *map->buckets), count);
+}
+
+static void shrink(weft__map *map) {
+    size_t count = map->bucket_count / 2;
+    rehash(map, weft__alloc_no_error(count * sizeof *map->buckets), count);
 }
 
 static weft__map_entry *first_with(weft__map_entry *entry, const void *key) {
@@ -68,5 +79,6 @@ void weft__map_remove(weft__map *map, weft__map_entry *entry) {
     *at = entry->chained;
     weft__list_remove(&map->all, &entry->link);
     map->count--;
+    if (map->bucket_count > FEWEST_BUCKETS && map->count < map->bucket_count / 8) shrink(map);
     verify(map);
 }

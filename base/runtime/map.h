@@ -1,6 +1,6 @@
 /* An intrusive hash table keyed by a pointer, which also lists its records in order of insertion.
- * Several records may share a key. A zeroed map is empty. The caller does the locking. Only adding
- * allocates, so a pause may do everything else. */
+ * Several records may share a key. A zeroed map is empty. The caller does the locking. Adding and
+ * removing call malloc, so a pause may only read. */
 #pragma once
 #include "base/runtime/list.h"
 

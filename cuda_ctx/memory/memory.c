@@ -345,5 +345,10 @@ int weft__memory_new(weft__memory **made, void *owner, const weft__memory *patte
     memory->references = 1;
     weft__resource_add(&memory->resource, stream->context->device->primary, free_at_shutdown);
     *made = memory;
-    return weft__cleaner_add(&memory->cleaner, owner, clean_up); /* fails only for a bad owner */
+    if ((error = weft__cleaner_add(&memory->cleaner, owner, clean_up))) {
+        *made = NULL;
+        weft__memory_free(memory);
+        free_record(memory);
+    }
+    return error;
 }

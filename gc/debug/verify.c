@@ -5,6 +5,7 @@
 #include "base/runtime/check.h"
 #include "gc/heap/free_map.h"
 #include "gc/mark/mark.h"
+#include "gc/weak/ephemeron.h"
 
 weft__setting weft__verify = {"gc_verify", WEFT__SETTING_CHOICE, .words = weft__on_or_off,
                               .live = true, .value = WEFT_CHECKED};
@@ -60,10 +61,9 @@ static void verify_slots(weft_gc_tracer *tracer, const weft__page *page) {
 }
 
 /* A weak slot that the second scan recorded has an unmarked target, and would be left dangling. */
-static void verify_weak_slots(const weft_gc_tracer *tracer) {
-    if (tracer->weak.count == 0) return;
-    void **slot = tracer->weak.items[0].first;
-    report_unmarked(*slot, slot);
+static void verify_weak_slots(void) {
+    void **slot = weft__weak_slots_any();
+    if (slot) report_unmarked(*slot, slot);
 }
 
 void weft__verify_heap(void) {
@@ -85,6 +85,6 @@ void weft__verify_heap(void) {
         verify_slots(tracer, page);
     }
     expect(used == weft__space_used(), "the count of pages in use is wrong", page);
-    verify_weak_slots(tracer);
+    verify_weak_slots();
     tracer->observe = NULL;
 }

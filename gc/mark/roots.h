@@ -5,8 +5,8 @@
 
 extern weft__setting weft__static_roots;
 
-/* Guards the ranges and the handles, and also the links of weak/weak.c. The collecting thread holds
- * it across the pause, so that no range is removed while it is being scanned. */
+/* Guards the ranges and the handles. The collecting thread holds it across the pause, so that no
+ * range is removed while it is being scanned. */
 void weft__roots_lock(void);
 void weft__roots_unlock(void);
 

@@ -1,7 +1,9 @@
 /* Precise scanning, by a type's layout or its trace function, and the weft_gc_trace functions that
- * trace functions call. A weak slot or an ephemeron whose target is still unmarked is only recorded
- * in the tracer. weak/ephemeron.c resolves it once marking has run out of other work. */
+ * trace functions call. A weak slot whose target is still unmarked is only recorded.
+ * weak/ephemeron.c clears it once marking has run out of other work. */
 #include "gc/mark/trace.h"
+
+weft__table weft__weak_slots = {sizeof(void **)};
 
 void weft_gc_trace(weft_gc_tracer *tracer, const void *pointer) {
     weft__tracer_mark(tracer, &weft__current_marking, (uintptr_t)pointer, tracer->source);
@@ -20,17 +22,11 @@ void weft_gc_trace_range(weft_gc_tracer *tracer, const void *begin, size_t size)
         weft_gc_trace(tracer, (void *)weft__read_word(at));
 }
 
-/* If there is no memory to record a weak slot or an ephemeron, this collection treats it as
- * strong. */
+/* If there is no memory to record a weak slot, this collection treats it as strong. */
 void weft_gc_trace_weak(weft_gc_tracer *tracer, void **slot) {
-    if (weft__is_unmarked(*slot) && !weft__pairs_add(&tracer->weak, slot, NULL))
+    if (weft__is_unmarked(*slot) &&
+        !weft__table_add(&weft__weak_slots, weft__tracer_number(tracer), slot))
         weft_gc_trace(tracer, *slot);
-}
-
-void weft_gc_trace_ephemeron(weft_gc_tracer *tracer, void **key, void **value) {
-    if (weft__is_unmarked(*key) && weft__pairs_add(&tracer->weak, key, value)) return;
-    weft_gc_trace(tracer, *key);
-    weft_gc_trace(tracer, *value);
 }
 
 /* Scans the head or element at `start`, as far as its words lie in [begin, end). */

@@ -38,9 +38,6 @@ struct weft_gc_tracer {
      * that led to it. A tracer with an observer marks alone, and without the fast path. */
     void (*observe)(const void *object, const void *from);
     const void *source; /* the object whose trace function is running, or NULL */
-    /* Slots whose targets were unmarked when they were traced: a weak slot and NULL, or an
-     * ephemeron's key slot and value slot. weak/ephemeron.c resolves them. */
-    weft__pairs weak;
     weft__words stack[WEFT__TRACER_STACK];
 };
 
@@ -66,6 +63,10 @@ typedef struct weft__tracer_table {
 extern weft__tracer_table weft__tracers;
 
 static inline weft_gc_tracer *weft__main_tracer(void) { return weft__tracers.items; }
+
+static inline size_t weft__tracer_number(const weft_gc_tracer *self) {
+    return (size_t)(self - weft__tracers.items);
+}
 
 /* Declared here only for weft__tracer_should_share. */
 typedef struct weft__shared_stack {

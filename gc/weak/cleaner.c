@@ -1,16 +1,19 @@
-/* Cleaners whose objects are alive are on one lock-free list, newest first. Any thread pushes, in a
- * critical section. A pause moves those whose objects are dead to one of two lists of due cleaners,
- * and a task that runs them takes a whole list at once. */
+/* While its object is alive, a cleaner's address is a record in a table. A pause moves the cleaners
+ * of dead objects to one of two lists of due cleaners, and a task that runs them takes a whole list
+ * at once. */
 #include "gc/weak/cleaner.h"
 #include "base/runtime/check.h"
 #include "gc/heap/large.h"
+#include "gc/mark/table.h"
 #include "gc/mark/tracer.h"
 #include "sched/mutator.h"
+#include <weft/error.h>
 #include <weft/sync.h>
 
 enum { TOLERATED_BACKLOG = 1024 };
 
-static weft__cleaner *_Atomic living, *_Atomic due, *_Atomic due_for_host;
+static weft__table living = {sizeof(weft__cleaner *)};
+static weft__cleaner *_Atomic due, *_Atomic due_for_host;
 static atomic_size_t unreleased; /* cleaners that are due or running, without `calls_host` */
 static atomic_bool behind;       /* the last pause found a large backlog from earlier pauses */
 static weft_mutex releasing;     /* held while cleaners from `due` run */
@@ -23,38 +26,53 @@ int weft__cleaner_add(weft__cleaner *cleaner, void *object,
     weft__critical_begin(thread);
     cleaner->object = object;
     cleaner->release = release;
-    cleaner->next = living; /* before publishing, so that a fork() finds the list whole */
-    while (!atomic_compare_exchange_weak(&living, &cleaner->next, cleaner)) continue;
+    bool added = weft__table_add(&living, weft__thread_number(thread), cleaner);
+    if (!added) cleaner->object = NULL;
     weft__critical_end(thread);
-    return 0;
+    return added ? 0 : weft_fail(WEFT_ENOMEM, "out of memory for a cleaner");
+}
+
+static weft__verdict test_object(void *record, weft_gc_tracer *tracer) {
+    (void)tracer;
+    weft__cleaner *cleaner = *(weft__cleaner **)record;
+    weft__check(cleaner->object && cleaner->release);
+    return weft__is_unmarked(weft__relaxed_load(&cleaner->object)) ? WEFT__UNDECIDED : WEFT__KEEP;
+}
+
+/* The cleaners that this pause has found dead, oldest first, without and with `calls_host`. */
+static struct batch {
+    weft__cleaner *first, *last;
+    size_t count;
+} batches[2];
+
+static weft__verdict add_to_batch(void *record, weft_gc_tracer *tracer) {
+    if (test_object(record, tracer) == WEFT__KEEP) return WEFT__KEEP;
+    weft__cleaner *cleaner = *(weft__cleaner **)record;
+    if (cleaner->keeps_pages) cleaner->kept = weft__large_exempt(cleaner->object);
+    weft__relaxed_store(&cleaner->object, NULL);
+    struct batch *batch = &batches[cleaner->calls_host];
+    *(batch->count++ ? &batch->last->next : &batch->first) = cleaner;
+    batch->last = cleaner;
+    return WEFT__DROP;
+}
+
+static size_t make_due(struct batch *batch, weft__cleaner *_Atomic *list) {
+    size_t count = batch->count;
+    if (count == 0) return 0;
+    batch->last->next = *list;
+    *list = batch->first;
+    *batch = (struct batch){0};
+    return count;
 }
 
 bool weft__cleaners_find_dead(bool full) {
-    /* The list's head when the last collection ended. From there on all objects are old. */
-    static const weft__cleaner *first_old;
-    weft__cleaner *survivors = living, *dead = due, *for_host = due_for_host;
-    size_t found = 0;
-    for (weft__cleaner **at = &survivors; *at && (full || *at != first_old);) {
-        weft__cleaner *cleaner = *at;
-        weft__check(cleaner->object && cleaner->release);
-        weft__check(cleaner->next || full || !first_old); /* first_old is on the list */
-        if (!weft__is_unmarked(weft__relaxed_load(&cleaner->object))) {
-            at = &cleaner->next;
-            continue;
-        }
-        *at = cleaner->next;
-        if (cleaner->keeps_pages) cleaner->kept = weft__large_exempt(cleaner->object);
-        cleaner->object = NULL;
-        weft__cleaner **list = cleaner->calls_host ? &for_host : &dead;
-        cleaner->next = *list;
-        *list = cleaner;
-        found += !cleaner->calls_host;
-    }
-    living = survivors;
-    first_old = survivors;
-    due = dead;
+    if (full) weft__table_rejuvenate(&living);
+    weft__table_visit(&living, test_object);
+    weft__table_visit_in_order(&living, add_to_batch);
+    weft__table_promote(&living);
+    size_t found = make_due(&batches[false], &due);
     behind = atomic_fetch_add(&unreleased, found) > TOLERATED_BACKLOG;
-    return atomic_exchange(&due_for_host, for_host) != for_host || found > 0;
+    return found + make_due(&batches[true], &due_for_host) > 0;
 }
 
 static void run_cleaner(weft__cleaner *cleaner) {

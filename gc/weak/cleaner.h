@@ -12,7 +12,7 @@ typedef struct weft__cleaner {
      * has run, and before its address can be reused. */
     void *_Atomic object;
     void (*release)(struct weft__cleaner *cleaner);
-    struct weft__cleaner *next;
+    struct weft__cleaner *next; /* while it is due */
     /* `release` calls the host, and so may need a lock of the host's. Only the finalizer task runs
      * such a cleaner, and weft__cleaners_run does not wait for it. */
     bool calls_host;
@@ -25,7 +25,7 @@ typedef struct weft__cleaner {
 /* `release` runs once, some time after cleaner->object is cleared, and may wait. It runs on the
  * finalizer task, which weft_gc_wait_finalizers waits for, or in weft__cleaners_run.
  * The caller has called weft__enter. Takes no weft__lock. WEFT_EINVAL if `object` is not the start
- * of a collected object. */
+ * of a collected object, or WEFT_ENOMEM. */
 int weft__cleaner_add(weft__cleaner *cleaner, void *object,
                       void (*release)(weft__cleaner *cleaner));
 

@@ -14,7 +14,7 @@ bool weft__coroutine_give_stack(weft_coroutine *coroutine, bool *charged);
 void weft__coroutine_trace(weft_gc_tracer *tracer, void *object, size_t size);
 
 /* In a pause, after all marking: returns the stacks of dead coroutines to the scheduler's pool. */
-void weft__coroutines_forget_dead(void);
+void weft__coroutines_forget_dead(bool full);
 
 /* After a full collection: returns pooled stacks' memory to the system. It does so only while the
  * scheduler is not running, since otherwise the service thread does. */

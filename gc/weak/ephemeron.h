@@ -7,13 +7,21 @@ void weft__ephemeron_trace(weft_gc_tracer *tracer, void *object, size_t size);
 
 /* ---- In a pause, on the collecting thread, when the mark stacks are empty. ---- */
 
-/* One iteration over the recorded ephemerons, first to last or last to first. Marks from the value
- * of each whose key is marked. True if that marked anything. */
-bool weft__ephemerons_trace(bool forward);
+/* Marks from the value of each recorded ephemeron whose key is marked. */
+void weft__ephemerons_trace(void);
 
-/* Resolves chains of ephemerons in any order in one marking pass, on this thread alone. */
-void weft__ephemerons_trace_chains(void);
+/* Between these, a single call of weft__ephemerons_trace also indexes the other ephemerons by key,
+ * as marking does with those that it finds. Only one thread may mark meanwhile. */
+void weft__ephemerons_begin_indexing(void);
+void weft__ephemerons_end_indexing(void);
 
-/* Zeroes the weak slots and ephemerons whose target or key is still unmarked, and empties the
- * tracers' records of them. */
+/* While indexing: queues the values whose key is this object, which has just been marked. */
+void weft__ephemerons_queue_values(const void *object);
+
+/* Zeroes the weak slots and ephemerons whose target or key is still unmarked, and forgets all that
+ * have been recorded. */
 void weft__weak_slots_clear(void);
+
+/* For the verifier: a weak slot or an ephemeron's key slot that has been recorded since, or NULL.
+ */
+void **weft__weak_slots_any(void);

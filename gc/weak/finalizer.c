@@ -1,109 +1,145 @@
-/* Finalization. A finalizer's record is in malloc memory, so it keeps its object and its argument
- * alive only when this file marks them. The record is always on exactly one list:
+/* Finalization. A finalizer is a record in a table, so it keeps its object and its argument alive
+ * only when this file marks them. The argument is treated like an ephemeron's value, with the
+ * object as the key. Until the finalizer starts to run, the record is in an index by object, so
+ * that the host can replace or remove even a due finalizer.
  *
- *   young          a candidate: the next collection tests its object's mark
- *   old            its object has survived a collection; a full collection makes it young again
- *   a queue's due  its object was unreachable, and is resurrected until the finalizer has run
- *   running        its function has been called, and has not returned
+ * A due finalizer's record stays in the table, pinned, and is linked into its queue. Its object has
+ * been marked and so is old, like the record, and young collections pass over both.
  *
- * Until it starts to run, the record is also in a hash table by object, so that the host can
- * replace or remove even a due finalizer. The argument is treated like an ephemeron's value, with
- * the object as the key. */
+ * Each task is a writer of the table, so the finalizers that a task has registered, and that become
+ * due together, run in the order of their registration. */
 #include "gc/weak/finalizer.h"
-#include "base/runtime/check.h"
 #include "base/runtime/lock.h"
-#include "base/runtime/map.h"
 #include "base/runtime/memory.h"
 #include "base/runtime/options.h"
-#include "gc/heap/space.h"
+#include "base/util/hash.h"
 #include "gc/mark/mark.h"
+#include "gc/mark/table.h"
 #include "sched/mutator.h"
-#include "sched/roots.h"
 #include <weft/error.h>
 #include <weft/sync.h>
 
+typedef enum state {
+    YOUNG,     /* waiting; it has not been through a collection, so may be changed in place */
+    OLD,       /* waiting */
+    FOUND_DUE, /* within a pause: its object was unreachable */
+    DUE,       /* in its queue */
+    CANCELLED, /* still in its queue, but replaced or removed, and not in the index */
+    RUNNING,   /* in neither */
+    FINISHED,  /* the next full collection drops it */
+} state;
+
 typedef struct finalizer {
-    weft__map_entry entry; /* the key is the object */
+    weft__entry entry; /* the key is the object */
+    /* NULL once a waiting finalizer has been removed. The record stays until a collection drops it,
+     * so that registering and removing over and over reuses one young record. */
     void (*fn)(void *object, void *arg);
     void *arg;
-    weft_gc_queue *queue;
+    union {
+        weft_gc_queue *queue;   /* until it is DUE */
+        struct finalizer *next; /* in the queue */
+    };
+    uint32_t generation; /* the queue's, at registration */
+    uint8_t state;       /* outside pauses, under the object's lock until it is RUNNING */
     bool ordered;
-    weft__link link;
-    weft__list *list; /* the list that `link` is on */
 } finalizer;
 
+/* Freeing a queue does not search for its waiting finalizers. It raises `generation`, which voids
+ * them, and the struct is kept or reused until a full collection has dropped them all. */
 struct weft_gc_queue {
-    weft__link link;
-    weft__list due;
-    bool needs_notify; /* finalizers have become due since `notify` was last called */
+    weft__link link; /* in `queues`, `freed` or `unused` */
+    _Atomic uint32_t generation;
     void (*notify)(void *arg);
     void *arg;
-    weft__root_range arg_root;
+    bool is_old;                  /* a collection has marked `arg` */
+    bool needs_notify;            /* finalizers have become due since `notify` was last called */
+    weft__link notify_link;       /* in `to_notify`, if needs_notify */
+    char apart[WEFT__CACHE_LINE]; /* threads that register read the above, while these change */
+    /* The due finalizers, and how many have ever been put in and taken out. Under due_lock(). */
+    finalizer *first, *last;
+    size_t put, taken;
 };
 
-static weft__lock lock; /* guards the records, the table, the lists and the queues */
+static weft__index by_object;
+static weft__table finalizers = {sizeof(finalizer), &by_object};
+
+static weft__lock lock; /* guards these lists */
+static weft__list queues, to_notify, freed, unused;
 /* Held while `notify` functions run, so that no queue is freed meanwhile. Taken before `lock`. */
 static weft_mutex notifying;
-static weft__map registered;
-static weft__list young, old, running;
-static weft__list queues;        /* the host's */
 static weft_gc_queue task_queue; /* the finalizer task's */
-static _Atomic unsigned total_ran;
+static struct { alignas(WEFT__CACHE_LINE) _Atomic unsigned count; } total_ran;
 
-unsigned weft__finalizers_ran(void) { return total_ran; }
+unsigned weft__finalizers_ran(void) { return total_ran.count; }
 
 void weft__finalizers_lock(void) { weft__lock_acquire(&lock); }
 void weft__finalizers_unlock(void) { weft__lock_release(&lock); }
 
-static finalizer *record_of(const weft__link *link) {
-    return weft__container(link, finalizer, link);
+/* Whether the finalizer has yet to become due, and still can. */
+static bool is_waiting(const finalizer *record) {
+    return record->state <= OLD && record->fn &&
+           record->generation == weft__relaxed_load(&record->queue->generation);
 }
 
-static void move(finalizer *record, weft__list *to) {
-    if (record->list) weft__list_remove(record->list, &record->link);
-    record->list = to;
-    if (to) weft__list_append(to, &record->link);
-}
+/* ---- Registering. ---- */
 
-static void drop(finalizer *record) {
-    weft__check(record->list == &young || record->list == &old ||
-                record->list == &record->queue->due);
-    move(record, NULL);
-    weft__map_remove(&registered, &record->entry);
-    weft__free(record);
-}
-
-static int set_finalizer(void *object, void (*fn)(void *, void *), void *arg,
-                         const weft_gc_finalize_options *options) {
-    weft__finalizers_lock();
-    finalizer *record = (finalizer *)weft__map_find(&registered, object);
-    if (options->replaced) *options->replaced = record ? record->arg : NULL;
-    if (!record && fn) record = (finalizer *)weft__map_add(&registered, object, sizeof *record);
-    if (record && fn) {
-        record->fn = fn;
-        record->arg = arg;
-        record->queue = options->queue ? options->queue : &task_queue;
-        record->ordered = options->ordered;
-        /* If the finalizer was due, it becomes due again only if its object is still
-         * unreachable. */
-        move(record, &young);
-    } else if (record) {
-        drop(record);
+/* With the object's lock held. */
+static void cancel(finalizer *record) {
+    weft__check(record->state <= OLD || record->state == DUE);
+    if (record->state != DUE) {
+        record->fn = NULL;
+        return;
     }
-    weft__finalizers_unlock();
-    return fn && !record ? WEFT_ENOMEM : 0;
+    weft__index_remove(&by_object, &record->entry);
+    record->state = CANCELLED;
+}
+
+/* With the object's lock held. False when out of memory. If the previous finalizer was due, the new
+ * one becomes due only if the object is still unreachable. */
+static inline bool set_finalizer(const weft_task *self, const finalizer *wanted, void **replaced) {
+    void *object = wanted->entry.key;
+    finalizer *found = (finalizer *)weft__index_find(&by_object, object), *record = found;
+    if (found && (found->state == DUE || is_waiting(found))) *replaced = found->arg;
+    if (!wanted->fn) {
+        if (found) cancel(found);
+        return true;
+    }
+    if (!found || found->state != YOUNG) {
+        size_t writer =
+            weft__fibonacci_hash((uintptr_t)self) / (UINT64_MAX / WEFT__TABLE_WRITERS + 1);
+        if (!(record = weft__table_add(&finalizers, writer, object))) return false;
+        if (found && found->state == DUE)
+            cancel(found);
+        else if (found)
+            weft__table_drop(&finalizers, found);
+    }
+    record->fn = wanted->fn;
+    record->arg = wanted->arg;
+    record->queue = wanted->queue;
+    record->generation = weft__relaxed_load(&wanted->queue->generation);
+    record->state = YOUNG;
+    record->ordered = wanted->ordered;
+    return true;
 }
 
 int weft_gc_finalize_with(void *object, void (*fn)(void *object, void *arg), void *arg,
                           const weft_gc_finalize_options *options) {
     weft_gc_finalize_options known = {0};
-    int error = weft__options_read(&known, sizeof known, options, "weft_gc_finalize_options");
+    int error =
+        options ? weft__options_read(&known, sizeof known, options, "weft_gc_finalize_options") : 0;
     if (!error) error = weft__space_check_object(object);
     weft_task *self = error ? NULL : weft__enter(&error);
     if (!self) return error;
-    error = set_finalizer(object, fn, arg, &known);
+    finalizer wanted = {
+        {object}, fn, arg, {known.queue ? known.queue : &task_queue}, .ordered = known.ordered};
+    void *replaced = NULL;
+    weft__spin *object_lock = weft__index_lock(object);
+    weft__critical_lock(self->thread, object_lock);
+    bool is_set = set_finalizer(self, &wanted, &replaced);
+    weft__critical_unlock(self->thread, object_lock);
+    if (known.replaced) *known.replaced = is_set ? replaced : NULL;
     weft__leave(self);
-    return error;
+    return is_set ? 0 : weft_fail(WEFT_ENOMEM, "out of memory for a finalizer");
 }
 
 int weft_gc_finalize(void *object, void (*fn)(void *object, void *arg), void *arg) {
@@ -112,113 +148,226 @@ int weft_gc_finalize(void *object, void (*fn)(void *object, void *arg), void *ar
 
 /* ---- In a pause. ---- */
 
-static void mark_records(const weft__link *link) {
-    for (; link; link = link->next) {
-        weft__mark_pointer(record_of(link)->entry.key);
-        weft__mark_pointer(record_of(link)->arg);
-    }
+/* Whether some undecided finalizer has an unmarked argument, or is ordered. Most have neither, and
+ * then the visits for them are skipped. */
+static atomic_bool any_argument, any_ordered;
+static bool task_has_work;
+
+static void raise_flag(atomic_bool *flag) {
+    if (!weft__relaxed_load(flag)) weft__relaxed_store(flag, true);
 }
 
-static void mark_all_due(void) {
-    mark_records(task_queue.due.first);
-    for (const weft__link *link = queues.first; link; link = link->next)
-        mark_records(((const weft_gc_queue *)link)->due.first);
+/* The verdict on a record that is not waiting. */
+static weft__verdict pin_or_drop(const finalizer *record) {
+    return record->state <= OLD || record->state == FINISHED ? WEFT__DROP : WEFT__PIN;
+}
+
+static void mark_object_and_argument(const finalizer *record, weft_gc_tracer *tracer) {
+    weft_gc_trace(tracer, record->entry.key);
+    if (record->arg) weft_gc_trace(tracer, record->arg);
+}
+
+/* New queues are at the end of the list. */
+void weft__finalizers_mark_queues(bool full) {
+    for (weft__link *link = queues.last; link; link = link->previous) {
+        weft_gc_queue *queue = (weft_gc_queue *)link;
+        if (queue->is_old && !full) break;
+        queue->is_old = true;
+        weft__mark_pointer(queue->arg);
+        weft__table_visits++;
+    }
+    if (queues.last) weft__mark_drain();
+}
+
+static weft__verdict mark_if_due(void *visited, weft_gc_tracer *tracer) {
+    finalizer *record = visited;
+    if (!is_waiting(record)) {
+        if (record->state == DUE || record->state == RUNNING)
+            mark_object_and_argument(record, tracer);
+        return pin_or_drop(record);
+    }
+    if (record->state == YOUNG) record->state = OLD;
+    bool has_argument = record->arg && weft__is_unmarked(record->arg);
+    if (!has_argument && !weft__is_unmarked(record->entry.key)) return WEFT__KEEP;
+    if (has_argument) raise_flag(&any_argument);
+    if (record->ordered) raise_flag(&any_ordered);
+    return WEFT__UNDECIDED;
 }
 
 void weft__finalizers_mark_due(bool full) {
-    mark_all_due();
-    mark_records(running.first);
-    if (!full) return;
-    /* By way of `old`, to keep the order of registration. */
-    while (young.first) move(record_of(young.first), &old);
-    while (old.first) move(record_of(old.first), &young);
+    if (full) weft__table_rejuvenate(&finalizers);
+    weft__table_visit(&finalizers, mark_if_due);
 }
 
-bool weft__finalizers_trace_arguments(bool forward) {
-    bool marked = false;
-    for (const weft__link *link = forward ? young.first : young.last; link;
-         link = forward ? link->next : link->previous) {
-        const finalizer *record = record_of(link);
-        if (!weft__is_unmarked(record->arg) || weft__is_unmarked(record->entry.key)) continue;
-        weft__mark_pointer(record->arg);
-        weft__mark_drain();
-        marked = true;
-    }
-    return marked;
+static weft__verdict trace_argument(void *visited, weft_gc_tracer *tracer) {
+    const finalizer *record = visited;
+    if (record->state != OLD) return WEFT__PIN;
+    if (weft__is_unmarked(record->entry.key)) return WEFT__UNDECIDED;
+    weft_gc_trace(tracer, record->arg);
+    return WEFT__KEEP;
 }
 
-void weft__finalizers_trace_ordered(void) {
-    for (const weft__link *link = young.first; link; link = link->next) {
-        const finalizer *record = record_of(link);
-        if (record->ordered && weft__is_unmarked(record->entry.key))
-            weft__mark_contents(record->entry.key);
-    }
-    weft__mark_drain();
+void weft__finalizers_trace_arguments(void) {
+    if (any_argument) weft__table_visit(&finalizers, trace_argument);
 }
 
-bool weft__finalizers_find_due(void) {
-    bool any = false, for_task = false;
-    while (young.first) {
-        finalizer *record = record_of(young.first);
-        bool due = weft__is_unmarked(record->entry.key);
-        weft__check(record->list == &young && (due || !weft__is_unmarked(record->arg)));
-        move(record, due ? &record->queue->due : &old);
-        record->queue->needs_notify |= due;
-        any |= due;
-        for_task |= due && (record->queue == &task_queue || record->queue->notify);
+void weft__finalizers_queue_argument(const void *object) {
+    finalizer *record = any_argument ? (finalizer *)weft__index_find(&by_object, object) : NULL;
+    if (record && is_waiting(record))
+        weft__tracer_push(weft__main_tracer(), &record->arg, (uintptr_t)(&record->arg + 1));
+}
+
+/* On one thread, because weft__mark_contents marks the object itself for a moment. */
+static weft__verdict trace_if_ordered(void *visited, weft_gc_tracer *tracer) {
+    (void)tracer;
+    const finalizer *record = visited;
+    if (record->state != OLD) return WEFT__PIN;
+    if (record->ordered && weft__is_unmarked(record->entry.key))
+        weft__mark_contents(record->entry.key);
+    return WEFT__UNDECIDED;
+}
+
+bool weft__finalizers_trace_ordered(void) {
+    return any_ordered && weft__table_visit_in_order(&finalizers, trace_if_ordered) > 0;
+}
+
+/* This marks nothing, since resurrecting one object would hide the death of others. */
+static weft__verdict find_due(void *visited, weft_gc_tracer *tracer) {
+    (void)tracer;
+    finalizer *record = visited;
+    if (record->state != OLD) return WEFT__PIN;
+    if (!weft__is_unmarked(record->entry.key)) {
+        weft__check(!weft__is_unmarked(record->arg));
+        return WEFT__KEEP;
     }
-    if (any) mark_all_due();
-    weft__mark_drain();
-    return for_task;
+    record->state = FOUND_DUE;
+    return WEFT__UNDECIDED;
+}
+
+static weft__verdict resurrect(void *visited, weft_gc_tracer *tracer) {
+    const finalizer *record = visited;
+    if (record->state != FOUND_DUE) return record->state == OLD ? WEFT__KEEP : WEFT__PIN;
+    mark_object_and_argument(record, tracer);
+    return WEFT__UNDECIDED;
+}
+
+/* Compaction may have brought in the last old chunk, with records in any state. */
+static weft__verdict enqueue(void *visited, weft_gc_tracer *tracer) {
+    (void)tracer;
+    finalizer *record = visited;
+    if (record->state != FOUND_DUE) return is_waiting(record) ? WEFT__KEEP : pin_or_drop(record);
+    weft_gc_queue *queue = record->queue;
+    record->state = DUE;
+    record->next = NULL;
+    *(queue->first ? &queue->last->next : &queue->first) = record;
+    queue->last = record;
+    queue->put++;
+    task_has_work |= queue == &task_queue || queue->notify;
+    if (queue->notify && !queue->needs_notify) {
+        queue->needs_notify = true;
+        weft__list_append(&to_notify, &queue->notify_link);
+    }
+    return WEFT__PIN;
+}
+
+bool weft__finalizers_find_due(bool full) {
+    task_has_work = any_argument = any_ordered = false;
+    if (weft__table_visit(&finalizers, find_due) > 0) {
+        weft__table_visit(&finalizers, resurrect);
+        weft__table_compact(&finalizers); /* while the due records may still move */
+        weft__table_visit_in_order(&finalizers, enqueue);
+    }
+    weft__table_promote(&finalizers);
+    while (full && freed.first) weft__list_append(&unused, weft__list_take(&freed));
+    return task_has_work;
 }
 
 /* ---- Running due finalizers. ---- */
 
-/* A cleanup handler, so that it also runs if the finalizer throws an exception to the caller of
- * weft_gc_queue_run. */
-static void finish(finalizer *const *record) {
-    total_ran++;
-    weft__finalizers_lock();
-    weft__check((*record)->list == &running);
-    move(*record, NULL);
-    weft__finalizers_unlock();
-    weft__free(*record);
+enum { DUE_LOCKS = 8 };
+
+static struct { alignas(WEFT__CACHE_LINE) weft__spin lock; } due_locks[DUE_LOCKS];
+
+/* These locks are not in the queues, so that fork() can take them all. They nest with no other. */
+static weft__spin *due_lock(const weft_gc_queue *queue) {
+    return &due_locks[weft__fibonacci_hash((uintptr_t)queue) / (UINT64_MAX / DUE_LOCKS + 1)].lock;
 }
 
-/* False if the queue is empty. Out of line, so that no pointer to the object or the argument stays
- * in the caller's frame. */
-__attribute__((noinline)) static bool run_first(weft_gc_queue *queue) {
-    weft__finalizers_lock();
-    finalizer *first = queue->due.first ? record_of(queue->due.first) : NULL;
-    if (first) {
-        weft__check(first->queue == queue && first->list == &queue->due);
-        weft__map_remove(&registered, &first->entry);
-        move(first, &running);
+static size_t count_put(weft_gc_queue *queue) {
+    weft__thread *thread = weft__thread_self();
+    weft__critical_lock(thread, due_lock(queue));
+    size_t put = queue->put;
+    weft__critical_unlock(thread, due_lock(queue));
+    return put;
+}
+
+/* False if the finalizer has been cancelled, and so is now FINISHED. */
+static bool start(finalizer *record) {
+    weft__spin *object_lock = weft__index_lock(record->entry.key);
+    weft__spin_lock(object_lock);
+    bool is_due = record->state == DUE;
+    weft__check(is_due || record->state == CANCELLED);
+    weft__index_remove(&by_object, &record->entry);
+    record->state = is_due ? RUNNING : FINISHED;
+    weft__spin_unlock(object_lock);
+    return is_due;
+}
+
+/* Takes the queue's next finalizer, which is then RUNNING. NULL once the first `end` finalizers
+ * that were put in have been taken. */
+static finalizer *take(weft_gc_queue *queue, size_t end) {
+    weft__thread *thread = weft__thread_self();
+    for (;;) {
+        weft__critical_lock(thread, due_lock(queue));
+        finalizer *first = queue->taken < end ? queue->first : NULL;
+        if (first) {
+            queue->first = first->next;
+            queue->taken++;
+        }
+        weft__spin_unlock(due_lock(queue));
+        weft__chaos();
+        bool is_last_try = !first || start(first);
+        if (thread) weft__critical_end(thread);
+        if (is_last_try) return first;
     }
-    weft__finalizers_unlock();
-    if (!first) return false;
-    __attribute__((cleanup(finish))) finalizer *record = first;
+}
+
+/* A cleanup handler, so that it also runs if the finalizer throws an exception to the caller of
+ * weft_gc_queue_run. Only a pause can see the record now, so no lock is needed. */
+static void finish(finalizer *const *record) {
+    weft__check((*record)->state == RUNNING);
+    __atomic_store_n(&(*record)->state, FINISHED, __ATOMIC_RELEASE);
+}
+
+/* False if there was none to run. Out of line, so that no pointer to the object or the argument
+ * stays in the caller's frame. */
+__attribute__((noinline)) static bool run_next(weft_gc_queue *queue, size_t end) {
+    finalizer *next = take(queue, end);
+    if (!next) return false;
+    __attribute__((cleanup(finish))) finalizer *record = next;
     record->fn(record->entry.key, record->arg);
+    total_ran.count++;
     return true;
 }
 
 /* Finalizers that become due meanwhile are left for the next call. */
 static size_t run_queue(weft_gc_queue *queue) {
-    size_t count = 0, ran = 0;
-    weft__finalizers_lock();
-    for (const weft__link *link = queue->due.first; link; link = link->next) count++;
-    weft__finalizers_unlock();
-    while (ran < count && run_first(queue)) ran++;
+    size_t end = count_put(queue), ran = 0;
+    while (run_next(queue, end)) ran++;
     return ran;
 }
 
-/* Finds a queue whose `notify` should be called, and clears its flag. NULL if there is none. */
+/* With `lock` held. */
+static void forget_notify(weft_gc_queue *queue) {
+    if (queue->needs_notify) weft__list_remove(&to_notify, &queue->notify_link);
+    queue->needs_notify = false;
+}
+
 static const weft_gc_queue *next_to_notify(void) {
     weft__finalizers_lock();
-    weft_gc_queue *queue = (weft_gc_queue *)queues.first;
-    while (queue && !(queue->needs_notify && queue->notify))
-        queue = (weft_gc_queue *)queue->link.next;
-    if (queue) queue->needs_notify = false;
+    weft_gc_queue *queue =
+        to_notify.first ? weft__container(to_notify.first, weft_gc_queue, notify_link) : NULL;
+    if (queue) forget_notify(queue);
     weft__finalizers_unlock();
     return queue;
 }
@@ -230,17 +379,26 @@ void weft__finalizers_run(void) {
     run_queue(&task_queue);
 }
 
+/* ---- The host's queues. ---- */
+
 int weft_gc_queue_new(weft_gc_queue **queue, void (*notify)(void *arg), void *arg) {
     if (!queue) return weft_fail(WEFT_EINVAL, "there is no place for the new queue");
-    weft_gc_queue *made = weft__alloc(sizeof *made);
-    if (!made) return WEFT_ENOMEM;
-    *made = (weft_gc_queue){.notify = notify, .arg = arg};
-    weft__root_range_add(&made->arg_root, &made->arg, sizeof made->arg);
     weft__finalizers_lock();
-    weft__list_append(&queues, &made->link);
+    weft_gc_queue *made = (weft_gc_queue *)freed.last;
+    if (made && made->generation < UINT32_MAX)
+        weft__list_remove(&freed, &made->link);
+    else
+        made = weft__alloc(sizeof *made);
+    if (made) {
+        weft__check(!made->first && !made->needs_notify);
+        made->notify = notify;
+        made->arg = arg;
+        made->is_old = false;
+        weft__list_append(&queues, &made->link);
+    }
     weft__finalizers_unlock();
-    *queue = made;
-    return 0;
+    if (made) *queue = made;
+    return made ? 0 : WEFT_ENOMEM;
 }
 
 size_t weft_gc_queue_run(weft_gc_queue *queue) {
@@ -250,22 +408,36 @@ size_t weft_gc_queue_run(weft_gc_queue *queue) {
     return self ? run_queue(queue) : 0;
 }
 
+/* With `lock` held no pause begins, so even an unattached caller may take the spin locks. */
 void weft_gc_queue_free(weft_gc_queue *queue) {
     if (!queue) return;
     weft_mutex_lock(&notifying);
     weft__finalizers_lock();
-    for (weft__link *link = registered.all.first, *next; link; link = next) {
-        next = link->next;
-        if (((finalizer *)link)->queue == queue) drop((finalizer *)link);
-    }
-    weft__check(!queue->due.first);
+    queue->generation++;
+    for (finalizer *record; (record = take(queue, SIZE_MAX));) finish(&record);
+    forget_notify(queue);
     weft__list_remove(&queues, &queue->link);
+    weft__list_append(&freed, &queue->link);
     weft__finalizers_unlock();
     weft_mutex_unlock(&notifying);
-    weft__root_range_remove(&queue->arg_root);
-    weft__free(queue);
+}
+
+void weft__finalizers_trim(void) {
+    weft__finalizers_lock();
+    while (unused.first) weft__free(weft__list_take(&unused));
+    weft__finalizers_unlock();
+}
+
+/* ---- fork(). ---- */
+
+static void lock_due(void) {
+    for (int number = 0; number < DUE_LOCKS; number++) weft__spin_lock(&due_locks[number].lock);
+}
+
+static void unlock_due(void) {
+    for (int number = 0; number < DUE_LOCKS; number++) weft__spin_unlock(&due_locks[number].lock);
 }
 
 static void forget_notifier(void) { notifying = (weft_mutex){0}; }
 
-WEFT__ATFORK(.lock = &lock, .child = forget_notifier)
+WEFT__ATFORK(.lock = &lock, .before = lock_due, .after = unlock_due, .child = forget_notifier)

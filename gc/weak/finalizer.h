@@ -3,29 +3,35 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* The collecting thread holds the lock across the pause. */
+/* Guards the lists of queues. The collecting thread holds it across the pause. */
 void weft__finalizers_lock(void);
 void weft__finalizers_unlock(void);
 
-/* ---- In a pause, in this order. ---- */
+/* ---- In a pause, in this order. Each marks all that it reaches. ---- */
 
-/* Queues the objects and arguments of due and running finalizers as roots. In a full collection, it
- * also makes the old finalizers candidates again. */
+/* Marks the arguments of the queues' `notify` functions. */
+void weft__finalizers_mark_queues(bool full);
+
+/* Marks the objects and arguments of due and running finalizers. */
 void weft__finalizers_mark_due(bool full);
 
-/* Marks from the argument of each finalizer whose object is marked, first to last or last to first.
- * True if that marked anything; the caller repeats it until it is false. */
-bool weft__finalizers_trace_arguments(bool forward);
+/* Marks the argument of each finalizer whose object is marked. The caller repeats this until no
+ * more gets marked, or has an observer call the second function for each object as it is marked. */
+void weft__finalizers_trace_arguments(void);
+void weft__finalizers_queue_argument(const void *object);
 
 /* Marks what each unmarked object with an ordered finalizer reaches, so that the finalizers of
- * those objects wait for a later collection. */
-void weft__finalizers_trace_ordered(void);
+ * those objects wait for a later collection. False if there is no such object. */
+bool weft__finalizers_trace_ordered(void);
 
 /* Makes the finalizers of unmarked objects due, and resurrects those objects and the arguments by
- * marking from them. True if the finalizer task has work. */
-bool weft__finalizers_find_due(void);
+ * marking them. True if the finalizer task has work. */
+bool weft__finalizers_find_due(bool full);
 
 /* ---- Outside pauses. ---- */
+
+/* After a full collection: frees the queues that no record refers to any more. */
+void weft__finalizers_trim(void);
 
 /* How many finalizers have run, on any task. */
 unsigned weft__finalizers_ran(void);

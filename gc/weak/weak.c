@@ -1,43 +1,27 @@
 /* Two kinds of pointer that do not keep their object alive, and that a pause zeroes when it dies.
  *
- * A weak reference is a collected object of a type that marking does not scan. All of them are on
- * one lock-free list, newest first. Any thread pushes, in a critical section, and only a pause
- * unlinks.
+ * A weak reference is a collected object of a type that marking does not scan. Its record is only
+ * its address.
  *
- * A disappearing link is any word that the host has registered. Links are kept in a hash table by
- * the word's address, under weft__roots_lock. */
+ * A disappearing link is any word that the host has registered. Its record is indexed by the word's
+ * address. */
 #include "gc/weak/weak.h"
-#include "base/runtime/check.h"
-#include "base/runtime/map.h"
-#include "base/runtime/memory.h"
-#include "gc/mark/roots.h"
+#include "gc/mark/table.h"
 #include "gc/mark/tracer.h"
 #include "sched/mutator.h"
 #include <weft/error.h>
 
 /* ---- Weak references. ---- */
 
-/* The list's head, and its head when the last collection ended. Both are stored complemented, since
- * Weft's own static data may be scanned as a root. */
-static _Atomic uintptr_t hidden_first = ~(uintptr_t)0;
-static uintptr_t hidden_first_old = ~(uintptr_t)0;
+static weft__table references = {sizeof(weft_gc_weak *)};
 
-static weft_gc_weak *first(void) { return (weft_gc_weak *)~hidden_first; }
-
-static bool is_weak_reference(const weft_gc_weak *weak) {
-    weft__slot slot = weft__slot_of_address(weak);
-    return slot.page && slot.page->type == WEFT__WEAK_TYPE && slot.begin == (const char *)weak;
-}
-
-void weft__weak_add(weft_gc_weak *weak, void *object) {
+int weft__weak_add(weft_gc_weak *weak, void *object) {
     weft__thread *thread = weft__thread_self();
     weft__critical_begin(thread);
-    weft__relaxed_store(&weak->object, object);
-    uintptr_t before = hidden_first;
-    /* `next` is set before the reference is published, so that a fork() finds the list whole. */
-    do weak->next = (weft_gc_weak *)~before;
-    while (!atomic_compare_exchange_weak(&hidden_first, &before, ~(uintptr_t)weak));
+    bool added = weft__table_add(&references, weft__thread_number(thread), weak);
+    weft__relaxed_store(&weak->object, added ? object : NULL);
     weft__critical_end(thread);
+    return added ? 0 : weft_fail(WEFT_ENOMEM, "out of memory for a weak reference");
 }
 
 /* No read barrier is needed. A pause comes either before the load, or after it, when the object is
@@ -51,92 +35,101 @@ void *weft_gc_weak_get(weft_gc_weak *weak) {
     return object;
 }
 
-/* Where a collection can stop walking the list. A reference that has survived a collection is old,
- * and so is its object, so a young collection skips it. */
-static const weft_gc_weak *end_of(bool full) {
-    return full ? NULL : (weft_gc_weak *)~hidden_first_old;
+static weft__verdict clear_reference(void *record, weft_gc_tracer *tracer) {
+    (void)tracer;
+    weft_gc_weak *weak = *(weft_gc_weak **)record;
+    weft__check(weft__slot_of_address(weak).page->type == WEFT__WEAK_TYPE);
+    if (!weft__is_unmarked(weft__relaxed_load(&weak->object)))
+        return weft__is_unmarked(weak) ? WEFT__UNDECIDED : WEFT__KEEP;
+    weft__relaxed_store(&weak->object, NULL);
+    return WEFT__DROP;
 }
 
-void weft__weak_clear(bool full) {
-    for (weft_gc_weak *weak = first(); weak != end_of(full); weak = weak->next) {
-        weft__check(is_weak_reference(weak));
-        if (weft__is_unmarked(weft__relaxed_load(&weak->object)))
-            weft__relaxed_store(&weak->object, NULL);
-    }
-}
-
-void weft__weak_forget_dead(bool full) {
-    weft_gc_weak *survivors = first();
-    for (weft_gc_weak **at = &survivors; *at != end_of(full);) {
-        weft__check(!weft__is_unmarked((*at)->object));
-        if (weft__is_unmarked(*at))
-            *at = (*at)->next;
-        else
-            at = &(*at)->next;
-    }
-    hidden_first = hidden_first_old = ~(uintptr_t)survivors;
+static weft__verdict forget_dead_reference(void *record, weft_gc_tracer *tracer) {
+    (void)tracer;
+    return weft__is_unmarked(*(weft_gc_weak **)record) ? WEFT__DROP : WEFT__KEEP;
 }
 
 /* ---- Disappearing links. ---- */
 
 typedef struct link_record {
-    weft__map_entry entry; /* the key is the address of the link's word */
+    weft__entry entry; /* the key is the address of the link's word */
+    /* NULL once the link has been removed. The record stays until a collection drops it, so that
+     * adding and removing a link over and over reuses one young record. */
     void *object;
+    bool is_young;
 } link_record;
 
-static weft__map links;
-static weft__list removed; /* records to free later, since a pause cannot call free */
+static weft__index links_by_word;
+static weft__table links = {sizeof(link_record), &links_by_word};
 
-static void remove_link(link_record *link) {
-    weft__map_remove(&links, &link->entry);
-    weft__list_append(&removed, &link->entry.link);
-}
-
-void weft__links_clear(void) {
-    for (weft__link *at = links.all.first, *next; at; at = next) {
-        link_record *link = (link_record *)at;
-        next = at->next;
-        if (!weft__is_unmarked(link->object)) continue;
-        *(void **)link->entry.key = NULL;
-        remove_link(link);
+/* With the word's lock held. False when out of memory. */
+static bool set_link(const weft__thread *thread, void **link, void *object) {
+    link_record *found = (link_record *)weft__index_find(&links_by_word, link), *record = found;
+    if (!found || !found->is_young) {
+        if (!(record = weft__table_add(&links, weft__thread_number(thread), link))) return false;
+        if (found) weft__table_drop(&links, found);
     }
-}
-
-void weft__links_forget_dead(void) {
-    for (weft__link *at = links.all.first, *next; at; at = next) {
-        next = at->next;
-        weft__check(!weft__is_unmarked(((link_record *)at)->object));
-        if (weft__is_unmarked(((link_record *)at)->entry.key)) remove_link((link_record *)at);
-    }
-}
-
-static void unlock_and_free_removed(void) {
-    weft__link *first = removed.first;
-    removed = (weft__list){0};
-    weft__roots_unlock();
-    for (weft__link *next; first; first = next) {
-        next = first->next;
-        weft__free(first);
-    }
+    record->object = object;
+    record->is_young = true;
+    return true;
 }
 
 int weft_gc_add_link(void **link, void *object) {
     if (!link || (uintptr_t)link % sizeof *link)
         return weft_fail(WEFT_EINVAL, "%p is not the address of an aligned word", (void *)link);
     int error = weft__space_check_object(object);
-    if (error) return error;
-    weft__roots_lock();
-    link_record *made = (link_record *)weft__map_find(&links, link);
-    if (!made) made = (link_record *)weft__map_add(&links, link, sizeof *made);
-    if (made) made->object = object;
-    unlock_and_free_removed();
-    return made ? 0 : WEFT_ENOMEM;
+    weft_task *self = error ? NULL : weft__enter(&error);
+    if (!self) return error;
+    weft__critical_lock(self->thread, weft__index_lock(link));
+    bool added = set_link(self->thread, link, object);
+    weft__critical_unlock(self->thread, weft__index_lock(link));
+    weft__leave(self);
+    return added ? 0 : weft_fail(WEFT_ENOMEM, "out of memory for a link");
 }
 
 int weft_gc_remove_link(void **link) {
-    weft__roots_lock();
-    link_record *found = (link_record *)weft__map_find(&links, link);
-    if (found) remove_link(found);
-    unlock_and_free_removed();
+    int error;
+    weft_task *self = weft__enter(&error);
+    if (!self) return error;
+    weft__critical_lock(self->thread, weft__index_lock(link));
+    link_record *record = (link_record *)weft__index_find(&links_by_word, link);
+    bool found = record && record->object;
+    if (found) record->object = NULL;
+    weft__critical_unlock(self->thread, weft__index_lock(link));
+    weft__leave(self);
     return found ? 0 : weft_fail(WEFT_EINVAL, "there is no link at %p", (void *)link);
+}
+
+static weft__verdict clear_link(void *record, weft_gc_tracer *tracer) {
+    (void)tracer;
+    link_record *link = record;
+    if (!link->object) return WEFT__DROP;
+    if (weft__is_unmarked(link->object)) {
+        *(void **)link->entry.key = NULL;
+        return WEFT__DROP;
+    }
+    link->is_young = false;
+    return weft__is_unmarked(link->entry.key) ? WEFT__UNDECIDED : WEFT__KEEP;
+}
+
+static weft__verdict forget_dead_link(void *record, weft_gc_tracer *tracer) {
+    (void)tracer;
+    return weft__is_unmarked(((link_record *)record)->entry.key) ? WEFT__DROP : WEFT__KEEP;
+}
+
+/* ---- In a pause. ---- */
+
+void weft__weak_clear(bool full) {
+    if (full) weft__table_rejuvenate(&references);
+    if (full) weft__table_rejuvenate(&links);
+    weft__table_visit(&references, clear_reference);
+    weft__table_visit(&links, clear_link);
+}
+
+void weft__weak_forget_dead(void) {
+    weft__table_visit(&references, forget_dead_reference);
+    weft__table_visit(&links, forget_dead_link);
+    weft__table_promote(&references);
+    weft__table_promote(&links);
 }

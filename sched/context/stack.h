@@ -44,11 +44,11 @@ typedef struct weft__stack {
     void (*entry)(struct weft_task *self);
     struct weft__stack *resumer; /* while that coroutine runs: the stack that resumed it */
 
-    /* The collector's list of coroutines' stacks; see sched/coroutine.h. The record stays valid
-     * while `is_lent` is set, even if the stack is unmapped. */
+    /* For the collector's table of coroutines' stacks; see sched/coroutine.h. The record stays
+     * valid while `is_lent` is set, even if the stack is unmapped. */
     struct weft_coroutine *coroutine;
-    struct weft__stack *next_lent;
     atomic_bool is_lent;
+    bool is_newly_lent; /* since the last collection */
 } weft__stack;
 
 typedef struct weft__stack_cache {

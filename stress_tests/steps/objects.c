@@ -148,6 +148,42 @@ static void finalize_in_queue(uint64_t seed) {
     weft_gc_queue_free(options.queue);
 }
 
+static void never_run(void *object, void *arg) {
+    stress_check(false, "the live object %p was finalized, with %p", object, arg);
+}
+
+/* Changes the finalizers and links of a few objects over and over, while collections age and move
+ * their records. The objects differ in size, so that they lie all over the heap. */
+static void change_registrations(uint64_t seed) {
+    enum { OBJECTS = 8, CHANGES = 64 };
+    void *objects[OBJECTS], *args[OBJECTS] = {0}, *words[OBJECTS], *replaced;
+    bool is_linked[OBJECTS] = {0};
+    weft_gc_finalize_options options = {sizeof options, .replaced = &replaced};
+    for (int index = 0; index < OBJECTS; index++)
+        if (!(objects[index] = obtained(weft_gc_alloc_data(16 << index)))) return;
+    if (!granted(weft_gc_queue_new(&options.queue, NULL, NULL))) return;
+    for (int change = 0; change < CHANGES; change++) {
+        uint64_t at = stress_below(&seed, OBJECTS);
+        void *arg = stress_below(&seed, 3) ? &args[stress_below(&seed, OBJECTS)] : NULL;
+        if (granted(weft_gc_finalize_with(objects[at], arg ? never_run : NULL, arg, &options))) {
+            stress_check(replaced == args[at], "a finalizer was lost, or came back");
+            args[at] = arg;
+        }
+        words[at] = objects[at];
+        if (is_linked[at]) stress_ok(weft_gc_remove_link(&words[at]));
+        is_linked[at] = arg && granted(weft_gc_add_link(&words[at], objects[at]));
+        if (change % (CHANGES / 2) == CHANGES / 4) steps_nest(seed);
+    }
+    weft_gc_queue_run(options.queue);
+    weft_gc_queue_free(options.queue);
+    for (int index = 0; index < OBJECTS; index++) {
+        if (!is_linked[index]) continue;
+        stress_check(words[index] == objects[index], "a link to a live object was cleared");
+        stress_ok(weft_gc_remove_link(&words[index]));
+    }
+    for (int index = 0; index < OBJECTS; index++) weft_gc_keep_alive(objects[index]);
+}
+
 static void add_objects(weft_gc_type type, const char *name, size_t objects, size_t bytes,
                         void *total) {
     (void)type, (void)name, (void)bytes;
@@ -171,5 +207,6 @@ static void collect(uint64_t seed) {
     token_expect(live, seed);
 }
 
-step *const object_steps[] = {refill_holder, refill_holder,     resize,  hold_outside,
-                              finalize,      finalize_in_queue, collect, NULL};
+step *const object_steps[] = {refill_holder,        refill_holder, resize,
+                              hold_outside,         finalize,      finalize_in_queue,
+                              change_registrations, collect,       NULL};
