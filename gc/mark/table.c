@@ -9,6 +9,7 @@
 #include "gc/mark/table.h"
 #include "base/os/pages.h"
 #include "base/runtime/subsystem.h"
+#include "gc/heap/account.h"
 #include "gc/mark/mark.h"
 #include "sched/mutator.h"
 
@@ -54,7 +55,7 @@ static chunk *take_spare(void) {
     return (chunk *)last;
 }
 
-__attribute__((noinline)) static chunk *append_chunk(weft__table *table) {
+static chunk *append_chunk(weft__table *table) {
     weft__spin_lock(&pool.lock);
     chunk *added = take_spare();
     if (!added) {
@@ -98,13 +99,19 @@ int64_t weft__tables_bytes(void) { return (int64_t)(pool.mapped * CHUNK + weft__
 
 /* ---- Records. ---- */
 
+/* A chunk is charged once it is full, like a page of objects. */
+__attribute__((noinline)) static chunk *open_next_chunk(weft__table *table, size_t writer) {
+    if (table->open[writer] && table->is_charged) weft__account_allocated(CHUNK);
+    return table->open[writer] = append_chunk(table);
+}
+
 void *weft__table_add(weft__table *table, size_t writer, void *key) {
     weft__check(key && table->record_size % sizeof key == 0);
     writer %= WEFT__TABLE_WRITERS;
     weft__spin_lock(&writers[writer].lock);
     chunk *open = table->open[writer];
     if (weft__unlikely(!open || open->used + table->record_size > ROOM))
-        open = table->open[writer] = append_chunk(table);
+        open = open_next_chunk(table, writer);
     void *record = open ? open->records + open->used : NULL;
     if (record) {
         *key_of(record) = key;
@@ -145,17 +152,21 @@ static void drop_beside_other_markers(weft__table *table, void *record) {
 static void visit_chunk(chunk *self, weft_gc_tracer *tracer) {
     weft__table *table = visit.table;
     weft__record_visitor *visitor = visit.visitor;
-    size_t size = table->record_size, kept = 0, pinned = 0, undecided = 0;
+    size_t size = table->record_size, live = 0, undecided = 0;
+    bool any_pinned = false;
     for (char *record = self->records, *end = record + self->used; record < end; record += size) {
         if (!*key_of(record)) continue;
         weft__verdict verdict = visitor(record, tracer);
-        if (verdict == WEFT__DROP) drop_beside_other_markers(table, record);
-        kept += verdict == WEFT__KEEP;
-        pinned += verdict == WEFT__PIN;
-        undecided += verdict == WEFT__UNDECIDED;
+        if (verdict == WEFT__DROP) {
+            drop_beside_other_markers(table, record);
+            continue;
+        }
+        live += size;
+        if (verdict == WEFT__PIN) any_pinned = true;
+        if (verdict == WEFT__UNDECIDED) undecided++;
     }
-    self->live = (kept + pinned + undecided) * size;
-    self->any_pinned = pinned > 0;
+    self->live = live;
+    self->any_pinned = any_pinned;
     self->any_undecided = undecided > 0;
     visit.undecided += undecided;
     weft__table_visits += (int64_t)(self->used / size);

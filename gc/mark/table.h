@@ -16,11 +16,12 @@
 
 enum { WEFT__TABLE_WRITERS = 64 };
 
-/* Define a table statically, with the first two fields set. A record is a whole number of words.
+/* Define a table statically, with the first three fields set. A record is a whole number of words.
  * Its first word is its key, which is never NULL. */
 typedef struct weft__table {
     size_t record_size;
     weft__index *index; /* optional; each record then begins with a weft__entry, and is in it */
+    bool is_charged;    /* its records count as allocation, and so bring a collection nearer */
 
     weft__list chunks;
     struct weft__records *first_young;               /* a chunk; all later ones are young too */

@@ -22,7 +22,7 @@
 typedef enum state {
     YOUNG,     /* waiting; it has not been through a collection, so may be changed in place */
     OLD,       /* waiting */
-    FOUND_DUE, /* within a pause: its object was unreachable */
+    IN_DOUBT,  /* waiting, within a pause: its object or its argument was unmarked when last seen */
     DUE,       /* in its queue */
     CANCELLED, /* still in its queue, but replaced or removed, and not in the index */
     RUNNING,   /* in neither */
@@ -61,7 +61,7 @@ struct weft_gc_queue {
 };
 
 static weft__index by_object;
-static weft__table finalizers = {sizeof(finalizer), &by_object};
+static weft__table finalizers = {sizeof(finalizer), &by_object, .is_charged = true};
 
 static weft__lock lock; /* guards these lists */
 static weft__list queues, to_notify, freed, unused;
@@ -77,7 +77,7 @@ void weft__finalizers_unlock(void) { weft__lock_release(&lock); }
 
 /* Whether the finalizer has yet to become due, and still can. */
 static bool is_waiting(const finalizer *record) {
-    return record->state <= OLD && record->fn &&
+    return record->state <= IN_DOUBT && record->fn &&
            record->generation == weft__relaxed_load(&record->queue->generation);
 }
 
@@ -122,28 +122,35 @@ static inline bool set_finalizer(const weft_task *self, const finalizer *wanted,
     return true;
 }
 
-int weft_gc_finalize_with(void *object, void (*fn)(void *object, void *arg), void *arg,
-                          const weft_gc_finalize_options *options) {
-    weft_gc_finalize_options known = {0};
-    int error =
-        options ? weft__options_read(&known, sizeof known, options, "weft_gc_finalize_options") : 0;
-    if (!error) error = weft__space_check_object(object);
+static int finalize(void *object, void (*fn)(void *object, void *arg), void *arg,
+                    const weft_gc_finalize_options *options) {
+    int error = weft__space_check_object(object);
     weft_task *self = error ? NULL : weft__enter(&error);
     if (!self) return error;
-    finalizer wanted = {
-        {object}, fn, arg, {known.queue ? known.queue : &task_queue}, .ordered = known.ordered};
+    finalizer wanted = {{object},
+                        fn,
+                        arg,
+                        {options->queue ? options->queue : &task_queue},
+                        .ordered = options->ordered};
     void *replaced = NULL;
     weft__spin *object_lock = weft__index_lock(object);
     weft__critical_lock(self->thread, object_lock);
     bool is_set = set_finalizer(self, &wanted, &replaced);
     weft__critical_unlock(self->thread, object_lock);
-    if (known.replaced) *known.replaced = is_set ? replaced : NULL;
+    if (options->replaced) *options->replaced = is_set ? replaced : NULL;
     weft__leave(self);
     return is_set ? 0 : weft_fail(WEFT_ENOMEM, "out of memory for a finalizer");
 }
 
+int weft_gc_finalize_with(void *object, void (*fn)(void *object, void *arg), void *arg,
+                          const weft_gc_finalize_options *options) {
+    weft_gc_finalize_options known = {0};
+    int error = weft__options_read(&known, sizeof known, options, "weft_gc_finalize_options");
+    return error ? error : finalize(object, fn, arg, &known);
+}
+
 int weft_gc_finalize(void *object, void (*fn)(void *object, void *arg), void *arg) {
-    return weft_gc_finalize_with(object, fn, arg, NULL);
+    return finalize(object, fn, arg, &(weft_gc_finalize_options){0});
 }
 
 /* ---- In a pause. ---- */
@@ -157,14 +164,10 @@ static void raise_flag(atomic_bool *flag) {
     if (!weft__relaxed_load(flag)) weft__relaxed_store(flag, true);
 }
 
-/* The verdict on a record that is not waiting. */
-static weft__verdict pin_or_drop(const finalizer *record) {
+/* The verdict on a record that is not in doubt. */
+static weft__verdict settle(const finalizer *record) {
+    if (is_waiting(record)) return WEFT__KEEP;
     return record->state <= OLD || record->state == FINISHED ? WEFT__DROP : WEFT__PIN;
-}
-
-static void mark_object_and_argument(const finalizer *record, weft_gc_tracer *tracer) {
-    weft_gc_trace(tracer, record->entry.key);
-    if (record->arg) weft_gc_trace(tracer, record->arg);
 }
 
 /* New queues are at the end of the list. */
@@ -180,30 +183,38 @@ void weft__finalizers_mark_queues(bool full) {
 }
 
 static weft__verdict mark_if_due(void *visited, weft_gc_tracer *tracer) {
+    const finalizer *record = visited;
+    if (record->state != DUE && record->state != RUNNING) return settle(record);
+    weft_gc_trace(tracer, record->entry.key);
+    if (record->arg) weft_gc_trace(tracer, record->arg);
+    return WEFT__PIN;
+}
+
+static weft__verdict test_marks(void *visited, weft_gc_tracer *tracer) {
     finalizer *record = visited;
-    if (!is_waiting(record)) {
-        if (record->state == DUE || record->state == RUNNING)
-            mark_object_and_argument(record, tracer);
-        return pin_or_drop(record);
-    }
-    if (record->state == YOUNG) record->state = OLD;
+    if (!is_waiting(record)) return mark_if_due(record, tracer);
     bool has_argument = record->arg && weft__is_unmarked(record->arg);
-    if (!has_argument && !weft__is_unmarked(record->entry.key)) return WEFT__KEEP;
+    if (!has_argument && !weft__is_unmarked(record->entry.key)) {
+        if (record->state != OLD) record->state = OLD;
+        return WEFT__KEEP;
+    }
     if (has_argument) raise_flag(&any_argument);
     if (record->ordered) raise_flag(&any_ordered);
+    record->state = IN_DOUBT;
     return WEFT__UNDECIDED;
 }
 
 void weft__finalizers_mark_due(bool full) {
     if (full) weft__table_rejuvenate(&finalizers);
-    weft__table_visit(&finalizers, mark_if_due);
+    weft__table_visit(&finalizers, test_marks);
 }
 
 static weft__verdict trace_argument(void *visited, weft_gc_tracer *tracer) {
-    const finalizer *record = visited;
-    if (record->state != OLD) return WEFT__PIN;
+    finalizer *record = visited;
+    if (record->state != IN_DOUBT) return settle(record);
     if (weft__is_unmarked(record->entry.key)) return WEFT__UNDECIDED;
     weft_gc_trace(tracer, record->arg);
+    record->state = OLD;
     return WEFT__KEEP;
 }
 
@@ -213,7 +224,7 @@ void weft__finalizers_trace_arguments(void) {
 
 void weft__finalizers_queue_argument(const void *object) {
     finalizer *record = any_argument ? (finalizer *)weft__index_find(&by_object, object) : NULL;
-    if (record && is_waiting(record))
+    if (record && record->state == IN_DOUBT)
         weft__tracer_push(weft__main_tracer(), &record->arg, (uintptr_t)(&record->arg + 1));
 }
 
@@ -221,7 +232,7 @@ void weft__finalizers_queue_argument(const void *object) {
 static weft__verdict trace_if_ordered(void *visited, weft_gc_tracer *tracer) {
     (void)tracer;
     const finalizer *record = visited;
-    if (record->state != OLD) return WEFT__PIN;
+    if (record->state != IN_DOUBT) return settle(record);
     if (record->ordered && weft__is_unmarked(record->entry.key))
         weft__mark_contents(record->entry.key);
     return WEFT__UNDECIDED;
@@ -231,31 +242,7 @@ bool weft__finalizers_trace_ordered(void) {
     return any_ordered && weft__table_visit_in_order(&finalizers, trace_if_ordered) > 0;
 }
 
-/* This marks nothing, since resurrecting one object would hide the death of others. */
-static weft__verdict find_due(void *visited, weft_gc_tracer *tracer) {
-    (void)tracer;
-    finalizer *record = visited;
-    if (record->state != OLD) return WEFT__PIN;
-    if (!weft__is_unmarked(record->entry.key)) {
-        weft__check(!weft__is_unmarked(record->arg));
-        return WEFT__KEEP;
-    }
-    record->state = FOUND_DUE;
-    return WEFT__UNDECIDED;
-}
-
-static weft__verdict resurrect(void *visited, weft_gc_tracer *tracer) {
-    const finalizer *record = visited;
-    if (record->state != FOUND_DUE) return record->state == OLD ? WEFT__KEEP : WEFT__PIN;
-    mark_object_and_argument(record, tracer);
-    return WEFT__UNDECIDED;
-}
-
-/* Compaction may have brought in the last old chunk, with records in any state. */
-static weft__verdict enqueue(void *visited, weft_gc_tracer *tracer) {
-    (void)tracer;
-    finalizer *record = visited;
-    if (record->state != FOUND_DUE) return is_waiting(record) ? WEFT__KEEP : pin_or_drop(record);
+static void enqueue(finalizer *record) {
     weft_gc_queue *queue = record->queue;
     record->state = DUE;
     record->next = NULL;
@@ -267,16 +254,27 @@ static weft__verdict enqueue(void *visited, weft_gc_tracer *tracer) {
         queue->needs_notify = true;
         weft__list_append(&to_notify, &queue->notify_link);
     }
-    return WEFT__PIN;
+}
+
+/* Marking is left to the next visit, since resurrecting one object would hide others' deaths. */
+static weft__verdict enqueue_if_unmarked(void *visited, weft_gc_tracer *tracer) {
+    (void)tracer;
+    finalizer *record = visited;
+    if (record->state != IN_DOUBT) return settle(record);
+    if (weft__is_unmarked(record->entry.key)) {
+        enqueue(record);
+        return WEFT__UNDECIDED;
+    }
+    weft__check(!weft__is_unmarked(record->arg));
+    record->state = OLD;
+    return WEFT__KEEP;
 }
 
 bool weft__finalizers_find_due(bool full) {
     task_has_work = any_argument = any_ordered = false;
-    if (weft__table_visit(&finalizers, find_due) > 0) {
-        weft__table_visit(&finalizers, resurrect);
-        weft__table_compact(&finalizers); /* while the due records may still move */
-        weft__table_visit_in_order(&finalizers, enqueue);
-    }
+    weft__table_compact(&finalizers); /* while the records that become due may still move */
+    weft__table_visit_in_order(&finalizers, enqueue_if_unmarked);
+    weft__table_visit(&finalizers, mark_if_due);
     weft__table_promote(&finalizers);
     while (full && freed.first) weft__list_append(&unused, weft__list_take(&freed));
     return task_has_work;

@@ -61,7 +61,7 @@ typedef struct link_record {
 } link_record;
 
 static weft__index links_by_word;
-static weft__table links = {sizeof(link_record), &links_by_word};
+static weft__table links = {sizeof(link_record), &links_by_word, .is_charged = true};
 
 /* With the word's lock held. False when out of memory. */
 static bool set_link(const weft__thread *thread, void **link, void *object) {
