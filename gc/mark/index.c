@@ -10,6 +10,7 @@ enum {
     BLOCK = 4096,
     FEW_ENTRIES = 8,      /* a shard maps no buckets for as few as these */
     FEWEST_BUCKETS = 512, /* that are mapped */
+    KEPT_BUCKETS = 2048,  /* a shard with no more than these never shrinks */
 };
 
 typedef struct weft__index_shard shard;
@@ -92,10 +93,10 @@ void weft__index_remove(weft__index *index, weft__entry *entry) {
     self->count--;
 }
 
-/* The fewest buckets are kept, so that a few records which come and go cause no system calls. */
+/* Some buckets are kept, so that records which come and go do not resize each shard each time. */
 void weft__index_shrink(weft__index *index) {
     for (shard *each = index->shards; each < index->shards + WEFT__INDEX_SHARDS; each++)
-        if (each->mask >= FEWEST_BUCKETS && each->count < each->mask / 16) resize(each);
+        if (each->mask >= KEPT_BUCKETS && each->count < each->mask / 16) resize(each);
 }
 
 void weft__index_clear(weft__index *index) {

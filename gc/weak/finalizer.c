@@ -26,7 +26,6 @@ typedef enum state {
     DUE,       /* in its queue */
     CANCELLED, /* still in its queue, but replaced or removed, and not in the index */
     RUNNING,   /* in neither */
-    FINISHED,  /* the next full collection drops it */
 } state;
 
 typedef struct finalizer {
@@ -144,6 +143,7 @@ static int finalize(void *object, void (*fn)(void *object, void *arg), void *arg
 
 int weft_gc_finalize_with(void *object, void (*fn)(void *object, void *arg), void *arg,
                           const weft_gc_finalize_options *options) {
+    if (options && options->size == sizeof *options) return finalize(object, fn, arg, options);
     weft_gc_finalize_options known = {0};
     int error = weft__options_read(&known, sizeof known, options, "weft_gc_finalize_options");
     return error ? error : finalize(object, fn, arg, &known);
@@ -167,7 +167,7 @@ static void raise_flag(atomic_bool *flag) {
 /* The verdict on a record that is not in doubt. */
 static weft__verdict settle(const finalizer *record) {
     if (is_waiting(record)) return WEFT__KEEP;
-    return record->state <= OLD || record->state == FINISHED ? WEFT__DROP : WEFT__PIN;
+    return record->state <= OLD ? WEFT__DROP : WEFT__PIN;
 }
 
 /* New queues are at the end of the list. */
@@ -299,14 +299,15 @@ static size_t count_put(weft_gc_queue *queue) {
     return put;
 }
 
-/* False if the finalizer has been cancelled, and so is now FINISHED. */
+/* False if the finalizer has been cancelled, in which case its record is dropped. */
 static bool start(finalizer *record) {
     weft__spin *object_lock = weft__index_lock(record->entry.key);
     weft__spin_lock(object_lock);
     bool is_due = record->state == DUE;
     weft__check(is_due || record->state == CANCELLED);
     weft__index_remove(&by_object, &record->entry);
-    record->state = is_due ? RUNNING : FINISHED;
+    record->state = RUNNING;
+    if (!is_due) weft__table_drop(&finalizers, record);
     weft__spin_unlock(object_lock);
     return is_due;
 }
@@ -331,10 +332,11 @@ static finalizer *take(weft_gc_queue *queue, size_t end) {
 }
 
 /* A cleanup handler, so that it also runs if the finalizer throws an exception to the caller of
- * weft_gc_queue_run. Only a pause can see the record now, so no lock is needed. */
+ * weft_gc_queue_run. The record is not in the index, so dropping it is one store, and needs no
+ * lock. */
 static void finish(finalizer *const *record) {
     weft__check((*record)->state == RUNNING);
-    __atomic_store_n(&(*record)->state, FINISHED, __ATOMIC_RELEASE);
+    weft__table_drop(&finalizers, *record);
 }
 
 /* False if there was none to run. Out of line, so that no pointer to the object or the argument

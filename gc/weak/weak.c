@@ -6,6 +6,7 @@
  * A disappearing link is any word that the host has registered. Its record is indexed by the word's
  * address. */
 #include "gc/weak/weak.h"
+#include "base/runtime/error.h"
 #include "gc/mark/table.h"
 #include "gc/mark/tracer.h"
 #include "sched/mutator.h"
@@ -88,6 +89,7 @@ int weft_gc_add_link(void **link, void *object) {
     return added ? 0 : weft_fail(WEFT_ENOMEM, "out of memory for a link");
 }
 
+/* Failing is also how a host learns that a word is not a link, so it has to be cheap. */
 int weft_gc_remove_link(void **link) {
     int error;
     weft_task *self = weft__enter(&error);
@@ -98,7 +100,7 @@ int weft_gc_remove_link(void **link) {
     if (found) record->object = NULL;
     weft__critical_unlock(self->thread, weft__index_lock(link));
     weft__leave(self);
-    return found ? 0 : weft_fail(WEFT_EINVAL, "there is no link at %p", (void *)link);
+    return found ? 0 : weft__fail_literal(WEFT_EINVAL, "there is no link at that address");
 }
 
 static weft__verdict clear_link(void *record, weft_gc_tracer *tracer) {

@@ -52,16 +52,16 @@ static void run(void *object, void *arg) {
     drop(record);
 }
 
-static void set_finalizer(void *object, finalizer wanted, GC_finalization_proc **old_fn,
-                          void **old_data) {
+static void set_finalizer(void *object, GC_finalization_proc *fn, void *data,
+                          GC_finalization_proc **old_fn, void **old_data, order kind) {
     GC_init();
     finalizer *record = NULL, *old = NULL;
     bool is_collected = weft_gc_base(object);
-    if (is_collected && wanted.fn) {
+    if (is_collected && fn) {
         if (!(record = malloc(sizeof *record))) GC_abort_on_oom();
-        wanted.retained = weft_gc_base(wanted.data);
-        if (wanted.retained) libgc_check(weft_gc_retain(wanted.retained), "GC_register_finalizer");
-        *record = wanted;
+        void *retained = data ? weft_gc_base(data) : NULL;
+        if (retained) libgc_check(weft_gc_retain(retained), "GC_register_finalizer");
+        *record = (finalizer){fn, data, retained, kind};
     }
     if (is_collected) old = enlist(object, record);
     if (old_fn) *old_fn = old ? old->fn : NULL;
@@ -71,17 +71,17 @@ static void set_finalizer(void *object, finalizer wanted, GC_finalization_proc *
 
 void GC_register_finalizer(void *object, GC_finalization_proc *fn, void *data,
                            GC_finalization_proc **old_fn, void **old_data) {
-    set_finalizer(object, (finalizer){fn, data, .kind = STRICT}, old_fn, old_data);
+    set_finalizer(object, fn, data, old_fn, old_data, STRICT);
 }
 
 void GC_register_finalizer_ignore_self(void *object, GC_finalization_proc *fn, void *data,
                                        GC_finalization_proc **old_fn, void **old_data) {
-    set_finalizer(object, (finalizer){fn, data, .kind = IGNORE_SELF}, old_fn, old_data);
+    set_finalizer(object, fn, data, old_fn, old_data, IGNORE_SELF);
 }
 
 void GC_register_finalizer_no_order(void *object, GC_finalization_proc *fn, void *data,
                                     GC_finalization_proc **old_fn, void **old_data) {
-    set_finalizer(object, (finalizer){fn, data, .kind = NO_ORDER}, old_fn, old_data);
+    set_finalizer(object, fn, data, old_fn, old_data, NO_ORDER);
 }
 
 int GC_invoke_finalizers(void) {

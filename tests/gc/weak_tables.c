@@ -294,6 +294,40 @@ static void a_new_queue_inherits_nothing_from_a_freed_one(void **state) {
     assert_int_equal(weft_gc_queue_run(options.queue), 0);
 }
 
+static atomic_int ran, removed;
+
+static void remove_partner(void *object, void *partner) {
+    (void)object;
+    void *replaced;
+    weft_gc_finalize_with(partner, NULL, NULL,
+                          &(weft_gc_finalize_options){sizeof options, .replaced = &replaced});
+    ran++;
+    removed += replaced != NULL;
+}
+
+static void make_partners(void *unused) {
+    (void)unused;
+    for (int index = 0; index < MANY; index += 2) {
+        void *one = weft_gc_alloc_data(sizeof(cell)), *two = weft_gc_alloc_data(sizeof(cell));
+        weft_gc_finalize_with(one, remove_partner, two, &options);
+        weft_gc_finalize_with(two, remove_partner, one, &options);
+    }
+}
+
+static void a_due_finalizer_is_either_run_or_removed(void **state) {
+    (void)state;
+    enum { RUNNERS = 3 };
+    make(make_partners, NULL);
+    weft_gc_collect();
+    pthread_t runners[RUNNERS];
+    errand running = {run_queue};
+    for (int index = 0; index < RUNNERS; index++)
+        assert_int_equal(pthread_create(&runners[index], NULL, run_errand, &running), 0);
+    weft_gc_collect();
+    for (int index = 0; index < RUNNERS; index++) pthread_join(runners[index], NULL);
+    assert_int_equal(ran + removed, MANY);
+}
+
 static void point_link_at_garbage(void *link) {
     weft_gc_add_link(link, weft_gc_alloc_data(sizeof(cell)));
 }
@@ -333,6 +367,7 @@ int main(void) {
         TEST(finalizers_run_in_order_of_death_and_then_of_registration),
         TEST(finalizers_can_be_changed_whether_old_or_due),
         TEST(a_new_queue_inherits_nothing_from_a_freed_one),
+        TEST(a_due_finalizer_is_either_run_or_removed),
         TEST(an_old_link_can_be_given_a_young_object),
         TEST(an_old_stack_can_be_given_a_young_coroutine),
     };
