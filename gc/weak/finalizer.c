@@ -271,7 +271,9 @@ static weft__verdict enqueue_if_unmarked(void *visited, weft_gc_tracer *tracer) 
 }
 
 bool weft__finalizers_find_due(bool full) {
-    task_has_work = any_argument = any_ordered = false;
+    task_has_work = false;
+    any_argument = false;
+    any_ordered = false;
     weft__table_compact(&finalizers); /* while the records that become due may still move */
     weft__table_visit_in_order(&finalizers, enqueue_if_unmarked);
     weft__table_visit(&finalizers, mark_if_due);
@@ -305,6 +307,7 @@ static bool start(finalizer *record) {
     weft__spin_lock(object_lock);
     bool is_due = record->state == DUE;
     weft__check(is_due || record->state == CANCELLED);
+    weft__check(is_due == (weft__index_find(&by_object, record->entry.key) == &record->entry));
     weft__index_remove(&by_object, &record->entry);
     record->state = RUNNING;
     if (!is_due) weft__table_drop(&finalizers, record);

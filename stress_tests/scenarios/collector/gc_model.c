@@ -310,6 +310,17 @@ static void make_object(program *self) {
     attach(self, it);
 }
 
+/* Adds, replaces or removes a finalizer, whose record may be young or old, and may have moved. */
+static void change_finalizer(program *self, node *it) {
+    void *replaced;
+    weft_gc_finalize_options options = {sizeof options, .replaced = &replaced};
+    bool had = it->has_finalizer;
+    it->has_finalizer = below(self, 3) > 0;
+    stress_ok(
+        weft_gc_finalize_with(it->address, it->has_finalizer ? finalize : NULL, it, &options));
+    stress_check(replaced == (had ? it : NULL), "a finalizer was lost, or came back");
+}
+
 static void make_weak(program *self, node *target) {
     node *value = below(self, 2) ? pick(self) : NULL;
     node *it =
@@ -365,7 +376,9 @@ static void step(program *self) {
         make_weak(self, it);
     else if (choice < 70 && has_weak_slot(it))
         set_weak_slot(self, it);
-    else if (choice < 80)
+    else if (choice < 74)
+        change_finalizer(self, it);
+    else if (choice < 82)
         set_edge(self, it, pick(self));
     else if (choice < 90)
         copy_elements(self, it);
