@@ -180,7 +180,8 @@ size_t weft__policy_reset(const weft__cycle_stats *found) {
     allocated_before += weft__account.allocated;
     used_before = weft__space_used();
     weft__account.allocated = weft__account.freed = 0;
-    return weft__account.live = survived + promoted;
+    weft__account.live = survived + promoted;
+    return survived + promoted;
 }
 
 size_t weft__policy_free_to_keep(void) {
