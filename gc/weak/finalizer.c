@@ -53,7 +53,7 @@ struct weft_gc_queue {
     bool is_old;                  /* a collection has marked `arg` */
     bool needs_notify;            /* finalizers have become due since `notify` was last called */
     weft__link notify_link;       /* in `to_notify`, if needs_notify */
-    char apart[WEFT__CACHE_LINE]; /* threads that register read the above, while these change */
+    char apart[WEFT__CACHE_LINE]; /* between what registering reads and what running writes */
     /* The due finalizers, and how many have ever been put in and taken out. Under due_lock(). */
     finalizer *first, *last;
     size_t put, taken;
@@ -62,8 +62,11 @@ struct weft_gc_queue {
 static weft__index by_object;
 static weft__table finalizers = {sizeof(finalizer), &by_object, .is_charged = true};
 
-static weft__lock lock; /* guards these lists */
-static weft__list queues, to_notify, freed, unused;
+static weft__lock lock;   /* guards the four lists below */
+static weft__list queues; /* the host's, oldest first */
+static weft__list to_notify;
+static weft__list freed;  /* queues to which void records may still refer */
+static weft__list unused; /* freed queues to which none does */
 /* Held while `notify` functions run, so that no queue is freed meanwhile. Taken before `lock`. */
 static weft_mutex notifying;
 static weft_gc_queue task_queue; /* the finalizer task's */

@@ -16,6 +16,11 @@
 
 static weft__table references = {sizeof(weft_gc_weak *)};
 
+static bool is_weak_reference(const weft_gc_weak *weak) {
+    weft__slot slot = weft__slot_of_address(weak);
+    return slot.page && slot.page->type == WEFT__WEAK_TYPE && slot.begin == (const char *)weak;
+}
+
 int weft__weak_add(weft_gc_weak *weak, void *object) {
     weft__thread *thread = weft__thread_self();
     weft__critical_begin(thread);
@@ -39,7 +44,7 @@ void *weft_gc_weak_get(weft_gc_weak *weak) {
 static weft__verdict clear_reference(void *record, weft_gc_tracer *tracer) {
     (void)tracer;
     weft_gc_weak *weak = *(weft_gc_weak **)record;
-    weft__check(weft__slot_of_address(weak).page->type == WEFT__WEAK_TYPE);
+    weft__check(is_weak_reference(weak));
     if (!weft__is_unmarked(weft__relaxed_load(&weak->object)))
         return weft__is_unmarked(weak) ? WEFT__UNDECIDED : WEFT__KEEP;
     weft__relaxed_store(&weak->object, NULL);

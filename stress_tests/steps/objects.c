@@ -156,9 +156,12 @@ static void never_run(void *object, void *arg) {
  * their records. The objects differ in size, so that they lie all over the heap. */
 static void change_registrations(uint64_t seed) {
     enum { OBJECTS = 8, CHANGES = 64 };
-    void *objects[OBJECTS], *args[OBJECTS] = {0}, *words[OBJECTS], *replaced;
+    void *objects[OBJECTS], *args[OBJECTS] = {0}, *replaced;
     bool is_linked[OBJECTS] = {0};
     weft_gc_finalize_options options = {sizeof options, .replaced = &replaced};
+    /* Not on the stack, which another thread's fork() would leave to be reused in the child. */
+    void **words = obtained(weft_gc_alloc_data(OBJECTS * sizeof *words));
+    if (!words) return;
     for (int index = 0; index < OBJECTS; index++)
         if (!(objects[index] = obtained(weft_gc_alloc_data(16 << index)))) return;
     if (!granted(weft_gc_queue_new(&options.queue, NULL, NULL))) return;
