@@ -90,6 +90,7 @@ static int prepare(weft_task *self, weft_gc_type type, size_t size) {
 static void collect_for(weft_task *self, request *wanted) {
     enum { MOST_COLLECTIONS = 3 };
     weft__collect_now();
+    if (weft__policy_is_thrashing()) return;
     try_allocate(wanted);
     for (int round = 0; !wanted->object && round < MOST_COLLECTIONS; round++) {
         weft__finalizer_task_await(self);
@@ -98,6 +99,17 @@ static void collect_for(weft_task *self, request *wanted) {
             &(weft__cycle_request){.full = true, .before_restart = try_allocate, .arg = wanted});
         if (!weft__finalizer_task_behind(ended)) break;
     }
+}
+
+static void fail_at_limit(size_t size) {
+    weft_fail(WEFT_ENOMEM,
+              "no room for an object of %zu bytes: the heap holds %zu, and its limit is %zu "
+              "(heap_limit)%s",
+              size, weft__space_used(), weft__account_limit(),
+              !weft__may_collect()          ? "; collection is held off"
+              : weft__policy_is_thrashing() ? "; collections keep freeing less than 2% of that"
+                                            : "");
+    weft__policy_allocation_failed();
 }
 
 /* The task stays on its thread throughout, so wanted.thread remains valid. */
@@ -110,12 +122,7 @@ __attribute__((noinline)) static void *allocate_slowly(size_t size, weft_gc_type
         weft__collect_if_due();
         try_allocate(&wanted);
         if (!wanted.object && weft__may_collect()) collect_for(self, &wanted);
-        if (!wanted.object)
-            weft_fail(WEFT_ENOMEM,
-                      "no room for an object of %zu bytes: the heap holds %zu, and its limit is "
-                      "%zu (heap_limit)%s",
-                      size, weft__space_used(), weft__account_limit(),
-                      weft__may_collect() ? "" : "; collection is held off");
+        if (!wanted.object) fail_at_limit(size);
     }
     weft__leave(self);
     return wanted.object;

@@ -98,7 +98,8 @@ static void collect_stopped(void *arg) {
     self->event.stop_ns = weft_now() - self->since;
     if (weft__tracing()) record_stop(self);
     if (weft__cycle_disabled > 0) return;
-    weft__cycle_stats found = {request->full, .active_heaps = weft__heaps_retire()};
+    weft__cycle_stats found = {request->full, self->since, self->event.stop_ns,
+                               .active_heaps = weft__heaps_retire()};
 
     weft__mark_begin(request->full);
     weft_gc_tracer *tracer = weft__main_tracer();

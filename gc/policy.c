@@ -6,6 +6,10 @@
  * nursery is only that number: young objects have no region of their own. Otherwise the budget is
  * the rest of the growth, and the next collection is full.
  *
+ * Two rules bound what that leaves open. A full collection comes at the latest when a multiple of
+ * the heap has been allocated, so that dead old objects are found. And the budget is raised where
+ * collections have a high fixed cost, so that they take a bounded share of the time.
+ *
  * Outside memory has an allowance of its own. gc/README.md gives the resulting figures. */
 #include "gc/policy.h"
 #include "base/runtime/check.h"
@@ -13,6 +17,7 @@
 #include "gc/heap/type.h"
 #include "sched/mutator.h"
 #include "sched/pause.h"
+#include <weft/runtime.h>
 
 enum {
     /* Nursery sizes are for each thread that allocates, up to the number of cores. */
@@ -21,6 +26,7 @@ enum {
     TUNED_NURSERY = 2 << 20,   /* the largest, if the host has set "heap_growth" */
     GROWTH_PLATEAU = 48 << 20, /* see growth_for */
     MOST_SKIPPED = 8,          /* the limit of `to_skip` */
+    FULL_AFTER_HEAPS = 12,     /* times the traced bytes and the nursery, allocated */
 };
 
 static const weft__setting_word automatic[] = {{"auto", 0}, {0}};
@@ -43,6 +49,7 @@ static size_t survived, roots; /* bytes marked, and bytes of roots */
 static size_t finalized;       /* of `survived`, the bytes that were kept only for finalizers */
 static size_t data_percent;    /* the share of pointer-free pages among those in use */
 static size_t promoted;        /* bytes that young collections have marked since */
+static size_t allocated_since_full;
 static _Atomic size_t growth = NURSERY; /* allowed from one full collection to the next */
 static _Atomic size_t allocated_before; /* in all, up to the last collection */
 static _Atomic size_t used_before;      /* weft__space_used() after the last collection */
@@ -115,7 +122,7 @@ static void adapt_to_young(const weft__cycle_stats *found) {
  * - Free slots in partly filled pages count against the growth, up to half of it, since many are of
  *   sizes that will not be asked for.
  * - The target size shrinks by only 1/32 in each collection, down from at most four times the
- * wanted size, since memory that the heap has lately used adds nothing to the peak. */
+ *   wanted size, since memory that the heap has lately used adds nothing to the peak. */
 static size_t tuned_growth(size_t traced) {
     static size_t size; /* the target for the whole heap */
     /* Finalizable bytes count half. At full weight a larger budget would admit more of them, and so
@@ -139,13 +146,77 @@ static size_t growth_for(size_t traced) {
                                                         : traced - GROWTH_PLATEAU / 3;
 }
 
+/* ---- Pacing. ---- */
+
+/* A pause's fixed cost: the time that it would have taken with nothing to mark. The result is the
+ * least of the last three, since any one pause may have lost its processor for a while. */
+static uint64_t fixed_cost_ns(const weft__cycle_stats *found, uint64_t now) {
+    enum { MARKING_NS_PER_BYTE = 2, REMEMBERED = 3 }; /* slow marking, to be on the safe side */
+    static uint64_t costs[REMEMBERED];
+    static unsigned count;
+    /* Restarting the threads costs about as much as stopping them did. */
+    uint64_t least = costs[count++ % REMEMBERED] =
+        2 * found->stop_ns + weft__excess(now - found->began - found->stop_ns,
+                                          MARKING_NS_PER_BYTE * found->marked_bytes);
+    for (int index = 0; index < REMEMBERED; index++)
+        if (costs[index] < least) least = costs[index];
+    return least;
+}
+
+/* The most memory that pacing may spend. It is in proportion to what causes a fixed cost, so that a
+ * slow machine alone does not inflate a small heap. A host that has set "heap_growth" has said what
+ * its heap and its roots may cost. */
+static size_t most_paced(const weft__cycle_stats *found) {
+    enum { PER_THREAD = 256 << 10, PER_ROOT_BYTE = 8 };
+    size_t most = 0;
+    for (const weft__thread *thread = weft__threads(); thread; thread = thread->next)
+        most += weft__thread_was_interrupted(thread) ? PER_THREAD : 0;
+    if (weft__heap_growth.value) return most;
+    return most + NURSERY + PER_ROOT_BYTE * found->root_bytes + found->rescanned_bytes +
+           (survived + promoted) / 8;
+}
+
+/* The bytes that the program, at its recent rate, allocates in several times the fixed cost. */
+static size_t paced_budget(const weft__cycle_stats *found) {
+    enum { RUNS_PER_PAUSE = 8 };
+    static uint64_t last_ended;
+    uint64_t now = weft_now(), ran_ns = found->began - last_ended + 1;
+    last_ended = now;
+    double bytes = (double)weft__account.allocated / (double)ran_ns * RUNS_PER_PAUSE *
+                   (double)fixed_cost_ns(found, now);
+    size_t most = most_paced(found);
+    return bytes < (double)most ? (size_t)bytes : most;
+}
+
+/* ---- A heap that is all but full. ---- */
+
+/* The full collections in a row around which the program had less than a fiftieth of the limit to
+ * allocate from, counting what finalizers are about to release. */
+static _Atomic unsigned futile;
+
+static void count_if_futile(void) {
+    size_t limit = weft__account_limit();
+    size_t room = weft__excess(limit, weft__space_used()) + weft__account.allocated + finalized;
+    futile = room < limit / 50 ? futile + 1 : 0;
+}
+
+bool weft__policy_is_thrashing(void) {
+    enum { MOST_FUTILE = 8 };
+    return futile >= MOST_FUTILE;
+}
+
+void weft__policy_allocation_failed(void) { futile = 0; }
+
+/* ---- The next budget. ---- */
+
 size_t weft__policy_reset(const weft__cycle_stats *found) {
     bool young_pays;
     if (found->full) {
         survived = found->marked_bytes;
         finalized = found->finalized_bytes;
         roots = found->root_bytes;
-        promoted = 0;
+        promoted = allocated_since_full = 0;
+        count_if_futile();
         lowest_outside = outside;
         to_skip -= to_skip > 0;
         data_percent = 100 * weft__account.old_data / (weft__space_used() + 1);
@@ -154,6 +225,7 @@ size_t weft__policy_reset(const weft__cycle_stats *found) {
             weft__generations.value && to_skip == 0 && weft__account.old_rescanned <= survived / 2;
     } else {
         promoted += found->marked_bytes;
+        allocated_since_full += weft__account.allocated;
         adapt_to_young(found);
         young_pays = to_skip == 0;
     }
@@ -162,9 +234,12 @@ size_t weft__policy_reset(const weft__cycle_stats *found) {
     if (threads < 1) threads = 1;
     size_t nursery = threads * nursery_each, least = threads * largest_nursery();
     if (weft__heap_growth.value) least = (threads + 3) * (size_t)TUNED_NURSERY / 4;
-    /* Even a young collection scans the roots and walks the page records, so the nursery has to be
-     * large enough to pay for that. */
-    if (nursery < roots + survived / 64) nursery = roots + survived / 64;
+    /* Even a young collection scans the roots and the cards, so the nursery has to be large enough
+     * to pay for that. */
+    size_t paced = paced_budget(found);
+    if (nursery < found->root_bytes + survived / 64) nursery = found->root_bytes + survived / 64;
+    if (nursery < paced) nursery = paced;
+    if (least < paced) least = paced;
     size_t room = growth_for(survived - finalized + roots);
     if (room < least) room = least;
     if (young_pays && room < 2 * nursery) room = 2 * nursery;
@@ -173,8 +248,9 @@ size_t weft__policy_reset(const weft__cycle_stats *found) {
     size_t used = promoted + weft__excess(found->root_bytes, roots),
            left = weft__excess(room, used);
 
-    next_is_full = !young_pays || !weft__generations.value || left < nursery;
-    budget = !next_is_full ? nursery : left > nursery / 2 ? left : nursery / 2;
+    bool is_overdue = allocated_since_full > FULL_AFTER_HEAPS * (survived + roots + nursery);
+    next_is_full = !young_pays || !weft__generations.value || left < nursery || is_overdue;
+    budget = !next_is_full || is_overdue ? nursery : left > nursery / 2 ? left : nursery / 2;
     weft__check(budget > 0 && room > 0);
     growth = room;
     allocated_before += weft__account.allocated;

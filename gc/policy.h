@@ -18,6 +18,7 @@ bool weft__policy_wants_full(void);
 /* What a collection measured. */
 typedef struct weft__cycle_stats {
     bool full;
+    uint64_t began, stop_ns; /* when the successful stop began, and how long it took */
     size_t marked_bytes, root_bytes;
     size_t finalized_bytes; /* of marked_bytes, those that are kept only for finalizers */
     size_t rescanned_bytes; /* of the remembered set */
@@ -26,6 +27,11 @@ typedef struct weft__cycle_stats {
 
 /* In a pause, after reclaiming: sets the next budget, and returns the bytes that count as alive. */
 size_t weft__policy_reset(const weft__cycle_stats *found);
+
+/* Whether the heap has been so close to its limit, for several full collections, that an allocation
+ * should fail instead of going on like that. Each failed allocation starts the count again. */
+bool weft__policy_is_thrashing(void);
+void weft__policy_allocation_failed(void);
 
 /* How many bytes of free pages are worth keeping resident for the allocations to come. */
 size_t weft__policy_free_to_keep(void);

@@ -1,4 +1,5 @@
 weft_test(allocation allocation.c)
+weft_test(gc_policy policy.c)
 weft_test(finalizers finalizers.c)
 weft_test(finalizer_options finalizer_options.c)
 weft_test(ephemerons ephemerons.c)
