@@ -11,7 +11,7 @@
  * state, which another thread's sweep may be rewriting even if the object is alive. */
 static size_t find_slot(const void *address, void **base) {
     weft__slot slot = weft__slot_of_address(address);
-    bool found = slot.page && slot.state < weft__page_states(slot.page) + slot.page->slots &&
+    bool found = slot.page && slot.state < slot.page->states + slot.page->slots &&
                  (uintptr_t)address - (uintptr_t)slot.begin < slot.page->slot_size;
     *base = found ? slot.begin : NULL;
     return found ? slot.page->slot_size : 0;

@@ -19,7 +19,7 @@ void weft__census_count(void *tallies) {
         if (!weft__page_has_objects(page)) continue;
         size_t objects = 0;
         for (size_t slot = 0, slots = page->slots; slot < slots; slot++)
-            objects += weft__page_states(page)[slot] == weft__space.mark;
+            objects += page->states[slot] == weft__space.mark;
         by_type[page->type].objects += objects;
         by_type[page->type].bytes += objects * page->slot_size;
     }

@@ -44,7 +44,7 @@ static void report_unmarked(const void *object, const void *from) {
 }
 
 static void verify_slots(weft_gc_tracer *tracer, const weft__page *page) {
-    const uint8_t *states = weft__page_states(page);
+    const uint8_t *states = page->states;
     size_t slots = page->slots, size = page->slot_size;
     bool any_marked = false;
     for (size_t slot = 0; slot < slots; slot++) {
@@ -55,7 +55,7 @@ static void verify_slots(weft_gc_tracer *tracer, const weft__page *page) {
     }
     weft__mark_drain();
     expect(any_marked == weft__page_is_marked(page), "its mark differs from its slots'", page);
-    expect(slots == WEFT__PAGE_SLOTS || page->use == WEFT__PAGE_LARGE ||
+    expect(slots * size == (size_t)page->span * WEFT__PAGE || page->use == WEFT__PAGE_LARGE ||
                states[slots] == WEFT__SLOT_FREE,
            "a slot past its last is in use", page);
 }

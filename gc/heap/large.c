@@ -33,7 +33,7 @@ void *weft__large_alloc(size_t size, weft_gc_type type) {
          * has the type WEFT_GC_DATA, so that no marker scans the previous contents. */
         weft__page_format(first, WEFT__PAGE_LARGE, WEFT_GC_DATA, size);
         if (WEFT__ASAN) __asan_unpoison_memory_region(weft__page_memory(first), count * WEFT__PAGE);
-        *weft__page_states(first) = WEFT__SLOT_NEW;
+        *first->states = WEFT__SLOT_NEW;
     }
     /* Volatile, so that a collection finds the address on the stack. The compiler could otherwise
      * keep only `first`, and compute the address later. */
@@ -83,8 +83,8 @@ static weft__page *first_page_of(const char *object) {
 weft__page *weft__large_exempt(void *object) {
     weft__page *first = first_page_of(object);
     weft__check(first->use == WEFT__PAGE_LARGE && first->scan == WEFT__SCAN_NOTHING);
-    weft__check(!first->exempt && *weft__page_states(first) != weft__space.mark);
-    *weft__page_states(first) = WEFT__SLOT_FREE;
+    weft__check(!first->exempt && *first->states != weft__space.mark);
+    *first->states = WEFT__SLOT_FREE;
     first->mark = 0;
     first->exempt = true;
     return first;

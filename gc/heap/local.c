@@ -64,14 +64,14 @@ static void set_states(const weft_gc_run *run, const weft__page *page, uint8_t f
     weft__check(page->use == WEFT__PAGE_SMALL && weft__page_is_young(page) && !page->unswept);
     weft__check(weft__page_memory(page) <= run->next && run->next <= run->end);
     size_t first = slot_number(page, run->next), count = slot_number(page, run->end) - first;
-    weft__check(all_equal(weft__page_states(page) + first, count, from));
-    memset(weft__page_states(page) + first, to, count);
+    weft__check(all_equal(page->states + first, count, from));
+    memset(page->states + first, to, count);
 }
 
 /* Makes the run from the page's first free slots at or after slot number `from`, up to `most` of
  * them. False if no slot there is free. */
 static bool advance(weft_gc_run *run, weft__page *page, size_t from, size_t most) {
-    uint8_t *states = weft__page_states(page);
+    uint8_t *states = page->states;
     size_t slots = page->slots;
     weft__check(run->next == run->end && from <= slots);
     weft__check(page->use == WEFT__PAGE_SMALL && weft__page_is_young(page) && !page->unswept);
@@ -125,11 +125,6 @@ static weft__page *new_span(weft__heap *heap, weft_gc_type type, weft__class siz
     if (!page) return NULL;
     weft__page_format(page, WEFT__PAGE_SMALL, type, size_class.slot_size);
     page->free_bytes = page->span * WEFT__PAGE;
-    /* Includes the state after the last slot, which a pointer into the span's padding selects, and
-     * as many more as a sweep reads. */
-    size_t states = (page->slots + WEFT__CACHE_LINE) & -WEFT__CACHE_LINE;
-    memset(weft__page_states(page), WEFT__SLOT_FREE,
-           states < WEFT__PAGE_SLOTS ? states : WEFT__PAGE_SLOTS);
     return page;
 }
 

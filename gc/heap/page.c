@@ -55,6 +55,17 @@ void weft__size_classes_init(void) {
     weft__check(size == WEFT__LARGEST_SMALL);
 }
 
+static uint64_t pointer_words(const weft__type *type, size_t slot_size) {
+    const weft_gc_layout *head = &type->options.head, *element = &type->options.element;
+    size_t words = slot_size / sizeof(void *);
+    if (words > 64 || head->weak || element->weak) return 0;
+    uint64_t all = UINT64_MAX >> (64 - words), pointers = head->pointers;
+    if (type->scan == WEFT__SCAN_EVERY_WORD) return all;
+    for (size_t at = head->words; element->pointers && at < words; at += element->words)
+        pointers |= element->pointers << at;
+    return pointers & all;
+}
+
 void weft__page_set_type(weft__page *head, weft_gc_type type, size_t slot_size) {
     weft__check(type < weft__type_count && type != WEFT_GC_OPAQUE);
     weft__check(slot_size > 0 && slot_size % WEFT__GRANULE == 0);
@@ -69,6 +80,7 @@ void weft__page_set_type(weft__page *head, weft_gc_type type, size_t slot_size) 
     head->type = (uint16_t)type;
     head->scan = only_pointers ? WEFT__SCAN_EVERY_WORD : record->scan;
     head->slot_size = slot_size;
+    head->pointers = pointer_words(record, slot_size);
 }
 
 void weft__page_format(weft__page *head, weft__page_use use, weft_gc_type type, size_t slot_size) {
@@ -77,6 +89,13 @@ void weft__page_format(weft__page *head, weft__page_use use, weft_gc_type type, 
     head->use = use;
     head->slots = is_small ? head->span * WEFT__PAGE / (uint32_t)slot_size : 1;
     head->reciprocal = is_small ? UINT32_MAX / (uint32_t)slot_size + 1 : 0;
+    int table = head->slots > weft__states_per_page(WEFT__NARROW) ? WEFT__WIDE : WEFT__NARROW;
+    size_t room = weft__states_per_page(table);
+    head->states = weft__space.states[table] + weft__page_index(head) * room;
+    /* Includes the state after the last slot, which a pointer into the span's padding selects, and
+     * as many more as a sweep reads. */
+    size_t states = (head->slots + WEFT__CACHE_LINE) & -WEFT__CACHE_LINE;
+    memset(head->states, WEFT__SLOT_FREE, states < room ? states : room);
     weft__page_set_type(head, type, slot_size);
     for (uint32_t index = 1; index < head->span; index++) {
         head[index].use = WEFT__PAGE_TAIL;
@@ -151,7 +170,7 @@ void weft__partial_list_append(weft__thread *thread, weft__partial_list *list, w
 size_t weft__page_sweep(weft__page *page) {
     weft__check(page->use == WEFT__PAGE_SMALL);
     typedef uint8_t bytes __attribute__((vector_size(16), may_alias));
-    uint8_t *states = weft__page_states(page), mark = weft__space.mark;
+    uint8_t *states = page->states, mark = weft__space.mark;
     size_t slots = page->slots, live = 0;
     bytes counts = {0}; /* a lane counts to 128 at most */
     for (size_t slot = 0; slot < slots; slot += sizeof(bytes)) {
@@ -166,7 +185,7 @@ size_t weft__page_sweep(weft__page *page) {
 }
 
 void weft__page_poison_dead(const weft__page *page) {
-    const uint8_t *states = weft__page_states(page);
+    const uint8_t *states = page->states;
     /* Only an object's first page, since the rest may never have been touched. */
     size_t size = page->slot_size;
     for (size_t slot = 0, slots = page->slots; slot < slots; slot++) {

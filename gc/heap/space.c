@@ -38,10 +38,7 @@ size_t weft__space_resident(void) { return used + resident_free; }
 /* ---- Reserving and committing. ---- */
 
 /* The parts of the reserved range, in order of address. */
-enum { OBJECTS, STATES, RECORDS, GROUPS, PARTS };
-static const size_t bytes_per_group[PARTS] = {WEFT__GROUP_BYTES, WEFT__GROUP_STATES,
-                                              WEFT__GROUP * sizeof(weft__page),
-                                              sizeof(weft__page_group)};
+enum { OBJECTS, WIDE_STATES, NARROW_STATES, RECORDS, GROUPS, PARTS };
 static struct {
     char *begin;
     size_t committed; /* bytes */
@@ -50,7 +47,12 @@ static struct {
 static size_t round_up(size_t size, size_t step) { return (size + step - 1) / step * step; }
 
 static size_t size_of_part(int part, size_t pages, size_t step) {
-    return round_up((pages + WEFT__GROUP - 1) / WEFT__GROUP * bytes_per_group[part], step);
+    size_t groups = (pages + WEFT__GROUP - 1) / WEFT__GROUP;
+    if (part == GROUPS) return round_up(groups * sizeof(weft__page_group), step);
+    size_t per_page = part == OBJECTS   ? WEFT__PAGE
+                      : part == RECORDS ? sizeof(weft__page)
+                                        : weft__states_per_page(part - WIDE_STATES);
+    return round_up(groups * WEFT__GROUP * per_page, step);
 }
 
 /* The number of cards is a power of two, so that the barrier can select one with a mask. */
@@ -76,11 +78,12 @@ static bool reserve(size_t pages) {
         parts[part].begin = range;
         size = size_of_part(part, pages, WEFT__HUGE_PAGE);
         size_t small = part == OBJECTS ? WEFT__HUGE_OBJECTS_FROM : WEFT__HUGE_STATES_FROM;
-        if (part <= STATES && size > small) weft__pages_prefer_huge(range + small, size - small);
+        if (part < RECORDS && size > small) weft__pages_prefer_huge(range + small, size - small);
         range += size;
     }
     weft__space.base = parts[OBJECTS].begin;
-    weft__space.states = (uint8_t *)parts[STATES].begin;
+    weft__space.states[WEFT__WIDE] = (uint8_t *)parts[WIDE_STATES].begin;
+    weft__space.states[WEFT__NARROW] = (uint8_t *)parts[NARROW_STATES].begin;
     weft__space.pages = (weft__page *)parts[RECORDS].begin;
     weft__space.groups = (weft__page_group *)parts[GROUPS].begin;
     capacity = pages;

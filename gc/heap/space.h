@@ -22,7 +22,6 @@ enum {
     WEFT__SIZE_CLASSES = 55,
     WEFT__GROUP = 64, /* pages; see weft__page_group */
     WEFT__GROUP_BYTES = WEFT__GROUP * WEFT__PAGE,
-    WEFT__GROUP_STATES = WEFT__GROUP * WEFT__PAGE_SLOTS,
     WEFT__CARD_SHIFT = 9, /* as in weft_gc_changed */
     WEFT__CARD = 1 << WEFT__CARD_SHIFT,
     WEFT__PAGE_CARDS = WEFT__PAGE / WEFT__CARD,
@@ -36,14 +35,28 @@ enum {
     WEFT__HUGE_STATES_FROM = WEFT__HUGE_PAGE,
 };
 
-/* A slot's state byte: free, new, or one of 254 mark values. Each full collection moves on to the
- * next value, which unmarks every object without a pass over the states. A young collection keeps
- * the value, so a marked object is an old object. These are the sticky mark bits of Demers et al.,
- * "Combining Generational and Conservative Garbage Collection", 1990.
+/* A slot's state byte: free, new, grey (mark/grey.h), or one of 253 mark values. Each full
+ * collection moves on to the next value, which unmarks every object without a pass over the states.
+ * A young collection keeps the value, so a marked object is an old object. These are the sticky
+ * mark bits of Demers et al., "Combining Generational and Conservative Garbage Collection", 1990.
  *
  * On a swept page, a slot that is not free holds an object or belongs to a thread's run (local.c).
  * On an unswept page, only the slots with the current mark hold objects. */
-enum { WEFT__SLOT_FREE, WEFT__SLOT_NEW, WEFT__SLOT_FIRST_MARK, WEFT__SLOT_LAST_MARK = 255 };
+enum {
+    WEFT__SLOT_FREE,
+    WEFT__SLOT_NEW,
+    WEFT__SLOT_GREY,
+    WEFT__SLOT_FIRST_MARK,
+    WEFT__SLOT_LAST_MARK = 255
+};
+
+/* There are two tables of states, each with room for every page. A span with few slots uses the
+ * narrow table, so that the wide table's memory stays untouched. */
+enum { WEFT__WIDE, WEFT__NARROW, WEFT__STATE_TABLES };
+
+static inline size_t weft__states_per_page(int table) {
+    return table == WEFT__WIDE ? WEFT__PAGE_SLOTS : WEFT__PAGE_SLOTS / 4;
+}
 
 typedef enum weft__page_use {
     WEFT__PAGE_FREE,
@@ -63,14 +76,22 @@ typedef struct weft__page {
     uint32_t reciprocal; /* 2^32 / slot_size, rounded up; 0 for a large object */
     uint32_t from_head;  /* for a tail page, its distance in pages from the head */
     size_t slot_size;
-    struct weft__page *next;       /* in a partial list or a thread's page cache */
-    uint32_t span;                 /* in pages */
-    _Atomic uint32_t rescanned_in; /* barrier.c: the last collection that rescanned the object */
-    uint32_t free_bytes;           /* local.c: the bytes that were free when a thread took it */
-    uint32_t returned;             /* trim.c: the bytes of its free slots that the system has */
-    bool has_old;                  /* it had survivors when the last collection ended */
-    bool exempt;                   /* weft__pages_reclaim skips the page: see local.c and large.h */
-    bool dirty;                    /* its memory has been handed out before, so may not be zero */
+    uint8_t *states; /* one for each slot */
+    /* A bit for each word of a slot that may be a pointer. 0 if there is none, and if marking has
+     * to consult the type: for a slot of over 64 words, a trace function or weak slots. */
+    uint64_t pointers;
+    struct weft__page *next; /* in a partial list or a thread's page cache */
+    uint32_t span;           /* in pages */
+    union {
+        _Atomic uint32_t
+            rescanned_in;    /* barrier.c: the last collection that rescanned the object */
+        uint32_t free_bytes; /* local.c: the bytes that were free when a thread took it */
+    };
+    uint32_t returned;       /* trim.c: the bytes of its free slots that the system has */
+    _Atomic uint8_t grey_in; /* the last marking pass that it may have had grey objects for */
+    bool has_old;            /* it had survivors when the last collection ended */
+    bool exempt;             /* weft__pages_reclaim skips the page: see local.c and large.h */
+    bool dirty;              /* its memory has been handed out before, so may not be zero */
 } weft__page;
 
 /* Sets of pages, as a bit for each of WEFT__GROUP pages. They let a collection find the pages that
@@ -85,9 +106,9 @@ typedef struct weft__page_group {
 
 typedef struct weft__space_layout {
     char *base;
-    size_t extent;            /* in pages: the high-water mark of those ever taken */
-    weft__page *pages;        /* a record for each page */
-    uint8_t *states;          /* WEFT__PAGE_SLOTS bytes for each page */
+    size_t extent;     /* in pages: the high-water mark of those ever taken */
+    weft__page *pages; /* a record for each page */
+    uint8_t *states[WEFT__STATE_TABLES];
     weft__page_group *groups; /* a record for every WEFT__GROUP pages */
     uint8_t mark;             /* the current mark value */
 } weft__space_layout;
@@ -149,10 +170,6 @@ static inline char *weft__page_memory(const weft__page *page) {
     return weft__space.base + weft__page_index(page) * WEFT__PAGE;
 }
 
-static inline uint8_t *weft__page_states(const weft__page *page) {
-    return weft__space.states + weft__page_index(page) * WEFT__PAGE_SLOTS;
-}
-
 static inline bool weft__page_has_objects(const weft__page *page) {
     return page->use == WEFT__PAGE_SMALL || page->use == WEFT__PAGE_LARGE;
 }
@@ -206,14 +223,14 @@ static inline weft__slot weft__slot_at(const weft__space_layout *space, uintptr_
         if (page->reciprocal) number = (offset - index * WEFT__PAGE) / page->slot_size;
     }
     return (weft__slot){page, space->base + index * WEFT__PAGE + number * page->slot_size,
-                        space->states + index * WEFT__PAGE_SLOTS + number};
+                        page->states + number};
 }
 
 /* The same outside a pause, where another thread may be raising the extent. */
 static inline weft__slot weft__slot_of_address(const void *address) {
     size_t extent = __atomic_load_n(&weft__space.extent, __ATOMIC_ACQUIRE); /* see commit() */
     if (extent == 0) return (weft__slot){0};
-    weft__space_layout space = {weft__space.base, extent, weft__space.pages, weft__space.states};
+    weft__space_layout space = {weft__space.base, extent, weft__space.pages};
     return weft__slot_at(&space, (uintptr_t)address);
 }
 

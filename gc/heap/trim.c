@@ -1,8 +1,8 @@
 /* A trim runs beside the program, and discards two kinds of memory:
  *
  *   free pages   from the top of the heap down, since the lowest are used first
- *   gaps         the system pages inside a span that hold no survivor, so that a survivor holds on
- * to one system page and not to a whole span
+ *   gaps         the system pages inside a span that hold no survivor, so that a survivor holds
+ *                on to one system page and not to a whole span
  *
  * The system would in time refill the discarded parts of a huge page. So huge pages are turned off
  * where memory is partly returned, and on again where it no longer is. */
@@ -49,7 +49,9 @@ static bool trim_free_pages(weft__thread *thread, size_t keep) {
         weft__critical_end(thread);
 
         size_t count = end - first, low = (first + per_system_page - 1) & -per_system_page;
-        discard_inside(weft__space.states + first * WEFT__PAGE_SLOTS, count * WEFT__PAGE_SLOTS);
+        for (int table = 0; table < WEFT__STATE_TABLES; table++)
+            discard_inside(weft__space.states[table] + first * weft__states_per_page(table),
+                           count * weft__states_per_page(table));
         size_t bytes = discard_inside(weft__space.base + first * WEFT__PAGE, count * WEFT__PAGE);
 
         weft__critical_begin(thread);
@@ -64,7 +66,7 @@ static bool trim_free_pages(weft__thread *thread, size_t keep) {
 
 /* Calls `visit` for each sequence of free slots of a swept span, and adds up the results. */
 static size_t each_gap(const weft__page *page, size_t (*visit)(void *begin, size_t size)) {
-    const uint8_t *states = weft__page_states(page);
+    const uint8_t *states = page->states;
     size_t total = 0, size = page->slot_size, smallest = weft__page_size();
     for (size_t first = 0, end; first < page->slots; first = end + 1) {
         const uint8_t *survivor = memchr(states + first, weft__space.mark, page->slots - first);
@@ -102,16 +104,16 @@ static void trim_list(weft__thread *thread, weft__partial_list *list, size_t spa
 }
 
 /* Looking for gaps reads every partial span's states. So it is done only when the free slots have
- * grown by more than `keep` since the last time. */
-static bool trim_gaps(weft__thread *thread, size_t keep) {
+ * grown by more than *keep since the last time. The spans that it spares are taken off *keep. */
+static bool trim_gaps(weft__thread *thread, size_t *keep) {
     static size_t least_slack;
     size_t slack = weft__excess(weft__space_used(), weft__account.live);
     if (slack < least_slack) least_slack = slack;
-    if (slack - least_slack <= keep) return false;
+    if (slack - least_slack <= *keep) return false;
     for (unsigned type = 0; type < weft__type_count; type++)
         for (unsigned size_class = 0; size_class < WEFT__SIZE_CLASSES; size_class++)
             trim_list(thread, &weft__types[type]->partial[size_class],
-                      (size_t)weft__classes[size_class].span * WEFT__PAGE, &keep);
+                      (size_t)weft__classes[size_class].span * WEFT__PAGE, keep);
     least_slack = weft__excess(weft__space_used(), weft__account.live);
     return true;
 }
@@ -151,11 +153,13 @@ static bool choose_page_sizes(weft__thread *thread, void *table, size_t unit, si
 void weft__space_trim(size_t keep) {
     static bool any_small; /* some region has huge pages turned off */
     weft__thread *thread = weft__thread_self();
-    bool discarded = trim_gaps(thread, keep);
+    bool discarded = trim_gaps(thread, &keep);
     discarded |= trim_free_pages(thread, keep);
     if (!discarded && !any_small) return;
     any_small =
         choose_page_sizes(thread, weft__space.base, WEFT__GROUP_BYTES, WEFT__HUGE_OBJECTS_FROM);
-    any_small |=
-        choose_page_sizes(thread, weft__space.states, WEFT__GROUP_STATES, WEFT__HUGE_STATES_FROM);
+    for (int table = 0; table < WEFT__STATE_TABLES; table++)
+        any_small |=
+            choose_page_sizes(thread, weft__space.states[table],
+                              WEFT__GROUP * weft__states_per_page(table), WEFT__HUGE_STATES_FROM);
 }

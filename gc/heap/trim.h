@@ -2,6 +2,6 @@
 #pragma once
 #include <stddef.h>
 
-/* Returns free pages and the gaps between survivors, except for about `keep` bytes of each. No
+/* Returns free pages and the gaps between survivors, except for about `keep` bytes. No
  * collection and no other trim may run meanwhile. */
 void weft__space_trim(size_t keep);

@@ -62,7 +62,7 @@ void weft_gc_copy(void *destination, const void *source, size_t size) {
 }
 
 static bool is_old(const weft__page *page, size_t slot) {
-    const _Atomic uint8_t *state = (const _Atomic uint8_t *)&weft__page_states(page)[slot];
+    const _Atomic uint8_t *state = (const _Atomic uint8_t *)&page->states[slot];
     return weft__relaxed_load(state) == weft__space.mark;
 }
 

@@ -10,7 +10,7 @@ typedef uintptr_t __attribute__((may_alias)) weft__word;
 
 /* An entry of a mark stack: a range of words to scan. If WEFT__DESCRIBED is set in `end`, the words
  * belong to a described object: one whose layout or trace function says where the pointers are.
- * edges.h defines a third kind of entry. */
+ * drain.c defines a third kind of entry. */
 typedef struct weft__words {
     const weft__word *begin;
     uintptr_t end;
@@ -28,17 +28,21 @@ typedef struct weft__pairs {
 /* False when out of memory. */
 bool weft__pairs_add(weft__pairs *pairs, void *first, void *second);
 
-enum { WEFT__TRACER_STACK = 2048 };
+enum { WEFT__TRACER_STACK = 8192 };
 
 struct weft_gc_tracer {
     alignas(WEFT__CACHE_LINE) size_t count; /* of entries in `stack` */
     size_t marked_bytes, root_bytes;
+    size_t greyed;  /* objects, in this pass */
+    size_t reached; /* objects that weft__grey_spend has yet to count */
+    bool greys;     /* that function's last answer */
     size_t scanned; /* roughly, in words; decides when to recruit helpers */
     /* The observer, if any, is called for each object as it is marked. `from` is the word or object
      * that led to it. A tracer with an observer marks alone, and without the fast path. */
     void (*observe)(const void *object, const void *from);
     const void *source; /* the object whose trace function is running, or NULL */
     weft__words stack[WEFT__TRACER_STACK];
+    uint16_t cluster[WEFT__PAGE_SLOTS]; /* cluster.c: slots of one page that wait to be scanned */
 };
 
 /* The parameters of a collection's marking. Hot loops copy them into locals, because the compiler
@@ -141,15 +145,33 @@ static inline bool weft__slot_is_unmarked(const weft__marking *by, weft__slot sl
     return state == WEFT__SLOT_NEW ? !slot.page->unswept : by->full && state == by->unmarked_old;
 }
 
-/* The same for the object around a pointer, on any marker. False if there is no object. */
+/* The two states that it accepts, for loops that compare many. -1 matches no state. */
+static inline int weft__unmarked_old(const weft__marking *by) {
+    return by->full ? by->unmarked_old : -1;
+}
+static inline int weft__unmarked_young(const weft__page *page) {
+    return WEFT__SLOT_NEW | -page->unswept;
+}
+
+static inline bool weft__is_in_heap(const weft__marking *by, uintptr_t value) {
+    return value - (uintptr_t)by->space.base < by->space.extent * WEFT__PAGE;
+}
+
+/* weft__slot_is_unmarked for the object around a pointer, on any marker. False if there is no
+ * object. */
 bool weft__is_unmarked(const void *pointer);
+
+/* The test saves taking the record's cache line from other markers. */
+static inline void weft__page_set_mark(const weft__marking *by, weft__page *page) {
+    if (weft__unlikely(weft__relaxed_load(&page->mark) != by->space.mark))
+        weft__relaxed_store(&page->mark, by->space.mark);
+}
 
 /* Testing and setting a mark are not one atomic operation. Two markers may both mark an object,
  * which only repeats work. */
 static inline void weft__slot_set_mark(const weft__marking *by, weft__slot slot) {
     weft__relaxed_store((_Atomic uint8_t *)slot.state, by->space.mark);
-    if (weft__unlikely(weft__relaxed_load(&slot.page->mark) != by->space.mark))
-        weft__relaxed_store(&slot.page->mark, by->space.mark);
+    weft__page_set_mark(by, slot.page);
 }
 
 /* If `value` points into an unmarked object, marks the object and queues it for scanning. */

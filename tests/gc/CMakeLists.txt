@@ -1,4 +1,7 @@
 weft_test(allocation allocation.c)
+weft_test(gc_free_map free_map.c INTERNAL)
+weft_test(gc_marking marking.c)
+weft_test(gc_memory memory.c)
 weft_test(gc_policy policy.c)
 weft_test(finalizers finalizers.c)
 weft_test(finalizer_options finalizer_options.c)

@@ -1,0 +1,55 @@
+/* A pass over the pages pays only if each page has several grey objects. So a drain begins with an
+ * allowance in proportion to the number of pages, which a small heap or a heap in allocation order
+ * never uses up. A pass that leaves few grey objects, as along a list, multiplies the allowance, so
+ * the number of such passes is logarithmic. */
+#include "gc/mark/grey.h"
+#include "gc/heap/account.h"
+#include "gc/heap/free_map.h"
+
+enum { WORTHWHILE_PER_PAGE = 8, LEAST_ALLOWANCE = 1 << 15, GROWTH = 4 };
+
+weft__grey_state weft__grey;
+
+static alignas(WEFT__CACHE_LINE) _Atomic size_t next_group;
+static size_t groups; /* that this pass goes through */
+static size_t worthwhile, last_allowance;
+static bool is_full;
+
+void weft__grey_begin(bool full) {
+    size_t bytes = full ? weft__space_used() : weft__account.allocated;
+    is_full = full;
+    worthwhile = WORTHWHILE_PER_PAGE * (bytes / WEFT__PAGE) + weft__group_count();
+    weft__grey.allowance = (int64_t)(last_allowance = LEAST_ALLOWANCE + worthwhile);
+    next_group = groups = 0;
+}
+
+bool weft__grey_next_pass(size_t greyed) {
+    if (greyed == 0) return false;
+    if (greyed < worthwhile) last_allowance *= GROWTH;
+    weft__grey.allowance = greyed < worthwhile ? (int64_t)last_allowance : 0;
+    weft__grey.next_pass++;
+    next_group = 0;
+    groups = weft__group_count();
+    return true;
+}
+
+bool weft__grey_spend(size_t objects) {
+    return weft__relaxed_load(&weft__grey.allowance) <= 0 ||
+           atomic_fetch_sub(&weft__grey.allowance, (int64_t)objects) <= (int64_t)objects;
+}
+
+/* A page's number is never cleared, since that would race with other markers. Greying in this pass
+ * may already have raised it, and an old number that matches by chance only wastes a look. */
+weft__page *weft__grey_claim(uint64_t *pages) {
+    size_t group = next_group < groups ? next_group++ : groups;
+    if (group >= groups) return NULL;
+    weft__page *first = &weft__space.pages[group * WEFT__GROUP];
+    *pages = is_full ? weft__free_map_taken(group) : weft__space.groups[group].young;
+    for (uint64_t bits = *pages; bits; bits &= bits - 1) {
+        const weft__page *page = first + __builtin_ctzll(bits);
+        uint8_t passes_ago = weft__grey.next_pass - weft__relaxed_load(&page->grey_in);
+        if (passes_ago > 1 || !weft__page_has_objects(page) || !page->pointers)
+            *pages ^= bits & -bits;
+    }
+    return first;
+}
