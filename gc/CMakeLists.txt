@@ -6,4 +6,4 @@ target_sources(weft_objects PRIVATE
   weak/cleaner.c weak/coroutine.c weak/ephemeron.c weak/finalizer.c weak/finalizer_task.c
   weak/phases.c weak/weak.c
   debug/explain.c debug/verify.c
-  allocate.c cycle.c hooks.c init.c inspect.c jit.c object.c opaque.c policy.c trigger.c)
+  allocate.c cycle.c hooks.c idle.c init.c inspect.c jit.c object.c opaque.c policy.c trigger.c)

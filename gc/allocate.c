@@ -11,6 +11,7 @@
 #include "gc/heap/local.h"
 #include "gc/heap/page.h"
 #include "gc/heap/type.h"
+#include "gc/idle.h"
 #include "gc/policy.h"
 #include "gc/trigger.h"
 #include "gc/weak/finalizer_task.h"
@@ -35,12 +36,20 @@ static inline void *bump(void *heap, weft_gc_type type, unsigned size_class) {
     return object;
 }
 
+/* The new object is in the allocator's frames before it is in `wanted`, so those are not hidden. */
+static void allocate_large(request *wanted) {
+    weft_task *self = wanted->thread->task;
+    weft__entry_frame *entry = weft__frames_show(self);
+    wanted->object = weft__large_alloc(wanted->size, wanted->type);
+    weft__frames_hide_again(self, entry);
+}
+
 /* Serves a request without collecting. It may also run in a pause. */
 static void try_allocate(void *arg) {
     request *wanted = arg;
     /* A pinned array's pages must be its own, since the GPU may still use them after its death. */
     if (wanted->size > WEFT__LARGEST_SMALL || wanted->type == WEFT__PINNED_TYPE) {
-        wanted->object = weft__large_alloc(wanted->size, wanted->type);
+        allocate_large(wanted);
         return;
     }
     weft__thread *thread = wanted->thread;
@@ -54,8 +63,7 @@ static void try_allocate(void *arg) {
         weft__critical_end(thread);
     }
     /* Close to the limit, there may be room for the object but not for a span of its class. */
-    if (!wanted->object && weft__classes[size_class].span > 1)
-        wanted->object = weft__large_alloc(wanted->size, wanted->type);
+    if (!wanted->object && weft__classes[size_class].span > 1) allocate_large(wanted);
 }
 
 /* Starts the collector, checks the request, and enables the task's inline allocation. */
@@ -112,16 +120,20 @@ static void fail_at_limit(size_t size) {
     weft__policy_allocation_failed();
 }
 
-/* The task stays on its thread throughout, so wanted.thread remains valid. */
+/* The task stays on its thread throughout, so wanted.thread remains valid. Its frames are hidden,
+ * so at any safepoint the new object must be in wanted.object. */
 __attribute__((noinline)) static void *allocate_slowly(size_t size, weft_gc_type type) {
+    if (weft__may_hide_frames()) return weft__call_hidden_for_pointer(allocate_slowly, size, type);
     int error;
     weft_task *self = weft__enter(&error);
     if (!self) return NULL;
     request wanted = {self->thread, type, size};
+    weft__hidden_keep(self, &wanted.object, sizeof wanted.object);
     if (prepare(self, type, size) == 0) {
         weft__collect_if_due();
         try_allocate(&wanted);
         if (!wanted.object && weft__may_collect()) collect_for(self, &wanted);
+        weft__idle_note_use();
         if (!wanted.object) fail_at_limit(size);
     }
     weft__leave(self);
@@ -133,7 +145,9 @@ __attribute__((noinline)) static void *allocate_slowly(size_t size, weft_gc_type
 __attribute__((noinline)) static void *allocate_on_page(weft_gc_type type, size_t size,
                                                         weft_task *self) {
     void *heap = self->head.heap, *object = NULL;
-    if (heap && size <= WEFT__LARGEST_SMALL && type < WEFT_GC_MAX_TYPES) {
+    /* A stop is better answered in allocate_slowly, which hides its frames. */
+    if (heap && size <= WEFT__LARGEST_SMALL && type < WEFT_GC_MAX_TYPES &&
+        !weft__world_wants(self->thread)) {
         unsigned size_class = weft__size_class(size);
         weft__critical_begin(self->thread);
         object = weft__heap_reuse(heap, type, size_class);
@@ -177,8 +191,10 @@ void *weft_gc_alloc_aligned(weft_gc_type type, size_t size, size_t alignment) {
 void weft_gc_count_outside(ptrdiff_t bytes) {
     /* Sends the task's next allocation down the slow path, which collects. Otherwise the task could
      * first fill a whole page with small objects that each own much outside memory. */
-    weft__thread *thread = weft__policy_count_outside(bytes) ? weft__thread_self() : NULL;
+    if (!weft__policy_count_outside(bytes)) return;
+    weft__thread *thread = weft__thread_self();
     if (thread) thread->task->head.heap = NULL;
+    weft__idle_note_use();
 }
 
 /* A block from weft_malloc is preceded by its size, padded to keep malloc's alignment. */

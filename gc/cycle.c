@@ -34,7 +34,7 @@ static bool cards_are_missing; /* so the next collection must be full */
 typedef struct cycle {
     const weft__cycle_request *request;
     weft_gc_event event;
-    uint64_t since;       /* the first attempt to stop the world */
+    uint64_t since;       /* the latest attempt to stop the world */
     uint64_t phase_began; /* 0 unless a timeline trace is being recorded */
     bool stopped, ran;
 } cycle;
@@ -143,8 +143,10 @@ static void try_to_stop(void *arg) {
     weft__cycle_awaits_loader = 0;
     weft__weak_lock();
     weft__roots_lock();
-    if (!self->since) self->since = weft_now();
-    self->stopped = weft__world_pause(collect_stopped, self, self->since);
+    self->since = weft_now();
+    self->stopped = self->request->stop == WEFT__STOP_QUIETLY
+                        ? weft__world_pause_quietly(collect_stopped, self)
+                        : weft__world_pause(collect_stopped, self);
     self->event.pause_ns = weft_now() - self->since;
     weft__roots_unlock();
     weft__weak_unlock();
@@ -154,12 +156,13 @@ static void try_to_stop(void *arg) {
  * that cannot be interrupted may be waiting for that lock, and so never reach a safepoint. The lock
  * is therefore released between attempts to stop the world. */
 static void pause_and_collect(cycle *self) {
-    enum { BETWEEN_ATTEMPTS_NS = 1000000 };
+    weft__stop_kind stop = self->request->stop;
+    if (stop == WEFT__STOP_IF_ABLE && weft__hooks_expect_roots()) stop = WEFT__STOP_SURELY;
     for (;;) {
         weft__cycle_awaits_loader = weft_now();
         weft__modules_hold(try_to_stop, self);
-        if (self->stopped) break;
-        weft__futex_sleep(weft_now() + BETWEEN_ATTEMPTS_NS);
+        if (self->stopped || stop != WEFT__STOP_SURELY) break;
+        weft__world_await_overdue();
     }
 }
 
@@ -172,15 +175,19 @@ bool weft__cycle_run(const weft__cycle_request *request) {
     WEFT__DEFER_PTHREAD_CANCEL;
     weft__cycle_request actual = *request;
     actual.full |= cards_are_missing;
-    if (weft__gc_counts.live_bytes > HELPERS_ABOVE_LIVE || weft__space_used() > HELPERS_ABOVE_USED)
+    if (actual.stop != WEFT__STOP_QUIETLY && (weft__gc_counts.live_bytes > HELPERS_ABOVE_LIVE ||
+                                              weft__space_used() > HELPERS_ABOVE_USED))
         weft__scheduler_start_helpers();
-    cycle self = {&actual, {sizeof self.event, actual.full}};
+    cycle self = {
+        &actual,
+        {sizeof self.event, actual.full, .live_bytes = (size_t)weft__gc_counts.live_bytes}};
     weft__hooks_lock_and_call_before(&self.event);
     pause_and_collect(&self);
     if (weft__tracing() && self.ran) record_pause(&self);
     add_time(&weft__gc_counts.pause_ns, &weft__gc_counts.longest_pause_ns, self.event.pause_ns);
     add_time(&weft__gc_counts.stop_ns, &weft__gc_counts.longest_stop_ns, self.event.stop_ns);
     weft__hooks_call_after_and_unlock(&self.event);
+    if (!self.ran) return false;
     if (actual.full) weft__space_trim(weft__policy_free_to_keep());
     weft__weak_trim(actual.full);
     weft__log(WEFT__LOG_DEBUG,
@@ -190,7 +197,7 @@ bool weft__cycle_run(const weft__cycle_request *request) {
               self.event.live_bytes >> 10, weft__space_used() >> 10,
               (unsigned long long)self.event.pause_ns / 1000,
               (unsigned long long)self.event.stop_ns / 1000, (int)weft__gc_counts.markers);
-    return self.ran;
+    return true;
 }
 
 /* In a child process of fork(), another thread may have been between a store and its barrier. */

@@ -4,8 +4,16 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* What a collection does about a thread that does not stop. */
+typedef enum weft__stop_kind {
+    WEFT__STOP_SURELY,  /* waits for it, while the other threads run */
+    WEFT__STOP_IF_ABLE, /* gives up */
+    WEFT__STOP_QUIETLY, /* gives up at once, and interrupts no system call; see sched/pause.h */
+} weft__stop_kind;
+
 typedef struct weft__cycle_request {
     bool full;
+    weft__stop_kind stop;
     /* Optional callbacks, all called in the pause. */
     void (*on_roots)(const char *kind); /* as marking turns to each kind of root */
     void (*on_mark)(const void *object, const void *from); /* the tracer's observer */
@@ -14,7 +22,7 @@ typedef struct weft__cycle_request {
     void *arg;
 } weft__cycle_request;
 
-/* False if weft__cycle_disabled was positive by the time the world had stopped. */
+/* False if it gave up, or if weft__cycle_disabled was positive once the world had stopped. */
 bool weft__cycle_run(const weft__cycle_request *request);
 
 /* The number of weft_gc_disable calls that have not been undone. */

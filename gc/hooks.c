@@ -6,6 +6,7 @@
 #include "base/runtime/memory.h"
 #include "base/runtime/options.h"
 #include "base/runtime/subsystem.h"
+#include "sched/mutator.h"
 #include <weft/error.h>
 
 typedef struct record {
@@ -30,9 +31,25 @@ static void call_after(void *event) {
         if (hooks_of(link)->after) hooks_of(link)->after(event, hooks_of(link)->arg);
 }
 
+static void call_host(void (*fn)(void *event), const weft_gc_event *event) {
+    weft_task *self = weft__task_self();
+    weft__entry_frame *entry = weft__frames_show(self);
+    weft__call_no_throw(fn, (void *)event, "a collection's hook");
+    weft__frames_hide_again(self, entry);
+}
+
 void weft__hooks_lock_and_call_before(const weft_gc_event *event) {
     weft__lock_acquire(&lock);
-    weft__call_no_throw(call_before, (void *)event, "a collection's hook");
+    call_host(call_before, event);
+}
+
+bool weft__hooks_expect_roots(void) {
+    bool has_before = false, has_roots = false;
+    for (const weft__link *link = added.all.first; link; link = link->next) {
+        has_before |= hooks_of(link)->before != NULL;
+        has_roots |= hooks_of(link)->roots != NULL;
+    }
+    return has_before && has_roots;
 }
 
 void weft__hooks_trace_roots(weft_gc_tracer *tracer) {
@@ -41,7 +58,7 @@ void weft__hooks_trace_roots(weft_gc_tracer *tracer) {
 }
 
 void weft__hooks_call_after_and_unlock(const weft_gc_event *event) {
-    weft__call_no_throw(call_after, (void *)event, "a collection's hook");
+    call_host(call_after, event);
     weft__lock_release(&lock);
 }
 

@@ -7,6 +7,7 @@
 #include "gc/heap/account.h"
 #include "gc/heap/page.h"
 #include "gc/heap/type.h"
+#include "gc/idle.h"
 #include "gc/mark/mark.h"
 #include "gc/mark/roots.h"
 #include "gc/mark/table.h"
@@ -33,19 +34,19 @@ static int start(void) {
     return error ? error : weft__space_reserve(weft__account_start());
 }
 
+/* An idle collection may start finalizers, and a finalizer may start the idle thread. */
+static void drain(void) {
+    weft__idle_stop();
+    weft__finalizer_task_drain();
+    weft__idle_stop();
+}
+
 static int64_t count_heap(void) { return (int64_t)weft__space_resident(); }
 
-static weft__setting *const settings[] = {&weft__heap_limit,
-                                          &weft__heap_minimum,
-                                          &weft__heap_growth,
-                                          &weft__static_roots,
-                                          &weft__pointer_mask,
-                                          &weft__generations,
-                                          &weft__collect_every,
-                                          &weft__verify,
-                                          &weft__poison,
-                                          &weft__coroutine_stack_size,
-                                          NULL};
+static weft__setting *const settings[] = {
+    &weft__heap_limit,   &weft__heap_minimum, &weft__heap_growth,          &weft__static_roots,
+    &weft__pointer_mask, &weft__generations,  &weft__collect_every,        &weft__idle_delay,
+    &weft__verify,       &weft__poison,       &weft__coroutine_stack_size, NULL};
 static const weft__counter counters[] = {{"gc.collections", &weft__gc_counts.collections},
                                          {"gc.full_collections", &weft__gc_counts.full_collections},
                                          {"gc.live_bytes", &weft__gc_counts.live_bytes},
@@ -61,8 +62,7 @@ static const weft__counter counters[] = {{"gc.collections", &weft__gc_counts.col
                                          {"gc.stop_ns", &weft__gc_counts.stop_ns},
                                          {"gc.longest_stop_ns", &weft__gc_counts.longest_stop_ns},
                                          {0}};
-weft__subsystem weft__collector = {"collector",    settings,
-                                   counters,       .permanent = true,
-                                   .start = start, .drain = weft__finalizer_task_drain};
+weft__subsystem weft__collector = {"collector",       settings,       counters,
+                                   .permanent = true, .start = start, .drain = drain};
 
 WEFT__REGISTER static void register_subsystem(void) { weft__subsystem_register(&weft__collector); }

@@ -71,9 +71,7 @@ int weft_stop_world(void (*fn)(void *arg), void *arg) {
     error = self->head.critical
                 ? weft_fail(WEFT_EBUSY, "the world cannot be stopped inside the critical section")
                 : allow_refetch();
-    for (uint64_t since = weft_now();
-         !error && !weft__world_pause(apply, &(patch){fn, arg}, since);)
-        continue;
+    while (!error && !weft__world_pause(apply, &(patch){fn, arg})) weft__world_await_overdue();
     weft__leave(self);
     return error;
 }

@@ -1,9 +1,13 @@
-/* What starts a collection: allocation debt, a request from the host, or the "gc_every" setting.
- * There is no collector thread. The thread that takes the lock `collecting` runs the collection
- * itself, so one runs at a time. */
+/* What starts a collection: allocation debt, a request from the host or from the idle thread, or
+ * the "gc_every" setting. The thread that takes the lock `collecting` runs the collection itself,
+ * so one runs at a time.
+ *
+ * While some thread cannot be stopped, debt starts no collection, and the heap grows towards its
+ * limit. Only a caller that needs the collection waits for that thread. */
 #include "gc/trigger.h"
 #include "base/os/module.h"
 #include "base/runtime/lock.h"
+#include "gc/idle.h"
 #include "gc/policy.h"
 #include "gc/weak/finalizer_task.h"
 #include "sched/mutator.h"
@@ -34,14 +38,16 @@ static bool try_to_lock(uint64_t deadline) {
  * dl_iterate_phdr, and so hold the dynamic loader's lock, which the current collection is waiting
  * for. glibc does not say who holds that lock, but the lock is recursive. So a caller that can take
  * it three times, while the collection stays in the same wait, must be its owner. */
-__attribute__((noinline)) static bool lock_unless_inside_loader(void) {
+__attribute__((noinline)) static bool lock_unless_inside_loader(weft__stop_kind stop) {
     enum { BETWEEN_PROBES_NS = 100000000, PROBES = 3 };
     /* The value of weft__cycle_awaits_loader for the last wait that this thread was found to
      * cause. */
     static _Thread_local uint64_t caused_wait;
     if (caused_wait && caused_wait == weft__cycle_awaits_loader) return false;
+    if (stop == WEFT__STOP_SURELY) weft__world_await_overdue();
     uint64_t seen = 0;
     for (int probes = 0; !try_to_lock(weft_now() + BETWEEN_PROBES_NS);) {
+        if (stop != WEFT__STOP_SURELY && weft__world_is_delayed()) return false;
         if (weft__cycle_awaits_loader) weft__run_safe(take_and_release_loader_lock, NULL);
         uint64_t waiting = weft__cycle_awaits_loader;
         probes = waiting && waiting == seen ? probes + 1 : 1;
@@ -66,7 +72,7 @@ bool weft__may_collect(void) {
 }
 
 bool weft__collect(const weft__cycle_request *request) {
-    if (!weft__may_collect() || !lock_unless_inside_loader()) return false;
+    if (!weft__may_collect() || !lock_unless_inside_loader(request->stop)) return false;
     bool ran = weft__cycle_run(request);
     unlock_and_finalize();
     return ran;
@@ -77,7 +83,7 @@ void weft__collect_now(void) {
     /* The caller is running, so no pause is under way. A collection that is counted after this load
      * therefore began its pause after the call. */
     int64_t before = weft__gc_counts.full_collections;
-    if (!lock_unless_inside_loader()) return;
+    if (!lock_unless_inside_loader(WEFT__STOP_SURELY)) return;
     if (weft__gc_counts.full_collections == before)
         weft__cycle_run(&(weft__cycle_request){.full = true});
     unlock_and_finalize();
@@ -111,18 +117,21 @@ void weft__collect_if_due(void) {
     size_t debt = weft__policy_debt();
     if (weft__likely(!every && debt == 0) || weft__subsystem_start(&weft__collector) != 0) return;
     if (every) collect_if_forced(every);
-    if (debt == 0) return;
+    if (debt == 0 || weft__world_is_delayed()) return;
     defer_if_in_critical_section();
     if (!weft__may_collect()) return;
-    if (debt > 1 ? !lock_unless_inside_loader() : !try_to_lock(0)) return;
-    if (weft__policy_debt() > 0)
-        weft__cycle_run(&(weft__cycle_request){.full = weft__policy_wants_full()});
+    if (debt > 1 ? !lock_unless_inside_loader(WEFT__STOP_IF_ABLE) : !try_to_lock(0)) return;
+    if (weft__policy_debt() > 0 && !weft__world_is_delayed())
+        weft__cycle_run(&(weft__cycle_request){weft__policy_wants_full(), WEFT__STOP_IF_ABLE});
     unlock_and_finalize();
     weft__finalizer_task_keep_up(weft__thread_self()->task);
 }
 
-/* Out of line, so that its frame lies in the part of the stack that has just been wiped. */
-__attribute__((noinline)) static void collect_on_request(bool full) {
+static void collect_on_request(bool full) {
+    if (weft__may_hide_frames()) {
+        weft__call_hidden(collect_on_request, full);
+        return;
+    }
     int error;
     weft_task *self = weft__enter(&error);
     if (!self) return;
@@ -135,15 +144,8 @@ __attribute__((noinline)) static void collect_on_request(bool full) {
     weft__leave(self);
 }
 
-/* The host expects an object that it has just dropped to be freed, so stale pointers are first
- * wiped from the stack below the caller. */
-static void wipe_and_collect(bool full) {
-    weft__wipe_dead_frames();
-    collect_on_request(full);
-}
-
-void weft_gc_collect(void) { wipe_and_collect(true); }
-void weft_gc_collect_young(void) { wipe_and_collect(false); }
+void weft_gc_collect(void) { collect_on_request(true); }
+void weft_gc_collect_young(void) { collect_on_request(false); }
 
 static weft__scope_kind disabling = {"weft_gc_disable", weft_gc_enable};
 
@@ -163,6 +165,7 @@ int weft_gc_enable(void) {
     while (count > 0 && !atomic_compare_exchange_weak(&weft__cycle_disabled, &count, count - 1))
         continue;
     if (count == 0) return weft_fail(WEFT_EINVAL, "collection is not disabled");
+    if (count == 1) weft__idle_note_use();
     weft_task *self = weft__task_self();
     if (self) weft__scope_end(self, &disabling);
     return 0;
@@ -172,7 +175,13 @@ __attribute__((noinline)) void weft_gc_safepoint(void) {
     weft__thread *thread = weft__thread_self();
     if (!thread) return;
     __atomic_store_n(&thread->task->head.stop_put_off, false, __ATOMIC_RELAXED);
-    if (weft__world_wants(thread)) weft__safepoint(thread);
+    bool is_wanted = weft__world_wants(thread);
+    if (weft__likely(!is_wanted && !deferred)) return;
+    if (weft__may_hide_frames()) {
+        weft__call_hidden(weft_gc_safepoint);
+        return;
+    }
+    if (is_wanted) weft__safepoint(thread);
     if (!deferred) return;
     deferred = false;
     int error;

@@ -1,15 +1,20 @@
 /* sched/thread/world.[ch] and interrupt_linux.c, with the blocking region of sched/run/call.c. Each
  * thread is a Promela process. The stop signal's handler is another, which runs only while its
- * thread does not. A dump is a second sender of that signal.
+ * thread does not. A dump is a second sender of that signal. A quiet stop holds a sleeper as
+ * sleeper_linux.c does.
  *
  * broken: signal_ignores_critical       stopped_half_way
  * broken: signal_ignores_host_critical  stopped_half_way
- * broken: safe_threads_not_stopped      values_not_saved
+ * broken: safe_threads_not_stopped      runs_in_pause
  * broken: one_signal_only               stop_never_answered
  * broken: sender_unannounced            signal_in_blocking_call
  * broken: senders_not_counted           signal_in_blocking_call
  * broken: departure_unflushed           signal_to_departed_thread
  * broken: relaxed_dismissal             help_outside_pause
+ * broken: stop_while_overdue            others_stopped_in_vain
+ * broken: overdue_counted_late          miscounted
+ * broken: standing_by_unsaved           values_not_saved
+ * broken: sleeper_not_held              signal_in_blocking_call
  * broken: events_read_late              invalid end state
  */
 #define THREADS 3
@@ -20,25 +25,29 @@
 #include "memory.pml"
 
 #define SAFE 0
-#define RUNNING 1
-#define ASKED 2
-#define STOPPED_SAFE 3
-#define STOPPED 4
+#define STOPPED_SAFE 1
+#define STOPPED 2
+#define RUNNING 3
+#define ASKED 4
+#define OVERDUE 5
+#define INVITED 6
 
 #define SENT 1
 #define SENDER 2
 
 hidden byte runs_in_pause, stopped_half_way, values_not_saved, signal_in_blocking_call,
-    signal_to_departed_thread, help_outside_pause, stop_never_answered;
+    signal_to_departed_thread, help_outside_pause, stop_never_answered, others_stopped_in_vain,
+    miscounted;
 hidden byte each;
 
 byte state[THREADS], interrupts[THREADS], critical[THREADS], host_critical[THREADS];
 byte most_stops;
-bool stop_lock;
-byte events, helping;
+bool stop_lock, is_quiet;
+byte events, helping, overdue, invited;
 
 /* The kernel. */
 bool pending[THREADS], handling[THREADS], asleep[THREADS];
+bool in_futex[THREADS], is_held[THREADS];
 
 /* What the checks go by. */
 bool saved[THREADS]; /* `saved` describes the thread's values as they are now */
@@ -97,15 +106,17 @@ inline wait_for_restart(from) {
 #define save_end() atomic { critical_end_no_poll(); waits = false }
 
 #define world_wants() \
-    (state[self] == ASKED && (critical[self] == 0 || broken(signal_ignores_critical)) && \
+    (state[self] >= ASKED && (critical[self] == 0 || broken(signal_ignores_critical)) && \
      (host_critical[self] == 0 || broken(signal_ignores_host_critical)))
 
-inline safepoint() { save_begin(); wait_for_restart(ASKED); save_end() }
+inline uncount(count) { rmw(forbid(miscounted, count == 0); count--) }
 
 inline enter_safe() {
     if
     :: change_state(self, RUNNING, SAFE)
     :: change_state(self, ASKED, STOPPED_SAFE)
+    :: change_state(self, OVERDUE, SAFE); uncount(overdue)
+    :: change_state(self, INVITED, SAFE); uncount(invited)
     fi
 }
 
@@ -120,6 +131,27 @@ inline leave_safe() {
         fi
     od
 }
+
+/* Standing by is a timed wait in the SAFE state, which may end at any step. */
+inline answer() {
+    do
+    :: state[self] < ASKED -> break
+    :: state[self] == ASKED ->
+        wait_for_restart(ASKED);
+        if
+        :: waits -> waits = false; break
+        :: else
+        fi
+    :: change_state(self, OVERDUE, SAFE);
+        saved[self] = !broken(standing_by_unsaved);
+        uncount(overdue);
+        leave_safe();
+        break
+    :: change_state(self, INVITED, SAFE); uncount(invited); leave_safe(); break
+    od
+}
+
+inline safepoint() { save_begin(); answer(); save_end() }
 
 inline flush_interrupt() {
     do
@@ -141,7 +173,7 @@ end:
             :: else -> goto end
             fi
         };
-        wait_for_restart(ASKED);
+        answer();
         atomic { handling[self] = false; waits = false }
     od
 }
@@ -168,7 +200,7 @@ inline wake_one_stopped() {
 inline send_interrupt(even_unasked) {
     rmw(unless_broken(sender_unannounced, interrupts[other] = interrupts[other] + SENDER));
     if
-    :: (state[other] == ASKED || even_unasked && state[other] == RUNNING) &&
+    :: (state[other] == ASKED || state[other] == OVERDUE || even_unasked && state[other] >= RUNNING) &&
        !(interrupts[other] & SENT && broken(one_signal_only)) ->
         atomic {
             forbid(signal_to_departed_thread, departed[other]);
@@ -191,16 +223,24 @@ inline ask(thread) {
     if
     :: change_state(thread, SAFE, (broken(safe_threads_not_stopped) -> SAFE : STOPPED_SAFE))
     :: change_state(thread, RUNNING, ASKED)
+    :: change_state(thread, INVITED, ASKED); uncount(invited)
+    :: state[thread] == OVERDUE -> forbid(others_stopped_in_vain, true)
     fi
 }
 
 inline restart(thread) {
-    if
-    :: change_state(thread, STOPPED_SAFE, SAFE)
-    :: change_state(thread, STOPPED, RUNNING)
-    :: change_state(thread, ASKED, RUNNING)
-    :: broken(safe_threads_not_stopped) && state[thread] <= RUNNING
-    fi
+    do
+    :: change_state(thread, STOPPED_SAFE, SAFE); break
+    :: change_state(thread, STOPPED, RUNNING); break
+    :: rmw_when(is_quiet && state[thread] == ASKED, state[thread] = RUNNING); break
+    :: !is_quiet && state[thread] == ASKED ->
+        rmw(unless_broken(overdue_counted_late, overdue++));
+        if
+        :: change_state(thread, ASKED, OVERDUE); overdue = overdue + broken(overdue_counted_late); break
+        :: state[thread] != ASKED -> unless_broken(overdue_counted_late, uncount(overdue))
+        fi
+    :: broken(safe_threads_not_stopped) && (state[thread] == SAFE || state[thread] == RUNNING) -> break
+    od
 }
 
 /* Any of its times may run out at any step. If it waits instead until nothing else can move, one
@@ -210,8 +250,8 @@ inline await_answers() {
     :: late == threads -> break
     :: atomic { late < threads && state[late] != ASKED -> late++ }
     :: late < threads && state[late] == ASKED -> break
-    :: atomic { late < threads -> select(other : late .. threads - 1) }; send_interrupt(false)
-    :: late < threads ->
+    :: atomic { late < threads && !is_quiet -> select(other : late .. threads - 1) }; send_interrupt(false)
+    :: late < threads && !is_quiet ->
         if
         :: state[late] != ASKED
         :: timeout ->
@@ -252,12 +292,17 @@ inline collect() {
 
 #define for_each_other(step) \
     do \
-    :: atomic { other < threads -> if :: other != self -> step :: else fi; other++ } \
+    :: atomic { other < threads && other == self -> other++ } \
+    :: other < threads && other != self -> step; other++ \
     :: atomic { other == threads -> other = 0 }; break \
     od
 
 inline pause_others() {
     for_each_other(ask(other));
+    if
+    :: is_held[1] -> other = 1; send_interrupt(false); is_held[1] = false
+    :: else
+    fi;
     await_answers();
     if
     :: late == threads -> late = 0; collect()
@@ -267,10 +312,36 @@ inline pause_others() {
     wake_all_stopped()
 }
 
-/* With stop_lock held. */
+/* For a quiet stop, whose only other thread is thread 1. `waits` is false if the stop is refused. */
+inline hold_sleepers() {
+    atomic {
+        is_held[1] = is_quiet && state[1] >= RUNNING && in_futex[1];
+        waits = !is_quiet || state[1] < RUNNING || in_futex[1]
+    }
+}
+
+inline invite(thread) {
+    rmw(invited++);
+    if
+    :: change_state(thread, RUNNING, INVITED)
+    :: state[thread] != RUNNING -> uncount(invited)
+    fi
+}
+
+/* With stop_lock held. While a thread is overdue, all that happens is a reminder. */
 inline world_pause() {
     atomic { stops++; save_begin() };
-    pause_others();
+    if
+    :: overdue > 0 && !broken(stop_while_overdue) ->
+        other = (self + 1) % threads;
+        send_interrupt(false)
+    :: else ->
+        hold_sleepers();
+        if
+        :: waits -> waits = false; pause_others()
+        :: else -> invite(1)
+        fi
+    fi;
     atomic { save_end(); stop_lock = false }
 }
 
@@ -281,6 +352,7 @@ inline world_pause() {
 #define RUNNER 2
 #define BLOCKER 4
 #define IDLER 8
+#define SLEEPER 16
 
 #define plays(role) (roles & (role) && !has_lock)
 #define may_stop (plays(STOPPER) && stops < most_stops)
@@ -295,6 +367,15 @@ inline update_two_words(depth) {
 
 inline blocking_region() {
     flush_interrupt();
+    in_blocking_call[self] = true;
+    in_blocking_call[self] = false
+}
+
+/* The host's own waits, of which Weft knows nothing: one on a futex, and then one that a signal would
+ * interrupt. */
+inline sleep_and_poll() {
+    in_futex[self] = true;
+    atomic { (!is_held[self] || broken(sleeper_not_held)) && !pending[self] -> in_futex[self] = false };
     in_blocking_call[self] = true;
     in_blocking_call[self] = false
 }
@@ -317,6 +398,7 @@ proctype thread(byte self, roles, threads) provided (!handling[self]) {
     :: update_two_words(critical[self])
     :: update_two_words(host_critical[self])
     :: plays(RUNNER) && world_wants() -> safepoint()
+    :: plays(SLEEPER) -> sleep_and_poll()
     :: atomic { plays(BLOCKER | IDLER) -> save_begin() };
         enter_safe();
         if
@@ -349,6 +431,10 @@ init {
             run thread(0, STOPPER, 2);
             run thread(1, RUNNER | BLOCKER, 2);
             run dump(2, 1)
+        ::  most_stops = 2;
+            is_quiet = true;
+            run thread(0, STOPPER, 2);
+            run thread(1, RUNNER | IDLER | SLEEPER, 2)
         fi
     }
 }

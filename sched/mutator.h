@@ -6,8 +6,11 @@
  *   entering Weft    weft__enter, weft__leave, weft__leave_on_exit, weft__enter_pinned,
  *                    weft__leave_pinned, weft__pin, weft__unpin, weft__runtime_pins
  *   putting off a    weft__critical_begin, weft__critical_end, weft__critical_lock,
- *   stop             weft__critical_unlock
- *   answering one    weft__world_wants, weft__safepoint, weft__world_stopping
+ *   stop             weft__critical_unlock, weft__is_critical
+ *   hiding frames    weft__may_hide_frames, weft__call_hidden, weft__call_hidden_for_pointer,
+ *                    weft__hidden_keep, weft__entry_frame, weft__frames_show,
+ *                    weft__frames_hide_again
+ *   answering a stop weft__world_wants, weft__safepoint, weft__world_stopping
  *   foreign code     weft__run_safe, weft__blocking, weft__call_behind_barrier
  *   waiting          weft__suspend, weft__wake, weft__park, weft__shield_change
  *   tasks of Weft's  weft__spawn_internal, weft__task_retire, weft__task_hooks_begin,
@@ -25,6 +28,7 @@
 #include "sched/run/task_hooks.h"
 #include "sched/run/timeline.h"
 #include "sched/sync/park.h"
+#include "sched/thread/hidden.h"
 
 /* A small number that no other attached thread has. */
 static inline unsigned weft__thread_number(const weft__thread *thread) { return thread->number; }

@@ -2,9 +2,13 @@
  * listed here, and no others.
  *
  *   stopping      weft__world_pause, weft__world_last_to_stop, weft__wipe_dead_frames
+ *   late threads  weft__world_is_delayed, weft__world_await_overdue
+ *   quiet stops   weft__world_may_stop_quietly, weft__world_pause_quietly,
+ *                 weft__world_end_quiet_stop, weft__world_watch
  *   all threads   weft__threads, and each one's `next`
  *   getting help  weft__scheduler_start_helpers, weft__cores_for_help, weft__recruit_helpers,
- *                 weft__dismiss_helpers */
+ *                 weft__dismiss_helpers
+ *   afterwards    weft__scheduler_trim_stacks */
 #pragma once
 #include "sched/run/core.h"
 #include "sched/run/scheduler.h"

@@ -82,6 +82,7 @@ static int await_round(const weft_task *self, uint64_t deadline) {
 }
 
 int weft_gc_wait_finalizers(void) {
+    if (weft__may_hide_frames()) return weft__call_hidden(weft_gc_wait_finalizers);
     int error;
     weft_task *self = weft__enter(&error);
     if (!self) return error;

@@ -114,6 +114,8 @@ void libgc_settings_start(void) {
     libgc_check(weft_configure("stop_signal", "SIGPWR"), "starting");
     /* With no barrier, a young collection costs about as much as a full one. */
     libgc_check(weft_configure_default("gc_generations", "off"), "starting");
+    /* A program on libgc expects collections and their callbacks only inside its own calls. */
+    libgc_check(weft_configure("gc_idle_ms", "off"), "starting");
     size_t maximum = read_variable("GC_MAXIMUM_HEAP_SIZE");
     size_t initial = read_variable("GC_INITIAL_HEAP_SIZE");
     size_t chosen_divisor = read_variable("GC_FREE_SPACE_DIVISOR");

@@ -215,7 +215,7 @@ bool weft__snapshot_take(weft__walker *walker, const weft_task *task, weft__snap
                                  .is_thread = self.seen.kind == WEFT__TASK_THREAD,
                                  .is_pinned = self.seen.is_pinned,
                                  .is_stopped = state == WEFT__STOPPED,
-                                 .delays_stop = state == WEFT__ASKED,
+                                 .delays_stop = state == WEFT__ASKED || state == WEFT__OVERDUE,
                                  .thread = thread ? thread->os.id : 0,
                                  .waits_on = activity->waits_for ? self.seen.waits_on : NULL};
     for (int index = 0; index < WEFT__TASK_NAME - 1; index++)

@@ -2,7 +2,8 @@
  *
  * A task's roots are its argument or result, its task-locals, its current stack, and the stack of
  * each resumer if it is running coroutines. Registers are on a stack already: a switch or a
- * safepoint pushes them, and the stop signal leaves them in its signal frame. The other roots are
+ * safepoint pushes them, and the stop signal leaves them in its signal frame. Weft's own frames are
+ * left out where they have been hidden (thread/hidden.h). The other roots are
  * the root ranges and the host's registered stacks.
  *
  * Threads divide the scan among them. Each row of the task table is one batch, and so is each shard
@@ -13,6 +14,7 @@
 #include "sched/host/host_stack.h"
 #include "sched/host/resume_frame.h"
 #include "sched/run/task_state.h"
+#include "sched/thread/hidden.h"
 #include "sched/thread/root_range.h"
 #include "sched/thread/task_table.h"
 #include "sched/thread/thread.h"
@@ -59,10 +61,23 @@ WEFT__UNSANITIZED static void visit_followed(const weft_task *task, const char *
     if (high > pointer && !weft__stack_contains(task->stack, high - 1)) visit(pointer, high, arg);
 }
 
+/* Visits the frames of the stack that the task is on, except those that it has hidden. An entry
+ * below the stack pointer was left by a longjmp out of a fault handler. */
+WEFT__UNSANITIZED static void visit_current(const weft_task *task, const char *pointer,
+                                            void *fake_stack, bool is_interrupted,
+                                            weft__visitor *visit, void *arg) {
+    const weft__entry_frame *entry = is_interrupted ? NULL : task->hidden.entry;
+    if ((uintptr_t)entry >= (uintptr_t)pointer && entry) {
+        pointer = (const char *)entry;
+        if (entry->kept) visit(entry->kept, entry->kept_end, arg);
+    }
+    visit_stack(task->stack, pointer, fake_stack, visit, arg);
+    visit_followed(task, pointer, visit, arg);
+}
+
 static void visit_running(const weft_task *task, weft__visitor *visit, void *arg) {
     const weft__saved *saved = &task->thread->world.saved;
-    visit_stack(task->stack, saved->stack_pointer, saved->fake_stack, visit, arg);
-    visit_followed(task, saved->stack_pointer, visit, arg);
+    visit_current(task, saved->stack_pointer, saved->fake_stack, saved->interrupted, visit, arg);
     visit_frames(saved->signal_frame, saved->signal_frame_end, saved->fake_stack, visit, arg);
 }
 
@@ -79,8 +94,7 @@ static void visit_task(const weft_task *task, weft__visitor *visit, void *arg) {
     if (task->thread) {
         visit_running(task, visit, arg);
     } else if (task->stack && !task->life.fn) {
-        weft__scan_suspended(task->stack, visit, arg);
-        visit_followed(task, task->stack->pointer, visit, arg);
+        visit_current(task, task->stack->pointer, task->stack->fiber, false, visit, arg);
     }
     for (const weft__resume_frame *frame = task->host.resume; frame; frame = frame->outer)
         weft__scan_suspended(frame->resumer, visit, arg);

@@ -19,6 +19,7 @@
 #include "sched/io/child.h"
 #include "sched/io/file.h"
 #include "sched/io/poller.h"
+#include "sched/thread/hidden.h"
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
@@ -168,6 +169,8 @@ static int process_fail(int error, const char *verb, const weft_process *process
 }
 
 int weft_process_wait_until(weft_process *process, weft_process_status *status, uint64_t deadline) {
+    if (weft__may_hide_frames())
+        return weft__call_hidden(weft_process_wait_until, process, status, deadline);
     if (!process) return weft_fail(WEFT_EINVAL, "there is no process to wait for");
     int error = await_end(process, deadline);
     weft__check(error || process->result != -EAGAIN);

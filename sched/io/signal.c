@@ -19,6 +19,7 @@
 #include "sched/io/disposition.h"
 #include "sched/run/suspend.h"
 #include "sched/sync/park.h"
+#include "sched/thread/hidden.h"
 #include "sched/thread/topology.h"
 #include <string.h>
 #include <weft/cancel.h>
@@ -234,7 +235,8 @@ static int take_arrival(weft_signals *watch) {
     return found;
 }
 
-int weft_signals_wait_until(weft_signals *signals, int *number, uint64_t deadline) {
+__attribute__((noinline)) static int signals_wait(weft_signals *signals, int *number,
+                                                  uint64_t deadline) {
     static const char WHAT[] = "signal";
     if (number) *number = 0;
     if (!signals) return weft_fail(WEFT_EINVAL, "there is no watch to wait on");
@@ -251,6 +253,11 @@ int weft_signals_wait_until(weft_signals *signals, int *number, uint64_t deadlin
     waiting--;
     if (number) *number = found;
     return error;
+}
+
+int weft_signals_wait_until(weft_signals *signals, int *number, uint64_t deadline) {
+    if (weft__may_hide_frames()) return weft__call_hidden(signals_wait, signals, number, deadline);
+    return signals_wait(signals, number, deadline);
 }
 
 int weft_signals_wait(weft_signals *signals, int *number) {

@@ -20,6 +20,7 @@
 #include "sched/io/file.h"
 #include "sched/io/poller.h"
 #include "sched/sync/lock.h"
+#include "sched/thread/hidden.h"
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -105,6 +106,8 @@ static int await_ready(int descriptor, unsigned events, int *ready, uint64_t dea
 }
 
 int weft_poll_until(int descriptor, unsigned events, unsigned *ready, uint64_t deadline) {
+    if (weft__may_hide_frames())
+        return weft__call_hidden(weft_poll_until, descriptor, events, ready, deadline);
     if (!events || events & ~(unsigned)(WEFT_READABLE | WEFT_WRITABLE))
         return weft_fail(WEFT_EINVAL, "the events must be WEFT_READABLE, WEFT_WRITABLE or both");
     int found = 0, error = await_ready(descriptor, events, &found, deadline);
@@ -177,6 +180,8 @@ int weft__keep_trying(weft__attempt *attempt, weft__transfer *transfer, ptrdiff_
 }
 
 int weft_read_until(int descriptor, void *data, size_t size, size_t *count, uint64_t deadline) {
+    if (weft__may_hide_frames())
+        return weft__call_hidden(weft_read_until, descriptor, data, size, count, deadline);
     weft__transfer transfer = {descriptor, WEFT_READABLE, data, size, -1};
     ptrdiff_t transferred = 0;
     int error = weft__transfer_check(&transfer, count);
@@ -193,6 +198,8 @@ int weft_read(int descriptor, void *data, size_t size, size_t *count) {
 /* A size of 0 is still written once, since on a datagram socket it sends a datagram. */
 int weft_write_until(int descriptor, const void *data, size_t size, size_t *count,
                      uint64_t deadline) {
+    if (weft__may_hide_frames())
+        return weft__call_hidden(weft_write_until, descriptor, data, size, count, deadline);
     weft__transfer rest = {descriptor, WEFT_WRITABLE, (char *)data, size, -1};
     int error = weft__transfer_check(&rest, count);
     while (!error) {
@@ -235,6 +242,9 @@ static size_t drop_pieces(weft__transfer *rest, size_t size) {
  * of that piece is written alone. */
 int weft_writev_until(int descriptor, const weft_piece *pieces, size_t piece_count, size_t *count,
                       uint64_t deadline) {
+    if (weft__may_hide_frames())
+        return weft__call_hidden(weft_writev_until, descriptor, pieces, piece_count, count,
+                                 deadline);
     weft__transfer rest = {descriptor, WEFT_WRITABLE, NULL, 0, -1, pieces, piece_count};
     size_t total = 0, begun = 0; /* bytes written: in all, and of the first piece of `rest` */
     int error = check_pieces(pieces, piece_count);
@@ -259,6 +269,8 @@ int weft_writev(int descriptor, const weft_piece *pieces, size_t piece_count, si
 }
 
 int weft_accept_until(int *connection, int listener, uint64_t deadline) {
+    if (weft__may_hide_frames())
+        return weft__call_hidden(weft_accept_until, connection, listener, deadline);
     if (!connection) return weft_fail(WEFT_EINVAL, "there is no place for the connection");
     ptrdiff_t result = -1;
     int error = weft__keep_trying(try_accept, &(weft__transfer){listener, WEFT_READABLE}, &result,

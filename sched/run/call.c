@@ -9,6 +9,7 @@
 #include "sched/run/monitor.h"
 #include "sched/run/queue.h"
 #include "sched/run/worker.h"
+#include "sched/thread/hidden.h"
 #include "sched/thread/world.h"
 #include <errno.h>
 #include <weft/error.h>
@@ -103,6 +104,7 @@ void weft__leave_pinned_slowly(weft_task *self, bool attached_here) {
 unsigned weft__region_calls(const weft_task *self) { return self->calls.region->calls; }
 
 void weft__calls_unwind(weft_task *self, int pins, int host_pins, int calls) {
+    weft__frames_show(self);
     while ((int)self->calls.host_pins > host_pins && self->calls.host_pins > 0) weft_unpin();
     while ((int)self->calls.pins > pins) drop_pin(self);
     while (self->calls.region && (int)self->calls.region->calls > calls + 1) weft__leave(self);
@@ -147,6 +149,9 @@ static void run_region(weft__thread *thread, void *arg) {
     __attribute__((cleanup(close_region))) weft__region *region = arg;
     region->outer = self->calls.region;
     region->saved = thread->world.saved;
+    /* Hidden frames stay so while the region is active, but not in its callbacks. */
+    weft__entry_frame *entry = weft__frames_show(self);
+    if (entry && !entry->kept) region->saved.stack_pointer = (char *)entry;
     weft__relaxed_store_plain(&self->calls.region, region);
     int saved_errno = errno;
     region_resume(self);
@@ -179,6 +184,7 @@ void weft__region_abandon(weft_task *self) {
 }
 
 int weft_blocking(void (*fn)(void *arg), void *arg) {
+    if (weft__may_hide_frames()) return weft__call_hidden(weft_blocking, fn, arg);
     if (!fn) return weft_fail(WEFT_EINVAL, "weft_blocking needs a function");
     int error = weft_thread_attach();
     if (!error) error = lock_to_thread(weft__thread_self(), false);

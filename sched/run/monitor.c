@@ -134,7 +134,9 @@ static void tick_now(void) { weft__alarm_advance(&tick_alarm, weft_now()); }
 static bool is_blocked(weft__thread *thread, uint64_t stalled_for, bool has_run) {
     if (!weft__detect_blocking.value)
         return stalled_for >= DEADLOCKED_AFTER && weft__cores_awaited();
-    if (thread->world.state != WEFT__RUNNING) return stalled_for >= DEADLOCKED_AFTER;
+    uint32_t world_state = thread->world.state;
+    if (!weft__world_is_running(world_state) || world_state == WEFT__ASKED)
+        return stalled_for >= DEADLOCKED_AFTER;
     bool was_blocked = thread->core.loan == WEFT__LOAN_ANY;
     if ((was_blocked && !has_run) || stalled_for < BLOCKED_AFTER) return was_blocked;
     weft__os_thread_state state;

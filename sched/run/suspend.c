@@ -25,6 +25,7 @@
 #include "sched/run/timer.h"
 #include "sched/run/trim.h"
 #include "sched/thread/exception.h"
+#include "sched/thread/hidden.h"
 #include "sched/thread/world.h"
 #include <weft/error.h>
 #include <weft/runtime.h>
@@ -221,6 +222,7 @@ void weft_yield(void) {
 }
 
 int weft_sleep_until(uint64_t deadline) {
+    if (weft__may_hide_frames()) return weft__call_hidden(weft_sleep_until, deadline);
     int error;
     weft_task *self = weft__enter(&error);
     if (!self) return error;

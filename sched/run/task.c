@@ -12,6 +12,7 @@
 #include "sched/run/task_hooks.h"
 #include "sched/run/task_state.h"
 #include "sched/thread/exception.h"
+#include "sched/thread/hidden.h"
 #include "sched/thread/task_table.h"
 #include "sched/thread/unwind_barrier.h"
 #include "sched/thread/world.h"
@@ -37,6 +38,7 @@ weft_task *weft__task_new_record(weft__thread *thread, weft__task_kind kind) {
     task->head.heap = NULL;
     task->work.is_interactive = task->work.is_internal = false;
     task->work.busy_until = 0;
+    weft__frames_show(task);
     task->host.followed = NULL;
     task->host.uses_own_stacks = false;
     weft__calls_reset(task);
@@ -240,6 +242,8 @@ static int await(weft_task *self, weft_task *task, uint64_t deadline) {
 }
 
 int weft_wait_until(weft_task *task, void **result, uint64_t deadline) {
+    if (task && task->life.waiter != FINISHED && weft__may_hide_frames())
+        return weft__call_hidden(weft_wait_until, task, result, deadline);
     if (!task) return weft_fail(WEFT_EINVAL, "there is no task to wait for");
     int error;
     weft_task *self = weft__enter(&error);

@@ -4,6 +4,7 @@
 #include "base/runtime/lock.h"
 #include "base/runtime/options.h"
 #include "sched/run/worker.h"
+#include "sched/thread/hidden.h"
 #include <weft/error.h>
 #include <weft/host.h>
 
@@ -51,14 +52,18 @@ void weft__worker_hooks_end(weft__thread *worker) {
 }
 
 void weft__task_hooks_in(weft_task *self) {
+    weft__entry_frame *entry = weft__frames_show(self);
     weft__worker_hooks_start(self->thread);
     for (const weft_task_hooks *each = added; each < added + self->hook_sets; each++)
         if (each->switch_in) each->switch_in(self, each->arg);
+    weft__frames_hide_again(self, entry);
 }
 
 void weft__task_hooks_out(weft_task *self) {
+    weft__entry_frame *entry = weft__frames_show(self);
     for (int index = self->hook_sets; index-- > 0;)
         if (added[index].switch_out) added[index].switch_out(self, added[index].arg);
+    weft__frames_hide_again(self, entry);
 }
 
 WEFT__ATFORK(.lock = &lock)

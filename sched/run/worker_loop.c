@@ -20,7 +20,7 @@ enum { PAUSES_PER_PASS = 16, PASSES_PER_YIELD = 8 };
 static weft__runnable message_marker; /* stands for the message in the mailbox */
 
 static void poll_for_stop(weft__thread *worker) {
-    if (weft__unlikely(weft__relaxed_load(&worker->world.state) == WEFT__ASKED))
+    if (weft__unlikely(weft__world_is_wanted(weft__relaxed_load(&worker->world.state))))
         weft__safepoint(worker);
 }
 

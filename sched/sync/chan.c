@@ -16,8 +16,10 @@
 #include "base/util/hash.h"
 #include "sched/run/call.h"
 #include "sched/run/suspend.h"
+#include "sched/thread/hidden.h"
 #include "sched/thread/root_range.h"
 #include "sched/thread/world.h"
+#include <string.h>
 #include <weft/chan.h>
 #include <weft/error.h>
 #include <weft/runtime.h>
@@ -230,13 +232,13 @@ int weft_chan_new(weft_chan **chan, size_t capacity) {
     return 0;
 }
 
-static inline int send_or_receive(weft_chan *chan, bool sends, void **value, uint64_t deadline) {
-    if (!chan) return weft_fail(WEFT_EINVAL, "there is no channel");
+__attribute__((always_inline)) static inline int exchange_value(weft_task *self, weft_chan *chan,
+                                                                bool sends, void **value,
+                                                                uint64_t deadline, bool is_hidden) {
     int error = 0;
-    weft_task *self = weft__enter(&error);
-    if (!self) return error;
     chan_exchange own = {{.task = self}, chan, sends ? *value : NULL, sends};
     weft__list claimed = {0};
+    if (is_hidden && !sends) weft__hidden_keep(self, &own.value, sizeof own.value);
 
     weft__critical_begin(self->thread);
     lock_chan(chan);
@@ -249,17 +251,55 @@ static inline int send_or_receive(weft_chan *chan, bool sends, void **value, uin
     const char *what = sends ? "a receiver on channel" : "a sender on channel";
     if (waits) error = weft__waiter_wait(&own.waiter, what, chan, withdraw, deadline);
     if (!error) error = result_of(&own);
-    if (!error && value) *value = own.value;
+    if (!error && !sends && value) *value = own.value;
+    return error;
+}
+
+__attribute__((always_inline)) static inline int
+enter_and_exchange(weft_chan *chan, bool sends, void **value, uint64_t deadline) {
+    if (!chan) return weft_fail(WEFT_EINVAL, "there is no channel");
+    int error = 0;
+    weft_task *self = weft__enter(&error);
+    if (!self) return error;
+    error = exchange_value(self, chan, sends, value, deadline, false);
     weft__leave(self);
     return error;
 }
 
+/* Each call has two forms, so that only one that is likely to wait pays for hiding its frames. The
+ * hidden ones need no weft__enter, since the thread is attached and in no blocking region. */
+__attribute__((noinline)) static int chan_send(weft_chan *chan, void *value, uint64_t deadline) {
+    return enter_and_exchange(chan, true, &value, deadline);
+}
+
+__attribute__((noinline)) static int chan_recv(weft_chan *chan, void **value, uint64_t deadline) {
+    return enter_and_exchange(chan, false, value, deadline);
+}
+
+static int chan_send_hidden(weft_chan *chan, void *value, uint64_t deadline) {
+    return exchange_value(weft__thread_self()->task, chan, true, &value, deadline, true);
+}
+
+static int chan_recv_hidden(weft_chan *chan, void **value, uint64_t deadline) {
+    return exchange_value(weft__thread_self()->task, chan, false, value, deadline, true);
+}
+
+/* A guess, made without the lock. */
+WEFT__UNSANITIZED static inline bool seems_to_wait(const volatile weft_chan *chan, bool sends) {
+    return sends ? chan->count == chan->capacity && !chan->receivers.first
+                 : chan->count == 0 && !chan->senders.first;
+}
+
 int weft_chan_send_until(weft_chan *chan, void *value, uint64_t deadline) {
-    return send_or_receive(chan, true, &value, deadline);
+    if (chan && seems_to_wait(chan, true) && weft__may_hide_frames())
+        return weft__call_hidden(chan_send_hidden, chan, value, deadline);
+    return chan_send(chan, value, deadline);
 }
 
 int weft_chan_recv_until(weft_chan *chan, void **value, uint64_t deadline) {
-    return send_or_receive(chan, false, value, deadline);
+    if (chan && seems_to_wait(chan, false) && weft__may_hide_frames())
+        return weft__call_hidden(chan_recv_hidden, chan, value, deadline);
+    return chan_recv(chan, value, deadline);
 }
 
 int weft_chan_send(weft_chan *chan, void *value) {
@@ -373,6 +413,7 @@ static int run_select(weft_task *self, weft_select_case *cases, size_t count, si
                       uint64_t deadline) {
     selection state = {__builtin_alloca((count + 1) * sizeof *state.exchanges), count,
                        __builtin_alloca((count + 1) * sizeof *state.chans)};
+    memset(state.exchanges, 0, count * sizeof *state.exchanges); /* their padding is scanned too */
     for (size_t index = 0; index < count; index++) {
         const weft_select_case *select_case = &cases[index];
         state.exchanges[index] = (chan_exchange){{.task = self},
@@ -382,6 +423,7 @@ static int run_select(weft_task *self, weft_select_case *cases, size_t count, si
                                                  .winner = &state.winner};
         if (select_case->chan) add_chan(&state, select_case->chan);
     }
+    weft__hidden_keep(self, state.exchanges, count * sizeof *state.exchanges);
     const chan_exchange *ready = try_or_queue(self->thread, &state);
     if (!ready) {
         int error = await_winner(self, &state, deadline);
@@ -395,6 +437,8 @@ static int run_select(weft_task *self, weft_select_case *cases, size_t count, si
 }
 
 int weft_select_until(weft_select_case *cases, size_t count, size_t *chosen, uint64_t deadline) {
+    if (weft__may_hide_frames())
+        return weft__call_hidden(weft_select_until, cases, count, chosen, deadline);
     if (!chosen || (!cases && count > 0))
         return weft_fail(WEFT_EINVAL, "select needs cases, and a place for the chosen one");
     if (count > WEFT_SELECT_MAX)

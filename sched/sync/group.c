@@ -10,6 +10,7 @@
 #include "sched/run/cancel.h"
 #include "sched/run/task.h"
 #include "sched/sync/park.h"
+#include "sched/thread/hidden.h"
 #include "sched/thread/task_table.h"
 #include "sched/thread/world.h"
 #include <weft/cancel.h>
@@ -144,6 +145,7 @@ static int take_result(weft_task *self, weft_group *group) {
 }
 
 int weft_group_wait_until(weft_group *group, uint64_t deadline) {
+    if (weft__may_hide_frames()) return weft__call_hidden(weft_group_wait_until, group, deadline);
     if (!group) return weft_fail(WEFT_EINVAL, "there is no group to wait for");
     int error;
     weft_task *self = weft__enter(&error);

@@ -9,6 +9,7 @@
 #include "base/runtime/check.h"
 #include "sched/run/core.h"
 #include "sched/sync/park.h"
+#include "sched/thread/hidden.h"
 #include <stdatomic.h>
 #include <weft/error.h>
 #include <weft/runtime.h>
@@ -70,6 +71,8 @@ static bool try_lock(weft_mutex *mutex) {
 }
 
 int weft__mutex_lock(weft_mutex *mutex, const char *what, const uint64_t *deadline) {
+    if (*state_of(mutex) != 0 && weft__may_hide_frames())
+        return weft__call_hidden(weft__mutex_lock, mutex, what, deadline);
     _Atomic uint32_t *state = state_of(mutex);
     for (int spin = weft__cores() == 1 ? 1 : SPINS; spin > 0; spin--) {
         if (*state == 0 && try_lock(mutex)) return 0;
@@ -140,6 +143,8 @@ static void unlock_mutex(void *arg) {
 /* The waiter is queued before the mutex is unlocked, so a signal from the mutex's next holder
  * cannot be missed. */
 int weft_cond_wait_until(weft_cond *cond, weft_mutex *mutex, uint64_t deadline) {
+    if (weft__may_hide_frames())
+        return weft__call_hidden(weft_cond_wait_until, cond, mutex, deadline);
     if (!cond) return weft_fail(WEFT_EINVAL, "there is no condition to wait for");
     if (!mutex || !(*state_of(mutex) & LOCKED)) return refuse_unlock(mutex);
     cond_wait wait = {mutex};
@@ -251,7 +256,8 @@ static _Atomic uint32_t *permits_of(weft_semaphore *semaphore) {
     return (_Atomic uint32_t *)semaphore;
 }
 
-int weft_semaphore_acquire_until(weft_semaphore *semaphore, uint64_t deadline) {
+__attribute__((noinline)) static int semaphore_acquire(weft_semaphore *semaphore,
+                                                       uint64_t deadline) {
     if (!semaphore) return weft_fail(WEFT_EINVAL, "there is no semaphore to acquire");
     _Atomic uint32_t *permits = permits_of(semaphore);
     contender self = {0};
@@ -274,6 +280,12 @@ int weft_semaphore_acquire_until(weft_semaphore *semaphore, uint64_t deadline) {
         weft_unpark(waiters_key(permits, false), *permits & ~RESERVED);
     }
     return error;
+}
+
+int weft_semaphore_acquire_until(weft_semaphore *semaphore, uint64_t deadline) {
+    if (semaphore && *permits_of(semaphore) == 0 && weft__may_hide_frames())
+        return weft__call_hidden(semaphore_acquire, semaphore, deadline);
+    return semaphore_acquire(semaphore, deadline);
 }
 
 int weft_semaphore_acquire(weft_semaphore *semaphore) {

@@ -16,6 +16,7 @@
 #include "sched/run/call.h"
 #include "sched/run/cancel.h"
 #include "sched/run/suspend.h"
+#include "sched/thread/hidden.h"
 #include "sched/thread/world.h"
 #include <weft/error.h>
 #include <weft/runtime.h>
@@ -150,9 +151,16 @@ int weft__park_at(const uint32_t *key, const _Atomic uint32_t *address, uint32_t
     return error;
 }
 
-int weft_park_until(const uint32_t *address, uint32_t expected, uint64_t deadline) {
+__attribute__((noinline)) static int park_on_address(const uint32_t *address, uint32_t expected,
+                                                     uint64_t deadline) {
     if (!address) return weft_fail(WEFT_EINVAL, "there is no address to park on");
     return weft__park((const _Atomic uint32_t *)address, expected, "address", &deadline);
+}
+
+int weft_park_until(const uint32_t *address, uint32_t expected, uint64_t deadline) {
+    if (weft__may_hide_frames())
+        return weft__call_hidden(park_on_address, address, expected, deadline);
+    return park_on_address(address, expected, deadline);
 }
 
 int weft_park(const uint32_t *address, uint32_t expected) {

@@ -25,5 +25,9 @@ void weft__interrupt_unblock(void);
  * stop and is in no critical section, it stops by weft__world_answer. */
 void weft__interrupt_send(weft__thread *thread);
 
+/* Whether the handler is installed as Weft left it, so that calls which can restart after an
+ * interrupt do so. */
+bool weft__interrupt_restarts_calls(void);
+
 /* Before main: sets the one observer. `context` is as in base/os/registers.h. */
 void weft__interrupt_observe(void (*fn)(weft__thread *thread, const void *context));

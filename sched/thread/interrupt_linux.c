@@ -34,9 +34,16 @@ static struct displaced {
 } displaced[MOST_DISPLACED];
 static _Atomic int displaced_count;
 
-static void answer_in_place(weft__thread *thread, void *unused) {
-    (void)unused;
+/* The lowest address of the kernel's signal frame, above the handler's own frames, which may show
+ * stale pointers. A handler that chains to Weft's, as ThreadSanitizer's does, may pass a copy of
+ * the context that lies elsewhere. */
+static char *signal_frame(const ucontext_t *context, char *here) {
+    return (uintptr_t)context - (uintptr_t)here < WEFT__SIGNAL_STACK ? (char *)context : here;
+}
+
+static void answer_in_place(weft__thread *thread, void *context) {
     weft__saved saved = thread->world.saved;
+    saved.stack_pointer = signal_frame(context, saved.stack_pointer);
     saved.interrupted = true;
     weft__world_answer(thread, &saved, true);
 }
@@ -48,9 +55,9 @@ static void answer(weft__thread *thread, const ucontext_t *context) {
     char *low = context->uc_stack.ss_sp, *high = low + context->uc_stack.ss_size;
     char *here = weft__cpu_stack_pointer(), *interrupted = weft__interrupted_stack(context);
     if (here < low || here >= high) {
-        weft__world_save(thread, answer_in_place, NULL);
+        weft__world_save(thread, answer_in_place, (void *)context);
     } else if (interrupted < low || interrupted >= high) {
-        weft__saved saved = {interrupted, here, high, true};
+        weft__saved saved = {interrupted, signal_frame(context, here), high, true};
         weft__world_answer(thread, &saved, here - low >= ENOUGH_TO_HELP);
     } else if (!thread->task->host.followed) {
         /* The signal has interrupted a handler of the host's. The thread must stop even so, because
@@ -58,7 +65,8 @@ static void answer(weft__thread *thread, const ucontext_t *context) {
          * unknown, so its whole stack is scanned, which is impossible after weft_stack_follow. The
          * thread does not help to mark, because the host's handler may have blocked a fault signal
          * that marking needs. */
-        weft__world_answer(thread, &(weft__saved){NULL, here, high, true}, false);
+        weft__world_answer(thread, &(weft__saved){NULL, signal_frame(context, here), high, true},
+                           false);
     }
 }
 
@@ -141,6 +149,13 @@ void weft__interrupt_install(void) {
     block_pthread_cancel(&action.sa_mask);
     weft__signals_allow_faults(&action.sa_mask);
     sigaction(number, &action, NULL);
+}
+
+bool weft__interrupt_restarts_calls(void) {
+    int number = (int)weft__stop_signal.value;
+    struct sigaction present;
+    return number && sigaction(number, NULL, &present) == 0 && present.sa_sigaction == on_signal &&
+           (present.sa_flags & SA_RESTART);
 }
 
 void weft__interrupt_unblock(void) {

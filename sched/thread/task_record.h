@@ -88,6 +88,12 @@ typedef struct weft__task_calls {
     struct weft__region *region; /* the innermost blocking region */
 } weft__task_calls;
 
+/* hidden.h, whose assembly files know this layout. */
+typedef struct weft__task_hidden {
+    struct weft__entry_frame *entry; /* if not NULL, the frames below it are not scanned */
+    void (*fn)(void);
+} weft__task_hidden;
+
 /* host/: the control flow of a language. */
 typedef struct weft__task_host {
     struct weft__resume_frame *resume; /* of the innermost coroutine that it is running */
@@ -165,7 +171,8 @@ typedef struct weft__task_trace {
     const char *_Atomic polls_for;
 } weft__task_trace;
 
-/* The fields that a stack scan reads (host/scan.c) change only in critical sections. A dump
+/* The fields that a stack scan reads (host/scan.c) change only in critical sections, except
+ * `hidden`, which the scan of an interrupted task ignores. A dump
  * (debug/snapshot.c) reads fields at any time, so those are written with relaxed stores. The parts
  * that most tasks never touch come last, so that their cache lines stay cold. */
 struct weft_task {
@@ -176,6 +183,7 @@ struct weft_task {
     weft__thread *thread; /* NULL while it is switched out */
     weft__stack *stack;   /* its innermost coroutine's, if it is running one */
     weft__task_calls calls;
+    weft__task_hidden hidden;
     weft__task_host host;
     weft__innermost_barrier barrier; /* unwind_barrier.h */
     weft__task_cancel cancel;

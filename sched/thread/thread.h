@@ -25,6 +25,7 @@ typedef struct weft__thread_world {
     _Atomic uint32_t interrupts; /* those being sent to it; see send_interrupt */
     _Atomic unsigned critical;   /* how many critical sections it is in */
     weft__saved saved;
+    bool is_held; /* the stopper's own: in this quiet stop, the thread is held as a sleeper */
 } weft__thread_world;
 
 /* thread.c: the system's identifiers for it. */

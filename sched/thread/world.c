@@ -7,7 +7,9 @@
 #include "base/runtime/log.h"
 #include "base/runtime/subsystem.h"
 #include "base/util/sanitizer.h"
+#include "sched/thread/hidden.h"
 #include "sched/thread/interrupt.h"
+#include "sched/thread/sleeper.h"
 #include <limits.h>
 #include <string.h>
 #include <weft/runtime.h>
@@ -16,6 +18,13 @@
  * then sleeps between polls. */
 static const uint64_t SIGNAL_AFTER = 50000, SIGNAL_EVERY = 2000000, SLEEP_AFTER = 500000,
                       SLEEP_FOR = 50000, GIVE_UP_AFTER = 100000000, WARN_AFTER = 10000000000;
+
+/* How long a quiet stop waits for a thread that woke at the last moment, and for the sleepers. */
+static const uint64_t QUIETLY_FOR = 1000000, FOR_SLEEPERS = 50000000;
+
+/* How long a thread stands by at most, and how often an overdue one gets the signal again. */
+static const uint64_t OVERDUE_STANDS_BY = 100000000, INVITED_STANDS_BY = 20000000,
+                      REMIND_EVERY = 100000000;
 
 /* A thread's `world.interrupts` has the bit SENT once a signal has been sent, and counts in units
  * of SENDER the threads that are sending one: the stopper, and any dumps. */
@@ -27,6 +36,15 @@ static atomic_bool is_pausing;
 static _Atomic uint32_t events; /* a futex that changes at each restart and each call for help */
 
 static weft__thread *last_to_stop; /* under stop_lock */
+
+/* How many threads are in these states. The stopper counts a thread before it changes the state,
+ * and whoever changes the state back subtracts afterwards. `overdue` is a futex. */
+static _Atomic uint32_t overdue, invited;
+static _Atomic uint64_t overdue_since, remind_at;
+static void (*_Atomic answer_observer)(void), (*_Atomic watcher)(void);
+
+static _Atomic uint32_t standing_by;
+static _Atomic uint32_t dismissals; /* a futex that changes when they may go on */
 
 static struct {
     void (*fn)(void *arg); /* published by the store to `vacancies` */
@@ -85,10 +103,64 @@ static bool wait_for_restart(weft__thread *thread, uint32_t from, bool may_help)
     return waits;
 }
 
+static void tell_watcher(void) {
+    void (*fn)(void) = weft__relaxed_load(&watcher);
+    if (weft__unlikely(fn)) fn();
+}
+
+static void leave_safe(weft__thread *thread, bool may_help) {
+    while (!change_state(thread, WEFT__SAFE, WEFT__RUNNING) &&
+           !wait_for_restart(thread, WEFT__STOPPED_SAFE, may_help)) {
+    }
+    tell_watcher();
+}
+
+/* These two make an overdue or invited thread safe, and are false if it was not in that state. The
+ * last such thread tells whoever wants to stop the world. */
+static bool settle_overdue(weft__thread *thread) {
+    if (!change_state(thread, WEFT__OVERDUE, WEFT__SAFE)) return false;
+    if (overdue == 1) weft__relaxed_store(&weft__world_stopping, 0);
+    if (--overdue == 0) weft__futex_wake(&overdue, INT_MAX);
+    return true;
+}
+
+static bool settle_invited(weft__thread *thread) {
+    if (!change_state(thread, WEFT__INVITED, WEFT__SAFE)) return false;
+    if (--invited == 0) answer_observer();
+    return true;
+}
+
+/* On a thread that has just settled, and read `seen` from `dismissals` before it did. */
+static void stand_by(weft__thread *thread, uint32_t seen, uint64_t at_most, bool may_help) {
+    uint64_t deadline = weft_now() + at_most;
+    standing_by++;
+    while (dismissals == seen && weft__futex_wait(&dismissals, seen, deadline)) continue;
+    standing_by--;
+    leave_safe(thread, may_help);
+}
+
+/* With `world.saved` set. The stopper may change the state between the tests, and so they repeat.
+ * An invited thread need not wait while another has yet to answer. */
+static void answer(weft__thread *thread, bool may_help) {
+    weft__critical_begin(thread);
+    for (bool is_answered = false; !is_answered && weft__world_is_wanted(thread->world.state);) {
+        uint32_t seen = dismissals;
+        is_answered = true;
+        if (wait_for_restart(thread, WEFT__ASKED, may_help)) break;
+        if (settle_overdue(thread))
+            stand_by(thread, seen, OVERDUE_STANDS_BY, may_help);
+        else if (settle_invited(thread))
+            stand_by(thread, seen, invited ? 0 : INVITED_STANDS_BY, may_help);
+        else
+            is_answered = false;
+    }
+    weft__critical_end_no_poll(thread);
+}
+
 void weft__world_answer(weft__thread *thread, const weft__saved *saved, bool may_help) {
     thread->world.saved = *saved;
     if (WEFT__ASAN) thread->world.saved.fake_stack = __asan_get_current_fake_stack();
-    wait_for_restart(thread, WEFT__ASKED, may_help);
+    answer(thread, may_help);
 }
 
 static void end_critical_section(weft__thread *const *thread) {
@@ -110,22 +182,27 @@ __attribute__((noinline)) void weft__world_save(weft__thread *thread,
 
 static void wait_if_asked(weft__thread *thread, void *unused) {
     (void)unused;
-    wait_for_restart(thread, WEFT__ASKED, true);
+    answer(thread, true);
 }
 
-void weft__safepoint(weft__thread *thread) { weft__world_save(thread, wait_if_asked, NULL); }
+void weft__safepoint(weft__thread *thread) {
+    if (weft__may_hide_frames())
+        weft__call_hidden(weft__safepoint, thread);
+    else
+        weft__world_save(thread, wait_if_asked, NULL);
+}
 
 void weft__world_enter_safe(weft__thread *thread) {
     while (!change_state(thread, WEFT__RUNNING, WEFT__SAFE) &&
-           !change_state(thread, WEFT__ASKED, WEFT__STOPPED_SAFE)) {
+           !change_state(thread, WEFT__ASKED, WEFT__STOPPED_SAFE) && !settle_overdue(thread) &&
+           !settle_invited(thread)) {
     }
+    tell_watcher();
 }
 
-void weft__world_leave_safe(weft__thread *thread) {
-    while (!change_state(thread, WEFT__SAFE, WEFT__RUNNING) &&
-           !wait_for_restart(thread, WEFT__STOPPED_SAFE, true)) {
-    }
-}
+void weft__world_leave_safe(weft__thread *thread) { leave_safe(thread, true); }
+
+void weft__world_watch(void (*fn)(void)) { watcher = fn; }
 
 /* Pairs with send_interrupt: either the sender sees that the thread is no longer running, or the
  * thread sees the sender in `world.interrupts`. The kernel delivers a pending signal on the way out
@@ -182,7 +259,8 @@ static void wake_stopped(int threads) {
 static bool send_interrupt(weft__thread *thread, bool even_unasked) {
     thread->world.interrupts += SENDER;
     uint32_t state = thread->world.state;
-    bool sends = state == WEFT__ASKED || (even_unasked && state == WEFT__RUNNING);
+    bool sends = even_unasked ? weft__world_is_running(state)
+                              : state == WEFT__ASKED || state == WEFT__OVERDUE;
     weft__chaos();
     if (sends) {
         weft__interrupt_send(thread);
@@ -194,21 +272,46 @@ static bool send_interrupt(weft__thread *thread, bool even_unasked) {
 
 bool weft__world_interrupt_running(weft__thread *thread) { return send_interrupt(thread, true); }
 
+/* Changes the state from INVITED to `to`, if the thread is invited. */
+static bool end_invitation(weft__thread *thread, uint32_t to) {
+    if (!invited || !change_state(thread, WEFT__INVITED, to)) return false;
+    invited--;
+    return true;
+}
+
 static void ask(weft__thread *thread) {
+    weft__check(thread->world.state != WEFT__OVERDUE);
     while (!change_state(thread, WEFT__SAFE, WEFT__STOPPED_SAFE) &&
-           !change_state(thread, WEFT__RUNNING, WEFT__ASKED)) {
+           !change_state(thread, WEFT__RUNNING, WEFT__ASKED) &&
+           !end_invitation(thread, WEFT__ASKED)) {
     }
 }
 
-static void restart(weft__thread *thread) {
+/* Changes the state of a running thread to one that `count` counts, unless it has left `from`. */
+static bool change_counted(weft__thread *thread, uint32_t from, uint32_t to,
+                           _Atomic uint32_t *count) {
+    if (thread->world.state != from) return false;
+    ++*count;
+    bool is_changed = change_state(thread, from, to);
+    if (!is_changed) --*count;
+    return is_changed;
+}
+
+static void restart(weft__thread *thread, bool is_quiet) {
     while (!change_state(thread, WEFT__STOPPED_SAFE, WEFT__SAFE) &&
            !change_state(thread, WEFT__STOPPED, WEFT__RUNNING) &&
-           !change_state(thread, WEFT__ASKED, WEFT__RUNNING)) {
+           !(is_quiet ? change_state(thread, WEFT__ASKED, WEFT__RUNNING)
+                      : change_counted(thread, WEFT__ASKED, WEFT__OVERDUE, &overdue))) {
     }
 }
 
-/* Waits until no thread is ASKED. Returns NULL, or a thread that has not stopped in time. */
-static weft__thread *await_answers(void) {
+static void dismiss_standing_by(void) {
+    dismissals++;
+    if (standing_by) weft__futex_wake(&dismissals, INT_MAX);
+}
+
+/* Waits until no thread is ASKED. False if some thread has not stopped in time. */
+static bool await_answers(bool is_quiet) {
     uint64_t start = weft_now(), signal_at = start + SIGNAL_AFTER;
     unsigned round = 0;
     last_to_stop = NULL;
@@ -219,28 +322,21 @@ static weft__thread *await_answers(void) {
         }
         last_to_stop = late;
         uint64_t now = weft_now();
-        if (now - start > GIVE_UP_AFTER) return late;
-        if (now >= signal_at && weft__stop_signal.value) {
+        if (now - start > (!is_quiet             ? GIVE_UP_AFTER
+                           : late->world.is_held ? FOR_SLEEPERS
+                                                 : QUIETLY_FOR))
+            return false;
+        if (now >= signal_at && weft__stop_signal.value && !is_quiet) {
             for (weft__thread *thread = late; thread; thread = thread->next)
-                send_interrupt(thread, false);
-            signal_at = now + SIGNAL_EVERY;
+                if (thread->world.state == WEFT__ASKED) send_interrupt(thread, false);
+            signal_at = weft_now() + SIGNAL_EVERY;
         }
         if (now - start > SLEEP_AFTER)
             weft__futex_sleep(now + SLEEP_FOR);
         else
             weft__spin_pause(&round);
     }
-    return NULL;
-}
-
-static void warn_of_late_thread(const weft__thread *late, uint64_t since) {
-    static uint64_t reported; /* the stop that was last reported */
-    if (weft_now() - since < WARN_AFTER || reported == since) return;
-    reported = since;
-    weft__log(WEFT__LOG_WARNING,
-              "thread %d has not stopped for a collection in 10 s; if the stop signal is off or "
-              "blocked there, it needs weft_gc_safepoint or weft_blocking",
-              (int)late->os.id);
+    return true;
 }
 
 static bool others_are_stopped(const weft__thread *self) {
@@ -251,10 +347,31 @@ static bool others_are_stopped(const weft__thread *self) {
     return true;
 }
 
+static bool is_other_running(const weft__thread *thread) {
+    return thread != weft__thread_self() && weft__world_is_running(thread->world.state);
+}
+
+/* False if some running thread is not a sleeper. A record that is still running after the hold
+ * belongs to the held thread. */
+static bool hold_sleepers(void) {
+    for (weft__thread *thread = weft__threads(); thread; thread = thread->next) {
+        thread->world.is_held =
+            is_other_running(thread) && weft__sleeper_hold(thread) && is_other_running(thread);
+        if (!thread->world.is_held && is_other_running(thread)) return false;
+    }
+    return true;
+}
+
+static void interrupt_sleepers(void) {
+    for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
+        if (thread->world.is_held) send_interrupt(thread, false);
+    weft__sleepers_release();
+}
+
 typedef struct pause_call {
     void (*fn)(void *arg);
     void *arg;
-    weft__thread *late;
+    bool is_quiet, has_run;
 } pause_call;
 
 static void pause_others(weft__thread *self, void *arg) {
@@ -262,29 +379,119 @@ static void pause_others(weft__thread *self, void *arg) {
     for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
         if (thread != self) ask(thread);
     weft__relaxed_store(&weft__world_stopping, 1);
-    call->late = await_answers();
-    weft__relaxed_store(&weft__world_stopping, 0);
-    weft__check(call->late || others_are_stopped(self));
-    if (!call->late) run_paused(call->fn, call->arg);
+    if (call->is_quiet) interrupt_sleepers();
+    call->has_run = await_answers(call->is_quiet);
+    if (call->has_run) weft__relaxed_store(&weft__world_stopping, 0);
+    weft__check(!call->has_run || others_are_stopped(self));
+    if (call->has_run)
+        run_paused(call->fn, call->arg);
+    else if (!call->is_quiet)
+        remind_at = overdue_since = weft_now();
     for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
-        if (thread != self) restart(thread);
+        if (thread != self) restart(thread, call->is_quiet);
+    if (!call->has_run && !overdue) {
+        weft__relaxed_store(&weft__world_stopping, 0);
+        weft__futex_wake(&overdue, INT_MAX);
+    }
     wake_stopped(INT_MAX);
+    if (call->has_run) dismiss_standing_by();
 }
 
-bool weft__world_pause(void (*fn)(void *arg), void *arg, uint64_t since) {
+static bool try_to_pause(pause_call call) {
     WEFT__DEFER_PTHREAD_CANCEL;
-    pause_call call = {fn, arg, NULL};
     weft__lock_acquire(&stop_lock);
-    is_pausing = true;
-    weft__world_save(weft__thread_self(), pause_others, &call);
-    is_pausing = false;
-    if (call.late) {
-        weft__interrupt_install(); /* a library may have taken the signal, and kept it to itself */
-        warn_of_late_thread(call.late, since);
+    if (!overdue && (!call.is_quiet || hold_sleepers())) {
+        is_pausing = true;
+        weft__world_save(weft__thread_self(), pause_others, &call);
+        is_pausing = false;
+    } else if (call.is_quiet) {
+        weft__sleepers_release();
     }
     weft__lock_release(&stop_lock);
-    return !call.late;
+    return call.has_run;
 }
+
+bool weft__world_pause(void (*fn)(void *arg), void *arg) {
+    return try_to_pause((pause_call){fn, arg});
+}
+
+/* ---- Overdue threads. ---- */
+
+/* Under stop_lock. The last signal may have come in a critical section, or a library may have taken
+ * the signal and kept it to itself. */
+static void remind_overdue(void) {
+    static uint64_t reported; /* the stop that was last reported */
+    bool warns = weft_now() - overdue_since >= WARN_AFTER && reported != overdue_since;
+    if (warns) reported = overdue_since;
+    weft__interrupt_install();
+    for (weft__thread *thread = weft__threads(); thread; thread = thread->next) {
+        if (thread->world.state != WEFT__OVERDUE) continue;
+        if (weft__stop_signal.value) send_interrupt(thread, false);
+        if (warns)
+            weft__log(
+                WEFT__LOG_WARNING,
+                "thread %d has not stopped for a collection in 10 s; if the stop signal is off or "
+                "blocked there, it needs weft_gc_safepoint or weft_blocking",
+                (int)thread->os.id);
+    }
+    remind_at = weft_now() + REMIND_EVERY;
+}
+
+bool weft__world_is_delayed(void) {
+    if (weft__likely(!overdue)) return false;
+    if (weft_now() >= remind_at && weft__lock_try(&stop_lock)) {
+        WEFT__DEFER_PTHREAD_CANCEL;
+        remind_overdue();
+        weft__lock_release(&stop_lock);
+    }
+    return true;
+}
+
+static void await_overdue(void *unused) {
+    (void)unused;
+    for (uint32_t count; (count = overdue) != 0 && weft__world_is_delayed();)
+        weft__futex_wait(&overdue, count, weft_now() + REMIND_EVERY);
+}
+
+void weft__world_await_overdue(void) {
+    if (overdue) weft__run_safe(await_overdue, NULL);
+}
+
+/* ---- Quiet stops. ---- */
+
+static bool prevents_quiet_stop(const weft__thread *thread) {
+    return is_other_running(thread) && !weft__sleeper_detect(thread) && is_other_running(thread);
+}
+
+bool weft__world_may_stop_quietly(void) {
+    for (const weft__thread *thread = weft__threads(); thread; thread = thread->next)
+        if (prevents_quiet_stop(thread)) return false;
+    return !overdue;
+}
+
+bool weft__world_pause_quietly(void (*fn)(void *arg), void *arg) {
+    return try_to_pause((pause_call){fn, arg, .is_quiet = true});
+}
+
+/* `invited` is one too high until all are invited, so that no early answer counts as the last. If
+ * there was nobody to invite, no answer comes. */
+void weft__world_end_quiet_stop(void (*on_answer)(void)) {
+    for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
+        end_invitation(thread, WEFT__RUNNING);
+    dismiss_standing_by();
+    if (on_answer) {
+        answer_observer = on_answer;
+        bool has_invited = false;
+        invited++;
+        for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
+            has_invited |= prevents_quiet_stop(thread) &&
+                           change_counted(thread, WEFT__RUNNING, WEFT__INVITED, &invited);
+        if (--invited == 0 && has_invited) on_answer();
+    }
+    weft__sleepers_end();
+}
+
+/* ---- Helpers, and the rest. ---- */
 
 bool weft__world_is_pausing(void) { return is_pausing; }
 
@@ -311,9 +518,16 @@ void weft__dismiss_helpers(void) {
     for (unsigned round = 0; help.helping > 0;) weft__spin_pause(&round);
 }
 
-/* In the parent, a late helper of the last pause may still have been counted. */
-static void forget_helpers(void) { help.helping = 0; }
+/* In a child of fork(). The counts include threads that exist only in the parent, such as a late
+ * helper of the last pause. */
+static void forget_other_threads(void) {
+    weft__thread *self = weft__thread_self();
+    if (self && weft__world_is_running(self->world.state)) self->world.state = WEFT__RUNNING;
+    help.helping = 0;
+    overdue = invited = standing_by = 0;
+    weft__world_stopping = 0;
+}
 
-WEFT__ATFORK(.lock = &stop_lock, .child = forget_helpers)
+WEFT__ATFORK(.lock = &stop_lock, .child = forget_other_threads)
 
 WEFT__REGISTER static void make_locks_safe(void) { weft__lock_block_with(weft__run_safe); }

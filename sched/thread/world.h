@@ -2,17 +2,28 @@
  * which it does not touch the heap, runs a function (the pause), and restarts them.
  *
  *   state          the thread                   the stopper makes it    the thread makes it
- *   RUNNING        may touch anything           ASKED                   SAFE
+ *   RUNNING        may touch anything           ASKED, INVITED          SAFE
  *   SAFE           touches no collected object  STOPPED_SAFE            RUNNING
- *   ASKED          runs, and should stop        RUNNING, on giving up   STOPPED, STOPPED_SAFE
+ *   ASKED          runs, and should stop        OVERDUE, RUNNING        STOPPED, STOPPED_SAFE
  *   STOPPED_SAFE   is safe, and must stay so    SAFE                    STOPPED
  *   STOPPED        waits for the restart        RUNNING
+ *   OVERDUE        runs, and has missed a stop                          SAFE
+ *   INVITED        runs, and prevents a quiet   ASKED, RUNNING          SAFE
+ *                  stop
  *
  * A thread is safe while it sleeps or is in foreign code, with its registers in `world.saved`.
  * Every transition is a compare-and-swap of `world.state`. The world is stopped when all other
  * threads are STOPPED or STOPPED_SAFE. An asked thread stops at its next safepoint, or where the
  * stop signal finds it. A STOPPED thread restarts as RUNNING, so it makes progress even when stops
  * follow each other closely.
+ *
+ * If a thread does not answer in time, the stopper restarts the others and leaves that one OVERDUE.
+ * No stop begins while a thread is overdue, so the others run undisturbed. At its next safepoint an
+ * overdue thread stands by: it becomes safe, and waits briefly for the stopper to try again.
+ *
+ * A quiet stop interrupts no system call. It signals only sleepers (sleeper.h), and is refused if
+ * any other thread is running. Those threads can be INVITED, which makes them stand by in the same
+ * way, but sends no signal and delays no other stop.
  *
  * A thread never stops inside a critical section: it stops when the section ends. A critical
  * section must be short, and must not wait for anything that a stopped thread may hold, so it may
@@ -23,13 +34,22 @@
 #include "base/runtime/check.h"
 #include "sched/thread/thread.h"
 
-enum { WEFT__SAFE, WEFT__RUNNING, WEFT__ASKED, WEFT__STOPPED_SAFE, WEFT__STOPPED };
+enum {
+    WEFT__SAFE,
+    WEFT__STOPPED_SAFE,
+    WEFT__STOPPED,
+    WEFT__RUNNING,
+    WEFT__ASKED,
+    WEFT__OVERDUE,
+    WEFT__INVITED
+};
 
-static inline bool weft__world_is_running(uint32_t state) {
-    return state == WEFT__RUNNING || state == WEFT__ASKED;
-}
+static inline bool weft__world_is_running(uint32_t state) { return state >= WEFT__RUNNING; }
 
-/* Set while the stopper waits for threads to stop, for compiled code to poll. It orders nothing. */
+/* Whether a thread in that state should call a safepoint. */
+static inline bool weft__world_is_wanted(uint32_t state) { return state >= WEFT__ASKED; }
+
+/* Set while any thread is asked or overdue, for compiled code to poll. It orders nothing. */
 extern _Atomic unsigned char weft__world_stopping;
 
 /* Stops the calling thread until the restart, if it has been asked to stop. */
@@ -41,9 +61,14 @@ bool weft__world_outside_host_critical(weft__thread *thread);
 
 /* Whether the calling thread has been asked to stop, and may stop here. */
 static inline bool weft__world_wants(weft__thread *thread) {
-    return weft__unlikely(weft__relaxed_load(&thread->world.state) == WEFT__ASKED) &&
+    return weft__unlikely(weft__world_is_wanted(weft__relaxed_load(&thread->world.state))) &&
            weft__relaxed_load(&thread->world.critical) == 0 &&
            weft__world_outside_host_critical(thread);
+}
+
+/* Whether the calling thread is in a critical section of the runtime's or of the host's. */
+static inline bool weft__is_critical(const weft__thread *thread) {
+    return weft__relaxed_load(&thread->world.critical) > 0 || thread->task->head.critical > 0;
 }
 
 /* Critical sections nest. The signal fences pair with the stop signal's handler on the same
@@ -103,10 +128,29 @@ void weft__run_safe(void (*fn)(void *arg), void *arg);
 void weft__wipe_dead_frames(void);
 
 /* Stops every other attached thread, runs fn, and restarts them. The caller must be inside
- * weft__enter. False, with fn not run, if some thread has not stopped after 100 ms: it may be
- * waiting for a lock that the caller can now release before trying again. `since` is the time of
- * the caller's first try, for the warning after 10 s. */
-bool weft__world_pause(void (*fn)(void *arg), void *arg, uint64_t since);
+ * weft__enter. False, with fn not run, if some thread is overdue, or becomes so after 100 ms. That
+ * thread may be waiting for a lock, so the caller should release its own before it waits. */
+bool weft__world_pause(void (*fn)(void *arg), void *arg);
+
+/* Whether some thread is overdue. Calls also repeat the signal from time to time, and warn after
+ * 10 s. The second function waits, in the SAFE state, until none is. */
+bool weft__world_is_delayed(void);
+void weft__world_await_overdue(void);
+
+/* One thread at a time makes quiet stops, by these three calls in order.
+ * - The first tells whether one is likely to succeed. It takes no lock and stops no thread.
+ * - The second, which is optional, is like weft__world_pause. If it fails, that is nearly always
+ *   before it has stopped any thread.
+ * - The third lets threads that stand by go on, and withdraws the invitations. Unless `on_answer`
+ *   is NULL, it then invites the threads that prevent a quiet stop. The last of them to
+ *   answer calls on_answer, which must be safe in a signal handler. */
+bool weft__world_may_stop_quietly(void);
+bool weft__world_pause_quietly(void (*fn)(void *arg), void *arg);
+void weft__world_end_quiet_stop(void (*on_answer)(void));
+
+/* Until it is replaced by NULL, fn is called by each thread that enters or leaves the SAFE state.
+ * It must be safe in a signal handler. */
+void weft__world_watch(void (*fn)(void));
 
 /* Whether some thread is between asking the others to stop and restarting them. Only a hint. */
 bool weft__world_is_pausing(void);

@@ -1,0 +1,68 @@
+/* Hiding Weft's own frames from the stack scan. Calls that have returned leave pointers below the
+ * stack pointer, and any later frame has slots that it never writes. A scan of such a frame would
+ * revive dead objects, at every collection for as long as the task waits or allocates at that
+ * depth.
+ *
+ * So a function in which a task may be found by a collection begins with
+ *
+ *     if (weft__may_hide_frames()) return weft__call_hidden(this_function, its_arguments...);
+ *
+ * That is a tail call of an assembly function, which pushes the callee-saved registers and the
+ * arguments in a frame with no unwritten slot, and calls the function again. The scan then starts
+ * at that frame, unless a signal has stopped the task at an arbitrary instruction. A function that
+ * takes a parameter's address may get no tail call, and so leaves its work to a second one.
+ *
+ * Wherever it may stop or wait, hidden code must need no collected object but its arguments and
+ * what weft__hidden_keep names. It must show its frames while it runs code of the host's, and no
+ * exception may leave it while they are hidden. */
+#pragma once
+#include "sched/thread/thread.h"
+
+/* The lowest part of the assembly function's frame. */
+typedef struct weft__entry_frame {
+    const void *kept, *kept_end;
+} weft__entry_frame;
+
+/* Nothing is hidden in a callback from a blocking region, which a scan may be reading. */
+static inline bool weft__may_hide_frames(void) {
+    const weft__thread *thread = weft__thread_self();
+    return thread && !thread->task->hidden.entry && !thread->task->calls.region;
+}
+
+/* One function under two names. It calls hidden->fn with the five arguments. */
+int weft__hide_and_call(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t,
+                        weft__task_hidden *hidden);
+void *weft__hide_and_call_for_pointer(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t,
+                                      weft__task_hidden *hidden);
+
+static inline weft__task_hidden *weft__hidden_for(void (*fn)(void)) {
+    weft__task_hidden *hidden = &weft__thread_self()->task->hidden;
+    hidden->fn = fn;
+    return hidden;
+}
+
+/* fn takes up to five integers or pointers. The first form is for a result of int or void. */
+#define weft__call_hidden(...) WEFT__CALL_HIDDEN(weft__hide_and_call, __VA_ARGS__, 0, 0, 0, 0, 0, 0)
+#define weft__call_hidden_for_pointer(...)                                                         \
+    WEFT__CALL_HIDDEN(weft__hide_and_call_for_pointer, __VA_ARGS__, 0, 0, 0, 0, 0, 0)
+#define WEFT__CALL_HIDDEN(how, fn, a, b, c, d, e, ...)                                             \
+    how((uintptr_t)(a), (uintptr_t)(b), (uintptr_t)(c), (uintptr_t)(d), (uintptr_t)(e),            \
+        weft__hidden_for((void (*)(void))(fn)))
+
+/* If the task's frames are hidden, makes that one range in them a root all the same. */
+static inline void weft__hidden_keep(weft_task *self, const void *begin, size_t size) {
+    weft__entry_frame *entry = self->hidden.entry;
+    if ((uintptr_t)entry > (uintptr_t)weft__cpu_stack_pointer())
+        *entry = (weft__entry_frame){begin, (const char *)begin + size};
+}
+
+/* Makes all of the task's frames roots, until the result is passed to the second function. */
+static inline weft__entry_frame *weft__frames_show(weft_task *self) {
+    weft__entry_frame *entry = self->hidden.entry;
+    self->hidden.entry = NULL;
+    return entry;
+}
+
+static inline void weft__frames_hide_again(weft_task *self, weft__entry_frame *entry) {
+    self->hidden.entry = entry;
+}

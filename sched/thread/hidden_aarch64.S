@@ -1,0 +1,46 @@
+/* weft__hide_and_call on AArch64; see hidden.h. From the stack pointer upwards, its frame holds: a
+ * zeroed weft__entry_frame, the five arguments and a zero, d8 to d15, x19 to x28, and the frame record. */
+#include "atomics/assembly_aarch64.inc"
+
+    .set RECORD, 208
+    .set FRAME, RECORD + 16
+
+    .globl weft__hide_and_call_for_pointer
+    .hidden weft__hide_and_call_for_pointer
+    .set weft__hide_and_call_for_pointer, weft__hide_and_call
+
+function weft__hide_and_call
+    stp xzr, xzr, [sp, -FRAME]!
+    .cfi_adjust_cfa_offset FRAME
+    stp x0, x1, [sp, 16]
+    stp x2, x3, [sp, 32]
+    stp x4, xzr, [sp, 48]
+    stp d8, d9, [sp, 64]
+    stp d10, d11, [sp, 80]
+    stp d12, d13, [sp, 96]
+    stp d14, d15, [sp, 112]
+    stp x19, x20, [sp, 128]
+    .cfi_rel_offset x19, 128
+    stp x21, x22, [sp, 144]
+    stp x23, x24, [sp, 160]
+    stp x25, x26, [sp, 176]
+    stp x27, x28, [sp, 192]
+    stp x29, x30, [sp, RECORD]
+    .cfi_rel_offset x29, RECORD
+    .cfi_rel_offset x30, RECORD + 8
+    add x29, sp, RECORD
+    mov x19, x5
+    mov x5, sp
+    str x5, [x19]
+    ldr x16, [x19, 8]
+    blr x16
+    str xzr, [x19]
+    ldr x19, [sp, 128]
+    .cfi_restore x19
+    ldp x29, x30, [sp, RECORD]
+    .cfi_restore x29
+    .cfi_restore x30
+    add sp, sp, FRAME
+    .cfi_adjust_cfa_offset -FRAME
+    ret
+end weft__hide_and_call

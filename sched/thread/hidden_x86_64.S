@@ -1,0 +1,34 @@
+/* weft__hide_and_call on x86-64; see hidden.h. From the stack pointer upwards, its frame holds: a
+ * zeroed weft__entry_frame, the five arguments, r15, r14, r13, r12, rbx and rbp. */
+    .text
+    .globl weft__hide_and_call, weft__hide_and_call_for_pointer
+    .hidden weft__hide_and_call, weft__hide_and_call_for_pointer
+    .type weft__hide_and_call, @function
+    .p2align 4
+weft__hide_and_call:
+weft__hide_and_call_for_pointer:
+    .cfi_startproc
+    push %rbp
+    .cfi_adjust_cfa_offset 8
+    .cfi_rel_offset %rbp, 0
+    mov %rsp, %rbp
+    .cfi_def_cfa_register %rbp
+    push %rbx
+    .cfi_offset %rbx, -24
+    .irp word, %r12, %r13, %r14, %r15, %rdi, %rsi, %rdx, %rcx, %r8, $0, $0
+    push \word
+    .endr
+    mov %r9, %rbx
+    mov %rsp, (%rbx)
+    call *8(%rbx)
+    movq $0, (%rbx)
+    mov -8(%rbp), %rbx
+    .cfi_restore %rbx
+    leave
+    .cfi_def_cfa %rsp, 8
+    .cfi_restore %rbp
+    ret
+    .cfi_endproc
+    .size weft__hide_and_call, . - weft__hide_and_call
+
+    .section .note.GNU-stack, "", @progbits
