@@ -55,6 +55,7 @@ stress_scenario(collector memory-per-thread)
 stress_scenario(collector huge-array)
 stress_scenario(collector growing-vector)
 stress_scenario(collector sliding-array)
+stress_scenario(collector server)
 stress_scenario(collector nan-boxing)
 stress_scenario(collector library-roots)
 stress_scenario(scheduler unwinding)
@@ -84,6 +85,9 @@ stress_scenario(mixed mixed)
 # A million take half a minute and over 4 GiB, so CI runs those once, apart from the tests.
 set_tests_properties(stress.many-tasks PROPERTIES ENVIRONMENT STRESS_FEW_TASKS=1)
 set_tests_properties(stress.callback-limit PROPERTIES ENVIRONMENT STRESS_FEW_CALLBACKS=1)
+
+# Short idle spells, so that the test has time for more than one cycle.
+set_tests_properties(stress.server PROPERTIES ENVIRONMENT WEFT_GC_IDLE_MS=100)
 
 # On a real GPU these must run alone: gpu-pressure fills the device's memory.
 set(gpu_scenarios threaded-training stale-gpu-state allocating-inference opaque-calls gpu-pressure
