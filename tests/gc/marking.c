@@ -8,7 +8,8 @@ typedef struct node {
     struct node *edges[2];
 } node;
 
-/* The collector does not scan this table, so only the edges keep nodes alive. */
+/* The collector does not scan this table, so only the edges keep nodes alive. Its entries are
+ * disappearing links. */
 static node **nodes;
 static node *volatile root;
 static weft_gc_type pair_type, record_type;
@@ -46,22 +47,22 @@ static void link_list(void) {
 }
 
 static void check_all_survive(void (*link)(void), void (*collect)(void)) {
-    root = NULL;
-    weft_gc_collect();
     weft_gc_disable();
     make_shuffled_nodes();
     link();
     root = nodes[0];
-    weft_gc_weak **weaks = weft_gc_alloc(NODES * sizeof(void *));
-    assert_non_null(weaks);
     for (size_t index = 0; index < NODES; index++)
-        assert_non_null(weaks[index] = weft_gc_weak_new(nodes[index]));
+        assert_ok(weft_gc_add_link((void **)&nodes[index], nodes[index]));
     assert_ok(weft_gc_enable());
     /* The second would miss an object that the first had left grey. */
     collect();
     weft_gc_collect();
-    for (size_t index = 0; index < NODES; index++)
-        assert_ptr_equal(weft_gc_weak_get(weaks[index]), nodes[index]);
+    for (size_t index = 0; index < NODES; index++) {
+        assert_non_null(nodes[index]);
+        assert_ok(weft_gc_remove_link((void **)&nodes[index]));
+    }
+    root = NULL;
+    weft_gc_collect();
 }
 
 static void a_full_collection_marks_a_graph(void **state) {
