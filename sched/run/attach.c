@@ -56,7 +56,7 @@ __attribute__((noinline)) int weft__thread_attach(weft__task_kind kind) {
     if (!thread) return weft_fail(WEFT_ENOMEM, "out of memory for attaching a thread");
     weft__trim_reacquire_caches(thread);
     thread->is_worker = kind == WEFT__TASK_WORKER;
-    thread->worker.is_hidden = false;
+    thread->worker.is_masked = false;
 
     weft_task *own = weft__task_new_record(thread, kind);
     if (!own) {

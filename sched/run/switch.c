@@ -44,11 +44,11 @@ static inline void finish_switch(weft__thread *worker) {
 }
 
 /* The next task to switch to directly, or NULL if the worker must go back to its loop. The loop
- * handles offers, messages, giving up the core, and revealing a hidden worker. */
+ * handles offers, messages, giving up the core, and unmasking a masked worker. */
 static inline weft_task *take_next(weft__thread *worker) {
     int levels = weft__core_levels_to_keep();
     if (weft__unlikely(levels == 0 || weft__relaxed_load(&worker->mailbox) ||
-                       worker->worker.is_hidden))
+                       worker->worker.is_masked))
         return NULL;
     weft__runnable *work = weft__queue_take(worker, levels);
     if (work && !work->is_offer) return weft__container(work, weft_task, work);

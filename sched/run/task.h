@@ -16,7 +16,7 @@ int weft__task_prepare(weft_task *self, weft_task **prepared, void *(*fn)(void *
                        const weft_task_options *options);
 void weft__task_launch(weft_task *self, weft_task *task, void *caller);
 
-/* Starts a detached task of the runtime's own. A worker that runs only such tasks stays hidden
+/* Starts a detached task of the runtime's own. A worker that runs only such tasks stays masked
  * (worker.h). */
 int weft__spawn_internal(void *(*fn)(void *arg), const char *name);
 

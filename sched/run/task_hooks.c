@@ -36,9 +36,9 @@ int weft_task_add_hooks(const weft_task_hooks *hooks) {
 
 void weft__worker_hooks_start(weft__thread *worker) {
     while (worker->worker.hook_sets < weft__task_hook_count) {
-        /* Revealing sets the worker's signal mask, and would later undo a change that the hook
+        /* Unmasking sets the worker's signal mask, and would later undo a change that the hook
          * makes. */
-        if (worker->worker.is_hidden) weft__worker_reveal(worker);
+        if (worker->worker.is_masked) weft__worker_unmask(worker);
         const weft_task_hooks *each = &added[worker->worker.hook_sets++];
         if (each->worker_start) each->worker_start(each->arg);
     }

@@ -1,4 +1,4 @@
-/* The pool of workers: starting them, revealing them, and ending those that stay idle. A worker's
+/* The pool of workers: starting them, unmasking them, and ending those that stay idle. A worker's
  * index is its slot in the `workers` array. */
 #include "sched/run/worker.h"
 #include "base/os/pages.h"
@@ -35,12 +35,12 @@ static _Atomic int kept;        /* changes under the lock; see weft__workers_kee
 static _Atomic int first_count; /* how many the scheduler started with */
 
 static weft__spin traits_lock;
-/* Under traits_lock: what a worker takes on when it is revealed. */
+/* Under traits_lock: what a worker takes on when it is unmasked. */
 static weft__os_thread_traits host_traits;
 
 void weft__workers_inherit_from_caller(void) {
     weft__thread *thread = weft__thread_self();
-    if (thread && thread->worker.is_hidden) return;
+    if (thread && thread->worker.is_masked) return;
     weft__os_thread_traits traits = weft__os_thread_get_traits();
     weft__critical_lock(thread, &traits_lock);
     host_traits = traits;
@@ -52,13 +52,13 @@ static void apply_traits(const weft__os_thread_traits *traits) {
     weft__interrupt_unblock();
 }
 
-void weft__worker_reveal(weft__thread *worker) {
+void weft__worker_unmask(weft__thread *worker) {
     weft__critical_lock(worker, &traits_lock);
     weft__os_thread_traits traits = host_traits;
     weft__critical_unlock(worker, &traits_lock);
     apply_traits(&traits);
     weft__topology_bind(worker->worker.index, first_count);
-    worker->worker.is_hidden = false;
+    worker->worker.is_masked = false;
 }
 
 typedef struct startup {
@@ -83,7 +83,7 @@ static void worker_main(void *arg) {
     weft__thread *worker = weft__thread_self();
     if (worker) {
         living++;
-        worker->worker.is_hidden = true;
+        worker->worker.is_masked = true;
         worker->worker.index = report->index;
         workers[report->index].thread = worker;
         weft__mailbox_open(worker);
@@ -250,14 +250,14 @@ int weft__workers_locked(void) { return locked; }
 int weft__workers_count(void) { return count; }
 weft__thread *weft__worker(int index) { return workers[index].thread; }
 
-/* If a finalizer calls fork() on a hidden worker, the child must not go on with every signal
+/* If a finalizer calls fork() on a masked worker, the child must not go on with every signal
  * blocked. */
 static void forget_workers(void) {
     weft__spin_unlock(&traits_lock);
     weft__thread *thread = weft__thread_self();
-    if (thread && thread->worker.is_hidden) {
+    if (thread && thread->worker.is_masked) {
         apply_traits(&host_traits);
-        thread->worker.is_hidden = false;
+        thread->worker.is_masked = false;
     }
     while (slots_used > 0) workers[--slots_used] = (worker_slot){0};
     count = locked = 0;

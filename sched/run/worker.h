@@ -1,8 +1,8 @@
 /* Workers: the threads that run tasks. There is one for each core, and more are added while some
  * are pinned or blocked.
  *
- * A worker starts out hidden: it blocks the host's signals, because a program that only allocates
- * does not know that it has threads. Before it runs its first task of the host's, it is revealed:
+ * A worker starts out masked: it blocks the host's signals, because a program that only allocates
+ * does not know that it has threads. Before it runs its first task of the host's, it is unmasked:
  * it takes on the host's signal mask, which any child process of that task inherits. */
 #pragma once
 #include "base/runtime/setting.h"
@@ -16,12 +16,12 @@ extern weft__setting weft__max_threads;
 int weft__workers_start(int wanted);
 void weft__workers_stop(void);
 
-/* Makes the caller's signal mask the one that revealed workers get, unless the caller is a hidden
+/* Makes the caller's signal mask the one that unmasked workers get, unless the caller is a masked
  * worker. */
 void weft__workers_inherit_from_caller(void);
 
-/* On a hidden worker, outside critical sections. It also applies the "bind" setting. */
-void weft__worker_reveal(weft__thread *worker);
+/* On a masked worker, outside critical sections. It also applies the "bind" setting. */
+void weft__worker_unmask(weft__thread *worker);
 
 /* Starts one more, if the limit and the system allow. Returns an errno. */
 int weft__workers_add(void);

@@ -131,9 +131,9 @@ static weft__runnable *after_yield(weft__thread *worker, weft_task *task) {
 
 /* Returns the work that is to run next, if that is already known. */
 static weft__runnable *run(weft__thread *worker, weft_task *task) {
-    if (weft__unlikely(worker->worker.is_hidden) && !task->work.is_internal) {
+    if (weft__unlikely(worker->worker.is_masked) && !task->work.is_internal) {
         weft__critical_end(worker);
-        weft__worker_reveal(worker);
+        weft__worker_unmask(worker);
         weft__critical_begin(worker);
     }
     weft__runnable *next = weft__switch_in(worker, task);

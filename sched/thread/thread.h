@@ -92,7 +92,7 @@ typedef struct weft__thread_core {
 /* run/worker.c */
 typedef struct weft__thread_worker {
     int index;
-    bool is_hidden;      /* it blocks the host's signals; see run/worker.h */
+    bool is_masked;      /* it blocks the host's signals; see run/worker.h */
     bool is_locked;      /* to a pinned task, and counted by weft__workers_lock_one */
     uint8_t hook_sets;   /* how many sets of hooks have had worker_start called on it */
     uint64_t busy_since; /* in ticks: when its last search ended */
