@@ -97,8 +97,12 @@ static int prepare(weft_task *self, weft_gc_type type, size_t size) {
  * freed memory. */
 static void collect_for(weft_task *self, request *wanted) {
     enum { MOST_COLLECTIONS = 3 };
+    weft__policy_limit_reached();
     weft__collect_now();
     if (weft__policy_is_thrashing()) return;
+    try_allocate(wanted);
+    if (wanted->object) return;
+    weft__trim_heap(0); /* gaps between survivors count against the limit until they are returned */
     try_allocate(wanted);
     for (int round = 0; !wanted->object && round < MOST_COLLECTIONS; round++) {
         weft__finalizer_task_await(self);

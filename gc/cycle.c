@@ -157,6 +157,7 @@ static void try_to_stop(void *arg) {
  * is therefore released between attempts to stop the world. */
 static void pause_and_collect(cycle *self) {
     weft__stop_kind stop = self->request->stop;
+    /* Giving up would skip a `roots` hook that has to undo what a `before` hook did. */
     if (stop == WEFT__STOP_IF_ABLE && weft__hooks_expect_roots()) stop = WEFT__STOP_SURELY;
     for (;;) {
         weft__cycle_awaits_loader = weft_now();

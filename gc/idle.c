@@ -18,7 +18,6 @@
 #include "base/os/thread.h"
 #include "base/runtime/lock.h"
 #include "gc/heap/space.h"
-#include "gc/heap/trim.h"
 #include "gc/policy.h"
 #include "gc/trigger.h"
 #include "sched/mutator.h"
@@ -44,6 +43,8 @@ enum {
 enum { ACTIVITY = 1, ANSWER = 2, NEW_DELAY = 4, END = 8 };
 
 static _Atomic uint32_t news; /* the futex that the idle thread sleeps on */
+static atomic_bool is_exiting;
+static _Atomic uint32_t is_attempting; /* a futex for pause_at_exit */
 static _Thread_local bool is_idle_thread;
 
 static void announce(uint32_t bit) {
@@ -108,11 +109,11 @@ static bool may_collect(void) {
 
 static void return_free_pages(void) {
     size_t minimum = weft__heap_minimum.value, used = weft__space_used();
-    weft__space_trim(minimum > used + KEPT_FREE ? minimum - used : KEPT_FREE);
+    weft__trim_heap(minimum > used + KEPT_FREE ? minimum - used : KEPT_FREE);
 }
 
 /* False if the collection is wanted but the world could not be stopped. Otherwise it sets *cost. */
-static bool attempt(bool invites, uint64_t *cost) {
+static bool attempt(bool may_invite, uint64_t *cost) {
     watch_for_activity(NULL);
     int error;
     weft_task *self = weft__enter(&error);
@@ -124,7 +125,7 @@ static bool attempt(bool invites, uint64_t *cost) {
             .full = true, .stop = WEFT__STOP_QUIETLY, .before_restart = watch_for_activity});
         *cost = (uint64_t)((weft__gc_counts.pause_ns - paused_before) * weft__gc_counts.markers);
     }
-    weft__world_end_quiet_stop(is_done || !invites ? NULL : on_answer);
+    weft__world_end_quiet_stop(is_done || !may_invite ? NULL : on_answer);
     return_free_pages();
     weft__leave(self);
     weft_thread_detach();
@@ -151,10 +152,16 @@ static void serve(void *unused) {
         news &= ~(uint32_t)ANSWER;
         retry_at = WEFT_FOREVER;
         uint64_t cost = 0;
-        bool is_refused = !attempt(!(heard & ANSWER), &cost);
-        if (is_refused && (heard & ANSWER))
-            announce(ACTIVITY); /* so that a period passes before the next invitation */
-        else if (is_refused && retries < MOST_RETRIES)
+        is_attempting = true;
+        bool is_answer = heard & ANSWER;
+        bool is_done = is_exiting || attempt(!is_answer, &cost);
+        is_attempting = false;
+        weft__futex_wake(&is_attempting, 1);
+        /* An attempt that follows an answer invites nobody, and if it is refused a whole period
+         * passes before the next. Otherwise invitations and answers could alternate without end. */
+        if (!is_done && is_answer)
+            announce(ACTIVITY);
+        else if (!is_done && retries < MOST_RETRIES)
             retry_at = weft_now() + (period() << ++retries);
         if (cost) paid_at = charge(paid_at, cost);
         if (retry_at < paid_at) retry_at = paid_at;
@@ -167,7 +174,7 @@ static void serve(void *unused) {
 
 static weft__lock lock; /* guards the start and the end */
 static weft__os_thread handle;
-static atomic_bool is_started, is_exiting;
+static atomic_bool is_started;
 
 /* Roots count because the stacks of suspended coroutines are among them. */
 static bool is_worth_a_thread(void) {
@@ -176,19 +183,22 @@ static bool is_worth_a_thread(void) {
     return at_stake >= (weft__scheduler.running ? WORTH_ANOTHER_THREAD : WORTH_A_FIRST_THREAD);
 }
 
-/* The host's exit handlers may destroy what its hooks and finalizers use. */
-static void end_at_exit(void) {
+/* The host's exit handlers may destroy what its hooks and finalizers use. The wait is limited,
+ * since a hook may need a lock that the exiting thread holds. */
+static void pause_at_exit(void) {
+    enum { LONGEST_WAIT_NS = 1000000000 };
     is_exiting = true;
-    announce(END);
+    uint64_t deadline = weft_now() + LONGEST_WAIT_NS;
+    while (is_attempting && weft__futex_wait(&is_attempting, true, deadline)) continue;
 }
 
 /* If the system has no thread to give, a later use tries again. */
 static void start(void) {
     enum { RETRY_NS = 1000000000 };
     static uint64_t retry_at;
-    static bool ends_at_exit;
+    static bool has_exit_handler;
     if (is_started || is_exiting || weft_now() < retry_at) return;
-    if (!ends_at_exit) ends_at_exit = atexit(end_at_exit) == 0;
+    if (!has_exit_handler) has_exit_handler = atexit(pause_at_exit) == 0;
     news = ACTIVITY;
     is_started =
         weft__os_thread_start(&handle, serve, NULL, (weft__os_thread_options){"weft idle"}) == 0;
@@ -227,6 +237,7 @@ void weft__idle_stop(void) {
 /* In a child of fork(), the next use of the heap starts another thread. */
 static void forget_thread(void) {
     is_started = false;
+    is_attempting = false;
     weft__world_watch(NULL);
 }
 

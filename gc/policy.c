@@ -190,14 +190,20 @@ static size_t paced_budget(const weft__cycle_stats *found) {
 
 /* ---- A heap that is all but full. ---- */
 
-/* The full collections in a row around which the program had less than a fiftieth of the limit to
- * allocate from, counting what finalizers are about to release. */
+/* The full collections in a row that the limit has forced, and that left the program less than a
+ * fiftieth of the limit to allocate from. */
 static _Atomic unsigned futile;
+static atomic_bool is_forced;
 
-static void count_if_futile(void) {
+void weft__policy_limit_reached(void) { is_forced = true; }
+
+/* Free slots in partly filled pages are counted as the bytes that have died since the last full
+ * collection, since others may be of sizes that the program cannot use. */
+static void count_if_futile(const weft__cycle_stats *found) {
     size_t limit = weft__account_limit();
-    size_t room = weft__excess(limit, weft__space_used()) + weft__account.allocated + finalized;
-    futile = room < limit / 50 ? futile + 1 : 0;
+    size_t died = weft__excess(survived + allocated_since_full, found->marked_bytes);
+    size_t room = weft__excess(limit, weft__space_used()) + died + found->finalized_bytes;
+    futile = atomic_exchange(&is_forced, false) && room < limit / 50 ? futile + 1 : 0;
 }
 
 bool weft__policy_is_thrashing(void) {
@@ -211,12 +217,13 @@ void weft__policy_allocation_failed(void) { futile = 0; }
 
 size_t weft__policy_reset(const weft__cycle_stats *found) {
     bool young_pays;
+    allocated_since_full += weft__account.allocated;
     if (found->full) {
+        count_if_futile(found);
         survived = found->marked_bytes;
         finalized = found->finalized_bytes;
         roots = found->root_bytes;
         promoted = allocated_since_full = 0;
-        count_if_futile();
         lowest_outside = outside;
         to_skip -= to_skip > 0;
         data_percent = 100 * weft__account.old_data / (weft__space_used() + 1);
@@ -225,7 +232,6 @@ size_t weft__policy_reset(const weft__cycle_stats *found) {
             weft__generations.value && to_skip == 0 && weft__account.old_rescanned <= survived / 2;
     } else {
         promoted += found->marked_bytes;
-        allocated_since_full += weft__account.allocated;
         adapt_to_young(found);
         young_pays = to_skip == 0;
     }

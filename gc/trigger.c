@@ -7,6 +7,7 @@
 #include "gc/trigger.h"
 #include "base/os/module.h"
 #include "base/runtime/lock.h"
+#include "gc/heap/trim.h"
 #include "gc/idle.h"
 #include "gc/policy.h"
 #include "gc/weak/finalizer_task.h"
@@ -76,6 +77,12 @@ bool weft__collect(const weft__cycle_request *request) {
     bool ran = weft__cycle_run(request);
     unlock_and_finalize();
     return ran;
+}
+
+void weft__trim_heap(size_t keep) {
+    if (!lock_unless_inside_loader(WEFT__STOP_IF_ABLE)) return;
+    weft__space_trim(keep);
+    unlock_and_finalize();
 }
 
 void weft__collect_now(void) {

@@ -18,3 +18,6 @@ void weft__collect_now(void);
 
 /* Runs the requested collection on this thread. False if the caller may not collect. */
 bool weft__collect(const weft__cycle_request *request);
+
+/* Returns all free memory but `keep` bytes to the system, between two collections. */
+void weft__trim_heap(size_t keep);

@@ -10,7 +10,8 @@ typedef struct weft__heap weft__heap;
 weft__heap *weft__heap_new(void);
 
 /* Outside pauses, a thread holds its heap lock while it takes or releases pages. fork() takes every
- * heap lock, so that the child process finds no page half changed. */
+ * heap lock, so that the child process finds no page half changed. A trim needs none; see trim.h.
+ */
 weft__spin *weft__heap_lock(const weft__thread *thread);
 
 /* ---- On the heap's own thread, in a critical section. ---- */

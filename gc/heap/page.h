@@ -30,11 +30,12 @@ void weft__page_set_type(weft__page *head, weft_gc_type type, size_t slot_size);
  * is empty, or at the heap's limit. The caller must sweep the span, and may find it full. */
 weft__page *weft__partial_list_pop(weft_gc_type type, unsigned size_class);
 
-/* For a trim. The first cuts the list after *count spans, and returns the rest. It sets *count to
- * how many stayed, and *last to the last of those. The second puts a span back at the end, given
- * the span that was last there before. */
+/* For a trim: cuts the list after *count spans, and returns the rest. It sets *count to how many
+ * stayed, and *last to the last of those. */
 weft__page *weft__partial_list_split(weft__thread *thread, weft__partial_list *list, size_t *count,
                                      weft__page **last);
+
+/* For a trim: puts a span back at the end, given the span that was last there before. */
 void weft__partial_list_append(weft__thread *thread, weft__partial_list *list, weft__page *last,
                                weft__page *page);
 

@@ -87,8 +87,8 @@ typedef struct weft__page {
             rescanned_in;    /* barrier.c: the last collection that rescanned the object */
         uint32_t free_bytes; /* local.c: the bytes that were free when a thread took it */
     };
-    uint32_t returned;       /* trim.c: the bytes of its free slots that the system has */
-    _Atomic uint8_t grey_in; /* the last marking pass that it may have had grey objects for */
+    uint32_t returned;       /* trim.c: the bytes of its free slots that have been discarded */
+    _Atomic uint8_t grey_in; /* mark/grey.c: the pass that is to look for grey objects here */
     bool has_old;            /* it had survivors when the last collection ended */
     bool exempt;             /* weft__pages_reclaim skips the page: see local.c and large.h */
     bool dirty;              /* its memory has been handed out before, so may not be zero */
@@ -125,10 +125,11 @@ size_t weft__space_resident(void); /* the same, plus free pages whose memory is 
 /* ---- In a critical section or a pause. Those with a `limit` fail if weft__space_used would exceed
  * it. ---- */
 
-/* The first takes a span of `count` pages. The second takes up to `count` single pages, linked
- * through `next`. The pages are young, and their `span` and `dirty` are set. NULL if there is no
- * room. */
+/* Takes a span of `count` pages. They are young, and their `span` and `dirty` are set. NULL if
+ * there is no room. */
 weft__page *weft__space_take(size_t count, size_t limit);
+
+/* The same for up to `count` single pages, linked through `next`. */
 weft__page *weft__space_take_batch(size_t count, size_t limit);
 
 /* Makes a span from a partial list young. It takes no lock. */
@@ -152,9 +153,10 @@ void weft__space_release_in_pause(weft__page *first, size_t count);
 
 /* For trim.c. Takes up to `most` adjacent resident free pages, the highest below *end, so that no
  * thread allocates from them. Returns the first one's index, and sets *end after the last, or to 0
- * if there are none. The second function frees them again, with those in [low, high) not resident.
- */
+ * if there are none. */
 size_t weft__space_borrow_resident(size_t *end, size_t most);
+
+/* Frees borrowed pages again, with those in [low, high) not resident. */
 void weft__space_give_back(size_t first, size_t end, size_t low, size_t high);
 
 /* Whether some of the memory of these groups has been returned to the system, but not all. */

@@ -104,17 +104,19 @@ static void trim_list(weft__thread *thread, weft__partial_list *list, size_t spa
 }
 
 /* Looking for gaps reads every partial span's states. So it is done only when the free slots have
- * grown by more than *keep since the last time. The spans that it spares are taken off *keep. */
+ * grown by more than *keep since the last time, or if nothing is to be kept. The spans that it
+ * spares are taken off *keep. */
 static bool trim_gaps(weft__thread *thread, size_t *keep) {
     static size_t least_slack;
     size_t slack = weft__excess(weft__space_used(), weft__account.live);
     if (slack < least_slack) least_slack = slack;
-    if (slack - least_slack <= *keep) return false;
+    if (*keep > 0 && slack - least_slack <= *keep) return false;
+    size_t offered = *keep;
     for (unsigned type = 0; type < weft__type_count; type++)
         for (unsigned size_class = 0; size_class < WEFT__SIZE_CLASSES; size_class++)
             trim_list(thread, &weft__types[type]->partial[size_class],
                       (size_t)weft__classes[size_class].span * WEFT__PAGE, keep);
-    least_slack = weft__excess(weft__space_used(), weft__account.live);
+    least_slack = weft__excess(weft__space_used(), weft__account.live + (offered - *keep));
     return true;
 }
 

@@ -2,6 +2,6 @@
 #pragma once
 #include <stddef.h>
 
-/* Returns free pages and the gaps between survivors, except for about `keep` bytes. No
- * collection and no other trim may run meanwhile. */
+/* Returns free pages and the gaps between survivors, except for about `keep` bytes. The caller
+ * holds `collecting` (trigger.c), which keeps out collections, other trims and fork(). */
 void weft__space_trim(size_t keep);

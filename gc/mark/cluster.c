@@ -1,8 +1,8 @@
 #include "gc/mark/cluster.h"
 
-__attribute__((noinline)) static weft__words *spill_full_stack(weft_gc_tracer *self) {
+__attribute__((noinline)) static weft__words *top_after_making_room(weft_gc_tracer *self) {
     self->count = WEFT__TRACER_STACK;
-    weft__tracer_spill(self);
+    weft__tracer_make_room(self);
     return self->stack + self->count;
 }
 
@@ -34,7 +34,7 @@ scan_slots(weft_gc_tracer *self, const weft__page *page, uintptr_t memory, size_
                 *end++ = (uint16_t)number;
             } else if (weft__is_in_heap(by, value)) {
                 if (weft__unlikely(top == self->stack + WEFT__TRACER_STACK))
-                    top = spill_full_stack(self);
+                    top = top_after_making_room(self);
                 *top++ = (weft__words){(const weft__word *)value, 0};
             }
         }

@@ -33,7 +33,7 @@ typedef struct candidate {
 typedef struct pipeline {
     size_t candidate_count;
     size_t appended, prefetched, scanned; /* positions in the queue */
-    /* The running average of how far clusters extend from their first object, in bytes. It is
+    /* The running average of how far clusters extend from their first object, in 1/16 bytes. It is
      * negative for hosts that allocate children before their parents. */
     intptr_t reach;
     candidate candidates[BATCH];
@@ -89,7 +89,7 @@ static void push_edges(weft_gc_tracer *self, weft__words words) {
         return;
     }
     size_t count = bytes_of(words) / sizeof(weft__word);
-    if (self->count + count > WEFT__TRACER_STACK) weft__tracer_spill(self);
+    if (self->count + count > WEFT__TRACER_STACK) weft__tracer_make_room(self);
     const weft__marking by = weft__current_marking;
     weft__words *top = self->stack + self->count;
     for (size_t index = 0; index < count; index++) {

@@ -38,8 +38,8 @@ bool weft__grey_spend(size_t objects) {
            atomic_fetch_sub(&weft__grey.allowance, (int64_t)objects) <= (int64_t)objects;
 }
 
-/* A page's number is never cleared, since that would race with other markers. Greying in this pass
- * may already have raised it, and an old number that matches by chance only wastes a look. */
+/* A page's `grey_in` is never cleared, since that would race with other markers. Greying in this
+ * pass may already have raised it, and an old value that matches by chance only wastes a look. */
 weft__page *weft__grey_claim(uint64_t *pages) {
     size_t group = next_group < groups ? next_group++ : groups;
     if (group >= groups) return NULL;

@@ -14,9 +14,10 @@ typedef struct weft__grey_state {
 
 extern weft__grey_state weft__grey;
 
-/* The collecting thread calls the first before a drain's first pass, and the second after each
- * pass. That one is true if `greyed` objects are left for another pass. */
+/* On the collecting thread, before a drain's first pass. */
 void weft__grey_begin(bool full);
+
+/* On that thread, after each pass, which has left `greyed` objects. False if that is none. */
 bool weft__grey_next_pass(size_t greyed);
 
 /* Counts objects that a marker has reached. Returns whether it should grey the next ones. */

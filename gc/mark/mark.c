@@ -165,5 +165,6 @@ weft__mark_totals weft__mark_end(void) {
         totals.root_bytes += each->root_bytes;
         each->marked_bytes = each->root_bytes = 0;
     }
+    weft__tracers_shrink();
     return totals;
 }

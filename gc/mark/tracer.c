@@ -102,6 +102,28 @@ void weft__tracer_spill(weft_gc_tracer *self) {
     copy_entries(self->stack, self->stack + count, self->count);
 }
 
+/* Many objects may point at the same few, such as their class, and each such pointer is an edge.
+ * Along a list those would pile up without bound, so edges to marked objects are dropped first. */
+void weft__tracer_make_room(weft_gc_tracer *self) {
+    size_t kept = 0;
+    for (size_t index = 0; index < self->count; index++) {
+        weft__words entry = self->stack[index];
+        if (entry.end || weft__is_unmarked(entry.begin)) self->stack[kept++] = entry;
+    }
+    self->count = kept;
+    if (kept > WEFT__TRACER_STACK / 2) weft__tracer_spill(self);
+}
+
+void weft__tracers_shrink(void) {
+    if (weft__shared.capacity == FIRST_SHARED_ENTRIES) return;
+    weft__words *shrunk =
+        weft__pages_resize(weft__shared.entries, weft__shared.capacity * sizeof(weft__words),
+                           FIRST_SHARED_ENTRIES * sizeof(weft__words));
+    if (!shrunk) return;
+    weft__shared.entries = shrunk;
+    weft__shared.capacity = FIRST_SHARED_ENTRIES;
+}
+
 /* With the lock held. Leaves an equal share for each idle marker. */
 static bool take_shared(weft_gc_tracer *self) {
     weft__check(self->count == 0);

@@ -34,8 +34,8 @@ struct weft_gc_tracer {
     alignas(WEFT__CACHE_LINE) size_t count; /* of entries in `stack` */
     size_t marked_bytes, root_bytes;
     size_t greyed;  /* objects, in this pass */
-    size_t reached; /* objects that weft__grey_spend has yet to count */
-    bool greys;     /* that function's last answer */
+    size_t reached; /* objects reached through edges, and not yet taken off the allowance */
+    bool greys;     /* the allowance (grey.h) is used up, so newly reached objects become grey */
     size_t scanned; /* roughly, in words; decides when to recruit helpers */
     /* The observer, if any, is called for each object as it is marked. `from` is the word or object
      * that led to it. A tracer with an observer marks alone, and without the fast path. */
@@ -98,6 +98,12 @@ weft_gc_tracer *weft__tracer_join(void);
 /* Moves the older half of the private stack to the shared stack. */
 void weft__tracer_spill(weft_gc_tracer *self);
 
+/* Makes at least half of the private stack free. */
+void weft__tracer_make_room(weft_gc_tracer *self);
+
+/* After marking: returns the memory by which the shared stack has grown. */
+void weft__tracers_shrink(void);
+
 /* Whether another marker is waiting for work that this tracer could spill. */
 static inline bool weft__tracer_should_share(const weft_gc_tracer *self) {
     return weft__relaxed_load(&weft__shared.idle) && self->count > 1 &&
@@ -112,7 +118,7 @@ bool weft__tracer_find_work(weft_gc_tracer *self);
 
 static inline void weft__tracer_push(weft_gc_tracer *self, const void *begin, uintptr_t end) {
     weft__check(self->count <= WEFT__TRACER_STACK);
-    if (weft__unlikely(self->count == WEFT__TRACER_STACK)) weft__tracer_spill(self);
+    if (weft__unlikely(self->count == WEFT__TRACER_STACK)) weft__tracer_make_room(self);
     self->stack[self->count++] = (weft__words){begin, end};
 }
 

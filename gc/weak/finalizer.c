@@ -7,7 +7,7 @@
  * been marked and so is old, like the record, and young collections pass over both.
  *
  * Each task is a writer of the table, so the finalizers that a task has registered, and that become
- * due together, run in the order of their registration. */
+ * due together, run in the order of their first registration. */
 #include "gc/weak/finalizer.h"
 #include "base/runtime/lock.h"
 #include "base/runtime/memory.h"

@@ -199,7 +199,8 @@ typedef struct weft_gc_hooks {
     void (*roots)(weft_gc_tracer *tracer, void *arg);
     /* Called on the collecting thread, before and after the pause. These hooks may lock and use
      * malloc, but may call Weft only for counters, the clock, roots, retaining and objects. No
-     * thread may allocate while it holds a lock that they take. */
+     * thread may allocate, add or remove hooks, shut down or call fork() while it holds a lock that
+     * they take. */
     void (*before)(const weft_gc_event *event, void *arg);
     void (*after)(const weft_gc_event *event, void *arg);
     void *arg; /* not a root */

@@ -61,13 +61,12 @@ WEFT__UNSANITIZED static void visit_followed(const weft_task *task, const char *
     if (high > pointer && !weft__stack_contains(task->stack, high - 1)) visit(pointer, high, arg);
 }
 
-/* Visits the frames of the stack that the task is on, except those that it has hidden. An entry
- * below the stack pointer was left by a longjmp out of a fault handler. */
+/* Visits the frames of the stack that the task is on, except those that it has hidden. */
 WEFT__UNSANITIZED static void visit_current(const weft_task *task, const char *pointer,
                                             void *fake_stack, bool is_interrupted,
                                             weft__visitor *visit, void *arg) {
     const weft__entry_frame *entry = is_interrupted ? NULL : task->hidden.entry;
-    if ((uintptr_t)entry >= (uintptr_t)pointer && entry) {
+    if (weft__is_entry_above(entry, pointer)) {
         pointer = (const char *)entry;
         if (entry->kept) visit(entry->kept, entry->kept_end, arg);
     }

@@ -23,10 +23,18 @@ typedef struct weft__entry_frame {
     const void *kept, *kept_end;
 } weft__entry_frame;
 
+/* False for NULL. Also false for an entry that a longjmp has left behind, as when a host recovers
+ * from a stack overflow. That entry is near the stack's end, and the next hidden call replaces it.
+ */
+static inline bool weft__is_entry_above(const weft__entry_frame *entry, const void *stack_pointer) {
+    return entry && (uintptr_t)entry >= (uintptr_t)stack_pointer;
+}
+
 /* Nothing is hidden in a callback from a blocking region, which a scan may be reading. */
 static inline bool weft__may_hide_frames(void) {
     const weft__thread *thread = weft__thread_self();
-    return thread && !thread->task->hidden.entry && !thread->task->calls.region;
+    return thread && !thread->task->calls.region &&
+           !weft__is_entry_above(thread->task->hidden.entry, weft__cpu_stack_pointer());
 }
 
 /* One function under two names. It calls hidden->fn with the five arguments. */
@@ -52,7 +60,7 @@ static inline weft__task_hidden *weft__hidden_for(void (*fn)(void)) {
 /* If the task's frames are hidden, makes that one range in them a root all the same. */
 static inline void weft__hidden_keep(weft_task *self, const void *begin, size_t size) {
     weft__entry_frame *entry = self->hidden.entry;
-    if ((uintptr_t)entry > (uintptr_t)weft__cpu_stack_pointer())
+    if (weft__is_entry_above(entry, weft__cpu_stack_pointer()))
         *entry = (weft__entry_frame){begin, (const char *)begin + size};
 }
 

@@ -45,6 +45,14 @@ typedef struct futex_call {
     unsigned long number, address, operation, value, timeout;
 } futex_call;
 
+/* Holding a thread also holds the futex's other waiters, so none may be in another process, which
+ * would be left waiting if this one died. pthread_join's futex is not marked private, but its value
+ * is the id of one of this process's threads. */
+static bool is_within_process(const futex_call *call) {
+    return (call->operation & FUTEX_PRIVATE_FLAG) ||
+           syscall(SYS_tgkill, getpid(), (int)call->value, 0) == 0;
+}
+
 static bool is_in_untimed_wait(int id, futex_call *call) {
     char text[256], *at = text;
     read_about(id, "syscall", text, sizeof text);
@@ -53,7 +61,7 @@ static bool is_in_untimed_wait(int id, futex_call *call) {
     *call = (futex_call){words[0], words[1], words[2], words[3], words[4]};
     int command = (int)call->operation & FUTEX_CMD_MASK;
     return call->number == SYS_futex && (command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET) &&
-           call->timeout == 0;
+           call->timeout == 0 && is_within_process(call);
 }
 
 /* A blocked signal would stay pending, and could interrupt a later call such as ppoll. */

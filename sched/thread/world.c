@@ -23,8 +23,7 @@ static const uint64_t SIGNAL_AFTER = 50000, SIGNAL_EVERY = 2000000, SLEEP_AFTER 
 static const uint64_t QUIETLY_FOR = 1000000, FOR_SLEEPERS = 50000000;
 
 /* How long a thread stands by at most, and how often an overdue one gets the signal again. */
-static const uint64_t OVERDUE_STANDS_BY = 100000000, INVITED_STANDS_BY = 20000000,
-                      REMIND_EVERY = 100000000;
+static const uint64_t STANDS_BY = 20000000, AWAITED_STANDS_BY = 100000000, REMIND_EVERY = 100000000;
 
 /* A thread's `world.interrupts` has the bit SENT once a signal has been sent, and counts in units
  * of SENDER the threads that are sending one: the stopper, and any dumps. */
@@ -43,6 +42,7 @@ static _Atomic uint32_t overdue, invited;
 static _Atomic uint64_t overdue_since, remind_at;
 static void (*_Atomic answer_observer)(void), (*_Atomic watcher)(void);
 
+static _Atomic uint32_t awaiting; /* threads in weft__world_await_overdue */
 static _Atomic uint32_t standing_by;
 static _Atomic uint32_t dismissals; /* a futex that changes when they may go on */
 
@@ -116,7 +116,7 @@ static void leave_safe(weft__thread *thread, bool may_help) {
 }
 
 /* These two make an overdue or invited thread safe, and are false if it was not in that state. The
- * last such thread tells whoever wants to stop the world. */
+ * last such thread wakes the waiters on `overdue`, or calls answer_observer. */
 static bool settle_overdue(weft__thread *thread) {
     if (!change_state(thread, WEFT__OVERDUE, WEFT__SAFE)) return false;
     if (overdue == 1) weft__relaxed_store(&weft__world_stopping, 0);
@@ -145,12 +145,13 @@ static void answer(weft__thread *thread, bool may_help) {
     weft__critical_begin(thread);
     for (bool is_answered = false; !is_answered && weft__world_is_wanted(thread->world.state);) {
         uint32_t seen = dismissals;
+        uint64_t if_overdue = awaiting ? AWAITED_STANDS_BY : STANDS_BY;
         is_answered = true;
         if (wait_for_restart(thread, WEFT__ASKED, may_help)) break;
         if (settle_overdue(thread))
-            stand_by(thread, seen, OVERDUE_STANDS_BY, may_help);
+            stand_by(thread, seen, if_overdue, may_help);
         else if (settle_invited(thread))
-            stand_by(thread, seen, invited ? 0 : INVITED_STANDS_BY, may_help);
+            stand_by(thread, seen, invited ? 0 : STANDS_BY, may_help);
         else
             is_answered = false;
     }
@@ -426,6 +427,7 @@ static void remind_overdue(void) {
     weft__interrupt_install();
     for (weft__thread *thread = weft__threads(); thread; thread = thread->next) {
         if (thread->world.state != WEFT__OVERDUE) continue;
+        weft__relaxed_store(&weft__world_stopping, 1); /* one that settled early has cleared it */
         if (weft__stop_signal.value) send_interrupt(thread, false);
         if (warns)
             weft__log(
@@ -454,7 +456,10 @@ static void await_overdue(void *unused) {
 }
 
 void weft__world_await_overdue(void) {
-    if (overdue) weft__run_safe(await_overdue, NULL);
+    if (!overdue) return;
+    awaiting++;
+    weft__run_safe(await_overdue, NULL);
+    awaiting--;
 }
 
 /* ---- Quiet stops. ---- */
@@ -524,7 +529,7 @@ static void forget_other_threads(void) {
     weft__thread *self = weft__thread_self();
     if (self && weft__world_is_running(self->world.state)) self->world.state = WEFT__RUNNING;
     help.helping = 0;
-    overdue = invited = standing_by = 0;
+    overdue = invited = awaiting = standing_by = 0;
     weft__world_stopping = 0;
 }
 

@@ -258,6 +258,42 @@ static int a_child_process_gets_its_own(void) {
     return 0;
 }
 
+static void *poll_for_ever(void *unused) {
+    weft_thread_attach();
+    for (;;) poll(NULL, 0, -1);
+    return unused;
+}
+
+/* Each round leaves a survivor on every page, so that a trim has gaps to discard. The polling
+ * thread has every idle collection refused, so the trims come while this thread runs and collects.
+ */
+static int trims_beside_collections_spare_live_objects(void) {
+    enum { COUNT = 3500, WORDS = 256, PER_PAGE = 16, ROUNDS = WEFT_CHECKED || EMULATED ? 20 : 400 };
+    static long *volatile fresh[COUNT], *volatile kept[COUNT / PER_PAGE + 1];
+    pthread_t poller;
+    require(weft_configure("gc_idle_ms", "1") == 0 && weft_init() == 0);
+    require(pthread_create(&poller, NULL, poll_for_ever, NULL) == 0);
+    unsigned seed = 1;
+    for (int round = 0; round < ROUNDS; round++) {
+        for (int index = 0; index < COUNT; index++) {
+            require(fresh[index] = weft_gc_alloc_data(WORDS * sizeof(long)));
+            fresh[index][0] = fresh[index][WORDS - 1] = index + 1;
+        }
+        if (round % 2) weft_gc_collect_young();
+        for (int index = 0; index < COUNT; index++) {
+            require(fresh[index][0] == index + 1 && fresh[index][WORDS - 1] == index + 1);
+            kept[index / PER_PAGE] = fresh[index];
+            fresh[index] = NULL;
+        }
+        weft_gc_collect();
+        for (uint64_t end = weft_now() + rand_r(&seed) % 1500000; weft_now() < end;) continue;
+        require(kept[0][0] == PER_PAGE);
+        for (int index = 0; index <= COUNT / PER_PAGE; index++) kept[index] = NULL;
+        weft_gc_collect();
+    }
+    return 0;
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         test_apart(objects_with_finalizers_go_too),
@@ -275,6 +311,7 @@ int main(void) {
     const struct CMUnitTest native_tests[] = {
         test_apart(threads_in_sem_wait_and_pthread_join_allow_it),
         test_apart(a_child_process_gets_its_own),
+        test_apart(trims_beside_collections_spare_live_objects),
     };
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
     return failed || (!WEFT__TSAN && !EMULATED && cmocka_run_group_tests(native_tests, NULL, NULL));

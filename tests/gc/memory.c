@@ -200,6 +200,49 @@ static int pages_that_share_their_cards_both_see_them(void) {
     return 0;
 }
 
+/* ---- At the limit, and while marking. ---- */
+
+static int gaps_are_returned_to_make_room(void) {
+    enum { SMALL = 64, PER_PAGE = 512, PAGES = 576 };
+    static void *volatile large, *volatile survivors[PAGES];
+    if (sysconf(_SC_PAGESIZE) > 4096) return 0; /* larger pages leave too few gaps */
+    require(weft_configure("heap_limit", "64M") == 0);
+    require(large = weft_gc_alloc_data(24 * MIB));
+    weft_gc_disable();
+    for (int count = 0; count < PAGES * PER_PAGE; count++)
+        survivors[count / PER_PAGE] = weft_gc_alloc_data(SMALL);
+    weft_gc_enable();
+    require(weft_gc_alloc_data(24 * MIB) && survivors[0]);
+    return 0;
+}
+
+static long peak_kib(void) {
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_maxrss;
+}
+
+/* An entry on the mark stack for each of these pointers would take more memory than the list. */
+static int pointers_to_one_shared_object_cost_the_marker_no_memory(void) {
+    enum { CELLS = 1 << 16, WORDS = 64 };
+    static void **volatile list;
+    require(weft_configure("gc_verify", "off") == 0);
+    void *shared = weft_gc_alloc(16);
+    weft_gc_collect();
+    weft_gc_disable();
+    for (int count = 0; count < CELLS; count++) {
+        void **added = weft_gc_alloc(WORDS * sizeof(void *));
+        require(added);
+        for (int word = 0; word < WORDS; word++) added[word] = word < WORDS - 1 ? shared : list;
+        list = added;
+    }
+    weft_gc_enable();
+    long before = peak_kib();
+    weft_gc_collect();
+    require(peak_kib() - before < 24 << 10);
+    return 0;
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         test_apart(medium_objects_waste_at_most_a_seventh),
@@ -211,6 +254,8 @@ int main(void) {
         test_apart(spare_room_does_not_make_growing_fail),
         test_apart(the_tables_fit_under_a_limit_on_data),
         test_apart(pages_that_share_their_cards_both_see_them),
+        test_apart(gaps_are_returned_to_make_room),
+        test_apart(pointers_to_one_shared_object_cost_the_marker_no_memory),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -93,12 +93,31 @@ static int a_heap_with_a_little_more_room_goes_on(void) {
     return 0;
 }
 
+/* Survivors end up on every page, so all the room is in partly filled pages. */
+static int a_cache_with_room_between_its_entries_goes_on(void) {
+    enum { ENTRIES = 400 << 10, ENTRY = 1024 };
+    require(weft_configure("heap_limit", "512M") == 0 && weft_configure("gc_poison", "off") == 0 &&
+            weft_configure("gc_verify", "off") == 0);
+    weft_gc_type table_type = new_type((weft_gc_type_options){.element = {1, 1}, .barrier = true});
+    void **table = weft_gc_alloc_typed(table_type, ENTRIES * sizeof(void *));
+    require(table);
+    unsigned seed = 1;
+    for (int count = 0; count < ENTRIES || stat_of("gc.full_collections") < 24; count++) {
+        void *entry = weft_gc_alloc_data(ENTRY);
+        require(entry);
+        if (count < ENTRIES || count % 5 == 0)
+            weft_gc_store(&table[count < ENTRIES ? count : rand_r(&seed) % ENTRIES], entry);
+    }
+    return 0;
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         test_apart(a_dropped_cache_is_found_while_the_program_allocates),
         test_apart(costly_collections_come_less_often),
         test_apart(a_heap_that_is_all_but_full_gives_null_and_recovers),
         test_apart(a_heap_with_a_little_more_room_goes_on),
+        test_apart(a_cache_with_room_between_its_entries_goes_on),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
