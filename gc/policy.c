@@ -167,7 +167,7 @@ static uint64_t fixed_cost_ns(const weft__cycle_stats *found, uint64_t now) {
  * slow machine alone does not inflate a small heap. A host that has set "heap_growth" has said what
  * its heap and its roots may cost. */
 static size_t most_paced(const weft__cycle_stats *found) {
-    enum { PER_THREAD = 256 << 10, PER_ROOT_BYTE = 8 };
+    enum { PER_THREAD = 256 << 10, PER_ROOT_BYTE = 4 };
     size_t most = 0;
     for (const weft__thread *thread = weft__threads(); thread; thread = thread->next)
         most += weft__thread_was_interrupted(thread) ? PER_THREAD : 0;

@@ -48,6 +48,6 @@ enum { WEFT__ROOT_SHARD_BITS = 5, WEFT__ROOT_SHARDS = 1 << WEFT__ROOT_SHARD_BITS
 
 /* In a collection's pause, once for each shard: visits all of its ranges if `full`, and otherwise
  * what has changed. Afterwards its tracked ranges count as unchanged. */
-void weft__root_ranges_visit(unsigned shard, bool full,
+void weft__root_ranges_visit(unsigned number, bool full,
                              void (*visit)(const void *begin, const void *end, void *arg),
                              void *arg);

@@ -213,7 +213,8 @@ static int free_pages_go_back_even_so(void) {
 static int a_tiny_program_gets_no_thread(void) {
     require(weft_configure("threads", "1") == 0);
     for (int index = 0; index < 1000000; index++) require(weft_gc_alloc(32));
-    require(switches_of("weft idle") < 0);
+    /* With a sanitizer's static data, no program is tiny. */
+    require(switches_of("weft idle") < 0 || counter("gc.root_bytes") >= (int64_t)4 * MIB);
     return 0;
 }
 
@@ -268,7 +269,7 @@ static void *poll_for_ever(void *unused) {
  * thread has every idle collection refused, so the trims come while this thread runs and collects.
  */
 static int trims_beside_collections_spare_live_objects(void) {
-    enum { COUNT = 3500, WORDS = 256, PER_PAGE = 16, ROUNDS = WEFT_CHECKED || EMULATED ? 20 : 400 };
+    enum { COUNT = 3500, WORDS = 256, PER_PAGE = 16, ROUNDS = WEFT_CHECKED ? 20 : 400 };
     static long *volatile fresh[COUNT], *volatile kept[COUNT / PER_PAGE + 1];
     pthread_t poller;
     require(weft_configure("gc_idle_ms", "1") == 0 && weft_init() == 0);

@@ -17,7 +17,8 @@
 enum {
     KIB = 1 << 10,
     MIB = 1 << 20,
-    SHRINK = WEFT_CHECKED || STRESS_SANITIZED || EMULATED ? 8 : 1, /* for the slow builds */
+    RESIDENT_IS_INFLATED = STRESS_SANITIZED || EMULATED,
+    SHRINK = WEFT_CHECKED || RESIDENT_IS_INFLATED ? 8 : 1, /* for the slow builds */
 
     PHASES = 18, /* phase n has objects of 16 << n bytes, or up to twice that */
     PHASE_BYTES = 32 * MIB / SHRINK,
@@ -303,7 +304,7 @@ static int64_t most_live(void) {
 /* From the first cycle on there is a bound that follows from the live data. Each session may hold a
  * page of its own. */
 static int64_t most_resident(void) {
-    if (STRESS_SANITIZED || EMULATED) return INT64_MAX;
+    if (RESIDENT_IS_INFLATED) return INT64_MAX;
     if (cycles > USUAL_CYCLES) return usual.settled_resident + 8 * MIB;
     return resident_at_start + most_live() + SESSIONS * 32 * KIB + 32 * MIB;
 }
@@ -358,8 +359,7 @@ static void judge_burst(const cycle *now) {
         return;
     }
     bool larger = now->peak_resident > usual.peak_resident + usual.peak_resident / 4;
-    bool costly = (larger && !STRESS_SANITIZED && !EMULATED) ||
-                  now->collections > 2 * usual.collections ||
+    bool costly = (larger && !RESIDENT_IS_INFLATED) || now->collections > 2 * usual.collections ||
                   now->full_collections > 2 * usual.full_collections;
     costly_in_a_row = costly ? costly_in_a_row + 1 : 0;
     stress_check(costly_in_a_row < USUAL_CYCLES,
