@@ -203,7 +203,8 @@ static void count_if_futile(const weft__cycle_stats *found) {
     size_t limit = weft__account_limit();
     size_t died = weft__excess(survived + allocated_since_full, found->marked_bytes);
     size_t room = weft__excess(limit, weft__space_used()) + died + found->finalized_bytes;
-    futile = atomic_exchange(&is_forced, false) && room < limit / 50 ? futile + 1 : 0;
+    bool was_forced = atomic_exchange(&is_forced, false);
+    futile = room < limit / 50 ? futile + was_forced : 0;
 }
 
 bool weft__policy_is_thrashing(void) {

@@ -145,7 +145,7 @@ static void waits(void **state) {
 
 /* The signal is blocked, so the thread stops only in the call. */
 static void *poll_for_stops(void *allocates) {
-    sigset_t all;
+    static sigset_t all; /* sigfillset writes only a part of it, and this frame is scanned */
     sigfillset(&all);
     weft_gc_alloc_data(16);
     pthread_sigmask(SIG_BLOCK, &all, NULL);

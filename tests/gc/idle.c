@@ -315,5 +315,6 @@ int main(void) {
         test_apart(trims_beside_collections_spare_live_objects),
     };
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
-    return failed || (!WEFT__TSAN && !EMULATED && cmocka_run_group_tests(native_tests, NULL, NULL));
+    if (WEFT__TSAN) return failed;
+    return failed || (!EMULATED && cmocka_run_group_tests(native_tests, NULL, NULL));
 }

@@ -91,6 +91,7 @@ static void prepare(void) {
     stress_ok(weft_init());
 
     stress_ok(weft_configure("gc_every", "1")); /* so that gc.collections counts allocations */
+    stress_ok(weft_configure("gc_idle_ms", "off"));
     int64_t collections = stress_stat("gc.collections");
     for (int i = 0; i < 3; i++) weft_gc_keep_alive(weft_gc_alloc(8));
     stress_check(stress_stat("gc.collections") > collections, "making objects counted none");
