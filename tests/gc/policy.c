@@ -24,7 +24,7 @@ static int a_dropped_cache_is_found_while_the_program_allocates(void) {
     int64_t full = stat_of("gc.full_collections");
     require(cache && stat_of("gc.heap_bytes") >= 64 * MIB);
     cache = NULL;
-    for (int turn = 0; turn < 32 && stat_of("gc.full_collections") == full; turn++)
+    for (int turn = 0; turn < 64 && stat_of("gc.full_collections") == full; turn++)
         require(make_garbage(64 * MIB));
     /* A sanitizer adds megabytes of static data, and pacing answers those with a larger heap. */
     int64_t paced = 10 * stat_of("gc.root_bytes");

@@ -53,7 +53,8 @@ static void judge(const char *when, bool collect, int64_t data) {
     int64_t heap = stress_stat("gc.heap_bytes");
     int64_t resident =
         STRESS_SANITIZED || EMULATED ? heap : process_bytes("VmRSS:") - resident_at_first;
-    int64_t most = 3 * data + ALLOWANCE;
+    /* Pacing may spend four times the roots, which a sanitizer's static data makes large. */
+    int64_t most = 3 * data + ALLOWANCE + 4 * stress_stat("gc.root_bytes");
     stress_check(heap >= data && heap <= most && resident <= most,
                  "%s, with %ld MiB alive, the heap has %ld MiB and %ld more are resident", when,
                  data >> 20, heap >> 20, resident >> 20);
