@@ -301,12 +301,12 @@ static int64_t most_live(void) {
     return CACHE_BYTES + CACHE_BYTES / 4 + 2 * session_bytes + 4 * MIB;
 }
 
-/* From the first cycle on there is a bound that follows from the live data. Each session may hold a
- * page of its own. */
+/* The bound follows from the live data, and is the same for every cycle. Each session may hold a
+ * page of its own. A new cache is built among the old one's objects, so by chance it may hold
+ * anything from its own size to twice that. */
 static int64_t most_resident(void) {
     if (RESIDENT_IS_INFLATED) return INT64_MAX;
-    if (cycles > USUAL_CYCLES) return usual.settled_resident + 8 * MIB;
-    return resident_at_start + most_live() + SESSIONS * 32 * KIB + 32 * MIB;
+    return resident_at_start + most_live() + CACHE_BYTES + SESSIONS * 32 * KIB + 32 * MIB;
 }
 
 /* Sleeps until that many full collections have run in all. If they never do, the watchdog ends the
@@ -353,7 +353,6 @@ static void judge_burst(const cycle *now) {
     static int costly_in_a_row;
     if (cycles <= USUAL_CYCLES) {
         raise_to(&usual.peak_resident, now->peak_resident);
-        raise_to(&usual.settled_resident, now->settled_resident);
         raise_to(&usual.collections, now->collections);
         raise_to(&usual.full_collections, now->full_collections);
         return;
