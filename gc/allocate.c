@@ -193,9 +193,9 @@ void *weft_gc_alloc_aligned(weft_gc_type type, size_t size, size_t alignment) {
 /* ---- Outside memory: what objects own outside the heap. ---- */
 
 void weft_gc_count_outside(ptrdiff_t bytes) {
+    if (!weft__policy_count_outside(bytes)) return;
     /* Sends the task's next allocation down the slow path, which collects. Otherwise the task could
      * first fill a whole page with small objects that each own much outside memory. */
-    if (!weft__policy_count_outside(bytes)) return;
     weft__thread *thread = weft__thread_self();
     if (thread) thread->task->head.heap = NULL;
     weft__idle_note_use();

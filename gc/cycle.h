@@ -8,7 +8,7 @@
 typedef enum weft__stop_kind {
     WEFT__STOP_SURELY,  /* waits for it, while the other threads run */
     WEFT__STOP_IF_ABLE, /* gives up */
-    WEFT__STOP_QUIETLY, /* gives up at once, and interrupts no system call; see sched/pause.h */
+    WEFT__STOP_QUIETLY, /* gives up at once, and interrupts no system call; see world.h */
 } weft__stop_kind;
 
 typedef struct weft__cycle_request {

@@ -44,7 +44,7 @@ enum { ACTIVITY = 1, ANSWER = 2, NEW_DELAY = 4, END = 8 };
 
 static _Atomic uint32_t news; /* the futex that the idle thread sleeps on */
 static atomic_bool is_exiting;
-static _Atomic uint32_t is_attempting; /* a futex for pause_at_exit */
+static _Atomic uint32_t is_attempting; /* a futex for disable_at_exit */
 static _Thread_local bool is_idle_thread;
 
 static void announce(uint32_t bit) {
@@ -79,7 +79,7 @@ static uint32_t await_news(uint32_t kinds, uint64_t deadline) {
 
 /* Sleeps until a whole period has had little allocation, and until `earliest`. Returns any news
  * that cut it short. */
-static uint32_t await_quiet(uint64_t earliest) {
+static uint32_t await_idle(uint64_t earliest) {
     for (;;) {
         news &= ~(uint32_t)NEW_DELAY;
         int64_t before = weft__policy_allocated();
@@ -94,7 +94,8 @@ static uint32_t await_quiet(uint64_t earliest) {
     }
 }
 
-/* Whoever runs after this call counts as activity. In a pause, that leaves no gap. */
+/* Any thread that wakes or goes to sleep after this call counts as activity. If the call is made in
+ * a pause, no thread can be missed. */
 static void watch_for_activity(void *unused) {
     (void)unused;
     news &= ~(uint32_t)ACTIVITY;
@@ -146,7 +147,7 @@ static void serve(void *unused) {
     uint64_t paid_at = 0, retry_at = WEFT_FOREVER;
     for (unsigned retries = 0;;) {
         uint32_t heard = await_news(ACTIVITY | ANSWER, retry_at);
-        if (heard == ACTIVITY) heard |= await_quiet(paid_at);
+        if (heard == ACTIVITY) heard |= await_idle(paid_at);
         if (heard & END) break;
         if (heard) retries = 0;
         news &= ~(uint32_t)ANSWER;
@@ -185,7 +186,7 @@ static bool is_worth_a_thread(void) {
 
 /* The host's exit handlers may destroy what its hooks and finalizers use. The wait is limited,
  * since a hook may need a lock that the exiting thread holds. */
-static void pause_at_exit(void) {
+static void disable_at_exit(void) {
     enum { LONGEST_WAIT_NS = 1000000000 };
     is_exiting = true;
     uint64_t deadline = weft_now() + LONGEST_WAIT_NS;
@@ -198,7 +199,7 @@ static void start(void) {
     static uint64_t retry_at;
     static bool has_exit_handler;
     if (is_started || is_exiting || weft_now() < retry_at) return;
-    if (!has_exit_handler) has_exit_handler = atexit(pause_at_exit) == 0;
+    if (!has_exit_handler) has_exit_handler = atexit(disable_at_exit) == 0;
     news = ACTIVITY;
     is_started =
         weft__os_thread_start(&handle, serve, NULL, (weft__os_thread_options){"weft idle"}) == 0;

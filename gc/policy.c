@@ -6,7 +6,7 @@
  * nursery is only that number: young objects have no region of their own. Otherwise the budget is
  * the rest of the growth, and the next collection is full.
  *
- * Two rules bound what that leaves open. A full collection comes at the latest when a multiple of
+ * Two more rules apply. A full collection comes at the latest when a multiple of
  * the heap has been allocated, so that dead old objects are found. And the budget is raised where
  * collections have a high fixed cost, so that they take a bounded share of the time.
  *
@@ -255,9 +255,9 @@ size_t weft__policy_reset(const weft__cycle_stats *found) {
     size_t used = promoted + weft__excess(found->root_bytes, roots),
            left = weft__excess(room, used);
 
-    bool is_overdue = allocated_since_full > FULL_AFTER_HEAPS * (survived + roots + nursery);
-    next_is_full = !young_pays || !weft__generations.value || left < nursery || is_overdue;
-    budget = !next_is_full || is_overdue ? nursery : left > nursery / 2 ? left : nursery / 2;
+    bool is_full_due = allocated_since_full > FULL_AFTER_HEAPS * (survived + roots + nursery);
+    next_is_full = !young_pays || !weft__generations.value || left < nursery || is_full_due;
+    budget = !next_is_full || is_full_due ? nursery : left > nursery / 2 ? left : nursery / 2;
     weft__check(budget > 0 && room > 0);
     growth = room;
     allocated_before += weft__account.allocated;

@@ -31,7 +31,9 @@ size_t weft__policy_reset(const weft__cycle_stats *found);
 /* Whether the heap has been so close to its limit, for several full collections, that an allocation
  * should fail instead of going on like that. Each failed allocation starts the count again. */
 bool weft__policy_is_thrashing(void);
-void weft__policy_limit_reached(void); /* before the collection that this forces */
+
+/* An allocation calls these before the collection that the limit forces, and when it fails. */
+void weft__policy_limit_reached(void);
 void weft__policy_allocation_failed(void);
 
 /* How many bytes of free pages are worth keeping resident for the allocations to come. */

@@ -82,7 +82,7 @@ typedef struct weft__page {
     uint64_t pointers;
     struct weft__page *next; /* in a partial list or a thread's page cache */
     uint32_t span;           /* in pages */
-    union {
+    union { /* the first is used only for a large object, and the second only for small ones */
         _Atomic uint32_t
             rescanned_in;    /* barrier.c: the last collection that rescanned the object */
         uint32_t free_bytes; /* local.c: the bytes that were free when a thread took it */

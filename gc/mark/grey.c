@@ -5,19 +5,19 @@
 #include "gc/mark/grey.h"
 #include "gc/heap/account.h"
 #include "gc/heap/free_map.h"
+#include "gc/mark/tracer.h"
 
 enum { WORTHWHILE_PER_PAGE = 8, LEAST_ALLOWANCE = 1 << 15, GROWTH = 4 };
 
 weft__grey_state weft__grey;
 
 static alignas(WEFT__CACHE_LINE) _Atomic size_t next_group;
-static size_t groups; /* that this pass goes through */
-static size_t worthwhile, last_allowance;
-static bool is_full;
+static size_t groups;     /* that this pass goes through */
+static size_t worthwhile; /* the fewest grey objects that pay for a pass */
+static size_t last_allowance;
 
-void weft__grey_begin(bool full) {
-    size_t bytes = full ? weft__space_used() : weft__account.allocated;
-    is_full = full;
+void weft__grey_begin(void) {
+    size_t bytes = weft__current_marking.full ? weft__space_used() : weft__account.allocated;
     worthwhile = WORTHWHILE_PER_PAGE * (bytes / WEFT__PAGE) + weft__group_count();
     weft__grey.allowance = (int64_t)(last_allowance = LEAST_ALLOWANCE + worthwhile);
     next_group = groups = 0;
@@ -44,7 +44,8 @@ weft__page *weft__grey_claim(uint64_t *pages) {
     size_t group = next_group < groups ? next_group++ : groups;
     if (group >= groups) return NULL;
     weft__page *first = &weft__space.pages[group * WEFT__GROUP];
-    *pages = is_full ? weft__free_map_taken(group) : weft__space.groups[group].young;
+    *pages =
+        weft__current_marking.full ? weft__free_map_taken(group) : weft__space.groups[group].young;
     for (uint64_t bits = *pages; bits; bits &= bits - 1) {
         const weft__page *page = first + __builtin_ctzll(bits);
         uint8_t passes_ago = weft__grey.next_pass - weft__relaxed_load(&page->grey_in);

@@ -15,7 +15,7 @@ typedef struct weft__grey_state {
 extern weft__grey_state weft__grey;
 
 /* On the collecting thread, before a drain's first pass. */
-void weft__grey_begin(bool full);
+void weft__grey_begin(void);
 
 /* On that thread, after each pass, which has left `greyed` objects. False if that is none. */
 bool weft__grey_next_pass(size_t greyed);

@@ -122,7 +122,7 @@ static size_t run_pass(void) {
 }
 
 void weft__mark_drain(void) {
-    weft__grey_begin(weft__current_marking.full);
+    weft__grey_begin();
     while (weft__grey_next_pass(run_pass())) continue;
 }
 

@@ -10,7 +10,8 @@ typedef uintptr_t __attribute__((may_alias)) weft__word;
 
 /* An entry of a mark stack: a range of words to scan. If WEFT__DESCRIBED is set in `end`, the words
  * belong to a described object: one whose layout or trace function says where the pointers are.
- * drain.c defines a third kind of entry. */
+ * If `end` is 0, the entry is an edge: `begin` is a pointer whose target has yet to be looked up.
+ */
 typedef struct weft__words {
     const weft__word *begin;
     uintptr_t end;
@@ -142,21 +143,22 @@ static inline void weft__tracer_push_object(weft_gc_tracer *self, const weft__pa
     weft__tracer_push(self, words.begin, words.end);
 }
 
+/* The state of an unmarked old object, and of an unmarked young one on that page. Each is -1, which
+ * matches no state, if there can be no such object. */
+static inline int weft__unmarked_old(const weft__marking *by) {
+    return by->full ? by->unmarked_old : -1;
+}
+static inline int weft__unmarked_young(const weft__page *page) {
+    return WEFT__SLOT_NEW | -page->unswept;
+}
+
 /* Whether the slot holds an object that this collection has yet to mark. A new slot on an unswept
  * page died in an earlier collection, and so did a slot with any older mark value. Refusing those
  * keeps a stray word from reviving an object whose pointers dangle. */
 static inline bool weft__slot_is_unmarked(const weft__marking *by, weft__slot slot) {
     if (!slot.page) return false;
     uint8_t state = weft__relaxed_load((_Atomic uint8_t *)slot.state);
-    return state == WEFT__SLOT_NEW ? !slot.page->unswept : by->full && state == by->unmarked_old;
-}
-
-/* The two states that it accepts, for loops that compare many. -1 matches no state. */
-static inline int weft__unmarked_old(const weft__marking *by) {
-    return by->full ? by->unmarked_old : -1;
-}
-static inline int weft__unmarked_young(const weft__page *page) {
-    return WEFT__SLOT_NEW | -page->unswept;
+    return state == weft__unmarked_old(by) || state == weft__unmarked_young(slot.page);
 }
 
 static inline bool weft__is_in_heap(const weft__marking *by, uintptr_t value) {

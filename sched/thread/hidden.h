@@ -57,14 +57,14 @@ static inline weft__task_hidden *weft__hidden_for(void (*fn)(void)) {
     how((uintptr_t)(a), (uintptr_t)(b), (uintptr_t)(c), (uintptr_t)(d), (uintptr_t)(e),            \
         weft__hidden_for((void (*)(void))(fn)))
 
-/* If the task's frames are hidden, makes that one range in them a root all the same. */
+/* If the task's frames are hidden, keeps the given range a root. It replaces any earlier range. */
 static inline void weft__hidden_keep(weft_task *self, const void *begin, size_t size) {
     weft__entry_frame *entry = self->hidden.entry;
     if (weft__is_entry_above(entry, weft__cpu_stack_pointer()))
         *entry = (weft__entry_frame){begin, (const char *)begin + size};
 }
 
-/* Makes all of the task's frames roots, until the result is passed to the second function. */
+/* Makes all of the task's frames roots, until the result is passed to weft__frames_hide_again. */
 static inline weft__entry_frame *weft__frames_show(weft_task *self) {
     weft__entry_frame *entry = self->hidden.entry;
     self->hidden.entry = NULL;

@@ -382,12 +382,13 @@ static void pause_others(weft__thread *self, void *arg) {
     weft__relaxed_store(&weft__world_stopping, 1);
     if (call->is_quiet) interrupt_sleepers();
     call->has_run = await_answers(call->is_quiet);
-    if (call->has_run) weft__relaxed_store(&weft__world_stopping, 0);
-    weft__check(!call->has_run || others_are_stopped(self));
-    if (call->has_run)
+    if (call->has_run) {
+        weft__relaxed_store(&weft__world_stopping, 0);
+        weft__check(others_are_stopped(self));
         run_paused(call->fn, call->arg);
-    else if (!call->is_quiet)
+    } else if (!call->is_quiet) {
         remind_at = overdue_since = weft_now();
+    }
     for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
         if (thread != self) restart(thread, call->is_quiet);
     if (!call->has_run && !overdue) {
@@ -427,7 +428,9 @@ static void remind_overdue(void) {
     weft__interrupt_install();
     for (weft__thread *thread = weft__threads(); thread; thread = thread->next) {
         if (thread->world.state != WEFT__OVERDUE) continue;
-        weft__relaxed_store(&weft__world_stopping, 1); /* one that settled early has cleared it */
+        /* Another overdue thread may have answered, and cleared the flag, before this one was
+         * counted. */
+        weft__relaxed_store(&weft__world_stopping, 1);
         if (weft__stop_signal.value) send_interrupt(thread, false);
         if (warns)
             weft__log(

@@ -12,12 +12,6 @@ enum { PERIOD_MS = 5, PIECES = 48, PIECE = 1 << 20, MIB = 1 << 20 };
 static void *volatile cache[PIECES];
 static atomic_int finalized;
 
-static int64_t counter(const char *name) {
-    int64_t value = -1;
-    weft_stat(name, &value);
-    return value;
-}
-
 static void rest(int periods) { weft_sleep((uint64_t)periods * PERIOD_MS * MILLISECOND); }
 
 static void note_death(void *object, void *unused) {
@@ -46,7 +40,7 @@ static void drop(void) {
     for (int index = 0; index < PIECES; index++) cache[index] = NULL;
 }
 
-static bool is_small(void) { return counter("gc.heap_bytes") < (int64_t)4 * MIB; }
+static bool is_small(void) { return stat_of("gc.heap_bytes") < (int64_t)4 * MIB; }
 
 /* Sums the context switches of the threads with that name, or gives -1 if there is none. */
 static long switches_of(const char *name) {
@@ -136,10 +130,10 @@ static int a_heartbeat_is_charged_for_its_collections(void) {
     static const weft_gc_hooks hooks = {sizeof hooks, .roots = spin_for_a_period};
     fill(false);
     uint64_t began = weft_now();
-    int64_t before = counter("gc.collections");
+    int64_t before = stat_of("gc.collections");
     require(weft_gc_add_hooks(&hooks) == 0);
     for (int beat = 0; beat < 40; beat++) rest(1);
-    int64_t made = counter("gc.collections") - before;
+    int64_t made = stat_of("gc.collections") - before;
     require(made <= 5 + (int64_t)((weft_now() - began) / (100 * PERIOD_MS * MILLISECOND)));
     return 0;
 }
@@ -187,11 +181,11 @@ static int a_thread_in_poll_is_left_alone_until_its_next_safepoint(void) {
     require(pipe(ends) == 0);
     fill(false);
     require(weft_thread_attach() == 0);
-    int64_t before = counter("gc.collections");
+    int64_t before = stat_of("gc.collections");
     drop();
     require(pthread_create(&writer, NULL, write_when_asleep, NULL) == 0);
     require(poll(&(struct pollfd){ends[0], POLLIN}, 1, -1) == 1);
-    require(counter("gc.collections") == before && !is_small());
+    require(stat_of("gc.collections") == before && !is_small());
     while (!is_small()) {
         weft_gc_safepoint();
         require(poll(NULL, 0, 1) == 0);
@@ -204,7 +198,7 @@ static int free_pages_go_back_even_so(void) {
     drop();
     weft_gc_collect();
     for (int index = 0; index < 6; index++) require(weft_gc_free(weft_gc_alloc_data(PIECE)) == 0);
-    while (counter("gc.heap_bytes") >= MIB) require(poll(NULL, 0, 1) == 0);
+    while (stat_of("gc.heap_bytes") >= MIB) require(poll(NULL, 0, 1) == 0);
     return 0;
 }
 
@@ -214,7 +208,7 @@ static int a_tiny_program_gets_no_thread(void) {
     require(weft_configure("threads", "1") == 0);
     for (int index = 0; index < 1000000; index++) require(weft_gc_alloc(32));
     /* With a sanitizer's static data, no program is tiny. */
-    require(switches_of("weft idle") < 0 || counter("gc.root_bytes") >= (int64_t)4 * MIB);
+    require(switches_of("weft idle") < 0 || stat_of("gc.root_bytes") >= (int64_t)4 * MIB);
     return 0;
 }
 
