@@ -52,3 +52,12 @@ static inline uintptr_t weft__cpu_ask_valgrind(const uintptr_t request[6]) {
                      : "=r"(result)                                                                \
                      :                                                                             \
                      : "x16", "memory")
+
+#define weft__cpu_write_thread_local(name, value)                                                  \
+    __asm__ volatile("adrp x17, :gottprel:" #name "\n\t"                                           \
+                     "ldr x17, [x17, #:gottprel_lo12:" #name "]\n\t"                               \
+                     "mrs x16, tpidr_el0\n\t"                                                      \
+                     "str %0, [x16, x17]"                                                          \
+                     :                                                                             \
+                     : "r"(value)                                                                  \
+                     : "x16", "x17", "memory")

@@ -42,3 +42,9 @@ static inline uintptr_t weft__cpu_ask_valgrind(const uintptr_t request[6]) {
                      : "=r"(result)                                                                \
                      :                                                                             \
                      : "memory")
+
+#define weft__cpu_write_thread_local(name, value)                                                  \
+    __asm__ volatile("movq " #name "@gottpoff(%%rip), %%r11\n\tmovq %0, %%fs:(%%r11)"              \
+                     :                                                                             \
+                     : "r"(value)                                                                  \
+                     : "r11", "memory")

@@ -8,9 +8,9 @@
 
 enum { BAD_USAGE = 2 };
 
-static const workload *const lists[] = {scheduler_workloads, server_workloads, collector_workloads,
-                                        graph_workloads,     pause_workloads,  cfunction_workloads,
-                                        coroutine_workloads, gpu_workloads,    NULL};
+static const workload *const lists[] = {
+    scheduler_workloads, server_workloads,    collector_workloads, graph_workloads, pause_workloads,
+    cfunction_workloads, coroutine_workloads, gpu_workloads,       cxx_workloads,   NULL};
 
 static _Noreturn void refuse_with_usage(void) {
     fputs("usage: weft-bench WORKLOAD SIZE THREADS\n"

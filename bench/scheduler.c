@@ -41,6 +41,26 @@ static long fork_fib(weft_task *self, long n) {
 
 static long run_fib(long n) { return fib(weft_self(), n); }
 
+/* fib-plain is one function that uses weft_fork and weft_join alone. */
+static long plain_fib(weft_task *self, long n);
+
+static void run_plain_fib_job(weft_task *self, weft_job *job) {
+    fib_job *call = (fib_job *)job;
+    call->result = plain_fib(self, call->n);
+}
+
+static long plain_fib(weft_task *self, long n) {
+    if (n < 2) return n;
+    fib_job forked;
+    forked.n = n - 1;
+    weft_fork(self, &forked.job, run_plain_fib_job);
+    long other = plain_fib(self, n - 2);
+    weft_join(self, &forked.job);
+    return forked.result + other;
+}
+
+static long run_plain_fib(long n) { return plain_fib(weft_self(), n); }
+
 static void warm_up(void) { run_fib(20); }
 
 /* ---- skynet and skynet-tasks: a ten-way tree that adds up the numbers of its leaves ---- */
@@ -255,6 +275,7 @@ static long run_stencil(long rows) {
 
 const workload scheduler_workloads[] = {
     {"fib", run_fib, warm_up},
+    {"fib-plain", run_plain_fib, warm_up},
     {"skynet", run_skynet, warm_up},
     {"skynet-tasks", run_skynet_tasks},
     {"pingpong", run_pingpong},

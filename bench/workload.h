@@ -14,7 +14,7 @@ typedef struct workload {
 /* Each list ends with an entry that has no name. */
 extern const workload scheduler_workloads[], server_workloads[], collector_workloads[],
     graph_workloads[], pause_workloads[], cfunction_workloads[], coroutine_workloads[],
-    gpu_workloads[];
+    gpu_workloads[], cxx_workloads[];
 
 /* A run calls these to leave the start or the end of its work out of its time. */
 void start_clock(void);

@@ -6,4 +6,5 @@ target_sources(weft_objects PRIVATE
   weak/cleaner.c weak/coroutine.c weak/ephemeron.c weak/finalizer.c weak/finalizer_task.c
   weak/lifo.c weak/phases.c weak/queue.c weak/weak.c
   debug/explain.c debug/root_name.c debug/heap_snapshot.c debug/verify.c
-  allocate.c cycle.c hooks.c idle.c init.c inspect.c jit.c object.c opaque.c policy.c trigger.c)
+  allocate.c cycle.c hooks.c idle.c init.c inspect.c jit.c object.c opaque.c policy.c
+  root_memory.c trigger.c)

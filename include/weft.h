@@ -47,6 +47,7 @@
 #include <weft/process.h>
 #include <weft/random.h>
 #include <weft/runtime.h>
+#include <weft/self.h>
 #include <weft/signal.h>
 #include <weft/sync.h>
 #include <weft/task.h>

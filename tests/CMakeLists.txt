@@ -19,14 +19,8 @@ function(weft_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 120 SKIP_RETURN_CODE 77)
 endfunction()
 
-# The C compiler's driver builds the C++ too, so the project needs no second language.
-add_custom_command(OUTPUT cxx.o DEPENDS cxx.cpp cxx.h
-  COMMAND ${CMAKE_C_COMPILER} -std=c++17 -fPIC -Wall -Wextra -Werror
-          -c ${CMAKE_CURRENT_SOURCE_DIR}/cxx.cpp -o cxx.o)
-add_library(test_cxx SHARED ${CMAKE_CURRENT_BINARY_DIR}/cxx.o)
-set_target_properties(test_cxx PROPERTIES LINKER_LANGUAGE C
-                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/lib)
-target_link_libraries(test_cxx PRIVATE stdc++)
+add_library(test_cxx SHARED cxx.cpp)
+set_target_properties(test_cxx PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/lib)
 
 file(GLOB parts CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(part ${parts})

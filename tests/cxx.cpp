@@ -18,7 +18,7 @@ bool has_no_exception() { return std::uncaught_exceptions() == 0 && !std::curren
 
 class waits_at_exit {
   public:
-    waits_at_exit(void (*wait)(), int *in_flight) : wait(wait), in_flight(in_flight) {}
+    waits_at_exit(void (*waiter)(), int *count) : wait(waiter), in_flight(count) {}
     ~waits_at_exit() {
         wait();
         *in_flight = std::uncaught_exceptions();

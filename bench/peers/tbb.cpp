@@ -1,5 +1,6 @@
 // oneTBB. Usage: tbb WORKLOAD SIZE THREADS
 #include "kernels.h"
+#include "sorting.hpp"
 #include "timing.h"
 #include <functional>
 #include <string>
@@ -41,6 +42,14 @@ static long mandel(long n) {
         std::plus<long>());
 }
 
+template <class T> static void sort(const char *name, long count) {
+    std::vector<T> values = random_values<T>(count);
+    double start = now();
+    tbb::parallel_sort(values.begin(), values.end());
+    double seconds = now() - start;
+    report_seconds(name, seconds, order_checksum(values));
+}
+
 int main(int argc, char **argv) {
     if (argc != 4) return 2;
     std::string name = argv[1];
@@ -56,6 +65,10 @@ int main(int argc, char **argv) {
         report(argv[1], start, launch(size));
     else if (name == "mandel")
         report(argv[1], start, mandel(size));
+    else if (name == "sort-numbers")
+        sort<double>(argv[1], size);
+    else if (name == "sort-words")
+        sort<std::string>(argv[1], size);
     else
         return 2;
 }

@@ -160,8 +160,7 @@ static void read_parameters(weft__function *function, const char *image) {
     for (size_t offset, size; count != in_image; count++) {
         result = weft__cu.cuFuncGetParamInfo(function->handle, (size_t)count, &offset, &size);
         if (result) break;
-        if (count < WEFT_GPU_MAX_ARGS && size != sizeof(weft__cu_address))
-            function->not_pointers |= UINT64_C(1) << count;
+        if (count < WEFT_GPU_MAX_ARGS) function->parameter_sizes[count] = (uint16_t)size;
     }
     if (result == WEFT__CU_INVALID_VALUE) function->parameter_count = count;
 }

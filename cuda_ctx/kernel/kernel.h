@@ -12,9 +12,9 @@ typedef struct weft__function {
     const char *name;
     weft__cu_function handle;
     unsigned most_threads;
-    size_t most_shared_memory; /* dynamic shared memory, in bytes */
-    int parameter_count;       /* -1 if it is not known */
-    uint64_t not_pointers;     /* bit i is set if parameter i does not have a pointer's size */
+    size_t most_shared_memory;                   /* dynamic shared memory, in bytes */
+    int parameter_count;                         /* -1 if it is not known */
+    uint16_t parameter_sizes[WEFT_GPU_MAX_ARGS]; /* 0 where it is not known */
 } weft__function;
 
 /* Loads the kernel into the context, unless that has been done. May wait. */

@@ -1,6 +1,7 @@
 /* Launching a kernel, and choosing a block size for it. A launch is checked against what is known
  * of the function's limits and parameters, and is then submitted as work that accesses each array
  * argument whole. */
+#include "base/runtime/options.h"
 #include "cuda_ctx/kernel/kernel.h"
 #include "cuda_ctx/queue/queue.h"
 #include <weft/error.h>
@@ -32,14 +33,18 @@ static int set_shape(launch *next, const weft_gpu_shape *shape) {
     return 0;
 }
 
-static int set_arg(launch *next, const weft_gpu_arg *arg, size_t index) {
+static int set_arg(launch *next, const weft_gpu_arg *arg, size_t size, size_t index) {
     const weft__function *kernel = next->kernel;
     if (!!arg->read + !!arg->write + !!arg->value != 1)
         return weft_fail(WEFT_EINVAL, "argument %zu of %s must set one of read, write and value",
                          index, kernel->name);
     next->parameters[index] = (void *)arg->value;
+    size_t wanted = kernel->parameter_sizes[index];
+    if (arg->value && size && wanted && size != wanted)
+        return weft_fail(WEFT_EINVAL, "argument %zu of %s has %zu bytes, but its parameter has %zu",
+                         index, kernel->name, size, wanted);
     if (arg->value) return 0;
-    if (kernel->not_pointers >> index & 1)
+    if (wanted && wanted != sizeof(weft__cu_address))
         return weft_fail(WEFT_EINVAL, "argument %zu of %s is an array, but it takes no pointer",
                          index, kernel->name);
     weft__access *access = &next->accesses[next->access_count++];
@@ -49,7 +54,7 @@ static int set_arg(launch *next, const weft_gpu_arg *arg, size_t index) {
     return 0;
 }
 
-static int set_args(launch *next, const weft_gpu_arg *args, size_t count) {
+static int set_args(launch *next, const weft_gpu_arg *args, const size_t *sizes, size_t count) {
     const weft__function *kernel = next->kernel;
     if (count > WEFT_GPU_MAX_ARGS)
         return weft_fail(WEFT_EINVAL, "a launch takes at most %d arguments", WEFT_GPU_MAX_ARGS);
@@ -58,7 +63,8 @@ static int set_args(launch *next, const weft_gpu_arg *args, size_t count) {
                          kernel->parameter_count, count);
     int error = 0;
     next->access_count = 0;
-    for (size_t i = 0; i < count && !error; i++) error = set_arg(next, &args[i], i);
+    for (size_t i = 0; i < count && !error; i++)
+        error = set_arg(next, &args[i], sizes ? sizes[i] : 0, i);
     return error;
 }
 
@@ -74,13 +80,16 @@ static int issue_launch(weft__cu_stream stream, void *arg) {
 }
 
 static int submit_launch(weft__gpu_queue *queue, const weft_gpu_kernel *kernel,
-                         const weft_gpu_shape *shape, const weft_gpu_arg *args, size_t count) {
+                         const weft_gpu_shape *shape, const weft_gpu_arg *args, size_t count,
+                         const weft_gpu_launch_options *options) {
     if (!kernel || !shape || (count && !args))
         return weft_fail(WEFT_EINVAL, "it needs a kernel, a shape and its arguments");
+    weft_gpu_launch_options known = {0};
     launch next; /* too large to clear at every launch */
-    int error = weft__kernel_function(&next.kernel, kernel, queue->stream->context);
+    int error = weft__options_read(&known, sizeof known, options, "weft_gpu_launch_options");
+    if (!error) error = weft__kernel_function(&next.kernel, kernel, queue->stream->context);
     if (!error) error = set_shape(&next, shape);
-    if (!error) error = set_args(&next, args, count);
+    if (!error) error = set_args(&next, args, known.value_sizes, count);
     if (error) return error;
     return weft__gpu_queue_submit(queue, &(weft__work){next.accesses, next.access_count,
                                                        issue_launch, &next, next.kernel->name});
@@ -90,7 +99,16 @@ int weft_gpu_launch(const weft_gpu_kernel *kernel, const weft_gpu_shape *shape,
                     const weft_gpu_arg *args, size_t count) {
     int error;
     weft__gpu_queue *queue = weft__gpu_queue_enter(&error);
-    if (queue) error = submit_launch(queue, kernel, shape, args, count);
+    if (queue) error = submit_launch(queue, kernel, shape, args, count, NULL);
+    return weft__gpu_queue_leave(queue, __func__, error);
+}
+
+int weft_gpu_launch_with(const weft_gpu_kernel *kernel, const weft_gpu_shape *shape,
+                         const weft_gpu_arg *args, size_t count,
+                         const weft_gpu_launch_options *options) {
+    int error;
+    weft__gpu_queue *queue = weft__gpu_queue_enter(&error);
+    if (queue) error = submit_launch(queue, kernel, shape, args, count, options);
     return weft__gpu_queue_leave(queue, __func__, error);
 }
 

@@ -2,11 +2,21 @@
  * its loops start no more ranges, until the task calls weft_cancel_clear. Cancellation also reaches
  * the task's loop bodies and jobs, wherever they run, and the groups that it waits for. */
 #pragma once
-#include <weft/task.h>
+#include <weft/fork.h>
 
 /* Cancels the task, whose handle must not have been released.
  * Any thread or signal handler; never waits or collects. */
 WEFT_API void weft_cancel(weft_task *task);
+
+/* Cancels only the innermost loop: all of its bodies, with their own loops and jobs. The loop's
+ * caller is not canceled once the loop has returned.
+ * Only a loop's body; never waits or collects. */
+WEFT_API void weft_cancel_loop(void);
+
+/* Cancels a job, the jobs that its task has forked since, and that task itself until it joins the
+ * job. Older jobs go on. It does nothing once the join has begun to run the job itself.
+ * Only the task that forked the job, or the job's function; never waits or collects. */
+WEFT_API void weft_cancel_job(weft_job *job);
 
 /* Whether the calling task is canceled and outside weft_cancel_hold. It costs a few loads.
  * Any thread; never waits or collects. */

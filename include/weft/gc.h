@@ -54,6 +54,18 @@ WEFT_API int weft_gc_release(void *object);
 WEFT_API int weft_gc_add_roots(void *begin, size_t size);
 WEFT_API int weft_gc_remove_roots(void *begin);
 
+/* Zeroed memory that is a root until weft_gc_free_root, or NULL. alignment is a power of two, or 0
+ * for that of malloc. Freeing NULL does nothing.
+ * Any thread; never waits or collects. */
+WEFT_API void *weft_gc_malloc_root(size_t size, size_t alignment);
+WEFT_API void weft_gc_free_root(void *memory);
+
+/* For a smart pointer that retains only where it must. True means that a pointer at this address is
+ * found for as long as the memory is in use: it is in an object from weft_gc_alloc, or on the
+ * calling task's stack. False may be given for any other root.
+ * Any thread; never waits or collects. */
+WEFT_API bool weft_gc_scans(const void *address);
+
 /* Runs a full collection, unless collection is disabled. Any thread; may collect. */
 WEFT_API void weft_gc_collect(void);
 

@@ -134,6 +134,18 @@ enum { WEFT_GPU_MAX_ARGS = 64 };
 WEFT_API int weft_gpu_launch(const weft_gpu_kernel *kernel, const weft_gpu_shape *shape,
                              const weft_gpu_arg *args, size_t count);
 
+typedef struct weft_gpu_launch_options {
+    size_t size; /* sizeof(weft_gpu_launch_options); a field left zero takes its default */
+    /* For each argument, the size of its value or 0. With CUDA 12.4 or later, a size that differs
+     * from the parameter's gives WEFT_EINVAL. */
+    const size_t *value_sizes;
+} weft_gpu_launch_options;
+
+/* weft_gpu_launch with options. Any thread; may wait and collect. */
+WEFT_API int weft_gpu_launch_with(const weft_gpu_kernel *kernel, const weft_gpu_shape *shape,
+                                  const weft_gpu_arg *args, size_t count,
+                                  const weft_gpu_launch_options *options);
+
 /* ---- cuBLAS. ---- */
 
 /* A row-major float matrix, or a batch of them. Distances are in elements. */

@@ -89,15 +89,15 @@ static int refuse(uint32_t state) {
 static inline void *switch_to(weft_task *self, weft_coroutine *coroutine, void *value) {
     weft__check(coroutine->state == WEFT__COROUTINE_RUNNING);
     weft__check(coroutine->stack->coroutine == coroutine && !self->head.newest);
-    if (self->jobs.forks_shared < coroutine->forks_shared)
-        self->jobs.forks_shared = coroutine->forks_shared;
+    if (self->jobs.last_number < coroutine->last_job_number)
+        self->jobs.last_number = coroutine->last_job_number;
     weft__resume_frame frame = {self->host.resume,
                                 coroutine,
                                 self->stack,
                                 false,
                                 self->barrier,
                                 weft__depths_of(self),
-                                self->jobs.forks_shared,
+                                weft__forks_mark(self),
                                 weft__relaxed_load(&self->jobs.open)};
     if (!coroutine->fn) coroutine->value = value;
     self->host.resume = &frame;
@@ -113,7 +113,7 @@ static inline void *switch_to(weft_task *self, weft_coroutine *coroutine, void *
 
     value = coroutine->value;
     coroutine->value = NULL;
-    coroutine->forks_shared = self->jobs.forks_shared;
+    coroutine->last_job_number = self->jobs.last_number;
     if (frame.has_returned) release_stack(self->thread, coroutine);
     /* The release pairs with the compare-and-swap in claim. */
     atomic_store_explicit(&coroutine->state,

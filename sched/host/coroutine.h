@@ -16,9 +16,9 @@ struct weft_coroutine {
     weft__stack *stack;     /* NULL once it has finished; stack->coroutine points back */
     void *(*fn)(void *arg); /* NULL once it has started */
     void *value;            /* the argument of fn, and then the value that a switch passes */
-    /* jobs.forks_shared of the task that last ran it. States that the coroutine saved contain such
-     * counts, so a task that resumes it must number its forks from at least here. */
-    uint64_t forks_shared;
+    /* jobs.last_number of the task that last ran it. States that the coroutine saved contain such
+     * numbers, so a task that resumes it must number its forks above this. */
+    uint64_t last_job_number;
 };
 
 /* In a critical section: gives a new coroutine a stack of `size` bytes, and returns the stack. NULL

@@ -42,6 +42,6 @@ typedef struct weft__resume_frame {
     /* The task's state at the resume. */
     weft__innermost_barrier barrier;
     weft__depths depths;
-    uint64_t forks_shared;
+    uint64_t forks_mark;
     unsigned open_jobs;
 } weft__resume_frame;

@@ -92,8 +92,8 @@ __attribute__((noinline)) int weft_state_restore(const weft_state *state) {
         return weft_fail(WEFT_EINVAL, "a jump has passed the frame of a fork that was not joined; "
                                       "restore the state before such a jump");
     /* Forks from before the latest resume are the resumer's, and must stay unjoined. */
-    uint64_t forks = self->host.resume && self->host.resume->forks_shared > saved.forks
-                         ? self->host.resume->forks_shared
+    uint64_t forks = self->host.resume && self->host.resume->forks_mark > saved.forks
+                         ? self->host.resume->forks_mark
                          : saved.forks;
     rebase(&saved.depths, self, 1);
     unwind_to(self, saved.depths, forks);

@@ -14,6 +14,7 @@
 #include "sched/parallel/fork_join.h"
 #include "base/runtime/check.h"
 #include "sched/run/call.h"
+#include "sched/run/cancel.h"
 #include "sched/run/core.h"
 #include "sched/run/job.h"
 #include "sched/thread/world.h"
@@ -77,6 +78,7 @@ __attribute__((noinline)) static void join_slowly(weft_task *self, weft_job *job
     unlock_and_publish(self, weft__cores_idle());
     if (!stolen) run_here(self, job);
     weft__parallel_end(self, shared, self->calls.pins ? PINNED_SPIN_TICKS : TASK_SPIN_TICKS);
+    weft__cancel_job_ends(self, ((weft__shared_fork *)job)->number);
     /* In a child process, a thief from the parent never finishes. A join has no result, so it
      * reports that by canceling the task. */
     if (weft__unlikely(shared->thieves > 0)) weft_cancel(self);
@@ -88,6 +90,34 @@ void weft_join_ffi(weft_task *self, weft_job *job) {
         weft__call_no_throw(call_job, job, "a job");
     else
         join_slowly(self, job);
+}
+
+static bool is_in_list(const weft__list *jobs, const weft__job *job) {
+    const weft__link *link = jobs->last;
+    while (link && link != &job->link) link = link->previous;
+    return link;
+}
+
+/* Whether the task has forked the job and not yet begun to join it. If so, the job is now shared.
+ */
+static bool share_if_forked(weft_task *self, const weft__job *job) {
+    weft__forks_mark(self);
+    weft__critical_lock(self->thread, &self->jobs.lock);
+    bool found = is_in_list(&self->jobs.list, job) || is_in_list(&self->jobs.stolen_forks, job);
+    weft__critical_unlock(self->thread, &self->jobs.lock);
+    return found;
+}
+
+void weft_cancel_job(weft_job *job) {
+    int error;
+    weft_task *self = weft__enter(&error);
+    if (!self) return;
+    const weft__shared_fork *fork = (const weft__shared_fork *)job;
+    if (self->kind == WEFT__TASK_JOB && self->thief.job == &fork->job)
+        weft__cancel_jobs(self->thief.owner, fork->number);
+    else if (share_if_forked(self, &fork->job))
+        weft__cancel_jobs(self, fork->number);
+    weft__leave(self);
 }
 
 /* The list's newest fork, if it was made since the mark. Only the last entry need be examined: the

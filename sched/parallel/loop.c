@@ -9,10 +9,12 @@
 #include "base/runtime/memory.h"
 #include "base/runtime/options.h"
 #include "sched/run/call.h"
+#include "sched/run/cancel.h"
 #include "sched/run/task.h"
 #include "sched/run/timeline.h"
 #include "sched/thread/root_range.h"
 #include "sched/thread/world.h"
+#include <weft/cancel.h>
 #include <weft/error.h>
 
 void weft__loop_fail(weft_task *self, weft__loop *loop, uint64_t at, int result) {
@@ -37,49 +39,61 @@ void weft__loop_fail(weft_task *self, weft__loop *loop, uint64_t at, int result)
 
 /* ---- Running a share. ---- */
 
+typedef struct weft__share {
+    weft_task *self;
+    weft__loop *loop;
+    weft__loop_share *run;
+    void *scratch;
+} weft__share;
+
 /* The scratch space has cache lines of its own, and is a root while the share runs. */
-static void run_with_scratch(weft_task *self, weft__loop *loop, weft__loop_share *share) {
+static void run_with_scratch(weft__share *share) {
+    weft__loop *loop = share->loop;
     size_t size = loop->scratch_size;
     char *memory = size < PTRDIFF_MAX ? weft__alloc_no_error(size + 2 * WEFT__CACHE_LINE) : NULL;
     if (!memory) {
         weft_fail(WEFT_ENOMEM, "out of memory for %zu bytes of scratch space", size);
-        weft__loop_fail(self, loop, 0, WEFT_ENOMEM);
+        weft__loop_fail(share->self, loop, 0, WEFT_ENOMEM);
         return;
     }
-    self->scratch = memory + (-(uintptr_t)memory % WEFT__CACHE_LINE);
-    weft__root_range roots = {.owner = self};
-    weft__root_range_add(&roots, self->scratch, size);
-    share(self, loop);
-    if (loop->scratch_destroy) loop->scratch_destroy(self->scratch, loop->arg);
+    share->scratch = memory + (-(uintptr_t)memory % WEFT__CACHE_LINE);
+    weft__root_range roots = {.owner = share->self};
+    weft__root_range_add(&roots, share->scratch, size);
+    share->run(share->self, loop);
+    if (loop->scratch_destroy) loop->scratch_destroy(share->scratch, loop->arg);
     weft__root_range_remove(&roots);
     weft__free(memory);
 }
 
-typedef struct share_call {
-    weft_task *self;
-    weft__loop *loop;
-    weft__loop_share *share;
-} share_call;
-
 static void call_share(void *arg) {
-    const share_call *call = arg;
-    if (call->loop->scratch_size)
-        run_with_scratch(call->self, call->loop, call->share);
+    weft__share *share = arg;
+    if (share->loop->scratch_size)
+        run_with_scratch(share);
     else
-        call->share(call->self, call->loop);
+        share->run(share->self, share->loop);
 }
 
-/* Loops nest, so the scratch space of an outer loop is put back afterwards. */
-static inline void run_share(weft_task *self, weft__loop *loop, weft__loop_share *share) {
-    void *outer = self->scratch;
-    self->scratch = NULL;
-    weft__call_behind_barrier(self, call_share, &(share_call){self, loop, share}, "a loop body");
-    self->scratch = outer;
+/* Loops nest, so the share of an outer loop is put back afterwards. */
+static inline void run_share(weft_task *self, weft__loop *loop, weft__loop_share *run) {
+    weft__share *outer = self->share, share = {self, loop, run};
+    self->share = &share;
+    weft__call_behind_barrier(self, call_share, &share, "a loop body");
+    self->share = outer;
+}
+
+static const weft__share *innermost_share(void) {
+    const weft_task *self = weft__task_self();
+    return self ? self->share : NULL;
 }
 
 void *weft_scratch(void) {
-    const weft__thread *thread = weft__thread_self();
-    return thread ? thread->task->scratch : NULL;
+    const weft__share *share = innermost_share();
+    return share ? share->scratch : NULL;
+}
+
+void weft_cancel_loop(void) {
+    const weft__share *share = innermost_share();
+    if (share) weft__cancel_jobs(share->loop->caller, share->loop->number);
 }
 
 void weft__loop_run_as_thief(weft_task *self, weft__loop *loop, weft__loop_share *share) {
@@ -134,11 +148,14 @@ static inline int run(int64_t begin, int64_t end, int (*body)(int64_t, int64_t, 
                        .grain = {.body = hosts_body, .block_length = block_length}};
     weft__job_init(&loop.job, NULL, self);
     error = weft__parallel_begin(self);
+    /* This shares earlier forks, which are likely to be larger, so that thieves find them first. */
+    loop.number = self->jobs.last_number = weft__forks_mark(self);
     uint64_t began = weft__span_begin();
     loop.started = weft__cpu_ticks();
     if (!error) run_share(self, &loop, weft__loop_schedule(&loop, options));
     weft__parallel_end(self, &loop.job, weft__loop_spin_budget(&loop));
     weft__check(loop.job.thieves == 0 || weft__job_is_from_parent_process(&loop.job));
+    weft__cancel_job_ends(self, loop.number);
     if (weft__relaxed_load(&loop.grain.is_timed)) weft__grain_account(&loop);
     if (weft__unlikely(began))
         weft__span_end(&loop_span, began, (int64_t)loop.begin, (int64_t)(loop.begin + loop.count));

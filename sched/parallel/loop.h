@@ -33,6 +33,7 @@ typedef struct weft__loop {
     size_t scratch_size;
     void (*scratch_destroy)(void *scratch, void *arg);
     weft_task *caller;
+    uint64_t number;  /* among the caller's jobs */
     uint64_t started; /* in ticks */
     weft__grain grain;
 

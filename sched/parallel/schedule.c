@@ -111,7 +111,7 @@ void weft__loop_enlist(weft__loop *loop, weft_task *thief, void *(*fn)(void *)) 
     thief->life.value = loop;
     if (loop->adapts && !weft__relaxed_load(&loop->grain.is_timed))
         weft__relaxed_store(&loop->grain.is_timed, true);
-    weft__job_enlist(&loop->job, loop->caller, thief);
+    weft__job_enlist(&loop->job, loop->number, loop->caller, thief);
 }
 
 void weft__loop_trace_share(const weft__loop *loop, uint64_t began, uint64_t from, uint64_t to) {
@@ -163,8 +163,6 @@ static void run_range(weft_task *self, weft__loop *loop, uint64_t first, uint64_
     chunk_sizer sizer = new_sizer(loop, since ? since : weft__cpu_ticks());
     weft__critical_lock(self->thread, &self->jobs.lock);
     if (!self->jobs.list.first) weft__relaxed_store(&self->jobs.listed_at, since);
-    /* Earlier forks are likely to be larger than this range, so thieves should find them first. */
-    if (self->head.newest) weft__forks_share(self);
     weft__list_append(&self->jobs.list, &own.job.link);
     for (;;) {
         uint64_t from = own.next, end_now = weft__relaxed_load(&loop->failed) ? from : own.end;

@@ -70,7 +70,7 @@ __attribute__((noinline)) int weft__thread_attach(weft__task_kind kind) {
     weft__pin(own);
     own->stack = &thread->stack;
     weft__relaxed_store_plain(&own->thread, thread);
-    thread->task = own;
+    weft__thread_set_task(thread, own);
     thread->own = own;
     weft__critical_end(thread);
     return 0;
@@ -85,7 +85,7 @@ __attribute__((noinline)) void weft__thread_detach(weft__thread *thread) {
     weft__thread_deactivate_if(thread, NULL);
     weft__relaxed_store_plain(&own->thread, NULL);
     own->stack = NULL;
-    thread->task = NULL;
+    weft__thread_set_task(thread, NULL);
     thread->own = NULL;
     weft__task_table_give(&thread->task_cache, own);
     weft__trim_release_caches(thread);

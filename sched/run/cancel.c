@@ -20,10 +20,17 @@ bool weft__cancel_is_seen(const weft_task *self, const weft_task *canceled) {
     return true;
 }
 
+static bool has_canceled_job(const weft_task *thief, const weft_task *owner) {
+    uint64_t first = owner->cancel.first_job;
+    return first && thief->kind == WEFT__TASK_JOB && thief->thief.job_number >= first;
+}
+
 bool weft__canceled_above(weft_task *self) {
     uint64_t epoch = weft__cancel_epoch;
-    for (const weft_task *above = self->cancel.parent; above; above = above->cancel.parent)
-        if (above->cancel.is_requested) return weft__cancel_is_seen(self, above);
+    if (self->cancel.first_job) return weft__cancel_is_seen(self, self);
+    for (const weft_task *child = self, *above; (above = child->cancel.parent); child = above)
+        if (above->cancel.is_requested || has_canceled_job(child, above))
+            return weft__cancel_is_seen(self, above);
     self->cancel.epoch = epoch;
     return false;
 }
@@ -52,37 +59,48 @@ void weft__cancel_unlink(weft_task *self) {
     self->cancel.parent = NULL;
 }
 
-/* False if the task had been canceled already. */
-static bool request(weft_task *task) {
-    if (atomic_exchange(&task->cancel.is_requested, true)) return false;
+bool weft__cancel_may_be_undelivered(const weft_task *task) {
+    return requesting > 0 || task->cancel.is_undelivered;
+}
+
+/* Makes running tasks look again, and has the task and its descendants woken. The caller has
+ * counted itself in `requesting`, which this undoes. If the record is reused before delivery, its
+ * next task only gets a spurious wake-up. */
+static void announce(weft_task *task) {
     weft__cancel_epoch++;
     if (!atomic_exchange(&task->cancel.is_undelivered, true)) {
         weft_task *first = undelivered;
         do task->tree.next_undelivered = first;
         while (!atomic_compare_exchange_weak(&undelivered, &first, task));
     }
-    return true;
-}
-
-bool weft__cancel_may_be_undelivered(const weft_task *task) {
-    return requesting > 0 || task->cancel.is_undelivered;
-}
-
-/* It takes no lock and keeps errno, so a signal handler may call it. If the record is reused before
- * delivery, its next task only gets a spurious wake-up. */
-void weft_cancel(weft_task *task) {
-    if (!task || task->cancel.is_requested) return;
-    weft__race_release(&task->cancel);
-    requesting++;
-    bool is_new = request(task);
     requesting--;
-    if (!is_new) return;
     weft__service_ask(WEFT__PENDING_CANCEL);
     /* A plain thread, or the task that called fork() in a child, may be waiting while there is no
      * service thread to wake it. */
     if (task->kind != WEFT__TASK_THREAD && weft__process_generation == 0) return;
     for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
         if (thread->own == task) weft__parker_signal(thread, WEFT__INTERRUPTED);
+}
+
+/* It takes no lock and keeps errno, so a signal handler may call it. */
+void weft_cancel(weft_task *task) {
+    if (!task || task->cancel.is_requested) return;
+    weft__race_release(&task->cancel);
+    requesting++;
+    if (atomic_exchange(&task->cancel.is_requested, true))
+        requesting--;
+    else
+        announce(task);
+}
+
+void weft__cancel_jobs(weft_task *owner, uint64_t number) {
+    weft__race_release(&owner->cancel);
+    uint64_t first = owner->cancel.first_job;
+    do
+        if (first && first <= number) return;
+    while (!atomic_compare_exchange_weak(&owner->cancel.first_job, &first, number));
+    requesting++;
+    announce(owner);
 }
 
 static void wake_tree(weft_task *task) {

@@ -3,6 +3,10 @@
  * cancellation by walking up the tree, so a request takes effect at once. The service thread walks
  * down the tree to wake the tasks that are waiting.
  *
+ * A task's jobs, which are its loops and forks, can also be canceled from some number on. The task
+ * is then inside the job of that number, so it counts as canceled itself until that job ends. Of
+ * its thieves, only those of that job and of newer ones do.
+ *
  * Only that downward walk holds more than one `tree.lock`, taking a parent's before its child's. It
  * wakes tasks meanwhile, so the locks of the run queues and the cores come after those. */
 #pragma once
@@ -12,6 +16,7 @@
 /* Incremented by each cancellation. A task walks up the tree only when this has changed. */
 extern _Atomic uint64_t weft__cancel_epoch;
 
+/* The walk, which starts at the task's own jobs. */
 bool weft__canceled_above(weft_task *self);
 
 /* Whether `self` sees the cancellation of `canceled`, which is itself or an ancestor. */
@@ -19,8 +24,16 @@ bool weft__cancel_is_seen(const weft_task *self, const weft_task *canceled);
 
 static inline bool weft__canceled(weft_task *self) {
     if (weft__unlikely(self->cancel.is_requested)) return weft__cancel_is_seen(self, self);
-    return self->cancel.parent && self->cancel.epoch != weft__cancel_epoch &&
-           weft__canceled_above(self);
+    return self->cancel.epoch != weft__cancel_epoch && weft__canceled_above(self);
+}
+
+/* On the owner or on a thief of that job: cancels the owner's jobs from that number on. */
+void weft__cancel_jobs(weft_task *owner, uint64_t number);
+
+/* On the owner, once the job has no thieves. */
+static inline void weft__cancel_job_ends(weft_task *self, uint64_t number) {
+    if (weft__unlikely(weft__relaxed_load(&self->cancel.first_job) == number))
+        atomic_compare_exchange_strong(&self->cancel.first_job, &number, 0);
 }
 
 /* Raises (1) or lowers (-1) a cancellation shield, under which the task does not see a
@@ -29,6 +42,7 @@ void weft__shield_change(weft_task *self, int change);
 
 static inline void weft__cancel_reset(weft_task *task) {
     task->cancel.shields = 0;
+    weft__relaxed_store(&task->cancel.first_job, 0);
     weft__relaxed_store(&task->cancel.is_requested, false);
 }
 

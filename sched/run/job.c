@@ -129,11 +129,12 @@ void weft__jobs_offer_for_wait(weft_task *self) {
     if (!self->jobs.is_joining) weft__queue_promote_offer(self->thread, &self->jobs.offer);
 }
 
-void weft__job_enlist(weft__job *job, weft_task *owner, weft_task *thief) {
+void weft__job_enlist(weft__job *job, uint64_t number, weft_task *owner, weft_task *thief) {
     thief->life.float_modes = job->float_modes;
     memcpy(thief->state.inherited, job->inherited, sizeof job->inherited);
     weft__relaxed_store_plain(&thief->thief.owner, owner);
     thief->thief.job = job;
+    thief->thief.job_number = number;
     thief->work.is_interactive = job->is_interactive;
     weft__queue_count_interactive(thief, 1);
     weft__task_set_name(thief, "stolen work");
@@ -237,7 +238,7 @@ static void split(weft__job *job, weft_task *owner, weft_task *thief) {
     job->thieves++;
     weft__relaxed_store_plain(&thief->life.fn, run_stolen);
     thief->life.value = job;
-    weft__job_enlist(job, owner, thief);
+    weft__job_enlist(job, ((weft__shared_fork *)job)->number, owner, thief);
 }
 
 const weft__job_type weft__fork_type = {can_split, split};
@@ -245,7 +246,7 @@ const weft__job_type weft__fork_type = {can_split, split};
 void weft__fork_list(weft_task *self, weft_job *job) {
     weft__job *shared = (weft__job *)job;
     weft__job_init(shared, &weft__fork_type, self);
-    ((weft__shared_fork *)shared)->number = self->jobs.forks_shared++;
+    ((weft__shared_fork *)shared)->number = ++self->jobs.last_number;
     if (!self->jobs.list.first) weft__relaxed_store(&self->jobs.listed_at, weft__cpu_ticks());
     weft__list_append(&self->jobs.list, &shared->link);
     self->jobs.listed_forks++;

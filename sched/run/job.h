@@ -92,7 +92,7 @@ static inline uint64_t weft__forks_mark(weft_task *self) {
         weft__jobs_share_and_offer(self);
         weft__critical_end(self->thread);
     }
-    return self->jobs.forks_shared;
+    return self->jobs.last_number + 1;
 }
 
 /* While races are looked for, the owner's work must run on other fibers than its own. So this makes
@@ -106,7 +106,7 @@ bool weft__job_hand_over(weft_task *self, weft__job *job);
 /* It overlays the start of the host's weft_job. */
 typedef struct weft__shared_fork {
     weft__job job;
-    uint64_t number; /* how many its task had shared before */
+    uint64_t number;
 } weft__shared_fork;
 
 extern const weft__job_type weft__fork_type;
@@ -133,7 +133,7 @@ weft_task *weft__jobs_steal(weft__thread *worker, weft_task *owner);
 /* In a critical section: makes a new task a thief of the job, with the state that thieves inherit.
  * The caller increments job->thieves. The thief of an interactive task is interactive too, and
  * counts as running from here on. */
-void weft__job_enlist(weft__job *job, weft_task *owner, weft_task *thief);
+void weft__job_enlist(weft__job *job, uint64_t number, weft_task *owner, weft_task *thief);
 
 /* A join callback passes on what a thief leaves unfinished, such as work queued on a GPU. The job's
  * owner calls `receive` when it joins the job. The callback runs inside weft__enter, and may

@@ -22,12 +22,12 @@ static inline void assign(weft__thread *worker, weft_task *task) {
     weft__check(!task->thread);
     weft__relaxed_store_plain(&task->thread, worker);
     task->head.heap = worker->heap;
-    worker->task = task;
+    weft__thread_set_task(worker, task);
     weft__cause_use(&task->cause);
 }
 
 static inline void assign_nothing(weft__thread *worker) {
-    worker->task = weft__relaxed_load(&worker->own);
+    weft__thread_set_task(worker, weft__relaxed_load(&worker->own));
     weft__cause_use(NULL);
 }
 

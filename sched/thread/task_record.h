@@ -68,7 +68,7 @@ typedef struct weft__task_jobs {
     _Atomic uint64_t listed_at; /* in ticks: when `list` last stopped being empty */
     weft__runnable offer;
     weft__list stolen_forks; /* under the lock: those not yet joined, oldest first */
-    uint64_t forks_shared;   /* how many so far; the next one's number */
+    uint64_t last_number;    /* loops and shared forks are numbered from 1, as they begin */
     _Atomic unsigned open;   /* loops and shared forks that have not ended */
 } weft__task_jobs;
 
@@ -110,7 +110,8 @@ typedef struct weft__task_cancel {
     bool may_wait;              /* it and all its ancestors are linked */
     unsigned shields;           /* while nonzero, a cancellation does not take effect */
     weft_task *parent;
-    uint64_t epoch; /* weft__cancel_epoch when it last found no ancestor canceled */
+    uint64_t epoch;             /* weft__cancel_epoch when it last found nothing canceled */
+    _Atomic uint64_t first_job; /* the number of its oldest canceled job, or 0 */
 } weft__task_cancel;
 
 /* run/cancel.c: the links that few tasks need. */
@@ -153,6 +154,7 @@ typedef struct weft__task_random {
 typedef struct weft__task_thief {
     weft_task *owner; /* whose job it runs */
     const struct weft__job *job;
+    uint64_t job_number;
 } weft__task_thief;
 
 /* parallel/static_schedule.c */
@@ -202,7 +204,7 @@ struct weft_task {
     weft__cause cause; /* its weft_last_error */
     weft__task_state state;
     weft__task_random random;
-    void *scratch;                                      /* parallel/loop.c */
+    struct weft__share *share; /* parallel/loop.c: of the innermost loop that it works on */
     struct weft__join_callback *_Atomic join_callbacks; /* run/job.c */
     weft__task_arguments arguments;
     weft__task_life life;

@@ -11,6 +11,7 @@
 
 static weft__thread *_Atomic threads;
 __attribute__((used)) _Thread_local weft__thread *weft__current_thread;
+__attribute__((used)) _Thread_local weft_task *weft_running_task;
 
 void (*weft__longjmp_checker)(const weft_task *self);
 

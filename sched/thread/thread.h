@@ -6,6 +6,7 @@
 #include "base/os/thread.h"
 #include "base/runtime/subsystem.h"
 #include "sched/thread/task_record.h"
+#include <weft/self.h>
 
 /* Where a safe or stopped thread has saved its registers, for the stack scan. */
 typedef struct weft__saved {
@@ -198,6 +199,12 @@ static inline weft__thread *weft__thread_self(void) {
 static inline weft_task *weft__task_self(void) {
     const weft__thread *thread = weft__thread_self();
     return thread ? thread->task : NULL;
+}
+
+/* On the thread itself. */
+static inline void weft__thread_set_task(weft__thread *thread, weft_task *task) {
+    thread->task = task;
+    weft__cpu_write_thread_local(weft_running_task, task);
 }
 
 /* Gives the calling thread a record, with no task yet, or NULL when out of memory. The thread then

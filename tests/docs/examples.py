@@ -1,4 +1,4 @@
-"""Checks every C block of the manual, and names each.
+"""Checks every C and C++ block of the manual, and names each.
 
 Usage: examples.py ROOT COMPILER FLAG... -- FLAG_FOR_A_SCENARIO...
 
@@ -9,6 +9,8 @@ A block's label, after its opening fence, says what it is:
               A first line of `/* Link with FLAG... */` gives it those flags.
     output    what the program before it prints.
     c FILE    an excerpt of that file, apart from spacing.
+
+`cpp` is the same as `c`, for C++.
 """
 
 import os
@@ -21,7 +23,8 @@ from typing import Optional
 
 from pages import Block, Page, read_pages
 
-STRICT = "-std=gnu11 -O1 -Wall -Wextra -Wpedantic -Wshadow -Werror -Wno-unused-parameter".split()
+LANGUAGES = {"c": ["-std=gnu11"], "cpp": ["-std=c++17", "-lstdc++"]}
+STRICT = "-O1 -Wall -Wextra -Wpedantic -Wshadow -Werror -Wno-unused-parameter".split()
 NOT_C = {"sh", "console", "text", "cmake", "julia", "python", "json", "gdb"}
 LOOKS_LIKE_C = re.compile(r"^#include|^(?![\d#]).*\bweft_\w+\(.*;$", re.MULTILINE)
 SETTINGS = [
@@ -58,7 +61,7 @@ class Checker:
         self.root, self.compiler = root, arguments[:split]
         self.scenario_flags = arguments[split + 1:]
 
-    def program(self, code: str, shown: Optional[str]) -> str:
+    def program(self, language: str, code: str, shown: Optional[str]) -> str:
         linked = re.match(r"/\* Link with (.*) \*/", code)
         flags, arguments = linked[1].split() if linked else [], []
         if "STRESS_SCENARIO(" in code:
@@ -66,8 +69,10 @@ class Checker:
         elif "int main(" not in code:
             raise Fault("it has no main: make it a program, or name the file that it is from")
         with TemporaryDirectory() as folder:
-            Path(folder, "example.c").write_text(code, encoding="utf-8")
-            run([*self.compiler, *STRICT, "example.c", *flags, "-lweft", "-lm"], folder, {})
+            source = f"example.{language}"
+            Path(folder, source).write_text(code, encoding="utf-8")
+            run([*self.compiler, *STRICT, source, *LANGUAGES[language], *flags, "-lweft", "-lm"],
+                folder, {})
             for settings in SETTINGS:
                 printed = run(["./a.out", *arguments], folder, settings)
                 if shown is not None and printed != shown:
@@ -90,12 +95,13 @@ class Checker:
 
     def block(self, block: Block, before: Block, after: Block) -> Optional[str]:
         """What was found of a C block, and None for any other."""
-        if block.label == ["c"]:
-            return self.program(block.code, after.code if after.label == ["output"] else None)
-        if len(block.label) == 2 and block.label[0] == "c":
+        if block.label in (["c"], ["cpp"]):
+            shown = after.code if after.label == ["output"] else None
+            return self.program(block.label[0], block.code, shown)
+        if len(block.label) == 2 and block.label[0] in LANGUAGES:
             return self.excerpt(block.code, block.label[1])
         if block.label == ["output"]:
-            if before.label != ["c"]:
+            if before.label not in (["c"], ["cpp"]):
                 raise Fault("the block before this output is not a program")
         elif "#include <weft" in block.code:
             raise Fault("it looks like C, and would not be run: label it c")

@@ -27,8 +27,8 @@ LIBRARY = """
 PUBLIC = {
     "atomics": "",
     "base": "api error info runtime",
-    "sched": "cancel chan coroutine fork group host io loop net process random signal sync task "
-             "team uv",
+    "sched": "cancel chan coroutine fork group host io loop net process random self signal sync "
+             "task team uv",
     "gc": "gc jit object",
     "trampolines": "cfunction",
     "cuda_ctx": "gpu gpu_interop",
@@ -90,7 +90,7 @@ def comes_after(path: str, other: str) -> bool:
 def sources(root: Path, folders: Iterable[str]) -> Iterator[str]:
     for folder in folders:
         for file in sorted((root / folder).rglob("*")):
-            if file.suffix in (".c", ".h", ".S", ".cu", ".cpp"):
+            if file.suffix in (".c", ".h", ".S", ".cu", ".cpp", ".hpp"):
                 yield str(file.relative_to(root))
 
 

@@ -34,6 +34,10 @@ check_headers() {
         [[ $header == weft/uv.h || $("$CC" -M -I"$source/include" "$source/include/weft.h") == *"$header"* ]] ||
             fail "weft.h leaves out $header"
     done
+    for header in "$source"/include/weft.hpp "$source"/include/weft/*.hpp; do
+        printf '#include "%s"\n' "$header" "$header" >alone.cpp
+        "$CC" -std=c++17 "${strict[@]}" -Wshadow -I"$source/include" -fsyntax-only alone.cpp
+    done
     "$CC" -x c++ -std=c++17 "${strict[@]}" -I"$source/include" "$here/loop.c" -o loop \
         -L"$build/lib" -lweft
     LD_LIBRARY_PATH=$build/lib ./loop

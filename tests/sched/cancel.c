@@ -350,10 +350,55 @@ static void an_interactive_thief_keeps_the_extra_thread(void **state) {
     hog_every_core_during(finish_race);
 }
 
+typedef struct sleeper {
+    weft_job job;
+    uint64_t nanoseconds;
+    int result;
+} sleeper;
+
+static void sleep_as_job(weft_task *self, weft_job *job) {
+    (void)self;
+    started++;
+    ((sleeper *)job)->result = weft_sleep(((sleeper *)job)->nanoseconds);
+}
+
+static void a_job_is_canceled_with_newer_ones_only(void **state) {
+    (void)state;
+    weft_task *self = weft_self();
+    sleeper jobs[] = {
+        {.nanoseconds = 5 * MILLISECOND}, {.nanoseconds = HOUR}, {.nanoseconds = HOUR}};
+    for (int each = 0; each < 3; each++) weft_fork(self, &jobs[each].job, sleep_as_job);
+    while (started < 3) assert_ok(weft_sleep(10000));
+    weft_cancel_job(&jobs[1].job);
+    for (int each = 2; each >= 0; each--) {
+        assert_int_equal(weft_canceled(), each > 0);
+        weft_join(self, &jobs[each].job);
+        assert_int_equal(jobs[each].result, each > 0 ? WEFT_ECANCELED : 0);
+    }
+}
+
+static int cancel_when_all_sleep(int64_t begin, int64_t end, void *unused) {
+    (void)end, (void)unused;
+    if (begin > 0) return sleep_and_clean_up(NULL);
+    while (started < 3) weft_sleep(10000);
+    weft_cancel_loop();
+    return 0;
+}
+
+static void a_loop_is_canceled_without_its_caller(void **state) {
+    (void)state;
+    weft_loop_options greedy = {sizeof greedy, WEFT_SCHEDULE_GREEDY};
+    assert_int_equal(weft_for_with(0, 4, cancel_when_all_sleep, NULL, &greedy), WEFT_ECANCELED);
+    assert_int_equal(cleaned, 3);
+    assert_false(weft_canceled());
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(every_wait_is_woken, reset),
         cmocka_unit_test_setup(it_reaches_nested_loops_and_lets_them_clean_up, reset),
+        cmocka_unit_test_setup(a_job_is_canceled_with_newer_ones_only, reset),
+        cmocka_unit_test_setup(a_loop_is_canceled_without_its_caller, reset),
         cmocka_unit_test_setup(a_hold_covers_only_what_starts_under_it, reset),
         cmocka_unit_test_setup(a_wait_that_ignores_it_does_not_shield_jobs, reset),
         cmocka_unit_test_setup(a_handler_cancels_a_plain_thread_with_no_scheduler, reset),
