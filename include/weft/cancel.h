@@ -13,8 +13,8 @@ WEFT_API void weft_cancel(weft_task *task);
  * Only a loop's body; never waits or collects. */
 WEFT_API void weft_cancel_loop(void);
 
-/* Cancels a job, the jobs that its task has forked since, and that task itself until it joins the
- * job. Older jobs go on. It does nothing once the join has begun to run the job itself.
+/* Cancels a job, the jobs that its task has forked since, and that task itself until it has joined
+ * them. Older jobs go on. It does nothing once the join has begun to run the job itself.
  * Only the task that forked the job, or the job's function; never waits or collects. */
 WEFT_API void weft_cancel_job(weft_job *job);
 
@@ -23,7 +23,8 @@ WEFT_API void weft_cancel_job(weft_job *job);
 WEFT_API bool weft_canceled(void);
 
 /* A cancellation shield. Between these calls, the calling task and the loops and jobs that it
- * starts act as if not canceled, so that clean-up code can wait. Shields nest.
+ * starts act as if not canceled, so that clean-up code can wait. Those loops and jobs can still be
+ * canceled themselves. Shields nest.
  * Any thread; never waits or collects. */
 WEFT_API int weft_cancel_hold(void);
 WEFT_API void weft_cancel_release(void);

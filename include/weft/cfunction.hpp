@@ -63,7 +63,7 @@ template <class Result, class... Args> class cfunction<Result(Args...)> {
     explicit cfunction(Fn fn) {
         using box = detail::box<Fn>;
         static const weft_signature *signature = detail::parse_signature<Result, Args...>();
-        Result (*target)(Args..., box *) = [](Args... args, box *self) {
+        Result (*target)(Args..., box *) = [](Args... args, box *self) -> Result {
             return static_cast<Result>(self->value(std::forward<Args>(args)...));
         };
         callable = {new box(std::in_place, std::move(fn)),

@@ -43,7 +43,7 @@ template <class T> [[gnu::always_inline]] inline T *check(T *result) {
 
 /* For a long computation that does not wait. */
 inline void throw_if_canceled() {
-    if (weft_canceled()) throw error(WEFT_ECANCELED, "the task was canceled");
+    if (weft_canceled()) check(weft_fail(WEFT_ECANCELED, "the task was canceled"));
 }
 
 /* While one exists the task acts as if not canceled, so that clean-up code can wait. */
@@ -65,7 +65,7 @@ template <class Fn> [[gnu::always_inline]] inline auto value_of(Fn &fn) {
         return fn();
 }
 
-template <class Fn> using value_t = decltype(value_of(std::declval<Fn &>()));
+template <class Fn> using value_t = decltype(detail::value_of(std::declval<Fn &>()));
 
 /* What one call gave: a value or an exception. */
 template <class T> struct outcome {
@@ -74,7 +74,7 @@ template <class T> struct outcome {
 
     template <class Fn> void capture(Fn &&fn) noexcept {
         try {
-            value.emplace(value_of(fn));
+            value.emplace(detail::value_of(fn));
         } catch (...) {
             thrown = std::current_exception();
         }
@@ -86,7 +86,19 @@ template <class T> struct outcome {
     }
 };
 
-/* The first exception of many calls that run in parallel. */
+/* In a handler: whether its exception only reports that the task has been canceled. */
+inline bool is_handling_cancellation() noexcept {
+    try {
+        throw;
+    } catch (const error &failure) {
+        return failure.code() == WEFT_ECANCELED && weft_canceled();
+    } catch (...) {
+        return false;
+    }
+}
+
+/* The first exception of many calls that run in parallel. Cancellations do not count, so that none
+ * hides a real failure. */
 class first_exception {
   public:
     /* False if fn threw. */
@@ -95,7 +107,8 @@ class first_exception {
             fn();
             return true;
         } catch (...) {
-            if (!is_taken.exchange(true)) thrown = std::current_exception();
+            if (!is_handling_cancellation() && !is_taken.exchange(true))
+                thrown = std::current_exception();
             return false;
         }
     }
@@ -112,12 +125,13 @@ class first_exception {
     std::exception_ptr thrown;
 };
 
-/* A copy of a small, plain callable, or else a reference to it. The compiler can keep a copy's
- * captures in registers, because no other code knows their address. */
+/* For a forwarding reference: a copy if it is to a small, plain temporary, or else a reference. The
+ * compiler can keep a copy's captures in registers, because no other code knows their address. */
 template <class Fn, class Plain = std::decay_t<Fn>>
 using copy_if_small =
-    std::conditional_t<std::is_trivially_copy_constructible_v<Plain> && sizeof(Plain) <= 64, Plain,
-                       Fn &>;
+    std::conditional_t<!std::is_reference_v<Fn> && std::is_trivially_copy_constructible_v<Plain> &&
+                           sizeof(Plain) <= 64,
+                       Plain, Fn &>;
 
 } // namespace detail
 } // namespace weft

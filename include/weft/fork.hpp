@@ -21,18 +21,19 @@ template <class Fn> class job : public weft_job {
     static void run(weft_task * /* self */, weft_job *base) noexcept {
         auto *self = static_cast<job *>(base);
         new (&self->result) outcome<value_t<Fn>>;
-        self->result.capture([self] { return throw_if_canceled(), value_of(self->callable); });
+        self->result.capture(
+            [self] { return throw_if_canceled(), detail::value_of(self->callable); });
         if (self->result.thrown) weft_cancel_job(self);
         self->fn = nullptr;
     }
 
     [[gnu::noinline, gnu::cold]] value_t<Fn> join(weft_task *self) { return finish(self).take(); }
 
-    /* In the handler of an exception from the owner's own half. If the owner is canceled, the job's
-     * exception is probably the reason, and is thrown instead. */
+    /* In the handler of an exception from the owner's own half. If that is a cancellation, the
+     * job's exception is probably the reason, and is thrown instead. */
     [[gnu::noinline, gnu::cold, noreturn]] void abandon(weft_task *self) {
         if (weft_unfork(self, this)) throw;
-        bool was_canceled = weft_canceled();
+        bool was_canceled = is_handling_cancellation();
         weft_cancel_job(this);
         std::exception_ptr thrown = finish(self).thrown;
         if (was_canceled && thrown) std::rethrow_exception(thrown);
@@ -61,12 +62,10 @@ template <class Fn> class job : public weft_job {
 template <class First, class Second>
 [[gnu::always_inline]] inline std::pair<detail::value_t<First>, detail::value_t<Second>>
 invoke(First &&first, Second &&second) {
-    using held =
-        std::conditional_t<std::is_reference_v<Second>, Second, detail::copy_if_small<Second>>;
     weft_task *self = check(weft_self_inline());
     std::optional<detail::value_t<First>> left;
     { /* the job's scope ends before the last call, so that the compiler can make that a loop */
-        detail::job<held> forked(second);
+        detail::job<detail::copy_if_small<Second>> forked(second);
         weft_fork(self, &forked, forked.run);
         try {
             left.emplace(detail::value_of(first));

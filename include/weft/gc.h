@@ -62,7 +62,7 @@ WEFT_API void weft_gc_free_root(void *memory);
 
 /* For a smart pointer that retains only where it must. True means that a pointer at this address is
  * found for as long as the memory is in use: it is in an object from weft_gc_alloc, or on the
- * calling task's stack. False may be given for any other root.
+ * calling task's stack. It may return false for other memory that is scanned, such as static data.
  * Any thread; never waits or collects. */
 WEFT_API bool weft_gc_scans(const void *address);
 

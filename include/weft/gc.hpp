@@ -18,7 +18,7 @@ template <class T> class handle {
   public:
     handle() noexcept = default;
     handle(T *object) { reset(object); }
-    handle(const handle &other) { reset(other.pointer); }
+    handle(const handle &other) { reset(other.get()); }
     handle(handle &&other) noexcept { *this = std::move(other); }
     template <class U, class = std::enable_if_t<std::is_convertible_v<U *, T *>>>
     handle(const handle<U> &other) {
@@ -27,7 +27,7 @@ template <class T> class handle {
     ~handle() { replace(nullptr, nullptr); }
 
     handle &operator=(const handle &other) {
-        if (this != &other) reset(other.pointer);
+        if (this != &other) reset(other.get());
         return *this;
     }
 
@@ -35,9 +35,9 @@ template <class T> class handle {
     handle &operator=(handle &&other) noexcept { // NOLINT(bugprone-exception-escape)
         if (this == &other) return *this;
         if (other.retained && !weft_gc_scans(this))
-            replace(other.pointer, std::exchange(other.retained, nullptr));
+            replace(other.get(), std::exchange(other.retained, nullptr));
         else
-            reset(other.pointer);
+            reset(other.get());
         other.replace(nullptr, nullptr);
         return *this;
     }
@@ -48,8 +48,12 @@ template <class T> class handle {
         replace(object, base);
     }
 
-    /* Attaches the thread, so that the plain pointers on its stack keep objects alive too. */
-    T *get() const noexcept { return weft_self_inline(), pointer; }
+    /* Attaches the thread, so that the pointers in its registers and on its stack are found too. */
+    T *get() const noexcept {
+        weft_self_inline();
+        __asm__ volatile("" : : : "memory"); /* so that the pointer is read afterwards */
+        return pointer;
+    }
     T *operator->() const noexcept { return get(); }
     std::add_lvalue_reference_t<T> operator*() const noexcept { return *get(); }
     explicit operator bool() const noexcept { return pointer; }
@@ -66,10 +70,15 @@ template <class T> class handle {
   private:
     void replace(T *object, void *base) noexcept {
         void *released = std::exchange(retained, base);
-        /* The old object stays alive up to here, and a dead handle leaves no pointer behind. */
-        __asm__ volatile("" : : "r"(pointer) : "memory");
+        __asm__ volatile(""
+                         :
+                         : "r"(pointer)
+                         : "memory"); /* keeps the old object alive up to here */
         pointer = object;
-        __asm__ volatile("" : : "r"(this) : "memory");
+        __asm__ volatile(""
+                         :
+                         : "r"(this)
+                         : "memory"); /* keeps that store, even in the destructor */
         if (released) weft_gc_release(released);
     }
 
@@ -145,15 +154,16 @@ template <class T> class allocator {
 
     allocator() : arena(make<detail::arena>()) {}
     /* There is no move, since a container still uses its allocator after it has been moved from. */
-    allocator(const allocator &) = default;
-    allocator &operator=(const allocator &) = default;
-    template <class U> allocator(const allocator<U> &other) : arena(other.arena) {}
+    allocator(const allocator &) noexcept = default;
+    allocator &operator=(const allocator &) noexcept = default;
+    template <class U> allocator(const allocator<U> &other) noexcept : arena(other.arena) {}
     allocator select_on_container_copy_construction() const { return {}; }
 
     T *allocate(size_t count) {
         if (count > (PTRDIFF_MAX - header()) / sizeof(T)) throw std::bad_array_new_length();
         auto *added =
             static_cast<buffer *>(detail::allocate(header() + count * sizeof(T), alignof(T)));
+        if (may_hold_its_allocator(count)) check(weft_gc_retain(added));
         std::lock_guard<mutex> guard(arena->lock);
         *added = {&arena->head, arena->head.next};
         added->previous->next = added->next->previous = added;
@@ -166,6 +176,7 @@ template <class T> class allocator {
         std::lock_guard<mutex> guard(arena->lock);
         removed->previous->next = removed->next;
         removed->next->previous = removed->previous;
+        if (may_hold_its_allocator(count)) weft_gc_release(removed);
         /* Otherwise one stale pointer would keep a whole dead tree or list alive. */
         std::memset(removed, 0, header() + count * sizeof(T));
     }
@@ -176,10 +187,10 @@ template <class T> class allocator {
         std::memset(const_cast<void *>(static_cast<const void *>(element)), 0, sizeof(U));
     }
 
-    template <class U> bool operator==(const allocator<U> &other) const {
+    template <class U> bool operator==(const allocator<U> &other) const noexcept {
         return arena == other.arena;
     }
-    template <class U> bool operator!=(const allocator<U> &other) const {
+    template <class U> bool operator!=(const allocator<U> &other) const noexcept {
         return arena != other.arena;
     }
 
@@ -188,6 +199,12 @@ template <class T> class allocator {
     using buffer = detail::arena::buffer;
     static constexpr size_t header() {
         return alignof(T) > sizeof(buffer) ? alignof(T) : sizeof(buffer);
+    }
+
+    /* The state of a shared_ptr or a promise contains the only copy of its allocator, and so has to
+     * be a root. Such states have virtual functions, and a container's nodes do not. */
+    static bool may_hold_its_allocator(size_t count) {
+        return std::is_polymorphic_v<T> && count == 1;
     }
 
     handle<detail::arena> arena;

@@ -49,6 +49,9 @@ template <class T> class array {
         static_assert(!std::is_const_v<T>, "the array is read-only");
         check(weft_gpu_upload(get(), values, bytes(count)));
     }
+    template <class Container> void upload(const Container &values) {
+        upload(std::data(values), std::size(values));
+    }
     void download(element *values, size_t count) const {
         check(weft_gpu_download(values, get(), bytes(count)));
     }

@@ -31,11 +31,16 @@ template <class Ranges> struct loop {
 
 /* Calls body(i) for each i in [begin, end), or body(first, last) for ranges that cover it. */
 template <class Body>
-void parallel_for(int64_t begin, int64_t end, const Body &body,
+void parallel_for(int64_t begin, int64_t end, Body &&body,
                   const weft_loop_options *options = nullptr) {
+    using shared = const std::remove_reference_t<Body> &;
+    constexpr bool takes_index = std::is_invocable_v<shared, int64_t>;
+    static_assert(takes_index || std::is_invocable_v<shared, int64_t, int64_t>,
+                  "a body takes an index or two, and is not mutable, since many threads call it");
     auto ranges = [&body](int64_t first, int64_t last) {
-        const detail::copy_if_small<const Body> local = body;
-        if constexpr (std::is_invocable_v<const Body &, int64_t>)
+        detail::copy_if_small<Body> copy = body;
+        shared local = copy;
+        if constexpr (takes_index)
             for (int64_t i = first; i < last; i++) local(i);
         else
             local(first, last);
@@ -48,7 +53,9 @@ void parallel_for(int64_t begin, int64_t end, const Body &body,
 /* Combines initial, map(begin), ..., map(end - 1) in that order. combine(T, T) must be associative.
  * The grouping is weft_reduce's, so the result is the same at any thread count. */
 template <class T, class Map, class Combine>
-T reduce(int64_t begin, int64_t end, T initial, const Map &map, const Combine &combine) {
+T reduce(int64_t begin, int64_t end, T initial, Map &&map, const Combine &combine) {
+    using shared = const std::remove_reference_t<Map> &;
+    static_assert(std::is_invocable_v<shared, int64_t>, "map takes one index, and is not mutable");
     static_assert(std::is_floating_point_v<T> || !std::is_arithmetic_v<T> ||
                       !std::is_floating_point_v<std::decay_t<decltype(map(begin))>>,
                   "the initial value is an integer, so fractions would be cut off: write 0.0");
@@ -57,14 +64,14 @@ T reduce(int64_t begin, int64_t end, T initial, const Map &map, const Combine &c
     uint64_t count = uint64_t(end) - uint64_t(begin), length = (count - 1) / most_blocks + 1;
     size_t blocks = (count - 1) / length + 1;
 
-    /* weft_reduce would copy values as bytes, so it only cuts the blocks, and the values are here.
-     */
+    /* weft_reduce copies values as bytes, so it only cuts the blocks. The values are kept here. */
     struct slot : detail::rooted {
         std::optional<T> value;
     };
     std::unique_ptr<slot[]> slots(new slot[blocks]);
     auto reduce_block = [&](int64_t first, int64_t last) {
-        const detail::copy_if_small<const Map> local = map;
+        detail::copy_if_small<Map> copy = map;
+        shared local = copy;
         T value = local(first);
         for (int64_t i = first + 1; i < last; i++) value = combine(std::move(value), T(local(i)));
         slots[(uint64_t(first) - uint64_t(begin)) / length].value.emplace(std::move(value));

@@ -177,13 +177,14 @@ template <class It> void sort_strings(It strings, ptrdiff_t count) {
         return std::mismatch(a.begin(), a.end(), b.begin(), b.end()).first - a.begin();
     };
     auto least = [](ptrdiff_t a, ptrdiff_t b) { return std::min(a, b); };
-    size_t prefix = weft::reduce(1, count, PTRDIFF_MAX, shared_with_first, least);
+    auto prefix = size_t(weft::reduce(1, count, PTRDIFF_MAX, shared_with_first, least));
 
     struct entry {
         uint64_t key;
         std::string *text;
     };
-    std::unique_ptr<entry[]> entries(new entry[count]);
+    std::unique_ptr<entry[]> storage(new entry[size_t(count)]);
+    entry *entries = storage.get();
     parallel_for(0, count, [&](int64_t i) {
         std::string &text = strings[i];
         uint64_t key = 0;
@@ -191,11 +192,11 @@ template <class It> void sort_strings(It strings, ptrdiff_t count) {
             key = key << 8 | uint8_t(text[std::min(at, text.size())]);
         entries[i] = {key, &text};
     });
-    detail::quicksort(entries.get(), entries.get() + count, [](const entry &a, const entry &b) {
+    detail::quicksort(entries, entries + count, [](const entry &a, const entry &b) {
         return __builtin_expect(a.key != b.key, 1) ? a.key < b.key : *a.text < *b.text;
     });
 
-    std::string *sorted = std::allocator<std::string>().allocate(count);
+    std::string *sorted = std::allocator<std::string>().allocate(size_t(count));
     cancel_shield shield; /* these loops cannot fail in any other way, so no string is lost */
     parallel_for(0, count,
                  [&](int64_t i) { new (sorted + i) std::string(std::move(*entries[i].text)); });
@@ -203,13 +204,16 @@ template <class It> void sort_strings(It strings, ptrdiff_t count) {
         strings[i] = std::move(sorted[i]);
         std::destroy_at(sorted + i);
     });
-    std::allocator<std::string>().deallocate(sorted, count);
+    std::allocator<std::string>().deallocate(sorted, size_t(count));
 }
 
 } // namespace detail
 
 /* As std::sort, in O(n log n). `less` is called from several threads. */
 template <class It, class Less = std::less<>> void sort(It first, It last, Less less = {}) {
+    static_assert(std::is_base_of_v<std::random_access_iterator_tag,
+                                    typename std::iterator_traits<It>::iterator_category>,
+                  "sorting needs random access");
     static_assert(std::is_reference_v<decltype(*first)>, "the elements must be separate objects");
     ptrdiff_t length = last - first, probed = std::min<ptrdiff_t>(length, 1024);
     auto in_order = [&](int64_t i) { return !less(first[i], first[i - 1]); };

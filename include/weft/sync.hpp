@@ -45,13 +45,21 @@ class condition_variable {
     condition_variable(const condition_variable &) = delete;
     condition_variable &operator=(const condition_variable &) = delete;
 
-    /* Waits until is_ready(). The lock is held again afterwards, also after an exception. */
+    /* The lock is held again after each wait, also if that throws WEFT_ECANCELED. */
+    void wait(std::unique_lock<mutex> &lock) {
+        check(weft_cond_wait(&state, lock.mutex()->native_handle()));
+    }
+    template <class Test> void wait(std::unique_lock<mutex> &lock, Test is_ready) {
+        while (!is_ready()) wait(lock);
+    }
     template <class Test>
-    void wait(std::unique_lock<mutex> &lock, Test is_ready, uint64_t deadline = WEFT_FOREVER) {
+    bool wait_until(std::unique_lock<mutex> &lock, uint64_t deadline, Test is_ready) {
         while (!is_ready()) {
             int code = weft_cond_wait_until(&state, lock.mutex()->native_handle(), deadline);
-            if (code && !is_ready()) check(code);
+            if (code == WEFT_ETIMEDOUT) return is_ready();
+            check(code);
         }
+        return true;
     }
     void notify_one() noexcept { weft_cond_signal(&state); }
     void notify_all() noexcept { weft_cond_broadcast(&state); }

@@ -117,12 +117,8 @@ class group {
     void wait() {
         int code = weft_group_wait(native.get());
         bool was_canceled = is_canceled.exchange(false);
-        try {
-            first.rethrow();
-            check(code);
-        } catch (const error &failure) {
-            if (!was_canceled || failure.code() != WEFT_ECANCELED) throw;
-        }
+        first.rethrow();
+        if (!was_canceled || code != WEFT_ECANCELED) check(code);
     }
 
     /* Cancels the members. The next wait does not count that as an error. */

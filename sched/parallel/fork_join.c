@@ -78,7 +78,7 @@ __attribute__((noinline)) static void join_slowly(weft_task *self, weft_job *job
     unlock_and_publish(self, weft__cores_idle());
     if (!stolen) run_here(self, job);
     weft__parallel_end(self, shared, self->calls.pins ? PINNED_SPIN_TICKS : TASK_SPIN_TICKS);
-    weft__cancel_job_ends(self, ((weft__shared_fork *)job)->number);
+    weft__cancel_job_ends(self, shared, ((weft__shared_fork *)job)->number);
     /* In a child process, a thief from the parent never finishes. A join has no result, so it
      * reports that by canceling the task. */
     if (weft__unlikely(shared->thieves > 0)) weft_cancel(self);
@@ -114,9 +114,9 @@ void weft_cancel_job(weft_job *job) {
     if (!self) return;
     const weft__shared_fork *fork = (const weft__shared_fork *)job;
     if (self->kind == WEFT__TASK_JOB && self->thief.job == &fork->job)
-        weft__cancel_jobs(self->thief.owner, fork->number);
+        weft__cancel_jobs(self->thief.owner, weft__job_key(&fork->job, fork->number));
     else if (share_if_forked(self, &fork->job))
-        weft__cancel_jobs(self, fork->number);
+        weft__cancel_jobs(self, weft__job_key(&fork->job, fork->number));
     weft__leave(self);
 }
 

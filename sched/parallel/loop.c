@@ -93,7 +93,9 @@ void *weft_scratch(void) {
 
 void weft_cancel_loop(void) {
     const weft__share *share = innermost_share();
-    if (share) weft__cancel_jobs(share->loop->caller, share->loop->number);
+    if (share)
+        weft__cancel_jobs(share->loop->caller,
+                          weft__job_key(&share->loop->job, share->loop->number));
 }
 
 void weft__loop_run_as_thief(weft_task *self, weft__loop *loop, weft__loop_share *share) {
@@ -148,14 +150,15 @@ static inline int run(int64_t begin, int64_t end, int (*body)(int64_t, int64_t, 
                        .grain = {.body = hosts_body, .block_length = block_length}};
     weft__job_init(&loop.job, NULL, self);
     error = weft__parallel_begin(self);
-    /* This shares earlier forks, which are likely to be larger, so that thieves find them first. */
+    /* weft__forks_mark also shares earlier forks. They are likely to be larger than this loop, so
+     * thieves should find them first. */
     loop.number = self->jobs.last_number = weft__forks_mark(self);
     uint64_t began = weft__span_begin();
     loop.started = weft__cpu_ticks();
     if (!error) run_share(self, &loop, weft__loop_schedule(&loop, options));
     weft__parallel_end(self, &loop.job, weft__loop_spin_budget(&loop));
     weft__check(loop.job.thieves == 0 || weft__job_is_from_parent_process(&loop.job));
-    weft__cancel_job_ends(self, loop.number);
+    weft__cancel_job_ends(self, &loop.job, loop.number);
     if (weft__relaxed_load(&loop.grain.is_timed)) weft__grain_account(&loop);
     if (weft__unlikely(began))
         weft__span_end(&loop_span, began, (int64_t)loop.begin, (int64_t)(loop.begin + loop.count));

@@ -12,27 +12,36 @@
 
 alignas(WEFT__CACHE_LINE) _Atomic uint64_t weft__cancel_epoch = 1;
 static weft_task *_Atomic undelivered;
-static _Atomic unsigned requesting; /* how many calls of weft_cancel may be about to add to that */
+static _Atomic unsigned requesting; /* how many threads may be about to add to `undelivered` */
 
-bool weft__cancel_is_seen(const weft_task *self, const weft_task *canceled) {
-    if (self->cancel.shields) return false;
+static unsigned shields_of(uint64_t key) { return key & UINT8_MAX; }
+
+/* Whether the job with that key is the canceled job `oldest`, or a newer one under the same
+ * shields. */
+static bool is_among(uint64_t key, uint64_t oldest) {
+    return oldest && key >= oldest && shields_of(key) == shields_of(oldest);
+}
+
+/* The task whose cancellation reaches `self` unless `self` has a shield, or NULL. */
+static const weft_task *find_canceled(const weft_task *self) {
+    if (self->cancel.is_requested || self->cancel.oldest_job[false]) return self;
+    for (const weft_task *child = self, *above; (above = child->cancel.parent); child = above) {
+        uint64_t key = child->kind == WEFT__TASK_JOB ? child->thief.job_key : 0;
+        bool is_shielded = shields_of(key) > 0;
+        if (is_among(key, above->cancel.oldest_job[is_shielded])) return above;
+        if (is_shielded) break;
+        if (above->cancel.is_requested) return above;
+    }
+    return NULL;
+}
+
+bool weft__canceled_slowly(weft_task *self) {
+    uint64_t epoch = weft__cancel_epoch, shielded_job = self->cancel.oldest_job[true];
+    const weft_task *canceled = shielded_job ? self : find_canceled(self);
+    if (!canceled) self->cancel.epoch = epoch;
+    if (!canceled || self->cancel.shields > shields_of(shielded_job)) return false;
     weft__race_acquire(&canceled->cancel);
     return true;
-}
-
-static bool has_canceled_job(const weft_task *thief, const weft_task *owner) {
-    uint64_t first = owner->cancel.first_job;
-    return first && thief->kind == WEFT__TASK_JOB && thief->thief.job_number >= first;
-}
-
-bool weft__canceled_above(weft_task *self) {
-    uint64_t epoch = weft__cancel_epoch;
-    if (self->cancel.first_job) return weft__cancel_is_seen(self, self);
-    for (const weft_task *child = self, *above; (above = child->cancel.parent); child = above)
-        if (above->cancel.is_requested || has_canceled_job(child, above))
-            return weft__cancel_is_seen(self, above);
-    self->cancel.epoch = epoch;
-    return false;
 }
 
 /* No ancestor can be unlinking itself meanwhile, because each outlives its children. */
@@ -93,14 +102,34 @@ void weft_cancel(weft_task *task) {
         announce(task);
 }
 
-void weft__cancel_jobs(weft_task *owner, uint64_t number) {
+void weft__cancel_jobs(weft_task *owner, uint64_t key) {
     weft__race_release(&owner->cancel);
-    uint64_t first = owner->cancel.first_job;
-    do
-        if (first && first <= number) return;
-    while (!atomic_compare_exchange_weak(&owner->cancel.first_job, &first, number));
+    _Atomic uint64_t *slot = &owner->cancel.oldest_job[shields_of(key) > 0];
+    uint64_t oldest = *slot;
+    do {
+        if (oldest && oldest <= key) return;
+    } while (!atomic_compare_exchange_weak(slot, &oldest, key));
     requesting++;
     announce(owner);
+}
+
+/* Lowers *next to the least key of the list's forks that are among the canceled ones. */
+static void find_next_fork(const weft__list *jobs, uint64_t oldest, uint64_t *next) {
+    for (const weft__link *link = jobs->first; link; link = link->next) {
+        const weft__shared_fork *fork = (const weft__shared_fork *)link;
+        if (fork->job.type != &weft__fork_type) continue;
+        uint64_t key = weft__job_key(&fork->job, fork->number);
+        if (is_among(key, oldest) && (!*next || key < *next)) *next = key;
+    }
+}
+
+void weft__cancel_pass_on(weft_task *self, uint64_t key) {
+    uint64_t next = 0;
+    weft__critical_lock(self->thread, &self->jobs.lock);
+    find_next_fork(&self->jobs.list, key, &next);
+    find_next_fork(&self->jobs.stolen_forks, key, &next);
+    weft__critical_unlock(self->thread, &self->jobs.lock);
+    atomic_compare_exchange_strong(&self->cancel.oldest_job[shields_of(key) > 0], &key, next);
 }
 
 static void wake_tree(weft_task *task) {

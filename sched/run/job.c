@@ -134,12 +134,12 @@ void weft__job_enlist(weft__job *job, uint64_t number, weft_task *owner, weft_ta
     memcpy(thief->state.inherited, job->inherited, sizeof job->inherited);
     weft__relaxed_store_plain(&thief->thief.owner, owner);
     thief->thief.job = job;
-    thief->thief.job_number = number;
+    thief->thief.job_key = weft__job_key(job, number);
     thief->work.is_interactive = job->is_interactive;
     weft__queue_count_interactive(thief, 1);
     weft__task_set_name(thief, "stolen work");
     weft__random_derive(&thief->random.stream, (uintptr_t)job, weft__cpu_ticks());
-    if (!job->shielded) weft__cancel_inherit(thief, owner);
+    weft__cancel_inherit(thief, owner);
 }
 
 void weft__job_finish(weft__job *job, weft_task *owner) {

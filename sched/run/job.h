@@ -25,7 +25,7 @@ struct weft__job {
     uint32_t float_modes;
     uint8_t inherited[WEFT__INHERITED_VALUES];
     bool is_interactive : 1;
-    bool shielded : 1;           /* its owner was under a cancellation shield */
+    uint8_t shields : 7;         /* how many cancellation shields its owner was under */
     bool stolen;                 /* for a fork; under the owner's jobs.lock */
     _Atomic unsigned thieves;    /* those that have not finished */
     unsigned process_generation; /* of the process where it began */
@@ -61,7 +61,7 @@ static inline void weft__job_init(weft__job *job, const weft__job_type *type,
     *job = (weft__job){.type = type,
                        .float_modes = weft__cpu_float_modes(),
                        .is_interactive = self->work.is_interactive,
-                       .shielded = self->cancel.shields,
+                       .shields = self->cancel.shields < INT8_MAX ? self->cancel.shields : INT8_MAX,
                        .process_generation = weft__process_generation};
     memcpy(job->inherited, self->state.inherited, sizeof job->inherited);
 }
@@ -106,7 +106,7 @@ bool weft__job_hand_over(weft_task *self, weft__job *job);
 /* It overlays the start of the host's weft_job. */
 typedef struct weft__shared_fork {
     weft__job job;
-    uint64_t number;
+    uint64_t number; /* among its task's jobs */
 } weft__shared_fork;
 
 extern const weft__job_type weft__fork_type;

@@ -110,8 +110,8 @@ typedef struct weft__task_cancel {
     bool may_wait;              /* it and all its ancestors are linked */
     unsigned shields;           /* while nonzero, a cancellation does not take effect */
     weft_task *parent;
-    uint64_t epoch;             /* weft__cancel_epoch when it last found nothing canceled */
-    _Atomic uint64_t first_job; /* the number of its oldest canceled job, or 0 */
+    uint64_t epoch;                 /* weft__cancel_epoch when it last found nothing canceled */
+    _Atomic uint64_t oldest_job[2]; /* canceled, outside and under a shield: its key, or 0 */
 } weft__task_cancel;
 
 /* run/cancel.c: the links that few tasks need. */
@@ -154,7 +154,7 @@ typedef struct weft__task_random {
 typedef struct weft__task_thief {
     weft_task *owner; /* whose job it runs */
     const struct weft__job *job;
-    uint64_t job_number;
+    uint64_t job_key; /* run/cancel.h */
 } weft__task_thief;
 
 /* parallel/static_schedule.c */

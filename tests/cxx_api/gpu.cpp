@@ -15,7 +15,7 @@ TEST(arrays_are_typed_and_rooted) {
     weft_gc_collect();
     weft::check(weft_gc_wait_finalizers());
     for (int i = 0; i < 100; i++) assert_true((arrays[i].download() == floats{float(i), 1, 2}));
-    arrays[0].view(1, 2).upload(floats{7, 8}.data(), 2);
+    arrays[0].view(1, 2).upload(floats{7, 8});
     assert_true((arrays[0].download() == floats{0, 7, 8}));
     assert_true(gpu::array<double>(5).download() == std::vector<double>(5));
     assert_true(gpu::array<double>(0).download().empty());

@@ -91,6 +91,27 @@ TEST(containers_keep_their_elements_alive_wherever_they_move) {
     assert_all_dead(alive);
 }
 
+TEST(a_shared_ptr_may_use_the_allocator) {
+    census alive;
+    std::vector<std::shared_ptr<counted *>> shared(MANY);
+    for (auto &each : shared)
+        each = std::allocate_shared<counted *>(weft::allocator<counted *>(),
+                                               weft::make<counted>().get());
+    assert_all_alive(alive);
+    shared.clear();
+    assert_all_dead(alive);
+}
+
+TEST(moving_a_handle_attaches_the_thread) {
+    vector<weft::handle<counted>> handles{weft::make<counted>(), nullptr};
+    bool is_attached = false;
+    std::thread([&] {
+        std::swap(handles[0], handles[1]);
+        is_attached = weft_running_task;
+    }).join();
+    assert_true(is_attached);
+}
+
 TEST(captures_results_and_messages_are_roots) {
     struct wide {
         counted *object;
@@ -149,6 +170,8 @@ int main() {
         cmocka_unit_test(handles_keep_objects_alive_in_malloc_memory),
         cmocka_unit_test(cycles_of_handles_and_containers_are_collected),
         cmocka_unit_test(containers_keep_their_elements_alive_wherever_they_move),
+        cmocka_unit_test(a_shared_ptr_may_use_the_allocator),
+        cmocka_unit_test(moving_a_handle_attaches_the_thread),
         cmocka_unit_test(captures_results_and_messages_are_roots),
         cmocka_unit_test(objects_are_aligned_and_a_failed_constructor_is_not_undone),
     };

@@ -132,6 +132,32 @@ TEST(a_canceled_task_throws_unless_shielded) {
     assert_int_equal(calls, 1);
 }
 
+TEST(an_exception_cancels_under_a_shield_too) {
+    weft_cancel(weft_self());
+    {
+        weft::cancel_shield shield;
+        auto body = [](int64_t i) { return i == 3 ? throw mishap{1} : sleep_until_canceled(); };
+        assert_throws(1, weft::parallel_for(0, 4, body));
+        assert_throws(2, weft::invoke(sleep_until_canceled, [] { throw mishap{2}; }));
+        assert_false(weft_canceled());
+    }
+    assert_true(weft_cancel_clear());
+}
+
+TEST(a_cancellation_hides_no_real_failure) {
+    auto fail_when_canceled = [] {
+        weft_sleep_until(WEFT_FOREVER);
+        weft::cancel_shield shield;
+        weft::check(weft_sleep(100000));
+        throw mishap{8};
+    };
+    auto task = weft::spawn([&] { weft::invoke(fail_when_canceled, sleep_until_canceled); });
+    task.cancel();
+    assert_throws(8, task.get());
+    assert_throws(8, weft::group group; group.spawn(sleep_until_canceled);
+                  group.spawn(fail_when_canceled); group.cancel());
+}
+
 TEST(a_new_thread_may_begin_with_invoke) {
     int result = 0;
     std::thread([&] { result = fib(10, -1).number; }).join();
@@ -149,6 +175,8 @@ int main() {
         cmocka_unit_test(invoke_gives_results_or_an_exception),
         cmocka_unit_test(either_half_of_invoke_cancels_the_other),
         cmocka_unit_test(a_canceled_task_throws_unless_shielded),
+        cmocka_unit_test(an_exception_cancels_under_a_shield_too),
+        cmocka_unit_test(a_cancellation_hides_no_real_failure),
         cmocka_unit_test(a_new_thread_may_begin_with_invoke),
     };
     return run_at_each_thread_count(tests);

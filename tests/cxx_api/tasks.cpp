@@ -99,6 +99,10 @@ TEST(locks_work_with_the_standard_guards) {
         });
     }
     group.wait();
+    {
+        std::unique_lock lock(mutex);
+        assert_false(changed.wait_until(lock, weft_now() + 1000, [] { return false; }));
+    }
     std::scoped_lock both(mutex, table);
     assert_int_equal(turn, 20);
     assert_false(mutex.try_lock() || table.try_lock_shared());
@@ -131,6 +135,7 @@ TEST(a_lambda_becomes_a_function_pointer) {
     point result = mix(true, sign::minus, 60000, -5, 0.5F, {0.25, 7}, numbers[0], 2, 10);
     assert_true(result.x == 60010.75 && result.y == 8);
 
+    assert_ptr_equal(&weft::cfunction([&]() -> int & { return numbers[1]; })(), &numbers[1]);
     weft::cfunction<void(int)> generic([](auto number) { throw mishap{number}; });
     assert_throws(6, generic.get()(6));
     assert_throws(WEFT_EINVAL, weft::cfunction([](misdescribed) {}));

@@ -36,7 +36,7 @@ check_headers() {
     done
     for header in "$source"/include/weft.hpp "$source"/include/weft/*.hpp; do
         printf '#include "%s"\n' "$header" "$header" >alone.cpp
-        "$CC" -std=c++17 "${strict[@]}" -Wshadow -I"$source/include" -fsyntax-only alone.cpp
+        "$CC" -std=c++17 "${strict[@]}" -Wshadow -Wconversion -Wsign-conversion -I"$source/include" -fsyntax-only alone.cpp
     done
     "$CC" -x c++ -std=c++17 "${strict[@]}" -I"$source/include" "$here/loop.c" -o loop \
         -L"$build/lib" -lweft

@@ -370,7 +370,8 @@ static void a_job_is_canceled_with_newer_ones_only(void **state) {
     for (int each = 0; each < 3; each++) weft_fork(self, &jobs[each].job, sleep_as_job);
     while (started < 3) assert_ok(weft_sleep(10000));
     weft_cancel_job(&jobs[1].job);
-    for (int each = 2; each >= 0; each--) {
+    for (int joined = 0; joined < 3; joined++) {
+        int each = (joined + 1) % 3; /* the canceled job first, and the oldest last */
         assert_int_equal(weft_canceled(), each > 0);
         weft_join(self, &jobs[each].job);
         assert_int_equal(jobs[each].result, each > 0 ? WEFT_ECANCELED : 0);
