@@ -11,14 +11,18 @@ namespace {
 
 /* ---- fib-cxx is written as docs/cxx.md teaches, and fib-plain-cxx as the peer is ---- */
 
-long fork_fib(long n);
+long fork_fib(weft_task *self, long n);
 
-inline long fib(long n) { return n < 2 ? n : fork_fib(n); }
+inline long fib(weft_task *self, long n) { return n < 2 ? n : fork_fib(self, n); }
 
-long fork_fib(long n) {
-    auto [left, right] = weft::invoke([n] { return fib(n - 2); }, [n] { return fib(n - 1); });
+long fork_fib(weft_task *self, long n) {
+    auto [left, right] = weft::invoke(
+        self, [n](weft_task *task) { return fib(task, n - 2); },
+        [n](weft_task *task) { return fib(task, n - 1); });
     return left + right;
 }
+
+long run_fib(long n) { return fib(weft_self(), n); }
 
 long plain_fib(long n) {
     if (n < 2) return n;
@@ -27,7 +31,7 @@ long plain_fib(long n) {
     return left + right;
 }
 
-void warm_up() { fib(20); }
+void warm_up() { run_fib(20); }
 
 long run_launch(long rounds) {
     static long cells[LAUNCH_WIDTH];
@@ -52,7 +56,7 @@ template <class T> long run_sort(long count) {
 } // namespace
 
 const workload cxx_workloads[] = {
-    {"fib-cxx", fib, warm_up},
+    {"fib-cxx", run_fib, warm_up},
     {"fib-plain-cxx", plain_fib, warm_up},
     {"launch-cxx", run_launch, warm_up},
     {"mandel-cxx", run_mandel, warm_up},

@@ -57,15 +57,14 @@ class cancel_shield {
 
 namespace detail {
 
-/* fn(), with std::monostate in place of void, and a copy in place of a reference. */
-template <class Fn> [[gnu::always_inline]] inline auto value_of(Fn &fn) {
-    if constexpr (std::is_void_v<decltype(fn())>)
-        return fn(), std::monostate();
+/* fn(args...), with std::monostate in place of void, and a copy in place of a reference. */
+template <class Fn, class... Args>
+[[gnu::always_inline]] inline auto value_of(Fn &fn, Args... args) {
+    if constexpr (std::is_void_v<decltype(fn(args...))>)
+        return fn(args...), std::monostate();
     else
-        return fn();
+        return fn(args...);
 }
-
-template <class Fn> using value_t = decltype(detail::value_of(std::declval<Fn &>()));
 
 /* What one call gave: a value or an exception. */
 template <class T> struct outcome {
