@@ -4,16 +4,16 @@ pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(OPENBLAS REQUIRED openblas) # for its header: train/blas.c loads the library
 
 add_library(weft_train OBJECT command_line.c
-  train/blas.c train/cpu.c train/data.c train/gpu.c train/idx.c train/job.c train/kernel_text.S
-  train/locate.c train/network.c train/options.c train/ranks.c train/report.c train/save.c
-  train/train.c)
+  train/blas.c train/block.c train/cpu.c train/data.c train/gpu.c train/group.c train/idx.c
+  train/job.c train/kernel_text.S train/locate.c train/network.c train/options.c train/ranks.c
+  train/report.c train/resident.c train/save.c train/train.c)
 target_include_directories(weft_train PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(weft_train SYSTEM PUBLIC ${OPENBLAS_INCLUDE_DIRS})
 target_link_libraries(weft_train PUBLIC weft::weft PkgConfig::JANSSON ZLIB::ZLIB ${CMAKE_DL_LIBS} m)
 # These let Adam's loop be vectorized, and change no result.
 set_source_files_properties(train/cpu.c PROPERTIES
   COMPILE_OPTIONS "-ftree-vectorize;-fno-math-errno;-fno-trapping-math")
-set(embedded arithmetic.h common.cu block.cu group.cu)
+set(embedded arithmetic.h ptx.cu common.cu block.cu resident_plan.h resident.cu group.cu)
 list(TRANSFORM embedded PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/train/)
 set_source_files_properties(train/kernel_text.S PROPERTIES OBJECT_DEPENDS "${embedded}")
 

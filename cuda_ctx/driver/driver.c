@@ -72,6 +72,7 @@ const weft__cu_symbol weft__cu_symbols[] = {
     {ENTRY(cuFuncSetAttribute), WEFT__CU_CORE, 9000},
     {ENTRY(cuLaunchKernel), WEFT__CU_CORE, 4000},
     {ENTRY(cuFuncGetParamInfo), WEFT__CU_EXTRA, 12040},
+    {ENTRY(cuLaunchKernelEx), WEFT__CU_LAUNCH_OPTIONS, 11060},
     {ENTRY(cuOccupancyMaxPotentialBlockSize), WEFT__CU_OCCUPANCY, 6050},
     {ENTRY(cuStreamBeginCapture), WEFT__CU_GRAPHS, 10010},
     {ENTRY(cuStreamIsCapturing), WEFT__CU_CORE, 10000},

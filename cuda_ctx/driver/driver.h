@@ -24,6 +24,19 @@ typedef struct weft__cu_pool_properties {
     unsigned char unused[72];
 } weft__cu_pool_properties;
 
+struct CUlaunchConfig_st;
+typedef struct weft__cu_launch_attribute {
+    unsigned id, unused;
+    _Alignas(8) unsigned values[16];
+} weft__cu_launch_attribute;
+
+typedef struct weft__cu_launch_config {
+    unsigned grid[3], block[3], shared_memory;
+    weft__cu_stream stream;
+    weft__cu_launch_attribute *attributes;
+    unsigned attribute_count;
+} weft__cu_launch_config;
+
 enum {
     WEFT__CU_INVALID_VALUE = 1,
     WEFT__CU_OUT_OF_MEMORY = 2,
@@ -37,7 +50,9 @@ enum {
     WEFT__CU_INVALID_SOURCE = 300,
     WEFT__CU_NOT_FOUND = 500,
     WEFT__CU_NOT_READY = 600,
+    WEFT__CU_COOPERATIVE_TOO_LARGE = 720,
     WEFT__CU_CAPTURE_IMPLICIT = 906,
+    WEFT__CU_INVALID_CLUSTER_SIZE = 912,
 
     WEFT__CU_DEVICE_MULTIPROCESSORS = 16,
     WEFT__CU_DEVICE_MAJOR = 75,
@@ -47,6 +62,10 @@ enum {
     WEFT__CU_FUNCTION_MAX_THREADS = 0,
     WEFT__CU_FUNCTION_STATIC_SHARED = 1,
     WEFT__CU_FUNCTION_MAX_DYNAMIC_SHARED = 8,
+    WEFT__CU_FUNCTION_LARGE_CLUSTERS = 14,
+
+    WEFT__CU_LAUNCH_COOPERATIVE = 2,
+    WEFT__CU_LAUNCH_CLUSTER = 4,
 
     WEFT__CU_JIT_ERROR_LOG = 5,
     WEFT__CU_JIT_ERROR_LOG_SIZE = 6,
@@ -64,8 +83,13 @@ enum {
     WEFT__CU_POOL_RESERVED = 5,
 
     WEFT__CU_BLAS_ALLOC_FAILED = 3,
+    WEFT__CU_BLAS_NOT_SUPPORTED = 15,
     WEFT__CU_BLAS_FLOAT = 0,
+    WEFT__CU_BLAS_DOUBLE = 1,
+    WEFT__CU_BLAS_HALF = 2,
+    WEFT__CU_BLAS_BFLOAT = 14,
     WEFT__CU_BLAS_COMPUTE_FLOAT = 68,
+    WEFT__CU_BLAS_COMPUTE_DOUBLE = 70,
     WEFT__CU_BLAS_COMPUTE_TF32 = 77,
     WEFT__CU_BLAS_ANY_ALGORITHM = -1,
 };
@@ -149,6 +173,8 @@ typedef struct weft__cu_entries {
                                       unsigned grid_z, unsigned block_x, unsigned block_y,
                                       unsigned block_z, unsigned shared_memory,
                                       weft__cu_stream stream, void **parameters, void **extra);
+    weft__cu_result (*cuLaunchKernelEx)(const struct CUlaunchConfig_st *, weft__cu_function,
+                                        void **parameters, void **extra);
     weft__cu_result (*cuOccupancyMaxPotentialBlockSize)(int *grid, int *block, weft__cu_function,
                                                         size_t (*shared_memory_for)(int),
                                                         size_t shared_memory, int limit);
@@ -222,6 +248,7 @@ typedef enum weft__cu_feature {
     WEFT__CU_CONTEXTS,
     WEFT__CU_FOREIGN_STREAMS,
     WEFT__CU_COPIES,
+    WEFT__CU_LAUNCH_OPTIONS,
     WEFT__CU_OCCUPANCY,
     WEFT__CU_GRAPHS,
     WEFT__CU_BLAS,

@@ -5,9 +5,25 @@
 #include "base/runtime/options.h"
 #include "cuda_ctx/kernel/blas_handle.h"
 #include <limits.h>
+#include <string.h>
 #include <weft/error.h>
 
 enum { A, B, C, WORKSPACE };
+
+typedef struct element {
+    const char *plural;
+    size_t size;
+    unsigned blas_type;
+} element;
+
+static const element elements[] = {[WEFT_GPU_FLOAT] = {"floats", 4, WEFT__CU_BLAS_FLOAT},
+                                   [WEFT_GPU_HALF] = {"halves", 2, WEFT__CU_BLAS_HALF},
+                                   [WEFT_GPU_BFLOAT] = {"bfloats", 2, WEFT__CU_BLAS_BFLOAT},
+                                   [WEFT_GPU_DOUBLE] = {"doubles", 8, WEFT__CU_BLAS_DOUBLE}};
+
+static const element *element_of(const weft_gpu_product *product, int which) {
+    return &elements[which == C && product->float_result ? WEFT_GPU_FLOAT : product->precision];
+}
 
 /* How a batch of matrices lies in memory, in bytes. The extent is from the start of a matrix's
  * first row to the end of its last. */
@@ -28,31 +44,32 @@ typedef struct multiplication {
 static int set_matrix(multiplication *job, int which, const weft_gpu_matrix *matrix, int rows,
                       int columns) {
     char name = "abc"[which];
+    const element *type = element_of(job->product, which);
     weft_gpu_array *array = matrix->array;
     if (!array) return weft_fail(WEFT_EINVAL, "matrix %c has no array", name);
     int error = weft__memory_check(array->memory); /* a freed array's address may be reused */
     if (error) return error;
-    if (!weft__array_is_aligned(array, sizeof(float)))
-        return weft_fail(WEFT_EINVAL, "matrix %c is in an array that is not aligned for floats",
-                         name);
+    if (!weft__array_is_aligned(array, type->size))
+        return weft_fail(WEFT_EINVAL, "matrix %c is in an array that is not aligned for %s", name,
+                         type->plural);
     size_t height = (size_t)(matrix->transposed ? columns : rows);
     size_t width = (size_t)(matrix->transposed ? rows : columns);
     size_t stride = matrix->row_stride ? matrix->row_stride : width;
     if (stride < width || stride > INT_MAX)
         return weft_fail(WEFT_EINVAL, "matrix %c has rows of %zu, but a row_stride of %zu", name,
                          width, stride);
-    size_t count, extent = (height - 1) * stride + width, room = array->size / sizeof(float);
+    size_t count, extent = (height - 1) * stride + width, room = array->size / type->size;
     if (__builtin_mul_overflow((size_t)job->batch - 1, matrix->batch_stride, &count) ||
         __builtin_add_overflow(count, extent, &count) || matrix->offset > room ||
         count > room - matrix->offset)
-        return weft_fail(WEFT_EINVAL, "matrix %c reaches past the %zu floats of its array", name,
-                         room);
+        return weft_fail(WEFT_EINVAL, "matrix %c reaches past the %zu %s of its array", name, room,
+                         type->plural);
     job->row_strides[which] = (int)stride;
-    job->accesses[which] = weft__array_access(array, matrix->offset * sizeof(float),
-                                              count * sizeof(float), which == C);
-    job->areas[which] = (area){weft__access_address(&job->accesses[which]), width * sizeof(float),
-                               stride * sizeof(float), extent * sizeof(float),
-                               job->batch > 1 ? matrix->batch_stride * sizeof(float) : 0};
+    job->accesses[which] =
+        weft__array_access(array, matrix->offset * type->size, count * type->size, which == C);
+    job->areas[which] =
+        (area){weft__access_address(&job->accesses[which]), width * type->size, stride * type->size,
+               extent * type->size, job->batch > 1 ? matrix->batch_stride * type->size : 0};
     return 0;
 }
 
@@ -119,6 +136,10 @@ static int set_product(multiplication *job, const weft_gpu_product *product) {
     if (m < 1 || n < 1 || k < 1 || product->batch < 0)
         return weft_fail(WEFT_EINVAL, "a product cannot have m %d, n %d, k %d and a batch of %d", m,
                          n, k, product->batch);
+    if ((unsigned)product->precision > WEFT_GPU_DOUBLE)
+        return weft_fail(WEFT_EINVAL, "%d is not a precision", (int)product->precision);
+    if (product->float_result && product->precision == WEFT_GPU_DOUBLE)
+        return weft_fail(WEFT_EINVAL, "a product of doubles cannot have a float_result");
     if (product->c.transposed) return weft_fail(WEFT_EINVAL, "matrix c cannot be transposed");
     if (product->batch > 1 && !product->c.batch_stride)
         return weft_fail(WEFT_EINVAL, "matrix c needs a batch_stride in a batch");
@@ -137,17 +158,27 @@ static weft__cu_result multiply(const multiplication *job) {
     const void *b = (void *)weft__access_address(&job->accesses[B]);
     void *c = (void *)weft__access_address(&job->accesses[C]);
     const int *strides = job->row_strides;
-    unsigned type = WEFT__CU_BLAS_FLOAT;
-    unsigned compute = product->tf32 ? WEFT__CU_BLAS_COMPUTE_TF32 : WEFT__CU_BLAS_COMPUTE_FLOAT;
+    unsigned type = element_of(product, A)->blas_type, c_type = element_of(product, C)->blas_type;
+    double exact[] = {product->alpha, product->beta};
+    if (product->alpha_and_beta) memcpy(exact, product->alpha_and_beta, sizeof exact);
+    float rounded[] = {(float)exact[0], (float)exact[1]};
+    const void *alpha = &rounded[0], *beta = &rounded[1];
+    unsigned compute = WEFT__CU_BLAS_COMPUTE_FLOAT;
+    if (product->precision == WEFT_GPU_FLOAT && product->tf32) compute = WEFT__CU_BLAS_COMPUTE_TF32;
+    if (product->precision == WEFT_GPU_DOUBLE) {
+        compute = WEFT__CU_BLAS_COMPUTE_DOUBLE;
+        alpha = &exact[0];
+        beta = &exact[1];
+    }
     if (job->batch == 1)
         return weft__cu.cublasGemmEx(job->blas.handle, product->b.transposed, product->a.transposed,
-                                     product->n, product->m, product->k, &product->alpha, b, type,
-                                     strides[B], a, type, strides[A], &product->beta, c, type,
-                                     strides[C], compute, WEFT__CU_BLAS_ANY_ALGORITHM);
+                                     product->n, product->m, product->k, alpha, b, type, strides[B],
+                                     a, type, strides[A], beta, c, c_type, strides[C], compute,
+                                     WEFT__CU_BLAS_ANY_ALGORITHM);
     return weft__cu.cublasGemmStridedBatchedEx(
         job->blas.handle, product->b.transposed, product->a.transposed, product->n, product->m,
-        product->k, &product->alpha, b, type, strides[B], (long long)product->b.batch_stride, a,
-        type, strides[A], (long long)product->a.batch_stride, &product->beta, c, type, strides[C],
+        product->k, alpha, b, type, strides[B], (long long)product->b.batch_stride, a, type,
+        strides[A], (long long)product->a.batch_stride, beta, c, c_type, strides[C],
         (long long)product->c.batch_stride, job->batch, compute, WEFT__CU_BLAS_ANY_ALGORITHM);
 }
 

@@ -2,19 +2,19 @@
  * that the host sets can change Weft's results. Handles are kept until a shutdown, because
  * destroying one waits for the whole device and invalidates every capture.
  *
- * Weft gives cuBLAS its workspace, always of the same size. cuBLAS then allocates nothing inside a
- * graph, and picks the same algorithm, with the same rounding, on every stream. */
+ * Weft gives cuBLAS its workspace, of one size for each device. cuBLAS then allocates nothing
+ * inside a graph, and picks the same algorithm, with the same rounding, on every stream. */
 #include "cuda_ctx/kernel/blas_handle.h"
 #include "cuda_ctx/array/array.h"
 #include "cuda_ctx/memory/pool.h"
 #include "sched/mutator.h"
 #include <weft/error.h>
 
-enum { WORKSPACE_SIZE = 4 << 20 };
-
 int weft__blas_check(weft__cu_result result, const char *doing) {
     if (!result) return 0;
-    return weft_fail(result == WEFT__CU_BLAS_ALLOC_FAILED ? WEFT_ENOMEM : WEFT_EGPU,
+    return weft_fail(result == WEFT__CU_BLAS_ALLOC_FAILED    ? WEFT_ENOMEM
+                     : result == WEFT__CU_BLAS_NOT_SUPPORTED ? WEFT_ENOTSUP
+                                                             : WEFT_EGPU,
                      "%s: %s (cuBLAS error %u)", doing, weft__cu.cublasGetStatusString(result),
                      result);
 }
@@ -64,29 +64,32 @@ int weft__blas_set_stream(weft__cu_stream stream, void *setup) {
     const weft__blas_setup *self = setup;
     weft__cu_result result = weft__cu.cublasSetStream_v2(self->handle, stream);
     if (!result)
-        result =
-            weft__cu.cublasSetWorkspace_v2(self->handle, (void *)self->workspace, WORKSPACE_SIZE);
+        result = weft__cu.cublasSetWorkspace_v2(self->handle, (void *)self->workspace,
+                                                self->workspace_size);
     return weft__blas_check(result, "setting up cuBLAS");
 }
 
 /* ---- Workspaces. ----
  *
- * Outside a graph, cuBLAS uses the stream's private workspace. A graph may be launched on any
- * stream, so its workspace is an array, which is ordered like the graph's other arrays. */
+ * Outside a graph, cuBLAS uses the stream's private workspace, which lasts until the task ends. A
+ * graph may be launched on any stream, so its workspace is an array, which is ordered like the
+ * graph's other arrays. */
 
-static int use_streams_workspace(weft__blas_setup *setup, weft__stream *stream) {
-    int error = stream->workspace
-                    ? 0
-                    : weft__pool_allocate_private(&stream->workspace, WORKSPACE_SIZE, stream);
+static int use_streams_workspace(weft__blas_setup *setup, weft__gpu_queue *queue) {
+    weft__stream *stream = queue->stream;
+    queue->has_workspace = true;
+    int error = stream->workspace ? 0 : weft__pool_allocate_workspace(stream);
     setup->workspace = stream->workspace;
+    setup->workspace_size = stream->context->device->workspace_size;
     return error;
 }
 
 static int use_array(weft__blas_setup *setup, weft_gpu_array **array, weft__stream *stream) {
-    weft__memory pattern = {.kind = &weft__pooled_memory, .size = WORKSPACE_SIZE};
+    setup->workspace_size = stream->context->device->workspace_size;
+    weft__memory pattern = {.kind = &weft__pooled_memory, .size = setup->workspace_size};
     int error = *array ? 0 : weft__array_new(array, &pattern, stream);
     if (error) return error;
-    setup->access = weft__array_access(*array, 0, WORKSPACE_SIZE, true);
+    setup->access = weft__array_access(*array, 0, pattern.size, true);
     setup->workspace = weft__access_address(&setup->access);
     return 0;
 }
@@ -97,7 +100,7 @@ int weft__blas_prepare(weft__blas_setup *setup, weft__gpu_queue *queue) {
     int error = need_handle((creation){stream->context, &stream->blas});
     if (error) return error;
     setup->handle = stream->blas;
-    if (!recording) return use_streams_workspace(setup, stream);
+    if (!recording) return use_streams_workspace(setup, queue);
     weft__guard_lock(&recording->mutex);
     error = use_array(setup, &recording->workspace, stream);
     weft__guard_unlock(&recording->mutex);
@@ -114,7 +117,7 @@ int weft__blas_lend(void **handle, weft__gpu_queue *queue, bool resets) {
     weft__blas_setup setup = {stream->lent_blas};
     weft_gpu_array *workspace = queue->lent_workspace;
     error = queue->recording ? use_array(&setup, &workspace, stream)
-                             : use_streams_workspace(&setup, stream);
+                             : use_streams_workspace(&setup, queue);
     if (!error)
         error = weft__gpu_queue_submit(queue, &(weft__work){&setup.access, queue->recording ? 1 : 0,
                                                             weft__blas_set_stream, &setup});

@@ -5,6 +5,7 @@
 typedef struct weft__blas_setup {
     weft__cu_blas handle;
     weft__cu_address workspace;
+    size_t workspace_size;
     weft__access access; /* to the workspace; set only in a recording, whose work must list it */
 } weft__blas_setup;
 

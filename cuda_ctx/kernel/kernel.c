@@ -191,6 +191,9 @@ static int look_up(void *arg) {
     if (!result)
         result = weft__cu.cuFuncSetAttribute(handle, WEFT__CU_FUNCTION_MAX_DYNAMIC_SHARED,
                                              (int)function->most_shared_memory);
+    /* Without this a cluster may have no more than 8 blocks. A failure matters only to those. */
+    if (!result && source->resource.context->device->info.capability >= WEFT__HOPPER)
+        weft__cu.cuFuncSetAttribute(handle, WEFT__CU_FUNCTION_LARGE_CLUSTERS, true);
     if (!result) read_parameters(function, source->image);
     return weft__cu_check(result, "loading a kernel");
 }

@@ -9,6 +9,8 @@
 typedef struct launch {
     const weft__function *kernel;
     weft_gpu_shape shape;
+    weft__cu_launch_attribute attributes[2];
+    unsigned attribute_count;
     size_t access_count;
     weft__access accesses[WEFT_GPU_MAX_ARGS];
     weft__cu_address addresses[WEFT_GPU_MAX_ARGS];
@@ -31,6 +33,34 @@ static int set_shape(launch *next, const weft_gpu_shape *shape) {
         return weft_fail(WEFT_EINVAL, "%s can have %zu bytes of shared memory, not %zu",
                          kernel->name, kernel->most_shared_memory, shape->shared_memory);
     return 0;
+}
+
+static int set_cluster(launch *next, const unsigned cluster[3], const weft_gpu_info *device) {
+    if (device->capability < WEFT__HOPPER)
+        return weft_fail(WEFT_ENOTSUP, "the %s has no clusters, which need a capability of 9.0",
+                         device->name);
+    weft__cu_launch_attribute *added = &next->attributes[next->attribute_count++];
+    *added = (weft__cu_launch_attribute){WEFT__CU_LAUNCH_CLUSTER};
+    for (int axis = 0; axis < 3; axis++) {
+        added->values[axis] = cluster[axis] ? cluster[axis] : 1;
+        if (next->shape.grid[axis] % added->values[axis])
+            return weft_fail(
+                WEFT_EINVAL, "clusters of %u blocks do not divide the %u blocks of %s in %c",
+                cluster[axis], next->shape.grid[axis], next->kernel->name, "xyz"[axis]);
+    }
+    return 0;
+}
+
+static int set_attributes(launch *next, const weft_gpu_launch_options *options,
+                          const weft_gpu_info *device) {
+    next->attribute_count = 0;
+    if (options->cooperative)
+        next->attributes[next->attribute_count++] =
+            (weft__cu_launch_attribute){WEFT__CU_LAUNCH_COOPERATIVE, .values = {true}};
+    const unsigned *cluster = options->cluster;
+    int error =
+        cluster[0] > 1 || cluster[1] > 1 || cluster[2] > 1 ? set_cluster(next, cluster, device) : 0;
+    return error || !next->attribute_count ? error : weft__cu_require(WEFT__CU_LAUNCH_OPTIONS);
 }
 
 static int set_arg(launch *next, const weft_gpu_arg *arg, size_t size, size_t index) {
@@ -68,12 +98,33 @@ static int set_args(launch *next, const weft_gpu_arg *args, const size_t *sizes,
     return error;
 }
 
+static weft__cu_result call_driver(launch *next, weft__cu_stream stream) {
+    const unsigned *grid = next->shape.grid, *block = next->shape.block;
+    unsigned shared_memory = (unsigned)next->shape.shared_memory;
+    if (!next->attribute_count)
+        return weft__cu.cuLaunchKernel(next->kernel->handle, grid[0], grid[1], grid[2], block[0],
+                                       block[1], block[2], shared_memory, stream, next->parameters,
+                                       NULL);
+    weft__cu_launch_config config = {{grid[0], grid[1], grid[2]},
+                                     {block[0], block[1], block[2]},
+                                     shared_memory,
+                                     stream,
+                                     next->attributes,
+                                     next->attribute_count};
+    return weft__cu.cuLaunchKernelEx((const void *)&config, next->kernel->handle, next->parameters,
+                                     NULL);
+}
+
 static int issue_launch(weft__cu_stream stream, void *arg) {
     launch *next = arg;
     const unsigned *grid = next->shape.grid, *block = next->shape.block;
-    weft__cu_result result = weft__cu.cuLaunchKernel(
-        next->kernel->handle, grid[0], grid[1], grid[2], block[0], block[1], block[2],
-        (unsigned)next->shape.shared_memory, stream, next->parameters, NULL);
+    weft__cu_result result = call_driver(next, stream);
+    if (result == WEFT__CU_COOPERATIVE_TOO_LARGE)
+        return weft_fail(WEFT_EINVAL, "the GPU cannot hold %ux%ux%u blocks of %s at the same time",
+                         grid[0], grid[1], grid[2], next->kernel->name);
+    if (result == WEFT__CU_INVALID_CLUSTER_SIZE)
+        return weft_fail(WEFT_EINVAL, "the GPU refuses %s clusters of that size",
+                         next->kernel->name);
     if (result != WEFT__CU_INVALID_VALUE) return weft__cu_check(result, next->kernel->name);
     return weft_fail(WEFT_EINVAL, "the GPU refuses %s a grid of %ux%ux%u blocks of %ux%ux%u",
                      next->kernel->name, grid[0], grid[1], grid[2], block[0], block[1], block[2]);
@@ -89,27 +140,31 @@ static int submit_launch(weft__gpu_queue *queue, const weft_gpu_kernel *kernel,
     int error = weft__options_read(&known, sizeof known, options, "weft_gpu_launch_options");
     if (!error) error = weft__kernel_function(&next.kernel, kernel, queue->stream->context);
     if (!error) error = set_shape(&next, shape);
+    if (!error) error = set_attributes(&next, &known, &queue->stream->context->device->info);
     if (!error) error = set_args(&next, args, known.value_sizes, count);
     if (error) return error;
     return weft__gpu_queue_submit(queue, &(weft__work){next.accesses, next.access_count,
                                                        issue_launch, &next, next.kernel->name});
 }
 
-int weft_gpu_launch(const weft_gpu_kernel *kernel, const weft_gpu_shape *shape,
-                    const weft_gpu_arg *args, size_t count) {
+static int launch_as(const char *call, const weft_gpu_kernel *kernel, const weft_gpu_shape *shape,
+                     const weft_gpu_arg *args, size_t count,
+                     const weft_gpu_launch_options *options) {
     int error;
     weft__gpu_queue *queue = weft__gpu_queue_enter(&error);
-    if (queue) error = submit_launch(queue, kernel, shape, args, count, NULL);
-    return weft__gpu_queue_leave(queue, __func__, error);
+    if (queue) error = submit_launch(queue, kernel, shape, args, count, options);
+    return weft__gpu_queue_leave(queue, call, error);
+}
+
+int weft_gpu_launch(const weft_gpu_kernel *kernel, const weft_gpu_shape *shape,
+                    const weft_gpu_arg *args, size_t count) {
+    return launch_as(__func__, kernel, shape, args, count, NULL);
 }
 
 int weft_gpu_launch_with(const weft_gpu_kernel *kernel, const weft_gpu_shape *shape,
                          const weft_gpu_arg *args, size_t count,
                          const weft_gpu_launch_options *options) {
-    int error;
-    weft__gpu_queue *queue = weft__gpu_queue_enter(&error);
-    if (queue) error = submit_launch(queue, kernel, shape, args, count, options);
-    return weft__gpu_queue_leave(queue, __func__, error);
+    return launch_as(__func__, kernel, shape, args, count, options);
 }
 
 /* ---- Occupancy. ----

@@ -58,7 +58,7 @@ typedef struct weft__device_pool {
     weft__driver_pool driver;
     _Atomic size_t bytes; /* in live arrays */
     _Atomic size_t peak;  /* of `bytes` since the last trim, roughly */
-    _Atomic size_t private_bytes;
+    _Atomic size_t workspace_bytes;
     _Atomic uint64_t frees; /* how many arrays have been freed */
     /* Held while the primary context's service stream is ordered after other streams. */
     weft__lock service_lock;
@@ -163,7 +163,18 @@ static bool queue_postponed_frees(weft__device *device, bool is_closing) {
 
 /* ---- Opening and closing. ---- */
 
+/* NVIDIA recommends 32 MiB from Hopper on, and 4 MiB before. Each task and each graph that uses
+ * cuBLAS has a workspace, so the large size is used only where there is room for hundreds. */
+static size_t choose_workspace_size(const weft_gpu_info *info) {
+    const size_t small = 4 << 20, large = 32 << 20, room = 256 * large;
+    return info->capability >= WEFT__HOPPER && info->memory >= room &&
+                   weft__limit_setting.value >= room
+               ? large
+               : small;
+}
+
 int weft__pool_open(weft__device *device) {
+    device->workspace_size = choose_workspace_size(&device->info);
     pool *self = device->pool = weft__alloc(sizeof *self);
     if (!self) return WEFT_ENOMEM;
     return weft__driver_pool_open(&self->driver, device->handle,
@@ -197,7 +208,7 @@ static int trim(void *arg) {
     for (weft__context *each = weft__contexts; each; each = each->next)
         if (each->device == device) unfinished |= weft__streams_sync_frees(each);
     if (busy)
-        weft__driver_pool_trim_busy(&self->driver, peak + self->private_bytes);
+        weft__driver_pool_trim_busy(&self->driver, peak + self->workspace_bytes);
     else
         weft__driver_pool_trim_idle(&self->driver);
     return unfinished;
@@ -337,6 +348,15 @@ static void free_memory(weft__memory *memory) {
     trim_later();
 }
 
+void weft__pool_free_workspace(weft__stream *stream) {
+    weft__device *device = stream->context->device;
+    weft__run_safe(free_block, &(block){stream->workspace, device->workspace_size, {stream}});
+    stream->workspace = 0;
+    device->pool->workspace_bytes -= device->workspace_size;
+    device->pool->frees++;
+    trim_later();
+}
+
 static void free_at_shutdown(weft__resource *resource) {
     weft__memory *memory = weft__container(resource, weft__memory, resource);
     weft__stream_free(resource->context->service_stream, memory->address);
@@ -407,12 +427,13 @@ static int attempt_block(void *wanted) {
                              wanted);
 }
 
-int weft__pool_allocate_private(weft__cu_address *address, size_t size, weft__stream *stream) {
-    block wanted = {0, size, {stream}};
-    int error = weft__pool_retry(stream->context->device, attempt_block, &wanted);
+int weft__pool_allocate_workspace(weft__stream *stream) {
+    weft__device *device = stream->context->device;
+    block wanted = {0, device->workspace_size, {stream}};
+    int error = weft__pool_retry(device, attempt_block, &wanted);
     if (error) return error;
-    *address = wanted.address;
-    stream->context->device->pool->private_bytes += size;
+    stream->workspace = wanted.address;
+    device->pool->workspace_bytes += wanted.size;
     return 0;
 }
 

@@ -13,9 +13,10 @@ void weft__pool_close(weft__device *device);
 /* Stops and joins the trimming thread, for a shutdown. */
 void weft__trim_stop(void);
 
-/* Allocates memory that is not an array. Only this stream may use it, and it is freed when the
- * stream is destroyed. May wait and collect. */
-int weft__pool_allocate_private(weft__cu_address *address, size_t size, weft__stream *stream);
+/* Allocate and free stream->workspace, which is not an array. Only the stream may use it.
+ * Allocating may wait and collect. */
+int weft__pool_allocate_workspace(weft__stream *stream);
+void weft__pool_free_workspace(weft__stream *stream);
 
 /* Calls `attempt`. While that fails with WEFT_ENOMEM, collects garbage, frees the dead arrays and
  * calls it again, until a round frees nothing. Returns the last result. */

@@ -7,6 +7,7 @@
 #include "cuda_ctx/queue/queue.h"
 #include "base/runtime/memory.h"
 #include "base/runtime/options.h"
+#include "cuda_ctx/memory/pool.h"
 #include "cuda_ctx/queue/device.h"
 #include "cuda_ctx/queue/init.h"
 #include "sched/mutator.h"
@@ -132,6 +133,16 @@ static void pass_to_owner(const weft__gpu_queue *queue, weft__stream *stream) {
     weft__job_call_at_join(queue->task, &work->callback);
 }
 
+/* A workspace that has been lent to the host stays, since a graph of the host's may use it. A
+ * shutdown frees those that are left. */
+static void free_workspaces(const weft__gpu_queue *queue) {
+    if (!weft__generation_retain(queue->generation)) return;
+    for (weft__link *link = queue->streams.first; link; link = link->next)
+        if (stream_at(link)->workspace && !stream_at(link)->lent_blas)
+            weft__pool_free_workspace(stream_at(link));
+    weft__generation_release();
+}
+
 /* The queue's destructor. No shutdown can happen while a thief runs, so a thief needs no reference
  * to the generation, which can have ended only by fork(). */
 static void end_queue(void *value) {
@@ -139,6 +150,7 @@ static void end_queue(void *value) {
     if (weft__task_is_thief(queue->task) && queue->generation == weft__gpu_generation)
         for (weft__link *link = queue->streams.first; link; link = link->next)
             pass_to_owner(queue, stream_at(link));
+    if (queue->has_workspace) free_workspaces(queue);
     weft__streams_give_back(&queue->streams, queue->generation);
     weft__free(queue);
 }

@@ -12,6 +12,7 @@ typedef struct weft__gpu_queue {
     weft__recording *recording; /* the task's own recording or, for a thief, its owner's */
     /* CuBLAS workspace for the host's products in `recording`, which keeps it alive. */
     weft_gpu_array *lent_workspace;
+    bool has_workspace; /* one of its streams may have a private one */
     /* Non-NULL between weft_gpu_acquire and weft_gpu_release, and calling it ends that interval.
      * The task is pinned meanwhile. */
     int (*release)(void);

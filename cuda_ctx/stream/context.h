@@ -9,12 +9,15 @@
 
 typedef struct weft__context weft__context;
 
+enum { WEFT__HOPPER = 90 }; /* a compute capability */
+
 typedef struct weft__device {
     /* Held while one of the device's contexts is created. The other fields are constant once the
      * primary context is in weft__contexts. */
     weft_mutex opening;
     int handle;
     weft_gpu_info info;
+    size_t workspace_size; /* for cuBLAS */
     weft__context *primary;
     struct weft__device_pool *pool;
 } weft__device;

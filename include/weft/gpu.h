@@ -139,6 +139,12 @@ typedef struct weft_gpu_launch_options {
     /* For each argument, the size of its value or 0. With CUDA 12.4 or later, a size that differs
      * from the parameter's gives WEFT_EINVAL. */
     const size_t *value_sizes;
+    /* The blocks in a thread block cluster, on each axis, where 0 counts as 1. They must divide the
+     * grid. Clusters give WEFT_ENOTSUP below a capability of 90. */
+    unsigned cluster[3];
+    /* Nonzero: all blocks run at the same time, so they may wait for each other. WEFT_EINVAL if the
+     * device cannot hold them all. It holds at least one block on each multiprocessor. */
+    unsigned cooperative;
 } weft_gpu_launch_options;
 
 /* weft_gpu_launch with options. Any thread; may wait and collect. */
@@ -148,7 +154,15 @@ WEFT_API int weft_gpu_launch_with(const weft_gpu_kernel *kernel, const weft_gpu_
 
 /* ---- cuBLAS. ---- */
 
-/* A row-major float matrix, or a batch of them. Distances are in elements. */
+/* The type of a product's elements. Sums are made in float, or for doubles in double. */
+typedef enum weft_gpu_precision {
+    WEFT_GPU_FLOAT,
+    WEFT_GPU_HALF,   /* IEEE 754 binary16 */
+    WEFT_GPU_BFLOAT, /* bfloat16 */
+    WEFT_GPU_DOUBLE,
+} weft_gpu_precision;
+
+/* A row-major matrix, or a batch of them. Distances are in elements. */
 typedef struct weft_gpu_matrix {
     weft_gpu_array *array;
     size_t offset;       /* of its first element */
@@ -164,7 +178,11 @@ typedef struct weft_gpu_product {
     int m, n, k;
     int batch; /* 0 counts as 1 */
     float alpha, beta;
-    bool tf32; /* allows the tensor cores to round the inputs */
+    bool tf32; /* allows the tensor cores to round float inputs */
+    /* If not NULL, an alpha and a beta in double precision, in place of those above. */
+    const double *alpha_and_beta;
+    weft_gpu_precision precision;
+    unsigned float_result; /* nonzero: c has floats, although a and b have halves or bfloats */
 } weft_gpu_product;
 
 /* Queues the product. WEFT_EINVAL if c overlaps a or b. Any thread; may wait and collect. */

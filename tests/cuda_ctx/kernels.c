@@ -32,6 +32,59 @@ static void a_block_may_have_all_the_shared_memory(void **state) {
     assert_ok(check_floats(sums, 127 * 64));
 }
 
+/* Each block reads its neighbour's shared memory. The stand-in has no clusters, and only checks
+ * their size. */
+static void blocks_may_form_clusters(void **state) {
+    (void)state;
+    static const char text[] =
+        "extern \"C\" __global__ void neighbours(float *differences) {\n"
+        "#ifdef __CUDACC_RTC__\n"
+        "    __shared__ int own;\n"
+        "    own = blockIdx.x;\n"
+        "    __cluster_barrier_arrive();\n"
+        "    __cluster_barrier_wait();\n"
+        "    int other = *(int *)__cluster_map_shared_rank(&own, __clusterRelativeBlockRank() ^ "
+        "1);\n"
+        "    differences[blockIdx.x] = (own ^ other) * __clusterSizeInBlocks();\n"
+        "    __cluster_barrier_arrive();\n"
+        "    __cluster_barrier_wait();\n"
+        "#endif\n"
+        "}\n";
+    const weft_gpu_kernel *kernel = total();
+    weft_gpu_shape shape = {{64}, {1}};
+    weft_gpu_arg differences = {.write = floats(64, 0)};
+    weft_gpu_launch_options options = {sizeof options, .cluster = {2}};
+    if (device_info().capability < 90) {
+        assert_fails(weft_gpu_launch_with(kernel, &shape, &differences, 1, &options), WEFT_ENOTSUP,
+                     "no clusters");
+        return;
+    }
+    assert_ok(weft_gpu_kernel_get(&kernel, text, "neighbours"));
+    for (; options.cluster[0] <= 16; options.cluster[0] *= 2) {
+        assert_ok(weft_gpu_launch_with(kernel, &shape, &differences, 1, &options));
+        if (!on_stand_in()) assert_ok(check_floats(differences.write, (float)options.cluster[0]));
+    }
+    assert_fails(weft_gpu_launch_with(kernel, &shape, &differences, 1, &options), WEFT_EINVAL,
+                 "clusters of that size");
+    options.cluster[0] = 3;
+    assert_fails(weft_gpu_launch_with(kernel, &shape, &differences, 1, &options), WEFT_EINVAL,
+                 "3 blocks do not divide the 64");
+}
+
+static void a_cooperative_grid_must_fit(void **state) {
+    (void)state;
+    weft_gpu_info info = device_info();
+    weft_gpu_array *sums = floats(info.multiprocessors, 0);
+    weft_gpu_arg args[] = {{.write = sums}, {.value = &(int){0}}};
+    weft_gpu_shape shape = {{info.multiprocessors}, {32}, info.block_shared_memory};
+    weft_gpu_launch_options options = {sizeof options, .cooperative = true};
+    assert_ok(weft_gpu_launch_with(total(), &shape, args, 2, &options));
+    assert_ok(check_floats(sums, 31 * 16));
+    shape.grid[0]++;
+    assert_fails(weft_gpu_launch_with(total(), &shape, args, 2, &options), WEFT_EINVAL,
+                 "at the same time");
+}
+
 static void bad_launches_are_named(void **state) {
     (void)state;
     weft_gpu_array *sums = floats(1, 0);
@@ -297,6 +350,8 @@ int main(int count, char **words) {
     if (count > 1) return get_from_cache();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_block_may_have_all_the_shared_memory),
+        cmocka_unit_test(blocks_may_form_clusters),
+        cmocka_unit_test(a_cooperative_grid_must_fit),
         cmocka_unit_test(bad_launches_are_named),
         cmocka_unit_test(bad_texts_are_named),
         cmocka_unit_test(ptx_is_loaded),

@@ -82,6 +82,83 @@ static void random_products_agree_with_a_loop(void **state) {
     }
 }
 
+static weft_gpu_array *array_of(const void *values, size_t size) {
+    weft_gpu_array *array;
+    assert_ok(weft_gpu_array_new(&array, size));
+    assert_ok(weft_gpu_upload(array, values, size));
+    return array;
+}
+
+/* Each product is twice (1, 2) times (3, 4), which is 22, and in a batch twice (1, 2) times (1, 2)
+ * too. */
+static void products_have_four_precisions(void **state) {
+    (void)state;
+    static const uint16_t numbers[][6] = {
+        [WEFT_GPU_HALF] = {0x3c00, 0x4000, 0x4200, 0x4400, 0x4900, 0x4d80},
+        [WEFT_GPU_BFLOAT] = {0x3f80, 0x4000, 0x4040, 0x4080, 0x4120, 0x41b0}};
+    for (weft_gpu_precision precision = WEFT_GPU_HALF; precision <= WEFT_GPU_BFLOAT; precision++) {
+        weft_gpu_array *in = array_of(numbers[precision], 4 * sizeof(uint16_t)),
+                       *out = floats(1, 0);
+        weft_gpu_product product = {
+            sizeof product, {in},       {in, .batch_stride = 2}, {out, .batch_stride = 1}, 1, 1, 2,
+            .batch = 2,     .alpha = 2, .precision = precision};
+        uint16_t results[2];
+        assert_ok(weft_gpu_gemm(&product));
+        assert_ok(weft_gpu_download(results, out, sizeof results));
+        assert_memory_equal(results, &numbers[precision][4], sizeof results);
+        product.float_result = true;
+        assert_fails(weft_gpu_gemm(&product), WEFT_EINVAL, "c reaches past the 1 floats");
+        product.batch = 1;
+        product.b.offset = 2;
+        assert_ok(weft_gpu_gemm(&product));
+        assert_ok(check_floats(out, 22));
+    }
+
+    double values[] = {1, 0x1p-40, 1, 1, 1}, scales[] = {1 + 0x1p-50, 0x1p-45};
+    weft_gpu_array *all = array_of(values, sizeof values);
+    weft_gpu_product product = {sizeof product,
+                                {all},
+                                {all, 2},
+                                {all, 4},
+                                1,
+                                1,
+                                2,
+                                .alpha_and_beta = scales,
+                                .precision = WEFT_GPU_DOUBLE};
+    assert_ok(weft_gpu_gemm(&product));
+    assert_ok(weft_gpu_download(values, all, sizeof values));
+    assert_true(values[4] == 1 + 0x1p-40 + 0x1p-45 + 0x1p-50);
+    product.float_result = true;
+    assert_fails(weft_gpu_gemm(&product), WEFT_EINVAL, "doubles cannot have a float_result");
+    product.precision = WEFT_GPU_DOUBLE + 1;
+    assert_fails(weft_gpu_gemm(&product), WEFT_EINVAL, "4 is not a precision");
+}
+
+static int multiply_ones(void *result) {
+    weft_gpu_array *ones;
+    int error = make_floats(&ones, 1, 1);
+    return error ? error
+                 : weft_gpu_gemm(&(weft_gpu_product){sizeof(weft_gpu_product),
+                                                     {ones},
+                                                     {ones},
+                                                     {result},
+                                                     1,
+                                                     1,
+                                                     1,
+                                                     .alpha = 1,
+                                                     .beta = 1});
+}
+
+/* The stand-in faults if a product runs after its workspace has been freed. */
+static void a_workspace_outlasts_the_work_of_its_task(void **state) {
+    (void)state;
+    weft_gpu_array *sum = floats(1, 0);
+    assert_ok(hold_up());
+    assert_ok(add(sum, floats(1, 0)));
+    for (int task = 0; task < 10; task++) assert_ok(elsewhere(multiply_ones, sum));
+    assert_ok(check_floats(sum, 10));
+}
+
 static void bad_products_are_named(void **state) {
     (void)state;
     weft_gpu_array *four = floats(4, 1);
@@ -155,6 +232,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(cublas_loads_at_the_first_product),
         cmocka_unit_test(random_products_agree_with_a_loop),
+        cmocka_unit_test(products_have_four_precisions),
+        cmocka_unit_test(a_workspace_outlasts_the_work_of_its_task),
         cmocka_unit_test(bad_products_are_named),
         cmocka_unit_test(matrices_may_interleave_but_c_overlaps_nothing),
         cmocka_unit_test(an_overlap_is_seen_through_a_view),

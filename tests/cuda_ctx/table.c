@@ -89,6 +89,7 @@ static const struct {
     DRIVER(cuFuncSetAttribute, 9000),
     DRIVER(cuLaunchKernel, 4000),
     DRIVER(cuFuncGetParamInfo, 12040),
+    DRIVER(cuLaunchKernelEx, 11060),
     DRIVER(cuOccupancyMaxPotentialBlockSize, 6050),
     DRIVER(cuStreamBeginCapture, 10010),
     DRIVER(cuStreamIsCapturing, 10000),
@@ -175,6 +176,23 @@ static void constants_and_layouts_agree(void **state) {
     assert_int_equal(WEFT__CU_BLAS_ANY_ALGORITHM, CUBLAS_GEMM_DEFAULT);
     assert_int_equal(WEFT__CU_CAPTURE_IMPLICIT, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
     assert_int_equal(WEFT__CU_POOL_RESERVED, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);
+    assert_int_equal(WEFT__CU_COOPERATIVE_TOO_LARGE, CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE);
+    assert_int_equal(WEFT__CU_INVALID_CLUSTER_SIZE, CUDA_ERROR_INVALID_CLUSTER_SIZE);
+    assert_int_equal(WEFT__CU_FUNCTION_LARGE_CLUSTERS,
+                     CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED);
+    assert_int_equal(WEFT__CU_LAUNCH_COOPERATIVE, CU_LAUNCH_ATTRIBUTE_COOPERATIVE);
+    assert_int_equal(WEFT__CU_LAUNCH_CLUSTER, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
+    assert_int_equal(WEFT__CU_BLAS_NOT_SUPPORTED, CUBLAS_STATUS_NOT_SUPPORTED);
+    assert_int_equal(WEFT__CU_BLAS_DOUBLE, CUDA_R_64F);
+    assert_int_equal(WEFT__CU_BLAS_HALF, CUDA_R_16F);
+    assert_int_equal(WEFT__CU_BLAS_BFLOAT, CUDA_R_16BF);
+    assert_int_equal(WEFT__CU_BLAS_COMPUTE_DOUBLE, CUBLAS_COMPUTE_64F);
+    assert_int_equal(sizeof(weft__cu_launch_attribute), sizeof(CUlaunchAttribute));
+    assert_int_equal(offsetof(weft__cu_launch_attribute, values),
+                     offsetof(CUlaunchAttribute, value));
+    assert_int_equal(sizeof(weft__cu_launch_config), sizeof(CUlaunchConfig));
+    assert_int_equal(offsetof(weft__cu_launch_config, attribute_count),
+                     offsetof(CUlaunchConfig, numAttrs));
     assert_int_equal(false, CUBLAS_OP_N);
     assert_int_equal(true, CUBLAS_OP_T);
     assert_int_equal(sizeof(weft__cu_pool_properties), sizeof(CUmemPoolProps));

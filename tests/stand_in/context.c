@@ -127,7 +127,7 @@ result cuDeviceTotalMem(size_t *size, int device) {
 result cuDeviceGetAttribute(int *value, unsigned attribute, int device) {
     int capability = device ? 80 : (int)setting("STAND_IN_CAPABILITY", 90);
     switch (attribute) {
-    case WEFT__CU_DEVICE_MULTIPROCESSORS: *value = 4; break;
+    case WEFT__CU_DEVICE_MULTIPROCESSORS: *value = MULTIPROCESSORS; break;
     case WEFT__CU_DEVICE_MAJOR: *value = capability / 10; break;
     case WEFT__CU_DEVICE_MINOR: *value = capability % 10; break;
     case WEFT__CU_DEVICE_BLOCK_SHARED_MEMORY: *value = BLOCK_SHARED_MEMORY; break;

@@ -1,4 +1,4 @@
-/* The stand-in's cuBLAS: column-major float products. A captured one must have been given a
+/* The stand-in's cuBLAS: column-major products. A captured one must have been given a
  * workspace, and two that run at once in one workspace fault. With the TF32 math mode, a product
  * rounds its second matrix even if it asks for full precision. */
 #include "tests/stand_in/stand_in.h"
@@ -15,14 +15,15 @@ struct cublasContext {
 };
 
 typedef struct matrix {
-    float *data;
+    char *data;
+    unsigned type;
     size_t row_step, column_step, batch_step;
 } matrix;
 
 typedef struct product {
     matrix a, b, c;
     size_t m, n, k, batch;
-    float alpha, beta;
+    double alpha, beta;
     _Atomic(void *) *workspace;
     uint32_t kept_bits;
 } product;
@@ -81,26 +82,56 @@ const char *cublasGetStatusString(result status) {
     return status == BLAS_INVALID_VALUE ? "invalid value" : "refused by the stand-in cuBLAS";
 }
 
+static size_t size_of(unsigned type) {
+    return type == WEFT__CU_BLAS_FLOAT ? 4 : type == WEFT__CU_BLAS_DOUBLE ? 8 : 2;
+}
+
 static bool is_valid(const matrix *x, size_t rows, size_t columns, size_t batch) {
     size_t last =
         (rows - 1) * x->row_step + (columns - 1) * x->column_step + (batch - 1) * x->batch_step;
-    return stand_in_valid(x->data, (last + 1) * sizeof(float));
+    return stand_in_valid(x->data, (last + 1) * size_of(x->type));
 }
 
-/* The extents have been checked, and a sanitizer would make this too slow to train with. */
-__attribute__((no_sanitize("address", "thread", "undefined"))) static void
-multiply_column(const product *work, const float *a, const float *b, float *restrict c) {
-    for (size_t i = 0; i < work->m; i++) c[i] = work->beta != 0 ? work->beta * c[i] : 0;
-    for (size_t inner = 0; inner < work->k; inner++) {
-        union {
-            float value;
-            uint32_t bits;
-        } element = {b[inner * work->b.row_step]};
-        element.bits &= work->kept_bits;
-        float factor = work->alpha * element.value;
-        const float *column = a + inner * work->a.column_step;
-        for (size_t i = 0, step = work->a.row_step; i < work->m; i++)
-            c[i] += factor * column[i * step];
+/* The extents have been checked, and a sanitizer would make these too slow to train with. */
+#define UNCHECKED __attribute__((no_sanitize("address", "thread", "undefined")))
+
+typedef union float_bits {
+    float value;
+    uint32_t bits;
+} float_bits;
+
+/* A half is a float with a shorter exponent, whose bias differs by 112. Infinities are not kept. */
+UNCHECKED static double load(const matrix *x, size_t index, uint32_t kept_bits) {
+    if (x->type == WEFT__CU_BLAS_DOUBLE) return ((double *)x->data)[index];
+    if (x->type == WEFT__CU_BLAS_FLOAT)
+        return (float_bits){.bits = ((uint32_t *)x->data)[index] & kept_bits}.value;
+    uint32_t bits = ((uint16_t *)x->data)[index];
+    if (x->type == WEFT__CU_BLAS_BFLOAT) return (float_bits){.bits = bits << 16}.value;
+    return (float_bits){.bits = (bits & 0x8000) << 16 | (bits & 0x7fff) << 13}.value * 0x1p112;
+}
+
+/* The 16-bit types are rounded towards zero. */
+UNCHECKED static void store(const matrix *x, size_t index, double value) {
+    uint32_t bits = (float_bits){(float)value}.bits,
+             scaled = (float_bits){(float)(value * 0x1p-112)}.bits;
+    if (x->type == WEFT__CU_BLAS_DOUBLE) ((double *)x->data)[index] = value;
+    if (x->type == WEFT__CU_BLAS_FLOAT) ((uint32_t *)x->data)[index] = bits;
+    if (x->type == WEFT__CU_BLAS_BFLOAT) ((uint16_t *)x->data)[index] = bits >> 16;
+    if (x->type == WEFT__CU_BLAS_HALF)
+        ((uint16_t *)x->data)[index] = (bits >> 16 & 0x8000) | (scaled >> 13 & 0x7fff);
+}
+
+UNCHECKED static void multiply_column(const product *work, size_t each, size_t column) {
+    const matrix *a = &work->a, *b = &work->b, *c = &work->c;
+    for (size_t row = 0; row < work->m; row++) {
+        size_t in_a = each * a->batch_step + row * a->row_step,
+               in_b = each * b->batch_step + column * b->column_step;
+        size_t in_c = each * c->batch_step + column * c->column_step + row;
+        double sum = 0;
+        for (size_t inner = 0; inner < work->k; inner++)
+            sum += load(a, in_a + inner * a->column_step, ~0U) *
+                   load(b, in_b + inner * b->row_step, work->kept_bits);
+        store(c, in_c, work->alpha * sum + (work->beta != 0 ? work->beta * load(c, in_c, ~0U) : 0));
     }
 }
 
@@ -113,16 +144,22 @@ static result run_product(void *data) {
         return ILLEGAL_ADDRESS;
     if (work->workspace) *work->workspace = data;
     for (size_t each = 0; each < work->batch; each++)
-        for (size_t j = 0; j < work->n; j++)
-            multiply_column(work, work->a.data + each * work->a.batch_step,
-                            work->b.data + each * work->b.batch_step + j * work->b.column_step,
-                            work->c.data + each * work->c.batch_step + j * work->c.column_step);
+        for (size_t j = 0; j < work->n; j++) multiply_column(work, each, j);
     return work->workspace && *work->workspace != data ? LAUNCH_FAILED : 0;
 }
 
-static matrix matrix_of(const void *data, bool transposed, size_t leading, long long stride) {
-    return (matrix){(float *)data, transposed ? leading : 1, transposed ? 1 : leading,
+static matrix matrix_of(const void *data, unsigned type, bool transposed, size_t leading,
+                        long long stride) {
+    return (matrix){(char *)data, type, transposed ? leading : 1, transposed ? 1 : leading,
                     (size_t)stride};
+}
+
+/* The combinations in cuBLAS's table for cublasGemmEx. */
+static bool are_types_valid(unsigned a, unsigned b, unsigned c, unsigned compute) {
+    if (a != b || (c != a && !(c == WEFT__CU_BLAS_FLOAT && size_of(a) == 2))) return false;
+    if (a == WEFT__CU_BLAS_DOUBLE) return compute == WEFT__CU_BLAS_COMPUTE_DOUBLE;
+    return compute == WEFT__CU_BLAS_COMPUTE_FLOAT ||
+           (compute == WEFT__CU_BLAS_COMPUTE_TF32 && a == WEFT__CU_BLAS_FLOAT);
 }
 
 result cublasGemmStridedBatchedEx(weft__cu_blas blas, unsigned transpose_a, unsigned transpose_b,
@@ -133,19 +170,20 @@ result cublasGemmStridedBatchedEx(weft__cu_blas blas, unsigned transpose_a, unsi
                                   long long c_stride, int batch, unsigned compute, int algorithm) {
     if (stand_in_check_in(blas->context)) return BLAS_NOT_INITIALIZED;
     if (m < 1 || n < 1 || k < 1 || batch < 1 || a_leading < (transpose_a ? k : m) ||
-        b_leading < (transpose_b ? n : k) || c_leading < m || a_type || b_type || c_type ||
-        (compute != WEFT__CU_BLAS_COMPUTE_FLOAT && compute != WEFT__CU_BLAS_COMPUTE_TF32) ||
+        b_leading < (transpose_b ? n : k) || c_leading < m ||
+        !are_types_valid(a_type, b_type, c_type, compute) ||
         algorithm != WEFT__CU_BLAS_ANY_ALGORITHM || blas->pointer_mode)
         return BLAS_INVALID_VALUE;
-    product work = {matrix_of(a, transpose_a, a_leading, a_stride),
-                    matrix_of(b, transpose_b, b_leading, b_stride),
-                    matrix_of(c, false, c_leading, c_stride),
+    bool is_double = compute == WEFT__CU_BLAS_COMPUTE_DOUBLE;
+    product work = {matrix_of(a, a_type, transpose_a, a_leading, a_stride),
+                    matrix_of(b, b_type, transpose_b, b_leading, b_stride),
+                    matrix_of(c, c_type, false, c_leading, c_stride),
                     .m = m,
                     .n = n,
                     .k = k,
                     .batch = batch,
-                    .alpha = *(const float *)alpha,
-                    .beta = *(const float *)beta,
+                    .alpha = is_double ? *(const double *)alpha : *(const float *)alpha,
+                    .beta = is_double ? *(const double *)beta : *(const float *)beta,
                     .workspace = blas->workspace,
                     .kept_bits = blas->math_mode == TF32_MATH ? ~0U << 13 : ~0U};
     result error = (blas->workspace ? stand_in_submit : stand_in_submit_now)(

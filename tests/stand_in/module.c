@@ -12,7 +12,13 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { WARP = 32, DEFAULT_SHARED_MEMORY = 48 << 10, PARAMETER_BYTES = 4096, PARAMETER_ALIGN = 16 };
+enum {
+    WARP = 32,
+    CLUSTER_BLOCKS = 16,
+    DEFAULT_SHARED_MEMORY = 48 << 10,
+    PARAMETER_BYTES = 4096,
+    PARAMETER_ALIGN = 16
+};
 
 struct CUmod_st {
     int file; /* kept open, or the loader would take the next module of this name for this one */
@@ -123,6 +129,7 @@ result cuFuncGetAttribute(int *value, unsigned attribute, weft__cu_function func
 }
 
 result cuFuncSetAttribute(weft__cu_function function, unsigned attribute, int value) {
+    if (attribute == WEFT__CU_FUNCTION_LARGE_CLUSTERS) return stand_in_check();
     if (attribute != WEFT__CU_FUNCTION_MAX_DYNAMIC_SHARED || value > BLOCK_SHARED_MEMORY)
         return INVALID_VALUE;
     function->most_shared_memory = (size_t)value;
@@ -164,6 +171,7 @@ result cuOccupancyMaxPotentialBlockSize(int *grid, int *block, weft__cu_function
 typedef struct launch {
     const kernel_entry *entry;
     unsigned grid[3], block[3];
+    bool cooperative;
     _Alignas(PARAMETER_ALIGN) char parameters[PARAMETER_BYTES];
 } launch;
 
@@ -181,28 +189,55 @@ static result run_launch(void *data) {
     for (size_t i = 0; i < work->entry->count; i++)
         parameters[i] = work->parameters + offset_of_parameter(work->entry, i);
     if (!pointers_are_valid(work->entry, parameters)) return ILLEGAL_ADDRESS;
-    if (!work->entry->run(work->grid, work->block, parameters)) return LAUNCH_FAILED;
+    if (!work->entry->run(work->grid, work->block, work->cooperative, parameters))
+        return LAUNCH_FAILED;
     return pointers_are_valid(work->entry, parameters) ? 0 : ILLEGAL_ADDRESS;
+}
+
+/* Clusters are only checked: kernels cannot see them. */
+static result read_attributes(launch *work, const weft__cu_launch_config *config) {
+    for (unsigned i = 0; i < config->attribute_count; i++) {
+        const unsigned *values = config->attributes[i].values;
+        if (config->attributes[i].id == WEFT__CU_LAUNCH_COOPERATIVE)
+            work->cooperative = values[0];
+        else if (config->attributes[i].id != WEFT__CU_LAUNCH_CLUSTER)
+            return INVALID_VALUE;
+        else if ((uint64_t)values[0] * values[1] * values[2] > CLUSTER_BLOCKS)
+            return WEFT__CU_INVALID_CLUSTER_SIZE;
+    }
+    uint64_t blocks = (uint64_t)work->grid[0] * work->grid[1] * work->grid[2];
+    return work->cooperative && blocks > MULTIPROCESSORS ? WEFT__CU_COOPERATIVE_TOO_LARGE : 0;
+}
+
+result cuLaunchKernelEx(const struct CUlaunchConfig_st *given, weft__cu_function function,
+                        void **parameters, void **extra) {
+    const weft__cu_launch_config *config = (const void *)given;
+    const unsigned *grid = config->grid, *block = config->block;
+    if (stand_in_check_in(function->module->context)) return INVALID_CONTEXT;
+    pthread_mutex_lock(&function_lock);
+    const kernel_entry *entry = function->entry;
+    pthread_mutex_unlock(&function_lock);
+    uint64_t threads = (uint64_t)block[0] * block[1] * block[2];
+    size_t size = offset_of_parameter(entry, entry->count);
+    if (extra || !threads || threads > BLOCK_THREADS || block[2] > 64 || !grid[0] || !grid[1] ||
+        !grid[2] || grid[0] > INT32_MAX || grid[1] > UINT16_MAX || grid[2] > UINT16_MAX ||
+        config->shared_memory > function->most_shared_memory || size > PARAMETER_BYTES)
+        return INVALID_VALUE;
+    launch work = {entry, {grid[0], grid[1], grid[2]}, {block[0], block[1], block[2]}};
+    result error = read_attributes(&work, config);
+    if (error) return error;
+    for (size_t i = 0; i < entry->count; i++)
+        memcpy(work.parameters + offset_of_parameter(entry, i), parameters[i],
+               entry->parameters[i].size);
+    return stand_in_submit(config->stream,
+                           (operation){run_launch, &work, offsetof(launch, parameters) + size,
+                                       &function->module->running});
 }
 
 result cuLaunchKernel(weft__cu_function function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                       unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_memory,
                       weft__cu_stream stream, void **parameters, void **extra) {
-    if (stand_in_check_in(function->module->context)) return INVALID_CONTEXT;
-    pthread_mutex_lock(&function_lock);
-    const kernel_entry *entry = function->entry;
-    pthread_mutex_unlock(&function_lock);
-    uint64_t threads = (uint64_t)block_x * block_y * block_z;
-    size_t size = offset_of_parameter(entry, entry->count);
-    if (extra || !threads || threads > BLOCK_THREADS || block_z > 64 || !grid_x || !grid_y ||
-        !grid_z || grid_x > INT32_MAX || grid_y > UINT16_MAX || grid_z > UINT16_MAX ||
-        shared_memory > function->most_shared_memory || size > PARAMETER_BYTES)
-        return INVALID_VALUE;
-    launch work = {entry, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}};
-    for (size_t i = 0; i < entry->count; i++)
-        memcpy(work.parameters + offset_of_parameter(entry, i), parameters[i],
-               entry->parameters[i].size);
-    return stand_in_submit(stream,
-                           (operation){run_launch, &work, offsetof(launch, parameters) + size,
-                                       &function->module->running});
+    weft__cu_launch_config config = {
+        {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared_memory, stream};
+    return cuLaunchKernelEx((const void *)&config, function, parameters, extra);
 }

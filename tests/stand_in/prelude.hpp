@@ -1,5 +1,7 @@
 /* Enough of CUDA C for a C++ compiler to run kernels. Blocks run one after another. A block's
- * threads are fibers, and each warp runs until it reaches a barrier, so a missing one shows. */
+ * threads are fibers, and each warp runs until it reaches a barrier, so a missing one shows.
+ * The blocks of a cooperative launch take turns whenever one polls, and must keep to dynamic shared
+ * memory. */
 #include "kernel.h"
 #include <math.h>
 #include <stdio.h>
@@ -28,6 +30,13 @@ struct __align__(16) float4 {
     float x, y, z, w;
 };
 
+struct __align__(8) uint2 {
+    unsigned x, y;
+};
+struct __align__(16) uint4 {
+    unsigned x, y, z, w;
+};
+
 static dim3 threadIdx, blockIdx, blockDim, gridDim;
 static const int warpSize = 32;
 
@@ -36,7 +45,7 @@ namespace stand_in {
 __align__(128) char dynamic_shared[BLOCK_SHARED_MEMORY] asm("dynamic_shared");
 
 enum { STACK_SIZE = 64 << 10 };
-enum state { READY, AT_WARP_BARRIER, AT_BLOCK_BARRIER, DONE };
+enum state { READY, AT_WARP_BARRIER, AT_BLOCK_BARRIER, POLLING, DONE };
 
 /* The compiler's own jumps are used, since they make no system call and no sanitizer sees them. */
 static struct fiber {
@@ -45,8 +54,10 @@ static struct fiber {
     dim3 index;
     state now;
     unsigned mask;
-    unsigned long long offered, shown; /* in a shuffle */
-} fibers[BLOCK_THREADS], *current;
+    struct {
+        unsigned words[6];
+    } offered, shown; /* to the other lanes */
+} all_fibers[MULTIPROCESSORS][BLOCK_THREADS], *fibers, *current;
 
 static void *scheduler[5];
 static void (*body)(void **parameters);
@@ -79,8 +90,9 @@ static void run_fiber() {
 
 /* For cuModuleUnload. A destructor would also run at exit, under a kernel that is still running. */
 extern "C" [[gnu::visibility("default")]] void stand_in_unmap_stacks() {
-    for (fiber &each : fibers)
-        if (each.stack) munmap(each.stack, STACK_SIZE);
+    for (auto &block : all_fibers)
+        for (fiber &each : block)
+            if (each.stack) munmap(each.stack, STACK_SIZE);
 }
 
 /* Lets the lanes of a mask go on, if all that have not ended are waiting with it. */
@@ -108,11 +120,18 @@ static void run_warp(fiber *warp, unsigned lanes) {
     }
 }
 
-static bool run_block(unsigned threads) {
-    for (unsigned i = 0; i < threads; i++) fibers[i].now = READY;
+/* Runs the block of `fibers` until it has ended, or until a thread polls. True if it has ended. */
+static bool continue_block(unsigned threads) {
     for (bool waiting = true; waiting && !trapped;) {
         for (unsigned first = 0; first < threads; first += warpSize)
             run_warp(fibers + first, threads - first < warpSize ? threads - first : warpSize);
+        bool polls = false;
+        for (unsigned i = 0; i < threads; i++) {
+            if (fibers[i].now != POLLING) continue;
+            fibers[i].now = READY;
+            polls = true;
+        }
+        if (polls) return false;
         waiting = false;
         for (unsigned i = 0; i < threads; i++) {
             trapped |= fibers[i].now == AT_WARP_BARRIER;
@@ -121,7 +140,7 @@ static bool run_block(unsigned threads) {
             waiting = true;
         }
     }
-    return !trapped;
+    return true;
 }
 
 static dim3 index_in(dim3 size, unsigned long long number) {
@@ -129,24 +148,45 @@ static dim3 index_in(dim3 size, unsigned long long number) {
             unsigned(number / size.x / size.y)};
 }
 
-static bool run_grid(const unsigned grid[3], const unsigned block[3]) {
+/* Runs `count` blocks in turns. */
+static void run_blocks(unsigned long long first, unsigned count) {
+    static char saved_shared[MULTIPROCESSORS][BLOCK_SHARED_MEMORY];
+    unsigned threads = blockDim.x * blockDim.y * blockDim.z;
+    for (unsigned block = 0; block < count; block++) {
+        for (unsigned i = 0; i < threads; i++) {
+            all_fibers[block][i].now = READY;
+            all_fibers[block][i].index = index_in(blockDim, i);
+        }
+        if (count > 1) memset(saved_shared[block], -1, BLOCK_SHARED_MEMORY);
+    }
+    for (bool have_ended = false; !have_ended;) {
+        have_ended = true;
+        for (unsigned block = 0; block < count; block++) {
+            fibers = all_fibers[block];
+            blockIdx = index_in(gridDim, first + block);
+            if (count > 1) memcpy(dynamic_shared, saved_shared[block], BLOCK_SHARED_MEMORY);
+            have_ended &= continue_block(threads);
+            if (count > 1) memcpy(saved_shared[block], dynamic_shared, BLOCK_SHARED_MEMORY);
+        }
+    }
+}
+
+static bool run_grid(const unsigned grid[3], const unsigned block[3], bool cooperative) {
     gridDim = {grid[0], grid[1], grid[2]};
     blockDim = {block[0], block[1], block[2]};
-    unsigned threads = block[0] * block[1] * block[2];
-    for (unsigned i = 0; i < threads; i++) fibers[i].index = index_in(blockDim, i);
-    for (unsigned long long i = 0; i < 1ull * grid[0] * grid[1] * grid[2]; i++) {
-        blockIdx = index_in(gridDim, i);
-        if (!run_block(threads)) return false;
-    }
-    return true;
+    unsigned long long blocks = 1ull * grid[0] * grid[1] * grid[2],
+                       at_once = cooperative ? blocks : 1;
+    for (unsigned long long first = 0; first < blocks && !trapped; first += at_once)
+        run_blocks(first, at_once);
+    return !trapped;
 }
 
 template <auto kernel, class... Types, size_t... index>
 static constexpr kernel_entry entry_with(std::index_sequence<index...>) {
-    return {[](const unsigned *grid, const unsigned *block, void **parameters) {
+    return {[](const unsigned *grid, const unsigned *block, bool cooperative, void **parameters) {
                 body = [](void **values) { kernel(*(Types *)values[index]...); };
                 body_parameters = parameters;
-                return run_grid(grid, block);
+                return run_grid(grid, block, cooperative);
             },
             sizeof...(Types),
             {{sizeof(Types), std::is_pointer_v<Types>}...}};
@@ -231,9 +271,77 @@ template <class T> T min(T a, T b) { return b < a ? b : a; }
 template <class T> T max(T a, T b) { return a < b ? b : a; }
 template <class T> T __ldg(const T *address) { return *address; }
 static float4 make_float4(float x, float y, float z, float w) { return {x, y, z, w}; }
+static unsigned __float_as_uint(float value) { return *(unsigned *)&value; }
 static float __int_as_float(int bits) { return *(float *)&bits; }
 static float rsqrtf(float x) { return 1 / sqrtf(x); }
 static float __fdividef(float x, float y) { return x / y; }
+static unsigned __byte_perm(unsigned low, unsigned high, unsigned choices) {
+    unsigned long long bytes = (unsigned long long)high << 32 | low;
+    unsigned chosen = 0;
+    for (int i = 0; i < 4; i++) chosen |= (bytes >> 8 * (choices >> 4 * i & 7) & 0xff) << 8 * i;
+    return chosen;
+}
 #define __expf expf
 #define __logf logf
 #define __powf powf
+
+/* ---- In place of the inline PTX in tools/train/ptx.cu. Fragments are laid out as in the PTX ISA's
+ * section on mma.sync. ---- */
+
+namespace stand_in {
+
+/* Gives d its share of a 16x8 product. value(word, i) is the i-th of the PACKED numbers in a word.
+ */
+template <int PACKED, class Value>
+static void multiply_add(float d[4], uint4 a, uint2 b, Value value) {
+    current->offered = {{a.x, a.y, a.z, a.w, b.x, b.y}};
+    meet(~0u);
+    const fiber *warp = current - lane();
+    for (int i = 0; i < 4; i++) {
+        const fiber *row = warp + lane() / 4 * 4, *column = warp + (lane() % 4 * 2 + i % 2) * 4;
+        for (int k = 0; k < 8 * PACKED; k++) {
+            int half = k / (4 * PACKED), holder = k / PACKED % 4;
+            d[i] += value(row[holder].shown.words[2 * half + i / 2], k % PACKED) *
+                    value(column[holder].shown.words[4 + half], k % PACKED);
+        }
+    }
+}
+
+static float half_in(unsigned word, int index) {
+    unsigned bits = word >> 16 * index, exponent = bits >> 10 & 31, fraction = bits & 1023;
+    float size = exponent
+                     ? __int_as_float((exponent < 31 ? exponent + 112 : 255) << 23 | fraction << 13)
+                     : fraction * 0x1p-24f;
+    return bits & 0x8000 ? -size : size;
+}
+
+static unsigned half_of(float value) {
+    unsigned sign = signbit(value) ? 0x8000 : 0;
+    if (!(fabsf(value) < 65520)) return isnan(value) ? 0x7fff : sign | 0x7c00;
+    int exponent = max(ilogbf(value), -14);
+    return sign | ((exponent + 14 << 10) + (unsigned)rintf(ldexpf(fabsf(value), 10 - exponent)));
+}
+
+} // namespace stand_in
+
+static void mma_halves(float d[4], uint4 a, uint2 b) {
+    stand_in::multiply_add<2>(d, a, b, stand_in::half_in);
+}
+static void mma_tf32(float d[4], uint4 a, uint2 b) {
+    stand_in::multiply_add<1>(d, a, b,
+                              [](unsigned word, int) { return __int_as_float(word & ~0x1fff); });
+}
+static unsigned to_tf32(float value) {
+    return __float_as_uint(value) + (isfinite(value) ? 0x1000 : 0);
+}
+static unsigned pack_halves(float low, float high) {
+    return stand_in::half_of(high) << 16 | stand_in::half_of(low);
+}
+static float fast_sqrt(float value) { return sqrtf(value); }
+static float fast_reciprocal(float value) { return 1 / value; }
+static void prefetch_to_l2(const void *) {}
+static void increment_release(unsigned *counter) { ++*counter; }
+static unsigned load_acquire(const unsigned *counter) {
+    stand_in::stop_at(stand_in::POLLING);
+    return *counter;
+}

@@ -1,5 +1,6 @@
-/* What `weft train` computes on a GPU. Small batches take the single launch; at 220 samples the
- * same layers outgrow a block, and take cuBLAS and graphs. */
+/* What `weft train` computes on a GPU. Small batches take one block; at 220 samples the same
+ * layers outgrow it, and stay on the chip in a team of blocks. Each comparison with the CPU also
+ * runs with NVIDIA_TF32_OVERRIDE=0, which forces the path of cards before Ampere. */
 #include "tests/train/reference.h"
 #include <math.h>
 #include <stdlib.h>
@@ -11,7 +12,7 @@ static void one_block_agrees_with_the_reference(void **state) {
     check_against_reference("gpu", "6,7,4", 1, 1e-3);
 }
 
-static void graphs_agree_with_the_reference(void **state) {
+static void larger_models_agree_with_the_reference(void **state) {
     (void)state;
     check_against_reference("gpu", "6,8,5,3", 220, 0.01);
     check_against_reference("gpu", "6,21", 220, 0.01);
@@ -50,6 +51,7 @@ static void agrees_with_the_cpu(void **state) {
     (void)state;
     check_against_cpu("--rates 0.001,0.01");
     check_against_cpu("--layers 1,40,33,1 --steps 9");
+    check_against_cpu("--layers 1,70,65,1 --steps 5 --batch 37");
     /* More steps than one wait covers, and more test samples than are scored at once. */
     write_data("wide", &(data_spec){30, 1030, 9, 9, 5});
     check_against_cpu("--data wide --layers 81,40,5 --batch 4 --steps 71");
@@ -57,6 +59,22 @@ static void agrees_with_the_cpu(void **state) {
     write_data("few", &(data_spec){30, 9, 9, 9, 5});
     check_against_cpu("--data few --layers 81,40,5 --batch 4 --steps 4 "
                       "--rates 0.0001 $(LC_ALL=C seq 0.0001 0.0001 0.0018)");
+}
+
+static void teams_of_any_shape_agree_with_the_cpu(void **state) {
+    (void)state;
+    /* Widths at and beside the edges of tiles and panels, several tiles of classes, and batches
+     * that wrap around. The shapes share launches. */
+    write_data("classes", &(data_spec){290, 40, 8, 8, 35});
+    check_against_cpu(
+        "--data classes --layers 64,16,35 --layers 64,32,31,17,35 --layers 64,33,48,49 "
+        "--layers 64,35 --layers 64,1,35 --batch 131 --steps 3");
+    /* No hidden layer, more tiles of rows than warps, and more patches than shared memory holds. */
+    write_data("large", &(data_spec){300, 20, 40, 40, 4});
+    check_against_cpu("--data large --layers 1600,4 --layers 1600,4,4 --batch 270 --steps 2");
+    /* Too large a batch for a team or for the fused update. */
+    write_data("many", &(data_spec){1100, 20, 3, 3, 4});
+    check_against_cpu("--data many --layers 9,12,4 --batch 1030 --steps 5");
 }
 
 static void the_default_run_converges(void **state) {
@@ -84,8 +102,9 @@ int main(void) {
     }
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_block_agrees_with_the_reference),
-        cmocka_unit_test(graphs_agree_with_the_reference),
+        cmocka_unit_test(larger_models_agree_with_the_reference),
         cmocka_unit_test(agrees_with_the_cpu),
+        cmocka_unit_test(teams_of_any_shape_agree_with_the_cpu),
         cmocka_unit_test(the_default_run_converges),
         cmocka_unit_test(threads_do_not_matter),
         cmocka_unit_test(divergence_is_reported),

@@ -8,8 +8,8 @@ enum {
     MAX_DEPTH = 16,       /* layers of weights */
     MAX_CLASSES = 256,    /* a label is a byte */
     MAX_GROUP = 16,       /* models that the GPU trains as one batch */
-    BLOCK = 128,          /* threads in a block, for every kernel */
-    FINISH_ROWS = 8,      /* samples that a block takes through the last layer */
+    BLOCK = 128,          /* threads in a block of block.cu and group.cu */
+    LEARN_SIDE = 64,      /* of the square of weights that a block of `learn` updates */
     BLOCK_FLOATS = 12288, /* the 48 KiB of shared memory that every GPU gives a block */
 };
 
@@ -39,6 +39,8 @@ typedef struct network {
 
 PORTABLE int smaller(int a, int b) { return a < b ? a : b; }
 
+PORTABLE int pieces(int length, int piece) { return (length + piece - 1) / piece; }
+
 PORTABLE int padded(int width) { return (width + 4) & ~3; }
 
 /* A sample is a padded row of inputs and then its target, padded too. */
@@ -54,9 +56,8 @@ PORTABLE float uniform(unsigned long long seed, unsigned long long index) {
 }
 
 /* The value before training of the weight at this offset (Glorot and Bengio, uniform). */
-PORTABLE float first_weight(const network *net, unsigned long long seed, int layer, int at) {
-    float bound = sqrtf(6.0F / (float)(net->width[layer] + net->width[layer + 1]));
-    return (2 * uniform(seed, at) - 1) * bound;
+PORTABLE float first_weight(int inputs, int outputs, unsigned long long seed, int at) {
+    return (2 * uniform(seed, at) - 1) * sqrtf(6.0F / (float)(inputs + outputs));
 }
 
 /* Sets the initial weights and the constant ones in a zeroed state. `threads` threads share the
@@ -67,7 +68,7 @@ PORTABLE void initialize(const network *net, float *state, unsigned long long se
         int inputs = net->width[layer], outputs = net->width[layer + 1];
         for (int i = first; i < inputs * outputs; i += threads) {
             int at = net->weights[layer] + i / inputs * padded(inputs) + i % inputs;
-            state[at] = first_weight(net, seed, layer, at);
+            state[at] = first_weight(inputs, outputs, seed, at);
         }
         for (int row = first; row < net->rows; row += threads)
             state[net->values[layer + 1] + row * padded(outputs) + outputs] = 1;

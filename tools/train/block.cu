@@ -2,7 +2,7 @@
 
 static __device__ float dot(const float *a, int a_step, const float *b, int b_step, int count) {
     float sum = 0;
-#pragma unroll 8
+#pragma unroll 4
     for (int i = 0; i < count; i++) sum += a[i * a_step] * b[i * b_step];
     return sum;
 }
@@ -43,7 +43,7 @@ static __device__ tally forward(const network *net, float *state, int count) {
     return sum;
 }
 
-static __device__ void backward(const network *net, float *state, float rate, position at) {
+static __device__ void backward(const network *net, float *state, adam_step step) {
 #pragma unroll 1
     for (int layer = net->depth - 1; layer >= 0; layer--) {
         int in = net->width[layer], out = net->width[layer + 1];
@@ -59,12 +59,21 @@ static __device__ void backward(const network *net, float *state, float rate, po
             }
             __syncthreads();
         }
+        /* With few weights, several lanes share the samples of each. */
+        int count = out * padded(in), shift = 0;
+        while (shift < 5 && count << (shift + 1) <= BLOCK) shift++;
+        int lanes = 1 << shift, lane = threadIdx.x & (lanes - 1), stride = stride_of(net, layer);
 #pragma unroll 1
-        for (int i = threadIdx.x; i < out * padded(in); i += BLOCK) {
+        for (int first = 0; first < count; first += BLOCK) {
+            int i = first + (threadIdx.x >> shift);
+            float gradient = dot(after + lane * padded(out) + i / padded(in), lanes * padded(out),
+                                 inputs + lane * stride + i % padded(in), lanes * stride,
+                                 i < count ? (net->rows - lane + lanes - 1) >> shift : 0);
+            for (int gap = 1; gap < lanes; gap *= 2)
+                gradient += __shfl_xor_sync(~0u, gradient, gap);
             float *weight = state + net->weights[layer] + i;
-            float gradient = dot(after + i / padded(in), padded(out), inputs + i % padded(in),
-                                 stride_of(net, layer), net->rows);
-            adam(weight, weight + net->mean, weight + net->square, gradient, rate, at);
+            if (i < count && lane == 0)
+                step.apply(*weight, weight[net->mean], weight[net->square], gradient);
         }
     }
     __syncthreads();
@@ -87,13 +96,15 @@ extern "C" __global__ void train_in_block(tally *results, network net, const flo
     for (int step = 0, scored = 0; scored < test_count; step++) {
         bool training = step < steps;
         int count = training ? net.rows : smaller(net.rows, test_count - scored);
-        copy_batch(state + net.size, training ? train : test, training ? train_count : test_count,
-                   net.width[0], training ? at.sample : scored, count, threadIdx.x, BLOCK);
+        if (!training || step == 0 || count < train_count) /* a batch of all the samples stays */
+            copy_batch(state + net.size, training ? train : test,
+                       training ? train_count : test_count, net.width[0],
+                       training ? at.sample : scored, count, threadIdx.x, BLOCK);
         __syncthreads();
         tally score = forward(&net, state, count);
         if (training) {
             advance(&at, count, train_count);
-            backward(&net, state, rate, at);
+            backward(&net, state, adam_step(rate, at));
         } else {
             tally_add(&sum, score);
             scored += count;

@@ -2,11 +2,11 @@
 #pragma once
 #include "tools/train/job.h"
 
-/* Uploads the data, and compiles the kernels that the job's models need. */
-int gpu_prepare(const job *work);
+/* Describes the card, uploads the data, and compiles the kernels that the job's models need. */
+int gpu_prepare(const job *work, weft_gpu_info *card);
 
-/* How many models of this shape one call of gpu_train should be given at most. */
-int gpu_group_limit(const network *net);
+/* How many models, from number `first` on, the next call of gpu_train is to be given. */
+int gpu_group_size(const job *work, int first);
 
-/* Makes, trains and scores count models of one shape, on the calling task's stream. */
+/* Makes, trains and scores such a group, on the calling task's stream. */
 int gpu_train(const job *work, model *models, int count);

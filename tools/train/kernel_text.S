@@ -1,17 +1,18 @@
 /* The kernels' source as C strings, which are compiled on first use for the GPU that is there. */
-.macro text name, file
+.macro text name, files:vararg
     .globl \name
     .hidden \name
 \name:
     .ascii "#define PORTABLE static __device__ inline\n"
-    .incbin "tools/train/arithmetic.h"
-    .incbin "tools/train/common.cu"
-    .incbin "\file"
+    .irp file, arithmetic.h, ptx.cu, common.cu, \files
+    .incbin "tools/train/\file"
+    .endr
     .byte 0
 .endm
 
     .section .rodata
-    text block_text, "tools/train/block.cu"
-    text group_text, "tools/train/group.cu"
+    text block_text, block.cu
+    text resident_text, resident_plan.h, resident.cu
+    text group_text, group.cu
 
     .section .note.GNU-stack, "", %progbits

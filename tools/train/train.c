@@ -1,6 +1,6 @@
 /* `weft train`: trains many small networks in one parallel loop.
  *
- * The options become a job (job.c), which is the data and a list of models. Models of one shape
+ * The options become a job (job.c), which is the data and a list of models. The models
  * form groups, and each iteration of the loop trains one group, on the GPU (gpu.c) or on the CPU
  * (cpu.c). Under mpirun each process, or rank, takes a share of the groups (ranks.c). Rank 0 then
  * saves the weights (save.c) and prints the results (report.c). */
@@ -76,18 +76,17 @@ static int train_groups(int64_t begin, int64_t end, void *arg) {
 }
 
 /* Fills in `starts`, and returns the bytes that the largest group needs. The groups depend only on
- * the models, so the results cannot depend on the number of threads or ranks. */
+ * the job and the card, so the results cannot depend on the number of threads or ranks. */
 static size_t form_groups(trainer *self) {
     const model *models = self->work.models;
     size_t largest = 1;
     self->group_count = 0;
     for (int first = 0, end = 0; first < self->work.model_count; first = end) {
-        const network *net = &models[first].net;
-        int limit =
-            smaller(self->work.model_count, first + (self->on_gpu ? gpu_group_limit(net) : 1));
-        while (end < limit && network_same_shape(&models[end].net, net)) end++;
+        end = first + (self->on_gpu ? gpu_group_size(&self->work, first) : 1);
         self->starts[++self->group_count] = end;
-        size_t bytes = (end - first) * network_footprint(net) * sizeof(float);
+        size_t bytes = 0;
+        for (int i = first; i < end; i++)
+            bytes += network_footprint(&models[i].net) * sizeof(float);
         if (bytes > largest) largest = bytes;
     }
     return largest;
@@ -123,14 +122,12 @@ static void *open_gpu(void *unused) {
 }
 
 static int read_data(trainer *self) { return job_make(&self->work, self->chosen); }
-static int prepare_gpu(trainer *self) { return gpu_prepare(&self->work); }
+static int prepare_gpu(trainer *self) { return gpu_prepare(&self->work, &self->card); }
 
 static int set_up_gpu(trainer *self) {
     self->on_gpu = true;
     self->at_once = MAX_ON_GPU;
-    self->card.size = sizeof self->card;
-    int error = weft_gpu_describe(&self->card);
-    if (!error) error = do_stage(self, "compile and upload", prepare_gpu);
+    int error = do_stage(self, "compile and upload", prepare_gpu);
     return error ? error : do_stage(self, "rehearse", rehearse);
 }
 

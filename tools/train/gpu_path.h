@@ -1,0 +1,38 @@
+/* The three ways to train on the GPU, among which gpu.c chooses. Each has host code in a .c file
+ * and kernels in a .cu file of its name.
+ *
+ * All device memory is in collected arrays, and each task has a stream of its own, so none of them
+ * needs a lock, an event or a clean-up path. */
+#pragma once
+#include "tools/train/job.h"
+
+typedef struct gpu_path {
+    /* Steps of the set-up, which run in parallel with each other. Paths may share one. */
+    int (*set_up[3])(const job *work);
+    /* How many of these `most` models, which all take this path, are to be trained together. */
+    int (*group_size)(const model *models, int most);
+    int (*train)(const job *work, model *models, int count);
+} gpu_path;
+
+extern const gpu_path block_path, resident_path, group_path;
+
+bool resident_path_takes(const job *work, const network *net);
+
+/* Set by gpu_prepare. Static data is a root. */
+extern weft_gpu_info gpu_card;
+extern bool gpu_rounds_products; /* the card has tensor cores for TF32, and the user allows it */
+
+/* The samples as floats, once this step of the set-up has run. */
+extern weft_gpu_array *gpu_train_samples, *gpu_test_samples;
+int gpu_upload_samples(const job *work);
+
+int gpu_array_from(weft_gpu_array **array, const void *bytes, size_t size);
+
+/* Sets *copy to a collected copy of part of an array. */
+int gpu_download_part(void *copy, weft_gpu_array *array, size_t offset, size_t size);
+
+static inline tally tally_total(const tally *parts, int count) {
+    tally sum = {0};
+    for (int i = 0; i < count; i++) tally_add(&sum, parts[i]);
+    return sum;
+}

@@ -1,0 +1,229 @@
+/* Models of one shape that are trained in lockstep, with their state in device memory. Batched
+ * cuBLAS products alternate with the kernels of group.cu, and GRAPH_STEPS steps are recorded as a
+ * graph and replayed. This works on every card and at every size. */
+#include "tools/train/gpu_path.h"
+#include "tools/train/report.h"
+
+enum {
+    GRAPH_STEPS = 4,        /* more would save launches, but take longer to record */
+    STEPS_PER_WAIT = 64,    /* while a task waits, its thread queues another's work */
+    SCORED_AT_ONCE = 1024,  /* test samples */
+    GROUP_FLOATS = 1 << 26, /* the most state in a group; a larger model fills the GPU alone */
+    /* `learn` saves writing and reading the gradients. With more samples in a batch, cuBLAS's
+     * faster products save more. */
+    MOST_FUSED_BATCH = 384,
+};
+
+typedef enum { BEGIN, FETCH, ACTIVATE, JUDGE, MASK, UPDATE, LEARN, KERNEL_COUNT } kernel_name;
+extern const char group_text[];
+static const weft_gpu_kernel *kernels[KERNEL_COUNT];
+
+static bool fuses(const job *work) {
+    return gpu_rounds_products && work->batch <= MOST_FUSED_BATCH;
+}
+
+static int compile(const job *work) {
+    static const char *const names[] = {"begin", "fetch",  "activate", "judge_batch",
+                                        "mask",  "update", "learn"};
+    int error = 0;
+    for (int i = 0; i < (fuses(work) ? KERNEL_COUNT : LEARN) && !error; i++)
+        error = weft_gpu_kernel_get(&kernels[i], group_text, names[i]);
+    return error;
+}
+
+/* The first product loads cuBLAS. */
+static int load_cublas(const job *work) {
+    (void)work;
+    weft_gpu_array *array;
+    int error = weft_gpu_array_new(&array, 2 * sizeof(float));
+    if (!error) error = weft_gpu_fill(array, &(float){0}, sizeof(float));
+    if (error) return error;
+    weft_gpu_matrix in = {array, 0, 1}, out = {array, 1, 1};
+    return weft_gpu_gemm(
+        &(weft_gpu_product){sizeof(weft_gpu_product), in, in, out, 1, 1, 1, 1, 1, .tf32 = true});
+}
+
+static int group_size(const model *models, int most) {
+    int count = 1, limit = smaller(smaller(most, MAX_GROUP), GROUP_FLOATS / models->net.size);
+    while (count < limit && network_same_shape(&models[count].net, &models->net)) count++;
+    return count;
+}
+
+/* `error` is sticky: after the first failure, the functions below do nothing. */
+typedef struct group {
+    const job *work;
+    network net;
+    int count;
+    group_rates rates;
+    group_seeds seeds;
+    weft_gpu_array *states, *batch, *position;
+    int error;
+} group;
+
+static weft_gpu_array *zeros(group *g, size_t size) {
+    weft_gpu_array *array = NULL;
+    if (!g->error) g->error = weft_gpu_array_new(&array, size);
+    if (!g->error) g->error = weft_gpu_fill(array, &(float){0}, sizeof(float));
+    return array;
+}
+
+/* Launches `blocks` blocks for each model of the group. */
+static void launch(group *g, kernel_name name, int blocks, const weft_gpu_arg *args, size_t count) {
+    weft_gpu_shape shape = {{blocks, g->count}, {BLOCK}};
+    if (!g->error) g->error = weft_gpu_launch(kernels[name], &shape, args, count);
+}
+
+/* c (m x n) = a (m x k) * b (k x n), for each model. */
+static void multiply(group *g, weft_gpu_matrix c, weft_gpu_matrix a, weft_gpu_matrix b, int m,
+                     int n, int k) {
+    weft_gpu_product product = {sizeof product, a, b, c, m, n, k, g->count, 1, 0, .tf32 = true};
+    if (!g->error) g->error = weft_gpu_gemm(&product);
+}
+
+/* The matrix at this offset in each model's state. */
+static weft_gpu_matrix part(const group *g, int offset, int width) {
+    return (weft_gpu_matrix){g->states, offset, padded(width), g->net.size};
+}
+
+static weft_gpu_matrix transposed(weft_gpu_matrix matrix) {
+    matrix.transposed = true;
+    return matrix;
+}
+
+/* A layer's input matrix. For layer 0 that is the samples of `source`, starting at sample
+ * `first`. */
+static weft_gpu_matrix inputs_of(const group *g, int layer, weft_gpu_array *source, int first) {
+    if (layer > 0) return part(g, g->net.values[layer], g->net.width[layer]);
+    size_t size = sample_size(g->net.width[0]);
+    return (weft_gpu_matrix){source, first * size, size};
+}
+
+static void for_each_value(group *g, kernel_name name, int layer, int rows) {
+    int quads = rows * padded(g->net.width[layer]) / 4;
+    weft_gpu_arg args[] = {
+        {.write = g->states}, {.value = &g->net}, {.value = &layer}, {.value = &quads}};
+    launch(g, name, pieces(quads, BLOCK), args, sizeof args / sizeof *args);
+}
+
+/* The forward pass. It adds the samples' scores to `tallies`, unless that is NULL, as it is in a
+ * training step. */
+static void forward(group *g, weft_gpu_array *source, int first, int rows,
+                    weft_gpu_array *tallies) {
+    const network *net = &g->net;
+    for (int layer = 0; layer < net->depth; layer++) {
+        int in = net->width[layer], out = net->width[layer + 1];
+        if (layer > 0) for_each_value(g, ACTIVATE, layer, rows);
+        multiply(g, part(g, net->values[layer + 1], out), inputs_of(g, layer, source, first),
+                 transposed(part(g, net->weights[layer], in)), rows, out, padded(in));
+    }
+    static const void *const none;
+    weft_gpu_arg args[] = {
+        {.write = g->states},   {.value = net},
+        {.read = source},       {.value = &first},
+        {.value = &rows},       {.write = tallies, .value = tallies ? NULL : &none},
+        {.write = g->position}, {.value = &g->work->data.train.count}};
+    launch(g, JUDGE, pieces(rows, BLOCK), args, sizeof args / sizeof *args);
+}
+
+static void fetch(group *g) {
+    int rows = g->work->batch, inputs = g->net.width[0];
+    weft_gpu_arg args[] = {{.write = g->batch},         {.value = &rows},
+                           {.value = &inputs},          {.read = g->position},
+                           {.read = gpu_train_samples}, {.value = &g->work->data.train.count}};
+    launch(g, FETCH, pieces(rows * (sample_size(inputs) / 4), BLOCK * g->count), args,
+           sizeof args / sizeof *args);
+}
+
+static void step(group *g) {
+    const network *net = &g->net;
+    int rows = g->work->batch, squares = 0;
+    fetch(g);
+    forward(g, g->batch, 0, rows, NULL);
+    for (int layer = net->depth - 1; layer >= 0; layer--) {
+        int in = net->width[layer], out = net->width[layer + 1];
+        weft_gpu_matrix after = part(g, net->deltas[layer + 1], out);
+        squares += pieces(out, LEARN_SIDE) * pieces(padded(in), LEARN_SIDE);
+        if (!fuses(g->work))
+            multiply(g, part(g, net->gradient + net->weights[layer], in), transposed(after),
+                     inputs_of(g, layer, g->batch, 0), out, padded(in), rows);
+        if (layer == 0) break;
+        multiply(g, part(g, net->deltas[layer], in), after, part(g, net->weights[layer], in), rows,
+                 in, out);
+        for_each_value(g, MASK, layer, rows);
+    }
+    weft_gpu_arg args[] = {{.write = g->states},  {.value = net},     {.value = &g->rates},
+                           {.read = g->position}, {.read = g->batch}, {.value = &rows}};
+    if (fuses(g->work))
+        launch(g, LEARN, squares, args, sizeof args / sizeof *args);
+    else
+        launch(g, UPDATE, pieces(net->weight_count / 4, BLOCK), args, 4);
+}
+
+static void begin(group *g) {
+    const network *net = &g->net;
+    g->states = zeros(g, (size_t)g->count * net->size * sizeof(float));
+    g->batch = zeros(g, (size_t)g->work->batch * sample_size(net->width[0]) * sizeof(float));
+    g->position = zeros(g, sizeof(position));
+    weft_gpu_arg args[] = {{.write = g->states}, {.value = net}, {.value = &g->seeds}};
+    launch(g, BEGIN, pieces(net->weight_count / 4, BLOCK), args, sizeof args / sizeof *args);
+}
+
+static int record_steps(void *arg) {
+    group *g = arg;
+    for (int i = 0; i < GRAPH_STEPS; i++) step(g);
+    return g->error;
+}
+
+static void take_steps(group *g) {
+    int left = g->work->steps;
+    for (; left % GRAPH_STEPS; left--) step(g);
+    progress_add((int64_t)g->count * (g->work->steps - left));
+    weft_gpu_graph *graph = NULL;
+    if (left && !g->error) g->error = weft_gpu_graph_new(&graph, record_steps, g);
+    while (left && !g->error) {
+        int steps = smaller(left, STEPS_PER_WAIT);
+        for (int i = 0; i < steps && !g->error; i += GRAPH_STEPS)
+            g->error = weft_gpu_graph_launch(graph);
+        if (!g->error) g->error = weft_gpu_sync();
+        progress_add((int64_t)g->count * steps);
+        left -= steps;
+    }
+}
+
+static void collect_results(group *g, model *models) {
+    const network *net = &g->net;
+    int samples_count = g->work->data.test.count;
+    size_t size = (size_t)g->count * net->rows * sizeof(tally);
+    weft_gpu_array *array = zeros(g, size);
+    for (int first = 0; first < samples_count; first += net->rows)
+        forward(g, gpu_test_samples, first, smaller(net->rows, samples_count - first), array);
+    const tally *tallies = NULL;
+    if (!g->error) g->error = gpu_download_part(&tallies, array, 0, size);
+    for (int i = 0; i < g->count && !g->error; i++) {
+        models[i].score = tally_total(tallies + (size_t)i * net->rows, net->rows);
+        if (g->work->keeps_weights)
+            g->error = gpu_download_part(&models[i].weights, g->states,
+                                         (size_t)i * net->size * sizeof(float),
+                                         net->weight_count * sizeof(float));
+    }
+}
+
+static int train(const job *work, model *models, int count) {
+    group g = {work, models->net, count};
+    for (int i = 0; i < count; i++) {
+        g.rates.at[i] = (float)models[i].rate;
+        g.seeds.at[i] = models[i].seed;
+    }
+    /* Scoring takes fewer launches if the state has room for more rows than a batch, so add that
+     * room unless it doubles the state. */
+    int rows = smaller(SCORED_AT_ONCE, work->data.test.count);
+    network roomy = g.net;
+    if (rows > work->batch && !network_lay_out(&roomy, rows) && roomy.size / 2 < g.net.size)
+        g.net = roomy;
+    begin(&g);
+    take_steps(&g);
+    collect_results(&g, models);
+    return g.error ? g.error : weft_gpu_array_free(g.states);
+}
+
+const gpu_path group_path = {{compile, load_cublas, gpu_upload_samples}, group_size, train};
