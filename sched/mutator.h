@@ -13,7 +13,7 @@
  *   answering a stop weft__world_wants, weft__safepoint, weft__world_stopping
  *   foreign code     weft__run_safe, weft__blocking, weft__call_behind_barrier
  *   waiting          weft__suspend, weft__wake, weft__park, weft__shield_change,
- *                    weft__guard_lock, weft__guard_unlock
+ *                    weft__guard_lock, weft__guard_unlock, weft__jobs_set_polling
  *   tasks of Weft's  weft__spawn_internal, weft__task_retire, weft__task_hooks_begin,
  *                    weft__task_hooks_finish
  *   the scheduler    weft__scheduler, weft__cores

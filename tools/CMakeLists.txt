@@ -13,7 +13,7 @@ target_link_libraries(weft_train PUBLIC weft::weft PkgConfig::JANSSON ZLIB::ZLIB
 # These let Adam's loop be vectorized, and change no result.
 set_source_files_properties(train/cpu.c PROPERTIES
   COMPILE_OPTIONS "-ftree-vectorize;-fno-math-errno;-fno-trapping-math")
-set(embedded arithmetic.h ptx.cu common.cu block.cu resident_plan.h resident.cu group.cu)
+set(embedded arithmetic.h ptx.cu common.cu block.cu resident_plan.h resident.cu group.cu learn.cu)
 list(TRANSFORM embedded PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/train/)
 set_source_files_properties(train/kernel_text.S PROPERTIES OBJECT_DEPENDS "${embedded}")
 

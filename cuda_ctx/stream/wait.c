@@ -56,12 +56,15 @@ static int check_other_contexts(const weft__context *own) {
 }
 
 static bool poll_for(weft__point point) {
-    for (uint64_t end = weft_now() + POLL_NANOSECONDS; !weft__point_reached(point);) {
-        if (weft_now() > end) return false;
+    weft_task *self = weft__task_self();
+    weft__jobs_set_polling(self, true);
+    for (uint64_t end = weft_now() + POLL_NANOSECONDS;
+         !weft__point_reached(point) && weft_now() <= end;) {
         weft_yield();
         weft__cpu_relax();
     }
-    return true;
+    weft__jobs_set_polling(self, false);
+    return weft__point_reached(point);
 }
 
 /* Ignores cancellation, because queued work cannot be withdrawn and may be using the caller's

@@ -162,8 +162,9 @@ static void await_steal_delay(const weft_task *owner) {
 
 weft_task *weft__jobs_steal(weft__thread *worker, weft_task *owner) {
     /* A promoted offer stays batch work for as long as its owner waits. */
-    weft__level level =
-        weft__relaxed_load(&owner->wait.what) ? owner->jobs.offer.level : WEFT__LEVEL_OFFER;
+    bool waits =
+        weft__relaxed_load(&owner->wait.what) || weft__relaxed_load(&owner->jobs.is_polling);
+    weft__level level = waits ? owner->jobs.offer.level : WEFT__LEVEL_OFFER;
     await_steal_delay(owner);
     size_t stack_size = weft__relaxed_load(&weft__job_stack_size.value);
     weft_task *thief = weft__task_new(worker, WEFT__TASK_JOB, stack_size);

@@ -84,6 +84,12 @@ static inline void weft__jobs_offer(weft_task *self) {
  * those very jobs. So its offer becomes batch work, which busy tasks cannot starve. */
 void weft__jobs_offer_for_wait(weft_task *self);
 
+/* Marks a wait that is made by yielding in a loop. The task's jobs are then stolen ahead of tasks
+ * that only poll, as they are while it is suspended. */
+static inline void weft__jobs_set_polling(weft_task *self, bool polls) {
+    weft__relaxed_store(&self->jobs.is_polling, polls);
+}
+
 /* Returns a number that is above those of the task's forks so far, and at most those of later ones.
  * Only shared forks have numbers, so it first shares the private ones. */
 static inline uint64_t weft__forks_mark(weft_task *self) {

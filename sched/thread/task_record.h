@@ -63,6 +63,7 @@ typedef struct weft__task_jobs {
     weft__spin lock;
     bool is_offered;            /* under the lock: `offer` is in a run queue, or with a thief */
     bool is_joining;            /* the task waits for its own thieves */
+    atomic_bool is_polling;     /* the task waits by yielding; see weft__jobs_set_polling */
     unsigned listed_forks;      /* under the lock: how many in `list` are forks */
     weft__list list;            /* under the lock: oldest first */
     _Atomic uint64_t listed_at; /* in ticks: when `list` last stopped being empty */

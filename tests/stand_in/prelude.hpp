@@ -16,6 +16,7 @@
 #define __device__
 #define __host__
 #define __constant__
+#define __grid_constant__
 #define __forceinline__ inline
 #define __shared__ static
 #define __align__(bytes) __attribute__((aligned(bytes)))
@@ -271,7 +272,7 @@ template <class T> T min(T a, T b) { return b < a ? b : a; }
 template <class T> T max(T a, T b) { return a < b ? b : a; }
 template <class T> T __ldg(const T *address) { return *address; }
 static float4 make_float4(float x, float y, float z, float w) { return {x, y, z, w}; }
-static unsigned __float_as_uint(float value) { return *(unsigned *)&value; }
+static int __clz(int bits) { return bits ? __builtin_clz(bits) : 32; }
 static float __int_as_float(int bits) { return *(float *)&bits; }
 static float rsqrtf(float x) { return 1 / sqrtf(x); }
 static float __fdividef(float x, float y) { return x / y; }
@@ -289,23 +290,6 @@ static unsigned __byte_perm(unsigned low, unsigned high, unsigned choices) {
  * section on mma.sync. ---- */
 
 namespace stand_in {
-
-/* Gives d its share of a 16x8 product. value(word, i) is the i-th of the PACKED numbers in a word.
- */
-template <int PACKED, class Value>
-static void multiply_add(float d[4], uint4 a, uint2 b, Value value) {
-    current->offered = {{a.x, a.y, a.z, a.w, b.x, b.y}};
-    meet(~0u);
-    const fiber *warp = current - lane();
-    for (int i = 0; i < 4; i++) {
-        const fiber *row = warp + lane() / 4 * 4, *column = warp + (lane() % 4 * 2 + i % 2) * 4;
-        for (int k = 0; k < 8 * PACKED; k++) {
-            int half = k / (4 * PACKED), holder = k / PACKED % 4;
-            d[i] += value(row[holder].shown.words[2 * half + i / 2], k % PACKED) *
-                    value(column[holder].shown.words[4 + half], k % PACKED);
-        }
-    }
-}
 
 static float half_in(unsigned word, int index) {
     unsigned bits = word >> 16 * index, exponent = bits >> 10 & 31, fraction = bits & 1023;
@@ -325,18 +309,28 @@ static unsigned half_of(float value) {
 } // namespace stand_in
 
 static void mma_halves(float d[4], uint4 a, uint2 b) {
-    stand_in::multiply_add<2>(d, a, b, stand_in::half_in);
+    using namespace stand_in;
+    current->offered = {{a.x, a.y, a.z, a.w, b.x, b.y}};
+    meet(~0u);
+    const fiber *warp = current - lane();
+    for (int i = 0; i < 4; i++) {
+        const fiber *row = warp + lane() / 4 * 4, *column = warp + (lane() % 4 * 2 + i % 2) * 4;
+        for (int k = 0; k < 16; k++)
+            d[i] += half_in(row[k / 2 % 4].shown.words[k / 8 * 2 + i / 2], k % 2) *
+                    half_in(column[k / 2 % 4].shown.words[4 + k / 8], k % 2);
+    }
 }
-static void mma_tf32(float d[4], uint4 a, uint2 b) {
-    stand_in::multiply_add<1>(d, a, b,
-                              [](unsigned word, int) { return __int_as_float(word & ~0x1fff); });
-}
-static unsigned to_tf32(float value) {
-    return __float_as_uint(value) + (isfinite(value) ? 0x1000 : 0);
+static float2 unpack_halves(unsigned packed) {
+    return {stand_in::half_in(packed, 0), stand_in::half_in(packed, 1)};
 }
 static unsigned pack_halves(float low, float high) {
     return stand_in::half_of(high) << 16 | stand_in::half_of(low);
 }
+static unsigned pack_saturated(float low, float high) {
+    auto limit = [](float value) { return fabsf(value) > 65504 ? copysignf(65504, value) : value; };
+    return pack_halves(limit(low), limit(high));
+}
+static float fast_exp(float value) { return expf(value); }
 static float fast_sqrt(float value) { return sqrtf(value); }
 static float fast_reciprocal(float value) { return 1 / value; }
 static void prefetch_to_l2(const void *) {}

@@ -55,9 +55,14 @@ PORTABLE float uniform(unsigned long long seed, unsigned long long index) {
     return (float)(bits >> 40) / (1 << 24);
 }
 
-/* The value before training of the weight at this offset (Glorot and Bengio, uniform). */
-PORTABLE float first_weight(int inputs, int outputs, unsigned long long seed, int at) {
-    return (2 * uniform(seed, at) - 1) * sqrtf(6.0F / (float)(inputs + outputs));
+/* A layer's weights start uniform within this bound (Glorot and Bengio). */
+PORTABLE float first_bound(const network *net, int layer) {
+    return sqrtf(6.0F / (float)(net->width[layer] + net->width[layer + 1]));
+}
+
+/* The value before training of the weight at this offset. */
+PORTABLE float first_weight(float bound, unsigned long long seed, int at) {
+    return (2 * uniform(seed, at) - 1) * bound;
 }
 
 /* Sets the initial weights and the constant ones in a zeroed state. `threads` threads share the
@@ -68,7 +73,7 @@ PORTABLE void initialize(const network *net, float *state, unsigned long long se
         int inputs = net->width[layer], outputs = net->width[layer + 1];
         for (int i = first; i < inputs * outputs; i += threads) {
             int at = net->weights[layer] + i / inputs * padded(inputs) + i % inputs;
-            state[at] = first_weight(inputs, outputs, seed, at);
+            state[at] = first_weight(first_bound(net, layer), seed, at);
         }
         for (int row = first; row < net->rows; row += threads)
             state[net->values[layer + 1] + row * padded(outputs) + outputs] = 1;
@@ -122,7 +127,7 @@ typedef struct position {
 PORTABLE void advance(position *at, int batch, int sample_count) {
     at->mean_weight = 0.9F * at->mean_weight + 0.1F;
     at->square_weight = 0.999F * at->square_weight + 0.001F;
-    at->sample = (at->sample + batch) % sample_count;
+    at->sample += batch < sample_count - at->sample ? batch : batch - sample_count;
 }
 
 /* One weight's update (Kingma and Ba). */

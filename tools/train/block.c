@@ -6,8 +6,8 @@ extern const char block_text[];
 static const weft_gpu_kernel *kernel;
 
 static int compile(const job *work) {
-    (void)work;
-    return weft_gpu_kernel_get(&kernel, block_text, "train_in_block");
+    return gpu_compile(&kernel, block_text, "train_in_block", gpu_only_shape(work, &block_path),
+                       sizeof(network));
 }
 
 static int train(const job *work, model *trained, int count) {

@@ -1,4 +1,16 @@
-/* A model that fits in one block's shared memory: a single launch makes, trains and scores it. */
+/* A model that fits in one block's shared memory: a single launch makes, trains and scores it. Its
+ * steps are so short that indexing takes most of their time. So where all such models have one
+ * layout, block.c defines FIXED_LAYOUT, and the compiler does the indexing. */
+
+/* Copies count samples from first on, wrapping around the end. */
+static __device__ void copy_batch(float *batch, const float *samples, int sample_count, int inputs,
+                                  int first, int count) {
+    int quads = sample_size(inputs) / 4;
+    long long start = (long long)first * quads, end = (long long)sample_count * quads;
+#pragma unroll 1
+    for (int i = threadIdx.x; i < count * quads; i += BLOCK)
+        ((quad *)batch)[i] = ((const quad *)samples)[start + i - (start + i < end ? 0 : end)];
+}
 
 static __device__ float dot(const float *a, int a_step, const float *b, int b_step, int count) {
     float sum = 0;
@@ -18,7 +30,6 @@ static __device__ int stride_of(const network *net, int layer) {
 /* Takes count samples through the layers, and returns the score of those that this thread judged.
  */
 static __device__ tally forward(const network *net, float *state, int count) {
-#pragma unroll 1
     for (int layer = 0; layer < net->depth; layer++) {
         int in = net->width[layer], out = net->width[layer + 1];
 #pragma unroll 1
@@ -29,14 +40,15 @@ static __device__ tally forward(const network *net, float *state, int count) {
             state[net->values[layer + 1] + row * padded(out) + unit] =
                 layer + 1 < net->depth ? relu(sum) : sum;
         }
-        __syncthreads();
+        if (layer + 1 < net->depth || out > 1)
+            __syncthreads(); /* or else each thread judges its own */
     }
     tally sum = {0, 0};
 #pragma unroll 1
     for (int row = threadIdx.x; row < count; row += BLOCK) {
         int at = row * padded(net->width[net->depth]);
         float target = inputs_of(net, state, 0)[row * stride_of(net, 0) + padded(net->width[0])];
-        tally_add(&sum, judge(net, state + net->values[net->depth] + at, target, 1.0f / count,
+        tally_add(&sum, judge(net, state + net->values[net->depth] + at, target, 1.0f / net->rows,
                               state + net->deltas[net->depth] + at));
     }
     __syncthreads();
@@ -44,7 +56,6 @@ static __device__ tally forward(const network *net, float *state, int count) {
 }
 
 static __device__ void backward(const network *net, float *state, adam_step step) {
-#pragma unroll 1
     for (int layer = net->depth - 1; layer >= 0; layer--) {
         int in = net->width[layer], out = net->width[layer + 1];
         const float *inputs = inputs_of(net, state, layer), *after = state + net->deltas[layer + 1];
@@ -60,17 +71,21 @@ static __device__ void backward(const network *net, float *state, adam_step step
             __syncthreads();
         }
         /* With few weights, several lanes share the samples of each. */
-        int count = out * padded(in), shift = 0;
-        while (shift < 5 && count << (shift + 1) <= BLOCK) shift++;
-        int lanes = 1 << shift, lane = threadIdx.x & (lanes - 1), stride = stride_of(net, layer);
+        int count = out * padded(in), stride = stride_of(net, layer);
+        int lanes = count > BLOCK / 2 ? 1 : smaller(32, BLOCK >> (32 - __clz(count - 1)));
+        int lane = threadIdx.x % lanes;
 #pragma unroll 1
         for (int first = 0; first < count; first += BLOCK) {
-            int i = first + (threadIdx.x >> shift);
-            float gradient = dot(after + lane * padded(out) + i / padded(in), lanes * padded(out),
-                                 inputs + lane * stride + i % padded(in), lanes * stride,
-                                 i < count ? (net->rows - lane + lanes - 1) >> shift : 0);
-            for (int gap = 1; gap < lanes; gap *= 2)
-                gradient += __shfl_xor_sync(~0u, gradient, gap);
+            int i = first + threadIdx.x / lanes, unit = smaller(i, count - 1) / padded(in),
+                input = i % padded(in);
+            float gradient = 0;
+#pragma unroll 4
+            for (int top = 0; top < net->rows; top += lanes)
+                if (top + lane < net->rows)
+                    gradient += after[(top + lane) * padded(out) + unit] *
+                                inputs[(top + lane) * stride + input];
+            for (int gap = 16; gap > 0; gap /= 2)
+                if (gap < lanes) gradient += __shfl_xor_sync(~0u, gradient, gap);
             float *weight = state + net->weights[layer] + i;
             if (i < count && lane == 0)
                 step.apply(*weight, weight[net->mean], weight[net->square], gradient);
@@ -80,9 +95,15 @@ static __device__ void backward(const network *net, float *state, adam_step step
 }
 
 /* Leaves each thread's score in results, and then the weights. */
-extern "C" __global__ void train_in_block(tally *results, network net, const float *train,
-                                          int train_count, const float *test, int test_count,
-                                          unsigned long long seed, float rate, int steps) {
+extern "C" __global__ void train_in_block(tally *results, const __grid_constant__ network given,
+                                          const float *train, int train_count, const float *test,
+                                          int test_count, unsigned long long seed, float rate,
+                                          int steps) {
+#ifdef FIXED_LAYOUT
+    static const network net = FIXED_LAYOUT;
+#else
+    const network &net = given;
+#endif
     __shared__ quad memory[BLOCK_FLOATS / 4];
     float *state = (float *)memory;
 #pragma unroll 1
@@ -96,11 +117,12 @@ extern "C" __global__ void train_in_block(tally *results, network net, const flo
     for (int step = 0, scored = 0; scored < test_count; step++) {
         bool training = step < steps;
         int count = training ? net.rows : smaller(net.rows, test_count - scored);
-        if (!training || step == 0 || count < train_count) /* a batch of all the samples stays */
+        if (!training || step == 0 || count < train_count) { /* a batch of all the samples stays */
             copy_batch(state + net.size, training ? train : test,
                        training ? train_count : test_count, net.width[0],
-                       training ? at.sample : scored, count, threadIdx.x, BLOCK);
-        __syncthreads();
+                       training ? at.sample : scored, count);
+            __syncthreads();
+        }
         tally score = forward(&net, state, count);
         if (training) {
             advance(&at, count, train_count);

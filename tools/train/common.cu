@@ -6,16 +6,6 @@ struct alignas(16) quad { /* moved by one instruction */
     float at[4];
 };
 
-/* Copies count samples from first on, wrapping around the end. */
-static __device__ void copy_batch(float *batch, const float *samples, int sample_count, int inputs,
-                                  int first, int count, int thread, int threads) {
-    int quads = sample_size(inputs) / 4;
-    long long start = (long long)first * quads, end = (long long)sample_count * quads;
-#pragma unroll 1
-    for (int i = thread; i < count * quads; i += threads)
-        ((quad *)batch)[i] = ((const quad *)samples)[start + i - (start + i < end ? 0 : end)];
-}
-
 /* One step of Adam. It is adam() of arithmetic.h, with the corrections moved into two constants. */
 struct adam_step {
     float size, epsilon;
@@ -36,3 +26,19 @@ struct adam_step {
         for (int i = 0; i < 4; i++) apply(weight.at[i], mean.at[i], square.at[i], gradient.at[i]);
     }
 };
+
+/* ---- The tensor cores multiply halves, which have the 11 bits of TF32, and add in float. ---- */
+
+/* Deltas that are to become halves are multiplied by this, and not divided by the batch's size,
+ * which keeps small ones clear of the subnormals. */
+static constexpr float DELTA_SCALE = 32;
+
+/* Weights do not saturate as values and deltas do, so a model that has diverged says so. */
+static __device__ uint2 pack_weights(quad weights) {
+    return {pack_halves(weights.at[0], weights.at[1]), pack_halves(weights.at[2], weights.at[3])};
+}
+
+/* Column `i` of two rows' four columns, as a pair of halves. */
+static __device__ unsigned column(uint2 a, uint2 b, int i) {
+    return __byte_perm(i < 2 ? a.x : a.y, i < 2 ? b.x : b.y, i % 2 ? 0x7632 : 0x5410);
+}

@@ -1,9 +1,10 @@
 /* Chooses how each model is trained on the GPU, by its size and by what the card offers. */
 #include "tools/train/gpu.h"
 #include "tools/train/gpu_path.h"
+#include <stdio.h>
 #include <stdlib.h>
 
-enum { AMPERE = 80, MOST_SET_UP_STEPS = 9 };
+enum { AMPERE = 80, PATHS = 3 };
 
 weft_gpu_info gpu_card;
 bool gpu_rounds_products;
@@ -31,7 +32,7 @@ int gpu_train(const job *work, model *models, int count) {
 
 typedef struct set_up {
     const job *work;
-    int (*steps[MOST_SET_UP_STEPS])(const job *work);
+    int (*steps[PATHS * SET_UP_STEPS])(const job *work);
     int count;
 } set_up;
 
@@ -57,12 +58,35 @@ int gpu_prepare(const job *work, weft_gpu_info *card) {
     gpu_rounds_products = card->capability >= AMPERE && !(allows_tf32 && !strcmp(allows_tf32, "0"));
     set_up all = {work};
     for (int i = 0; i < work->model_count; i++)
-        for (int step = 0; step < 3; step++)
+        for (int step = 0; step < SET_UP_STEPS; step++)
             add_step(&all, path_of(work, &work->models[i].net)->set_up[step]);
     return weft_for(0, all.count, run_steps, &all);
 }
 
 /* ---- What the paths share. ---- */
+
+const network *gpu_only_shape(const job *work, const gpu_path *path) {
+    const network *found = NULL;
+    for (const model *each = work->models; each < work->models + work->model_count; each++) {
+        if (path_of(work, &each->net) != path) continue;
+        if (found && !network_same_shape(found, &each->net)) return NULL;
+        found = &each->net;
+    }
+    return found;
+}
+
+int gpu_compile(const weft_gpu_kernel **kernel, const char *text, const char *name,
+                const void *layout, size_t size) {
+    static const char start[] = "#define FIXED_LAYOUT {";
+    if (!layout) return weft_gpu_kernel_get(kernel, text, name);
+    size_t count = size / sizeof(int);
+    char *whole = weft_gc_alloc_data(sizeof start + count * sizeof "-2147483648," + strlen(text));
+    if (!whole) return WEFT_ENOMEM;
+    char *end = whole + sprintf(whole, "%s", start);
+    for (size_t i = 0; i < count; i++) end += sprintf(end, "%d,", ((const int *)layout)[i]);
+    sprintf(end, "}\n%s", text);
+    return weft_gpu_kernel_get(kernel, whole, name);
+}
 
 int gpu_array_from(weft_gpu_array **array, const void *bytes, size_t size) {
     int error = weft_gpu_array_new(array, size);

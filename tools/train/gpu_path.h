@@ -6,9 +6,11 @@
 #pragma once
 #include "tools/train/job.h"
 
+enum { SET_UP_STEPS = 4 };
+
 typedef struct gpu_path {
     /* Steps of the set-up, which run in parallel with each other. Paths may share one. */
-    int (*set_up[3])(const job *work);
+    int (*set_up[SET_UP_STEPS])(const job *work);
     /* How many of these `most` models, which all take this path, are to be trained together. */
     int (*group_size)(const model *models, int most);
     int (*train)(const job *work, model *models, int count);
@@ -20,11 +22,19 @@ bool resident_path_takes(const job *work, const network *net);
 
 /* Set by gpu_prepare. Static data is a root. */
 extern weft_gpu_info gpu_card;
-extern bool gpu_rounds_products; /* the card has tensor cores for TF32, and the user allows it */
+extern bool gpu_rounds_products; /* the card is Ampere or later, and the user allows 11 bits */
 
 /* The samples as floats, once this step of the set-up has run. */
 extern weft_gpu_array *gpu_train_samples, *gpu_test_samples;
 int gpu_upload_samples(const job *work);
+
+/* The network of the job's models on that path, if they all have the same shape; or else NULL. */
+const network *gpu_only_shape(const job *work, const gpu_path *path);
+
+/* weft_gpu_kernel_get. Unless `layout` is NULL, it is a struct of ints, and the text may use the
+ * macro FIXED_LAYOUT to initialise a constant copy. */
+int gpu_compile(const weft_gpu_kernel **kernel, const char *text, const char *name,
+                const void *layout, size_t size);
 
 int gpu_array_from(weft_gpu_array **array, const void *bytes, size_t size);
 

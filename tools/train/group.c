@@ -9,26 +9,25 @@ enum {
     STEPS_PER_WAIT = 64,    /* while a task waits, its thread queues another's work */
     SCORED_AT_ONCE = 1024,  /* test samples */
     GROUP_FLOATS = 1 << 26, /* the most state in a group; a larger model fills the GPU alone */
-    /* `learn` saves writing and reading the gradients. With more samples in a batch, cuBLAS's
-     * faster products save more. */
-    MOST_FUSED_BATCH = 384,
+    SAMPLES_PER_SQUARE = 64,
 };
 
-typedef enum { BEGIN, FETCH, ACTIVATE, JUDGE, MASK, UPDATE, LEARN, KERNEL_COUNT } kernel_name;
-extern const char group_text[];
+typedef enum { BEGIN, FETCH, ACTIVATE, MASK, FINISH, UPDATE, LEARN, KERNEL_COUNT } kernel_name;
+extern const char group_text[], learn_text[];
 static const weft_gpu_kernel *kernels[KERNEL_COUNT];
 
-static bool fuses(const job *work) {
-    return gpu_rounds_products && work->batch <= MOST_FUSED_BATCH;
-}
-
 static int compile(const job *work) {
-    static const char *const names[] = {"begin", "fetch",  "activate", "judge_batch",
-                                        "mask",  "update", "learn"};
+    (void)work;
+    static const char *const names[] = {"begin", "fetch", "activate", "mask", "finish", "update"};
     int error = 0;
-    for (int i = 0; i < (fuses(work) ? KERNEL_COUNT : LEARN) && !error; i++)
+    for (int i = 0; i < LEARN && !error; i++)
         error = weft_gpu_kernel_get(&kernels[i], group_text, names[i]);
     return error;
+}
+
+static int compile_learn(const job *work) {
+    (void)work;
+    return gpu_rounds_products ? weft_gpu_kernel_get(&kernels[LEARN], learn_text, "learn") : 0;
 }
 
 /* The first product loads cuBLAS. */
@@ -54,6 +53,8 @@ typedef struct group {
     const job *work;
     network net;
     int count;
+    int squares;    /* the blocks of `learn` for one model */
+    bool in_halves; /* as group.cu describes */
     group_rates rates;
     group_seeds seeds;
     weft_gpu_array *states, *batch, *position;
@@ -76,95 +77,127 @@ static void launch(group *g, kernel_name name, int blocks, const weft_gpu_arg *a
 /* c (m x n) = a (m x k) * b (k x n), for each model. */
 static void multiply(group *g, weft_gpu_matrix c, weft_gpu_matrix a, weft_gpu_matrix b, int m,
                      int n, int k) {
-    weft_gpu_product product = {sizeof product, a, b, c, m, n, k, g->count, 1, 0, .tf32 = true};
+    weft_gpu_product product = {sizeof product,
+                                a,
+                                b,
+                                c,
+                                m,
+                                n,
+                                k,
+                                g->count,
+                                1,
+                                0,
+                                .tf32 = true,
+                                .precision = g->in_halves ? WEFT_GPU_HALF : WEFT_GPU_FLOAT};
     if (!g->error) g->error = weft_gpu_gemm(&product);
+}
+
+/* The distances are given in floats. */
+static weft_gpu_matrix matrix(const group *g, weft_gpu_array *array, size_t offset,
+                              size_t row_stride, size_t batch_stride) {
+    size_t per_float = g->in_halves ? 2 : 1;
+    return (weft_gpu_matrix){array, per_float * offset, per_float * row_stride,
+                             per_float * batch_stride};
 }
 
 /* The matrix at this offset in each model's state. */
 static weft_gpu_matrix part(const group *g, int offset, int width) {
-    return (weft_gpu_matrix){g->states, offset, padded(width), g->net.size};
+    return matrix(g, g->states, offset, padded(width), g->net.size);
 }
 
-static weft_gpu_matrix transposed(weft_gpu_matrix matrix) {
-    matrix.transposed = true;
-    return matrix;
+static weft_gpu_matrix transposed(weft_gpu_matrix stored) {
+    stored.transposed = true;
+    return stored;
 }
 
-/* A layer's input matrix. For layer 0 that is the samples of `source`, starting at sample
- * `first`. */
-static weft_gpu_matrix inputs_of(const group *g, int layer, weft_gpu_array *source, int first) {
+static weft_gpu_matrix inputs_of(const group *g, int layer) {
     if (layer > 0) return part(g, g->net.values[layer], g->net.width[layer]);
-    size_t size = sample_size(g->net.width[0]);
-    return (weft_gpu_matrix){source, first * size, size};
+    return matrix(g, g->batch, 0, sample_size(g->net.width[0]), 0);
 }
 
-static void for_each_value(group *g, kernel_name name, int layer, int rows) {
-    int quads = rows * padded(g->net.width[layer]) / 4;
+static weft_gpu_matrix weights_of(const group *g, int layer) {
+    return part(g, g->net.weights[layer] + (g->in_halves ? g->net.gradient : 0),
+                g->net.width[layer]);
+}
+
+static void for_each_row(group *g, kernel_name name, int layer, int rows) {
     weft_gpu_arg args[] = {
-        {.write = g->states}, {.value = &g->net}, {.value = &layer}, {.value = &quads}};
-    launch(g, name, pieces(quads, BLOCK), args, sizeof args / sizeof *args);
+        {.write = g->states}, {.value = &g->net}, {.value = &g->in_halves}, {.value = &layer}};
+    launch(g, name, rows, args, sizeof args / sizeof *args);
 }
 
-/* The forward pass. It adds the samples' scores to `tallies`, unless that is NULL, as it is in a
- * training step. */
-static void forward(group *g, weft_gpu_array *source, int first, int rows,
-                    weft_gpu_array *tallies) {
-    const network *net = &g->net;
-    for (int layer = 0; layer < net->depth; layer++) {
-        int in = net->width[layer], out = net->width[layer + 1];
-        if (layer > 0) for_each_value(g, ACTIVATE, layer, rows);
-        multiply(g, part(g, net->values[layer + 1], out), inputs_of(g, layer, source, first),
-                 transposed(part(g, net->weights[layer], in)), rows, out, padded(in));
-    }
+/* The forward pass. With `tallies`, it adds to them the scores of the test samples from `first` on.
+ * Without, this is a training step, and it stores the last two layers' deltas instead. */
+static void forward(group *g, int rows, weft_gpu_array *tallies, int first) {
     static const void *const none;
-    weft_gpu_arg args[] = {
-        {.write = g->states},   {.value = net},
-        {.read = source},       {.value = &first},
-        {.value = &rows},       {.write = tallies, .value = tallies ? NULL : &none},
-        {.write = g->position}, {.value = &g->work->data.train.count}};
-    launch(g, JUDGE, pieces(rows, BLOCK), args, sizeof args / sizeof *args);
-}
-
-static void fetch(group *g) {
-    int rows = g->work->batch, inputs = g->net.width[0];
-    weft_gpu_arg args[] = {{.write = g->batch},         {.value = &rows},
-                           {.value = &inputs},          {.read = g->position},
-                           {.read = gpu_train_samples}, {.value = &g->work->data.train.count}};
-    launch(g, FETCH, pieces(rows * (sample_size(inputs) / 4), BLOCK * g->count), args,
-           sizeof args / sizeof *args);
+    const network *net = &g->net;
+    const dataset *data = &g->work->data;
+    weft_gpu_arg fetching[] = {{.write = g->batch},
+                               {.value = &net->width[0]},
+                               {.value = &g->in_halves},
+                               {.read = tallies ? gpu_test_samples : gpu_train_samples},
+                               {.value = tallies ? &data->test.count : &data->train.count},
+                               tallies ? (weft_gpu_arg){.value = &none}
+                                       : (weft_gpu_arg){.read = g->position},
+                               {.value = &first}};
+    if (!g->error)
+        g->error = weft_gpu_launch(kernels[FETCH], &(weft_gpu_shape){{rows}, {BLOCK}}, fetching,
+                                   sizeof fetching / sizeof *fetching);
+    for (int layer = 0; layer < net->depth - 1; layer++) {
+        int in = padded(net->width[layer]), out = net->width[layer + 1];
+        if (layer > 0) for_each_row(g, ACTIVATE, layer, rows);
+        /* cuBLAS is fastest with whole multiples of 16 bytes, and rows of halves end in zeros. */
+        multiply(g, part(g, net->values[layer + 1], out), inputs_of(g, layer),
+                 transposed(weights_of(g, layer)), rows, out,
+                 g->in_halves ? pieces(in, 8) * 8 : in);
+    }
+    weft_gpu_arg args[] = {{.write = g->states},
+                           {.value = net},
+                           {.value = &g->in_halves},
+                           {.read = g->batch},
+                           tallies ? (weft_gpu_arg){.write = tallies}
+                                   : (weft_gpu_arg){.value = &none},
+                           {.write = g->position},
+                           {.value = &data->train.count}};
+    launch(g, FINISH, rows, args, sizeof args / sizeof *args);
 }
 
 static void step(group *g) {
     const network *net = &g->net;
-    int rows = g->work->batch, squares = 0;
-    fetch(g);
-    forward(g, g->batch, 0, rows, NULL);
+    int rows = g->work->batch;
+    forward(g, rows, NULL, 0);
     for (int layer = net->depth - 1; layer >= 0; layer--) {
         int in = net->width[layer], out = net->width[layer + 1];
         weft_gpu_matrix after = part(g, net->deltas[layer + 1], out);
-        squares += pieces(out, LEARN_SIDE) * pieces(padded(in), LEARN_SIDE);
-        if (!fuses(g->work))
+        if (!g->in_halves)
             multiply(g, part(g, net->gradient + net->weights[layer], in), transposed(after),
-                     inputs_of(g, layer, g->batch, 0), out, padded(in), rows);
-        if (layer == 0) break;
-        multiply(g, part(g, net->deltas[layer], in), after, part(g, net->weights[layer], in), rows,
-                 in, out);
-        for_each_value(g, MASK, layer, rows);
+                     inputs_of(g, layer), out, padded(in), rows);
+        if (layer == 0 || layer == net->depth - 1) continue;
+        multiply(g, part(g, net->deltas[layer], in), after, weights_of(g, layer), rows, in, out);
+        for_each_row(g, MASK, layer, rows);
     }
     weft_gpu_arg args[] = {{.write = g->states},  {.value = net},     {.value = &g->rates},
                            {.read = g->position}, {.read = g->batch}, {.value = &rows}};
-    if (fuses(g->work))
-        launch(g, LEARN, squares, args, sizeof args / sizeof *args);
+    if (g->in_halves)
+        launch(g, LEARN, g->squares, args, sizeof args / sizeof *args);
     else
         launch(g, UPDATE, pieces(net->weight_count / 4, BLOCK), args, 4);
 }
 
 static void begin(group *g) {
     const network *net = &g->net;
+    for (int layer = 0; layer < net->depth; layer++)
+        g->squares += pieces(net->width[layer + 1], LEARN_SIDE) *
+                      pieces(padded(net->width[layer]), LEARN_SIDE);
+    /* A block of `learn` goes through the whole batch. Where that would leave most of the card
+     * idle, cuBLAS computes the gradients, since it can share out the batch too. */
+    g->in_halves =
+        gpu_rounds_products && g->work->batch <= SAMPLES_PER_SQUARE * g->squares * g->count;
     g->states = zeros(g, (size_t)g->count * net->size * sizeof(float));
-    g->batch = zeros(g, (size_t)g->work->batch * sample_size(net->width[0]) * sizeof(float));
+    g->batch = zeros(g, (size_t)net->rows * sample_size(net->width[0]) * sizeof(float));
     g->position = zeros(g, sizeof(position));
-    weft_gpu_arg args[] = {{.write = g->states}, {.value = net}, {.value = &g->seeds}};
+    weft_gpu_arg args[] = {
+        {.write = g->states}, {.value = net}, {.value = &g->in_halves}, {.value = &g->seeds}};
     launch(g, BEGIN, pieces(net->weight_count / 4, BLOCK), args, sizeof args / sizeof *args);
 }
 
@@ -196,7 +229,7 @@ static void collect_results(group *g, model *models) {
     size_t size = (size_t)g->count * net->rows * sizeof(tally);
     weft_gpu_array *array = zeros(g, size);
     for (int first = 0; first < samples_count; first += net->rows)
-        forward(g, gpu_test_samples, first, smaller(net->rows, samples_count - first), array);
+        forward(g, smaller(net->rows, samples_count - first), array, first);
     const tally *tallies = NULL;
     if (!g->error) g->error = gpu_download_part(&tallies, array, 0, size);
     for (int i = 0; i < g->count && !g->error; i++) {
@@ -218,7 +251,8 @@ static int train(const job *work, model *models, int count) {
      * room unless it doubles the state. */
     int rows = smaller(SCORED_AT_ONCE, work->data.test.count);
     network roomy = g.net;
-    if (rows > work->batch && !network_lay_out(&roomy, rows) && roomy.size / 2 < g.net.size)
+    if (rows > work->batch && !network_lay_out(&roomy, rows) &&
+        network_footprint(&roomy) / 2 < network_footprint(&g.net))
         g.net = roomy;
     begin(&g);
     take_steps(&g);
@@ -226,4 +260,5 @@ static int train(const job *work, model *models, int count) {
     return g.error ? g.error : weft_gpu_array_free(g.states);
 }
 
-const gpu_path group_path = {{compile, load_cublas, gpu_upload_samples}, group_size, train};
+const gpu_path group_path = {
+    {compile, compile_learn, load_cublas, gpu_upload_samples}, group_size, train};

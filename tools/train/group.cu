@@ -1,5 +1,9 @@
 /* The kernels for a group of larger models: everything between cuBLAS's products. blockIdx.y is the
- * model's index in the group. */
+ * model's index in the group.
+ *
+ * If `in_halves` is set, the batch, the values and the deltas are halves, in the first half of each
+ * row that the network has laid out for floats. The weights are then copied as halves in the same
+ * way to the place of the gradient, which is never stored. */
 
 static __device__ float *state_of(float *states, const network *net) {
     return states + (size_t)blockIdx.y * net->size;
@@ -7,52 +11,149 @@ static __device__ float *state_of(float *states, const network *net) {
 
 static __device__ int thread_in_model() { return blockIdx.x * BLOCK + threadIdx.x; }
 
-extern "C" __global__ void begin(float *states, network net, group_seeds seeds) {
-    initialize(&net, state_of(states, &net), seeds.at[blockIdx.y], thread_in_model(),
-               gridDim.x * BLOCK);
+/* The quad at that index of a row. */
+static __device__ quad load(const float *row, int index, bool in_halves) {
+    if (!in_halves) return ((const quad *)row)[index];
+    uint2 packed = ((const uint2 *)row)[index];
+    float2 low = unpack_halves(packed.x), high = unpack_halves(packed.y);
+    return {low.x, low.y, high.x, high.y};
 }
 
-/* The whole grid copies the next batch, which the group's models share. */
-extern "C" __global__ void fetch(float *batch, int count, int inputs, const position *at,
-                                 const float *train, int train_count) {
-    copy_batch(batch, train, train_count, inputs, at->sample, count,
-               blockIdx.y * gridDim.x * BLOCK + thread_in_model(), gridDim.y * gridDim.x * BLOCK);
+static __device__ void store(float *row, int index, bool in_halves, quad values) {
+    const float *at = values.at;
+    if (in_halves)
+        ((uint2 *)row)[index] = {pack_saturated(at[0], at[1]), pack_saturated(at[2], at[3])};
+    else
+        ((quad *)row)[index] = values;
 }
 
-extern "C" __global__ void activate(float *states, network net, int layer, int quads) {
-    if (thread_in_model() >= quads) return;
-    quad *place = (quad *)(state_of(states, &net) + net.values[layer]) + thread_in_model(),
-         values = *place;
-    for (int i = 0; i < 4; i++) values.at[i] = relu(values.at[i]);
-    *place = values;
+/* ReLU for the quad at that index of a layer's values. The unit after the last is the constant 1.
+ */
+static __device__ quad activated(quad values, int index, int width) {
+    for (int i = 0; i < 4; i++) values.at[i] = 4 * index + i == width ? 1 : relu(values.at[i]);
+    return values;
 }
 
-/* The loss and the last layer's deltas. With `tallies` the kernel adds the scores to them. Without,
- * this is a training step, and the kernel advances the position. */
-extern "C" __global__ void judge_batch(float *states, network net, const float *samples, int first,
-                                       int count, tally *tallies, position *at, int train_count) {
-    int row = thread_in_model(), inputs = net.width[0], classes = net.width[net.depth];
-    if (row >= count) return;
-    float *state = state_of(states, &net) + row * padded(classes), deltas[MAX_CLASSES];
-    float target = samples[(size_t)(first + row) * sample_size(inputs) + padded(inputs)];
-    tally score = judge(&net, state + net.values[net.depth], target, 1.0f / count, deltas);
-    for (int i = 0; i < classes; i++) state[net.deltas[net.depth] + i] = deltas[i];
-    if (tallies) tally_add(&tallies[blockIdx.y * net.rows + row], score);
-    if (!tallies && row == 0 && blockIdx.y == 0) advance(at, count, train_count);
+/* Takes deltas back through the ReLU that gave these values. The constant 1 gets none. */
+static __device__ quad masked(quad deltas, quad values, int index, int width) {
+    for (int i = 0; i < 4; i++)
+        deltas.at[i] = values.at[i] > 0 && 4 * index + i < width ? deltas.at[i] : 0;
+    return deltas;
 }
 
-/* Takes deltas back through the ReLU that gave the layer's inputs. */
-extern "C" __global__ void mask(float *states, network net, int layer, int quads) {
-    if (thread_in_model() >= quads) return;
-    quad *state = (quad *)state_of(states, &net) + thread_in_model();
-    quad deltas = state[net.deltas[layer] / 4], values = state[net.values[layer] / 4];
-    for (int i = 0; i < 4; i++) deltas.at[i] = values.at[i] > 0 ? deltas.at[i] : 0;
-    state[net.deltas[layer] / 4] = deltas;
+/* Makes the weights in a zeroed state. */
+extern "C" __global__ void begin(float *states, network net, bool in_halves,
+                                 const __grid_constant__ group_seeds seeds) {
+    int at = 4 * thread_in_model(), layer = net.depth - 1;
+    if (at >= net.weight_count) return;
+    while (net.weights[layer] > at) layer--;
+    int in = net.width[layer], input = (at - net.weights[layer]) % padded(in);
+    quad weights = {};
+    for (int i = 0; i < 4; i++)
+        if (input + i < in)
+            weights.at[i] = first_weight(first_bound(&net, layer), seeds.at[blockIdx.y], at + i);
+    float *row = state_of(states, &net) + at - input;
+    store(row, input / 4, false, weights);
+    if (in_halves) ((uint2 *)(row + net.gradient))[input / 4] = pack_weights(weights);
 }
 
-/* Ends a step whose gradients cuBLAS has computed: Adam for every weight of every layer. */
-extern "C" __global__ void update(float *states, network net, group_rates rates,
-                                  const position *at) {
+/* Block i copies one sample to row i of the batch, which the group's models share. Its target stays
+ * a float. The first sample is that of `at`, or if that is NULL, `first`. */
+extern "C" __global__ void fetch(float *batch, int inputs, bool in_halves, const float *samples,
+                                 int sample_count, const position *at, int first) {
+    const float *from = samples + size_t((blockIdx.x + (at ? at->sample : first)) % sample_count) *
+                                      sample_size(inputs);
+    float *to = batch + size_t(blockIdx.x) * sample_size(inputs);
+    for (int i = threadIdx.x; i < padded(inputs) / 4; i += BLOCK)
+        store(to, i, in_halves, load(from, i, false));
+    if (threadIdx.x == 0) to[padded(inputs)] = from[padded(inputs)];
+}
+
+/* In these two, block i works on row i. */
+extern "C" __global__ void activate(float *states, network net, bool in_halves, int layer) {
+    int width = net.width[layer];
+    float *values = state_of(states, &net) + net.values[layer] + blockIdx.x * padded(width);
+    for (int i = threadIdx.x; i < padded(width) / 4; i += BLOCK)
+        store(values, i, in_halves, activated(load(values, i, in_halves), i, width));
+}
+
+extern "C" __global__ void mask(float *states, network net, bool in_halves, int layer) {
+    int width = net.width[layer];
+    float *row = state_of(states, &net) + blockIdx.x * padded(width);
+    float *values = row + net.values[layer], *deltas = row + net.deltas[layer];
+    for (int i = threadIdx.x; i < padded(width) / 4; i += BLOCK)
+        store(deltas, i, in_halves,
+              masked(load(deltas, i, in_halves), load(values, i, in_halves), i, width));
+}
+
+/* The last layer is too narrow for a cuBLAS product to pay off. So block i takes row i through the
+ * preceding ReLU, the last layer and the loss, and backpropagates through the layer and the ReLU.
+ * With `tallies` the kernel adds the scores to them. Without, this is a training step, and the
+ * kernel advances the position. */
+extern "C" __global__ void finish(float *states, network net, bool in_halves, const float *batch,
+                                  tally *tallies, position *at, int train_count) {
+    __shared__ float outputs[MAX_CLASSES];
+    __shared__ quad delta_quads[MAX_CLASSES / 4 + 1];
+    int last = net.depth - 1, in = net.width[last], out = net.width[last + 1], row = blockIdx.x;
+    float *state = state_of(states, &net), *deltas = (float *)delta_quads;
+    const float *sample = batch + size_t(row) * sample_size(net.width[0]);
+    float *hidden = state + net.values[last] + row * padded(in),
+          target = sample[padded(net.width[0])];
+    const float *inputs = last ? hidden : sample,
+                *weights = state + net.weights[last] + (in_halves ? net.gradient : 0);
+    int quads = padded(in) / 4;
+
+    for (int i = threadIdx.x; i < quads && last; i += BLOCK)
+        store(hidden, i, in_halves, activated(load(hidden, i, in_halves), i, in));
+    if (threadIdx.x < padded(out) / 4) delta_quads[threadIdx.x] = {};
+    __syncthreads();
+    /* Each warp takes a few classes at a time, so that it loads the inputs once for them. */
+    constexpr int WARPS = BLOCK / 32, AT_ONCE = 3;
+    for (int first = threadIdx.x / 32; first < out; first += WARPS * AT_ONCE) {
+        float sums[AT_ONCE] = {};
+#pragma unroll 4
+        for (int i = threadIdx.x % 32; i < quads; i += 32) {
+            quad a = load(inputs, i, in_halves);
+            for (int k = 0; k < AT_ONCE; k++) {
+                quad b =
+                    load(weights + smaller(first + k * WARPS, out - 1) * padded(in), i, in_halves);
+                for (int j = 0; j < 4; j++) sums[k] += a.at[j] * b.at[j];
+            }
+        }
+        for (int k = 0; k < AT_ONCE; k++) {
+            for (int gap = 16; gap > 0; gap /= 2) sums[k] += __shfl_xor_sync(~0u, sums[k], gap);
+            if (threadIdx.x % 32 == 0 && first + k * WARPS < out)
+                outputs[first + k * WARPS] = sums[k];
+        }
+    }
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        tally score =
+            judge(&net, outputs, target, in_halves ? DELTA_SCALE : 1.0f / gridDim.x, deltas);
+        if (tallies) tally_add(&tallies[blockIdx.y * net.rows + row], score);
+        if (!tallies && row == 0 && blockIdx.y == 0) advance(at, gridDim.x, train_count);
+    }
+    if (tallies) return;
+    __syncthreads();
+
+    if (threadIdx.x < padded(out) / 4)
+        store(state + net.deltas[last + 1] + row * padded(out), threadIdx.x, in_halves,
+              delta_quads[threadIdx.x]);
+    for (int i = threadIdx.x; i < quads && last; i += BLOCK) {
+        quad sum = {};
+#pragma unroll 5
+        for (int unit = 0; unit < out; unit++) {
+            quad b = load(weights + unit * padded(in), i, in_halves);
+            for (int j = 0; j < 4; j++) sum.at[j] += deltas[unit] * b.at[j];
+        }
+        store(state + net.deltas[last] + row * padded(in), i, in_halves,
+              masked(sum, load(hidden, i, in_halves), i, in));
+    }
+}
+
+/* Ends a step in floats, whose gradients cuBLAS has computed: Adam for every weight. */
+extern "C" __global__ void update(float *states, network net,
+                                  const __grid_constant__ group_rates rates, const position *at) {
     if (thread_in_model() >= net.weight_count / 4) return;
     quad *place = (quad *)state_of(states, &net) + thread_in_model();
     quad weight = *place, mean = place[net.mean / 4], square = place[net.square / 4];
@@ -61,85 +162,3 @@ extern "C" __global__ void update(float *states, network net, group_rates rates,
     place[net.mean / 4] = mean;
     place[net.square / 4] = square;
 }
-
-#if __CUDA_ARCH__ >= 800
-/* Ends a step with no gradients in memory. Each warp computes those of 32 units by 32 inputs on the
- * tensor cores, and applies them. A lane loads four neighbouring deltas, which serve as rows of two
- * products, and four inputs, which serve as a column of four. It ends up with the units from
- * 4 * group, and the inputs from 4 * member and from 16 + 4 * member. */
-extern "C" __global__ void __launch_bounds__(BLOCK, 4)
-    learn(float *states, network net, group_rates rates, const position *at, const float *batch,
-          int count) {
-    int layer = 0, square = blockIdx.x, across;
-    for (;; layer++) {
-        across = pieces(padded(net.width[layer]), LEARN_SIDE);
-        int squares = across * pieces(net.width[layer + 1], LEARN_SIDE);
-        if (square < squares) break;
-        square -= squares;
-    }
-    int warp = threadIdx.x / 32, group = threadIdx.x % 32 / 4, member = threadIdx.x % 4;
-    int in = padded(net.width[layer]), out = net.width[layer + 1];
-    int top = square / across * LEARN_SIDE + warp / 2 * 32,
-        left = square % across * LEARN_SIDE + warp % 2 * 32;
-    if (top >= out || left >= in) return;
-    int unit = top + 4 * group, input = left + 4 * member,
-        stride = layer ? in : sample_size(net.width[0]);
-    float *state = state_of(states, &net), *weights = state + net.weights[layer];
-
-    /* The weights and moments travel from device memory during the products. */
-    for (int end = 0; end < 2 && unit + member < out; end++) {
-        const float *line = weights + (unit + member) * in + smaller(left + 31 * end, in - 1);
-        prefetch_to_l2(line);
-        prefetch_to_l2(line + net.mean);
-        prefetch_to_l2(line + net.square);
-    }
-
-    /* Past the edges a lane loads the last quad again, and its results are dropped. */
-    const float *deltas = state + net.deltas[layer + 1] + smaller(unit, padded(out) - 4);
-    const float *inputs = (layer ? state + net.values[layer] : batch) +
-                          smaller(left + group / 2 * 4 + group % 2 * 16, in - 4);
-    float sums[2][4][4] = {};
-#pragma unroll 4
-    for (int first = 0; first < count; first += 8) {
-        quad a[2] = {}, b[2] = {};
-        for (int i = 0, row = first + member; i < 2; i++, row += 4) {
-            if (row < count) a[i] = *(const quad *)(deltas + row * padded(out));
-            if (row < count) b[i] = *(const quad *)(inputs + row * stride);
-        }
-        for (int i = 0; i < 2; i++)
-            for (int j = 0; j < 4; j++)
-                mma_tf32(sums[i][j],
-                         {to_tf32(a[0].at[2 * i]), to_tf32(a[0].at[2 * i + 1]),
-                          to_tf32(a[1].at[2 * i]), to_tf32(a[1].at[2 * i + 1])},
-                         {to_tf32(b[0].at[j]), to_tf32(b[1].at[j])});
-    }
-
-    adam_step step(rates.at[blockIdx.y], *at);
-#pragma unroll
-    for (int i = 0; i < 2; i++) {
-        quad weight[4], mean[4], squared[4];
-        auto place = [&](int k) {
-            return (quad *)(weights + (unit + 2 * i + k / 2) * in + input + k % 2 * 16);
-        };
-        auto is_inside = [&](int k) {
-            return unit + 2 * i + k / 2 < out && input + k % 2 * 16 < in;
-        };
-#pragma unroll
-        for (int k = 0; k < 4; k++) {
-            if (!is_inside(k)) continue;
-            weight[k] = *place(k);
-            mean[k] = place(k)[net.mean / 4];
-            squared[k] = place(k)[net.square / 4];
-        }
-#pragma unroll
-        for (int k = 0; k < 4; k++) {
-            if (!is_inside(k)) continue;
-            step.apply(weight[k], mean[k], squared[k],
-                       {sums[i][0][k], sums[i][1][k], sums[i][2][k], sums[i][3][k]});
-            *place(k) = weight[k];
-            place(k)[net.mean / 4] = mean[k];
-            place(k)[net.square / 4] = squared[k];
-        }
-    }
-}
-#endif

@@ -14,5 +14,6 @@
     text block_text, block.cu
     text resident_text, resident_plan.h, resident.cu
     text group_text, group.cu
+    text learn_text, learn.cu
 
     .section .note.GNU-stack, "", %progbits

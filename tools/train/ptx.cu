@@ -2,8 +2,8 @@
  * assemble them; the stand-in for a GPU has functions of the same names. */
 #ifdef __CUDACC_RTC__
 
-/* d (16x8) += a (16x16) * b (16x8) in half precision, and the same with a (16x8) and b (8x8) in
- * TF32. A warp's lanes hold the matrices between them, as the PTX ISA describes under mma.sync. */
+/* d (16x8) += a (16x16) * b (16x8), with halves in a and b. A warp's lanes hold the matrices
+ * between them, as the PTX ISA describes under mma.sync. It needs a capability of 8.0. */
 static __device__ void mma_halves(float d[4], uint4 a, uint2 b) {
     asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
         "{%0,%1,%2,%3};"
@@ -11,23 +11,31 @@ static __device__ void mma_halves(float d[4], uint4 a, uint2 b) {
         : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y));
 }
 
-static __device__ void mma_tf32(float d[4], uint4 a, uint2 b) {
-    asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
-        "{%0,%1,%2,%3};"
-        : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
-        : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y));
-}
-
-static __device__ unsigned to_tf32(float value) {
-    unsigned rounded;
-    asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(rounded) : "f"(value));
-    return rounded;
-}
-
 static __device__ unsigned pack_halves(float low, float high) {
     unsigned packed;
-    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(packed) : "f"(high), "f"(low));
+    asm("{.reg .f16 l, h; cvt.rn.f16.f32 l, %1; cvt.rn.f16.f32 h, %2; mov.b32 %0, {l, h};}"
+        : "=r"(packed)
+        : "f"(low), "f"(high));
     return packed;
+}
+
+/* Stops at the largest half, and keeps NaN. Older cards compile this, but never use halves. */
+static __device__ unsigned pack_saturated(float low, float high) {
+    unsigned packed = pack_halves(low, high);
+#if __CUDA_ARCH__ >= 800
+    asm("min.NaN.f16x2 %0, %0, %1; max.NaN.f16x2 %0, %0, %2;"
+        : "+r"(packed)
+        : "r"(0x7bff7bff), "r"(0xfbfffbff));
+#endif
+    return packed;
+}
+
+static __device__ float2 unpack_halves(unsigned packed) {
+    float2 pair;
+    asm("{.reg .f16 l, h; mov.b32 {l, h}, %2; cvt.f32.f16 %0, l; cvt.f32.f16 %1, h;}"
+        : "=f"(pair.x), "=f"(pair.y)
+        : "r"(packed));
+    return pair;
 }
 
 static __device__ float fast_sqrt(float value) {
@@ -37,6 +45,12 @@ static __device__ float fast_sqrt(float value) {
 
 static __device__ float fast_reciprocal(float value) {
     asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
+    return value;
+}
+
+static __device__ float fast_exp(float value) {
+    value *= 1.44269504F; /* log2(e) */
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(value));
     return value;
 }
 

@@ -120,7 +120,7 @@ static void print_row(const job *work, int number, int layers_width) {
     if (work->fits_lines) {
         line fit = line_of(each);
         printf("  %8.4f  %9.4f  %11.4f", fit.slope, fit.intercept,
-               first_weight(1, 1, each->seed, 0));
+               first_weight(first_bound(&each->net, 0), each->seed, 0));
     }
     putchar('\n');
 }

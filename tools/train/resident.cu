@@ -3,28 +3,31 @@
  * A model has a team of blocks, one for each tile of its first layer's units. A layer's weights are
  * cut into patches of a tile by a panel. A block owns its tile's patches, which make up its slab,
  * and a share of the later layers' patches. It keeps them and their moments in shared memory, or in
- * device memory if they do not all fit. A step has three phases:
+ * device memory if they do not all fit. A step has these stages:
  *
- *   1. Each block takes the batch through its slab.                       Then the team meets.
- *   2. Each block takes a share of the rows through the later layers,
- *      the loss, and back.                                                Then the team meets.
- *   3. Each block computes its patches' gradients, and applies Adam.
+ *   - For each layer, its product with the batch; after the last, the loss.
+ *   - For each layer but the first, from the last, the deltas of its inputs.
+ *   - For each patch, its gradient and Adam.
  *
- * The tensor cores multiply halves, which have the 11 bits of TF32, and add in float. A matrix of
- * halves is stored in panels, [panel][row][PANEL], so a lane loads its operands straight into
- * registers: `group` picks the row, and `member` eight columns. The order of the terms of a sum is
- * free, so no lane needs another's. Samples stay bytes. A byte that is widened with zeros is the
- * subnormal half byte * 2^-24, and so is exact. */
+ * The blocks share out each stage's tiles, and pass the results on through the L2 cache. The team
+ * meets at a barrier after each stage, except that a block computes the deltas for its own slab,
+ * and so goes from there to the next step's first product by itself. Slower blocks may meanwhile be
+ * reading the second layer's inputs and transposed weights, so those have two sets, which steps use
+ * in turn.
+ *
+ * A matrix of halves is stored in panels, [panel][row][PANEL], so a lane loads its operands
+ * straight into registers: `group` picks the row, and `member` eight columns. The order of the
+ * terms of a sum is free, so no lane needs another's. Samples stay bytes. A byte that is widened
+ * with zeros is the subnormal half byte * 2^-24, and so is exact. */
 
 static constexpr float BYTE_SCALE = float(1 << 24) / 255;
-static constexpr float DELTA_SCALE = 32; /* lifts small deltas clear of the subnormals */
 static constexpr int ROW_BYTES = 2 * PANEL;
 
 extern __shared__ quad shared_memory[];
 
 /* A lane's part of a TILE x TILE result: rows `group` and `group + 8`, units from `4 * member`. */
 struct tile {
-    float at[2][4];
+    quad at[2];
 };
 
 /* A lane's part of a patch: units `2 * group` and the next, inputs from `8 * member`. */
@@ -43,19 +46,9 @@ static __device__ uint4 widen(uint2 bytes) {
             __byte_perm(bytes.y, 0, 0x4140), __byte_perm(bytes.y, 0, 0x4342)};
 }
 
-/* Column `i` of two rows' four columns, as a pair of halves. */
-static __device__ unsigned column(uint2 a, uint2 b, int i) {
-    return __byte_perm(i < 2 ? a.x : a.y, i < 2 ? b.x : b.y, i % 2 ? 0x7632 : 0x5410);
-}
+/* column(), for rows of bytes. */
 static __device__ unsigned column(unsigned a, unsigned b, int i) {
     return __byte_perm(__byte_perm(a, b, i < 2 ? 0x5410 : 0x7632), 0, i % 2 ? 0x4341 : 0x4240);
-}
-
-/* Values and deltas stop at the largest half, and NaN stays. Weights do overflow, so that a model
- * that has diverged says so. */
-static __device__ unsigned pack_saturated(float low, float high) {
-    auto limit = [](float value) { return fabsf(value) > 65504 ? copysignf(65504, value) : value; };
-    return pack_halves(limit(low), limit(high));
 }
 
 static __device__ float across_members(float value) {
@@ -63,51 +56,85 @@ static __device__ float across_members(float value) {
     return value + __shfl_xor_sync(~0u, value, 2);
 }
 
-/* One thread of a team. */
+/* Where all the models have one shape, resident.c defines FIXED_LAYOUT. The compiler then does the
+ * indexing, which is otherwise most of the instructions. The results are the same. */
+#ifdef FIXED_LAYOUT
+static __device__ const resident_layout fixed_layout = FIXED_LAYOUT;
+static __device__ const resident_layout &layout_of(const resident_model &) { return fixed_layout; }
+static __device__ int divide(unsigned dividend, unsigned divisor) { return dividend / divisor; }
+static constexpr int STAGES_UNROLLED = 2 * MAX_DEPTH, ROWS_UNROLLED = 2, BYTE_PANELS_AHEAD = 13;
+#else
+static __device__ const resident_layout &layout_of(const resident_model &model) {
+    return model.layout;
+}
+
+/* For numbers below a million, in three instructions instead of twenty-five. */
+static __device__ int divide(int dividend, int divisor) {
+    return int((dividend + 0.5F) * fast_reciprocal(divisor));
+}
+static constexpr int STAGES_UNROLLED = 1, ROWS_UNROLLED = 1,
+                     BYTE_PANELS_AHEAD = 7; /* indexing needs registers too */
+#endif
+
+/* One thread of a team. A stage's time is mostly the latency of one warp's instructions, so the
+ * code avoids integer divisions, and issues loads long before it needs them. */
 struct trainer {
     const resident_launch &launch;
-    const resident_model &model; /* in shared memory, as are the next two */
-    uint4 *slab;                 /* the first layer's weights as halves */
-    quad *kept;                  /* the first `kept_count` of the block's patches */
-    int kept_count;
+    const resident_model &model; /* in shared memory */
+    const resident_layout &layout;
     char *memory;
+    const unsigned char *samples;
     int rank, warp, lane, group, member;
-    unsigned meetings;
+    unsigned arrivals;    /* at the team's barrier, once all blocks have come as far as this one */
+    int first_row, count; /* of the batch */
+    int parity;           /* of the step */
 
-    /* The batch. */
-    const unsigned char *samples; /* at its first row, in the first panel */
-    int sample_rows, count, parity;
-    const unsigned char *labels;
+    __device__ uint4 *slab() const { return (uint4 *)shared_memory + SLAB_AT / 16; }
+    __device__ const unsigned char *batch_panel(int panel) const {
+        return samples + (size_t(panel) * layout.sample_rows + first_row) * PANEL;
+    }
 
-    __device__ int blocks() const { return model.layers[0].tiles; }
-    __device__ int row_tiles() const { return pieces(count, TILE); }
+    __device__ int blocks() const { return layout.layers[0].tiles; }
+    __device__ int row_tiles() const { return unsigned(count + TILE - 1) / TILE; }
+
+    /* The block has the items rank, rank + blocks(), and so on. */
+    __device__ int share_of(int items) const {
+        return divide(items + blocks() - 1 - rank, blocks());
+    }
     __device__ int patch_count() const {
-        return model.layers[0].panels + (model.later_patches - rank + blocks() - 1) / blocks();
+        return layout.layers[0].panels + share_of(layout.later_patches);
     }
 
-    __device__ void meet() {
+    /* A barrier in two halves, so that the next stage's preparations overlap its latency. */
+    __device__ bool is_messenger() const {
+        return threadIdx.x == 32 * (RESIDENT_WARPS - 1) && blocks() > 1;
+    }
+
+    __device__ void arrive() {
         __syncthreads();
-        meetings++;
-        if (blocks() == 1) return;
-        if (threadIdx.x == 0) {
-            unsigned *arrivals = (unsigned *)(memory + model.barrier), all = meetings * blocks();
-            increment_release(arrivals);
-            while (int(load_acquire(arrivals) - all) < 0) continue;
-        }
+        arrivals += blocks();
+        if (is_messenger()) increment_release((unsigned *)(memory + layout.barrier));
+    }
+
+    __device__ void wait_for_team() const {
+        if (is_messenger())
+            while (int(load_acquire((unsigned *)(memory + layout.barrier)) - arrivals) < 0)
+                continue;
         __syncthreads();
     }
 
-    /* Phase 1 writes the second layer's inputs while slower blocks still read those of the step
-     * before, so there are two sets. */
-    __device__ char *values(int layer) const {
-        const resident_layer &of = model.layers[layer];
-        return memory + of.values + (layer == 1 ? parity * of.panels * launch.rows * ROW_BYTES : 0);
+    __device__ char *values(const resident_layer &of) const {
+        return memory + (of.values + parity * of.other_values);
+    }
+
+    __device__ char *transposed(const resident_layer &of, int set) const {
+        return memory + (of.transposed + set * of.other_transposed);
     }
 
     /* Where this lane's four units of its first row are, in a matrix of halves. */
-    __device__ uint2 *place_in(char *matrix, int row_tile, int unit_tile) const {
-        int row = unit_tile / 2 * launch.rows + row_tile * TILE + group;
-        return (uint2 *)(matrix + row * ROW_BYTES) + unit_tile % 2 * 4 + member;
+    __device__ uint2 *place_in(char *matrix, int row_tile, unsigned unit_tile) const {
+        unsigned row = unit_tile / 2 * layout.rows + row_tile * TILE + group;
+        return (uint2 *)matrix + (row * (ROW_BYTES / 8) + unit_tile % 2 * 4 + member);
     }
 
     /* ---- Products of rows and weights. ---- */
@@ -115,11 +142,11 @@ struct trainer {
     /* `Eight` holds eight columns, and strides between panels are in those. Loads are made AHEAD
      * panels at a time, so that their latencies overlap. */
     template <int AHEAD, class Eight>
-    __device__ tile multiply(const Eight *rows, size_t row_stride, const uint4 *weights,
-                             int weight_stride, int panels) const {
+    __device__ tile multiply(const Eight *rows, unsigned row_stride, const uint4 *weights,
+                             unsigned weight_stride, int first_panel, int panels) const {
         constexpr bool is_slab = sizeof(Eight) < sizeof(uint4); /* which has no latency to hide */
-        rows += lane;
-        weights += (group / 2 * 4 + group % 2) * 4 + member;
+        rows += size_t(first_panel) * row_stride + lane;
+        weights += first_panel * weight_stride + (group / 2 * 4 + group % 2) * 4 + member;
         float sums[2][4] = {};
 #pragma unroll 1
         for (int left = panels; left > 0; left -= AHEAD, weights += AHEAD * weight_stride) {
@@ -132,6 +159,7 @@ struct trainer {
                 for (int h = 0; h < 2 && !is_slab; h++)
                     fetched[i][h] = i < left ? weights[i * weight_stride + 8 * h] : uint4{};
             }
+            __syncwarp(); /* keeps the compiler from putting off the loads */
 #pragma unroll
             for (int i = 0; i < AHEAD; i++) {
                 uint4 a = widen(upper[i]), c = widen(lower[i]);
@@ -146,48 +174,61 @@ struct trainer {
         float scale = is_slab ? BYTE_SCALE : 1;
         tile result;
         for (int row = 0; row < 2; row++)
-            for (int i = 0; i < 4; i++) result.at[row][i] = scale * sums[i / 2][2 * row + i % 2];
+            for (int i = 0; i < 4; i++) result.at[row].at[i] = scale * sums[i / 2][2 * row + i % 2];
         return result;
     }
 
-    __device__ tile through_slab(int row_tile) const {
-        return multiply<13>((const uint2 *)(samples + row_tile * TILE * PANEL),
-                            size_t(sample_rows) * 4, slab, TILE * 4, model.layers[0].panels);
+    /* Every thread of the block calls this. Warps share a tile in runs of 2^shift, and the first of
+     * each run gets the sum. */
+    __device__ void add_partials(tile &sum, int shift) const {
+        int part = warp & ((1 << shift) - 1);
+        quad *own = shared_memory + PARTIALS_AT / 16 + (warp - (warp >> shift) - 1) * 64 + lane;
+        for (int row = 0; row < 2 && part; row++) own[32 * row] = sum.at[row];
+        __syncthreads();
+#pragma unroll 1
+        for (int other = 1; other < 1 << shift && !part; other++) {
+            for (int row = 0; row < 2; row++) {
+                quad more = own[64 * other + 32 * row];
+                for (int i = 0; i < 4; i++) sum.at[row].at[i] += more.at[i];
+            }
+        }
     }
 
-    /* `weights` has `tiles` tiles of rows in each panel. */
-    __device__ tile through(const char *rows, int row_tile, unsigned weights, int tiles,
-                            int unit_tile, int panels) const {
-        return multiply<5>((const uint4 *)(rows + row_tile * TILE * ROW_BYTES), launch.rows * 4,
-                           (const uint4 *)(memory + weights) + unit_tile * TILE * 4,
-                           tiles * TILE * 4, panels);
-    }
-
-    __device__ tile through_layer(int layer, int row_tile, int unit_tile) const {
-        const resident_layer &of = model.layers[layer];
-        return through(values(layer), row_tile, of.weights, of.tiles, unit_tile, of.panels);
-    }
+    /* ---- What becomes of a tile. ---- */
 
     /* Applies ReLU to a layer's outputs. The unit after the last is the constant 1. */
     __device__ void store_values(int layer, int row_tile, int unit_tile, tile sums) const {
-        uint2 *place = place_in(values(layer + 1), row_tile, unit_tile);
-        int one = model.layers[layer].outputs - unit_tile * TILE - 4 * member;
+        uint2 *place = place_in(values(layout.layers[layer + 1]), row_tile, unit_tile);
+        int one = layout.layers[layer].outputs - unit_tile * TILE - 4 * member;
         for (int row = 0; row < 2; row++) {
-            float *at = sums.at[row];
+            float *at = sums.at[row].at;
             for (int i = 0; i < 4; i++) at[i] = i == one ? 1 : relu(at[i]);
             place[row * 64] = {pack_saturated(at[0], at[1]), pack_saturated(at[2], at[3])};
         }
     }
 
+    /* Takes deltas back through the ReLU that gave a layer these inputs. */
+    __device__ tile masked(int layer, int unit_tile, tile deltas, const uint2 inputs[2]) const {
+        int units = layout.layers[layer].inputs - unit_tile * TILE - 4 * member;
+        for (int row = 0; row < 2; row++) {
+            for (int i = 0; i < 4; i++) {
+                bool is_active = (i < 2 ? inputs[row].x : inputs[row].y) & 0x7fff << i % 2 * 16;
+                deltas.at[row].at[i] = is_active & (i < units) ? deltas.at[row].at[i] : 0;
+            }
+        }
+        return deltas;
+    }
+
     /* Stores the deltas of a layer's outputs twice: in panels for the layer before, and for the
      * gradient in the order in which lanes load them, with rows r and r + 8 as a pair. */
     __device__ void store_deltas(int layer, int row_tile, int unit_tile, tile deltas) const {
-        const resident_layer &of = model.layers[layer];
+        const resident_layer &of = layout.layers[layer];
         unsigned pairs[4];
-        for (int i = 0; i < 4; i++) pairs[i] = pack_saturated(deltas.at[0][i], deltas.at[1][i]);
+        for (int i = 0; i < 4; i++)
+            pairs[i] = pack_saturated(deltas.at[0].at[i], deltas.at[1].at[i]);
         uint2 *by_unit = (uint2 *)(memory + of.deltas_by_unit) +
-                         (unit_tile * (launch.rows / TILE) + row_tile) * 64 + 16 * member +
-                         group % 4 * 2 + group / 4;
+                         unsigned(unit_tile * layout.rows * 4 + row_tile * 64 + 16 * member +
+                                  group % 4 * 2 + group / 4);
         by_unit[0] = {pairs[0], pairs[1]};
         by_unit[8] = {pairs[2], pairs[3]};
         if (layer == 0) return;
@@ -198,59 +239,63 @@ struct trainer {
                      __byte_perm(pairs[2], pairs[3], 0x7632)};
     }
 
-    /* ---- Phase 2. ---- */
-
-    /* The last layer and the loss, as judge() in arithmetic.h. The softmax is computed online, over
-     * the tiles of classes. Their deltas need the final sum, so all tiles but the last are computed
-     * twice. Without `score`, this is a training step. */
-    __device__ void judge_rows(int row_tile, tally *score) const {
-        int last = model.depth - 1, tiles = model.layers[last].tiles,
-            classes = model.layers[last].outputs;
-        int first_row = row_tile * TILE + group,
-            label[] = {labels[first_row], labels[first_row + 8]};
-        float infinity = __int_as_float(0x7f800000), most[] = {-infinity, -infinity};
-        float sum[2] = {}, of_label[2] = {};
-        int best[2] = {};
+    /* The loss, as judge() in arithmetic.h, from the outputs of all the tiles of classes. Those
+     * past the last class are minus infinity. Without `score`, this is a training step. */
+    __device__ void judge_rows(int row_tile, const tile *outputs, const int labels[2],
+                               tally *score) const {
+        int last = layout.depth - 1, tiles = layout.layers[last].tiles;
+        float most[] = {outputs->at[0].at[0], outputs->at[1].at[0]}, sum[2] = {};
 #pragma unroll 1
-        for (int visit = 0; visit < (score ? tiles : 2 * tiles - 1); visit++) {
-            int unit_tile = visit < tiles ? visit : visit - tiles,
-                unit = unit_tile * TILE + 4 * member;
-            tile outputs =
-                last == 0 ? through_slab(row_tile) : through_layer(last, row_tile, unit_tile);
+        for (int index = 0; index < tiles; index++)
+            for (int i = 0; i < 8; i++)
+                most[i / 4] = fmaxf(most[i / 4], outputs[index].at[i / 4].at[i % 4]);
+        for (int i = 0; i < 4; i++)
+            most[i % 2] = fmaxf(most[i % 2], __shfl_xor_sync(~0u, most[i % 2], 1 + i / 2));
+#pragma unroll 1
+        for (int index = 0; index < tiles; index++)
+            for (int i = 0; i < 8; i++)
+                sum[i / 4] += fast_exp(outputs[index].at[i / 4].at[i % 4] - most[i / 4]);
+        for (int row = 0; row < 2; row++) sum[row] = across_members(sum[row]);
+
+        int rows_left = count - row_tile * TILE - group;
+#pragma unroll 1
+        for (int index = 0; index < tiles && !score; index++) {
+            tile deltas = outputs[index];
             for (int row = 0; row < 2; row++) {
-                float *at = outputs.at[row], top = most[row], more = 0;
-                for (int i = 0; i < 4; i++) {
-                    if (unit + i >= classes) at[i] = -infinity;
-                    if (unit + i == label[row]) of_label[row] = at[i];
-                    top = fmaxf(top, at[i]);
-                }
-                for (int gap = 1; gap < 4; gap *= 2)
-                    top = fmaxf(top, __shfl_xor_sync(~0u, top, gap));
-                if (top > most[row]) best[row] = MAX_CLASSES;
-                for (int i = 0; i < 4; i++) {
-                    if (at[i] == top) best[row] = smaller(best[row], unit + i);
-                    more += at[i] = __expf(at[i] - top);
-                }
-                if (visit < tiles)
-                    sum[row] = sum[row] * __expf(most[row] - top) + across_members(more);
-                most[row] = top;
-                float scale = first_row + 8 * row < count ? DELTA_SCALE : 0,
-                      share = fast_reciprocal(sum[row]);
+                float scale = 8 * row < rows_left ? DELTA_SCALE : 0,
+                      share = scale * fast_reciprocal(sum[row]);
+                float *at = deltas.at[row].at;
                 for (int i = 0; i < 4; i++)
-                    at[i] = scale * (at[i] * share - (unit + i == label[row]));
+                    at[i] = fast_exp(at[i] - most[row]) * share -
+                            (index * TILE + 4 * member + i == labels[row] ? scale : 0);
             }
-            if (!score && visit >= tiles - 1) store_deltas(last, row_tile, unit_tile, outputs);
+            store_deltas(last, row_tile, index, deltas);
         }
-        if (!score) return;
+        if (score) score_rows(outputs, tiles, rows_left, labels, most, sum, score);
+    }
+
+    /* A row is correct if its label's output is the greatest, and no earlier class's equals it. */
+    __device__ void score_rows(const tile *outputs, int tiles, int rows_left, const int labels[2],
+                               const float most[2], const float sum[2], tally *score) const {
         float loss = 0, correct = 0;
+#pragma unroll 1
         for (int row = 0; row < 2; row++) {
-            for (int gap = 1; gap < 4; gap *= 2)
-                best[row] = smaller(best[row], __shfl_xor_sync(~0u, best[row], gap));
-            float lead = most[row] - across_members(of_label[row]);
-            if (first_row + 8 * row >= count) continue;
-            loss += logf(sum[row]) + lead;
-            correct += best[row] == label[row] && sum[row] > 0; /* not if an output is NaN */
+            float top = row ? most[1] : most[0], total = row ? sum[1] : sum[0], lead = 0, ties = 0;
+            int label = row ? labels[1] : labels[0];
+#pragma unroll 1
+            for (int i = 0; i < 4 * tiles; i++) {
+                int unit = i / 4 * TILE + 4 * member + i % 4;
+                float output = outputs[i / 4].at[row].at[i % 4];
+                lead += unit == label ? top - output : 0;
+                ties += unit < label && output == top;
+            }
+            lead = across_members(lead);
+            ties = across_members(ties);
+            loss += 8 * row < rows_left ? __logf(total) + lead : 0;
+            correct +=
+                8 * row < rows_left && lead + ties == 0 && total > 0; /* not if an output is NaN */
         }
+#pragma unroll 1
         for (int gap = 4; gap < 32; gap *= 2) {
             loss += __shfl_xor_sync(~0u, loss, gap);
             correct += __shfl_xor_sync(~0u, correct, gap);
@@ -258,115 +303,140 @@ struct trainer {
         if (lane == 0) tally_add(score, {loss, correct});
     }
 
-    /* Takes the deltas of a layer's outputs back to its inputs, and through their ReLU. */
-    __device__ void backpropagate(int layer, int row_tile, int unit_tile) const {
-        const resident_layer &of = model.layers[layer];
-        const uint2 *place = place_in(values(layer), row_tile, unit_tile);
-        uint2 inputs[] = {place[0], place[64]};
-        tile deltas = through(memory + of.deltas, row_tile, of.transposed, 2 * of.panels, unit_tile,
-                              pieces(of.tiles, 2));
-        for (int row = 0; row < 2; row++) {
-            for (int i = 0; i < 4; i++) {
-                bool is_active = (i < 2 ? inputs[row].x : inputs[row].y) >> i % 2 * 16 & 0x7fff;
-                if (!is_active || unit_tile * TILE + 4 * member + i >= of.inputs)
-                    deltas.at[row][i] = 0;
+    /* One stage: a layer's outputs, or the deltas of its inputs. An item is a tile of those, except
+     * that one warp gets all of a row's classes. A block with few items splits their panels among
+     * warps. */
+    __device__ __forceinline__ void run_stage(int layer, bool is_backward, tally *score) const {
+        const resident_layer &of = layout.layers[layer];
+        bool is_loss = !is_backward && layer == layout.depth - 1;
+        int across = is_loss ? 1 : layout.layers[layer - is_backward].tiles,
+            items = share_of(row_tiles() * across);
+        int panels = is_backward ? unsigned(of.tiles + 1) / 2 : of.panels;
+        int busy = divide(unsigned(layout.batch + TILE - 1) / TILE * across + blocks() - 1,
+                          blocks()); /* warps */
+        int shift = (busy <= RESIDENT_WARPS / 2 && panels > 3) +
+                    (busy <= RESIDENT_WARPS / MOST_SPLITS && panels > 6);
+        int part = warp & ((1 << shift) - 1), first_panel = part * panels >> shift;
+        int own_panels = ((part + 1) * panels >> shift) - first_panel;
+        const char *rows = is_backward ? memory + of.deltas : values(of);
+        const char *weights = is_backward ? transposed(of, parity) : memory + of.weights;
+        unsigned weight_rows = is_backward ? of.panels * PANEL : of.tiles * TILE;
+        if (layer > 0) wait_for_team();
+
+#pragma unroll 1
+        for (int first = 0; first < items; first += RESIDENT_WARPS >> shift) {
+            bool has_item = first + (warp >> shift) < items, finishes = has_item && part == 0;
+            int item = rank + (first + (warp >> shift)) * blocks();
+            int row_tile = divide(item, across), unit_tile = item - row_tile * across,
+                labels[2] = {};
+            uint2 inputs[2] = {};
+            for (int row = 0; row < 2 && finishes; row++) {
+                if (is_backward) inputs[row] = place_in(values(of), row_tile, unit_tile)[64 * row];
+                if (is_loss) labels[row] = label_of(first_row + row_tile * TILE + group + 8 * row);
             }
+            tile sum, outputs[MAX_CLASSES / TILE];
+#pragma unroll 1
+            for (int index = 0; index < (is_loss ? of.tiles : 1); index++) {
+                if (first + index > 0 && shift)
+                    __syncthreads(); /* the last partials have been read */
+                sum = {};
+                if (has_item && layer == 0)
+                    sum = multiply<BYTE_PANELS_AHEAD>(
+                        (const uint2 *)batch_panel(0) + row_tile * TILE * 4, layout.sample_rows * 4,
+                        slab(), TILE * 4, first_panel, own_panels);
+                else if (has_item)
+                    sum = multiply<3>((const uint4 *)rows + row_tile * TILE * 4, layout.rows * 4,
+                                      (const uint4 *)weights + (unit_tile + index) * TILE * 4,
+                                      weight_rows * 4, first_panel, own_panels);
+                if (shift) add_partials(sum, shift);
+                if (!is_loss || !finishes) continue;
+                for (int i = 0; i < 8; i++)
+                    if (index * TILE + 4 * member + i % 4 >= of.outputs)
+                        sum.at[i / 4].at[i % 4] = -__int_as_float(0x7f800000);
+                outputs[index] = sum;
+            }
+            if (!finishes) continue;
+            if (is_loss)
+                judge_rows(row_tile, outputs, labels, score);
+            else if (is_backward)
+                store_deltas(layer - 1, row_tile, unit_tile, masked(layer, unit_tile, sum, inputs));
+            else
+                store_values(layer, row_tile, unit_tile, sum);
         }
-        store_deltas(layer - 1, row_tile, unit_tile, deltas);
     }
 
-    /* Shares the block's tiles of rows, by `tiles` tiles of units, among its warps. */
-    template <class Work> __device__ void for_each_tile(int tiles, Work work) const {
-#pragma unroll 1
-        for (int i = warp;; i += RESIDENT_WARPS) {
-            int row_tile = rank + i / tiles * blocks();
-            if (row_tile >= row_tiles()) break;
-            work(row_tile, i % tiles);
-        }
-    }
-
-    __device__ void through_later_layers(tally *score) const {
-        int last = model.depth - 1;
-#pragma unroll 1
-        for (int layer = 1; layer < last; layer++) {
-            for_each_tile(model.layers[layer].tiles, [&](int row_tile, int unit_tile) {
-                store_values(layer, row_tile, unit_tile, through_layer(layer, row_tile, unit_tile));
-            });
-            __syncthreads();
-        }
-        for_each_tile(1, [&](int row_tile, int) { judge_rows(row_tile, score); });
-#pragma unroll 1
-        for (int layer = last; layer > 0 && !score; layer--) {
-            __syncthreads();
-            for_each_tile(model.layers[layer - 1].tiles, [&](int row_tile, int unit_tile) {
-                backpropagate(layer, row_tile, unit_tile);
-            });
-        }
-    }
-
-    /* ---- Patches. ---- */
+    /* ---- Patches. Their layers are not known to the compiler, so these read the layout's copy in
+     * shared memory. ---- */
 
     __device__ patch_place locate(int patch) const {
-        if (patch < model.layers[0].panels) return {0, rank, patch};
-        int index = rank + (patch - model.layers[0].panels) * blocks(), layer = model.depth - 1;
-        while (model.layers[layer].first_patch > index) layer--;
-        index -= model.layers[layer].first_patch;
-        return {layer, index / model.layers[layer].panels, index % model.layers[layer].panels};
+        if (patch < layout.layers[0].panels) return {0, rank, patch};
+        int index = rank + (patch - layout.layers[0].panels) * blocks(), layer = layout.depth - 1;
+#pragma unroll 1
+        while (model.layout.layers[layer].first_patch > index) layer--;
+        index -= model.layout.layers[layer].first_patch;
+        int unit_tile = divide(index, model.layout.layers[layer].panels);
+        return {layer, unit_tile, index - unit_tile * model.layout.layers[layer].panels};
     }
 
     /* A patch is [weights, means, squares][quad of a patch_part][lane]. These give the lane's
      * first. */
     __device__ quad *in_device_memory(int patch) const {
-        return (quad *)(memory + model.patches +
-                        size_t(rank * model.patches_per_block + patch) * PATCH_BYTES) +
-               lane;
+        return (quad *)(memory + layout.patches) +
+               unsigned((rank * layout.patches_per_block + patch) * (PATCH_BYTES / 16) + lane);
     }
     __device__ quad *state_of(int patch) const {
-        return patch < kept_count ? kept + patch * (PATCH_BYTES / 16) + lane
-                                  : in_device_memory(patch);
+        return patch < layout.kept_per_block ? shared_memory + kept_patches_at(&layout) / 16 +
+                                                   patch * (PATCH_BYTES / 16) + lane
+                                             : in_device_memory(patch);
     }
 
-    /* Rounds a patch's weights to halves, for the products of phases 1 and 2. */
+    /* Rounds a patch's weights to halves, for the products of the next step. */
     __device__ void publish(patch_place place, const patch_part &part) const {
-        const resident_layer &of = model.layers[place.layer];
-        const quad *at = part.at;
+        const resident_layer &of = model.layout.layers[place.layer];
+        uint4 rows[2];
         for (int unit = 0; unit < 2; unit++) {
-            const float *low = at[2 * unit].at, *high = at[2 * unit + 1].at;
-            uint4 eight = {pack_halves(low[0], low[1]), pack_halves(low[2], low[3]),
-                           pack_halves(high[0], high[1]), pack_halves(high[2], high[3])};
-            int index = (2 * group + unit) * 4 + member;
-            if (place.layer == 0)
-                slab[place.panel * TILE * 4 + index] = eight;
-            else
-                ((uint4 *)(memory +
-                           of.weights))[(place.panel * of.tiles + place.tile) * TILE * 4 + index] =
-                    eight;
+            uint2 low = pack_weights(part.at[2 * unit]), high = pack_weights(part.at[2 * unit + 1]);
+            rows[unit] = {low.x, low.y, high.x, high.y};
         }
-        if (place.layer == 0) return;
-        int input = (place.tile / 2 * of.panels + place.panel) * PANEL + 8 * member;
-        unsigned *pairs =
-            (unsigned *)(memory + of.transposed + input * ROW_BYTES) + place.tile % 2 * 8 + group;
-        for (int i = 0; i < 8; i++)
-            pairs[i * ROW_BYTES / 4] = pack_halves(at[i / 4].at[i % 4], at[2 + i / 4].at[i % 4]);
+        if (place.layer == 0) {
+            for (int unit = 0; unit < 2; unit++)
+                slab()[place.panel * TILE * 4 + (2 * group + unit) * 4 + member] = rows[unit];
+            return;
+        }
+        uint4 *weights =
+            (uint4 *)(memory + of.weights) +
+            unsigned((place.panel * of.tiles + place.tile) * TILE * 4 + 8 * group + member);
+        for (int unit = 0; unit < 2; unit++) weights[4 * unit] = rows[unit];
+        unsigned input = (place.tile / 2 * of.panels + place.panel) * PANEL + 8 * member;
+        unsigned *pairs = (unsigned *)transposed(of, !parity) +
+                          (input * (ROW_BYTES / 4) + place.tile % 2 * 8 + group);
+        for (int i = 0; i < 4; i++) {
+            pairs[i * ROW_BYTES / 4] =
+                column({rows[0].x, rows[0].y}, uint2{rows[1].x, rows[1].y}, i);
+            pairs[(4 + i) * ROW_BYTES / 4] =
+                column({rows[0].z, rows[0].w}, uint2{rows[1].z, rows[1].w}, i);
+        }
     }
 
-    /* The deltas times a panel of inputs, summed over the batch. `Four` holds four columns. */
-    template <int AHEAD, class Four>
+    /* The deltas times a panel of inputs, summed over the batch. `Four` holds four columns. The
+     * rows past the batch have deltas of zero. */
+    template <class Four>
     __device__ patch_part gradient(const uint4 *deltas, const Four *inputs, float scale) const {
         deltas += lane;
         inputs += 8 * member + group;
         float sums[4][4] = {};
-#pragma unroll 1
-        for (int left = row_tiles(); left > 0; left -= AHEAD) {
-            uint4 a[AHEAD];
-            Four b[AHEAD][4]; /* rows member, + 4, + 8 and + 12 */
+#pragma unroll ROWS_UNROLLED
+        for (int left = layout.batch; left > 0; left -= ROW_TILES_AT_ONCE * TILE) {
+            uint4 a[ROW_TILES_AT_ONCE];
+            Four b[ROW_TILES_AT_ONCE][4]; /* rows member, + 4, + 8 and + 12 */
 #pragma unroll
-            for (int i = 0; i < AHEAD; i++, deltas += 32, inputs += TILE * 8) {
-                a[i] = i < left ? *deltas : uint4{};
-                for (int row = 0; row < 4; row++) b[i][row] = i < left ? inputs[32 * row] : Four{};
+            for (int i = 0; i < ROW_TILES_AT_ONCE; i++, deltas += 32, inputs += TILE * 8) {
+                a[i] = *deltas;
+                for (int row = 0; row < 4; row++) b[i][row] = inputs[32 * row];
             }
+            __syncwarp();
 #pragma unroll
-            for (int i = 0; i < AHEAD; i++)
+            for (int i = 0; i < ROW_TILES_AT_ONCE; i++)
                 for (int j = 0; j < 4; j++)
                     mma_halves(sums[j], a[i],
                                {column(b[i][0], b[i][2], j), column(b[i][1], b[i][3], j)});
@@ -377,22 +447,18 @@ struct trainer {
         return result;
     }
 
-    /* Phase 3, for one patch. */
     __device__ void learn(int patch, adam_step step) const {
         patch_place place = locate(patch);
-        const uint4 *deltas = (const uint4 *)(memory + model.layers[place.layer].deltas_by_unit) +
-                              place.tile * (launch.rows / TILE) * 32;
-        float scale = fast_reciprocal(DELTA_SCALE * count);
+        const resident_layer &of = model.layout.layers[place.layer];
+        const uint4 *deltas =
+            (const uint4 *)(memory + of.deltas_by_unit) + unsigned(place.tile * layout.rows * 2);
+        float scale = fast_reciprocal(DELTA_SCALE * layout.batch);
         patch_part slopes =
             place.layer == 0
-                ? gradient<8>(
-                      deltas,
-                      (const unsigned *)(samples + size_t(place.panel) * sample_rows * PANEL),
-                      scale * BYTE_SCALE)
-                : gradient<4>(
-                      deltas,
-                      (const uint2 *)(values(place.layer) + place.panel * launch.rows * ROW_BYTES),
-                      scale);
+                ? gradient(deltas, (const unsigned *)batch_panel(place.panel), scale * BYTE_SCALE)
+                : gradient(deltas,
+                           (const uint2 *)values(of) + unsigned(place.panel * layout.rows * 8),
+                           scale);
         quad *state = state_of(patch);
         patch_part weights, means, squares;
         for (int i = 0; i < 4; i++) {
@@ -409,146 +475,144 @@ struct trainer {
         publish(place, weights);
     }
 
-    /* Calls visit(weight, its offset in a network's layout, whether it is a bias) for the lane's
-     * part of a patch, apart from the padding. */
-    template <class Visit> __device__ void for_each_weight(int patch, Visit visit) const {
-        patch_place place = locate(patch);
-        const resident_layer &of = model.layers[place.layer];
-#pragma unroll 1
-        for (int i = 0; i < 16; i++) {
-            int unit = place.tile * TILE + 2 * group + i / 8,
-                input = place.panel * PANEL + 8 * member + i % 8;
-            if (unit < of.outputs && input <= of.inputs)
-                visit(state_of(patch)[i / 4 * 32].at[i % 4],
-                      of.first_weight + unit * padded(of.inputs) + input, input == of.inputs);
-        }
+    /* The offset in a network's layout of number i of the lane's weights in a patch, or -1 if that
+     * is padding. Biases count only `with_biases`. */
+    __device__ int offset_of(patch_place place, int i, bool with_biases) const {
+        const resident_layer &of = model.layout.layers[place.layer];
+        int unit = place.tile * TILE + 2 * group + i / 8,
+            input = place.panel * PANEL + 8 * member + i % 8;
+        return unit < of.outputs && input < of.inputs + with_biases
+                   ? of.first_weight + unit * padded(of.inputs) + input
+                   : -1;
     }
 
     /* The launch's array starts as zeros. Between launches the patches are in device memory. */
     __device__ void load_patch(int patch) const {
-#pragma unroll 1
-        for (int i = 0; i < 12 && patch < kept_count; i++)
-            state_of(patch)[32 * i] = launch.first_step ? in_device_memory(patch)[32 * i] : quad{};
         patch_place place = locate(patch);
-        const resident_layer &of = model.layers[place.layer];
-        if (launch.first_step == 0)
-            for_each_weight(patch, [&](float &weight, int at, bool is_bias) {
-                if (!is_bias) weight = first_weight(of.inputs, of.outputs, model.seed, at);
-            });
-        patch_part weights;
-        for (int i = 0; i < 4; i++) weights.at[i] = state_of(patch)[32 * i];
-        publish(place, weights);
+        quad *state = state_of(patch);
+#pragma unroll 1
+        for (int i = 0; i < 12; i++)
+            state[32 * i] = launch.first_step ? in_device_memory(patch)[32 * i] : quad{};
+#pragma unroll 1
+        for (int i = 0; i < 16 && launch.first_step == 0; i++) {
+            int at = offset_of(place, i, false);
+            if (at >= 0)
+                state[i / 4 * 32].at[i % 4] =
+                    first_weight(model.bounds[place.layer], model.seed, at);
+        }
+        publish(place, {state[0], state[32], state[64], state[96]});
     }
 
     __device__ void store_patch(int patch) const {
+        patch_place place = locate(patch);
+        const quad *state = state_of(patch);
 #pragma unroll 1
-        for (int i = 0; i < 12 && patch < kept_count && !launch.is_last; i++)
-            in_device_memory(patch)[32 * i] = state_of(patch)[32 * i];
-        if (launch.is_last && model.result)
-            for_each_weight(patch, [&](float weight, int at, bool) {
-                ((float *)(memory + model.result))[at] = weight;
-            });
+        for (int i = 0; i < 12 && !launch.is_last; i++)
+            in_device_memory(patch)[32 * i] = state[32 * i];
+#pragma unroll 1
+        for (int i = 0; i < 16 && launch.is_last && launch.keeps_weights; i++) {
+            int at = offset_of(place, i, true);
+            if (at >= 0) ((float *)(memory + layout.result))[at] = state[i / 4 * 32].at[i % 4];
+        }
     }
 
     /* store_values writes a constant 1 that lies in a tile. This writes those that start a new one.
      */
-    __device__ void store_ones() {
+    __device__ void store_ones() const {
 #pragma unroll 1
-        for (int layer = 1; layer < model.depth; layer++) {
-            int one = model.layers[layer].inputs;
+        for (int layer = 1; layer < layout.depth && rank == 0; layer++) {
+            const resident_layer &of = layout.layers[layer];
+            char *first = memory + of.values + of.inputs / PANEL * layout.rows * ROW_BYTES +
+                          of.inputs % PANEL * 2;
 #pragma unroll 1
-            for (parity = 0; parity < 2 && one % TILE == 0 && rank == 0; parity++)
-                for (int row = threadIdx.x; row < launch.rows; row += blockDim.x)
-                    ((unsigned short *)values(
-                        layer))[(one / PANEL * launch.rows + row) * PANEL + one % PANEL] =
+            for (int row = threadIdx.x; row < layout.rows && of.inputs % TILE == 0;
+                 row += 32 * RESIDENT_WARPS)
+                for (int set = 0; set < 2; set++)
+                    *(unsigned *)(first + set * of.other_values + row * ROW_BYTES) =
                         pack_halves(1, 0);
         }
     }
 
-    __device__ void choose_batch(const unsigned char *bytes, resident_samples set, int first,
-                                 int rows) {
-        samples = bytes + size_t(first) * PANEL;
-        labels = bytes + size_t(model.layers[0].panels) * set.rows * PANEL + first;
-        sample_rows = set.rows;
-        count = rows;
+    __device__ int label_of(int row) const {
+        return samples[size_t(layout.layers[0].panels) * layout.sample_rows * PANEL + row];
     }
 
-    /* The samples do not all fit in the L2 cache. The last warp is idle in phase 2 of small
-     * batches. */
-    __device__ void prefetch_batch(const unsigned char *first) const {
-        if (warp != RESIDENT_WARPS - 1) return;
+    /* The samples do not all fit in the L2 cache. The last warp but one has little else to do. */
+    __device__ void prefetch_next_batch(int next_row) const {
 #pragma unroll 1
-        for (int panel = rank; panel < model.layers[0].panels; panel += blocks())
+        for (int panel = rank; panel < layout.layers[0].panels && warp == RESIDENT_WARPS - 2;
+             panel += blocks())
 #pragma unroll 1
-            for (int row = 4 * lane; row < count; row += 128)
-                prefetch_to_l2(first + (size_t(panel) * sample_rows + row) * PANEL);
+            for (int row = 4 * lane; row < layout.batch; row += 128)
+                prefetch_to_l2(batch_panel(panel) +
+                               (long long)(next_row - first_row + row) * PANEL);
     }
 };
 
-/* The array starts with a tally for each warp of the grid. Shared memory has a copy of the model's
- * plan, the slab as halves, and then as many patches as fit. */
+/* The array starts with a tally for each warp of the grid. */
 extern "C" __global__ void __launch_bounds__(32 * RESIDENT_WARPS, 1)
-    train_resident(char *array, const resident_model *models, const unsigned char *train,
-                   const unsigned char *test, const resident_launch launch) {
-    constexpr int PLAN_QUADS = (sizeof(resident_model) + 127) / 128 * 8;
+    train_resident(char *array, const resident_model *models, const unsigned char *samples,
+                   const __grid_constant__ resident_launch launch) {
     resident_model &model = *(resident_model *)shared_memory;
     if (threadIdx.x < launch.models) {
         const resident_model &each = models[threadIdx.x];
-        if (unsigned(blockIdx.x - each.first_block) < each.layers[0].tiles)
+        if (unsigned(blockIdx.x - each.first_block) < each.layout.layers[0].tiles)
 #pragma unroll 1
             for (int i = 0; i < sizeof model / 8; i++)
                 ((uint2 *)&model)[i] = ((const uint2 *)&each)[i];
     }
     __syncthreads();
-    int kept_from = PLAN_QUADS + model.layers[0].panels * SLAB_PANEL_BYTES / 16,
-        lane = threadIdx.x % 32;
+    const resident_layout &layout = layout_of(model);
+    int lane = threadIdx.x % 32, depth = layout.depth;
     trainer self = {launch,
                     model,
-                    (uint4 *)(shared_memory + PLAN_QUADS),
-                    shared_memory + kept_from,
-                    (launch.shared_bytes - 16 * kept_from) / PATCH_BYTES,
+                    layout,
                     array + model.memory,
+                    samples,
                     int(blockIdx.x) - model.first_block,
                     int(threadIdx.x / 32),
                     lane,
                     lane / 4,
                     lane % 4,
-                    2u * launch.first_step};
+                    2u * (depth - 1) * layout.layers[0].tiles * launch.first_step};
     self.store_ones();
+    self.parity = 1; /* as if after a step before the first */
+    int patches = self.patch_count();
 #pragma unroll 1
-    for (int patch = self.warp; patch < self.patch_count(); patch += RESIDENT_WARPS)
-        self.load_patch(patch);
+    for (int patch = self.warp; patch < patches; patch += RESIDENT_WARPS) self.load_patch(patch);
 
-    /* Scoring continues the loop of training, so that the forward pass is compiled only once. */
+    /* Scoring continues the loop of training, so that the forward stages are compiled only once. */
     position at = launch.at;
-    int unscored = launch.is_last ? launch.test.count : 0;
+    int unscored = launch.is_last ? layout.test_count : 0;
 #pragma unroll 1
     for (int step = 0; step < launch.steps || unscored > 0; step++) {
         bool training = step < launch.steps;
         self.parity = step % 2;
-        if (training) {
-            self.choose_batch(train, launch.train, at.sample, launch.batch);
-            advance(&at, launch.batch, launch.train.count);
-        } else {
-            self.choose_batch(test, launch.test, launch.test.count - unscored,
-                              smaller(launch.rows, unscored));
+        self.first_row =
+            training ? at.sample : layout.first_test_row + layout.test_count - unscored;
+        self.count = training ? layout.batch : smaller(layout.rows, unscored);
+        if (training)
+            advance(&at, layout.batch, layout.train_count);
+        else
             unscored -= self.count;
-        }
         __syncthreads();
+#pragma unroll STAGES_UNROLLED
+        for (int stage = 0; stage < 2 * depth - 1; stage++) {
+            bool is_backward = stage >= depth;
+            if (is_backward && !training) break;
+            if (stage == depth - 1) self.prefetch_next_batch(at.sample);
+            self.run_stage(is_backward ? 2 * depth - 1 - stage : stage, is_backward,
+                           training ? nullptr
+                                    : (tally *)array + blockIdx.x * RESIDENT_WARPS + self.warp);
+            if (stage == 2 * depth - 2)
+                __syncthreads();
+            else
+                self.arrive();
+        }
 #pragma unroll 1
-        for (int row_tile = self.warp; row_tile < self.row_tiles() && model.depth > 1;
-             row_tile += RESIDENT_WARPS)
-            self.store_values(0, row_tile, self.rank, self.through_slab(row_tile));
-        self.meet();
-        if (training) self.prefetch_batch(train + size_t(at.sample) * PANEL);
-        self.through_later_layers(
-            training ? nullptr : (tally *)array + blockIdx.x * RESIDENT_WARPS + self.warp);
-        self.meet();
-#pragma unroll 1
-        for (int patch = self.warp; training && patch < self.patch_count(); patch += RESIDENT_WARPS)
+        for (int patch = self.warp; training && patch < patches; patch += RESIDENT_WARPS)
             self.learn(patch, adam_step(model.rate, at));
     }
 #pragma unroll 1
-    for (int patch = self.warp; patch < self.patch_count(); patch += RESIDENT_WARPS)
-        self.store_patch(patch);
+    for (int patch = self.warp; patch < patches; patch += RESIDENT_WARPS) self.store_patch(patch);
 }
