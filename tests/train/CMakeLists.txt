@@ -26,6 +26,7 @@ target_link_libraries(test_train_gradient PRIVATE weft_train)
 
 # The GPU's tests run on the stand-in, and again on the real driver, where no GPU means a skip.
 weft_on_stand_in(train_gpu)
+set_tests_properties(train_gpu PROPERTIES TIMEOUT 300)
 add_test(NAME train_gpu.real COMMAND test_train_gpu)
 set_tests_properties(train_gpu.real PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77 RESOURCE_LOCK gpu)
 

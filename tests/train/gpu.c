@@ -77,6 +77,40 @@ static void teams_of_any_shape_agree_with_the_cpu(void **state) {
     check_against_cpu("--data many --layers 9,12,4 --batch 1030 --steps 5");
 }
 
+/* Cards before Ampere take the same path as NVIDIA_TF32_OVERRIDE=0. */
+static void an_older_card_gives_the_exact_results(void **state) {
+    (void)state;
+    weft_gpu_info card = {sizeof card};
+    assert_ok(weft_gpu_describe(&card));
+    if (!strstr(card.name, "stand-in")) skip();
+    static const char flags[] = "--device gpu --data data --layers 6,70,50,3 --steps 5";
+    assert_shell("STAND_IN_CAPABILITY=75 weft train %s --save older", flags);
+    assert_shell("NVIDIA_TF32_OVERRIDE=0 weft train %s --save exact", flags);
+    assert_shell("weft train %s --save rounded", flags);
+    assert_shell("cmp older exact && ! cmp -s exact rounded");
+}
+
+/* A kernel for one shape, and one for several, must give a model the same weights. The run takes
+ * two launches. */
+static void a_model_does_not_depend_on_its_neighbours(void **state) {
+    (void)state;
+    static saved_model alone, beside, start, on_cpu;
+    static const char flags[] = "--data one --layers 196,16,2 --batch 1 --rates 0.00001 --steps";
+    write_data("one", &(data_spec){30, 9, 14, 14, 2});
+    train("%s 2050 --device gpu --save long", flags);
+    train("%s 2050 --device cpu --save cpu", flags);
+    train("%s 0 --device cpu --save start", flags);
+    load_model(&alone, "long", 0);
+    load_model(&on_cpu, "cpu", 0);
+    load_model(&start, "start", 0);
+    assert_true(disagreement(&alone, &on_cpu, &start) < 0.05);
+    train("%s 5 --device gpu --save alone", flags);
+    train("%s 5 --device gpu --layers 196,17,2 --save beside", flags);
+    load_model(&alone, "alone", 0);
+    load_model(&beside, "beside", 0);
+    assert_memory_equal(alone.weights, beside.weights, alone.count * sizeof *alone.weights);
+}
+
 static void the_default_run_converges(void **state) {
     (void)state;
     check_default_run("gpu", 0);
@@ -85,7 +119,7 @@ static void the_default_run_converges(void **state) {
 static void threads_do_not_matter(void **state) {
     (void)state;
     check_threads_do_not_matter("gpu", "--steps 5");
-    check_threads_do_not_matter("gpu", "--data data --layers 6,3 --layers 6,70,50,3 "
+    check_threads_do_not_matter("gpu", "--data data --layers 6,3 --layers 6,60,50,3 "
                                        "--layers 6,200,3 --rates 0.001,0.01 --steps 9 --batch 24");
 }
 
@@ -93,6 +127,7 @@ static void divergence_is_reported(void **state) {
     (void)state;
     check_divergence("gpu", "");
     check_divergence("gpu", "--data data --layers 6,70,50,3 --batch 8");
+    check_divergence("gpu", "--data data --layers 6,60,60,3 --batch 8");
 }
 
 int main(void) {
@@ -105,6 +140,8 @@ int main(void) {
         cmocka_unit_test(larger_models_agree_with_the_reference),
         cmocka_unit_test(agrees_with_the_cpu),
         cmocka_unit_test(teams_of_any_shape_agree_with_the_cpu),
+        cmocka_unit_test(an_older_card_gives_the_exact_results),
+        cmocka_unit_test(a_model_does_not_depend_on_its_neighbours),
         cmocka_unit_test(the_default_run_converges),
         cmocka_unit_test(threads_do_not_matter),
         cmocka_unit_test(divergence_is_reported),

@@ -5,11 +5,14 @@
  * code of its own. Zeros then pad the row to 16 bytes, which the tensor cores need. */
 
 enum {
-    MAX_DEPTH = 16,       /* layers of weights */
-    MAX_CLASSES = 256,    /* a label is a byte */
-    MAX_GROUP = 16,       /* models that the GPU trains as one batch */
-    BLOCK = 128,          /* threads in a block of block.cu and group.cu */
-    LEARN_SIDE = 64,      /* of the square of weights that a block of `learn` updates */
+    MAX_DEPTH = 16,    /* layers of weights */
+    MAX_CLASSES = 256, /* a label is a byte */
+    MAX_GROUP = 16,    /* models that the GPU trains as one batch */
+    BLOCK = 128,       /* threads in a block of block.cu and group.cu */
+    LEARN_SIDE = 64,   /* of the square of weights that a block of `learn` updates */
+    /* Deltas that are to become halves are multiplied by this, and not divided by the batch's size,
+     * which keeps small ones clear of the subnormals. */
+    DELTA_SCALE = 32,
     BLOCK_FLOATS = 12288, /* the 48 KiB of shared memory that every GPU gives a block */
 };
 
@@ -32,6 +35,7 @@ typedef struct network {
     int weight_count;          /* of all layers together */
     int mean, square;          /* Adam's running averages, laid out as the weights are */
     int gradient;              /* laid out as the weights are */
+    int halves;                /* the weights as halves; only group.c makes room for them */
     int values[MAX_DEPTH + 1]; /* rows of padded(width[i]) */
     int deltas[MAX_DEPTH + 1]; /* the loss's derivatives with respect to `values`, before ReLU */
     int size;

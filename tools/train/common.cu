@@ -29,10 +29,6 @@ struct adam_step {
 
 /* ---- The tensor cores multiply halves, which have the 11 bits of TF32, and add in float. ---- */
 
-/* Deltas that are to become halves are multiplied by this, and not divided by the batch's size,
- * which keeps small ones clear of the subnormals. */
-static constexpr float DELTA_SCALE = 32;
-
 /* Weights do not saturate as values and deltas do, so a model that has diverged says so. */
 static __device__ uint2 pack_weights(quad weights) {
     return {pack_halves(weights.at[0], weights.at[1]), pack_halves(weights.at[2], weights.at[3])};

@@ -7,7 +7,7 @@
 enum { AMPERE = 80, PATHS = 3 };
 
 weft_gpu_info gpu_card;
-bool gpu_rounds_products;
+bool gpu_in_halves;
 weft_gpu_array *gpu_train_samples, *gpu_test_samples;
 
 static const gpu_path *path_of(const job *work, const network *net) {
@@ -54,8 +54,9 @@ int gpu_prepare(const job *work, weft_gpu_info *card) {
     int error = weft_gpu_describe(&gpu_card);
     if (error) return error;
     *card = gpu_card;
-    const char *allows_tf32 = getenv("NVIDIA_TF32_OVERRIDE"); /* which cuBLAS reads too */
-    gpu_rounds_products = card->capability >= AMPERE && !(allows_tf32 && !strcmp(allows_tf32, "0"));
+    /* Halves have the precision of TF32, so NVIDIA's switch for that turns them off too. */
+    const char *allows_tf32 = getenv("NVIDIA_TF32_OVERRIDE");
+    gpu_in_halves = card->capability >= AMPERE && !(allows_tf32 && !strcmp(allows_tf32, "0"));
     set_up all = {work};
     for (int i = 0; i < work->model_count; i++)
         for (int step = 0; step < SET_UP_STEPS; step++)

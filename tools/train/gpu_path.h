@@ -22,7 +22,7 @@ bool resident_path_takes(const job *work, const network *net);
 
 /* Set by gpu_prepare. Static data is a root. */
 extern weft_gpu_info gpu_card;
-extern bool gpu_rounds_products; /* the card is Ampere or later, and the user allows 11 bits */
+extern bool gpu_in_halves; /* products may round their inputs: the card is Ampere or later */
 
 /* The samples as floats, once this step of the set-up has run. */
 extern weft_gpu_array *gpu_train_samples, *gpu_test_samples;

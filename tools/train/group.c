@@ -9,12 +9,16 @@ enum {
     STEPS_PER_WAIT = 64,    /* while a task waits, its thread queues another's work */
     SCORED_AT_ONCE = 1024,  /* test samples */
     GROUP_FLOATS = 1 << 26, /* the most state in a group; a larger model fills the GPU alone */
-    SAMPLES_PER_SQUARE = 64,
+    /* `learn` saves writing and reading the gradients. With more samples in a batch, cuBLAS's
+     * faster products save more. */
+    MOST_FUSED_BATCH = 256,
 };
 
 typedef enum { BEGIN, FETCH, ACTIVATE, MASK, FINISH, UPDATE, LEARN, KERNEL_COUNT } kernel_name;
 extern const char group_text[], learn_text[];
 static const weft_gpu_kernel *kernels[KERNEL_COUNT];
+
+static bool fuses(const job *work) { return gpu_in_halves && work->batch <= MOST_FUSED_BATCH; }
 
 static int compile(const job *work) {
     (void)work;
@@ -26,8 +30,7 @@ static int compile(const job *work) {
 }
 
 static int compile_learn(const job *work) {
-    (void)work;
-    return gpu_rounds_products ? weft_gpu_kernel_get(&kernels[LEARN], learn_text, "learn") : 0;
+    return fuses(work) ? weft_gpu_kernel_get(&kernels[LEARN], learn_text, "learn") : 0;
 }
 
 /* The first product loads cuBLAS. */
@@ -38,8 +41,7 @@ static int load_cublas(const job *work) {
     if (!error) error = weft_gpu_fill(array, &(float){0}, sizeof(float));
     if (error) return error;
     weft_gpu_matrix in = {array, 0, 1}, out = {array, 1, 1};
-    return weft_gpu_gemm(
-        &(weft_gpu_product){sizeof(weft_gpu_product), in, in, out, 1, 1, 1, 1, 1, .tf32 = true});
+    return weft_gpu_gemm(&(weft_gpu_product){sizeof(weft_gpu_product), in, in, out, 1, 1, 1, 1, 1});
 }
 
 static int group_size(const model *models, int most) {
@@ -53,8 +55,6 @@ typedef struct group {
     const job *work;
     network net;
     int count;
-    int squares;    /* the blocks of `learn` for one model */
-    bool in_halves; /* as group.cu describes */
     group_rates rates;
     group_seeds seeds;
     weft_gpu_array *states, *batch, *position;
@@ -74,35 +74,29 @@ static void launch(group *g, kernel_name name, int blocks, const weft_gpu_arg *a
     if (!g->error) g->error = weft_gpu_launch(kernels[name], &shape, args, count);
 }
 
-/* c (m x n) = a (m x k) * b (k x n), for each model. */
-static void multiply(group *g, weft_gpu_matrix c, weft_gpu_matrix a, weft_gpu_matrix b, int m,
-                     int n, int k) {
-    weft_gpu_product product = {sizeof product,
-                                a,
-                                b,
-                                c,
-                                m,
-                                n,
-                                k,
-                                g->count,
-                                1,
-                                0,
-                                .tf32 = true,
-                                .precision = g->in_halves ? WEFT_GPU_HALF : WEFT_GPU_FLOAT};
-    if (!g->error) g->error = weft_gpu_gemm(&product);
-}
-
 /* The distances are given in floats. */
-static weft_gpu_matrix matrix(const group *g, weft_gpu_array *array, size_t offset,
-                              size_t row_stride, size_t batch_stride) {
-    size_t per_float = g->in_halves ? 2 : 1;
+static weft_gpu_matrix matrix(weft_gpu_array *array, size_t offset, size_t row_stride,
+                              size_t batch_stride) {
+    size_t per_float = gpu_in_halves ? 2 : 1;
     return (weft_gpu_matrix){array, per_float * offset, per_float * row_stride,
                              per_float * batch_stride};
 }
 
+/* c (m x n) = a (m x k) * b (k x n), for each model. */
+static weft_gpu_product product_of(const group *g, weft_gpu_matrix c, weft_gpu_matrix a,
+                                   weft_gpu_matrix b, int m, int n, int k) {
+    weft_gpu_product product = {sizeof product, a, b, c, m, n, k, g->count, .alpha = 1};
+    if (gpu_in_halves) product.precision = WEFT_GPU_HALF;
+    return product;
+}
+
+static void multiply(group *g, weft_gpu_product product) {
+    if (!g->error) g->error = weft_gpu_gemm(&product);
+}
+
 /* The matrix at this offset in each model's state. */
 static weft_gpu_matrix part(const group *g, int offset, int width) {
-    return matrix(g, g->states, offset, padded(width), g->net.size);
+    return matrix(g->states, offset, padded(width), g->net.size);
 }
 
 static weft_gpu_matrix transposed(weft_gpu_matrix stored) {
@@ -112,17 +106,16 @@ static weft_gpu_matrix transposed(weft_gpu_matrix stored) {
 
 static weft_gpu_matrix inputs_of(const group *g, int layer) {
     if (layer > 0) return part(g, g->net.values[layer], g->net.width[layer]);
-    return matrix(g, g->batch, 0, sample_size(g->net.width[0]), 0);
+    return matrix(g->batch, 0, sample_size(g->net.width[0]), 0);
 }
 
 static weft_gpu_matrix weights_of(const group *g, int layer) {
-    return part(g, g->net.weights[layer] + (g->in_halves ? g->net.gradient : 0),
-                g->net.width[layer]);
+    return part(g, g->net.weights[layer] + g->net.halves, g->net.width[layer]);
 }
 
 static void for_each_row(group *g, kernel_name name, int layer, int rows) {
     weft_gpu_arg args[] = {
-        {.write = g->states}, {.value = &g->net}, {.value = &g->in_halves}, {.value = &layer}};
+        {.write = g->states}, {.value = &g->net}, {.value = &gpu_in_halves}, {.value = &layer}};
     launch(g, name, rows, args, sizeof args / sizeof *args);
 }
 
@@ -134,7 +127,7 @@ static void forward(group *g, int rows, weft_gpu_array *tallies, int first) {
     const dataset *data = &g->work->data;
     weft_gpu_arg fetching[] = {{.write = g->batch},
                                {.value = &net->width[0]},
-                               {.value = &g->in_halves},
+                               {.value = &gpu_in_halves},
                                {.read = tallies ? gpu_test_samples : gpu_train_samples},
                                {.value = tallies ? &data->test.count : &data->train.count},
                                tallies ? (weft_gpu_arg){.value = &none}
@@ -147,13 +140,13 @@ static void forward(group *g, int rows, weft_gpu_array *tallies, int first) {
         int in = padded(net->width[layer]), out = net->width[layer + 1];
         if (layer > 0) for_each_row(g, ACTIVATE, layer, rows);
         /* cuBLAS is fastest with whole multiples of 16 bytes, and rows of halves end in zeros. */
-        multiply(g, part(g, net->values[layer + 1], out), inputs_of(g, layer),
-                 transposed(weights_of(g, layer)), rows, out,
-                 g->in_halves ? pieces(in, 8) * 8 : in);
+        multiply(g, product_of(g, part(g, net->values[layer + 1], out), inputs_of(g, layer),
+                               transposed(weights_of(g, layer)), rows, out,
+                               gpu_in_halves ? pieces(in, 8) * 8 : in));
     }
     weft_gpu_arg args[] = {{.write = g->states},
                            {.value = net},
-                           {.value = &g->in_halves},
+                           {.value = &gpu_in_halves},
                            {.read = g->batch},
                            tallies ? (weft_gpu_arg){.write = tallies}
                                    : (weft_gpu_arg){.value = &none},
@@ -162,42 +155,56 @@ static void forward(group *g, int rows, weft_gpu_array *tallies, int first) {
     launch(g, FINISH, rows, args, sizeof args / sizeof *args);
 }
 
+/* A layer's gradient, in floats. */
+static void differentiate(group *g, int layer, weft_gpu_matrix deltas) {
+    const network *net = &g->net;
+    int in = padded(net->width[layer]), rows = g->work->batch;
+    weft_gpu_matrix gradient = {g->states, net->gradient + net->weights[layer], in, net->size};
+    weft_gpu_product product = product_of(g, gradient, transposed(deltas), inputs_of(g, layer),
+                                          net->width[layer + 1], in, rows);
+    product.float_result = true;
+    if (gpu_in_halves) product.alpha = 1 / (float)(DELTA_SCALE * rows);
+    multiply(g, product);
+}
+
 static void step(group *g) {
     const network *net = &g->net;
-    int rows = g->work->batch;
+    int rows = g->work->batch, squares = 0;
     forward(g, rows, NULL, 0);
     for (int layer = net->depth - 1; layer >= 0; layer--) {
         int in = net->width[layer], out = net->width[layer + 1];
         weft_gpu_matrix after = part(g, net->deltas[layer + 1], out);
-        if (!g->in_halves)
-            multiply(g, part(g, net->gradient + net->weights[layer], in), transposed(after),
-                     inputs_of(g, layer), out, padded(in), rows);
+        squares += pieces(out, LEARN_SIDE) * pieces(padded(in), LEARN_SIDE);
+        if (!fuses(g->work)) differentiate(g, layer, after);
         if (layer == 0 || layer == net->depth - 1) continue;
-        multiply(g, part(g, net->deltas[layer], in), after, weights_of(g, layer), rows, in, out);
+        multiply(g, product_of(g, part(g, net->deltas[layer], in), after, weights_of(g, layer),
+                               rows, in, out));
         for_each_row(g, MASK, layer, rows);
     }
-    weft_gpu_arg args[] = {{.write = g->states},  {.value = net},     {.value = &g->rates},
-                           {.read = g->position}, {.read = g->batch}, {.value = &rows}};
-    if (g->in_halves)
-        launch(g, LEARN, g->squares, args, sizeof args / sizeof *args);
-    else
-        launch(g, UPDATE, pieces(net->weight_count / 4, BLOCK), args, 4);
+    weft_gpu_arg args[] = {{.write = g->states},      {.value = net},
+                           {.value = &g->rates},      {.read = g->position},
+                           {.value = &gpu_in_halves}, {.value = &rows}};
+    if (fuses(g->work)) {
+        args[4] = (weft_gpu_arg){.read = g->batch};
+        launch(g, LEARN, squares, args, 6);
+    } else {
+        launch(g, UPDATE, pieces(net->weight_count / 4, BLOCK), args, 5);
+    }
 }
 
 static void begin(group *g) {
-    const network *net = &g->net;
-    for (int layer = 0; layer < net->depth; layer++)
-        g->squares += pieces(net->width[layer + 1], LEARN_SIDE) *
-                      pieces(padded(net->width[layer]), LEARN_SIDE);
-    /* A block of `learn` goes through the whole batch. Where that would leave most of the card
-     * idle, cuBLAS computes the gradients, since it can share out the batch too. */
-    g->in_halves =
-        gpu_rounds_products && g->work->batch <= SAMPLES_PER_SQUARE * g->squares * g->count;
+    network *net = &g->net;
+    if (fuses(g->work)) {
+        net->halves = net->gradient; /* which is never stored */
+    } else if (gpu_in_halves) {
+        net->halves = net->size;
+        net->size += net->weight_count;
+    }
     g->states = zeros(g, (size_t)g->count * net->size * sizeof(float));
     g->batch = zeros(g, (size_t)net->rows * sample_size(net->width[0]) * sizeof(float));
     g->position = zeros(g, sizeof(position));
     weft_gpu_arg args[] = {
-        {.write = g->states}, {.value = net}, {.value = &g->in_halves}, {.value = &g->seeds}};
+        {.write = g->states}, {.value = net}, {.value = &gpu_in_halves}, {.value = &g->seeds}};
     launch(g, BEGIN, pieces(net->weight_count / 4, BLOCK), args, sizeof args / sizeof *args);
 }
 

@@ -2,8 +2,7 @@
  * model's index in the group.
  *
  * If `in_halves` is set, the batch, the values and the deltas are halves, in the first half of each
- * row that the network has laid out for floats. The weights are then copied as halves in the same
- * way to the place of the gradient, which is never stored. */
+ * row that the network has laid out for floats. The weights then have a copy of that kind too. */
 
 static __device__ float *state_of(float *states, const network *net) {
     return states + (size_t)blockIdx.y * net->size;
@@ -41,20 +40,33 @@ static __device__ quad masked(quad deltas, quad values, int index, int width) {
     return deltas;
 }
 
+/* In `begin` and `update`, each thread has a quad of weights. */
+struct weight_place {
+    int at = 4 * thread_in_model(), layer, input;
+
+    __device__ weight_place(const network &net) : layer(net.depth - 1) {
+        while (net.weights[layer] > at) layer--;
+        input = (at - net.weights[layer]) % padded(net.width[layer]);
+    }
+
+    __device__ void store(float *state, const network &net, bool in_halves, quad weights) const {
+        *(quad *)(state + at) = weights;
+        if (in_halves)
+            ((uint2 *)(state + net.halves + at - input))[input / 4] = pack_weights(weights);
+    }
+};
+
 /* Makes the weights in a zeroed state. */
 extern "C" __global__ void begin(float *states, network net, bool in_halves,
                                  const __grid_constant__ group_seeds seeds) {
-    int at = 4 * thread_in_model(), layer = net.depth - 1;
-    if (at >= net.weight_count) return;
-    while (net.weights[layer] > at) layer--;
-    int in = net.width[layer], input = (at - net.weights[layer]) % padded(in);
+    weight_place own(net);
+    if (own.at >= net.weight_count) return;
     quad weights = {};
     for (int i = 0; i < 4; i++)
-        if (input + i < in)
-            weights.at[i] = first_weight(first_bound(&net, layer), seeds.at[blockIdx.y], at + i);
-    float *row = state_of(states, &net) + at - input;
-    store(row, input / 4, false, weights);
-    if (in_halves) ((uint2 *)(row + net.gradient))[input / 4] = pack_weights(weights);
+        if (own.input + i < net.width[own.layer])
+            weights.at[i] =
+                first_weight(first_bound(&net, own.layer), seeds.at[blockIdx.y], own.at + i);
+    own.store(state_of(states, &net), net, in_halves, weights);
 }
 
 /* Block i copies one sample to row i of the batch, which the group's models share. Its target stays
@@ -100,7 +112,7 @@ extern "C" __global__ void finish(float *states, network net, bool in_halves, co
     float *hidden = state + net.values[last] + row * padded(in),
           target = sample[padded(net.width[0])];
     const float *inputs = last ? hidden : sample,
-                *weights = state + net.weights[last] + (in_halves ? net.gradient : 0);
+                *weights = state + net.weights[last] + (in_halves ? net.halves : 0);
     int quads = padded(in) / 4;
 
     for (int i = threadIdx.x; i < quads && last; i += BLOCK)
@@ -129,7 +141,7 @@ extern "C" __global__ void finish(float *states, network net, bool in_halves, co
     __syncthreads();
     if (threadIdx.x == 0) {
         tally score =
-            judge(&net, outputs, target, in_halves ? DELTA_SCALE : 1.0f / gridDim.x, deltas);
+            judge(&net, outputs, target, in_halves ? float(DELTA_SCALE) : 1.0f / gridDim.x, deltas);
         if (tallies) tally_add(&tallies[blockIdx.y * net.rows + row], score);
         if (!tallies && row == 0 && blockIdx.y == 0) advance(at, gridDim.x, train_count);
     }
@@ -151,14 +163,16 @@ extern "C" __global__ void finish(float *states, network net, bool in_halves, co
     }
 }
 
-/* Ends a step in floats, whose gradients cuBLAS has computed: Adam for every weight. */
+/* Ends a step whose gradients cuBLAS has computed: Adam for every weight. */
 extern "C" __global__ void update(float *states, network net,
-                                  const __grid_constant__ group_rates rates, const position *at) {
-    if (thread_in_model() >= net.weight_count / 4) return;
-    quad *place = (quad *)state_of(states, &net) + thread_in_model();
+                                  const __grid_constant__ group_rates rates, const position *at,
+                                  bool in_halves) {
+    weight_place own(net);
+    if (own.at >= net.weight_count) return;
+    quad *place = (quad *)(state_of(states, &net) + own.at);
     quad weight = *place, mean = place[net.mean / 4], square = place[net.square / 4];
     adam_step(rates.at[blockIdx.y], *at).apply(weight, mean, square, place[net.gradient / 4]);
-    *place = weight;
+    own.store(state_of(states, &net), net, in_halves, weight);
     place[net.mean / 4] = mean;
     place[net.square / 4] = square;
 }

@@ -122,7 +122,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK, 5)
             row[index] = weight[i];
             row[net.mean / 4 + index] = mean[i];
             row[net.square / 4 + index] = squared[i];
-            ((uint2 *)(row + net.gradient / 4))[index] = pack_weights(weight[i]);
+            ((uint2 *)(row + net.halves / 4))[index] = pack_weights(weight[i]);
         }
     }
 }

@@ -22,6 +22,10 @@ extern const char resident_text[];
 static const weft_gpu_kernel *kernel;
 static weft_gpu_array *sample_bytes;
 
+/* A launch fills the card, so two groups have device memory at a time: one runs, and one is next.
+ */
+static weft_semaphore turns;
+
 static int panels_of(int inputs) { return pieces(inputs + 1, PANEL); }
 static int blocks_of(const network *net) { return pieces(net->width[1], TILE); }
 
@@ -33,7 +37,7 @@ bool resident_path_takes(const job *work, const network *net) {
     int batch = work->batch > LEAST_COUNTED_BATCH ? work->batch : LEAST_COUNTED_BATCH;
     bool has_bytes = net->classifies; /* only images are classified */
     /* Without a hidden layer, one block must have all the classes. */
-    return gpu_rounds_products && has_bytes && work->batch <= MOST_BATCH &&
+    return gpu_in_halves && has_bytes && work->batch <= MOST_BATCH &&
            blocks_of(net) <= (net->depth > 1 ? gpu_card.multiprocessors : 1) &&
            (size_t)panels_of(net->width[0]) * SLAB_PANEL_BYTES <=
                gpu_card.block_shared_memory / 2 &&
@@ -110,6 +114,7 @@ static int compile(const job *work) {
     const network *net = gpu_only_shape(work, &resident_path);
     bool is_fixed = net && net->depth <= MOST_FIXED_DEPTH;
     resident_layout layout = is_fixed ? lay_out(work, net) : (resident_layout){0};
+    weft_semaphore_release(&turns, 2);
     return gpu_compile(&kernel, resident_text, "train_resident", is_fixed ? &layout : NULL,
                        sizeof layout);
 }
@@ -183,7 +188,7 @@ static int collect_results(const job *work, model *models, const resident_model 
     return error;
 }
 
-static int train(const job *work, model *models, int count) {
+static int train_in_turn(const job *work, model *models, int count) {
     resident_model *plans = weft_gc_alloc_data(count * sizeof *plans);
     if (!plans) return WEFT_ENOMEM;
     weft_gpu_shape shape = {.block = {32 * RESIDENT_WARPS}};
@@ -210,6 +215,14 @@ static int train(const job *work, model *models, int count) {
     if (!error) error = collect_results(work, models, plans, count, array);
     if (!error) error = weft_gpu_array_free(uploaded);
     return error ? error : weft_gpu_array_free(array);
+}
+
+static int train(const job *work, model *models, int count) {
+    int error = weft_semaphore_acquire(&turns);
+    if (error) return error;
+    error = train_in_turn(work, models, count);
+    weft_semaphore_release(&turns, 1);
+    return error;
 }
 
 const gpu_path resident_path = {{compile, upload}, group_size, train};
