@@ -133,9 +133,11 @@ static int check_overlaps(const multiplication *job) {
 
 static int set_product(multiplication *job, const weft_gpu_product *product) {
     int m = product->m, n = product->n, k = product->k;
-    if (m < 1 || n < 1 || k < 1 || product->batch < 0)
-        return weft_fail(WEFT_EINVAL, "a product cannot have m %d, n %d, k %d and a batch of %d", m,
-                         n, k, product->batch);
+    if (m < 1 || n < 1 || k < 1)
+        return weft_fail(WEFT_EINVAL,
+                         "a product cannot have m %d, n %d and k %d: each is at least 1", m, n, k);
+    if (product->batch < 0)
+        return weft_fail(WEFT_EINVAL, "a product cannot have a batch of %d", product->batch);
     if ((unsigned)product->precision > WEFT_GPU_DOUBLE)
         return weft_fail(WEFT_EINVAL, "%d is not a precision", (int)product->precision);
     if (product->float_result && product->precision == WEFT_GPU_DOUBLE)

@@ -120,10 +120,13 @@ static int issue_launch(weft__cu_stream stream, void *arg) {
     const unsigned *grid = next->shape.grid, *block = next->shape.block;
     weft__cu_result result = call_driver(next, stream);
     if (result == WEFT__CU_COOPERATIVE_TOO_LARGE)
-        return weft_fail(WEFT_EINVAL, "the GPU cannot hold %ux%ux%u blocks of %s at the same time",
+        return weft_fail(WEFT_EINVAL,
+                         "the GPU cannot hold %ux%ux%u blocks of %s at the same time; it holds one "
+                         "on each multiprocessor",
                          grid[0], grid[1], grid[2], next->kernel->name);
     if (result == WEFT__CU_INVALID_CLUSTER_SIZE)
-        return weft_fail(WEFT_EINVAL, "the GPU refuses %s clusters of that size",
+        return weft_fail(WEFT_EINVAL,
+                         "the clusters of %s are too large for the GPU; 8 blocks always fit",
                          next->kernel->name);
     if (result != WEFT__CU_INVALID_VALUE) return weft__cu_check(result, next->kernel->name);
     return weft_fail(WEFT_EINVAL, "the GPU refuses %s a grid of %ux%ux%u blocks of %ux%ux%u",

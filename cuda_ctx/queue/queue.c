@@ -77,6 +77,11 @@ static int add_dependency(weft__stream *stream, weft__point point) {
     return weft__context_run(stream->context, issue_dependency, &(dependency){stream, point});
 }
 
+/* A workspace that has been lent to the host stays, since a graph of the host's may use it. */
+static void free_workspace(weft__stream *stream) {
+    if (stream->workspace && !stream->lent_blas) weft__pool_free_workspace(stream);
+}
+
 int weft__gpu_queue_move_to_primary(weft__gpu_queue *queue) {
     weft__stream *old = queue->stream, *stream;
     weft__context *primary = old->context->device->primary;
@@ -84,6 +89,7 @@ int weft__gpu_queue_move_to_primary(weft__gpu_queue *queue) {
     int error = weft__stream_take(&stream, primary);
     if (error) return error;
     error = add_dependency(stream, (weft__point){old, old->issued});
+    free_workspace(old);
     weft__list done = {0};
     weft__list_remove(&queue->streams, &old->link);
     weft__list_append(&done, &old->link);
@@ -133,13 +139,11 @@ static void pass_to_owner(const weft__gpu_queue *queue, weft__stream *stream) {
     weft__job_call_at_join(queue->task, &work->callback);
 }
 
-/* A workspace that has been lent to the host stays, since a graph of the host's may use it. A
- * shutdown frees those that are left. */
+/* A shutdown frees those that are left. */
 static void free_workspaces(const weft__gpu_queue *queue) {
     if (!weft__generation_retain(queue->generation)) return;
     for (weft__link *link = queue->streams.first; link; link = link->next)
-        if (stream_at(link)->workspace && !stream_at(link)->lent_blas)
-            weft__pool_free_workspace(stream_at(link));
+        free_workspace(stream_at(link));
     weft__generation_release();
 }
 

@@ -55,11 +55,14 @@ static int check_other_contexts(const weft__context *own) {
     return error;
 }
 
+/* In a trace, the wait is spent on reading the stream's timing events. */
 static bool poll_for(weft__point point) {
     weft_task *self = weft__task_self();
     weft__jobs_set_polling(self, true);
-    for (uint64_t end = weft_now() + POLL_NANOSECONDS;
-         !weft__point_reached(point) && weft_now() <= end;) {
+    while (weft__tracing() && !weft__point_reached(point) && weft__timing_read_one(point.stream))
+        weft_yield();
+    uint64_t end = weft_now() + POLL_NANOSECONDS;
+    while (!weft__point_reached(point) && weft_now() <= end) {
         weft_yield();
         weft__cpu_relax();
     }
@@ -89,12 +92,10 @@ static int sleep_for(weft__point point) {
 
 static int await(weft__point point) { return poll_for(point) ? 0 : sleep_for(point); }
 
-/* Spends the wait on reading the stream's timing events. */
 static int await_traced(weft__point point) {
     if (weft__point_reached(point)) return 0;
     weft_task *self = weft_self();
     weft__timeline_poll_begin(self, WHAT);
-    while (!weft__point_reached(point) && weft__timing_read_one(point.stream)) weft_yield();
     int error = await(point);
     weft__timeline_poll_end(self);
     return error;

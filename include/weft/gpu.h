@@ -179,7 +179,8 @@ typedef struct weft_gpu_product {
     int batch; /* 0 counts as 1 */
     float alpha, beta;
     bool tf32; /* allows the tensor cores to round float inputs */
-    /* If not NULL, an alpha and a beta in double precision, in place of those above. */
+    /* If not NULL, an alpha and a beta in double precision, in place of those above. They are in
+     * host memory, and are copied. */
     const double *alpha_and_beta;
     weft_gpu_precision precision;
     unsigned float_result; /* nonzero: c has floats, although a and b have halves or bfloats */

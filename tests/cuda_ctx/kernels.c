@@ -65,10 +65,30 @@ static void blocks_may_form_clusters(void **state) {
         if (!on_stand_in()) assert_ok(check_floats(differences.write, (float)options.cluster[0]));
     }
     assert_fails(weft_gpu_launch_with(kernel, &shape, &differences, 1, &options), WEFT_EINVAL,
-                 "clusters of that size");
+                 "too large");
     options.cluster[0] = 3;
     assert_fails(weft_gpu_launch_with(kernel, &shape, &differences, 1, &options), WEFT_EINVAL,
                  "3 blocks do not divide the 64");
+}
+
+static void a_grid_may_synchronize(void **state) {
+    (void)state;
+    static const char text[] = "#include <cooperative_groups.h>\n"
+                               "extern \"C\" __global__ void reverse(float *values) {\n"
+                               "    values[blockIdx.x] = blockIdx.x;\n"
+                               "    cooperative_groups::this_grid().sync();\n"
+                               "    float other = values[gridDim.x - 1 - blockIdx.x];\n"
+                               "    cooperative_groups::this_grid().sync();\n"
+                               "    values[blockIdx.x] += other;\n"
+                               "}\n";
+    if (on_stand_in()) skip();
+    unsigned blocks = (unsigned)device_info().multiprocessors;
+    const weft_gpu_kernel *kernel;
+    weft_gpu_arg values = {.write = floats(blocks, 0)};
+    weft_gpu_launch_options options = {sizeof options, .cooperative = true};
+    assert_ok(weft_gpu_kernel_get(&kernel, text, "reverse"));
+    assert_ok(weft_gpu_launch_with(kernel, &(weft_gpu_shape){{blocks}, {1}}, &values, 1, &options));
+    assert_ok(check_floats(values.write, (float)blocks - 1));
 }
 
 static void a_cooperative_grid_must_fit(void **state) {
@@ -351,6 +371,7 @@ int main(int count, char **words) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_block_may_have_all_the_shared_memory),
         cmocka_unit_test(blocks_may_form_clusters),
+        cmocka_unit_test(a_grid_may_synchronize),
         cmocka_unit_test(a_cooperative_grid_must_fit),
         cmocka_unit_test(bad_launches_are_named),
         cmocka_unit_test(bad_texts_are_named),

@@ -2,6 +2,7 @@
  * workspace, and two that run at once in one workspace fault. With the TF32 math mode, a product
  * rounds its second matrix even if it asks for full precision. */
 #include "tests/stand_in/stand_in.h"
+#include <math.h>
 #include <stdatomic.h>
 
 enum { BLAS_NOT_INITIALIZED = 1, BLAS_INVALID_VALUE = 7, BLAS_EXECUTION_FAILED = 13 };
@@ -100,25 +101,27 @@ typedef union float_bits {
     uint32_t bits;
 } float_bits;
 
-/* A half is a float with a shorter exponent, whose bias differs by 112. Infinities are not kept. */
+/* A half is a float with a shorter exponent, whose bias differs by 112. */
 UNCHECKED static double load(const matrix *x, size_t index, uint32_t kept_bits) {
     if (x->type == WEFT__CU_BLAS_DOUBLE) return ((double *)x->data)[index];
     if (x->type == WEFT__CU_BLAS_FLOAT)
         return (float_bits){.bits = ((uint32_t *)x->data)[index] & kept_bits}.value;
     uint32_t bits = ((uint16_t *)x->data)[index];
     if (x->type == WEFT__CU_BLAS_BFLOAT) return (float_bits){.bits = bits << 16}.value;
-    return (float_bits){.bits = (bits & 0x8000) << 16 | (bits & 0x7fff) << 13}.value * 0x1p112;
+    uint32_t wide = (bits & 0x8000) << 16 | (bits & 0x7fff) << 13;
+    return (float_bits){.bits = (bits & 0x7c00) == 0x7c00 ? wide | 0x7f800000 : wide}.value *
+           0x1p112;
 }
 
 /* The 16-bit types are rounded towards zero. */
 UNCHECKED static void store(const matrix *x, size_t index, double value) {
     uint32_t bits = (float_bits){(float)value}.bits,
              scaled = (float_bits){(float)(value * 0x1p-112)}.bits;
+    uint32_t half = isnan(value) ? 0x7fff : fabs(value) >= 65536 ? 0x7c00 : scaled >> 13 & 0x7fff;
     if (x->type == WEFT__CU_BLAS_DOUBLE) ((double *)x->data)[index] = value;
     if (x->type == WEFT__CU_BLAS_FLOAT) ((uint32_t *)x->data)[index] = bits;
     if (x->type == WEFT__CU_BLAS_BFLOAT) ((uint16_t *)x->data)[index] = bits >> 16;
-    if (x->type == WEFT__CU_BLAS_HALF)
-        ((uint16_t *)x->data)[index] = (bits >> 16 & 0x8000) | (scaled >> 13 & 0x7fff);
+    if (x->type == WEFT__CU_BLAS_HALF) ((uint16_t *)x->data)[index] = (bits >> 16 & 0x8000) | half;
 }
 
 UNCHECKED static void multiply_column(const product *work, size_t each, size_t column) {

@@ -128,6 +128,11 @@ static void divergence_is_reported(void **state) {
     check_divergence("gpu", "");
     check_divergence("gpu", "--data data --layers 6,70,50,3 --batch 8");
     check_divergence("gpu", "--data data --layers 6,60,60,3 --batch 8");
+    /* These weights fit in halves, but the hidden values do not. */
+    json_t *models = train(
+        "--device gpu --data data --layers 6,70,50,3 --layers 6,60,60,3 --rates 1000 --steps 1");
+    for (int i = 0; i < 2; i++)
+        assert_true(json_is_null(json_object_get(json_array_get(models, i), "loss")));
 }
 
 int main(void) {

@@ -94,6 +94,15 @@ static void each_rank_trains_on_its_gpu(void **state) {
     assert_has(result->err, "1]<stderr>:weft: opened context 0 on GPU 1");
 }
 
+/* The two cards put the models in different groups. */
+static void ranks_may_have_different_cards(void **state) {
+    (void)state;
+    assert_shell("train='weft train --device gpu --data data --layers 6,32,3 --batch 220 --steps 1 "
+                 "--rates 0.1,0.2,0.3,0.4,0.5,0.6 --json --save mixed.saved'; " MPIRUN
+                 "-np 1 $train : -np 1 env STAND_IN_CAPABILITY=75 $train >mixed.json && "
+                 "test $(grep -c '\"loss\": *[0-9.]*[1-9]' mixed.json) = 6");
+}
+
 static void all_fall_back_to_the_cpu_together(void **state) {
     (void)state;
     assert_shell("weft train --device cpu --json | tail -n +2 >cpu.json");
@@ -209,6 +218,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(ranks_keep_their_cores_and_pick_their_gpus),
         cmocka_unit_test(results_are_those_of_one_process),
         cmocka_unit_test(each_rank_trains_on_its_gpu),
+        cmocka_unit_test(ranks_may_have_different_cards),
         cmocka_unit_test(all_fall_back_to_the_cpu_together),
         cmocka_unit_test(a_bad_start_is_reported_once),
         cmocka_unit_test(help_stops_every_rank),

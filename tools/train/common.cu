@@ -29,9 +29,17 @@ struct adam_step {
 
 /* ---- The tensor cores multiply halves, which have the 11 bits of TF32, and add in float. ---- */
 
-/* Weights do not saturate as values and deltas do, so a model that has diverged says so. */
+/* A weight that is too large becomes infinite, so its model counts as diverged. */
 static __device__ uint2 pack_weights(quad weights) {
     return {pack_halves(weights.at[0], weights.at[1]), pack_halves(weights.at[2], weights.at[3])};
+}
+
+/* In training, values stop at the largest half, so that a model can recover from a spike. In
+ * scoring they overflow, so that no loss looks better than it is. */
+static __device__ uint2 pack_values(quad values, bool is_training) {
+    const float *at = values.at;
+    return is_training ? uint2{pack_saturated(at[0], at[1]), pack_saturated(at[2], at[3])}
+                       : pack_weights(values);
 }
 
 /* Column `i` of two rows' four columns, as a pair of halves. */

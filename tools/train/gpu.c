@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { AMPERE = 80, PATHS = 3 };
+enum { AMPERE = 80, PATHS = 3, LARGEST_GROUP = 256 };
 
 weft_gpu_info gpu_card;
 bool gpu_in_halves;
@@ -15,12 +15,14 @@ static const gpu_path *path_of(const job *work, const network *net) {
     return resident_path_takes(work, net) ? &resident_path : &group_path;
 }
 
-int gpu_group_size(const job *work, int first) {
+int gpu_group_size(const job *work, int first, int end) {
     const model *models = work->models + first;
     const gpu_path *path = path_of(work, &models->net);
-    int alike = 1, most = smaller(work->model_count - first, gpu_card.multiprocessors + MAX_GROUP);
     if (!path->group_size) return 1;
-    while (alike < most && path_of(work, &models[alike].net) == path) alike++;
+    int alike = 1;
+    while (first + alike < end && alike < LARGEST_GROUP &&
+           path_of(work, &models[alike].net) == path)
+        alike++;
     return path->group_size(models, alike);
 }
 
@@ -104,9 +106,10 @@ int gpu_upload_samples(const job *work) {
     return error ? error : upload(&gpu_test_samples, &work->data.test);
 }
 
-int gpu_download_part(void *copy, weft_gpu_array *array, size_t offset, size_t size) {
-    void *bytes = weft_gc_alloc_data(size);
-    memcpy(copy, &bytes, sizeof bytes);
-    int error = bytes ? weft_gpu_array_view(&array, array, offset, size) : WEFT_ENOMEM;
-    return error ? error : weft_gpu_download(bytes, array, size);
+void *gpu_download_part(int *error, weft_gpu_array *array, size_t offset, size_t size) {
+    if (*error) return NULL;
+    void *copy = weft_gc_alloc_data(size);
+    *error = copy ? weft_gpu_array_view(&array, array, offset, size) : WEFT_ENOMEM;
+    if (!*error) *error = weft_gpu_download(copy, array, size);
+    return copy;
 }

@@ -2,11 +2,11 @@
  * and kernels in a .cu file of its name.
  *
  * All device memory is in collected arrays, and each task has a stream of its own, so none of them
- * needs a lock, an event or a clean-up path. */
+ * needs an event or a clean-up path. */
 #pragma once
 #include "tools/train/job.h"
 
-enum { SET_UP_STEPS = 4 };
+enum { SET_UP_STEPS = 4, SCORED_AT_ONCE = 1024 /* test samples */ };
 
 typedef struct gpu_path {
     /* Steps of the set-up, which run in parallel with each other. Paths may share one. */
@@ -38,8 +38,9 @@ int gpu_compile(const weft_gpu_kernel **kernel, const char *text, const char *na
 
 int gpu_array_from(weft_gpu_array **array, const void *bytes, size_t size);
 
-/* Sets *copy to a collected copy of part of an array. */
-int gpu_download_part(void *copy, weft_gpu_array *array, size_t offset, size_t size);
+/* A collected copy of part of an array. It does nothing if *error is set, and sets that on failure.
+ */
+void *gpu_download_part(int *error, weft_gpu_array *array, size_t offset, size_t size);
 
 static inline tally tally_total(const tally *parts, int count) {
     tally sum = {0};

@@ -7,7 +7,6 @@
 enum {
     GRAPH_STEPS = 4,        /* more would save launches, but take longer to record */
     STEPS_PER_WAIT = 64,    /* while a task waits, its thread queues another's work */
-    SCORED_AT_ONCE = 1024,  /* test samples */
     GROUP_FLOATS = 1 << 26, /* the most state in a group; a larger model fills the GPU alone */
     /* `learn` saves writing and reading the gradients. With more samples in a batch, cuBLAS's
      * faster products save more. */
@@ -41,7 +40,8 @@ static int load_cublas(const job *work) {
     if (!error) error = weft_gpu_fill(array, &(float){0}, sizeof(float));
     if (error) return error;
     weft_gpu_matrix in = {array, 0, 1}, out = {array, 1, 1};
-    return weft_gpu_gemm(&(weft_gpu_product){sizeof(weft_gpu_product), in, in, out, 1, 1, 1, 1, 1});
+    return weft_gpu_gemm(&(weft_gpu_product){sizeof(weft_gpu_product), in, in, out, .m = 1, .n = 1,
+                                             .k = 1, .alpha = 1});
 }
 
 static int group_size(const model *models, int most) {
@@ -113,9 +113,12 @@ static weft_gpu_matrix weights_of(const group *g, int layer) {
     return part(g, g->net.weights[layer] + g->net.halves, g->net.width[layer]);
 }
 
-static void for_each_row(group *g, kernel_name name, int layer, int rows) {
-    weft_gpu_arg args[] = {
-        {.write = g->states}, {.value = &g->net}, {.value = &gpu_in_halves}, {.value = &layer}};
+static void for_each_row(group *g, kernel_name name, int layer, int rows, bool is_training) {
+    weft_gpu_arg args[] = {{.write = g->states},
+                           {.value = &g->net},
+                           {.value = &gpu_in_halves},
+                           {.value = &layer},
+                           {.value = &is_training}};
     launch(g, name, rows, args, sizeof args / sizeof *args);
 }
 
@@ -138,7 +141,7 @@ static void forward(group *g, int rows, weft_gpu_array *tallies, int first) {
                                    sizeof fetching / sizeof *fetching);
     for (int layer = 0; layer < net->depth - 1; layer++) {
         int in = padded(net->width[layer]), out = net->width[layer + 1];
-        if (layer > 0) for_each_row(g, ACTIVATE, layer, rows);
+        if (layer > 0) for_each_row(g, ACTIVATE, layer, rows, !tallies);
         /* cuBLAS is fastest with whole multiples of 16 bytes, and rows of halves end in zeros. */
         multiply(g, product_of(g, part(g, net->values[layer + 1], out), inputs_of(g, layer),
                                transposed(weights_of(g, layer)), rows, out,
@@ -179,16 +182,19 @@ static void step(group *g) {
         if (layer == 0 || layer == net->depth - 1) continue;
         multiply(g, product_of(g, part(g, net->deltas[layer], in), after, weights_of(g, layer),
                                rows, in, out));
-        for_each_row(g, MASK, layer, rows);
+        for_each_row(g, MASK, layer, rows, true);
     }
-    weft_gpu_arg args[] = {{.write = g->states},      {.value = net},
-                           {.value = &g->rates},      {.read = g->position},
-                           {.value = &gpu_in_halves}, {.value = &rows}};
     if (fuses(g->work)) {
-        args[4] = (weft_gpu_arg){.read = g->batch};
-        launch(g, LEARN, squares, args, 6);
+        weft_gpu_arg args[] = {{.write = g->states},  {.value = net},     {.value = &g->rates},
+                               {.read = g->position}, {.read = g->batch}, {.value = &rows}};
+        launch(g, LEARN, squares, args, sizeof args / sizeof *args);
     } else {
-        launch(g, UPDATE, pieces(net->weight_count / 4, BLOCK), args, 5);
+        weft_gpu_arg args[] = {{.write = g->states},
+                               {.value = net},
+                               {.value = &g->rates},
+                               {.read = g->position},
+                               {.value = &gpu_in_halves}};
+        launch(g, UPDATE, pieces(net->weight_count / 4, BLOCK), args, sizeof args / sizeof *args);
     }
 }
 
@@ -237,14 +243,13 @@ static void collect_results(group *g, model *models) {
     weft_gpu_array *array = zeros(g, size);
     for (int first = 0; first < samples_count; first += net->rows)
         forward(g, smaller(net->rows, samples_count - first), array, first);
-    const tally *tallies = NULL;
-    if (!g->error) g->error = gpu_download_part(&tallies, array, 0, size);
+    const tally *tallies = gpu_download_part(&g->error, array, 0, size);
     for (int i = 0; i < g->count && !g->error; i++) {
         models[i].score = tally_total(tallies + (size_t)i * net->rows, net->rows);
         if (g->work->keeps_weights)
-            g->error = gpu_download_part(&models[i].weights, g->states,
-                                         (size_t)i * net->size * sizeof(float),
-                                         net->weight_count * sizeof(float));
+            models[i].weights =
+                gpu_download_part(&g->error, g->states, (size_t)i * net->size * sizeof(float),
+                                  net->weight_count * sizeof(float));
     }
 }
 

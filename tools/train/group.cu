@@ -18,10 +18,9 @@ static __device__ quad load(const float *row, int index, bool in_halves) {
     return {low.x, low.y, high.x, high.y};
 }
 
-static __device__ void store(float *row, int index, bool in_halves, quad values) {
-    const float *at = values.at;
+static __device__ void store(float *row, int index, bool in_halves, bool is_training, quad values) {
     if (in_halves)
-        ((uint2 *)row)[index] = {pack_saturated(at[0], at[1]), pack_saturated(at[2], at[3])};
+        ((uint2 *)row)[index] = pack_values(values, is_training);
     else
         ((quad *)row)[index] = values;
 }
@@ -77,24 +76,26 @@ extern "C" __global__ void fetch(float *batch, int inputs, bool in_halves, const
                                       sample_size(inputs);
     float *to = batch + size_t(blockIdx.x) * sample_size(inputs);
     for (int i = threadIdx.x; i < padded(inputs) / 4; i += BLOCK)
-        store(to, i, in_halves, load(from, i, false));
+        store(to, i, in_halves, false, load(from, i, false));
     if (threadIdx.x == 0) to[padded(inputs)] = from[padded(inputs)];
 }
 
 /* In these two, block i works on row i. */
-extern "C" __global__ void activate(float *states, network net, bool in_halves, int layer) {
+extern "C" __global__ void activate(float *states, network net, bool in_halves, int layer,
+                                    bool is_training) {
     int width = net.width[layer];
     float *values = state_of(states, &net) + net.values[layer] + blockIdx.x * padded(width);
     for (int i = threadIdx.x; i < padded(width) / 4; i += BLOCK)
-        store(values, i, in_halves, activated(load(values, i, in_halves), i, width));
+        store(values, i, in_halves, is_training, activated(load(values, i, in_halves), i, width));
 }
 
-extern "C" __global__ void mask(float *states, network net, bool in_halves, int layer) {
+extern "C" __global__ void mask(float *states, network net, bool in_halves, int layer,
+                                bool is_training) {
     int width = net.width[layer];
     float *row = state_of(states, &net) + blockIdx.x * padded(width);
     float *values = row + net.values[layer], *deltas = row + net.deltas[layer];
     for (int i = threadIdx.x; i < padded(width) / 4; i += BLOCK)
-        store(deltas, i, in_halves,
+        store(deltas, i, in_halves, is_training,
               masked(load(deltas, i, in_halves), load(values, i, in_halves), i, width));
 }
 
@@ -116,7 +117,7 @@ extern "C" __global__ void finish(float *states, network net, bool in_halves, co
     int quads = padded(in) / 4;
 
     for (int i = threadIdx.x; i < quads && last; i += BLOCK)
-        store(hidden, i, in_halves, activated(load(hidden, i, in_halves), i, in));
+        store(hidden, i, in_halves, !tallies, activated(load(hidden, i, in_halves), i, in));
     if (threadIdx.x < padded(out) / 4) delta_quads[threadIdx.x] = {};
     __syncthreads();
     /* Each warp takes a few classes at a time, so that it loads the inputs once for them. */
@@ -149,7 +150,7 @@ extern "C" __global__ void finish(float *states, network net, bool in_halves, co
     __syncthreads();
 
     if (threadIdx.x < padded(out) / 4)
-        store(state + net.deltas[last + 1] + row * padded(out), threadIdx.x, in_halves,
+        store(state + net.deltas[last + 1] + row * padded(out), threadIdx.x, in_halves, true,
               delta_quads[threadIdx.x]);
     for (int i = threadIdx.x; i < quads && last; i += BLOCK) {
         quad sum = {};
@@ -158,7 +159,7 @@ extern "C" __global__ void finish(float *states, network net, bool in_halves, co
             quad b = load(weights + unit * padded(in), i, in_halves);
             for (int j = 0; j < 4; j++) sum.at[j] += deltas[unit] * b.at[j];
         }
-        store(state + net.deltas[last] + row * padded(in), i, in_halves,
+        store(state + net.deltas[last] + row * padded(in), i, in_halves, true,
               masked(sum, load(hidden, i, in_halves), i, in));
     }
 }

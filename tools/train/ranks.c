@@ -83,24 +83,26 @@ bool ranks_is_first(void) { return rank == 0; }
 
 /* ---- Splitting. ---- */
 
-static int64_t cost_of(const job *work, const int *starts, int group) {
-    return (int64_t)(starts[group + 1] - starts[group]) *
-           work->models[starts[group]].net.weight_count;
+static int64_t cost_of(const job *work, int first, int end) {
+    int64_t cost = 0;
+    for (int i = first; i < end; i++) cost += work->models[i].net.weight_count;
+    return cost;
 }
 
 /* Lays the groups end to end by cost, and cuts the total into equal intervals, one for each rank. A
  * group goes to the rank whose interval contains the group's midpoint. */
-share ranks_share(const job *work, const int *starts, int group_count) {
-    int64_t total = 0, before = 0;
-    for (int i = 0; i < group_count; i++) total += cost_of(work, starts, i);
-    share groups = {0, 0};
-    for (int i = 0; i < group_count; i++) {
-        int64_t cost = cost_of(work, starts, i), owner = (before + cost / 2) * count / total;
-        groups.first += owner < rank;
-        groups.end += owner <= rank;
+share ranks_share(const job *work, int *starts) {
+    if (mpi) mpi->broadcast(starts, (work->model_count + 1) * (int)sizeof *starts, 0);
+    int64_t total = cost_of(work, 0, work->model_count), before = 0;
+    share models = {0, 0};
+    for (const int *start = starts; *start < work->model_count; start++) {
+        int64_t cost = cost_of(work, start[0], start[1]),
+                owner = (before + cost / 2) * count / total;
+        if (owner < rank) models.first = start[1];
+        if (owner <= rank) models.end = start[1];
         before += cost;
     }
-    return groups;
+    return models;
 }
 
 /* ---- Agreeing. ---- */

@@ -15,8 +15,10 @@ typedef struct share {
     int first, end;
 } share;
 
-/* This rank's groups, where group i is the models from starts[i] up to starts[i + 1]. */
-share ranks_share(const job *work, const int *starts, int group_count);
+/* Collective: this rank's models, which are whole groups of rank 0's. Group i has the models from
+ * starts[i] up to starts[i + 1]. Other ranks' `starts` are overwritten, since their cards may
+ * differ. */
+share ranks_share(const job *work, int *starts);
 
 /* ---- Every rank calls these, in the same order, and each waits for the others. ---- */
 

@@ -5,13 +5,13 @@
 #include "tools/train/resident_plan.h"
 
 enum {
-    /* Past these sizes, cuBLAS's larger tiles are faster. The second bounds the later layers'
-     * patches for each block, times the samples in a batch or the third, whichever is greater. */
-    MOST_BATCH = 1024,
-    MOST_LATER_WORK = 1 << 14,
-    LEAST_COUNTED_BATCH = 256,
+    MOST_SAMPLES = 1 << 27, /* in a set, which keeps indexes within an int */
+    MOST_BATCH = 1024,      /* with more, cuBLAS's larger tiles are faster */
+    /* The same holds if a block has more patches of the later layers than this, or proportionally
+     * fewer where a batch is larger than USUAL_BATCH. */
+    MOST_LATER_PATCHES = 64,
+    USUAL_BATCH = 256,
 
-    SCORED_AT_ONCE = 1024,
     STEPS_PER_LAUNCH = 2048, /* so that a long run shows progress */
     MOST_FIXED_DEPTH =
         5, /* a kernel for one shape has code for each layer, and takes time to compile */
@@ -34,14 +34,16 @@ bool resident_path_takes(const job *work, const network *net) {
     for (int layer = 1; layer < net->depth; layer++)
         later_patches +=
             (int64_t)panels_of(net->width[layer]) * pieces(net->width[layer + 1], TILE);
-    int batch = work->batch > LEAST_COUNTED_BATCH ? work->batch : LEAST_COUNTED_BATCH;
-    bool has_bytes = net->classifies; /* only images are classified */
+    int batch = work->batch > USUAL_BATCH ? work->batch : USUAL_BATCH;
+    const dataset *data = &work->data;
+    bool has_bytes =
+        data->classes > 0 && data->train.count <= MOST_SAMPLES && data->test.count <= MOST_SAMPLES;
     /* Without a hidden layer, one block must have all the classes. */
     return gpu_in_halves && has_bytes && work->batch <= MOST_BATCH &&
            blocks_of(net) <= (net->depth > 1 ? gpu_card.multiprocessors : 1) &&
            (size_t)panels_of(net->width[0]) * SLAB_PANEL_BYTES <=
                gpu_card.block_shared_memory / 2 &&
-           later_patches * batch <= (int64_t)blocks_of(net) * MOST_LATER_WORK;
+           later_patches * batch <= (int64_t)blocks_of(net) * MOST_LATER_PATCHES * USUAL_BATCH;
 }
 
 static int group_size(const model *models, int most) {
@@ -114,7 +116,6 @@ static int compile(const job *work) {
     const network *net = gpu_only_shape(work, &resident_path);
     bool is_fixed = net && net->depth <= MOST_FIXED_DEPTH;
     resident_layout layout = is_fixed ? lay_out(work, net) : (resident_layout){0};
-    weft_semaphore_release(&turns, 2);
     return gpu_compile(&kernel, resident_text, "train_resident", is_fixed ? &layout : NULL,
                        sizeof layout);
 }
@@ -174,16 +175,16 @@ static int take_steps(const job *work, int count, const weft_gpu_shape *shape,
 
 static int collect_results(const job *work, model *models, const resident_model *plans, int count,
                            weft_gpu_array *array) {
-    const tally *tallies;
-    int error = gpu_download_part(&tallies, array, 0, plans->memory);
+    int error = 0;
+    const tally *tallies = gpu_download_part(&error, array, 0, plans->memory);
     for (int i = 0; i < count && !error; i++) {
         const network *net = &models[i].net;
         models[i].score = tally_total(tallies + plans[i].first_block * RESIDENT_WARPS,
                                       blocks_of(net) * RESIDENT_WARPS);
         if (work->keeps_weights)
-            error = gpu_download_part(&models[i].weights, array,
-                                      plans[i].memory + plans[i].layout.result,
-                                      net->weight_count * sizeof(float));
+            models[i].weights =
+                gpu_download_part(&error, array, plans[i].memory + plans[i].layout.result,
+                                  net->weight_count * sizeof(float));
     }
     return error;
 }
@@ -225,4 +226,9 @@ static int train(const job *work, model *models, int count) {
     return error;
 }
 
-const gpu_path resident_path = {{compile, upload}, group_size, train};
+static int allow_two_groups(const job *work) {
+    (void)work;
+    return weft_semaphore_release(&turns, 2);
+}
+
+const gpu_path resident_path = {{compile, upload, allow_two_groups}, group_size, train};

@@ -22,6 +22,8 @@
 
 static constexpr float BYTE_SCALE = float(1 << 24) / 255;
 static constexpr int ROW_BYTES = 2 * PANEL;
+static constexpr int PATCH_QUADS = PATCH_BYTES / 16 / 32; /* of one lane */
+static constexpr int HALF_PANELS_AHEAD = 3;
 
 extern __shared__ quad shared_memory[];
 
@@ -84,7 +86,8 @@ struct trainer {
     const resident_layout &layout;
     char *memory;
     const unsigned char *samples;
-    int rank, warp, lane, group, member;
+    int rank;                      /* of the block in its team */
+    int warp, lane, group, member; /* the last two are lane / 4 and lane % 4, as in the PTX ISA */
     unsigned arrivals;    /* at the team's barrier, once all blocks have come as far as this one */
     int first_row, count; /* of the batch */
     int parity;           /* of the step */
@@ -105,19 +108,22 @@ struct trainer {
         return layout.layers[0].panels + share_of(layout.later_patches);
     }
 
-    /* A barrier in two halves, so that the next stage's preparations overlap its latency. */
-    __device__ bool is_messenger() const {
+    /* A barrier in two halves, so that the next stage's preparations overlap its latency. One
+     * thread speaks for each block. Scoring arrives after the loss and again after the next first
+     * product, with no wait between. That is safe, since the count is complete only once all have
+     * done both. */
+    __device__ bool is_representative() const {
         return threadIdx.x == 32 * (RESIDENT_WARPS - 1) && blocks() > 1;
     }
 
     __device__ void arrive() {
         __syncthreads();
         arrivals += blocks();
-        if (is_messenger()) increment_release((unsigned *)(memory + layout.barrier));
+        if (is_representative()) increment_release((unsigned *)(memory + layout.barrier));
     }
 
     __device__ void wait_for_team() const {
-        if (is_messenger())
+        if (is_representative())
             while (int(load_acquire((unsigned *)(memory + layout.barrier)) - arrivals) < 0)
                 continue;
         __syncthreads();
@@ -144,7 +150,9 @@ struct trainer {
     template <int AHEAD, class Eight>
     __device__ tile multiply(const Eight *rows, unsigned row_stride, const uint4 *weights,
                              unsigned weight_stride, int first_panel, int panels) const {
-        constexpr bool is_slab = sizeof(Eight) < sizeof(uint4); /* which has no latency to hide */
+        /* Bytes are multiplied by the slab, which is in shared memory and so needs no early loads.
+         */
+        constexpr bool is_slab = sizeof(Eight) < sizeof(uint4);
         rows += size_t(first_panel) * row_stride + lane;
         weights += first_panel * weight_stride + (group / 2 * 4 + group % 2) * 4 + member;
         float sums[2][4] = {};
@@ -197,13 +205,14 @@ struct trainer {
     /* ---- What becomes of a tile. ---- */
 
     /* Applies ReLU to a layer's outputs. The unit after the last is the constant 1. */
-    __device__ void store_values(int layer, int row_tile, int unit_tile, tile sums) const {
+    __device__ void store_values(int layer, int row_tile, int unit_tile, tile sums,
+                                 bool is_training) const {
         uint2 *place = place_in(values(layout.layers[layer + 1]), row_tile, unit_tile);
         int one = layout.layers[layer].outputs - unit_tile * TILE - 4 * member;
         for (int row = 0; row < 2; row++) {
             float *at = sums.at[row].at;
             for (int i = 0; i < 4; i++) at[i] = i == one ? 1 : relu(at[i]);
-            place[row * 64] = {pack_saturated(at[0], at[1]), pack_saturated(at[2], at[3])};
+            place[row * 64] = pack_values(sums.at[row], is_training);
         }
     }
 
@@ -303,19 +312,27 @@ struct trainer {
         if (lane == 0) tally_add(score, {loss, correct});
     }
 
+    /* The logarithm of the number of warps that share each item of a stage, by splitting its
+     * panels. Splitting pays while warps are idle, and a warp would need several rounds of loads.
+     */
+    __device__ int split_of(int items_per_row_tile, int panels) const {
+        int items = divide(
+            unsigned(layout.batch + TILE - 1) / TILE * items_per_row_tile + blocks() - 1, blocks());
+        return (items <= RESIDENT_WARPS / 2 && panels > HALF_PANELS_AHEAD) +
+               (items <= RESIDENT_WARPS / MOST_SPLITS && panels > 2 * HALF_PANELS_AHEAD);
+    }
+
     /* One stage: a layer's outputs, or the deltas of its inputs. An item is a tile of those, except
-     * that one warp gets all of a row's classes. A block with few items splits their panels among
-     * warps. */
+     * that an item of the loss has all of its rows' classes. The stage begins by waiting for the
+     * team, unless it reads only the samples. */
     __device__ __forceinline__ void run_stage(int layer, bool is_backward, tally *score) const {
         const resident_layer &of = layout.layers[layer];
         bool is_loss = !is_backward && layer == layout.depth - 1;
-        int across = is_loss ? 1 : layout.layers[layer - is_backward].tiles,
-            items = share_of(row_tiles() * across);
-        int panels = is_backward ? unsigned(of.tiles + 1) / 2 : of.panels;
-        int busy = divide(unsigned(layout.batch + TILE - 1) / TILE * across + blocks() - 1,
-                          blocks()); /* warps */
-        int shift = (busy <= RESIDENT_WARPS / 2 && panels > 3) +
-                    (busy <= RESIDENT_WARPS / MOST_SPLITS && panels > 6);
+        int across =
+            is_loss ? 1 : layout.layers[is_backward ? layer - 1 : layer].tiles; /* items in a row */
+        int items = share_of(row_tiles() * across);
+        int panels = is_backward ? unsigned(of.tiles + 1) / 2 : of.panels,
+            shift = split_of(across, panels);
         int part = warp & ((1 << shift) - 1), first_panel = part * panels >> shift;
         int own_panels = ((part + 1) * panels >> shift) - first_panel;
         const char *rows = is_backward ? memory + of.deltas : values(of);
@@ -345,9 +362,10 @@ struct trainer {
                         (const uint2 *)batch_panel(0) + row_tile * TILE * 4, layout.sample_rows * 4,
                         slab(), TILE * 4, first_panel, own_panels);
                 else if (has_item)
-                    sum = multiply<3>((const uint4 *)rows + row_tile * TILE * 4, layout.rows * 4,
-                                      (const uint4 *)weights + (unit_tile + index) * TILE * 4,
-                                      weight_rows * 4, first_panel, own_panels);
+                    sum = multiply<HALF_PANELS_AHEAD>(
+                        (const uint4 *)rows + row_tile * TILE * 4, layout.rows * 4,
+                        (const uint4 *)weights + (unit_tile + index) * TILE * 4, weight_rows * 4,
+                        first_panel, own_panels);
                 if (shift) add_partials(sum, shift);
                 if (!is_loss || !finishes) continue;
                 for (int i = 0; i < 8; i++)
@@ -361,7 +379,7 @@ struct trainer {
             else if (is_backward)
                 store_deltas(layer - 1, row_tile, unit_tile, masked(layer, unit_tile, sum, inputs));
             else
-                store_values(layer, row_tile, unit_tile, sum);
+                store_values(layer, row_tile, unit_tile, sum, !score);
         }
     }
 
@@ -491,7 +509,7 @@ struct trainer {
         patch_place place = locate(patch);
         quad *state = state_of(patch);
 #pragma unroll 1
-        for (int i = 0; i < 12; i++)
+        for (int i = 0; i < PATCH_QUADS; i++)
             state[32 * i] = launch.first_step ? in_device_memory(patch)[32 * i] : quad{};
 #pragma unroll 1
         for (int i = 0; i < 16 && launch.first_step == 0; i++) {
@@ -507,7 +525,7 @@ struct trainer {
         patch_place place = locate(patch);
         const quad *state = state_of(patch);
 #pragma unroll 1
-        for (int i = 0; i < 12 && !launch.is_last; i++)
+        for (int i = 0; i < PATCH_QUADS && !launch.is_last; i++)
             in_device_memory(patch)[32 * i] = state[32 * i];
 #pragma unroll 1
         for (int i = 0; i < 16 && launch.is_last && launch.keeps_weights; i++) {
@@ -573,8 +591,9 @@ extern "C" __global__ void __launch_bounds__(32 * RESIDENT_WARPS, 1)
                     int(threadIdx.x / 32),
                     lane,
                     lane / 4,
-                    lane % 4,
-                    2u * (depth - 1) * layout.layers[0].tiles * launch.first_step};
+                    lane % 4};
+    int arrivals_per_step = 2 * depth - 2; /* after each stage but the last */
+    self.arrivals = unsigned(arrivals_per_step * self.blocks()) * launch.first_step;
     self.store_ones();
     self.parity = 1; /* as if after a step before the first */
     int patches = self.patch_count();

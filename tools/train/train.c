@@ -19,6 +19,7 @@
 
 enum {
     MAX_ON_GPU = 128,      /* groups under way at once */
+    WORKSPACES = 64 << 20, /* cuBLAS's, at most, for a group's task and its graph */
     STAGE_STACK = 8 << 20, /* the size of a stack on which stolen iterations run */
 };
 
@@ -27,10 +28,10 @@ typedef struct trainer {
     job work;
     weft_gpu_info card;
     bool on_gpu;
-    /* Group i, the work of one iteration, is the models from starts[i] up to starts[i + 1]. */
+    /* This rank's group i, the work of one iteration, is the models from starts[i] up to
+     * starts[i + 1]. */
     int starts[MAX_MODELS + 1], group_count;
-    share groups; /* this rank's */
-    int at_once;  /* the most groups that the device can have under way */
+    int at_once; /* the most groups that the device can have under way */
 } trainer;
 
 /* Each stage of the command runs as a named task, so that a trace shows the name on the stage and
@@ -75,18 +76,26 @@ static int train_groups(int64_t begin, int64_t end, void *arg) {
     return error;
 }
 
-/* Fills in `starts`, and returns the bytes that the largest group needs. The groups depend only on
- * the job and the card, so the results cannot depend on the number of threads or ranks. */
-static size_t form_groups(trainer *self) {
-    const model *models = self->work.models;
-    size_t largest = 1;
+/* The groups depend only on the job and the card, so the results cannot depend on the number of
+ * threads or ranks. */
+static void form_groups(trainer *self, share models) {
     self->group_count = 0;
-    for (int first = 0, end = 0; first < self->work.model_count; first = end) {
-        end = first + (self->on_gpu ? gpu_group_size(&self->work, first) : 1);
-        self->starts[++self->group_count] = end;
-        size_t bytes = 0;
-        for (int i = first; i < end; i++)
-            bytes += network_footprint(&models[i].net) * sizeof(float);
+    for (int first = self->starts[0] = models.first; first < models.end;
+         self->starts[++self->group_count] = first)
+        first += self->on_gpu ? gpu_group_size(&self->work, first, models.end) : 1;
+}
+
+static void share_out(trainer *self) {
+    form_groups(self, (share){0, self->work.model_count});
+    form_groups(self, ranks_share(&self->work, self->starts));
+}
+
+static size_t bytes_of_largest_group(const trainer *self) {
+    size_t largest = 1;
+    for (const int *start = self->starts; start < self->starts + self->group_count; start++) {
+        size_t bytes = self->on_gpu ? WORKSPACES : 0;
+        for (int i = start[0]; i < start[1]; i++)
+            bytes += network_footprint(&self->work.models[i].net) * sizeof(float);
         if (bytes > largest) largest = bytes;
     }
     return largest;
@@ -95,14 +104,13 @@ static size_t form_groups(trainer *self) {
 static int train_all(trainer *self) {
     size_t memory = (size_t)sysconf(_SC_PHYS_PAGES) * getpagesize();
     if (self->on_gpu) memory = self->card.memory;
-    size_t fit = 1 + memory / 4 / form_groups(self);
+    size_t fit = 1 + memory / 4 / bytes_of_largest_group(self);
     int limit = fit < (size_t)self->at_once ? (int)fit : self->at_once;
-    self->groups = ranks_share(&self->work, self->starts, self->group_count);
     /* A loop with a limit spreads over the threads more slowly, so the limit is set only if there
      * are more groups than it allows. */
     weft_loop_options bounded = {sizeof bounded};
-    if (limit < self->groups.end - self->groups.first) bounded.limit = limit;
-    return weft_for_with(self->groups.first, self->groups.end, train_groups, self, &bounded);
+    if (limit < self->group_count) bounded.limit = limit;
+    return weft_for_with(0, self->group_count, train_groups, self, &bounded);
 }
 
 /* CUDA loads each of cuBLAS's kernels when it is first used. One step of every model gets that
@@ -127,12 +135,15 @@ static int prepare_gpu(trainer *self) { return gpu_prepare(&self->work, &self->c
 static int set_up_gpu(trainer *self) {
     self->on_gpu = true;
     self->at_once = MAX_ON_GPU;
-    int error = do_stage(self, "compile and upload", prepare_gpu);
-    return error ? error : do_stage(self, "rehearse", rehearse);
+    int error = ranks_agree(do_stage(self, "compile and upload", prepare_gpu));
+    if (error) return error;
+    share_out(self);
+    return ranks_agree(do_stage(self, "rehearse", rehearse));
 }
 
 static int set_up_cpu(trainer *self) {
     self->on_gpu = false;
+    share_out(self);
     int64_t threads;
     int error = weft_stat("sched.threads", &threads);
     if (error) return error;
@@ -158,7 +169,7 @@ static int set_up(trainer *self) {
     if (device == DEVICE_CPU) return ranks_agree(set_up_cpu(self));
 
     /* The two devices' results differ, so if one rank falls back, all do. */
-    error = ranks_agree(set_up_gpu(self));
+    error = set_up_gpu(self);
     if (!error) return 0;
     const char *why = weft_last_error();
     if (device == DEVICE_GPU) return weft_fail(error, "cannot train on the GPU: %s", why);
@@ -207,7 +218,7 @@ static int run(const options *chosen) {
     uint64_t ready = weft_now();
     progress_begin(&self.work);
     error = do_stage(&self, "train", train_all);
-    share models = {self.starts[self.groups.first], self.starts[self.groups.end]};
+    share models = {self.starts[0], self.starts[self.group_count]};
     error = ranks_gather(&self.work, models, error);
     summary result = {self.on_gpu ? self.card.name : NULL, (double)(weft_now() - ready) / 1e9,
                       (double)(ready - start) / 1e9, ranks_count()};
