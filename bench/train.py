@@ -41,7 +41,8 @@ def flags_of(workload: str, data: str) -> list[str]:
 
 def run_weft(workload: str, options: argparse.Namespace) -> list[dict[str, Any]]:
     """The first run has an empty kernel cache."""
-    command = [options.weft, "train", "--device", "gpu", "--json", *flags_of(workload, options.data)]
+    command = [options.weft, "train", "--device", "gpu", "--json",
+               *flags_of(workload, options.data)]
     with TemporaryDirectory() as cache:
         environment = {**os.environ, "XDG_CACHE_HOME": cache}
         return [json.loads(subprocess.check_output(command, env=environment))

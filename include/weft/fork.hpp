@@ -23,6 +23,7 @@ template <class Fn> using result_t = decltype(detail::value_in(nullptr, std::dec
  * advance. If the job does run, it constructs `result`, and clears weft_job::fn to say so. */
 template <class Fn> class job : public weft_job {
   public:
+    // NOLINTNEXTLINE(clang-analyzer-optin.cplusplus.UninitializedObject): weft_fork sets the rest
     explicit job(Fn forked) : callable(forked) {}
     job(const job &) = delete;
     job &operator=(const job &) = delete;

@@ -19,6 +19,7 @@ template <class T> class handle {
     handle() noexcept = default;
     handle(T *object) { reset(object); }
     handle(const handle &other) { reset(other.get()); }
+    // NOLINTNEXTLINE(bugprone-exception-escape): as for the assignment
     handle(handle &&other) noexcept { *this = std::move(other); }
     template <class U, class = std::enable_if_t<std::is_convertible_v<U *, T *>>>
     handle(const handle<U> &other) {
@@ -153,10 +154,13 @@ template <class T> class allocator {
     using propagate_on_container_swap = std::true_type;
 
     allocator() : arena(make<detail::arena>()) {}
-    /* There is no move, since a container still uses its allocator after it has been moved from. */
+    /* There is no move, since a container still uses its allocator after it has been moved from.
+     * A copy may not throw, and so ends the process if there is no memory to retain the arena. */
+    // NOLINTBEGIN(bugprone-exception-escape)
     allocator(const allocator &) noexcept = default;
     allocator &operator=(const allocator &) noexcept = default;
     template <class U> allocator(const allocator<U> &other) noexcept : arena(other.arena) {}
+    // NOLINTEND(bugprone-exception-escape)
     allocator select_on_container_copy_construction() const { return {}; }
 
     T *allocate(size_t count) {

@@ -20,7 +20,7 @@ template <class T> class array {
 
   public:
     array() noexcept = default;
-    array(array &&) noexcept = default;
+    array(array &&) noexcept = default; // NOLINT(bugprone-exception-escape): as for a handle
     array &operator=(array &&) noexcept = default;
 
     /* Of zeros. */
@@ -89,7 +89,7 @@ struct shape : weft_gpu_shape {
     shape(const weft_gpu_shape &axes) : weft_gpu_shape(axes) {}
     template <class Blocks, class Threads, class Bytes = size_t>
     shape(Blocks blocks, Threads threads, Bytes shared = 0)
-        : weft_gpu_shape{{clamp(blocks), 1, 1}, {clamp(threads), 1, 1}, size_t(shared)} {}
+        : shape(weft_gpu_shape{{clamp(blocks), 1, 1}, {clamp(threads), 1, 1}, size_t(shared)}) {}
 
   private:
     template <class Count> static unsigned clamp(Count count) {

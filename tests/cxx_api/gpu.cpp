@@ -11,6 +11,7 @@ extern "C" __global__ void add(float *y, const float *x, float scale) {
 
 TEST(arrays_are_typed_and_rooted) {
     std::vector<gpu::array<float>> arrays;
+    // NOLINTNEXTLINE(performance-inefficient-vector-operation): growing moves the arrays
     for (int i = 0; i < 100; i++) arrays.emplace_back(floats{float(i), 1, 2});
     weft_gc_collect();
     weft::check(weft_gc_wait_finalizers());

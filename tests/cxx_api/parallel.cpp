@@ -13,7 +13,7 @@ TEST(a_loop_takes_indexes_or_ranges) {
     assert_throws(0, weft::parallel_for(3, 3, [](int64_t) { throw mishap{1}; }));
     options.size = 0;
     assert_throws(WEFT_EINVAL, weft::parallel_for(0, 1, add_length, &options));
-}
+} // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): it overlooks a lambda's destructor
 
 TEST(an_exception_cancels_waiting_bodies_and_inner_loops) {
     for (weft_schedule schedule : {WEFT_SCHEDULE_AUTO, WEFT_SCHEDULE_GREEDY}) {

@@ -95,7 +95,7 @@ share ranks_share(const job *work, int *starts) {
     if (mpi) mpi->broadcast(starts, (work->model_count + 1) * (int)sizeof *starts, 0);
     int64_t total = cost_of(work, 0, work->model_count), before = 0;
     share models = {0, 0};
-    for (const int *start = starts; *start < work->model_count; start++) {
+    for (const int *start = starts; before < total; start++) {
         int64_t cost = cost_of(work, start[0], start[1]),
                 owner = (before + cost / 2) * count / total;
         if (owner < rank) models.first = start[1];
