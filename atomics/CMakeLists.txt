@@ -1,1 +1,1 @@
-target_sources(weft_objects PRIVATE futex_linux.c)
+target_sources(weft_objects PRIVATE futex_${WEFT_SYSTEM}.c)

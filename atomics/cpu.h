@@ -31,9 +31,8 @@ __attribute__((always_inline)) static inline char *weft__cpu_stack_pointer(void)
 static inline uintptr_t weft__cpu_ask_valgrind(const uintptr_t request[6]);
 
 /* weft__cpu_read_thread_local(result, name) reads the thread-local pointer `name` of the thread
- * that is running at this instant. In plain C the compiler may cache the address of a thread-local
- * across a call, during which the task may move to another thread. The variable needs external
- * linkage and the `used` attribute. weft__cpu_write_thread_local(name, value) stores in it.
+ * that is running at this instant, and weft__cpu_write_thread_local(name, value) stores in it. They
+ * are for ELF's initial-exec model, and only platform_glibc.h uses them.
  *
  * WEFT__CPU_STACK_GUARD is the size of a stack's guard. It is a whole number of pages on any
  * kernel, and at least the guard size that the compiler's stack probes assume. */

@@ -1,12 +1,19 @@
 target_sources(weft_objects PRIVATE
-  os/code_linux.c os/file_linux.c os/module_linux.c os/pages_linux.c os/probe_linux.c os/race.c
-  os/registers_linux_${CMAKE_SYSTEM_PROCESSOR}.c os/signal_linux.c os/symbol_linux.c
-  os/system_linux.c os/thread_linux.c os/tree_linux.c os/folder_linux.c os/library_linux.c
-  unwind/backtrace.c unwind/dwarf.c unwind/frame_${CMAKE_SYSTEM_PROCESSOR}.c
+  os/code_${WEFT_SYSTEM}.c os/file_${WEFT_SYSTEM}.c os/folder_${WEFT_SYSTEM}.c
+  os/library_${WEFT_SYSTEM}.c os/module_${WEFT_SYSTEM}.c os/pages_${WEFT_SYSTEM}.c os/probe.c
+  os/probe_${WEFT_SYSTEM}.c os/race.c os/registers_${WEFT_ABI}.c os/symbol_${WEFT_SYSTEM}.c
+  os/system_${WEFT_SYSTEM}.c os/thread_${WEFT_SYSTEM}.c
+  unwind/backtrace.c unwind/frame_${WEFT_CPU}.c unwind/rule_${WEFT_SYSTEM}.c
   runtime/atfork.c runtime/crash.c runtime/error.c runtime/lock.c runtime/log.c runtime/map.c
-  runtime/memory.c runtime/no_throw_${CMAKE_SYSTEM_PROCESSOR}.S runtime/options.c
-  runtime/output.c runtime/setting.c runtime/subsystem.c runtime/sysinfo.c
+  runtime/memory.c runtime/no_throw_${WEFT_SYSTEM}.c runtime/no_throw_${WEFT_ABI}.S
+  runtime/options.c runtime/output.c runtime/setting.c runtime/subsystem.c runtime/sysinfo.c
+  runtime/tree.c
   trace/checkpoint.c trace/json.c trace/ring.c trace/trace.c trace/trace_file.c)
+if(WIN32)
+  target_sources(weft_objects PRIVATE os/error_windows.c os/fault_windows.c os/path_windows.c)
+else()
+  target_sources(weft_objects PRIVATE os/libc_${WEFT_LIBC}.c os/loader_${WEFT_LIBC}.c os/signal_linux.c)
+endif()
 if(WEFT_CHECKED)
   target_sources(weft_objects PRIVATE os/chaos.c)
 endif()

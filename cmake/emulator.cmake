@@ -1,7 +1,7 @@
 # What the tests need when a cross build runs them under an emulator.
-add_compile_definitions(EMULATED=$<BOOL:${CMAKE_CROSSCOMPILING}>)
+add_compile_definitions(EMULATED=$<BOOL:${CMAKE_CROSSCOMPILING}> ON_WINDOWS=$<BOOL:${WIN32}>)
 
-if(CMAKE_CROSSCOMPILING_EMULATOR)
+if(CMAKE_CROSSCOMPILING_EMULATOR AND NOT WIN32)
   list(JOIN CMAKE_CROSSCOMPILING_EMULATOR "\",\"" words)
   add_library(emulated_exec STATIC ${PROJECT_SOURCE_DIR}/tests/emulator/exec.c)
   target_compile_definitions(emulated_exec PRIVATE EMULATOR="${words}")

@@ -5,7 +5,6 @@ set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/weft)
 
 install(DIRECTORY include/ TYPE INCLUDE)
 install(TARGETS weft_shared weft_static weft_jemalloc EXPORT weft)
-install(TARGETS weft_no_udev)
 install(EXPORT weft NAMESPACE weft:: FILE weft-targets.cmake DESTINATION ${package_folder})
 write_basic_package_version_file(weft-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES cmake/weft-config.cmake ${PROJECT_BINARY_DIR}/weft-config-version.cmake

@@ -8,17 +8,12 @@ add_library(weft_objects OBJECT)
 set_target_properties(weft_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(weft_objects PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(weft_objects PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
-# Initial-exec thread-locals can be read in a signal handler. They must stay few, or dlopen fails.
-target_compile_options(weft_objects PRIVATE -ftls-model=initial-exec -fno-semantic-interposition)
+target_compile_options(weft_objects PRIVATE -fno-semantic-interposition)
 # The clean-ups of frames that a host's exception or pthread_cancel may unwind have to run.
 target_compile_options(weft_objects PRIVATE -fexceptions)
 target_link_libraries(weft_objects PRIVATE PkgConfig::WEFT_DEPS)
 
-# The shared library loads hwloc and libuv on first use, so --as-needed drops them from its needs.
-add_library(weft_shared SHARED $<TARGET_OBJECTS:weft_objects> sched/io/uv_loader.c
-                               sched/thread/hwloc_loader.c)
-target_include_directories(weft_shared PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
-target_link_options(weft_shared PRIVATE LINKER:--as-needed)
+add_library(weft_shared SHARED $<TARGET_OBJECTS:weft_objects>)
 if(NOT WEFT_SANITIZE_LIBRARY)
   target_compile_options(weft_objects PRIVATE -fno-sanitize=all)
   target_compile_options(weft_shared PRIVATE -fno-sanitize=all)
@@ -28,29 +23,22 @@ foreach(library weft_shared weft_static)
   set_target_properties(${library} PROPERTIES OUTPUT_NAME weft)
   target_include_directories(${library} INTERFACE
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-  # With stack probes no frame can step over a guard, however large it is.
-  target_compile_options(${library} INTERFACE $<$<COMPILE_LANGUAGE:C,CXX>:-fstack-clash-protection>)
-  target_link_libraries(${library} PUBLIC Threads::Threads
-                                   PRIVATE PkgConfig::WEFT_DEPS ${CMAKE_DL_LIBS})
+  target_link_libraries(${library} PRIVATE PkgConfig::WEFT_DEPS)
 endforeach()
 set_target_properties(weft_shared PROPERTIES
   EXPORT_NAME weft VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 set_target_properties(weft_static PROPERTIES EXPORT_NAME static)
-# nodelete: a host's signal handler may chain to Weft's after dlclose.
-# now: lazy binding would enter the loader in a pause or on a nearly full stack.
-target_link_options(weft_shared PRIVATE LINKER:-z,nodelete LINKER:-z,now LINKER:-Bsymbolic-functions)
 add_library(weft::weft ALIAS weft_shared)
 add_library(weft::static ALIAS weft_static)
 
-# What a program linked with -static needs beside those.
-add_library(weft_no_udev STATIC hosts/no_udev.c)
-
 # Linking this makes jemalloc the program's malloc, and gives Weft an arena in it. The sanitizers
-# bring an allocator of their own.
+# bring an allocator of their own, and on other C libraries it does nothing.
 add_library(weft_jemalloc INTERFACE)
 set_target_properties(weft_jemalloc PROPERTIES EXPORT_NAME jemalloc)
 add_library(weft::jemalloc ALIAS weft_jemalloc)
-if(NOT WEFT_SANITIZE)
+if(WEFT_ON_GLIBC AND NOT WEFT_SANITIZE)
   target_link_libraries(weft_jemalloc INTERFACE
                         "-Wl,--push-state,--no-as-needed,-ljemalloc,--pop-state")
 endif()
+
+include(cmake/library_${WEFT_SYSTEM}.cmake)

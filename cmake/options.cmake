@@ -24,7 +24,8 @@ set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 add_compile_definitions(_GNU_SOURCE WEFT_CHECKED=$<BOOL:${WEFT_CHECKED}>)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
-                    -Wshadow -Wformat=2 -Wundef -Wvla -fstack-clash-protection
+                    -Wshadow -Wformat=2 -Wundef -Wvla
+                    $<$<PLATFORM_ID:Linux>:-fstack-clash-protection> # Windows always has probes
                     "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>"
                     $<$<BOOL:${WEFT_WERROR}>:-Werror>)
 

@@ -1,5 +1,5 @@
 target_sources(weft_objects PRIVATE
-  driver/discovery.c driver/driver.c
+  driver/discovery.c driver/driver.c driver/names_${WEFT_SYSTEM}.c
   stream/context.c stream/generation.c stream/stream.c stream/timing.c stream/wait.c
   memory/driver_pool.c memory/memory.c memory/pool.c
   compiler/cache.c compiler/compile.c compiler/image.c compiler/includes.c compiler/libc_headers.c

@@ -15,6 +15,8 @@
  * The idle thread is attached only during an attempt. */
 #include "gc/idle.h"
 #include "atomics/futex.h"
+#include "atomics/platform.h"
+#include "base/os/system.h"
 #include "base/os/thread.h"
 #include "base/runtime/lock.h"
 #include "gc/heap/space.h"
@@ -46,14 +48,14 @@ enum { ACTIVITY = 1, ANSWER = 2, NEW_DELAY = 4, END = 8 };
 static _Atomic uint32_t news; /* the futex that the idle thread sleeps on */
 static atomic_bool is_exiting;
 static _Atomic uint32_t is_attempting; /* a futex for disable_at_exit */
-static _Thread_local bool is_idle_thread;
+WEFT__THREAD_LOCAL(bool, is_idle_thread, false)
 
 static void announce(uint32_t bit) {
     if (!(news & bit) && !(atomic_fetch_or(&news, bit) & bit)) weft__futex_wake(&news, 1);
 }
 
 static void on_activity(void) {
-    if (is_idle_thread) return;
+    if (*is_idle_thread()) return;
     weft__world_watch(NULL);
     announce(ACTIVITY);
 }
@@ -145,7 +147,7 @@ static uint64_t charge(uint64_t paid_at, uint64_t cost) {
 
 static void serve(void *unused) {
     (void)unused;
-    is_idle_thread = true;
+    *is_idle_thread() = true;
     uint64_t paid_at = 0, retry_at = WEFT_FOREVER;
     for (unsigned retries = 0;;) {
         uint32_t heard = await_news(ACTIVITY | ANSWER, retry_at);
@@ -201,7 +203,7 @@ static void start(void) {
     static uint64_t retry_at;
     static bool has_exit_handler;
     if (is_started || is_exiting || weft_now() < retry_at) return;
-    if (!has_exit_handler) has_exit_handler = atexit(disable_at_exit) == 0;
+    if (!has_exit_handler) has_exit_handler = weft__process_atexit(disable_at_exit);
     news = ACTIVITY;
     is_started =
         weft__os_thread_start(&handle, serve, NULL, (weft__os_thread_options){"weft idle"}) == 0;

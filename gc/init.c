@@ -1,6 +1,8 @@
 /* Registers the collector with base/, with the settings and counters that its files define, and
  * starts it. Starting reserves the address space, but creates no thread by default. */
 #include "gc/init.h"
+#include "atomics/platform.h"
+#include "base/os/system.h"
 #include "base/runtime/log.h"
 #include "base/util/sanitizer.h"
 #include "gc/cycle.h"
@@ -18,7 +20,7 @@
 #include "gc/weak/ephemeron.h"
 #include "gc/weak/finalizer_task.h"
 
-__attribute__((destructor)) static void report_at_exit(void) {
+static void report_at_exit(void) {
     if (!weft__collector.running) return;
     weft__log(WEFT__LOG_INFO,
               "collections=%lld full=%lld pause_total_ms=%.3f pause_longest_ms=%.3f heap_kib=%zu",
@@ -26,6 +28,8 @@ __attribute__((destructor)) static void report_at_exit(void) {
               (double)weft__gc_counts.pause_ns / 1e6,
               (double)weft__gc_counts.longest_pause_ns / 1e6, weft__space_resident() >> 10);
 }
+
+WEFT__AT_EXIT(report_at_exit)
 
 static int start(void) {
     weft__size_classes_init();

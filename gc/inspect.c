@@ -152,6 +152,6 @@ static void finish_before_exit(void) {
 int weft__snapshot_signal_listen(void) {
     static atomic_flag is_arranged = ATOMIC_FLAG_INIT;
     if (weft__snapshot_signal.value && !atomic_flag_test_and_set(&is_arranged))
-        atexit(finish_before_exit);
+        weft__process_atexit(finish_before_exit);
     return weft__listener_start(&listener);
 }

@@ -5,6 +5,7 @@
  * While some thread cannot be stopped, debt starts no collection, and the heap grows towards its
  * limit. Only a caller that needs the collection waits for that thread. */
 #include "gc/trigger.h"
+#include "atomics/platform.h"
 #include "base/os/module.h"
 #include "base/runtime/lock.h"
 #include "gc/heap/trim.h"
@@ -22,7 +23,10 @@ static const weft__thread *_Atomic collector; /* the thread that holds `collecti
 /* A collection became due in the host's critical section, and should run when the section ends.
  * Functions that use this thread-local are not inlined, because their caller may have changed
  * thread since it computed the address. */
-static _Thread_local bool deferred;
+WEFT__THREAD_LOCAL(bool, deferred, false)
+
+/* The value of weft__cycle_awaits_loader for the last wait that this thread was found to cause. */
+WEFT__THREAD_LOCAL(uint64_t, caused_wait, 0)
 
 static void do_nothing(void *unused) { (void)unused; }
 static void take_and_release_loader_lock(void *unused) { weft__modules_hold(do_nothing, unused); }
@@ -41,10 +45,7 @@ static bool try_to_lock(uint64_t deadline) {
  * it three times, while the collection stays in the same wait, must be its owner. */
 __attribute__((noinline)) static bool lock_unless_inside_loader(weft__stop_kind stop) {
     enum { BETWEEN_PROBES_NS = 100000000, PROBES = 3 };
-    /* The value of weft__cycle_awaits_loader for the last wait that this thread was found to
-     * cause. */
-    static _Thread_local uint64_t caused_wait;
-    if (caused_wait && caused_wait == weft__cycle_awaits_loader) return false;
+    if (*caused_wait() && *caused_wait() == weft__cycle_awaits_loader) return false;
     if (stop == WEFT__STOP_SURELY) weft__world_await_overdue();
     uint64_t seen = 0;
     for (int probes = 0; !try_to_lock(weft_now() + BETWEEN_PROBES_NS);) {
@@ -54,7 +55,7 @@ __attribute__((noinline)) static bool lock_unless_inside_loader(weft__stop_kind 
         probes = waiting && waiting == seen ? probes + 1 : 1;
         seen = waiting;
         if (probes < PROBES) continue;
-        caused_wait = seen;
+        *caused_wait() = seen;
         return false;
     }
     return true;
@@ -106,7 +107,7 @@ void weft__collect_now(void) {
 __attribute__((noinline)) static void defer_if_in_critical_section(void) {
     weft_task_head *head = &weft__thread_self()->task->head;
     if (head->critical == 0) return;
-    deferred = true;
+    *deferred() = true;
     __atomic_store_n(&head->stop_put_off, true, __ATOMIC_RELAXED);
 }
 
@@ -190,14 +191,14 @@ __attribute__((noinline)) void weft_gc_safepoint(void) {
     if (!thread) return;
     __atomic_store_n(&thread->task->head.stop_put_off, false, __ATOMIC_RELAXED);
     bool is_wanted = weft__world_wants(thread);
-    if (weft__likely(!is_wanted && !deferred)) return;
+    if (weft__likely(!is_wanted && !*deferred())) return;
     if (weft__may_hide_frames()) {
         weft__call_hidden(weft_gc_safepoint);
         return;
     }
     if (is_wanted) weft__safepoint(thread);
-    if (!deferred) return;
-    deferred = false;
+    if (!*deferred()) return;
+    *deferred() = false;
     int error;
     weft_task *self = weft__enter(&error);
     if (!self) return;

@@ -7,8 +7,8 @@
 include_directories(${PROJECT_SOURCE_DIR})
 
 # The harness is a library, so that its own tests can give it other scenarios.
-add_library(stress_harness OBJECT harness/harness.c harness/main.c
-  ${PROJECT_SOURCE_DIR}/tools/command_line.c)
+add_library(stress_harness OBJECT harness/harness.c harness/main.c harness/program_${WEFT_SYSTEM}.c
+  ${PROJECT_SOURCE_DIR}/tools/child_${WEFT_SYSTEM}.c ${PROJECT_SOURCE_DIR}/tools/command_line.c)
 target_link_libraries(stress_harness PUBLIC
   $<IF:$<BOOL:${WEFT_STATIC_TESTS}>,weft::static,weft::weft> weft::jemalloc m)
 target_compile_definitions(stress_harness PUBLIC STRESS_SANITIZED=$<BOOL:${WEFT_SANITIZE}>
@@ -17,11 +17,14 @@ target_compile_definitions(stress_harness PUBLIC STRESS_SANITIZED=$<BOOL:${WEFT_
 add_executable(weft-stress support/footprint.c support/gpu.c steps/cfunctions.c steps/gpu.c
   steps/load.c steps/objects.c steps/steps.c steps/system.c steps/tasks.c steps/waiting.c)
 target_link_libraries(weft-stress PRIVATE stress_harness)
+target_include_directories(weft-stress SYSTEM PRIVATE ${WEFT_DEPS_INCLUDE_DIRS})
 
 # Adds the scenario some-name, from scenarios/PART/some_name.c, and a test that runs it briefly.
 function(stress_scenario part name)
   string(REPLACE "-" "_" file ${name})
-  target_sources(weft-stress PRIVATE scenarios/${part}/${file}.c)
+  if(NOT stress.${name} IN_LIST WEFT_LEFT_OUT)
+    target_sources(weft-stress PRIVATE scenarios/${part}/${file}.c)
+  endif()
   add_test(NAME stress.${name} COMMAND weft-stress ${name} --seconds 1 --threads 4)
   set_tests_properties(stress.${name} PROPERTIES
     LABELS ${part} TIMEOUT 120 SKIP_REGULAR_EXPRESSION "0 failed, 1 could not run")
@@ -142,3 +145,5 @@ set_property(SOURCE ${life_cycle}/static_tls.c ${life_cycle}/two_libraries.c ${l
 
 weft_on_stand_in(stress.mixed stress.refusals)
 set_tests_properties(stress.mixed PROPERTIES FAIL_REGULAR_EXPRESSION "leaves the GPU out")
+
+weft_leave_out()

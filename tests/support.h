@@ -39,16 +39,20 @@ __attribute__((noinline, unused, no_sanitize("address"))) static void clear_stac
 }
 
 typedef struct outcome {
-    int status;
+    int status; /* as waitpid gives it */
     char errors[4096];
 } outcome;
 
-/* Runs fn in a process of its own. The test program must not have started Weft itself. */
+/* Runs fn in a process of its own. The test program must not have started Weft itself. On Windows
+ * that process has the environment, but not the variables, of this one. */
 static inline outcome run_apart(int (*fn)(void)) {
     outcome result = {0};
     FILE *errors = tmpfile();
     assert_non_null(errors);
     fflush(NULL);
+#ifdef _WIN32
+    result.status = run_in_new_process(fn, fileno(errors));
+#else
     pid_t child = fork();
     if (child == 0) {
         dup2(fileno(errors), STDERR_FILENO);
@@ -56,6 +60,7 @@ static inline outcome run_apart(int (*fn)(void)) {
         _exit(fn());
     }
     assert_int_equal(waitpid(child, &result.status, 0), child);
+#endif
     rewind(errors);
     result.errors[fread(result.errors, 1, sizeof result.errors - 1, errors)] = '\0';
     fclose(errors);

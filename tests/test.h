@@ -10,6 +10,10 @@
 #include <cmocka.h>
 #include <weft.h>
 
+#ifdef TEST_NAME
+#include "tests/left_out.h"
+#endif
+
 /* Checks that a Weft call gives 0, and shows the cause if not. */
 #define assert_ok(call)                                                                            \
     do {                                                                                           \

@@ -1,14 +1,12 @@
 # The weft command. It uses only the public API.
 find_package(ZLIB REQUIRED)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
-pkg_check_modules(OPENBLAS REQUIRED openblas) # for its header: train/blas.c loads the library
 
 add_library(weft_train OBJECT command_line.c
   train/blas.c train/block.c train/cpu.c train/data.c train/gpu.c train/group.c train/idx.c
   train/job.c train/kernel_text.S train/locate.c train/network.c train/options.c train/ranks.c
-  train/report.c train/resident.c train/save.c train/train.c)
+  train/report.c train/resident.c train/save.c train/system_${WEFT_SYSTEM}.c train/train.c)
 target_include_directories(weft_train PUBLIC ${PROJECT_SOURCE_DIR})
-target_include_directories(weft_train SYSTEM PUBLIC ${OPENBLAS_INCLUDE_DIRS})
 target_link_libraries(weft_train PUBLIC weft::weft PkgConfig::JANSSON ZLIB::ZLIB ${CMAKE_DL_LIBS} m)
 # These let Adam's loop be vectorized, and change no result.
 set_source_files_properties(train/cpu.c PROPERTIES
@@ -21,9 +19,14 @@ set_source_files_properties(train/kernel_text.S PROPERTIES OBJECT_DEPENDS "${emb
 # end the build's with an empty entry, which means the current folder.
 set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 
-add_executable(weft_command exec.c main.c
-  doctor/checks.c doctor/doctor.c doctor/report.c doctor/variables.c)
-add_dependencies(weft_command weft_libgc weft_openmp)
+add_executable(weft_command child_${WEFT_SYSTEM}.c main.c doctor/advice_${WEFT_SYSTEM}.c
+  doctor/checks.c doctor/doctor.c doctor/isolate.c doctor/report.c doctor/variables.c)
+if(WEFT_ON_GLIBC)
+  target_sources(weft_command PRIVATE exec_glibc.c)
+  add_dependencies(weft_command weft_libgc weft_openmp)
+else()
+  target_sources(weft_command PRIVATE exec_unsupported.c)
+endif()
 target_link_libraries(weft_command PRIVATE weft_train weft::jemalloc)
 file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(weft_command PROPERTIES OUTPUT_NAME weft
@@ -32,7 +35,9 @@ install(TARGETS weft_command)
 
 # Only this module links MPI. `weft train` loads it as one of several ranks, from the folder of
 # libweft.
-find_package(MPI QUIET COMPONENTS C)
+if(NOT WIN32)
+  find_package(MPI QUIET COMPONENTS C)
+endif()
 if(MPI_FOUND)
   add_library(weft-train-mpi MODULE train/transport_mpi.c)
   target_include_directories(weft-train-mpi PRIVATE ${PROJECT_SOURCE_DIR})

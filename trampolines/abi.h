@@ -1,5 +1,5 @@
-/* What cfunctions need from a processor. abi_CPU.c classifies arguments, and entry_CPU.S has the
- * stubs and the entries.
+/* What cfunctions need from a calling convention. abi_SYSTEM_CPU.c classifies arguments, and
+ * entry_SYSTEM_CPU.S has the stubs and the entries.
  *
  * A call lands on a stub, which jumps to its slot's entry with the slot's address in a scratch
  * register. The context is passed as one more argument after the caller's, so none of the caller's
@@ -34,9 +34,9 @@ void weft__abi_place_result(weft__layout *layout, weft__value *result);
 void weft__abi_place_argument(weft__layout *layout, weft__value *argument);
 
 /* The code of one stub for each pool. A stub is as large as a slot, and finds its slot
- * WEFT__BLOCK_SIZE bytes after itself. The stub of pool n, for n from 0 to 5, also loads the
- * context into integer argument register n, so that a raw cfunction can jump straight to its
- * target. The stub of the plain pool loads no context. */
+ * WEFT__BLOCK_SIZE bytes after itself. The stub of pool n, for n up to 5, also loads the
+ * context into integer argument register n if there is one, so that a raw cfunction can jump
+ * straight to its target. The stub of the plain pool loads no context. */
 enum { WEFT__PLAIN_POOL = 6, WEFT__POOLS };
 extern const char weft__abi_stubs[WEFT__POOLS][WEFT__SLOT_SIZE];
 
@@ -44,12 +44,11 @@ extern const char weft__abi_stubs[WEFT__POOLS][WEFT__SLOT_SIZE];
  * weft__call_general, and loads the result registers from the frame. */
 void weft__abi_general(void);
 
-/* The entries for calls that use at most this many registers, pass nothing on the stack and return
- * no struct. They jump to weft__call_short_integer and weft__call_short_float, with the slot as the
- * sixth integer argument. */
-enum { WEFT__SHORT_INTEGERS = 4, WEFT__SHORT_FLOATS = 4 };
-void weft__abi_short_integer(void);
-void weft__abi_short_float(void);
+/* The pool whose stub loads the context for a call with that layout, or else the plain one. */
+unsigned weft__abi_pool(const weft__layout *layout);
+
+/* The entry for a managed cfunction that has no handler: weft__abi_general, or a faster one. */
+weft_fn weft__abi_managed_entry(const weft__layout *layout, weft_ctype_kind result);
 
 /* Calls target with the frame's arguments and the context, and leaves the result in the frame. */
 void weft__abi_invoke(char *frame, const weft__layout *layout, weft_fn target, void *context);

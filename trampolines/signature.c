@@ -103,7 +103,7 @@ static const weft_ctype *parse_dimensions(parse_state *parser, const weft_ctype 
         return syntax_error(parser, parser->at, "an array can have at most 8 dimensions");
     advance(parser, 1);
     const char *digits = parser->at;
-    size_t length = strspn(digits, "0123456789"), count = length ? strtoul(digits, NULL, 10) : 0;
+    size_t length = strspn(digits, "0123456789"), count = length ? strtoull(digits, NULL, 10) : 0;
     if (count == 0) return syntax_error(parser, digits, "expected a length above 0");
     advance(parser, length);
     if (!accept(parser, ']')) return syntax_error(parser, parser->at, "expected \"]\"");
@@ -190,24 +190,13 @@ static int parse_signature(const char *text, const weft_ctype **result,
 static weft__lock lock; /* guards `interned`, and the table of types in ctype.c */
 static weft__map interned;
 
-static weft_fn choose_managed_entry(const weft_signature *signature) {
-    const weft__layout *layout = &signature->layout;
-    weft_ctype_kind result = signature->result.type->kind;
-    if (layout->integer_registers > WEFT__SHORT_INTEGERS ||
-        layout->float_registers > WEFT__SHORT_FLOATS || layout->stack_words > 0 ||
-        result == WEFT_CTYPE_STRUCT)
-        return weft__abi_general;
-    return weft__kind_is_float(result) ? weft__abi_short_float : weft__abi_short_integer;
-}
-
 static void lay_out(weft_signature *signature) {
     weft__layout *layout = &signature->layout;
     weft__abi_place_result(layout, &signature->result);
     for (size_t index = 0; index < signature->count; index++)
         weft__abi_place_argument(layout, &signature->arguments[index]);
-    signature->pool =
-        layout->integer_registers < WEFT__PLAIN_POOL ? layout->integer_registers : WEFT__PLAIN_POOL;
-    signature->managed_entry = choose_managed_entry(signature);
+    signature->pool = weft__abi_pool(layout);
+    signature->managed_entry = weft__abi_managed_entry(layout, signature->result.type->kind);
 }
 
 static const weft_signature *intern(const weft_ctype *result, const weft_ctype *arguments) {

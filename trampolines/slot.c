@@ -12,6 +12,7 @@
  * Young collections visit only the blocks in which cfunctions have been made since the last. */
 #include "trampolines/slot.h"
 #include "atomics/cpu.h"
+#include "atomics/platform.h"
 #include "atomics/relaxed.h"
 #include "base/os/code.h"
 #include "base/os/pages.h"
@@ -244,42 +245,44 @@ _Static_assert(_Alignof(weft_signature) > WEFT__SLOT_FLAGS, "the flags fit below
 
 static const weft__root_range no_range;
 
-static _Thread_local struct {
+typedef struct thread_cache {
     weft__slot *first[WEFT__POOLS];
     unsigned count[WEFT__POOLS];
     const weft__root_range *last_changed; /* saves looking up the block for the write barrier */
     bool has_exit_hook;
-} cache = {.last_changed = &no_range};
+} thread_cache;
+
+WEFT__THREAD_LOCAL(thread_cache, cache, .last_changed = &no_range)
 
 static void return_all_but(unsigned pool, unsigned keep) {
-    weft__check(free_list_length(cache.first[pool]) == cache.count[pool]);
+    weft__check(free_list_length(cache()->first[pool]) == cache()->count[pool]);
     weft__lock_acquire(&lock);
-    return_to_blocks(&cache.first[pool], cache.count[pool] - keep, pool);
+    return_to_blocks(&cache()->first[pool], cache()->count[pool] - keep, pool);
     weft__lock_release(&lock);
-    cache.count[pool] = keep;
-    weft__check(free_list_length(cache.first[pool]) == keep);
+    cache()->count[pool] = keep;
+    weft__check(free_list_length(cache()->first[pool]) == keep);
 }
 
 static void return_all(void *unused) {
     (void)unused;
-    cache.has_exit_hook = false; /* a later destructor of the host may refill the cache */
+    cache()->has_exit_hook = false; /* a later destructor of the host may refill the cache */
     for (unsigned pool = 0; pool < WEFT__POOLS; pool++)
-        if (cache.first[pool]) return_all_but(pool, 0);
+        if (cache()->first[pool]) return_all_but(pool, 0);
 }
 
 static void arm_exit_hook(void) {
     static weft__exit_hook at_exit = {return_all};
-    weft__exit_hook_arm(&at_exit, &cache);
-    cache.has_exit_hook = true;
+    weft__exit_hook_arm(&at_exit, cache());
+    cache()->has_exit_hook = true;
 }
 
 static int take_batch(unsigned pool, weft_fn target) {
-    weft__check(!cache.first[pool] && cache.count[pool] == 0);
-    if (!cache.has_exit_hook) arm_exit_hook();
+    weft__check(!cache()->first[pool] && cache()->count[pool] == 0);
+    if (!cache()->has_exit_hook) arm_exit_hook();
     weft__lock_acquire(&lock);
-    int error = take_from_blocks(&cache.first[pool], &cache.count[pool], pool, target);
+    int error = take_from_blocks(&cache()->first[pool], &cache()->count[pool], pool, target);
     weft__lock_release(&lock);
-    weft__check(free_list_length(cache.first[pool]) == cache.count[pool]);
+    weft__check(free_list_length(cache()->first[pool]) == cache()->count[pool]);
     return error;
 }
 
@@ -293,11 +296,11 @@ static weft_fn entry_for(const weft_signature *signature, weft_fn target, unsign
 static inline int fill_slot(weft_fn *code, const weft_signature *signature, weft_fn target,
                             void *context, unsigned flags) {
     unsigned pool = signature->pool;
-    weft__slot *slot = cache.first[pool];
+    weft__slot *slot = cache()->first[pool];
     atomic_signal_fence(memory_order_seq_cst); /* the barrier comes before the store */
-    weft__check(slot->state == 0 && cache.count[pool] > 0);
-    cache.first[pool] = slot->next;
-    cache.count[pool]--;
+    weft__check(slot->state == 0 && cache()->count[pool] > 0);
+    cache()->first[pool] = slot->next;
+    cache()->count[pool]--;
     slot->entry = entry_for(signature, target, flags);
     slot->context = context;
     slot->target = target;
@@ -311,34 +314,35 @@ static inline int fill_slot(weft_fn *code, const weft_signature *signature, weft
 /* The slow paths are separate functions, so that the fast paths save no registers. */
 __attribute__((noinline)) static int new_slowly(weft_fn *code, const weft_signature *signature,
                                                 weft_fn target, void *context, unsigned flags) {
-    int error = cache.first[signature->pool] ? 0 : take_batch(signature->pool, target);
+    int error = cache()->first[signature->pool] ? 0 : take_batch(signature->pool, target);
     if (error) return error;
-    weft__slot *slot = cache.first[signature->pool];
+    weft__slot *slot = cache()->first[signature->pool];
     weft__root_range *root = &block_of(slot)->root;
     weft__root_range_will_change(root, &slot->context);
-    cache.last_changed = root;
+    cache()->last_changed = root;
     return fill_slot(code, signature, target, context, flags);
 }
 
 __attribute__((noinline)) int weft__slot_new(weft_fn *code, const weft_signature *signature,
                                              weft_fn target, void *context, unsigned flags) {
-    const weft__slot *slot = cache.first[signature->pool];
-    if (weft__unlikely(!slot || !weft__root_range_has_changed(cache.last_changed, &slot->context)))
+    const weft__slot *slot = cache()->first[signature->pool];
+    if (weft__unlikely(!slot ||
+                       !weft__root_range_has_changed(cache()->last_changed, &slot->context)))
         return new_slowly(code, signature, target, context, flags);
     return fill_slot(code, signature, target, context, flags);
 }
 
 __attribute__((noinline)) static void return_surplus(unsigned pool) {
-    if (!cache.has_exit_hook) arm_exit_hook();
-    if (cache.count[pool] == 2 * BATCH) return_all_but(pool, BATCH);
+    if (!cache()->has_exit_hook) arm_exit_hook();
+    if (cache()->count[pool] == 2 * BATCH) return_all_but(pool, BATCH);
 }
 
 __attribute__((noinline)) bool weft__slot_free(weft__slot *slot, uintptr_t state) {
     unsigned pool = weft__slot_signature(state)->pool;
     if (!atomic_compare_exchange_strong(&slot->state, &state, 0)) return false;
-    weft__check(cache.count[pool] < 2 * BATCH);
-    push_free(&cache.first[pool], slot);
-    if (weft__unlikely(++cache.count[pool] == 2 * BATCH || !cache.has_exit_hook))
+    weft__check(cache()->count[pool] < 2 * BATCH);
+    push_free(&cache()->first[pool], slot);
+    if (weft__unlikely(++cache()->count[pool] == 2 * BATCH || !cache()->has_exit_hook))
         return_surplus(pool);
     return true;
 }

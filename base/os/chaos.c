@@ -2,6 +2,7 @@
 #include "base/os/chaos.h"
 #include "atomics/cpu.h"
 #include "atomics/futex.h"
+#include "atomics/platform.h"
 #include "atomics/relaxed.h"
 #include "base/util/hash.h"
 #include <errno.h>
@@ -12,17 +13,18 @@ weft__chaos_controls weft__chaos_control = {&off, &off};
 
 /* Each thread has its own random stream, and the shared counters are relaxed. Otherwise drawing a
  * number would synchronise the threads, and hide races. */
-static _Thread_local uint64_t stream, stream_seed;
+WEFT__THREAD_LOCAL(uint64_t, stream, 0)
+WEFT__THREAD_LOCAL(uint64_t, stream_seed, 0)
 static _Atomic uint64_t streams;
 
 static uint64_t next_draw(void) {
     uint64_t wanted = weft__relaxed_load(weft__chaos_control.seed);
-    if (stream_seed != wanted) {
-        stream_seed = wanted;
-        stream = weft__mix(wanted) ^
-                 weft__mix(atomic_fetch_add_explicit(&streams, 1, memory_order_relaxed));
+    if (*stream_seed() != wanted) {
+        *stream_seed() = wanted;
+        *stream() = weft__mix(wanted) ^
+                    weft__mix(atomic_fetch_add_explicit(&streams, 1, memory_order_relaxed));
     }
-    return weft__random(&stream);
+    return weft__random(stream());
 }
 
 __attribute__((noinline)) bool weft__chaos_draw_failure(void) {

@@ -1,6 +1,6 @@
-/* Executable memory that is never writable. The code is written once to an anonymous in-memory
- * file, of which read-and-execute views are mapped as often as needed. Functions that return int
- * give 0 or an errno. */
+/* Executable memory that is never writable. On Linux the code is written once to an anonymous
+ * in-memory file, of which read-and-execute views are mapped as often as needed. Functions that
+ * return int give 0 or an errno. */
 #pragma once
 #include "base/os/file.h"
 

@@ -12,7 +12,7 @@ typedef struct weft__fault_handlers {
     void (*claim)(const char *address, const char *stack_pointer);
 
     /* Called for a fault that the host does not handle. When it returns, the fault must end the
-     * process as it would have without Weft. name is "SEGV", "BUS", "ILL" or "FPE". */
+     * process as it would have without Weft. `name` is the system's, such as "SIGSEGV". */
     void (*report)(const char *name, const void *address, weft__frame frame);
 } weft__fault_handlers;
 

@@ -15,9 +15,11 @@ weft__library *weft__library_open(const char *name, const char **reason) {
     return library;
 }
 
-/* dlopen gives no error code. Its message starts with the name of the file at fault. */
+/* dlopen gives no error code. Its message has the name of the file at fault, and then a colon. */
 bool weft__library_was_absent(const char *name, const char *reason) {
-    return strncmp(reason, name, strlen(name)) == 0 && strstr(reason, strerror(ENOENT));
+    const char *found = strstr(reason, name);
+    return found && (found == reason || found[-1] == ' ') && found[strlen(name)] == ':' &&
+           strstr(found, strerror(ENOENT));
 }
 
 weft__library *weft__library_find_loaded(const char *name) {

@@ -53,9 +53,9 @@ const void *weft__module_at(const void *address);
 /* Whether the address is in Weft's shared library. False where Weft is linked statically. */
 bool weft__is_in_shared_weft(const void *address);
 
-/* The address of the .eh_frame_hdr section of the module that contains the address, or 0. Given 0,
- * base/unwind/ follows frame pointers. */
-uintptr_t weft__module_unwind_index(uintptr_t address);
+/* Call this from a constructor. Returns the C++ library's __cxa_get_globals if the linker has bound
+ * it for Weft, as it does where that library is linked statically, and otherwise NULL. */
+void *weft__modules_cxx_getter(void);
 
 /* Call this from a constructor. Returns the address of a word that is NULL until another module is
  * loaded, and that any thread may read at any time. Returns NULL if the system has no such word,

@@ -52,26 +52,15 @@ void weft__pages_set_dumpable(void *begin, size_t size, bool is_dumpable);
  * failure it is unchanged. */
 void *weft__pages_resize(void *begin, size_t size, size_t new_size);
 
-/* Makes every access to the pages fault, until they are unmapped. Before Linux 6.13 this adds two
- * mappings, which count against weft__pages_mapping_limit. */
-bool weft__pages_guard(void *begin, size_t size);
-
-/* Guards one range or more, by a method that adds no mapping. False if the system has no such
- * method or it failed, which may leave some of the ranges guarded. */
-bool weft__pages_guard_in_place(const weft__page_range *ranges, size_t count);
-
-/* Returns the physical memory to the system. The pages stay usable and read as zero, and guard
- * pages among them stay guards. False if the host has locked the pages in memory. */
+/* Returns the physical memory to the system. The pages stay usable and read as zero. False
+ * if the host has locked the pages in memory. */
 bool weft__pages_discard(void *begin, size_t size);
-void weft__pages_discard_each(const weft__page_range *ranges, size_t count);
 
-/* Whether the whole range is mapped, with any protection. */
-bool weft__pages_are_mapped(void *begin, size_t size);
-
-/* It can fail only if it would split a mapping while the process is at its limit of mappings. */
+/* Takes a whole mapping. Linux's files may also pass part of one, which fails if it would split the
+ * mapping while the process is at its limit of mappings. */
 bool weft__pages_unmap(void *begin, size_t size);
 
-/* The name of the technique that weft__pages_guard uses, or NULL if no page could be mapped to find
+/* The name of the technique by which stacks are guarded, or NULL if no page could be mapped to find
  * out. */
 const char *weft__pages_guard_method(void);
 

@@ -1,6 +1,6 @@
 /* Address space on Linux. */
+#include "base/os/pages_linux.h"
 #include "base/os/chaos.h"
-#include "base/os/pages.h"
 #include "base/os/race.h"
 #include "base/util/valgrind.h"
 #include <assert.h>

@@ -34,4 +34,7 @@ void weft__probe_open_trusted(weft__probe *probe, uintptr_t begin, uintptr_t end
  * as the last weft__probe_invalidate. */
 bool weft__probe_read(weft__probe *probe, uintptr_t address, void *copy, size_t size);
 
+/* For probe.c, from the platform file: copies the window at `begin`. False if it is unreadable. */
+bool weft__probe_fill(weft__probe *probe, uintptr_t begin);
+
 static inline void weft__probe_invalidate(weft__probe *probe) { probe->begin = 0; }

@@ -61,11 +61,18 @@ static struct sigaction host_action; /* for SIGSEGV */
 /* Whether the signal came from kill or the like, and not from a faulting instruction. */
 static bool is_sent(const siginfo_t *info) { return info->si_code <= 0; }
 
+static const char *name_of_fault(int number) {
+    return number == SIGSEGV  ? "SIGSEGV"
+           : number == SIGBUS ? "SIGBUS"
+           : number == SIGILL ? "SIGILL"
+                              : "SIGFPE";
+}
+
 /* Restores the default action. On return the instruction faults again, so a debugger or a core file
  * shows the fault where it happened. */
 static void on_unhandled(int number, siginfo_t *info, void *context) {
     if (!is_sent(info))
-        fault_handlers.report(sigabbrev_np(number), info->si_addr,
+        fault_handlers.report(name_of_fault(number), info->si_addr,
                               weft__frame_interrupted(context));
     signal(number, SIG_DFL);
     if (is_sent(info)) raise(number);

@@ -90,7 +90,7 @@ void weft__symbol_find(weft__probe *probe, uintptr_t address, weft__symbol *symb
         if (!weft__probe_read(probe, (uintptr_t)map.l_name + at, &symbol->file[at], 1) ||
             !symbol->file[at])
             break;
-    bool is_program = !symbol->file[0];
-    if (is_program && readlink(PROGRAM, symbol->file, room) < 0) return;
+    bool is_program = !map.l_prev;
+    if (is_program && readlink(PROGRAM, memset(symbol->file, 0, room), room) < 0) return;
     read_name(is_program ? PROGRAM : symbol->file, probe, map.l_addr, symbol);
 }

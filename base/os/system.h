@@ -44,7 +44,11 @@ const char *weft__environment(const char *name);
 /* The English description of an errno, in static memory, or NULL for an unknown one. */
 const char *weft__errno_text(int number);
 
-/* ---- fork(). ---- */
+/* ---- exit() and fork(). ---- */
+
+/* Like atexit, but on every system fn runs while the other threads still exist. False on failure.
+ */
+bool weft__process_atexit(void (*fn)(void));
 
 /* Registers functions to run on the thread that calls fork(): `prepare` before it, and the others
  * after it in each process. `prepare` runs before any that was registered earlier, and the others

@@ -1,9 +1,9 @@
 /* The machine and the process on Linux. */
+#include "base/os/libc_linux.h"
 #include "base/os/pages.h"
 #include "base/os/system.h"
 #include "base/os/thread.h"
 #include <errno.h>
-#include <gnu/libc-version.h>
 #include <limits.h>
 #include <pthread.h>
 #include <sched.h>
@@ -44,7 +44,7 @@ size_t weft__address_space(void) {
 weft__system_names weft__system_get_names(void) {
     struct utsname kernel = {0};
     uname(&kernel);
-    weft__system_names names = {.libc_version = gnu_get_libc_version()};
+    weft__system_names names = {.libc_version = weft__libc_version()};
     snprintf(names.system, sizeof names.system, "%s", kernel.sysname);
     snprintf(names.kernel_version, sizeof names.kernel_version, "%s", kernel.release);
     snprintf(names.architecture, sizeof names.architecture, "%s", kernel.machine);
@@ -55,7 +55,8 @@ int weft__process_id(void) { return getpid(); }
 const char *weft__program_path(void) { return program_invocation_name; }
 const char *weft__program_name(void) { return program_invocation_short_name; }
 const char *weft__environment(const char *name) { return secure_getenv(name); }
-const char *weft__errno_text(int number) { return strerrordesc_np(number); }
+
+bool weft__process_atexit(void (*fn)(void)) { return atexit(fn) == 0; }
 
 void weft__process_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void)) {
     pthread_atfork(prepare, parent, child);

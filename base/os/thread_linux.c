@@ -1,6 +1,7 @@
 /* Threads on Linux. */
 #include "atomics/futex.h"
 #include "base/os/chaos.h"
+#include "base/os/libc_linux.h"
 #include "base/os/race.h"
 #include "base/os/signal_linux.h"
 #include "base/os/thread.h"
@@ -71,13 +72,14 @@ int weft__os_thread_start(weft__os_thread *thread, void (*fn)(void *arg), void *
     if (weft__chaos_fails()) return EAGAIN;
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
+    if (!options.stack_size) options.stack_size = weft__libc_thread_stack;
     if (options.stack_size) pthread_attr_setstacksize(&attributes, options.stack_size);
     sigset_t all, before;
     sigfillset(&all);
     weft__signals_allow_faults(&all);
     start_call call = {fn, arg, options.name};
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(thread, &attributes, run_thread, &call);
+    int error = pthread_create((pthread_t *)thread, &attributes, run_thread, &call);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);
     while (!error && !call.is_taken) weft__futex_wait(&call.is_taken, false, UINT64_MAX);
@@ -86,10 +88,10 @@ int weft__os_thread_start(weft__os_thread *thread, void (*fn)(void *arg), void *
 
 void weft__os_thread_join(weft__os_thread thread) {
     WEFT__DEFER_PTHREAD_CANCEL;
-    pthread_join(thread, NULL);
+    pthread_join((pthread_t)thread, NULL);
 }
 
-void weft__os_thread_detach(weft__os_thread thread) { pthread_detach(thread); }
+void weft__os_thread_detach(weft__os_thread thread) { pthread_detach((pthread_t)thread); }
 
 /* The kernel's count, or 0 without /proc. It includes the main thread even after that has
  * exited. */
@@ -198,11 +200,11 @@ int weft__os_call_with_stack(void (*fn)(void *arg), void *arg, size_t stack_size
     pthread_t thread;
     int error = pthread_create(&thread, &attributes, run_call, &call);
     pthread_attr_destroy(&attributes);
-    if (!error) weft__os_thread_join(thread);
+    if (!error) weft__os_thread_join((weft__os_thread)thread);
     return error;
 }
 
-weft__os_thread weft__os_thread_self(void) { return pthread_self(); }
+weft__os_thread weft__os_thread_self(void) { return (weft__os_thread)pthread_self(); }
 int weft__os_thread_id(void) { return gettid(); }
 bool weft__os_thread_is_main(void) { return gettid() == getpid(); }
 

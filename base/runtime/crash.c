@@ -1,6 +1,7 @@
 /* Writes crash reports. Any thread may get here, even in a signal handler or while the world is
  * stopped, so nothing here takes a lock, calls malloc or maps memory. */
 #include "base/runtime/crash.h"
+#include "atomics/platform.h"
 #include "base/os/fault.h"
 #include "base/os/file.h"
 #include "base/os/symbol.h"
@@ -11,7 +12,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unwind.h>
 
 void (*_Atomic weft__before_crash)(void);
 static bool (*_Atomic identify_culprit)(weft__culprit *culprit);
@@ -30,7 +30,7 @@ static void reset_in_child(void) { reporter = 0; }
 
 WEFT__ATFORK(.child = reset_in_child)
 
-__attribute__((format(printf, 1, 2))) static void print_line(const char *format, ...) {
+WEFT_PRINTF(1, 2) static void print_line(const char *format, ...) {
     va_list args;
     va_start(args, format);
     weft__log_line(format, args);
@@ -42,8 +42,8 @@ static void print_frame(weft__probe *probe, uintptr_t code) {
     char line[sizeof symbol + 32] = "    ...\n";
     if (code != WEFT__FRAMES_UNSEEN) {
         weft__symbol_find(probe, code, &symbol);
-        snprintf(line, sizeof line, "    %s (%s%s%#lx)\n", *symbol.name ? symbol.name : "?",
-                 symbol.file, *symbol.file ? "+" : "", (unsigned long)symbol.offset);
+        snprintf(line, sizeof line, "    %s (%s%s%#zx)\n", *symbol.name ? symbol.name : "?",
+                 symbol.file, *symbol.file ? "+" : "", (size_t)symbol.offset);
     }
     weft__write_standard_error(line, strlen(line));
 }
@@ -55,7 +55,7 @@ __attribute__((noinline)) static void print_backtrace(const weft__culprit *culpr
     weft__probe_open_in_crash(&probe);
     weft__backtrace backtrace = {0};
     weft__frame first =
-        fault ? *fault : weft__frame_calling(&probe, (uintptr_t)__builtin_frame_address(0));
+        fault ? *fault : weft__frame_calling(&probe, (uintptr_t)weft__frame_record());
     if (fault && !weft__probe_read(&probe, first.pc, &(char){0}, 1)) {
         /* A call through a bad pointer: there is no code at pc, and so no frame yet. */
         weft__backtrace_add(&backtrace, first.pc);
@@ -92,8 +92,7 @@ static void report_fault(const char *name, const void *address, weft__frame fram
     become_reporter();
     weft__culprit culprit = {0};
     if (identify_culprit(&culprit)) {
-        print_line("SIG%s at address %#lx in %s", name, (unsigned long)(uintptr_t)address,
-                   culprit.text);
+        print_line("%s at address %#zx in %s", name, (size_t)address, culprit.text);
         print_backtrace(&culprit, &frame);
     }
     if (weft__before_crash) weft__before_crash();
@@ -105,30 +104,14 @@ void weft__crash_watch_faults(void (*claim)(const char *address, const char *sta
     weft__os_watch_faults((weft__fault_handlers){claim, report_fault});
 }
 
-/* ---- Exceptions. ----
- *
- * The C++ unwinder calls this personality routine when it reaches the frame of weft__call_no_throw,
- * which keeps `what` at its stack pointer. The outermost frame of a task's stack has the same
- * routine, and keeps NULL there. */
+/* ---- Exceptions. ---- */
 
-_Unwind_Reason_Code weft__no_throw_personality(int version, _Unwind_Action actions,
-                                               uint64_t language,
-                                               struct _Unwind_Exception *exception,
-                                               struct _Unwind_Context *frame);
-
-/* Failing the search for a handler makes C++ call std::terminate, which names the exception. */
-_Unwind_Reason_Code weft__no_throw_personality(int version, _Unwind_Action actions,
-                                               uint64_t language,
-                                               struct _Unwind_Exception *exception,
-                                               struct _Unwind_Context *frame) {
-    (void)version, (void)language, (void)exception;
-    const char *what = *(const char **)_Unwind_GetCFA(frame);
+void weft__crash_report_escape(const char *what, bool ends_thread) {
     weft__culprit culprit = {0};
     if (!what && identify_culprit(&culprit)) what = culprit.stack_user;
-    if (actions & _UA_FORCE_UNWIND)
+    if (ends_thread)
         weft__crash("pthread_exit or pthread_cancel has ended a thread inside %s", what);
     become_reporter();
     print_line("an exception has left %s; catch it there", what);
     print_own_backtrace();
-    return _URC_FATAL_PHASE1_ERROR;
 }

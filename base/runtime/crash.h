@@ -3,9 +3,10 @@
 #pragma once
 #include <stdbool.h>
 #include <stdint.h>
+#include <weft/api.h>
 
 /* Reports, and aborts. */
-_Noreturn void weft__crash(const char *format, ...) __attribute__((format(printf, 1, 2)));
+_Noreturn void weft__crash(const char *format, ...) WEFT_PRINTF(1, 2);
 
 /* If set, it is called after a report, perhaps in a signal handler. */
 extern void (*_Atomic weft__before_crash)(void);
@@ -26,3 +27,8 @@ typedef struct weft__culprit {
  * get no report. */
 void weft__crash_watch_faults(void (*claim)(const char *address, const char *stack_pointer),
                               bool (*identify)(weft__culprit *culprit));
+
+/* For weft__no_throw_personality, the routine that an unwinder calls when it reaches the frame of
+ * weft__call_no_throw or the outermost frame of a pooled stack. `what` is NULL for the latter.
+ * After it returns, the process must end. */
+void weft__crash_report_escape(const char *what, bool ends_thread);

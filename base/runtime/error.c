@@ -1,5 +1,6 @@
 /* Error codes, and the messages that weft_last_error returns. */
 #include "base/runtime/error.h"
+#include "atomics/platform.h"
 #include "base/os/system.h"
 #include "base/os/thread.h"
 #include "base/runtime/memory.h"
@@ -9,8 +10,8 @@
 #include <string.h>
 #include <weft/error.h>
 
-static _Thread_local weft__cause threads_cause;
-static _Thread_local weft__cause *tasks_cause; /* NULL while the thread's own is current */
+WEFT__THREAD_LOCAL(weft__cause, threads_cause, 0)
+WEFT__THREAD_LOCAL(weft__cause *, tasks_cause, NULL) /* NULL while the thread's own is current */
 
 int weft_errno_of(int code) { return code < WEFT_ERRNO(0) ? WEFT_ERRNO(0) - code : 0; }
 
@@ -36,7 +37,7 @@ const char *weft_strerror(int code) {
 
 /* Functions that touch a thread-local are never inlined. The task may have moved to another thread
  * since the caller computed the variable's address. */
-__attribute__((noinline)) void weft__cause_use(weft__cause *cause) { tasks_cause = cause; }
+__attribute__((noinline)) void weft__cause_use(weft__cause *cause) { *tasks_cause() = cause; }
 
 void weft__cause_clear(weft__cause *cause) {
     weft__free(cause->allocated);
@@ -47,15 +48,15 @@ static void clear_at_exit(void *cause) { weft__cause_clear(cause); }
 
 __attribute__((noinline)) void weft__cause_swap(weft__cause *other) {
     static weft__exit_hook at_exit = {clear_at_exit};
-    if (!tasks_cause) weft__exit_hook_arm(&at_exit, &threads_cause);
-    weft__cause *current = tasks_cause ? tasks_cause : &threads_cause;
+    if (!*tasks_cause()) weft__exit_hook_arm(&at_exit, threads_cause());
+    weft__cause *current = *tasks_cause() ? *tasks_cause() : threads_cause();
     weft__cause before = *current;
     *current = *other;
     *other = before;
 }
 
 __attribute__((noinline)) const char *weft_last_error(void) {
-    const weft__cause *cause = tasks_cause ? tasks_cause : &threads_cause;
+    const weft__cause *cause = *tasks_cause() ? *tasks_cause() : threads_cause();
     return cause->text ? cause->text : "";
 }
 

@@ -2,6 +2,7 @@
  * lock or allocation, and is truncated at 1,000 bytes. */
 #pragma once
 #include <stdarg.h>
+#include <weft/api.h>
 
 typedef enum weft__log_level {
     WEFT__LOG_OFF,
@@ -10,8 +11,7 @@ typedef enum weft__log_level {
     WEFT__LOG_DEBUG,
 } weft__log_level;
 
-void weft__log(weft__log_level level, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
+void weft__log(weft__log_level level, const char *format, ...) WEFT_PRINTF(2, 3);
 
 /* Writes a line regardless of the setting. */
-void weft__log_line(const char *format, va_list args) __attribute__((format(printf, 1, 0)));
+void weft__log_line(const char *format, va_list args) WEFT_PRINTF(1, 0);

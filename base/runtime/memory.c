@@ -8,19 +8,25 @@
 #include "base/os/thread.h"
 #include "base/runtime/check.h"
 #include "base/runtime/subsystem.h"
-#include <jemalloc/jemalloc.h>
 #include <stdlib.h>
 #include <string.h>
 #include <weft/error.h>
 
-#pragma weak mallocx
-#pragma weak rallocx
-#pragma weak dallocx
-#pragma weak mallctl
+/* They are declared here so that Weft also builds where there is no jemalloc. */
+WEFT__IF_PRESENT void *mallocx(size_t size, int flags);
+WEFT__IF_PRESENT void *rallocx(void *memory, size_t size, int flags);
+WEFT__IF_PRESENT void dallocx(void *memory, int flags);
+WEFT__IF_PRESENT int mallctl(const char *name, void *old, size_t *old_size, void *value,
+                             size_t size);
+
+enum { MALLOCX_ZERO = 0x40, MALLOCX_TCACHE_NONE = 0x100 };
+#define MALLOCX_ARENA(arena) (((int)(arena) + 1) << 20)
 
 static int arena_flags;
 
-static bool has_jemalloc(void) { return !weft__has_sanitizer() && mallocx && dallocx && mallctl; }
+static bool has_jemalloc(void) {
+    return WEFT__BINDS_WEAKLY && !weft__has_sanitizer() && mallocx && dallocx && mallctl;
+}
 
 /* If the arena cannot be created, Weft shares the host's arenas. */
 static void make_arena(void) {

@@ -3,6 +3,7 @@
 #pragma once
 #include "base/os/file.h"
 #include <string.h>
+#include <weft/api.h>
 
 typedef struct weft__output {
     char *buffer;
@@ -33,8 +34,7 @@ static inline void weft__output_number(weft__output *out, uint64_t number) {
 }
 
 /* The result is cut at 255 bytes. */
-__attribute__((format(printf, 2, 3))) void weft__output_format(weft__output *out,
-                                                               const char *format, ...);
+WEFT_PRINTF(2, 3) void weft__output_format(weft__output *out, const char *format, ...);
 
 /* Writes the contents of a JSON string, or nothing for NULL. A control character becomes a space,
  * and a byte that is not valid UTF-8 becomes U+FFFD. */

@@ -2,6 +2,7 @@
  * is eager. weft_init and weft_shutdown nest. The last weft_shutdown lets background work drain,
  * asks every subsystem whether it is busy, and only if none is, stops them in reverse order. */
 #include "base/runtime/subsystem.h"
+#include "atomics/platform.h"
 #include "base/os/module.h"
 #include "base/os/race.h"
 #include "base/os/system.h"
@@ -15,8 +16,8 @@
 
 static weft__subsystem *registered; /* complete before main */
 
-static _Thread_local bool is_exiting; /* a shutdown may be joining this thread */
-static atomic_bool is_stopping;       /* a shutdown is running the `stop` handlers */
+WEFT__THREAD_LOCAL(bool, is_exiting, false) /* a shutdown may be joining this thread */
+static atomic_bool is_stopping;             /* a shutdown is running the `stop` handlers */
 
 static weft__lock lock; /* the subsystem lock; it also guards the three variables below */
 static weft__subsystem *last_started;
@@ -32,14 +33,14 @@ void weft__subsystem_register(weft__subsystem *subsystem) {
 
 weft__subsystem *weft__subsystems(void) { return registered; }
 
-void weft__subsystems_mark_thread_exiting(void) { is_exiting = true; }
+void weft__subsystems_mark_thread_exiting(void) { *is_exiting() = true; }
 
 /* Takes the lock. Returns false instead if a shutdown holds it and may be waiting for this thread
  * to exit. */
 __attribute__((noinline)) static bool lock_unless_joined(void) {
     enum { POLL_INTERVAL_NS = 1000000 };
-    if (!is_exiting) weft__lock_acquire(&lock);
-    while (is_exiting && !weft__lock_acquire_until(&lock, weft_now() + POLL_INTERVAL_NS))
+    if (!*is_exiting()) weft__lock_acquire(&lock);
+    while (*is_exiting() && !weft__lock_acquire_until(&lock, weft_now() + POLL_INTERVAL_NS))
         if (is_stopping) return false;
     holders_cancel_state = weft__pthread_cancel_defer();
     return true;

@@ -3,7 +3,9 @@
  * locked when the trace begins, gets checkpoints meanwhile, and is written anew when it ends. */
 #include "base/trace/trace.h"
 #include "atomics/futex.h"
+#include "atomics/platform.h"
 #include "base/os/fault.h"
+#include "base/os/system.h"
 #include "base/os/thread.h"
 #include "base/runtime/crash.h"
 #include "base/runtime/log.h"
@@ -208,13 +210,15 @@ static void end_and_log(void *unused) {
     weft__lock_release(&lock);
 }
 
-/* The priority makes this run after the host's destructors, which may still use Weft. */
-__attribute__((destructor(101))) static void end_at_exit(void) {
+/* The host's destructors may still use Weft, and come before this. */
+static void end_at_exit(void) {
     /* Another thread's crash may be waiting for a checkpoint, and an exit must not overtake it. */
     while (crash_deadline && weft_now() < crash_deadline + PERIOD_NS)
         weft__futex_sleep(crash_deadline + PERIOD_NS);
     if (has_begun) weft__run_blocked(end_and_log, NULL);
 }
+
+WEFT__AT_EXIT(end_at_exit)
 
 /* The subsystem lock was also held across the fork(), so path_setting is consistent. */
 static void begin_in_child(void) {

@@ -101,7 +101,7 @@ void weft__backtrace_walk_uncached(weft__backtrace *backtrace, weft__probe *prob
  * tables can be trusted, because code that has a frame on the stack is still loaded. */
 bool weft__stack_is_one_chain(weft__stack_checker *checker, uintptr_t low, uintptr_t high,
                               uintptr_t fp, uintptr_t sp) {
-    enum { MOST_STEPS = 4096, LARGEST_OUTERMOST_FRAME = 32 };
+    enum { MOST_STEPS = 4096, LARGEST_OUTERMOST_FRAME = 48 };
     const size_t cache_size = sizeof checker->cache / sizeof *checker->cache;
     weft__probe_open_trusted(&checker->stack, low, high);
     weft__probe_open_trusted(&checker->tables, 1, UINTPTR_MAX);

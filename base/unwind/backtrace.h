@@ -1,8 +1,8 @@
 /* Backtraces of stacks that may be changing or already unmapped. All reads go through a probe, so
  * the worst outcome is a wrong frame. Nothing here takes a lock or allocates. */
 #pragma once
-#include "base/unwind/dwarf.h"
 #include "base/unwind/frame.h"
+#include "base/unwind/rule.h"
 
 enum { WEFT__MOST_FRAMES = 64, WEFT__CACHED_RULES = 4093 };
 

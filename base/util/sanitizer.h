@@ -2,6 +2,7 @@
  * library works with a host that was built with either. Weft can also be built with one itself, to
  * check its own code. */
 #pragma once
+#include "atomics/platform.h"
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -56,18 +57,16 @@ WEFT__IF_PRESENT void __lsan_unregister_root_region(const void *begin, size_t si
 WEFT__IF_PRESENT void __sanitizer_print_stack_trace(void);
 /* NOLINTEND(bugprone-reserved-identifier) */
 
+#define WEFT__IS_PRESENT(function) (WEFT__BINDS_WEAKLY && __builtin_expect((function) != NULL, 0))
+
 /* Whether the process has that sanitizer, and so its functions. Each test is one load. */
-static inline bool weft__has_tsan(void) { return __builtin_expect(__tsan_create_fiber != NULL, 0); }
-static inline bool weft__has_asan(void) {
-    return __builtin_expect(__asan_handle_no_return != NULL, 0);
-}
-static inline bool weft__has_lsan(void) {
-    return __builtin_expect(__lsan_register_root_region != NULL, 0);
-}
+static inline bool weft__has_tsan(void) { return WEFT__IS_PRESENT(__tsan_create_fiber); }
+static inline bool weft__has_asan(void) { return WEFT__IS_PRESENT(__asan_handle_no_return); }
+static inline bool weft__has_lsan(void) { return WEFT__IS_PRESENT(__lsan_register_root_region); }
 
 /* Whether any sanitizer's runtime is present, since they all have this function. */
 static inline bool weft__has_sanitizer(void) {
-    return __builtin_expect(__sanitizer_print_stack_trace != NULL, 0);
+    return WEFT__IS_PRESENT(__sanitizer_print_stack_trace);
 }
 
 /* For conservative scanning, which reads dead slots and words that another thread may write. */

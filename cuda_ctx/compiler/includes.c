@@ -8,9 +8,10 @@
 #include "cuda_ctx/compiler/includes.h"
 #include "base/os/folder.h"
 #include "base/os/system.h"
-#include "base/os/tree.h"
 #include "base/runtime/memory.h"
+#include "base/runtime/tree.h"
 #include "cuda_ctx/compiler/cache.h"
+#include "cuda_ctx/driver/names.h"
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -68,7 +69,7 @@ void weft__include_path_find(weft__include_path *path, const char *compiler_file
     free(library_folder);
     const char *root = weft__environment("CUDA_PATH");
     if (root && *root) add_toolkit(path, root);
-    add_toolkit(path, "/usr/local/cuda");
+    if (weft__cu_names.default_toolkit) add_toolkit(path, weft__cu_names.default_toolkit);
 }
 
 void weft__include_path_clear(weft__include_path *path) {
@@ -98,10 +99,11 @@ static int compare_paths(const void *left, const void *right) { return strcmp(le
  * beside the link, and not beside the link's target. */
 static bool resolve(char path[WEFT__PATH_SIZE], const char *folder, const char *name, int length) {
     char given[WEFT__PATH_SIZE];
-    if (snprintf(given, WEFT__PATH_SIZE, "%s/%.*s", folder, length, name) >= WEFT__PATH_SIZE ||
+    if (snprintf(given, WEFT__PATH_SIZE, "%s%s%.*s", folder, *folder ? "/" : "", length, name) >=
+            WEFT__PATH_SIZE ||
         !weft__path_is_regular_file(given))
         return false;
-    char *slash = strrchr(given, '/');
+    char *slash = (char *)weft__path_file_name(given) - 1;
     *slash = '\0';
     if (!weft__path_resolve(path, slash == given ? "/" : given)) return false;
     size_t used = strlen(path);
@@ -128,7 +130,7 @@ static void note_file(scan *self, const char *folder, const char *name, int leng
 /* NVRTC looks in the including file's folder and on the include path. The kernel's source counts as
  * a file in the working folder. */
 static void note_name(scan *self, const char *folder, const char *name, int length) {
-    if (*name == '/') {
+    if (weft__path_is_absolute(name)) {
         note_file(self, "", name, length);
         return;
     }

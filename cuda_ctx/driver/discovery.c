@@ -1,22 +1,20 @@
-/* Finding NVIDIA's libraries. They are opened by versioned names such as libcuda.so.1, because the
- * unversioned names are installed only with a CUDA toolkit.
+/* Finding NVIDIA's libraries, by the names in names.h.
  *
  * The driver is looked for only on the loader's path. cuBLAS and NVRTC are looked for among the
- * libraries already loaded, then under CUDA_PATH, on the loader's path, and in /usr/local/cuda. In
- * each place the newest major version that the driver can run is tried first. */
+ * libraries already loaded, then under CUDA_PATH, on the loader's path, and in the default toolkit.
+ * In each place the newest major version that the driver can run is tried first. */
 #include "cuda_ctx/driver/discovery.h"
 #include "base/os/system.h"
 #include "base/runtime/log.h"
+#include "cuda_ctx/driver/names.h"
 #include <stdio.h>
 #include <string.h>
 #include <weft/error.h>
 
 enum { OLDEST_CUDA = 12, NEWEST_CUDA = 13 };
 
-static const char DRIVER[] = "libcuda.so.1";
-
 typedef struct search {
-    const char *stem;
+    weft__cu_library_name name;
     int newest;
     int capability; /* of the oldest GPU, or 0 */
     bool (*supports)(weft__library *library, int major, int capability);
@@ -36,22 +34,23 @@ static weft__library *try_file(search *self, const char *name) {
 
 bool weft__cu_driver_is_absent(void) {
     const char *reason;
-    return weft__libraries_can_load() && !weft__library_open(DRIVER, &reason) &&
-           weft__library_was_absent(DRIVER, reason);
+    return weft__libraries_can_load() && !weft__library_open(weft__cu_names.driver, &reason) &&
+           weft__library_was_absent(weft__cu_names.driver, reason);
 }
 
 int weft__cu_open_driver(weft__library **library, int *version) {
     if (!weft__libraries_can_load())
         return weft_fail(WEFT_ENOGPU, "a program linked with -static cannot use the NVIDIA driver");
     search driver = {0};
-    *library = try_file(&driver, DRIVER);
-    if (!*library && !weft__library_was_absent(DRIVER, driver.reasons))
+    *library = try_file(&driver, weft__cu_names.driver);
+    if (!*library && !weft__library_was_absent(weft__cu_names.driver, driver.reasons))
         return weft_fail(WEFT_ENOGPU, "the NVIDIA driver does not load (%s)", driver.reasons);
     if (!*library)
         return weft_fail(WEFT_ENOGPU, "no NVIDIA driver on the loader's path (%s)", driver.reasons);
     __typeof__(weft__cu.cuDriverGetVersion) get_version =
         weft__library_function(*library, "cuDriverGetVersion");
-    if (!get_version) return weft_fail(WEFT_ENOGPU, "libcuda.so.1 lacks cuDriverGetVersion");
+    if (!get_version)
+        return weft_fail(WEFT_ENOGPU, "%s lacks cuDriverGetVersion", weft__cu_names.driver);
     *version = 0;
     if (get_version(version) == WEFT__CU_STUB_LIBRARY)
         return weft_fail(WEFT_ENOGPU, "%s is the CUDA toolkit's stub, not a driver",
@@ -78,7 +77,8 @@ static weft__library *try_folder(search *self, const char *root, const char *sub
     weft__library *library = NULL;
     for (int major = self->newest; major >= OLDEST_CUDA && !library; major--) {
         char name[WEFT__PATH_SIZE];
-        snprintf(name, sizeof name, "%s%s%s.so.%d", root, subfolder, self->stem, major);
+        snprintf(name, sizeof name, "%s%s%s%d%s", root, subfolder, self->name.before_major, major,
+                 self->name.after_major);
         library = if_supported(self, try_file(self, name), name, major);
     }
     return library;
@@ -90,7 +90,8 @@ static weft__library *find_loaded(search *self) {
     weft__library *library = NULL;
     for (int major = self->newest; major >= OLDEST_CUDA && !library; major--) {
         char name[32];
-        snprintf(name, sizeof name, "%s.so.%d", self->stem, major);
+        snprintf(name, sizeof name, "%s%d%s", self->name.before_major, major,
+                 self->name.after_major);
         if (!(library = weft__library_find_loaded(name))) continue;
         weft__log(WEFT__LOG_DEBUG, "%s is already loaded", name);
         library = if_supported(self, library, name, major);
@@ -103,11 +104,13 @@ static int open_library(weft__library **library, const char *title, search self,
     int major = driver_version / 1000;
     self.newest = major < NEWEST_CUDA ? major : NEWEST_CUDA;
     const char *root = weft__environment("CUDA_PATH");
+    const char *const *subfolders = weft__cu_names.subfolders;
     *library = find_loaded(&self);
-    if (!*library && root && *root) *library = try_folder(&self, root, "/lib64/");
-    if (!*library && root && *root) *library = try_folder(&self, root, "/lib/");
+    if (!*library && root && *root) *library = try_folder(&self, root, subfolders[0]);
+    if (!*library && root && *root) *library = try_folder(&self, root, subfolders[1]);
     if (!*library) *library = try_folder(&self, "", "");
-    if (!*library) *library = try_folder(&self, "/usr/local/cuda", "/lib64/");
+    if (!*library && weft__cu_names.default_toolkit)
+        *library = try_folder(&self, weft__cu_names.default_toolkit, subfolders[0]);
     if (!*library) *library = self.fallback;
     if (*library) return 0;
     return weft_fail(WEFT_ENOTSUP, "no %s for a CUDA %d driver: install it, or set CUDA_PATH (%s)",
@@ -121,7 +124,7 @@ static bool blas_supports(weft__library *library, int major, int capability) {
 }
 
 int weft__cu_open_blas(weft__library **library, int driver_version, int capability) {
-    search self = {"libcublas", .capability = capability, .supports = blas_supports};
+    search self = {weft__cu_names.blas, .capability = capability, .supports = blas_supports};
     return open_library(library, "cuBLAS", self, driver_version);
 }
 
@@ -143,10 +146,11 @@ static bool compiler_supports(weft__library *library, int major, int capability)
     return get_count && get_list && weft__cu_best_architecture(get_count, get_list, capability);
 }
 
-/* NVRTC loads libnvrtc-builtins only from the loader's path, and does not look in its own folder.
- * So that library is loaded here first, from NVRTC's folder. */
+/* NVRTC loads its built-in functions only from the loader's path, and does not look in its own
+ * folder. So that library is loaded here first, from NVRTC's folder. */
 int weft__cu_open_compiler(weft__library **library, int driver_version, int capability) {
-    search self = {"libnvrtc", .capability = capability, .supports = compiler_supports};
+    search self = {weft__cu_names.compiler, .capability = capability,
+                   .supports = compiler_supports};
     int error = open_library(library, "NVRTC", self, driver_version);
     __typeof__(weft__cu.nvrtcVersion) get_version =
         error ? NULL : weft__library_function(*library, "nvrtcVersion");
@@ -155,8 +159,9 @@ int weft__cu_open_compiler(weft__library **library, int driver_version, int capa
     const char *file = weft__library_path_of(get_version), *slash = strrchr(file, '/');
     if (!slash) return 0;
     char name[WEFT__PATH_SIZE];
-    snprintf(name, sizeof name, "%.*s/libnvrtc-builtins.so.%d.%d", (int)(slash - file), file, major,
-             minor);
+    snprintf(name, sizeof name, "%.*s/%s%d%s%d%s", (int)(slash - file), file,
+             weft__cu_names.builtins, major, weft__cu_names.before_minor, minor,
+             weft__cu_names.after_minor);
     try_file(&(search){0}, name);
     return 0;
 }

@@ -123,8 +123,8 @@ weft__cu_result (*weft__cu_blas_set_bit_count_pointer)(weft__cu_blas, int *);
 static atomic_bool ready[WEFT__CU_EXTRA];
 static weft_mutex mutex;
 static int driver_version;
-static weft__cu_result (*get_address)(const char *name, void **address, int version,
-                                      unsigned long flags, unsigned *status);
+static weft__cu_result (*get_address)(const char *name, void **address, int version, uint64_t flags,
+                                      unsigned *status);
 
 /* Fills in a feature's entries from the library, or from the driver if `library` is NULL. Returns
  * the name of a missing entry point, or NULL if all were found. */

@@ -3,6 +3,7 @@
  * types, and tests/cuda_ctx/table.c compares them with NVIDIA's headers. */
 #pragma once
 #include <stddef.h>
+#include <stdint.h>
 
 typedef struct CUctx_st *weft__cu_context;
 typedef struct CUstream_st *weft__cu_stream;
@@ -120,7 +121,7 @@ typedef struct weft__cu_entries {
     weft__cu_result (*cuStreamWaitEvent)(weft__cu_stream stream, weft__cu_event event,
                                          unsigned flags);
     weft__cu_result (*cuStreamWriteValue64)(weft__cu_stream stream, weft__cu_address address,
-                                            unsigned long value, unsigned flags);
+                                            uint64_t value, unsigned flags);
     weft__cu_result (*cuLaunchHostFunc)(weft__cu_stream stream, void (*fn)(void *), void *arg);
     weft__cu_result (*cuEventCreate)(weft__cu_event *event, unsigned flags);
     weft__cu_result (*cuEventDestroy)(weft__cu_event event);

@@ -5,8 +5,8 @@
  * in each of those contexts, which a launch finds with no lock. Programs and kernels are never
  * freed, so a kernel from before a shutdown can be recognized as stale. */
 #include "cuda_ctx/kernel/kernel.h"
-#include "base/os/tree.h"
 #include "base/runtime/memory.h"
+#include "base/runtime/tree.h"
 #include "cuda_ctx/compiler/compile.h"
 #include "cuda_ctx/compiler/image.h"
 #include "cuda_ctx/queue/queue.h"

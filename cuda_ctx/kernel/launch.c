@@ -1,6 +1,7 @@
 /* Launching a kernel, and choosing a block size for it. A launch is checked against what is known
  * of the function's limits and parameters, and is then submitted as work that accesses each array
  * argument whole. */
+#include "atomics/platform.h"
 #include "base/runtime/options.h"
 #include "cuda_ctx/kernel/kernel.h"
 #include "cuda_ctx/queue/queue.h"
@@ -189,20 +190,20 @@ typedef struct occupancy_query {
 } occupancy_query;
 
 /* The driver passes its callback no user argument. */
-static _Thread_local const occupancy_query *current_query;
+WEFT__THREAD_LOCAL(const occupancy_query *, current_query, NULL)
 
 static size_t shared_memory_for(int block_size) {
-    return current_query->shared_memory[(block_size - 1) / WARP];
+    return (*current_query())->shared_memory[(block_size - 1) / WARP];
 }
 
 static int ask_driver(void *arg) {
     occupancy_query *self = arg;
     int grid_size;
-    current_query = self;
+    *current_query() = self;
     weft__cu_result result = weft__cu.cuOccupancyMaxPotentialBlockSize(
         &grid_size, &self->block_size, self->function->handle,
         self->has_callback ? shared_memory_for : NULL, 0, (int)self->most_threads);
-    current_query = NULL;
+    *current_query() = NULL;
     int error = weft__cu_check(result, "finding a block size");
     if (error || self->block_size > 0) return error;
     return weft_fail(WEFT_EINVAL, "no block of %s fits in %zu bytes of shared memory",

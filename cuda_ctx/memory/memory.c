@@ -12,9 +12,9 @@
  * overlaps several regions merges them into the lowest. The others then forward to it, as in a
  * union-find forest, until their last arrays are gone. */
 #include "cuda_ctx/memory/memory.h"
-#include "base/os/tree.h"
 #include "base/runtime/check.h"
 #include "base/runtime/memory.h"
+#include "base/runtime/tree.h"
 #include "gc/trigger.h"
 #include <string.h>
 #include <weft/error.h>

@@ -11,6 +11,7 @@
  * shutdown fail. It is not attached, and touches no collected object. */
 #include "cuda_ctx/memory/pool.h"
 #include "atomics/futex.h"
+#include "base/os/system.h"
 #include "base/os/thread.h"
 #include "base/runtime/check.h"
 #include "base/runtime/memory.h"
@@ -278,7 +279,7 @@ static void stop_at_exit(void) {
 static void start_trim_thread(void *unused) {
     weft__lock_acquire(&trim_lock);
     join_trim_thread();
-    if (!stops_at_exit) stops_at_exit = atexit(stop_at_exit) == 0;
+    if (!stops_at_exit) stops_at_exit = weft__process_atexit(stop_at_exit);
     joinable = !exiting && weft__os_thread_start(&trim_thread, run_trim_thread, unused,
                                                  (weft__os_thread_options){"weft gpu trim"}) == 0;
     if (!joinable) trim_state = ENDED;

@@ -7,6 +7,7 @@
  * is an estimate. Work cannot start before it was queued or end after it was read, and clamping to
  * those bounds keeps the estimate within a few microseconds. */
 #include "cuda_ctx/stream/timing.h"
+#include "base/os/system.h"
 #include "base/runtime/memory.h"
 #include "base/runtime/subsystem.h"
 #include "base/trace/trace.h"
@@ -203,7 +204,7 @@ static void destroy(weft__resource *resource) {
  * works. */
 static context_timer *add_timer(weft__context *context) {
     static bool flushes_at_exit;
-    if (!flushes_at_exit) flushes_at_exit = atexit(flush) == 0;
+    if (!flushes_at_exit) flushes_at_exit = weft__process_atexit(flush);
     context_timer *timer = weft__cu.cuEventElapsedTime ? weft__alloc_no_error(sizeof *timer) : NULL;
     if (!timer) return NULL;
     if (weft__cu.cuStreamCreate(&timer->idle_stream, WEFT__CU_STREAM_NON_BLOCKING) ||

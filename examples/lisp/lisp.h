@@ -43,7 +43,7 @@ typedef value action(context *lisp, void *arg);
 value run_in_new_context(action *fn, void *arg);
 value attempt(context *lisp, action *fn, void *arg);
 value result_of(context *lisp, value outcome);
-_Noreturn void fail(context *lisp, const char *format, ...) __attribute__((format(printf, 2, 3)));
+_Noreturn void fail(context *lisp, const char *format, ...) WEFT_PRINTF(2, 3);
 _Noreturn void fail_for_memory(context *lisp);
 void check(context *lisp, int code);
 void check_stack(context *lisp);

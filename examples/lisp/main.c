@@ -1,18 +1,18 @@
 /* A small Lisp, which docs/embedding.md walks through. This file starts Weft, runs a program or the
  * prompt on the main thread, and handles Ctrl-C. Usage: example-lisp [FILE] */
 #include "lisp.h"
-#include <err.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 static weft_task *_Atomic main_task;
 
 /* Canceling the main task also cancels the bodies of its loops, however deeply they nest. */
 static void interrupt(int number) {
-    (void)number;
-    weft_cancel(main_task); /* NOLINT(bugprone-signal-handler): it is made for this */
+    signal(number, interrupt); /* Windows has reset it */
+    weft_cancel(main_task);    /* NOLINT(bugprone-signal-handler): it is made for this */
 }
 
 static void end_tasks(void) {
@@ -81,16 +81,21 @@ static void run_prompt(void) {
     }
 }
 
+static _Noreturn void quit(int status, const char *why) {
+    fprintf(stderr, "example-lisp: %s\n", why);
+    exit(status);
+}
+
 int main(int count, char **arguments) {
-    if (count > 2 || (count == 2 && arguments[1][0] == '-')) errx(2, "usage: example-lisp [FILE]");
+    if (count > 2 || (count == 2 && arguments[1][0] == '-')) quit(2, "usage: example-lisp [FILE]");
     char size[16];
     snprintf(size, sizeof size, "%d", STACK_SIZE);
     if (weft_configure("stack_size", size) || weft_configure("coroutine_stack_size", size) ||
         weft_init() || register_object_type() || weft_group_new(&all_tasks))
-        errx(1, "%s", weft_last_error());
+        quit(1, weft_last_error());
     if (report(run_in_new_context(define_builtins, NULL))) return 1;
     main_task = weft_self();
-    sigaction(SIGINT, &(struct sigaction){.sa_handler = interrupt}, NULL);
+    signal(SIGINT, interrupt);
 
     bool failed = false;
     if (count == 2)

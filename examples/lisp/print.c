@@ -1,11 +1,33 @@
 /* Values as text. weft_print keeps each line whole, whichever tasks are printing. */
 #include "lisp.h"
+#include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 enum { DEEPEST = 100 };
+
+/* Text that grows. It is a collected object, so that a throw leaks nothing. */
+typedef struct text {
+    context *lisp;
+    char *bytes;
+    size_t length, room;
+} text;
+
+WEFT_PRINTF(2, 3) static void put(text *to, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    size_t needed = to->length + (size_t)vsnprintf(NULL, 0, format, args) + 1;
+    va_end(args);
+    if (needed > to->room) {
+        char *grown = weft_gc_alloc_data(to->room = 2 * needed);
+        if (!grown) fail_for_memory(to->lisp);
+        to->bytes = memcpy(grown, to->bytes, to->length);
+    }
+    va_start(args, format);
+    to->length += (size_t)vsnprintf(to->bytes + to->length, to->room - to->length, format, args);
+    va_end(args);
+}
 
 /* The lists and vectors around the value that is being written. */
 typedef struct nesting {
@@ -29,69 +51,60 @@ static bool is_endless(value container, const nesting *around) {
     return false;
 }
 
-static void write_value(FILE *to, value shown, const nesting *around);
+static void write_value(text *to, value shown, const nesting *around);
 
-static void write_list(FILE *to, value list, const nesting *around) {
-    fputc('(', to);
+static void write_list(text *to, value list, const nesting *around) {
+    put(to, "(");
     for (value left = list; left; left = rest(left)) {
-        if (left != list) fputc(' ', to);
+        if (left != list) put(to, " ");
         write_value(to, first(left), &(nesting){list, around});
     }
-    fputc(')', to);
+    put(to, ")");
 }
 
-static void write_vector(FILE *to, vector *shown, const nesting *around) {
-    fputc('[', to);
+static void write_vector(text *to, vector *shown, const nesting *around) {
+    put(to, "[");
     for (size_t index = 0; index < shown->count; index++) {
-        if (index > 0) fputc(' ', to);
+        if (index > 0) put(to, " ");
         write_value(to, shown->items[index], &(nesting){shown, around});
     }
-    fputc(']', to);
+    put(to, "]");
 }
 
-static void write_real(FILE *to, double number) {
-    char text[32];
-    snprintf(text, sizeof text, "%.15g", number);
-    fprintf(to, "%s%s", text, strpbrk(text, ".en") ? "" : ".0");
+static void write_real(text *to, double number) {
+    char digits[32];
+    snprintf(digits, sizeof digits, "%.15g", number);
+    put(to, "%s%s", digits, strpbrk(digits, ".en") ? "" : ".0");
 }
 
-static void write_value(FILE *to, value shown, const nesting *around) {
+static void write_value(text *to, value shown, const nesting *around) {
     if (is_endless(shown, around)) {
-        fputs("...", to);
+        put(to, "...");
         return;
     }
     switch (kind_of(shown)) {
     case EMPTY:
     case PAIR: write_list(to, shown, around); break;
     case VECTOR: write_vector(to, shown, around); break;
-    case BOOLEAN: fputs(shown == TRUE ? "#t" : "#f", to); break;
-    case INTEGER: fprintf(to, "%lld", (long long)integer_of(shown)); break;
+    case BOOLEAN: put(to, "%s", shown == TRUE ? "#t" : "#f"); break;
+    case INTEGER: put(to, "%lld", (long long)integer_of(shown)); break;
     case REAL: write_real(to, ((real *)shown)->number); break;
-    case STRING: fprintf(to, "\"%s\"", ((string *)shown)->text); break;
-    case SYMBOL: fputs(((symbol *)shown)->name->text, to); break;
-    default: fprintf(to, "<%s>", kind_name(kind_of(shown)));
+    case STRING: put(to, "\"%s\"", ((string *)shown)->text); break;
+    case SYMBOL: put(to, "%s", ((symbol *)shown)->name->text); break;
+    default: put(to, "<%s>", kind_name(kind_of(shown)));
     }
 }
 
-/* The text is a collected object, so that a throw leaks nothing. */
 static const char *join(context *lisp, value values, bool quote_strings) {
-    char *buffer;
-    size_t size;
-    FILE *to = open_memstream(&buffer, &size);
-    if (!to) fail_for_memory(lisp);
+    text *to = &(text){lisp, ""};
     for (; values; values = rest(values)) {
         if (kind_of(first(values)) == STRING && !quote_strings)
-            fputs(((string *)first(values))->text, to);
+            put(to, "%s", ((string *)first(values))->text);
         else
             write_value(to, first(values), NULL);
-        if (rest(values)) fputc(' ', to);
+        if (rest(values)) put(to, " ");
     }
-    bool whole = !ferror(to);
-    char *text = fclose(to) == 0 && whole && buffer ? weft_gc_alloc_data(size + 1) : NULL;
-    if (text) memcpy(text, buffer, size + 1);
-    free(buffer);
-    if (!text) fail_for_memory(lisp);
-    return text;
+    return to->bytes;
 }
 
 const char *show(context *lisp, value shown) { return join(lisp, cons(lisp, shown, NIL), true); }

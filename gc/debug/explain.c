@@ -35,8 +35,7 @@ void weft__path_log_object(const void *object, const void *from) {
 
 void weft__path_log_roots(const char *kind) { weft__path_log_object(NULL, kind); }
 
-__attribute__((format(printf, 2, 3))) static void append(weft__path_query *asked,
-                                                         const char *format, ...) {
+WEFT_PRINTF(2, 3) static void append(weft__path_query *asked, const char *format, ...) {
     if (asked->used >= asked->size) return;
     va_list args;
     va_start(args, format);

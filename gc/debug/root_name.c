@@ -42,9 +42,9 @@ static void name_place(weft__root_namer *self, cached_place *cached, uintptr_t a
     if (*symbol->name)
         snprintf(self->place, sizeof self->place, "%.159s", symbol->name);
     else
-        snprintf(self->place, sizeof self->place, "%.128s%s%#lx",
+        snprintf(self->place, sizeof self->place, "%.128s%s%#zx",
                  weft__path_file_name(symbol->file), *symbol->file ? "+" : "",
-                 (unsigned long)(symbol->offset + address - cached->address));
+                 (size_t)(symbol->offset + address - cached->address));
 }
 
 weft__root_name weft__root_name_of(weft__root_namer *self, const char *kind, const void *word) {

@@ -45,7 +45,7 @@ void weft__size_classes_init(void) {
         if (size < WEFT_GC_LARGEST_INLINE) {
             weft__classes[index] = (weft__class){size + WEFT__GRANULE, 1};
         } else if (size < WEFT__MEDIUM) {
-            size_t step = ((size_t)1 << (63 - __builtin_clzl(size))) / 4;
+            size_t step = ((size_t)1 << (63 - __builtin_clzll(size))) / 4;
             weft__classes[index] =
                 divide(1, WEFT__PAGE / (size / step * step + step), WEFT__GRANULE);
         } else {

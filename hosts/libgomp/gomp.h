@@ -45,7 +45,7 @@ typedef struct gomp_settings {
 extern gomp_settings gomp_global;
 
 /* OpenMP's interface has no way to return an error. */
-_Noreturn void gomp_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+_Noreturn void gomp_fail(const char *format, ...) WEFT_PRINTF(1, 2);
 void gomp_check(int error);                                       /* fails with weft_last_error */
 void *gomp_allocate(size_t count, size_t size, size_t alignment); /* zeroed; for free */
 

@@ -36,4 +36,4 @@ WEFT_API const char *weft_last_error(void);
 /* Makes the formatted text this task's weft_last_error, and returns code. It lets a loop body say
  * why it failed. weft_last_error() may be among the arguments.
  * Any thread; never waits or collects. */
-WEFT_API int weft_fail(int code, const char *format, ...) __attribute__((format(printf, 2, 3)));
+WEFT_API int weft_fail(int code, const char *format, ...) WEFT_PRINTF(2, 3);

@@ -59,10 +59,9 @@ WEFT_API int weft_file_call(int (*fn)(const char *path, void *arg), const char *
 /* Writes the formatted text and a newline. Lines printed to one file, through whatever descriptors,
  * never mix. Once part of a line is out, cancellation and the deadline no longer end the call.
  * Any thread; may wait. */
-WEFT_API int weft_print(int descriptor, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
+WEFT_API int weft_print(int descriptor, const char *format, ...) WEFT_PRINTF(2, 3);
 WEFT_API int weft_print_until(int descriptor, uint64_t deadline, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
+    WEFT_PRINTF(3, 4);
 
 /* The next connection to a listening socket, with O_CLOEXEC set. The caller owns it.
  * Any thread; may wait. */
@@ -74,6 +73,12 @@ WEFT_API int weft_accept_until(int *connection, int listener, uint64_t deadline)
 WEFT_API int weft_connect(int descriptor, const void *address, size_t size);
 WEFT_API int weft_connect_until(int descriptor, const void *address, size_t size,
                                 uint64_t deadline);
+
+/* Convert between a socket of the system's and its descriptor. They differ only on Windows, where
+ * the first also makes the SOCKET non-blocking. The socket stays the caller's.
+ * Any thread; never waits or collects. */
+WEFT_API int weft_descriptor_of_socket(uintptr_t socket);
+WEFT_API uintptr_t weft_socket_of_descriptor(int descriptor);
 
 enum { WEFT_READABLE = 1, WEFT_WRITABLE = 2, WEFT_HUNG_UP = 4 };
 

@@ -1,4 +1,4 @@
-/* Mapping and unmapping stacks. A chunk is up to 32 adjacent stacks, each above its guard.
+/* When stacks are mapped and unmapped. A chunk is up to 32 stacks that were mapped together.
  * Its record has a page of its own elsewhere, and holds the stacks' records and a bitmap of those
  * that are in the pool. So reserving a stack touches none of the stack's pages.
  *
@@ -10,6 +10,7 @@
 #include "sched/context/chunk.h"
 #include "base/os/pages.h"
 #include "base/runtime/subsystem.h"
+#include "sched/context/stack_memory.h"
 #include <assert.h>
 #include <string.h>
 
@@ -26,7 +27,7 @@ typedef struct chunk {
 
     int size_class;
     unsigned generation;
-    bool guards_are_mappings;
+    bool gaps_are_free; /* from weft__stacks_map */
     weft__stack stacks[WEFT__CHUNK_STACKS];
 } chunk;
 
@@ -54,8 +55,6 @@ static struct {
      */
     free_page_list *free_pages;
     char *block, *block_end;
-
-    weft__page_range spare; /* mapped for later chunks; see map_space */
 } pool;
 
 static unsigned generation;  /* how often a child of fork() has abandoned the pool */
@@ -115,87 +114,21 @@ static void free_record(chunk *self) {
 
 /* ---- Mapping. ---- */
 
-/* Two for each stack whose guard is a mapping. */
-static _Atomic uint64_t mappings_taken;
-
-/* Counts one more stack's mappings, unless that would leave the rest of the process under a
- * sixteenth of the limit. So a burst of tasks is refused before the host's own calls fail. The
- * limit is read again before refusing, since it may have been raised. */
-static bool take_mappings(void) {
-    static _Atomic uint64_t most;
-    uint64_t taken = atomic_fetch_add(&mappings_taken, 2) + 2;
-    if (taken > most) most = weft__pages_mapping_limit() / 16 * 15;
-    if (taken <= most) return true;
-    mappings_taken -= 2;
-    return false;
-}
-
-/* Returns how many of the guards, from the first on, are in place. */
-static size_t install_guards(chunk *self, const weft__page_range *guards, size_t count) {
-    if (weft__pages_guard_in_place(guards, count)) return count;
-    self->guards_are_mappings = true;
-    size_t done = 0;
-    for (; done < count && take_mappings(); done++) {
-        if (weft__pages_guard(guards[done].begin, guards[done].size)) continue;
-        mappings_taken -= 2;
-        break;
-    }
-    return done;
-}
-
-/* Replaces the spare address space, and unmaps what was left of the old. */
-static void replace_spare(weft__page_range spare) {
-    weft__spin_lock(&pool.lock);
-    weft__page_range old = pool.spare;
-    pool.spare = spare;
-    weft__spin_unlock(&pool.lock);
-    if (old.size > 0) weft__pages_unmap(old.begin, old.size);
-}
-
-/* Address space for a chunk, or NULL. A new mapping has to wait for every thread that is having
- * pages supplied, and holds up the next ones. So while many stacks are in use, this maps the space
- * for many chunks at once. It hands that out from the top, the order in which Linux maps. */
-static char *map_space(size_t size) {
-    enum { SPARE_BYTES = 512 << 20 };
-    if (weft__stacks_are_few() || size > SPARE_BYTES / 16) return weft__pages_map_sparse(size);
-    weft__spin_lock(&pool.lock);
-    char *begin =
-        pool.spare.size < size ? NULL : (char *)pool.spare.begin + (pool.spare.size -= size);
-    weft__spin_unlock(&pool.lock);
-    if (begin) return begin;
-    replace_spare((weft__page_range){0});
-    begin = weft__pages_map_sparse(SPARE_BYTES);
-    if (!begin) return weft__pages_map_sparse(size);
-    replace_spare((weft__page_range){begin, SPARE_BYTES - size});
-    return begin + SPARE_BYTES - size;
-}
-
 /* Maps up to `count` stacks, and adds them to the list. False if it could map none. */
 static bool map_chunk(weft__free_list *list, int size_class, size_t count) {
-    size_t guard = weft__stack_guard_size(size_class);
-    size_t stride = guard + weft__stack_class_size(size_class);
     chunk *self = new_record();
     if (!self) return false;
-    char *begin = map_space(count * stride);
-    weft__page_range guards[WEFT__CHUNK_STACKS];
-    for (size_t index = 0; begin && index < count; index++)
-        guards[index] = (weft__page_range){begin + index * stride, guard};
-    size_t guarded = begin ? install_guards(self, guards, count) : 0;
-    if (begin && guarded < count)
-        weft__pages_unmap(begin + guarded * stride, (count - guarded) * stride);
-    if (guarded == 0) {
+    for (size_t index = 0; index < count; index++) self->stacks[index].size_class = size_class;
+    size_t mapped = weft__stacks_map(self->stacks, count, &self->gaps_are_free);
+    if (mapped == 0) {
         free_record(self);
         return false;
     }
     self->size_class = size_class;
     self->generation = generation;
-    for (size_t index = 0; index < guarded; index++) {
-        weft__stack *stack = &self->stacks[index];
-        stack->low = begin + index * stride + guard;
-        stack->high = begin + (index + 1) * stride;
-        stack->size_class = size_class;
+    for (size_t index = 0; index < mapped; index++) {
         self->mapped |= UINT32_C(1) << index;
-        weft__free_list_push(list, &stack->free_node);
+        weft__free_list_push(list, &self->stacks[index].free_node);
     }
     weft__spin_lock(&pool.lock);
     pool.chunks++;
@@ -241,7 +174,7 @@ void weft__chunks_give(weft__free_list *list, size_t count) {
 /* ---- Trimming. ---- */
 
 void weft__chunks_trim_begin(void) {
-    replace_spare((weft__page_range){0});
+    weft__stacks_drop_spare();
     weft__spin_lock(&pool.lock);
     pool.trims++;
     weft__spin_unlock(&pool.lock);
@@ -268,25 +201,23 @@ static uint32_t unmap_stacks(const chunk *self, uint32_t stacks) {
     uint32_t gone = 0;
     while (stacks) {
         uint32_t lowest = stacks & -stacks, run = stacks & ~(stacks + lowest);
-        char *low = self->stacks[__builtin_ctz(run)].low - weft__stack_guard_size(self->size_class);
-        if (weft__pages_unmap(low, (size_t)(self->stacks[31 - __builtin_clz(run)].high - low)))
+        if (weft__stacks_release(&self->stacks[__builtin_ctz(run)], (size_t)__builtin_popcount(run),
+                                 self->gaps_are_free))
             gone |= run;
         stacks &= ~run;
     }
-    if (self->guards_are_mappings) mappings_taken -= 2 * (uint64_t)__builtin_popcount(gone);
     return gone;
 }
 
 static void discard_stacks(chunk *self, uint32_t stacks) {
-    weft__page_range ranges[WEFT__CHUNK_STACKS];
+    const weft__stack *used[WEFT__CHUNK_STACKS];
     size_t count = 0;
     for (; stacks; stacks &= stacks - 1) {
         weft__stack *stack = &self->stacks[__builtin_ctz(stacks)];
-        if (stack->has_pages)
-            ranges[count++] = (weft__page_range){stack->low, (size_t)(stack->high - stack->low)};
+        if (stack->has_pages) used[count++] = stack;
         stack->has_pages = false;
     }
-    weft__pages_discard_each(ranges, count);
+    weft__stacks_discard(used, count);
 }
 
 static bool is_listed_by_collector(const chunk *self) {
@@ -298,8 +229,8 @@ static bool is_listed_by_collector(const chunk *self) {
 /* Under the lock, which it releases while it calls the system. True if the record is now unused. */
 static bool trim_chunk(chunk *self, bool are_few) {
     uint32_t claimed = self->pooled;
-    bool may_unmap = are_few || self->guards_are_mappings ||
-                     (claimed == self->mapped && pool.chunks <= FEW_CHUNKS);
+    bool may_unmap =
+        are_few || self->gaps_are_free || (claimed == self->mapped && pool.chunks <= FEW_CHUNKS);
     self->pooled = 0;
     move_to(self, NULL);
     weft__spin_unlock(&pool.lock);

@@ -2,6 +2,7 @@
  * exit, it is told to keep each block that a suspended stack points to. If it scanned whole stacks
  * instead, the stale pointers of tasks that have ended would hide their leaks. */
 #include "sched/context/leak_check.h"
+#include "base/os/system.h"
 #include "base/runtime/subsystem.h"
 #include <stdlib.h>
 
@@ -28,7 +29,7 @@ void weft__leak_check_add(weft__stack *stack) {
     static bool is_arranged;
     weft__spin_lock(&warm_lock);
     weft__list_append(&warm_stacks, &stack->link);
-    if (!is_arranged) is_arranged = atexit(keep_blocks_of_warm_stacks) == 0;
+    if (!is_arranged) is_arranged = weft__process_atexit(keep_blocks_of_warm_stacks);
     weft__spin_unlock(&warm_lock);
 }
 

@@ -8,11 +8,9 @@
 #include "base/runtime/check.h"
 #include "base/runtime/list.h"
 #include "base/runtime/subsystem.h"
-#include "sched/context/chunk.h"
+#include "sched/context/stack_memory.h"
 #include <stdalign.h>
 #include <weft/error.h>
-
-void *weft__switch_prepare(void *high, void (*entry)(void));
 
 enum { RELEASES_PER_CLOCK_READ = 64, COOL_AT_ONCE = 256 };
 
@@ -70,7 +68,7 @@ static weft__spin cooling_lock;
 
 static int class_for(size_t size) {
     int size_class =
-        size <= WEFT__STACK_SMALLEST ? 0 : 64 - __builtin_clzl((size - 1) / WEFT__STACK_SMALLEST);
+        size <= WEFT__STACK_SMALLEST ? 0 : 64 - __builtin_clzll((size - 1) / WEFT__STACK_SMALLEST);
     return weft__stacks_are_few() ? size_class : size_class + WEFT__STACK_SIZES;
 }
 
@@ -157,7 +155,7 @@ int weft__stack_fail(size_t size, const char *user) {
 void weft__stack_restart(weft__stack *stack, void (*entry)(void)) {
     weft__fiber_restart(stack);
     stack->has_pages = true;
-    stack->pointer = weft__switch_prepare(stack->high, entry);
+    stack->pointer = weft__stack_prepare(stack, entry);
 }
 
 /* Exchanges a stack with a narrow guard for one with a wide guard, if one can be had. */

@@ -1,5 +1,6 @@
 /* Threads' own stacks on Linux. */
-#include "base/os/pages.h"
+#include "base/os/libc_linux.h"
+#include "base/os/pages_linux.h"
 #include "base/os/thread.h"
 #include "sched/context/thread_stack.h"
 #include <errno.h>
@@ -7,9 +8,6 @@
 #include <sys/auxv.h>
 #include <sys/resource.h>
 #include <unistd.h>
-
-/* NOLINTNEXTLINE(bugprone-reserved-identifier): where glibc notes the first stack pointer */
-extern char *__libc_stack_end;
 
 /* The kernel maps nothing else this near the top of the main thread's stack, whatever the limit. */
 enum { ALWAYS_STACK = 8 << 20 };
@@ -27,8 +25,9 @@ static size_t size_limit(void) {
 }
 
 /* For the main thread, glibc reads /proc/self/maps, which fails if /proc is not mounted or no
- * descriptor is free. The bounds are then computed from RLIMIT_STACK, which counts from the top of
- * the environment, where the program's name is stored. */
+ * descriptor is free, and musl does not know the limit. The bounds are then computed from
+ * RLIMIT_STACK, which counts from the top of the environment, where the program's name is stored.
+ */
 static int find_bounds(char **low, char **high) {
     WEFT__DEFER_PTHREAD_CANCEL;
     pthread_attr_t attributes;
@@ -38,11 +37,12 @@ static int find_bounds(char **low, char **high) {
         pthread_attr_getstack(&attributes, (void **)low, &size);
         pthread_attr_destroy(&attributes);
         *high = *low + size;
-    } else if (error != ENOMEM && gettid() == getpid()) {
+    }
+    if (error ? error != ENOMEM && gettid() == getpid() : !weft__libc_knows_stack_limit(*high)) {
         char *top = page_of((char *)getauxval(AT_EXECFN)) + 2 * weft__page_size();
         size_t limit = size_limit();
         *low = page_of(top - (limit == RLIM_INFINITY ? SIZE_IF_UNLIMITED : limit));
-        *high = page_of(__libc_stack_end) + weft__page_size();
+        *high = page_of(weft__libc_stack_end()) + weft__page_size();
         error = 0;
     }
     return error;
@@ -65,7 +65,8 @@ static int find_and_keep_bounds(void) {
  * grows. */
 static int examine_stack(void) {
     int error = find_and_keep_bounds();
-    known.grows = !error && __libc_stack_end >= known.low && __libc_stack_end < known.high &&
+    known.grows = !error && weft__libc_stack_end() >= known.low &&
+                  weft__libc_stack_end() < known.high &&
                   !weft__pages_are_mapped(known.low, known.high - known.low);
     return error;
 }

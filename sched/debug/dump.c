@@ -80,7 +80,7 @@ static void gather(dump *self, const weft_task *task) {
 
 /* ---- Writing. ---- */
 
-__attribute__((format(printf, 2, 3))) static void put(dump *self, const char *format, ...) {
+WEFT_PRINTF(2, 3) static void put(dump *self, const char *format, ...) {
     size_t room = sizeof self->line - self->length;
     va_list args;
     va_start(args, format);
@@ -126,7 +126,7 @@ static void put_code(dump *self, uintptr_t code) {
     put_text(self, *symbol->name ? symbol->name : "?");
     put(self, " (");
     put_text(self, symbol->file);
-    put(self, "%s%#lx)", *symbol->file ? "+" : "", (unsigned long)symbol->offset);
+    put(self, "%s%#zx)", *symbol->file ? "+" : "", (size_t)symbol->offset);
 }
 
 static void put_activity(dump *self, const weft__activity *activity) {

@@ -1,11 +1,15 @@
 /* A listener does something whenever the process gets the signal that a setting names. */
 #pragma once
+#include "atomics/platform.h"
 #include "base/runtime/setting.h"
 
 /* Such a setting takes one of these names, or the number of a real-time signal. 0 is "off". */
 extern const weft__setting_word weft__listener_signals[];
 #define WEFT__LISTENER_SETTING(name)                                                               \
-    { name, WEFT__SETTING_COUNT, 34, 64, weft__listener_signals }
+    {                                                                                              \
+        name, WEFT__LOWEST_FREE_SIGNAL > 64 ? WEFT__SETTING_CHOICE : WEFT__SETTING_COUNT,          \
+            WEFT__LOWEST_FREE_SIGNAL, 64, weft__listener_signals                                   \
+    }
 
 typedef struct weft__listener {
     const weft__setting *signal;

@@ -7,7 +7,7 @@
  *
  * Neither side waits for the other for longer than TIMEOUT_NS. */
 #include "sched/debug/sample.h"
-#include "sched/thread/interrupt.h"
+#include "sched/thread/interrupt_linux.h"
 #include "sched/thread/world.h"
 #include <fcntl.h>
 #include <stdio.h>

@@ -4,9 +4,9 @@
  * only through weft__world_between_stops, which holds the lock that stopping the world takes. So a
  * pause reads the tree with no lock. */
 #include "sched/host/host_stack.h"
-#include "base/os/tree.h"
 #include "base/runtime/check.h"
 #include "base/runtime/memory.h"
+#include "base/runtime/tree.h"
 #include "base/util/sanitizer.h"
 #include "sched/context/thread_stack.h"
 #include "sched/run/call.h"

@@ -27,11 +27,14 @@ ptrdiff_t weft__child_start(void *arg);
  * it is running, and -ECHILD if the host has reaped it and its status is lost. */
 int weft__child_try_reap(const weft__child *child, weft_process_status *status);
 
-/* Blocks until the child has ended, and reaps it. */
-void weft__child_reap(int64_t id);
+/* Has the child reaped whenever it ends. False if there is no thread for that just now. */
+bool weft__child_abandon(const weft__child *child);
 
-/* A new descriptor, which becomes readable when the child ends. The system may have none. */
+/* A new notifier, with which a task can wait for the child to end. The system may have none. */
 int weft__child_open_notifier(const weft__child *child);
+
+/* Suspends the task until the child may have ended. Returns 0 or Weft's error code. */
+int weft__child_await(int notifier, uint64_t deadline);
 
 /* Closes a notifier, unless the host has, and the number may now be another file's. */
 void weft__child_close_notifier(int notifier);

@@ -7,11 +7,14 @@
  * shares the host's memory, and the calling thread sleeps until the exec. Unlike posix_spawn, clone
  * also gives a pidfd, before anyone can reap the child. That matters to a host that ignores SIGCHLD
  * or reaps every child with waitpid(-1): from Linux 6.15 the pidfd still tells the status. */
+#include "base/os/libc_linux.h"
 #include "base/os/thread.h"
 #include "base/runtime/memory.h"
 #include "base/util/sanitizer.h"
 #include "base/util/valgrind.h"
 #include "sched/io/child.h"
+#include "sched/io/file.h"
+#include "sched/io/poller.h"
 #include "sched/thread/thread.h"
 #include "sched/thread/topology.h"
 #include <errno.h>
@@ -176,10 +179,6 @@ static int open_stream(const weft_stdio *stream, bool is_input, int *childs, int
     }
 }
 
-/* glibc's other name for clone. The sanitizers intercept `clone`, and take it for a fork(). */
-/* NOLINTNEXTLINE(bugprone-reserved-identifier) */
-int __clone(int (*fn)(void *), void *stack, int flags, void *arg, ...);
-
 /* Returns the child's id or a negated errno. Every signal is blocked until the child has reset the
  * handlers, including the two that pthread_sigmask will not block. */
 static int clone_child(plan *own, int *pidfd) {
@@ -187,10 +186,10 @@ static int clone_child(plan *own, int *pidfd) {
     uint64_t all = UINT64_MAX, before;
     int flags = CLONE_VM | CLONE_VFORK | SIGCHLD;
     syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, &before, sizeof all);
-    int id = __clone(run_child, stack + sizeof stack, flags | CLONE_PIDFD, own, pidfd);
+    int id = weft__libc_clone(run_child, stack + sizeof stack, flags | CLONE_PIDFD, own, pidfd);
     if (id < 0) { /* no descriptor is left, or an emulator lacks the flag */
         *pidfd = -1;
-        id = __clone(run_child, stack + sizeof stack, flags, own);
+        id = weft__libc_clone(run_child, stack + sizeof stack, flags, own, NULL);
     }
     if (id < 0) id = -errno;
     syscall(SYS_rt_sigprocmask, SIG_SETMASK, &before, NULL, sizeof before);
@@ -226,6 +225,10 @@ static void keep_handle(weft__child *child, int pidfd) {
     }
 }
 
+__attribute__((noinline)) static void reap(pid_t id) {
+    while (waitpid(id, NULL, 0) < 0 && errno == EINTR) continue;
+}
+
 static int carry_out(plan *own) {
     int pidfd = -1, id = clone_unbound(own, &pidfd);
     if (id < 0) return id;
@@ -233,7 +236,7 @@ static int carry_out(plan *own) {
     *child = (weft__child){id, own->launch->options.new_session, -1};
     keep_handle(child, pidfd);
     if (!own->error) return 0;
-    weft__child_reap(id);
+    reap(id);
     weft__child_release(child);
     return -own->error;
 }
@@ -298,7 +301,8 @@ static int recall_status(const weft__child *child, int *status) {
     } info;
     for (int tries = 0; tries < 2 && has_handle(child); tries++) {
         info = (struct pidfd_info_v0){INFO_EXIT};
-        if (ioctl(child->handle, _IOWR(0xFF, 11, struct pidfd_info_v0), &info) != 0) continue;
+        if (syscall(SYS_ioctl, child->handle, _IOWR(0xFF, 11, struct pidfd_info_v0), &info) != 0)
+            continue;
         *status = info.status;
         return info.mask & INFO_EXIT ? 0 : -EAGAIN;
     }
@@ -313,15 +317,28 @@ int weft__child_try_reap(const weft__child *child, weft_process_status *status) 
     else if (result == 0 && info.si_pid == 0)
         result = -EAGAIN;
     else if (result == 0)
-        word = info.si_code == CLD_EXITED ? W_EXITCODE(info.si_status, 0) : info.si_status;
+        word = info.si_code == CLD_EXITED ? info.si_status << 8 : info.si_status;
     if (result < 0) return result;
     *status = WIFEXITED(word) ? (weft_process_status){WEXITSTATUS(word), 0}
                               : (weft_process_status){-1, WTERMSIG(word)};
     return 0;
 }
 
-__attribute__((noinline)) void weft__child_reap(int64_t id) {
-    while (waitpid((pid_t)id, NULL, 0) < 0 && errno == EINTR) continue;
+static void reap_orphan(void *id) { reap((pid_t)(intptr_t)id); }
+
+/* A small thread waits for the child. A task could do that too, but would prevent a shutdown. */
+bool weft__child_abandon(const weft__child *child) {
+    enum { STACK_SIZE = 256 << 10 };
+    weft__os_thread thread;
+    void *id = (void *)(intptr_t)child->id;
+    int error = weft__os_thread_start(&thread, reap_orphan, id,
+                                      (weft__os_thread_options){"weft reaper", STACK_SIZE});
+    /* A host's thread-locals may be too large for that stack. */
+    if (error == EINVAL)
+        error = weft__os_thread_start(&thread, reap_orphan, id,
+                                      (weft__os_thread_options){"weft reaper"});
+    if (!error) weft__os_thread_detach(thread);
+    return !error;
 }
 
 /* A notifier is marked as in weft__descriptor_mark, but with another signal, so that it cannot pass
@@ -337,6 +354,12 @@ __attribute__((noinline)) int weft__child_open_notifier(const weft__child *child
     int result = -errno;
     close(notifier);
     return result;
+}
+
+int weft__child_await(int notifier, uint64_t deadline) {
+    int error = weft__poller_wait(weft__begin_using(notifier), WEFT_READABLE, deadline);
+    weft__poller_wake_all(notifier, 0);
+    return error;
 }
 
 void weft__child_close_notifier(int notifier) {

@@ -3,6 +3,7 @@
  * None of these suspends the task, so errno cannot change threads inside them. Unless a comment
  * says otherwise, they return a negated errno on failure. */
 #pragma once
+#include "base/os/file.h"
 #include <stddef.h>
 #include <weft/io.h>
 
@@ -29,15 +30,12 @@ typedef struct weft__transfer {
     size_t piece_count;
 } weft__transfer;
 
-/* These return the number of bytes transferred, or -EAGAIN instead of blocking. The first returns
- * -ENOTSOCK for anything but a socket. The second returns -EOPNOTSUPP if the kernel cannot avoid
- * blocking on that descriptor. */
+/* Returns the number of bytes transferred, -EAGAIN instead of blocking, or -ENOTSOCK for anything
+ * but a socket. */
 ptrdiff_t weft__descriptor_try_socket(const weft__transfer *transfer);
-ptrdiff_t weft__descriptor_try_pipe(const weft__transfer *transfer);
 
-/* For weft__file_run; the argument is a weft__transfer. These may block, but rarely do when the
- * descriptor is ready. */
-ptrdiff_t weft__descriptor_transfer(void *transfer);
+/* For weft__file_run; the argument is a weft__transfer. It may block, but rarely does when the
+ * listener is ready. */
 ptrdiff_t weft__descriptor_accept(void *transfer);
 
 /* These block, and go on after a signal. The descriptor that the first opens is closed on exec. The
@@ -68,10 +66,16 @@ bool weft__descriptor_close_may_block(int descriptor);
  * this fails without the call. */
 int weft__descriptors_with_room(int (*open_more)(void));
 
-/* A daemon may close every descriptor, and open files of its own under the same numbers. So Weft
- * marks each epoll set that it opens, and checks for the mark before it trusts the number. */
+/* A daemon may close every descriptor, and open files of its own under the same numbers. So on
+ * Linux Weft marks each epoll set that it opens, and checks for the mark before it trusts the
+ * number. */
 void weft__descriptor_mark(int descriptor);
 bool weft__descriptor_is_marked(int descriptor);
+
+/* What the descriptor is open on, for a message. False if that is unknown. */
+bool weft__descriptor_path(int descriptor, char path[WEFT__PATH_SIZE]);
+
+/* ---- Messages, from failure.c. ---- */
 
 /* The words for one of Weft's error codes. For a code that says little, such as WEFT_EINVAL, they
  * are weft_last_error. */

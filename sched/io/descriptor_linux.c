@@ -6,11 +6,11 @@
  *
  * A task may change threads whenever it waits, and a compiler may keep the address of errno across
  * that. So the functions that read errno are out of line. */
+#include "sched/io/descriptor_linux.h"
 #include "base/os/race.h"
 #include "base/os/thread.h"
 #include "base/util/hash.h"
 #include "base/util/sanitizer.h"
-#include "sched/io/descriptor.h"
 #include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -23,10 +23,19 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/uio.h>
 #include <unistd.h>
 #include <weft/error.h>
+
+/* What musl declares only from 1.2.5 on. */
+#ifndef STATX_TYPE
+#include <linux/stat.h>
+#endif
+#ifndef RWF_NOWAIT
+#define RWF_NOWAIT 8
+#endif
 
 #define LINK_FORMAT "/proc/self/fd/%d"
 
@@ -34,12 +43,21 @@ __attribute__((noinline)) static ptrdiff_t or_negated_errno(ptrdiff_t result) {
     return result < 0 ? -errno : result;
 }
 
+/* The result of the call, which is made again for as long as signals interrupt it. */
+#define AFTER_SIGNALS(call)                                                                        \
+    ({                                                                                             \
+        ptrdiff_t outcome;                                                                         \
+        do outcome = or_negated_errno(call);                                                       \
+        while (outcome == -EINTR);                                                                 \
+        outcome;                                                                                   \
+    })
+
 /* The masters of all pseudo-terminals are one file, /dev/ptmx, so this number is needed to tell
  * them apart. It is 0 for other files. */
 static uint64_t pseudo_terminal_number(int descriptor, const struct statx *status) {
     unsigned terminal = 0;
     if (S_ISCHR(status->stx_mode) && status->stx_rdev_major == TTYAUX_MAJOR)
-        ioctl(descriptor, TIOCGPTN, &terminal);
+        syscall(SYS_ioctl, descriptor, TIOCGPTN, &terminal);
     return terminal;
 }
 
@@ -48,8 +66,8 @@ int weft__descriptor_identify(int descriptor, weft__identity *identity) {
     if (descriptor < 0) return -EBADF;
     struct statx status;
     int flags = AT_EMPTY_PATH | AT_STATX_DONT_SYNC;
-    int result =
-        (int)or_negated_errno(statx(descriptor, "", flags, STATX_TYPE | STATX_INO, &status));
+    int result = (int)or_negated_errno(
+        syscall(SYS_statx, descriptor, "", flags, STATX_TYPE | STATX_INO, &status));
     if (result < 0) return result;
     unsigned mode = status.stx_mode;
     bool is_file = S_ISREG(mode) || S_ISBLK(mode) || S_ISDIR(mode);
@@ -68,9 +86,7 @@ int weft__descriptor_ready(int descriptor, unsigned events) {
     struct pollfd entry = {descriptor};
     if (events & WEFT_READABLE) entry.events |= POLLIN | POLLRDHUP;
     if (events & WEFT_WRITABLE) entry.events |= POLLOUT;
-    int result;
-    do result = (int)or_negated_errno(poll(&entry, 1, 0));
-    while (result == -EINTR);
+    int result = (int)AFTER_SIGNALS(poll(&entry, 1, 0));
     if (result < 0) return result;
     if (descriptor < 0 || entry.revents & POLLNVAL) return -EBADF;
     return (entry.revents & POLLIN ? WEFT_READABLE : 0) |
@@ -109,7 +125,7 @@ static ptrdiff_t send_pieces(const weft__transfer *transfer) {
 }
 
 ptrdiff_t weft__descriptor_open(const char *path, int flags, int mode) {
-    return or_negated_errno(TEMP_FAILURE_RETRY(open(path, flags | O_CLOEXEC, mode)));
+    return AFTER_SIGNALS(open(path, flags | O_CLOEXEC, mode));
 }
 
 static ssize_t transfer_file(const weft__transfer *given) {
@@ -123,12 +139,10 @@ static ssize_t transfer_file(const weft__transfer *given) {
 }
 
 ptrdiff_t weft__descriptor_transfer_file(const weft__transfer *transfer) {
-    return or_negated_errno(TEMP_FAILURE_RETRY(transfer_file(transfer)));
+    return AFTER_SIGNALS(transfer_file(transfer));
 }
 
-ptrdiff_t weft__descriptor_sync(int descriptor) {
-    return or_negated_errno(TEMP_FAILURE_RETRY(fsync(descriptor)));
-}
+ptrdiff_t weft__descriptor_sync(int descriptor) { return AFTER_SIGNALS(fsync(descriptor)); }
 
 ptrdiff_t weft__descriptor_try_socket(const weft__transfer *transfer) {
     WEFT__DEFER_PTHREAD_CANCEL;
@@ -150,7 +164,8 @@ static ptrdiff_t write_without_sigpipe(int descriptor, const struct iovec *vecto
     sigemptyset(&sigpipe);
     sigaddset(&sigpipe, SIGPIPE);
     pthread_sigmask(SIG_BLOCK, &sigpipe, &before);
-    ptrdiff_t result = or_negated_errno(pwritev2(descriptor, vector, count, -1, flags));
+    ptrdiff_t result =
+        or_negated_errno(syscall(SYS_pwritev2, descriptor, vector, count, -1L, 0L, flags));
     if (result == -EPIPE || (result > 0 && (size_t)result < size))
         sigtimedwait(&sigpipe, NULL, &(struct timespec){0});
     pthread_sigmask(SIG_SETMASK, &before, NULL);
@@ -197,7 +212,8 @@ static ptrdiff_t read_or_write(const weft__transfer *transfer, size_t limit, int
         if (count == 0) return write_without_sigpipe(transfer->descriptor, &bytes, 1, flags);
         return write_without_sigpipe(transfer->descriptor, vector_of(transfer), count, flags);
     }
-    ptrdiff_t result = or_negated_errno(preadv2(transfer->descriptor, &bytes, 1, -1, flags));
+    ptrdiff_t result =
+        or_negated_errno(syscall(SYS_preadv2, transfer->descriptor, &bytes, 1, -1L, 0L, flags));
     if (weft__has_tsan() && result >= 0) __tsan_acquire(sanitizer_key(transfer->descriptor));
     if (weft__finds_races() && result >= 0) order_with_plain_calls(transfer);
     return result;
@@ -217,7 +233,8 @@ ptrdiff_t weft__descriptor_try_pipe(const weft__transfer *transfer) {
 static int reopen_terminal(int descriptor) {
     int flags = fcntl(descriptor, F_GETFL);
     bool blocks_writers = (flags & O_ACCMODE) != O_RDONLY && !(flags & O_NONBLOCK);
-    if (!blocks_writers || !isatty(descriptor) || ioctl(descriptor, TIOCGPTN, &(unsigned){0}) == 0)
+    if (!blocks_writers || !isatty(descriptor) ||
+        syscall(SYS_ioctl, descriptor, TIOCGPTN, &(unsigned){0}) == 0)
         return -1;
     char link[32];
     snprintf(link, sizeof link, LINK_FORMAT, descriptor);
@@ -311,31 +328,13 @@ int weft__descriptors_with_room(int (*open_more)(void)) {
     return error;
 }
 
-const char *weft__reason(int error) {
-    if (error == WEFT_ECLOSED) return "it was closed meanwhile";
-    if (error == WEFT_ECANCELED) return "canceled";
-    if (error == WEFT_ETIMEDOUT) return "the deadline passed";
-    return weft_errno_of(error) ? strerror(weft_errno_of(error)) : weft_last_error();
-}
-
-int weft__path_fail(int error, const char *verb, const char *path) {
-    return error ? weft_fail(error, "cannot %s \"%s\": %s", verb, path, weft__reason(error)) : 0;
-}
-
-/* Its frame is large, and stack probes would touch another page of every task that it were inlined
- * into. Timeouts are frequent and should be cheap, so the path is looked up only for a system
- * error. */
-__attribute__((noinline)) static int describe_failure(int error, const char *verb, int descriptor) {
-    char link[32], path[PATH_MAX];
+bool weft__descriptor_path(int descriptor, char path[WEFT__PATH_SIZE]) {
+    char link[32];
     snprintf(link, sizeof link, LINK_FORMAT, descriptor);
-    int length = weft_errno_of(error) ? (int)readlink(link, path, sizeof path) : 0;
-    if (length <= 0)
-        return weft_fail(error, "cannot %s descriptor %d: %s", verb, descriptor,
-                         weft__reason(error));
-    return weft_fail(error, "cannot %s \"%.*s\" (descriptor %d): %s", verb, length, path,
-                     descriptor, weft__reason(error));
+    ssize_t length = readlink(link, path, WEFT__PATH_SIZE - 1);
+    if (length > 0) path[length] = '\0';
+    return length > 0;
 }
 
-int weft__descriptor_fail(int error, const char *verb, int descriptor) {
-    return error ? describe_failure(error, verb, descriptor) : 0;
-}
+int weft_descriptor_of_socket(uintptr_t socket) { return (int)socket; }
+uintptr_t weft_socket_of_descriptor(int descriptor) { return (uintptr_t)descriptor; }

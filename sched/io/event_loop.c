@@ -10,6 +10,7 @@
  *
  * Ending is a separate step because libuv may touch a request after its callback has returned. For
  * the same reason, a task that gives up still waits for the end. */
+#include "atomics/platform.h"
 #include "base/os/race.h"
 #include "base/os/thread.h"
 #include "base/runtime/check.h"
@@ -48,7 +49,7 @@ static uv_async_t wake_up;
 static weft__os_thread loop_thread;
 static bool is_open; /* under the subsystems' lock */
 static atomic_bool is_ending;
-static _Thread_local bool is_loop_thread;
+WEFT__THREAD_LOCAL(bool, is_loop_thread, false)
 
 static bool has_its_descriptors(void) { return weft__descriptor_is_marked(uv_backend_fd(&loop)); }
 
@@ -98,7 +99,7 @@ static void start_or_cancel(weft_uv_call *call) {
 /* Serves at most one batch, so that the loop's other events are not starved. */
 static void serve_pending(void) {
     enum { BATCH = 64 };
-    weft__check(is_loop_thread);
+    weft__check(*is_loop_thread());
     for (int count = 0; count < BATCH; count++) {
         weft__list ended = {0};
         weft__spin_lock(&pending_lock);
@@ -133,7 +134,7 @@ static void on_wake_up(uv_async_t *unused) {
 static void run_loop(void *unused) {
     (void)unused;
     weft__topology_unbind();
-    is_loop_thread = true;
+    *is_loop_thread() = true;
     weft__race_ignore_end(); /* this thread runs the host's callbacks */
     uv_run(&loop, UV_RUN_DEFAULT);
     weft__race_ignore_begin();
@@ -229,7 +230,7 @@ WEFT__REGISTER static void register_subsystem(void) { weft__subsystem_register(&
 /* A call on the loop's own thread would wait for itself. This is out of line because it reads a
  * thread-local, and its caller may have changed threads. */
 __attribute__((noinline)) static int check_caller(void) {
-    if (!is_loop_thread) return 0;
+    if (!*is_loop_thread()) return 0;
     return weft_fail(WEFT_EBUSY, "a callback on Weft's loop cannot wait for that loop");
 }
 

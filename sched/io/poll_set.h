@@ -1,4 +1,5 @@
-/* The system's readiness notification, on which poller.c is built: epoll on Linux.
+/* The system's readiness notification, on which poller.c is built: epoll on Linux, and a
+ * completion port on Windows.
  *
  * A poll set and a wake event are descriptors of Weft's own. The host may close them at any time,
  * so every function checks that the number is still Weft's before it uses it. None of them changes
@@ -17,7 +18,8 @@ void weft__poll_descriptor_close(int descriptor); /* unless it is no longer ours
 
 typedef enum weft__registration {
     WEFT__REGISTERED,
-    WEFT__ALWAYS_READY, /* as a regular file is */
+    WEFT__REGISTERED_ONCE, /* each of the events is reported only the next time */
+    WEFT__ALWAYS_READY,    /* as a regular file is */
     WEFT__SET_IS_LOST,
 } weft__registration;
 

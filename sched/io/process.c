@@ -1,16 +1,14 @@
 /* <weft/process.h>: starting child processes, and waiting for them.
  *
- * No signal and no thread watches a child. A task that waits opens a notifier, a descriptor that
- * becomes readable when the child ends, and polls it like any other. Whichever task first finds
+ * No signal and no thread watches a child. A task that waits opens a notifier: on Linux, a
+ * descriptor that becomes readable when the child ends. Whichever task first finds
  * that the child has ended reaps it, and keeps the status in the handle.
  *
  * Reaping frees the child's id for reuse. So reaping, killing and opening a notifier all happen
  * under one lock, and only while the handle has no status.
  *
- * A child whose handle is freed while it runs is an orphan. A small thread waits to reap it. A task
- * could do that too, but would prevent a shutdown. */
+ * A child whose handle is freed while it runs is an orphan. */
 #include "base/os/chaos.h"
-#include "base/os/thread.h"
 #include "base/runtime/check.h"
 #include "base/runtime/error.h"
 #include "base/runtime/memory.h"
@@ -18,7 +16,6 @@
 #include "base/runtime/subsystem.h"
 #include "sched/io/child.h"
 #include "sched/io/file.h"
-#include "sched/io/poller.h"
 #include "sched/thread/hidden.h"
 #include <errno.h>
 #include <inttypes.h>
@@ -128,12 +125,10 @@ static int await_notifier(int notifier, uint64_t deadline) {
     uint64_t limit = weft_now() + LONGEST_WAIT_NS;
     weft__cause earlier = {0};
     weft__cause_swap(&earlier);
-    int error = weft__poller_wait(weft__begin_using(notifier), WEFT_READABLE,
-                                  limit < deadline ? limit : deadline);
+    int error = weft__child_await(notifier, limit < deadline ? limit : deadline);
     if (error == WEFT_ETIMEDOUT || error == WEFT_ECLOSED || error == WEFT_ERRNO(EBADF)) error = 0;
     if (!error) weft__cause_swap(&earlier);
     weft__cause_clear(&earlier);
-    weft__poller_wake_all(notifier, 0);
     weft__lock_acquire(&lock);
     weft__child_close_notifier(notifier);
     weft__lock_release(&lock);
@@ -196,22 +191,6 @@ int weft_process_kill(weft_process *process, int number) {
 
 /* ---- Freeing. ---- */
 
-static void reap_orphan(void *id) { weft__child_reap((intptr_t)id); }
-
-static bool start_reaper(weft_process *orphan) {
-    enum { STACK_SIZE = 256 << 10 };
-    weft__os_thread thread;
-    void *id = (void *)(intptr_t)orphan->child.id;
-    int error = weft__os_thread_start(&thread, reap_orphan, id,
-                                      (weft__os_thread_options){"weft reaper", STACK_SIZE});
-    /* A host's thread-locals may be too large for that stack. */
-    if (error == EINVAL)
-        error = weft__os_thread_start(&thread, reap_orphan, id,
-                                      (weft__os_thread_options){"weft reaper"});
-    if (!error) weft__os_thread_detach(thread);
-    return !error;
-}
-
 /* An orphan that gets no thread stays listed, and each later call tries again. */
 void weft_process_free(weft_process *process) {
     if (!process) return;
@@ -219,7 +198,7 @@ void weft_process_free(weft_process *process) {
     process->next_orphan = orphans;
     orphans = process;
     for (weft_process **link = &orphans, *each; (each = *link);) {
-        if (is_running(each) && !start_reaper(each)) {
+        if (is_running(each) && !weft__child_abandon(&each->child)) {
             link = &each->next_orphan;
             continue;
         }

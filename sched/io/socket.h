@@ -30,6 +30,9 @@ uint16_t weft__address_port(const weft_address *address);
 /* The address without its port. False if its family is not known. */
 bool weft__address_host(char text[WEFT_ADDRESS_TEXT_SIZE], const weft_address *address);
 
+/* The same for an IP address, which is the platform's part of that. */
+bool weft__ip_address_text(char text[WEFT_ADDRESS_TEXT_SIZE], const weft_address *address);
+
 /* Makes the Unix-domain address of a path. */
 int weft__address_of_path(weft_address *address, const char *path);
 

@@ -4,22 +4,16 @@
  * depends on the descriptor:
  *
  *   socket         a non-blocking call
- *   pipe           a non-blocking call, where the kernel has one
  *   regular file   a blocking call, through weft__file_run
- *   anything else  under a descriptor lock, a test for readiness and then a blocking call
+ *   anything else  as device.h says
  *
- * accept has no flag against blocking, so unless the listener is non-blocking, it is tried as
- * "anything else" is. */
+ * accept has no flag against blocking, so unless the listener is non-blocking, it is tried with
+ * weft__try_when_ready. */
 #include "sched/io/stream.h"
-#include "base/runtime/check.h"
-#include "base/runtime/lock.h"
-#include "base/runtime/map.h"
 #include "base/runtime/memory.h"
-#include "base/runtime/subsystem.h"
-#include "sched/io/descriptor.h"
+#include "sched/io/descriptor_lock.h"
+#include "sched/io/device.h"
 #include "sched/io/file.h"
-#include "sched/io/poller.h"
-#include "sched/sync/lock.h"
 #include "sched/thread/hidden.h"
 #include <errno.h>
 #include <stdarg.h>
@@ -30,68 +24,11 @@
 #include <weft/runtime.h>
 #include <weft/task.h>
 
-/* ---- Descriptor locks. ----
- *
- * A descriptor lock is a mutex for one file and one purpose, which every descriptor of that file
- * shares. It exists only while a task holds it or waits for it. A fixed table of hashed mutexes
- * would not do, since the holder may be waiting for the very task that wants another file's
- * lock. */
-
-/* The purposes: WEFT_READABLE, WEFT_WRITABLE, and WHOLE_LINE, which is taken first. */
-enum { WHOLE_LINE = 0, PURPOSES = 3 };
-
-typedef struct descriptor_lock {
-    weft__map_entry entry;
-    size_t users; /* the holder and the waiters */
-    weft_mutex mutex;
-} descriptor_lock;
-
-static weft__lock table_lock; /* guards the table and each entry's `users` */
-static weft__map table;
-
-static void drop_user(descriptor_lock *lock) {
-    weft__lock_acquire(&table_lock);
-    weft__check(lock->users > 0 && weft__map_find(&table, lock->entry.key) == &lock->entry);
-    bool last = --lock->users == 0;
-    if (last) weft__map_remove(&table, &lock->entry);
-    weft__lock_release(&table_lock);
-    if (last) weft__free(lock);
-}
-
-static int lock_descriptor(descriptor_lock **lock, const weft__identity *file, unsigned purpose,
-                           uint64_t deadline) {
-    void *key = (void *)(uintptr_t)(file->number * PURPOSES + purpose);
-    weft__lock_acquire(&table_lock);
-    descriptor_lock *found = (descriptor_lock *)weft__map_find(&table, key);
-    if (!found) found = (descriptor_lock *)weft__map_add(&table, key, sizeof *found);
-    if (found) found->users++;
-    weft__lock_release(&table_lock);
-    if (!found) return WEFT_ENOMEM;
-    int error = weft__mutex_lock(&found->mutex, "a descriptor lock", &deadline);
-    if (error)
-        drop_user(found);
-    else
-        *lock = found;
-    return error;
-}
-
-static void unlock_descriptor(descriptor_lock *lock) {
-    weft__mutex_unlock(&lock->mutex);
-    drop_user(lock);
-}
-
-static void free_locks_in_child(void) {
-    for (weft__map_entry *entry; (entry = (weft__map_entry *)table.all.first); weft__free(entry))
-        weft__map_remove(&table, entry);
-}
-
-WEFT__ATFORK(.lock = &table_lock, .child = free_locks_in_child)
-
 /* ---- Waiting for readiness. ---- */
 
 static int wait_for(int descriptor, unsigned events, uint64_t deadline) {
     if (deadline != WEFT_FOREVER && weft_now() >= deadline) return WEFT_ETIMEDOUT;
-    return weft__poller_wait(descriptor, events, deadline);
+    return weft__device_wait(descriptor, events, deadline);
 }
 
 static int await_ready(int descriptor, unsigned events, int *ready, uint64_t deadline) {
@@ -121,23 +58,6 @@ int weft_poll(int descriptor, unsigned events, unsigned *ready) {
 
 /* ---- Reading and writing, and accepting. ---- */
 
-/* For a call that cannot be told not to block. The descriptor lock keeps other tasks from consuming
- * the readiness between the test and the call. Another process still may, which is why the call
- * runs in a blocking region. */
-static int try_when_ready(ptrdiff_t (*fn)(void *), weft__transfer *transfer,
-                          const weft__identity *file, ptrdiff_t *result, uint64_t deadline) {
-    descriptor_lock *lock;
-    int error = lock_descriptor(&lock, file, transfer->direction, deadline);
-    if (error) return error;
-    int ready = weft__descriptor_ready(transfer->descriptor, transfer->direction);
-    if (ready > 0)
-        error = weft__file_run(fn, transfer, result, deadline);
-    else
-        error = weft__error_of(ready < 0 ? ready : -EAGAIN);
-    unlock_descriptor(lock);
-    return error;
-}
-
 static int try_transfer(weft__transfer *transfer, ptrdiff_t *transferred, uint64_t deadline) {
     *transferred = weft__descriptor_try_socket(transfer);
     if (*transferred != -ENOTSOCK) return weft__error_of(*transferred);
@@ -146,11 +66,7 @@ static int try_transfer(weft__transfer *transfer, ptrdiff_t *transferred, uint64
     if (error) return error;
     if (file.kind == WEFT__FILE)
         return weft__file_run(weft__file_transfer, transfer, transferred, deadline);
-    if (file.kind == WEFT__PIPE) {
-        *transferred = weft__descriptor_try_pipe(transfer);
-        if (*transferred != -EOPNOTSUPP) return weft__error_of(*transferred);
-    }
-    return try_when_ready(weft__descriptor_transfer, transfer, &file, transferred, deadline);
+    return weft__device_try(transfer, &file, transferred, deadline);
 }
 
 /* A failure of the quick try is left to the careful one, since it may be no failure yet: accept
@@ -164,7 +80,7 @@ static int try_accept(weft__transfer *transfer, ptrdiff_t *connection, uint64_t 
     weft__identity file;
     int error = weft__error_of(weft__descriptor_identify(transfer->descriptor, &file));
     if (error) return error;
-    return try_when_ready(weft__descriptor_accept, transfer, &file, connection, deadline);
+    return weft__try_when_ready(weft__descriptor_accept, transfer, &file, connection, deadline);
 }
 
 int weft__keep_trying(weft__attempt *attempt, weft__transfer *transfer, ptrdiff_t *result,
@@ -316,14 +232,14 @@ int weft_connect(int descriptor, const void *address, size_t size) {
 
 /* ---- Printing. ----
  *
- * A line is written under the file's WHOLE_LINE lock, so the lines of different tasks do not
+ * A line is written under the file's WEFT__WHOLE_LINE lock, so the lines of different tasks do not
  * interleave. It is written before the call returns, so one task's lines stay in order. */
 
 static int write_line(int descriptor, const char *line, size_t size, uint64_t deadline) {
     weft__identity file;
-    descriptor_lock *lock;
+    weft__file_lock *lock;
     int error = weft__error_of(weft__descriptor_identify(descriptor, &file));
-    if (!error) error = lock_descriptor(&lock, &file, WHOLE_LINE, deadline);
+    if (!error) error = weft__descriptor_lock(&lock, &file, WEFT__WHOLE_LINE, deadline);
     if (error) return weft__descriptor_fail(error, "write to", descriptor);
     size_t written;
     error = weft_write_until(descriptor, line, size, &written, deadline);
@@ -333,13 +249,13 @@ static int write_line(int descriptor, const char *line, size_t size, uint64_t de
         error = weft_write(descriptor, line + written, size - written, NULL);
         weft_cancel_release();
     }
-    unlock_descriptor(lock);
+    weft__descriptor_unlock(lock);
     return error;
 }
 
 /* Out of line, since it reads errno and its caller may have changed threads. */
-__attribute__((noinline, format(printf, 3, 0))) static int print(int descriptor, uint64_t deadline,
-                                                                 const char *format, va_list args) {
+__attribute__((noinline)) WEFT_PRINTF(3, 0) static int print(int descriptor, uint64_t deadline,
+                                                             const char *format, va_list args) {
     if (!format) return weft_fail(WEFT_EINVAL, "there is no format to print");
     char buffer[512];
     va_list copy;

@@ -96,7 +96,7 @@ static void confirm(weft__shard *shard, int descriptor, weft__list *claimed) {
     entry->missed = 0;
     if (result == WEFT__SET_IS_LOST)
         drop_set(shard, claimed);
-    else if (result != WEFT__REGISTERED)
+    else if (result != WEFT__REGISTERED && result != WEFT__REGISTERED_ONCE)
         claim(shard, entry, events, result < 0 ? WEFT_ERRNO(-result) : 0, claimed);
 }
 

@@ -1,5 +1,6 @@
 /* Preparing workers and tasks for the host's ThreadSanitizer. */
 #include "sched/run/race.h"
+#include "atomics/platform.h"
 #include "base/os/module.h"
 #include "sched/thread/world.h"
 #include <stdarg.h>
@@ -19,13 +20,14 @@ static bool exempt_block(const weft__module *module, void *unused) {
     return false;
 }
 
+WEFT__THREAD_LOCAL(uintptr_t, last_sum, 0)
+
 /* Exempting is slow, so the sum of the blocks' addresses tells whether there is a new one. */
 static void exempt_new_blocks(void *unused) {
-    static _Thread_local uintptr_t last_sum;
     uintptr_t sum = 0;
     weft__modules_visit(add_block, &sum);
-    if (sum != last_sum) weft__modules_visit(exempt_block, unused);
-    last_sum = sum;
+    if (sum != *last_sum()) weft__modules_visit(exempt_block, unused);
+    *last_sum() = sum;
 }
 
 void weft__race_exempt_thread_locals(void) { weft__run_safe(exempt_new_blocks, NULL); }

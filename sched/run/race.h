@@ -14,4 +14,4 @@ void weft__race_exempt_thread_locals(void);
 void weft__race_task_begin(weft_task *self);
 
 /* Gives the calling task's fiber another name. */
-__attribute__((format(printf, 1, 2))) void weft__race_name(const char *format, ...);
+WEFT_PRINTF(1, 2) void weft__race_name(const char *format, ...);

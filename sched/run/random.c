@@ -1,12 +1,14 @@
 /* Random streams. A task's own is touched only by that task. */
 #include "sched/run/random.h"
+#include "atomics/platform.h"
+
+WEFT__THREAD_LOCAL(weft_random, unattached, 0)
 
 /* A thread that cannot attach still gets numbers. */
 static weft_random *resolve(weft_random *stream) {
-    static _Thread_local weft_random unattached;
     if (stream) return stream;
     weft_task *self = weft_self();
-    return self ? &self->random.stream : &unattached;
+    return self ? &self->random.stream : unattached();
 }
 
 void weft_random_start(weft_random *stream, uint64_t seed, uint64_t index) {

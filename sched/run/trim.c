@@ -16,6 +16,7 @@
 #include "sched/run/trim.h"
 #include "base/os/pages.h"
 #include "base/unwind/backtrace.h"
+#include "sched/context/stack_memory.h"
 #include "sched/run/cancel.h"
 #include "sched/run/suspend.h"
 #include "sched/thread/task_table.h"
@@ -101,34 +102,33 @@ static void remove_candidate(weft_task *task) {
     if (task->wait.is_trim_candidate) task->wait.is_trim_candidate = false;
 }
 
-/* The whole pages below a suspended stack's pointer, or an empty range if they may be in use. They
- * are in use if the host has switched to a stack of its own, even to one that is a local array on
- * this stack. So the frames must be seen to lead from the pointer to the top. */
-static weft__page_range unused_part(const weft__stack *stack) {
+/* Whether the pages below a suspended stack's pointer are unused. They are in use if the host has
+ * switched to a stack of its own, even to one that is a local array on this stack. So the frames
+ * must be seen to lead from the pointer to the top. */
+static bool is_unused_below_pointer(const weft__stack *stack) {
     static weft__stack_checker checker;
-    uintptr_t pointer = (uintptr_t)stack->pointer, low = (uintptr_t)stack->low;
-    bool is_unused = weft__stack_contains(stack, stack->pointer) &&
-                     weft__stack_is_one_chain(&checker, pointer, (uintptr_t)stack->high,
-                                              pointer + weft__switch_layout.frame_record,
-                                              pointer + weft__switch_layout.size);
-    return (weft__page_range){stack->low, is_unused ? (pointer & -weft__page_size()) - low : 0};
+    uintptr_t pointer = (uintptr_t)stack->pointer;
+    return weft__stack_contains(stack, stack->pointer) &&
+           weft__stack_is_one_chain(&checker, pointer, (uintptr_t)stack->high,
+                                    pointer + weft__switch_layout.frame_record,
+                                    pointer + weft__switch_layout.size);
 }
 
 static void discard_unused_parts(weft_task *const *tasks, size_t count) {
-    weft__page_range ranges[WAITERS_AT_ONCE];
+    const weft__stack *batch[WEFT__CHUNK_STACKS];
     size_t used = 0;
     for (size_t index = 0; index < count; index++) __builtin_prefetch(tasks[index]->stack->pointer);
     for (size_t index = 0; index < count; index++) {
         for (const weft__stack *stack = tasks[index]->stack; stack;
              stack = stack->entry ? stack->resumer : NULL) {
-            ranges[used] = unused_part(stack);
-            if (ranges[used].size == 0 || ++used < WAITERS_AT_ONCE) continue;
-            weft__pages_discard_each(ranges, used);
+            batch[used] = stack;
+            if (!is_unused_below_pointer(stack) || ++used < WEFT__CHUNK_STACKS) continue;
+            weft__stacks_discard(batch, used);
             used = 0;
         }
     }
     weft__chaos();
-    weft__pages_discard_each(ranges, used);
+    weft__stacks_discard(batch, used);
 }
 
 static bool trim_some_waiters(void) {

@@ -1,7 +1,7 @@
-/* Finding the C++ library, which Weft does not link. If it was loaded before Weft, a weak reference
- * finds it. But a C program may load it at any time with a plug-in, and the loader notifies nobody.
- * So once the loader's list of libraries has grown, a task that is about to switch searches the
- * list.
+/* Finding the C++ library, which Weft does not link. If it was loaded before Weft, it is found at
+ * the start. But a C program may load it at any time with a plug-in, and the loader notifies
+ * nobody. So once the loader's list of libraries has grown, a task that is about to switch searches
+ * the list.
  *
  * A search takes the loader's lock, which is too slow for every switch. So a switch trusts any
  * search of the last SEARCH_LASTS_TICKS, at most 20 microseconds. That is safe because the library
@@ -24,9 +24,6 @@ enum { SEARCH_LASTS_TICKS = 20000, LONGEST_LOOKUP_NS = 50000000 };
 typedef weft__exceptions *globals_getter(void);
 
 static const char GETTER[] = "__cxa_get_globals";
-
-/* NOLINTNEXTLINE(bugprone-reserved-identifier): the C++ ABI's name */
-extern __attribute__((weak)) globals_getter __cxa_get_globals;
 
 static const void *const always = &always;
 const void *const *weft__exceptions_possible = &always;
@@ -145,7 +142,7 @@ static void forget_lookup(void) {
 WEFT__ATFORK(.lock = &lock, .child = forget_lookup)
 
 WEFT__REGISTER static void find_at_start(void) {
-    get_globals = __cxa_get_globals;
+    get_globals = (globals_getter *)weft__modules_cxx_getter();
     if (get_globals || visit_modules(find_library, &(search_result){0})) return;
     const void *const *growth_flag = weft__modules_growth_flag();
     if (growth_flag) weft__exceptions_possible = growth_flag;

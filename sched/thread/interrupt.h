@@ -1,5 +1,6 @@
 /* Interrupting a running thread at any instruction, to stop it or to read its registers. On Linux
- * the interrupt is the stop signal. */
+ * the interrupt is the stop signal. On Windows the sender suspends the thread, and answers for it.
+ */
 #pragma once
 #include "base/runtime/setting.h"
 #include "sched/thread/thread.h"
@@ -21,13 +22,10 @@ void weft__interrupt_detach(weft__thread *thread);
 /* Unblocks the signal again, on a thread that has changed its signal mask since it attached. */
 void weft__interrupt_unblock(void);
 
-/* Interrupts the thread, which passes its registers to the observer. Then, if it has been asked to
- * stop and is in no critical section, it stops by weft__world_answer. */
+/* Interrupts the thread, whose registers go to sample.frame. Then, if it has been asked to
+ * stop and is in no critical section, it stops by weft__world_answer or weft__world_answer_for. */
 void weft__interrupt_send(weft__thread *thread);
 
-/* Whether the handler is installed as Weft left it, so that calls which can restart after an
- * interrupt do so. */
-bool weft__interrupt_restarts_calls(void);
-
-/* Before main: sets the one observer. `context` is as in base/os/registers.h. */
-void weft__interrupt_observe(void (*fn)(weft__thread *thread, const void *context));
+/* Where threads are stopped by suspending them: resumes those, after the stopper has made them
+ * RUNNING again. */
+void weft__interrupts_end(void);

@@ -1,18 +1,21 @@
 /* The stop signal on Linux. SIGURG is the default because it is ignored unless handled, does not
  * queue up, and passes through debuggers. */
+#include "sched/thread/interrupt_linux.h"
+#include "base/os/libc_linux.h"
 #include "base/os/module.h"
-#include "base/os/pages.h"
+#include "base/os/pages_linux.h"
 #include "base/os/race.h"
 #include "base/os/registers.h"
 #include "base/os/signal_linux.h"
 #include "base/util/valgrind.h"
-#include "sched/thread/interrupt.h"
 #include "sched/thread/late_signal_linux.h"
 #include "sched/thread/world.h"
 #include <assert.h>
 #include <errno.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 enum { ENOUGH_TO_HELP = 64 << 10 }; /* free bytes of the signal stack that marking needs */
 
@@ -24,7 +27,7 @@ static const weft__setting_word names[] = {{"SIGURG", SIGURG},
                                            {"off", 0},
                                            {0}};
 /* A number, instead of a name, must be that of a real-time signal. */
-weft__setting weft__stop_signal = {"stop_signal", WEFT__SETTING_COUNT, 34, 64,
+weft__setting weft__stop_signal = {"stop_signal", WEFT__SETTING_COUNT, WEFT__LOWEST_FREE_SIGNAL, 64,
                                    names,         .value = SIGURG};
 
 /* The signal actions that Weft's handler has replaced: first the host's, and then those of
@@ -130,13 +133,12 @@ static void note_displaced(const struct sigaction *action) {
 }
 
 /* A thread that is interrupted inside a cancellation point, such as sleep, can be canceled at any
- * instruction, and must not exit while it counts as stopped. So the handler blocks glibc's
+ * instruction, and must not exit while it counts as stopped. So the handler blocks the C library's
  * cancellation signal. sigaddset refuses that signal, so the bit is set directly. */
 static void block_pthread_cancel(sigset_t *mask) {
-    enum { CANCEL_SIGNAL = 32 };
     uint64_t bits;
     memcpy(&bits, mask, sizeof bits);
-    bits |= UINT64_C(1) << (CANCEL_SIGNAL - 1);
+    bits |= UINT64_C(1) << (weft__libc_cancel_signal - 1);
     memcpy(mask, &bits, sizeof bits);
 }
 
@@ -204,7 +206,14 @@ void weft__interrupt_detach(weft__thread *thread) {
     thread->signal_stacks.own = NULL;
 }
 
+/* This is pthread_sigqueue, which musl lacks. */
 void weft__interrupt_send(weft__thread *thread) {
-    pthread_sigqueue(thread->os.handle, (int)weft__stop_signal.value,
-                     (union sigval){.sival_ptr = displaced});
+    siginfo_t info = {.si_signo = (int)weft__stop_signal.value, .si_code = SI_QUEUE};
+    info.si_pid = getpid();
+    info.si_value.sival_ptr = displaced;
+    int saved_errno = errno;
+    syscall(SYS_rt_tgsigqueueinfo, info.si_pid, thread->os.id, info.si_signo, &info);
+    errno = saved_errno;
 }
+
+void weft__interrupts_end(void) {}

@@ -51,14 +51,16 @@ static void leave_safe(weft__thread *thread, bool may_help) {
     tell_watcher();
 }
 
-/* These two make an overdue or invited thread safe, and are false if it was not in that state. The
- * last such thread wakes the waiters on `overdue`, or calls `on_answer`. */
-static bool settle_overdue(weft__thread *thread) {
-    if (!weft__change_state(thread, WEFT__OVERDUE, WEFT__SAFE)) return false;
+static bool end_overdue(weft__thread *thread, uint32_t to) {
+    if (!weft__change_state(thread, WEFT__OVERDUE, to)) return false;
     if (weft__handshake.overdue == 1) weft__relaxed_store(&weft__world_stopping, 0);
     if (--weft__handshake.overdue == 0) weft__futex_wake(&weft__handshake.overdue, INT_MAX);
     return true;
 }
+
+/* These two make an overdue or invited thread safe, and are false if it was not in that state. The
+ * last such thread wakes the waiters on `overdue`, or calls `on_answer`. */
+static bool settle_overdue(weft__thread *thread) { return end_overdue(thread, WEFT__SAFE); }
 
 static bool settle_invited(weft__thread *thread) {
     if (!weft__change_state(thread, WEFT__INVITED, WEFT__SAFE)) return false;
@@ -104,6 +106,12 @@ void weft__world_answer(weft__thread *thread, const weft__saved *saved, bool may
     answer(thread, may_help);
 }
 
+bool weft__world_answer_for(weft__thread *thread, const weft__saved *saved) {
+    thread->world.saved = *saved;
+    return !end_overdue(thread, WEFT__RUNNING) &&
+           weft__change_state(thread, WEFT__ASKED, WEFT__STOPPED);
+}
+
 static void end_critical_section(weft__thread *const *thread) {
     weft__critical_end_no_poll(*thread);
 }
@@ -116,7 +124,7 @@ __attribute__((noinline)) void weft__world_save(weft__thread *thread,
     __attribute__((cleanup(end_critical_section))) weft__thread *critical = thread;
     weft__critical_begin(critical);
     thread->world.saved =
-        (weft__saved){weft__cpu_stack_pointer(), .frame_pointer = __builtin_frame_address(0)};
+        (weft__saved){weft__cpu_stack_pointer(), .frame_pointer = weft__frame_record()};
     if (weft__has_asan()) thread->world.saved.fake_stack = __asan_get_current_fake_stack();
     fn(thread, arg);
 }

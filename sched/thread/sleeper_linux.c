@@ -10,7 +10,7 @@
  * Opening a file would take a descriptor number from under the host, so the work is done by the
  * prober, a thread with a descriptor table of its own. */
 #include "atomics/futex.h"
-#include "sched/thread/interrupt.h"
+#include "sched/thread/interrupt_linux.h"
 #include "sched/thread/on_demand.h"
 #include "sched/thread/sleeper.h"
 #include <fcntl.h>

@@ -199,6 +199,7 @@ static void pause_others(weft__thread *self, void *arg) {
     }
     for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
         if (thread != self) restart(thread, call->is_quiet);
+    weft__interrupts_end();
     if (!call->has_run && !weft__handshake.overdue) {
         weft__relaxed_store(&weft__world_stopping, 0);
         weft__futex_wake(&weft__handshake.overdue, INT_MAX);

@@ -10,8 +10,8 @@
 #include <string.h>
 
 static weft__thread *_Atomic threads;
-__attribute__((used)) _Thread_local weft__thread *weft__current_thread;
-__attribute__((used)) _Thread_local weft_task *weft_running_task;
+WEFT__CURRENT(weft__thread *, weft__current_thread)
+WEFT__CURRENT(weft_task *, weft_running_task)
 
 void (*weft__longjmp_checker)(const weft_task *self);
 
@@ -51,13 +51,13 @@ weft__thread *weft__thread_claim(void) {
     weft__thread_note_identity(thread);
     thread->exceptions = NULL;
     weft__world_arrive(thread);
-    weft__current_thread = thread;
+    weft__current_write(weft__current_thread, thread);
     return thread;
 }
 
 void weft__thread_release(weft__thread *thread) {
     weft__world_depart(thread);
-    weft__current_thread = NULL;
+    weft__current_write(weft__current_thread, (weft__thread *)NULL);
     weft__interrupt_detach(thread);
     thread->in_use = false;
 }

@@ -2,6 +2,7 @@
  * but never freed, so any thread may walk the list without a lock. */
 #pragma once
 #include "atomics/deque.h"
+#include "atomics/platform.h"
 #include "base/os/registers.h"
 #include "base/os/thread.h"
 #include "base/runtime/subsystem.h"
@@ -39,6 +40,7 @@ typedef struct weft__thread_os {
 typedef struct weft__thread_signal_stacks {
     char *own;          /* Weft's own; a plain thread leaves it to the next user */
     uintptr_t hosts[3]; /* the system's description of the one that `own` has replaced */
+    void *registers;    /* where threads are suspended instead: room for a copy of those */
 } weft__thread_signal_stacks;
 
 /* run/queue.c: the task that a worker woke last, and will run next. */
@@ -191,7 +193,7 @@ void weft__thread_deactivate_if(weft__thread *thread, bool (*is_dormant)(weft__t
 /* The calling thread, or NULL if it is not attached. Ask again after anything that may wait. */
 static inline weft__thread *weft__thread_self(void) {
     weft__thread *thread;
-    weft__cpu_read_thread_local(thread, weft__current_thread);
+    weft__current_read(thread, weft__current_thread);
     return thread;
 }
 
@@ -204,7 +206,7 @@ static inline weft_task *weft__task_self(void) {
 /* On the thread itself. */
 static inline void weft__thread_set_task(weft__thread *thread, weft_task *task) {
     thread->task = task;
-    weft__cpu_write_thread_local(weft_running_task, task);
+    weft__current_write(weft_running_task, task);
 }
 
 /* Gives the calling thread a record, with no task yet, or NULL when out of memory. The thread then

@@ -194,6 +194,10 @@ void weft__world_depart(weft__thread *thread);
 /* From an interrupt: stops the thread, whose registers are as `saved` says, until the restart. If
  * `may_help`, the thread helps with the pause meanwhile. */
 void weft__world_answer(weft__thread *thread, const weft__saved *saved, bool may_help);
+/* The same for a thread that the caller has suspended, without waiting. True if the thread is now
+ * STOPPED, and so must stay suspended. An overdue thread only becomes RUNNING, for the next stop.
+ */
+bool weft__world_answer_for(weft__thread *thread, const weft__saved *saved);
 /* Runs the function of weft__world_call_for_help, if a pause still wants a helper. */
 void weft__world_help(void);
 /* Runs fn while no thread is stopping the world. */

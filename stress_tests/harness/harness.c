@@ -3,26 +3,24 @@
  * verdict and the cause in `outcome`, a shared mapping. A watchdog thread in the child dumps the
  * tasks and exits if `progress` grows stale. */
 #include "stress_tests/harness/harness.h"
+#include "tools/child.h"
 #include <err.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <pthread.h>
-#include <signal.h>
-#include <spawn.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 enum { WATCH_MICROSECONDS = 50000, DUMP_SECONDS = 10 };
 
 /* Shared with the parent, which reads it once the child has ended. */
 static struct outcome {
+    stress_options options;
+    char name[64];
     _Atomic uint64_t round; /* the latest to have begun, counting from 1 */
     stress_verdict verdict;
     char why[1000];
@@ -42,10 +40,17 @@ static double seconds_since(uint64_t time) { return (double)(weft_now() - time) 
 static void claim_outcome(void) {
     static atomic_flag claimed = ATOMIC_FLAG_INIT;
     if (atomic_flag_test_and_set(&claimed))
-        for (;;) pause();
+        for (;;) sleep(1);
 }
 
 int stress_threads(void) { return chosen->threads; }
+
+char *stress_new_path(char path[STRESS_PATH_SIZE]) {
+    static atomic_uint count;
+    snprintf(path, STRESS_PATH_SIZE, "%s/weft-stress-%d-%u", ON_WINDOWS ? getenv("TEMP") : "/tmp",
+             (int)getpid(), count++);
+    return path;
+}
 
 int64_t stress_stat(const char *name) {
     int64_t value;
@@ -69,7 +74,8 @@ void stress_need_file(const char *path) {
 
 void stress_fail(const char *file, int line, const char *format, ...) {
     claim_outcome();
-    int used = snprintf(outcome->why, sizeof outcome->why, "%.200s:%d: ", basename(file), line);
+    int used =
+        snprintf(outcome->why, sizeof outcome->why, "%.200s:%d: ", strrchr(file, '/') + 1, line);
     va_list args;
     va_start(args, format);
     vsnprintf(outcome->why + used, sizeof outcome->why - used, format, args);
@@ -79,15 +85,15 @@ void stress_fail(const char *file, int line, const char *format, ...) {
 }
 
 /* The watchdog. This thread never attaches to Weft, so no bug in the runtime can stop it. A
- * sanitizer that is stuck in a report can, and SIGALRM then ends the process. */
+ * sanitizer that is stuck in a report can, and the alarm then ends the process. */
 static void *watch(void *unused) {
     (void)unused;
     do {
-        alarm((unsigned)chosen->watchdog + DUMP_SECONDS);
+        child_set_alarm((unsigned)chosen->watchdog + DUMP_SECONDS);
         usleep(WATCH_MICROSECONDS);
     } while (seconds_since(atomic_load_explicit(&progress, memory_order_relaxed)) <
              chosen->watchdog);
-    alarm(DUMP_SECONDS);
+    child_set_alarm(DUMP_SECONDS);
     claim_outcome();
     snprintf(outcome->why, sizeof outcome->why, "it hung for %g s, with the tasks shown above",
              chosen->watchdog);
@@ -97,13 +103,22 @@ static void *watch(void *unused) {
 
 void stress_progress(void) { atomic_store_explicit(&progress, weft_now(), memory_order_relaxed); }
 
+static void seed_chaos(uint64_t seed) {
+    char text[32];
+    snprintf(text, sizeof text, "%" PRIu64, seed);
+    if (WEFT_CHECKED) stress_ok(weft_configure("chaos_seed", text));
+}
+
 static bool is_done(uint64_t start) {
     return outcome->round == chosen->rounds ||
            (chosen->seconds > 0 && seconds_since(start) >= chosen->seconds);
 }
 
-static _Noreturn void run_rounds(const stress_scenario *scenario) {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
+static void run_rounds(void *shared) {
+    outcome = shared;
+    chosen = &outcome->options;
+    const stress_scenario *scenario = running = stress_find(outcome->name);
+    seed_chaos(chosen->seed);
     stress_progress();
     pthread_t watchdog;
     int error = pthread_create(&watchdog, NULL, watch, NULL);
@@ -120,26 +135,6 @@ static _Noreturn void run_rounds(const stress_scenario *scenario) {
     stress_progress();
     if (scenario->finish) scenario->finish();
     outcome->verdict = STRESS_PASSED;
-    exit(0); /* not _exit: the sanitizers report from exit handlers */
-}
-
-stress_ending stress_program(const char *path, char *const *arguments) {
-    FILE *errors = tmpfile();
-    stress_check(errors, "cannot make a temporary file: %m");
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, fileno(errors), STDERR_FILENO);
-    pid_t child;
-    int error = posix_spawn(&child, path, &actions, NULL, arguments, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    stress_check(!error, "cannot start a process: %s", strerror(error));
-
-    stress_ending ending = {0};
-    stress_check(waitpid(child, &ending.status, 0) == child, "waitpid: %m");
-    rewind(errors);
-    ending.errors[fread(ending.errors, 1, sizeof ending.errors - 1, errors)] = '\0';
-    fclose(errors);
-    return ending;
 }
 
 stress_ending stress_apart(uint64_t seed) {
@@ -152,54 +147,52 @@ stress_ending stress_apart(uint64_t seed) {
                          seed_option,
                          threads_option,
                          NULL};
-    return stress_program("/proc/self/exe", arguments);
+    return stress_program(stress_own_program(), arguments);
 }
 
 void stress_run_apart(const stress_scenario *scenario, const stress_options *options) {
     static struct outcome own;
     outcome = &own;
     chosen = options;
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    stress_end_with_parent();
+    seed_chaos(options->seed);
     scenario->apart(options->seed);
     exit(0);
 }
 
-static void report_failure(const char *name, int status) {
+static void report_failure(const char *name, const child *runner) {
     if (outcome->round)
         printf("%s: FAILED in round %" PRIu64 ": ", name, outcome->round);
     else
         printf("%s: FAILED before the first round: ", name);
     if (*outcome->why && outcome->verdict == STRESS_FAILED)
         puts(outcome->why);
-    else if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM)
+    else if (strcmp(runner->crash, CHILD_HUNG) == 0)
         puts("it hung, and so did the watchdog");
-    else if (WIFSIGNALED(status))
-        printf("it crashed with signal %d (%s)\n", WTERMSIG(status), strsignal(WTERMSIG(status)));
+    else if (*runner->crash)
+        printf("it crashed with %s\n", runner->crash);
     else
-        printf("it exited with status %d\n", WEXITSTATUS(status));
+        printf("it exited with status %d\n", runner->status);
 }
 
 stress_verdict stress_run(const stress_scenario *scenario, const stress_options *options) {
-    chosen = options;
-    running = scenario;
-    outcome =
-        mmap(NULL, sizeof *outcome, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (outcome == MAP_FAILED) err(1, "mmap");
+    child runner;
+    if (!child_prepare(&runner, sizeof *outcome)) err(1, "cannot share memory");
+    outcome = runner.shared;
+    outcome->options = *options;
+    snprintf(outcome->name, sizeof outcome->name, "%s", scenario->name);
     uint64_t start = weft_now();
-    fflush(stdout);
-    pid_t child = fork();
-    if (child == 0) run_rounds(scenario);
-    int status;
-    if (child < 0 || waitpid(child, &status, 0) < 0) err(1, "cannot run %s", scenario->name);
+    if (!child_start(&runner, run_rounds)) err(1, "cannot run %s", scenario->name);
+    child_await(&runner, -1);
 
-    stress_verdict verdict = status == 0 ? outcome->verdict : STRESS_FAILED;
+    stress_verdict verdict = *runner.crash || runner.status ? STRESS_FAILED : outcome->verdict;
     if (verdict == STRESS_FAILED)
-        report_failure(scenario->name, status);
+        report_failure(scenario->name, &runner);
     else if (verdict == STRESS_SKIPPED)
         printf("%s: cannot run here: %s\n", scenario->name, outcome->why);
     else
         printf("%s: passed %" PRIu64 " round%s in %.1f s\n", scenario->name, outcome->round,
                outcome->round == 1 ? "" : "s", seconds_since(start));
-    munmap(outcome, sizeof *outcome);
+    child_free(&runner);
     return verdict;
 }

@@ -18,3 +18,9 @@ stress_verdict stress_run(const stress_scenario *scenario, const stress_options 
 
 /* The main function of a process that stress_apart has started. */
 _Noreturn void stress_run_apart(const stress_scenario *scenario, const stress_options *options);
+
+const stress_scenario *stress_find(const char *name); /* exits if there is none */
+
+/* From program_SYSTEM.c. */
+const char *stress_own_program(void);
+void stress_end_with_parent(void);

@@ -1,5 +1,6 @@
 /* The command line of weft-stress, and its list of scenarios. */
 #include "stress_tests/harness/harness.h"
+#include "tools/child.h"
 #include "tools/command_line.h"
 #include <ctype.h>
 #include <err.h>
@@ -30,7 +31,7 @@ void stress_register(stress_scenario *scenario) {
     *end = scenario;
 }
 
-static const stress_scenario *find_scenario(const char *name) {
+const stress_scenario *stress_find(const char *name) {
     for (const stress_scenario *scenario = scenarios; scenario; scenario = scenario->next)
         if (strcasecmp(name, scenario->name) == 0) return scenario;
     errx(EXIT_USAGE, "there is no scenario named \"%s\"; --list shows them", name);
@@ -91,7 +92,7 @@ static stress_options parse_options(int argc, char **argv) {
         case COMMAND_LINE_OPERAND: argv[++operands] = argv[line.next - 1]; break;
         case COMMAND_LINE_HELP: fputs(usage, stdout); exit(0);
         default:
-            warnx("%s", weft_last_error());
+            fprintf(stderr, "weft-stress: %s\n", weft_last_error());
             fputs(usage, stderr);
             exit(EXIT_USAGE);
         }
@@ -140,13 +141,13 @@ static stress_verdict run(const stress_scenario *scenario, const stress_options 
 int main(int argc, char **argv) {
     stress_options options = parse_options(argc, argv);
     char **names = argv + 1;
-    for (char **name = names; *name; name++) find_scenario(*name);
+    for (char **name = names; *name; name++) stress_find(*name);
 
     char seed[32];
     snprintf(seed, sizeof seed, "%" PRIu64, options.seed);
-    if (WEFT_CHECKED) require(weft_configure("chaos_seed", seed));
+    child_resume();
     if (options.apart) {
-        const stress_scenario *scenario = *names ? find_scenario(*names) : NULL;
+        const stress_scenario *scenario = *names ? stress_find(*names) : NULL;
         if (!scenario || !scenario->apart)
             errx(EXIT_USAGE, "--apart takes a scenario that starts processes of its own");
         stress_run_apart(scenario, &options);
@@ -154,7 +155,7 @@ int main(int argc, char **argv) {
     printf("seed %s, threads %d%s\n", seed, options.threads, WEFT_CHECKED ? ", checked build" : "");
 
     int counts[STRESS_SKIPPED + 1] = {0};
-    for (char **name = names; *name; name++) counts[run(find_scenario(*name), &options)]++;
+    for (char **name = names; *name; name++) counts[run(stress_find(*name), &options)]++;
     if (!*names)
         for (const stress_scenario *scenario = scenarios; scenario; scenario = scenario->next)
             counts[run(scenario, &options)]++;

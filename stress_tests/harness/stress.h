@@ -1,7 +1,7 @@
 /* The interface that a scenario of weft-stress is written against.
  *
  * A scenario is one file in scenarios/PART/, named for the scenario, and one line of
- * CMakeLists.txt. The harness forks a process for it, in which Weft has not yet started, and there
+ * CMakeLists.txt. The harness starts a process for it, in which Weft has not yet started, and there
  * calls `prepare`, then `round` until the time is up, then `finish`. A failed check, a crash, a
  * sanitizer's report or a round that outlasts the watchdog fails the scenario. */
 #pragma once
@@ -47,6 +47,10 @@ void stress_need_file(const char *path);
 
 /* ---- The rest works from any task and any thread. ---- */
 
+/* Writes the path of a temporary file that does not exist yet, and returns it. */
+enum { STRESS_PATH_SIZE = 512 };
+char *stress_new_path(char path[STRESS_PATH_SIZE]);
+
 /* The "threads" setting of this run. */
 int stress_threads(void);
 
@@ -63,9 +67,8 @@ static inline void stress_spin(uint64_t nanoseconds) {
 
 /* stress_skip and stress_fail end the process. Of several concurrent callers, only the first is
  * reported. */
-_Noreturn void stress_skip(const char *why_format, ...) __attribute__((format(printf, 1, 2)));
-_Noreturn void stress_fail(const char *file, int line, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
+_Noreturn void stress_skip(const char *why_format, ...) WEFT_PRINTF(1, 2);
+_Noreturn void stress_fail(const char *file, int line, const char *format, ...) WEFT_PRINTF(3, 4);
 
 /* Fails with the formatted message unless the condition holds. */
 #define stress_check(condition, ...)                                                               \

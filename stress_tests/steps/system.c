@@ -4,8 +4,8 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <unistd.h>
+#include <uv.h> /* for the system's own headers of sockets */
 
 /* The C library's resolver may be locked for ever in the child of a fork(). */
 static bool may_look_up = true;
@@ -44,8 +44,8 @@ static void look_up_and_connect(uint64_t seed) {
         if (granted(weft_accept(&connection, listener))) {
             if (granted(weft_writev(client, halves, 2, NULL))) expect_word(connection, seed);
             /* A reset leaves nothing on the port, of which a long run would use up every one. */
-            setsockopt(connection, SOL_SOCKET, SO_LINGER, &(struct linger){true, 0},
-                       sizeof(struct linger));
+            setsockopt(weft_socket_of_descriptor(connection), SOL_SOCKET, SO_LINGER,
+                       (const char *)&(struct linger){true, 0}, sizeof(struct linger));
             stress_ok(weft_close(connection));
         }
         stress_ok(weft_close(client));
@@ -99,4 +99,5 @@ static void await_signal(uint64_t unused) {
     weft_signals_free(signals);
 }
 
-step *const system_steps[] = {look_up_and_connect, run_child, await_signal, NULL};
+step *const system_steps[] = {look_up_and_connect, run_child, ON_WINDOWS ? NULL : await_signal,
+                              NULL};

@@ -173,11 +173,22 @@ static int check_access(const char *path, void *unused) {
     return access(path, R_OK);
 }
 
+/* A file that goes when it is closed, so that a process that is killed leaves none. */
+static int open_temporary(int *descriptor, char path[STRESS_PATH_SIZE]) {
+#ifdef _WIN32
+    return weft_open(descriptor, stress_new_path(path), O_CREAT | O_RDWR | O_TEMPORARY, 0600);
+#else
+    *descriptor = memfd_create("step", MFD_CLOEXEC);
+    stress_check(*descriptor >= 0, "no descriptors: %m");
+    snprintf(path, STRESS_PATH_SIZE, "/proc/self/fd/%d", *descriptor);
+    return 0;
+#endif
+}
+
 static void file(uint64_t seed) {
-    int writing = memfd_create("step", MFD_CLOEXEC), reading;
-    stress_check(writing >= 0, "no descriptors: %m");
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", writing);
+    char path[STRESS_PATH_SIZE];
+    int writing, reading;
+    if (!granted(open_temporary(&writing, path))) return;
     int64_t offset = (int64_t)(seed % 100000);
     if (granted(weft_write_at(writing, &seed, sizeof seed, NULL, offset)) &&
         granted(weft_fsync(writing)) && granted(weft_file_call(check_access, path, NULL)) &&

@@ -106,6 +106,9 @@ static inline void run_on_tasks_and_threads(void *(*fn)(void *seed), uint64_t se
 
 /* A field of /proc/self/status that is a size, such as "VmRSS:", in bytes. */
 static inline int64_t process_bytes(const char *field) {
+#ifdef _WIN32
+    return windows_process_bytes(field);
+#endif
     FILE *file = fopen("/proc/self/status", "re");
     stress_check(file, "cannot read /proc/self/status: %m");
     int64_t bytes = -1;

@@ -35,4 +35,10 @@ static inline bool is_living_thread(const char *id) {
 static inline int count_threads(void) {
     return EMULATED ? 0 : count_entries("/proc/self/task", is_living_thread);
 }
-static inline int count_descriptors(void) { return count_entries("/proc/self/fd", NULL); }
+
+static inline int count_descriptors(void) {
+#ifdef _WIN32
+    return windows_descriptors();
+#endif
+    return count_entries("/proc/self/fd", NULL);
+}

@@ -153,9 +153,13 @@ static seen fact_of(const char *topic, const char *name) {
 static int look_and_then_bind(void) {
     unsetenv("WEFT_THREADS");
     require(fact_of("cpu", "processors").number > 0 && look_at("threads").number > 0);
+#ifdef _WIN32
+    require(bind_to_one_processor() && weft_init() == 0);
+#else
     cpu_set_t one = {0};
     CPU_SET(sched_getcpu(), &one);
     require(sched_setaffinity(0, sizeof one, &one) == 0 && weft_init() == 0);
+#endif
     require(stat_of("sched.threads") == 1 && look_at("threads").number == 1);
     require(strcmp(fact_of("cpu", "processors").value, "1") == 0);
     return weft_shutdown();

@@ -107,7 +107,11 @@ TEST(moving_a_handle_attaches_the_thread) {
     bool is_attached = false;
     std::thread([&] {
         std::swap(handles[0], handles[1]);
+#ifdef __GLIBC__
         is_attached = weft_running_task;
+#else /* it fails on a thread that is not attached */
+        is_attached = weft_thread_detach() == 0;
+#endif
     }).join();
     assert_true(is_attached);
 }

@@ -19,7 +19,7 @@ weft_test(dead_frames dead_frames.c)
 weft_test(idle_collections idle.c)
 weft_test(stuck_thread stuck_thread.c)
 weft_test(gc_settings settings.c)
-weft_test(roots roots.c registers_${CMAKE_SYSTEM_PROCESSOR}.c SHARED)
+weft_test(roots roots.c registers_${WEFT_CPU}.c SHARED)
 
 # The same variable in a library that links Weft, and in one that does not.
 foreach(library linked unlinked)

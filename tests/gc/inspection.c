@@ -178,7 +178,7 @@ static void make_hidden_object(void *unused) {
 __attribute__((noinline)) static void *hold_the_object(void *how) {
     void *object = (void *)~hidden_object;
     __asm__ volatile("" : "+r"(object));
-    wait_in_a_callee((long)how);
+    wait_in_a_callee((long)(intptr_t)how);
     weft_gc_keep_alive(object);
     return how;
 }
@@ -194,7 +194,7 @@ static void why_alive_names_the_task_and_the_function(void **state) {
         weft_task *task;
         weft_task_options options = {sizeof options, .name = "keeper"};
         without_trace(make_hidden_object, NULL);
-        assert_ok(weft_spawn_with(&task, hold_the_object, (void *)spins, &options));
+        assert_ok(weft_spawn_with(&task, hold_the_object, as_pointer(spins), &options));
         assert_ok(weft_semaphore_acquire(&is_holding));
         without_trace(release_the_object, NULL);
         assert_ok(weft_gc_why_alive(target, text, sizeof text));

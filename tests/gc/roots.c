@@ -1,9 +1,9 @@
 /* What keeps an object alive, and what does not. */
 #include "base/util/sanitizer.h"
+#include "tests/context.h"
 #include "tests/gc/garbage.h"
 #include "tests/gc/registers.h"
 #include <dlfcn.h>
-#include <ucontext.h>
 
 /* An object to be put somewhere, as the address of one of its bytes with some bits set. */
 typedef struct probe {

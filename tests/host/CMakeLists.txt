@@ -2,7 +2,7 @@ weft_test(coroutines coroutines.c)
 weft_test(unwinding unwinding.c)
 weft_test(host_stacks stacks.c)
 weft_test(task_hooks hooks.c)
-weft_test(jit jit.c jit_${CMAKE_SYSTEM_PROCESSOR}.S)
+weft_test(jit jit.c jit_${WEFT_CPU}.S)
 
 weft_test(exceptions exceptions.c)
 target_compile_options(test_exceptions PRIVATE -fexceptions)

@@ -1,8 +1,8 @@
 /* The bounds of stacks, and stacks that the host switches to by itself. */
 #include "base/util/sanitizer.h"
+#include "tests/context.h"
 #include "tests/gc/probes.h"
 #include <sys/mman.h>
-#include <ucontext.h>
 
 enum { KIB = 1 << 10, FIBER_SIZE = 256 * KIB };
 

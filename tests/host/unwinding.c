@@ -20,7 +20,8 @@ static void sort_and_catch(void *error) {
     weft_signature_parse(&signature, "i32(ptr,ptr)");
     weft_cfunction_new(&compare, signature, (weft_fn)throw_instead, NULL, 0);
     weft_state_save(&at_try);
-    if (!setjmp(catcher)) qsort((int[]){2, 1}, 2, sizeof(int), (__compar_fn_t)compare);
+    if (!setjmp(catcher))
+        qsort((int[]){2, 1}, 2, sizeof(int), (int (*)(const void *, const void *))compare);
     *(int *)error = weft_state_restore(&at_try);
     weft_cfunction_free(compare);
 }

@@ -20,7 +20,7 @@ static int look_up(void *unused) {
     uv_getaddrinfo_t request;
     int error = weft_uv_run(start_lookup, NULL, &request);
     if (error) return error;
-    in_addr_t address = ((struct sockaddr_in *)request.addrinfo->ai_addr)->sin_addr.s_addr;
+    uint32_t address = ((struct sockaddr_in *)request.addrinfo->ai_addr)->sin_addr.s_addr;
     uv_freeaddrinfo(request.addrinfo);
     return address == htonl(INADDR_LOOPBACK) ? 0 : weft_fail(WEFT_EINVAL, "a wrong address");
 }

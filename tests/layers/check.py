@@ -40,31 +40,35 @@ CLIENTS = "include tools stress_tests bench examples hosts".split()
 # In the same way as LIBRARY. The folders of scenarios come last, and do not use each other.
 STRESS = "stress_tests/harness stress_tests/support stress_tests/steps".split()
 
-# Only these may hold platform files, which are those with "_linux" in their names.
-PLATFORM_FOLDERS = "atomics base/os sched/context sched/thread sched/io sched/debug".split()
+# Only these may hold platform files, whose names have one of these words.
+PLATFORM_FOLDERS = """atomics base/os base/unwind base/runtime sched/context sched/thread sched/io
+                      sched/debug trampolines cuda_ctx/driver""".split()
+PLATFORM_NAME = re.compile(r"_(linux|glibc|musl|windows)(_|\.)")
+
+# This one chooses among the platform headers beside it.
+CHOOSER = "atomics/platform.h"
 
 # What any file may use. ISO C's <signal.h> and <threads.h> are left to the platform files.
 ISO_C = """assert ctype errno float inttypes limits math setjmp stdalign stdarg stdatomic stdbool
            stddef stdint stdio stdlib string time""".split()
 
-# Portable libraries and compiler headers: the header, the folder that may use it, and a pattern
+# Portable libraries: the header, the folder that may use it, and a pattern
 # for its functions.
 PORTABLE = [
-    ("cet.h", "trampolines", ""),
-    ("unwind.h", "base/runtime", r"_Unwind_\w+"),
-    ("jemalloc/jemalloc.h", "base/runtime", r"mallctl|\w+allocx"),
     ("hwloc.h", "sched/thread", r"hwloc_\w+"),
     ("uv.h", "sched/io", r"uv_\w+"),
 ]
 
-# Reserved names, the functions that compilers call in place of ISO C's, and ThreadSanitizer's.
-COMPILER_SYMBOLS = r"_[_A-Z]\w*|bcmp|stpcpy|Annotate\w+"
+# Reserved names, the functions that compilers call in place of ISO C's, jemalloc's, and
+# ThreadSanitizer's.
+COMPILER_SYMBOLS = r"_[_A-Z]\w*|bcmp|stpcpy|mallctl|\w+allocx|Annotate\w+"
 
 # The one reference to a later folder. It is never followed: it draws sched/debug/, which nothing
 # calls, into a static link.
 LINK_ANCHOR = "weft__crash_reports"
 
 INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)')
+SYSTEM_TEST = re.compile(r"\s*#\s*(el)?if.*\b(_WIN\d+|__MINGW\w+|__GLIBC__|__linux__)\b")
 RECORD_PART = re.compile(r"->(calls|jobs|wait|cancel|life|state|world|os|core|worker|host)\.")
 INTERNAL_NAME = re.compile(r"\b(?:weft|WEFT)__\w+")
 
@@ -78,7 +82,7 @@ def layer_of(path: str) -> str:
 
 
 def is_platform_file(path: str) -> bool:
-    return "_linux" in PurePath(path).name
+    return path == CHOOSER or bool(PLATFORM_NAME.search(PurePath(path).name))
 
 
 def comes_after(path: str, other: str) -> bool:
@@ -116,7 +120,7 @@ def fault_of_library_include(path: str, header: str) -> str:
             return "a folder may include only itself and the folders before it"
         if layer_of(header) == "sched" and is_above_scheduler(path):
             return "" if folder_of(header) == "sched" else "include a header at the top of sched/"
-        if is_platform_file(header) and not is_platform_file(path):
+        if PLATFORM_NAME.search(header) and not is_platform_file(path):
             return "only a platform file may include another"
         return ""
     if header == "weft.h" or layer_of(header) == "weft":
@@ -157,6 +161,8 @@ def check_library(root: Path) -> Iterator[str]:
             include = INCLUDE.match(line)
             if include and (fault := fault_of_library_include(path, include[1])):
                 yield f"{path}:{number}: {include[1]}: {fault}"
+            if SYSTEM_TEST.match(line) and not is_platform_file(path):
+                yield f"{path}:{number}: only a platform file may test for a system"
             for name in INTERNAL_NAME.findall(line):
                 if name in private and is_above_scheduler(path):
                     yield f"{path}:{number}: {name}: no header at the top of sched/ lists it"

@@ -16,6 +16,10 @@ static inline ending run_lisp(const char *path, const char *input, size_t size) 
     FILE *from = tmpfile(), *to = tmpfile();
     assert_int_equal(fwrite(input, 1, size, from), size);
     rewind(from);
+    ending result = {0};
+#ifdef _WIN32
+    result.status = run_other_program(LISP, path, fileno(from), fileno(to));
+#else
     pid_t child = fork();
     if (child == 0) {
         dup2(fileno(from), STDIN_FILENO);
@@ -25,12 +29,14 @@ static inline ending run_lisp(const char *path, const char *input, size_t size) 
         execl(LISP, LISP, path, NULL);
         _exit(127);
     }
-    ending result = {0};
     assert_int_equal(waitpid(child, &result.status, 0), child);
+#endif
     rewind(to);
     result.output[fread(result.output, 1, sizeof result.output - 1, to)] = '\0';
     fclose(from);
     fclose(to);
+    for (char *at; ON_WINDOWS && (at = strstr(result.output, "\r\n"));)
+        memmove(at, at + 1, strlen(at));
     if (!WIFEXITED(result.status)) fail_msg("status %#x: %s", result.status, result.output);
     result.status = WEXITSTATUS(result.status);
     return result;

@@ -1,14 +1,14 @@
 /* What goes back to the system after a peak. Trims are seconds apart, so each case has a process of
  * its own, and they all run at once. */
-#include "base/os/pages.h"
+#include "base/os/pages_linux.h"
 #include "sched/run/trim.h"
 #include "sched/thread/task_table.h"
+#include "tests/context.h"
 #include "tests/sched/old_kernel.h"
 #include "tests/support.h"
 #include <dirent.h>
 #include <pthread.h>
 #include <sys/mman.h>
-#include <ucontext.h>
 
 enum { SKIPPED = 77, MOST_TASKS = 40000, DEPTH = 100 << 10, PATTERN = 0x5a };
 

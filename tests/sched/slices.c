@@ -290,7 +290,8 @@ static void tasks_that_block_let_the_others_run(void **state) {
     run_blockers(block_in_read, NULL);
     close(pipe_ends[0]);
     close(pipe_ends[1]);
-    run_blockers(wait_under_lock, &(pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER);
+    pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    run_blockers(wait_under_lock, &mutex);
 }
 
 static int nap_plainly(void *unused) {

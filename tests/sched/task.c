@@ -140,10 +140,10 @@ static void *keep_own_state(void *number) {
     int rounding = (intptr_t)number % 2 ? FE_UPWARD : FE_DOWNWARD;
     fesetround(rounding);
     for (int key = 0; key < 5; key++) right &= weft_local_set(&keys[key], number) == 0;
-    weft_fail(WEFT_EIO, "%ld", (long)number);
+    weft_fail(WEFT_EIO, "%ld", (long)(intptr_t)number);
     for (int round = 0; round < 10; round++) weft_sleep(10000);
     for (int key = 0; key < 5; key++) right &= weft_local_get(&keys[key]) == number;
-    return as_pointer(right && strtol(weft_last_error(), NULL, 10) == (long)number &&
+    return as_pointer(right && strtol(weft_last_error(), NULL, 10) == (long)(intptr_t)number &&
                       fegetround() == rounding);
 }
 

@@ -1,5 +1,6 @@
 /* Running the compiler, in a folder of its own. */
 #include "tests/stand_in/compiler.h"
+#include "tests/stand_in/system.h"
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,8 +18,8 @@ static const char build[] =
     "grep -v '^#' expanded | tr '\\n' ' ' | grep -oE '__global__ +void +\\w+' | "
     "sed -E 's/.* (\\w+)/STAND_IN_KERNEL(\\1)/' | sort -u; echo '}'; } >kernel.cpp && "
     "'" COMPILER "' -std=c++17 -O2 -w -shared -fPIC -fvisibility=hidden -fno-exceptions "
-    "-fno-gnu-unique -fno-strict-aliasing -fcf-protection=none -Wl,--as-needed "
-    "-include '" PRELUDE "' kernel.cpp -o image";
+    "-fno-gnu-unique -fno-strict-aliasing -fcf-protection=none " LINK_OPTIONS " "
+    "-include '" PRELUDE "' kernel.cpp -o image.so";
 
 static FILE *open_in(const char *folder, const char *name, const char *mode) {
     char path[64];
@@ -28,17 +29,17 @@ static FILE *open_in(const char *folder, const char *name, const char *mode) {
 
 static text read_file(const char *folder, const char *name) {
     text whole = {0};
-    FILE *to = open_memstream(&whole.data, &whole.size), *from = open_in(folder, name, "re");
-    char buffer[4096];
-    for (size_t size; from && (size = fread(buffer, 1, sizeof buffer, from));)
-        fwrite(buffer, 1, size, to);
+    FILE *from = open_in(folder, name, "rb");
+    if (from && fseek(from, 0, SEEK_END) == 0) whole.size = (size_t)ftell(from);
+    whole.data = calloc(1, whole.size + 1);
+    if (from) rewind(from);
+    if (!whole.data || (from && fread(whole.data, 1, whole.size, from) != whole.size)) abort();
     if (from) fclose(from);
-    fclose(to);
     return whole;
 }
 
 static void write_file(const char *folder, const char *name, const char *contents) {
-    FILE *file = open_in(folder, name, "we");
+    FILE *file = open_in(folder, name, "wb");
     if (!file || fputs(contents, file) < 0 || fclose(file)) abort();
 }
 
@@ -46,10 +47,11 @@ static void write_input(const char *folder, const compiler_input *input) {
     write_file(folder, "kernel.cu", input->source);
     for (int i = 0; i < input->header_count; i++)
         write_file(folder, input->header_names[i], input->header_texts[i]);
-    FILE *file = open_in(folder, "options", "we");
+    FILE *file = open_in(folder, "options", "wb");
     if (!file) abort();
     for (int i = 0; i < input->option_count; i++)
-        if (strncmp(input->options[i], "-I", 2) == 0) fprintf(file, "'%s'\n", input->options[i]);
+        if (strncmp(input->options[i], "-I", 2) == 0)
+            fprintf(file, "'-I%s'\n", stand_in_shell_path(input->options[i] + 2));
     fclose(file);
 }
 
@@ -60,7 +62,7 @@ bool stand_in_compile(const compiler_input *input, text *log, text *image) {
     snprintf(command, sizeof command, build, folder);
     bool built = system(command) == 0;
     *log = read_file(folder, "log");
-    *image = read_file(folder, "image");
+    *image = read_file(folder, "image.so");
     snprintf(command, sizeof command, "rm -r %s", folder);
     return system(command) == 0 && built;
 }

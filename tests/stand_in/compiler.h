@@ -19,5 +19,4 @@ typedef struct compiler_input {
 } compiler_input;
 
 /* The caller frees both texts, even if it fails. */
-__attribute__((visibility("hidden"))) bool stand_in_compile(const compiler_input *input, text *log,
-                                                            text *image);
+bool stand_in_compile(const compiler_input *input, text *log, text *image);

@@ -59,7 +59,7 @@ result cuGetProcAddress_v2(const char *name, void **address, int version, uint64
                            unsigned *status) {
     (void)version, (void)flags;
     const char *missing = getenv("STAND_IN_MISSING");
-    void *self = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+    void *self = dlopen(DRIVER_FILE, RTLD_NOW | RTLD_NOLOAD);
     *address = missing && strcmp(missing, name) == 0 ? NULL : dlsym(self, name);
     if (status) *status = !*address;
     return 0;

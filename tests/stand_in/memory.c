@@ -9,6 +9,7 @@ enum { ALIGNMENT = 256, POISONED = 64 << 10 };
 typedef struct block {
     char *begin;
     size_t size;
+    char *allocated; /* NULL for a registered one */
     bool valid, registered;
     int device;
     weft__cu_pool pool;
@@ -82,7 +83,8 @@ static block *add_block(void **tree, size_t size, int device) {
     block *made = stand_in_new(sizeof *made);
     made->size = size;
     made->device = device;
-    if (posix_memalign((void **)&made->begin, ALIGNMENT, size + 1)) abort();
+    if (!(made->allocated = malloc(size + ALIGNMENT))) abort();
+    made->begin = made->allocated + -(uintptr_t)made->allocated % ALIGNMENT;
     memset(made->begin, 0xff, size < POISONED ? size : POISONED);
     pthread_mutex_lock(&stand_in_lock);
     if (!tsearch(made, tree, compare_blocks)) abort();
@@ -98,7 +100,7 @@ static result remove_block(void **tree, void *begin) {
     if (right && tree == &device_blocks) note_free(found);
     pthread_mutex_unlock(&stand_in_lock);
     if (!right) return ILLEGAL_ADDRESS;
-    if (!found->registered) free(found->begin);
+    free(found->allocated);
     stand_in_delete(found);
     return 0;
 }

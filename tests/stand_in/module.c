@@ -4,13 +4,11 @@
 #include "tests/stand_in/compiler.h"
 #include "tests/stand_in/kernel.h"
 #include "tests/stand_in/stand_in.h"
+#include "tests/stand_in/system.h"
 #include <dlfcn.h>
-#include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 enum {
     WARP = 32,
@@ -21,8 +19,7 @@ enum {
 };
 
 struct CUmod_st {
-    int file; /* kept open, or the loader would take the next module of this name for this one */
-    void *library;
+    stand_in_library library;
     weft__cu_context context;
     void (*unmap_stacks)(void);
     bool running;
@@ -44,22 +41,17 @@ static void buffer_output(const char *more) {
 }
 
 static result load_library(weft__cu_module *module, const void *image) {
-    const ElfW(Ehdr) *header = image;
-    size_t size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
-    int file = memfd_create("stand-in module", MFD_CLOEXEC);
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", file);
-    void *library = write(file, image, size) == (ssize_t)size ? dlopen(path, RTLD_NOW) : NULL;
+    stand_in_library loaded = stand_in_load(image);
+    void *library = loaded.handle;
     void (*unmap_stacks)(void) = library ? dlsym(library, "stand_in_unmap_stacks") : NULL;
     if (!unmap_stacks) {
-        if (library) dlclose(library);
-        close(file);
+        stand_in_unload(loaded);
         return INVALID_IMAGE;
     }
     void (**print)(const char *) = dlsym(library, "stand_in_vprintf");
     if (print) *print = buffer_output;
     *module = stand_in_new(sizeof **module);
-    **module = (struct CUmod_st){file, library, stand_in_current(), unmap_stacks};
+    **module = (struct CUmod_st){loaded, stand_in_current(), unmap_stacks};
     return 0;
 }
 
@@ -76,7 +68,7 @@ static result load_line(weft__cu_module *module, const char *line) {
 
 static result load_hexadecimal(weft__cu_module *module, const char *digits) {
     size_t size = strlen(digits) / 2;
-    unsigned char *image = calloc(1, size + sizeof(ElfW(Ehdr)));
+    unsigned char *image = calloc(1, size + LARGEST_HEADER);
     if (!image) abort();
     for (size_t i = 0; i < size; i++)
         image[i] = (unsigned char)strtol((char[]){digits[2 * i], digits[2 * i + 1], 0}, NULL, 16);
@@ -91,7 +83,7 @@ result cuModuleLoadDataEx(weft__cu_module *module, const void *image, unsigned c
     if (count != 2 || options[0] != WEFT__CU_JIT_ERROR_LOG ||
         options[1] != WEFT__CU_JIT_ERROR_LOG_SIZE)
         return INVALID_VALUE;
-    if (strncmp(image, ELFMAG, SELFMAG) == 0) return load_library(module, image);
+    if (stand_in_is_library(image)) return load_library(module, image);
     const char *line = strstr(image, "\n//!");
     if (line) return load_line(module, line + strlen("\n//!"));
     if ((line = strstr(image, "\n//="))) return load_hexadecimal(module, line + strlen("\n//="));
@@ -104,8 +96,7 @@ result cuModuleUnload(weft__cu_module module) {
     for (weft__link *link; (link = weft__list_take(&module->functions));)
         stand_in_delete(weft__container(link, struct CUfunc_st, link));
     module->unmap_stacks();
-    dlclose(module->library);
-    close(module->file);
+    stand_in_unload(module->library);
     stand_in_delete(module);
     return 0;
 }
@@ -114,7 +105,7 @@ result cuModuleGetFunction(weft__cu_function *function, weft__cu_module module, 
     if (stand_in_check_in(module->context)) return INVALID_CONTEXT;
     char symbol[256];
     snprintf(symbol, sizeof symbol, "stand_in_kernel_%s", name);
-    const kernel_entry *entry = dlsym(module->library, symbol);
+    const kernel_entry *entry = dlsym(module->library.handle, symbol);
     if (!entry) return NOT_FOUND;
     *function = stand_in_new(sizeof **function);
     **function = (struct CUfunc_st){{0}, module, entry, DEFAULT_SHARED_MEMORY};

@@ -38,11 +38,12 @@ static bool names_architecture(const char *option, const char *kind) {
 
 /* A virtual architecture has no cubin. */
 static void turn_to_ptx(weft__cu_program program) {
-    FILE *file = open_memstream(&program->ptx.data, &program->ptx.size);
-    fputs(".version 7.0\n//=", file);
+    static const char START[] = ".version 7.0\n//=";
+    program->ptx.size = strlen(START) + 2 * program->image.size;
+    if (!(program->ptx.data = malloc(program->ptx.size + 1))) abort();
+    char *end = stpcpy(program->ptx.data, START);
     for (size_t i = 0; i < program->image.size; i++)
-        fprintf(file, "%02x", (unsigned char)program->image.data[i]);
-    fclose(file);
+        end += sprintf(end, "%02x", (unsigned char)program->image.data[i]);
     program->image.size = 0;
 }
 

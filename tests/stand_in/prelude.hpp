@@ -5,12 +5,14 @@
 #include "kernel.h"
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <time.h>
 #include <type_traits>
-#include <ucontext.h>
 #include <utility>
+#ifndef _WIN32
+#include <sys/mman.h>
+#endif
 
 #define __global__
 #define __device__
@@ -76,24 +78,35 @@ static void run_fiber() {
     for (;; stop_at(DONE)) body(body_parameters);
 }
 
+#ifdef _WIN32
+static void *new_stack() { return malloc(STACK_SIZE); }
+static void free_stack(void *stack) { free(stack); }
+#else
+static void *new_stack() {
+    return mmap(0, STACK_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+}
+static void free_stack(void *stack) { munmap(stack, STACK_SIZE); }
+#endif
+
 [[gnu::noipa]] static void resume(fiber *next) {
     current = next;
     threadIdx = next->index;
     if (__builtin_setjmp(scheduler)) return;
     if (next->stack) jump(next->place);
-    ucontext_t start;
-    getcontext(&start);
-    next->stack = mmap(0, STACK_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    start.uc_stack = {next->stack, 0, STACK_SIZE};
-    makecontext(&start, run_fiber, 0);
-    setcontext(&start);
+    next->stack = new_stack();
+    char *top = (char *)next->stack + STACK_SIZE - 64;
+#if defined(__x86_64__)
+    __asm__ volatile("mov %0, %%rsp\n\tcall *%1" : : "r"(top), "r"(run_fiber) : "memory");
+#else
+    __asm__ volatile("mov sp, %0\n\tblr %1" : : "r"(top), "r"(run_fiber) : "memory");
+#endif
 }
 
 /* For cuModuleUnload. A destructor would also run at exit, under a kernel that is still running. */
 extern "C" [[gnu::visibility("default")]] void stand_in_unmap_stacks() {
     for (auto &block : all_fibers)
         for (fiber &each : block)
-            if (each.stack) munmap(each.stack, STACK_SIZE);
+            if (each.stack) free_stack(each.stack);
 }
 
 /* Lets the lanes of a mask go on, if all that have not ended are waiting with it. */

@@ -1,6 +1,5 @@
 /* The test is the only thread here; the command runs in processes of its own. */
 #include "tests/train/harness.h"
-#include <endian.h>
 #include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
@@ -16,11 +15,15 @@ static json_t *report;
 
 int enter_scratch(void **state) {
     (void)state;
+    char text[4 * PATH_MAX];
+    if (!mkdtemp(scratch) || chdir(scratch)) return -1;
+#ifndef _WIN32 /* whose shell finds the command by itself */
     /* Tests are built into tests/bin, and the command into bin. */
-    char self[PATH_MAX], text[4 * PATH_MAX];
-    if (!realpath("/proc/self/exe", self) || !mkdtemp(scratch) || chdir(scratch)) return -1;
+    char self[PATH_MAX];
+    if (!realpath("/proc/self/exe", self)) return -1;
     snprintf(text, sizeof text, "%s/../../bin:%s", dirname(self), getenv("PATH"));
     setenv("PATH", text, true);
+#endif
     snprintf(text, sizeof text, "%s/cache", scratch);
     setenv("XDG_CACHE_HOME", text, true);
     /* ThreadSanitizer would otherwise idle for a second as each of the many commands ends. */
@@ -39,8 +42,8 @@ int leave_scratch(void **state) {
     return system(line);
 }
 
-static size_t read_file(const char *path, char *text, size_t size) {
-    FILE *file = fopen(path, "rb");
+static size_t read_file(const char *path, const char *mode, char *text, size_t size) {
+    FILE *file = fopen(path, mode);
     assert_non_null(file);
     size_t length = fread(text, 1, size - 1, file);
     text[length] = 0;
@@ -58,8 +61,8 @@ const outcome *shell(const char *format, ...) {
     snprintf(line, sizeof line, "(%s) >out 2>err", command);
     int status = system(line);
     result.status = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
-    read_file("out", result.out, sizeof result.out);
-    read_file("err", result.err, sizeof result.err);
+    read_file("out", "r", result.out, sizeof result.out);
+    read_file("err", "r", result.err, sizeof result.err);
     return &result;
 }
 
@@ -125,7 +128,8 @@ static FILE *start_idx(const char *folder, const char *split, const char *kind,
     FILE *file = fopen(path, "wb");
     assert_non_null(file);
     fwrite((uint8_t[]){0, 0, 8, dimensions}, 4, 1, file);
-    for (int i = 0; i < dimensions; i++) fwrite(&(uint32_t){htobe32(sizes[i])}, 4, 1, file);
+    for (int i = 0; i < dimensions; i++)
+        fwrite(&(uint32_t){__builtin_bswap32(sizes[i])}, 4, 1, file);
     return file;
 }
 
@@ -168,7 +172,7 @@ static tensor tensor_of(json_t *entry) {
 
 void load_model(saved_model *model, const char *path, int index) {
     static char bytes[1 << 21];
-    size_t size = read_file(path, bytes, sizeof bytes);
+    size_t size = read_file(path, "rb", bytes, sizeof bytes);
     uint64_t length;
     memcpy(&length, bytes, 8);
     assert_true(length % 8 == 0 && 8 + length < size);

@@ -14,7 +14,7 @@ typedef struct outcome {
 
 /* Runs a line of shell, in which `weft` is the command under test. The outcome lasts until the
  * next. */
-const outcome *shell(const char *format, ...) __attribute__((format(printf, 1, 2)));
+const outcome *shell(const char *format, ...) WEFT_PRINTF(1, 2);
 #define assert_shell(...) assert_succeeded(shell(__VA_ARGS__))
 void assert_succeeded(const outcome *result);
 
@@ -22,7 +22,7 @@ void assert_succeeded(const outcome *result);
 void assert_refused(const outcome *result, int status, const char *words);
 
 /* Runs `weft train --json` with these flags, and gives its "models". It lasts until the next. */
-json_t *train(const char *format, ...) __attribute__((format(printf, 1, 2)));
+json_t *train(const char *format, ...) WEFT_PRINTF(1, 2);
 json_t *latest_report(void);
 double member(json_t *object, const char *name);
 double number_of(json_t *models, size_t index, const char *name);

@@ -2,8 +2,8 @@
  * steps through the first test. */
 #include "helpers.h"
 #include "tests/cxx.h"
-#include <execinfo.h>
 #include <pthread.h>
+#include <unwind.h>
 
 static const struct {
     const char *signature;
@@ -41,10 +41,13 @@ static void every_entry_returns(void **state) {
 
 static void *outermost;
 
-static void find_outermost_frame(void) {
-    void *frames[64];
-    outermost = frames[backtrace(frames, 64) - 1];
+static _Unwind_Reason_Code note_frame(struct _Unwind_Context *frame, void *unused) {
+    (void)unused;
+    if (_Unwind_GetIP(frame)) outermost = (void *)_Unwind_GetIP(frame);
+    return _URC_NO_REASON;
 }
+
+static void find_outermost_frame(void) { _Unwind_Backtrace(note_frame, NULL); }
 
 static void a_backtrace_reaches_the_outermost_frame(void **state) {
     (void)state;

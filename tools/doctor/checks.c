@@ -1,18 +1,10 @@
-/* The checks of `weft doctor`, and the child process that each runs in. A check makes a quick use
+/* The checks of `weft doctor`. A check makes a quick use
  * of one subsystem and verifies the results. It must fit in the smallest heap and stacks that the
  * settings allow. */
 #include "tools/doctor/doctor.h"
 #include <errno.h>
-#include <fcntl.h>
-#include <signal.h>
 #include <stdatomic.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 enum { MILLISECOND = 1000000, COUNT = 1000 };
@@ -194,128 +186,20 @@ static int check_cublas(trial *self) {
 }
 
 const check checks[] = {
-    {"scheduler", check_scheduler,
-     "If threads or memory are short, raise `ulimit -u`, `ulimit -v` or the container's limits, or "
-     "lower WEFT_THREADS and the stack sizes. A sandbox must allow threads."},
-    {"io", check_io,
-     "Raise `ulimit -n` if descriptors are short. A sandbox must allow pipes, epoll and eventfd.",
-     "scheduler"},
-    {"collector", check_collector,
-     "Try with no WEFT_ variables set, WEFT_POINTER_MASK above all. The heap needs address space "
-     "(`ulimit -v`), and threads must be able to signal each other.",
-     "scheduler"},
-    {"cfunctions", check_cfunctions,
-     "They need memfd_create, and to map that file as code. Allow both in the sandbox or the "
-     "SELinux policy, and see `ulimit -f` and `ulimit -n`."},
-    {"gpu", check_gpu,
-     "See whether nvidia-smi works. If it does not, or the driver is older than CUDA 12, install a "
-     "current driver and reboot. If it does, see WEFT_GPU_DEVICE and WEFT_GPU_MEMORY_LIMIT, and "
-     "whether the GPU's memory is full. The driver also needs much address space (`ulimit -v`)."},
-    {"nvrtc", check_nvrtc, "Set CUDA_PATH to a whole CUDA toolkit that is new enough for this GPU.",
+    {"scheduler", check_scheduler, &system_advice.scheduler},
+    {"io", check_io, &system_advice.io, "scheduler"},
+    {"collector", check_collector, &system_advice.collector, "scheduler"},
+    {"cfunctions", check_cfunctions, &system_advice.cfunctions},
+    {"gpu", check_gpu, &system_advice.gpu},
+    {"nvrtc", check_nvrtc,
+     &(const char *){"Set CUDA_PATH to a whole CUDA toolkit that is new enough for this GPU."},
      "gpu"},
     {"cublas", check_cublas,
-     "Set CUDA_PATH to a whole CUDA toolkit that is new enough for this GPU, and see that "
-     "WEFT_GPU_MEMORY_LIMIT leaves room.",
+     &(const char *){
+         "Set CUDA_PATH to a whole CUDA toolkit that is new enough for this GPU, and see that "
+         "WEFT_GPU_MEMORY_LIMIT leaves room."},
      "gpu"},
     {0},
 };
 _Static_assert(sizeof checks / sizeof *checks <= MOST_CHECKS,
                "the settings take the last one's place");
-
-/* ---- Running a check in a child process. ---- */
-
-/* The child returns its result through shared memory, and the parent waits for SIGCHLD. Neither
- * needs a descriptor, so this works even when none is left. */
-
-enum { SILENT_SECONDS = 5 }; /* after which the user is told which check is slow */
-
-typedef struct answer {
-    trial trial;
-    bool finished;
-} answer;
-
-static _Noreturn void run_as_child(const check *wanted, answer *shared, pid_t parent) {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() != parent) _exit(1); /* the parent died before prctl */
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0});
-    /* What a driver prints must stay out of the report. */
-    if (dup2(STDERR_FILENO, STDOUT_FILENO) < 0) dup2(open("/dev/null", O_WRONLY), STDOUT_FILENO);
-    variables_unset_harmful();
-
-    verdict *result = &shared->trial.result;
-    int error = wanted->run(&shared->trial);
-    if (!error) error = weft_shutdown();
-    if (error) {
-        snprintf(result->message, sizeof result->message, "%s", weft_last_error());
-    } else {
-        result->grade = PASSED;
-        result->advice = NULL;
-    }
-    shared->finished = true;
-    _exit(0);
-}
-
-static bool ends_within(pid_t child, int seconds, int *status) {
-    sigset_t ended, before;
-    sigemptyset(&ended);
-    sigaddset(&ended, SIGCHLD);
-    sigprocmask(SIG_BLOCK, &ended, &before);
-    bool over;
-    while (!(over = waitpid(child, status, WNOHANG) == child) && seconds > 0)
-        seconds -= sigtimedwait(&ended, NULL, &(struct timespec){1}) < 0 && errno == EAGAIN;
-    sigprocmask(SIG_SETMASK, &before, NULL);
-    return over;
-}
-
-static bool await(const check *wanted, pid_t child, int seconds, int *status) {
-    if (seconds > SILENT_SECONDS) {
-        if (ends_within(child, SILENT_SECONDS, status)) return true;
-        fprintf(stderr, "weft doctor: waiting up to %d s for the %s check\n", seconds,
-                wanted->name);
-        seconds -= SILENT_SECONDS;
-    }
-    if (ends_within(child, seconds, status)) return true;
-    kill(child, SIGKILL);
-    ends_within(child, 1, status); /* a child stuck in a driver may never end */
-    return false;
-}
-
-static void watch(const check *wanted, pid_t child, int seconds, const answer *shared,
-                  verdict *result) {
-    int status;
-    if (!await(wanted, child, seconds, &status))
-        snprintf(result->message, sizeof result->message, "it had not finished after %d s",
-                 seconds);
-    else if (WIFSIGNALED(status))
-        snprintf(result->message, sizeof result->message, "it was ended by signal %d (%s)",
-                 WTERMSIG(status), strsignal(WTERMSIG(status)));
-    else if (!shared->finished || WEXITSTATUS(status))
-        snprintf(result->message, sizeof result->message, "it exited early, with status %d",
-                 WEXITSTATUS(status));
-    else
-        *result = shared->trial.result;
-}
-
-void run_in_child(const check *wanted, int seconds, verdict *result, fact_list *facts) {
-    *result = (verdict){wanted->name, FAILED, wanted->advice};
-    signal(SIGCHLD, SIG_DFL); /* if SIGCHLD were ignored, a child would leave no status */
-    answer *shared =
-        mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    pid_t parent = getpid(), child = -1;
-    if (shared != MAP_FAILED) {
-        shared->trial.result = *result;
-        child = fork();
-    }
-    if (child == 0) run_as_child(wanted, shared, parent);
-    if (child < 0) {
-        snprintf(result->message, sizeof result->message, "cannot start a process for it: %s",
-                 strerror(errno));
-        result->advice = "Processes or memory are short. End some, or raise `ulimit -u`, `ulimit "
-                         "-v` or the container's limits.";
-    } else {
-        watch(wanted, child, seconds, shared, result);
-        for (int i = 0; i < shared->trial.facts.count && facts->count < MOST_FACTS; i++)
-            facts->items[facts->count++] = shared->trial.facts.items[i];
-    }
-    if (shared != MAP_FAILED) munmap(shared, sizeof *shared);
-}

@@ -1,9 +1,10 @@
 /* weft doctor: reports what Weft finds on this machine, and checks that each subsystem works.
  *
  * This process never starts the runtime. It gathers the facts that are safe to ask for, checks the
- * WEFT_ variables (variables.c), and runs each other check in a child process (checks.c). So it can
- * still print its report (report.c) when a subsystem crashes or hangs. */
+ * WEFT_ variables (variables.c), and runs each other check in a child process (isolate.c). So it
+ * can still print its report (report.c) when a subsystem crashes or hangs. */
 #include "tools/doctor/doctor.h"
+#include "tools/child.h"
 #include "tools/command.h"
 #include <stdio.h>
 #include <string.h>
@@ -122,6 +123,7 @@ int doctor_command(int argc, char **argv) {
         fputs(help, stdout);
         return EXIT_SUCCESS;
     }
+    child_resume();
     static findings found;
     examine(&found, chosen.seconds);
     (chosen.json ? print_json : print_text)(&found);

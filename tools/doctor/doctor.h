@@ -59,7 +59,7 @@ void variables_check(verdict *result);
  * user's trace nor fails because of a setting. */
 void variables_unset_harmful(void);
 
-/* ---- Checks (checks.c). ---- */
+/* ---- Checks (checks.c and isolate.c). ---- */
 
 /* A quick use of each part. Each check runs in a new process, where nothing has started. */
 
@@ -71,9 +71,14 @@ typedef struct trial {
 typedef struct check {
     const char *name;
     int (*run)(trial *self); /* on an error it may change self->result's grade and advice */
-    const char *advice;
+    const char *const *advice;
     const char *needs; /* an earlier check that must have passed, or NULL */
 } check;
+
+/* From advice_SYSTEM.c. `process` is for a child that cannot be started. */
+extern const struct advice {
+    const char *scheduler, *io, *collector, *cfunctions, *gpu, *process;
+} system_advice;
 
 /* Ends with a NULL name. */
 extern const check checks[];

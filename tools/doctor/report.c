@@ -2,7 +2,6 @@
  * to which keys may only be added. Paths and variables can hold any bytes, so both forms check that
  * text is UTF-8. */
 #include "tools/doctor/doctor.h"
-#include <iconv.h>
 #include <inttypes.h>
 #include <jansson.h>
 #include <stdio.h>
@@ -12,18 +11,17 @@
 /* ---- UTF-8. ---- */
 
 /* The length of the UTF-8 character that `text` starts with, or 0 if its first bytes are not one.
- * iconv has this conversion built in, whereas mbrtowc would need a UTF-8 locale to be installed. */
+ * Jansson refuses a string that is not UTF-8, whereas mbrtowc would need a locale to be installed.
+ */
 static int character_length(const char *text) {
-    enum { LONGEST = 4, LAST_CODE_POINT = 0x10ffff };
-    static iconv_t decoder;
+    enum { LONGEST = 4 };
     if ((unsigned char)*text < 0x80) return 1;
-    if (!decoder) decoder = iconv_open("WCHAR_T", "UTF-8");
-    if (decoder == (iconv_t)-1) return 0;
-    wchar_t code = 0;
-    char *in = (char *)text, *out = (char *)&code;
-    size_t available = strnlen(text, LONGEST), room = sizeof code;
-    iconv(decoder, &in, &available, &out, &room); /* stops at an error, or when `code` is full */
-    return code <= LAST_CODE_POINT ? (int)(in - text) : 0;
+    for (size_t length = 2; length <= strnlen(text, LONGEST); length++) {
+        json_t *character = json_stringn(text, length);
+        json_decref(character);
+        if (character) return (int)length;
+    }
+    return 0;
 }
 
 /* ---- JSON, for scripts. ---- */

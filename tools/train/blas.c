@@ -8,6 +8,7 @@
  * - If the mapping fails, as under `ulimit -v`, OpenBLAS retries for ever. So every buffer is
  *   mapped here, before training, and only after a trial mapping has shown that there is room. */
 #include "tools/train/blas.h"
+#include "tools/train/system.h"
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,7 +23,9 @@ enum {
     MOST_SLOTS = 128,  /* the most buffers that this file uses */
 };
 
-__typeof__(cblas_sgemm) *blas_sgemm;
+enum { OPENBLAS_SEQUENTIAL = 0, OPENBLAS_OPENMP = 2 }; /* what openblas_get_parallel says */
+
+cblas_sgemm *blas_sgemm;
 
 /* The mapping is like OpenBLAS's own, so the same limits apply to it. */
 static bool has_room(size_t mebibytes) {
@@ -75,10 +78,12 @@ static void lower(int *callers, int limit, const char **why_fewer, const char *w
 int blas_open(int *callers, const char **why_fewer) {
     /* The OpenMP build maps a buffer already while it is being loaded. */
     if (!has_room(LIBRARY_MIB + BUFFER_MIB)) return fail_for_room();
-    void *library = dlopen("libopenblas.so.0", RTLD_NOW);
+    void *library = NULL;
+    for (const char *const *name = openblas_libraries; *name && !library; name++)
+        library = dlopen(*name, RTLD_NOW);
     if (!library)
         return weft_fail(WEFT_ENOTSUP, "training on the CPU needs OpenBLAS: %s", dlerror());
-    blas_sgemm = (__typeof__(blas_sgemm))dlsym(library, "cblas_sgemm");
+    blas_sgemm = (cblas_sgemm *)dlsym(library, "cblas_sgemm");
     int (*get_parallel)(void) = (int (*)(void))dlsym(library, "openblas_get_parallel");
     char *(*get_config)(void) = (char *(*)(void))dlsym(library, "openblas_get_config");
     if (!blas_sgemm || !get_parallel || !get_config)

@@ -1,7 +1,6 @@
 /* Reads IDX files. zlib tells by a file's content whether it is gzipped. */
 #include "tools/train/idx.h"
 #include "tools/train/network.h"
-#include <endian.h>
 #include <stdio.h>
 #include <string.h>
 #include <weft.h>
@@ -10,6 +9,8 @@
 enum { UNSIGNED_BYTES = 0x08, INTEGERS = 0x0c }; /* the types of element that are read */
 enum { MAX_ITEMS = 1 << 30, QMNIST_COLUMNS = 8 };
 static const int64_t max_bytes = (int64_t)1 << 32;
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the files' numbers need swapping");
 
 static int fail_to_read(gzFile stream, const char *path, const char *where) {
     int code;
@@ -35,8 +36,9 @@ static int read_header(idx_file *file, gzFile stream, bool holds_labels, int *ty
     if (!gzfread(sizes, magic[3] * sizeof *sizes, 1, stream))
         return fail_to_read(stream, file->path, "in its header");
 
-    int64_t count = be32toh(sizes[0]), item_size = *type == INTEGERS ? 4 : 1;
-    for (int i = 1; i < magic[3] && item_size <= MAX_WIDTH; i++) item_size *= be32toh(sizes[i]);
+    int64_t count = __builtin_bswap32(sizes[0]), item_size = *type == INTEGERS ? 4 : 1;
+    for (int i = 1; i < magic[3] && item_size <= MAX_WIDTH; i++)
+        item_size *= __builtin_bswap32(sizes[i]);
     if (!count || !item_size) return weft_fail(WEFT_EINVAL, "%s holds no data", file->path);
     if (count > MAX_ITEMS || item_size > MAX_WIDTH || count * item_size > max_bytes)
         return weft_fail(WEFT_EINVAL,
@@ -45,7 +47,7 @@ static int read_header(idx_file *file, gzFile stream, bool holds_labels, int *ty
                          file->path, MAX_ITEMS, MAX_WIDTH);
     file->count = (int)count;
     file->item_size = (int)item_size;
-    if (magic[3] > 1) file->item_rows = (int)be32toh(sizes[1]);
+    if (magic[3] > 1) file->item_rows = (int)__builtin_bswap32(sizes[1]);
     return 0;
 }
 
@@ -78,7 +80,7 @@ static int narrow_labels(idx_file *file) {
     for (int i = 0; i < file->count; i++) {
         uint32_t label;
         memcpy(&label, file->bytes + (size_t)i * file->item_size, sizeof label);
-        label = be32toh(label);
+        label = __builtin_bswap32(label);
         if (label >= MAX_CLASSES)
             return weft_fail(WEFT_EINVAL, "%s has the label %d, but labels are from 0 to %d",
                              file->path, (int32_t)label, MAX_CLASSES - 1);

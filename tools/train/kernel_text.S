@@ -1,7 +1,6 @@
 /* The kernels' source as C strings, which are compiled on first use for the GPU that is there. */
 .macro text name, files:vararg
     .globl \name
-    .hidden \name
 \name:
     .ascii "#define PORTABLE static __device__ inline\n"
     .irp file, arithmetic.h, ptx.cu, common.cu, \files
@@ -10,10 +9,12 @@
     .byte 0
 .endm
 
-    .section .rodata
+    .data
     text block_text, block.cu
     text resident_text, resident_plan.h, resident.cu
     text group_text, group.cu
     text learn_text, learn.cu
 
+#ifdef __ELF__
     .section .note.GNU-stack, "", %progbits
+#endif

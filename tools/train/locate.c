@@ -2,10 +2,10 @@
  * files of a set have the same folder and the same prefix, such as "emnist-digits". No file is
  * opened here. All strings and records are collected. */
 #include "tools/train/locate.h"
+#include "tools/train/system.h"
+#include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
-#include <fnmatch.h>
-#include <regex.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,10 +14,6 @@
 #include <weft.h>
 
 enum { LEVELS = 3 }; /* of subfolders; torchvision has had ROOT/EMNIST/raw/gzip */
-
-static const char name_pattern[] =
-    "^((.*)[-._])?(train|t10k|test)[-._](images|labels)[-._]idx[0-9][-._](ubyte|int)(\\.gz)?$";
-enum { PREFIX = 2, SPLIT, KIND, GROUP_COUNT }; /* its groups */
 
 typedef struct data_set {
     const char *folder, *prefix; /* the folder is relative to the top, and is empty or ends in / */
@@ -29,15 +25,13 @@ typedef struct data_set {
 typedef struct search {
     const char *top; /* the folder that is searched; empty, or ends in / */
     bool goes_deep;  /* into every subfolder, not only those that hold a part of a set */
-    regex_t name;
     data_set *sets;
     const char *other; /* the first file in a format of other_formats, or NULL */
     bool out_of_memory;
 } search;
 
 /* Returns an empty text if there is no room, which the search then records. */
-__attribute__((format(printf, 2, 3))) static const char *text(search *self, const char *format,
-                                                              ...) {
+WEFT_PRINTF(2, 3) static const char *text(search *self, const char *format, ...) {
     va_list args;
     va_start(args, format);
     size_t size = (size_t)vsnprintf(NULL, 0, format, args) + 1;
@@ -51,8 +45,27 @@ __attribute__((format(printf, 2, 3))) static const char *text(search *self, cons
     return result;
 }
 
-static bool matches(const char *pattern, const char *name) {
-    return !fnmatch(pattern, name, FNM_CASEFOLD | FNM_EXTMATCH);
+static bool is_separator(char letter) { return letter == '-' || letter == '.' || letter == '_'; }
+
+/* Whether the name matches the pattern up to its first '|', in any letter case. '*' stands for any
+ * text, '#' for a digit, and '-' for any separator. */
+static bool matches_first(const char *pattern, const char *name) {
+    for (; *pattern && *pattern != '|'; pattern++, name++) {
+        if (*pattern == '*')
+            return matches_first(pattern + 1, name) || (*name && matches_first(pattern, name + 1));
+        unsigned char letter = (unsigned char)*name;
+        if (!(*pattern == '#'   ? isdigit(letter)
+              : *pattern == '-' ? is_separator(*name)
+                                : tolower(letter) == *pattern))
+            return false;
+    }
+    return !*name;
+}
+
+/* The same for any of the patterns, between which are '|'. */
+static bool matches(const char *patterns, const char *name) {
+    const char *next = strchr(patterns, '|');
+    return matches_first(patterns, name) || (next && matches(next + 1, name));
 }
 
 /* ---- Files that are not IDX. ---- */
@@ -60,10 +73,11 @@ static bool matches(const char *pattern, const char *name) {
 static const struct {
     const char *pattern, *what;
 } other_formats[] = {
-    {"*.[ct]sv?(.gz)", "a CSV file"},
-    {"*.np[yz]", "a NumPy file"},
-    {"*.@(parquet|arrow|h5|hdf5|mat|pt|pkl|pkl.gz|arff|xlsx)", "in another format"},
-    {"*.@(zip|tar|tgz|tar.gz|xz|bz2|7z|zst)", "an archive, which must be unpacked first"},
+    {"*.csv|*.tsv|*.csv.gz|*.tsv.gz", "a CSV file"},
+    {"*.npy|*.npz", "a NumPy file"},
+    {"*.parquet|*.arrow|*.h5|*.hdf5|*.mat|*.pt|*.pkl|*.pkl.gz|*.arff|*.xlsx", "in another format"},
+    {"*.zip|*.tar|*.tgz|*.tar.gz|*.xz|*.bz2|*.7z|*.zst",
+     "an archive, which must be unpacked first"},
 };
 
 static const char *other_format(const char *name) {
@@ -84,11 +98,17 @@ static int fail_for_format(const char *path, const char *what) {
 
 /* Returns the prefix and sets the role, or returns NULL if this is not the name of an IDX file. */
 static const char *parse_name(search *self, const char *name, file_role *role) {
-    regmatch_t groups[GROUP_COUNT];
-    if (regexec(&self->name, name, GROUP_COUNT, groups, 0)) return NULL;
-    *role = matches("train*", name + groups[SPLIT].rm_so) ? TRAIN_IMAGES : TEST_IMAGES;
-    *role += matches("labels*", name + groups[KIND].rm_so);
-    return text(self, "%.*s", groups[PREFIX].rm_eo - groups[PREFIX].rm_so, name);
+    for (const char *rest = name; *rest; rest++) {
+        bool may_start = rest == name || is_separator(rest[-1]);
+        if (!may_start || !matches("train-*|t10k-*|test-*", rest)) continue;
+        const char *kind = rest + strcspn(rest, "-._") + 1;
+        if (!matches("images-*|labels-*", kind) ||
+            !matches("idx#-ubyte|idx#-int|idx#-ubyte.gz|idx#-int.gz", kind + strlen("images-")))
+            continue;
+        *role = (matches("train*", rest) ? TRAIN_IMAGES : TEST_IMAGES) + matches("labels*", kind);
+        return text(self, "%.*s", rest == name ? 0 : (int)(rest - name - 1), name);
+    }
+    return NULL;
 }
 
 /* The link that points to the set, or else the list's last link, which is NULL. */
@@ -115,15 +135,39 @@ static void add_file(search *self, data_set blank, file_role role, const char *p
 
 static bool is_folder(const char *path) {
     struct stat status;
-    return !stat(path, &status) && S_ISDIR(status.st_mode);
+    char inside[PATH_MAX]; /* Windows's stat fails for a path that ends with a separator */
+    snprintf(inside, sizeof inside, "%s/.", path);
+    return (!stat(path, &status) || !stat(inside, &status)) && S_ISDIR(status.st_mode);
 }
 
-/* Hidden names include the ._NAME that macOS leaves beside each file. */
-static int is_visible(const struct dirent *entry) { return entry->d_name[0] != '.'; }
+static int alphabetically(const void *first, const void *second) {
+    return strcmp(*(const char *const *)first, *(const char *const *)second);
+}
 
-static bool any_matches(const char *pattern, struct dirent **entries, int count) {
+/* Lists the folder's names in order, and returns how many there are, or -1 with errno set. Hidden
+ * names are left out, such as the ._NAME that macOS leaves beside each file. */
+static int list_folder(search *self, const char *path, const char ***names) {
+    DIR *folder = opendir(path);
+    if (!folder) return -1;
+    int count = 0, room = 0;
+    for (const struct dirent *entry; !self->out_of_memory && (entry = readdir(folder));) {
+        if (entry->d_name[0] == '.') continue;
+        if (count == room) {
+            const char **grown = weft_gc_alloc((room = 2 * room + 16) * sizeof *grown);
+            self->out_of_memory |= !grown;
+            if (!grown) break;
+            *names = count > 0 ? memcpy(grown, *names, count * sizeof *grown) : grown;
+        }
+        (*names)[count++] = text(self, "%s", entry->d_name);
+    }
+    closedir(folder);
+    if (count > 0) qsort(*names, count, sizeof **names, alphabetically);
+    return count;
+}
+
+static bool any_matches(const char *patterns, const char *const *names, int count) {
     for (int i = 0; i < count; i++)
-        if (matches(pattern, entries[i]->d_name)) return true;
+        if (matches(patterns, names[i])) return true;
     return false;
 }
 
@@ -131,20 +175,19 @@ static bool any_matches(const char *pattern, struct dirent **entries, int count)
  * only a part of a set: one named for a split, or for the file that was unpacked into it. Returns
  * false, with errno set, if the folder cannot be read. */
 static bool scan(search *self, const char *folder, const char *set_folder, int level) {
-    struct dirent **entries;
-    int count = scandir(text(self, "%s%s.", self->top, folder), &entries, is_visible, alphasort);
+    const char **entries = NULL;
+    int count = list_folder(self, text(self, "%s%s.", self->top, folder), &entries);
     if (count < 0) return false;
-    if (any_matches("*train?images?idx*", entries, count) &&
-        any_matches("*@(t10k|test)?images?idx*", entries, count))
+    if (any_matches("*train-images-idx*", entries, count) &&
+        any_matches("*t10k-images-idx*|*test-images-idx*", entries, count))
         set_folder = folder; /* a whole set, even if its folder is called "test" */
     for (int i = 0; i < count; i++) {
-        const char *name = entries[i]->d_name,
-                   *path = text(self, "%s%s%s", self->top, folder, name);
+        const char *name = entries[i], *path = text(self, "%s%s%s", self->top, folder, name);
         file_role role = TRAIN_IMAGES;
         const char *prefix = parse_name(self, name, &role);
-        if (entries[i]->d_type != DT_REG && is_folder(path)) {
+        if (is_folder(path)) {
             const char *inner = text(self, "%s%s/", folder, name);
-            bool is_part = prefix || matches("@(train|training|t10k|test|testing)", name);
+            bool is_part = prefix || matches("train|training|t10k|test|testing", name);
             if (level < LEVELS && (is_part || self->goes_deep))
                 scan(self, inner, is_part ? set_folder : inner, level + 1);
         } else if (prefix) {
@@ -152,9 +195,7 @@ static bool scan(search *self, const char *folder, const char *set_folder, int l
         } else if (!self->other && other_format(name)) {
             self->other = path;
         }
-        free(entries[i]);
     }
-    free(entries);
     return true;
 }
 
@@ -198,11 +239,12 @@ static int choose_in_folder(search *self, const char *path, data_set **found) {
 
 /* The path's last part is one of a set's files, or its prefix, with or without the separator. */
 static int choose_by_name(search *self, const char *path, data_set **found) {
-    const char *name = basename(path);
+    const char *name = path + strlen(path);
+    while (name > path && !strchr(system_path_separators, name[-1])) name--;
     self->top = text(self, "%.*s", (int)(name - path), path);
     struct stat status;
     int cause = stat(path, &status) ? errno : 0, length = (int)strlen(name);
-    const char *prefix = cause ? text(self, "%.*s", length - matches("*[-._]", name), name)
+    const char *prefix = cause ? text(self, "%.*s", length - matches("*-", name), name)
                                : parse_name(self, name, &(file_role){0});
     if (!cause && !prefix) {
         const char *what = other_format(name);
@@ -228,11 +270,8 @@ static int check_complete(search *self, const data_set *set) {
 
 int locate_data(path_list *files[ROLE_COUNT], const char *path) {
     search self = {0};
-    if (regcomp(&self.name, name_pattern, REG_EXTENDED | REG_ICASE))
-        return weft_fail(WEFT_ENOMEM, "out of memory");
     data_set *set = NULL;
     int error = (is_folder(path) ? choose_in_folder : choose_by_name)(&self, path, &set);
-    regfree(&self.name);
     if (error || !set) return error;
     memcpy(files, set->files, sizeof set->files);
     return check_complete(&self, set);

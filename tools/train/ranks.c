@@ -3,12 +3,11 @@
  * (transport.h), which is loaded only if a launcher's variables show that there are several
  * ranks. */
 #include "tools/train/ranks.h"
+#include "tools/train/system.h"
 #include "tools/train/transport.h"
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 #include <zlib.h>
 
 /* ---- Detecting the launcher. ---- */
@@ -29,13 +28,10 @@ static long count_in(const char *variable) {
 }
 
 /* The shell of `srun -n 4 --pty bash` hands rank 0's variables to every command that is typed into
- * it, though no other rank runs that command. Such a command has a terminal, and job control has
- * given it a process group of its own, which a script's commands lack. The tasks of a further srun
- * inherit SLURM_PTY_PORT, but have no terminal. */
+ * it, though no other rank runs that command. The tasks of a further srun inherit SLURM_PTY_PORT,
+ * but have no terminal. */
 static bool is_in_interactive_shell(void) {
-    if (!getenv("SLURM_PTY_PORT") || getpgrp() == getsid(0)) return false;
-    int terminal = open("/dev/tty", O_RDONLY | O_CLOEXEC);
-    return terminal >= 0 && !close(terminal);
+    return getenv("SLURM_PTY_PORT") && system_is_shell_job();
 }
 
 /* How many processes the launcher has started as one MPI job, by its environment variables. It is
@@ -57,7 +53,7 @@ static int rank, count = 1;
 int ranks_join(void) {
     long launched = launcher_rank_count();
     if (launched <= 1) return 0;
-    void *module = dlopen("libweft-train-mpi.so", RTLD_NOW | RTLD_GLOBAL);
+    void *module = dlopen(mpi_module, RTLD_NOW | RTLD_GLOBAL);
     if (module) mpi = dlsym(module, "weft_train_transport");
     if (!mpi)
         return weft_fail(WEFT_ENOTSUP, "running as %ld ranks needs a weft built with MPI: %s",

@@ -97,8 +97,11 @@ static double accuracy_of(const job *work, const model *trained) {
     return work->data.classes ? trained->score.correct / work->data.test.count : NAN;
 }
 
+static const model *sorted_models; /* for compare_models, since qsort passes no context */
+
 /* Orders model indexes by accuracy, then by loss, with diverged models last. */
-static int compare_models(const void *left, const void *right, void *models) {
+static int compare_models(const void *left, const void *right) {
+    const model *models = sorted_models;
     int i = *(const int *)left, j = *(const int *)right;
     tally a = ((model *)models)[i].score, b = ((model *)models)[j].score;
     if (!isfinite(a.loss) != !isfinite(b.loss)) return isfinite(a.loss) ? -1 : 1;
@@ -141,7 +144,8 @@ static void print_least_squares(const job *work) {
 void report_table(const job *work, const summary *run) {
     int count = work->model_count, shown = smaller(count, TABLE_ROWS), order[MAX_MODELS] = {0};
     for (int i = 0; i < count; i++) order[i] = i;
-    qsort_r(order, count, sizeof *order, compare_models, work->models);
+    sorted_models = work->models;
+    qsort(order, count, sizeof *order, compare_models);
 
     int width = (int)strlen("layers");
     for (int i = 0; i < shown; i++) {

@@ -2,63 +2,24 @@
  * to a temporary file in the same folder, the draft, which is synced and then renamed over the
  * target. Only the main thread calls this. */
 #include "tools/train/save.h"
+#include "tools/train/system.h"
 #include <errno.h>
 #include <jansson.h>
-#include <libgen.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "safetensors are little-endian");
 
-typedef struct draft {
-    char target[PATH_MAX], path[PATH_MAX + 16];
-    mode_t mode;
-    int descriptor;
-} draft;
-
-static int fail_to_save(const char *path) {
-    return weft_fail(WEFT_EIO, "cannot save to %s: %m", path);
-}
-
-/* An earlier file keeps its permissions, and a link to it stays a link. */
-static int find_target(draft *file, const char *path) {
-    struct stat status;
-    if (stat(path, &status)) {
-        if (errno != ENOENT || path[strlen(path) - 1] == '/') return fail_to_save(path);
-        if (!lstat(path, &status))
-            return weft_fail(WEFT_EIO, "cannot save to %s: it is a link to nothing", path);
-        mode_t mask = umask(0);
-        umask(mask);
-        file->mode = DEFFILEMODE & ~mask;
-        snprintf(file->target, sizeof file->target, "%s", path);
-        return 0;
-    }
-    if (!S_ISREG(status.st_mode))
-        return weft_fail(WEFT_EIO, "cannot save to %s: it is %s", path,
-                         S_ISDIR(status.st_mode) ? "a folder" : "not a regular file");
-    file->mode = status.st_mode & ACCESSPERMS;
-    return access(path, W_OK) || !realpath(path, file->target) ? fail_to_save(path) : 0;
-}
-
-static int open_draft(draft *file, const char *path) {
-    if (find_target(file, path)) return WEFT_EIO;
-    char folder[PATH_MAX];
-    memcpy(folder, file->target, sizeof folder);
-    snprintf(file->path, sizeof file->path, "%s/.weft-XXXXXX", dirname(folder));
-    file->descriptor = mkstemp(file->path);
-    return file->descriptor < 0 ? fail_to_save(path) : 0;
+int fail_to_save(const char *path, const char *why) {
+    return weft_fail(WEFT_EIO, "cannot save to %s: %s", path, why ? why : strerror(errno));
 }
 
 int save_check(const char *path) {
     draft file = {0};
-    if (open_draft(&file, path)) return WEFT_EIO;
-    close(file.descriptor);
-    unlink(file.path);
-    return 0;
+    int error = draft_open(&file, path);
+    if (!error) draft_discard(&file);
+    return error;
 }
 
 /* Describes a tensor of `count` floats that starts at the offset `*end`, and moves `*end` past it.
@@ -117,16 +78,10 @@ static bool write_all(FILE *stream, const job *work) {
 
 int save_weights(const job *work, const char *path) {
     draft file = {0};
-    if (open_draft(&file, path)) return WEFT_EIO;
-    fchmod(file.descriptor, file.mode); /* a file system without permissions may refuse */
-    FILE *stream = fdopen(file.descriptor, "wb");
-    bool saved = stream && write_all(stream, work) && !fsync(file.descriptor) &&
-                 !rename(file.path, file.target);
-    int error = saved ? 0 : fail_to_save(path);
-    if (error) unlink(file.path);
-    if (stream)
-        fclose(stream);
-    else
-        close(file.descriptor);
+    int error = draft_open(&file, path);
+    if (error) return error;
+    if (write_all(file.stream, work)) return draft_publish(&file, path);
+    error = fail_to_save(path, NULL);
+    draft_discard(&file);
     return error;
 }

@@ -11,11 +11,10 @@
 #include "tools/train/ranks.h"
 #include "tools/train/report.h"
 #include "tools/train/save.h"
-#include <signal.h>
+#include "tools/train/system.h"
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum {
     MAX_ON_GPU = 128,      /* groups under way at once */
@@ -102,7 +101,7 @@ static size_t bytes_of_largest_group(const trainer *self) {
 }
 
 static int train_all(trainer *self) {
-    size_t memory = (size_t)sysconf(_SC_PHYS_PAGES) * getpagesize();
+    size_t memory = system_physical_memory();
     if (self->on_gpu) memory = self->card.memory;
     size_t fit = 1 + memory / 4 / bytes_of_largest_group(self);
     int limit = fit < (size_t)self->at_once ? (int)fit : self->at_once;
@@ -185,7 +184,7 @@ static void prepare_process(void) {
     /* How many streams can run at once. CUDA's default of 8 leaves the GPU idle, and 32 take too
      * long to open. */
     setenv("CUDA_DEVICE_MAX_CONNECTIONS", "16", false);
-    signal(SIGXFSZ, SIG_IGN); /* past the limit on file size, a write just fails */
+    system_survive_size_limit();
 }
 
 static int configure(const options *chosen) {

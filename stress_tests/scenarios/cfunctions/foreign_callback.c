@@ -3,7 +3,6 @@
  * again. Between callbacks the library's threads are its own: no signal interrupts them. */
 #include "stress_tests/support/objects.h"
 #include <errno.h>
-#include <poll.h>
 
 enum { LIBRARY_THREADS = 3, EVENTS = 4, DEPTH = 2 };
 
@@ -31,7 +30,7 @@ static void *run_event_loop(void *arg) {
     delivery *each = arg;
     for (int count = 0; count < EVENTS; count++) {
         deliver(each->listen, stress_random(&each->seed), DEPTH);
-        stress_check(ppoll(NULL, 0, &(struct timespec){0, 100000}, NULL) == 0,
+        stress_check(nanosleep(&(struct timespec){0, 100000}, NULL) == 0,
                      "the library's own wait failed: %s", strerror(errno));
     }
     return NULL;

@@ -1,6 +1,7 @@
 /* A million generators are started and dropped half-way, with no other garbage to bring on a
  * collection. Memory must stay flat, and the few that are kept must still work. */
 #include "stress_tests/support/objects.h"
+#include <inttypes.h>
 
 enum {
     GENERATORS = STRESS_SANITIZED || EMULATED ? 1200 : 1000000,
@@ -51,8 +52,8 @@ static void run(uint64_t seed) {
     weft_loop_options options = {sizeof options, .limit = 1 + seed % 2};
     stress_ok(weft_for_with(0, GENERATORS, start_and_drop, NULL, &options));
     int64_t grown = process_bytes("VmHWM:") - resident_at_first;
-    stress_check(STRESS_SANITIZED || EMULATED || grown < ALLOWANCE, "memory grew by %ld MiB",
-                 grown >> 20);
+    stress_check(STRESS_SANITIZED || EMULATED || grown < ALLOWANCE,
+                 "memory grew by %" PRId64 " MiB", grown >> 20);
 }
 
 STRESS_SCENARIO(.name = "abandoned-generators", .prepare = prepare, .round = run,

@@ -1,10 +1,11 @@
 /* Outside memory is counted under a lock that other threads, finalizers and a hook all need. The
  * lock checks for errors, so a collection that starts under it is reported and does not hang. */
 #include "stress_tests/support/objects.h"
+#include <inttypes.h>
 
 enum { STEPS = 20, CLAIMED = 64 << 20, BUFFER = 100000 };
 
-static pthread_mutex_t lock = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
+static pthread_mutex_t lock;
 static long owners; /* guarded by `lock`: the owners that are not yet finalized */
 static int64_t outside_at_first;
 
@@ -43,6 +44,10 @@ static void *claim(void *seed) {
 }
 
 static void prepare(void) {
+    pthread_mutexattr_t checked;
+    pthread_mutexattr_init(&checked);
+    pthread_mutexattr_settype(&checked, PTHREAD_MUTEX_ERRORCHECK);
+    pthread_mutex_init(&lock, &checked);
     static const weft_gc_hooks hooks = {sizeof hooks, .before = pass_through_lock,
                                         .after = pass_through_lock};
     stress_ok(weft_gc_add_hooks(&hooks));
@@ -57,7 +62,7 @@ static void run(uint64_t seed) {
     stress_ok(weft_gc_wait_finalizers());
     int64_t outside = stress_stat("gc.outside_bytes") - outside_at_first;
     stress_check(owners <= STEPS && outside == owners * CLAIMED,
-                 "%ld owners are left, and %ld bytes are counted", owners, outside);
+                 "%ld owners are left, and %" PRId64 " bytes are counted", owners, outside);
 }
 
 STRESS_SCENARIO(.name = "counting-under-lock", .prepare = prepare, .round = run,

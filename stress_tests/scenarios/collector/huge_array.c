@@ -2,6 +2,7 @@
  * object, with extra memory that does not grow with the array. Once the array is old, a young
  * collection must find the few new objects that are stored in it. */
 #include "stress_tests/support/objects.h"
+#include <inttypes.h>
 
 enum {
     LENGTH = STRESS_SANITIZED || EMULATED ? 1000000 : 100000000,
@@ -38,7 +39,7 @@ static int fill(int64_t begin, int64_t end, void *arg) {
 static void check(cell *const *array, uint64_t *random) {
     for (int count = 0; count < REPLACED; count++) new_list(stress_random(random));
     for (uint64_t index = 0; index < CELLS; index++)
-        stress_check(array[index * SHARING]->number == ~index, "cell %lu was lost", index);
+        stress_check(array[index * SHARING]->number == ~index, "cell %" PRIu64 " was lost", index);
     stress_progress();
 }
 
@@ -55,7 +56,8 @@ static void *use_array(void *seed) {
     /* A sanitized build's small array may be marked before any helper thread wakes. */
     stress_check(STRESS_SANITIZED || stress_threads() == 1 || stress_stat("gc.markers") > 1,
                  "one thread did all the marking");
-    stress_check(extra <= MOST_EXTRA || STRESS_SANITIZED, "marking took %ld MiB", extra >> 20);
+    stress_check(extra <= MOST_EXTRA || STRESS_SANITIZED, "marking took %" PRId64 " MiB",
+                 extra >> 20);
     stress_check(stress_stat("gc.live_bytes") >=
                      (int64_t)(LENGTH * sizeof *array + CELLS * sizeof(cell)),
                  "not all of it counts as alive");

@@ -1,6 +1,7 @@
 /* Many threads each make garbage, then keep data alive, then drop it. No thread exits in between.
  * The heap and resident memory must follow the live data, and not the number of threads. */
 #include "stress_tests/support/objects.h"
+#include <inttypes.h>
 
 enum {
     THREADS = 32,
@@ -56,8 +57,9 @@ static void judge(const char *when, bool collect, int64_t data) {
     /* Pacing may spend four times the roots, which a sanitizer's static data makes large. */
     int64_t most = 3 * data + ALLOWANCE + 4 * stress_stat("gc.root_bytes");
     stress_check(heap >= data && heap <= most && resident <= most,
-                 "%s, with %ld MiB alive, the heap has %ld MiB and %ld more are resident", when,
-                 data >> 20, heap >> 20, resident >> 20);
+                 "%s, with %" PRId64 " MiB alive, the heap has %" PRId64 " MiB and %" PRId64
+                 " more are resident",
+                 when, data >> 20, heap >> 20, resident >> 20);
     stress_progress();
     meet();
 }

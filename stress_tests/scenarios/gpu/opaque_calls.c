@@ -11,8 +11,9 @@ enum { SIDE = 4, LENGTH = SIDE * SIDE };
 
 /* A static program exports nothing, so there it is enough that the function has an address. */
 static void *find(const char *name, void *linked) {
-    void *exported = dlsym(RTLD_DEFAULT, name);
-    stress_check(exported || !dlsym(RTLD_DEFAULT, "weft_version"), "%s is not exported", name);
+    void *library = dlopen(ON_WINDOWS ? "weft.dll" : NULL, RTLD_NOW),
+         *exported = dlsym(library, name);
+    stress_check(exported || !dlsym(library, "weft_version"), "%s is not exported", name);
     return exported ? exported : linked;
 }
 

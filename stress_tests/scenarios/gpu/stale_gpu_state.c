@@ -56,7 +56,7 @@ static void live_as_child(handles *old) {
     if (STRESS_SANITIZED || EMULATED) _exit(0);
     expect_refusals(old, WEFT_ENOGPU, "forked child");
     stress_check(!weft_gpu_available(), "a forked child has a GPU");
-    explicit_bzero(old, sizeof *old);
+    *(volatile handles *)old = (handles){0};
     weft_gc_collect();
     stress_ok(weft_gc_wait_finalizers());
     stress_ok(weft_shutdown());
@@ -64,15 +64,19 @@ static void live_as_child(handles *old) {
     _exit(0);
 }
 
-static void run_round(uint64_t seed) {
-    handles old;
-    make(&old);
+static void fork_and_wait(handles *old) {
     pid_t child = fork();
     stress_check(child >= 0, "fork: %m");
-    if (child == 0) live_as_child(&old);
+    if (child == 0) live_as_child(old);
     int status;
     while (waitpid(child, &status, 0) != child) continue;
     stress_check(status == 0, "the child ended with status %#x", status);
+}
+
+static void run_round(uint64_t seed) {
+    handles old;
+    make(&old);
+    if (!ON_WINDOWS) fork_and_wait(&old);
     stress_expect_floats(old.array, 1, "the parent's array");
 
     stress_ok(weft_gpu_graph_launch(old.graph));

@@ -46,17 +46,21 @@ static void spawn_culprit(void *(*fn)(void *)) {
     stress_ok(weft_spawn_with(NULL, fn, NULL, &options));
 }
 
-static void crash_apart(uint64_t seed) {
-    uint64_t way = seed % WAYS;
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0});
-    signal(SIGSEGV, way == HANDLED ? on_fault : SIG_DFL); /* replaces a sanitizer's handler */
+static void prepare_signals(uint64_t way) {
     signal(SIGBUS, SIG_DFL);
     sigset_t all; /* as a host does that takes its signals with sigwait */
     sigfillset(&all);
     if (way != IN_TASKS) pthread_sigmask(SIG_BLOCK, &all, NULL);
+}
+
+static void crash_apart(uint64_t seed) {
+    uint64_t way = seed % WAYS;
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+    signal(SIGSEGV, way == HANDLED ? on_fault : SIG_DFL); /* replaces a sanitizer's handler */
+    if (!ON_WINDOWS) prepare_signals(way);
     calls_it = way == WILD_CALL;
     int protection = way == PAST_A_FILE ? PROT_READ : PROT_NONE;
-    forbidden = mmap(NULL, 1, protection, MAP_PRIVATE, memfd_create("empty", 0), 0);
+    forbidden = mmap(NULL, 1, protection, MAP_PRIVATE, fileno(tmpfile()), 0);
     fprintf(stderr, "%p\n", (void *)forbidden);
     stress_load_start(seed);
     /* volatile prevents inlining and cloning */
@@ -78,9 +82,11 @@ static void check_report(uint64_t way, const char *errors) {
     snprintf(text, sizeof text, "%s", errors);
     uintptr_t address = strtoull(text, &rest, 16);
     snprintf(expected, sizeof expected, "weft: %s at address %#" PRIxPTR " in %stask \"culprit\" (",
-             way == PAST_A_FILE ? "SIGBUS" : "SIGSEGV", address,
-             way == IN_A_LOOP ? "work stolen from " : "");
-    const char *line = strtok(rest, "\n");
+             ON_WINDOWS           ? "an access violation"
+             : way == PAST_A_FILE ? "SIGBUS"
+                                  : "SIGSEGV",
+             address, way == IN_A_LOOP ? "work stolen from " : "");
+    const char *line = strtok(rest, "\r\n");
     stress_check(line && strstr(line, expected) == line, "no %s...) in: %s", expected, errors);
     int frames = 0;
     while (is_frame(line = strtok(NULL, "\n"))) frames++;
@@ -94,6 +100,7 @@ static void check_report(uint64_t way, const char *errors) {
 
 static void run(uint64_t seed) {
     for (uint64_t way = 0; way < WAYS; way++) {
+        if (ON_WINDOWS && way == PAST_A_FILE) continue;
         stress_ending ending = stress_apart(stress_below(&seed, UINT32_MAX) * WAYS + way);
         int status = ending.status, signal = way == PAST_A_FILE ? SIGBUS : SIGSEGV;
         stress_check(way == HANDLED ? WIFEXITED(status) && WEXITSTATUS(status) == HOST_STATUS &&

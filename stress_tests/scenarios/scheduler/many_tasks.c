@@ -20,7 +20,7 @@ static weft_semaphore arrivals;
 static atomic_long total;
 
 static int wait_at_gate(void *number) {
-    volatile long kept = (long)number; /* shows that no other task shares this stack */
+    volatile long kept = (long)(intptr_t)number; /* shows that no other task shares this stack */
     if (kept % 1024 == 0) stress_progress();
     stress_ok(weft_semaphore_release(&arrivals, 1));
     stress_check(weft_chan_recv(gate, NULL) == WEFT_ECLOSED, "a task got through the gate");
@@ -37,7 +37,8 @@ static long gather(long most, void (*meanwhile)(void)) {
     total = 0;
     long count = 0;
     int error = 0;
-    while (count < most && !(error = weft_group_spawn(group, wait_at_gate, (void *)(count + 1))))
+    while (count < most &&
+           !(error = weft_group_spawn(group, wait_at_gate, (void *)(intptr_t)(count + 1))))
         count++;
     stress_check(!error || (error == WEFT_ENOMEM && strstr(weft_last_error(), "no stack") &&
                             strstr(weft_last_error(), "vm.max_map_count")),

@@ -15,7 +15,9 @@ static int shared, log_file, log_pipe[2]; /* log_pipe has two descriptors of one
 
 static int open_unnamed(void) {
     int file;
-    stress_ok(weft_open(&file, P_tmpdir, O_TMPFILE | O_RDWR, 0600));
+    char path[STRESS_PATH_SIZE];
+    stress_ok(weft_open(&file, stress_new_path(path), O_CREAT | O_EXCL | O_RDWR, 0600));
+    remove(path);
     return file;
 }
 
@@ -23,7 +25,7 @@ static char letter_of(long writer, long line) { return (char)('a' + (writer + li
 
 static size_t length_of(long writer, long line) {
     uint64_t random = round_seed + (uint64_t)(writer * LINES + line);
-    return stress_below(&random, stress_below(&random, 16) ? 2 * PIPE_BUF : LONGEST);
+    return stress_below(&random, stress_below(&random, 16) ? 8192 : LONGEST);
 }
 
 static void expect_letters(const char *text, size_t size, char letter) {

@@ -1,0 +1,1 @@
+/* stubs.h has what the tests use of this. */
