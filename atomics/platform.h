@@ -13,6 +13,9 @@
  * weft__frame_record() is the address where the calling function has saved its caller's frame
  * pointer, just below its return address.
  *
+ * weft__jump_with_six(fn, a, b, c, d, e, f) calls an assembly function with six words, in such a
+ * way that the compiler can make it a tail call.
+ *
  * WEFT__LOWEST_FREE_SIGNAL is the first real-time signal that programs may use, and above 64 if
  * there is none.
  *

@@ -15,3 +15,5 @@
     __attribute__((destructor(101))) static void fn##_as_destructor(void) { fn(); }
 
 #define WEFT__BINDS_WEAKLY 1
+
+#define weft__jump_with_six(fn, ...) fn(__VA_ARGS__)

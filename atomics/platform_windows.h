@@ -48,6 +48,26 @@
         (void *)((char *)__builtin_dwarf_cfa() - 2 * sizeof(void *));                              \
     })
 
+/* A tail call cannot add arguments on the stack, so the last two go in thread-locals, which the
+ * assembly defines. */
+#define weft__jump_with_six(fn, a, b, c, d, e, f)                                                  \
+    ({                                                                                             \
+        uintptr_t words[] = {a, b, c, d, e, (uintptr_t)(f)}, *spare;                               \
+        WEFT__TLS_ADDRESS(spare, weft__last_two_arguments);                                        \
+        spare[0] = words[4], spare[1] = words[5];                                                  \
+        ((__typeof__(fn(0, 0, 0, 0, 0, 0))(*)(uintptr_t, uintptr_t, uintptr_t,                     \
+                                              uintptr_t))weft__opaque(fn))(words[0], words[1],     \
+                                                                           words[2], words[3]);    \
+    })
+
+/* It hides a function's type from the compiler, which would object to a call by another. */
+#define weft__opaque(fn)                                                                           \
+    ({                                                                                             \
+        void *unknown = (void *)(fn);                                                              \
+        __asm__("" : "+r"(unknown));                                                               \
+        unknown;                                                                                   \
+    })
+
 /* A DLL's destructors run only after the system has killed the other threads. */
 #define WEFT__AT_EXIT(fn)                                                                          \
     __attribute__((constructor(101))) static void register_##fn(void) { weft__process_atexit(fn); }

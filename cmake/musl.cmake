@@ -9,6 +9,10 @@ set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
 set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)
 set(ENV{PKG_CONFIG_LIBDIR} ${dependencies}/lib/pkgconfig)
 
-# musl-gcc has no headers of the kernel, and its unwinder is the one that was built for glibc.
+set(CMAKE_BUILD_RPATH ${dependencies}/lib)
+
+# Unlike Alpine's gcc, musl-gcc has no headers of the kernel, makes no index of the unwind tables, and
+# has an unwinder that was built for glibc.
 set(CMAKE_C_FLAGS_INIT "-idirafter ${dependencies}/include")
-set(CMAKE_C_STANDARD_LIBRARIES_INIT "-Wl,--whole-archive,${dependencies}/lib/libfind_object.a,--no-whole-archive")
+set(CMAKE_C_STANDARD_LIBRARIES_INIT 
+    "-Wl,--eh-frame-hdr,--whole-archive,${dependencies}/lib/libfind_object.a,--no-whole-archive")

@@ -118,7 +118,8 @@ set_property(SOURCE scenarios/gpu/missing_symbol.c
              PROPERTY COMPILE_DEFINITIONS STAND_IN_DIR="${WEFT_STAND_IN_DIR}")
 
 add_library(stress_interpreter MODULE scenarios/collector/library_roots_interpreter.c)
-target_link_libraries(stress_interpreter PRIVATE -Wl,--no-as-needed weft::weft)
+target_link_libraries(stress_interpreter PRIVATE -Wl,--no-as-needed weft::weft
+                      $<$<BOOL:${WIN32}>:-Wl,-u,weft_version>)
 target_compile_definitions(weft-stress PRIVATE INTERPRETER_LIBRARY="$<TARGET_FILE:stress_interpreter>")
 add_dependencies(weft-stress stress_interpreter)
 

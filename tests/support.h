@@ -18,6 +18,12 @@ static inline int64_t stat_of(const char *name) {
     return value;
 }
 
+#if !defined(__GLIBC__) && !defined(_WIN32) /* musl lacks it */
+static inline void closefrom(int lowest) {
+    for (int descriptor = lowest; descriptor < 4096; descriptor++) close(descriptor);
+}
+#endif
+
 /* Runs a group of tests on one core, on two, and on more than the machine may have. */
 #define run_at_each_thread_count(tests)                                                            \
     (weft_configure("threads", "1") || cmocka_run_group_tests_name("1 thread", tests, 0, 0) ||     \
@@ -44,7 +50,7 @@ typedef struct outcome {
 } outcome;
 
 /* Runs fn in a process of its own. The test program must not have started Weft itself. On Windows
- * that process has the environment, but not the variables, of this one. */
+ * that process has this one's static variables, but not its heap. */
 static inline outcome run_apart(int (*fn)(void)) {
     outcome result = {0};
     FILE *errors = tmpfile();

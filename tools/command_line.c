@@ -61,7 +61,10 @@ int command_line_next(command_line *line) {
     bool is_help = code == 'h' || code == 'H';
     int index = (code == ':' ? optopt : code) - FIRST_OPTION;
     const char *name = index >= 0 ? line->options[index].name : word[1] == '-' ? "--help" : "-h";
-    if (code == '?' || (!line->allows_abbreviations && strcspn(word, "=") != strlen(name))) {
+    bool has_unwanted_value =
+        code == ':' && (index < 0 || !line->options[index].needs); /* MinGW's */
+    if (code == '?' || has_unwanted_value ||
+        (!line->allows_abbreviations && strcspn(word, "=") != strlen(name))) {
         command_line_reject(word);
         return COMMAND_LINE_ERROR;
     }

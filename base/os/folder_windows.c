@@ -32,7 +32,8 @@ bool weft__path_resolve(char resolved[WEFT__PATH_SIZE], const char *path) {
 }
 
 bool weft__user_cache_folder(char path[WEFT__PATH_SIZE]) {
-    const char *base = weft__environment("LOCALAPPDATA");
+    const char *base = weft__environment("XDG_CACHE_HOME");
+    if (!base || !weft__path_is_absolute(base)) base = weft__environment("LOCALAPPDATA");
     return base && *base && snprintf(path, WEFT__PATH_SIZE, "%s", base) < WEFT__PATH_SIZE;
 }
 

@@ -106,10 +106,11 @@ void weft__crash_watch_faults(void (*claim)(const char *address, const char *sta
 
 /* ---- Exceptions. ---- */
 
-void weft__crash_report_escape(const char *what, bool ends_thread) {
+void weft__crash_report_escape(const char *what, weft__escape how) {
     weft__culprit culprit = {0};
     if (!what && identify_culprit(&culprit)) what = culprit.stack_user;
-    if (ends_thread)
+    if (how == WEFT__BY_LONGJMP) weft__crash("a longjmp has escaped from %s", what);
+    if (how == WEFT__BY_THREAD_EXIT)
         weft__crash("pthread_exit or pthread_cancel has ended a thread inside %s", what);
     become_reporter();
     print_line("an exception has left %s; catch it there", what);

@@ -28,7 +28,13 @@ typedef struct weft__culprit {
 void weft__crash_watch_faults(void (*claim)(const char *address, const char *stack_pointer),
                               bool (*identify)(weft__culprit *culprit));
 
+typedef enum weft__escape {
+    WEFT__BY_EXCEPTION,
+    WEFT__BY_THREAD_EXIT,
+    WEFT__BY_LONGJMP
+} weft__escape;
+
 /* For weft__no_throw_personality, the routine that an unwinder calls when it reaches the frame of
  * weft__call_no_throw or the outermost frame of a pooled stack. `what` is NULL for the latter.
  * After it returns, the process must end. */
-void weft__crash_report_escape(const char *what, bool ends_thread);
+void weft__crash_report_escape(const char *what, weft__escape how);

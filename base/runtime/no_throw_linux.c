@@ -14,6 +14,8 @@ _Unwind_Reason_Code weft__no_throw_personality(int version, _Unwind_Action actio
                                                struct _Unwind_Exception *exception,
                                                struct _Unwind_Context *frame) {
     (void)version, (void)language, (void)exception;
-    weft__crash_report_escape(*(const char **)_Unwind_GetCFA(frame), actions & _UA_FORCE_UNWIND);
+    weft__crash_report_escape(*(const char **)_Unwind_GetCFA(frame), actions & _UA_FORCE_UNWIND
+                                                                         ? WEFT__BY_THREAD_EXIT
+                                                                         : WEFT__BY_EXCEPTION);
     return _URC_FATAL_PHASE1_ERROR;
 }

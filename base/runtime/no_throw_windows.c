@@ -1,5 +1,5 @@
 /* The exception handlers of frames that no C++ exception may leave. Windows calls them as it
- * searches the stack for a handler, for faults too. */
+ * searches the stack for a handler, for faults too. A longjmp unwinds the stack in the same way. */
 #include "base/runtime/crash.h"
 #include <windows.h>
 
@@ -30,13 +30,15 @@ EXCEPTION_DISPOSITION weft__no_throw_personality(EXCEPTION_RECORD *record, void 
                                                  CONTEXT *context, void *dispatcher) {
     (void)dispatcher;
     if (!is_thrown(record)) return ExceptionContinueSearch;
-    weft__crash_report_escape(((const char **)frame)[4], false);
+    weft__crash_report_escape(((const char **)frame)[4], WEFT__BY_EXCEPTION);
     return treat_as_unhandled(record, context);
 }
 
 EXCEPTION_DISPOSITION weft__outermost_personality(EXCEPTION_RECORD *record, void *frame,
                                                   CONTEXT *context, void *dispatcher) {
     (void)frame, (void)dispatcher;
-    if (is_thrown(record)) weft__crash_report_escape(NULL, false);
+    if (record->ExceptionFlags & EXCEPTION_UNWINDING)
+        weft__crash_report_escape(NULL, WEFT__BY_LONGJMP);
+    if (is_thrown(record)) weft__crash_report_escape(NULL, WEFT__BY_EXCEPTION);
     return treat_as_unhandled(record, context);
 }

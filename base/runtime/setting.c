@@ -60,7 +60,7 @@ static bool parse_value(const weft__setting *setting, const char *text, uint64_t
     char *rest;
     errno = 0;
     *value = strtoull(text, &rest, bits && weft__starts_with_name(text, "0x") ? 16 : 10);
-    if (errno) return false;
+    if (errno == ERANGE) return false; /* musl also sets it for the missing digits of ".5M" */
     if (setting->kind == WEFT__SETTING_SIZE ? !scale_size(value, rest)
                                             : !weft__text_is_word(rest, ""))
         return false;

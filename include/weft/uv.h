@@ -20,10 +20,10 @@ typedef struct weft_uv_call weft_uv_call;
 typedef int weft_uv_start(struct uv_loop_s *loop, weft_uv_call *call, void *arg);
 
 /* Runs start on the loop's thread, and waits for weft_uv_finish. A libuv error comes back as
- * WEFT_ERRNO(-status). On cancellation or at the deadline the loop runs cancel, unless it is NULL,
- * to end the request early. The caller still waits for weft_uv_finish, so the request may live on
- * its stack; if the request then fails, the result is WEFT_ECANCELED or WEFT_ETIMEDOUT.
- * Any thread; may wait. */
+ * WEFT_ERRNO of the errno of that name, which on Linux is -status. On cancellation or at the
+ * deadline the loop runs cancel, unless it is NULL, to end the request early. The caller still
+ * waits for weft_uv_finish, so the request may live on its stack; if the request then fails, the
+ * result is WEFT_ECANCELED or WEFT_ETIMEDOUT. Any thread; may wait. */
 WEFT_API int weft_uv_run(weft_uv_start *start, void (*cancel)(void *arg), void *arg);
 WEFT_API int weft_uv_run_until(weft_uv_start *start, void (*cancel)(void *arg), void *arg,
                                uint64_t deadline);

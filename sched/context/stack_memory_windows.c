@@ -14,7 +14,7 @@ enum { FOR_HANDLER = WEFT__NARROW_GUARD - 2 * PAGE };
 typedef struct saved_frame {
     uint32_t float_modes[2];
     char *base, *limit, *deallocation;
-    uint64_t guaranteed_bytes, unused;
+    uint64_t guaranteed_bytes, exception_list;
     uint64_t vectors[20], padding;
     uintptr_t r15, r14, r13, r12, rsi, rdi, rbx, rbp, return_address;
 } saved_frame;
@@ -89,6 +89,7 @@ void *weft__stack_prepare(const weft__stack *stack, void (*entry)(void)) {
                            .limit = weft__stack_committed(bottom_of(stack), stack->high),
                            .deallocation = bottom_of(stack),
                            .guaranteed_bytes = FOR_HANDLER,
+                           .exception_list = UINT64_MAX, /* an empty one */
                            .rbx = (uintptr_t)entry,
                            .return_address = (uintptr_t)weft__switch_first_instruction};
     return frame;

@@ -1,5 +1,5 @@
 /* Switching stacks on Windows. From its saved pointer upwards, a suspended stack holds a saved_frame
- * (stack_memory_windows.c): the two floating-point control words, the four fields of
+ * (stack_memory_windows.c): the two floating-point control words, the five fields of
  * base/os/stack_windows.h, xmm6 to xmm15, a zero, r15, r14, r13, r12, rsi, rdi, rbx, rbp, and where to
  * go on. The file claims no shadow-stack support. */
 #include "atomics/assembly_windows.inc"
@@ -10,6 +10,7 @@
     .set LIMIT, 16
     .set DEALLOCATION, 24
     .set GUARANTEED, 32
+    .set HANDLERS, 40
     .set VECTORS, 48
     .set PUSHED, VECTORS + 160 + 8
 
@@ -18,8 +19,9 @@
     allocate PUSHED
     save_vectors VECTORS
     .seh_endprologue
-    movq $0, GUARANTEED + 8(%rsp) /* the scan must find no stale word here */
-    movq $0, PUSHED - 8(%rsp)
+    movq $0, PUSHED - 8(%rsp) /* the scan must find no stale word here */
+    mov %gs:WEFT__TEB_EXCEPTION_LIST, %r8
+    mov %r8, HANDLERS(%rsp)
     mov %gs:WEFT__TEB_STACK_BASE, %r8
     mov %gs:WEFT__TEB_STACK_LIMIT, %r9
     mov %gs:WEFT__TEB_DEALLOCATION_STACK, %r10
@@ -31,6 +33,8 @@
 .endm
 
 .macro load_all
+    mov HANDLERS(%rsp), %r8
+    mov %r8, %gs:WEFT__TEB_EXCEPTION_LIST
     mov BASE(%rsp), %r8
     mov LIMIT(%rsp), %r9
     mov DEALLOCATION(%rsp), %r10
@@ -84,7 +88,7 @@ function weft__switch_within
 /* The outermost frame, which calls the function in rbx. Above its 32 bytes is a return address of 0,
  * at which the system's unwinder stops. Weft's own knows it by the first instruction. */
 function weft__switch_start
-    .seh_handler weft__outermost_personality, @except
+    .seh_handler weft__outermost_personality, @except, @unwind
     .seh_stackalloc 32
     .seh_endprologue
     ud2

@@ -85,7 +85,7 @@ static _Noreturn void report_longjmp(const weft_task *self, const char *what) {
  * has switched to without registering it. */
 WEFT__UNSANITIZED static bool is_on_a_threads_stack(const char *here) {
     for (const weft__thread *thread = weft__threads(); thread; thread = thread->next)
-        if (here >= thread->stack.low && here <= thread->stack.high) return true;
+        if (thread->in_use && here >= thread->stack.low && here <= thread->stack.high) return true;
     return false;
 }
 

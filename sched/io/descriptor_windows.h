@@ -31,5 +31,5 @@ bool weft__device_is_in_use(int descriptor);
 /* As weft__descriptor_ready. */
 int weft__device_ready(int descriptor, unsigned events);
 
-/* Makes the transfers on it end with WEFT_ECLOSED. */
-void weft__device_end_transfers(int descriptor);
+/* Closes a descriptor of the C library's. Transfers on it end with WEFT_ECLOSED. */
+int weft__device_close(int descriptor);

@@ -14,7 +14,10 @@
 #include "sched/io/poller.h"
 #include "sched/run/call.h"
 #include "sched/sync/park.h"
+#include <io.h>
 #include <weft/sync.h>
+
+LONG WINAPI NtCompareObjects(HANDLE first, HANDLE second); /* as CompareObjectHandles */
 
 enum { UNDER_WAY, CLOSED, ENDED };
 
@@ -30,6 +33,7 @@ typedef struct relay {
 
 static weft__lock lock; /* guards the list */
 static weft__list relays;
+static _Atomic uint32_t departures; /* from that list */
 
 /* ---- The blocking calls. ---- */
 
@@ -109,27 +113,56 @@ static int start_and_await(relay *self, uint64_t deadline) {
     return weft__error_of(self->result);
 }
 
-/* Under the descriptor lock. */
+/* Under the lock: whether a relay is writing to the same open file through another descriptor. */
+static bool is_being_written(HANDLE file) {
+    for (const weft__link *link = relays.first; link; link = link->next) {
+        const relay *each = (const relay *)link;
+        if (each->transfer.direction == WEFT_WRITABLE && NtCompareObjects(each->file, file) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Writes take turns, so that the steps of one stay together. The descriptor lock cannot see to
+ * that, since a pipe has no identity but its handle. */
+static int enlist(relay *self, uint64_t deadline) {
+    for (int error = 0;;) {
+        weft__lock_acquire(&lock);
+        uint32_t seen = departures;
+        bool must_wait = self->transfer.direction == WEFT_WRITABLE && is_being_written(self->file);
+        if (!must_wait) weft__list_append(&relays, &self->link);
+        weft__lock_release(&lock);
+        if (!must_wait || (error = weft__park(&departures, seen, "descriptor", &deadline)))
+            return error;
+    }
+}
+
+static void delist(relay *self) {
+    weft__lock_acquire(&lock);
+    weft__list_remove(&relays, &self->link);
+    departures++;
+    weft__lock_release(&lock);
+    weft_unpark((const uint32_t *)&departures, SIZE_MAX);
+}
+
+/* Under the descriptor lock. A close that comes before the relay is listed shows in the handle. */
 static int transfer_by_relay(const weft__transfer *transfer, ptrdiff_t *result, uint64_t deadline) {
     relay own = {.transfer = *transfer};
-    HANDLE process = GetCurrentProcess();
-    weft__lock_acquire(&lock);
-    bool is_open = DuplicateHandle(process, weft__handle_of(transfer->descriptor), process,
-                                   &own.file, 0, false, DUPLICATE_SAME_ACCESS);
-    if (is_open) weft__list_append(&relays, &own.link);
-    weft__lock_release(&lock);
-    if (!is_open) return WEFT_ECLOSED;
-    int error = start_and_await(&own, deadline);
-    weft__lock_acquire(&lock);
-    weft__list_remove(&relays, &own.link);
-    weft__lock_release(&lock);
+    HANDLE process = GetCurrentProcess(), handle = weft__handle_of(transfer->descriptor);
+    if (!DuplicateHandle(process, handle, process, &own.file, 0, false, DUPLICATE_SAME_ACCESS))
+        return WEFT_ECLOSED;
+    int error = enlist(&own, deadline);
+    if (!error) {
+        error = weft__handle_of(transfer->descriptor) == handle ? start_and_await(&own, deadline)
+                                                                : WEFT_ECLOSED;
+        delist(&own);
+    }
     CloseHandle(own.file);
     *result = own.result;
     return error;
 }
 
-void weft__device_end_transfers(int descriptor) {
-    weft__lock_acquire(&lock);
+static void end_transfers(int descriptor) {
     for (weft__link *link = relays.first; link; link = link->next) {
         relay *each = (relay *)link;
         if (each->transfer.descriptor != descriptor) continue;
@@ -137,7 +170,18 @@ void weft__device_end_transfers(int descriptor) {
         atomic_compare_exchange_strong(&each->state, &(uint32_t){UNDER_WAY}, CLOSED);
         weft_unpark((const uint32_t *)&each->state, 1);
     }
-    weft__lock_release(&lock);
+}
+
+/* A device is closed under the lock, so that each relay either is listed by then or finds it
+ * closed. A file may take long to close, and has no relay. */
+int weft__device_close(int descriptor) {
+    weft__identity file;
+    bool is_device = weft__descriptor_identify(descriptor, &file) == 0 && file.kind != WEFT__FILE;
+    if (is_device) weft__lock_acquire(&lock);
+    if (is_device) end_transfers(descriptor);
+    int result = _close(descriptor) == 0 ? 0 : -errno;
+    if (is_device) weft__lock_release(&lock);
+    return result;
 }
 
 /* ---- Readiness. ---- */

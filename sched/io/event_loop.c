@@ -166,9 +166,9 @@ static int open_loop(void) {
     if (error) return error;
     weft__descriptor_mark(uv_backend_fd(&loop));
     error = uv_async_init(&loop, &wake_up, on_wake_up);
-    if (!error)
-        error = uv_translate_sys_error(weft__os_thread_start(
-            &loop_thread, run_loop, NULL, (weft__os_thread_options){"weft libuv"}));
+    if (!error && weft__os_thread_start(&loop_thread, run_loop, NULL,
+                                        (weft__os_thread_options){"weft libuv"}) != 0)
+        error = UV_EAGAIN;
     if (error) close_loop();
     return error;
 }
@@ -251,7 +251,7 @@ static int run_call(weft_task *self, weft_uv_call *call, uint64_t deadline) {
     if (call->status >= 0) return 0;
     if (error) return weft__wait_failed(error, WHAT);
     char why[128];
-    return weft_fail(WEFT_ERRNO(-call->status), "a libuv request failed: %s",
+    return weft_fail(WEFT_ERRNO(weft__errno_of_libuv(call->status)), "a libuv request failed: %s",
                      uv_strerror_r(call->status, why, sizeof why));
 }
 

@@ -107,7 +107,10 @@ int weft_read_until(int descriptor, void *data, size_t size, size_t *count, uint
     return weft__descriptor_fail(error, "read", descriptor);
 }
 
+/* It hides its own frame too, since not every convention has a tail call that adds an argument. */
 int weft_read(int descriptor, void *data, size_t size, size_t *count) {
+    if (weft__may_hide_frames())
+        return weft__call_hidden(weft_read_until, descriptor, data, size, count, WEFT_FOREVER);
     return weft_read_until(descriptor, data, size, count, WEFT_FOREVER);
 }
 

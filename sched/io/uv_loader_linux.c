@@ -16,7 +16,6 @@
     X(int, uv_run, (uv_loop_t *a, uv_run_mode b), (a, b)) \
     X(void, uv_stop, (uv_loop_t *a), (a)) \
     X(char *, uv_strerror_r, (int a, char *b, size_t c), (a, b, c)) \
-    X(int, uv_translate_sys_error, (int a), (a)) \
     X(void, uv_walk, (uv_loop_t *a, uv_walk_cb b, void *c), (a, b, c))
 /* clang-format on */
 

@@ -57,8 +57,8 @@ static inline weft__task_hidden *weft__hidden_for(void (*fn)(void)) {
 #define weft__call_hidden_allocator(...)                                                           \
     WEFT__CALL_HIDDEN(weft__hide_call_and_wipe, __VA_ARGS__, 0, 0, 0, 0, 0, 0)
 #define WEFT__CALL_HIDDEN(how, fn, a, b, c, d, e, ...)                                             \
-    how((uintptr_t)(a), (uintptr_t)(b), (uintptr_t)(c), (uintptr_t)(d), (uintptr_t)(e),            \
-        weft__hidden_for((void (*)(void))(fn)))
+    weft__jump_with_six(how, (uintptr_t)(a), (uintptr_t)(b), (uintptr_t)(c), (uintptr_t)(d),       \
+                        (uintptr_t)(e), weft__hidden_for((void (*)(void))(fn)))
 
 /* If the task's frames are hidden, keeps the given range a root. It replaces any earlier range. */
 static inline void weft__hidden_keep(weft_task *self, const void *begin, size_t size) {

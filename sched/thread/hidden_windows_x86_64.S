@@ -2,20 +2,29 @@
  * weft__hide_and_call holds: the callee's five arguments and padding, a zeroed weft__entry_frame, those
  * arguments again, a zero, xmm6 to xmm15, a zero, r15, r14, r13, r12, rsi, rdi, rbx and rbp. */
 #include "atomics/assembly_windows.inc"
+    .section .tls$, "w"
+    .globl weft__last_two_arguments
+    .p2align 3
+weft__last_two_arguments: /* see weft__jump_with_six */
+    .quad 0, 0
+
     .text
 
     .set ENTRY, 48
     .set VECTORS, ENTRY + 64
     .set PUSHED, VECTORS + 160 + 8
-    .set HOME, PUSHED + 64 + 8 /* the caller's space for four arguments, and then two more */
+    .set HOME, PUSHED + 64 + 8 /* the caller's space for four arguments */
 
 function weft__hide_and_call
     save %rbp, %rbx, %rdi, %rsi, %r12, %r13, %r14, %r15
     allocate PUSHED
     save_vectors VECTORS
     .seh_endprologue
-    mov HOME + 32(%rsp), %rax
-    mov HOME + 40(%rsp), %rbx
+    mov _tls_index(%rip), %eax
+    mov %gs:0x58, %rbx
+    mov (%rbx, %rax, 8), %rbx
+    mov weft__last_two_arguments@secrel32(%rbx), %rax
+    mov weft__last_two_arguments@secrel32 + 8(%rbx), %rbx
     mov %rax, 32(%rsp)
     mov %rcx, ENTRY + 16(%rsp)
     mov %rdx, ENTRY + 24(%rsp)
@@ -43,12 +52,8 @@ function weft__hide_call_and_wipe
     save %rbp
     mov %rsp, %rbp
     .seh_setframe %rbp, 0
-    allocate 48
+    allocate 32
     .seh_endprologue
-    mov 48(%rbp), %rax
-    mov %rax, 32(%rsp)
-    mov 56(%rbp), %rax
-    mov %rax, 40(%rsp)
     pxor %xmm0, %xmm0
     movaps %xmm0, 16(%rbp)
     movaps %xmm0, 32(%rbp)

@@ -49,7 +49,8 @@ void weft__interrupt_send(weft__thread *thread) {
     if (weft__world_wants(thread)) {
         thread->sample.frame = weft__frame_interrupted(context);
         weft__saved saved = {weft__interrupted_stack(context), own->registers,
-                             own->registers + size / 8 * 8, true};
+                             own->registers + size / 8 * 8, .interrupted = true,
+                             .is_suspended = true};
         if (weft__world_answer_for(thread, &saved)) own->handle = handle;
     }
     has_suspended |= own->handle != NULL;

@@ -328,7 +328,7 @@ int weft__world_call_for_help(void (*fn)(void *arg), void *arg, int wanted) {
     help.vacancies = wanted;
     wake_stopped(wanted);
     for (weft__thread *thread = weft__threads(); thread; thread = thread->next)
-        wanted -= thread->world.state == WEFT__STOPPED;
+        wanted -= thread->world.state == WEFT__STOPPED && !thread->world.saved.is_suspended;
     return wanted;
 }
 

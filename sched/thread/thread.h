@@ -14,6 +14,7 @@ typedef struct weft__saved {
     char *stack_pointer;                   /* NULL if it is not known */
     char *signal_frame, *signal_frame_end; /* its registers, if they are on the alternate stack */
     bool interrupted;                      /* by the signal, at any instruction */
+    bool is_suspended;                     /* and so cannot help with the pause */
     void *fake_stack;                      /* AddressSanitizer's */
     void *frame_pointer;                   /* of weft__world_save, where a dump begins */
 } weft__saved;

@@ -337,7 +337,7 @@ static void a_text_is_compiled_once_and_a_damaged_entry_again(void **state) {
     assert_int_equal(compilations_after_restart(state), 1);
 
     for (; strlen(entry) >= strlen(folder); *strrchr(entry, '/') = '\0')
-        assert_int_equal(remove(entry), 0);
+        assert_true(unlink(entry) == 0 || rmdir(entry) == 0);
     globfree(&found);
 }
 

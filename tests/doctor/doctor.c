@@ -4,6 +4,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#if ON_WINDOWS
+#define DRIVER "nvcuda.dll"
+#else
+#define DRIVER "libcuda.so.1"
+#endif
+
 static json_t *report;
 
 static void examine(int status, const char *before, const char *options) {
@@ -109,8 +115,8 @@ static void a_sound_machine_passes_every_check(void **state) {
                            "cfunctions", "gpu",       "nvrtc", "cublas"};
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) assert_check(names[i], "ok", NULL);
     assert_all_facts();
-    assert_has(at("facts", "memory", "allocator"), SANITIZED ? "system" : "jemalloc");
-    assert_has(at("facts", "gpu", "driver_path"), "stand_in/lib/libcuda.so.1");
+    assert_has(at("facts", "memory", "allocator"), SANITIZED || ON_WINDOWS ? "system" : "jemalloc");
+    assert_has(at("facts", "gpu", "driver_path"), "stand_in/lib/" DRIVER);
     assert_has(at("facts", "gpu", "driver_cuda_version"), "13.0");
     assert_has(at("facts", "gpu", "cublas_version"), "13.0.1");
     assert_int_equal(json_integer_value(at("facts", "gpu", "devices")), 2);
@@ -128,7 +134,7 @@ static void having_no_gpu_is_no_failure(void **state) {
     if (shell("/sbin/ldconfig -p | grep -F libcuda.so.1")->status == 0) return;
     examine(0, "LD_LIBRARY_PATH=", "");
     assert_check("gpu", "skipped", "no NVIDIA driver");
-    assert_has(at("reasons", "gpu.driver_path", NULL), "libcuda.so.1");
+    assert_has(at("reasons", "gpu.driver_path", NULL), DRIVER);
     assert_all_facts();
 }
 

@@ -33,7 +33,7 @@ static void each_state_has_its_frames(void **state) {
     scene_begin();
     const char *dump = scene_dump();
     assert_shows(dump, "has 7 tasks and 2 attached threads\n");
-    assert_shows(dump, "\"receiver\": waiting for a sender on channel 0x", " weft__suspend (",
+    assert_shows(dump, "\"receiver\": waiting for a sender on channel 0", " weft__suspend (",
                  " receiver (", " enter (", "spawned by scene_spawn (");
     assert_shows(dump, "\"pinned\": waiting for", ", pinned to thread ", " pinned (", " enter (");
     assert_shows(dump, "\"blocker\": in a blocking region", " weft_blocking (", " blocker (",

@@ -28,7 +28,7 @@ foreach(library linked unlinked)
   target_compile_definitions(test_roots PRIVATE ${macro}_LIBRARY="$<TARGET_FILE:roots_${library}>")
   add_dependencies(test_roots roots_${library})
 endforeach()
-target_link_libraries(roots_linked PRIVATE -Wl,--no-as-needed weft::weft)
+target_link_libraries(roots_linked PRIVATE -Wl,--no-as-needed weft::weft $<$<BOOL:${WIN32}>:-Wl,-u,weft_version>)
 
 # The model is the scenario gc-model, here with fixed seeds and the collector checking itself.
 if(WEFT_SANITIZE)

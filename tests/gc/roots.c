@@ -1,6 +1,6 @@
 /* What keeps an object alive, and what does not. */
 #include "base/util/sanitizer.h"
-#include "tests/context.h"
+#include "stress_tests/support/context.h"
 #include "tests/gc/garbage.h"
 #include "tests/gc/registers.h"
 #include <dlfcn.h>

@@ -1,6 +1,6 @@
 /* The bounds of stacks, and stacks that the host switches to by itself. */
 #include "base/util/sanitizer.h"
-#include "tests/context.h"
+#include "stress_tests/support/context.h"
 #include "tests/gc/probes.h"
 #include <sys/mman.h>
 

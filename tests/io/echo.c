@@ -1,6 +1,7 @@
 /* The example echo server, in a process of its own. Its clients use plain sockets. */
 #include "tests/support.h"
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <sys/prctl.h>
@@ -102,7 +103,7 @@ static void it_recovers_from_running_out_of_descriptors(void **state) {
     connect_all(&echo, CALLERS);
     char line[256];
     assert_non_null(fgets(line, sizeof line, echo.output));
-    assert_non_null(strstr(line, "Too many open files"));
+    assert_non_null(strstr(line, strerror(EMFILE)));
     for (int index = 0; index < CALLERS; index++) {
         say(index, index);
         park(index, index);

@@ -59,16 +59,19 @@ static void errors_name_the_cause_and_the_path(void **state) {
     assert_ok(weft_close(file));
     assert_fails(weft_close(-1), WEFT_ERRNO(EBADF), "cannot close descriptor -1");
 
+    struct stat status;
+    assert_ok(weft_file_call(stat_file, "data", &status));
+    assert_true(S_ISREG(status.st_mode));
+    if (ON_WINDOWS) {
+        assert_fails(weft_open(&file, ".", O_RDONLY, 0), WEFT_ERRNO(EISDIR), "Is a directory");
+        return;
+    }
     assert_ok(weft_open(&file, ".", O_RDONLY, 0));
     assert_fails(weft_read(file, &byte, 1, &count), WEFT_ERRNO(EISDIR), "Is a directory");
     assert_ok(weft_close(file));
     assert_ok(weft_open(&file, "/dev/full", O_WRONLY, 0));
     assert_fails(weft_print(file, "x"), WEFT_ERRNO(ENOSPC), "/dev/full");
     assert_ok(weft_close(file));
-
-    struct stat status;
-    assert_ok(weft_file_call(stat_file, "data", &status));
-    assert_true(S_ISREG(status.st_mode));
     assert_fails(weft_file_call(stat_file, "data/x", &status), WEFT_ERRNO(ENOTDIR), "data/x");
 }
 

@@ -129,8 +129,9 @@ static void *run_out(void *unused) {
     (void)unused;
     int ends[2];
     bool right = pipe(ends) == 0 && take_all() == WEFT_ERRNO(EMFILE) &&
-                 strstr(weft_last_error(), "\"/dev/null\": Too many open files") &&
-                 waits_in_vain(ends[0]) && weft_print(ends[1], "x") == 0;
+                 strstr(weft_last_error(), "\"/dev/null\": ") &&
+                 strstr(weft_last_error(), strerror(EMFILE)) && waits_in_vain(ends[0]) &&
+                 weft_print(ends[1], "x") == 0;
     give_back(1);
     return as_pointer(right && weft_open(&held[held_count], "/dev/null", O_RDONLY, 0) == 0);
 }

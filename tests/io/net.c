@@ -80,10 +80,16 @@ void freeaddrinfo(struct addrinfo *list) {
 static int wildcard_family; /* of the latest wildcard address that was bound */
 static bool lacks_ipv6;
 
+#ifdef __GLIBC__
+#define any_sockaddr __CONST_SOCKADDR_ARG /* a union of pointers */
+#else
+#define any_sockaddr const struct sockaddr *
+#endif
+
 /* ::ffff:127.0.0.1 can be bound only by a socket that takes both IPv4 and IPv6. */
-int bind(int descriptor, __CONST_SOCKADDR_ARG given, socklen_t size) {
+int bind(int descriptor, any_sockaddr given, socklen_t size) {
     struct sockaddr_storage address = {0};
-    memcpy(&address, given.__sockaddr__, size);
+    memcpy(&address, *(const void *const *)&given, size);
     struct sockaddr_in ipv4;
     struct sockaddr_in6 ipv6;
     memcpy(&ipv4, &address, sizeof ipv4);
@@ -368,7 +374,8 @@ static void names_give_each_address_once(void **state) {
     assert_fails(weft_resolve("missing", "80", found, 3, &count), WEFT_ENONAME, "\"missing:80\"");
     assert_int_equal(count, 0);
     assert_fails(weft_resolve("quick", "none", found, 3, &count), WEFT_ENONAME, "no such service");
-    assert_fails(weft_resolve("unanswered", NULL, found, 3, &count), WEFT_EIO, "Temporary");
+    assert_fails(weft_resolve("unanswered", NULL, found, 3, &count), WEFT_EIO,
+                 gai_strerror(EAI_AGAIN));
 }
 
 static void *resolve(void *host) {
@@ -450,7 +457,7 @@ static void datagrams_keep_their_bounds(void **state) {
         assert_fails(weft_receive_from_until(own.descriptor, data, 4, &count, NULL, NULL, 0),
                      WEFT_ETIMEDOUT, "deadline");
         assert_fails(weft_send_to(peer.descriptor, data, sizeof data, &own.address),
-                     WEFT_ERRNO(EMSGSIZE), "too long");
+                     WEFT_ERRNO(EMSGSIZE), strerror(EMSGSIZE));
         int client;
         assert_fails(weft_listen(&client, WEFT_UDP, hosts[index][1], peer.port),
                      WEFT_ERRNO(EADDRINUSE), "in use");

@@ -184,7 +184,8 @@ static void pieces_make_one_datagram(void **state) {
     size_t count;
     cut_into_pieces();
     assert_int_equal(socketpair(AF_UNIX, SOCK_DGRAM, 0, ends), 0);
-    assert_fails(weft_writev(ends[1], pieces, PIECES, &count), WEFT_ERRNO(EMSGSIZE), "too long");
+    assert_fails(weft_writev(ends[1], pieces, PIECES, &count), WEFT_ERRNO(EMSGSIZE),
+                 strerror(EMSGSIZE));
     assert_int_equal(count, 0);
     assert_ok(weft_writev(ends[1], (weft_piece[]){{"ab", 2}, {NULL, 0}, {"c", 1}}, 3, NULL));
     assert_ok(weft_writev(ends[1], NULL, 0, NULL));

@@ -170,7 +170,7 @@ static void cancel_target(int number) {
 
 static void *raise_soon(void *unused) {
     usleep(2000);
-    raise(SIGUSR1);
+    raise(SIGTERM);
     return unused;
 }
 
@@ -178,7 +178,7 @@ static void a_handler_cancels_a_plain_thread_with_no_scheduler(void **state) {
     (void)state;
     assert_ok(weft_shutdown());
     target = weft_self();
-    signal(SIGUSR1, cancel_target);
+    signal(SIGTERM, cancel_target);
     pthread_t other;
     pthread_create(&other, NULL, raise_soon, NULL);
     assert_int_equal(weft_sleep(HOUR), WEFT_ECANCELED);

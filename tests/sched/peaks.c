@@ -3,7 +3,7 @@
 #include "base/os/pages_linux.h"
 #include "sched/run/trim.h"
 #include "sched/thread/task_table.h"
-#include "tests/context.h"
+#include "stress_tests/support/context.h"
 #include "tests/sched/old_kernel.h"
 #include "tests/support.h"
 #include <dirent.h>

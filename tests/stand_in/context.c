@@ -16,7 +16,7 @@ static weft__cu_context _Atomic created; /* kept, so that a use after the destru
 static _Thread_local struct {
     weft__cu_context contexts[STACK_DEPTH];
     int depth;
-} stack __attribute__((tls_model("initial-exec")));
+} stack TLS_MODEL;
 static atomic_bool initialized, ended;
 static atomic_long objects;
 

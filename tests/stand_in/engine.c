@@ -17,7 +17,7 @@ typedef struct item {
 static pthread_t engines[ENGINES];
 static pthread_cond_t more_work = PTHREAD_COND_INITIALIZER, stream_idle = PTHREAD_COND_INITIALIZER;
 static weft__list busy_streams, destroyed_streams;
-static _Thread_local weft__cu_stream running __attribute__((tls_model("initial-exec")));
+static _Thread_local weft__cu_stream running TLS_MODEL;
 static uint64_t random_state;
 static bool stopping;
 

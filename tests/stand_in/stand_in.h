@@ -26,6 +26,13 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* Initial-exec, as in the library itself. musl refuses that in a library that is loaded late. */
+#ifdef __GLIBC__
+#define TLS_MODEL __attribute__((tls_model("initial-exec")))
+#else
+#define TLS_MODEL
+#endif
+
 typedef weft__cu_result result;
 
 enum {

@@ -19,7 +19,7 @@ struct CUgraphExec_st {
 };
 
 static weft__list strict_captures;
-static _Thread_local unsigned capture_mode __attribute__((tls_model("initial-exec")));
+static _Thread_local unsigned capture_mode TLS_MODEL;
 
 result cuThreadExchangeStreamCaptureMode(unsigned *mode) {
     unsigned before = capture_mode;

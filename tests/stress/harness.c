@@ -17,7 +17,8 @@ static void run(const char *command, int status) {
     assert_non_null(pipe);
     output[fread(output, 1, sizeof output - 1, pipe)] = 0;
     int ended = pclose(pipe);
-    if (ended != W_EXITCODE(status, 0)) fail_msg("%s gave %#x:\n%s", command, ended, output);
+    if (!WIFEXITED(ended) || WEXITSTATUS(ended) != status)
+        fail_msg("%s gave %#x:\n%s", command, ended, output);
 }
 
 /* The rest of the line that has these words, valid until the next call. */

@@ -37,7 +37,7 @@ static void a_task_has_a_turn_on_each_side_of_its_wait(void **state) {
 
     const slice *wait = find(all, "waiting for the end of a sleep");
     char address[32];
-    snprintf(address, sizeof address, "%p", (void *)task);
+    snprintf(address, sizeof address, "%#zx", (size_t)task);
     assert_string_equal(text_of(wait, "name"), "sleeper");
     assert_string_equal(text_of(wait, "task"), address);
     assert_in_range(all->origin + wait->begin, before, after);

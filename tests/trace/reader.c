@@ -1,5 +1,4 @@
 #include "tests/trace/reader.h"
-#include <ftw.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,15 +19,12 @@ int enter_scratch(void **state) {
     return !mkdtemp(scratch) || chdir(scratch);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
-    (void)status, (void)kind, (void)place;
-    return remove(path);
-}
-
 int leave_scratch(void **state) {
     (void)state;
     forget_latest();
-    return chdir("/") || nftw(scratch, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    char line[sizeof scratch + 8];
+    snprintf(line, sizeof line, "rm -r %s", scratch);
+    return chdir("/") || system(line);
 }
 
 static const char *text_in(json_t *object, const char *key) {

@@ -90,12 +90,14 @@ static void named_jobs_have_their_shapes_and_rates(void **state) {
 
     models = train("--device cpu --data data --job sweep");
     assert_int_equal(json_array_size(models), 64);
-    assert_true(number_of(models, 0, "rate") == 0.0001 && number_of(models, 63, "rate") == 0.01);
+    assert_true((float)number_of(models, 0, "rate") == 0.0001F &&
+                (float)number_of(models, 63, "rate") == 0.01F);
     assert_true(fabs(number_of(models, 21, "rate") - 4.6416e-4) < 1e-8);
 
     models = train("--device cpu --data data --job mixed");
     assert_int_equal(json_array_size(models), 32);
-    assert_true(number_of(models, 0, "rate") == 0.0001 && number_of(models, 31, "rate") == 0.01);
+    assert_true((float)number_of(models, 0, "rate") == 0.0001F &&
+                (float)number_of(models, 31, "rate") == 0.01F);
     assert_shell("weft train --device cpu --data data --job mixed --json >mixed && "
                  "sed -n 2p mixed | grep -F [6,32,3] && sed -n 33p mixed | grep -F [6,272,272,3]");
 }

@@ -61,8 +61,11 @@ const outcome *shell(const char *format, ...) {
     snprintf(line, sizeof line, "(%s) >out 2>err", command);
     int status = system(line);
     result.status = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
-    read_file("out", "r", result.out, sizeof result.out);
-    read_file("err", "r", result.err, sizeof result.err);
+    read_file("out", ON_WINDOWS ? "rt" : "r", result.out, sizeof result.out);
+    read_file("err", ON_WINDOWS ? "rt" : "r", result.err, sizeof result.err);
+    /* Wine itself says this when an exit ends a thread that is just starting. */
+    char *from_wine = strstr(result.err, "wine client error:");
+    if (from_wine) *from_wine = '\0';
     return &result;
 }
 

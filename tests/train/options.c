@@ -7,7 +7,7 @@ static void help_and_version(void **state) {
     assert_shell("weft --help | grep train");
     assert_shell("weft train --help | grep -e --layers");
     assert_shell("weft help && weft -h && weft TRAIN -H && weft --VERSION");
-    assert_shell("test \"$(weft --version)\" = 'weft %s'", weft_version());
+    assert_shell("test \"$(weft --version | tr -d '\\r')\" = 'weft %s'", weft_version());
     assert_int_equal(shell("weft")->status, 2);
     assert_refused(shell("weft trian"), 2, "no command 'trian'");
     assert_refused(shell("weft train --device cpu >/dev/full"), 1, "standard output");

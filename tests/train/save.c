@@ -5,8 +5,9 @@
 static void tensors_are_out_by_in_and_start_as_glorot(void **state) {
     (void)state;
     static saved_model model;
-    train("--device cpu --data data --layers 6,3 --layers 6,500,3 --steps 0 --save 'my \"file\"'");
-    load_model(&model, "my \"file\"", 1);
+    const char *name = ON_WINDOWS ? "my \u7e54 file" : "my \"file\"";
+    train("--device cpu --data data --layers 6,3 --layers 6,500,3 --steps 0 --save '%s'", name);
+    load_model(&model, name, 1);
     assert_int_equal(model.depth, 2);
     assert_memory_equal(model.width, ((int[]){6, 500, 3}), 3 * sizeof(int));
     double bound = sqrt(6.0 / 506), sum = 0, squares = 0;

@@ -1,6 +1,7 @@
 /* The allocator and its memory. These use only raw cfunctions, so Weft starts no thread, and a test
  * can do in a child process what would spoil this one. */
 #include "helpers.h"
+#include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/prctl.h>
@@ -107,7 +108,7 @@ static int grow_without_descriptors(void) {
     struct rlimit limit;
     getrlimit(RLIMIT_NOFILE, &limit);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, limit.rlim_max});
-    if (outgrow() != WEFT_ENOMEM || !strstr(weft_last_error(), "open files")) return 1;
+    if (outgrow() != WEFT_ENOMEM || !strstr(weft_last_error(), strerror(EMFILE))) return 1;
     setrlimit(RLIMIT_NOFILE, &limit);
     return outgrow();
 }

@@ -7,6 +7,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#define DRIVER (ON_WINDOWS ? "nvcuda.dll" : "libcuda.so.1")
+#define SEARCH_PATH (ON_WINDOWS ? "PATH" : "LD_LIBRARY_PATH")
+
 static char folder[] = "/tmp/weft-no-gpu-XXXXXX", library[64];
 static char *path, *broken_path; /* values for LD_LIBRARY_PATH */
 
@@ -26,7 +29,7 @@ static void ask(int index, uint64_t seed) {
     stress_check(!weft_gpu_available(), "there is a GPU");
     const char *why = weft_last_error(), *expected = getenv("STRESS_REFUSED_FILE");
     stress_check(expected ? strstr(why, expected) != NULL
-                          : strstr(why, "libcuda.so.1") || strstr(why, "CUDA_VISIBLE_DEVICES"),
+                          : strstr(why, DRIVER) || strstr(why, "CUDA_VISIBLE_DEVICES"),
                  "the cause does not say what was refused: %s", why);
     _Atomic int64_t total = 0;
     stress_ok(weft_for(0, 1000, count_range, &total));
@@ -43,17 +46,22 @@ static void run_apart(uint64_t seed) {
 
 static void prepare(void) {
     stress_check(mkdtemp(folder), "cannot make a folder: %m");
-    snprintf(library, sizeof library, "%s/libcuda.so.1", folder);
+    snprintf(library, sizeof library, "%s/%s", folder, DRIVER);
     FILE *file = fopen(library, "we");
     stress_check(file && fclose(file) == 0, "cannot make %s: %m", library);
-    const char *given = getenv("LD_LIBRARY_PATH");
+    const char *given = getenv(SEARCH_PATH);
     path = strdup(given ? given : "");
-    stress_check(asprintf(&broken_path, "%s%s%s", folder, given ? ":" : "", path) > 0, "no memory");
+    stress_check(asprintf(&broken_path, "%s%s%s", folder,
+                          !given       ? ""
+                          : ON_WINDOWS ? ";"
+                                       : ":",
+                          path) > 0,
+                 "no memory");
     setenv("CUDA_VISIBLE_DEVICES", "", true);
 }
 
 static void run_round(uint64_t seed) {
-    setenv("LD_LIBRARY_PATH", seed % 2 ? broken_path : path, true);
+    setenv(SEARCH_PATH, seed % 2 ? broken_path : path, true);
     if (seed % 2)
         setenv("STRESS_REFUSED_FILE", library, true);
     else

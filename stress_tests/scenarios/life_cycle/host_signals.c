@@ -3,11 +3,11 @@
  * Each handler must get every signal that is meant for it, and a thread that waits inside a handler
  * must not delay a collection. */
 #include "stress_tests/steps/load.h"
+#include "stress_tests/support/context.h"
 #include "stress_tests/support/objects.h"
 #include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
-#include <ucontext.h>
 #include <weft/uv.h>
 
 enum { EARLY, LATE, HANDLERS };

@@ -9,7 +9,9 @@ static void expect_success(const char *cause) { stress_check(!cause, "the plug-i
 
 static void expect_refusal(const char *cause, const char *path) {
     stress_check(cause && strstr(cause, "second copy of Weft") && strstr(cause, path) &&
-                     strstr(cause, IS_STATIC ? "weft-stress" : "libweft.so"),
+                     strstr(cause, IS_STATIC    ? "weft-stress"
+                                   : ON_WINDOWS ? "weft.dll"
+                                                : "libweft.so"),
                  "a second copy gave: %s", cause ? cause : "success");
 }
 

@@ -43,11 +43,17 @@ static void sleep_through_rest(uint64_t unused) {
     stress_ok(weft_sleep(REST));
 }
 
+static double processor_seconds(void) {
+    struct timespec used;
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+    return (double)used.tv_sec + (double)used.tv_nsec * 1e-9;
+}
+
 static double cores_used_by(void (*phase)(uint64_t seed), uint64_t seed) {
     uint64_t began = weft_now();
-    clock_t before = clock();
+    double before = processor_seconds();
     phase(seed);
-    return (double)(clock() - before) / CLOCKS_PER_SEC / ((double)(weft_now() - began) * 1e-9);
+    return (processor_seconds() - before) / ((double)(weft_now() - began) * 1e-9);
 }
 
 /* The measurement begins once the workers have stopped searching for work, which takes each up to 3

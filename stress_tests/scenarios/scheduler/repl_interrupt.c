@@ -15,7 +15,7 @@ static atomic_long under_way, finished;
 static weft_chan *silent;
 
 static void on_interrupt(int number) {
-    (void)number;
+    signal(number, on_interrupt); /* Windows has reset it */
     weft_cancel(evaluator);
     handled = true;
 }
@@ -25,7 +25,7 @@ static void on_interrupt(int number) {
 static void *press_control_c(void *seed) {
     uint64_t random = (uintptr_t)seed;
     usleep(stress_below(&random, 2) ? stress_below(&random, 2000) : 0);
-    if (STRESS_SANITIZED || stress_below(&random, 2))
+    if (STRESS_SANITIZED || ON_WINDOWS || stress_below(&random, 2))
         raise(SIGINT);
     else
         kill(getpid(), SIGINT);
@@ -114,7 +114,7 @@ static void *serve_prompt(void *seed) {
 }
 
 static void prepare(void) {
-    sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt}, NULL);
+    signal(SIGINT, on_interrupt);
     stress_ok(weft_chan_new(&silent, 0));
 }
 

@@ -33,6 +33,12 @@ char *strsep(char **rest, const char *separators) {
 
 int bind_to_one_processor(void) { return SetProcessAffinityMask(GetCurrentProcess(), 1); }
 
+int64_t sysconf(int name) {
+    MEMORYSTATUSEX status = {sizeof status};
+    GlobalMemoryStatusEx(&status);
+    return name == _SC_PHYS_PAGES ? (int64_t)status.ullTotalPhys / getpagesize() : getpagesize();
+}
+
 int pause(void) {
     Sleep(INFINITE);
     return -1;
@@ -58,6 +64,40 @@ int socket_pair(int ends[2]) {
         ends[end] = weft_descriptor_of_socket(pair[end]);
     }
     return is_connected ? 0 : -1;
+}
+
+/* The linker sends the tests' calls of these four here. The first three also take a socket, as on
+ * Linux. */
+int __wrap_read(int descriptor, void *data, unsigned size);
+int __wrap_write(int descriptor, const void *data, unsigned size);
+int __wrap_close(int descriptor);
+void *__wrap_dlopen(const char *name, int flags), *__real_dlopen(const char *name, int flags);
+
+int __wrap_read(int descriptor, void *data, unsigned size) {
+    WSAPOLLFD entry = {weft_socket_of_descriptor(descriptor), POLLRDNORM};
+    if (entry.fd == INVALID_SOCKET) return _read(descriptor, data, size);
+    WSAPoll(&entry, 1, -1);
+    return recv(entry.fd, data, (int)size, 0);
+}
+
+int __wrap_write(int descriptor, const void *data, unsigned size) {
+    SOCKET socket = weft_socket_of_descriptor(descriptor);
+    return socket == INVALID_SOCKET ? _write(descriptor, data, size)
+                                    : send(socket, data, (int)size, 0);
+}
+
+int __wrap_close(int descriptor) {
+    SOCKET socket = weft_socket_of_descriptor(descriptor);
+    return socket == INVALID_SOCKET ? _close(descriptor) : closesocket(socket);
+}
+
+void *__wrap_dlopen(const char *name, int flags) {
+    static const char *const names[][2] = {{"libcuda.so.1", "nvcuda.dll"},
+                                           {"libcublas.so.13", "cublas64_13.dll"},
+                                           {"libnvrtc.so.13", "nvrtc64_130_0.dll"}};
+    for (size_t index = 0; index < ARRAYSIZE(names); index++)
+        if (strcmp(name, names[index][0]) == 0) name = names[index][1];
+    return __real_dlopen(name, flags);
 }
 
 int poll_one_pipe(struct pipe_poll *entry, int count, int milliseconds) {
@@ -111,8 +151,12 @@ int windows_descriptors(void) {
 
 /* ---- Other processes. ---- */
 
+enum { ABORTED = 3, KILLED = 128 + SIGKILL };
+
+int end_as_if_killed(void) { return TerminateProcess(GetCurrentProcess(), KILLED); }
+
 int status_as_on_linux(unsigned long exit_code) {
-    enum { ABORTED = 3 };
+    if (exit_code == KILLED) return SIGKILL;
     return exit_code >> 31 ? SIGSEGV : exit_code == ABORTED ? SIGABRT : (int)exit_code << 8;
 }
 
@@ -173,14 +217,32 @@ int run_other_program(const char *path, const char *argument, int input, int out
     return status_as_on_linux((DWORD)status.code);
 }
 
-static void call_and_exit(void *offset) {
-    _exit(((int (*)(void))((char *)call_and_exit + *(ptrdiff_t *)offset))());
+/* The linker puts the test's own variables between its marks and this file's. Under Wine a program
+ * always has the same address, so a child can take a copy of them, as it would in a fork(). */
+extern char __data_start__[], __bss_start__[];
+static char data_end = 1, bss_end;
+
+typedef struct call_apart {
+    int (*fn)(void);
+    char variables[];
+} call_apart;
+
+static size_t data_size(void) { return (uintptr_t)&data_end - (uintptr_t)__data_start__; }
+static size_t bss_size(void) { return (uintptr_t)&bss_end - (uintptr_t)__bss_start__; }
+
+static void call_and_exit(void *shared) {
+    const call_apart *call = shared;
+    memcpy(__data_start__, call->variables, data_size());
+    memcpy(__bss_start__, call->variables + data_size(), bss_size());
+    _exit(call->fn());
 }
 
 int run_in_new_process(int (*fn)(void), int errors) {
     child runner;
-    if (!child_prepare(&runner, sizeof(ptrdiff_t))) abort();
-    *(ptrdiff_t *)runner.shared = (char *)fn - (char *)call_and_exit;
+    if (!child_prepare(&runner, sizeof(call_apart) + data_size() + bss_size())) abort();
+    call_apart *call = runner.shared;
+    call->fn = fn;
+    memcpy(mempcpy(call->variables, __data_start__, data_size()), __bss_start__, bss_size());
     int own_errors = dup(STDERR_FILENO);
     dup2(errors, STDERR_FILENO);
     setenv("RUNS_APART", "1", true);
@@ -194,6 +256,7 @@ int run_in_new_process(int (*fn)(void), int errors) {
 }
 
 __attribute__((constructor)) static void run_if_apart(void) {
+    _fmode = O_BINARY;
     if (!getenv("RUNS_APART")) return;
     unsetenv("RUNS_APART");
     child_resume();

@@ -24,6 +24,7 @@ extern "C" {
 #undef pclose
 #define popen open_linux_shell
 #define pclose close_linux_shell
+#define raise(number) ((number) == SIGKILL ? end_as_if_killed() : raise(number))
 #define getpagesize() 4096
 #define mkdir(path, mode) mkdir(path)
 #define rand_r next_random
@@ -36,7 +37,10 @@ int next_random(unsigned *state);
 char *mkdtemp(char *pattern);
 char *strsep(char **rest, const char *separators);
 #define realpath(path, resolved) _fullpath(resolved, path, PATH_MAX)
+enum { _SC_PHYS_PAGES, _SC_PAGESIZE };
+int64_t sysconf(int name);
 int pause(void);
+int end_as_if_killed(void);
 int bind_to_one_processor(void);
 
 /* These run the shell of the Linux machine that Wine is on, in which `weft` is the one for Windows.
@@ -74,7 +78,6 @@ int run_in_new_process(int (*fn)(void), int errors);
 int run_other_program(const char *path, const char *argument, int input, int output);
 
 int status_as_on_linux(unsigned long exit_code);
-#define W_EXITCODE(code, signal) ((code) << 8 | (signal))
 #define WIFEXITED(status) (((status)&0xff) == 0)
 #define WEXITSTATUS(status) ((status) >> 8)
 #define WIFSIGNALED(status) (!WIFEXITED(status))
@@ -93,7 +96,6 @@ __attribute__((noreturn)) int linux_only(const char *name, ...);
 #define madvise(...) linux_only("madvise", __VA_ARGS__)
 #define posix_spawn(...) linux_only("posix_spawn", __VA_ARGS__)
 #define mincore(...) linux_only("mincore", __VA_ARGS__)
-#define sysconf(...) linux_only("sysconf")
 #define prctl(...) linux_only("prctl", __VA_ARGS__)
 #define pwrite(...) linux_only("pwrite", __VA_ARGS__)
 #define readlink(...) linux_only("readlink", __VA_ARGS__)

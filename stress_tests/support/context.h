@@ -1,18 +1,19 @@
 /* <ucontext.h>, or on x86-64 without glibc as much of it as the tests use. */
 #pragma once
-#ifdef __GLIBC__
-#include <ucontext.h>
-#else
 #include <signal.h>
 #include <stddef.h>
 
+#ifdef __GLIBC__
+#include <ucontext.h>
+#else
 #define ucontext_t plain_context
-#define stack_t plain_stack
 
+#ifdef _WIN32
 typedef struct {
     void *ss_sp;
     size_t ss_size;
 } stack_t;
+#endif
 
 /* The compiler's own jumps leave every register on the stack. */
 typedef struct ucontext_t {
