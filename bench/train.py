@@ -40,11 +40,11 @@ def flags_of(workload: str, data: str) -> list[str]:
 
 
 def run_weft(workload: str, options: argparse.Namespace) -> list[dict[str, Any]]:
-    """The first run has an empty kernel cache."""
+    """The first run has an empty kernel cache. NVRTC keeps one too, which is empty as well."""
     command = [options.weft, "train", "--device", "gpu", "--json",
                *flags_of(workload, options.data)]
     with TemporaryDirectory() as cache:
-        environment = {**os.environ, "XDG_CACHE_HOME": cache}
+        environment = {**os.environ, "XDG_CACHE_HOME": cache, "CUDA_CACHE_PATH": cache}
         return [json.loads(subprocess.check_output(command, env=environment))
                 for _ in range(options.runs)]
 

@@ -1,5 +1,6 @@
-# What the tests need when a cross build runs them under an emulator.
-add_compile_definitions(EMULATED=$<BOOL:${CMAKE_CROSSCOMPILING}> ON_WINDOWS=$<BOOL:${WIN32}>)
+# What the tests must know about where they run, and what they need under an emulator.
+add_compile_definitions(EMULATED=$<BOOL:${CMAKE_CROSSCOMPILING}> ON_WINDOWS=$<BOOL:${WIN32}>
+                        ON_MUSL=$<STREQUAL:${WEFT_LIBC},musl>)
 
 if(CMAKE_CROSSCOMPILING_EMULATOR AND NOT WIN32)
   list(JOIN CMAKE_CROSSCOMPILING_EMULATOR "\",\"" words)

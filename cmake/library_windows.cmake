@@ -7,5 +7,5 @@ target_link_options(weft_shared PRIVATE -static-libgcc LINKER:--export-all-symbo
                     LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
 
 foreach(library weft_shared weft_static)
-  target_link_libraries(${library} PRIVATE ws2_32 ntdll synchronization)
+  target_link_libraries(${library} PRIVATE ws2_32 ntdll)
 endforeach()

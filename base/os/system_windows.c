@@ -1,4 +1,5 @@
 /* The machine and the process on Windows. A container's limits are those of its job object. */
+#include "atomics/futex_windows.h"
 #include "base/os/path_windows.h"
 #include "base/os/system.h"
 #include "base/os/thread.h"
@@ -13,7 +14,6 @@ static const char LIBC[] = "ucrtbase.dll", AT_EXIT[] = "_crt_atexit";
 static const char LIBC[] = "msvcrt.dll", AT_EXIT[] = "atexit";
 #endif
 
-uint64_t weft__performance_clock(void);
 LONG WINAPI RtlGetVersion(OSVERSIONINFOW *version); /* GetVersionEx gives an old one */
 
 uint64_t weft_now(void) { return weft__performance_clock(); }

@@ -1,6 +1,6 @@
 /* Threads on Windows, which have no signal mask and cannot be canceled. */
 #include "base/os/thread_windows.h"
-#include "atomics/futex.h"
+#include "atomics/futex_windows.h"
 #include "atomics/platform.h"
 #include "base/os/chaos.h"
 #include "base/os/module.h"
@@ -149,12 +149,9 @@ void weft__pthread_cancel_restore(const int *state) { (void)state; }
 
 static HMODULE ntdll;
 
-static bool is_in_ntdll(const CONTEXT *context) {
-    return weft__module_at((void *)context->Rip) == weft__module_at(ntdll);
-}
-
 bool weft__os_thread_is_in_kernel(const CONTEXT *context) {
-    return is_in_ntdll(context) && weft__interrupted_at_system_call(context);
+    return weft__module_at((void *)context->Rip) == weft__module_at(ntdll) &&
+           weft__interrupted_at_system_call(context);
 }
 
 /* SuspendThread only asks. It is GetThreadContext that waits until the thread has stopped. */
@@ -163,8 +160,7 @@ HANDLE weft__os_thread_suspend(int id, CONTEXT *context) {
     HANDLE thread = OpenThread(THREAD_SUSPEND_RESUME | THREAD_GET_CONTEXT, false, (DWORD)id);
     if (!thread) return NULL;
     for (int tries = 0; tries < TRIES && SuspendThread(thread) != (DWORD)-1; tries++) {
-        if (GetThreadContext(thread, context) &&
-            (!is_in_ntdll(context) || weft__interrupted_at_system_call(context)))
+        if (GetThreadContext(thread, context) && !weft__futex_is_locked_by((uint32_t)id))
             return thread;
         ResumeThread(thread);
         SwitchToThread();

@@ -6,8 +6,8 @@
 /* Suspends another thread of this process, and reads the registers that context->ContextFlags
  * names. Returns a handle for weft__os_thread_resume, or NULL if the thread is left running.
  *
- * A thread is never left suspended in ntdll's own code, where it may hold a lock that the caller
- * needs, such as one of WakeByAddress. So this may fail for a thread that is there very often. */
+ * The thread may hold any lock of the system's or of the C library's, such as that of the heap, but
+ * none that the functions of futex.h need. */
 HANDLE weft__os_thread_suspend(int id, CONTEXT *context);
 void weft__os_thread_resume(HANDLE thread);
 

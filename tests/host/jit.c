@@ -21,8 +21,14 @@ typedef struct plan {
 
 _Static_assert(offsetof(plan, standing) == PLAN_STANDING, "jit.h must match");
 
-bool jit_push(plan *, weft_task *self, cell **slot, long number);
-void jit_spin(plan *);
+/* The generated code takes its arguments as on Linux everywhere. */
+#if ON_WINDOWS
+#define GENERATED __attribute__((sysv_abi))
+#else
+#define GENERATED
+#endif
+GENERATED bool jit_push(plan *, weft_task *self, cell **slot, int64_t number);
+GENERATED void jit_spin(plan *);
 extern const char jit_one[16], jit_two[16];
 
 enum { STEPS = 10 };

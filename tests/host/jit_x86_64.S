@@ -73,4 +73,6 @@ jit_two:
     ret
     .p2align 4
 
+#ifdef __ELF__
     .section .note.GNU-stack, "", @progbits
+#endif

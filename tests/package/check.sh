@@ -196,7 +196,7 @@ check_fetch() {
     git -C checkout -c user.name=test -c user.email= -c commit.gpgsign=false commit --quiet -m Weft
     cp -r "$here/consumer" .
     consume fetched 'C;CXX' "-DWEFT_URL=file://$scratch/checkout"
-    [[ -z $(find fetched -name CPackConfig.cmake -o -name weft -type f -o -name weft-stress) ]] ||
+    [[ -z $(find fetched -name weft-src -prune -o \( -name CPackConfig.cmake -o -name weft -type f -o -name weft-stress \) -print) ]] ||
         fail "a host's build got more than the library"
     ((HAS_TOOLS)) || return 0
 

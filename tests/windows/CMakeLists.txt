@@ -10,4 +10,5 @@ endforeach()
 # The same C++ on the static library, and on a C++ library that is linked statically.
 weft_test(windows_static_weft ../cxx_api/tasks.cpp INTERNAL)
 weft_test(windows_static_cxx exceptions.cpp)
-target_link_options(test_windows_static_cxx PRIVATE -static-libstdc++ -static-libgcc)
+target_link_options(test_windows_static_cxx PRIVATE -static-libstdc++ -static-libgcc
+                    LINKER:-u,__wrap_read) # the C++ library comes after the stubs

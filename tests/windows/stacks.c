@@ -99,7 +99,7 @@ static void a_cfunction_can_be_unwound_and_is_never_writable(void **state) {
 
 static atomic_bool may_stop;
 
-/* It is in ntdll nearly all of the time, where a thread is never left suspended. */
+/* It is often suspended with the heap's lock held, which a pause must not need. */
 static void *use_system_heap(void *unused) {
     while (!may_stop) HeapFree(GetProcessHeap(), 0, HeapAlloc(GetProcessHeap(), 0, 100));
     return unused;

@@ -109,6 +109,13 @@ static weft_gpu_matrix inputs_of(const group *g, int layer) {
     return matrix(g->batch, 0, sample_size(g->net.width[0]), 0);
 }
 
+/* The columns of inputs_of that a product takes. cuBLAS is several times faster with whole
+ * multiples of 16 bytes, and rows of halves end in zeros. */
+static int columns_of(const group *g, int layer) {
+    int columns = padded(g->net.width[layer]);
+    return gpu_in_halves ? pieces(columns, 8) * 8 : columns;
+}
+
 static weft_gpu_matrix weights_of(const group *g, int layer) {
     return part(g, g->net.weights[layer] + g->net.halves, g->net.width[layer]);
 }
@@ -140,12 +147,10 @@ static void forward(group *g, int rows, weft_gpu_array *tallies, int first) {
         g->error = weft_gpu_launch(kernels[FETCH], &(weft_gpu_shape){{rows}, {BLOCK}}, fetching,
                                    sizeof fetching / sizeof *fetching);
     for (int layer = 0; layer < net->depth - 1; layer++) {
-        int in = padded(net->width[layer]), out = net->width[layer + 1];
+        int out = net->width[layer + 1];
         if (layer > 0) for_each_row(g, ACTIVATE, layer, rows, !tallies);
-        /* cuBLAS is fastest with whole multiples of 16 bytes, and rows of halves end in zeros. */
         multiply(g, product_of(g, part(g, net->values[layer + 1], out), inputs_of(g, layer),
-                               transposed(weights_of(g, layer)), rows, out,
-                               gpu_in_halves ? pieces(in, 8) * 8 : in));
+                               transposed(weights_of(g, layer)), rows, out, columns_of(g, layer)));
     }
     weft_gpu_arg args[] = {{.write = g->states},
                            {.value = net},
@@ -158,13 +163,15 @@ static void forward(group *g, int rows, weft_gpu_array *tallies, int first) {
     launch(g, FINISH, rows, args, sizeof args / sizeof *args);
 }
 
-/* A layer's gradient, in floats. */
+/* A layer's gradient, in floats. In halves its rows are twice as far apart as the weights', which
+ * makes room for the extra columns. */
 static void differentiate(group *g, int layer, weft_gpu_matrix deltas) {
     const network *net = &g->net;
-    int in = padded(net->width[layer]), rows = g->work->batch;
-    weft_gpu_matrix gradient = {g->states, net->gradient + net->weights[layer], in, net->size};
+    int spread = gpu_in_halves ? 2 : 1, rows = g->work->batch;
+    weft_gpu_matrix gradient = {g->states, net->gradient + spread * net->weights[layer],
+                                spread * (size_t)padded(net->width[layer]), net->size};
     weft_gpu_product product = product_of(g, gradient, transposed(deltas), inputs_of(g, layer),
-                                          net->width[layer + 1], in, rows);
+                                          net->width[layer + 1], columns_of(g, layer), rows);
     product.float_result = true;
     if (gpu_in_halves) product.alpha = 1 / (float)(DELTA_SCALE * rows);
     multiply(g, product);
@@ -200,11 +207,11 @@ static void step(group *g) {
 
 static void begin(group *g) {
     network *net = &g->net;
-    if (fuses(g->work)) {
-        net->halves = net->gradient; /* which is never stored */
-    } else if (gpu_in_halves) {
-        net->halves = net->size;
-        net->size += net->weight_count;
+    /* The halves take the gradient's place. A gradient that is stored at all goes at the end. */
+    if (gpu_in_halves) net->halves = net->gradient;
+    if (gpu_in_halves && !fuses(g->work)) {
+        net->gradient = net->size;
+        net->size += 2 * net->weight_count;
     }
     g->states = zeros(g, (size_t)g->count * net->size * sizeof(float));
     g->batch = zeros(g, (size_t)net->rows * sample_size(net->width[0]) * sizeof(float));

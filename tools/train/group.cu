@@ -75,6 +75,7 @@ extern "C" __global__ void fetch(float *batch, int inputs, bool in_halves, const
     const float *from = samples + size_t((blockIdx.x + (at ? at->sample : first)) % sample_count) *
                                       sample_size(inputs);
     float *to = batch + size_t(blockIdx.x) * sample_size(inputs);
+#pragma unroll 1
     for (int i = threadIdx.x; i < padded(inputs) / 4; i += BLOCK)
         store(to, i, in_halves, false, load(from, i, false));
     if (threadIdx.x == 0) to[padded(inputs)] = from[padded(inputs)];
@@ -85,6 +86,7 @@ extern "C" __global__ void activate(float *states, network net, bool in_halves, 
                                     bool is_training) {
     int width = net.width[layer];
     float *values = state_of(states, &net) + net.values[layer] + blockIdx.x * padded(width);
+#pragma unroll 1
     for (int i = threadIdx.x; i < padded(width) / 4; i += BLOCK)
         store(values, i, in_halves, is_training, activated(load(values, i, in_halves), i, width));
 }
@@ -94,6 +96,7 @@ extern "C" __global__ void mask(float *states, network net, bool in_halves, int 
     int width = net.width[layer];
     float *row = state_of(states, &net) + blockIdx.x * padded(width);
     float *values = row + net.values[layer], *deltas = row + net.deltas[layer];
+#pragma unroll 1
     for (int i = threadIdx.x; i < padded(width) / 4; i += BLOCK)
         store(deltas, i, in_halves, is_training,
               masked(load(deltas, i, in_halves), load(values, i, in_halves), i, width));
@@ -116,6 +119,7 @@ extern "C" __global__ void finish(float *states, network net, bool in_halves, co
                 *weights = state + net.weights[last] + (in_halves ? net.halves : 0);
     int quads = padded(in) / 4;
 
+#pragma unroll 1
     for (int i = threadIdx.x; i < quads && last; i += BLOCK)
         store(hidden, i, in_halves, !tallies, activated(load(hidden, i, in_halves), i, in));
     if (threadIdx.x < padded(out) / 4) delta_quads[threadIdx.x] = {};
@@ -152,6 +156,7 @@ extern "C" __global__ void finish(float *states, network net, bool in_halves, co
     if (threadIdx.x < padded(out) / 4)
         store(state + net.deltas[last + 1] + row * padded(out), threadIdx.x, in_halves, true,
               delta_quads[threadIdx.x]);
+#pragma unroll 1
     for (int i = threadIdx.x; i < quads && last; i += BLOCK) {
         quad sum = {};
 #pragma unroll 5
@@ -171,8 +176,10 @@ extern "C" __global__ void update(float *states, network net,
     weight_place own(net);
     if (own.at >= net.weight_count) return;
     quad *place = (quad *)(state_of(states, &net) + own.at);
+    int row_start = own.at - own.input; /* in halves, the gradient's row starts at twice that */
+    quad gradient = place[(net.gradient + (in_halves ? row_start : 0)) / 4];
     quad weight = *place, mean = place[net.mean / 4], square = place[net.square / 4];
-    adam_step(rates.at[blockIdx.y], *at).apply(weight, mean, square, place[net.gradient / 4]);
+    adam_step(rates.at[blockIdx.y], *at).apply(weight, mean, square, gradient);
     own.store(state_of(states, &net), net, in_halves, weight);
     place[net.mean / 4] = mean;
     place[net.square / 4] = square;

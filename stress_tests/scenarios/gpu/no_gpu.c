@@ -63,7 +63,8 @@ static void prepare(void) {
 static void run_round(uint64_t seed) {
     setenv(SEARCH_PATH, seed % 2 ? broken_path : path, true);
     if (seed % 2)
-        setenv("STRESS_REFUSED_FILE", library, true);
+        setenv("STRESS_REFUSED_FILE", ON_MUSL ? "does not load" : library,
+               true); /* musl gives no path */
     else
         unsetenv("STRESS_REFUSED_FILE");
     stress_ending ending = stress_apart(seed);
