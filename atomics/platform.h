@@ -19,6 +19,9 @@
  * WEFT__LOWEST_FREE_SIGNAL is the first real-time signal that programs may use, and above 64 if
  * there is none.
  *
+ * WEFT__PTHREAD_ONCE_SURVIVES_FORK is 1 if the child of a fork() that has interrupted a
+ * pthread_once runs its function again, and 0 if the child waits for ever.
+ *
  * WEFT__BINDS_WEAKLY is 1 if a weak reference finds a function in another module of the process.
  *
  * WEFT__AT_EXIT(fn) runs fn as the process exits, after the host's own exit handlers, and while the

@@ -8,3 +8,4 @@
 #define weft__current_write weft__cpu_write_thread_local
 
 #define WEFT__LOWEST_FREE_SIGNAL 34
+#define WEFT__PTHREAD_ONCE_SURVIVES_FORK 1

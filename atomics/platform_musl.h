@@ -18,3 +18,4 @@ void *weft__current_thread_address(void), *weft_running_task_address(void);
 #define weft__current_write(name, value) (*(__typeof__(value) *)name##_address() = (value))
 
 #define WEFT__LOWEST_FREE_SIGNAL 35
+#define WEFT__PTHREAD_ONCE_SURVIVES_FORK 0

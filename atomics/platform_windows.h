@@ -73,4 +73,5 @@
     __attribute__((constructor(101))) static void register_##fn(void) { weft__process_atexit(fn); }
 
 #define WEFT__LOWEST_FREE_SIGNAL 65
+#define WEFT__PTHREAD_ONCE_SURVIVES_FORK 1 /* there is no fork() */
 #define WEFT__BINDS_WEAKLY 0

@@ -14,14 +14,3 @@ file(RELATIVE_PATH headers ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INC
 list(JOIN WEFT_DEPS_LDFLAGS " " dependencies)
 configure_file(cmake/weft.pc.in weft.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/weft.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
-
-# gdb loads its commands from beside the library, once it is told to trust that folder. For a library
-# under /usr it has a folder of its own that it trusts already.
-set(commands libweft.so.${PROJECT_VERSION}-gdb.py)
-configure_file(sched/debug/weft-gdb.py ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${commands} COPYONLY)
-install(CODE "set(weft_commands_folder \"${CMAKE_INSTALL_LIBDIR}\")
-  if(CMAKE_INSTALL_PREFIX STREQUAL /usr)
-    cmake_path(ABSOLUTE_PATH weft_commands_folder BASE_DIRECTORY /usr)
-    string(PREPEND weft_commands_folder share/gdb/auto-load)
-  endif()")
-install(FILES sched/debug/weft-gdb.py RENAME ${commands} DESTINATION "\${weft_commands_folder}")

@@ -22,4 +22,17 @@ endforeach()
 add_library(weft_no_udev STATIC hosts/no_udev.c)
 install(TARGETS weft_no_udev)
 
-set(WEFT_PC_FLAGS "-fstack-clash-protection")
+# For weft.pc.
+set(pc_cflags -fstack-clash-protection)
+set(pc_system_libraries "-pthread -ldl")
+
+# gdb loads its commands from beside the library, once it is told to trust that folder. For a library
+# under /usr it has a folder of its own that it trusts already.
+set(commands libweft.so.${PROJECT_VERSION}-gdb.py)
+configure_file(sched/debug/weft-gdb.py ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${commands} COPYONLY)
+install(CODE "set(weft_commands_folder \"${CMAKE_INSTALL_LIBDIR}\")
+  if(CMAKE_INSTALL_PREFIX STREQUAL /usr)
+    cmake_path(ABSOLUTE_PATH weft_commands_folder BASE_DIRECTORY /usr)
+    string(PREPEND weft_commands_folder share/gdb/auto-load)
+  endif()")
+install(FILES sched/debug/weft-gdb.py RENAME ${commands} DESTINATION "\${weft_commands_folder}")

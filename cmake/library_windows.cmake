@@ -9,3 +9,5 @@ target_link_options(weft_shared PRIVATE -static-libgcc LINKER:--export-all-symbo
 foreach(library weft_shared weft_static)
   target_link_libraries(${library} PRIVATE ws2_32 ntdll)
 endforeach()
+
+set(pc_system_libraries "-lws2_32 -lntdll") # for weft.pc

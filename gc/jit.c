@@ -2,6 +2,7 @@
  * compiler needs to emit the fast paths of <weft/object.h>. weft_stop_world lets the host patch
  * code in a pause, and then makes every processor fetch its instructions anew. */
 #include "base/os/code.h"
+#include "base/os/once.h"
 #include "base/os/thread.h"
 #include "gc/heap/space.h"
 #include "gc/init.h"
@@ -39,8 +40,8 @@ int weft_jit_describe(unsigned version, const weft_jit **description) {
                          WEFT_JIT_VERSION, version);
     int error = weft__subsystem_start(&weft__collector);
     if (error) return error;
-    static weft__os_once once;
-    weft__os_once_run(&once, describe_cards);
+    static weft__once once;
+    weft__once_run(&once, describe_cards);
     *description = &described;
     return 0;
 }

@@ -4,6 +4,7 @@
  * keeps its own list, which the loader's notifications update under `lock`. The notification of an
  * unload comes before the module is unmapped, and so waits for any visit. */
 #include "base/os/module_windows.h"
+#include "base/os/once.h"
 #include "base/os/thread.h"
 #include <psapi.h>
 #include <stdlib.h>
@@ -102,8 +103,8 @@ static void start_listing(void) {
 
 /* Another constructor may need the list before this one has run. */
 __attribute__((constructor(101))) static void start_once(void) {
-    static weft__os_once once;
-    weft__os_once_run(&once, start_listing);
+    static weft__once once;
+    weft__once_run(&once, start_listing);
 }
 
 bool weft__modules_visit(bool (*visit)(const weft__module *module, void *arg), void *arg) {

@@ -1,6 +1,7 @@
 /* The machine and the process on Linux. */
 #include "base/os/libc_linux.h"
 #include "base/os/pages.h"
+#include "base/os/proc_linux.h"
 #include "base/os/system.h"
 #include "base/os/thread.h"
 #include <errno.h>
@@ -71,11 +72,8 @@ void weft__process_atfork(void (*prepare)(void), void (*parent)(void), void (*ch
 static uint64_t read_number(const char *folder, const char *name, int column) {
     char path[PATH_MAX + 32], line[64];
     snprintf(path, sizeof path, "%s/%s", folder, name);
-    FILE *file = fopen(path, "re");
-    if (!file) return NO_LIMIT;
-    char *text = fgets(line, sizeof line, file);
-    fclose(file);
-    if (text && column > 0) text = strchr(text, ' ');
+    if (!weft__read_kernel_file(path, line, sizeof line)) return NO_LIMIT;
+    const char *text = column > 0 ? strchr(line, ' ') : line;
     long long number = text ? strtoll(text, NULL, 10) : 0;
     return number > 0 ? (uint64_t)number : NO_LIMIT;
 }
@@ -100,26 +98,22 @@ static bool has_controller(char *controllers, const char *wanted) {
 /* The least limit of the process's group and its ancestors. Walking up to the root also covers a
  * container that sees only its own group, mounted as the root. */
 static uint64_t tightest(const char *controller, uint64_t (*read_limit)(const char *, bool)) {
-    WEFT__DEFER_PTHREAD_CANCEL;
     uint64_t least = NO_LIMIT;
-    FILE *groups = fopen("/proc/self/cgroup", "re");
-    if (!groups) return least;
-    char line[PATH_MAX - 64], folder[PATH_MAX];
-    while (fgets(line, sizeof line, groups)) {
-        char *rest = line;
+    char groups[2 * PATH_MAX], folder[PATH_MAX];
+    weft__read_kernel_file("/proc/self/cgroup", groups, sizeof groups);
+    for (char *lines = groups, *rest; (rest = strsep(&lines, "\n"));) {
         strsep(&rest, ":");
-        char *controllers = strsep(&rest, ":"), *group = strsep(&rest, "\n");
+        char *controllers = strsep(&rest, ":"), *group = rest;
         bool unified = controllers && !*controllers;
         if (!group || !(unified || has_controller(controllers, controller))) continue;
         for (char *slash = group + strlen(group); slash; slash = strrchr(group, '/')) {
             *slash = '\0';
-            snprintf(folder, sizeof folder, "/sys/fs/cgroup/%s%s", unified ? "" : controller,
+            snprintf(folder, sizeof folder, "/sys/fs/cgroup/%s%.4000s", unified ? "" : controller,
                      group);
             uint64_t limit = read_limit(folder, unified);
             if (limit < least) least = limit;
         }
     }
-    fclose(groups);
     return least;
 }
 

@@ -1,5 +1,6 @@
 /* The machine and the process on Windows. A container's limits are those of its job object. */
 #include "atomics/futex_windows.h"
+#include "base/os/once.h"
 #include "base/os/path_windows.h"
 #include "base/os/system.h"
 #include "base/os/thread.h"
@@ -82,8 +83,8 @@ static void find_program(void) {
 }
 
 const char *weft__program_path(void) {
-    static weft__os_once once;
-    weft__os_once_run(&once, find_program);
+    static weft__once once;
+    weft__once_run(&once, find_program);
     return program_path;
 }
 

@@ -78,14 +78,6 @@ bool weft__os_thread_prepare_to_inspect(void);
 /* The state of a thread of this process, by its id. It takes a few microseconds. */
 weft__os_thread_state weft__os_thread_state_of(int id);
 
-/* weft__os_once_run calls fn the first time only, and other callers wait until fn has returned. The
- * record starts zeroed. */
-typedef struct weft__os_once {
-    int state;
-} weft__os_once;
-
-void weft__os_once_run(weft__os_once *once, void (*fn)(void));
-
 /* A thread-exit destructor: fn(value) runs on each thread that has armed the hook, as that thread
  * exits, while its thread-locals still exist. If the host's own destructors arm the hook again, fn
  * runs again. Set fn, and leave `key` zero. */

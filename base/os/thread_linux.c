@@ -2,6 +2,7 @@
 #include "atomics/futex.h"
 #include "base/os/chaos.h"
 #include "base/os/libc_linux.h"
+#include "base/os/proc_linux.h"
 #include "base/os/race.h"
 #include "base/os/signal_linux.h"
 #include "base/os/thread.h"
@@ -93,18 +94,22 @@ void weft__os_thread_join(weft__os_thread thread) {
 
 void weft__os_thread_detach(weft__os_thread thread) { pthread_detach((pthread_t)thread); }
 
+enum { STAT_STATE = 3, STAT_THREADS = 20, STAT_SIZE = 512 };
+
+/* A stat file reads "ID (NAME) STATE ...", and the name may itself contain brackets. Returns the
+ * field with that number, counted from 1 as in proc(5), or "". */
+static const char *stat_field(const char *path, int number, char text[STAT_SIZE]) {
+    weft__read_kernel_file(path, text, STAT_SIZE);
+    const char *space = strrchr(text, ')');
+    for (int field = 2; space && field < number; field++) space = strchr(space + 1, ' ');
+    return space ? space + 1 : "";
+}
+
 /* The kernel's count, or 0 without /proc. It includes the main thread even after that has
  * exited. */
 static long count_all_threads(void) {
-    FILE *status = fopen("/proc/self/status", "re");
-    if (!status) return 0;
-    static const char KEY[] = "Threads:";
-    char line[256];
-    long count = 0;
-    while (!count && fgets(line, sizeof line, status))
-        if (strncmp(line, KEY, sizeof KEY - 1) == 0) count = strtol(line + sizeof KEY, NULL, 10);
-    fclose(status);
-    return count;
+    char text[STAT_SIZE];
+    return strtol(stat_field("/proc/self/stat", STAT_THREADS, text), NULL, 10);
 }
 
 weft__host_threads weft__os_host_threads(void) {
@@ -224,23 +229,12 @@ bool weft__os_thread_prepare_to_inspect(void) {
     return syscall(SYS_close_range, 0U, ~0U, CLOSE_RANGE_UNSHARE) == 0;
 }
 
-/* The file reads "ID (NAME) STATE ...", and the name may itself contain brackets. These are bare
- * system calls, because ThreadSanitizer would take the number for one of the host's. */
 weft__os_thread_state weft__os_thread_state_of(int id) {
-    char path[48], text[48] = "";
+    char path[48], text[STAT_SIZE];
     snprintf(path, sizeof path, "/proc/self/task/%d/stat", id);
-    long file = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
-    if (file < 0) return WEFT__THREAD_STATE_UNKNOWN;
-    syscall(SYS_read, file, text, sizeof text - 1);
-    syscall(SYS_close, file);
-    const char *name_end = strrchr(text, ')');
-    if (!name_end || !name_end[1]) return WEFT__THREAD_STATE_UNKNOWN;
-    return name_end[2] == 'S' || name_end[2] == 'D' ? WEFT__THREAD_ASLEEP : WEFT__THREAD_RUNNABLE;
-}
-
-void weft__os_once_run(weft__os_once *once, void (*fn)(void)) {
-    WEFT__RACE_HIDE;
-    pthread_once(&once->state, fn);
+    char state = *stat_field(path, STAT_STATE, text);
+    if (!state) return WEFT__THREAD_STATE_UNKNOWN;
+    return state == 'S' || state == 'D' ? WEFT__THREAD_ASLEEP : WEFT__THREAD_RUNNABLE;
 }
 
 /* Threads that race here each create a key, and the losers delete theirs. */

@@ -131,17 +131,6 @@ uint64_t weft__os_cpu_time(int clock) {
     return is_known ? nanoseconds_of(in_kernel) + nanoseconds_of(in_user) + 1 : 0;
 }
 
-void weft__os_once_run(weft__os_once *once, void (*fn)(void)) {
-    enum { NOT_RUN, RUNNING, DONE };
-    _Atomic uint32_t *state = (_Atomic uint32_t *)&once->state;
-    if (*state == NOT_RUN && atomic_compare_exchange_strong(state, &(uint32_t){NOT_RUN}, RUNNING)) {
-        fn();
-        *state = DONE;
-        weft__futex_wake(state, INT32_MAX);
-    }
-    while (*state != DONE) weft__futex_wait(state, RUNNING, UINT64_MAX);
-}
-
 int weft__pthread_cancel_defer(void) { return 0; }
 void weft__pthread_cancel_restore(const int *state) { (void)state; }
 

@@ -2,6 +2,7 @@
  * has them. libweft cannot depend on jemalloc, whose initial-exec thread-locals are too large for a
  * library that is loaded by dlopen. The choice is fixed when Weft is loaded. */
 #include "base/runtime/memory.h"
+#include "base/os/once.h"
 #include "base/os/pages.h"
 #include "base/os/race.h"
 #include "base/os/system.h"
@@ -37,8 +38,8 @@ static void make_arena(void) {
 
 /* Bypasses jemalloc's thread cache, which would mix blocks of the host's arenas with Weft's. */
 static int flags(void) {
-    static weft__os_once once;
-    weft__os_once_run(&once, make_arena);
+    static weft__once once;
+    weft__once_run(&once, make_arena);
     return arena_flags | MALLOCX_TCACHE_NONE;
 }
 

@@ -2,6 +2,7 @@
  * of the function's limits and parameters, and is then submitted as work that accesses each array
  * argument whole. */
 #include "atomics/platform.h"
+#include "base/runtime/check.h"
 #include "base/runtime/options.h"
 #include "cuda_ctx/kernel/kernel.h"
 #include "cuda_ctx/queue/queue.h"
@@ -193,7 +194,9 @@ typedef struct occupancy_query {
 WEFT__THREAD_LOCAL(const occupancy_query *, current_query, NULL)
 
 static size_t shared_memory_for(int block_size) {
-    return (*current_query())->shared_memory[(block_size - 1) / WARP];
+    const occupancy_query *query = *current_query();
+    weft__check(query);
+    return query->shared_memory[(block_size - 1) / WARP];
 }
 
 static int ask_driver(void *arg) {

@@ -37,7 +37,7 @@ static gomp_team *borrow_team(void) {
     gomp_lock_release(&pool_lock);
     if (team) return team;
     team = gomp_allocate(1, sizeof *team, alignof(gomp_team));
-    gomp_check(weft_team_new(&team->threads, &gomp_global.team));
+    gomp_check(weft_team_new_with(&team->threads, &gomp_global.team));
     return team;
 }
 

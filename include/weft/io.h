@@ -75,7 +75,8 @@ WEFT_API int weft_connect_until(int descriptor, const void *address, size_t size
                                 uint64_t deadline);
 
 /* Convert between a socket of the system's and its descriptor. They differ only on Windows, where
- * the first also makes the SOCKET non-blocking. The socket stays the caller's.
+ * the first also makes the SOCKET non-blocking. The socket stays the caller's. Neither result is a
+ * code: what is no socket gives -1 or INVALID_SOCKET there.
  * Any thread; never waits or collects. */
 WEFT_API int weft_descriptor_of_socket(uintptr_t socket);
 WEFT_API uintptr_t weft_socket_of_descriptor(int descriptor);

@@ -10,17 +10,21 @@
 
 typedef struct weft_team weft_team;
 
+/* A team has no threads until a region needs them. The caller owns it until weft_team_free.
+ * Any thread; never waits or collects. */
+WEFT_API int weft_team_new(weft_team **team);
+
 typedef struct weft_team_options {
     size_t size;       /* sizeof(weft_team_options); a field left zero takes its default */
     size_t stack_size; /* of each member's thread; by default, the system's for a thread */
     uint64_t spin_ns;  /* how long a member spins before it sleeps; by default 1 ms */
 } weft_team_options;
 
-/* A team has no threads until a region needs them. The caller owns it until weft_team_free.
- * Any thread; never waits or collects. */
-WEFT_API int weft_team_new(weft_team **team, const weft_team_options *options);
+/* weft_team_new with options. Any thread; never waits or collects. */
+WEFT_API int weft_team_new_with(weft_team **team, const weft_team_options *options);
 
-/* Ends the team's threads, which weft_shutdown does not. It must have no region under way.
+/* Ends the team's threads, which weft_shutdown does not. It must have no region under way. NULL is
+ * ignored.
  * Any thread; may wait. */
 WEFT_API void weft_team_free(weft_team *team);
 

@@ -154,15 +154,15 @@ static void close_loop(void) {
 /* ThreadSanitizer counts opening a descriptor as a write to its number, and forgets that write at
  * the close. libuv closes with a bare system call, which it does not see, so it would report the
  * number's next user as racing with this thread. Only libuv's own code runs unchecked. */
-static int init_loop(void) {
+static int init_loop(uv_loop_t *fresh) {
     if (weft__has_tsan()) AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
-    int error = uv_loop_init(&loop);
+    int error = uv_loop_init(fresh);
     if (weft__has_tsan()) AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
     return error;
 }
 
 static int open_loop(void) {
-    int error = init_loop();
+    int error = init_loop(&loop);
     if (error) return error;
     weft__descriptor_mark(uv_backend_fd(&loop));
     error = uv_async_init(&loop, &wake_up, on_wake_up);
@@ -178,11 +178,38 @@ static int open_loop(void) {
 /* The static library links libuv. In the shared one, uv_loader.c replaces this. */
 __attribute__((weak)) const char *weft__uv_load(void) { return NULL; }
 
+static int fail_to_start(int status) {
+    char why[128];
+    return weft_fail(WEFT_ENOMEM, "cannot start the event loop: %s",
+                     uv_strerror_r(status, why, sizeof why));
+}
+
+static _Atomic unsigned initializing; /* threads in initialize_libuv */
+static bool is_unusable;              /* a fork() has interrupted one of them */
+
+/* The first loop of a process initializes libuv, which calls pthread_atfork under a pthread_once.
+ * On musl, and on glibc before 2.36, that call waits for any fork() under way. Since fork() waits
+ * for the subsystem lock, a loop is made and closed before that lock is taken. */
+static int initialize_libuv(void) {
+    uv_loop_t scratch;
+    initializing++;
+    int status = init_loop(&scratch);
+    initializing--;
+    return status ? status : uv_loop_close(&scratch);
+}
+
 /* It takes no lock, since the loader may be running a constructor that calls weft_uv_run too. */
 static int load_libuv(void) {
     static atomic_bool is_loaded;
-    const char *missing = is_loaded ? NULL : weft__uv_load();
+    if (is_loaded) return 0;
+    WEFT__DEFER_PTHREAD_CANCEL;
+    if (is_unusable)
+        return weft_fail(WEFT_ENOTSUP, "this process was forked while libuv was starting, and so "
+                                       "cannot use it: call weft_uv_run once before forking");
+    const char *missing = weft__uv_load();
     if (missing) return weft_fail(WEFT_ENOTSUP, "cannot load libuv: %s", missing);
+    int status = weft__descriptors_with_room(initialize_libuv);
+    if (status) return fail_to_start(status);
     is_loaded = true;
     return 0;
 }
@@ -190,12 +217,9 @@ static int load_libuv(void) {
 static int start_loop(void) {
     is_ending = false;
     /* libuv aborts if it runs out of descriptors as it starts, or if it is given 0, 1 or 2. */
-    int error = weft__descriptors_with_room(open_loop);
-    is_open = !error;
-    if (!error) return 0;
-    char why[128];
-    return weft_fail(WEFT_ENOMEM, "cannot start the event loop: %s",
-                     uv_strerror_r(error, why, sizeof why));
+    int status = weft__descriptors_with_room(open_loop);
+    is_open = !status;
+    return status ? fail_to_start(status) : 0;
 }
 
 static void join_loop_thread(void *unused) {
@@ -281,7 +305,8 @@ int weft_uv_run(weft_uv_start *start, void (*cancel)(void *arg), void *arg) {
 static void reset_in_child(void) {
     if (is_open && has_its_descriptors()) weft__descriptor_close(uv_backend_fd(&loop));
     is_open = false;
-    waiting = 0;
+    is_unusable |= initializing > 0 && !WEFT__PTHREAD_ONCE_SURVIVES_FORK;
+    initializing = waiting = 0;
     pending = (weft__list){0};
     weft__spin_unlock(&pending_lock);
 }

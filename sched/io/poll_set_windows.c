@@ -8,6 +8,7 @@
  * One completion port serves as every set and as the wake event. It lasts as long as the process,
  * since it may get answers at any time. A wait takes answers from the port, and leaves them in
  * `answered` for the next read. */
+#include "base/os/once.h"
 #include "base/os/pages.h"
 #include "base/os/thread.h"
 #include "sched/io/descriptor_windows.h"
@@ -61,8 +62,8 @@ static void open_driver(void) {
 }
 
 int weft__poll_set_open(void) {
-    static weft__os_once once;
-    weft__os_once_run(&once, open_driver);
+    static weft__once once;
+    weft__once_run(&once, open_driver);
     return port ? PORT : -1;
 }
 

@@ -1,4 +1,5 @@
 /* socket.h on Winsock. libuv's sockets are not used, for the reason that socket_linux.c gives. */
+#include "base/os/once.h"
 #include "base/os/thread.h"
 #include "sched/io/address.h"
 #include "sched/io/descriptor_windows.h"
@@ -7,8 +8,8 @@
 static void start_winsock(void) { WSAStartup(MAKEWORD(2, 2), &(WSADATA){0}); }
 
 static void need_winsock(void) {
-    static weft__os_once once;
-    weft__os_once_run(&once, start_winsock);
+    static weft__once once;
+    weft__once_run(&once, start_winsock);
 }
 
 /* For a descriptor that may be of any kind. */

@@ -3,6 +3,7 @@
 #include "base/runtime/check.h"
 #include "base/runtime/memory.h"
 #include "sched/thread/world.h"
+#include <errno.h>
 #include <string.h>
 #include <weft/io.h>
 
@@ -96,6 +97,8 @@ static void confirm(weft__shard *shard, int descriptor, weft__list *claimed) {
     entry->missed = 0;
     if (result == WEFT__SET_IS_LOST)
         drop_set(shard, claimed);
+    else if (result == -ENOMEM)
+        claim(shard, entry, events, WEFT_ENOMEM, claimed);
     else if (result != WEFT__REGISTERED && result != WEFT__REGISTERED_ONCE)
         claim(shard, entry, events, result < 0 ? WEFT_ERRNO(-result) : 0, claimed);
 }

@@ -433,7 +433,9 @@ __attribute__((noinline)) static int grow(weft_team *team, unsigned count) {
     return error;
 }
 
-int weft_team_new(weft_team **team, const weft_team_options *options) {
+int weft_team_new(weft_team **team) { return weft_team_new_with(team, NULL); }
+
+int weft_team_new_with(weft_team **team, const weft_team_options *options) {
     if (!team) return weft_fail(WEFT_EINVAL, "there is no place for the team");
     weft_team_options known = {0};
     void *memory;

@@ -44,7 +44,7 @@ static void look_up_and_connect(uint64_t seed) {
         if (granted(weft_accept(&connection, listener))) {
             if (granted(weft_writev(client, halves, 2, NULL))) expect_word(connection, seed);
             /* A reset leaves nothing on the port, of which a long run would use up every one. */
-            setsockopt(weft_socket_of_descriptor(connection), SOL_SOCKET, SO_LINGER,
+            setsockopt((int)weft_socket_of_descriptor(connection), SOL_SOCKET, SO_LINGER,
                        (const char *)&(struct linger){true, 0}, sizeof(struct linger));
             stress_ok(weft_close(connection));
         }

@@ -6,7 +6,7 @@
 #include <sys/resource.h>
 #include <weft/uv.h>
 
-enum { LIMIT = 64, ENOUGH = 2, FOR_LIBUV = 8 };
+enum { LIMIT = 64, ENOUGH = 2, FOR_LIBUV = 10 };
 
 /* The case in hand. */
 static bool closed[3];

@@ -306,7 +306,7 @@ static void write_then_read(unsigned member, void *team) {
 
 static void members_of_a_team(void) {
     weft_team *team;
-    must(weft_team_new(&team, NULL));
+    must(weft_team_new(&team));
     for (int region = 0; region < 2; region++) {
         must(weft_team_run(team, 3, write_then_read, team));
         write_shared();

@@ -11,7 +11,7 @@ static atomic_uint count;
 static int make_team(void **state) {
     (void)state;
     count = 0;
-    return weft_team_new(&team, NULL);
+    return weft_team_new(&team);
 }
 
 static int free_team(void **state) {
@@ -142,7 +142,7 @@ static void count_member(unsigned member, void *unused) {
 
 static int lead_own_teams(int64_t begin, int64_t end, void *unused) {
     weft_team *own;
-    int error = weft_team_new(&own, NULL);
+    int error = weft_team_new(&own);
     for (; !error && begin < end; begin++) error = weft_team_run(own, 3, count_member, unused);
     weft_team_free(own);
     return error;

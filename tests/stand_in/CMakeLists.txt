@@ -13,6 +13,9 @@ elseif(WEFT_ON_GLIBC)
 else()
   set(link_options "-nostdlib -fno-threadsafe-statics") # the C++ compiler may be one for glibc
 endif()
+if(NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  string(APPEND link_options " -fno-gnu-unique") # or a kernel's module could not be unloaded
+endif()
 
 function(stand_in_library name version)
   add_library(stand_in_${name} SHARED ${ARGN})

@@ -12,3 +12,10 @@ weft_test(windows_static_weft ../cxx_api/tasks.cpp INTERNAL)
 weft_test(windows_static_cxx exceptions.cpp)
 target_link_options(test_windows_static_cxx PRIVATE -static-libstdc++ -static-libgcc
                     LINKER:-u,__wrap_read) # the C++ library comes after the stubs
+
+if(CMAKE_CROSSCOMPILING AND WEFT_BUILD_TOOLS)
+  add_test(NAME windows_install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install.sh ${PROJECT_BINARY_DIR}
+           ${CMAKE_C_COMPILER})
+  set_tests_properties(windows_install PROPERTIES
+    TIMEOUT 120 ENVIRONMENT PKG_CONFIG_LIBDIR=$ENV{PKG_CONFIG_LIBDIR})
+endif()

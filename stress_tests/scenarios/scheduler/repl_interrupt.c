@@ -16,7 +16,7 @@ static weft_chan *silent;
 
 static void on_interrupt(int number) {
     signal(number, on_interrupt); /* Windows has reset it */
-    weft_cancel(evaluator);
+    weft_cancel(evaluator);       /* NOLINT(bugprone-signal-handler): a handler may call it */
     handled = true;
 }
 

@@ -142,10 +142,17 @@ int64_t windows_process_bytes(const char *field) {
 }
 
 /* Wine does not count handles, so this tries the lowest. */
+/* Wine leaks a handle to Linux's shell each time that the stand-in starts it, to compile. */
+static bool is_shell(HANDLE file) {
+    char path[MAX_PATH] = "";
+    GetFinalPathNameByHandleA(file, path, sizeof path, 0);
+    return strstr(path, "\\bin\\") && !strcmp(path + strlen(path) - 2, "sh");
+}
+
 int windows_descriptors(void) {
     int count = 0;
     for (uintptr_t handle = 4; handle < 1024; handle += 4)
-        count += GetFileType((HANDLE)handle) != FILE_TYPE_UNKNOWN;
+        count += GetFileType((HANDLE)handle) != FILE_TYPE_UNKNOWN && !is_shell((HANDLE)handle);
     return count;
 }
 
