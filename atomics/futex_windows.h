@@ -2,7 +2,7 @@
 #pragma once
 #include "atomics/futex.h"
 
-/* weft_now, for this folder, which comes before that function's. */
+/* The clock behind weft_now. It is here because atomics/ may not use base/. */
 uint64_t weft__performance_clock(void);
 
 /* Whether the thread with that id holds one of the futexes' own locks. It must then not be left

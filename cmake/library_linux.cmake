@@ -24,7 +24,7 @@ install(TARGETS weft_no_udev)
 
 # For weft.pc.
 set(pc_cflags -fstack-clash-protection)
-set(pc_system_libraries "-pthread -ldl")
+set(pc_system_libraries "-pthread -ldl ${CMAKE_C_STANDARD_LIBRARIES}")
 
 # gdb loads its commands from beside the library, once it is told to trust that folder. For a library
 # under /usr it has a folder of its own that it trusts already.

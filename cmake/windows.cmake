@@ -1,5 +1,5 @@
 # A toolchain file: builds for Windows with Debian's MinGW-w64, to run under Wine.
-# `.ci/run windows` builds the libraries that it needs into the default CMAKE_FIND_ROOT_PATH.
+# .ci/dependencies builds the libraries that it needs into the default CMAKE_FIND_ROOT_PATH.
 set(CMAKE_SYSTEM_NAME Windows)
 set(CMAKE_SYSTEM_PROCESSOR x86_64)
 set(CMAKE_C_COMPILER x86_64-w64-mingw32-gcc-posix)

@@ -20,7 +20,7 @@ target_sources(weft_objects PRIVATE
   debug/crash_report.c debug/dump.c debug/holder.c debug/listener_${WEFT_SYSTEM}.c debug/sample_${WEFT_SYSTEM}.c
   debug/snapshot.c)
 if(WIN32)
-  target_sources(weft_objects PRIVATE io/command_line_windows.c)
+  target_sources(weft_objects PRIVATE io/command_line_windows.c io/libuv_error_windows.c)
 else()
   target_sources(weft_objects PRIVATE thread/late_signal_linux.c)
 endif()

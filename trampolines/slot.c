@@ -270,15 +270,16 @@ static void return_all(void *unused) {
         if (cache()->first[pool]) return_all_but(pool, 0);
 }
 
-static void arm_exit_hook(void) {
+/* Has the cache returned when the thread exits, or at once if there can be no hook for that. */
+static void ensure_return(void) {
     static weft__exit_hook at_exit = {return_all};
-    weft__exit_hook_arm(&at_exit, cache());
-    cache()->has_exit_hook = true;
+    if (cache()->has_exit_hook) return;
+    cache()->has_exit_hook = weft__exit_hook_arm(&at_exit, cache());
+    if (!cache()->has_exit_hook) return_all(NULL);
 }
 
 static int take_batch(unsigned pool, weft_fn target) {
     weft__check(!cache()->first[pool] && cache()->count[pool] == 0);
-    if (!cache()->has_exit_hook) arm_exit_hook();
     weft__lock_acquire(&lock);
     int error = take_from_blocks(&cache()->first[pool], &cache()->count[pool], pool, target);
     weft__lock_release(&lock);
@@ -320,7 +321,9 @@ __attribute__((noinline)) static int new_slowly(weft_fn *code, const weft_signat
     weft__root_range *root = &block_of(slot)->root;
     weft__root_range_will_change(root, &slot->context);
     cache()->last_changed = root;
-    return fill_slot(code, signature, target, context, flags);
+    fill_slot(code, signature, target, context, flags);
+    ensure_return();
+    return 0;
 }
 
 __attribute__((noinline)) int weft__slot_new(weft_fn *code, const weft_signature *signature,
@@ -333,7 +336,7 @@ __attribute__((noinline)) int weft__slot_new(weft_fn *code, const weft_signature
 }
 
 __attribute__((noinline)) static void return_surplus(unsigned pool) {
-    if (!cache()->has_exit_hook) arm_exit_hook();
+    ensure_return();
     if (cache()->count[pool] == 2 * BATCH) return_all_but(pool, BATCH);
 }
 

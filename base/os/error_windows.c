@@ -34,7 +34,7 @@ static const struct {
     {EFAULT, "Bad address", {ERROR_NOACCESS, ERROR_INVALID_USER_BUFFER, WSAEFAULT}},
     {EFBIG, "File too large", {ERROR_FILE_TOO_LARGE}},
     {EHOSTUNREACH, "No route to host", {WSAEHOSTUNREACH, WSAEHOSTDOWN}},
-    {EILSEQ, "The name is not valid UTF-8", {ERROR_NO_UNICODE_TRANSLATION}},
+    {EILSEQ, "A name or an argument is not valid UTF-8", {ERROR_NO_UNICODE_TRANSLATION}},
     {EINPROGRESS, "Operation now in progress", {WSAEINPROGRESS}},
     {EINTR, "Interrupted system call", {WSAEINTR}},
     {EINVAL, "Invalid argument", {ERROR_INVALID_PARAMETER, ERROR_NEGATIVE_SEEK, WSAEINVAL}},

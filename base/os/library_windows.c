@@ -19,12 +19,10 @@ WEFT__THREAD_LOCAL(message, latest_reason, 0)
 
 bool weft__libraries_can_load(void) { return true; }
 
-/* `folders` are separated by semicolons, and each may be in quotes. */
 static bool find_in(char path[WEFT__PATH_SIZE], const char *folders, const char *name) {
-    for (size_t length; folders && *folders; folders += length + (folders[length] == ';')) {
-        length = strcspn(folders, ";");
-        int quote = length > 1 && *folders == '"';
-        snprintf(path, WEFT__PATH_SIZE, "%.*s/%s", (int)length - 2 * quote, folders + quote, name);
+    const char *folder;
+    for (int length; weft__next_folder(&folders, &folder, &length);) {
+        snprintf(path, WEFT__PATH_SIZE, "%.*s/%s", length, folder, name);
         if (length > 0 && weft__path_is_regular_file(path)) return true;
     }
     return false;

@@ -53,11 +53,18 @@ void *weft__pages_resize(void *begin, size_t size, size_t new_size) {
 
 /* Decommitting would make other threads' reads fault, and committing again could fail. After a
  * reset the system may keep the contents or drop them, so they are zeroed first. Unlocking pages
- * that are not locked takes them out of the working set. */
+ * that are not locked takes them out of the working set. Zeroing makes untouched pages resident,
+ * so it goes in steps. */
 bool weft__pages_discard(void *begin, size_t size) {
-    memset(begin, 0, size);
-    bool is_reset = VirtualAlloc(begin, size, MEM_RESET, PAGE_READWRITE);
-    VirtualUnlock(begin, size);
+    enum { STEP = 1 << 20 };
+    bool is_reset = true;
+    for (size_t done = 0; done < size; done += STEP) {
+        char *part = (char *)begin + done;
+        size_t length = size - done < STEP ? size - done : STEP;
+        memset(part, 0, length);
+        is_reset &= VirtualAlloc(part, length, MEM_RESET, PAGE_READWRITE) != NULL;
+        VirtualUnlock(part, length);
+    }
     return is_reset;
 }
 

@@ -74,12 +74,44 @@ bool weft__handle_path(char path[WEFT__PATH_SIZE], HANDLE file) {
     return length > 0 && length < WEFT__PATH_SIZE && weft__path_narrow(path, wide);
 }
 
+#ifdef _UCRT
+/* MinGW-w64 10 does not declare it. */
+_CRTIMP _invalid_parameter_handler
+_set_thread_local_invalid_parameter_handler(_invalid_parameter_handler handler);
+
+static void ignore_misuse(const wchar_t *expression, const wchar_t *function, const wchar_t *file,
+                          unsigned line, uintptr_t reserved) {
+    (void)expression, (void)function, (void)file, (void)line, (void)reserved;
+}
+
+/* By default, UCRT ends the process if the descriptor is not open. */
+static intptr_t look_up_handle(int descriptor) {
+    _invalid_parameter_handler hosts = _set_thread_local_invalid_parameter_handler(ignore_misuse);
+    intptr_t handle = _get_osfhandle(descriptor);
+    _set_thread_local_invalid_parameter_handler(hosts);
+    return handle;
+}
+#else
+#define look_up_handle _get_osfhandle
+#endif
+
 /* A standard stream that the process was started without gives -2. */
 HANDLE weft__handle_of(int descriptor) {
     int saved = errno;
-    intptr_t handle = descriptor < 0 ? -1 : _get_osfhandle(descriptor);
+    intptr_t handle = descriptor < 0 ? -1 : look_up_handle(descriptor);
     errno = saved;
     return handle < 0 ? NULL : (HANDLE)handle;
+}
+
+/* Each folder may be in quotes. */
+bool weft__next_folder(const char **list, const char **folder, int *length) {
+    if (!*list) return false;
+    const char *at = *list + strspn(*list, ";");
+    int whole = (int)strcspn(at, ";"), quote = whole > 1 && *at == '"';
+    *list = at + whole;
+    *folder = at + quote;
+    *length = whole - 2 * quote;
+    return whole > 0;
 }
 
 int weft__handle_adopt(HANDLE file, int flags) {

@@ -22,6 +22,9 @@ bool weft__handle_path(char path[WEFT__PATH_SIZE], HANDLE file);
 /* The handle of one of the C library's descriptors, or NULL if that is not open. */
 HANDLE weft__handle_of(int descriptor);
 
+/* Takes the first folder off a list such as PATH, which may be NULL. False if none is left. */
+bool weft__next_folder(const char **list, const char **folder, int *length);
+
 /* Makes a descriptor that owns the handle. Returns it, or closes the handle and returns a negated
  * errno. `flags` are open's. */
 int weft__handle_adopt(HANDLE file, int flags);

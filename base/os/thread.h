@@ -14,10 +14,15 @@ typedef uintptr_t weft__os_thread; /* an opaque handle */
 typedef struct weft__os_thread_options {
     const char *name;  /* for debuggers: a literal of up to 15 bytes */
     size_t stack_size; /* 0 for the system's default */
+    bool is_unawaited; /* nothing waits for it, so it may be started while threads are held up */
 } weft__os_thread_options;
 
-/* Runs fn(arg) on a new thread. Returns 0 or an errno. The thread must later be joined or
- * detached. */
+/* Whether the caller keeps every thread from beginning and from ending. On Windows it does so in a
+ * DllMain and in exit hooks, where it holds the loader's lock. */
+bool weft__os_threads_are_held_up(void);
+
+/* Runs fn(arg) on a new thread. Returns 0 or an errno, which is EDEADLK while threads are held up.
+ * The thread must later be joined or detached. */
 int weft__os_thread_start(weft__os_thread *thread, void (*fn)(void *arg), void *arg,
                           weft__os_thread_options options);
 void weft__os_thread_join(weft__os_thread thread);
@@ -55,7 +60,6 @@ void weft__os_thread_wake_promptly(void);
  * caller's signal mask. Returns an errno if there can be no such thread. */
 int weft__os_call_with_stack(void (*fn)(void *arg), void *arg, size_t stack_size);
 
-weft__os_thread weft__os_thread_self(void);
 int weft__os_thread_id(void); /* the kernel's id, as debuggers show it; never 0 */
 bool weft__os_thread_is_main(void);
 
@@ -87,8 +91,14 @@ typedef struct weft__exit_hook {
 } weft__exit_hook;
 
 /* Arms the hook for the calling thread, or replaces its value, which must not be NULL. False if the
- * system has no room for another hook. */
+ * system has no room for another hook, or if it is too late: on Windows, a program's destructors of
+ * thread-locals run after a DLL's hooks. */
 bool weft__exit_hook_arm(weft__exit_hook *hook, void *value);
+
+/* For when it is too late for a hook: has a new thread call fn with the calling thread's id, once
+ * that thread has ended. Only a thread's first call counts. False if there can be no such thread.
+ */
+bool weft__os_after_thread_exit(void (*fn)(int ended_id));
 
 /* ---- Thread cancellation. ----
  *

@@ -87,6 +87,8 @@ int weft__os_thread_start(weft__os_thread *thread, void (*fn)(void *arg), void *
     return error;
 }
 
+bool weft__os_threads_are_held_up(void) { return false; }
+
 void weft__os_thread_join(weft__os_thread thread) {
     WEFT__DEFER_PTHREAD_CANCEL;
     pthread_join((pthread_t)thread, NULL);
@@ -209,7 +211,6 @@ int weft__os_call_with_stack(void (*fn)(void *arg), void *arg, size_t stack_size
     return error;
 }
 
-weft__os_thread weft__os_thread_self(void) { return (weft__os_thread)pthread_self(); }
 int weft__os_thread_id(void) { return gettid(); }
 bool weft__os_thread_is_main(void) { return gettid() == getpid(); }
 
@@ -246,6 +247,12 @@ bool weft__exit_hook_arm(weft__exit_hook *hook, void *value) {
             pthread_key_delete(made);
     }
     return pthread_setspecific(hook->key - 1, value) == 0;
+}
+
+/* Here it is never too late for a hook. */
+bool weft__os_after_thread_exit(void (*fn)(int ended_id)) {
+    (void)fn;
+    return false;
 }
 
 int weft__pthread_cancel_defer(void) {

@@ -14,6 +14,7 @@
 /* MinGW-w64 10 does not declare these. The second is what timeBeginPeriod calls. */
 typedef HRESULT WINAPI thread_namer(HANDLE thread, const wchar_t *name);
 LONG WINAPI NtSetTimerResolution(ULONG in_100_ns, BOOLEAN is_wanted, ULONG *present);
+char *WINAPI RtlGetCurrentPeb(void);
 
 /* ---- Weft's own threads. ---- */
 
@@ -43,10 +44,16 @@ static unsigned WINAPI run_thread(void *allocated) {
     return 0;
 }
 
-/* It does not wait for the new thread, which cannot begin while the caller is in a DllMain. */
+bool weft__os_threads_are_held_up(void) {
+    enum { LOADER_LOCK = 0x110 }; /* its offset in the process environment block */
+    const CRITICAL_SECTION *lock = *(CRITICAL_SECTION **)(RtlGetCurrentPeb() + LOADER_LOCK);
+    return HandleToULong(lock->OwningThread) == GetCurrentThreadId();
+}
+
 int weft__os_thread_start(weft__os_thread *thread, void (*fn)(void *arg), void *arg,
                           weft__os_thread_options options) {
     enum { DEFAULT_STACK = 8 << 20 };
+    if (!options.is_unawaited && weft__os_threads_are_held_up()) return EDEADLK;
     start_call *call = weft__chaos_fails() ? NULL : malloc(sizeof *call);
     if (!call) return EAGAIN;
     *call = (start_call){fn, arg, options.name};
@@ -108,7 +115,6 @@ int weft__os_call_with_stack(void (*fn)(void *arg), void *arg, size_t stack_size
     return error;
 }
 
-weft__os_thread weft__os_thread_self(void) { return GetCurrentThreadId(); }
 int weft__os_thread_id(void) { return (int)GetCurrentThreadId(); }
 
 /* The system has no notion of a main thread, so it is the one that loaded Weft. */
@@ -184,6 +190,7 @@ enum { MOST_HOOKS = 8, MOST_ROUNDS = 4 };
 typedef struct armed_hooks {
     weft__exit_hook *hooks[MOST_HOOKS];
     void *values[MOST_HOOKS];
+    bool have_run, has_successor;
 } armed_hooks;
 
 WEFT__THREAD_LOCAL(armed_hooks, armed, 0)
@@ -192,7 +199,7 @@ bool weft__exit_hook_arm(weft__exit_hook *hook, void *value) {
     armed_hooks *own = armed();
     int index = 0;
     while (index < MOST_HOOKS && own->hooks[index] && own->hooks[index] != hook) index++;
-    if (index == MOST_HOOKS) return false;
+    if (index == MOST_HOOKS || own->have_run) return false;
     own->hooks[index] = hook;
     own->values[index] = value;
     return true;
@@ -209,6 +216,37 @@ static void NTAPI on_thread_event(void *module, DWORD event, void *unused) {
         own->values[step % MOST_HOOKS] = NULL;
         if (value) own->hooks[step % MOST_HOOKS]->fn(value);
     }
+    own->have_run = true;
+}
+
+typedef struct succession {
+    HANDLE thread; /* while this is open, no other thread gets the id */
+    void (*fn)(int ended_id);
+} succession;
+
+static void succeed(void *allocated) {
+    succession *own = allocated;
+    WaitForSingleObject(own->thread, INFINITE);
+    own->fn((int)GetThreadId(own->thread));
+    CloseHandle(own->thread);
+    free(own);
+}
+
+bool weft__os_after_thread_exit(void (*fn)(int ended_id)) {
+    if (armed()->has_successor) return true;
+    succession *own = malloc(sizeof *own);
+    if (!own) return false;
+    *own = (succession){
+        OpenThread(SYNCHRONIZE | THREAD_QUERY_INFORMATION, false, GetCurrentThreadId()), fn};
+    const weft__os_thread_options options = {"weft successor", .is_unawaited = true};
+    weft__os_thread successor;
+    if (own->thread && weft__os_thread_start(&successor, succeed, own, options) == 0) {
+        weft__os_thread_detach(successor);
+        return armed()->has_successor = true;
+    }
+    CloseHandle(own->thread);
+    free(own);
+    return false;
 }
 
 /* The linker sorts these sections by name. A late letter puts this after the destructors of the

@@ -46,9 +46,14 @@ void weft__cause_clear(weft__cause *cause) {
 
 static void clear_at_exit(void *cause) { weft__cause_clear(cause); }
 
-__attribute__((noinline)) void weft__cause_swap(weft__cause *other) {
+/* Whether the current cause will be cleared when its task or its thread ends. */
+__attribute__((noinline)) static bool ensure_clearing(void) {
     static weft__exit_hook at_exit = {clear_at_exit};
-    if (!*tasks_cause()) weft__exit_hook_arm(&at_exit, threads_cause());
+    return *tasks_cause() || weft__exit_hook_arm(&at_exit, threads_cause());
+}
+
+__attribute__((noinline)) void weft__cause_swap(weft__cause *other) {
+    ensure_clearing();
     weft__cause *current = *tasks_cause() ? *tasks_cause() : threads_cause();
     weft__cause before = *current;
     *current = *other;
@@ -73,7 +78,7 @@ __attribute__((noinline)) int weft_fail(int code, const char *format, ...) {
     va_start(args, format);
     int length = vsnprintf(NULL, 0, format, args);
     va_end(args);
-    char *text = length < 0 ? NULL : weft__alloc_no_error((size_t)length + 1);
+    char *text = length < 0 || !ensure_clearing() ? NULL : weft__alloc_no_error((size_t)length + 1);
     if (text) {
         errno = saved;
         va_start(args, format);

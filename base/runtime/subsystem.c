@@ -184,6 +184,8 @@ int weft_shutdown(void) {
     bool nested = release_nested_user();
     weft__subsystems_unlock();
     if (nested) return 0;
+    if (weft__os_threads_are_held_up())
+        return weft__fail_literal(WEFT_EBUSY, "no thread can end while this one is in a DllMain");
 
     for (weft__subsystem *subsystem = registered; subsystem; subsystem = subsystem->next)
         if (subsystem->running && subsystem->drain) subsystem->drain();

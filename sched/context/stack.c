@@ -145,11 +145,8 @@ weft__stack *weft__stack_reserve(weft__stack_cache *cache, size_t size) {
 }
 
 int weft__stack_fail(size_t size, const char *user) {
-    return weft_fail(WEFT_ENOMEM,
-                     "no stack of %zu KiB for another %s: the process is out of address space "
-                     "(ulimit -v or -d), or "
-                     "of mappings (vm.max_map_count)",
-                     size >> 10, user);
+    return weft_fail(WEFT_ENOMEM, "no stack of %zu KiB for another %s: %s", size >> 10, user,
+                     weft__stack_shortage);
 }
 
 void weft__stack_restart(weft__stack *stack, void (*entry)(void)) {

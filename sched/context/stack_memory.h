@@ -18,3 +18,6 @@ void weft__stacks_discard(const weft__stack *const *stacks, size_t count);
 
 /* Writes the first frame of a stack, and returns the pointer at which a switch calls `entry`. */
 void *weft__stack_prepare(const weft__stack *stack, void (*entry)(void));
+
+/* What the system has run out of when it refuses a stack, in words for its users. */
+extern const char weft__stack_shortage[];

@@ -63,6 +63,8 @@ static char *map_space(size_t size) {
     return begin + SPARE_BYTES - size;
 }
 
+/* Guards that are mappings split the range already. Unmapping a part of it then costs no further
+ * mapping, and gives back two for each stack. */
 size_t weft__stacks_map(weft__stack *stacks, size_t count, bool *gaps_are_free) {
     size_t guard = weft__stack_guard_size(stacks->size_class);
     size_t stride = guard + weft__stack_class_size(stacks->size_class);
@@ -112,3 +114,6 @@ static void recover_spare(void) {
 }
 
 WEFT__ATFORK(.child = recover_spare)
+
+const char weft__stack_shortage[] =
+    "the process is out of address space (ulimit -v or -d), or of mappings (vm.max_map_count)";

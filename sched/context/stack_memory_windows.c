@@ -94,3 +94,5 @@ void *weft__stack_prepare(const weft__stack *stack, void (*entry)(void)) {
                            .return_address = (uintptr_t)weft__switch_first_instruction};
     return frame;
 }
+
+const char weft__stack_shortage[] = "the system or the job is out of memory to commit";

@@ -9,6 +9,7 @@ typedef struct weft__child {
     bool leads_group;
     int handle;             /* a descriptor that refers to the child, or -1 */
     uint64_t handle_number; /* its weft__identity, in case the host closes it */
+    void *job;              /* on Windows, the job object that stands for its group */
 } weft__child;
 
 /* What to start. `options` has been checked, and its `program` is set. */

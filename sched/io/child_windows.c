@@ -1,5 +1,4 @@
-/* child.h on Windows. A child's `handle` is that of its process, and `handle_number` that of its
- * job object, if it leads a group.
+/* child.h on Windows. A child's `handle` is that of its process.
  *
  * uv_spawn is not used. It kills every child when the parent exits, and lets a child inherit the
  * pipes that another thread is making for another. */
@@ -51,12 +50,9 @@ static const char *search_path_of(const char *const *environment) {
 static bool search(char path[WEFT__PATH_SIZE], const weft_process_options *options) {
     if (weft__path_file_name(options->program) != options->program)
         return try_folder(path, options, "", 0);
-    const char *rest = search_path_of(options->environment);
-    for (int length; rest && *rest; rest += length + (rest[length] == ';')) {
-        length = (int)strcspn(rest, ";");
-        int quote = length > 1 && *rest == '"';
-        if (length > 0 && try_folder(path, options, rest + quote, length - 2 * quote)) return true;
-    }
+    const char *rest = search_path_of(options->environment), *folder;
+    for (int length; weft__next_folder(&rest, &folder, &length);)
+        if (length > 0 && try_folder(path, options, folder, length)) return true;
     return false;
 }
 
@@ -111,7 +107,7 @@ static int open_stream(plan *own, int index, const weft_stdio *stream) {
 /* The child is suspended until it is in its job, so that its own children are there too. */
 static int start_in_job(weft__child *child, const PROCESS_INFORMATION *started) {
     HANDLE job = CreateJobObjectW(NULL, NULL);
-    child->handle_number = (uintptr_t)job;
+    child->job = job;
     if (job && AssignProcessToJobObject(job, started->hProcess)) {
         ResumeThread(started->hThread);
         return 0;
@@ -178,7 +174,7 @@ ptrdiff_t weft__child_start(void *arg) {
 
 void weft__child_release(weft__child *child) {
     if (child->handle >= 0) CloseHandle(LongToHandle(child->handle));
-    if (child->handle_number) CloseHandle((HANDLE)child->handle_number);
+    if (child->job) CloseHandle(child->job);
     *child = (weft__child){child->id, child->leads_group, -1};
 }
 
@@ -244,8 +240,7 @@ int weft__child_signal(const weft__child *child, int number) {
         return -EINVAL;
     HANDLE process = LongToHandle(child->handle);
     DWORD code = KILLED + (DWORD)number;
-    if (child->leads_group ? TerminateJobObject((HANDLE)child->handle_number, code)
-                           : TerminateProcess(process, code))
+    if (child->leads_group ? TerminateJobObject(child->job, code) : TerminateProcess(process, code))
         return 0;
     return GetLastError() == ERROR_ACCESS_DENIED ? 0
                                                  : -weft__last_errno(); /* it is ending already */

@@ -1,8 +1,10 @@
 /* Quoting follows Microsoft's "Parsing C command-line arguments". */
 #include "sched/io/command_line_windows.h"
+#include "base/os/system.h"
 #include "base/runtime/memory.h"
 #include <errno.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <windows.h>
 
 /* Backslashes are special only before a quote, where each is doubled. Returns the new end. */
@@ -26,7 +28,8 @@ static char *append_variable(char *end, const char *variable) {
     return *variable ? (char *)memcpy(end, variable, size) + size : end;
 }
 
-/* Joins the strings, and replaces the byte that follows the last with two NULs. */
+/* Joins the strings, without the separator that follows the last. The result is allocated zeroed,
+ * and has room for two NULs at its end. */
 static int join(wchar_t **joined, const char *const *strings,
                 char *(*append)(char *, const char *)) {
     size_t most = 2;
@@ -49,6 +52,23 @@ int weft__command_line(wchar_t **line, const char *const *arguments) {
     return join(line, arguments, append_argument);
 }
 
+/* Winsock does not work in a process without SystemRoot, so that is passed on unless it is given.
+ */
 int weft__environment_block(wchar_t **block, const char *const *variables) {
-    return join(block, variables, append_variable);
+    static const char NAME[] = "SystemRoot=";
+    const char *root = weft__environment("SystemRoot");
+    size_t count = 0;
+    for (; variables[count]; count++)
+        if (_strnicmp(variables[count], NAME, strlen(NAME)) == 0) root = NULL;
+    if (!root) return join(block, variables, append_variable);
+
+    char added[sizeof NAME + MAX_PATH];
+    snprintf(added, sizeof added, "%s%s", NAME, root);
+    const char **all = weft__alloc_no_error((count + 2) * sizeof *all);
+    if (!all) return -ENOMEM;
+    memcpy(all, variables, count * sizeof *all);
+    all[count] = added;
+    int result = join(block, all, append_variable);
+    weft__free(all);
+    return result;
 }

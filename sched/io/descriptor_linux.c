@@ -154,6 +154,15 @@ ptrdiff_t weft__descriptor_try_socket(const weft__transfer *transfer) {
         send(descriptor, transfer->data, transfer->size, MSG_DONTWAIT | MSG_NOSIGNAL));
 }
 
+/* These are raw system calls, since musl has neither preadv2 nor pwritev2. Nor has QEMU. */
+static ptrdiff_t transfer_vector(bool writes, int descriptor, const struct iovec *vector, int count,
+                                 int flags) {
+    long plain = writes ? SYS_writev : SYS_readv, with_flags = writes ? SYS_pwritev2 : SYS_preadv2;
+    ptrdiff_t result = or_negated_errno(
+        syscall(flags ? with_flags : plain, descriptor, vector, count, -1L, 0L, flags));
+    return result == -ENOSYS ? -EOPNOTSUPP : result;
+}
+
 /* SIGPIPE is sent to the writing thread. So the thread blocks the signal during the write, and
  * consumes it afterwards. A partial write may have raised it too. */
 static ptrdiff_t write_without_sigpipe(int descriptor, const struct iovec *vector, int count,
@@ -164,8 +173,7 @@ static ptrdiff_t write_without_sigpipe(int descriptor, const struct iovec *vecto
     sigemptyset(&sigpipe);
     sigaddset(&sigpipe, SIGPIPE);
     pthread_sigmask(SIG_BLOCK, &sigpipe, &before);
-    ptrdiff_t result =
-        or_negated_errno(syscall(SYS_pwritev2, descriptor, vector, count, -1L, 0L, flags));
+    ptrdiff_t result = transfer_vector(true, descriptor, vector, count, flags);
     if (result == -EPIPE || (result > 0 && (size_t)result < size))
         sigtimedwait(&sigpipe, NULL, &(struct timespec){0});
     pthread_sigmask(SIG_SETMASK, &before, NULL);
@@ -180,7 +188,7 @@ static int pieces_within(const weft__transfer *transfer, size_t limit) {
     return count;
 }
 
-/* ThreadSanitizer does not intercept preadv2 and pwritev2, so it is told that a read comes after
+/* ThreadSanitizer does not see raw system calls, so it is told that a read comes after
  * the earlier writes to the same pipe. Both ends of a pipe have one inode number. */
 static void *sanitizer_key(int descriptor) {
     static char keys[1024];
@@ -212,8 +220,7 @@ static ptrdiff_t read_or_write(const weft__transfer *transfer, size_t limit, int
         if (count == 0) return write_without_sigpipe(transfer->descriptor, &bytes, 1, flags);
         return write_without_sigpipe(transfer->descriptor, vector_of(transfer), count, flags);
     }
-    ptrdiff_t result =
-        or_negated_errno(syscall(SYS_preadv2, transfer->descriptor, &bytes, 1, -1L, 0L, flags));
+    ptrdiff_t result = transfer_vector(false, transfer->descriptor, &bytes, 1, flags);
     if (weft__has_tsan() && result >= 0) __tsan_acquire(sanitizer_key(transfer->descriptor));
     if (weft__finds_races() && result >= 0) order_with_plain_calls(transfer);
     return result;

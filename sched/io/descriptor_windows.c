@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <io.h>
-#include <uv.h>
 
 enum { LARGEST_TRANSFER = 1 << 30, MOST_PIECES = 1024 };
 
@@ -35,7 +34,7 @@ int weft__descriptor_identify(int descriptor, weft__identity *identity) {
     if (!handle) return -EBADF;
     *identity = (weft__identity){WEFT__DEVICE, (uintptr_t)handle};
     if (weft__is_socket(descriptor)) return socket_option(descriptor, SO_TYPE) < 0 ? -EBADF : 0;
-    if (weft__device_is_in_use(descriptor) || GetFileType(handle) != FILE_TYPE_DISK) return 0;
+    if (weft__device_has_relay(descriptor) || GetFileType(handle) != FILE_TYPE_DISK) return 0;
     BY_HANDLE_FILE_INFORMATION info;
     identity->kind = WEFT__FILE;
     if (GetFileInformationByHandle(handle, &info))
@@ -64,9 +63,7 @@ bool weft__descriptor_path(int descriptor, char path[WEFT__PATH_SIZE]) {
 
 int weft__descriptor_close(int descriptor) {
     if (!weft__any_handle_of(descriptor)) return -EBADF;
-    if (!weft__is_socket(descriptor)) {
-        return weft__device_close(descriptor);
-    }
+    if (!weft__is_socket(descriptor)) return weft__device_close(descriptor);
     SOCKET socket = weft_socket_of_descriptor(descriptor);
     if (closesocket(socket) == 0) return 0;
     if (WSAGetLastError() != WSAEWOULDBLOCK) return weft__socket_failure();
@@ -89,27 +86,6 @@ void weft__descriptor_mark(int descriptor) { (void)descriptor; }
 bool weft__descriptor_is_marked(int descriptor) {
     (void)descriptor;
     return true;
-}
-
-/* Here libuv has numbers of its own. */
-int weft__errno_of_libuv(int status) {
-#define BOTH(name)                                                                                 \
-    { UV_##name, name }
-    static const int pairs[][2] = {
-        BOTH(E2BIG),        BOTH(EACCES),      BOTH(EADDRINUSE),   BOTH(EADDRNOTAVAIL),
-        BOTH(EAFNOSUPPORT), BOTH(EAGAIN),      BOTH(EALREADY),     BOTH(EBADF),
-        BOTH(EBUSY),        BOTH(ECANCELED),   BOTH(ECONNABORTED), BOTH(ECONNREFUSED),
-        BOTH(ECONNRESET),   BOTH(EEXIST),      BOTH(EFAULT),       BOTH(EFBIG),
-        BOTH(EHOSTUNREACH), BOTH(EINVAL),      BOTH(EIO),          BOTH(EISCONN),
-        BOTH(EISDIR),       BOTH(ELOOP),       BOTH(EMFILE),       BOTH(EMSGSIZE),
-        BOTH(ENAMETOOLONG), BOTH(ENETUNREACH), BOTH(ENOBUFS),      BOTH(ENOENT),
-        BOTH(ENOMEM),       BOTH(ENOSPC),      BOTH(ENOSYS),       BOTH(ENOTCONN),
-        BOTH(ENOTDIR),      BOTH(ENOTEMPTY),   BOTH(ENOTSOCK),     BOTH(ENOTSUP),
-        BOTH(EPERM),        BOTH(EPIPE),       BOTH(EROFS),        BOTH(ESRCH),
-        BOTH(ETIMEDOUT),    BOTH(EXDEV)};
-    for (size_t index = 0; index < ARRAYSIZE(pairs); index++)
-        if (pairs[index][0] == status) return pairs[index][1];
-    return -status;
 }
 
 /* ---- Files. ---- */

@@ -26,7 +26,7 @@ static inline int weft__socket_failure(void) {
 /* ---- From device_windows.c, for pipes and consoles. ---- */
 
 /* Whether a task waits in a transfer on it. Windows would make most other calls on it wait too. */
-bool weft__device_is_in_use(int descriptor);
+bool weft__device_has_relay(int descriptor);
 
 /* As weft__descriptor_ready. */
 int weft__device_ready(int descriptor, unsigned events);

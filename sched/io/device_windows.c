@@ -3,7 +3,7 @@
  * task that gives up cancels the relay's call, and waits for the relay to end.
  *
  * Windows runs the calls on one open pipe one at a time. So a task takes the descriptor lock first,
- * and nothing asks a pipe a question while it has a relay. */
+ * and nothing peeks at a pipe while it has a relay. */
 #include "base/os/thread.h"
 #include "base/runtime/list.h"
 #include "base/runtime/lock.h"
@@ -35,17 +35,22 @@ static weft__lock lock; /* guards the list */
 static weft__list relays;
 static _Atomic uint32_t departures; /* from that list */
 
+/* A descriptor gets no relay while its lock here is held for a peek. A peek may block, behind a
+ * read of the host's or of another process. */
+static weft__lock peek_locks[WEFT__FIRST_SOCKET];
+
 /* ---- The blocking calls. ---- */
 
 static ptrdiff_t failure(void) {
     return GetLastError() == ERROR_ACCESS_DENIED ? -EBADF : -weft__last_errno();
 }
 
+/* A pipe's end shows as an error. A read of no bytes there only means that an empty write came. */
 static ptrdiff_t read_some(HANDLE file, char *data, size_t size) {
     DWORD count = 0;
-    if (ReadFile(file, data, size < INT_MAX ? (DWORD)size : INT_MAX, &count, NULL) ||
-        GetLastError() == ERROR_MORE_DATA)
-        return count;
+    while (ReadFile(file, data, size < INT_MAX ? (DWORD)size : INT_MAX, &count, NULL) ||
+           GetLastError() == ERROR_MORE_DATA)
+        if (count > 0 || size == 0 || GetFileType(file) != FILE_TYPE_PIPE) return count;
     return GetLastError() == ERROR_BROKEN_PIPE ? 0 : failure();
 }
 
@@ -100,6 +105,10 @@ static void end_relay(void *arg) {
 
 static int start_and_await(relay *self, uint64_t deadline) {
     enum { STACK_SIZE = 64 << 10 };
+    if (weft__os_threads_are_held_up()) { /* then the call cannot keep its deadline */
+        weft__blocking(run_relay, self);
+        return weft__error_of(self->result);
+    }
     if (weft__os_thread_start(&self->thread, run_relay, self,
                               (weft__os_thread_options){"weft relay", STACK_SIZE}) != 0)
         return weft_fail(WEFT_ENOMEM, "there is no thread to wait on");
@@ -123,15 +132,18 @@ static bool is_being_written(HANDLE file) {
     return false;
 }
 
-/* Writes take turns, so that the steps of one stay together. The descriptor lock cannot see to
- * that, since a pipe has no identity but its handle. */
+/* Writes run one at a time, so that the steps of one stay together. The descriptor lock cannot see
+ * to that, since a pipe has no identity but its handle. */
 static int enlist(relay *self, uint64_t deadline) {
     for (int error = 0;;) {
+        weft__lock *peek_lock = &peek_locks[self->transfer.descriptor];
+        weft__lock_acquire(peek_lock);
         weft__lock_acquire(&lock);
         uint32_t seen = departures;
         bool must_wait = self->transfer.direction == WEFT_WRITABLE && is_being_written(self->file);
         if (!must_wait) weft__list_append(&relays, &self->link);
         weft__lock_release(&lock);
+        weft__lock_release(peek_lock);
         if (!must_wait || (error = weft__park(&departures, seen, "descriptor", &deadline)))
             return error;
     }
@@ -156,6 +168,9 @@ static int transfer_by_relay(const weft__transfer *transfer, ptrdiff_t *result, 
         error = weft__handle_of(transfer->descriptor) == handle ? start_and_await(&own, deadline)
                                                                 : WEFT_ECLOSED;
         delist(&own);
+        /* The rest of a write must not go to the next file with that number. */
+        if (own.transfer.descriptor < 0 && transfer->direction == WEFT_WRITABLE)
+            error = WEFT_ECLOSED;
     }
     CloseHandle(own.file);
     *result = own.result;
@@ -186,17 +201,12 @@ int weft__device_close(int descriptor) {
 
 /* ---- Readiness. ---- */
 
-static bool has_relay(int descriptor) {
-    for (const weft__link *link = relays.first; link; link = link->next)
-        if (((const relay *)link)->transfer.descriptor == descriptor) return true;
-    return false;
-}
-
-bool weft__device_is_in_use(int descriptor) {
+bool weft__device_has_relay(int descriptor) {
     weft__lock_acquire(&lock);
-    bool is_in_use = has_relay(descriptor);
+    const weft__link *link = relays.first;
+    while (link && ((const relay *)link)->transfer.descriptor != descriptor) link = link->next;
     weft__lock_release(&lock);
-    return is_in_use;
+    return link;
 }
 
 /* A console is ready once it has any event, though a read may then wait for the rest of a line. */
@@ -212,9 +222,10 @@ static int readiness_to_read(HANDLE file) {
 int weft__device_ready(int descriptor, unsigned events) {
     HANDLE file = weft__handle_of(descriptor);
     if (!file) return -EBADF;
-    weft__lock_acquire(&lock);
-    int ready = events & WEFT_READABLE && !has_relay(descriptor) ? readiness_to_read(file) : 0;
-    weft__lock_release(&lock);
+    weft__lock_acquire(&peek_locks[descriptor]);
+    bool peeks = events & WEFT_READABLE && !weft__device_has_relay(descriptor);
+    int ready = peeks ? readiness_to_read(file) : 0;
+    weft__lock_release(&peek_locks[descriptor]);
     return events & WEFT_WRITABLE ? (ready > 0 ? ready : 0) | WEFT_WRITABLE : ready;
 }
 
@@ -228,8 +239,8 @@ static ptrdiff_t read_ready(void *arg) {
 /* A pipe that has bytes is read without a relay. */
 int weft__device_try(weft__transfer *transfer, const weft__identity *file, ptrdiff_t *transferred,
                      uint64_t deadline) {
-    weft__file_lock *turn;
-    int error = weft__descriptor_lock(&turn, file, transfer->direction, deadline);
+    weft__file_lock *held;
+    int error = weft__descriptor_lock(&held, file, transfer->direction, deadline);
     if (error) return error;
     HANDLE handle = weft__handle_of(transfer->descriptor);
     if ((uintptr_t)handle != file->number)
@@ -239,7 +250,7 @@ int weft__device_try(weft__transfer *transfer, const weft__identity *file, ptrdi
         error = weft__file_run(read_ready, transfer, transferred, deadline);
     else
         error = transfer_by_relay(transfer, transferred, deadline);
-    weft__descriptor_unlock(turn);
+    weft__descriptor_unlock(held);
     return error;
 }
 

@@ -1,5 +1,6 @@
 /* disposition.h on Windows, where the only signals from outside are the events of a console. The
  * system runs their handlers on a new thread, the latest first, until one claims the event. */
+#include "base/os/once.h"
 #include "sched/io/disposition.h"
 #include <signal.h>
 #include <stdatomic.h>
@@ -8,6 +9,7 @@
 
 static _Atomic uint64_t watched;
 static void (*_Atomic on_caught)(int number);
+static void (*replaced[NSIG])(int number); /* the host's handlers in the C library */
 
 const char *weft__disposition_refusal(int number) {
     if (number == SIGINT || number == SIGBREAK || number == SIGTERM) return NULL;
@@ -24,16 +26,32 @@ static BOOL WINAPI on_event(DWORD event) {
     return true;
 }
 
+/* For raise(), which only the C library sees. That resets a handler before it calls it. */
+static void on_raise(int number) {
+    signal(number, on_raise);
+    on_caught(number);
+}
+
+/* The handler is never removed, since that would wait for one that is asleep. The C library's is
+ * installed first, so that it runs later: it takes the closing of the console for SIGBREAK. */
+static void install(void) {
+    signal(SIGBREAK, signal(SIGBREAK, SIG_DFL));
+    SetConsoleCtrlHandler(on_event, true);
+}
+
 /* A process in a new group starts with Ctrl-C ignored, and a NULL handler changes that. */
 void weft__disposition_catch(int number, void (*caught)(int number)) {
+    static weft__once once;
     on_caught = caught;
+    watched |= weft__signal_bit(number);
+    weft__once_run(&once, install);
     if (number == SIGINT) SetConsoleCtrlHandler(NULL, false);
-    if (atomic_fetch_or(&watched, weft__signal_bit(number)) == 0)
-        SetConsoleCtrlHandler(on_event, true);
+    replaced[number] = signal(number, on_raise);
 }
 
 void weft__disposition_restore(int number) {
-    if ((watched &= ~weft__signal_bit(number)) == 0) SetConsoleCtrlHandler(on_event, false);
+    signal(number, replaced[number]);
+    watched &= ~weft__signal_bit(number);
 }
 
 void weft__disposition_receive_only(uint64_t signals) { (void)signals; }

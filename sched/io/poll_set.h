@@ -28,7 +28,10 @@ typedef enum weft__registration {
  * both. `is_new` is a hint that the descriptor is not in the set. Returns a weft__registration, or
  * a negated errno. */
 int weft__poll_set_register(int set, int descriptor, unsigned events, bool is_new);
-void weft__poll_set_unregister(int set, int descriptor);
+
+/* Ends the descriptor's registration. `is_lasting` is false if it has none, or one that reports
+ * only once. */
+void weft__poll_set_unregister(int set, int descriptor, bool is_lasting);
 
 typedef struct weft__readiness {
     int descriptor;

@@ -68,8 +68,9 @@ int weft__poll_set_register(int set, int descriptor, unsigned events, bool is_ne
     return result == -EPERM ? WEFT__ALWAYS_READY : result;
 }
 
-void weft__poll_set_unregister(int set, int descriptor) {
-    if (weft__poll_descriptor_is_ours(set)) control(set, EPOLL_CTL_DEL, descriptor, NULL);
+void weft__poll_set_unregister(int set, int descriptor, bool is_lasting) {
+    if (is_lasting && weft__poll_descriptor_is_ours(set))
+        control(set, EPOLL_CTL_DEL, descriptor, NULL);
 }
 
 int weft__poll_set_read(int set, weft__readiness reports[WEFT__POLL_BATCH]) {

@@ -3,7 +3,7 @@
  * Winsock has no call that reports readiness to a completion port, but its driver, AFD, has a
  * request that does. libuv's uv_poll_t makes the same request. A request is answered once, so each
  * registration makes a new one, unless an earlier one is still pending. That one may be for a
- * socket that has been closed since, and then ends at once, which at worst wakes a task early.
+ * socket that has been closed since. It has then been canceled, which at worst wakes a task early.
  *
  * One completion port serves as every set and as the wake event. It lasts as long as the process,
  * since it may get answers at any time. A wait takes answers from the port, and leaves them in
@@ -108,7 +108,13 @@ int weft__poll_set_register(int set, int descriptor, unsigned events, bool is_ne
     return error ? error : WEFT__REGISTERED_ONCE;
 }
 
-void weft__poll_set_unregister(int set, int descriptor) { (void)set, (void)descriptor; }
+/* Closing a socket does not end its requests while a child process has the socket too. */
+void weft__poll_set_unregister(int set, int descriptor, bool is_lasting) {
+    (void)set, (void)is_lasting;
+    request *own = weft__is_socket(descriptor) ? requests_of(descriptor) : NULL;
+    for (int direction = 0; own && direction < 2; direction++)
+        if (own[direction].is_pending) CancelIoEx(driver, (OVERLAPPED *)&own[direction].status);
+}
 
 /* ---- Reading and waiting. ---- */
 

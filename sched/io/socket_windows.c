@@ -14,7 +14,8 @@ static void need_winsock(void) {
 
 /* For a descriptor that may be of any kind. */
 static int failure_on(int descriptor) {
-    return weft__handle_of(descriptor) ? -ENOTSOCK : weft__socket_failure();
+    return !weft__is_socket(descriptor) && weft__handle_of(descriptor) ? -ENOTSOCK
+                                                                       : weft__socket_failure();
 }
 
 /* ---- Addresses. ---- */

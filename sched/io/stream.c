@@ -124,9 +124,8 @@ int weft_write_until(int descriptor, const void *data, size_t size, size_t *coun
     while (!error) {
         ptrdiff_t transferred = 0;
         error = weft__keep_trying(try_transfer, &rest, &transferred, deadline);
-        if (error) break;
-        rest.size -= (size_t)transferred;
-        if (rest.size == 0) break;
+        if (transferred > 0) rest.size -= (size_t)transferred; /* a close may have cut it short */
+        if (error || rest.size == 0) break;
         rest.data += transferred;
         if (transferred == 0) error = WEFT_ERRNO(EIO);
     }
@@ -174,8 +173,8 @@ int weft_writev_until(int descriptor, const weft_piece *pieces, size_t piece_cou
                                rest.pieces->size - begun, -1};
         ptrdiff_t transferred = 0;
         error = weft__keep_trying(try_transfer, begun ? &tail : &rest, &transferred, deadline);
+        if (transferred > 0) total += (size_t)transferred;
         if (error) break;
-        total += (size_t)transferred;
         begun = drop_pieces(&rest, begun + (size_t)transferred);
         if (transferred == 0) error = WEFT_ERRNO(EIO);
     }

@@ -104,7 +104,7 @@ static void confirm(weft__shard *shard, int descriptor, weft__list *claimed) {
 }
 
 static void unregister(weft__shard *shard, watched *entry, int descriptor) {
-    if (entry->registered) weft__poll_set_unregister(shard->set, descriptor);
+    weft__poll_set_unregister(shard->set, descriptor, entry->registered);
     entry->registered = entry->missed = entry->unwatched_reports = 0;
 }
 

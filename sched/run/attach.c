@@ -39,7 +39,7 @@ static void on_thread_exit(void *unused) {
     weft__os_thread watcher;
     if (weft__os_thread_is_main() &&
         weft__os_thread_start(&watcher, end_process_when_done, NULL,
-                              (weft__os_thread_options){"weft exit"}) == 0)
+                              (weft__os_thread_options){"weft exit", .is_unawaited = true}) == 0)
         weft__os_thread_detach(watcher);
     (void)unused;
     weft__thread *thread = weft__thread_self();
@@ -50,11 +50,16 @@ static void on_thread_exit(void *unused) {
 
 static weft__exit_hook exit_hook = {on_thread_exit};
 
+static void detach_ended_thread(int id) {
+    if (weft__thread_inherit(id)) on_thread_exit(NULL);
+}
+
 /* ---- Attaching and detaching. ---- */
 
 __attribute__((noinline)) int weft__thread_attach(weft__task_kind kind) {
-    if (!weft__exit_hook_arm(&exit_hook, &exit_hook))
-        return weft_fail(WEFT_ENOMEM, "the process has no thread-specific key left");
+    if (!weft__exit_hook_arm(&exit_hook, &exit_hook) &&
+        !weft__os_after_thread_exit(detach_ended_thread))
+        return weft_fail(WEFT_ENOMEM, "there is no room for a hook at the thread's exit");
     weft__thread *thread = weft__thread_claim();
     if (!thread) return weft_fail(WEFT_ENOMEM, "out of memory for attaching a thread");
     weft__trim_reacquire_caches(thread);

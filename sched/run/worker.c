@@ -226,6 +226,8 @@ int weft__workers_start(int wanted) {
     close_cores(false);
     int error = workers ? grow_to(wanted) : ENOMEM;
     if (!error) return 0;
+    if (error == EDEADLK)
+        return weft_fail(WEFT_EBUSY, "no worker can start while this thread is in a DllMain");
     return weft_fail(WEFT_ENOMEM,
                      "cannot start worker thread %d of %d: %s; lower the threads setting, or raise "
                      "ulimit -u, -v or -d",

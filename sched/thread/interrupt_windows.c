@@ -20,13 +20,13 @@ typedef struct suspension {
 static bool has_suspended;
 
 static suspension *suspension_of(const weft__thread *thread) {
-    return (suspension *)thread->signal_stacks.registers;
+    return (suspension *)thread->signal_stacks.suspension;
 }
 
 bool weft__interrupt_attach(weft__thread *thread) {
-    if (!thread->signal_stacks.registers)
-        thread->signal_stacks.registers = weft__pages_map(sizeof(suspension));
-    return thread->signal_stacks.registers;
+    if (!thread->signal_stacks.suspension)
+        thread->signal_stacks.suspension = weft__pages_map(sizeof(suspension));
+    return thread->signal_stacks.suspension;
 }
 
 /* A copy of memory may have a pointer only in the upper part of a vector register. */
@@ -40,6 +40,15 @@ static CONTEXT *prepare_context(suspension *own, DWORD *size) {
     return context;
 }
 
+/* A small frame may reach into the guard page before anything is stored there. Only the thread
+ * itself may touch that page. */
+static char *used_stack(const CONTEXT *context) {
+    char *lowest = weft__interrupted_stack(context);
+    MEMORY_BASIC_INFORMATION region;
+    bool is_guard = VirtualQuery(lowest, &region, sizeof region) && region.Protect & PAGE_GUARD;
+    return is_guard ? (char *)region.BaseAddress + region.RegionSize : lowest;
+}
+
 void weft__interrupt_send(weft__thread *thread) {
     suspension *own = suspension_of(thread);
     DWORD size;
@@ -48,9 +57,8 @@ void weft__interrupt_send(weft__thread *thread) {
     if (!handle) return;
     if (weft__world_wants(thread)) {
         thread->sample.frame = weft__frame_interrupted(context);
-        weft__saved saved = {weft__interrupted_stack(context), own->registers,
-                             own->registers + size / 8 * 8, .interrupted = true,
-                             .is_suspended = true};
+        weft__saved saved = {used_stack(context), own->registers, own->registers + size / 8 * 8,
+                             .interrupted = true, .is_suspended = true};
         if (weft__world_answer_for(thread, &saved)) own->handle = handle;
     }
     has_suspended |= own->handle != NULL;

@@ -36,7 +36,6 @@ static weft__thread *take_record(void) {
 }
 
 void weft__thread_note_identity(weft__thread *thread) {
-    thread->os.handle = weft__os_thread_self();
     thread->os.id = weft__os_thread_id();
     thread->os.cpu_clock = weft__os_cpu_clock();
 }
@@ -59,7 +58,20 @@ void weft__thread_release(weft__thread *thread) {
     weft__world_depart(thread);
     weft__current_write(weft__current_thread, (weft__thread *)NULL);
     weft__interrupt_detach(thread);
+    thread->os.id = 0;
     thread->in_use = false;
+}
+
+/* The id changes last. Until then no interrupt succeeds, so no pause scans the old stack. */
+bool weft__thread_inherit(int ended_id) {
+    weft__thread *thread = threads;
+    while (thread && thread->os.id != ended_id) thread = thread->next;
+    if (!thread || weft__thread_stack_adopt(&thread->stack) != 0) return false;
+    weft__current_write(weft__current_thread, thread);
+    weft__thread_set_task(thread, thread->task);
+    thread->exceptions = NULL;
+    weft__thread_note_identity(thread);
+    return true;
 }
 
 /* The thread may have been in the middle of changing its caches, so their contents are abandoned.

@@ -33,15 +33,14 @@ typedef struct weft__thread_world {
 
 /* thread.c: the system's identifiers for it. */
 typedef struct weft__thread_os {
-    _Atomic weft__os_thread handle;
-    _Atomic int id, cpu_clock;
+    _Atomic int id, cpu_clock; /* id is 0 while the record is free */
 } weft__thread_os;
 
 /* interrupt.h: the stacks for signal handlers. */
 typedef struct weft__thread_signal_stacks {
     char *own;          /* Weft's own; a plain thread leaves it to the next user */
     uintptr_t hosts[3]; /* the system's description of the one that `own` has replaced */
-    void *registers;    /* where threads are suspended instead: room for a copy of those */
+    void *suspension;   /* on Windows, which has no such stacks: see interrupt_windows.c */
 } weft__thread_signal_stacks;
 
 /* run/queue.c: the task that a worker woke last, and will run next. */
@@ -209,6 +208,10 @@ static inline void weft__thread_set_task(weft__thread *thread, weft_task *task) 
     thread->task = task;
     weft__current_write(weft_running_task, task);
 }
+
+/* Gives the calling thread, which must not be attached, the record and the task of a thread that
+ * has ended without detaching. False if there is no such record. */
+bool weft__thread_inherit(int ended_id);
 
 /* Gives the calling thread a record, with no task yet, or NULL when out of memory. The thread then
  * takes part in stops of the world, and is in a critical section. */

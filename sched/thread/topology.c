@@ -166,8 +166,8 @@ static uint64_t size_of(hwloc_topology_t topology, hwloc_obj_type_t type) {
 }
 
 static void describe(weft__sysinfo *info) {
-    static const char unknown[] = "hwloc finds none";
     hwloc_topology_t topology = borrow_topology();
+    const char *unknown = topology ? "hwloc finds none" : "hwloc did not load, or did not start";
     hwloc_obj_t package = first_of(topology, HWLOC_OBJ_PACKAGE);
     weft__sysinfo_text(info, "model",
                        package ? hwloc_obj_get_info_by_name(package, "CPUModel") : NULL, unknown);

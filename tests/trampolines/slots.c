@@ -11,12 +11,17 @@ enum { SET_MDWE = 65, GET_MDWE = 66 }; /* PR_SET_MDWE and PR_GET_MDWE, which old
 
 typedef int64_t adder(int64_t);
 
-static const weft_signature *unary;
+/* It is not kept in a variable, since on Windows a child has none of its parent's heap. */
+static const weft_signature *unary(void) {
+    const weft_signature *signature = NULL;
+    weft_signature_parse(&signature, "i64(i64)");
+    return signature;
+}
 
 static int64_t add(int64_t value, void *context) { return value + (intptr_t)context; }
 
 static int try_adder(weft_fn *code, intptr_t amount) {
-    return weft_cfunction_new(code, unary, (weft_fn)add, (void *)amount, WEFT_CFUNCTION_RAW);
+    return weft_cfunction_new(code, unary(), (weft_fn)add, (void *)amount, WEFT_CFUNCTION_RAW);
 }
 
 static weft_fn new_adder(intptr_t amount) {
@@ -40,10 +45,10 @@ static int outgrow(void) {
 static void bad_arguments_are_refused(void **state) {
     (void)state;
     weft_fn code = NULL, target = (weft_fn)add;
-    assert_fails(weft_cfunction_new(NULL, unary, target, NULL, 0), WEFT_EINVAL, "a place");
+    assert_fails(weft_cfunction_new(NULL, unary(), target, NULL, 0), WEFT_EINVAL, "a place");
     assert_fails(weft_cfunction_new(&code, NULL, target, NULL, 0), WEFT_EINVAL, "a signature");
-    assert_fails(weft_cfunction_new(&code, unary, NULL, NULL, 0), WEFT_EINVAL, "a target");
-    assert_fails(weft_cfunction_new(&code, unary, target, NULL, 4), WEFT_EINVAL, "flags 0x4");
+    assert_fails(weft_cfunction_new(&code, unary(), NULL, NULL, 0), WEFT_EINVAL, "a target");
+    assert_fails(weft_cfunction_new(&code, unary(), target, NULL, 4), WEFT_EINVAL, "flags 0x4");
     assert_null(code);
 }
 
@@ -128,7 +133,7 @@ static void it_works_where_memory_cannot_be_made_executable(void **state) {
 
 static void *use_one(void *unused) {
     weft_fn code;
-    return try_adder(&code, 1) || weft_cfunction_free(code) ? &unary : unused;
+    return try_adder(&code, 1) || weft_cfunction_free(code) ? "failed" : unused;
 }
 
 static void a_thread_returns_its_slots_as_it_exits(void **state) {
@@ -185,7 +190,6 @@ static void code_is_never_writable(void **state) {
 }
 
 int main(void) {
-    if (weft_signature_parse(&unary, "i64(i64)")) return 1;
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(bad_arguments_are_refused),
         cmocka_unit_test(only_a_live_cfunction_can_be_freed),

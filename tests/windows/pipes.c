@@ -108,6 +108,21 @@ static void canceling_or_closing_ends_a_wait(void **state) {
     assert_fails(weft_print(ends[1], "x"), WEFT_ERRNO(EPIPE), "Broken pipe");
 }
 
+/* The file gets the number that the pipe had. */
+static void a_write_that_is_closed_goes_nowhere_else(void **state) {
+    (void)state;
+    weft_task *writer;
+    assert_ok(weft_spawn(&writer, write_pattern, pattern()));
+    assert_int_equal(weft_wait_until(writer, NULL, weft_now() + 50 * MILLISECOND), WEFT_ETIMEDOUT);
+    int file;
+    close_end(1);
+    assert_ok(weft_open(&file, "after-a-pipe", O_CREAT | O_WRONLY | O_TRUNC, 0600));
+    assert_int_equal(result_of(writer), WEFT_ECLOSED);
+    assert_int_equal(_filelength(file), 0);
+    assert_ok(weft_close(file));
+    assert_int_equal(remove("after-a-pipe"), 0);
+}
+
 static void *write_soon(void *unused) {
     return weft_sleep(5 * MILLISECOND) || weft_write(ends[1], "x", 1, NULL) ? "failed" : unused;
 }
@@ -144,6 +159,7 @@ int main(void) {
         with_pipe(a_read_that_times_out_takes_nothing),
         with_pipe(a_write_that_times_out_tells_its_count),
         with_pipe(canceling_or_closing_ends_a_wait),
+        with_pipe(a_write_that_is_closed_goes_nowhere_else),
         with_pipe(a_poll_waits_and_takes_nothing),
         with_pipe(the_wrong_end_is_an_error),
     };

@@ -11,7 +11,8 @@ static int act_as_child(int count, char **words) {
     if (strcmp(words[1], "echo") == 0)
         for (int index = 2; index < count; index++) printf("[%s]", words[index]);
     if (strcmp(words[1], "where") == 0)
-        printf("%s %s %d", getcwd(folder, sizeof folder), getenv("GIVEN"), getenv("OURS") != NULL);
+        printf("%s %s %d %d", getcwd(folder, sizeof folder), getenv("GIVEN"),
+               getenv("OURS") != NULL, getenv("SystemRoot") != NULL);
     if (strcmp(words[1], "copy") == 0)
         for (int letter; (letter = getchar()) != EOF;) fputc(letter, stderr);
     if (strcmp(words[1], "hang") == 0) pause();
@@ -66,7 +67,7 @@ static void the_options_set_the_folder_and_the_environment(void **state) {
     weft_process_options options = {.folder = "C:/windows",
                                     .environment = (const char *[]){path, "GIVEN=a b", NULL}};
     assert_int_equal(run((const char *[]){"test_windows_processes", "where", NULL}, options), 2);
-    assert_string_equal(output, "C:\\windows a b 0");
+    assert_string_equal(output, "C:\\windows a b 0 1");
 }
 
 static void input_and_errors_can_be_pipes(void **state) {
@@ -136,6 +137,11 @@ static void only_a_consoles_signals_can_be_watched(void **state) {
     int number;
     assert_ok(weft_signals_wait(signals, &number));
     assert_int_equal(number, SIGBREAK);
+    for (int round = 0; round < 2; round++) {
+        raise(SIGINT);
+        assert_ok(weft_signals_wait(signals, &number));
+        assert_int_equal(number, SIGINT);
+    }
     weft_signals_free(signals);
 }
 

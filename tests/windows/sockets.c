@@ -126,6 +126,46 @@ static void a_socket_of_the_hosts_has_a_descriptor(void **state) {
     assert_ok(weft_close(listener));
 }
 
+static SOCKET copy_of(int descriptor) {
+    HANDLE process = GetCurrentProcess(), copy;
+    assert_true(DuplicateHandle(process, (HANDLE)weft_socket_of_descriptor(descriptor), process,
+                                &copy, 0, false, DUPLICATE_SAME_ACCESS));
+    return (SOCKET)copy;
+}
+
+static void *read_byte(void *descriptor) {
+    return as_pointer(weft_read((int)(intptr_t)descriptor, &(char){0}, 1, &(size_t){0}));
+}
+
+/* A copy keeps the first socket open, as a child's would. The second gets the first one's handle.
+ */
+static void an_unanswered_wait_does_not_outlive_its_descriptor(void **state) {
+    (void)state;
+    int clients[2], connections[2];
+    listen_on(&listener, WEFT_TCP, "127.0.0.1", &(weft_address){0});
+    for (int index = 0; index < 2; index++) {
+        assert_ok(weft_dial(&clients[index], WEFT_TCP, "127.0.0.1", port));
+        assert_ok(weft_accept(&connections[index], listener));
+    }
+    assert_int_equal(
+        weft_read_until(connections[0], &(char){0}, 1, &(size_t){0}, weft_now() + 20 * MILLISECOND),
+        WEFT_ETIMEDOUT);
+    SOCKET kept = copy_of(connections[0]);
+    assert_ok(weft_close(connections[0]));
+    int reused = weft_descriptor_of_socket(copy_of(connections[1]));
+    weft_task *reader;
+    void *result;
+    assert_ok(weft_spawn(&reader, read_byte, as_pointer(reused)));
+    assert_int_equal(weft_wait_until(reader, NULL, weft_now() + 20 * MILLISECOND), WEFT_ETIMEDOUT);
+    assert_ok(weft_write(clients[1], "x", 1, NULL));
+    assert_ok(weft_wait(reader, &result));
+    assert_null(result);
+    CloseHandle((HANDLE)kept);
+    CloseHandle((HANDLE)weft_socket_of_descriptor(reused));
+    const int rest[] = {connections[1], clients[0], clients[1], listener};
+    for (size_t index = 0; index < ARRAYSIZE(rest); index++) assert_ok(weft_close(rest[index]));
+}
+
 static void datagrams_keep_their_bounds(void **state) {
     (void)state;
     int first, second;
@@ -154,6 +194,7 @@ int main(void) {
         cmocka_unit_test(failures_have_their_errno),
         cmocka_unit_test(a_reader_and_a_writer_wait_on_one_socket),
         cmocka_unit_test(a_socket_of_the_hosts_has_a_descriptor),
+        cmocka_unit_test(an_unanswered_wait_does_not_outlive_its_descriptor),
         cmocka_unit_test(datagrams_keep_their_bounds),
     };
     return run_at_each_thread_count(tests);

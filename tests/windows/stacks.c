@@ -116,12 +116,49 @@ static void a_thread_that_only_calls_the_system_is_stopped(void **state) {
     assert_true(stat_of("gc.collections") >= before + 50);
 }
 
+static atomic_bool is_in_guard, may_leave_guard;
+
+/* The frame is too small for a stack probe, and is touched only after the wait. */
+__attribute__((noinline)) static int wait_in_guard(void) {
+    volatile char frame[3000];
+    is_in_guard = true;
+    while (!may_leave_guard) {
+    }
+    return frame[0] = 0;
+}
+
+static void *descend_to_guard(void *unused) {
+    volatile char frame[200];
+    frame[0] = 0;
+    uintptr_t limit; /* the top of the guard page, from the thread's environment block */
+    __asm__ volatile("movq %%gs:0x10, %0" : "=r"(limit));
+    if ((uintptr_t)frame - limit > 1500)
+        descend_to_guard(unused);
+    else
+        wait_in_guard();
+    return as_pointer(frame[0]);
+}
+
+static void a_stack_pointer_in_the_guard_page_is_scanned_from_above_it(void **state) {
+    (void)state;
+    weft_task *task;
+    assert_non_null(weft_gc_alloc(1));
+    assert_ok(weft_spawn(&task, descend_to_guard, NULL));
+    while (!is_in_guard) assert_ok(weft_sleep(MILLISECOND));
+    int64_t before = stat_of("gc.collections");
+    weft_gc_collect();
+    may_leave_guard = true;
+    assert_ok(weft_wait(task, NULL));
+    assert_true(stat_of("gc.collections") > before);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_stack_is_committed_as_it_grows_and_shrinks_while_it_waits),
         cmocka_unit_test(a_switch_preserves_vector_registers),
         cmocka_unit_test(a_cfunction_can_be_unwound_and_is_never_writable),
         cmocka_unit_test(a_thread_that_only_calls_the_system_is_stopped),
+        cmocka_unit_test(a_stack_pointer_in_the_guard_page_is_scanned_from_above_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
