@@ -8,13 +8,18 @@
 
 static void *nothing(void *arg) { return arg; }
 
-static bool file_mentions(const char *path, const char *words) {
+static bool has_line_with(const char *path, const char *words, const char *other_words) {
     FILE *file = fopen(path, "r");
     char line[1 << 14];
     bool found = false;
-    while (file && !found && fgets(line, sizeof line, file)) found = strstr(line, words);
+    while (file && !found && fgets(line, sizeof line, file))
+        found = strstr(line, words) && strstr(line, other_words);
     if (file) fclose(file);
     return found;
+}
+
+static bool file_mentions(const char *path, const char *words) {
+    return has_line_with(path, words, "");
 }
 
 static void await_in_file(const char *path, const char *words) {
@@ -90,6 +95,8 @@ static int hang_and_get_killed(void) {
     }
     require(run_named("last", nothing, NULL) == 0);
     await_in_file("kill.json", "\"last\"");
+    /* A checkpoint writes the waits that are under way last of all. */
+    while (!has_line_with("kill.json", "\"wait\"", "\"stuck\"")) usleep(1000);
     return raise(SIGKILL);
 }
 

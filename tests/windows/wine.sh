@@ -7,4 +7,6 @@ export WINDOWS_BUILD=$build WINEPREFIX=$build/../wine WINEDEBUG=${WINEDEBUG:--al
 export WINEPATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH;}$build/bin;$build/../for-windows/bin"
 # Without its debugger, Wine ends a process that crashes, as Windows does when no dialog box may open.
 export WINEDLLOVERRIDES='winedbg.exe=;mscoree=;mshtml='
-exec wine "$@"
+# With random addresses, the loader's heap now and then takes the fixed one of Windows' shared data,
+# and Wine fails to start.
+exec setarch --addr-no-randomize wine "$@"
