@@ -6,6 +6,7 @@
 #include "base/os/error_windows.h"
 #include "base/os/path_windows.h"
 #include "sched/io/descriptor.h"
+#include <errno.h>
 
 enum { WEFT__FIRST_SOCKET = 8192 };
 

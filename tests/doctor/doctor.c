@@ -1,6 +1,7 @@
 /* The command on sound and broken machines. The stand-in shows no GPU unless a case asks for one.
  */
 #include "tests/train/harness.h"
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -115,7 +116,8 @@ static void a_sound_machine_passes_every_check(void **state) {
                            "cfunctions", "gpu",       "nvrtc", "cublas"};
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) assert_check(names[i], "ok", NULL);
     assert_all_facts();
-    assert_has(at("facts", "memory", "allocator"), SANITIZED || ON_WINDOWS ? "system" : "jemalloc");
+    assert_has(at("facts", "memory", "allocator"),
+               SANITIZED || ON_WINDOWS || ON_MUSL ? "system" : "jemalloc");
     assert_has(at("facts", "gpu", "driver_path"), "stand_in/lib/" DRIVER);
     assert_has(at("facts", "gpu", "driver_cuda_version"), "13.0");
     assert_has(at("facts", "gpu", "cublas_version"), "13.0.1");
@@ -185,7 +187,7 @@ static void it_reports_when_resources_are_short(void **state) {
     assert_int_equal(json_integer_value(at("facts", "memory", "address_space_limit")),
                      200000 << 10);
     examine(1, "exec 3</dev/null 4<&-; ulimit -n 5;", "");
-    assert_check("io", "failed", "open files");
+    assert_check("io", "failed", strerror(EMFILE));
     examine(1, "ulimit -v 400000; LD_LIBRARY_PATH='" BROKEN "'", "");
     assert_check("gpu", "failed", "does not load");
     assert_true(json_is_null(at("facts", "gpu", "devices")));

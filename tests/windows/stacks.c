@@ -26,7 +26,7 @@ static bool is_known_to_system(void) {
     GetCurrentThreadStackLimits(&low, &high);
     return weft_stack_bounds(&own_low, &own_high) == 0 && high == (ULONG_PTR)own_high &&
            low <= (ULONG_PTR)own_low && RtlCaptureStackBackTrace(0, 8, frames, NULL) >= 2 &&
-           !IsBadReadPtr(frames, 1) && IsBadReadPtr(NULL + 8, 1);
+           !IsBadReadPtr(frames, 1) && IsBadReadPtr(as_pointer(8), 1);
 }
 
 static weft_semaphore has_grown, may_go_on;

@@ -54,7 +54,7 @@ char *strcasestr(const char *text, const char *wanted) {
 
 /* ---- err.h. ---- */
 
-__attribute__((noreturn, format(gnu_printf, 3, 0))) static void
+__attribute__((noreturn, format(__MINGW_PRINTF_FORMAT, 3, 0))) static void
 report(int status, const char *reason, const char *format, va_list args) {
     fprintf(stderr, "%s: ", program_invocation_name);
     vfprintf(stderr, format, args);

@@ -68,10 +68,12 @@ int socket_pair(int ends[2]) {
 
 /* The linker sends the tests' calls of these four here. The first three also take a socket, as on
  * Linux. */
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names */
 int __wrap_read(int descriptor, void *data, unsigned size);
 int __wrap_write(int descriptor, const void *data, unsigned size);
 int __wrap_close(int descriptor);
 void *__wrap_dlopen(const char *name, int flags), *__real_dlopen(const char *name, int flags);
+/* NOLINTEND(bugprone-reserved-identifier) */
 
 int __wrap_read(int descriptor, void *data, unsigned size) {
     WSAPOLLFD entry = {weft_socket_of_descriptor(descriptor), POLLRDNORM};
@@ -226,7 +228,7 @@ int run_other_program(const char *path, const char *argument, int input, int out
 
 /* The linker puts the test's own variables between its marks and this file's. Under Wine a program
  * always has the same address, so a child can take a copy of them, as it would in a fork(). */
-extern char __data_start__[], __bss_start__[];
+extern char __data_start__[], __bss_start__[]; /* NOLINT(bugprone-reserved-identifier) */
 static char data_end = 1, bss_end;
 
 typedef struct call_apart {

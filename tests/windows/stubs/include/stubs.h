@@ -37,7 +37,7 @@ int next_random(unsigned *state);
 char *mkdtemp(char *pattern);
 char *strsep(char **rest, const char *separators);
 #define realpath(path, resolved) _fullpath(resolved, path, PATH_MAX)
-enum { _SC_PHYS_PAGES, _SC_PAGESIZE };
+enum { _SC_PHYS_PAGES, _SC_PAGESIZE }; /* NOLINT(bugprone-reserved-identifier): POSIX's names */
 int64_t sysconf(int name);
 int pause(void);
 int end_as_if_killed(void);
@@ -108,6 +108,7 @@ __attribute__((noreturn)) int linux_only(const char *name, ...);
 #define getrusage(...) linux_only("getrusage", __VA_ARGS__)
 #define getrlimit(...) linux_only("getrlimit", __VA_ARGS__)
 #define setrlimit(kind, ...) set_limit(kind, __VA_ARGS__)
+/* NOLINTNEXTLINE(readability-redundant-declaration): MinGW's lacks the attribute */
 __attribute__((noreturn)) void pthread_exit(void *result);
 #define alarm(seconds) ((void)(seconds)) /* ctest's own time limit remains */
 
