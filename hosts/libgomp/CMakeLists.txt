@@ -2,7 +2,7 @@
 # `weft exec --openmp` or a host's run path names that.
 add_library(weft_openmp SHARED
   affinity_format.c allocator.c barrier.c dependence.c fortran.c lock.c loop.c ordered.c places.c
-  queue.c reduction.c region.c routines.c settings.c share.c target.c task.c taskloop.c)
+  queue.c reduction.c region.c routines.c settings.c share.c target.c task.c taskloop.c team_pool.c)
 add_library(weft::openmp ALIAS weft_openmp)
 target_include_directories(weft_openmp PRIVATE ${PROJECT_SOURCE_DIR})
 # The compiler declares the entry points itself, and symbols.map says which functions those are.

@@ -183,6 +183,12 @@ void gomp_parallel_start(void (*fn)(void *data), void *data, unsigned threads,
                          const struct gomp_loop *loop);
 
 unsigned gomp_max_threads(void);
+
+/* ---- team_pool.c ---- */
+
+gomp_team *gomp_team_borrow(void);
+void gomp_team_give_back(gomp_team *team, unsigned cores); /* `cores` sets the pool's size */
+void gomp_team_free(gomp_team *team);                      /* it may be NULL */
 void gomp_end_idle_threads(void);
 
 /* ---- barrier.c ---- */

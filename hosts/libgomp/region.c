@@ -1,21 +1,13 @@
 /* Parallel regions: how many members one gets, which team runs it, and each member's start and end.
  *
  * A plain thread keeps a team for its outermost regions, so threadprivate data persists between
- * them. Host tasks and nested regions borrow teams from a pool, so that a thousand host tasks do
- * not keep a thousand teams. */
+ * them. Host tasks and nested regions borrow theirs from team_pool.c. */
 #include "hosts/libgomp/share.h"
 #include "hosts/libgomp/task.h"
 #include <limits.h>
-#include <pthread.h>
 #include <string.h>
 
 _Thread_local gomp_member *gomp_current;
-
-/* ---- Teams. ---- */
-
-static gomp_lock pool_lock;
-static gomp_team *pool;
-static unsigned pooled_members;
 
 /* Reading the setting is slow, and it seldom changes. So a thread reads it again only while it runs
  * by itself, and the number of available cores then differs. */
@@ -25,69 +17,6 @@ static unsigned threads_setting(bool is_alone) {
     int64_t count;
     gomp_check(weft_stat("sched.threads", &count));
     return cores = (unsigned)count;
-}
-
-static gomp_team *borrow_team(void) {
-    gomp_lock_acquire(&pool_lock);
-    gomp_team *team = pool;
-    if (team) {
-        pool = team->next_free;
-        pooled_members -= team->queue_count;
-    }
-    gomp_lock_release(&pool_lock);
-    if (team) return team;
-    team = gomp_allocate(1, sizeof *team, alignof(gomp_team));
-    gomp_check(weft_team_new_with(&team->threads, &gomp_global.team));
-    return team;
-}
-
-static void free_team(gomp_team *team) {
-    if (!team) return;
-    weft_team_free(team->threads);
-    gomp_queues_free(team);
-    free(team);
-}
-
-/* The pool has room for the teams of a busy loop, but does not keep all those of a burst. */
-static void give_team_back(gomp_team *team) {
-    enum { POOLED_PER_CORE = 16 };
-    unsigned most = POOLED_PER_CORE * threads_setting(false);
-    gomp_lock_acquire(&pool_lock);
-    bool has_room = pooled_members < most;
-    if (has_room) {
-        team->next_free = pool;
-        pool = team;
-        pooled_members += team->queue_count;
-    }
-    gomp_lock_release(&pool_lock);
-    if (!has_room) free_team(team);
-}
-
-void gomp_end_idle_threads(void) {
-    gomp_initial *initial = gomp_self()->team->region.initial;
-    free_team(initial->own_team);
-    initial->own_team = NULL;
-    gomp_lock_acquire(&pool_lock);
-    gomp_team *teams = pool;
-    pool = NULL;
-    pooled_members = 0;
-    gomp_lock_release(&pool_lock);
-    for (gomp_team *next; teams; teams = next) {
-        next = teams->next_free;
-        free_team(teams);
-    }
-}
-
-/* Another thread may have been changing the pool. Teams start new threads by themselves. */
-static void reset_in_child(void) {
-    if (!pool_lock) return;
-    pool = NULL;
-    pooled_members = 0;
-    pool_lock = 0;
-}
-
-__attribute__((constructor)) static void register_atfork_handler(void) {
-    pthread_atfork(NULL, NULL, reset_in_child);
 }
 
 /* ---- Members. ---- */
@@ -173,7 +102,7 @@ static void tidy_initial(gomp_initial *initial) {
 static void destroy_initial(void *arg) {
     gomp_initial *initial = arg;
     tidy_initial(initial);
-    free_team(initial->own_team);
+    gomp_team_free(initial->own_team);
     free(initial);
 }
 
@@ -201,7 +130,7 @@ void gomp_run_as_initial(void (*fn)(void *data), void *data, unsigned thread_lim
     gomp_current = outer;
     weft_unpin();
     tidy_initial(&initial);
-    if (initial.own_team) give_team_back(initial.own_team);
+    if (initial.own_team) gomp_team_give_back(initial.own_team, threads_setting(false));
 }
 
 /* ---- The number of members. ---- */
@@ -298,8 +227,8 @@ static gomp_team *choose_team(run *self, const gomp_region *region) {
     self->is_borrowed = false;
     if (region->size == 1) return memset(&self->alone, 0, sizeof self->alone);
     self->is_borrowed = region->level > 1 || weft_in_parallel();
-    if (self->is_borrowed) return borrow_team();
-    if (!initial->own_team) initial->own_team = borrow_team();
+    if (self->is_borrowed) return gomp_team_borrow();
+    if (!initial->own_team) initial->own_team = gomp_team_borrow();
     return initial->own_team;
 }
 
@@ -323,7 +252,7 @@ static inline void end_region(run *self) {
     if (region->icvs.thread_limit != UINT_MAX) region->initial->busy -= region->size - 1;
     tidy_team(team);
     if (!team->threads && team->queues) gomp_queues_free(team);
-    if (self->is_borrowed) give_team_back(team);
+    if (self->is_borrowed) gomp_team_give_back(team, threads_setting(false));
 }
 
 static void run_region(const gomp_region *region) {

@@ -1,5 +1,9 @@
 # libcuda, cuBLAS and NVRTC for a machine with no GPU. See stand_in.h.
-find_program(STAND_IN_COMPILER NAMES ${CMAKE_CXX_COMPILER} g++ c++ REQUIRED)
+# Kernels are compiled by g++, whichever compiler builds Weft. A cross build uses its own.
+if(CMAKE_CROSSCOMPILING)
+  set(cross_compiler ${CMAKE_CXX_COMPILER})
+endif()
+find_program(STAND_IN_COMPILER NAMES ${cross_compiler} g++ REQUIRED)
 
 set(cuda_dll nvcuda)
 set(cublas_dll cublas64_13)
@@ -12,9 +16,6 @@ elseif(WEFT_ON_GLIBC)
   set(link_options -Wl,--as-needed)
 else()
   set(link_options "-nostdlib -fno-threadsafe-statics") # the C++ compiler may be one for glibc
-endif()
-if(NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang)
-  string(APPEND link_options " -fno-gnu-unique") # or a kernel's module could not be unloaded
 endif()
 
 function(stand_in_library name version)

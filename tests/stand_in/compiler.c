@@ -18,7 +18,7 @@ static const char build[] =
     "grep -v '^#' expanded | tr '\\n' ' ' | grep -oE '__global__ +void +\\w+' | "
     "sed -E 's/.* (\\w+)/STAND_IN_KERNEL(\\1)/' | sort -u; echo '}'; } >kernel.cpp && "
     "'" COMPILER "' -std=c++17 -O2 -w -shared -fPIC -fvisibility=hidden -fno-exceptions "
-    "-fno-strict-aliasing -fcf-protection=none " LINK_OPTIONS " "
+    "-fno-gnu-unique -fno-strict-aliasing -fcf-protection=none " LINK_OPTIONS " "
     "-include '" PRELUDE "' kernel.cpp -o image.so";
 
 static FILE *open_in(const char *folder, const char *name, const char *mode) {
