@@ -24,6 +24,8 @@ function(weft_test name)
 endfunction()
 
 add_library(test_cxx SHARED cxx.cpp)
+# C programs link it, and so lack the sanitizer's checks for C++.
+target_compile_options(test_cxx PRIVATE $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function,vptr>)
 set_target_properties(test_cxx PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/lib)
 
 file(GLOB parts CONFIGURE_DEPENDS */CMakeLists.txt)

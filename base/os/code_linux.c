@@ -5,6 +5,7 @@
 #include "base/os/code.h"
 #include "base/os/pages.h"
 #include "base/os/thread.h"
+#include "base/os/unseen_linux.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/membarrier.h>
@@ -20,7 +21,8 @@ static int make_file(weft__code *code, const char *contents, size_t size) {
     struct rlimit limit;
     /* A write past the limit on file sizes would end the process with SIGXFSZ. */
     if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < size) return EFBIG;
-    int descriptor = memfd_create("weft-code", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    int descriptor =
+        weft__show_to_sanitizer(memfd_create("weft-code", MFD_CLOEXEC | MFD_ALLOW_SEALING));
     if (descriptor < 0) return errno;
     code->failed_step = "write and seal";
     errno = ENOSPC; /* a short write sets no errno */

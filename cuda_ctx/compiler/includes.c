@@ -103,7 +103,9 @@ static bool resolve(char path[WEFT__PATH_SIZE], const char *folder, const char *
             WEFT__PATH_SIZE ||
         !weft__path_is_regular_file(given))
         return false;
-    char *slash = (char *)weft__path_file_name(given) - 1;
+    ptrdiff_t folder_length = weft__path_file_name(given) - given;
+    if (folder_length <= 0) return false;
+    char *slash = given + folder_length - 1;
     *slash = '\0';
     if (!weft__path_resolve(path, slash == given ? "/" : given)) return false;
     size_t used = strlen(path);

@@ -9,6 +9,7 @@
  * or reaps every child with waitpid(-1): from Linux 6.15 the pidfd still tells the status. */
 #include "base/os/libc_linux.h"
 #include "base/os/thread.h"
+#include "base/os/unseen_linux.h"
 #include "base/runtime/memory.h"
 #include "base/util/sanitizer.h"
 #include "base/util/valgrind.h"
@@ -25,7 +26,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
@@ -134,23 +134,9 @@ static char **list_paths(const weft_process_options *options) {
     return paths;
 }
 
-/* ThreadSanitizer does not see a pidfd or a copy being made, and would take its use for a race with
- * the number's previous owner. So this moves it to a number that the sanitizer has seen opened. */
-static int show_to_sanitizer(int descriptor) {
-    int seen = weft__has_tsan() && descriptor >= 0 ? eventfd(0, EFD_CLOEXEC) : -1;
-    if (seen < 0) return descriptor;
-    if (seen < STREAMS) {
-        close(seen);
-        return descriptor;
-    }
-    syscall(SYS_dup3, descriptor, seen, O_CLOEXEC);
-    syscall(SYS_close, descriptor);
-    return seen;
-}
-
 static int copy_above_standard(int descriptor) {
     int copy = fcntl(descriptor, F_DUPFD_CLOEXEC, STREAMS);
-    return copy < 0 ? -errno : show_to_sanitizer(copy);
+    return copy < 0 ? -errno : weft__show_to_sanitizer(copy);
 }
 
 /* Takes a new descriptor, or -1 with errno set. If the host has closed a standard stream, the new
@@ -212,7 +198,7 @@ static int clone_unbound(plan *own, int *pidfd) {
  * reused its number, and it keeps no status, so it is closed. */
 static void keep_handle(weft__child *child, int pidfd) {
     enum { PIDFS_MAGIC = 0x50494446 };
-    int handle = move_above_standard(show_to_sanitizer(pidfd));
+    int handle = move_above_standard(weft__show_to_sanitizer(pidfd));
     struct statfs system;
     weft__identity identity;
     if (handle < 0) return;
@@ -348,8 +334,8 @@ enum { NOTIFIER_MARK = 60 };
 __attribute__((noinline)) int weft__child_open_notifier(const weft__child *child) {
     if (weft__on_valgrind()) return -ENOSYS; /* before 3.20 it says so with a warning */
     WEFT__DEFER_PTHREAD_CANCEL;
-    int notifier =
-        move_above_standard(show_to_sanitizer((int)syscall(SYS_pidfd_open, (pid_t)child->id, 0)));
+    int notifier = move_above_standard(
+        weft__show_to_sanitizer((int)syscall(SYS_pidfd_open, (pid_t)child->id, 0)));
     if (notifier < 0 || fcntl(notifier, F_SETSIG, NOTIFIER_MARK) == 0) return notifier;
     int result = -errno;
     close(notifier);
