@@ -16,11 +16,11 @@ target_sources(weft_objects PRIVATE
   io/address.c io/child_${WEFT_SYSTEM}.c io/descriptor_${WEFT_SYSTEM}.c io/disposition_${WEFT_SYSTEM}.c
   io/descriptor_lock.c io/device_${WEFT_SYSTEM}.c io/event_loop.c io/failure.c io/file.c io/net.c
   io/poll_set_${WEFT_SYSTEM}.c io/poller.c io/process.c io/resolver.c io/signal.c io/socket_${WEFT_SYSTEM}.c
-  io/stream.c io/watch.c
+  io/stream.c io/uv_system_${WEFT_SYSTEM}.c io/watch.c
   debug/crash_report.c debug/dump.c debug/holder.c debug/listener_${WEFT_SYSTEM}.c debug/sample_${WEFT_SYSTEM}.c
   debug/snapshot.c)
 if(WIN32)
-  target_sources(weft_objects PRIVATE io/command_line_windows.c io/libuv_error_windows.c)
+  target_sources(weft_objects PRIVATE io/command_line_windows.c)
 else()
   target_sources(weft_objects PRIVATE thread/late_signal_linux.c)
 endif()

@@ -30,6 +30,7 @@
 #define WEFT__IF_PRESENT __attribute__((weak, visibility("default")))
 WEFT__IF_PRESENT void __tsan_acquire(void *address);
 WEFT__IF_PRESENT void __tsan_release(void *address);
+WEFT__IF_PRESENT void __sanitizer_syscall_pre_impl_close(long descriptor);
 WEFT__IF_PRESENT void AnnotateIgnoreWritesBegin(const char *file, int line);
 WEFT__IF_PRESENT void AnnotateIgnoreWritesEnd(const char *file, int line);
 WEFT__IF_PRESENT void AnnotateIgnoreSyncBegin(const char *file, int line);

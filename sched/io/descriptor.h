@@ -75,9 +75,6 @@ bool weft__descriptor_is_marked(int descriptor);
 /* What the descriptor is open on, for a message. False if that is unknown. */
 bool weft__descriptor_path(int descriptor, char path[WEFT__PATH_SIZE]);
 
-/* The errno for one of libuv's errors. One that has no errno is only negated. */
-int weft__errno_of_libuv(int status);
-
 /* ---- Messages, from failure.c. ---- */
 
 /* The words for one of Weft's error codes. For a code that says little, such as WEFT_EINVAL, they

@@ -345,5 +345,3 @@ bool weft__descriptor_path(int descriptor, char path[WEFT__PATH_SIZE]) {
 
 int weft_descriptor_of_socket(uintptr_t socket) { return (int)socket; }
 uintptr_t weft_socket_of_descriptor(int descriptor) { return (uintptr_t)descriptor; }
-
-int weft__errno_of_libuv(int status) { return -status; }

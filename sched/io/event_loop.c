@@ -17,6 +17,7 @@
 #include "base/runtime/crash.h"
 #include "sched/io/descriptor.h"
 #include "sched/io/uv_loader.h"
+#include "sched/io/uv_system.h"
 #include "sched/run/call.h"
 #include "sched/run/suspend.h"
 #include "sched/thread/topology.h"
@@ -148,21 +149,12 @@ static void close_handle(uv_handle_t *open, void *unused) {
 static void close_loop(void) {
     uv_walk(&loop, close_handle, NULL);
     uv_run(&loop, UV_RUN_DEFAULT);
+    weft__uv_loop_will_close(&loop);
     uv_loop_close(&loop);
 }
 
-/* ThreadSanitizer counts opening a descriptor as a write to its number, and forgets that write at
- * the close. libuv closes with a bare system call, which it does not see, so it would report the
- * number's next user as racing with this thread. Only libuv's own code runs unchecked. */
-static int init_loop(uv_loop_t *fresh) {
-    if (weft__has_tsan()) AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
-    int error = uv_loop_init(fresh);
-    if (weft__has_tsan()) AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
-    return error;
-}
-
 static int open_loop(void) {
-    int error = init_loop(&loop);
+    int error = uv_loop_init(&loop);
     if (error) return error;
     weft__descriptor_mark(uv_backend_fd(&loop));
     error = uv_async_init(&loop, &wake_up, on_wake_up);
@@ -193,9 +185,11 @@ static bool is_unusable;              /* a fork() has interrupted one of them */
 static int initialize_libuv(void) {
     uv_loop_t scratch;
     initializing++;
-    int status = init_loop(&scratch);
+    int status = uv_loop_init(&scratch);
     initializing--;
-    return status ? status : uv_loop_close(&scratch);
+    if (status) return status;
+    weft__uv_loop_will_close(&scratch);
+    return uv_loop_close(&scratch);
 }
 
 /* It takes no lock, since the loader may be running a constructor that calls weft_uv_run too. */

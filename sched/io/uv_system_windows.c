@@ -1,7 +1,6 @@
-/* libuv's error numbers, which on Windows are not errno's. */
-#include "sched/io/descriptor.h"
+/* uv_system.h on Windows, where libuv has error numbers of its own. */
+#include "sched/io/uv_system.h"
 #include <errno.h>
-#include <uv.h>
 
 int weft__errno_of_libuv(int status) {
 #define BOTH(name)                                                                                 \
@@ -22,3 +21,5 @@ int weft__errno_of_libuv(int status) {
         if (pairs[index][0] == status) return pairs[index][1];
     return -status;
 }
+
+void weft__uv_loop_will_close(const uv_loop_t *loop) { (void)loop; }
