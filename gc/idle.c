@@ -117,7 +117,8 @@ static void return_free_pages(void) {
 }
 
 /* False if the thread could not attach, or a wanted collection did not run. If a stop was tried, it
- * sets *cost to the pause times the number of markers. */
+ * sets *cost to this thread's processor time, times the number of markers. The pause itself would
+ * be no measure, since it grows with the machine's load. */
 static bool attempt(bool may_invite, uint64_t *cost) {
     watch_for_activity(NULL);
     int error;
@@ -125,10 +126,11 @@ static bool attempt(bool may_invite, uint64_t *cost) {
     if (!self) return false;
     bool is_done = !may_collect(), may_stop = !is_done && weft__world_may_stop_quietly();
     if (may_stop) {
-        int64_t paused_before = weft__gc_counts.pause_ns;
+        int clock = weft__os_cpu_clock();
+        uint64_t before = weft__os_cpu_time(clock);
         is_done = weft__collect(&(weft__cycle_request){
             .full = true, .stop = WEFT__STOP_QUIETLY, .before_restart = watch_for_activity});
-        *cost = (uint64_t)((weft__gc_counts.pause_ns - paused_before) * weft__gc_counts.markers);
+        *cost = (weft__os_cpu_time(clock) - before) * (uint64_t)weft__gc_counts.markers;
     }
     weft__world_end_quiet_stop(is_done || !may_invite ? NULL : on_answer);
     return_free_pages();

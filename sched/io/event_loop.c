@@ -153,8 +153,17 @@ static void close_loop(void) {
     uv_loop_close(&loop);
 }
 
+/* At exit, libuv closes a pipe that its first loop has opened, and ThreadSanitizer does not see
+ * that. It would report the numbers' next user as racing with this thread. */
+static int init_loop(uv_loop_t *fresh) {
+    if (weft__has_tsan()) AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
+    int error = uv_loop_init(fresh);
+    if (weft__has_tsan()) AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
+    return error;
+}
+
 static int open_loop(void) {
-    int error = uv_loop_init(&loop);
+    int error = init_loop(&loop);
     if (error) return error;
     weft__descriptor_mark(uv_backend_fd(&loop));
     error = uv_async_init(&loop, &wake_up, on_wake_up);
@@ -185,7 +194,7 @@ static bool is_unusable;              /* a fork() has interrupted one of them */
 static int initialize_libuv(void) {
     uv_loop_t scratch;
     initializing++;
-    int status = uv_loop_init(&scratch);
+    int status = init_loop(&scratch);
     initializing--;
     if (status) return status;
     weft__uv_loop_will_close(&scratch);

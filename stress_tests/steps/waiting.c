@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
 #include <weft/uv.h>
@@ -178,10 +177,9 @@ static int open_temporary(int *descriptor, char path[STRESS_PATH_SIZE]) {
 #ifdef _WIN32
     return weft_open(descriptor, stress_new_path(path), O_CREAT | O_RDWR | O_TEMPORARY, 0600);
 #else
-    *descriptor = memfd_create("step", MFD_CLOEXEC);
-    stress_check(*descriptor >= 0, "no descriptors: %m");
-    snprintf(path, STRESS_PATH_SIZE, "/proc/self/fd/%d", *descriptor);
-    return 0;
+    int error = weft_open(descriptor, "/dev/shm", O_TMPFILE | O_RDWR, 0600);
+    if (!error) snprintf(path, STRESS_PATH_SIZE, "/proc/self/fd/%d", *descriptor);
+    return error;
 #endif
 }
 
