@@ -116,9 +116,15 @@ static void return_free_pages(void) {
     weft__trim_heap(minimum > used + KEPT_FREE ? minimum - used : KEPT_FREE);
 }
 
+/* A pause is stretched on a busy machine, so the thread's processor time bounds it. That clock may
+ * advance only in ticks, as on Windows. */
+static uint64_t time_worked(uint64_t pause, uint64_t processor_time) {
+    enum { LONGEST_TICK_NS = 16000000 };
+    return pause < processor_time + LONGEST_TICK_NS ? pause : processor_time + LONGEST_TICK_NS;
+}
+
 /* False if the thread could not attach, or a wanted collection did not run. If a stop was tried, it
- * sets *cost to this thread's processor time, times the number of markers. The pause itself would
- * be no measure, since it grows with the machine's load. */
+ * sets *cost to the collection's time, multiplied by the number of markers. */
 static bool attempt(bool may_invite, uint64_t *cost) {
     watch_for_activity(NULL);
     int error;
@@ -127,10 +133,13 @@ static bool attempt(bool may_invite, uint64_t *cost) {
     bool is_done = !may_collect(), may_stop = !is_done && weft__world_may_stop_quietly();
     if (may_stop) {
         int clock = weft__os_cpu_clock();
-        uint64_t before = weft__os_cpu_time(clock);
+        uint64_t worked_before = weft__os_cpu_time(clock);
+        int64_t paused_before = weft__gc_counts.pause_ns;
         is_done = weft__collect(&(weft__cycle_request){
             .full = true, .stop = WEFT__STOP_QUIETLY, .before_restart = watch_for_activity});
-        *cost = (weft__os_cpu_time(clock) - before) * (uint64_t)weft__gc_counts.markers;
+        *cost = time_worked((uint64_t)(weft__gc_counts.pause_ns - paused_before),
+                            weft__os_cpu_time(clock) - worked_before) *
+                (uint64_t)weft__gc_counts.markers;
     }
     weft__world_end_quiet_stop(is_done || !may_invite ? NULL : on_answer);
     return_free_pages();
