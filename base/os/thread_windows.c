@@ -44,10 +44,15 @@ static unsigned WINAPI run_thread(void *allocated) {
     return 0;
 }
 
+/* Two of the system's locks, by their offsets in the process environment block. */
+enum { PEB_LOCK = 0x38, LOADER_LOCK = 0x110 };
+
+static CRITICAL_SECTION *system_lock(size_t offset) {
+    return *(CRITICAL_SECTION **)(RtlGetCurrentPeb() + offset);
+}
+
 bool weft__os_threads_are_held_up(void) {
-    enum { LOADER_LOCK = 0x110 }; /* its offset in the process environment block */
-    const CRITICAL_SECTION *lock = *(CRITICAL_SECTION **)(RtlGetCurrentPeb() + LOADER_LOCK);
-    return HandleToULong(lock->OwningThread) == GetCurrentThreadId();
+    return HandleToULong(system_lock(LOADER_LOCK)->OwningThread) == GetCurrentThreadId();
 }
 
 int weft__os_thread_start(weft__os_thread *thread, void (*fn)(void *arg), void *arg,
@@ -149,15 +154,26 @@ bool weft__os_thread_is_in_kernel(const CONTEXT *context) {
            weft__interrupted_at_system_call(context);
 }
 
-/* SuspendThread only asks. It is GetThreadContext that waits until the thread has stopped. */
+/* SuspendThread only asks. It is GetThreadContext that waits until the thread has stopped.
+ *
+ * A thread in ExitProcess kills all others, so if it were suspended then, none would resume it. It
+ * holds the PEB lock meanwhile, which is therefore taken here. */
+static bool try_to_suspend(HANDLE thread, int id, CONTEXT *context) {
+    if (!TryEnterCriticalSection(system_lock(PEB_LOCK))) return false;
+    bool is_suspended = SuspendThread(thread) != (DWORD)-1;
+    bool may_stay = is_suspended && GetThreadContext(thread, context) &&
+                    !weft__futex_is_locked_by((uint32_t)id);
+    if (is_suspended && !may_stay) ResumeThread(thread);
+    LeaveCriticalSection(system_lock(PEB_LOCK));
+    return may_stay;
+}
+
 HANDLE weft__os_thread_suspend(int id, CONTEXT *context) {
     enum { TRIES = 8 };
     HANDLE thread = OpenThread(THREAD_SUSPEND_RESUME | THREAD_GET_CONTEXT, false, (DWORD)id);
     if (!thread) return NULL;
-    for (int tries = 0; tries < TRIES && SuspendThread(thread) != (DWORD)-1; tries++) {
-        if (GetThreadContext(thread, context) && !weft__futex_is_locked_by((uint32_t)id))
-            return thread;
-        ResumeThread(thread);
+    for (int tries = 0; tries < TRIES; tries++) {
+        if (try_to_suspend(thread, id, context)) return thread;
         SwitchToThread();
     }
     CloseHandle(thread);
