@@ -66,8 +66,8 @@ static void crash_apart(uint64_t seed) {
     /* volatile prevents inlining and cloning */
     void (*volatile spawn)(void *(*fn)(void *)) = spawn_culprit;
     /* On Windows a signal's handler serves one fault only. */
-    bool spawns_one = way == IN_A_LOOP || (ON_WINDOWS && way == HANDLED);
-    for (int count = spawns_one ? 1 : CULPRITS; count > 0; count--)
+    if (ON_WINDOWS && way == HANDLED) arrived = CULPRITS - 1;
+    for (int count = way == IN_A_LOOP ? 1 : CULPRITS - arrived; count > 0; count--)
         spawn(way == IN_A_LOOP ? loop : fault);
     weft_sleep(WEFT_FOREVER);
 }
