@@ -98,7 +98,6 @@ static void *serve_prompt(void *seed) {
     evaluator = weft_self();
     handled = false;
     pthread_t user = start_thread(press_control_c, (void *)stress_random(&random));
-    pthread_detach(user);
     int result = evaluate((expression){never_end, stress_random(&random)});
     stress_check(result == WEFT_ECANCELED, "the evaluation gave %d: %s", result, weft_last_error());
     stress_check(under_way == 0, "%ld bodies outlived their loops", under_way);
@@ -110,6 +109,7 @@ static void *serve_prompt(void *seed) {
     stress_check(weft_cancel_clear(), "there was no cancellation to clear");
     evaluate_in_full(stress_random(&random), "the next evaluation");
     while (!handled) stress_ok(weft_sleep(10000)); /* the handler must be done with this task */
+    pthread_join(user, NULL);
     return NULL;
 }
 
