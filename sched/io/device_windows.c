@@ -45,7 +45,7 @@ static ptrdiff_t failure(void) {
     return GetLastError() == ERROR_ACCESS_DENIED ? -EBADF : -weft__last_errno();
 }
 
-/* A pipe's end shows as an error. A read of no bytes there only means that an empty write came. */
+/* On a pipe, end of file shows as an error, and a read of no bytes means an empty write. */
 static ptrdiff_t read_some(HANDLE file, char *data, size_t size) {
     DWORD count = 0;
     while (ReadFile(file, data, size < INT_MAX ? (DWORD)size : INT_MAX, &count, NULL) ||

@@ -26,14 +26,15 @@ static BOOL WINAPI on_event(DWORD event) {
     return true;
 }
 
-/* For raise(), which only the C library sees. That resets a handler before it calls it. */
+/* raise() reaches only the C library's handlers, and resets a handler before calling it. */
 static void on_raise(int number) {
     signal(number, on_raise);
     on_caught(number);
 }
 
-/* The handler is never removed, since that would wait for one that is asleep. The C library's is
- * installed first, so that it runs later: it takes the closing of the console for SIGBREAK. */
+/* on_event is never removed, since removal would wait for a call that sleeps after SIGTERM. The
+ * call of signal() makes the C library install its console handler first, so that on_event runs
+ * before it. That handler would take the closing of the console for SIGBREAK. */
 static void install(void) {
     signal(SIGBREAK, signal(SIGBREAK, SIG_DFL));
     SetConsoleCtrlHandler(on_event, true);

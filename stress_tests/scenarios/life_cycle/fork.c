@@ -202,7 +202,8 @@ static void from_libuv(uint64_t unused) {
 }
 
 static void prepare(void) {
-    if (ON_MUSL) from_libuv(0); /* a child that is forked while libuv starts is refused it there */
+    /* On musl, a child that is forked while libuv starts cannot use libuv. */
+    if (ON_MUSL) from_libuv(0);
     stress_ok(weft_chan_new(&never_sent_on, 0));
     stress_ok(weft_spawn(&finished, echo, &finished));
     while (stress_stat("sched.tasks") > 0) weft_yield();

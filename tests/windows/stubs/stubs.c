@@ -143,7 +143,6 @@ int64_t windows_process_bytes(const char *field) {
     return strcmp(field, "VmRSS:") == 0 ? (int64_t)counters.WorkingSetSize : linux_only(field);
 }
 
-/* Wine does not count handles, so this tries the lowest. */
 /* Wine leaks a handle to Linux's shell each time that the stand-in starts it, to compile. */
 static bool is_shell(HANDLE file) {
     char path[MAX_PATH] = "";
@@ -151,6 +150,7 @@ static bool is_shell(HANDLE file) {
     return strstr(path, "\\bin\\") && !strcmp(path + strlen(path) - 2, "sh");
 }
 
+/* Wine does not count handles, so this tries the lowest. */
 int windows_descriptors(void) {
     int count = 0;
     for (uintptr_t handle = 4; handle < 1024; handle += 4)
