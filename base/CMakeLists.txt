@@ -10,7 +10,8 @@ target_sources(weft_objects PRIVATE
   runtime/tree.c
   trace/checkpoint.c trace/json.c trace/ring.c trace/trace.c trace/trace_file.c)
 if(WIN32)
-  target_sources(weft_objects PRIVATE os/error_windows.c os/fault_windows.c os/path_windows.c)
+  target_sources(weft_objects PRIVATE
+    os/error_windows.c os/exit_hook_windows.c os/fault_windows.c os/path_windows.c)
 else()
   target_sources(weft_objects PRIVATE os/libc_${WEFT_LIBC}.c os/loader_${WEFT_LIBC}.c os/signal_linux.c)
 endif()

@@ -1,11 +1,11 @@
 /* Address space on Linux. */
 #include "base/os/pages_linux.h"
 #include "base/os/chaos.h"
+#include "base/os/proc_linux.h"
 #include "base/os/race.h"
 #include "base/util/valgrind.h"
 #include <assert.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -163,14 +163,10 @@ bool weft__pages_are_mapped(void *begin, size_t size) {
 
 bool weft__pages_unmap(void *begin, size_t size) { return munmap(begin, size) == 0; }
 
-/* It makes raw system calls, because the C library's are points of pthread cancellation. */
 uint64_t weft__pages_mapping_limit(void) {
-    long file = syscall(SYS_openat, AT_FDCWD, "/proc/sys/vm/max_map_count", O_RDONLY | O_CLOEXEC);
-    if (file < 0) return UINT64_MAX;
-    char line[32] = "";
-    long length = syscall(SYS_read, file, line, sizeof line - 1);
-    syscall(SYS_close, file);
-    return length > 0 ? strtoull(line, NULL, 10) : UINT64_MAX;
+    char line[32];
+    if (!weft__read_kernel_file("/proc/sys/vm/max_map_count", line, sizeof line)) return UINT64_MAX;
+    return strtoull(line, NULL, 10);
 }
 
 const char *weft__pages_guard_method(void) {

@@ -1,7 +1,11 @@
-/* Suspending threads, for the *_windows files only. */
+/* Threads, for the *_windows files only. */
 #pragma once
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <windows.h>
+
+/* Set when the main thread's exit hooks run. The process lives on while it has other threads. */
+extern atomic_bool weft__os_main_has_exited;
 
 /* Suspends another thread of this process, and reads the registers that context->ContextFlags
  * names. Returns a handle for weft__os_thread_resume, or NULL if the thread is left running.

@@ -52,12 +52,16 @@ __attribute__((noinline)) static bool ensure_clearing(void) {
     return *tasks_cause() || weft__exit_hook_arm(&at_exit, threads_cause());
 }
 
-__attribute__((noinline)) void weft__cause_swap(weft__cause *other) {
-    ensure_clearing();
+__attribute__((noinline)) static void swap_current(weft__cause *other) {
     weft__cause *current = *tasks_cause() ? *tasks_cause() : threads_cause();
     weft__cause before = *current;
     *current = *other;
     *other = before;
+}
+
+void weft__cause_swap(weft__cause *other) {
+    ensure_clearing();
+    swap_current(other);
 }
 
 __attribute__((noinline)) const char *weft_last_error(void) {
@@ -88,7 +92,7 @@ __attribute__((noinline)) int weft_fail(int code, const char *format, ...) {
     const char *brief =
         code == WEFT_ENOMEM ? "out of memory or address space" : weft_strerror(code);
     weft__cause cause = {text ? text : brief, text};
-    weft__cause_swap(&cause);
+    swap_current(&cause);
     weft__cause_clear(&cause);
     errno = saved;
     return code;

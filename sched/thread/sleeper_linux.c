@@ -10,10 +10,10 @@
  * Opening a file would take a descriptor number from under the host, so the work is done by the
  * prober, a thread with a descriptor table of its own. */
 #include "atomics/futex.h"
+#include "base/os/proc_linux.h"
 #include "sched/thread/interrupt_linux.h"
 #include "sched/thread/on_demand.h"
 #include "sched/thread/sleeper.h"
-#include <fcntl.h>
 #include <limits.h>
 #include <linux/futex.h>
 #include <stdio.h>
@@ -28,16 +28,11 @@ static long requeued, held; /* threads, since the last release */
 
 /* ---- On the prober. ---- */
 
-/* These are bare system calls, because ThreadSanitizer would take the descriptor for one of the
- * host's. The text is empty on failure. */
+/* The text is empty on failure. */
 static void read_about(int id, const char *name, char *text, size_t size) {
     char path[64];
     snprintf(path, sizeof path, "/proc/self/task/%d/%s", id, name);
-    memset(text, 0, size);
-    long file = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
-    if (file < 0) return;
-    syscall(SYS_read, file, text, size - 1);
-    syscall(SYS_close, file);
+    weft__read_kernel_file(path, text, size);
 }
 
 /* The first five words of the file: the number of the system call, and its arguments. */
