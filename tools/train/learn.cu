@@ -72,7 +72,7 @@ static __device__ void sum_over_samples(learn_memory &memory, const float *delta
     __syncthreads();
 }
 
-extern "C" __global__ void __launch_bounds__(BLOCK, 5)
+extern "C" __global__ void __launch_bounds__(BLOCK, 4)
     learn(float *states, const __grid_constant__ network net,
           const __grid_constant__ group_rates rates, const position *at, const float *batch,
           int count) {
