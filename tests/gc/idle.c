@@ -87,7 +87,7 @@ static int it_sleeps_and_then_finds_what_a_brief_waking_drops(void) {
     pthread_t watcher;
     fill(false);
     require(pthread_create(&watcher, NULL, watch_then_wake_main, &semaphore) == 0);
-    require(weft_semaphore_acquire(&semaphore) == 0 && pthread_detach(watcher) == 0);
+    require(weft_semaphore_acquire(&semaphore) == 0 && pthread_join(watcher, NULL) == 0);
     require(!is_small());
     drop();
     while (!is_small()) rest(2);

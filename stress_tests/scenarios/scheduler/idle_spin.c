@@ -4,15 +4,15 @@
 #include <stdatomic.h>
 #include <time.h>
 
-enum { DROPS = 50, GAP = 5000000, SEARCHES_END = 20000000, REST = 250000000, WIDTH = 8 };
+enum { DROPS = 50, GAP = 5000000, SEARCHES_END = 20000000, WIDTH = 8 };
+
+/* On Windows processor time advances in ticks of 16 ms, and any moment of work may be charged a
+ * whole one. So there the rest is long enough for the limit to allow two. */
+enum { REST = ON_WINDOWS ? 2000000000 : 250000000 };
 
 /* The limits, in cores. A worker that never slept would use 1. MOST_AT_REST allows for the watchdog
  * thread. */
 static const double MOST_IN_TRICKLE = 0.5, MOST_AT_REST = 0.02;
-
-/* On Windows processor time advances in ticks, and any moment of work may be charged a whole one.
- */
-static const double TICK_SECONDS = ON_WINDOWS ? 0.016 : 0;
 
 static atomic_long done;
 
@@ -57,7 +57,7 @@ static double cores_used_by(void (*phase)(uint64_t seed), uint64_t seed) {
     uint64_t began = weft_now();
     double before = processor_seconds();
     phase(seed);
-    return (processor_seconds() - before - TICK_SECONDS) / ((double)(weft_now() - began) * 1e-9);
+    return (processor_seconds() - before) / ((double)(weft_now() - began) * 1e-9);
 }
 
 /* The measurement begins once the workers have stopped searching for work, which takes each up to 3

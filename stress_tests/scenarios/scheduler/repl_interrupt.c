@@ -109,7 +109,7 @@ static void *serve_prompt(void *seed) {
     stress_check(weft_cancel_clear(), "there was no cancellation to clear");
     evaluate_in_full(stress_random(&random), "the next evaluation");
     while (!handled) stress_ok(weft_sleep(10000)); /* the handler must be done with this task */
-    pthread_join(user, NULL);
+    pthread_join(user, NULL); /* MinGW's pthread_detach can hang if the thread is ending */
     return NULL;
 }
 
