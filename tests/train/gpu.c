@@ -74,7 +74,7 @@ static void teams_of_any_shape_agree_with_the_cpu(void **state) {
     check_against_cpu("--data large --layers 1600,4 --layers 1600,4,4 --batch 270 --steps 2");
     /* Too large a batch for a team or for the fused update. */
     write_data("many", &(data_spec){1100, 20, 3, 3, 4});
-    check_against_cpu("--data many --layers 9,12,4 --batch 1030 --steps 5");
+    check_against_cpu("--data many --layers 9,12,4 --layers 9,11,13,4 --batch 1030 --steps 5");
 }
 
 /* Cards before Ampere take the same path as NVIDIA_TF32_OVERRIDE=0. */

@@ -29,15 +29,15 @@ typedef struct group_seeds {
 typedef struct network {
     int depth;
     int width[MAX_DEPTH + 1];
-    int classifies;         /* cross-entropy if so, otherwise squared error */
-    int rows;               /* how many samples values and deltas have room for */
-    int weights[MAX_DEPTH]; /* width[i + 1] rows of padded(width[i]); they start the state */
-    int weight_count;       /* of all layers together */
-    int mean, square;       /* Adam's running averages, laid out as the weights are */
-    int gradient;           /* laid out as the weights are */
-    int halves; /* group.c: the distance from the weights to their copy in halves, or 0 */
+    int classifies;            /* cross-entropy if so, otherwise squared error */
+    int rows;                  /* how many samples values and deltas have room for */
+    int weights[MAX_DEPTH];    /* width[i + 1] rows of padded(width[i]); they start the state */
+    int weight_count;          /* of all layers together */
+    int mean, square;          /* Adam's running averages, laid out as the weights are */
     int values[MAX_DEPTH + 1]; /* rows of padded(width[i]) */
     int deltas[MAX_DEPTH + 1]; /* the loss's derivatives with respect to `values`, before ReLU */
+    int gradient;              /* laid out as the weights are, and ends the state */
+    int factors[MAX_DEPTH]; /* group.c: what products read, the weights or their copy in halves */
     int size;
 } network;
 

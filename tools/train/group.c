@@ -109,15 +109,14 @@ static weft_gpu_matrix inputs_of(const group *g, int layer) {
     return matrix(g->batch, 0, sample_size(g->net.width[0]), 0);
 }
 
-/* The columns of inputs_of that a product takes. cuBLAS is several times faster with whole
- * multiples of 16 bytes, and rows of halves end in zeros. */
-static int columns_of(const group *g, int layer) {
-    int columns = padded(g->net.width[layer]);
-    return gpu_in_halves ? pieces(columns, 8) * 8 : columns;
-}
+/* cuBLAS is several times faster if a product's sizes are whole multiples of 16 bytes. So matrices
+ * of halves end in columns and rows of zeros, which products include. */
+static int aligned(int size) { return gpu_in_halves ? pieces(size, 8) * 8 : size; }
+static int columns_of(const group *g, int layer) { return aligned(padded(g->net.width[layer])); }
+static int units_of(const group *g, int layer) { return aligned(g->net.width[layer + 1]); }
 
 static weft_gpu_matrix weights_of(const group *g, int layer) {
-    return part(g, g->net.weights[layer] + g->net.halves, g->net.width[layer]);
+    return part(g, g->net.factors[layer], g->net.width[layer]);
 }
 
 static void for_each_row(group *g, kernel_name name, int layer, int rows, bool is_training) {
@@ -150,7 +149,8 @@ static void forward(group *g, int rows, weft_gpu_array *tallies, int first) {
         int out = net->width[layer + 1];
         if (layer > 0) for_each_row(g, ACTIVATE, layer, rows, !tallies);
         multiply(g, product_of(g, part(g, net->values[layer + 1], out), inputs_of(g, layer),
-                               transposed(weights_of(g, layer)), rows, out, columns_of(g, layer)));
+                               transposed(weights_of(g, layer)), rows, units_of(g, layer),
+                               columns_of(g, layer)));
     }
     weft_gpu_arg args[] = {{.write = g->states},
                            {.value = net},
@@ -168,10 +168,11 @@ static void forward(group *g, int rows, weft_gpu_array *tallies, int first) {
 static void differentiate(group *g, int layer, weft_gpu_matrix deltas) {
     const network *net = &g->net;
     int spread = gpu_in_halves ? 2 : 1, rows = g->work->batch;
-    weft_gpu_matrix gradient = {g->states, net->gradient + spread * net->weights[layer],
-                                spread * (size_t)padded(net->width[layer]), net->size};
+    weft_gpu_matrix gradient = {
+        g->states, net->gradient + spread * (size_t)(net->factors[layer] - net->factors[0]),
+        spread * (size_t)padded(net->width[layer]), net->size};
     weft_gpu_product product = product_of(g, gradient, transposed(deltas), inputs_of(g, layer),
-                                          net->width[layer + 1], columns_of(g, layer), rows);
+                                          units_of(g, layer), columns_of(g, layer), rows);
     product.float_result = true;
     if (gpu_in_halves) product.alpha = 1 / (float)(DELTA_SCALE * rows);
     multiply(g, product);
@@ -188,7 +189,7 @@ static void step(group *g) {
         if (!fuses(g->work)) differentiate(g, layer, after);
         if (layer == 0 || layer == net->depth - 1) continue;
         multiply(g, product_of(g, part(g, net->deltas[layer], in), after, weights_of(g, layer),
-                               rows, in, out));
+                               rows, aligned(in), units_of(g, layer)));
         for_each_row(g, MASK, layer, rows, true);
     }
     if (fuses(g->work)) {
@@ -205,14 +206,22 @@ static void step(group *g) {
     }
 }
 
+/* The halves take the gradient's place. A gradient that is stored at all follows them. */
+static void lay_out_halves(group *g) {
+    network *net = &g->net;
+    for (int layer = 0; layer < net->depth; layer++) {
+        net->factors[layer] = net->gradient;
+        net->gradient += units_of(g, layer) * padded(net->width[layer]);
+    }
+    net->size = net->gradient + (fuses(g->work) ? 0 : 2 * (net->gradient - net->factors[0]));
+}
+
 static void begin(group *g) {
     network *net = &g->net;
-    /* The halves take the gradient's place. A gradient that is stored at all goes at the end. */
-    if (gpu_in_halves) net->halves = net->gradient;
-    if (gpu_in_halves && !fuses(g->work)) {
-        net->gradient = net->size;
-        net->size += 2 * net->weight_count;
-    }
+    if (gpu_in_halves)
+        lay_out_halves(g);
+    else
+        memcpy(net->factors, net->weights, sizeof net->factors);
     g->states = zeros(g, (size_t)g->count * net->size * sizeof(float));
     g->batch = zeros(g, (size_t)net->rows * sample_size(net->width[0]) * sizeof(float));
     g->position = zeros(g, sizeof(position));

@@ -42,16 +42,18 @@ static __device__ quad masked(quad deltas, quad values, int index, int width) {
 /* In `begin` and `update`, each thread has a quad of weights. */
 struct weight_place {
     int at = 4 * thread_in_model(), layer, input;
+    int row_start; /* from the layer's first weight */
 
     __device__ weight_place(const network &net) : layer(net.depth - 1) {
         while (net.weights[layer] > at) layer--;
         input = (at - net.weights[layer]) % padded(net.width[layer]);
+        row_start = at - net.weights[layer] - input;
     }
 
     __device__ void store(float *state, const network &net, bool in_halves, quad weights) const {
         *(quad *)(state + at) = weights;
         if (in_halves)
-            ((uint2 *)(state + net.halves + at - input))[input / 4] = pack_weights(weights);
+            ((uint2 *)(state + net.factors[layer] + row_start))[input / 4] = pack_weights(weights);
     }
 };
 
@@ -115,8 +117,7 @@ extern "C" __global__ void finish(float *states, network net, bool in_halves, co
     const float *sample = batch + size_t(row) * sample_size(net.width[0]);
     float *hidden = state + net.values[last] + row * padded(in),
           target = sample[padded(net.width[0])];
-    const float *inputs = last ? hidden : sample,
-                *weights = state + net.weights[last] + (in_halves ? net.halves : 0);
+    const float *inputs = last ? hidden : sample, *weights = state + net.factors[last];
     int quads = padded(in) / 4;
 
 #pragma unroll 1
@@ -175,12 +176,13 @@ extern "C" __global__ void update(float *states, network net,
                                   bool in_halves) {
     weight_place own(net);
     if (own.at >= net.weight_count) return;
-    quad *place = (quad *)(state_of(states, &net) + own.at);
-    int row_start = own.at - own.input; /* in halves, the gradient's row starts at twice that */
-    quad gradient = place[(net.gradient + (in_halves ? row_start : 0)) / 4];
+    float *state = state_of(states, &net);
+    int row = net.factors[own.layer] - net.factors[0] + own.row_start; /* see differentiate() */
+    quad gradient = *(quad *)(state + net.gradient + (in_halves ? 2 : 1) * row + own.input);
+    quad *place = (quad *)(state + own.at);
     quad weight = *place, mean = place[net.mean / 4], square = place[net.square / 4];
     adam_step(rates.at[blockIdx.y], *at).apply(weight, mean, square, gradient);
-    own.store(state_of(states, &net), net, in_halves, weight);
+    own.store(state, net, in_halves, weight);
     place[net.mean / 4] = mean;
     place[net.square / 4] = square;
 }

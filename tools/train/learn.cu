@@ -122,7 +122,8 @@ extern "C" __global__ void __launch_bounds__(BLOCK, 4)
             row[index] = weight[i];
             row[net.mean / 4 + index] = mean[i];
             row[net.square / 4 + index] = squared[i];
-            ((uint2 *)(row + net.halves / 4))[index] = pack_weights(weight[i]);
+            ((uint2 *)(state + net.factors[layer] + (top + unit) * in))[index] =
+                pack_weights(weight[i]);
         }
     }
 }

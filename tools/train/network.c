@@ -17,11 +17,11 @@ int network_lay_out(network *net, int rows) {
     net->weight_count = place(&end, 0);
     net->mean = place(&end, net->weight_count);
     net->square = place(&end, net->weight_count);
-    net->gradient = place(&end, net->weight_count);
     for (int i = 1; i <= net->depth; i++) {
         net->values[i] = place(&end, (int64_t)rows * padded(net->width[i]));
         net->deltas[i] = place(&end, (int64_t)rows * padded(net->width[i]));
     }
+    net->gradient = place(&end, net->weight_count);
     net->rows = rows;
     net->size = place(&end, 0);
     if (end + (int64_t)rows * sample_size(net->width[0]) <= MAX_STATE) return 0;
