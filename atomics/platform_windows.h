@@ -69,8 +69,9 @@
     })
 
 /* A DLL's destructors run only after the system has killed the other threads. */
+void weft__libc_atexit(void (*fn)(void));
 #define WEFT__AT_EXIT(fn)                                                                          \
-    __attribute__((constructor(101))) static void register_##fn(void) { weft__process_atexit(fn); }
+    __attribute__((constructor(101))) static void register_##fn(void) { weft__libc_atexit(fn); }
 
 #define WEFT__LOWEST_FREE_SIGNAL 65
 #define WEFT__PTHREAD_ONCE_SURVIVES_FORK 1 /* there is no fork() */

@@ -1,5 +1,6 @@
 /* The machine and the process on Windows. A container's limits are those of its job object. */
 #include "atomics/futex_windows.h"
+#include "atomics/platform.h"
 #include "base/os/once.h"
 #include "base/os/path_windows.h"
 #include "base/os/system.h"
@@ -133,9 +134,9 @@ const char *weft__environment(const char *name) {
 
 /* In a DLL, atexit adds to a list of the DLL's own, which runs after the other threads have been
  * killed. This is the C library's function, for the program's list. */
-bool weft__process_atexit(void (*fn)(void)) {
+void weft__libc_atexit(void (*fn)(void)) {
     typedef int adder(void (*fn)(void));
-    return ((adder *)(void *)GetProcAddress(GetModuleHandleA(LIBC), AT_EXIT))(fn) == 0;
+    ((adder *)(void *)GetProcAddress(GetModuleHandleA(LIBC), AT_EXIT))(fn);
 }
 
 void weft__process_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void)) {
