@@ -24,6 +24,13 @@ void stress_load_start(uint64_t seed) {
     thread = start_thread(keep_working, (void *)stress_random(&seed));
 }
 
+/* Wine 8 can deadlock in any program whose I/O completes during ExitProcess. It delivers the result
+ * to the exiting thread, which then needs a lock that a killed thread holds. */
+void stress_load_start_until_exit(uint64_t seed) {
+    steps_skip_io = ON_WINDOWS;
+    stress_load_start(seed);
+}
+
 void stress_load_stop(void) {
     stopping = true;
     for (int index = 0; index < TASKS; index++) stress_ok(weft_wait(tasks[index], NULL));

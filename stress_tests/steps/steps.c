@@ -1,7 +1,7 @@
 /* Choosing steps, and judging what their calls give. */
 #include "stress_tests/steps/steps.h"
 
-bool steps_use_gpu, steps_may_be_refused;
+bool steps_use_gpu, steps_skip_io, steps_may_be_refused;
 
 static step *const *const parts[] = {task_steps,   waiting_steps,   system_steps,
                                      object_steps, cfunction_steps, gpu_steps};
@@ -15,6 +15,7 @@ bool steps_prepare(void) {
 
 void steps_take_any(uint64_t seed) {
     step *const *steps = parts[stress_below(&seed, count_parts())];
+    if (steps_skip_io && (steps == waiting_steps || steps == system_steps)) return;
     size_t count = 1;
     while (steps[count]) count++;
     step *chosen = steps[stress_below(&seed, count)];

@@ -14,6 +14,7 @@ extern step *const task_steps[],
 
 /* These are set before any step is taken. */
 extern bool steps_use_gpu;
+extern bool steps_skip_io;        /* steps_take_any then skips the lists that use descriptors */
 extern bool steps_may_be_refused; /* WEFT_ENOMEM is then no failure */
 
 /* Call this before taking steps. False means that memory was refused, and the call must be

@@ -62,7 +62,7 @@ static void crash_apart(uint64_t seed) {
     int protection = way == PAST_A_FILE ? PROT_READ : PROT_NONE;
     forbidden = mmap(NULL, 1, protection, MAP_PRIVATE, fileno(tmpfile()), 0);
     fprintf(stderr, "%p\n", (void *)forbidden);
-    stress_load_start(seed);
+    stress_load_start_until_exit(seed);
     /* volatile prevents inlining and cloning */
     void (*volatile spawn)(void *(*fn)(void *)) = spawn_culprit;
     /* On Windows a signal's handler serves one fault only. */

@@ -53,12 +53,12 @@ static void leave_finalizing(void *object, void *unused) {
 static void exit_apart(uint64_t seed) {
     status = FIRST_STATUS + (int)(seed % WAYS);
     last_seed = ~seed;
-    stress_load_start(seed);
+    stress_load_start_until_exit(seed);
     atexit(say_goodbye);
     take_a_few_steps(seed);
     switch (seed % WAYS) {
     case MAIN: leave(NULL); break;
-    case THREAD: pthread_detach(start_thread(leave_at_once, NULL)); break;
+    case THREAD: start_thread(leave_at_once, NULL); break;
     case TASK: stress_ok(weft_spawn(NULL, leave_at_once, NULL)); break;
     case BLOCKING_REGION: stress_ok(weft_spawn(NULL, leave_blocking, NULL)); break;
     case LOOP: stress_ok(weft_for(0, 8, leave_in_last_range, (void *)8)); break;
