@@ -2,6 +2,7 @@
  * filter for unhandled exceptions sees it after them. */
 #include "base/os/fault.h"
 #include "base/os/stack_windows.h"
+#include "base/os/thread_windows.h"
 #include <signal.h>
 #include <stdatomic.h>
 
@@ -34,11 +35,11 @@ static LONG WINAPI on_unhandled(EXCEPTION_POINTERS *exception) {
     const EXCEPTION_RECORD *record = exception->ExceptionRecord;
     LONG outcome = host_filter ? host_filter(exception) : EXCEPTION_CONTINUE_SEARCH;
     const char *name = name_of_fault(record->ExceptionCode);
-    if (outcome == EXCEPTION_CONTINUE_SEARCH && name)
-        fault_handlers.report(name,
-                              record->NumberParameters > 1 ? (void *)record->ExceptionInformation[1]
-                                                           : record->ExceptionAddress,
-                              weft__frame_interrupted(exception->ContextRecord));
+    if (outcome != EXCEPTION_CONTINUE_SEARCH || !name) return outcome;
+    const void *address = record->NumberParameters > 1 ? (void *)record->ExceptionInformation[1]
+                                                       : record->ExceptionAddress;
+    fault_handlers.report(name, address, weft__frame_interrupted(exception->ContextRecord));
+    weft__os_thread_suspend_no_more();
     return outcome;
 }
 

@@ -145,6 +145,7 @@ void weft__pthread_cancel_restore(const int *state) { (void)state; }
 /* ---- Suspending. ---- */
 
 static HMODULE ntdll;
+static bool suspends_no_more; /* under the PEB lock */
 
 bool weft__os_thread_is_in_kernel(const CONTEXT *context) {
     return weft__module_at((void *)context->Rip) == weft__module_at(ntdll) &&
@@ -157,7 +158,7 @@ bool weft__os_thread_is_in_kernel(const CONTEXT *context) {
  * holds the PEB lock meanwhile, which is therefore taken here. */
 static bool try_to_suspend(HANDLE thread, int id, CONTEXT *context) {
     if (!TryEnterCriticalSection(system_lock(PEB_LOCK))) return false;
-    bool is_suspended = SuspendThread(thread) != (DWORD)-1;
+    bool is_suspended = !suspends_no_more && SuspendThread(thread) != (DWORD)-1;
     bool may_stay = is_suspended && GetThreadContext(thread, context) &&
                     !weft__futex_is_locked_by((uint32_t)id);
     if (is_suspended && !may_stay) ResumeThread(thread);
@@ -180,6 +181,12 @@ HANDLE weft__os_thread_suspend(int id, CONTEXT *context) {
 void weft__os_thread_resume(HANDLE thread) {
     ResumeThread(thread);
     CloseHandle(thread);
+}
+
+void weft__os_thread_suspend_no_more(void) {
+    EnterCriticalSection(system_lock(PEB_LOCK));
+    suspends_no_more = true;
+    LeaveCriticalSection(system_lock(PEB_LOCK));
 }
 
 bool weft__os_thread_prepare_to_inspect(void) { return true; }

@@ -15,5 +15,10 @@ extern atomic_bool weft__os_main_has_exited;
 HANDLE weft__os_thread_suspend(int id, CONTEXT *context);
 void weft__os_thread_resume(HANDLE thread);
 
+/* Makes all later suspensions fail. Call it when the system is about to end the process for a
+ * fault. Wine does that on the faulting thread, which would stay suspended for ever if it had just
+ * killed its suspender. */
+void weft__os_thread_suspend_no_more(void);
+
 /* Whether a suspended thread is in the kernel. */
 bool weft__os_thread_is_in_kernel(const CONTEXT *context);
