@@ -113,13 +113,14 @@ static void poll_as_thread(weft__poll_result result) {
 }
 
 /* The thread is not attached. If the host closes the wake event, the thread may wake only after
- * another has replaced it. */
+ * another has replaced it. It never returns before end_thread, which joins or detaches it. */
 static void run_thread(void *arg) {
     unsigned generation = (unsigned)(uintptr_t)arg;
     int check_after = FIRST_CHECK_MS;
+    bool has_event = true;
     weft__topology_unbind();
     for (uint32_t seen = thread_signals; generation == thread_generation; seen = thread_signals) {
-        if (attendant != THE_THREAD) {
+        if (attendant != THE_THREAD || !has_event) {
             weft__futex_wait(&thread_signals, seen, WEFT_FOREVER);
             continue;
         }
@@ -128,7 +129,8 @@ static void run_thread(void *arg) {
         if (generation != thread_generation) return;
         if (result.event_is_lost) {
             drop_all_sets(); /* the watchers try again, and so start a new thread */
-            return;
+            has_event = false;
+            continue;
         }
         check_after = !result.timed_out             ? FIRST_CHECK_MS
                       : check_after < LAST_CHECK_MS ? 8 * check_after
