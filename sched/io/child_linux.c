@@ -271,9 +271,11 @@ __attribute__((noinline)) static int look_at(const weft__child *child, siginfo_t
     enum { BY_PIDFD = 3 }; /* P_PIDFD, which glibc has from 2.36 */
     info->si_pid = 0;
     flags |= WEXITED | WNOHANG;
-    int result = has_handle(child) ? waitid((idtype_t)BY_PIDFD, (id_t)child->handle, info, flags)
-                                   : waitid(P_PID, (id_t)child->id, info, flags);
-    return result < 0 ? -errno : 0;
+    if (has_handle(child)) {
+        if (waitid((idtype_t)BY_PIDFD, (id_t)child->handle, info, flags) == 0) return 0;
+        if (errno != EBADF) return -errno; /* or else the host has just closed the handle */
+    }
+    return waitid(P_PID, (id_t)child->id, info, flags) < 0 ? -errno : 0;
 }
 
 /* The status of a child that the host has reaped, from the PIDFD_GET_INFO ioctl. While the host's

@@ -339,17 +339,30 @@ static bool is_polled(void) {
     return false;
 }
 
+/* No program can check a descriptor and close it in one step. So those whose loss makes Weft close
+ * others are replaced last: the epoll sets in turn 1, and the wake event in turn 2. */
+static int turn_to_replace(int descriptor) {
+    char path[32], target[64] = "";
+    snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
+    if (readlink(path, target, sizeof target - 1) < 0) return 0;
+    return strstr(target, "[eventfd]") ? 2 : strstr(target, "[eventpoll]") ? 1 : 0;
+}
+
 /* The wait's descriptor is replaced by one that is never ready, and which the wait must not close.
- * ThreadSanitizer would rightly call that a race. */
+ * ThreadSanitizer would rightly call that a race. The child ends only afterwards. */
 static int a_daemon_may_close_them_during_a_wait(void) {
     if (WEFT__TSAN) return 0;
     require(weft_configure("detect_blocking", "off") == 0); /* which opens descriptors briefly */
-    weft_process *process = start_cat(&(int){0});
+    int input;
+    weft_process *process = start_cat(&input);
     weft_task *task;
     require(weft_spawn(&task, wait_for_signal, process) == 0);
     while (!is_polled()) weft_sleep(MILLISECOND);
-    int idle = fcntl(eventfd(0, 0), F_DUPFD, 21);
-    for (int descriptor = 20; descriptor >= 3; descriptor--) require(dup2(idle, descriptor) >= 0);
+    int idle = fcntl(eventfd(0, 0), F_DUPFD, 21), kept_input = fcntl(input, F_DUPFD, 21);
+    for (int turn = 0; turn <= 2; turn++)
+        for (int descriptor = 3; descriptor <= 20; descriptor++)
+            require(turn_to_replace(descriptor) != turn || dup2(idle, descriptor) >= 0);
+    require(close(kept_input) == 0);
     void *result;
     require(weft_wait(task, &result) == 0 && result == NULL && finish(process) == 0);
     for (int descriptor = 3; descriptor <= 20; descriptor++) require(close(descriptor) == 0);
