@@ -5,7 +5,8 @@
 #include <inttypes.h>
 
 enum {
-    LENGTH = STRESS_SANITIZED || EMULATED ? 1000000 : 100000000,
+    IS_SMALL = STRESS_SANITIZED || EMULATED,
+    LENGTH = IS_SMALL ? 1000000 : 100000000,
     SHARING = 25, /* neighbours that point at one cell */
     CELLS = LENGTH / SHARING,
     REPLACED = 1000,
@@ -53,8 +54,8 @@ static void *use_array(void *seed) {
     int64_t peak = process_bytes("VmHWM:");
     weft_gc_collect();
     int64_t extra = process_bytes("VmHWM:") - peak;
-    /* A sanitized build's small array may be marked before any helper thread wakes. */
-    stress_check(STRESS_SANITIZED || stress_threads() == 1 || stress_stat("gc.markers") > 1,
+    /* A small array may be marked before any helper thread wakes. */
+    stress_check(IS_SMALL || stress_threads() == 1 || stress_stat("gc.markers") > 1,
                  "one thread did all the marking");
     stress_check(extra <= MOST_EXTRA || STRESS_SANITIZED, "marking took %" PRId64 " MiB",
                  extra >> 20);

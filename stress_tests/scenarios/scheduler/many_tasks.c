@@ -1,5 +1,6 @@
 /* A million tasks wait at once. Also, a process with little address space runs out of stacks: it
  * must get WEFT_ENOMEM and carry on. */
+#include "base/util/sanitizer.h"
 #include "stress_tests/harness/stress.h"
 #include <stdatomic.h>
 #include <stdio.h>
@@ -111,10 +112,14 @@ static void prepare(void) {
         stress_skip("it needs %ld MiB of memory", needed >> 20);
 }
 
+/* ThreadSanitizer cannot run under a limit on address space. It clears its records of a stack by
+ * unmapping them and mapping them again, and dies if another stack takes the room in between. */
 static void run(uint64_t seed) {
-    stress_ending ending = stress_apart(seed);
-    stress_check(ending.status == 0, "out of stacks, it ended with status %#x and: %s",
-                 ending.status, ending.errors);
+    if (!WEFT__TSAN) {
+        stress_ending ending = stress_apart(seed);
+        stress_check(ending.status == 0, "out of stacks, it ended with status %#x and: %s",
+                     ending.status, ending.errors);
+    }
     long count = gather(tasks, run_loops);
     stress_check(count == tasks || !has_light_guards(), "only %ld tasks could wait", count);
 }
