@@ -1,6 +1,5 @@
 /* A million tasks wait at once. Also, a process with little address space runs out of stacks: it
  * must get WEFT_ENOMEM and carry on. */
-#include "base/util/sanitizer.h"
 #include "stress_tests/harness/stress.h"
 #include <stdatomic.h>
 #include <stdio.h>
@@ -115,7 +114,7 @@ static void prepare(void) {
 /* ThreadSanitizer cannot run under a limit on address space. It clears its records of a stack by
  * unmapping them and mapping them again, and dies if another stack takes the room in between. */
 static void run(uint64_t seed) {
-    if (!WEFT__TSAN) {
+    if (!STRESS_THREAD_SANITIZED) {
         stress_ending ending = stress_apart(seed);
         stress_check(ending.status == 0, "out of stacks, it ended with status %#x and: %s",
                      ending.status, ending.errors);
