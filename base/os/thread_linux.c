@@ -24,8 +24,8 @@
 /* How many of Weft's threads have started, and how many have returned from their function. */
 static _Atomic long started, ended;
 
-/* Lives on the creator's stack. The creator waits until the new thread has copied it and set
- * is_taken. */
+/* Lives on the creator's stack. The creator waits until the new thread has copied it, taken
+ * its name and set is_taken. */
 typedef struct start_call {
     void (*fn)(void *arg);
     void *arg;
@@ -50,12 +50,11 @@ static void *run_thread(void *in_creator) {
     start_call *call = in_creator;
     void (*fn)(void *) = call->fn;
     void *arg = call->arg;
-    const char *name = call->name;
+    pthread_setname_np(pthread_self(), call->name);
     started++;
     call->is_taken = true;
     weft__futex_wake(&call->is_taken, 1);
     WEFT__RACE_IGNORE;
-    pthread_setname_np(pthread_self(), name);
     /* glibc points only 16 bytes into a thread's table of thread-locals, so Valgrind would report
      * the table as possibly lost. That pointer is in one of the first two words of the thread. */
     char *const *own = __builtin_thread_pointer();
