@@ -147,9 +147,19 @@ void weft__pthread_cancel_restore(const int *state) { (void)state; }
 static HMODULE ntdll;
 static bool suspends_no_more; /* under the PEB lock */
 
+static bool is_in_ntdll(const CONTEXT *context) {
+    return weft__module_at((void *)context->Rip) == weft__module_at(ntdll);
+}
+
 bool weft__os_thread_is_in_kernel(const CONTEXT *context) {
-    return weft__module_at((void *)context->Rip) == weft__module_at(ntdll) &&
-           weft__interrupted_at_system_call(context);
+    return is_in_ntdll(context) && weft__interrupted_at_system_call(context);
+}
+
+/* Whether the thread may have locked a table of waiters: futex.h's, or the one that ntdll keeps for
+ * critical sections. Releasing the PEB lock needs the latter if another thread waits for it. */
+static bool may_block_waking(int id, const CONTEXT *context) {
+    return weft__futex_is_locked_by((uint32_t)id) ||
+           (is_in_ntdll(context) && !weft__interrupted_at_system_call(context));
 }
 
 /* SuspendThread only asks. It is GetThreadContext that waits until the thread has stopped.
@@ -159,8 +169,8 @@ bool weft__os_thread_is_in_kernel(const CONTEXT *context) {
 static bool try_to_suspend(HANDLE thread, int id, CONTEXT *context) {
     if (!TryEnterCriticalSection(system_lock(PEB_LOCK))) return false;
     bool is_suspended = !suspends_no_more && SuspendThread(thread) != (DWORD)-1;
-    bool may_stay = is_suspended && GetThreadContext(thread, context) &&
-                    !weft__futex_is_locked_by((uint32_t)id);
+    bool may_stay =
+        is_suspended && GetThreadContext(thread, context) && !may_block_waking(id, context);
     if (is_suspended && !may_stay) ResumeThread(thread);
     LeaveCriticalSection(system_lock(PEB_LOCK));
     return may_stay;
