@@ -37,6 +37,6 @@ bool weft__process_atexit(void (*fn)(void)) {
     return true;
 }
 
-/* If that thread comes too late, the handlers still run: after the host's, and before those of
- * WEFT__AT_EXIT, whose constructors run before this one. */
+/* If the "weft atexit" thread is late or cannot start, the handlers still run: after the host's,
+ * and before those of WEFT__AT_EXIT, whose constructors run before this one. */
 __attribute__((constructor(102))) static void tell_libc_at_load(void) { tell_libc(NULL); }

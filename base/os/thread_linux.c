@@ -24,8 +24,8 @@
 /* How many of Weft's threads have started, and how many have returned from their function. */
 static _Atomic long started, ended;
 
-/* Lives on the creator's stack. The creator waits until the new thread has copied it, taken
- * its name and set is_taken. */
+/* Lives on the creator's stack. The creator waits until the new thread has named itself, copied
+ * this record and set is_taken. */
 typedef struct start_call {
     void (*fn)(void *arg);
     void *arg;

@@ -156,7 +156,7 @@ bool weft__os_thread_is_in_kernel(const CONTEXT *context) {
 }
 
 /* Whether the thread may have locked a table of waiters: futex.h's, or the one that ntdll keeps for
- * critical sections. Releasing the PEB lock needs the latter if another thread waits for it. */
+ * critical sections. The suspender needs ntdll's table to release a contended PEB lock. */
 static bool may_block_waking(int id, const CONTEXT *context) {
     return weft__futex_is_locked_by((uint32_t)id) ||
            (is_in_ntdll(context) && !weft__interrupted_at_system_call(context));

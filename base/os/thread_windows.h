@@ -16,8 +16,8 @@ HANDLE weft__os_thread_suspend(int id, CONTEXT *context);
 void weft__os_thread_resume(HANDLE thread);
 
 /* Makes all later suspensions fail. Call it when the system is about to end the process for a
- * fault. Wine does that on the faulting thread, which would stay suspended for ever if it had just
- * killed its suspender. */
+ * fault. Under Wine the faulting thread kills the others first, so if one of those had just
+ * suspended it, nothing would resume it. */
 void weft__os_thread_suspend_no_more(void);
 
 /* Whether a suspended thread is in the kernel. */

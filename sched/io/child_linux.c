@@ -273,7 +273,7 @@ __attribute__((noinline)) static int look_at(const weft__child *child, siginfo_t
     flags |= WEXITED | WNOHANG;
     if (has_handle(child)) {
         if (waitid((idtype_t)BY_PIDFD, (id_t)child->handle, info, flags) == 0) return 0;
-        if (errno != EBADF) return -errno; /* or else the host has just closed the handle */
+        if (errno != EBADF) return -errno; /* EBADF: the host has just closed the handle */
     }
     return waitid(P_PID, (id_t)child->id, info, flags) < 0 ? -errno : 0;
 }

@@ -113,7 +113,8 @@ static void poll_as_thread(weft__poll_result result) {
 }
 
 /* The thread is not attached. If the host closes the wake event, the thread may wake only after
- * another has replaced it. It never returns before end_thread, which joins or detaches it. */
+ * another has replaced it. Even without its event, the thread stays until end_thread is called, so
+ * that it is always joined or detached. */
 static void run_thread(void *arg) {
     unsigned generation = (unsigned)(uintptr_t)arg;
     int check_after = FIRST_CHECK_MS;

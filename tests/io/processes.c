@@ -339,8 +339,8 @@ static bool is_polled(void) {
     return false;
 }
 
-/* No program can check a descriptor and close it in one step. So those whose loss makes Weft close
- * others are replaced last: the epoll sets in turn 1, and the wake event in turn 2. */
+/* When Weft finds its epoll set or wake event replaced, it closes its other descriptors, and that
+ * would race with replacing them. So the sets go in turn 1, and the wake event in turn 2. */
 static int turn_to_replace(int descriptor) {
     char path[32], target[64] = "";
     snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);

@@ -21,7 +21,7 @@ static void take_a_few_steps(uint64_t seed) {
 static void say_goodbye(void) {
     if (status != FIRST_STATUS + BLOCKING_REGION) take_a_few_steps(last_seed);
     fputs("goodbye", stderr);
-    fflush(stderr); /* Wine buffers it, and would write it only after killing the other threads */
+    fflush(stderr); /* Wine buffers stderr until it has killed the other threads */
 }
 
 static void leave(void *unused) {
