@@ -27,6 +27,7 @@ static const uintptr_t NO_LIMIT = UINTPTR_MAX;
  * compare two readings. */
 typedef struct reading {
     uintptr_t kind, fn, spawned_at, is_pinned, region, resume;
+    uintptr_t wait_phase;
     const char *waits_for;
     const void *waits_on;
     uintptr_t low, high, pointer; /* of its stack */
@@ -65,7 +66,8 @@ WEFT__UNSANITIZED static void read_saved(const volatile weft__thread *thread, re
 }
 
 static reading read_task(const weft_task *task) {
-    reading now = {task->kind, .waits_for = task->wait.what};
+    reading now = {task->kind, .wait_phase = weft__suspend_phase(task)};
+    if (now.wait_phase != WEFT__NOT_WAITING) now.waits_for = task->wait.what;
     if (now.waits_for) now.waits_on = task->wait.object;
     read_fields(task, &now);
     if (!now.thread) return now;
@@ -182,7 +184,7 @@ static bool try_once(attempt *self) {
 
 static void describe(const attempt *self, weft__activity *activity) {
     const reading *seen = &self->seen;
-    bool waits = seen->waits_for && !weft__suspend_is_over(self->task);
+    bool waits = seen->waits_for && seen->wait_phase == WEFT__WAITING;
     activity->waits_for = waits ? seen->waits_for : NULL;
     /* The byte before a return address is inside the call. */
     activity->spawned_at = seen->spawned_at ? seen->spawned_at - 1 : 0;

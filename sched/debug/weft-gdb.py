@@ -79,6 +79,7 @@ class Table:
         self.name_type = self.record["life"].type.strip_typedefs()["name"].type
         self.kinds = {int(find_static("weft__task_table_take", kind).value()): kind
                       for kind in LISTED}
+        self.awake = int(find_static("weft__wake", "AWAKE").value())
         self.woken = int(find_static("weft__wake", "WOKEN").value())
         self.slabs: List[gdb.Value] = []
         slab = first.value()
@@ -108,8 +109,9 @@ class Table:
 
     def state(self, record: bytes) -> str:
         """Describes the task in the same words as sched/debug/snapshot.c."""
-        what, on = self.field(record, "wait.what"), self.field(record, "wait.object")
-        if what and self.field(record, "wait.state", "I") != self.woken:
+        state, on = self.field(record, "wait.state", "I"), self.field(record, "wait.object")
+        what = state != self.awake and self.field(record, "wait.what")
+        if what and state != self.woken:
             return f"waiting for {self.literal(what)}" + (f" {on:#x}" if on else "")
         if self.field(record, "life.fn"):
             return "not yet started"

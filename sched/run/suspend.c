@@ -45,7 +45,10 @@ bool weft__suspend_commit(weft_task *task) {
     return true;
 }
 
-bool weft__suspend_is_over(const weft_task *task) { return task->wait.state == WOKEN; }
+weft__wait_phase weft__suspend_phase(const weft_task *task) {
+    uint32_t state = task->wait.state;
+    return state == AWAKE ? WEFT__NOT_WAITING : state == WOKEN ? WEFT__WOKEN : WEFT__WAITING;
+}
 
 static bool change_state(weft_task *task, uint32_t from, uint32_t to) {
     weft__chaos();

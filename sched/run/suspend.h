@@ -23,8 +23,9 @@ int weft__wait_failed(int error, const char *what);
  * the task has already ended. */
 void weft__wake(weft_task *task);
 
-/* For a dump: whether a task that waits has been woken. */
-bool weft__suspend_is_over(const weft_task *task);
+/* For a dump. A task in weft__suspend is still running before its wait begins and after it ends. */
+typedef enum { WEFT__NOT_WAITING, WEFT__WAITING, WEFT__WOKEN } weft__wait_phase;
+weft__wait_phase weft__suspend_phase(const weft_task *task);
 
 /* Marks the task as suspended, once its worker has left its stack. False if the task was woken
  * meanwhile, and the worker must queue it again. */

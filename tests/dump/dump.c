@@ -297,6 +297,36 @@ static void a_hang_in_a_stop_of_the_world_is_shown(void **state) {
     assert_passes_apart(hang_while_stopped);
 }
 
+static atomic_int hooks_entered, hooks_let_go;
+
+static void linger(weft_task *task, void *unused) {
+    (void)task, (void)unused;
+    for (int count = ++hooks_entered; hooks_let_go < count;) continue;
+}
+
+/* The task is held in each of its hooks: at its start, before its wait, after it, and at its end.
+ */
+static int linger_around_a_wait(void) {
+    weft_chan *channel;
+    require(weft_chan_new(&channel, 0) == 0);
+    require(weft_task_add_hooks(&(weft_task_hooks){sizeof(weft_task_hooks), linger, linger}) == 0);
+    weft_task *task = scene_spawn("reader", receive, channel);
+    for (int hook = 1; hook <= 4; hook++) {
+        while (hooks_entered < hook) weft_yield();
+        require(!SHOWS(scene_dump(), "\"reader\": waiting"));
+        hooks_let_go = hook;
+        if (hook != 2) continue;
+        await_dump("\"reader\": waiting");
+        weft_chan_close(channel);
+    }
+    return weft_wait(task, NULL);
+}
+
+static void a_task_on_its_way_to_or_from_a_wait_is_not_waiting(void **state) {
+    (void)state;
+    assert_passes_apart(linger_around_a_wait);
+}
+
 static int take_no_signal(void) {
     require(weft_init() == 0);
     for (int number = 1; number < NSIG; number++) {
@@ -357,6 +387,7 @@ static void tasks_are_listed_with_no_signal_or_descriptor_to_spare(void **state)
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_hang_in_a_stop_of_the_world_is_shown),
+        cmocka_unit_test(a_task_on_its_way_to_or_from_a_wait_is_not_waiting),
         cmocka_unit_test(the_signal_is_taken_only_when_named),
         cmocka_unit_test(tasks_are_listed_with_no_signal_or_descriptor_to_spare),
         cmocka_unit_test(each_state_has_its_frames),

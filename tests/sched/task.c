@@ -197,20 +197,17 @@ static void a_dump_says_what_each_task_waits_for(void **state) {
     assert_ok(
         weft_spawn_with(&task, relay, chan,
                         &(weft_task_options){sizeof(weft_task_options), .name = "100%s reader"}));
-    char wanted[100], text[1000] = "";
+    char wanted[100], line[1000] = "";
     snprintf(wanted, sizeof wanted, "\"100%%s reader\": waiting for a sender on channel %p\n",
              (void *)chan);
-    int ends[2];
-    assert_int_equal(pipe(ends), 0);
-    while (!strstr(text, "reader\": waiting")) {
-        assert_ok(weft_dump_tasks(ends[1]));
-        ssize_t length = read(ends[0], text, sizeof text - 1);
-        assert_true(length > 0);
-        text[length] = '\0';
+    while (!strstr(line, "reader\": waiting")) {
+        FILE *dump = tmpfile();
+        assert_ok(weft_dump_tasks(fileno(dump)));
+        rewind(dump);
+        while (!strstr(line, "reader\": waiting") && fgets(line, sizeof line, dump)) continue;
+        fclose(dump);
     }
-    assert_non_null(strstr(text, wanted));
-    close(ends[0]);
-    close(ends[1]);
+    assert_string_equal(strchr(line, '"'), wanted);
     weft_chan_close(chan);
     assert_ok(weft_wait(task, NULL));
     weft_chan_free(chan);
