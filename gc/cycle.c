@@ -163,6 +163,7 @@ static void try_to_stop(void *arg) {
     self->event.pause_ns = weft_now() - self->since;
     weft__roots_unlock();
     weft__weak_unlock();
+    if (self->ran && self->request->after_restart) self->request->after_restart(self->request->arg);
 }
 
 static void add_time(_Atomic int64_t *total, _Atomic int64_t *longest, uint64_t nanoseconds) {

@@ -68,6 +68,7 @@ __attribute__((noinline)) static int find_path(weft_gc_weak *weak, char *text, s
                                                .on_roots = weft__path_log_roots,
                                                .on_mark = weft__path_log_object,
                                                .after_marking = weft__path_answer,
+                                               .after_restart = weft__path_name_place,
                                                .arg = &query});
     if (error || !query.error) return error;
     return weft_fail(query.error, "%s",
@@ -96,6 +97,7 @@ static int write_snapshot(const char *path, weft__heap_snapshot_request *request
                                                .on_roots = weft__heap_snapshot_log_roots,
                                                .on_mark = weft__heap_snapshot_log_pointer,
                                                .instead_of_freeing = weft__heap_snapshot_write,
+                                               .after_restart = weft__heap_snapshot_finish,
                                                .arg = request});
     if (error || !request->error) return error;
     if (request->error != EAGAIN) return fail_to_write(path, request->error);

@@ -4,11 +4,11 @@
  * the word that led to it. That word lies in a root, or in an object that was logged earlier. So
  * one backward walk over the log finds a path from a root. */
 #include "gc/debug/explain.h"
-#include "gc/debug/root_name.h"
 #include "gc/mark/tracer.h"
 #include "gc/weak/weak.h"
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 #include <weft/error.h>
 
 void weft__census_count(void *tallies) {
@@ -46,14 +46,16 @@ WEFT_PRINTF(2, 3) static void append(weft__path_query *asked, const char *format
 
 /* Names the root at `word`, which led to the log's entry `index`. Entries that no kind of root
  * precedes were reached from the scheduler's roots. */
-static void append_root(weft__path_query *asked, weft__root_namer *namer, size_t index,
-                        const void *word) {
+static void append_root(weft__path_query *asked, size_t index, const void *word) {
     while (index > 0 && steps.items[index].first) index--;
     const char *kind = steps.items[index].first ? NULL : steps.items[index].second;
-    weft__root_name name = weft__root_name_of(namer, kind, word);
+    weft__root_name name = weft__root_name_of(asked->namer, kind, word);
     append(asked, "%s%s", name.is_task ? "the stack, locals or value of " : "", name.owner);
     if (word) append(asked, " at %p", word);
-    append(asked, "%s%s\n", *name.place ? ", in " : "", name.place);
+    if (name.place) append(asked, ", in ");
+    asked->place = name.place;
+    asked->root_ends = asked->used;
+    append(asked, "\n");
 }
 
 /* Walks back from the object to a root. Returns the index of the path's first entry, and sets *word
@@ -77,19 +79,35 @@ void weft__path_answer(void *query) {
     weft__slot slot = weft__slot_at(&weft__space, target & weft__current_marking.mask);
     const void *object = slot.page && *slot.state == weft__space.mark ? slot.begin : NULL,
                *word = NULL;
-    weft__root_namer *namer = weft__root_namer_new();
-    incomplete |= !namer;
+    asked->namer = weft__root_namer_new();
+    incomplete |= !asked->namer;
     asked->error = !target ? WEFT_ECLOSED : !object ? WEFT_EINVAL : incomplete ? WEFT_ENOMEM : 0;
     if (!asked->error) {
         size_t index = reverse_path(object, &word);
-        append_root(asked, namer, index, word);
+        append_root(asked, index, word);
         do {
             const void *step = steps.items[index].first;
             const weft__page *page = weft__slot_at(&weft__space, (uintptr_t)step).page;
             append(asked, "-> %s %p\n", page ? weft__types[page->type]->options.name : "", step);
         } while ((index = (size_t)steps.items[index].second) != 0);
     }
-    weft__root_namer_free(namer);
     weft__pairs_free(&steps);
     incomplete = false;
+}
+
+/* Inserts `addition` at the start of `text`, which has `size` bytes. What does not fit is cut off.
+ */
+static void prepend(char *text, size_t size, const char *addition) {
+    size_t added = strnlen(addition, size - 1), kept = strnlen(text, size - 1 - added);
+    memmove(text + added, text, kept);
+    memcpy(text, addition, added);
+    text[added + kept] = '\0';
+}
+
+void weft__path_name_place(void *query) {
+    weft__path_query *asked = query;
+    if (asked->place && asked->root_ends < asked->size)
+        prepend(asked->text + asked->root_ends, asked->size - asked->root_ends,
+                weft__root_place_name(asked->namer, asked->place));
+    weft__root_namer_free(asked->namer);
 }

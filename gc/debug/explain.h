@@ -1,6 +1,7 @@
-/* The work that weft_gc_census and weft_gc_why_alive do in a pause. gc/inspect.c passes these
+/* The work that weft_gc_census and weft_gc_why_alive do in a collection. gc/inspect.c passes these
  * functions as the callbacks of a full collection. */
 #pragma once
+#include "gc/debug/root_name.h"
 #include <weft/gc.h>
 
 typedef struct weft__tally {
@@ -15,6 +16,9 @@ typedef struct weft__path_query {
     char *text;         /* gets the path */
     size_t size, used;
     int error;
+    weft__root_namer *namer;
+    uintptr_t place;  /* of the path's root, or 0 */
+    size_t root_ends; /* where in `text` the name of that place belongs */
 } weft__path_query;
 
 /* During marking: log the kind of root that marking turns to, and each object that it marks. */
@@ -23,3 +27,6 @@ void weft__path_log_object(const void *object, const void *from);
 
 /* After marking: answers a weft__path_query from the log, and frees the log. */
 void weft__path_answer(void *query);
+
+/* After the restart: adds the name of the root's place to the answer. */
+void weft__path_name_place(void *query);

@@ -2,10 +2,11 @@
  * of nodes and edges, an array of all nodes, an array of all edges, and an array of strings. A node
  * says how many of the edges are its own, and an edge names its target by position.
  *
- * The nodes are the root, an owner for each task or kind of root, and the marked objects in the
- * order of their addresses. Nothing is stored for an object. The heap is scanned three times, to
- * count, for the nodes and for the edges, and an object's position comes from counting marks. So
- * the extra memory is a 450th of the heap, and a record for each root. */
+ * The nodes are the root, the marked objects in the order of their addresses, and an owner for each
+ * task or kind of root. The owners come last because their edges are named after the pause. Nothing
+ * is stored for an object. The heap is scanned three times, to count, for the nodes and for the
+ * edges, and an object's position comes from counting marks. So the extra memory is a 450th of the
+ * heap, and a record for each root. */
 #include "gc/debug/heap_snapshot.h"
 #include "base/os/pages.h"
 #include "base/runtime/output.h"
@@ -32,7 +33,7 @@ static const char META[] = WEFT__SNAPSHOT_OPENING
 /* ---- The log of roots. ---- */
 
 /* An entry is an object and the address of the root that points to it, or NULL and a kind of root.
- * name_roots then puts a string's index in place of each address, or 0. */
+ * find_owners then replaces each object by its position, and each address by the root's place. */
 static weft__pairs roots;
 static bool is_out_of_memory;
 
@@ -53,6 +54,8 @@ typedef struct owner {
 
 /* One mapping holds this and its arrays, and only what is used takes memory. */
 typedef struct writer {
+    size_t size; /* of the mapping */
+    weft__root_namer *namer;
     weft__output out;
     char buffer[64 << 10];
 
@@ -91,33 +94,6 @@ static size_t add_string(const char *text) {
     return self->strings++;
 }
 
-static bool name_roots(void) {
-    weft__root_namer *namer = weft__root_namer_new();
-    if (!namer) return false;
-    const char *kind = NULL, *last_text = "";
-    const void *identity = NULL;
-    for (struct weft__pair *root = roots.items; root < roots.items + roots.count; root++) {
-        if (!root->first) {
-            kind = root->second;
-            continue;
-        }
-        weft__root_name name = weft__root_name_of(namer, kind, root->second);
-        if (name.identity != identity) {
-            self->owners[self->owner_count++].name = add_string(name.owner);
-            identity = name.identity;
-            last_text = "";
-        }
-        self->owners[self->owner_count - 1].roots++;
-        if (*name.place && strcmp(name.place, last_text) != 0) {
-            last_text = self->texts_end;
-            add_string(name.place);
-        }
-        root->second = (void *)(*name.place ? self->strings - 1 : 0);
-    }
-    weft__root_namer_free(namer);
-    return true;
-}
-
 /* ---- Objects. ---- */
 
 static size_t count_marks(const uint8_t *states, size_t count) {
@@ -146,7 +122,7 @@ static uint64_t position_of(const void *object) {
     size_t index = weft__page_index(slot.page), number = (size_t)(slot.state - slot.page->states);
     size_t rank = self->page_ranks[index] + self->slot_ranks[index][number / STRIDE] +
                   count_marks(slot.state - number % STRIDE, number % STRIDE);
-    return (1 + self->owner_count + rank) * NODE_FIELDS;
+    return (1 + rank) * NODE_FIELDS;
 }
 
 static void count_edge(const void *target, const void *from) {
@@ -196,31 +172,62 @@ static uint64_t scan_objects(void (*on_edge)(const void *target, const void *fro
     return self->checksum;
 }
 
-/* ---- The file. ---- */
+/* ---- Roots. ---- */
 
-static void put_root_nodes(void) {
-    weft__output_format(&self->out, "\"nodes\":[%d,%zu,0,0,%zu\n", SYNTHETIC_NODE, self->types,
-                        self->owner_count);
+/* Returns the number of roots. */
+static size_t find_owners(void) {
+    const char *kind = NULL;
+    const void *identity = NULL;
+    size_t count = 0;
+    for (struct weft__pair *root = roots.items; root < roots.items + roots.count; root++) {
+        if (!root->first) {
+            kind = root->second;
+            continue;
+        }
+        weft__root_name name = weft__root_name_of(self->namer, kind, root->second);
+        if (name.identity != identity)
+            self->owners[self->owner_count++].name = add_string(name.owner);
+        identity = name.identity;
+        self->owners[self->owner_count - 1].roots++;
+        *root =
+            (struct weft__pair){(void *)(uintptr_t)position_of(root->first), (void *)name.place};
+        count++;
+    }
+    return count;
+}
+
+static void put_owner_nodes(void) {
     for (size_t index = 0; index < self->owner_count; index++) {
         const owner *each = &self->owners[index];
         put_row((uint64_t[]){OBJECT_NODE, each->name, 2 * index + 2, 0, each->roots}, NODE_FIELDS);
     }
 }
 
-static void put_root_edges(void) {
-    weft__output_text(&self->out, "],\n\"edges\":[");
+static void put_edges_to_owners(void) {
     for (size_t index = 1; index <= self->owner_count; index++)
         weft__output_format(&self->out, "%s%d,%zu,%zu\n", index > 1 ? "," : "", ELEMENT_EDGE, index,
-                            index * NODE_FIELDS);
-    for (size_t index = 0; index < roots.count; index++) {
-        const struct weft__pair *root = &roots.items[index];
-        uint64_t name = (uintptr_t)root->second;
-        if (root->first)
-            put_row((uint64_t[]){name ? PROPERTY_EDGE : ELEMENT_EDGE, name ? name : index,
-                                 position_of(root->first)},
-                    3);
+                            (self->objects + index) * NODE_FIELDS);
+}
+
+/* A run of roots in one function or variable shares a string. */
+static void put_edges_from_owners(void) {
+    const char *last_text = "";
+    for (size_t index = 0; index < roots.count && !self->out.error; index++) {
+        uintptr_t position = (uintptr_t)roots.items[index].first,
+                  place = (uintptr_t)roots.items[index].second;
+        if (!position) continue;
+        const char *text = place ? weft__root_place_name(self->namer, place) : last_text;
+        if (strcmp(text, last_text) != 0) {
+            last_text = self->texts_end;
+            add_string(text);
+        }
+        put_row((uint64_t[]){place ? PROPERTY_EDGE : ELEMENT_EDGE,
+                             place ? self->strings - 1 : index, position},
+                3);
     }
 }
+
+/* ---- The file. ---- */
 
 static void put_string(const char *before, const char *text) {
     weft__output_text(&self->out, before);
@@ -237,47 +244,64 @@ static void put_strings(void) {
     weft__output_text(&self->out, "]}\n");
 }
 
-/* Returns an errno. */
-static int put_snapshot(void) {
+/* False if the objects' pointers were not the same in every pass. */
+static bool put_heap(void) {
     add_string("");
-    if (!name_roots()) return ENOMEM;
     rank_objects();
+    size_t root_count = find_owners();
     uint64_t checksum = scan_objects(count_edge, NULL);
-    size_t root_edges = self->owner_count;
-    for (size_t index = 0; index < self->owner_count; index++)
-        root_edges += self->owners[index].roots;
     weft__output_text(&self->out, META);
-    weft__output_format(&self->out,
-                        "\"node_count\":%zu,\"edge_count\":%zu,\"trace_function_count\":0},\n",
-                        1 + self->owner_count + self->objects, root_edges + self->edges);
-    put_root_nodes();
+    weft__output_format(
+        &self->out, "\"node_count\":%zu,\"edge_count\":%zu,\"trace_function_count\":0},\n",
+        1 + self->objects + self->owner_count, self->owner_count + self->edges + root_count);
+    weft__output_format(&self->out, "\"nodes\":[%d,%zu,0,0,%zu\n", SYNTHETIC_NODE, self->types,
+                        self->owner_count);
     bool is_steady = scan_objects(count_edge, put_node) == checksum;
-    put_root_edges();
-    is_steady &= scan_objects(put_edge, NULL) == checksum;
-    put_strings();
-    return weft__output_flush(&self->out) ? self->out.error : is_steady ? 0 : EAGAIN;
+    put_owner_nodes();
+    weft__output_text(&self->out, "],\n\"edges\":[");
+    put_edges_to_owners();
+    return scan_objects(put_edge, NULL) == checksum && is_steady;
+}
+
+/* NULL when out of memory. */
+static writer *new_writer(const weft__owned_file *file) {
+    size_t pages = weft__space.extent;
+    size_t size = sizeof *self + pages * (sizeof *self->page_ranks + sizeof *self->slot_ranks) +
+                  (roots.count + 1) * (sizeof(owner) + 2 * (size_t)WEFT__ROOT_NAME);
+    writer *made = weft__pages_map_sparse(size);
+    if (!made) return NULL;
+    made->size = size;
+    made->namer = weft__root_namer_new();
+    made->out = (weft__output){made->buffer, sizeof made->buffer, .file = file};
+    made->strings = made->types = weft__type_count;
+    made->page_ranks = (size_t *)(made + 1);
+    made->slot_ranks = (void *)(made->page_ranks + pages);
+    made->owners = (owner *)(made->slot_ranks + pages);
+    made->texts = made->texts_end = (char *)(made->owners + roots.count);
+    if (made->namer) return made;
+    weft__pages_unmap(made, size);
+    return NULL;
 }
 
 void weft__heap_snapshot_write(void *arg) {
     weft__heap_snapshot_request *request = arg;
-    size_t pages = weft__space.extent, marked = weft__main_tracer()->marked_bytes;
-    size_t size = sizeof *self + pages * (sizeof *self->page_ranks + sizeof *self->slot_ranks) +
-                  (roots.count + 1) * (sizeof(owner) + 2 * (size_t)WEFT__ROOT_NAME);
-    self = is_out_of_memory ? NULL : weft__pages_map_sparse(size);
-    request->error = ENOMEM;
-    if (self) {
-        self->out = (weft__output){self->buffer, sizeof self->buffer, .file = &request->file};
-        self->strings = self->types = weft__type_count;
-        self->page_ranks = (size_t *)(self + 1);
-        self->slot_ranks = (void *)(self->page_ranks + pages);
-        self->owners = (owner *)(self->slot_ranks + pages);
-        self->texts = self->texts_end = (char *)(self->owners + roots.count);
-        request->error = put_snapshot();
-        weft__pages_unmap(self, size);
-    }
+    size_t marked = weft__main_tracer()->marked_bytes;
+    self = is_out_of_memory ? NULL : new_writer(&request->file);
+    request->error = !self ? ENOMEM : put_heap() ? 0 : EAGAIN;
     /* A trace function may have given a pointer that it did not give while marking. */
     if (!request->error && weft__main_tracer()->marked_bytes != marked) request->error = EAGAIN;
     weft__main_tracer()->count = 0;
+}
+
+void weft__heap_snapshot_finish(void *arg) {
+    weft__heap_snapshot_request *request = arg;
+    if (self) {
+        put_edges_from_owners();
+        put_strings();
+        if (weft__output_flush(&self->out)) request->error = self->out.error;
+        weft__root_namer_free(self->namer);
+        weft__pages_unmap(self, self->size);
+    }
     weft__pairs_free(&roots);
     is_out_of_memory = false;
 }

@@ -1,4 +1,4 @@
-/* The work that weft_gc_snapshot does in a pause. gc/inspect.c passes these functions as the
+/* The work that weft_gc_snapshot does in a collection. gc/inspect.c passes these functions as the
  * callbacks of a full collection. */
 #pragma once
 #include "base/os/file.h"
@@ -15,5 +15,8 @@ typedef struct weft__heap_snapshot_request {
 void weft__heap_snapshot_log_roots(const char *kind);
 void weft__heap_snapshot_log_pointer(const void *object, const void *from);
 
-/* After marking: writes the marked objects and the logged roots, and frees the log. */
+/* After marking: writes all that needs the heap to stand still. */
 void weft__heap_snapshot_write(void *arg);
+
+/* After the restart: names the logged roots, writes the rest of the file, and frees the log. */
+void weft__heap_snapshot_finish(void *arg);

@@ -208,15 +208,19 @@ static void why_alive_names_the_task_and_the_function(void **state) {
 static void the_path_is_cut_to_fit(void **state) {
     (void)state;
     weft_gc_weak *weak = plant_with((void *)&kept[0], store_plainly);
-    char text[16];
+    char whole[200], text[sizeof whole + 1];
     memset(text, '#', sizeof text);
     assert_fails(weft_gc_why_alive(weak, text, 0), WEFT_EINVAL, "room");
     assert_fails(weft_gc_why_alive(NULL, text, 8), WEFT_EINVAL, "weak reference");
     assert_fails(weft_gc_why_alive(kept[0], text, 8), WEFT_EINVAL, "weak reference");
     assert_int_equal(text[0], '#');
-    assert_ok(weft_gc_why_alive(weak, text, 8));
-    assert_in_range(strnlen(text, sizeof text), 1, 7);
-    assert_int_equal(text[8], '#');
+    assert_ok(weft_gc_why_alive(weak, whole, sizeof whole));
+    for (size_t size = 1; size <= strlen(whole) + 1; size++) {
+        assert_ok(weft_gc_why_alive(weak, text, size));
+        assert_int_equal(strlen(text), size - 1);
+        assert_memory_equal(text, whole, size - 1);
+        assert_int_equal(text[size], '#');
+    }
 }
 
 int main(void) {

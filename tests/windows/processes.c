@@ -145,6 +145,36 @@ static void only_a_consoles_signals_can_be_watched(void **state) {
     weft_signals_free(signals);
 }
 
+static atomic_bool has_started_all;
+static void *volatile kept;
+
+static void *start_children_directly(void *unused) {
+    for (int round = 0; round < 10; round++) {
+        PROCESS_INFORMATION child;
+        if (!CreateProcessA(program, (char[]){"child echo"}, NULL, NULL, FALSE, 0, NULL, NULL,
+                            &(STARTUPINFOA){sizeof(STARTUPINFOA)}, &child))
+            abort();
+        CloseHandle(child.hThread);
+        CloseHandle(child.hProcess);
+    }
+    has_started_all = true;
+    return unused;
+}
+
+/* Wine can suspend a thread in CreateProcess with a lock that opening a file needs. */
+static void roots_are_named_while_the_host_starts_children(void **state) {
+    (void)state;
+    weft_task *task;
+    weft_gc_weak *weak = weft_gc_weak_new(kept = weft_gc_alloc(16));
+    assert_ok(weft_spawn(&task, start_children_directly, NULL));
+    do {
+        assert_ok(weft_gc_why_alive(weak, output, sizeof output));
+        assert_non_null(strstr(output, ", in "));
+        assert_ok(weft_gc_snapshot("NUL"));
+    } while (!has_started_all);
+    assert_ok(weft_wait(task, NULL));
+}
+
 int main(int count, char **words) {
     GetModuleFileNameA(NULL, program, sizeof program);
     if (count > 1) return act_as_child(count, words);
@@ -156,6 +186,7 @@ int main(int count, char **words) {
         cmocka_unit_test(a_kill_reaches_a_whole_session),
         cmocka_unit_test(what_cannot_run_is_an_error),
         cmocka_unit_test(only_a_consoles_signals_can_be_watched),
+        cmocka_unit_test(roots_are_named_while_the_host_starts_children),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
