@@ -98,7 +98,9 @@ void weft__path_answer(void *query) {
 /* Inserts `addition` at the start of `text`, which has `size` bytes. What does not fit is cut off.
  */
 static void prepend(char *text, size_t size, const char *addition) {
-    size_t added = strnlen(addition, size - 1), kept = strnlen(text, size - 1 - added);
+    size_t room = size - 1, added = strlen(addition), kept = strlen(text);
+    if (added > room) added = room;
+    if (kept > room - added) kept = room - added;
     memmove(text + added, text, kept);
     memcpy(text, addition, added);
     text[added + kept] = '\0';

@@ -62,8 +62,11 @@ static void a_suspended_thread_stands_still_and_allows_collections(void **state)
     }
 }
 
+/* A collection that begins meanwhile waits for the allocation lock in pthread_mutex_lock. If Weft
+ * itself is built with ThreadSanitizer, the stop signal is not delivered there. */
 static void the_world_stays_stopped_between_two_calls(void **state) {
     (void)state;
+    if (WEFT__TSAN) GC_disable();
     for (int round = 0; round < 20; round++) {
         await_turns(2);
         GC_stop_world_external();
@@ -73,6 +76,7 @@ static void the_world_stays_stopped_between_two_calls(void **state) {
         GC_start_world_external();
         assert_int_equal(after, before);
     }
+    if (WEFT__TSAN) GC_enable();
 }
 
 static void *keep_through_collections(void *unused) {
