@@ -22,8 +22,8 @@ typedef struct weft__cycle_request {
     void (*instead_of_freeing)(void *arg);
     void (*after_marking)(void *arg);
     void (*before_restart)(void *arg); /* after reclaiming, so it may allocate what was freed */
-    /* Optional. It follows a cycle that has run, while the other threads run again, but before any
-     * of them can unload a module or begin another cycle. */
+    /* Optional, and called after the world restarts, unless the cycle gave up. No module can be
+     * unloaded, and no other cycle can begin, until it returns. */
     void (*after_restart)(void *arg);
     void *arg;
 } weft__cycle_request;

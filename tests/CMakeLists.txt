@@ -1,6 +1,10 @@
 # One folder for each part. Every test is a process with a time-out.
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
+# ctest runs this file first. The option keeps older leak checkers from crashing; see docs/sanitizers.md.
+file(WRITE ${PROJECT_BINARY_DIR}/CTestCustom.cmake
+     [[set(ENV{ASAN_OPTIONS} "intercept_tls_get_addr=0 $ENV{ASAN_OPTIONS}")]])
+
 # weft_test(NAME SOURCE... [INTERNAL|SHARED]): a cmocka program on the shared library, as users
 # link it. A SHARED one does so even with WEFT_STATIC_TESTS.
 # An INTERNAL one links the static library, and may include the layers' own headers.

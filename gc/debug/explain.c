@@ -54,7 +54,7 @@ static void append_root(weft__path_query *asked, size_t index, const void *word)
     if (word) append(asked, " at %p", word);
     if (name.place) append(asked, ", in ");
     asked->place = name.place;
-    asked->root_ends = asked->used;
+    asked->place_offset = asked->used;
     append(asked, "\n");
 }
 
@@ -108,8 +108,8 @@ static void prepend(char *text, size_t size, const char *addition) {
 
 void weft__path_name_place(void *query) {
     weft__path_query *asked = query;
-    if (asked->place && asked->root_ends < asked->size)
-        prepend(asked->text + asked->root_ends, asked->size - asked->root_ends,
+    if (asked->place && asked->place_offset < asked->size)
+        prepend(asked->text + asked->place_offset, asked->size - asked->place_offset,
                 weft__root_place_name(asked->namer, asked->place));
     weft__root_namer_free(asked->namer);
 }

@@ -17,8 +17,8 @@ typedef struct weft__path_query {
     size_t size, used;
     int error;
     weft__root_namer *namer;
-    uintptr_t place;  /* of the path's root, or 0 */
-    size_t root_ends; /* where in `text` the name of that place belongs */
+    uintptr_t place;     /* of the path's root, or 0 */
+    size_t place_offset; /* where in `text` the name of that place belongs */
 } weft__path_query;
 
 /* During marking: log the kind of root that marking turns to, and each object that it marks. */
@@ -28,5 +28,5 @@ void weft__path_log_object(const void *object, const void *from);
 /* After marking: answers a weft__path_query from the log, and frees the log. */
 void weft__path_answer(void *query);
 
-/* After the restart: adds the name of the root's place to the answer. */
+/* After the restart: adds the name of the root's place to the answer, and frees the namer. */
 void weft__path_name_place(void *query);

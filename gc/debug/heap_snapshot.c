@@ -33,7 +33,8 @@ static const char META[] = WEFT__SNAPSHOT_OPENING
 /* ---- The log of roots. ---- */
 
 /* An entry is an object and the address of the root that points to it, or NULL and a kind of root.
- * find_owners then replaces each object by its position, and each address by the root's place. */
+ * For use after the pause, find_owners rewrites the first sort as two integers: the position of the
+ * object's node, and the root's place, which is an address in its function or variable, or 0. */
 static weft__pairs roots;
 static bool is_out_of_memory;
 
@@ -215,15 +216,17 @@ static void put_edges_from_owners(void) {
     for (size_t index = 0; index < roots.count && !self->out.error; index++) {
         uintptr_t position = (uintptr_t)roots.items[index].first,
                   place = (uintptr_t)roots.items[index].second;
-        if (!position) continue;
-        const char *text = place ? weft__root_place_name(self->namer, place) : last_text;
+        if (!position) continue; /* the entry is a kind of root */
+        if (!place) {
+            put_row((uint64_t[]){ELEMENT_EDGE, index, position}, 3);
+            continue;
+        }
+        const char *text = weft__root_place_name(self->namer, place);
         if (strcmp(text, last_text) != 0) {
             last_text = self->texts_end;
             add_string(text);
         }
-        put_row((uint64_t[]){place ? PROPERTY_EDGE : ELEMENT_EDGE,
-                             place ? self->strings - 1 : index, position},
-                3);
+        put_row((uint64_t[]){PROPERTY_EDGE, self->strings - 1, position}, 3);
     }
 }
 

@@ -185,12 +185,14 @@ static bool try_once(attempt *self) {
 static void describe(const attempt *self, weft__activity *activity) {
     const reading *seen = &self->seen;
     bool waits = seen->waits_for && seen->wait_phase == WEFT__WAITING;
+    /* Only a pinned task keeps its thread while it waits for a core. */
+    bool is_ready = !seen->thread || (seen->waits_for && seen->is_pinned);
     activity->waits_for = waits ? seen->waits_for : NULL;
     /* The byte before a return address is inside the call. */
     activity->spawned_at = seen->spawned_at ? seen->spawned_at - 1 : 0;
     activity->doing = waits                               ? "waiting for "
                       : seen->fn                          ? "not yet started"
-                      : seen->waits_for || !seen->thread  ? "ready to run"
+                      : is_ready                          ? "ready to run"
                       : seen->region && !seen->is_running ? "in a blocking region"
                                                           : "running";
 }

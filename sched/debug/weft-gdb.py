@@ -115,7 +115,7 @@ class Table:
             return f"waiting for {self.literal(what)}" + (f" {on:#x}" if on else "")
         if self.field(record, "life.fn"):
             return "not yet started"
-        if what or not self.field(record, "thread"):
+        if not self.field(record, "thread") or (what and self.field(record, "calls.pins", "I")):
             return "ready to run"
         return "in a blocking region" if self.field(record, "calls.region") else "running"
 

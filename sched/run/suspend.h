@@ -23,8 +23,12 @@ int weft__wait_failed(int error, const char *what);
  * the task has already ended. */
 void weft__wake(weft_task *task);
 
-/* For a dump. A task in weft__suspend is still running before its wait begins and after it ends. */
-typedef enum { WEFT__NOT_WAITING, WEFT__WAITING, WEFT__WOKEN } weft__wait_phase;
+/* For a dump. */
+typedef enum {
+    WEFT__NOT_WAITING, /* also in weft__suspend, before the wait begins and after it ends */
+    WEFT__WAITING,
+    WEFT__WOKEN, /* a wake-up has come, perhaps before any wait, and the task has not yet used it */
+} weft__wait_phase;
 weft__wait_phase weft__suspend_phase(const weft_task *task);
 
 /* Marks the task as suspended, once its worker has left its stack. False if the task was woken

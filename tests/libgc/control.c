@@ -63,7 +63,8 @@ static void a_suspended_thread_stands_still_and_allows_collections(void **state)
 }
 
 /* A collection that begins meanwhile waits for the allocation lock in pthread_mutex_lock. If Weft
- * itself is built with ThreadSanitizer, the stop signal is not delivered there. */
+ * itself is built with ThreadSanitizer, the stop signal is not delivered there and the stop would
+ * hang, so that build disables collection. */
 static void the_world_stays_stopped_between_two_calls(void **state) {
     (void)state;
     if (WEFT__TSAN) GC_disable();

@@ -165,14 +165,20 @@ static void *start_children_directly(void *unused) {
 static void roots_are_named_while_the_host_starts_children(void **state) {
     (void)state;
     weft_task *task;
-    weft_gc_weak *weak = weft_gc_weak_new(kept = weft_gc_alloc(16));
+    for (int count = 0; count < 5000; count++) { /* so that a snapshot writes during its pause */
+        void **link = weft_gc_alloc(16);
+        *link = kept;
+        kept = link;
+    }
+    weft_gc_weak *weak = weft_gc_weak_new(kept);
     assert_ok(weft_spawn(&task, start_children_directly, NULL));
     do {
         assert_ok(weft_gc_why_alive(weak, output, sizeof output));
         assert_non_null(strstr(output, ", in "));
-        assert_ok(weft_gc_snapshot("NUL"));
+        assert_ok(weft_gc_snapshot("children.heapsnapshot"));
     } while (!has_started_all);
     assert_ok(weft_wait(task, NULL));
+    remove("children.heapsnapshot");
 }
 
 int main(int count, char **words) {
