@@ -95,8 +95,7 @@ void weft__path_answer(void *query) {
     incomplete = false;
 }
 
-/* Inserts `addition` at the start of `text`, which has `size` bytes. What does not fit is cut off.
- */
+/* Inserts `addition` before `text`, and cuts the result to fit in `size` bytes. */
 static void prepend(char *text, size_t size, const char *addition) {
     size_t room = size - 1, added = strlen(addition), kept = strlen(text);
     if (added > room) added = room;

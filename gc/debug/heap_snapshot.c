@@ -33,8 +33,8 @@ static const char META[] = WEFT__SNAPSHOT_OPENING
 /* ---- The log of roots. ---- */
 
 /* An entry is an object and the address of the root that points to it, or NULL and a kind of root.
- * For use after the pause, find_owners rewrites the first sort as two integers: the position of the
- * object's node, and the root's place, which is an address in its function or variable, or 0. */
+ * For use after the pause, find_owners turns each object's entry into two integers. The first is
+ * the position of the object's node. The second is the root's place, as root_name.h defines it. */
 static weft__pairs roots;
 static bool is_out_of_memory;
 

@@ -1,5 +1,5 @@
-/* Finding a symbol means reading a file's whole table. So names are cached by address, and the
- * latest one serves all the words of its variable. */
+/* Finding a symbol means reading a file's whole table. So names are cached by address. The
+ * latest entry is tried first, so that all the words of a large variable need only one search. */
 #include "gc/debug/root_name.h"
 #include "base/os/file.h"
 #include "base/os/pages.h"

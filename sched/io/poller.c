@@ -113,8 +113,8 @@ static void poll_as_thread(weft__poll_result result) {
 }
 
 /* The thread is not attached. If the host closes the wake event, the thread may wake only after
- * another has replaced it. Even without its event, the thread stays until end_thread is called, so
- * that it is always joined or detached. */
+ * another has replaced it. Even after the wake event is lost, the thread stays until end_thread is
+ * called, so that the thread is always joined or detached. */
 static void run_thread(void *arg) {
     unsigned generation = (unsigned)(uintptr_t)arg;
     int check_after = FIRST_CHECK_MS;

@@ -1,5 +1,6 @@
 /* weft_dump_tasks and dump_signal, on code that keeps no frame pointer. */
 #include "tests/dump/scene.h"
+#include "tests/dump/text.h"
 #include "tests/support.h"
 #include <fcntl.h>
 #include <pthread.h>
@@ -26,12 +27,12 @@ static bool shows(const char *dump, const char *const *words) {
 
 /* For what a task is sure to reach, but cannot announce. */
 #define await_dump(...)                                                                            \
-    while (!SHOWS(scene_dump(), __VA_ARGS__)) weft_yield()
+    while (!SHOWS(dump_text(), __VA_ARGS__)) weft_yield()
 
 static void each_state_has_its_frames(void **state) {
     (void)state;
     scene_begin();
-    const char *dump = scene_dump();
+    const char *dump = dump_text();
     assert_shows(dump, "has 7 tasks and 2 attached threads\n");
     assert_shows(dump, "\"receiver\": waiting for a sender on channel 0", " weft__suspend (",
                  " receiver (", " enter (", "spawned by scene_spawn (");
@@ -64,7 +65,7 @@ static void an_offset_leads_to_its_source_line(void **state) {
     weft_task *task = scene_spawn("reader", receive, channel);
     await_dump("\"reader\": waiting", " receive (");
     char file[512], offset[32], command[600], line[600];
-    const char *frame = strstr(scene_dump(), " receive (");
+    const char *frame = strstr(dump_text(), " receive (");
     const char *plus = strstr(frame, "+0x");
     frame += strlen(" receive (");
     snprintf(file, sizeof file, "%.*s", (int)(plus - frame), frame);
@@ -92,7 +93,7 @@ static void names_stay_plain_text(void **state) {
         weft_chan *channel;
         assert_ok(weft_chan_new(&channel, 0));
         weft_task *task = scene_spawn(names[index][0], receive, channel);
-        const char *dump = scene_dump();
+        const char *dump = dump_text();
         assert_shows(dump, names[index][1]);
         weft_chan_close(channel);
         assert_ok(weft_wait(task, NULL));
@@ -110,7 +111,7 @@ static void equal_stacks_are_shown_once(void **state) {
     char more[64];
     snprintf(more, sizeof more, "\nand %d more: waiting for a sender", COUNT - 20);
     await_dump(more, " receive (");
-    assert_in_range(strlen(scene_dump()), 0, 20000);
+    assert_in_range(strlen(dump_text()), 0, 20000);
     weft_chan_close(channel);
     for (int index = 0; index < COUNT; index++) assert_ok(weft_wait(tasks[index], NULL));
     weft_chan_free(channel);
@@ -195,7 +196,7 @@ static void dumps_leave_a_busy_program_alone(void **state) {
     assert_int_equal(pthread_create(&threads[0], NULL, churn_threads, NULL), 0);
     assert_int_equal(pthread_create(&threads[1], NULL, dump_often, NULL), 0);
     for (uint64_t end = weft_now() + 700 * MILLISECOND; weft_now() < end || rounds < 100;) {
-        const char *dump = scene_dump();
+        const char *dump = dump_text();
         assert_shows(dump, "\"churn\": ");
     }
     is_over = true;
@@ -304,8 +305,7 @@ static void linger(weft_task *task, void *unused) {
     for (int count = ++hooks_entered; hooks_let_go < count;) continue;
 }
 
-/* The task is held in each of its hooks: at its start, before its wait, after it, and at its end.
- */
+/* The task is held in four hooks: at its start, before and after its wait, and at its end. */
 static int linger_around_a_wait(void) {
     weft_chan *channel;
     require(weft_chan_new(&channel, 0) == 0);
@@ -313,7 +313,7 @@ static int linger_around_a_wait(void) {
     weft_task *task = scene_spawn("reader", receive, channel);
     for (int hook = 1; hook <= 4; hook++) {
         while (hooks_entered < hook) weft_yield();
-        require(!SHOWS(scene_dump(), "\"reader\": waiting"));
+        require(!SHOWS(dump_text(), "\"reader\": waiting"));
         hooks_let_go = hook;
         if (hook != 2) continue;
         await_dump("\"reader\": waiting");
@@ -372,7 +372,7 @@ static int dump_with_little(void) {
     require(weft_configure("stop_signal", "off") == 0);
     scene_spawn("deaf", spin, &is_in);
     while (!is_in) weft_yield();
-    require(SHOWS(scene_dump(), "\"deaf\": running", "\n    ...\n  spawned by scene_spawn"));
+    require(SHOWS(dump_text(), "\"deaf\": running", "\n    ...\n  spawned by scene_spawn"));
     if (SANITIZED) return 0; /* they need descriptors of their own */
     require(setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, 3}) == 0);
     require(weft_dump_tasks(STDERR_FILENO) == 0);

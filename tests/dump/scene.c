@@ -1,4 +1,5 @@
 #include "tests/dump/scene.h"
+#include "tests/dump/text.h"
 #include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -27,18 +28,6 @@ __attribute__((noinline)) weft_task *scene_spawn(const char *name, void *(*fn)(v
     weft_task_options options = {sizeof options, .name = name};
     scene_check(weft_spawn_with(&task, fn, arg, &options));
     return task;
-}
-
-const char *scene_dump(void) {
-    static char *text;
-    FILE *file = tmpfile();
-    scene_check(weft_dump_tasks(fileno(file)));
-    size_t length = lseek(fileno(file), 0, SEEK_END);
-    free(text);
-    text = calloc(length + 1, 1);
-    if (pread(fileno(file), text, length, 0) != (ssize_t)length) abort();
-    fclose(file);
-    return text;
 }
 
 __attribute__((noinline)) static void *enter(void *fn) {
@@ -120,7 +109,7 @@ static void await(int count) {
 
 static int count_in_dump(const char *words) {
     int count = 0;
-    for (const char *at = scene_dump(); (at = strstr(at, words)); at++) count++;
+    for (const char *at = dump_text(); (at = strstr(at, words)); at++) count++;
     return count;
 }
 

@@ -12,8 +12,5 @@ void scene_check(int error);
 
 weft_task *scene_spawn(const char *name, void *(*fn)(void *arg), void *arg);
 
-/* The dump of this process, which lasts until the next one. */
-const char *scene_dump(void);
-
 /* Keeps the call before it from becoming a jump. */
 static inline void scene_keep_frame(void) { __asm__ volatile(""); }

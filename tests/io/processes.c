@@ -349,7 +349,8 @@ static int turn_to_replace(int descriptor) {
 }
 
 /* The wait's descriptor is replaced by one that is never ready, and which the wait must not close.
- * ThreadSanitizer would rightly call that a race. The child ends only afterwards. */
+ * ThreadSanitizer would rightly call that a race. The child ends only once all the descriptors have
+ * been replaced. */
 static int a_daemon_may_close_them_during_a_wait(void) {
     if (WEFT__TSAN) return 0;
     require(weft_configure("detect_blocking", "off") == 0); /* which opens descriptors briefly */

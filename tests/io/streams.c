@@ -1,4 +1,5 @@
 /* Pipes, sockets and terminals, and waiting for them. */
+#include "tests/dump/text.h"
 #include "tests/support.h"
 #include <errno.h>
 #include <fcntl.h>
@@ -56,14 +57,10 @@ static intptr_t finish(weft_task *task) {
 /* Returns once that many tasks are suspended on descriptors. */
 static void await_waiters(int wanted) {
     for (int found = 0; found < wanted; weft_yield()) {
-        FILE *dump = tmpfile();
-        assert_ok(weft_dump_tasks(fileno(dump)));
-        rewind(dump);
         found = 0;
-        for (char line[512]; fgets(line, sizeof line, dump);)
+        for (char *rest = dump_text(), *line; (line = strsep(&rest, "\n"));)
             if (strstr(line, ": waiting for") && strstr(line, "descriptor"))
                 found += strncmp(line, "and ", 4) == 0 ? (int)strtol(line + 4, NULL, 10) : 1;
-        fclose(dump);
     }
 }
 

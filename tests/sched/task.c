@@ -1,5 +1,6 @@
 /* Spawning, waiting, sleeping, yielding and task-locals. */
 #include "base/util/sanitizer.h"
+#include "tests/dump/text.h"
 #include "tests/support.h"
 #include <fenv.h>
 
@@ -197,17 +198,12 @@ static void a_dump_says_what_each_task_waits_for(void **state) {
     assert_ok(
         weft_spawn_with(&task, relay, chan,
                         &(weft_task_options){sizeof(weft_task_options), .name = "100%s reader"}));
-    char wanted[100], line[1000] = "";
+    char wanted[100], *text;
     snprintf(wanted, sizeof wanted, "\"100%%s reader\": waiting for a sender on channel %p\n",
              (void *)chan);
-    while (!strstr(line, "reader\": waiting")) {
-        FILE *dump = tmpfile();
-        assert_ok(weft_dump_tasks(fileno(dump)));
-        rewind(dump);
-        while (!strstr(line, "reader\": waiting") && fgets(line, sizeof line, dump)) continue;
-        fclose(dump);
-    }
-    assert_string_equal(strchr(line, '"'), wanted);
+    do text = dump_text();
+    while (!strstr(text, "reader\": waiting"));
+    assert_non_null(strstr(text, wanted));
     weft_chan_close(chan);
     assert_ok(weft_wait(task, NULL));
     weft_chan_free(chan);
