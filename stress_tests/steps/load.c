@@ -25,10 +25,14 @@ void stress_load_start(uint64_t seed) {
 }
 
 /* Wine 8 can deadlock in any program whose I/O completes during ExitProcess. It delivers the result
- * to the exiting thread, which then needs a lock that a killed thread holds. */
+ * to the exiting thread, which then needs a lock that a killed thread holds.
+ *
+ * musl refuses dlopen once the atexit handlers have run, so there the steps load their libraries
+ * beforehand. */
 void stress_load_start_until_exit(uint64_t seed) {
     steps_skip_io = ON_WINDOWS;
     stress_load_start(seed);
+    if (ON_MUSL) steps_take_each(seed);
 }
 
 void stress_load_stop(void) {
