@@ -12,7 +12,7 @@ target_sources(weft_objects PRIVATE
 if(WIN32)
   target_sources(weft_objects PRIVATE
     os/error_windows.c os/exit_hook_windows.c os/fault_windows.c os/path_windows.c
-    os/process_exit_windows.c)
+    os/process_exit_windows.c os/suspend_windows.c)
 else()
   target_sources(weft_objects PRIVATE os/libc_${WEFT_LIBC}.c os/loader_${WEFT_LIBC}.c os/signal_linux.c)
 endif()

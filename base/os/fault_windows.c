@@ -2,7 +2,7 @@
  * filter for unhandled exceptions sees it after them. */
 #include "base/os/fault.h"
 #include "base/os/stack_windows.h"
-#include "base/os/thread_windows.h"
+#include "base/os/suspend_windows.h"
 #include <signal.h>
 #include <stdatomic.h>
 

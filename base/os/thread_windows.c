@@ -1,9 +1,6 @@
 /* Threads on Windows, which have no signal mask and cannot be canceled. */
 #include "base/os/thread_windows.h"
-#include "atomics/futex_windows.h"
 #include "base/os/chaos.h"
-#include "base/os/module.h"
-#include "base/os/registers.h"
 #include "base/os/thread.h"
 #include <errno.h>
 #include <process.h>
@@ -13,7 +10,6 @@
 /* MinGW-w64 10 does not declare these. The second is what timeBeginPeriod calls. */
 typedef HRESULT WINAPI thread_namer(HANDLE thread, const wchar_t *name);
 LONG WINAPI NtSetTimerResolution(ULONG in_100_ns, BOOLEAN is_wanted, ULONG *present);
-char *WINAPI RtlGetCurrentPeb(void);
 
 /* ---- Weft's own threads. ---- */
 
@@ -43,15 +39,9 @@ static unsigned WINAPI run_thread(void *allocated) {
     return 0;
 }
 
-/* Two of the system's locks, by their offsets in the process environment block. */
-enum { PEB_LOCK = 0x38, LOADER_LOCK = 0x110 };
-
-static CRITICAL_SECTION *system_lock(size_t offset) {
-    return *(CRITICAL_SECTION **)(RtlGetCurrentPeb() + offset);
-}
-
 bool weft__os_threads_are_held_up(void) {
-    return HandleToULong(system_lock(LOADER_LOCK)->OwningThread) == GetCurrentThreadId();
+    return HandleToULong(weft__system_lock(WEFT__LOADER_LOCK)->OwningThread) ==
+           GetCurrentThreadId();
 }
 
 int weft__os_thread_start(weft__os_thread *thread, void (*fn)(void *arg), void *arg,
@@ -142,75 +132,6 @@ uint64_t weft__os_cpu_time(int clock) {
 int weft__pthread_cancel_defer(void) { return 0; }
 void weft__pthread_cancel_restore(const int *state) { (void)state; }
 
-/* ---- Suspending. ---- */
-
-static HMODULE ntdll;
-static bool suspends_no_more; /* under the PEB lock */
-
-static bool is_in_ntdll(const CONTEXT *context) {
-    return weft__module_at((void *)context->Rip) == weft__module_at(ntdll);
-}
-
-bool weft__os_thread_is_in_kernel(const CONTEXT *context) {
-    return is_in_ntdll(context) && weft__interrupted_at_system_call(context);
-}
-
-/* Whether the thread may have locked a table of waiters: futex.h's, or the one that ntdll keeps for
- * critical sections. The suspender needs ntdll's table to release a contended PEB lock. */
-static bool may_block_waking(int id, const CONTEXT *context) {
-    return weft__futex_is_locked_by((uint32_t)id) ||
-           (is_in_ntdll(context) && !weft__interrupted_at_system_call(context));
-}
-
-/* SuspendThread only asks. It is GetThreadContext that waits until the thread has stopped.
- *
- * A thread in ExitProcess kills all others, so if it were suspended then, none would resume it. It
- * holds the PEB lock meanwhile, which is therefore taken here. */
-static bool try_to_suspend(HANDLE thread, int id, CONTEXT *context) {
-    if (!TryEnterCriticalSection(system_lock(PEB_LOCK))) return false;
-    bool is_suspended = !suspends_no_more && SuspendThread(thread) != (DWORD)-1;
-    bool may_stay =
-        is_suspended && GetThreadContext(thread, context) && !may_block_waking(id, context);
-    if (is_suspended && !may_stay) ResumeThread(thread);
-    LeaveCriticalSection(system_lock(PEB_LOCK));
-    return may_stay;
-}
-
-HANDLE weft__os_thread_suspend(int id, CONTEXT *context) {
-    enum { TRIES = 8 };
-    HANDLE thread = OpenThread(THREAD_SUSPEND_RESUME | THREAD_GET_CONTEXT, false, (DWORD)id);
-    if (!thread) return NULL;
-    for (int tries = 0; tries < TRIES; tries++) {
-        if (try_to_suspend(thread, id, context)) return thread;
-        SwitchToThread();
-    }
-    CloseHandle(thread);
-    return NULL;
-}
-
-void weft__os_thread_resume(HANDLE thread) {
-    ResumeThread(thread);
-    CloseHandle(thread);
-}
-
-void weft__os_thread_suspend_no_more(void) {
-    EnterCriticalSection(system_lock(PEB_LOCK));
-    suspends_no_more = true;
-    LeaveCriticalSection(system_lock(PEB_LOCK));
-}
-
-bool weft__os_thread_prepare_to_inspect(void) { return true; }
-
-/* A thread that has hardly run, and is found in the kernel, is taken to be waiting there. */
-weft__os_thread_state weft__os_thread_state_of(int id) {
-    CONTEXT context = {.ContextFlags = CONTEXT_CONTROL};
-    HANDLE thread = weft__os_thread_suspend(id, &context);
-    if (!thread) return WEFT__THREAD_STATE_UNKNOWN;
-    weft__os_thread_resume(thread);
-    return weft__os_thread_is_in_kernel(&context) ? WEFT__THREAD_ASLEEP : WEFT__THREAD_RUNNABLE;
-}
-
 __attribute__((constructor(101))) static void note_main_thread(void) {
     main_thread = GetCurrentThreadId();
-    ntdll = GetModuleHandleW(L"ntdll.dll");
 }

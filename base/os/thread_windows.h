@@ -7,18 +7,11 @@
 /* Set when the main thread's exit hooks run. The process lives on while it has other threads. */
 extern atomic_bool weft__os_main_has_exited;
 
-/* Suspends another thread of this process, and reads the registers that context->ContextFlags
- * names. Returns a handle for weft__os_thread_resume, or NULL if the thread is left running.
- *
- * The thread may hold any lock of the system's or of the C library's, such as that of the heap, but
- * none that the functions of futex.h need. */
-HANDLE weft__os_thread_suspend(int id, CONTEXT *context);
-void weft__os_thread_resume(HANDLE thread);
+/* Two of the system's locks, by their offsets in the process environment block (PEB). */
+enum { WEFT__PEB_LOCK = 0x38, WEFT__LOADER_LOCK = 0x110 };
 
-/* Makes all later suspensions fail. Call it when the system is about to end the process for a
- * fault. Under Wine the faulting thread kills the others first, so if one of those had just
- * suspended it, nothing would resume it. */
-void weft__os_thread_suspend_no_more(void);
+char *WINAPI RtlGetCurrentPeb(void); /* MinGW-w64 10 does not declare it */
 
-/* Whether a suspended thread is in the kernel. */
-bool weft__os_thread_is_in_kernel(const CONTEXT *context);
+static inline CRITICAL_SECTION *weft__system_lock(size_t offset) {
+    return *(CRITICAL_SECTION **)(RtlGetCurrentPeb() + offset);
+}

@@ -1,5 +1,5 @@
 /* Register samples on Windows, taken by suspending the thread. That disturbs none of its calls. */
-#include "base/os/thread_windows.h"
+#include "base/os/suspend_windows.h"
 #include "sched/debug/sample.h"
 #include "sched/thread/world.h"
 

@@ -216,4 +216,5 @@ void weft__interrupt_send(weft__thread *thread) {
     errno = saved_errno;
 }
 
+void weft__interrupts_sent(void) {}
 void weft__interrupts_end(void) {}

@@ -4,7 +4,7 @@
  *
  * Only the holder of the stopper's lock sends. */
 #include "base/os/pages.h"
-#include "base/os/thread_windows.h"
+#include "base/os/suspend_windows.h"
 #include "sched/thread/interrupt.h"
 #include "sched/thread/world.h"
 
@@ -17,6 +17,8 @@ typedef struct suspension {
     char registers[(16 << 10) - 8]; /* a CONTEXT, and then the wider vector registers */
 } suspension;
 
+/* Whether this stop has suspended a thread. From then until weft__interrupts_sent, the stopper
+ * keeps weft__os_suspend_lock, since it could not wait for that lock again. */
 static bool has_suspended;
 
 static suspension *suspension_of(const weft__thread *thread) {
@@ -49,7 +51,7 @@ static char *used_stack(const CONTEXT *context) {
     return is_guard ? (char *)region.BaseAddress + region.RegionSize : lowest;
 }
 
-void weft__interrupt_send(weft__thread *thread) {
+static void suspend_and_answer(weft__thread *thread) {
     suspension *own = suspension_of(thread);
     DWORD size;
     CONTEXT *context = prepare_context(own, &size);
@@ -63,6 +65,17 @@ void weft__interrupt_send(weft__thread *thread) {
     }
     has_suspended |= own->handle != NULL;
     if (!own->handle) weft__os_thread_resume(handle);
+}
+
+void weft__interrupt_send(weft__thread *thread) {
+    if (!has_suspended) weft__os_suspend_lock();
+    suspend_and_answer(thread);
+    if (!has_suspended) weft__os_suspend_unlock();
+}
+
+/* The lock is not kept through the pause, or a helper that crashed could not end the process. */
+void weft__interrupts_sent(void) {
+    if (has_suspended) weft__os_suspend_unlock();
 }
 
 void weft__interrupts_end(void) {

@@ -3,7 +3,7 @@ if(NOT WIN32)
   return()
 endif()
 
-foreach(name pipes sockets processes stacks paths process_exit thread_exit)
+foreach(name pipes sockets processes stacks suspension paths process_exit thread_exit)
   weft_test(windows_${name} ${name}.c)
 endforeach()
 

@@ -97,25 +97,6 @@ static void a_cfunction_can_be_unwound_and_is_never_writable(void **state) {
     assert_ok(weft_cfunction_free(code));
 }
 
-static atomic_bool may_stop;
-
-/* It is often suspended with the heap's lock held, which a pause must not need. */
-static void *use_system_heap(void *unused) {
-    while (!may_stop) HeapFree(GetProcessHeap(), 0, HeapAlloc(GetProcessHeap(), 0, 100));
-    return unused;
-}
-
-static void a_thread_that_only_calls_the_system_is_stopped(void **state) {
-    (void)state;
-    weft_task *task;
-    assert_ok(weft_spawn(&task, use_system_heap, NULL));
-    int64_t before = stat_of("gc.collections");
-    for (int round = 0; round < 50; round++) weft_gc_collect();
-    may_stop = true;
-    assert_ok(weft_wait(task, NULL));
-    assert_true(stat_of("gc.collections") >= before + 50);
-}
-
 static atomic_bool is_in_guard, may_leave_guard;
 
 /* The frame is too small for a stack probe, and is touched only after the wait. */
@@ -157,7 +138,6 @@ int main(void) {
         cmocka_unit_test(a_stack_is_committed_as_it_grows_and_shrinks_while_it_waits),
         cmocka_unit_test(a_switch_preserves_vector_registers),
         cmocka_unit_test(a_cfunction_can_be_unwound_and_is_never_writable),
-        cmocka_unit_test(a_thread_that_only_calls_the_system_is_stopped),
         cmocka_unit_test(a_stack_pointer_in_the_guard_page_is_scanned_from_above_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

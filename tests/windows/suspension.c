@@ -1,0 +1,64 @@
+/* Threads that only call the system reach no safepoint, so a collection must suspend them. */
+#include "tests/support.h"
+#include <windows.h>
+
+typedef void system_call(void);
+
+enum { CALLERS = 2, COLLECTIONS = 20 };
+
+static atomic_int callers;
+static atomic_bool may_stop;
+
+static void *keep_calling(void *call) {
+    callers++;
+    while (!may_stop) ((system_call *)call)();
+    return NULL;
+}
+
+static void collect_during(system_call *call) {
+    weft_task *tasks[CALLERS];
+    callers = 0;
+    may_stop = false;
+    for (int index = 0; index < CALLERS; index++)
+        assert_ok(weft_spawn(&tasks[index], keep_calling, (void *)call));
+    while (callers < CALLERS) assert_ok(weft_sleep(MILLISECOND));
+    int64_t before = stat_of("gc.collections");
+    for (int round = 0; round < COLLECTIONS; round++) weft_gc_collect();
+    may_stop = true;
+    for (int index = 0; index < CALLERS; index++) assert_ok(weft_wait(tasks[index], NULL));
+    assert_true(stat_of("gc.collections") >= before + COLLECTIONS);
+}
+
+static void use_heap(void) { HeapFree(GetProcessHeap(), 0, HeapAlloc(GetProcessHeap(), 0, 100)); }
+
+static void a_pause_does_not_need_the_lock_of_the_systems_heap(void **state) {
+    (void)state;
+    collect_during(use_heap);
+}
+
+static void compare_memory(void) {
+    static char zeros[1 << 20];
+    RtlCompareMemory(zeros, zeros + 1, sizeof zeros - 1);
+}
+
+static void threads_that_hardly_leave_ntdll_are_stopped(void **state) {
+    (void)state;
+    collect_during(compare_memory);
+}
+
+/* The search holds the PEB lock, which the suspender takes too. */
+static void search_environment(void) { GetEnvironmentVariableW(L"NO_SUCH_VARIABLE", NULL, 0); }
+
+static void threads_that_keep_taking_the_peb_lock_are_stopped(void **state) {
+    (void)state;
+    collect_during(search_environment);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_pause_does_not_need_the_lock_of_the_systems_heap),
+        cmocka_unit_test(threads_that_hardly_leave_ntdll_are_stopped),
+        cmocka_unit_test(threads_that_keep_taking_the_peb_lock_are_stopped),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
