@@ -1,7 +1,4 @@
-/* Suspending threads on Windows.
- *
- * A thread in ExitProcess kills all others, so if it were suspended then, none would resume it. It
- * holds the PEB lock meanwhile, so every suspension is made under that lock. */
+/* Suspending threads on Windows, without a deadlock. */
 #include "base/os/suspend_windows.h"
 #include "atomics/futex_windows.h"
 #include "base/os/module.h"
@@ -10,10 +7,14 @@
 #include "base/os/thread_windows.h"
 
 static HMODULE ntdll;
-static bool suspends_no_more; /* under the PEB lock */
 
-/* The functions of ntdll that use its table of waiters. Windows' table is lock-free, but Wine's has
- * spin locks, and releasing a contended critical section takes one of them. */
+/* One thread at a time may suspend another, so that two cannot suspend each other. */
+enum { FREE, TAKEN, CLOSED };
+static atomic_int turn;
+
+/* Wine builds critical sections on WaitOnAddress, whose hash table of waiters has spin locks. Only
+ * these functions take them. (Waking over 256 waiters makes system calls with one held, which goes
+ * undetected here.) Microsoft describes Windows' own table as lock-free. */
 static struct {
     const char *name;
     DWORD64 begin, end;
@@ -24,14 +25,14 @@ __attribute__((constructor(101))) static void look_into_ntdll(void) {
     for (size_t index = 0; index < ARRAYSIZE(table_users); index++) {
         DWORD64 address = (DWORD64)GetProcAddress(ntdll, table_users[index].name), base;
         const RUNTIME_FUNCTION *function = RtlLookupFunctionEntry(address, &base, NULL);
-        if (!function) continue; /* on Windows it may be only a jump, which needs no unwind data */
+        if (!function) continue; /* a leaf function needs no entry */
         table_users[index].begin = base + function->BeginAddress;
         table_users[index].end = base + function->EndAddress;
     }
 }
 
 /* Whether the thread may have locked a table of waiters: ntdll's, which the suspender needs to
- * release the PEB lock, or futex.h's, which a pause needs. */
+ * release a critical section, or futex.h's, which a pause needs. */
 static bool may_block_waking(int id, const CONTEXT *context) {
     for (size_t index = 0; index < ARRAYSIZE(table_users); index++)
         if (context->Rip >= table_users[index].begin && context->Rip < table_users[index].end)
@@ -39,17 +40,25 @@ static bool may_block_waking(int id, const CONTEXT *context) {
     return weft__futex_is_locked_by((uint32_t)id);
 }
 
-void weft__os_suspend_lock(void) { EnterCriticalSection(weft__system_lock(WEFT__PEB_LOCK)); }
-void weft__os_suspend_unlock(void) { LeaveCriticalSection(weft__system_lock(WEFT__PEB_LOCK)); }
+/* A thread in ExitProcess kills all others, so if it were suspended then, none would resume it. It
+ * holds both of these locks meanwhile, so taking either one prevents that. Returns the lock that
+ * was taken, or NULL if both are busy. Waiting for one could deadlock, since its holder may need a
+ * lock that a stopped thread has. */
+static CRITICAL_SECTION *hold_off_exit(void) {
+    CRITICAL_SECTION *peb = weft__system_lock(WEFT__PEB_LOCK),
+                     *loader = weft__system_lock(WEFT__LOADER_LOCK);
+    if (TryEnterCriticalSection(peb)) return peb;
+    return TryEnterCriticalSection(loader) ? loader : NULL;
+}
 
 /* SuspendThread only asks. It is GetThreadContext that waits until the thread has stopped. */
-static bool try_to_suspend(HANDLE thread, int id, CONTEXT *context) {
-    if (!TryEnterCriticalSection(weft__system_lock(WEFT__PEB_LOCK))) return false;
-    bool is_suspended = !suspends_no_more && SuspendThread(thread) != (DWORD)-1;
+static bool suspend_in_turn(HANDLE thread, int id, CONTEXT *context) {
+    if (!atomic_compare_exchange_strong(&turn, &(int){FREE}, TAKEN)) return false;
+    bool is_suspended = SuspendThread(thread) != (DWORD)-1;
     bool may_stay =
         is_suspended && GetThreadContext(thread, context) && !may_block_waking(id, context);
     if (is_suspended && !may_stay) ResumeThread(thread);
-    weft__os_suspend_unlock();
+    turn = FREE;
     return may_stay;
 }
 
@@ -58,7 +67,10 @@ HANDLE weft__os_thread_suspend(int id, CONTEXT *context) {
     HANDLE thread = OpenThread(THREAD_SUSPEND_RESUME | THREAD_GET_CONTEXT, false, (DWORD)id);
     if (!thread) return NULL;
     for (int tries = 0; tries < TRIES; tries++) {
-        if (try_to_suspend(thread, id, context)) return thread;
+        CRITICAL_SECTION *held = hold_off_exit();
+        bool is_suspended = held && suspend_in_turn(thread, id, context);
+        if (held) LeaveCriticalSection(held);
+        if (is_suspended) return thread;
         SwitchToThread();
     }
     CloseHandle(thread);
@@ -71,9 +83,8 @@ void weft__os_thread_resume(HANDLE thread) {
 }
 
 void weft__os_thread_suspend_no_more(void) {
-    weft__os_suspend_lock();
-    suspends_no_more = true;
-    weft__os_suspend_unlock();
+    while (turn != CLOSED && !atomic_compare_exchange_strong(&turn, &(int){FREE}, CLOSED))
+        SwitchToThread();
 }
 
 bool weft__os_thread_is_in_kernel(const CONTEXT *context) {

@@ -11,12 +11,6 @@
 HANDLE weft__os_thread_suspend(int id, CONTEXT *context);
 void weft__os_thread_resume(HANDLE thread);
 
-/* A suspension needs the PEB lock, and fails if that is busy. A caller that must not fail for that
- * reason takes the lock first. It must have no thread suspended at that time: under Wine, a
- * released lock passes to a thread that waits for it, even to a suspended one. */
-void weft__os_suspend_lock(void);
-void weft__os_suspend_unlock(void);
-
 /* Makes all later suspensions fail. Call it when the system is about to end the process for a
  * fault. Under Wine the faulting thread kills the others first, so if one of those had just
  * suspended it, nothing would resume it. */

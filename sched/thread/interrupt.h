@@ -26,8 +26,6 @@ void weft__interrupt_unblock(void);
  * stop and is in no critical section, it stops by weft__world_answer or weft__world_answer_for. */
 void weft__interrupt_send(weft__thread *thread);
 
-/* For systems that stop threads by suspending them. In each stop, the stopper calls the first when
- * it will send no more interrupts. It calls the second, which resumes the suspended threads, after
- * it has made them RUNNING again. */
-void weft__interrupts_sent(void);
+/* Where threads are stopped by suspending them: resumes those, after the stopper has made them
+ * RUNNING again. */
 void weft__interrupts_end(void);

@@ -216,5 +216,4 @@ void weft__interrupt_send(weft__thread *thread) {
     errno = saved_errno;
 }
 
-void weft__interrupts_sent(void) {}
 void weft__interrupts_end(void) {}

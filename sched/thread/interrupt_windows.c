@@ -17,8 +17,6 @@ typedef struct suspension {
     char registers[(16 << 10) - 8]; /* a CONTEXT, and then the wider vector registers */
 } suspension;
 
-/* Whether this stop has suspended a thread. From then until weft__interrupts_sent, the stopper
- * keeps weft__os_suspend_lock, since it could not wait for that lock again. */
 static bool has_suspended;
 
 static suspension *suspension_of(const weft__thread *thread) {
@@ -51,7 +49,7 @@ static char *used_stack(const CONTEXT *context) {
     return is_guard ? (char *)region.BaseAddress + region.RegionSize : lowest;
 }
 
-static void suspend_and_answer(weft__thread *thread) {
+void weft__interrupt_send(weft__thread *thread) {
     suspension *own = suspension_of(thread);
     DWORD size;
     CONTEXT *context = prepare_context(own, &size);
@@ -65,17 +63,6 @@ static void suspend_and_answer(weft__thread *thread) {
     }
     has_suspended |= own->handle != NULL;
     if (!own->handle) weft__os_thread_resume(handle);
-}
-
-void weft__interrupt_send(weft__thread *thread) {
-    if (!has_suspended) weft__os_suspend_lock();
-    suspend_and_answer(thread);
-    if (!has_suspended) weft__os_suspend_unlock();
-}
-
-/* The lock is not kept through the pause, or a helper that crashed could not end the process. */
-void weft__interrupts_sent(void) {
-    if (has_suspended) weft__os_suspend_unlock();
 }
 
 void weft__interrupts_end(void) {

@@ -189,7 +189,6 @@ static void pause_others(weft__thread *self, void *arg) {
     weft__relaxed_store(&weft__world_stopping, 1);
     if (call->is_quiet) interrupt_sleepers();
     call->has_run = await_answers(call->is_quiet);
-    weft__interrupts_sent();
     if (call->has_run) {
         weft__relaxed_store(&weft__world_stopping, 0);
         weft__check(others_are_stopped(self));

@@ -15,12 +15,14 @@ static void *keep_calling(void *call) {
     return NULL;
 }
 
-static void collect_during(system_call *call) {
+/* The fault that this finds is a collection that never ends. */
+static void collect_during(system_call *first, system_call *second) {
+    system_call *calls[CALLERS] = {first, second};
     weft_task *tasks[CALLERS];
     callers = 0;
     may_stop = false;
     for (int index = 0; index < CALLERS; index++)
-        assert_ok(weft_spawn(&tasks[index], keep_calling, (void *)call));
+        assert_ok(weft_spawn(&tasks[index], keep_calling, (void *)calls[index]));
     while (callers < CALLERS) assert_ok(weft_sleep(MILLISECOND));
     int64_t before = stat_of("gc.collections");
     for (int round = 0; round < COLLECTIONS; round++) weft_gc_collect();
@@ -33,7 +35,7 @@ static void use_heap(void) { HeapFree(GetProcessHeap(), 0, HeapAlloc(GetProcessH
 
 static void a_pause_does_not_need_the_lock_of_the_systems_heap(void **state) {
     (void)state;
-    collect_during(use_heap);
+    collect_during(use_heap, use_heap);
 }
 
 static void compare_memory(void) {
@@ -43,15 +45,29 @@ static void compare_memory(void) {
 
 static void threads_that_hardly_leave_ntdll_are_stopped(void **state) {
     (void)state;
-    collect_during(compare_memory);
+    collect_during(compare_memory, compare_memory);
 }
 
-/* The search holds the PEB lock, which the suspender takes too. */
+/* The search holds the PEB lock, which the suspender tries to take too. */
 static void search_environment(void) { GetEnvironmentVariableW(L"NO_SUCH_VARIABLE", NULL, 0); }
 
 static void threads_that_keep_taking_the_peb_lock_are_stopped(void **state) {
     (void)state;
-    collect_during(search_environment);
+    collect_during(search_environment, search_environment);
+}
+
+static void allocate_under_heap_lock(void) {
+    HeapLock(GetProcessHeap());
+    for (int count = 0; count < 100; count++) weft_gc_alloc(100);
+    HeapUnlock(GetProcessHeap());
+}
+
+/* It holds the PEB lock while it waits for the heap. */
+static void copy_environment(void) { FreeEnvironmentStringsW(GetEnvironmentStringsW()); }
+
+static void a_stop_does_not_wait_for_a_lock_that_a_stopped_thread_holds_up(void **state) {
+    (void)state;
+    collect_during(allocate_under_heap_lock, copy_environment);
 }
 
 int main(void) {
@@ -59,6 +75,7 @@ int main(void) {
         cmocka_unit_test(a_pause_does_not_need_the_lock_of_the_systems_heap),
         cmocka_unit_test(threads_that_hardly_leave_ntdll_are_stopped),
         cmocka_unit_test(threads_that_keep_taking_the_peb_lock_are_stopped),
+        cmocka_unit_test(a_stop_does_not_wait_for_a_lock_that_a_stopped_thread_holds_up),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
