@@ -8,24 +8,6 @@
 
 static void *nothing(void *arg) { return arg; }
 
-static bool has_line_with(const char *path, const char *words, const char *other_words) {
-    FILE *file = fopen(path, "r");
-    char line[1 << 14];
-    bool found = false;
-    while (file && !found && fgets(line, sizeof line, file))
-        found = strstr(line, words) && strstr(line, other_words);
-    if (file) fclose(file);
-    return found;
-}
-
-static bool file_mentions(const char *path, const char *words) {
-    return has_line_with(path, words, "");
-}
-
-static void await_in_file(const char *path, const char *words) {
-    while (!file_mentions(path, words)) usleep(1000);
-}
-
 static void *hang(void *is_started) {
     static weft_semaphore never;
     weft_semaphore_release(is_started, 1);

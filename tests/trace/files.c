@@ -145,8 +145,10 @@ static int trace_over_other_files(void) {
     require(weft_configure("trace", "results.json") == WEFT_ERRNO(EEXIST));
     require(mentions("results.json") && mentions("not a trace") && is_stored("results.json"));
 
-    require(weft_configure("trace", "shared") == 0 && store("shared"));
-    require(weft_configure("trace", "off") == 0 && is_stored("shared"));
+    require(weft_configure("trace", "shared") == 0 && run_named("early", nothing, NULL) == 0);
+    /* The first checkpoint writes the start of the file, so `store` must not race with it. */
+    await_in_file("shared", "early");
+    require(store("shared") && weft_configure("trace", "off") == 0 && is_stored("shared"));
     return 0;
 }
 

@@ -151,3 +151,19 @@ int run_named(const char *name, void *(*fn)(void *), void *arg) {
                                 &(weft_task_options){sizeof(weft_task_options), .name = name});
     return error ? error : weft_wait(task, NULL);
 }
+
+bool has_line_with(const char *path, const char *words, const char *other_words) {
+    FILE *file = fopen(path, "r");
+    char line[1 << 14];
+    bool found = false;
+    while (file && !found && fgets(line, sizeof line, file))
+        found = strstr(line, words) && strstr(line, other_words);
+    if (file) fclose(file);
+    return found;
+}
+
+bool file_mentions(const char *path, const char *words) { return has_line_with(path, words, ""); }
+
+void await_in_file(const char *path, const char *words) {
+    while (!file_mentions(path, words)) usleep(1000);
+}

@@ -43,3 +43,8 @@ const char *lane_name(const trace *all, int process, int thread);
 
 /* Runs a task of that name to its end. */
 int run_named(const char *name, void *(*fn)(void *arg), void *arg);
+
+/* These search the text of a trace that is still being written. */
+bool has_line_with(const char *path, const char *words, const char *other_words);
+bool file_mentions(const char *path, const char *words);
+void await_in_file(const char *path, const char *words);

@@ -114,19 +114,47 @@ static void a_finalizer_can_still_call_it(void **state) {
     assert_in_range(stat_of("cfunction.live"), 0, live + STRAGGLERS);
 }
 
-static int call_after_death(void) {
+static void tie_and_drop(void) {
     for (int i = 0; i < COUNT; i++)
         codes[i] = tied_of("i64()", (weft_fn)read_value, new_closure(i), 0);
-    weft_gc_collect();
+}
+
+static void call_all(void) {
     for (int i = 0; i < COUNT; i++) ((reader *)codes[i])();
+}
+
+static int call_after_freeing(void) {
+    tie_and_drop();
+    collect();
+    call_all();
     return 0;
+}
+
+/* The task that runs finalizers also frees tied cfunctions, so none is freed meanwhile. */
+static void call_from_finalizer(void *object, void *unused) {
+    (void)object, (void)unused;
+    tie_and_drop();
+    weft_gc_collect();
+    call_all();
+}
+
+static int call_before_freeing(void) {
+    for (int i = 0; i < COUNT; i++)
+        require(weft_gc_finalize(new_closure(i), call_from_finalizer, NULL) == 0);
+    collect();
+    return 0;
+}
+
+static void assert_reported(int (*fn)(void), const char *words) {
+    outcome child = run_apart(fn);
+    assert_true(WIFSIGNALED(child.status) && WTERMSIG(child.status) == SIGABRT);
+    if (!strstr(child.errors, words)) fail_msg("the report is: %s", child.errors);
 }
 
 static void a_call_after_the_object_has_died_is_reported(void **state) {
     (void)state;
-    outcome child = run_apart(call_after_death);
-    assert_true(WIFSIGNALED(child.status) && WTERMSIG(child.status) == SIGABRT);
-    assert_non_null(strstr(child.errors, "weft: call through a freed cfunction"));
+    assert_reported(call_before_freeing, "the object that it was tied to has died");
+    assert_reported(call_after_freeing, "weft: call through a freed cfunction");
 }
 
 /* Collects while the slots around that one cannot be read. */
