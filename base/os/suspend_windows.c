@@ -8,18 +8,20 @@
 
 static HMODULE ntdll;
 
-/* One thread at a time may suspend another, so that two cannot suspend each other. */
+/* A try-lock that each suspender takes, so that two cannot suspend each other. It stays CLOSED for
+ * good after weft__os_thread_suspend_no_more. */
 enum { FREE, TAKEN, CLOSED };
 static atomic_int turn;
 
 /* Wine builds critical sections on WaitOnAddress, whose hash table of waiters has spin locks. Only
- * these functions take them. (Waking over 256 waiters makes system calls with one held, which goes
- * undetected here.) Microsoft describes Windows' own table as lock-free. */
+ * these functions take those locks. (Waking over 256 waiters makes system calls under such a lock,
+ * which goes undetected here.) Microsoft describes Windows' own table as lock-free. */
 static struct {
     const char *name;
     DWORD64 begin, end;
 } table_users[] = {{"RtlWaitOnAddress"}, {"RtlWakeAddressSingle"}, {"RtlWakeAddressAll"}};
 
+/* This runs at load, because the lookups may need a lock that a suspended thread holds. */
 __attribute__((constructor(101))) static void look_into_ntdll(void) {
     ntdll = GetModuleHandleW(L"ntdll.dll");
     for (size_t index = 0; index < ARRAYSIZE(table_users); index++) {
@@ -40,10 +42,10 @@ static bool may_block_waking(int id, const CONTEXT *context) {
     return weft__futex_is_locked_by((uint32_t)id);
 }
 
-/* A thread in ExitProcess kills all others, so if it were suspended then, none would resume it. It
- * holds both of these locks meanwhile, so taking either one prevents that. Returns the lock that
- * was taken, or NULL if both are busy. Waiting for one could deadlock, since its holder may need a
- * lock that a stopped thread has. */
+/* A thread in ExitProcess kills all others, so if it were suspended then, none would resume it.
+ * ExitProcess needs both the PEB lock and the loader lock, so holding either one delays the exit.
+ * Returns the lock that was taken, or NULL if both are busy. Waiting for a lock could deadlock,
+ * since its holder may need another that a stopped thread has. */
 static CRITICAL_SECTION *hold_off_exit(void) {
     CRITICAL_SECTION *peb = weft__system_lock(WEFT__PEB_LOCK),
                      *loader = weft__system_lock(WEFT__LOADER_LOCK);

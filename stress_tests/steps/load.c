@@ -28,7 +28,7 @@ void stress_load_start(uint64_t seed) {
  * to the exiting thread, which then needs a lock that a killed thread holds.
  *
  * musl refuses dlopen once the atexit handlers have run, which would fail the first weft_uv_run
- * as it loads libuv. So there each step is taken once beforehand. */
+ * as it loads libuv. So on musl each step is taken once beforehand. */
 void stress_load_start_until_exit(uint64_t seed) {
     steps_skip_io = ON_WINDOWS;
     stress_load_start(seed);

@@ -4,7 +4,7 @@
 
 typedef void system_call(void);
 
-enum { CALLERS = 2, COLLECTIONS = 20 };
+enum { CALLERS = 2, COLLECTIONS = 50 };
 
 static atomic_int callers;
 static atomic_bool may_stop;
@@ -15,7 +15,7 @@ static void *keep_calling(void *call) {
     return NULL;
 }
 
-/* The fault that this finds is a collection that never ends. */
+/* Collects while two tasks repeat those calls. It hangs if a task cannot be stopped. */
 static void collect_during(system_call *first, system_call *second) {
     system_call *calls[CALLERS] = {first, second};
     weft_task *tasks[CALLERS];
@@ -62,10 +62,10 @@ static void allocate_under_heap_lock(void) {
     HeapUnlock(GetProcessHeap());
 }
 
-/* It holds the PEB lock while it waits for the heap. */
+/* The copy is made under the PEB lock, and waits for the heap's lock. */
 static void copy_environment(void) { FreeEnvironmentStringsW(GetEnvironmentStringsW()); }
 
-static void a_stop_does_not_wait_for_a_lock_that_a_stopped_thread_holds_up(void **state) {
+static void a_collection_does_not_wait_for_the_peb_lock(void **state) {
     (void)state;
     collect_during(allocate_under_heap_lock, copy_environment);
 }
@@ -75,7 +75,7 @@ int main(void) {
         cmocka_unit_test(a_pause_does_not_need_the_lock_of_the_systems_heap),
         cmocka_unit_test(threads_that_hardly_leave_ntdll_are_stopped),
         cmocka_unit_test(threads_that_keep_taking_the_peb_lock_are_stopped),
-        cmocka_unit_test(a_stop_does_not_wait_for_a_lock_that_a_stopped_thread_holds_up),
+        cmocka_unit_test(a_collection_does_not_wait_for_the_peb_lock),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
